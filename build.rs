@@ -1,0 +1,3 @@
+//! Generates tensor.h.
+
+fn main() {}

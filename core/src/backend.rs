@@ -1,0 +1,234 @@
+//! The one trait behind which the host, OpenCL and a backend written in C stand.
+//!
+//! The engine validates everything and decides what moves when; a backend owns buffers and one
+//! in-order queue, and reports only what the engine cannot foresee.
+
+#![allow(unsafe_code)] // Declares the trait's unsafe methods; holds no unsafe block.
+
+use crate::command::Command;
+use crate::{Result, error};
+use core::ops::Range;
+use core::ptr::NonNull;
+
+/// A backend's name for one of its buffers; never 0. On the host it is the bytes' address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Buffer(pub usize);
+
+impl Buffer {
+    /// No buffer: what is bound to an operand that is empty or a position.
+    pub const NONE: Self = Self(0);
+}
+
+/// A point in a device's queue. Numbers rise, and 0 is always reached.
+pub type FenceNumber = u64;
+
+/// A time-out that never runs out.
+pub const FOREVER: u64 = u64::MAX;
+
+/// What the engine needs to know about a device. It does not change while the device is open.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Traits {
+    /// The host reaches every buffer through [`Backend::map`], without a copy.
+    pub shares_memory: bool,
+    /// Convolutions and pools run faster when channels are the innermost axis in memory, so
+    /// recordings lay their temporaries out that way.
+    pub channels_last: bool,
+    /// The most bytes that a uniform tensor may have in a custom kernel.
+    pub max_uniform_bytes: usize,
+}
+
+/// A backend's decisions about one command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// The backend's own: a variant, or the name of a built kernel.
+    pub id: usize,
+    /// Working memory for each run. Its contents do not last from one run to the next.
+    pub scratch_bytes: usize,
+    /// Memory that [`Backend::pack`] fills once from the constant operands; 0 outside recordings.
+    pub packed_bytes: usize,
+}
+
+/// The memory of one run. Every buffer is 16-byte aligned or better, except those of the host,
+/// which are aligned for their element type; scratch and packed memory start at offset 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Bindings<'a> {
+    /// One buffer for each operand. They may differ from one run of a plan to the next.
+    pub operands: &'a [Buffer],
+    /// At least the plan's `scratch_bytes`.
+    pub scratch: Buffer,
+    /// The plan's `packed_bytes`.
+    pub packed: Buffer,
+}
+
+/// Work that only a backend can count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BackendCounters {
+    /// Programs compiled from source.
+    pub builds: u64,
+    /// Programs loaded from the cache.
+    pub cache_loads: u64,
+    /// Buffers obtained from the driver; a recycled one does not count.
+    pub allocations: u64,
+}
+
+/// A device with its own memory.
+///
+/// A call that fails has changed nothing, unless its error is marked
+/// [`after_writing`](crate::Error::after_writing). Once a call has reported
+/// [`Status::Lost`](crate::Status::Lost), the device no longer touches host memory, and the engine
+/// only releases what it holds.
+///
+/// # Safety
+///
+/// The engine reads and writes through the addresses that [`allocate_pinned`](Self::allocate_pinned)
+/// and [`map`](Self::map) return, so they must be valid for the whole buffer and aligned to 8
+/// bytes. A transfer must not touch host memory once its fence is reached.
+pub unsafe trait Backend: core::any::Any {
+    /// The device's name, for people.
+    fn name(&self) -> &str;
+
+    /// What the engine needs to know.
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    /// Totals since the device was opened.
+    fn counters(&self) -> BackendCounters {
+        BackendCounters::default()
+    }
+
+    /// A buffer of `size_bytes` (never 0), with any contents.
+    fn allocate(&mut self, size_bytes: usize) -> Result<Buffer>;
+
+    /// Gives back an unmapped buffer of any origin. Queued work may still use it.
+    fn free(&mut self, buffer: Buffer);
+
+    /// Host memory that transfers faster than the pool's, or `None`. It stays at its address until
+    /// it is given to [`free`](Self::free), and is never an operand.
+    fn allocate_pinned(&mut self, _size_bytes: usize) -> Option<(Buffer, NonNull<u8>)> {
+        None
+    }
+
+    /// A buffer that *is* this host memory, if the device can use it without a copy. It starts
+    /// unmapped, holding the memory's contents, and [`map`](Self::map) returns this same address.
+    ///
+    /// # Safety
+    /// The memory stays valid until the buffer is freed and the work queued before is done. If it
+    /// is not `writable`, nothing may write to it.
+    unsafe fn share(&mut self, _memory: NonNull<[u8]>, _writable: bool) -> Option<Buffer> {
+        None
+    }
+
+    /// Waits for the work that uses a shared buffer, and lends all of it to the host.
+    fn map(&mut self, _buffer: Buffer, _size_bytes: usize) -> Result<NonNull<u8>> {
+        Err(error!(Unsupported, "the device shares no memory"))
+    }
+
+    /// Hands a mapped buffer back to the device.
+    fn unmap(&mut self, _buffer: Buffer, _size_bytes: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Queues a copy from the host. Returns the fence at which `from` has been read.
+    ///
+    /// # Safety
+    /// `from` stays valid and unchanged until then.
+    unsafe fn upload(&mut self, from: NonNull<[u8]>, to: Buffer, offset_bytes: usize) -> Result<FenceNumber>;
+
+    /// Queues a copy to the host. Returns the fence at which `to` has been written.
+    ///
+    /// # Safety
+    /// `to` stays valid and untouched until then.
+    unsafe fn download(
+        &mut self,
+        from: Buffer,
+        offset_bytes: usize,
+        to: NonNull<[u8]>,
+    ) -> Result<FenceNumber>;
+
+    /// Queues the zeroing of a range. Without it (`Ok(false)`), the engine uploads zeros.
+    fn zero(&mut self, _buffer: Buffer, _bytes: Range<usize>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Sends the queued work on its way, and returns the fence at which all of it is done.
+    fn fence(&mut self) -> Result<FenceNumber> {
+        Ok(0)
+    }
+
+    /// Waits up to `timeout_ns` (0 polls) and says whether the fence was reached.
+    fn wait(&mut self, _fence: FenceNumber, _timeout_ns: u64) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Whether the device can run the command. Recordings ask before each fusion, so it is quick
+    /// and builds nothing.
+    fn supports(&self, _command: &Command) -> bool {
+        false
+    }
+
+    /// Decides how to run a supported command.
+    ///
+    /// A `recorded` command keeps its plan until [`discard`](Self::discard): its kernels may be
+    /// built for its exact shapes, and running it builds and allocates nothing. Any other plan is
+    /// run at most once, straight away, and is not discarded; a new shape or scalar then builds nothing.
+    fn plan(&mut self, _command: &Command, _recorded: bool) -> Result<Plan> {
+        Ok(Plan::default())
+    }
+
+    /// Drops the plan of a recorded command.
+    fn discard(&mut self, _plan: &Plan) {}
+
+    /// Queues the filling of `bindings.packed`. Only the constant operands are bound.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    unsafe fn pack(&mut self, _command: &Command, _plan: &Plan, _bindings: &Bindings<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Queues the command.
+    ///
+    /// # Safety
+    /// The command keeps the rules of its [`Skeleton`](crate::command::Skeleton), the plan is this
+    /// backend's for it, and each buffer is unmapped and holds its operand's whole layout.
+    unsafe fn run(&mut self, _command: &Command, _plan: &Plan, _bindings: &Bindings<'_>) -> Result<()> {
+        Err(error!(Unsupported, "the device runs no commands"))
+    }
+
+    /// Tries other ways to run a command for about `budget_ns`, on data of its own, and remembers
+    /// the fastest for later plans. Returns the time spent.
+    fn tune(&mut self, _command: &Command, _budget_ns: u64) -> Result<u64> {
+        Ok(0)
+    }
+
+    /// Builds a user's kernel, passing the compiler's log to `log`. Returns a name for it, never 0.
+    fn build_kernel(
+        &mut self,
+        _source: &str,
+        _entry: &str,
+        _options: &str,
+        _log: &mut dyn FnMut(&str),
+    ) -> Result<usize> {
+        Err(error!(Unsupported, "the device builds no kernels"))
+    }
+
+    /// Drops a user's kernel. Queued work may still use it.
+    fn release_kernel(&mut self, _kernel: usize) {}
+
+    /// The driver's own handle of a buffer: a `cl_mem`, for OpenCL.
+    fn native(&self, buffer: Buffer) -> usize {
+        buffer.0
+    }
+
+    /// A buffer for a driver's handle that the user owns, which must hold `size_bytes`. The engine
+    /// never maps it, and [`free`](Self::free) leaves the handle as it was found.
+    ///
+    /// # Safety
+    /// `native` is a live handle of this device's driver.
+    unsafe fn adopt(&mut self, _native: usize, _size_bytes: usize) -> Result<Buffer> {
+        Err(error!(Unsupported, "the device adopts no buffers"))
+    }
+}

@@ -1,0 +1,289 @@
+//! Commands: what an op asks a backend to compute, once it is checked and its shapes are known.
+
+use crate::expr::Expr;
+use crate::host::HostKernel;
+use crate::{DType, Layout, MAX_RANK, Result, Shape, error};
+
+/// The most operands of one command, its destination included.
+pub const MAX_OPERANDS: usize = if cfg!(target_os = "none") { 6 } else { 16 };
+
+/// The most arguments of one custom kernel.
+pub const MAX_KERNEL_ARGS: usize = if cfg!(target_os = "none") { 1 } else { 24 };
+
+/// What a command or a map does with bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub enum Access {
+    /// Only reads them.
+    Read = 1,
+    /// Writes every element of the view, and reads none.
+    Write = 2,
+    /// Reads them, or writes only some.
+    ReadWrite = 3,
+}
+
+impl Access {
+    /// Whether the old contents matter.
+    #[inline]
+    pub fn reads(self) -> bool {
+        self != Self::Write
+    }
+
+    /// Whether the contents change.
+    #[inline]
+    pub fn writes(self) -> bool {
+        self != Self::Read
+    }
+}
+
+/// One view that a command reads or writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Operand {
+    /// Where its elements lie in its buffer. Any strides can occur: negative, zero, unaligned to
+    /// a vector. A view that is written never overlaps itself.
+    pub layout: Layout,
+    /// What the command does with it.
+    pub access: Access,
+    /// The contents never change, so a recorded command may keep a packed form of them.
+    pub constant: bool,
+    /// The engine's index of the storage, or [`Operand::NO_STORAGE`].
+    pub(crate) storage: u32,
+}
+
+impl Operand {
+    pub(crate) const NO_STORAGE: u32 = u32::MAX;
+
+    /// An operand with no storage of the engine's, for driving a backend directly.
+    pub fn detached(layout: Layout, access: Access) -> Self {
+        Self { layout, access, constant: false, storage: Self::NO_STORAGE }
+    }
+
+    /// An operand for [`Step::Position`](crate::expr::Step::Position). Its layout is of type u8,
+    /// so that views of it move `offset_bytes` by one for each element.
+    pub fn position(layout: Layout) -> Self {
+        debug_assert_eq!(layout.dtype, DType::U8);
+        Self { constant: true, ..Self::detached(layout, Access::Read) }
+    }
+
+    /// The same storage under another layout, which the caller has derived from this one.
+    #[inline]
+    pub fn with(&self, layout: Layout) -> Self {
+        Self { layout, ..*self }
+    }
+}
+
+/// How [`Skeleton::Reduce`] combines values. Floats accumulate in f32, integers wrap in their lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    /// The sum; 0 of no values. A mean is this with a division in the epilogue.
+    Sum,
+    /// The product; 1 of no values.
+    Product,
+    /// The least value, or NaN if there is one. There is at least one value, here and below.
+    Min,
+    /// The greatest value, or NaN if there is one.
+    Max,
+    /// The row-major index among the reduced axes, as i32, of the first NaN, else the first least value.
+    ArgMin,
+    /// Likewise, of the first greatest value.
+    ArgMax,
+    /// The sum of squared distances from the mean, computed stably; floats only, 0 of no values.
+    SquaredDeviations,
+}
+
+/// What [`Skeleton::Row`] computes along the last axis. All but `CumSum` take floats only.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RowOp {
+    /// `exp(x - max) / sum(exp(x - max))`.
+    Softmax,
+    /// `x - max - log(sum(exp(x - max)))`.
+    LogSoftmax,
+    /// `(x - mean) / sqrt(variance + epsilon)`; scale and bias are in the epilogue.
+    LayerNorm(f32),
+    /// `x / sqrt(mean(x * x) + epsilon)`.
+    RmsNorm(f32),
+    /// The inclusive running sum.
+    CumSum,
+}
+
+/// How a window moves over the last two axes; each pair is `[vertical, horizontal]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    /// The taps of the window.
+    pub size: [u32; 2],
+    /// The distance between windows.
+    pub stride: [u32; 2],
+    /// The distance between taps.
+    pub dilation: [u32; 2],
+    /// The padding above and to the left; the destination's shape implies the rest.
+    pub padding: [u32; 2],
+}
+
+/// How [`Skeleton::Pool`] combines a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pooling {
+    /// The greatest tap inside the input, or NaN if there is one; the lane's lowest value (minus
+    /// infinity) if none is inside. Any type with a lane.
+    Max,
+    /// The mean of the taps inside the input; floats only. With padding counted, it is the sum
+    /// divided by the window's size.
+    Average {
+        /// Whether taps in the padding count as zeros.
+        count_padding: bool,
+    },
+}
+
+/// What [`Skeleton::Pad`] puts outside the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Border {
+    /// A value, as the bits of the input's lane.
+    Constant(u32),
+    /// The nearest element.
+    Edge,
+    /// The mirror image, without repeating the edge. The padding is less than the axis' size.
+    Reflect,
+}
+
+/// How [`Skeleton::Resize`] samples, as PyTorch's `interpolate` does without antialiasing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Interpolation {
+    /// Source index `floor(i * in / out)`, in exact integers. The result is in the input's lane.
+    Nearest,
+    /// Half-pixel centres (`align_corners=False`), clamped at the edges. The result is an f32.
+    Bilinear,
+}
+
+/// One argument of a custom kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KernelArg {
+    /// The buffer of this operand.
+    Buffer(u8),
+    /// The shape, strides and offset of this operand, by value.
+    Metadata(u8),
+    /// The first `.1` of these bytes, by value.
+    Scalar([u8; 16], u8),
+    /// This many bytes of local memory.
+    Local(u32),
+}
+
+/// A launch of a kernel that the user wrote.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launch {
+    /// What [`Backend::build_kernel`](crate::backend::Backend::build_kernel) returned.
+    pub kernel: usize,
+    /// How many of the three dimensions are in use.
+    pub dimensions: u8,
+    /// Work-items in each dimension; none is 0.
+    pub global: [usize; 3],
+    /// The work-group's size, or zeros to leave it to the driver.
+    pub local: [usize; 3],
+    /// The arguments, in order.
+    pub args: heapless::Vec<KernelArg, MAX_KERNEL_ARGS, u8>,
+}
+
+/// The loop nest of a command, and what its first operands mean.
+///
+/// Operand 0 is the destination, which is never empty; the *inputs* named here follow it. Later
+/// operands belong to the expressions. Those of the **prologue** have the command's `domain` as
+/// their shape, and the prologue's value is what the skeleton consumes. Those of the **epilogue**
+/// have the destination's shape; its [`Step::Result`](crate::expr::Step::Result) is what the
+/// skeleton produced, and its value, of the destination's type, is stored.
+///
+/// No operand overlaps the destination, with one exception: in `Map` and `Row`, an expression's
+/// operand may be the very same view.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "there is no heap to box a launch in")]
+pub enum Skeleton {
+    /// No inputs: the epilogue alone, without a `Result`.
+    Map,
+    /// Input `x`, of the destination's shape; no expressions. A cast (by the rules of
+    /// [`Step::Cast`](crate::expr::Step::Cast)) or copy in which a side has no lane: a 64-bit type,
+    /// or a block type with f32, f16, bf16 or itself. Blocks run along the last axis.
+    Convert,
+    /// Prologue and epilogue. The domain is the destination's shape followed by the reduced axes
+    /// (there may be none, and they may be empty).
+    Reduce(Reduction),
+    /// Prologue and epilogue. The domain is the destination's shape, of rank 1 or more.
+    Row(RowOp),
+    /// Prologue and epilogue. The domain is `[..., n]` and the destination `[..., k]`, with
+    /// `k <= n`. The result is the i32 index of the j-th greatest value (or least, if the flag is
+    /// false). NaN counts as greatest, and among equals the lower index comes first.
+    TopK(bool),
+    /// Inputs `a` `[..., M, K]` and `b` `[..., K, N]`, and an epilogue; the destination is
+    /// `[..., M, N]`. Batch axes are already broadcast, and `K` may be 0. Either both inputs are
+    /// integers of one lane, and accumulate in it; or each is f32, f16 or bf16, and they
+    /// accumulate in f32. Beside a float `a`, `b` may be a block type with its blocks along `K`.
+    Matmul,
+    /// Inputs `x` `[N, C, H, W]` and `weight` `[O, C / groups, size...]`, each f32, f16 or bf16,
+    /// and an epilogue; the destination is `[N, O, H', W']`. Padding is zeros; `C` may be 0.
+    Conv2d(Window, u32),
+    /// Input `x` `[N, C, H, W]` and an epilogue; the destination is `[N, C, H', W']`.
+    Pool(Window, Pooling),
+    /// Inputs `x` and `index`, and an epilogue. `index` has the destination's shape and an integer
+    /// lane, and `x` too has that shape except on this axis. The result at `i` is `x[i]` with the
+    /// axis' coordinate replaced by `index[i]`, counted from the end if negative, and 0 if out of
+    /// range. `x` has a lane, or is a block type (the result is f32) with blocks along its last
+    /// axis, which is not this one.
+    Gather(u8),
+    /// Input `index` and a prologue, whose value has the destination's type; no epilogue. `index`
+    /// has the domain's shape, and the destination too except on this axis. The value at `i` is
+    /// stored at `i` with the axis' coordinate replaced as in `Gather`, or nowhere if out of range.
+    Scatter(u8),
+    /// Input `x` and an epilogue. The result at `i` is `x[i - before]`, or else the border.
+    Pad([usize; MAX_RANK], Border),
+    /// Input `x` `[..., H, W]`, not empty and of any type with a lane, and an epilogue; the
+    /// destination is `[..., H', W']`.
+    Resize(Interpolation),
+    /// A user's kernel. Every operand has its own access and may be empty; no expressions.
+    Custom(Launch),
+}
+
+impl Skeleton {
+    /// How many inputs follow the destination and belong to no expression.
+    pub fn inputs(&self) -> usize {
+        match self {
+            Self::Map | Self::Reduce(_) | Self::Row(_) | Self::TopK(_) | Self::Custom(_) => 0,
+            Self::Convert | Self::Pool(..) | Self::Scatter(_) | Self::Pad(..) | Self::Resize(_) => 1,
+            Self::Matmul | Self::Conv2d(..) | Self::Gather(_) => 2,
+        }
+    }
+}
+
+/// One checked unit of work for a backend.
+#[derive(Clone, Debug)]
+pub struct Command {
+    /// The op's name, for messages and traces.
+    pub name: &'static str,
+    /// The loop nest and its parameters.
+    pub skeleton: Skeleton,
+    /// The host's code for it. Naming it here lets a linker drop the kernels of unused ops.
+    pub host: &'static HostKernel,
+    /// The shape over which the prologue runs; rank 0 where there is no prologue.
+    pub domain: Shape,
+    /// The destination, the skeleton's inputs, then the expressions' operands.
+    pub operands: heapless::Vec<Operand, MAX_OPERANDS, u8>,
+    /// Makes the values that the skeleton consumes; empty where the skeleton has none.
+    pub prologue: Expr,
+    /// Makes the values that are stored; empty where the skeleton has none.
+    pub epilogue: Expr,
+}
+
+impl Command {
+    /// A command without operands or expressions.
+    #[inline]
+    pub fn new(name: &'static str, skeleton: Skeleton, host: &'static HostKernel) -> Self {
+        let (domain, operands) = (Shape::default(), heapless::Vec::new());
+        Self { name, skeleton, host, domain, operands, prologue: Expr::new(), epilogue: Expr::new() }
+    }
+
+    /// Appends an operand and returns its index.
+    #[inline]
+    pub fn push(&mut self, operand: Operand) -> Result<u8> {
+        let index = self.operands.len() as u8;
+        match self.operands.push(operand) {
+            Ok(()) => Ok(index),
+            Err(_) => Err(error!(Limit, "a command has at most {} tensors", MAX_OPERANDS)),
+        }
+    }
+}

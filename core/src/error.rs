@@ -1,0 +1,321 @@
+//! Errors: small values that are put into words on demand.
+//!
+//! An error is a pointer to a message template and a few bytes of packed details. Making one
+//! formats nothing, and a firmware carries only the templates of the calls that it links.
+
+use crate::{DType, Shape};
+use core::fmt::{self, Write};
+
+/// The result of a libtensor call.
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+/// The kind of an error. The numbers are those of the C API and never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[repr(u8)]
+pub enum Status {
+    /// An argument is out of range, or a pointer is null or misaligned.
+    Argument = 1,
+    /// A handle is null, stale, foreign or invented.
+    Handle = 2,
+    /// Shapes do not fit together.
+    Shape = 3,
+    /// An element type does not suit the call.
+    DType = 4,
+    /// A table or another fixed capacity is full.
+    Limit = 5,
+    /// The pool or a device is out of memory.
+    Memory = 6,
+    /// The storage is mapped, or the context is in use.
+    Busy = 7,
+    /// The bytes were never written, or were lost in a failure.
+    Unwritten = 8,
+    /// The tensor cannot be written in this way.
+    ReadOnly = 9,
+    /// The destination overlaps an input or itself.
+    Overlap = 10,
+    /// The call is out of order, such as ending a recording that never began.
+    State = 11,
+    /// The device or this build of the library cannot do it.
+    Unsupported = 12,
+    /// Strict mode forbids the implicit transfer.
+    Transfer = 13,
+    /// The time ran out first.
+    Timeout = 14,
+    /// A driver call failed; the device still works.
+    Device = 15,
+    /// The device is lost for good.
+    Lost = 16,
+    /// A kernel did not compile.
+    Build = 17,
+    /// No OpenCL library could be loaded.
+    NoLibrary = 18,
+    /// The OpenCL library lists no platform.
+    NoPlatform = 19,
+    /// No device matches.
+    NoDevice = 20,
+    /// A file is damaged or of another format.
+    Format = 21,
+    /// There is no entry of that name.
+    NotFound = 22,
+    /// Reading or writing a file failed.
+    Io = 23,
+}
+
+/// What is constant about one error: its kind, and a template with a `{}` for each detail.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Reason(pub Status, pub &'static str);
+
+/// A value that stands for a `{}` in a template. [`error!`](crate::error!) makes these.
+#[derive(Clone, Copy)]
+pub enum Detail<'a> {
+    /// A count or a size.
+    Count(usize),
+    /// A signed number.
+    Signed(isize),
+    /// An element type.
+    DType(DType),
+    /// A shape, shown as `[2,3]`.
+    Dims(&'a [usize]),
+    /// Text, cut short with `...` if it does not fit.
+    Text(&'a str),
+}
+
+macro_rules! details {
+    ($($from:ty => |$value:ident| $detail:expr;)*) => {$(
+        impl<'a> From<$from> for Detail<'a> {
+            #[inline]
+            fn from($value: $from) -> Self { $detail }
+        }
+    )*};
+}
+
+details! {
+    usize => |v| Detail::Count(v);
+    u32 => |v| Detail::Count(v as usize);
+    isize => |v| Detail::Signed(v);
+    i32 => |v| Detail::Signed(v as isize);
+    DType => |v| Detail::DType(v);
+    &'a [usize] => |v| Detail::Dims(v);
+    &'a Shape => |v| Detail::Dims(v);
+    &'a str => |v| Detail::Text(v);
+}
+
+const DETAIL_BYTES: usize = if cfg!(target_os = "none") { 26 } else { 94 };
+const COUNT: u8 = 1;
+const SIGNED: u8 = 2;
+const DTYPE: u8 = 3;
+const TEXT: u8 = 4;
+/// `DIMS + rank` tags a shape.
+const DIMS: u8 = 8;
+/// Ends a text; UTF-8 never holds it.
+const TEXT_END: u8 = 0xff;
+
+/// Why a call failed. `Display` gives one line, such as
+/// `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Error {
+    reason: &'static Reason,
+    call: Option<&'static &'static str>,
+    wrote: bool,
+    len: u8,
+    details: [u8; DETAIL_BYTES],
+}
+
+/// Makes an [`Error`]: `error!(Shape, "a is {} but b is {}", a.shape(), b.shape())`.
+#[macro_export]
+macro_rules! error {
+    ($status:ident, $template:expr $(, $detail:expr)* $(,)?) => {
+        $crate::Error::new(
+            &$crate::error::Reason($crate::Status::$status, $template),
+            &[$($crate::error::Detail::from($detail)),*],
+        )
+    };
+}
+
+/// Returns an [`error!`](crate::error!) unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error!($($error)*));
+        }
+    };
+}
+
+impl Error {
+    /// Packs the details beside the reason. Those that do not fit show as `...`.
+    #[cold]
+    #[inline(never)]
+    pub fn new(reason: &'static Reason, details: &[Detail<'_>]) -> Self {
+        let mut error = Self { reason, call: None, wrote: false, len: 0, details: [0; _] };
+        for detail in details {
+            match *detail {
+                Detail::Count(value) => error.pack(COUNT, &[value]),
+                Detail::Signed(value) => {
+                    error.pack(SIGNED, &[((value << 1) ^ (value >> (isize::BITS - 1))) as usize]);
+                }
+                Detail::DType(dtype) => error.pack(DTYPE, &[dtype as usize]),
+                Detail::Dims(dims) => error.pack(DIMS + dims.len().min(64) as u8, dims),
+                Detail::Text(text) => {
+                    error.push(TEXT);
+                    text.bytes().for_each(|byte| error.push(byte));
+                    error.push(TEXT_END);
+                }
+            }
+        }
+        error
+    }
+
+    /// The kind of error.
+    pub fn status(&self) -> Status {
+        self.reason.0
+    }
+
+    /// Names the call that failed, unless one is named already: `error.in_call(&"matmul")`.
+    #[must_use]
+    pub fn in_call(mut self, call: &'static &'static str) -> Self {
+        self.call = self.call.or(Some(call));
+        self
+    }
+
+    /// Marks a backend's failure as one that came after part of the destination was written, so
+    /// that the engine stops trusting those bytes.
+    #[must_use]
+    pub fn after_writing(mut self) -> Self {
+        self.wrote = true;
+        self
+    }
+
+    /// Whether [`Error::after_writing`] marked this error.
+    pub fn wrote(&self) -> bool {
+        self.wrote
+    }
+
+    fn push(&mut self, byte: u8) {
+        if let Some(slot) = self.details.get_mut(usize::from(self.len)) {
+            *slot = byte;
+            self.len += 1;
+        }
+    }
+
+    #[inline(never)]
+    fn pack(&mut self, tag: u8, numbers: &[usize]) {
+        self.push(tag);
+        for &(mut number) in numbers {
+            while number >= 0x80 {
+                self.push(number as u8 | 0x80);
+                number >>= 7;
+            }
+            self.push(number as u8);
+        }
+    }
+
+    /// Writes the message without `core::fmt`'s machinery, which a firmware would rather not link.
+    pub fn write_to(&self, out: &mut dyn FnMut(&[u8])) {
+        if let Some(call) = self.call {
+            out(call.as_bytes());
+            out(b": ");
+        }
+        let mut details = self.details.get(..usize::from(self.len)).unwrap_or(&[]);
+        let mut template = self.reason.1.as_bytes();
+        while let Some(at) = template.windows(2).position(|pair| pair == b"{}") {
+            out(template.get(..at).unwrap_or(&[]));
+            template = template.get(at + 2..).unwrap_or(&[]);
+            if write_detail(&mut details, out).is_none() {
+                out(b"...");
+            }
+        }
+        out(template);
+    }
+}
+
+fn write_detail(bytes: &mut &[u8], out: &mut dyn FnMut(&[u8])) -> Option<()> {
+    match *bytes.split_off_first()? {
+        COUNT => write_number(unpack(bytes)?, out),
+        SIGNED => {
+            let zigzag = unpack(bytes)?;
+            if zigzag & 1 == 1 {
+                out(b"-");
+            }
+            write_number((zigzag >> 1) + (zigzag & 1), out);
+        }
+        DTYPE => out(DType::from_code(unpack(bytes)? as u32)?.name().as_bytes()),
+        TEXT => {
+            // The valid prefix stops at the end marker, or before a character that was cut.
+            let text = bytes.utf8_chunks().next()?.valid().as_bytes();
+            out(text);
+            let ended = bytes.get(text.len()) == Some(&TEXT_END);
+            *bytes = bytes.get(text.len() + 1..).filter(|_| ended).unwrap_or(&[]);
+            return ended.then_some(());
+        }
+        tag => {
+            out(b"[");
+            for axis in DIMS..tag {
+                out(if axis > DIMS { b"," } else { b"" });
+                write_number(unpack(bytes)?, out);
+            }
+            out(b"]");
+        }
+    }
+    Some(())
+}
+
+fn unpack(bytes: &mut &[u8]) -> Option<usize> {
+    let (mut number, mut shift) = (0, 0);
+    loop {
+        let byte = *bytes.split_off_first()?;
+        number |= usize::from(byte & 0x7f).wrapping_shl(shift);
+        shift += 7;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+}
+
+fn write_number(number: usize, out: &mut dyn FnMut(&[u8])) {
+    for digit in (0..=number.checked_ilog10().unwrap_or(0)).rev() {
+        out(&[b'0' + (number / 10usize.pow(digit).max(1) % 10) as u8]);
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut result = Ok(());
+        self.write_to(&mut |piece| {
+            result = result.and_then(|()| f.write_str(str::from_utf8(piece).unwrap_or("?")));
+        });
+        result
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}({self}", self.status())?;
+        f.write_char(')')
+    }
+}
+
+impl core::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use crate::DType;
+    use std::string::ToString;
+
+    #[test]
+    fn details_of_every_kind_are_put_into_words() {
+        let dims: &[usize] = &[2, 300, usize::MAX];
+        let error = error!(Shape, "{} {} {} {} {}!", dims, -70_000, 0usize, DType::F16, "naïve");
+        let expected = std::format!("add: [2,300,{}] -70000 0 f16 naïve!", usize::MAX);
+        assert_eq!(error.in_call(&"add").in_call(&"outer").to_string(), expected);
+    }
+
+    #[test]
+    fn long_text_is_cut_at_a_character() {
+        let name = "é".repeat(200);
+        let message = error!(NotFound, "no {} among {}", name.as_str(), 3).to_string();
+        assert!(message.starts_with("no éé") && message.ends_with("é... among ..."), "{message}");
+    }
+}

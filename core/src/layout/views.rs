@@ -1,0 +1,158 @@
+//! The layouts of views. None of these copies, and each stays within the elements of its source.
+
+use super::{Layout, MAX_RANK, wrap_index};
+use crate::{BLOCK_LEN, Result, ensure, error};
+use core::ops::Range;
+
+impl Layout {
+    /// The layout of only these axes, with every other index at 0.
+    pub fn sub_axes(&self, axes: Range<usize>) -> Self {
+        let mut view = Self::scalar(self.dtype, self.offset_bytes);
+        for (size, stride) in self.axes().take(axes.end).skip(axes.start) {
+            view.push(size, stride);
+        }
+        view
+    }
+
+    /// Keeps `count` elements of `axis`, from `start` and `step` apart; the caller has checked them.
+    fn narrow(&self, axis: usize, start: usize, count: usize, step: isize) -> Result<Self> {
+        let mut view = *self;
+        if let (Some(size), Some(stride)) = (view.dims.get_mut(axis), view.strides.get_mut(axis)) {
+            let skipped = if count == 0 { 0 } else { stride.wrapping_mul(start as isize) };
+            let whole = !self.dtype.is_block() || skipped % BLOCK_LEN as isize == 0;
+            ensure!(whole, Shape, "the view would cut a {} block", self.dtype);
+            view.offset_bytes = self.offset_bytes.wrapping_add_signed(self.distance_bytes(skipped));
+            *size = count;
+            *stride = if count > 1 { stride.wrapping_mul(step) } else { *stride };
+        }
+        Ok(view)
+    }
+
+    /// Python's `start:stop:step` on one axis: negative bounds count from the end, and bounds past
+    /// either end are clamped, so `isize::MIN` and `isize::MAX` stand for an open end.
+    pub fn slice(&self, axis: isize, start: isize, stop: isize, step: isize) -> Result<Self> {
+        let axis = self.axis(axis)?;
+        ensure!(step != 0, Argument, "the step is 0");
+        let size = self.shape().get(axis).map_or(0, |&size| size as isize);
+        let back = isize::from(step < 0);
+        let clamp = |at: isize| (if at < 0 { at + size } else { at }).max(-back).min(size - back);
+        let (start, stop) = (clamp(start), clamp(stop));
+        let distance = if step < 0 { start - stop } else { stop - start }.max(0) as usize;
+        self.narrow(axis, start as usize, distance.div_ceil(step.unsigned_abs().max(1)), step)
+    }
+
+    /// Picks one index of an axis, and drops the axis.
+    pub fn select(&self, axis: isize, index: isize) -> Result<Self> {
+        let at = self.axis(axis)?;
+        let size = self.shape().get(at).copied().unwrap_or(0);
+        let Some(index) = wrap_index(index, size) else {
+            return Err(error!(Argument, "index {} is outside axis {} of {}", index, at, self.shape()));
+        };
+        self.narrow(at, index, 1, 1)?.squeeze(axis)
+    }
+
+    /// Reverses one axis.
+    pub fn flip(&self, axis: isize) -> Result<Self> {
+        self.slice(axis, isize::MAX, isize::MIN, -1)
+    }
+
+    /// Reorders the axes: axis `k` of the view is axis `order[k]` of this layout.
+    pub fn permute(&self, order: &[isize]) -> Result<Self> {
+        let mut view = Self::scalar(self.dtype, self.offset_bytes);
+        let mut seen = 0u32;
+        for &axis in order.iter().take(self.rank()) {
+            let axis = self.axis(axis)?.min(MAX_RANK - 1);
+            seen |= 1 << axis;
+            view.push(self.dims[axis], self.strides[axis]);
+        }
+        let each_once = order.len() == self.rank() && seen == (1 << self.rank()) - 1;
+        ensure!(each_once, Argument, "the order must name each axis of {} once", self.shape());
+        Ok(view)
+    }
+
+    /// Swaps two axes.
+    pub fn transpose(&self, a: isize, b: isize) -> Result<Self> {
+        let (a, b) = (self.axis(a)?.min(MAX_RANK - 1), self.axis(b)?.min(MAX_RANK - 1));
+        let mut view = *self;
+        view.dims.swap(a, b);
+        view.strides.swap(a, b);
+        Ok(view)
+    }
+
+    /// Stretches the layout to `shape` by NumPy's rules, with strides of 0.
+    pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
+        let mismatch = || error!(Shape, "{} does not broadcast to {}", self.shape(), shape);
+        let mut view = *self;
+        let target = super::Shape::new(shape)?;
+        (view.dims, view.rank, view.strides) = (target.dims, target.rank, [0; _]);
+        let mut own = self.axes().rev();
+        for (stride, &size) in view.strides.iter_mut().zip(shape).rev() {
+            match own.next() {
+                Some((own_size, own_stride)) if own_size == size => *stride = own_stride,
+                Some((1, _)) | None => {}
+                Some(_) => return Err(mismatch()),
+            }
+        }
+        if own.next().is_some() { Err(mismatch()) } else { Ok(view) }
+    }
+
+    /// Drops an axis of size 1.
+    pub fn squeeze(&self, axis: isize) -> Result<Self> {
+        let at = self.axis(axis)?;
+        ensure!(self.dims.get(at) == Some(&1), Shape, "axis {} of {} is not of size 1", at, self.shape());
+        let mut view = self.sub_axes(0..at);
+        self.axes().skip(at + 1).for_each(|(size, stride)| view.push(size, stride));
+        Ok(view)
+    }
+
+    /// Inserts an axis of size 1, which becomes axis `axis` of the view.
+    pub fn unsqueeze(&self, axis: isize) -> Result<Self> {
+        ensure!(self.rank() < MAX_RANK, Shape, "rank {} is above the limit of 6", MAX_RANK + 1);
+        let Some(at) = wrap_index(axis, self.rank() + 1) else {
+            return Err(error!(Argument, "{} has no axis {}", self.shape(), axis));
+        };
+        let mut view = self.sub_axes(0..at);
+        view.push(1, self.axes().nth(at).map_or(1, |(size, stride)| stride.wrapping_mul(size as isize)));
+        self.axes().skip(at).for_each(|(size, stride)| view.push(size, stride));
+        Ok(view)
+    }
+
+    /// The same elements in row-major order under another shape, if strides can express that.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        let mut view = Self::contiguous(self.dtype, shape)?;
+        view.offset_bytes = self.offset_bytes;
+        ensure!(
+            view.len() == self.len(),
+            Shape,
+            "{} and {} differ in their number of elements",
+            self.shape(),
+            shape
+        );
+        if self.is_contiguous() {
+            return Ok(view);
+        }
+        // From the innermost axis out, `left` elements remain in a run that is `stride` apart.
+        let mut own = self.axes().rev().filter(|&(size, _)| size != 1);
+        let (mut left, mut stride) = (1usize, 1isize);
+        for (to, &size) in view.strides.iter_mut().zip(shape).rev() {
+            while left.checked_rem(size) != Some(0) {
+                match own.next() {
+                    Some(axis) if left == 1 => (left, stride) = axis,
+                    Some((more, outer)) if outer == stride.wrapping_mul(left as isize) => left *= more,
+                    _ => {
+                        return Err(error!(
+                            Shape,
+                            "this view of {} cannot become {} without a copy",
+                            self.shape(),
+                            shape
+                        ));
+                    }
+                }
+            }
+            *to = stride;
+            left /= size.max(1);
+            stride = stride.wrapping_mul(size as isize);
+        }
+        Ok(view)
+    }
+}

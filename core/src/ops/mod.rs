@@ -1,0 +1,1 @@
+//! The ops: each checks its arguments, infers the shape and submits commands.

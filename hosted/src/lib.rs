@@ -1,0 +1,4 @@
+//! libtensor on an operating system: the core, with OpenCL, threads and files.
+
+pub mod files;
+pub mod threads;
