@@ -1,0 +1,133 @@
+//! A device's limits and features, as plain data: lowering reads nothing else about a device.
+
+/// What kind of processor a device is. Greater is preferred when none is named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The host's own processor.
+    Cpu,
+    /// A DSP, an FPGA or anything else.
+    Accelerator,
+    /// A graphics processor.
+    Gpu,
+}
+
+/// Who designed a device, where that suggests a default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Vendor {
+    /// AMD.
+    Amd,
+    /// Arm (Mali).
+    Arm,
+    /// Imagination (PowerVR).
+    Imagination,
+    /// Intel.
+    Intel,
+    /// NVIDIA.
+    Nvidia,
+    /// Qualcomm (Adreno).
+    Qualcomm,
+    /// VeriSilicon (Vivante).
+    Vivante,
+    /// Anyone else.
+    Other,
+}
+
+/// What a driver reports about one device. The default is the least that OpenCL 1.2's embedded
+/// profile allows, with a compiler.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Properties {
+    /// The device's name.
+    pub name: String,
+    /// The name of its platform.
+    pub platform: String,
+    /// The device's version string, such as `OpenCL 3.0 CUDA`.
+    pub version: String,
+    /// The driver's version string.
+    pub driver_version: String,
+    /// The kind of processor.
+    pub kind: DeviceKind,
+    /// Its designer.
+    pub vendor: Vendor,
+    /// Cores, or multiprocessors; at least 1.
+    pub compute_units: usize,
+    /// The highest clock rate, or 0 if unknown.
+    pub clock_mhz: usize,
+    /// The most work-items in one work-group; at least 1. A kernel's own limit can be lower.
+    pub max_work_group: usize,
+    /// The most work-items along each dimension of a work-group; each at least 1.
+    pub max_work_items: [usize; 3],
+    /// Local memory for one work-group.
+    pub local_memory_bytes: usize,
+    /// Whether local memory is on the chip, and so faster than global memory.
+    pub dedicated_local_memory: bool,
+    /// The most bytes of arguments to one kernel. A buffer takes `address_bits / 8`.
+    pub max_parameter_bytes: usize,
+    /// The most bytes in one `__constant` argument.
+    pub max_constant_bytes: usize,
+    /// The most `__constant` arguments to one kernel.
+    pub max_constant_args: usize,
+    /// The largest buffer.
+    pub max_buffer_bytes: u64,
+    /// All of global memory.
+    pub memory_bytes: u64,
+    /// The cache in front of global memory, or 0.
+    pub cache_bytes: u64,
+    /// 32 or 64.
+    pub address_bits: usize,
+    /// The floats in one native vector; at least 1.
+    pub vector_width: usize,
+    /// Whether kernels may use `long` and `ulong`.
+    pub has_long: bool,
+    /// Whether kernels may use `double`.
+    pub has_fp64: bool,
+    /// Whether kernels may compute in `half`. All may use `vload_half`.
+    pub has_fp16: bool,
+    /// Whether `fma` on floats is done in hardware.
+    pub has_fma: bool,
+    /// Whether floats keep subnormal values.
+    pub has_subnormals: bool,
+    /// Whether `-cl-fp32-correctly-rounded-divide-sqrt` is accepted.
+    pub has_exact_division: bool,
+    /// Whether the device and the host use the same RAM.
+    pub unified_memory: bool,
+    /// Whether the driver builds from source. Without that, only cached binaries run.
+    pub has_compiler: bool,
+}
+
+impl Default for Properties {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            platform: String::new(),
+            version: String::new(),
+            driver_version: String::new(),
+            kind: DeviceKind::Gpu,
+            vendor: Vendor::Other,
+            compute_units: 1,
+            clock_mhz: 0,
+            max_work_group: 1,
+            max_work_items: [1; 3],
+            local_memory_bytes: 1 << 10,
+            dedicated_local_memory: false,
+            max_parameter_bytes: 256,
+            max_constant_bytes: 1 << 10,
+            max_constant_args: 4,
+            max_buffer_bytes: 1 << 20,
+            memory_bytes: 4 << 20,
+            cache_bytes: 0,
+            address_bits: 32,
+            vector_width: 1,
+            has_long: false,
+            has_fp64: false,
+            has_fp16: false,
+            has_fma: false,
+            has_subnormals: false,
+            has_exact_division: false,
+            unified_memory: false,
+            has_compiler: true,
+        }
+    }
+}
