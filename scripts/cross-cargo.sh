@@ -1,0 +1,26 @@
+#!/bin/sh
+# Usage: cross-cargo.sh TARGET COMMAND [ARGUMENT...]
+# Runs a Cargo command for another target, with its standard library and, for a Linux target of
+# targets.txt, its linker and emulator.
+set -eu
+
+scripts=$(dirname "$0")
+target=$1
+command=$2
+shift 2
+
+read -r tools emulator << END
+$(awk -v target="$target" '$1 == target { print $2, $3 }' "$scripts/targets.txt")
+END
+if [ -n "$emulator" ]; then
+    variable=CARGO_TARGET_$(echo "$target" | tr 'a-z.-' 'A-Z__')
+    export "${variable}_LINKER=${tools}gcc" "${variable}_RUNNER=$emulator -L /usr/${tools%-}"
+fi
+
+sysroot=$("$scripts/sysroot.sh" "$target")
+if [ -n "$sysroot" ]; then
+    set -- --config "target.'$target'.rustflags=['--sysroot', '$sysroot']" "$@"
+    # Cargo would let this variable replace the setting above.
+    [ -z "${RUSTFLAGS+set}" ] || export RUSTFLAGS="$RUSTFLAGS --sysroot $sysroot"
+fi
+exec "${CARGO:-cargo}" "$command" --target "$target" "$@"

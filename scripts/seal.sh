@@ -1,0 +1,26 @@
+#!/bin/sh
+# Usage: seal.sh INPUT.a OUTPUT.a [TOOL_PREFIX]
+# Makes Cargo's archive into one object that exports only tensor_*. Unsealed, it would replace the
+# program's own sqrt and fmod, and clash with any other Rust archive. Each function keeps its
+# section, so the program's --gc-sections still drops what it does not call.
+set -eu
+
+tools=${3:-}
+mkdir -p "$(dirname "$2")"
+work=$(mktemp -d "$2.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+
+# defmt's decoder reads its version and encoding from the names of two symbols.
+"${tools}readelf" --syms --wide "$1" |
+    awk '$5 == "GLOBAL" && $7 != "UND" && $8 ~ /^(tensor_|_defmt_(version|encoding)_)/ {
+        name = $8; for (i = 9; i <= NF; i++) name = name " " $i
+        print "-u \"" name "\""
+    }' > "$work/roots"
+[ -s "$work/roots" ] || { echo "$1 defines no tensor_* function." >&2; exit 1; }
+
+emulation=
+case $tools in *riscv*) emulation=-melf32lriscv ;; esac
+"${tools}ld" $emulation -r --gc-sections --unique --force-group-allocation "@$work/roots" "$1" -o "$work/tensor.o"
+"${tools}objcopy" --wildcard --keep-global-symbol='tensor_*' -R .llvmbc -R .llvmcmd --strip-debug "$work/tensor.o"
+"${tools}ar" rcsD "$work/libtensor.a" "$work/tensor.o"
+mv "$work/libtensor.a" "$2"
