@@ -1,5 +1,6 @@
 //! The OpenCL backend of libtensor.
 
+mod lower;
 mod properties;
 
 pub use properties::{DeviceKind, Properties, Vendor};

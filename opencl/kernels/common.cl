@@ -1,0 +1,144 @@
+// What every program starts with. The generator adds, from the lowering's description:
+//
+//   NAME                  each named value: a constant, or a field of `args`
+//   PARAMS, ARGS          to declare a kernel's or a helper's arguments, and to pass them on
+//   x_s0 ... x_s5         the strides of the view `x`, in elements, for each slot
+//   x_index(at)           the distance of a coordinate from element [0, 0, ...]
+//   x_data                the address of that element, as raw_<type>
+//   x_code                its type's number, to compare with TYPE_<type> in #if
+//   prologue<width>(ARGS, at, count)          the prologue's value, in the lane PROLOGUE
+//   epilogue<width>(ARGS, at, count, result)  the epilogue's value for a result in the lane RESULT
+//   finish<width>(ARGS, at, count, result)    the same, stored in the view `dst`
+//
+// Vectors run along slot 0. `count` is how many elements are left there, at least 1: lanes past it
+// are never stored, and load the last element again. WIDTH is the greatest width in use.
+
+// Fusing must change no result, so nothing is contracted unless it says MAD.
+#pragma OPENCL FP_CONTRACT OFF
+#if HAS_FMA
+#define MAD(a, b, c) fma(a, b, c)
+#else
+#define MAD(a, b, c) mad(a, b, c)
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define PASTE(a, b) a##b
+#define CAT(a, b) PASTE(a, b)
+#define CAT3(a, b, c) CAT(CAT(a, b), c)
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+
+// A large launch is cut into pieces, so these stand for get_group_id and get_global_id.
+#define GROUP(d) ((uint)get_group_id(d) + args.first##d)
+#define ITEM(d) (GROUP(d) * (uint)get_local_size(d) + (uint)get_local_id(d))
+
+// A coordinate for each slot.
+typedef struct {
+    int c0, c1, c2, c3, c4, c5;
+} At;
+
+// Types and functions of the current width; a width of 1 is the scalar.
+#define VEC(name) CAT(name, WIDTH)
+#define F VEC(float)
+#define I VEC(int)
+#define U VEC(uint)
+#define AS_F VEC(as_float)
+#define AS_I VEC(as_int)
+#define AS_U VEC(as_uint)
+#define float1 float
+#define int1 int
+#define uint1 uint
+#define short1 short
+#define ushort1 ushort
+#define char1 char
+#define uchar1 uchar
+#define as_float1(x) as_float(x)
+#define as_int1(x) as_int(x)
+#define as_uint1(x) as_uint(x)
+#define convert_float1(x) ((float)(x))
+#define convert_int1(x) ((int)(x))
+#define convert_uint1(x) ((uint)(x))
+#define convert_short1(x) ((short)(x))
+#define convert_ushort1(x) ((ushort)(x))
+#define convert_char1(x) ((char)(x))
+#define convert_uchar1(x) ((uchar)(x))
+#define vload1(i, p) (p)[i]
+#define vstore1(x, i, p) ((p)[i] = (x))
+#define vload_half1 vload_half
+#define vstore_half1 vstore_half
+
+// EACH(m) is m(0), m(1), ... for every lane, in hexadecimal digits; LANE(v, j) takes such a digit.
+#define EACH(m) VEC(EACH)(m)
+#define EACH1(m) m(0)
+#define EACH2(m) m(0), m(1)
+#define EACH4(m) EACH2(m), m(2), m(3)
+#define EACH8(m) EACH4(m), m(4), m(5), m(6), m(7)
+#define EACH16(m) EACH8(m), m(8), m(9), m(a), m(b), m(c), m(d), m(e), m(f)
+#define LANE(v, j) VEC(LANE)(v, j)
+#define LANE1(v, j) (v)
+#define LANE2(v, j) (v).s##j
+#define LANE4 LANE2
+#define LANE8 LANE2
+#define LANE16 LANE2
+#define DIGIT(j) 0x##j
+#define IOTA ((I)(EACH(DIGIT)))
+
+// FOLD(op, v) combines the lanes of a vector with a macro that takes any width.
+#define FOLD(op, v) VEC(FOLD)(op, v)
+#define FOLD1(op, v) (v)
+#define FOLD2(op, v) op((v).lo, (v).hi)
+#define FOLD4(op, v) FOLD2(op, op((v).lo, (v).hi))
+#define FOLD8(op, v) FOLD4(op, op((v).lo, (v).hi))
+#define FOLD16(op, v) FOLD8(op, op((v).lo, (v).hi))
+#define PLUS(a, b) ((a) + (b))
+
+// Each element type: its number, how memory holds it, and its lane.
+#define TYPE_f16 10
+#define TYPE_bf16 11
+#define TYPE_f32 12
+#define TYPE_q8_0 14
+#define TYPE_q4_0 15
+typedef uchar raw_bool, raw_u8;
+typedef char raw_i8;
+typedef ushort raw_u16, raw_f16, raw_bf16, raw_q8_0, raw_q4_0;
+typedef short raw_i16;
+typedef uint raw_u32;
+typedef int raw_i32;
+typedef float raw_f32;
+typedef uint2 raw_u64, raw_i64, raw_f64;
+#define LANE_OF(x) CAT(lane_, x##_type)
+#define lane_bool uint
+#define lane_u8 uint
+#define lane_u16 uint
+#define lane_u32 uint
+#define lane_i8 int
+#define lane_i16 int
+#define lane_i32 int
+#define lane_f16 float
+#define lane_bf16 float
+#define lane_f32 float
+#define lane_q8_0 float
+#define lane_q4_0 float
+
+// `width` elements of a view in its lane, `stride` apart from element `index` on. Block types load too.
+#define LOAD(x, width, index, stride, count) \
+    CAT3(load_, x##_type, CAT(_, width))(x##_buffer, x##_offset, index, stride, count)
+#define STORE(x, width, index, stride, count, value) \
+    CAT3(store_, x##_type, CAT(_, width))(x##_buffer, x##_offset, index, stride, count, value)
+#define LOAD_AT(x, width, at, count) LOAD(x, width, x##_index(at), x##_s0, count)
+
+#if defined USES_q8_0 || defined USES_q4_0
+// A block is an f16 scale and then its quants: 17 or 9 pairs of bytes.
+INLINE float block_scale(global const ushort *block) { return vload_half(0, (global const half *)block); }
+
+INLINE float element_q8_0(global const ushort *blocks, int index) {
+    global const ushort *block = blocks + (index >> 5) * 17;
+    return block_scale(block) * ((global const char *)block)[2 + (index & 31)];
+}
+
+INLINE float element_q4_0(global const ushort *blocks, int index) {
+    global const ushort *block = blocks + (index >> 5) * 9;
+    int pair = ((global const uchar *)block)[2 + (index & 15)];
+    return block_scale(block) * ((pair >> (index >> 2 & 4) & 15) - 8);
+}
+#endif

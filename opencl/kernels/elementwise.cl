@@ -1,0 +1,40 @@
+// The functions that the table of elementwise ops names, at the current WIDTH.
+
+#define floor_div VEC(floor_div_)
+INLINE I floor_div(I a, I b) {
+    // Dividing by 0, or the least integer by -1, traps on some devices.
+    I divisor = (b == 0) | (b == -1) ? (I)1 : b, quotient = a / divisor;
+    quotient -= (quotient * divisor != a) & ((a ^ b) < 0) ? (I)1 : (I)0;
+    return b == 0 ? (I)0 : b == -1 ? AS_I(-AS_U(a)) : quotient;
+}
+
+#define float_mod VEC(float_mod_)
+INLINE F float_mod(F a, F b) {
+    F rest = fmod(a, b);
+    return (rest != 0.0f) & ((rest < 0.0f) != (b < 0.0f)) ? rest + b : copysign(rest, b);
+}
+
+#define philox VEC(philox_)
+INLINE U philox(U low, U high, U key) {
+    UNROLL for (int turn = 0; turn < 10; turn++, key += 0x9E3779B9u) {
+        U mixed = mul_hi(low, (U)0xD256D193u) ^ key ^ high;
+        high = low * 0xD256D193u;
+        low = mixed;
+    }
+    return low;
+}
+
+// A coefficient in units of 2^-16, for BT.601 and BT.709 in the limited range, then in the full one.
+#define BY_MATRIX(limited601, limited709, full601, full709)        \
+    ((matrix & 2) == 0 ? (matrix & 1) == 0 ? (I)limited601 : (I)limited709 \
+                       : (matrix & 1) == 0 ? (I)full601 : (I)full709)
+#define yuv_to_rgb VEC(yuv_to_rgb_)
+INLINE U yuv_to_rgb(U pixel, U channel, U matrix) {
+    I y = AS_I(pixel & 255) - BY_MATRIX(16, 16, 0, 0);
+    I u = AS_I(pixel >> 8 & 255) - 128, v = AS_I(pixel >> 16 & 255) - 128;
+    I red = v * BY_MATRIX(104597, 117489, 91881, 103206);
+    I green = -u * BY_MATRIX(25675, 13975, 22553, 12276) - v * BY_MATRIX(53279, 34925, 46802, 30679);
+    I blue = u * BY_MATRIX(132201, 138438, 116130, 121609);
+    I chroma = channel == 0 ? red : channel == 1 ? green : blue;
+    return AS_U(clamp((y * BY_MATRIX(76309, 76309, 65536, 65536) + chroma + 32768) >> 16, (I)0, (I)255));
+}

@@ -1,0 +1,118 @@
+// Conversions, loads and stores of the current WIDTH. A program holds this once for each width.
+
+// decode_<type>_<width> takes bits from memory to the lane; encode rounds or wraps them back.
+#define INTEGER_CODEC(type, raw, lane)                                                           \
+    INLINE VEC(lane) VEC(decode_##type##_)(VEC(raw) bits) { return VEC(convert_##lane)(bits); } \
+    INLINE VEC(raw) VEC(encode_##type##_)(VEC(lane) value) { return VEC(convert_##raw)(value); }
+
+// A whole vector moves at once if its elements are adjacent and, where that matters, aligned.
+// Buffers are aligned to 16 bytes, and no access asks for more.
+#if ANY_ALIGNMENT
+#define IS_WHOLE(raw) (stride == 1 && count >= WIDTH)
+#define LOAD_WHOLE(type) VEC(vload)(0, p)
+#define STORE_WHOLE(type) VEC(vstore)(bits, 0, p)
+#else
+#define ALIGNMENT(raw) (WIDTH * sizeof(raw) < 16 ? WIDTH * sizeof(raw) : 16)
+#define IS_WHOLE(raw) (stride == 1 && count >= WIDTH && ((offset + index) & (int)(ALIGNMENT(raw) / sizeof(raw) - 1)) == 0)
+#define LOAD_WHOLE(type) *(global const VEC(whole_##type##_) *)p
+#define STORE_WHOLE(type) *(global VEC(whole_##type##_) *)p = bits
+#endif
+#define GATHER_LANE(j) p[min(0x##j, count - 1) * stride]
+#define SCATTER_LANE(j) (0x##j == 0 || 0x##j < count ? p[0x##j * stride] = LANE(bits, j) : 0)
+
+#define ACCESSORS(type, raw, lane)                                                                      \
+    typedef VEC(raw) VEC(whole_##type##_) __attribute__((aligned(WIDTH * sizeof(raw) < 16 ? WIDTH * sizeof(raw) : 16))); \
+    INLINE VEC(lane) VEC(load_##type##_)(global const raw *buffer, int offset, int index, int stride, int count) { \
+        global const raw *p = buffer + offset + index;                                                  \
+        VEC(raw) bits;                                                                                  \
+        if (WIDTH == 1 || stride == 0) bits = (VEC(raw))(*p);                                           \
+        else if (IS_WHOLE(raw)) bits = LOAD_WHOLE(type);                                                \
+        else bits = (VEC(raw))(EACH(GATHER_LANE));                                                      \
+        return VEC(decode_##type##_)(bits);                                                             \
+    }                                                                                                   \
+    INLINE void VEC(store_##type##_)(global raw *buffer, int offset, int index, int stride, int count, VEC(lane) value) { \
+        global raw *p = buffer + offset + index;                                                        \
+        VEC(raw) bits = VEC(encode_##type##_)(value);                                                   \
+        if (WIDTH > 1 && IS_WHOLE(raw)) STORE_WHOLE(type);                                              \
+        else EACH(SCATTER_LANE);                                                                        \
+    }
+#define INTEGER(type, raw, lane) INTEGER_CODEC(type, raw, lane) ACCESSORS(type, raw, lane)
+
+#ifdef USES_bool
+INLINE U VEC(decode_bool_)(VEC(uchar) bits) { return min(VEC(convert_uint)(bits), (U)1); }
+INLINE VEC(uchar) VEC(encode_bool_)(U value) { return VEC(convert_uchar)(min(value, (U)1)); }
+ACCESSORS(bool, uchar, uint)
+#endif
+#ifdef USES_u8
+INTEGER(u8, uchar, uint)
+#endif
+#ifdef USES_i8
+INTEGER(i8, char, int)
+#endif
+#ifdef USES_u16
+INTEGER(u16, ushort, uint)
+#endif
+#ifdef USES_i16
+INTEGER(i16, short, int)
+#endif
+#ifdef USES_u32
+INTEGER(u32, uint, uint)
+#endif
+#ifdef USES_i32
+INTEGER(i32, int, int)
+#endif
+
+#ifdef USES_f32
+INLINE F VEC(decode_f32_)(F bits) { return bits; }
+INLINE F VEC(encode_f32_)(F value) { return value; }
+ACCESSORS(f32, float, float)
+#endif
+
+#ifdef USES_f16
+INLINE F VEC(decode_f16_)(VEC(ushort) bits) { return VEC(vload_half)(0, (const half *)&bits); }
+INLINE VEC(ushort) VEC(encode_f16_)(F value) {
+    VEC(ushort) bits;
+    VEC(vstore_half)(value, 0, (half *)&bits);
+    return bits;
+}
+ACCESSORS(f16, ushort, float)
+#endif
+
+#ifdef USES_bf16
+INLINE F VEC(decode_bf16_)(VEC(ushort) bits) { return AS_F(VEC(convert_uint)(bits) << 16); }
+INLINE VEC(ushort) VEC(encode_bf16_)(F value) {
+    U bits = AS_U(value), rounded = bits + 0x7fff + (bits >> 16 & 1);
+    return VEC(convert_ushort)((value != value ? bits | 0x400000 : rounded) >> 16);
+}
+ACCESSORS(bf16, ushort, float)
+#endif
+
+#ifdef USES_q8_0
+#define Q8_LANE(j) element_q8_0(buffer + offset, index + min(0x##j, count - 1) * stride)
+INLINE F VEC(load_q8_0_)(global const ushort *buffer, int offset, int index, int stride, int count) {
+    if (stride != 1 || (index & (WIDTH - 1)) != 0) return (F)(EACH(Q8_LANE));
+    global const ushort *block = buffer + offset + (index >> 5) * 17;
+    return block_scale(block) * VEC(convert_float)(VEC(vload)(0, (global const char *)block + 2 + (index & 31)));
+}
+#endif
+
+#ifdef USES_q4_0
+#define Q4_LANE(j) element_q4_0(buffer + offset, index + min(0x##j, count - 1) * stride)
+INLINE F VEC(load_q4_0_)(global const ushort *buffer, int offset, int index, int stride, int count) {
+    if (stride != 1 || (index & (WIDTH - 1)) != 0) return (F)(EACH(Q4_LANE));
+    global const ushort *block = buffer + offset + (index >> 5) * 9;
+    I pairs = VEC(convert_int)(VEC(vload)(0, (global const uchar *)block + 2 + (index & 15)));
+    return block_scale(block) * VEC(convert_float)((pairs >> (index >> 2 & 4) & 15) - 8);
+}
+#endif
+
+// Floats to integers: toward zero, saturating, and NaN is 0. Drivers' own `_sat` forms disagree.
+INLINE I VEC(saturate_narrow)(F x, float low, float high) {
+    return VEC(convert_int)(x != x ? (F)0 : x < low ? (F)low : x > high ? (F)high : x);
+}
+INLINE I VEC(saturate_int)(F x) {
+    return x >= 0x1p31f ? (I)INT_MAX : VEC(saturate_narrow)(x, -0x1p31f, 0x1.fffffep30f);
+}
+INLINE U VEC(saturate_uint)(F x) {
+    return x >= 0x1p32f ? (U)UINT_MAX : VEC(convert_uint)((x > 0.0f) & (x < 0x1p32f) ? x : (F)0);
+}

@@ -1,0 +1,107 @@
+//! Prologues and epilogues as OpenCL C functions of the current `WIDTH`.
+
+use core::fmt::{Formatter, Result};
+use libtensor_core::expr::{Expr, Node, Step};
+use libtensor_core::{DType, Lane};
+
+/// The scalar type of a node's lane.
+fn lane(node: &Node) -> &'static str {
+    match node.dtype.lane() {
+        Some(Lane::Float) => "float",
+        Some(Lane::Signed) => "int",
+        _ => "uint",
+    }
+}
+
+/// Writes `prologue<width>(ARGS, at, count)`, and names its lane `PROLOGUE`.
+pub(super) fn prologue(f: &mut Formatter<'_>, expr: &Expr) -> Result {
+    writeln!(f, "#define PROLOGUE {}", expr.last().map_or("float", lane))?;
+    writeln!(f, "INLINE VEC(PROLOGUE) VEC(prologue)(PARAMS, At at, int count) {{")?;
+    body(f, "pro", expr, false)
+}
+
+/// Writes `epilogue<width>(ARGS, at, count, result)`, whose value is ready for `dst`, and
+/// `finish<width>`, which also stores it. The result's lane is named `RESULT`.
+pub(super) fn epilogue(f: &mut Formatter<'_>, expr: &Expr) -> Result {
+    let result = expr.iter().find(|node| node.step == Step::Result);
+    writeln!(f, "#define RESULT {}", result.map_or("float", lane))?;
+    let signature = "(PARAMS, At at, int count, VEC(RESULT) result)";
+    writeln!(f, "INLINE VEC(LANE_OF(dst)) VEC(epilogue){signature} {{")?;
+    body(f, "epi", expr, true)?;
+    writeln!(f, "INLINE void VEC(finish){signature} {{")?;
+    writeln!(
+        f,
+        "    STORE(dst, WIDTH, dst_index(at), dst_s0, count, VEC(epilogue)(ARGS, at, count, result));\n}}"
+    )
+}
+
+/// Every node is rounded to its type, but for the last if it is `stored`: a store rounds too.
+fn body(f: &mut Formatter<'_>, prefix: &str, expr: &Expr, stored: bool) -> Result {
+    for (index, node) in expr.iter().enumerate() {
+        let (own, last) = (lane(node), index + 1 == expr.len());
+        write!(f, "    VEC({own}) n{index}; {{ ")?;
+        let rounds = step(f, prefix, expr, index)?;
+        let exact = matches!(node.dtype, DType::F32 | DType::I32 | DType::U32);
+        if rounds && !exact && !(last && stored) {
+            write!(f, " n{index} = VEC(decode_{0}_)(VEC(encode_{0}_)(n{index}));", node.dtype)?;
+        }
+        f.write_str(" }\n")?;
+    }
+    writeln!(f, "    return n{};\n}}", expr.len().saturating_sub(1))
+}
+
+/// Assigns a node's value, and says whether it still has to be rounded or wrapped.
+fn step(
+    f: &mut Formatter<'_>,
+    prefix: &str,
+    expr: &Expr,
+    index: usize,
+) -> core::result::Result<bool, core::fmt::Error> {
+    let node = &expr[index];
+    let own = lane(node);
+    match node.step {
+        Step::Load(k) => write!(f, "n{index} = LOAD_AT({prefix}{k}, WIDTH, at, count);")?,
+        Step::Position(k) => {
+            let view = format_args!("{prefix}{k}");
+            write!(f, "n{index} = (uint){view}_offset + {view}_index(at) + AS_U(IOTA) * (uint){view}_s0;")?;
+        }
+        Step::Constant(_) => write!(f, "n{index} = (VEC({own}))as_{own}((int){prefix}_constant{index});")?,
+        Step::Result => write!(f, "n{index} = result;")?,
+        Step::Cast(from) => {
+            write!(f, "n{index} = ")?;
+            cast(f, &expr[usize::from(from)], from, node)?;
+            return Ok(node.dtype.is_float());
+        }
+        Step::Apply(row, args) => {
+            let last = &expr[usize::from(args[2])];
+            write!(f, "typedef VEC({}) T; ", lane(last))?;
+            for (name, arg) in ["a", "b", "c"].iter().zip(args).take(row.arity.into()) {
+                write!(f, "VEC({}) {name} = n{arg}; ", lane(&expr[usize::from(arg)]))?;
+            }
+            let form = last.dtype.lane().and_then(|lane| row.form(lane));
+            write!(f, "n{index} = VEC(as_{own})({});", form.map_or("no_such_op", |form| form.opencl))?;
+        }
+    }
+    Ok(matches!(node.step, Step::Result | Step::Apply(..)))
+}
+
+fn cast(f: &mut Formatter<'_>, from: &Node, index: u8, to: &Node) -> Result {
+    let (source, target) = (lane(from), lane(to));
+    let bits = 8 * to.dtype.size_bytes() as u32;
+    let (low, high) = match to.dtype.lane() {
+        Some(Lane::Signed) => (-1i64 << (bits - 1), (1i64 << (bits - 1)) - 1),
+        _ => (0, (1i64 << bits) - 1),
+    };
+    match (source, to.dtype) {
+        ("float", DType::Bool) => write!(f, "min(AS_U(n{index}) << 1, (U)1);"),
+        (_, DType::Bool) => write!(f, "min(AS_U(n{index}), (U)1);"),
+        (_, dtype) if dtype.is_float() => write!(f, "VEC(convert_float)(n{index});"),
+        ("float", DType::I32 | DType::U32) => write!(f, "VEC(saturate_{target})(n{index});"),
+        ("float", _) => write!(f, "VEC(as_{target})(VEC(saturate_narrow)(n{index}, {low}.0f, {high}.0f));"),
+        ("int", _) => {
+            let (low, high) = (low + 1, high.min(i32::MAX.into()));
+            write!(f, "VEC(as_{target})(clamp(n{index}, (I)({low} - 1), (I){high}));")
+        }
+        _ => write!(f, "VEC(as_{target})(min(n{index}, (U){high}u));"),
+    }
+}

@@ -1,0 +1,278 @@
+//! The description of one program and its arguments: cheap to make, to hash and to pack.
+//!
+//! `kernels/common.cl` says what each item becomes in the source.
+
+use super::{Axes, Lowering, Memory, Operands, Request};
+use core::hash::{Hash, Hasher};
+use libtensor_core::expr::{Expr, MAX_NODES, Step};
+use libtensor_core::{DType, MAX_RANK};
+
+const MAX_VALUES: usize = 64;
+const MAX_VIEWS: usize = 40;
+const MAX_WORDS: usize = 4 + MAX_VALUES + MAX_VIEWS * (1 + MAX_RANK) + 2 * MAX_NODES;
+
+/// The words of a kernel's last argument. The first three are a bounded launch's first group.
+pub(super) type Words = heapless::Vec<u32, MAX_WORDS>;
+pub(super) type Buffers = heapless::Vec<Memory, MAX_VIEWS>;
+
+/// When a value is fixed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Binding {
+    /// When the program is built.
+    Define,
+    /// When a recorded command's program is built, and else at launch.
+    Param,
+    /// At launch.
+    Arg,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Value {
+    pub name: &'static str,
+    pub binding: Binding,
+    pub value: i32,
+}
+
+/// A buffer, or a position, with the strides by which the kernel's coordinates move through it.
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    pub name: &'static str,
+    /// Follows the name, for an expression's operand.
+    pub number: Option<u8>,
+    /// `None` for a position.
+    pub memory: Option<Memory>,
+    pub dtype: DType,
+    pub writable: bool,
+    /// In elements; for a block type, in pairs of bytes.
+    pub offset: u32,
+    pub slots: usize,
+    pub strides: [i32; MAX_RANK],
+}
+
+impl View {
+    /// Whether element `[0, 0, ...]` lies on a 16-byte boundary.
+    pub fn is_aligned(&self) -> bool {
+        self.memory.is_some() && (self.offset as usize * self.dtype.align_bytes()).is_multiple_of(16)
+    }
+}
+
+/// A program under description.
+pub(super) struct Kernel<'a> {
+    pub request: Request<'a>,
+    pub text: &'static [&'static str],
+    pub values: heapless::Vec<Value, MAX_VALUES>,
+    pub views: heapless::Vec<View, MAX_VIEWS>,
+    /// Each is a set of vector widths, which are powers of two, as their sum.
+    pub widths: u8,
+    pub prologue_widths: u8,
+    pub epilogue_widths: u8,
+    /// Whether an input may be the destination itself, which rules `restrict` out.
+    pub in_place: bool,
+    /// Whether more was described than fits.
+    pub overflowed: bool,
+}
+
+impl<'a> Kernel<'a> {
+    /// A program of these files, in order, which follow the shared and the generated code.
+    #[inline]
+    pub fn new(lowering: &Lowering<'a, '_>, text: &'static [&'static str]) -> Self {
+        let (values, views) = (heapless::Vec::new(), heapless::Vec::new());
+        let request = lowering.request;
+        let (widths, prologue_widths, epilogue_widths) = (0, 0, 0);
+        Self {
+            request,
+            text,
+            values,
+            views,
+            widths,
+            prologue_widths,
+            epilogue_widths,
+            in_place: false,
+            overflowed: false,
+        }
+    }
+
+    /// A constant for the preprocessor. When eager, it must not depend on shapes or strides.
+    pub fn define(&mut self, name: &'static str, value: usize) {
+        self.bind(name, Binding::Define, value as i32);
+    }
+
+    /// An `int` that is a constant when recorded and an argument when eager.
+    pub fn param(&mut self, name: &'static str, value: usize) {
+        self.bind(name, Binding::Param, value as i32);
+    }
+
+    /// An `int` that is always an argument. Setting it again changes it for later launches.
+    pub fn arg(&mut self, name: &'static str, value: usize) {
+        match self.values.iter_mut().find(|old| old.binding == Binding::Arg && old.name == name) {
+            Some(old) => old.value = value as i32,
+            None => self.bind(name, Binding::Arg, value as i32),
+        }
+    }
+
+    #[inline]
+    fn bind(&mut self, name: &'static str, binding: Binding, value: i32) {
+        self.overflowed |= self.values.push(Value { name, binding, value }).is_err();
+    }
+
+    /// Makes the parameters `SIZE0` to `SIZE5`, and with them `unravel`.
+    pub fn sizes(&mut self, axes: &Axes) {
+        for (slot, name) in ["SIZE0", "SIZE1", "SIZE2", "SIZE3", "SIZE4", "SIZE5"].into_iter().enumerate() {
+            let binding = if slot < axes.len() { Binding::Param } else { Binding::Define };
+            self.bind(name, binding, axes.size(slot) as i32);
+        }
+    }
+
+    /// Makes loads, stores and conversions of this vector width: 1, 2, 4, 8 or 16.
+    pub fn width(&mut self, width: usize) {
+        self.widths |= width as u8;
+    }
+
+    /// Makes an operand a view called `name`, with a stride for each slot of `axes`.
+    pub fn tensor(&mut self, name: &'static str, operand: usize, axes: &Axes) {
+        self.operand(name, None, operand, axes, false);
+    }
+
+    /// Makes scratch or packed memory, from element `offset` on, a view without strides.
+    pub fn buffer(&mut self, name: &'static str, memory: Memory, dtype: DType, offset: usize) {
+        let (memory, offset) = (Some(memory), offset as u32);
+        let view =
+            View { name, number: None, memory, dtype, writable: true, offset, slots: 0, strides: [0; _] };
+        self.overflowed |= self.views.push(view).is_err();
+    }
+
+    /// Like [`buffer`](Self::buffer), for a program that only reads it.
+    pub fn input_buffer(&mut self, name: &'static str, memory: Memory, dtype: DType, offset: usize) {
+        self.buffer(name, memory, dtype, offset);
+        if let Some(view) = self.views.last_mut() {
+            view.writable = false;
+        }
+    }
+
+    /// Makes `prologue<width>` for each width, over `axes` of the domain.
+    pub fn prologue(&mut self, axes: &Axes, widths: &[usize]) {
+        self.prologue_widths = self.expression("pro", &self.request.command.prologue, axes, widths);
+    }
+
+    /// Makes the view `dst`, and `epilogue<width>` and `finish<width>` for each width, over `axes`
+    /// of the destination.
+    pub fn epilogue(&mut self, axes: &Axes, widths: &[usize]) {
+        self.tensor("dst", 0, axes);
+        self.epilogue_widths = self.expression("epi", &self.request.command.epilogue, axes, widths);
+    }
+
+    fn expression(&mut self, prefix: &'static str, expr: &Expr, axes: &Axes, widths: &[usize]) -> u8 {
+        let positions = Operands::positions(expr);
+        for operand in Operands::of(expr).iter() {
+            self.operand(prefix, Some(operand as u8), operand, axes, positions.has(operand));
+        }
+        let widths = widths.iter().fold(0, |set, &width| set | width as u8);
+        self.widths |= widths;
+        widths
+    }
+
+    fn operand(&mut self, name: &'static str, number: Option<u8>, k: usize, axes: &Axes, position: bool) {
+        let layout = &self.request.command.operands[k].layout;
+        let view = View {
+            name,
+            number,
+            memory: (!position).then_some(Memory::Operand(k as u8)),
+            dtype: layout.dtype,
+            writable: k == 0,
+            offset: (layout.offset_bytes >> layout.dtype.align_bytes().trailing_zeros()) as u32,
+            slots: axes.len(),
+            strides: core::array::from_fn(|slot| axes.stride(layout, slot) as i32),
+        };
+        self.overflowed |= self.views.push(view).is_err();
+    }
+
+    /// Each expression in use, with its operands' prefix and its widths.
+    pub fn expressions(&self) -> impl Iterator<Item = (&'static str, &'a Expr, u8)> {
+        let command = self.request.command;
+        [("pro", &command.prologue, self.prologue_widths), ("epi", &command.epilogue, self.epilogue_widths)]
+            .into_iter()
+            .filter(|(.., widths)| *widths != 0)
+    }
+
+    /// Whether values of this binding are constants in the source.
+    pub fn is_constant(&self, binding: Binding) -> bool {
+        binding == Binding::Define || (binding == Binding::Param && self.request.recorded)
+    }
+
+    /// Appends the arguments, in the order that `source` declares them, and returns the key: a hash
+    /// of everything else that the source depends on.
+    pub fn pack(&self, buffers: &mut Buffers, words: &mut Words) -> u64 {
+        let recorded = self.request.recorded;
+        let mut key = Mixer::default();
+        let widths = u32::from_le_bytes([self.widths, self.prologue_widths, self.epilogue_widths, 0]);
+        key.write_usize(self.text.as_ptr().addr());
+        key.write_u32(widths << 2 | u32::from(self.in_place) << 1 | u32::from(recorded));
+        // The capacities of `words` and `buffers` cover everything that a kernel can hold.
+        let mut place = |key: &mut Mixer, constant: bool, word: u32| match constant {
+            true => key.write_u32(word),
+            false => drop(words.push(word)),
+        };
+        for value in &self.values {
+            key.write_usize(value.name.as_ptr().addr() ^ value.name.len().rotate_right(6));
+            place(&mut key, self.is_constant(value.binding), value.value as u32);
+        }
+        for view in &self.views {
+            let flags = [view.writable, view.memory.is_some(), recorded && view.is_aligned()];
+            let flags = flags.iter().fold(0, |bits, &flag| bits << 1 | u8::from(flag));
+            let number = view.number.unwrap_or(u8::MAX);
+            key.write_usize(view.name.as_ptr().addr());
+            key.write_u32(u32::from_le_bytes([view.dtype as u8, view.slots as u8, number, flags]));
+            buffers.extend(view.memory);
+            place(&mut key, false, view.offset);
+            view.strides[..view.slots].iter().for_each(|&stride| place(&mut key, recorded, stride as u32));
+        }
+        for node in self.expressions().flat_map(|(_, expr, _)| expr.iter()) {
+            let (kind, [a, b, c]) = match node.step {
+                Step::Load(k) => (0, [k; 3]),
+                Step::Position(k) => (1, [k; 3]),
+                Step::Result => (2, [0; 3]),
+                Step::Cast(k) => (3, [k; 3]),
+                Step::Constant(bits) => {
+                    place(&mut key, recorded, bits);
+                    (4, [0; 3])
+                }
+                Step::Apply(row, args) => {
+                    row.hash(&mut key);
+                    (5, args)
+                }
+            };
+            key.write_u32(u32::from_le_bytes([kind << 5 | node.dtype as u8, a, b, c]));
+        }
+        key.finish()
+    }
+}
+
+/// A quick hash that is the same in every process: one folded multiplication for each word.
+#[derive(Default)]
+pub(super) struct Mixer(u64);
+
+impl Hasher for Mixer {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    #[inline]
+    fn write_u32(&mut self, word: u32) {
+        self.write_u64(word.into());
+    }
+
+    #[inline]
+    fn write_usize(&mut self, word: usize) {
+        self.write_u64(word as u64);
+    }
+
+    #[inline]
+    fn write_u64(&mut self, word: u64) {
+        let product = u128::from(self.0 ^ word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = product as u64 ^ (product >> 64) as u64;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}

@@ -1,0 +1,161 @@
+//! The state of one lowering: what the device likes, the memory claimed so far, and launches.
+
+use super::kernel::{Buffers, Words};
+use super::{Dispatch, Kernel, Needs, Request, Sink};
+use crate::{DeviceKind, Properties};
+use core::ops::Deref;
+use libtensor_core::{Result, ensure};
+
+/// The most loop iterations that one work-item may run, all its loops together. llvmpipe ends
+/// every loop once a kernel has counted 65,535.
+pub(super) const MAX_ITERATIONS: usize = 1 << 15;
+
+/// What moving one element to or from memory costs, in multiply-adds.
+pub(super) const ELEMENT_WORK: usize = 16;
+
+/// The most work-groups along the second and third dimension that every driver takes.
+const MAX_OUTER_GROUPS: usize = 65_535;
+
+/// The work-groups of a launch.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Grid {
+    pub groups: [usize; 3],
+    pub local: [usize; 3],
+    /// About how many multiply-adds one group takes, to keep launches clear of watchdogs.
+    pub group_work: usize,
+}
+
+impl Grid {
+    /// At least `items` work-items in one dimension, each of `item_work`.
+    pub fn linear(items: usize, local: usize, item_work: usize) -> Self {
+        let group_work = item_work.saturating_mul(local);
+        Self { groups: [items.div_ceil(local), 1, 1], local: [local, 1, 1], group_work }
+    }
+}
+
+/// Whether the device runs a work-item as a thread with vector registers. Such a device wants few
+/// work-items with long loops over wide vectors; any other wants many that lie side by side.
+pub(super) fn is_vector_cpu(properties: &Properties) -> bool {
+    properties.kind == DeviceKind::Cpu
+        && properties.vector_width >= 4
+        && !properties.name.contains("llvmpipe")
+}
+
+/// One command being lowered. It dereferences to the request.
+pub(super) struct Lowering<'a, 's> {
+    pub request: Request<'a>,
+    /// See [`is_vector_cpu`].
+    pub cpu: bool,
+    pub needs: Needs,
+    sink: Option<Sink<'s>>,
+}
+
+impl<'a> Deref for Lowering<'a, '_> {
+    type Target = Request<'a>;
+    fn deref(&self) -> &Request<'a> {
+        &self.request
+    }
+}
+
+impl<'a, 's> Lowering<'a, 's> {
+    pub fn new(request: &Request<'a>, sink: Option<Sink<'s>>) -> Self {
+        Self { request: *request, cpu: is_vector_cpu(request.properties), needs: Needs::default(), sink }
+    }
+
+    /// The largest power of two, up to `wanted`, that a one-dimensional work-group can have.
+    pub fn group(&self, wanted: usize) -> usize {
+        let limit =
+            self.group_limit.min(self.properties.max_work_group).min(self.properties.max_work_items[0]);
+        1 << wanted.min(limit).max(1).ilog2()
+    }
+
+    /// The local memory worth using: none unless it is on the chip.
+    pub fn local_bytes(&self) -> usize {
+        let dedicated = self.properties.dedicated_local_memory && !self.cpu;
+        if dedicated { self.properties.local_memory_bytes } else { 0 }
+    }
+
+    /// Claims scratch memory for `words` 4-byte elements, and returns the index of the first.
+    pub fn scratch(&mut self, words: usize) -> usize {
+        claim(&mut self.needs.scratch_bytes, words)
+    }
+
+    /// Likewise for packed memory, which only a recorded command has.
+    pub fn packed(&mut self, words: usize) -> usize {
+        claim(&mut self.needs.packed_bytes, words)
+    }
+
+    /// Launches an entry point in each run, in as many pieces as the watchdog needs.
+    pub fn launch(&mut self, kernel: &mut Kernel<'_>, entry: &'static str, grid: Grid) -> Result<()> {
+        self.dispatch(kernel, entry, grid, false)
+    }
+
+    /// Launches an entry point once, to fill the packed memory from constant operands.
+    pub fn pack(&mut self, kernel: &mut Kernel<'_>, entry: &'static str, grid: Grid) -> Result<()> {
+        self.dispatch(kernel, entry, grid, true)
+    }
+
+    /// The groups along each dimension of the largest piece that is safe to launch at once.
+    fn piece(&self, grid: &Grid) -> [usize; 3] {
+        let unit_work: u64 = if self.properties.unified_memory && !self.cpu { 1 << 28 } else { 1 << 32 };
+        let units = self.properties.compute_units;
+        let groups = unit_work.saturating_mul(units as u64) / grid.group_work.max(1) as u64;
+        let mut room = usize::try_from(groups).unwrap_or(usize::MAX).max(units);
+        let limits = [(1 << 30) / grid.local[0], MAX_OUTER_GROUPS, MAX_OUTER_GROUPS];
+        core::array::from_fn(|d| {
+            let most = room.min(limits[d]).max(1);
+            if grid.groups[d] <= most {
+                room /= grid.groups[d];
+                return grid.groups[d];
+            }
+            room = 1;
+            grid.groups[d].div_ceil(grid.groups[d].div_ceil(most))
+        })
+    }
+
+    fn dispatch(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        entry: &'static str,
+        grid: Grid,
+        packs: bool,
+    ) -> Result<()> {
+        ensure!(!kernel.overflowed, Limit, "the kernel {} has too many parameters", entry);
+        if self.sink.is_none() || grid.groups.contains(&0) {
+            return Ok(());
+        }
+        let (mut buffers, mut words) = (Buffers::new(), Words::new());
+        let key = loop {
+            words.extend([0; 3]);
+            let key = kernel.pack(&mut buffers, &mut words);
+            let bytes = buffers.len() * (self.properties.address_bits / 8) + words.len() * 4;
+            if bytes <= self.properties.max_parameter_bytes {
+                break key;
+            }
+            // Constants take no room among the arguments.
+            ensure!(!kernel.request.recorded, Limit, "the kernel {} has too many arguments", entry);
+            kernel.request.recorded = true;
+            buffers.clear();
+            words.clear();
+        };
+        let (piece, local) = (self.piece(&grid), grid.local);
+        let Some(sink) = &mut self.sink else { return Ok(()) };
+        let mut first = [0; 3];
+        loop {
+            words.iter_mut().zip(first).for_each(|(word, first)| *word = first as u32);
+            let global = core::array::from_fn(|d| piece[d].min(grid.groups[d] - first[d]) * local[d]);
+            let (buffers, bytes) = (&buffers, bytemuck::cast_slice(&words));
+            sink(&Dispatch { packs, key, entry, buffers, bytes, global, local, kernel })?;
+            let Some(d) = (0..3).find(|&d| first[d] + piece[d] < grid.groups[d]) else { return Ok(()) };
+            first[d] += piece[d];
+            first[..d].fill(0);
+        }
+    }
+}
+
+/// Claims start on 128-byte boundaries.
+fn claim(total_bytes: &mut usize, words: usize) -> usize {
+    let start = total_bytes.div_ceil(128).saturating_mul(128);
+    *total_bytes = start.saturating_add(words.saturating_mul(4));
+    start / 4
+}

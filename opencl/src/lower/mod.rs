@@ -1,0 +1,153 @@
+//! Lowering: turns a command into kernel launches, without a driver and without a heap.
+//!
+//! Each skeleton has a module here and a file in `kernels/`. The module describes a [`Kernel`]
+//! (named parameters, views, expressions) and launches its entry points. Source text is made only
+//! when the caller has no program for a [`Dispatch::key`].
+//!
+//! An eager command passes shapes, strides and scalars as arguments, so its program depends on its
+//! types and expressions alone. A recorded command has them as constants. Offsets are always
+//! arguments, so equal layers of a model share their programs.
+
+mod axes;
+mod expression;
+mod kernel;
+mod launch;
+mod map;
+mod source;
+
+use crate::Properties;
+use axes::{Axes, Operands};
+use core::hash::{Hash, Hasher};
+use kernel::Kernel;
+use launch::{Grid, Lowering};
+use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::expr::Step;
+use libtensor_core::{Layout, Result, ensure, error};
+
+/// The most elements in a view, or between a buffer's start and a view's end. Indices are 32-bit
+/// signed, and kernels round sizes up to whole tiles.
+const MAX_INDEX: usize = (1 << 31) - (1 << 24);
+
+/// What to lower, and for which device.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub command: &'a Command,
+    pub properties: &'a Properties,
+    /// Whether programs may be built for the command's exact shapes.
+    pub recorded: bool,
+    /// Below [`variants`]; 0 is the default for the device.
+    pub variant: u32,
+    /// The most work-items in a group: the device's limit, or a built kernel's lower one.
+    pub group_limit: usize,
+}
+
+/// The memory that a command needs beside its operands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Needs {
+    pub scratch_bytes: usize,
+    pub packed_bytes: usize,
+}
+
+/// A buffer that a kernel takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Memory {
+    /// That of this operand; null if the operand is empty.
+    Operand(u8),
+    /// Null if the command needs none.
+    Scratch,
+    /// Null if the command needs none.
+    Packed,
+}
+
+/// One launch of one entry point.
+pub(crate) struct Dispatch<'a> {
+    /// Whether it fills the packed memory, once, rather than being part of each run.
+    pub packs: bool,
+    /// Names the program within this process, for one device.
+    pub key: u64,
+    pub entry: &'static str,
+    /// The first arguments.
+    pub buffers: &'a [Memory],
+    /// The last argument, by value; never empty.
+    pub bytes: &'a [u8],
+    /// Work-items in each dimension, a multiple of `local` and never 0.
+    pub global: [usize; 3],
+    pub local: [usize; 3],
+    kernel: &'a Kernel<'a>,
+}
+
+impl Dispatch<'_> {
+    /// The program's text.
+    pub fn source(&self) -> String {
+        source::Source(self.kernel).to_string()
+    }
+}
+
+/// Takes the dispatches of a command, in order.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(&Dispatch<'_>) -> Result<()>;
+
+/// The options that every program is built with.
+pub(crate) fn build_options(properties: &Properties) -> &'static str {
+    if properties.has_exact_division {
+        "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
+    } else {
+        "-cl-std=CL1.2 -w"
+    }
+}
+
+/// Whether kernels can index every operand and take every buffer.
+pub(crate) fn supports(command: &Command, properties: &Properties) -> bool {
+    /// Scratch and packed memory, and the first group of a bounded launch.
+    const OWN_BYTES: usize = 48;
+    if matches!(command.skeleton, Skeleton::Custom(_)) {
+        return true;
+    }
+    let indexable = |layout: &Layout| {
+        let unit_bytes = layout.dtype.align_bytes().trailing_zeros();
+        let per_unit = if layout.dtype.is_block() { 4 } else { 1 };
+        layout.len() <= MAX_INDEX && layout.span().end >> unit_bytes <= MAX_INDEX / per_unit
+    };
+    let positions = Operands::positions(&command.prologue) | Operands::positions(&command.epilogue);
+    let shared = Operands::of(&command.prologue) & Operands::of(&command.epilogue);
+    let views = command.operands.len() + shared.iter().count();
+    views * (properties.address_bits / 8 + 4) + OWN_BYTES <= properties.max_parameter_bytes
+        && command.domain.iter().fold(1usize, |count, &size| count.saturating_mul(size)) <= MAX_INDEX
+        && command.operands.iter().enumerate().all(|(k, x)| positions.has(k) || indexable(&x.layout))
+}
+
+/// Lowers a supported command that is not `Custom`. Without a sink it only finds the needs.
+pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Needs> {
+    let mut lowering = Lowering::new(request, sink);
+    let l = &mut lowering;
+    match request.command.skeleton {
+        Skeleton::Map => map::lower(l),
+        _ => Err(error!(Unsupported, "the command has no OpenCL kernel")),
+    }?;
+    let needs = lowering.needs;
+    let fits = needs.scratch_bytes.max(needs.packed_bytes) / 4 <= MAX_INDEX;
+    ensure!(fits, Unsupported, "the op's working memory is too large for 32-bit indices");
+    Ok(needs)
+}
+
+/// How many ways there are to run a recorded command; at least 1.
+pub(crate) fn variants(_command: &Command, _properties: &Properties) -> u32 {
+    1
+}
+
+/// Names a command's types, shapes, strides and ops, the same in every process.
+pub(crate) fn tuning_key(command: &Command) -> u64 {
+    let mut key = kernel::Mixer::default();
+    format!("{:?}{:?}", command.skeleton, command.domain).hash(&mut key);
+    for operand in &command.operands {
+        let layout = &operand.layout;
+        (layout.dtype, layout.shape(), layout.strides(), operand.constant).hash(&mut key);
+    }
+    for node in command.prologue.iter().chain(command.epilogue.iter()) {
+        match node.step {
+            Step::Apply(row, args) => (node.dtype, row.name, args).hash(&mut key),
+            Step::Constant(_) => node.dtype.hash(&mut key),
+            step => (node.dtype, step).hash(&mut key),
+        }
+    }
+    key.finish()
+}

@@ -1,0 +1,145 @@
+//! The text of a program: shared code, the arguments and views of a [`Kernel`], and its own files.
+
+use super::expression;
+use super::kernel::{Binding, Kernel, View};
+use super::launch::is_vector_cpu;
+use crate::Vendor;
+use core::fmt::{self, Display, Formatter, Write};
+use libtensor_core::DType;
+use libtensor_core::expr::Step;
+
+const COMMON: &str = include_str!("../../kernels/common.cl");
+const VECTOR: &str = include_str!("../../kernels/vector.cl");
+const ELEMENTWISE: &str = include_str!("../../kernels/elementwise.cl");
+const UNRAVEL: &str = include_str!("../../kernels/unravel.cl");
+
+/// Displays as the whole program.
+pub(super) struct Source<'a>(pub &'a Kernel<'a>);
+
+impl Display for Source<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let kernel = self.0;
+        features(f, kernel)?;
+        f.write_str(COMMON)?;
+        let applies =
+            kernel.expressions().any(|(_, e, _)| e.iter().any(|n| matches!(n.step, Step::Apply(..))));
+        for width in each(kernel.widths) {
+            writeln!(
+                f,
+                "#undef WIDTH\n#define WIDTH {width}\n{VECTOR}{}",
+                if applies { ELEMENTWISE } else { "" }
+            )?;
+        }
+        arguments(f, kernel)?;
+        parameters(f, kernel)?;
+        if kernel.values.iter().any(|value| value.name == "SIZE0") {
+            f.write_str(UNRAVEL)?;
+        }
+        for width in each(kernel.widths) {
+            writeln!(f, "#undef WIDTH\n#define WIDTH {width}")?;
+            if kernel.prologue_widths & width != 0 {
+                expression::prologue(f, &kernel.request.command.prologue)?;
+            }
+            if kernel.epilogue_widths & width != 0 {
+                expression::epilogue(f, &kernel.request.command.epilogue)?;
+            }
+        }
+        kernel.text.iter().try_for_each(|file| f.write_str(file))
+    }
+}
+
+fn each(widths: u8) -> impl Iterator<Item = u8> {
+    [1, 2, 4, 8, 16].into_iter().filter(move |width| widths & width != 0)
+}
+
+/// What the shared code needs to know about the device and the types in use.
+fn features(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
+    let properties = kernel.request.properties;
+    let cpu = is_vector_cpu(properties);
+    let flags = [
+        ("RECORDED", kernel.request.recorded),
+        ("VECTOR_CPU", cpu),
+        ("HAS_FMA", properties.has_fma),
+        ("ANY_ALIGNMENT", cpu || properties.vendor == Vendor::Arm),
+    ];
+    flags.iter().try_for_each(|(name, flag)| writeln!(f, "#define {name} {}", u8::from(*flag)))?;
+    for &dtype in DType::ALL {
+        let in_nodes = kernel.expressions().any(|(_, expr, _)| expr.iter().any(|node| node.dtype == dtype));
+        if in_nodes || kernel.views.iter().any(|view| view.dtype == dtype) {
+            writeln!(f, "#define USES_{dtype}")?;
+        }
+    }
+    Ok(())
+}
+
+impl Display for View {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)?;
+        self.number.map_or(Ok(()), |number| write!(f, "{number}"))
+    }
+}
+
+/// A macro for each value, and the struct of those that are arguments, in `Kernel::pack`'s order.
+fn arguments(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
+    let mut fields = 0;
+    let mut place = |f: &mut Formatter<'_>, name: fmt::Arguments<'_>, binding, value: i32| match (
+        kernel.is_constant(binding),
+        value,
+    ) {
+        (true, i32::MIN) => writeln!(f, "#define {name} INT_MIN"),
+        (true, ..0) => writeln!(f, "#define {name} ({value})"),
+        (true, _) => writeln!(f, "#define {name} {value}"),
+        (false, _) => {
+            fields += 1;
+            writeln!(f, "#define {name} args.word{fields}")
+        }
+    };
+    for value in &kernel.values {
+        place(f, format_args!("{}", value.name), value.binding, value.value)?;
+    }
+    for view in &kernel.views {
+        place(f, format_args!("{view}_start"), Binding::Arg, 0)?;
+        for (slot, &stride) in view.strides[..view.slots].iter().enumerate() {
+            place(f, format_args!("{view}_s{slot}"), Binding::Param, stride)?;
+        }
+        accessors(f, view, kernel.request.recorded)?;
+    }
+    for (prefix, expr, _) in kernel.expressions() {
+        for (index, node) in expr.iter().enumerate() {
+            if let Step::Constant(bits) = node.step {
+                place(f, format_args!("{prefix}_constant{index}"), Binding::Param, bits as i32)?;
+            }
+        }
+    }
+    f.write_str("typedef struct { int first0, first1, first2")?;
+    (1..=fields).try_for_each(|field| write!(f, ", word{field}"))?;
+    f.write_str("; } Args;\n")
+}
+
+fn accessors(f: &mut Formatter<'_>, view: &View, recorded: bool) -> fmt::Result {
+    // The mask changes nothing; it lets the compiler drop the alignment checks of vector accesses.
+    let known = if recorded && view.is_aligned() { 16 / view.dtype.align_bytes() } else { 1 };
+    writeln!(f, "#define {view}_offset ({view}_start & -{known})")?;
+    writeln!(f, "#define {view}_type {}\n#define {view}_code {}", view.dtype, view.dtype as u8)?;
+    writeln!(f, "#define {view}_data ({view}_buffer + {view}_offset)")?;
+    // Positions wrap, which only unsigned arithmetic may.
+    let cast = if view.memory.is_some() { "" } else { "(uint)" };
+    write!(f, "#define {view}_index(at) (0")?;
+    (0..view.slots).try_for_each(|slot| write!(f, " + {cast}(at).c{slot} * {view}_s{slot}"))?;
+    f.write_str(")\n")
+}
+
+/// `PARAMS` declares a kernel's arguments, and `ARGS` passes them on.
+fn parameters(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
+    let buffers = kernel.views.iter().filter(|view| view.memory.is_some());
+    f.write_str("#define PARAMS ")?;
+    for view in buffers.clone() {
+        let constant = if view.writable { "" } else { "const " };
+        let restrict = if kernel.in_place { "" } else { "restrict " };
+        write!(f, "global {constant}raw_{} *{restrict}{view}_buffer, ", view.dtype)?;
+    }
+    f.write_str("const Args args\n#define ARGS ")?;
+    buffers.into_iter().try_for_each(|view| write!(f, "{view}_buffer, "))?;
+    f.write_str("args")?;
+    f.write_char('\n')
+}
