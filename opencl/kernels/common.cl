@@ -119,6 +119,12 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
 #define lane_f32 float
 #define lane_q8_0 float
 #define lane_q4_0 float
+#define LOWEST_float (-INFINITY)
+#define LOWEST_int INT_MIN
+#define LOWEST_uint 0u
+#define HIGHEST_float INFINITY
+#define HIGHEST_int INT_MAX
+#define HIGHEST_uint UINT_MAX
 
 // `width` elements of a view in its lane, `stride` apart from element `index` on. Block types load too.
 #define LOAD(x, width, index, stride, count) \

@@ -1,16 +1,18 @@
 // Coordinates from a flat index, for a program with SIZE0 to SIZE5.
 
-// A division by a constant is cheap. One by an argument is skipped where the index is used up.
-#define PEEL(slot)                                          \
-    if (slot >= from && slot < to) {                        \
-        uint size = SIZE##slot, rest = 0;                   \
-        if (RECORDED || index >= size) rest = index / max(size, 1u); \
-        at.c##slot = index - rest * size;                   \
-        index = rest;                                       \
-    }
+// Returns `*index % size` and leaves the quotient. A division by a constant is cheap; one by an
+// argument is skipped where it can be.
+INLINE int split(uint *index, uint size) {
+    uint whole = *index;
+    if (size <= 1) return 0;
+    if (RECORDED || whole >= size) *index = whole / size;
+    else *index = 0;
+    return whole - *index * size;
+}
 
 // `at`, with the slots in [from, to) set to the coordinates of `index`; `from` runs fastest.
 INLINE At unravel_into(const Args args, At at, uint index, int from, int to) {
+#define PEEL(slot) if (slot >= from && slot < to) at.c##slot = split(&index, SIZE##slot);
     PEEL(0) PEEL(1) PEEL(2) PEEL(3) PEEL(4) PEEL(5)
     return at;
 }
@@ -20,3 +22,11 @@ INLINE At unravel(const Args args, uint index, int from) {
     At origin = {0, 0, 0, 0, 0, 0};
     return unravel_into(args, origin, index, from, 6);
 }
+
+// The coordinate in a slot that is a parameter; 0 past the last.
+INLINE int coordinate(At at, int slot) {
+    return slot == 0 ? at.c0 : slot == 1 ? at.c1 : slot == 2 ? at.c2 : slot == 3 ? at.c3 : slot == 4 ? at.c4 : slot == 5 ? at.c5 : 0;
+}
+
+// The `count` for a vector at `c0`. It is a constant wherever rows are known to be whole vectors.
+#define LEFT(c0) (RECORDED && SIZE0 % WIDTH == 0 ? WIDTH : SIZE0 - (c0))

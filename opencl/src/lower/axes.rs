@@ -90,6 +90,14 @@ impl Axes {
         axes.iter().fold(Self::default(), |all, &axis| all.then(shape[axis], axis))
     }
 
+    /// All the axes of `shape`, unmerged, in the order in which `layout` has them in memory.
+    pub fn in_memory_order(layout: &Layout, shape: &[usize]) -> Self {
+        let order = by_stride(layout, 0..shape.len());
+        let long_first =
+            [true, false].map(|long| order.iter().filter(move |&&axis| (shape[axis] > 1) == long));
+        long_first.into_iter().flatten().fold(Self::default(), |all, &axis| all.then(shape[axis], axis))
+    }
+
     /// Appends a slot of `size` that steps as the command's `axis` does.
     pub fn then(mut self, size: usize, axis: usize) -> Self {
         debug_assert!(self.len < MAX_RANK);
@@ -137,6 +145,36 @@ impl Axes {
         self.sizes[to..=from].rotate_right(1);
         self.sources[to..=from].rotate_right(1);
         self
+    }
+
+    /// The same slots, for a view that calls the axis `from` by the number `to`.
+    pub fn renamed(mut self, from: usize, to: usize) -> Self {
+        self.sources
+            .iter_mut()
+            .filter(|source| usize::from(**source) == from)
+            .for_each(|source| *source = to as u8);
+        self
+    }
+
+    /// The same slots, for a view that does not move along this axis.
+    pub fn without(self, axis: usize) -> Self {
+        self.renamed(axis, FILLER.into())
+    }
+
+    /// The same slots, with another size in one.
+    pub fn resized(mut self, slot: usize, size: usize) -> Self {
+        self.sizes[slot] = size;
+        self
+    }
+
+    /// The slot that steps as this axis does, or [`MAX_RANK`].
+    pub fn slot(&self, axis: usize) -> usize {
+        self.sources.iter().position(|&source| usize::from(source) == axis).unwrap_or(MAX_RANK)
+    }
+
+    /// The axis that a slot steps as, unless it is padding.
+    pub fn source(&self, slot: usize) -> Option<usize> {
+        (self.sources[slot] != FILLER).then_some(self.sources[slot].into())
     }
 
     /// The slots in use.

@@ -5,7 +5,7 @@
 use super::{Axes, Lowering, Memory, Operands, Request};
 use core::hash::{Hash, Hasher};
 use libtensor_core::expr::{Expr, MAX_NODES, Step};
-use libtensor_core::{DType, MAX_RANK};
+use libtensor_core::{DType, Layout, MAX_RANK};
 
 const MAX_VALUES: usize = 64;
 const MAX_VIEWS: usize = 40;
@@ -121,6 +121,12 @@ impl<'a> Kernel<'a> {
             let binding = if slot < axes.len() { Binding::Param } else { Binding::Define };
             self.bind(name, binding, axes.size(slot) as i32);
         }
+    }
+
+    /// Makes two parameters: the size and the stride of one axis of a view.
+    pub fn axis(&mut self, [size, stride]: [&'static str; 2], layout: &Layout, axis: usize) {
+        self.param(size, layout.shape()[axis]);
+        self.param(stride, Axes::of(layout.shape(), &[axis]).stride(layout, 0) as usize);
     }
 
     /// Makes loads, stores and conversions of this vector width: 1, 2, 4, 8 or 16.

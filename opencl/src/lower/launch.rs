@@ -31,14 +31,21 @@ impl Grid {
         let group_work = item_work.saturating_mul(local);
         Self { groups: [items.div_ceil(local), 1, 1], local: [local, 1, 1], group_work }
     }
+
+    /// A team of neighbouring work-items for each task, in groups of `local`.
+    pub fn teams(tasks: usize, team: usize, local: usize, item_work: usize) -> Self {
+        Self { groups: [tasks.div_ceil(local / team), 1, 1], ..Self::linear(0, local, item_work) }
+    }
 }
 
 /// Whether the device runs a work-item as a thread with vector registers. Such a device wants few
 /// work-items with long loops over wide vectors; any other wants many that lie side by side.
 pub(super) fn is_vector_cpu(properties: &Properties) -> bool {
-    properties.kind == DeviceKind::Cpu
-        && properties.vector_width >= 4
-        && !properties.name.contains("llvmpipe")
+    properties.kind == DeviceKind::Cpu && properties.vector_width >= 4 && !is_llvmpipe(properties)
+}
+
+fn is_llvmpipe(properties: &Properties) -> bool {
+    properties.name.starts_with("llvmpipe")
 }
 
 /// One command being lowered. It dereferences to the request.
@@ -73,6 +80,52 @@ impl<'a, 's> Lowering<'a, 's> {
     pub fn local_bytes(&self) -> usize {
         let dedicated = self.properties.dedicated_local_memory && !self.cpu;
         if dedicated { self.properties.local_memory_bytes } else { 0 }
+    }
+
+    /// A group size, and whether each of its work-items has `item_bytes` of local memory through
+    /// which to share results with a team.
+    pub fn team_group(&self, item_bytes: usize) -> (usize, bool) {
+        // Some drivers keep a little for themselves.
+        let room = self.local_bytes().saturating_sub(64) / item_bytes;
+        match self.group(room.min(256)) {
+            1 => (self.group(if self.cpu { 1 } else { 64 }), false),
+            group => (group, true),
+        }
+    }
+
+    /// About how many work-items keep the device busy.
+    pub fn busy_items(&self) -> usize {
+        let discrete = if self.properties.unified_memory { 256 } else { 2048 };
+        self.properties.compute_units * if self.cpu { 4 } else { discrete }
+    }
+
+    /// The width of the vectors that the device computes best on.
+    pub fn lanes(&self) -> usize {
+        if !self.cpu {
+            4
+        } else if self.properties.vector_width < 16 {
+            8
+        } else {
+            16
+        }
+    }
+
+    /// The width for a loop that accumulates: a CPU needs two chains to hide their latency.
+    pub fn loop_width(&self) -> usize {
+        if self.cpu { 16 } else { 4 }
+    }
+
+    /// The width for moving the command's operands: wider if all their elements are narrow.
+    pub fn width(&self) -> usize {
+        let narrow = self.command.operands.iter().all(|operand| operand.layout.dtype.size_bytes() <= 2);
+        if narrow { (2 * self.lanes()).min(16) } else { self.lanes() }
+    }
+
+    /// Refuses loops that the driver would cut short.
+    pub fn check_iterations(&self, iterations: usize) -> Result<()> {
+        let fits = iterations <= MAX_ITERATIONS || !is_llvmpipe(self.properties);
+        ensure!(fits, Unsupported, "the axis is too long for this driver's limit on loops");
+        Ok(())
     }
 
     /// Claims scratch memory for `words` 4-byte elements, and returns the index of the first.

@@ -9,11 +9,17 @@
 //! arguments, so equal layers of a model share their programs.
 
 mod axes;
+mod convert;
 mod expression;
+mod image;
 mod kernel;
 mod launch;
-mod map;
+mod matvec;
+mod movement;
+mod reduce;
+mod row;
 mod source;
+mod walk;
 
 use crate::Properties;
 use axes::{Axes, Operands};
@@ -99,8 +105,12 @@ pub(crate) fn build_options(properties: &Properties) -> &'static str {
 pub(crate) fn supports(command: &Command, properties: &Properties) -> bool {
     /// Scratch and packed memory, and the first group of a bounded launch.
     const OWN_BYTES: usize = 48;
-    if matches!(command.skeleton, Skeleton::Custom(_)) {
-        return true;
+    match &command.skeleton {
+        Skeleton::Custom(_) => return true,
+        Skeleton::Pool(window, _) | Skeleton::Conv2d(window, _) if !image::window_fits(command, window) => {
+            return false;
+        }
+        _ => {}
     }
     let indexable = |layout: &Layout| {
         let unit_bytes = layout.dtype.align_bytes().trailing_zeros();
@@ -119,8 +129,27 @@ pub(crate) fn supports(command: &Command, properties: &Properties) -> bool {
 pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Needs> {
     let mut lowering = Lowering::new(request, sink);
     let l = &mut lowering;
-    match request.command.skeleton {
-        Skeleton::Map => map::lower(l),
+    let command = request.command;
+    // An eager variant above 0 names a sibling, whatever the shape. The first is the bandwidth-bound one.
+    let sibling = if request.recorded { 0 } else { request.variant };
+    match &command.skeleton {
+        Skeleton::Map => walk::map(l),
+        Skeleton::Convert => convert::lower(l),
+        Skeleton::Reduce(op) => reduce::lower(l, *op),
+        Skeleton::Row(op) => row::lower(l, *op),
+        Skeleton::TopK(greatest) => row::top_k(l, *greatest),
+        Skeleton::Gather(axis) => movement::gather(l, (*axis).into()),
+        Skeleton::Scatter(axis) => movement::scatter(l, (*axis).into()),
+        Skeleton::Pad(before, border) => movement::pad(l, before, *border),
+        Skeleton::Resize(interpolation) => image::resize(l, *interpolation),
+        Skeleton::Pool(window, pooling) => image::pool(l, window, *pooling),
+        Skeleton::Matmul if sibling == 1 => matvec::alternatives(l),
+        Skeleton::Matmul if sibling == 0 && matvec::suits(command) => matvec::lower(l),
+        Skeleton::Conv2d(_, 1) if sibling == 1 => Ok(()),
+        Skeleton::Conv2d(window, _) if sibling == 1 => image::depthwise(l, window),
+        Skeleton::Conv2d(window, groups) if sibling == 0 && image::is_depthwise(command, window, *groups) => {
+            image::depthwise(l, window)
+        }
         _ => Err(error!(Unsupported, "the command has no OpenCL kernel")),
     }?;
     let needs = lowering.needs;

@@ -1,0 +1,71 @@
+// Depthwise convolution. The slots are columns, rows and channels if ALONG_X, else channels, columns
+// and rows; then images. A visit makes TALL rows of output, which share most of their taps.
+// `x` has no strides for rows and columns; they are ROW_STRIDE and COLUMN_STRIDE.
+
+// `weights` has its own slots: channels, rows and columns.
+INLINE F tap_weights(PARAMS, int channel, int count, int tap_y, int tap_x) {
+#ifdef by_tap_type
+    return LOAD(by_tap, WIDTH, (tap_y * WINDOW_COLUMNS + tap_x) * SIZE0 + channel, 1, count);
+#else
+    int index = channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2;
+    return LOAD(weights, WIDTH, index, ALONG_X ? 0 : weights_s0, count);
+#endif
+}
+
+#ifdef by_tap_type
+// Lays the weights out with their channels side by side.
+kernel void order_by_tap(PARAMS) {
+    uint tap = ITEM(0);
+    int channel = split(&tap, SIZE0), tap_y = tap / WINDOW_COLUMNS, tap_x = tap % WINDOW_COLUMNS;
+    if (tap_y >= WINDOW_ROWS) return;
+    by_tap_data[ITEM(0)] = LOAD(weights, 1, channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2, 0, 1);
+}
+#endif
+
+// One tap of each lane, with zeros in the padding. If `loose`, lanes in the padding may read what
+// lies beside their row.
+INLINE F tap_values(PARAMS, int base, int count, int row, int column, bool loose) {
+    bool inside = (uint)row < (uint)ROWS;
+    base += clamp(row, 0, ROWS - 1) * ROW_STRIDE;
+    if (!ALONG_X) {
+        F value = LOAD(x, WIDTH, base + clamp(column, 0, COLUMNS - 1) * COLUMN_STRIDE, x_s0, count);
+        return inside & ((uint)column < (uint)COLUMNS) ? value : (F)0;
+    }
+    I columns = column + IOTA * STEP_X;
+    F value;
+    if (!loose) value = pick(ARGS, base + clamp(columns, 0, COLUMNS - 1) * COLUMN_STRIDE);
+    else if (STEP_X == 1) value = LOAD(x, WIDTH, base + column, 1, WIDTH);
+    else value = (F)(LOAD(x, WIDTH, base + column, 1, WIDTH).even, LOAD(x, WIDTH, base + column + WIDTH, 1, WIDTH).even);
+    return AS_U(columns) < (inside ? (uint)COLUMNS : 0u) ? value : (F)0;
+}
+
+INLINE void visit(PARAMS, At at, int count) {
+    int y = (ALONG_X ? at.c1 : at.c2) * TALL, channel = ALONG_X ? at.c2 : at.c0, base = x_index(at);
+    int top = y * STEP_Y - PAD_Y, left = (ALONG_X ? at.c0 : at.c1) * STEP_X - PAD_X;
+    F sums[TALL];
+    UNROLL for (int t = 0; t < TALL; t++) sums[t] = 0;
+#define TAKE_TAPS(unroll, loose)                                                                   \
+    unroll for (int tap_x = 0; tap_x < WINDOW_COLUMNS; tap_x++)                                    \
+        unroll for (int tap_y = 0; tap_y < WINDOW_ROWS; tap_y++) {                                 \
+            F weight = tap_weights(ARGS, channel, count, tap_y, tap_x);                            \
+            UNROLL for (int t = 0; t < TALL; t++) {                                                \
+                int row = top + (t * STEP_Y + tap_y * GAP_Y), column = left + tap_x * GAP_X;       \
+                sums[t] = MAD(tap_values(ARGS, base, count, row, column, loose), weight, sums[t]); \
+            }                                                                                      \
+        }
+#if VECTOR_CPU
+    // Loose loads stay between the view's first element and its last, which is at REACH.
+    int farthest = (ROWS - 1) * ROW_STRIDE + left + (WINDOW_COLUMNS - 1) * GAP_X + WIDTH * STEP_X;
+    if (ALONG_X && !(REACH > 0 && base + left >= 0 && base + farthest <= REACH)) {
+        TAKE_TAPS(_Pragma("nounroll"), false)
+    } else
+#endif
+    {
+        TAKE_TAPS(UNROLL_TAPS, VECTOR_CPU)
+    }
+    UNROLL for (int t = 0; t < TALL; t++) {
+        if (ALONG_X) at.c1 = y + t;
+        else at.c2 = y + t;
+        if (y + t < OUT_ROWS) VEC(finish)(ARGS, at, count, sums[t]);
+    }
+}

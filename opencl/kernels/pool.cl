@@ -1,0 +1,48 @@
+// Pooling. `x` has no strides in Y_SLOT and X_SLOT; they are ROW_STRIDE and COLUMN_STRIDE.
+//
+// A huge window takes several launches of PASS_TAPS taps each, which hand on their state in `carry`.
+
+#define TAPS (WINDOW_ROWS * WINDOW_COLUMNS)
+
+#if AVERAGE
+#define NOTHING 0
+#define COMBINE(a, b) ((a) + (b))
+#else
+#define NOTHING CAT(LOWEST_, LANE_OF(x))
+#define COMBINE(a, b) (((b) > (a)) | ((b) != (b)) ? (b) : (a))
+#endif
+
+INLINE void visit(PARAMS, At at, int count) {
+    I top = lane_coordinates(at, count, Y_SLOT) * STEP_Y - PAD_Y;
+    I left = lane_coordinates(at, count, X_SLOT) * STEP_X - PAD_X;
+    bool uniform = Y_SLOT != 0 && X_SLOT != 0, one_pass = TAPS <= PASS_TAPS;
+    int first = one_pass ? 0 : FIRST_TAP, end = min(first + PASS_TAPS, TAPS);
+    int place = ((at.c3 * SIZE2 + at.c2) * SIZE1 + at.c1) * SPANS + at.c0 / WIDTH;
+    X result = NOTHING;
+    F taken = 0;
+    if (first > 0) {
+        result = VEC(CAT(as_, LANE_OF(x)))(VEC(vload)(2 * (size_t)place, carry_data));
+        taken = VEC(vload)(2 * (size_t)place + 1, carry_data);
+    }
+    int tap_y = first / WINDOW_COLUMNS, tap_x = first % WINDOW_COLUMNS;
+    UNROLL_TAPS for (int tap = first; tap < end; tap++) {
+        I row = top + tap_y * GAP_Y, column = left + tap_x * GAP_X;
+        I inside = (AS_U(row) < (uint)ROWS) & (AS_U(column) < (uint)COLUMNS);
+        I shift = inside ? row * ROW_STRIDE + column * COLUMN_STRIDE : (I)0;
+        if (ROWS > 0 && COLUMNS > 0) {
+            X value = uniform ? LOAD(x, WIDTH, x_index(at) + LANE(shift, 0), x_s0, count) : pick(ARGS, x_index(at) + shift);
+            result = inside ? COMBINE(result, value) : result;
+            taken += inside ? (F)1 : (F)0;
+        }
+        if (++tap_x == WINDOW_COLUMNS) tap_x = 0, tap_y++;
+    }
+    if (end < TAPS) {
+        VEC(vstore)(AS_F(result), 2 * (size_t)place, carry_data);
+        VEC(vstore)(taken, 2 * (size_t)place + 1, carry_data);
+        return;
+    }
+#if AVERAGE
+    result /= COUNT_PADDING ? (F)TAPS : taken;
+#endif
+    VEC(finish)(ARGS, at, count, result);
+}

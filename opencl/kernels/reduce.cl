@@ -1,0 +1,181 @@
+// Reductions, and the matrix-vector products that are reductions of `a * b`.
+//
+// Vectors run along a reduced axis, or ACROSS a kept one. The reduced slots come next, up to
+// KEPT_SLOT, and then the other kept ones. An output is an element, or a vector if ACROSS. It takes
+// STEPS vectors, in lines of LINE_STEPS along the first reduced slot. Its steps are cut into PARTS,
+// each for a TEAM of work-items, and a second launch merges the parts.
+
+#define SUM 0
+#define PRODUCT 1
+#define MIN 2
+#define MAX 3
+#define ARG_MIN 4
+#define ARG_MAX 5
+#define SQUARED_DEVIATIONS 6
+
+#ifdef a_type
+#define PROLOGUE float
+#define TERM(at, count) (LOAD_AT(a, WIDTH, at, count) * LOAD_AT(b, WIDTH, at, count))
+#else
+#define TERM(at, count) VEC(prologue)(ARGS, at, count)
+#endif
+#define V VEC(PROLOGUE)
+#define AS_V VEC(CAT(as_, PROLOGUE))
+
+// What each lane has gathered, as bits. Only the first FIELDS are in use.
+typedef struct {
+    U value, second, third;
+} State;
+
+INLINE State state(U value, U second, U third) {
+    State s = {value, second, third};
+    return s;
+}
+
+#if OP == ARG_MIN || OP == ARG_MAX
+// A key, and its index.
+#define EMPTY state(0, UINT_MAX, 0)
+INLINE State single(V term, I index) {
+    return state(OP == ARG_MAX ? KEY(term) : term != term ? (U)UINT_MAX : ~KEY(term), AS_U(index), 0);
+}
+INLINE State combine(State a, State b) {
+    I wins = (b.value > a.value) | (b.value == a.value) & (b.second < a.second);
+    return state(wins ? b.value : a.value, wins ? b.second : a.second, 0);
+}
+#define OUTCOME second
+
+#elif OP == SQUARED_DEVIATIONS
+// The sum of squares, the mean and the count, merged by Chan's formula.
+#define EMPTY state(0, 0, 0)
+INLINE State single(F term, I index) { return state(AS_U(term - term), AS_U(term), AS_U((F)1)); }
+INLINE State combine(State a, State b) {
+    F count = AS_F(a.third) + AS_F(b.third), gap = AS_F(b.second) - AS_F(a.second);
+    F shift = gap * (AS_F(b.third) / fmax(count, 1.0f));
+    F squares = AS_F(a.value) + AS_F(b.value) + gap * (shift * AS_F(a.third));
+    return state(AS_U(squares), AS_U(AS_F(a.second) + shift), AS_U(count));
+}
+#define OUTCOME value
+
+#else
+#define NEUTRAL (OP == MIN ? CAT(HIGHEST_, PROLOGUE) : OP == MAX ? CAT(LOWEST_, PROLOGUE) : (PROLOGUE)(OP == PRODUCT))
+#define EMPTY state(AS_U((V)NEUTRAL), 0, 0)
+INLINE State single(V term, I index) { return state(AS_U(term), 0, 0); }
+INLINE State combine(State a, State b) {
+    V x = AS_V(a.value), y = AS_V(b.value);
+    if (OP == MIN || OP == MAX) return state(AS_U((OP == MIN ? y < x : y > x) | (y != y) ? y : x), 0, 0);
+    if (IS_FLOAT) return state(AS_U(OP == SUM ? x + y : x * y), 0, 0);
+    return state(OP == SUM ? a.value + b.value : a.value * b.value, 0, 0);
+}
+#define OUTCOME value
+#endif
+
+// States in memory, with `gap` vectors from one field to the next.
+#define PUT(p, gap, s) ((p)[0] = s.value, FIELDS > 1 ? (p)[gap] = s.second : (U)0, FIELDS > 2 ? (p)[2 * (gap)] = s.third : (U)0)
+#define GET(p, gap) state((p)[0], FIELDS > 1 ? (p)[gap] : (U)0, FIELDS > 2 ? (p)[2 * (gap)] : (U)0)
+typedef U Stored __attribute__((aligned(16)));
+#define PARTIAL(output, part) ((global Stored *)partials_data + ((part) * OUTPUTS + (output)) * FIELDS)
+
+// The work-items of a team are neighbours, unless neighbouring outputs are adjacent in memory.
+typedef struct {
+    int member, gap;
+    uint task;
+} Role;
+
+INLINE Role find_role(const Args args, uint team) {
+    uint id = get_local_id(0), teams = GROUP_SIZE / team;
+    Role role = {id & (team - 1), 1, GROUP(0) * teams + id / team};
+    Role across = {id / teams, teams, GROUP(0) * teams + (id & (teams - 1))};
+    if (ACROSS && SIZE0 > WIDTH) return across;
+    return role;
+}
+
+#if SHARES
+#define SHARED local U shared[FIELDS * GROUP_SIZE]
+// Leaves the team's state with its first member.
+INLINE State share(local U *shared, State own, Role role, int team) {
+    local U *mine = shared + get_local_id(0);
+    for (int reach = team / 2; reach > 0; reach /= 2) {
+        if (role.member >= reach && role.member < 2 * reach) PUT(mine, GROUP_SIZE, own);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (role.member < reach) own = combine(own, GET(mine + reach * role.gap, GROUP_SIZE));
+    }
+    return own;
+}
+#else
+#define SHARED
+#define share(shared, own, role, team) (own)
+#endif
+
+INLINE At locate(const Args args, uint output) {
+    int vector = ACROSS ? split(&output, CEIL_DIV(SIZE0, WIDTH)) : 0;
+    At at = unravel(args, output, KEPT_SLOT);
+    at.c0 = vector * WIDTH;
+    return at;
+}
+
+INLINE void conclude(PARAMS, At at, State s) {
+#define HALF(part) state((U)(s.value.part, s.value.part), (U)(s.second.part, s.second.part), (U)(s.third.part, s.third.part))
+    if (!ACROSS) {
+        UNROLL for (int lanes = WIDTH; lanes > 1; lanes /= 2) s = combine(HALF(even), HALF(odd));
+    }
+    VEC(finish)(ARGS, at, ACROSS ? LEFT(at.c0) : 1, VEC(CAT(as_, RESULT))(s.OUTCOME));
+}
+
+// Takes every TEAM-th step of a line, from `step` on and before `stop`, DEPTH at a time so that
+// their loads overlap.
+INLINE State take_line(PARAMS, State own, At at, int line, int step, int stop, V pivot) {
+    for (; step < stop; step += DEPTH * TEAM) {
+        V terms[DEPTH];
+        UNROLL for (int d = 0; d < DEPTH; d++) {
+            int next = step + d * TEAM < stop ? step + d * TEAM : step;
+            if (!ACROSS) at.c0 = next * WIDTH;
+            else if (KEPT_SLOT > 1) at.c1 = next;
+            terms[d] = TERM(at, LEFT(at.c0));
+        }
+        UNROLL for (int d = 0; d < DEPTH; d++) {
+            int next = step + d * TEAM, left = ACROSS ? WIDTH : LEFT(next * WIDTH);
+            if (next >= stop) break;
+            I index = ACROSS ? (I)(line * LINE_STEPS + next) : line * SIZE0 + next * WIDTH + IOTA;
+            State s = single(OP == SQUARED_DEVIATIONS ? terms[d] - pivot : terms[d], index), empty = EMPTY;
+#define MASKED(field) (IOTA < left ? s.field : empty.field)
+            if (left < WIDTH) s = state(MASKED(value), MASKED(second), MASKED(third));
+            own = combine(own, s);
+        }
+    }
+    return own;
+}
+
+kernel void reduce(PARAMS) {
+    SHARED;
+    Role role = find_role(args, TEAM);
+    uint part = role.task;
+    int output = split(&part, OUTPUTS);
+    At at = locate(args, output);
+    State own = EMPTY;
+    if (part < PARTS && STEPS > 0) {
+        // Deviations are taken from the first value, so that a large mean costs no precision.
+        V pivot = OP == SQUARED_DEVIATIONS ? TERM(at, ACROSS ? LEFT(at.c0) : 1) : (V)0;
+        int start = PARTS > 1 ? part * PART_STEPS : 0, end = start + min(PART_STEPS, STEPS - start);
+        for (int step = start + role.member; step < end;) {
+            int line = LINE_STEPS == STEPS ? 0 : step / max(LINE_STEPS, 1), before = line * LINE_STEPS;
+            int stop = min(LINE_STEPS, end - before);
+            own = take_line(ARGS, own, unravel_into(args, at, line, ACROSS ? 2 : 1, KEPT_SLOT), line, step - before, stop, pivot);
+            if (LINE_STEPS == STEPS) break;
+            step += (before + stop - step + TEAM - 1) & -TEAM;
+        }
+    }
+    own = share(shared, own, role, TEAM);
+    if (part >= PARTS || role.member != 0) return;
+    if (PARTS > 1) PUT(PARTIAL(output, part), 1, own);
+    else conclude(ARGS, at, own);
+}
+
+kernel void merge(PARAMS) {
+    SHARED;
+    Role role = find_role(args, MERGE_TEAM);
+    State own = EMPTY;
+    if (role.task < OUTPUTS)
+        for (int part = role.member; part < PARTS; part += MERGE_TEAM) own = combine(own, GET(PARTIAL(role.task, part), 1));
+    own = share(shared, own, role, MERGE_TEAM);
+    if (role.task < OUTPUTS && role.member == 0) conclude(ARGS, locate(args, role.task), own);
+}

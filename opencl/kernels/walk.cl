@@ -1,0 +1,66 @@
+// Calls `visit` once for every SPAN elements along slot 0; a later file defines it.
+//
+// A cell is one such span in each of BAND neighbours along slot 1. Where an operand is transposed,
+// its adjacent elements lie along slot 1, and a band uses its cache lines whole.
+
+INLINE void visit(PARAMS, At at, int count);
+
+#define SPANS CEIL_DIV(SIZE0, SPAN)
+
+#if VECTOR_CPU
+// A work-item takes RUN cells in a row.
+kernel void walk(PARAMS) {
+    uint cell = ITEM(0) * RUN, end = min(cell + RUN, (uint)CELLS);
+    while (cell < end) {
+        uint index = cell;
+        int first = split(&index, SPANS), top = split(&index, BANDS) * BAND;
+        int stop = min((uint)SPANS, first + (end - cell)), rows = BAND == 1 ? 1 : min(BAND, SIZE1 - top);
+        At at = unravel(args, index, 2);
+        for (at.c0 = first * SPAN; at.c0 < stop * SPAN; at.c0 += SPAN)
+            for (int row = 0; row < rows; row++) {
+                at.c1 = top + row;
+                visit(ARGS, at, LEFT(at.c0));
+            }
+        cell += stop - first;
+    }
+}
+#else
+// Neighbouring work-items take the rows of one cell.
+kernel void walk(PARAMS) {
+    uint index = ITEM(0);
+    int row = split(&index, BAND);
+    if (index >= CELLS) return;
+    int span = split(&index, SPANS), band = split(&index, BANDS);
+    At at = unravel(args, index, 2);
+    at.c0 = span * SPAN;
+    at.c1 = band * BAND + row;
+    if (BAND == 1 || at.c1 < SIZE1) visit(ARGS, at, LEFT(at.c0));
+}
+#endif
+
+// The coordinates in `slot` of a vector's lanes; those past `count` repeat the last.
+INLINE I lane_coordinates(At at, int count, int slot) {
+    return coordinate(at, slot) + (slot == 0 ? min(IOTA, (I)(count - 1)) : (I)0);
+}
+
+#ifdef x_type
+#define X VEC(LANE_OF(x))
+
+// The index in `x` of each lane.
+INLINE I lane_indices(const Args args, At at, int count) {
+    return x_index(at) + min(IOTA, (I)(count - 1)) * x_s0;
+}
+
+// The elements of `x` at any indices.
+INLINE X pick(PARAMS, I indices) {
+#define PICK_LANE(j) LOAD(x, 1, LANE(indices, j), 0, 1)
+    return (X)(EACH(PICK_LANE));
+}
+#endif
+
+// For the loops over a window, where it is small and constant.
+#if defined UNROLLED && UNROLLED
+#define UNROLL_TAPS UNROLL
+#else
+#define UNROLL_TAPS
+#endif

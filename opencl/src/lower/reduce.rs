@@ -1,0 +1,155 @@
+//! `Reduce`, and the plan that it shares with the matrix-vector products.
+
+use super::axes::by_stride;
+use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
+use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
+use libtensor_core::command::Reduction;
+use libtensor_core::{DType, MAX_RANK, Result};
+
+pub(super) const ORDER: &str = include_str!("../../kernels/order.cl");
+const REDUCE: &str = include_str!("../../kernels/reduce.cl");
+static PLAIN: [&str; 1] = [REDUCE];
+static SEARCH: [&str; 2] = [ORDER, REDUCE];
+
+/// The slots of a reduction, as `reduce.cl` describes them.
+pub(super) struct Slots {
+    pub axes: Axes,
+    /// Whether slot 0 is kept.
+    pub across: bool,
+    /// The first kept slot after the reduced ones.
+    pub kept_slot: usize,
+}
+
+impl Slots {
+    /// From `axes` whose first `reduced` slots are reduced. Vectors run along the first of those,
+    /// or `across` the first of the others.
+    pub fn new(axes: Axes, reduced: usize, across: bool) -> Self {
+        let across = reduced == 0 || (across && reduced < axes.len());
+        let axes = axes.pad(MAX_RANK);
+        Self {
+            axes: if across { axes.moved(reduced, 0) } else { axes },
+            across,
+            kept_slot: reduced + usize::from(across),
+        }
+    }
+}
+
+pub(super) fn lower(l: &mut Lowering<'_, '_>, op: Reduction) -> Result<()> {
+    let (command, domain, dst) = (l.command, &l.command.domain, &l.command.operands[0].layout);
+    let (inputs, width) = (Operands::of(&command.prologue), l.loop_width());
+    let searches = matches!(op, Reduction::ArgMin | Reduction::ArgMax);
+    // The input that spans the most memory decides the order, except that a search counts in the domain's.
+    let lead = inputs.iter().map(|k| &command.operands[k].layout).max_by_key(|layout| layout.span().len());
+    let order = |axes: core::ops::Range<usize>, free: bool| match lead {
+        Some(lead) if free => by_stride(lead, axes),
+        _ => axes.rev().collect(),
+    };
+    let axes = Axes::default().merge(command, inputs, domain, order(dst.rank()..domain.len(), !searches));
+    let reduced = axes.len();
+    let axes = axes.merge(command, inputs | Operands::stored(command), domain, order(0..dst.rank(), true));
+    let cost = |slot: usize| {
+        let adjacent = lead.is_some_and(|lead| axes.stride(lead, slot) == 1);
+        // Lanes past the end of a short axis are wasted, and a gather costs a load for each.
+        (if adjacent && axes.size(slot) >= width { 4 } else { 16 + u32::from(!adjacent) }) as usize * width
+            / axes.size(slot).clamp(1, width)
+    };
+    let slots = Slots::new(axes, reduced, reduced < axes.len() && cost(reduced) < cost(0));
+    let mut kernel = Kernel::new(l, if searches { &SEARCH } else { &PLAIN });
+    kernel.prologue(&slots.axes, &[width]);
+    kernel.epilogue(&slots.axes, &[width]);
+    launch(l, &mut kernel, &slots, op, command.prologue.last().is_some_and(|node| node.dtype.is_float()))
+}
+
+/// A kernel for a sum whose terms are the products of the views `a` and `b`.
+pub(super) fn of_products<'a>(l: &Lowering<'a, '_>) -> Kernel<'a> {
+    Kernel::new(l, &PLAIN)
+}
+
+/// Shares the steps out among teams and parts, and launches the one or two stages.
+pub(super) fn launch(
+    l: &mut Lowering<'_, '_>,
+    kernel: &mut Kernel<'_>,
+    &Slots { axes, across, kept_slot }: &Slots,
+    op: Reduction,
+    is_float: bool,
+) -> Result<()> {
+    let width = l.loop_width();
+    let fields = match op {
+        Reduction::SquaredDeviations => 3,
+        Reduction::ArgMin | Reduction::ArgMax => 2,
+        _ => 1,
+    };
+    let vectors = axes.size(0).div_ceil(width);
+    let outputs = axes.count(kept_slot..MAX_RANK) * if across { vectors } else { 1 };
+    let steps = axes.count(1..kept_slot) * if across { 1 } else { vectors };
+    let line_steps = if !across {
+        vectors
+    } else if kept_slot > 1 {
+        axes.size(1)
+    } else {
+        1
+    };
+    let (group, shares) = l.team_group(fields * width * 4);
+    let depth = if l.cpu || l.properties.unified_memory { 1 } else { 4 };
+    // Across, a group keeps neighbouring outputs side by side, so that its loads are whole lines.
+    let largest = if !shares {
+        1
+    } else if across {
+        (group / vectors.next_power_of_two().min(8)).max(1)
+    } else {
+        group
+    };
+    let wanted = l.busy_items().div_ceil(outputs);
+    let team = steps.div_ceil(depth).min(if across { wanted } else { wanted.max(32) });
+    let team = team.next_power_of_two().min(largest);
+    let part_steps = part_steps(l, steps, wanted, team, across && vectors > 16);
+    let parts = steps.div_ceil(part_steps).max(1);
+    let merge_team = parts.next_power_of_two().min(largest);
+    l.check_iterations((2 * part_steps / team).max(parts / merge_team))?;
+
+    kernel.sizes(&axes);
+    for (name, value) in [
+        ("OP", op as usize),
+        ("IS_FLOAT", is_float.into()),
+        ("FIELDS", fields),
+        ("DEPTH", depth),
+        ("GROUP_SIZE", group),
+        ("SHARES", shares.into()),
+    ] {
+        kernel.define(name, value);
+    }
+    for (name, value) in [
+        ("ACROSS", across.into()),
+        ("KEPT_SLOT", kept_slot),
+        ("OUTPUTS", outputs),
+        ("STEPS", steps),
+        ("LINE_STEPS", line_steps),
+        ("PARTS", parts),
+        ("PART_STEPS", part_steps),
+        ("TEAM", team),
+        ("MERGE_TEAM", merge_team),
+    ] {
+        kernel.param(name, value);
+    }
+    let offset = l.scratch(if parts > 1 { (outputs * parts).saturating_mul(fields * width) } else { 0 });
+    kernel.buffer("partials", Memory::Scratch, DType::U32, offset);
+    let work = |steps: usize, team| steps.div_ceil(team).max(1).saturating_mul(width * ELEMENT_WORK);
+    l.launch(kernel, "reduce", Grid::teams(outputs * parts, team, group, work(part_steps, team)))?;
+    l.launch(
+        kernel,
+        "merge",
+        Grid::teams(if parts > 1 { outputs } else { 0 }, merge_team, group, work(parts, merge_team)),
+    )
+}
+
+/// The steps of one part, when `wanted` work-items for each output would keep the device busy.
+fn part_steps(l: &Lowering<'_, '_>, steps: usize, wanted: usize, team: usize, strided: bool) -> usize {
+    // A second launch has to earn its cost. A CPU prefetches only so many rows at a time.
+    let (least, most) = match (l.cpu, strided) {
+        (true, true) if steps > 64 => (16, 16.max(steps.isqrt() / 2)),
+        (true, _) => (1024, 4096),
+        (false, _) => (32, MAX_ITERATIONS / 8),
+    };
+    let each = steps.div_ceil(wanted.next_multiple_of(team)).clamp(least, most);
+    (each * team).max(steps.div_ceil(MAX_ITERATIONS).next_multiple_of(team)).min(steps.max(1))
+}

@@ -1,0 +1,125 @@
+//! The skeletons that work along the last axis: softmax, the norms, the running sum and top-k.
+
+use super::axes::by_stride;
+use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
+use super::reduce::ORDER;
+use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
+use libtensor_core::command::RowOp;
+use libtensor_core::{DType, MAX_RANK, Result};
+
+static ROW: [&str; 1] = [include_str!("../../kernels/row.cl")];
+static SCAN: [&str; 1] = [include_str!("../../kernels/scan.cl")];
+static TOP_K: [&str; 2] = [ORDER, include_str!("../../kernels/top_k.cl")];
+
+/// A kernel with the domain's last axis in slot 0, the length of that axis, and the number of rows.
+fn along_rows<'a>(
+    l: &Lowering<'a, '_>,
+    text: &'static [&'static str],
+    width: usize,
+) -> (Kernel<'a>, usize, usize) {
+    let (command, domain, last) = (l.command, &l.command.domain, l.command.domain.len() - 1);
+    let operands = Operands::of(&command.prologue) | Operands::stored(command);
+    let others = by_stride(&command.operands[0].layout, 0..last);
+    let axes = Axes::of(domain, &[last]).merge(command, operands, domain, others).pad(MAX_RANK);
+    let rows = axes.count(1..MAX_RANK);
+    let mut kernel = Kernel::new(l, text);
+    kernel.in_place = true;
+    kernel.sizes(&axes);
+    kernel.param("ROWS", rows);
+    kernel.prologue(&axes, &[width]);
+    kernel.epilogue(&axes, &[width]);
+    (kernel, domain[last], rows)
+}
+
+pub(super) fn lower(l: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
+    /// Each part merges the figures of all the others.
+    const MAX_PARTS: usize = 4096;
+    let (code, epsilon) = match op {
+        RowOp::Softmax => (0, 0.0),
+        RowOp::LogSoftmax => (1, 0.0),
+        RowOp::LayerNorm(epsilon) => (2, epsilon),
+        RowOp::RmsNorm(epsilon) => (3, epsilon),
+        RowOp::CumSum => return scan(l),
+    };
+    let width = l.loop_width();
+    let (mut kernel, length, rows) = along_rows(l, &ROW, width);
+    let (group, shares) = l.team_group(3 * 4);
+    let steps = length.div_ceil(width);
+    let held = if shares && !l.properties.unified_memory { 4 } else { 0 };
+    let wanted = l.busy_items().div_ceil(rows);
+    let team =
+        if shares { steps.min(wanted.max(steps.div_ceil(4))).next_power_of_two().min(group) } else { 1 };
+    // Rows are cut only if they are few and long, or too long for one work-item's loops.
+    let (least, most) = (if l.cpu { 1024 } else { 16 }, MAX_ITERATIONS / 8);
+    let each = steps.div_ceil(wanted.min(1024 * team).next_multiple_of(team)).clamp(least, most);
+    let part_steps = (each * team).max(steps.div_ceil(MAX_PARTS)).min(steps);
+    let parts = steps.div_ceil(part_steps);
+    l.check_iterations((3 * part_steps + 2 * parts) / team)?;
+
+    kernel.define("OP", code);
+    kernel.define("GROUP_SIZE", group);
+    kernel.define("SHARES", shares.into());
+    kernel.define("HELD", held);
+    kernel.param("EPSILON", epsilon.to_bits() as usize);
+    kernel.param("TEAM", team);
+    kernel.param("PARTS", parts);
+    kernel.param("PART_STEPS", part_steps);
+    let offset = l.scratch(if parts > 1 { 2 * rows * parts } else { 0 });
+    kernel.buffer("partials", Memory::Scratch, DType::F32, offset);
+    let grid = Grid::teams(rows * parts, team, group, part_steps.div_ceil(team) * width * 4 * ELEMENT_WORK);
+    if parts > 1 {
+        l.launch(&mut kernel, "measure", grid)?;
+    }
+    l.launch(&mut kernel, "normalize_rows", grid)
+}
+
+fn scan(l: &mut Lowering<'_, '_>) -> Result<()> {
+    let (mut kernel, length, rows) = along_rows(l, &SCAN, 1);
+    // Each part adds up the totals of those before it, so there are no more of them than it is long.
+    let shortest = length.isqrt().max(if l.cpu { MAX_ITERATIONS / 2 } else { 64 });
+    let part_length = length.div_ceil(l.busy_items().div_ceil(rows)).min(MAX_ITERATIONS / 2).max(shortest);
+    let parts = length.div_ceil(part_length);
+    l.check_iterations(part_length + parts)?;
+    let is_float = l.command.prologue.last().is_some_and(|node| node.dtype.is_float());
+    kernel.define("IS_FLOAT", is_float.into());
+    kernel.param("PARTS", parts);
+    kernel.param("PART_LENGTH", part_length);
+    let offset = l.scratch(if parts > 1 { rows * parts } else { 0 });
+    kernel.buffer("totals", Memory::Scratch, DType::U32, offset);
+    let grid = Grid::linear(
+        rows * parts,
+        l.group(if l.cpu { 1 } else { 64 }),
+        2 * part_length.min(length) * ELEMENT_WORK,
+    );
+    if parts > 1 {
+        l.launch(&mut kernel, "total", grid)?;
+    }
+    l.launch(&mut kernel, "scan", grid)
+}
+
+pub(super) fn top_k(l: &mut Lowering<'_, '_>, greatest: bool) -> Result<()> {
+    /// The runs that one pass merges.
+    const FAN: usize = 32;
+    let (mut kernel, length, rows) = along_rows(l, &TOP_K, 1);
+    let k = l.command.operands[0].layout.len() / rows;
+    kernel.define("FAN", FAN);
+    kernel.param("GREATEST", greatest.into());
+    kernel.param("LENGTH", length);
+    kernel.param("K", k);
+    kernel.arg("RUN_SPAN", 1);
+    kernel.arg("SIDE", 0);
+    let offset = l.scratch((rows * length).saturating_mul(4));
+    kernel.buffer("entries", Memory::Scratch, DType::U32, offset);
+    let group = l.group(64);
+    l.launch(&mut kernel, "make_keys", Grid::linear(rows * length, group, ELEMENT_WORK))?;
+    let spans =
+        core::iter::successors(Some(1usize), |span| span.checked_mul(FAN).filter(|&next| next < length));
+    for (pass, span) in spans.enumerate() {
+        kernel.arg("RUN_SPAN", span);
+        kernel.arg("SIDE", pass % 2);
+        let (kept, runs) = (k.min(span), length.div_ceil(span));
+        let work = FAN * (kept.ilog2() as usize + 1) * ELEMENT_WORK;
+        l.launch(&mut kernel, "merge", Grid::linear(rows * runs * kept, group, work))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The traversal that every skeleton with independent outputs shares, and `Map`, which is just that.
+
+use super::axes::by_stride;
+use super::launch::ELEMENT_WORK;
+use super::{Axes, Grid, Kernel, Lowering, Operands};
+use libtensor_core::{MAX_RANK, Result};
+
+pub(super) const WALK: &str = include_str!("../../kernels/walk.cl");
+static MAP: [&str; 2] = [WALK, include_str!("../../kernels/map.cl")];
+
+/// How `walk.cl` goes through some axes.
+#[derive(Clone, Copy)]
+pub(super) struct Walk {
+    pub axes: Axes,
+    /// The elements along slot 0 that one visit takes.
+    pub span: usize,
+    /// The neighbours along slot 1 that are visited together.
+    pub band: usize,
+    /// The cost of one element, in loads.
+    pub loads: usize,
+}
+
+impl Walk {
+    /// Along slot 0, unless that is too short to fill vectors and slot 1 is longer.
+    pub fn new(axes: Axes, span: usize) -> Self {
+        let axes = axes.pad(MAX_RANK);
+        if axes.size(0) < span.min(6) && axes.size(1) >= 2 * span {
+            return Self { axes: axes.moved(1, 0), span, band: axes.size(0), loads: 1 };
+        }
+        Self { axes, span, band: 1, loads: 1 }
+    }
+
+    /// Gives the kernel its sizes, and returns the grid for its entry point `walk`.
+    pub fn describe(&self, l: &Lowering<'_, '_>, kernel: &mut Kernel<'_>) -> Grid {
+        /// The loads that make a work-item worth a CPU's while, and the most that it takes.
+        const RUN_LOADS: [usize; 2] = [1 << 12, 1 << 16];
+        let Self { axes, span, band, loads } = *self;
+        let bands = axes.size(1).div_ceil(band);
+        let cells = axes.size(0).div_ceil(span) * bands * axes.count(2..MAX_RANK);
+        kernel.sizes(&axes);
+        kernel.define("SPAN", span);
+        kernel.param("BAND", band);
+        kernel.param("BANDS", bands);
+        kernel.param("CELLS", cells);
+        let visit_loads = span.saturating_mul(loads);
+        let visit_work = visit_loads.saturating_mul(ELEMENT_WORK);
+        if !l.cpu {
+            return Grid::linear(cells * band, l.group(256), visit_work);
+        }
+        let [least, most] = RUN_LOADS.map(|loads| loads.div_ceil(visit_loads.saturating_mul(band)));
+        let run = cells.div_ceil(4 * l.properties.compute_units).clamp(least, most);
+        kernel.param("RUN", run);
+        Grid::linear(cells.div_ceil(run), 1, visit_work.saturating_mul(run * band))
+    }
+
+    pub fn launch(&self, l: &mut Lowering<'_, '_>, kernel: &mut Kernel<'_>) -> Result<()> {
+        let grid = self.describe(l, kernel);
+        l.launch(kernel, "walk", grid)
+    }
+}
+
+pub(super) fn map(l: &mut Lowering<'_, '_>) -> Result<()> {
+    let (command, dst) = (l.command, &l.command.operands[0].layout);
+    let operands = Operands::stored(command);
+    let axes = Axes::default().merge(command, operands, dst.shape(), by_stride(dst, 0..dst.rank()));
+    let width = l.width();
+    let mut walk = Walk::new(axes, width);
+    // An input whose adjacent elements lie along another slot is read in bands of that slot.
+    let transposed = operands.iter().skip(1).find_map(|k| {
+        let step = |slot| axes.stride(&command.operands[k].layout, slot).unsigned_abs();
+        (1..axes.len()).filter(|&slot| (1..step(0)).contains(&step(slot))).min_by_key(|&slot| step(slot))
+    });
+    if let Some(slot) = transposed.filter(|_| walk.band == 1) {
+        walk.axes = walk.axes.moved(slot, 1);
+        walk.band = axes.size(slot).min(16);
+    }
+    let mut kernel = Kernel::new(l, &MAP);
+    kernel.in_place = true;
+    kernel.epilogue(&walk.axes, &[width]);
+    walk.launch(l, &mut kernel)
+}
