@@ -1,6 +1,30 @@
-//! The OpenCL backend of libtensor.
+//! The OpenCL 1.2 backend of libtensor.
+//!
+//! [`OpenCl::open`] loads the driver at run time and opens the best device; a context takes it from
+//! there. Inside, `lower` turns a command into kernel source and launches without a driver,
+//! `programs` builds and caches them, `routine` queues them, `timeline` keeps the queues and fences,
+//! and `memory` the buffers. Only `driver` calls OpenCL.
 
+#![deny(unsafe_code)]
+
+mod backend;
+mod buffers;
+mod cache;
+mod custom;
+mod discover;
+mod driver;
 mod lower;
+mod memory;
+mod options;
+mod programs;
 mod properties;
+mod routine;
+mod timeline;
+mod timing;
+mod tuner;
 
+pub use backend::{Handles, OpenCl};
+pub use cache::{Cache, CacheStore, MAX_CACHE_ENTRY_BYTES};
+pub use discover::devices;
+pub use options::Options;
 pub use properties::{DeviceKind, Properties, Vendor};

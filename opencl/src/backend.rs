@@ -1,0 +1,334 @@
+//! An open device, as the engine sees it.
+
+#![allow(unsafe_code)] // Implements the trait's unsafe methods by passing their contracts on.
+
+use crate::buffers::{Buffers, Origin};
+use crate::cache::DeviceCache;
+use crate::custom::UserKernel;
+use crate::driver::{Driver, Queue, process_is_exiting};
+use crate::memory::Sharing;
+use crate::programs::{Programs, Purpose};
+use crate::routine::Routine;
+use crate::timeline::Timeline;
+use crate::timing::Timing;
+use crate::tuner::Verdict;
+use crate::{Options, Properties, discover, lower};
+use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FenceNumber, Plan, Traits};
+use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::{Result, Status, ensure, error};
+use slab::Slab;
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::time::{Duration, Instant};
+
+/// One open OpenCL device. Attach it to a context to use it.
+pub struct OpenCl(ManuallyDrop<Box<Inner>>);
+
+// SAFETY: OpenCL objects may be used from any thread, and every `Rc` and its clones are inside.
+unsafe impl Send for OpenCl {}
+
+struct Inner {
+    /// The routine of the eager command that is about to run: plan 0.
+    eager: Routine,
+    /// Plan `k + 1` is at key `k`.
+    recorded: Slab<Routine>,
+    state: State,
+}
+
+/// Everything that routines run on. The queues and the context come last, and so are dropped last.
+pub(crate) struct State {
+    pub properties: Properties,
+    pub shares_memory: bool,
+    /// Unknown until first needed; then `None` if the driver would copy host memory.
+    pub sharing: Option<Option<Sharing>>,
+    pub allocations: u64,
+    pub verdicts: HashMap<u64, Verdict>,
+    pub timing: Option<Timing>,
+    pub user_kernels: Slab<UserKernel>,
+    pub programs: Programs,
+    pub buffers: Buffers,
+    pub timeline: Timeline,
+}
+
+/// The driver's handles of an open device. They are borrowed: retain any that must outlive it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Handles {
+    /// The `cl_device_id`.
+    pub device: *mut c_void,
+    /// The `cl_context`.
+    pub context: *mut c_void,
+    /// The in-order `cl_command_queue` on which ops run.
+    pub queue: *mut c_void,
+}
+
+impl OpenCl {
+    /// Opens the device that the options choose, which by default is the best GPU.
+    ///
+    /// Fails with `NoLibrary`, `NoPlatform` or `NoDevice`, saying what was tried.
+    pub fn open(options: &Options) -> Result<Self> {
+        let (device, properties) = discover::choose(options)?;
+        Self::new(Driver::open(device)?, None, properties, options)
+    }
+
+    /// Opens the device of the caller's in-order `cl_command_queue`, in that queue's context.
+    /// Ops run on that queue, and closing the device leaves every reference count as it was found.
+    ///
+    /// # Safety
+    /// `queue` is a live queue of the library that the options lead to.
+    pub unsafe fn adopt_queue(queue: NonNull<c_void>, options: &Options) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let (driver, queue) = unsafe { Driver::adopt(discover::library(options)?, queue) }?;
+        ensure!(driver.queue_traits(&queue)?.0, Argument, "the cl_command_queue runs commands out of order");
+        let too_old = || error!(NoDevice, "the queue's device is not an available OpenCL 1.2 device");
+        let properties = driver.device.properties()?.ok_or_else(too_old)?;
+        Self::new(driver, Some(queue), properties, options)
+    }
+
+    fn new(driver: Driver, queue: Option<Queue>, properties: Properties, options: &Options) -> Result<Self> {
+        let state = State {
+            shares_memory: properties.unified_memory && !options.force_copies,
+            sharing: None,
+            allocations: 0,
+            verdicts: HashMap::new(),
+            timing: None,
+            user_kernels: Slab::new(),
+            programs: Programs::new(DeviceCache::new(&options.cache, &properties), &properties),
+            buffers: Buffers::new(&properties, options),
+            timeline: Timeline::new(driver, queue, options.device_timeout()?)?,
+            properties,
+        };
+        Ok(Self(ManuallyDrop::new(Box::new(Inner { eager: Routine::roomy(), recorded: Slab::new(), state }))))
+    }
+
+    /// What the driver reports about the device.
+    pub fn properties(&self) -> &Properties {
+        &self.0.state.properties
+    }
+
+    /// The driver's handles, for queueing work of one's own between ops.
+    pub fn handles(&self) -> Handles {
+        let timeline = &self.0.state.timeline;
+        timeline.exposed.set(true);
+        let (device, context) = (timeline.driver.device.id, timeline.driver.context.raw());
+        Handles { device, context, queue: timeline.main.raw() }
+    }
+
+    fn launch(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>, packs: bool) -> Result<()> {
+        let Inner { eager, recorded, state } = &mut **self.0;
+        let routine = plan.id.checked_sub(1).map_or(Some(&*eager), |key| recorded.get(key));
+        state.launch(
+            routine.ok_or_else(|| error!(Handle, "the device has no such plan"))?,
+            command,
+            bindings,
+            packs,
+        )
+    }
+
+    /// Whether objects may be released now. Those of a lost device wait until it is closed.
+    fn is_alive(&self) -> bool {
+        self.0.state.timeline.check().is_ok()
+    }
+}
+
+impl State {
+    fn plan(&mut self, routine: &mut Routine, command: &Command, recorded: bool) -> Result<()> {
+        match &command.skeleton {
+            Skeleton::Custom(launch) => self.prepare_custom(routine, command, launch, recorded),
+            _ if !recorded => self.prepare(routine, command, Purpose::Eager, 0),
+            _ => match self.verdict(command).winner {
+                0 => self.prepare(routine, command, Purpose::Recorded, 0),
+                winner => (self.prepare(routine, command, Purpose::Recorded, winner))
+                    .or_else(|_| self.prepare(routine, command, Purpose::Recorded, 0)),
+            },
+        }
+    }
+}
+
+impl Drop for OpenCl {
+    fn drop(&mut self) {
+        let state = &mut self.0.state;
+        _ = state.timeline.finish();
+        if !state.timeline.hung && !process_is_exiting() {
+            state.buffers.names().for_each(|buffer| state.destroy(buffer));
+            _ = state.timeline.finish();
+        }
+        // A driver that stopped answering would block in its release calls too.
+        if !state.timeline.hung {
+            // SAFETY: nothing uses the field after this.
+            unsafe { ManuallyDrop::drop(&mut self.0) };
+        }
+    }
+}
+
+// SAFETY: mapped addresses are the driver's, which aligns them for every OpenCL type, and a fence
+// is reached only once its event is complete.
+unsafe impl Backend for OpenCl {
+    fn name(&self) -> &str {
+        &self.properties().name
+    }
+
+    fn traits(&self) -> Traits {
+        let mut traits = Traits::default();
+        traits.shares_memory = self.0.state.shares_memory;
+        traits.channels_last = true;
+        traits.max_uniform_bytes = self.properties().max_constant_bytes;
+        traits
+    }
+
+    fn counters(&self) -> BackendCounters {
+        let (mut counters, state) = (BackendCounters::default(), &self.0.state);
+        counters.builds = state.programs.builds;
+        counters.cache_loads = state.programs.cache_loads;
+        counters.allocations = state.allocations;
+        counters
+    }
+
+    fn allocate(&mut self, size_bytes: usize) -> Result<Buffer> {
+        self.0.state.allocate(Origin::Device, size_bytes)
+    }
+
+    fn free(&mut self, buffer: Buffer) {
+        self.0.state.free(buffer);
+    }
+
+    fn allocate_pinned(&mut self, size_bytes: usize) -> Option<(Buffer, NonNull<u8>)> {
+        self.0.state.allocate_pinned(size_bytes).ok()
+    }
+
+    unsafe fn share(&mut self, memory: NonNull<[u8]>, writable: bool) -> Option<Buffer> {
+        // SAFETY: the same contract.
+        unsafe { self.0.state.share(memory, writable) }
+    }
+
+    fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Result<NonNull<u8>> {
+        self.0.state.map(buffer, size_bytes)
+    }
+
+    fn unmap(&mut self, buffer: Buffer, _size_bytes: usize) -> Result<()> {
+        self.0.state.unmap(buffer)
+    }
+
+    unsafe fn upload(&mut self, from: NonNull<[u8]>, to: Buffer, offset_bytes: usize) -> Result<FenceNumber> {
+        // SAFETY: the same contract.
+        unsafe { self.0.state.upload(from, to, offset_bytes) }
+    }
+
+    unsafe fn download(
+        &mut self,
+        from: Buffer,
+        offset_bytes: usize,
+        to: NonNull<[u8]>,
+    ) -> Result<FenceNumber> {
+        // SAFETY: the same contract.
+        unsafe { self.0.state.download(from, offset_bytes, to) }
+    }
+
+    fn zero(&mut self, buffer: Buffer, bytes: Range<usize>) -> Result<bool> {
+        self.0.state.zero(buffer, bytes).map(|()| true)
+    }
+
+    fn fence(&mut self) -> Result<FenceNumber> {
+        self.0.state.timeline.fence()
+    }
+
+    fn wait(&mut self, fence: FenceNumber, timeout_ns: u64) -> Result<bool> {
+        self.0.state.timeline.wait(fence, timeout_ns)
+    }
+
+    fn supports(&self, command: &Command) -> bool {
+        lower::supports(command, self.properties())
+    }
+
+    fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {
+        let inner = &mut **self.0;
+        inner.state.timeline.check()?;
+        let mut own = Routine::default();
+        let routine = if recorded { &mut own } else { &mut inner.eager };
+        if let Err(error) = inner.state.plan(routine, command, recorded) {
+            // A lost device fails to build, too, and that is the better thing to report.
+            if matches!(error.status(), Status::Device | Status::Memory) {
+                inner.state.timeline.finish()?;
+            }
+            return Err(error);
+        }
+        let (scratch_bytes, packed_bytes) = (routine.needs.scratch_bytes, routine.needs.packed_bytes);
+        Ok(Plan {
+            id: if recorded { inner.recorded.insert(own) + 1 } else { 0 },
+            scratch_bytes,
+            packed_bytes,
+        })
+    }
+
+    fn discard(&mut self, plan: &Plan) {
+        if self.is_alive() {
+            self.0.recorded.try_remove(plan.id.wrapping_sub(1));
+        }
+    }
+
+    unsafe fn pack(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>) -> Result<()> {
+        self.launch(command, plan, bindings, true)
+    }
+
+    unsafe fn run(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>) -> Result<()> {
+        self.launch(command, plan, bindings, false)
+    }
+
+    fn tune(&mut self, command: &Command, budget_ns: u64) -> Result<u64> {
+        let start = Instant::now();
+        self.0.state.tune(command, Duration::from_nanos(budget_ns))?;
+        Ok(start.elapsed().as_nanos() as u64)
+    }
+
+    fn build_kernel(
+        &mut self,
+        source: &str,
+        entry: &str,
+        options: &str,
+        log: &mut dyn FnMut(&str),
+    ) -> Result<usize> {
+        self.0.state.build_kernel(source, entry, options, log)
+    }
+
+    fn release_kernel(&mut self, kernel: usize) {
+        if self.is_alive() {
+            self.0.state.user_kernels.try_remove(kernel.wrapping_sub(1));
+        }
+    }
+
+    fn native(&self, buffer: Buffer) -> usize {
+        self.0.state.buffers.get(buffer).map_or(0, |slot| {
+            slot.exposed.set(true);
+            slot.mem.raw().expose_provenance()
+        })
+    }
+
+    unsafe fn adopt(&mut self, native: usize, size_bytes: usize) -> Result<Buffer> {
+        // SAFETY: the same contract.
+        unsafe { self.0.state.adopt(std::ptr::with_exposed_provenance_mut(native), size_bytes) }
+    }
+}
+
+impl OpenCl {
+    /// Timing.
+    pub fn set_timing(&mut self, on: bool) -> Result<bool> {
+        let state = &mut self.0.state;
+        state.timing = None;
+        let able = state.timeline.set_timed(on)?;
+        state.timing = (on && able).then(Timing::new);
+        Ok(able)
+    }
+
+    /// Timing.
+    pub fn collect_times(&mut self, each: &mut dyn FnMut(Range<u64>)) -> Result<()> {
+        let state = &mut self.0.state;
+        state.timeline.finish()?;
+        if let Some(timing) = &mut state.timing {
+            timing.collect(&state.timeline.driver, each);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,255 @@
+//! The user's own kernels: building them, and checking each launch against their parameters.
+
+use crate::backend::State;
+use crate::driver::{Driver, Grid, Parameter, Program, Space};
+use crate::lower::Memory;
+use crate::programs::terminated;
+use crate::routine::{Bound, Routine};
+use libtensor_core::command::{Command, KernelArg, Launch, Operand};
+use libtensor_core::{BLOCK_LEN, Layout, MAX_RANK, Result, ensure, error};
+use opencl_sys::{CL_INVALID_ARG_SIZE, CL_INVALID_KERNEL_NAME};
+use std::ffi::CString;
+use std::rc::Rc;
+
+pub(crate) struct UserKernel {
+    program: Program,
+    entry: CString,
+    /// The object that eager launches share.
+    shared: Rc<Bound>,
+    parameters: Vec<Option<Parameter>>,
+}
+
+impl UserKernel {
+    fn new(driver: &Driver, program: Program, entry: &CString) -> Result<Self> {
+        let kernel = driver.kernel(&program, entry).map_err(|fault| match fault.code {
+            CL_INVALID_KERNEL_NAME => {
+                error!(NotFound, "the source has no kernel {}", &*entry.to_string_lossy())
+            }
+            _ => fault.into(),
+        })?;
+        let parameters = driver.parameters(&kernel)?;
+        Ok(Self { program, entry: entry.clone(), shared: Rc::new(Bound::new(driver, kernel)?), parameters })
+    }
+}
+
+/// A view as a kernel gets it: `{int shape[6]; int strides[6]; int offset, rank, count, reserved;}`.
+/// Axes past the rank have size 1 and stride 0.
+fn metadata(layout: &Layout) -> Option<[i32; 16]> {
+    let mut words = [0; 16];
+    words[..MAX_RANK].fill(1);
+    for (axis, (size, stride)) in layout.axes().enumerate() {
+        words[axis] = size.try_into().ok()?;
+        words[MAX_RANK + axis] = if size > 1 { stride.try_into().ok()? } else { 0 };
+    }
+    let (unit_bytes, per_unit) =
+        (layout.dtype.size_bytes(), if layout.dtype.is_block() { BLOCK_LEN } else { 1 });
+    let elements = |bytes: usize| i32::try_from((bytes / unit_bytes).checked_mul(per_unit)?).ok();
+    elements(layout.span().end).filter(|_| layout.offset_bytes.is_multiple_of(unit_bytes))?;
+    words[2 * MAX_RANK..][..3].copy_from_slice(&[
+        elements(layout.offset_bytes)?,
+        layout.rank() as i32,
+        layout.len().try_into().ok()?,
+    ]);
+    Some(words)
+}
+
+/// The size of one of OpenCL C's scalar or vector types.
+fn size_of_type(name: &str) -> Option<usize> {
+    let scalar = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let bytes = match scalar.strip_prefix("unsigned ").or(scalar.strip_prefix('u')).unwrap_or(scalar) {
+        "char" => 1,
+        "short" | "half" => 2,
+        "int" | "float" => 4,
+        "long" | "double" => 8,
+        _ => return None,
+    };
+    match &name[scalar.len()..] {
+        "" => Some(bytes),
+        lanes @ ("2" | "3" | "4" | "8" | "16") => {
+            Some(bytes * lanes.parse::<usize>().ok()?.next_power_of_two())
+        }
+        _ => None,
+    }
+}
+
+fn operand(command: &Command, index: u8) -> Result<&Operand> {
+    command.operands.get(usize::from(index)).ok_or_else(|| error!(Argument, "an argument names no tensor"))
+}
+
+impl State {
+    pub(crate) fn build_kernel(
+        &mut self,
+        source: &str,
+        entry: &str,
+        options: &str,
+        log: &mut dyn FnMut(&str),
+    ) -> Result<usize> {
+        self.timeline.check()?;
+        ensure!(
+            !source.is_empty() && !source.contains('\0'),
+            Argument,
+            "the kernel's source is empty or has a NUL"
+        );
+        // No key could cover the text of an included file.
+        let cacheable = !source.contains("include") && !options.contains("include");
+        let (driver, entry) = (&self.timeline.driver, terminated(entry, "name")?);
+        let options = terminated(&format!("-cl-kernel-arg-info {options}"), "options")?;
+        let key = self.programs.cache.key(options.as_bytes(), source.as_bytes());
+        let cached = cacheable.then(|| self.programs.load(driver, key, &options)).flatten();
+        let cached = cached.map(|program| UserKernel::new(driver, program, &entry)).transpose()?;
+        // Some drivers keep no description of the parameters in a binary, and launches need it.
+        let described = |kernel: &UserKernel| kernel.parameters.iter().all(Option::is_some);
+        let kernel = match cached.filter(|kernel| described(kernel) || !self.properties.has_compiler) {
+            Some(kernel) => kernel,
+            None => {
+                let program = self.programs.compile(driver, source, &options, Some(log))?;
+                if cacheable {
+                    self.programs.save(driver, &program, key);
+                }
+                UserKernel::new(driver, program, &entry)?
+            }
+        };
+        Ok(self.user_kernels.insert(kernel) + 1)
+    }
+
+    /// Checks a launch, sets every argument but the buffers, and makes `routine` of it.
+    pub(crate) fn prepare_custom(
+        &self,
+        routine: &mut Routine,
+        command: &Command,
+        launch: &Launch,
+        recorded: bool,
+    ) -> Result<()> {
+        let user = self.user_kernels.get(launch.kernel.wrapping_sub(1));
+        let (driver, user) =
+            (&self.timeline.driver, user.ok_or_else(|| error!(Handle, "the device has no such kernel"))?);
+        let (given, wanted) = (launch.args.len(), user.parameters.len());
+        ensure!(given == wanted, Argument, "the kernel takes {} arguments, not {}", wanted, given);
+        let grid = self.check_grid(launch, &user.shared)?;
+        let kernel = match recorded {
+            true => Rc::new(Bound::new(driver, driver.kernel(&user.program, &user.entry)?)?),
+            false => user.shared.clone(),
+        };
+        for (index, (arg, parameter)) in launch.args.iter().zip(&user.parameters).enumerate() {
+            if let Some(parameter) = parameter {
+                self.check_argument(command, index, arg, parameter)?;
+            }
+            set_argument(driver, &kernel, command, index, arg)?;
+        }
+        let buffers = (0..).zip(&launch.args).filter_map(|(index, arg)| match *arg {
+            KernelArg::Buffer(operand) => Some((index, Memory::Operand(operand))),
+            _ => None,
+        });
+        routine.clear();
+        routine.push((kernel, grid, false), buffers, &[]);
+        Ok(())
+    }
+
+    fn check_grid(&self, launch: &Launch, kernel: &Bound) -> Result<Grid> {
+        let (rank, limits) = (usize::from(launch.dimensions), &self.properties);
+        ensure!((1..=3).contains(&rank), Argument, "a launch has 1 to 3 dimensions, not {}", rank);
+        let (global, local) = (&launch.global[..rank], &launch.local[..rank]);
+        let most = usize::MAX >> usize::BITS.saturating_sub(limits.address_bits.max(32) as u32);
+        let items = global.iter().try_fold(1usize, |items, &size| items.checked_mul(size));
+        let fits = items.is_some_and(|items| (1..=most).contains(&items));
+        ensure!(fits, Argument, "the device cannot launch {} work-items", global);
+        let chosen = local.iter().any(|&size| size > 0);
+        if chosen {
+            let divides = global.iter().zip(local).all(|(&all, &group)| all.is_multiple_of(group));
+            ensure!(divides, Argument, "work-groups of {} do not divide {} work-items", local, global);
+            let (limit, sides) = (kernel.group_limit, &limits.max_work_items[..rank]);
+            let fits = local.iter().product::<usize>() <= limit
+                && local.iter().zip(sides).all(|(size, most)| size <= most);
+            ensure!(
+                fits,
+                Limit,
+                "work-groups of {} are too large: at most {} items, within {}",
+                local,
+                limit,
+                sides
+            );
+        }
+        let asked =
+            launch.args.iter().map(|arg| if let KernelArg::Local(bytes) = *arg { bytes.into() } else { 0 });
+        let (bytes, limit) = (kernel.local_bytes.saturating_add(asked.sum()), limits.local_memory_bytes);
+        let shown = bytes.try_into().unwrap_or(usize::MAX);
+        ensure!(
+            bytes <= limit as u64,
+            Limit,
+            "the launch needs {} bytes of local memory, of {}",
+            shown,
+            limit
+        );
+        Ok(Grid {
+            dimensions: rank as u32,
+            global: launch.global,
+            local: if chosen { launch.local } else { [0; 3] },
+        })
+    }
+
+    /// A value in the place of a pointer crashes most drivers, so none gets that far.
+    fn check_argument(
+        &self,
+        command: &Command,
+        index: usize,
+        arg: &KernelArg,
+        parameter: &Parameter,
+    ) -> Result<()> {
+        let (space, declared) = (parameter.space, &*parameter.type_name);
+        let (fits, given) = match *arg {
+            KernelArg::Buffer(_) => (matches!(space, Space::Global | Space::Constant), "a tensor"),
+            KernelArg::Local(bytes) => (space == Space::Local && bytes > 0, "local memory of this size"),
+            KernelArg::Metadata(_) => {
+                (space == Space::Value && size_of_type(declared).is_none(), "a tensor's metadata")
+            }
+            KernelArg::Scalar(_, len) => {
+                let sized = size_of_type(declared).is_none_or(|bytes| bytes == usize::from(len));
+                (space == Space::Value && sized, "a scalar of this size")
+            }
+        };
+        ensure!(fits, Argument, "argument {} is {}, but the kernel declares {}", index, given, declared);
+        if let KernelArg::Buffer(tensor) = *arg {
+            let (operand, limit) = (operand(command, tensor)?, self.properties.max_constant_bytes);
+            let read_only = parameter.is_const || space == Space::Constant;
+            // A tensor that is passed twice has the access of both uses.
+            let once = launch_uses(command, tensor) == 1;
+            let fits = !(read_only && once && operand.access.writes());
+            ensure!(fits, ReadOnly, "argument {} is an output, but the kernel only reads it", index);
+            let fits = space != Space::Constant || operand.layout.span().end <= limit;
+            ensure!(fits, Limit, "argument {} is __constant, which holds at most {} bytes", index, limit);
+        }
+        Ok(())
+    }
+}
+
+fn launch_uses(command: &Command, tensor: u8) -> usize {
+    let libtensor_core::command::Skeleton::Custom(launch) = &command.skeleton else { return 0 };
+    launch.args.iter().filter(|&&arg| arg == KernelArg::Buffer(tensor)).count()
+}
+
+fn set_argument(
+    driver: &Driver,
+    bound: &Bound,
+    command: &Command,
+    index: usize,
+    arg: &KernelArg,
+) -> Result<()> {
+    let set = match arg {
+        KernelArg::Buffer(_) => Ok(()),
+        KernelArg::Local(bytes) => driver.set_local(&bound.kernel, index, *bytes as usize),
+        KernelArg::Scalar(bytes, len) => {
+            driver.set_value(&bound.kernel, index, bytes.get(..usize::from(*len)).unwrap_or(bytes))
+        }
+        KernelArg::Metadata(tensor) => {
+            let unfit = || error!(Unsupported, "32-bit element indices cannot describe argument {}", index);
+            let words = metadata(&operand(command, *tensor)?.layout).ok_or_else(unfit)?;
+            driver.set_value(&bound.kernel, index, bytemuck::bytes_of(&words))
+        }
+    };
+    set.map_err(|fault| match fault.code {
+        CL_INVALID_ARG_SIZE => {
+            error!(Argument, "argument {} has not the size that the kernel declares", index)
+        }
+        _ => fault.into(),
+    })
+}

@@ -1,0 +1,13 @@
+//! The only code that calls the OpenCL library: its entry points, and owners of its objects.
+
+#![allow(unsafe_code)]
+
+mod calls;
+mod fault;
+mod library;
+mod query;
+
+pub(crate) use calls::{Driver, Event, Grid, Kernel, Mem, Program, Queue};
+pub(crate) use fault::{Call, Fault};
+pub(crate) use library::{Api, LIBRARY_NAMES, process_is_exiting};
+pub(crate) use query::{Device, Parameter, Space};

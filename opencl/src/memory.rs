@@ -1,0 +1,298 @@
+//! Memory on a device: allocating, sharing, mapping and transferring.
+
+#![allow(unsafe_code)] // Lends host memory to the driver.
+
+use crate::backend::State;
+use crate::buffers::{Origin, Slot};
+use crate::driver::{Call, Event};
+use crate::timeline::{LastUse, Route};
+use libtensor_core::backend::{Buffer, FOREVER, FenceNumber};
+use libtensor_core::{Result, ensure, error};
+use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr::NonNull;
+
+/// What the driver asks of host memory before it uses it in place.
+#[derive(Clone, Copy)]
+pub(crate) struct Sharing {
+    align_bytes: usize,
+    size_step_bytes: usize,
+}
+
+/// The least demanding first. The second is Intel's rule.
+const SHARINGS: [Sharing; 2] =
+    [Sharing { align_bytes: 64, size_step_bytes: 1 }, Sharing { align_bytes: 4096, size_step_bytes: 64 }];
+
+#[repr(C, align(8192))]
+struct Pages([u8; 8192]);
+
+impl State {
+    /// Makes a driver call that needs memory. If there is none, gives every spare back and tries again.
+    #[inline]
+    pub(crate) fn attempt<T>(&mut self, call: impl Fn(&Self) -> Call<T>) -> Result<T> {
+        call(self).or_else(|fault| {
+            if !fault.is_memory() {
+                return Err(self.timeline.diagnose(fault));
+            }
+            self.release_spares();
+            self.timeline.survive(fault)?;
+            call(self).map_err(|fault| self.timeline.diagnose(fault))
+        })
+    }
+
+    /// Like [`attempt`](Self::attempt), for a call on one buffer.
+    fn attempt_on<T>(&mut self, buffer: Buffer, call: impl Fn(&Self, &Slot) -> Call<T>) -> Result<T> {
+        let made =
+            self.attempt(|state| state.buffers.get(buffer).map(|slot| call(state, slot)).transpose())?;
+        made.ok_or_else(|| error!(Handle, "the device has no such buffer"))
+    }
+
+    #[cold]
+    fn release_spares(&mut self) {
+        while let Some(spare) = self.buffers.take_any() {
+            self.destroy(spare);
+        }
+    }
+
+    pub(crate) fn allocate(&mut self, origin: Origin, size_bytes: usize) -> Result<Buffer> {
+        self.timeline.check()?;
+        if let Some(buffer) = self.buffers.reuse(origin, size_bytes) {
+            return Ok(buffer);
+        }
+        let largest = self.properties.max_buffer_bytes.try_into().unwrap_or(usize::MAX);
+        let fits = size_bytes <= largest;
+        ensure!(fits, Memory, "{} bytes are more than the device's largest buffer, {}", size_bytes, largest);
+        let size_bytes = self.buffers.rounded(size_bytes);
+        let host_visible = self.shares_memory || origin == Origin::Pinned;
+        let mem = self.attempt(|state| state.timeline.driver.buffer(size_bytes, host_visible))?;
+        self.allocations += 1;
+        Ok(self.buffers.insert(mem, size_bytes, origin, true))
+    }
+
+    pub(crate) fn allocate_pinned(&mut self, size_bytes: usize) -> Result<(Buffer, NonNull<u8>)> {
+        let buffer = self.allocate(Origin::Pinned, size_bytes)?;
+        let address = match *self.buffers.require(buffer)? {
+            Slot { mapped: Some(address), last, .. } => {
+                self.timeline.wait(last.side, FOREVER).map(|_| address)
+            }
+            Slot { size_bytes, .. } => self.map(buffer, size_bytes),
+        };
+        Ok((buffer, address.inspect_err(|_| self.free(buffer))?))
+    }
+
+    /// On a lost device, buffers stay in the table until it is closed.
+    pub(crate) fn free(&mut self, buffer: Buffer) {
+        let (Ok(()), Some(slot)) = (self.timeline.check(), self.buffers.get_mut(buffer)) else { return };
+        if slot.origin == Origin::Pinned {
+            slot.last.side = self.timeline.last_transfer;
+        }
+        if !self.buffers.keep(buffer) {
+            self.destroy(buffer);
+        }
+        while let Some(spare) = self.buffers.take_excess() {
+            self.destroy(spare);
+        }
+    }
+
+    /// Gives a buffer back to the driver, which keeps it for as long as queued work needs it.
+    pub(crate) fn destroy(&mut self, buffer: Buffer) {
+        let Some(slot) = self.buffers.remove(buffer) else { return };
+        let Some(address) = slot.mapped else { return };
+        // The driver does not know that transfers go through a pinned buffer's address.
+        _ = self.timeline.wait(slot.last.side, FOREVER);
+        _ = self.timeline.advance();
+        let (driver, main) = (&self.timeline.driver, &self.timeline.main);
+        if self.timeline.hung {
+            std::mem::forget(slot);
+        } else if driver.unmap(main, &slot.mem, address).is_err() {
+            _ = driver.unmap(main, &slot.mem, address);
+        }
+    }
+
+    /// # Safety
+    /// As for `Backend::share`.
+    pub(crate) unsafe fn share(&mut self, memory: NonNull<[u8]>, writable: bool) -> Option<Buffer> {
+        self.timeline.check().ok().filter(|()| self.shares_memory)?;
+        if self.sharing.is_none() {
+            self.sharing = Some(self.find_sharing().ok()?);
+        }
+        let (sharing, size_bytes) = (self.sharing??, memory.len());
+        let fits = memory.addr().get().is_multiple_of(sharing.align_bytes)
+            && size_bytes.is_multiple_of(sharing.size_step_bytes)
+            && (1..=self.properties.max_buffer_bytes).contains(&(size_bytes as u64));
+        // SAFETY: the caller's promise.
+        let mem = fits.then(|| unsafe { self.timeline.driver.buffer_over(memory, writable) })?.ok()?;
+        Some(self.buffers.insert(mem, size_bytes, Origin::Shared(memory.cast()), writable))
+    }
+
+    /// No query tells whether a driver works in the host's memory or in a hidden copy, so this
+    /// has it fill some memory, and looks without mapping.
+    fn find_sharing(&mut self) -> Result<Option<Sharing>> {
+        for sharing in SHARINGS {
+            // It is leaked if the device fails, and so may yet write to it.
+            let pages = NonNull::from(Box::leak(Box::new(Pages([0; _]))));
+            let size_bytes = 2048 + sharing.size_step_bytes;
+            // SAFETY: the offset and the size lie within the pages.
+            let start = unsafe { pages.cast::<u8>().add(sharing.align_bytes) };
+            let (memory, place) = (NonNull::slice_from_raw_parts(start, size_bytes), self.timeline.advance());
+            let (driver, main) = (&self.timeline.driver, &self.timeline.main);
+            // SAFETY: the pages outlive the buffer and the fill.
+            let mem = unsafe { driver.buffer_over(memory, true) };
+            let filled = mem.and_then(|mem| driver.fill(main, &mem, 0..size_bytes, 1).map(|()| mem));
+            self.timeline.finish().and(place)?;
+            // SAFETY: the fill is over.
+            let in_place = unsafe { memory.as_ref() }.iter().all(|&byte| byte == 1);
+            let filled = filled.map(drop);
+            // SAFETY: it came from a box, and the driver is done with it.
+            drop(unsafe { Box::from_raw(pages.as_ptr()) });
+            if filled.map(|()| in_place)? {
+                return Ok(Some(sharing));
+            }
+        }
+        Ok(None)
+    }
+
+    /// # Safety
+    /// As for `Backend::adopt`.
+    pub(crate) unsafe fn adopt(&mut self, native: *mut c_void, size_bytes: usize) -> Result<Buffer> {
+        self.timeline.check()?;
+        let native = NonNull::new(native).ok_or_else(|| error!(Argument, "the cl_mem is null"))?;
+        // SAFETY: the caller's promise.
+        let mem = unsafe { self.timeline.driver.retain_buffer(native) }?;
+        let foreign = || error!(Argument, "the cl_mem is not a buffer in this device's cl_context");
+        let (held_bytes, flags) = self.timeline.driver.buffer_traits(&mem)?.ok_or_else(foreign)?;
+        ensure!(held_bytes >= size_bytes, Shape, "the cl_mem has {} bytes, not {}", held_bytes, size_bytes);
+        ensure!(flags & CL_MEM_WRITE_ONLY == 0, Argument, "kernels cannot read a CL_MEM_WRITE_ONLY buffer");
+        Ok(self.buffers.insert(mem, held_bytes, Origin::Adopted, flags & CL_MEM_READ_ONLY == 0))
+    }
+
+    /// Counts a command on the main queue that uses a buffer.
+    fn use_on_main(&mut self, buffer: Buffer) -> Result<()> {
+        self.timeline.check()?;
+        let place = self.timeline.advance()?;
+        self.timeline.touch(&mut self.buffers.require(buffer)?.last, place)
+    }
+
+    /// Chooses the queue for an upload or a map.
+    fn route(&mut self, buffer: Buffer, upload_bytes: usize) -> Result<Route> {
+        self.timeline.check()?;
+        let slot = self.buffers.require(buffer)?;
+        let route =
+            if slot.exposed.get() { Route::Main } else { self.timeline.route(slot.last, upload_bytes) };
+        if route == Route::Main {
+            self.use_on_main(buffer)?;
+        }
+        Ok(route)
+    }
+
+    pub(crate) fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Result<NonNull<u8>> {
+        self.timeline.check()?;
+        match *self.buffers.require(buffer)? {
+            Slot { mapped: Some(address), .. } => return Ok(address),
+            // A map could write to it. The device reads it in place, so waiting is enough.
+            Slot { origin: Origin::Shared(address), writable: false, last, .. } => {
+                return self.wait_for_use(last).map(|()| address);
+            }
+            _ => {}
+        }
+        let route = self.route(buffer, 0)?;
+        if let Route::Side(after) = route {
+            self.timeline.wait(after, FOREVER)?;
+        }
+        let (address, event) = self.attempt_on(buffer, |State { timeline, .. }, slot| {
+            timeline.driver.map(timeline.queue(route), &slot.mem, size_bytes)
+        })?;
+        self.buffers.require(buffer)?.mapped = Some(address);
+        self.timeline.complete(route, &event)?;
+        Ok(address)
+    }
+
+    fn wait_for_use(&mut self, last: LastUse) -> Result<()> {
+        match self.timeline.fence_after(last) {
+            Some((fence, _)) => self.timeline.wait(fence, FOREVER).map(drop),
+            None => self.timeline.finish(),
+        }
+    }
+
+    pub(crate) fn unmap(&mut self, buffer: Buffer) -> Result<()> {
+        self.timeline.check()?;
+        let Some(address) = self.buffers.require(buffer)?.mapped else { return Ok(()) };
+        self.use_on_main(buffer)?;
+        self.attempt_on(buffer, |State { timeline, .. }, slot| {
+            timeline.driver.unmap(&timeline.main, &slot.mem, address)
+        })?;
+        self.buffers.require(buffer)?.mapped = None;
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for `Backend::upload`.
+    pub(crate) unsafe fn upload(
+        &mut self,
+        from: NonNull<[u8]>,
+        to: Buffer,
+        offset_bytes: usize,
+    ) -> Result<FenceNumber> {
+        if from.is_empty() {
+            return self.transferred_nothing();
+        }
+        let route = self.route(to, from.len())?;
+        self.timeline.make_room()?;
+        let event = self.attempt_on(to, |State { timeline, .. }, slot| {
+            let after = if let Route::Side(after) = route { timeline.event(after) } else { None };
+            // SAFETY: the caller's promise; the event becomes the fence.
+            unsafe { timeline.driver.write(timeline.queue(route), from, (&slot.mem, offset_bytes), after) }
+        })?;
+        let fence = self.transferred(route, event)?;
+        if route != Route::Main {
+            self.buffers.require(to)?.last.side = fence;
+        }
+        Ok(fence)
+    }
+
+    /// # Safety
+    /// As for `Backend::download`.
+    pub(crate) unsafe fn download(
+        &mut self,
+        from: Buffer,
+        offset_bytes: usize,
+        to: NonNull<[u8]>,
+    ) -> Result<FenceNumber> {
+        if to.is_empty() {
+            return self.transferred_nothing();
+        }
+        self.use_on_main(from)?;
+        self.timeline.make_room()?;
+        let event = self.attempt_on(from, |State { timeline, .. }, slot| {
+            // SAFETY: the caller's promise; the event becomes the fence.
+            unsafe { timeline.driver.read(&timeline.main, (&slot.mem, offset_bytes), to) }
+        })?;
+        self.transferred(Route::Main, event)
+    }
+
+    fn transferred(&mut self, route: Route, event: Event) -> Result<FenceNumber> {
+        if let Some(timing) = &mut self.timing {
+            timing.push(&self.timeline.driver, self.timeline.driver.retain_event(&event).ok(), None);
+        }
+        self.timeline.last_transfer = self.timeline.mark(route, event)?;
+        Ok(self.timeline.last_transfer)
+    }
+
+    fn transferred_nothing(&mut self) -> Result<FenceNumber> {
+        if let Some(timing) = &mut self.timing {
+            timing.push(&self.timeline.driver, None, None);
+        }
+        Ok(0)
+    }
+
+    pub(crate) fn zero(&mut self, buffer: Buffer, bytes: Range<usize>) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.use_on_main(buffer)?;
+        self.attempt_on(buffer, |State { timeline, .. }, slot| {
+            timeline.driver.fill(&timeline.main, &slot.mem, bytes.clone(), 0)
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! Built programs: found in memory, else in the persistent cache, else built from source.
+
+use crate::Properties;
+use crate::cache::{DeviceCache, Key};
+use crate::driver::{Call, Driver, Kernel, Program};
+use crate::lower::{self, Dispatch};
+use crate::routine::Bound;
+use libtensor_core::{Result, ensure, error};
+use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
+use std::collections::HashMap;
+use std::ffi::{CStr, CString};
+use std::rc::Rc;
+
+/// The most programs kept in memory. A recording keeps its own alive whatever happens here.
+const MAX_PROGRAMS: usize = 1024;
+
+struct Built {
+    program: Program,
+    /// The kernels that eager commands share, by entry point.
+    kernels: Vec<(&'static str, Rc<Bound>)>,
+    /// Its name in the persistent cache, until it is stored there.
+    unsaved: Option<Key>,
+    used_at: u64,
+}
+
+/// What a kernel is wanted for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// One run.
+    Eager,
+    /// A recording, which gets kernel objects of its own so that their arguments stay set.
+    Recorded,
+    /// Like `Recorded`, but the program is not worth keeping until it has won.
+    Trial,
+}
+
+pub(crate) struct Programs {
+    built: HashMap<u64, Built>,
+    clock: u64,
+    pub cache: DeviceCache,
+    has_compiler: bool,
+    options: &'static str,
+    pub builds: u64,
+    pub cache_loads: u64,
+}
+
+/// Text for the driver, which would stop at a NUL.
+pub(crate) fn terminated(text: &str, what: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| error!(Argument, "there is a NUL in the kernel's {}", what))
+}
+
+impl Programs {
+    pub(crate) fn new(cache: DeviceCache, properties: &Properties) -> Self {
+        let (has_compiler, options) = (properties.has_compiler, lower::build_options(properties));
+        Self { built: HashMap::new(), clock: 0, cache, has_compiler, options, builds: 0, cache_loads: 0 }
+    }
+
+    /// The kernel for a dispatch. An eager one that was seen before costs one look-up.
+    #[inline]
+    pub(crate) fn kernel(
+        &mut self,
+        driver: &Driver,
+        dispatch: &Dispatch<'_>,
+        purpose: Purpose,
+    ) -> Result<Rc<Bound>> {
+        self.clock += 1;
+        if let (Some(built), Purpose::Eager) = (self.built.get_mut(&dispatch.key), purpose)
+            && let Some((_, kernel)) = built.kernels.iter().find(|(entry, _)| *entry == dispatch.entry)
+        {
+            built.used_at = self.clock;
+            return Ok(kernel.clone());
+        }
+        self.new_kernel(driver, dispatch, purpose)
+    }
+
+    #[cold]
+    fn new_kernel(
+        &mut self,
+        driver: &Driver,
+        dispatch: &Dispatch<'_>,
+        purpose: Purpose,
+    ) -> Result<Rc<Bound>> {
+        let mut built = match self.built.remove(&dispatch.key) {
+            Some(built) => built,
+            None => self.obtain(driver, &dispatch.source())?,
+        };
+        if let Some(key) = built.unsaved.take_if(|_| purpose != Purpose::Trial) {
+            self.save(driver, &built.program, key);
+        }
+        let kernel: Call<Kernel> = driver.kernel(&built.program, &terminated(dispatch.entry, "name")?);
+        let kernel = kernel.and_then(|kernel| Bound::new(driver, kernel)).map(Rc::new);
+        if let (Ok(kernel), Purpose::Eager) = (&kernel, purpose) {
+            built.kernels.push((dispatch.entry, kernel.clone()));
+        }
+        if self.built.len() >= MAX_PROGRAMS {
+            let oldest = self.built.values().map(|built| built.used_at).min();
+            self.built.retain(|_, built| Some(built.used_at) != oldest);
+        }
+        self.built.insert(dispatch.key, Built { used_at: self.clock, ..built });
+        Ok(kernel?)
+    }
+
+    fn obtain(&mut self, driver: &Driver, source: &str) -> Result<Built> {
+        let options = terminated(self.options, "options")?;
+        let key = self.cache.key(options.as_bytes(), source.as_bytes());
+        let (program, unsaved) = match self.load(driver, key, &options) {
+            Some(program) => (program, None),
+            None => (self.compile(driver, source, &options, None)?, Some(key)),
+        };
+        Ok(Built { program, kernels: Vec::new(), unsaved, used_at: 0 })
+    }
+
+    /// Drops the programs of trials that did not win.
+    pub(crate) fn drop_trials(&mut self) {
+        self.built.retain(|_, built| built.unsaved.is_none());
+    }
+
+    /// A program from the persistent cache, if it is there and the driver takes it.
+    pub(crate) fn load(&mut self, driver: &Driver, key: Key, options: &CStr) -> Option<Program> {
+        let program = driver.program_from_binary(&self.cache.load(key)?).ok()?;
+        driver.build(&program, options).ok()?;
+        self.cache_loads += 1;
+        Some(program)
+    }
+
+    pub(crate) fn save(&self, driver: &Driver, program: &Program, key: Key) {
+        if let Some(Ok(binary)) = self.cache.is_on().then(|| driver.binary(program)) {
+            self.cache.store(key, &binary);
+        }
+    }
+
+    /// Builds a program from source, and gives the compiler's words to `log` if there are any.
+    pub(crate) fn compile(
+        &mut self,
+        driver: &Driver,
+        source: &str,
+        options: &CStr,
+        log: Option<&mut dyn FnMut(&str)>,
+    ) -> Result<Program> {
+        ensure!(self.has_compiler, Build, "the device has no compiler, and the kernel is not in the cache");
+        let program = driver.program_from_source(source)?;
+        let outcome = driver.build(&program, options);
+        let wanted = outcome.is_err() || log.is_some();
+        let words = if wanted { driver.build_log(&program).unwrap_or_default() } else { String::new() };
+        if let Some(log) = log.filter(|_| !words.is_empty()) {
+            log(&words);
+        }
+        match outcome {
+            Ok(()) => self.builds += 1,
+            Err(fault) if fault.code == CL_BUILD_PROGRAM_FAILURE => {
+                return Err(error!(Build, "the kernel did not compile: {}", &*first_complaint(&words)));
+            }
+            Err(fault) if fault.code == CL_INVALID_BUILD_OPTIONS => {
+                return Err(error!(
+                    Build,
+                    "the compiler refused the options {}",
+                    &*options.to_string_lossy()
+                ));
+            }
+            Err(fault) => return Err(fault.into()),
+        }
+        Ok(program)
+    }
+}
+
+/// The first error in a compiler's log, without the name of the driver's temporary file.
+fn first_complaint(log: &str) -> String {
+    let line = log.lines().find(|line| line.contains("error")).or(log.lines().next()).unwrap_or("no log");
+    let words = line.split_whitespace().filter(|word| *word != "error:");
+    let without_path = |word: &'_ str| match word.split_once(':') {
+        Some((path, place)) if path.contains(['/', '<']) => format!("line {place}"),
+        _ => word.to_owned(),
+    };
+    words.map(without_path).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,228 @@
+//! Routines: the launches of one command, ready to queue.
+
+use crate::backend::State;
+use crate::buffers::Buffers;
+use crate::driver::{Call, Driver, Grid, Kernel};
+use crate::lower::{self, Dispatch, Memory, Needs, Request};
+use crate::programs::Purpose;
+use libtensor_core::backend::{Bindings, Buffer};
+use libtensor_core::command::Command;
+use libtensor_core::{Result, ensure, error};
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// Stands for a null buffer among the ids of those that are set. 0 stands for none yet.
+const NULL_ID: u64 = u64::MAX;
+
+/// A kernel object, and the arguments that it holds, so that only those that change are set.
+pub(crate) struct Bound {
+    pub kernel: Kernel,
+    /// The most work-items in one of its groups.
+    pub group_limit: usize,
+    /// The local memory that its source declares.
+    pub local_bytes: u64,
+    held: RefCell<Held>,
+}
+
+#[derive(Default)]
+struct Held {
+    buffer_ids: Vec<u64>,
+    bytes: Vec<u8>,
+}
+
+impl Bound {
+    pub(crate) fn new(driver: &Driver, kernel: Kernel) -> Call<Self> {
+        let (group_limit, local_bytes) = (driver.work_group_limit(&kernel)?, driver.local_bytes(&kernel)?);
+        Ok(Self { kernel, group_limit, local_bytes, held: RefCell::default() })
+    }
+
+    /// Makes room to remember the arguments, so that a run need not.
+    fn reserve(&self, parameters: usize, size_bytes: usize) {
+        let Held { buffer_ids, bytes } = &mut *self.held.borrow_mut();
+        buffer_ids.resize(parameters.max(buffer_ids.len()), 0);
+        bytes.reserve(size_bytes.saturating_sub(bytes.len()));
+    }
+}
+
+struct Step {
+    kernel: Rc<Bound>,
+    grid: Grid,
+    packs: bool,
+    /// In the routine's `buffers`.
+    buffers: Range<usize>,
+    /// In the routine's `bytes`: the argument that follows the buffers, if there is one.
+    bytes: Range<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Routine {
+    steps: Vec<Step>,
+    /// Each with the index of its parameter.
+    buffers: Vec<(u8, Memory)>,
+    bytes: Vec<u8>,
+    pub needs: Needs,
+}
+
+impl Routine {
+    /// An empty routine with room for any usual command, to be filled again and again.
+    pub(crate) fn roomy() -> Self {
+        let (steps, buffers, bytes) =
+            (Vec::with_capacity(64), Vec::with_capacity(512), Vec::with_capacity(16 << 10));
+        Self { steps, buffers, bytes, needs: Needs::default() }
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.steps.clear();
+        self.buffers.clear();
+        self.bytes.clear();
+        self.needs = Needs::default();
+    }
+
+    /// Appends a launch.
+    #[inline]
+    pub(crate) fn push(
+        &mut self,
+        (kernel, grid, packs): (Rc<Bound>, Grid, bool),
+        buffers: impl Iterator<Item = (u8, Memory)>,
+        bytes: &[u8],
+    ) {
+        let (first_buffer, first_byte) = (self.buffers.len(), self.bytes.len());
+        self.buffers.extend(buffers);
+        self.bytes.extend_from_slice(bytes);
+        kernel.reserve(
+            self.buffers[first_buffer..].last().map_or(0, |last| usize::from(last.0) + 1),
+            bytes.len(),
+        );
+        let (buffers, bytes) = (first_buffer..self.buffers.len(), first_byte..self.bytes.len());
+        self.steps.push(Step { kernel, grid, packs, buffers, bytes });
+    }
+
+    /// Whether any launch takes this memory.
+    pub(crate) fn uses(&self, memory: Memory) -> bool {
+        self.buffers.iter().any(|&(_, used)| used == memory)
+    }
+
+    #[inline]
+    fn set_arguments(&self, step: &Step, driver: &Driver, table: &Buffers, bindings: &Bindings<'_>) -> Call {
+        let (kernel, held) = (&step.kernel.kernel, &mut *step.kernel.held.borrow_mut());
+        for &(index, memory) in &self.buffers[step.buffers.clone()] {
+            let slot = table.get(bound(bindings, memory));
+            let (id, held_id) =
+                (slot.map_or(NULL_ID, |slot| slot.id), &mut held.buffer_ids[usize::from(index)]);
+            if *held_id != id {
+                *held_id = 0;
+                driver.set_buffer(kernel, index.into(), slot.map(|slot| &slot.mem))?;
+                *held_id = id;
+            }
+        }
+        let bytes = &self.bytes[step.bytes.clone()];
+        if held.bytes != bytes {
+            held.bytes.clear();
+            driver.set_value(kernel, step.buffers.len(), bytes)?;
+            held.bytes.extend_from_slice(bytes);
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn bound(bindings: &Bindings<'_>, memory: Memory) -> Buffer {
+    match memory {
+        Memory::Operand(index) => bindings.operands.get(usize::from(index)).copied().unwrap_or(Buffer::NONE),
+        Memory::Scratch => bindings.scratch,
+        Memory::Packed => bindings.packed,
+    }
+}
+
+impl State {
+    /// Lowers a command into `routine`, building what is missing. If a kernel turns out to take
+    /// smaller work-groups than the lowering assumed, lowers again under that limit.
+    pub(crate) fn prepare(
+        &mut self,
+        routine: &mut Routine,
+        command: &Command,
+        purpose: Purpose,
+        variant: u32,
+    ) -> Result<()> {
+        let (properties, recorded) = (&self.properties, purpose != Purpose::Eager);
+        let mut request =
+            Request { command, properties, recorded, variant, group_limit: properties.max_work_group };
+        loop {
+            routine.clear();
+            let mut group_limit = request.group_limit;
+            let mut sink = |dispatch: &Dispatch<'_>| {
+                let kernel = self.programs.kernel(&self.timeline.driver, dispatch, purpose)?;
+                let (entry, global, local) = (dispatch.entry, dispatch.global, dispatch.local);
+                if local.iter().product::<usize>() > kernel.group_limit {
+                    group_limit = group_limit.min(kernel.group_limit);
+                    return Err(error!(
+                        Limit,
+                        "the kernel {} takes at most {} work-items", entry, group_limit
+                    ));
+                }
+                let fits = kernel.local_bytes <= properties.local_memory_bytes as u64;
+                ensure!(fits, Limit, "the kernel {} needs more local memory than the device has", entry);
+                let dimensions = global.iter().rposition(|&size| size > 1).map_or(1, |last| last as u32 + 1);
+                let launch = (kernel, Grid { dimensions, global, local }, dispatch.packs);
+                routine.push(launch, (0..).zip(dispatch.buffers.iter().copied()), dispatch.bytes);
+                Ok(())
+            };
+            match lower::lower(&request, Some(&mut sink)) {
+                Err(_) if group_limit < request.group_limit => request.group_limit = group_limit,
+                needs => return needs.map(|needs| routine.needs = needs),
+            }
+        }
+    }
+
+    /// Queues the launches that fill the packed memory, or else those of a run.
+    pub(crate) fn launch(
+        &mut self,
+        routine: &Routine,
+        command: &Command,
+        bindings: &Bindings<'_>,
+        packs: bool,
+    ) -> Result<()> {
+        self.timeline.check()?;
+        self.claim(command, bindings)?;
+        let timed = self.timing.is_some() && !packs;
+        let (mut first, mut last) = (None, None);
+        for (index, step) in routine.steps.iter().enumerate().filter(|(_, step)| step.packs == packs) {
+            let event = self.attempt(|State { timeline, buffers, .. }| {
+                routine.set_arguments(step, &timeline.driver, buffers, bindings)?;
+                timeline.driver.launch(&timeline.main, &step.kernel.kernel, &step.grid, timed)
+            });
+            match event {
+                Ok(event) if first.is_none() => first = event,
+                Ok(event) => last = event,
+                Err(error) => {
+                    let earlier = routine.steps[..index].iter().filter(|step| !step.packs && !packs);
+                    let mut taken = earlier.flat_map(|step| &routine.buffers[step.buffers.clone()]);
+                    let wrote = taken.any(|&(_, memory)| memory == Memory::Operand(0));
+                    return Err(if wrote { error.after_writing() } else { error });
+                }
+            }
+        }
+        if let Some(timing) = self.timing.as_mut().filter(|_| timed) {
+            timing.push(&self.timeline.driver, first, last);
+        }
+        Ok(())
+    }
+
+    /// Notes the use of every bound buffer.
+    #[inline]
+    fn claim(&mut self, command: &Command, bindings: &Bindings<'_>) -> Result<()> {
+        let place = self.timeline.advance()?;
+        self.timeline.launched = place;
+        let written = command.operands.iter().map(|operand| operand.access.writes());
+        let own = [(&bindings.scratch, true), (&bindings.packed, true)];
+        for (&buffer, written) in bindings.operands.iter().zip(written).chain(own) {
+            if let Some(slot) = self.buffers.get_mut(buffer) {
+                ensure!(slot.writable || !written, ReadOnly, "the buffer is read-only to kernels");
+                self.timeline.touch(&mut slot.last, place)?;
+            }
+        }
+        Ok(())
+    }
+}

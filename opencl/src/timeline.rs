@@ -1,0 +1,335 @@
+//! The queues of a device, the fences in them, and the verdict that it is lost.
+//!
+//! Everything goes through one in-order *main* queue. Only an upload or a map whose buffer is free
+//! takes the *side* queue, so that it need not wait behind kernels that do not concern it.
+//! Launches make no events: a fence is the event of a transfer or of a marker.
+
+use crate::driver::{Call, Driver, Event, Fault, Queue, process_is_exiting};
+use libtensor_core::backend::{FOREVER, FenceNumber};
+use libtensor_core::{Error, Result, error};
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// The most fences that are not known to be reached. One more waits for the oldest.
+const MAX_MARKS: usize = 64;
+/// Commands between fences. With the above, this bounds what the driver holds for us.
+const MAX_UNMARKED: u64 = 256;
+/// From this size on, an upload is worth overlapping with work that is yet to be queued.
+const LARGE_UPLOAD_BYTES: usize = 1 << 20;
+
+/// The last work that used a buffer.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LastUse {
+    /// Its place among the commands of the main queue.
+    pub main: u64,
+    /// The fence of its last upload on the side queue.
+    pub side: FenceNumber,
+}
+
+/// A fence that is not known to be reached.
+struct Mark {
+    event: Event,
+    /// The commands of the main queue that are done once it is.
+    covers: u64,
+}
+
+/// Where a transfer goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    Main,
+    /// The side queue, once this fence is reached.
+    Side(FenceNumber),
+}
+
+pub(crate) struct Timeline {
+    /// Fence `reached + 1 + k` is at index `k`.
+    marks: VecDeque<Mark>,
+    reached: FenceNumber,
+    /// The commands given to the main queue, those that the newest mark covers, and those done.
+    queued: u64,
+    marked: u64,
+    done: u64,
+    /// The place of the newest launch.
+    pub launched: u64,
+    /// The newest side upload that the main queue is ordered after.
+    joined: FenceNumber,
+    /// The fence of the newest transfer.
+    pub last_transfer: FenceNumber,
+    /// Whether the user has the main queue too, and may have put anything in it.
+    pub exposed: Cell<bool>,
+    timeout: Option<Duration>,
+    lost: Option<Error>,
+    /// The driver stopped answering, so any call to it could block for good.
+    pub hung: bool,
+    pub main: Queue,
+    side: Queue,
+    pub driver: Driver,
+}
+
+impl Timeline {
+    /// Takes the user's queue as the main one, or makes its own.
+    pub(crate) fn new(driver: Driver, adopted: Option<Queue>, timeout: Option<Duration>) -> Call<Self> {
+        Ok(Self {
+            marks: VecDeque::with_capacity(MAX_MARKS),
+            reached: 0,
+            queued: 0,
+            marked: 0,
+            done: 0,
+            launched: 0,
+            joined: 0,
+            last_transfer: 0,
+            exposed: Cell::new(adopted.is_some()),
+            timeout,
+            lost: None,
+            hung: false,
+            main: adopted.map_or_else(|| driver.queue(false), Ok)?,
+            side: driver.queue(false)?,
+            driver,
+        })
+    }
+
+    /// Fails if the device is lost.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        match &self.lost {
+            Some(error) => Err(*error),
+            None if process_is_exiting() => Err(error!(Lost, "the process is exiting")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn queue(&self, route: Route) -> &Queue {
+        if route == Route::Main { &self.main } else { &self.side }
+    }
+
+    /// The event of a fence that is not known to be reached.
+    pub(crate) fn event(&self, fence: FenceNumber) -> Option<&Event> {
+        let index = usize::try_from(fence.checked_sub(self.reached + 1)?).ok()?;
+        self.marks.get(index).map(|mark| &mark.event)
+    }
+
+    fn newest(&self) -> FenceNumber {
+        self.reached + self.marks.len() as u64
+    }
+
+    /// Counts a command for the main queue, and returns its place. Call it before queueing.
+    #[inline]
+    pub(crate) fn advance(&mut self) -> Result<u64> {
+        if self.queued - self.marked >= MAX_UNMARKED {
+            self.fence()?;
+        }
+        self.queued += 1;
+        Ok(self.queued)
+    }
+
+    /// Notes that the main queue's command at `place` uses a buffer, and orders it after any upload.
+    #[inline]
+    pub(crate) fn touch(&mut self, last: &mut LastUse, place: u64) -> Result<()> {
+        if last.side > self.joined {
+            self.join(last.side)?;
+        }
+        last.main = place;
+        Ok(())
+    }
+
+    fn join(&mut self, side: FenceNumber) -> Result<()> {
+        if let Some(Err(fault)) = self.event(side).map(|event| self.driver.barrier(&self.main, event)) {
+            return Err(self.diagnose(fault));
+        }
+        self.joined = side;
+        Ok(())
+    }
+
+    /// The first fence that covers a buffer's use on the main queue, and all that it covers.
+    pub(crate) fn fence_after(&self, last: LastUse) -> Option<(FenceNumber, u64)> {
+        let marks = (self.reached + 1..).zip(&self.marks).map(|(fence, mark)| (fence, mark.covers));
+        [(0, self.done)].into_iter().chain(marks).find(|&(_, covers)| covers >= last.main)
+    }
+
+    /// The queue on which a buffer can be written soonest. `upload_bytes` is 0 for a map.
+    pub(crate) fn route(&self, last: LastUse, upload_bytes: usize) -> Route {
+        let Some((fence, covers)) = self.fence_after(last) else { return Route::Main };
+        let overtakes = covers < self.launched || upload_bytes >= LARGE_UPLOAD_BYTES;
+        if overtakes { Route::Side(fence) } else { Route::Main }
+    }
+
+    /// Waits, if need be, until there is room for one more fence.
+    pub(crate) fn make_room(&mut self) -> Result<()> {
+        if self.marks.len() == MAX_MARKS {
+            self.wait(self.reached + 1, FOREVER)?;
+        }
+        Ok(())
+    }
+
+    /// Makes a fence of the command just queued, and sends it on its way.
+    pub(crate) fn mark(&mut self, route: Route, event: Event) -> Result<FenceNumber> {
+        if route == Route::Main {
+            self.marked = self.queued;
+        }
+        self.marks.push_back(Mark { event, covers: if route == Route::Main { self.queued } else { 0 } });
+        self.flush(route)?;
+        Ok(self.newest())
+    }
+
+    /// Succeeds or loses the device, since queued work cannot be taken back.
+    fn flush(&mut self, route: Route) -> Result<()> {
+        self.driver.flush(self.queue(route)).or_else(|fault| self.survive(fault))
+    }
+
+    /// The fence at which everything queued so far is done.
+    pub(crate) fn fence(&mut self) -> Result<FenceNumber> {
+        self.check()?;
+        if self.marked == self.queued && !self.exposed.get() {
+            return Ok(self.newest());
+        }
+        self.make_room()?;
+        let event = match self.driver.marker(&self.main) {
+            Ok(event) => event,
+            // Finishing the queues reaches the fence just as well.
+            Err(fault) => return self.survive(fault).map(|()| self.newest()),
+        };
+        self.mark(Route::Main, event)
+    }
+
+    /// Waits until a fence and all before it are reached, or says that the time ran out.
+    pub(crate) fn wait(&mut self, fence: FenceNumber, timeout_ns: u64) -> Result<bool> {
+        self.check()?;
+        let deadline =
+            (timeout_ns != FOREVER).then(|| Instant::now().checked_add(Duration::from_nanos(timeout_ns)));
+        while let Some(mark) = self.marks.front().filter(|_| self.reached < fence) {
+            match self.watch(&mark.event, deadline.flatten()) {
+                Watch::Pending => return Ok(false),
+                Watch::Complete => self.retire(),
+                // Surviving reaches every fence.
+                Watch::Failed(fault) => self.survive(fault)?,
+                Watch::Hung => return Err(self.give_up()),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Waits for the command just queued, without making a fence of it.
+    pub(crate) fn complete(&mut self, route: Route, event: &Event) -> Result<()> {
+        self.flush(route)?;
+        match self.watch(event, None) {
+            Watch::Complete | Watch::Pending => {}
+            Watch::Failed(fault) => {
+                self.survive(fault)?;
+                self.driver.wait(event).map_err(|fault| self.lose(fault))?;
+            }
+            Watch::Hung => return Err(self.give_up()),
+        }
+        if route == Route::Main {
+            (self.done, self.marked) = (self.queued, self.queued);
+        }
+        Ok(())
+    }
+
+    /// Waits for everything queued so far.
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        let fence = self.fence()?;
+        self.wait(fence, FOREVER).map(drop)
+    }
+
+    fn retire(&mut self) {
+        if let Some(mark) = self.marks.pop_front() {
+            self.reached += 1;
+            self.done = self.done.max(mark.covers);
+        }
+    }
+
+    fn watch(&self, event: &Event, deadline: Option<Instant>) -> Watch {
+        if deadline.is_some() || self.timeout.is_some() {
+            let start = Instant::now();
+            // A failure to ask is left to the blocking wait below.
+            while self.driver.is_complete(event) == Ok(Ok(false)) {
+                let now = Instant::now();
+                if deadline.is_some_and(|deadline| now >= deadline) {
+                    return Watch::Pending;
+                } else if self.timeout.is_some_and(|timeout| now - start >= timeout) {
+                    return Watch::Hung;
+                }
+                pause(now - start, deadline.map_or(Duration::MAX, |deadline| deadline - now));
+            }
+        }
+        // Asking is no synchronisation point, so even a complete event is waited for.
+        self.driver.wait(event).map_or_else(Watch::Failed, |()| Watch::Complete)
+    }
+
+    /// After a failed call: finishes both queues, and fails if that shows the device to be lost.
+    #[cold]
+    pub(crate) fn survive(&mut self, fault: Fault) -> Result<()> {
+        self.check()?;
+        for route in [Route::Side(0), Route::Main] {
+            let queue = self.queue(route);
+            // A failed launch has no event of its own, so a marker speaks for it.
+            let marker = self.driver.marker(queue).and_then(|event| self.driver.flush(queue).map(|()| event));
+            match marker.map(|event| self.watch(&event, None)) {
+                Ok(Watch::Complete) => {}
+                Ok(Watch::Hung) => return Err(self.give_up()),
+                Err(_) if self.driver.finish(queue).is_ok() => {}
+                _ => return Err(self.lose(fault)),
+            }
+        }
+        while let Some(mark) = self.marks.front() {
+            match self.driver.is_complete(&mark.event) {
+                Ok(Ok(true)) => self.retire(),
+                Ok(Err(fault)) => return Err(self.lose(fault)),
+                _ => return Err(self.lose(fault)),
+            }
+        }
+        Ok(())
+    }
+
+    /// The error for a failed call that queued nothing: its own, or that the device is lost.
+    #[cold]
+    pub(crate) fn diagnose(&mut self, fault: Fault) -> Error {
+        self.survive(fault).err().unwrap_or_else(|| fault.into())
+    }
+
+    fn lose(&mut self, fault: Fault) -> Error {
+        // Whatever still runs must be over before the engine reuses host memory.
+        if self.timeout.is_none() {
+            _ = (self.driver.finish(&self.side), self.driver.finish(&self.main));
+        }
+        let (call, name) = (fault.call, fault.name());
+        *self.lost.get_or_insert(error!(Lost, "the device is lost: {} gave {} ({})", call, name, fault.code))
+    }
+
+    fn give_up(&mut self) -> Error {
+        self.hung = true;
+        let millis = self.timeout.map_or(0, |timeout| timeout.as_millis() as usize);
+        *self.lost.get_or_insert(error!(Lost, "the device is lost: it timed out after {} ms", millis))
+    }
+
+    /// Changes to queues that time their commands, or back. False if the user's queue cannot.
+    pub(crate) fn set_timed(&mut self, timed: bool) -> Result<bool> {
+        self.finish()?;
+        if self.exposed.get() && timed && !self.driver.queue_traits(&self.main)?.1 {
+            return Ok(false);
+        }
+        let side = self.driver.queue(timed)?;
+        if !self.exposed.get() {
+            self.main = self.driver.queue(timed)?;
+        }
+        self.side = side;
+        Ok(true)
+    }
+}
+
+enum Watch {
+    Complete,
+    Pending,
+    Failed(Fault),
+    Hung,
+}
+
+/// Gives way between two polls, for longer the longer the wait has been.
+fn pause(waited: Duration, left: Duration) {
+    if waited < Duration::from_micros(200) {
+        std::thread::yield_now();
+    } else {
+        std::thread::sleep((waited / 16).min(Duration::from_millis(1)).min(left));
+    }
+}
