@@ -19,7 +19,8 @@ impl Buffer {
     pub const NONE: Self = Self(0);
 }
 
-/// A point in a device's queue. Numbers rise, and 0 is always reached.
+/// A point in a device's queue. Numbers rise, reaching one implies reaching all below it, and 0 is
+/// always reached.
 pub type FenceNumber = u64;
 
 /// A time-out that never runs out.
@@ -204,7 +205,19 @@ pub unsafe trait Backend: core::any::Any {
         Ok(0)
     }
 
-    /// Builds a user's kernel, passing the compiler's log to `log`. Returns a name for it, never 0.
+    /// Starts or stops timing. `Ok(false)`: the device cannot time its own work.
+    fn set_timing(&mut self, _on: bool) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Waits for the timed work, and reports when each successful `upload`, `download` and `run`
+    /// ran, in call order and in nanoseconds since timing began.
+    fn collect_times(&mut self, _each: &mut dyn FnMut(Range<u64>)) -> Result<()> {
+        Ok(())
+    }
+
+    /// Builds a user's kernel after [`KERNEL_PRELUDE`](crate::engine::KERNEL_PRELUDE), passing the
+    /// compiler's log to `log`. Returns a name for it, never 0.
     fn build_kernel(
         &mut self,
         _source: &str,

@@ -52,6 +52,27 @@ pub struct Operand {
 
 impl Operand {
     pub(crate) const NO_STORAGE: u32 = u32::MAX;
+    /// The operand lies in its recording's arena.
+    pub(crate) const ARENA: u32 = u32::MAX - 1;
+
+    /// Whether it has elements in a storage, so that coherence applies.
+    #[inline]
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.storage < Self::ARENA && !self.layout.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn is_tracked_write(&self) -> bool {
+        self.access.writes() && self.is_tracked()
+    }
+
+    /// Whether both name the same element at every index.
+    pub(crate) fn is_same_view(&self, other: &Self) -> bool {
+        let (own, theirs) = (&self.layout, &other.layout);
+        (self.storage, own.dtype, own.offset_bytes, own.rank())
+            == (other.storage, theirs.dtype, theirs.offset_bytes, theirs.rank())
+            && own.axes().zip(theirs.axes()).all(|(a, b)| a.0 == b.0 && (a.0 == 1 || a.1 == b.1))
+    }
 
     /// An operand with no storage of the engine's, for driving a backend directly.
     pub fn detached(layout: Layout, access: Access) -> Self {
@@ -190,7 +211,8 @@ pub struct Launch {
 /// have the destination's shape; its [`Step::Result`](crate::expr::Step::Result) is what the
 /// skeleton produced, and its value, of the destination's type, is stored.
 ///
-/// No operand overlaps the destination, with one exception: in `Map` and `Row`, an expression's
+/// No operand shares an element with the destination (they may interleave, as two columns of a
+/// matrix do), with one exception: in `Map` and `Row`, an expression's
 /// operand may be the very same view.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "there is no heap to box a launch in")]
@@ -275,6 +297,16 @@ impl Command {
     pub fn new(name: &'static str, skeleton: Skeleton, host: &'static HostKernel) -> Self {
         let (domain, operands) = (Shape::default(), heapless::Vec::new());
         Self { name, skeleton, host, domain, operands, prologue: Expr::new(), epilogue: Expr::new() }
+    }
+
+    /// Makes this a copy of `other` in place, where `clone` would build one on the stack.
+    pub(crate) fn assign(&mut self, other: &Self) {
+        (self.name, self.host, self.domain) = (other.name, other.host, other.domain);
+        self.skeleton = other.skeleton.clone();
+        self.operands.clear();
+        let _ = self.operands.extend_from_slice(&other.operands);
+        self.prologue.assign(&other.prologue);
+        self.epilogue.assign(&other.epilogue);
     }
 
     /// Appends an operand and returns its index.

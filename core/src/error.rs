@@ -66,6 +66,8 @@ pub enum Status {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Reason(pub Status, pub &'static str);
 
+pub(crate) static NULL_HANDLE: Reason = Reason(Status::Handle, "the {} handle is null");
+
 /// A value that stands for a `{}` in a template. [`error!`](crate::error!) makes these.
 #[derive(Clone, Copy)]
 pub enum Detail<'a> {
@@ -101,7 +103,7 @@ details! {
     &'a str => |v| Detail::Text(v);
 }
 
-const DETAIL_BYTES: usize = if cfg!(target_os = "none") { 26 } else { 94 };
+const DETAIL_BYTES: usize = if cfg!(target_os = "none") { 25 } else { 125 };
 const COUNT: u8 = 1;
 const SIGNED: u8 = 2;
 const DTYPE: u8 = 3;
@@ -119,6 +121,8 @@ pub struct Error {
     call: Option<&'static &'static str>,
     wrote: bool,
     len: u8,
+    /// The bytes of a file's path, which follow the `len` bytes of details.
+    path_len: u8,
     details: [u8; DETAIL_BYTES],
 }
 
@@ -149,7 +153,7 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(reason: &'static Reason, details: &[Detail<'_>]) -> Self {
-        let mut error = Self { reason, call: None, wrote: false, len: 0, details: [0; _] };
+        let mut error = Self { reason, call: None, wrote: false, len: 0, path_len: 0, details: [0; _] };
         for detail in details {
             match *detail {
                 Detail::Count(value) => error.pack(COUNT, &[value]),
@@ -173,10 +177,29 @@ impl Error {
         self.reason.0
     }
 
+    /// Whether a handle was null, which is how an earlier failure shows in a chain of calls.
+    pub fn is_null_handle(&self) -> bool {
+        core::ptr::eq(self.reason, &NULL_HANDLE)
+    }
+
     /// Names the call that failed, unless one is named already: `error.in_call(&"matmul")`.
     #[must_use]
     pub fn in_call(mut self, call: &'static &'static str) -> Self {
         self.call = self.call.or(Some(call));
+        self
+    }
+
+    /// Names the file that the error is about, by as much of the end of its path as fits.
+    #[must_use]
+    pub fn in_file(mut self, path: &str) -> Self {
+        let room = self.details.get_mut(usize::from(self.len)..).unwrap_or(&mut []);
+        let cut = if path.len() > room.len() { "..." } else { "" };
+        let from = path.ceil_char_boundary((path.len() + cut.len()).saturating_sub(room.len()));
+        let text = cut.bytes().chain(path.bytes().skip(from));
+        self.path_len = room.iter_mut().zip(text).fold(0, |len, (to, byte)| {
+            *to = byte;
+            len + 1
+        });
         self
     }
 
@@ -218,7 +241,11 @@ impl Error {
             out(call.as_bytes());
             out(b": ");
         }
-        let mut details = self.details.get(..usize::from(self.len)).unwrap_or(&[]);
+        let (mut details, rest) = self.details.split_at_checked(self.len.into()).unwrap_or_default();
+        if let Some(path @ [_, ..]) = rest.get(..self.path_len.into()) {
+            out(path);
+            out(b": ");
+        }
         let mut template = self.reason.1.as_bytes();
         while let Some(at) = template.windows(2).position(|pair| pair == b"{}") {
             out(template.get(..at).unwrap_or(&[]));

@@ -46,6 +46,12 @@ impl Expr {
         Self(heapless::Vec::new())
     }
 
+    /// Makes this a copy of `nodes`, in place.
+    pub(crate) fn assign(&mut self, nodes: &[Node]) {
+        self.0.clear();
+        let _ = self.0.extend_from_slice(nodes);
+    }
+
     /// Appends a node and returns its index.
     #[inline]
     pub fn push(&mut self, dtype: DType, step: Step) -> Result<u8> {

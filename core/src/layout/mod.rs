@@ -1,5 +1,6 @@
 //! Shapes and layouts: where each element of a view lies in its storage.
 
+mod relations;
 mod views;
 
 use crate::{BLOCK_LEN, DType, Result, ensure, error};

@@ -1,0 +1,145 @@
+//! Tensors over memory that the user owns, on the host or on a device.
+
+#![allow(unsafe_code)]
+
+use super::{DeviceId, Engine, Kind, Owner, TensorId};
+use crate::backend::Buffer;
+use crate::command::Access;
+use crate::machine::{HOST, Origin};
+use crate::{Layout, Result, ensure};
+use core::ptr::NonNull;
+
+impl Engine<'_> {
+    /// A tensor over the caller's memory, which starts as the valid copy. Results reach it when
+    /// the tensor is read, mapped, synced to the host, rebound or released. On failure `owner`
+    /// is not called.
+    ///
+    /// # Safety
+    /// The memory is initialised and stays valid until its storage is gone, which `owner` is told.
+    /// Until then, only the engine and its maps touch it; if it is not `writable`, others may read.
+    pub unsafe fn wrap(
+        &mut self,
+        memory: NonNull<[u8]>,
+        writable: bool,
+        layout: &Layout,
+        owner: Option<Owner>,
+    ) -> Result<TensorId> {
+        check_alignment(memory.cast(), layout.dtype.align_bytes())?;
+        let (tensor, storage) = self.borrow(memory.len(), writable, layout, owner, self.current)?;
+        self.point_at(storage, memory);
+        Ok(tensor)
+    }
+
+    fn borrow(
+        &mut self,
+        size_bytes: usize,
+        writable: bool,
+        layout: &Layout,
+        owner: Option<Owner>,
+        home: u8,
+    ) -> Result<(TensorId, u32)> {
+        ensure!(size_bytes <= isize::MAX as usize, Argument, "{} bytes are too many to address", size_bytes);
+        layout.check(size_bytes)?;
+        let storage = self.machine.create_storage(size_bytes, home)?;
+        let tensor = self.insert_tensor(storage, layout)?;
+        let own = &mut self.machine.storages[storage];
+        (own.read_only, own.owner, own.align_bytes) = (!writable, owner, layout.dtype.align_bytes() as u8);
+        Ok((tensor, storage))
+    }
+
+    fn point_at(&mut self, storage: u32, memory: NonNull<[u8]>) {
+        let own = &mut self.machine.storages[storage];
+        (own.origin, own.address) = (Origin::Wrapped, Some(memory.cast()));
+        self.machine.set_only_copy(storage, HOST, Buffer::NONE);
+    }
+
+    /// The storage of a borrowed tensor, once it is ready to take other memory.
+    fn rebindable(&mut self, tensor: TensorId, size_bytes: usize) -> Result<u32> {
+        let storage = self.tensor(tensor)?.storage;
+        let own = &self.machine.storages[storage];
+        ensure!(own.kind != Kind::Constant, ReadOnly, "a constant tensor stays constant");
+        ensure!(
+            size_bytes >= own.size_bytes,
+            Argument,
+            "the storage has {} bytes, not {}",
+            own.size_bytes,
+            size_bytes
+        );
+        own.check_unmapped()?;
+        Ok(storage)
+    }
+
+    /// Points a wrapped tensor's storage, with all its views and recordings, at other memory or at
+    /// the same memory refilled. That memory is then the valid copy. Other memory is first brought
+    /// up to date and given back to its owner.
+    ///
+    /// # Safety
+    /// As for [`wrap`](Self::wrap), and the memory is writable if the first was.
+    pub unsafe fn rebind(&mut self, tensor: TensorId, memory: NonNull<[u8]>) -> Result<()> {
+        let storage = self.rebindable(tensor, memory.len())?;
+        let own = &self.machine.storages[storage];
+        ensure!(own.origin == Origin::Wrapped, Argument, "the tensor does not wrap host memory");
+        check_alignment(memory.cast(), own.align_bytes.into())?;
+        if own.address == Some(memory.cast()) {
+            self.machine.bind(storage, HOST, Access::Write)?;
+        } else {
+            self.machine.write_back(storage)?;
+            self.machine.free_copy(storage, HOST);
+            self.machine.return_to_owner(storage);
+        }
+        self.point_at(storage, memory);
+        Ok(())
+    }
+
+    /// A tensor over a buffer of the device's driver (a `cl_mem`), which starts as the valid copy.
+    /// On failure `owner` is not called.
+    ///
+    /// # Safety
+    /// `native` is a live buffer of that device, and others touch it only as
+    /// [`native`](Self::native) allows.
+    pub unsafe fn adopt(
+        &mut self,
+        device: DeviceId,
+        native: usize,
+        size_bytes: usize,
+        writable: bool,
+        layout: &Layout,
+        owner: Option<Owner>,
+    ) -> Result<TensorId> {
+        let device = self.device_number(device)?;
+        // SAFETY: the caller's promise.
+        let buffer = self.machine.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
+        let borrowed = self.borrow(size_bytes, writable, layout, owner, device);
+        let (tensor, storage) = borrowed.inspect_err(|_| self.machine.backend_mut(device).free(buffer))?;
+        self.machine.storages[storage].adopted = device;
+        self.machine.set_only_copy(storage, device, buffer);
+        Ok(tensor)
+    }
+
+    /// [`rebind`](Self::rebind) for an adopted tensor, to another buffer of its device.
+    ///
+    /// # Safety
+    /// As for [`adopt`](Self::adopt).
+    pub unsafe fn rebind_native(&mut self, tensor: TensorId, native: usize) -> Result<()> {
+        let storage = self.rebindable(tensor, usize::MAX)?;
+        let (device, size_bytes) =
+            (self.machine.storages[storage].adopted, self.machine.storages[storage].size_bytes);
+        ensure!(device != HOST, Argument, "the tensor does not hold an adopted buffer");
+        let mut buffer = self.machine.buffer(storage, device);
+        if self.machine.backend(device).native(buffer) != native {
+            self.machine.write_back(storage)?;
+            // SAFETY: the caller's promise.
+            buffer = self.machine.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
+            self.machine.free_copy(storage, device);
+            self.machine.return_to_owner(storage);
+        }
+        self.machine.set_only_copy(storage, device, buffer);
+        Ok(())
+    }
+}
+
+pub(super) fn check_alignment(memory: NonNull<u8>, align_bytes: usize) -> Result<()> {
+    let aligned = memory.addr().get() & (align_bytes.max(1) - 1) == 0;
+    ensure!(aligned, Argument, "the memory is not aligned to {} bytes", align_bytes);
+    Ok(())
+}

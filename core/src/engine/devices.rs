@@ -1,0 +1,161 @@
+//! Devices as users see them: attaching, choosing, waiting and counting.
+
+#![allow(unsafe_code)]
+
+use super::{Activity, DeviceId, Engine, HandleKind, Observer, Watcher};
+use crate::backend::{Backend, BackendCounters, FOREVER, FenceNumber};
+use crate::host::Workers;
+use crate::machine::HOST;
+use crate::{Result, ensure};
+use core::any::Any;
+
+/// A point in one device's queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fence {
+    /// Whose queue it is.
+    pub device: DeviceId,
+    /// Rises along the queue; 0 is always reached.
+    pub number: FenceNumber,
+}
+
+/// What a context has done, and what it holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Transfers, launches and waits since the context was made.
+    pub activity: Activity,
+    /// Builds and allocations, over all devices.
+    pub backends: BackendCounters,
+    /// Tensors alive now.
+    pub tensors: usize,
+    /// Storages alive now.
+    pub storages: usize,
+    /// Commands in recordings now.
+    pub commands: usize,
+    /// Bytes of the pool in use now.
+    pub pool_bytes: usize,
+    /// The most that `pool_bytes` has been.
+    pub pool_peak_bytes: usize,
+    /// The largest block that the pool could give now.
+    pub pool_largest_free_bytes: usize,
+}
+
+impl Engine<'_> {
+    pub(crate) fn device_id(&self, device: u8) -> DeviceId {
+        DeviceId(self.issuer.encode(HandleKind::Device, device.into(), 0))
+    }
+
+    /// A device's number: 0 for the host, then in the order of attaching.
+    pub fn device_number(&self, device: DeviceId) -> Result<u8> {
+        let count = u32::from(self.machine.device_count());
+        Ok(self.issuer.decode(HandleKind::Device, device.0, |index| (index < count).then_some(0))? as u8)
+    }
+
+    /// The CPU, which every context has.
+    pub fn host(&self) -> DeviceId {
+        self.device_id(HOST)
+    }
+
+    /// Every device, by number.
+    pub fn devices(&self) -> impl Iterator<Item = DeviceId> + use<> {
+        let issuer = self.issuer;
+        (0..self.machine.device_count())
+            .map(move |device| DeviceId(issuer.encode(HandleKind::Device, device.into(), 0)))
+    }
+
+    /// Moves a backend into the pool, as a device that stays open until the context ends.
+    pub fn attach<B: Backend>(&mut self, backend: B) -> Result<DeviceId> {
+        self.machine.attach(backend).map(|device| self.device_id(device))
+    }
+
+    /// A device's backend; upcast it to [`Any`] to reach its own type.
+    pub fn backend(&self, device: DeviceId) -> Result<&dyn Backend> {
+        Ok(self.machine.backend(self.device_number(device)?))
+    }
+
+    /// A device's backend, to change its own settings.
+    ///
+    /// # Safety
+    /// The caller leaves alone the buffers, maps and plans that the engine holds.
+    pub unsafe fn backend_mut(&mut self, device: DeviceId) -> Result<&mut dyn Backend> {
+        Ok(self.machine.backend_mut(self.device_number(device)?))
+    }
+
+    /// Runs later ops on this device, and makes later tensors for it.
+    pub fn use_device(&mut self, device: DeviceId) -> Result<()> {
+        self.current = self.device_number(device)?;
+        Ok(())
+    }
+
+    /// The device that ops run on.
+    pub fn current_device(&self) -> DeviceId {
+        self.device_id(self.current)
+    }
+
+    /// Sends a device's queued work on its way, and returns the fence at which it is done.
+    pub fn fence(&mut self, device: DeviceId) -> Result<Fence> {
+        Ok(Fence { device, number: self.machine.fence(self.device_number(device)?)? })
+    }
+
+    /// Waits up to `timeout_ns` (0 polls) and says whether the fence was reached.
+    pub fn wait(&mut self, fence: Fence, timeout_ns: u64) -> Result<bool> {
+        self.machine.wait(self.device_number(fence.device)?, fence.number, timeout_ns)
+    }
+
+    /// Waits for everything that is queued, on every device that is not lost or is the current one.
+    pub fn finish(&mut self) -> Result<()> {
+        for device in 1..self.machine.device_count() {
+            if device == self.current || !self.machine.is_lost(device) {
+                let fence = self.machine.fence(device)?;
+                ensure!(self.machine.wait(device, fence, FOREVER)?, Timeout, "the device did not finish");
+            }
+        }
+        Ok(())
+    }
+
+    /// Spreads the host's work over a parallel-for, which is moved into the pool. `None` keeps it
+    /// in the calling thread. Recordings are planned for their workers, so none may be alive.
+    pub fn set_workers<W: Workers + 'static>(&mut self, workers: Option<W>) -> Result<()> {
+        ensure!(self.commands.live() == 0, State, "release the recordings before changing the threads");
+        let placed = workers.map(|workers| self.machine.pool.place(workers)).transpose()?;
+        // SAFETY: the closure only unsizes.
+        self.machine
+            .set_workers(placed.map(|placed| unsafe { placed.unsize::<dyn Workers>(|workers| workers) }));
+        Ok(())
+    }
+
+    /// Replaces an observer, which is moved into the pool.
+    pub fn set_observer<O: Observer>(&mut self, watcher: Watcher, observer: Option<O>) -> Result<()> {
+        let placed = observer.map(|observer| self.machine.pool.place(observer)).transpose()?;
+        // SAFETY: the closure only unsizes.
+        let placed = placed.map(|placed| unsafe { placed.unsize::<dyn Observer>(|observer| observer) });
+        self.machine.set_observer(watcher, placed);
+        Ok(())
+    }
+
+    /// An observer, if it is an `O`.
+    pub fn observer<O: Observer>(&mut self, watcher: Watcher) -> Option<&mut O> {
+        (self.machine.observer(watcher)? as &mut dyn Any).downcast_mut()
+    }
+
+    /// What the context has done, and what it holds.
+    pub fn counters(&mut self) -> Counters {
+        let mut backends = BackendCounters::default();
+        for device in 0..self.machine.device_count() {
+            let own = self.machine.backend(device).counters();
+            backends.builds += own.builds;
+            backends.cache_loads += own.cache_loads;
+            backends.allocations += own.allocations;
+        }
+        Counters {
+            activity: self.machine.activity,
+            backends,
+            tensors: self.tensors.live(),
+            storages: self.machine.storages.live(),
+            commands: self.commands.live(),
+            pool_bytes: self.machine.pool.used_bytes(),
+            pool_peak_bytes: self.machine.pool.peak_bytes(),
+            pool_largest_free_bytes: self.machine.pool.largest_free_bytes(),
+        }
+    }
+}

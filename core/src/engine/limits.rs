@@ -1,0 +1,61 @@
+//! The capacities of a context, and the bytes that its tables take.
+
+use super::handle::MAX_ENTRIES;
+use super::objects::Object;
+use super::tensors::Tensor;
+use crate::machine::{MAX_INTERVALS, Machine};
+use crate::memory::{Region, Table};
+use crate::recording::Recorded;
+use crate::{Result, ensure};
+
+/// The most devices in one context, the host included.
+pub const MAX_DEVICES: u32 = 32;
+
+/// How much a context can hold. Start from [`Limits::new`] or [`Limits::ROOMY`] and set fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Tensors alive at once, views included.
+    pub tensors: u32,
+    /// Storages alive at once. Until a recording ends, each of its ops' results has one.
+    pub storages: u32,
+    /// Commands in all recordings together. Fused commands are given back when a recording ends.
+    pub commands: u32,
+    /// Devices, the host included.
+    pub devices: u32,
+    /// Recordings, custom kernels and open files together.
+    pub objects: u32,
+    /// Separate valid ranges tracked in each copy of a storage: from 1 to 16 (3 on bare metal);
+    /// more counts as the most. Fewer cost transfers, and save no memory.
+    pub intervals: u32,
+}
+
+impl Limits {
+    /// For a program with an operating system, where untouched entries cost nothing.
+    pub const ROOMY: Self = {
+        let many = if usize::BITS < 64 { 1 << 14 } else { 1 << 16 };
+        Self { devices: 8, objects: 1024, ..Self::new(many, many, many) }
+    };
+
+    /// These capacities, for the host and one device, with 8 objects.
+    pub const fn new(tensors: u32, storages: u32, commands: u32) -> Self {
+        Self { tensors, storages, commands, devices: 2, objects: 8, intervals: MAX_INTERVALS as u32 }
+    }
+
+    /// The bytes of table memory that a context with these limits needs, at any alignment.
+    pub const fn table_bytes(&self) -> usize {
+        Machine::table_bytes(self.storages as usize, self.devices as usize)
+            .saturating_add(Table::<Tensor>::bytes_for(self.tensors as usize))
+            .saturating_add(Table::<Recorded>::bytes_for(self.commands as usize))
+            .saturating_add(Table::<Option<Object>>::bytes_for(self.objects as usize))
+            .saturating_add(Region::SLACK_BYTES)
+    }
+
+    /// Checks that each limit is one that a context can have.
+    pub fn check(&self) -> Result<()> {
+        let largest = self.tensors.max(self.storages).max(self.commands).max(self.objects);
+        let fits = largest <= MAX_ENTRIES && (1..=MAX_DEVICES).contains(&self.devices) && self.intervals > 0;
+        ensure!(fits, Argument, "a limit is out of range: at most 1048576, and 1 to 32 devices");
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! The engine: a context at the level of handles. The C ABI and the safe Rust API are thin layers on it.
+
+mod borrowed;
+mod copies;
+mod custom;
+mod devices;
+mod elements;
+mod handle;
+mod host_access;
+mod limits;
+mod objects;
+pub(crate) mod print;
+mod submit;
+mod tensors;
+
+pub use crate::machine::{Activity, Event, Kind, Observer, Owner, Watcher};
+pub use copies::{Native, Residency};
+pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata};
+pub use devices::{Counters, Fence};
+pub use elements::{At, Value};
+pub use handle::{DeviceId, HandleKind, KernelId, RecordingId, TensorId};
+pub use limits::{Limits, MAX_DEVICES};
+pub use submit::Arg;
+pub use tensors::{INFER, KEEP};
+
+use crate::machine::{HOST, MAX_INTERVALS, Machine};
+use crate::memory::{NO_INDEX, Pool, Region, Table};
+use crate::recording::{Capture, Recorded};
+use crate::{Error, Result, ensure};
+use core::mem::MaybeUninit;
+use handle::Issuer;
+use objects::Object;
+use tensors::Tensor;
+
+/// Tensors, devices and recordings, kept in memory that the caller lends for `'m`.
+pub struct Engine<'m> {
+    pub(crate) machine: Machine<'m>,
+    tensors: Table<'m, Tensor>,
+    pub(crate) commands: Table<'m, Recorded>,
+    objects: Table<'m, Option<Object>>,
+    /// The recording that is being made.
+    pub(crate) capture: Option<Capture>,
+    issuer: Issuer,
+    /// The newest tensor; each names the one before, for scopes.
+    newest: u32,
+    scope_depth: u16,
+    /// The device that ops run on.
+    current: u8,
+    fallback: bool,
+}
+
+impl<'m> Engine<'m> {
+    /// A context whose tables need [`Limits::table_bytes`], and whose host data goes into `pool`.
+    ///
+    /// Handles are marked with the tables' address and with `seed`. Where one context follows
+    /// another at the same address, a new seed makes the old handles foreign.
+    #[inline]
+    pub fn new(
+        tables: &'m mut [MaybeUninit<u8>],
+        pool: &'m mut [MaybeUninit<u8>],
+        limits: &Limits,
+        seed: u32,
+    ) -> Result<Self> {
+        limits.check()?;
+        let short = limits.table_bytes().saturating_sub(tables.len());
+        ensure!(short == 0, Limit, "the tables are too small; raise table_bytes by {}", short);
+        let address = tables.as_ptr().addr() as u64;
+        let issuer = Issuer::new(seed.wrapping_add((address ^ address >> 32) as u32));
+        let region = &mut Region::new(tables);
+        let intervals = limits.intervals.min(MAX_INTERVALS as u32) as u8;
+        Ok(Self {
+            machine: Machine::new(
+                region,
+                Pool::new(pool),
+                limits.storages as usize,
+                limits.devices as usize,
+                intervals,
+            ),
+            tensors: Table::new(region, limits.tensors as usize),
+            commands: Table::new(region, limits.commands as usize),
+            objects: Table::new(region, limits.objects as usize),
+            capture: None,
+            issuer,
+            newest: NO_INDEX,
+            scope_depth: 0,
+            current: HOST,
+            fallback: false,
+        })
+    }
+
+    /// Makes an op that would move bytes between devices fail, until [`sync`](Self::sync) has.
+    pub fn set_strict(&mut self, strict: bool) {
+        self.machine.strict = strict;
+    }
+
+    /// Lets an op that the current device lacks run on the host.
+    pub fn set_fallback(&mut self, allowed: bool) {
+        self.fallback = allowed;
+    }
+
+    /// Tells the observers of a failed call, and fails the recording that is being made. The
+    /// layers above call it once for each error that they return.
+    #[cold]
+    pub fn report(&mut self, error: &Error) {
+        self.machine.emit(&Event::Error(error));
+        if let Some(capture) = &mut self.capture {
+            capture.failure.get_or_insert(*error);
+        }
+    }
+}
+
+impl Drop for Engine<'_> {
+    fn drop(&mut self) {
+        for index in 0..self.objects.high_water() {
+            self.close_object(index);
+        }
+    }
+}

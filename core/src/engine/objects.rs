@@ -1,0 +1,100 @@
+//! Objects: values of other modules, such as recordings and open files, kept behind handles.
+
+#![allow(unsafe_code)]
+
+use super::{Engine, HandleKind};
+use crate::memory::Placed;
+use crate::{Result, error};
+use core::any::Any;
+use core::ptr::NonNull;
+
+pub struct Object {
+    value: Placed<dyn Any>,
+    close: fn(&mut Engine<'_>, &mut dyn Any),
+    /// The handle, if it is not released yet, and recordings that use the object.
+    references: u16,
+    has_handle: bool,
+}
+
+impl Engine<'_> {
+    /// Moves a value into the pool, and returns a handle of `kind`. When the object is released or
+    /// the context ends, `close` gets the value, which is then dropped. On failure it is only dropped.
+    pub fn insert_object<T: Any>(
+        &mut self,
+        kind: HandleKind,
+        value: T,
+        close: fn(&mut Engine<'_>, &mut dyn Any),
+    ) -> Result<u64> {
+        // SAFETY: the closure only unsizes.
+        let value = unsafe { self.machine.pool.place(value)?.unsize::<dyn Any>(|value| value) };
+        let Some(index) = self.objects.insert() else {
+            self.machine.pool.remove(value);
+            let limit = self.objects.capacity();
+            return Err(error!(Limit, "all {} objects are in use; raise limits.objects by 1 or more", limit));
+        };
+        self.objects[index] = Some(Object { value, close, references: 1, has_handle: true });
+        Ok(self.issuer.encode(kind, index, self.objects.generation(index).unwrap_or(0)))
+    }
+
+    /// The index of the `T` behind a handle.
+    pub(crate) fn object_index<T: Any>(&self, kind: HandleKind, handle: u64) -> Result<u32> {
+        self.issuer.decode(kind, handle, |index| {
+            let generation = self.objects.generation(index)?;
+            self.objects[index]
+                .as_ref()
+                .filter(|own| own.has_handle && own.value.is::<T>())
+                .map(|_| generation)
+        })
+    }
+
+    /// The value behind a handle.
+    pub fn object<T: Any>(&self, kind: HandleKind, handle: u64) -> Result<&T> {
+        let object = self.objects[self.object_index::<T>(kind, handle)?].as_ref();
+        object.and_then(|object| object.value.downcast_ref()).ok_or_else(|| error!(Handle, "no such object"))
+    }
+
+    /// Makes a handle stale, and closes its object unless a recording still uses it.
+    pub fn release_object<T: Any>(&mut self, kind: HandleKind, handle: u64) -> Result<()> {
+        let index = self.object_index::<T>(kind, handle)?;
+        self.objects[index].iter_mut().for_each(|object| object.has_handle = false);
+        self.drop_object_reference(index);
+        Ok(())
+    }
+
+    /// Keeps an object open past its handle's release; false if it has too many users.
+    pub(crate) fn add_object_reference(&mut self, index: u32) -> bool {
+        let object = self.objects[index].as_mut().filter(|object| object.references < u16::MAX);
+        object.map(|object| object.references += 1).is_some()
+    }
+
+    pub(crate) fn drop_object_reference(&mut self, index: u32) {
+        if let Some(object) = &mut self.objects[index] {
+            object.references -= 1;
+            if object.references == 0 {
+                self.close_object(index);
+            }
+        }
+    }
+
+    pub(super) fn close_object(&mut self, index: u32) {
+        if let Some(mut object) = self.objects[index].take() {
+            self.objects.remove(index);
+            (object.close)(self, &mut *object.value);
+            self.machine.pool.remove(object.value);
+        }
+    }
+
+    /// A block of the pool with any contents, aligned to 16 bytes or better.
+    pub fn pool_allocate(&mut self, size_bytes: usize) -> Result<NonNull<u8>> {
+        self.machine.pool.allocate(size_bytes)
+    }
+
+    /// Gives a block back.
+    ///
+    /// # Safety
+    /// It came from this engine's [`pool_allocate`](Self::pool_allocate), and nothing uses it any more.
+    pub unsafe fn pool_free(&mut self, block: NonNull<u8>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.machine.pool.free(block) }
+    }
+}

@@ -1,0 +1,109 @@
+//! What ops stand on: operands, destinations, and handing a command to a device or a recording.
+
+use super::{Engine, TensorId};
+use crate::command::{Access, Command, Operand};
+use crate::machine::{Cause, Fixed, HOST, check_overlap};
+use crate::memory::NO_INDEX;
+use crate::{DType, Result, ensure};
+
+/// An op's input. A scalar takes the element type of the tensors beside it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Arg {
+    /// A tensor.
+    Tensor(TensorId),
+    /// A scalar for float tensors.
+    Float(f32),
+    /// A scalar for any type that holds it.
+    Int(i64),
+}
+
+impl From<TensorId> for Arg {
+    fn from(tensor: TensorId) -> Self {
+        Self::Tensor(tensor)
+    }
+}
+
+impl Engine<'_> {
+    /// A tensor as an operand that is read.
+    #[inline]
+    pub(crate) fn input(&self, tensor: TensorId) -> Result<Operand> {
+        let own = self.tensor(tensor)?;
+        Ok(Operand { layout: own.layout, access: Access::Read, constant: false, storage: own.storage })
+    }
+
+    /// A tensor as an operand that is written.
+    #[inline]
+    pub(crate) fn output(&self, tensor: TensorId) -> Result<Operand> {
+        let own = self.tensor(tensor)?;
+        let storage = &self.machine.storages[own.storage];
+        if !storage.takes_results() {
+            storage.check_writable(false)?;
+        }
+        let distinct = own.layout.is_contiguous() || !own.layout.may_overlap_itself();
+        ensure!(distinct, Overlap, "the destination repeats elements, as a broadcast view does");
+        Ok(Operand { layout: own.layout, access: Access::Write, constant: false, storage: own.storage })
+    }
+
+    /// Makes or checks an op's destination, and lets `f` submit the commands that fill it.
+    #[inline]
+    pub(crate) fn produce(
+        &mut self,
+        destination: Option<TensorId>,
+        dtype: DType,
+        shape: &[usize],
+        f: &mut dyn FnMut(&mut Self, Operand) -> Result<()>,
+    ) -> Result<TensorId> {
+        let tensor = match destination {
+            Some(tensor) => tensor,
+            None => self.empty(dtype, shape)?,
+        };
+        let result = self.output(tensor).and_then(|operand| {
+            let own = &operand.layout;
+            ensure!(
+                own.dtype == dtype,
+                DType,
+                "the destination is {} but the result is {}",
+                own.dtype,
+                dtype
+            );
+            let same = own.shape().iter().eq(shape);
+            ensure!(same, Shape, "the destination is {} but the result is {}", own.shape(), shape);
+            f(self, operand)
+        });
+        if result.is_err() && destination.is_none() {
+            let _ = self.release(tensor);
+        }
+        result.map(|()| tensor)
+    }
+
+    /// Records a command or runs it, on the current device or else, if allowed, on the host.
+    pub(crate) fn submit(&mut self, command: &Command) -> Result<()> {
+        if command.operands.first().is_none_or(|destination| destination.layout.is_empty()) {
+            return Ok(());
+        }
+        check_overlap(command)?;
+        let supported = self.machine.backend(self.current).supports(command);
+        if !supported {
+            let name = self.machine.backend(self.current).name();
+            ensure!(
+                self.fallback && self.current != HOST,
+                Unsupported,
+                "this op with these types and sizes does not run on {}",
+                name
+            );
+        }
+        self.dispatch(command, if supported { self.current } else { HOST }, NO_INDEX)?;
+        self.machine.activity.fallbacks += u64::from(!supported);
+        Ok(())
+    }
+
+    /// `object` is the index of an object that the command needs, or `NO_INDEX`.
+    #[inline]
+    pub(super) fn dispatch(&mut self, command: &Command, device: u8, object: u32) -> Result<()> {
+        if self.capture.is_some() {
+            return self.record_command(command, device, object);
+        }
+        let plan = self.machine.call(device, |backend| backend.plan(command, false))?;
+        self.machine.execute(command, &Fixed { device, plan, ..Fixed::default() }, Cause::Implied)
+    }
+}

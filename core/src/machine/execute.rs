@@ -1,0 +1,190 @@
+//! Running one command: coherence for its operands, then the backend.
+
+#![allow(unsafe_code)]
+
+use super::{Cause, Event, HOST, Machine};
+use crate::backend::{Bindings, Buffer, Plan};
+use crate::command::{Access, Command, MAX_OPERANDS, Operand, Skeleton};
+use crate::{Result, ensure};
+
+/// What a command runs with besides its operands' storages.
+#[derive(Clone, Copy, Default)]
+pub struct Fixed {
+    pub device: u8,
+    pub plan: Plan,
+    /// For the operands that a recording has packed into its arena.
+    pub arena: Buffer,
+    pub packed: Buffer,
+}
+
+/// Checks that no input overlaps the destination in a way that the skeleton does not allow.
+#[inline]
+pub fn check_overlap(command: &Command) -> Result<()> {
+    let [destination, inputs @ ..] = &command.operands[..] else { return Ok(()) };
+    for input in inputs.iter().filter(|input| input.storage == destination.storage) {
+        let in_step =
+            matches!(command.skeleton, Skeleton::Map | Skeleton::Row(_)) && destination.is_same_view(input);
+        let fine = in_step
+            || matches!(command.skeleton, Skeleton::Custom(_))
+            || destination.layout.is_apart_from(&input.layout);
+        ensure!(fine, Overlap, "the destination overlaps an input; use another tensor for the result");
+    }
+    Ok(())
+}
+
+impl Machine<'_> {
+    /// Queues a checked command, which its device supports, under its plan.
+    #[inline]
+    pub fn execute(&mut self, command: &Command, fixed: &Fixed, cause: Cause) -> Result<()> {
+        let device = fixed.device;
+        let scratch = self.scratch(device, fixed.plan.scratch_bytes)?;
+        let mut buffers = [Buffer::NONE; MAX_OPERANDS];
+        let mut settled = true;
+        for (operand, buffer) in command.operands.iter().zip(&mut buffers) {
+            match operand.storage {
+                Operand::NO_STORAGE => {}
+                Operand::ARENA => *buffer = fixed.arena,
+                _ => match self.ready_buffer(operand, device) {
+                    Some(ready) => *buffer = ready,
+                    None => settled = false,
+                },
+            }
+        }
+        if !settled {
+            self.prepare_operands(command, device, cause, &mut buffers)?;
+        }
+        let operands = &buffers[..command.operands.len().min(MAX_OPERANDS)];
+        let bindings = Bindings { operands, scratch, packed: fixed.packed };
+        self.emit(&Event::Launch { device, name: command.name });
+        // SAFETY: ops keep their skeletons' rules, every layout is checked against its storage,
+        // and each buffer has just been found ready or been bound.
+        let result = self.call(device, |backend| unsafe { backend.run(command, &fixed.plan, &bindings) });
+        if let Err(error) = &result {
+            if error.wrote() {
+                self.note_failure(command);
+            }
+            return result;
+        }
+        self.emit(&Event::Queued);
+        self.activity.launches += 1;
+        for operand in command.operands.iter().filter(|operand| operand.is_tracked_write()) {
+            match settled {
+                true => self.storages[operand.storage].last_writer = Some(device),
+                false => self.note_write(operand.storage, device, operand.layout.span()),
+            }
+        }
+        Ok(())
+    }
+
+    /// The operand's buffer, if the whole storage is where the access needs it and stays so.
+    #[inline]
+    fn ready_buffer(&self, operand: &Operand, device: u8) -> Option<Buffer> {
+        let (own, replicas) = (&self.storages[operand.storage], self.replicas(operand.storage));
+        let place = own.place(device);
+        let mut ready = own.maps == 0 && replicas.get(place)?.valid.is_all(own.size_bytes);
+        if operand.access.writes() {
+            ready &= own.takes_results();
+            ready &= replicas.iter().enumerate().all(|(at, other)| at == place || other.valid.is_empty());
+        }
+        if device == HOST {
+            ready &= own.pending == 0 && (own.shared == HOST || own.lent);
+            own.address.filter(|_| ready).map(|address| Buffer(address.as_ptr().expose_provenance()))
+        } else {
+            ready &= !(own.shared == device && own.lent);
+            Some(replicas.get(usize::from(device))?.buffer).filter(|_| ready)
+        }
+    }
+
+    /// Whether the operand needs nothing done before a command on this device.
+    #[inline]
+    pub fn is_ready(&self, operand: &Operand, device: u8) -> bool {
+        self.ready_buffer(operand, device).is_some()
+    }
+
+    /// Checks that nothing forbids the operand's access just now.
+    pub fn check_operand(&self, operand: &Operand) -> Result<()> {
+        let own = &self.storages[operand.storage];
+        own.check_unmapped()?;
+        if operand.access.writes() { own.check_writable(false) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn prepare_operands(
+        &mut self,
+        command: &Command,
+        device: u8,
+        cause: Cause,
+        buffers: &mut [Buffer],
+    ) -> Result<()> {
+        let tracked = || command.operands.iter().enumerate().filter(|(_, operand)| operand.is_tracked());
+        tracked().try_for_each(|(_, operand)| self.check_operand(operand))?;
+        for (_, operand) in tracked().filter(|(_, operand)| !operand.access.writes()) {
+            if !self.is_ready(operand, device) {
+                self.acquire(operand.storage, device, &operand.layout, Access::Read, cause)?;
+            }
+        }
+        for (at, operand) in tracked().filter(|(_, operand)| operand.access.writes()) {
+            let Operand { storage, layout, access, .. } = operand;
+            if tracked().any(|(other, o)| other != at && o.access.writes() && o.storage == *storage) {
+                // One claim would disturb the other, so the device takes over the whole storage.
+                self.take_over(*storage, device, cause)?;
+            }
+            self.acquire(*storage, device, layout, *access, cause)?;
+        }
+        for (operand, buffer) in
+            command.operands.iter().zip(buffers).filter(|(operand, _)| operand.is_tracked())
+        {
+            *buffer = self.bind(operand.storage, device, operand.access)?;
+        }
+        Ok(())
+    }
+
+    /// Stops trusting whatever the command writes.
+    #[cold]
+    pub fn note_failure(&mut self, command: &Command) {
+        for operand in command.operands.iter().filter(|operand| operand.is_tracked_write()) {
+            self.note_damage(operand.storage, &operand.layout.span());
+        }
+    }
+
+    /// Plans a recorded command, and takes and fills all the memory that running it needs.
+    pub fn prepare(&mut self, command: &Command, device: u8, arena: Buffer) -> Result<Fixed> {
+        let plan = self.call(device, |backend| backend.plan(command, true))?;
+        let mut fixed = Fixed { device, plan, arena, packed: Buffer::NONE };
+        self.pack(command, &mut fixed).map(|()| fixed).inspect_err(|_| self.discard(&fixed))
+    }
+
+    fn pack(&mut self, command: &Command, fixed: &mut Fixed) -> Result<()> {
+        let (device, plan) = (fixed.device, fixed.plan);
+        let mut buffers = [Buffer::NONE; MAX_OPERANDS];
+        for (operand, buffer) in
+            command.operands.iter().zip(&mut buffers).filter(|(operand, _)| operand.is_tracked())
+        {
+            if operand.constant {
+                self.check_operand(operand)?;
+                self.acquire(operand.storage, device, &operand.layout, Access::Read, Cause::Asked)?;
+                *buffer = self.bind(operand.storage, device, Access::Read)?;
+            } else if self.storages[operand.storage].maps == 0 {
+                self.place(operand.storage, device)?;
+            }
+        }
+        let scratch = self.scratch(device, plan.scratch_bytes)?;
+        if plan.packed_bytes == 0 {
+            return Ok(());
+        }
+        fixed.packed = self.allocate_untracked(device, plan.packed_bytes)?;
+        let bindings = Bindings {
+            operands: &buffers[..command.operands.len().min(MAX_OPERANDS)],
+            scratch,
+            packed: fixed.packed,
+        };
+        // SAFETY: as in `execute`, for the constant operands, which are all that it touches.
+        self.call(device, |backend| unsafe { backend.pack(command, &plan, &bindings) })
+    }
+
+    /// Undoes [`prepare`](Self::prepare).
+    pub fn discard(&mut self, fixed: &Fixed) {
+        self.backend_mut(fixed.device).discard(&fixed.plan);
+        self.free_untracked(fixed.device, fixed.packed);
+    }
+}

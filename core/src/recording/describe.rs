@@ -1,0 +1,166 @@
+//! A recording as text, or as a Graphviz graph.
+
+use super::{Recorded, Recording};
+use crate::Result;
+use crate::command::Operand;
+use crate::engine::print::{List, unwritable};
+use crate::engine::{Engine, RecordingId};
+use crate::expr::Step;
+use crate::memory::NO_INDEX;
+use core::fmt::{self, Display, Formatter, Write};
+use core::iter::successors;
+
+/// How [`Engine::describe_recording`] writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notation {
+    /// A line for each launch and each transfer that a replay may make, and the totals.
+    Text,
+    /// Graphviz's DOT language.
+    Graphviz,
+}
+
+/// An operand: `#3` is a storage, and `@256` an offset in the arena.
+struct Named<'a>(&'a Operand);
+
+impl Display for Named<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Operand { layout, storage, constant, .. } = self.0;
+        write!(f, "{}{}", layout.dtype, List(layout.shape()))?;
+        match *storage {
+            Operand::ARENA => write!(f, "@{}", layout.offset_bytes),
+            _ => write!(f, "#{storage}{}", if *constant { " const" } else { "" }),
+        }
+    }
+}
+
+/// A command's op, with the steps that ride along in braces.
+struct Steps<'a>(&'a Recorded);
+
+impl Display for Steps<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let command = &self.0.command;
+        let mut separator = " {";
+        f.write_str(command.name)?;
+        for node in command.prologue.iter().chain(command.epilogue.iter()) {
+            match node.step {
+                Step::Apply(row, _) => write!(f, "{separator}{}", row.name)?,
+                Step::Cast(_) => write!(f, "{separator}to {}", node.dtype)?,
+                _ => continue,
+            }
+            separator = ", ";
+        }
+        f.write_str(if separator == ", " { "}" } else { "" })
+    }
+}
+
+/// The operands with memory behind them, and their indices.
+fn in_memory(own: &Recorded) -> impl Iterator<Item = (usize, &Operand)> {
+    own.command.operands.iter().enumerate().filter(|(_, operand)| operand.storage != Operand::NO_STORAGE)
+}
+
+/// The bytes that a command reads or writes of an operand, counting repeated elements once.
+fn touched_bytes(operand: &Operand) -> usize {
+    operand.layout.size_bytes().min(operand.layout.span().len())
+}
+
+impl Engine<'_> {
+    /// Writes out a recording's launches, transfers and bytes.
+    pub fn describe_recording(
+        &self,
+        recording: RecordingId,
+        notation: Notation,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let recording = self.recording(recording)?;
+        let written = match notation {
+            Notation::Text => self.write_text(recording, out),
+            Notation::Graphviz => self.write_graph(recording, out),
+        };
+        written.map_err(unwritable)
+    }
+
+    fn launches(&self, recording: &Recording) -> impl Iterator<Item = &Recorded> {
+        let at = |index| (index != NO_INDEX).then(|| &self.commands[index]);
+        successors(at(recording.first), move |own| at(own.next))
+    }
+
+    fn write_text(&self, recording: &Recording, out: &mut dyn Write) -> fmt::Result {
+        for (at, own) in self.launches(recording).enumerate() {
+            let device = own.fixed.device;
+            for (slot, operand) in in_memory(own).filter(|(_, operand)| !operand.constant) {
+                let when = match (own.inputs >> slot & 1, own.crossings >> slot & 1) {
+                    (1, _) => " if it changed elsewhere",
+                    (_, 1) => "",
+                    _ => continue,
+                };
+                writeln!(
+                    out,
+                    "     transfer {} to device {device}{when}: {} bytes",
+                    Named(operand),
+                    operand.layout.span().len()
+                )?;
+            }
+            write!(out, "{at:4} launch {} on device {device}:", Steps(own))?;
+            for (_, operand) in in_memory(own) {
+                write!(out, " {}{}", Named(operand), if operand.access.writes() { " <-" } else { "," })?;
+            }
+            writeln!(
+                out,
+                " {} bytes",
+                in_memory(own).map(|(_, operand)| touched_bytes(operand)).sum::<usize>()
+            )?;
+        }
+        let own = &recording.summary;
+        write!(out, "{} launches from {} commands; ", own.launches, own.recorded)?;
+        writeln!(
+            out,
+            "arena {} bytes (peak {}), packed constants {} bytes",
+            own.arena_bytes, own.peak_bytes, own.packed_bytes
+        )
+    }
+
+    fn write_graph(&self, recording: &Recording, out: &mut dyn Write) -> fmt::Result {
+        writeln!(out, "digraph recording {{\n  node [shape=box];")?;
+        for (at, own) in self.launches(recording).enumerate() {
+            writeln!(out, "  launch{at} [label=\"{}\\ndevice {}\"];", Steps(own), own.fixed.device)?;
+            for (slot, operand) in in_memory(own) {
+                let (storage, label) =
+                    (operand.storage, format_args!("{}\\n{} bytes", Named(operand), touched_bytes(operand)));
+                let style = if own.crossings >> slot & 1 == 1 { "dashed" } else { "solid" };
+                if storage != Operand::ARENA {
+                    writeln!(out, "  storage{storage} [shape=ellipse, label=\"#{storage}\"];")?;
+                    match operand.access.writes() {
+                        true => writeln!(out, "  launch{at} -> storage{storage} [label=\"{label}\"];")?,
+                        false => writeln!(
+                            out,
+                            "  storage{storage} -> launch{at} [label=\"{label}\", style={style}];"
+                        )?,
+                    }
+                } else if operand.access.reads() {
+                    writeln!(
+                        out,
+                        "  launch{} -> launch{at} [label=\"{label}\"];",
+                        self.arena_writer(recording, at, own, operand)
+                    )?;
+                }
+            }
+        }
+        writeln!(out, "}}")
+    }
+
+    /// The last launch before `at` that wrote where an operand in the arena lies.
+    fn arena_writer(&self, recording: &Recording, at: usize, reader: &Recorded, operand: &Operand) -> usize {
+        let writes = |own: &Recorded| {
+            let written = own.command.operands.first().filter(|first| first.storage == Operand::ARENA);
+            own.fixed.device == reader.fixed.device
+                && written.is_some_and(|written| !written.layout.is_apart_from(&operand.layout))
+        };
+        self.launches(recording)
+            .take(at)
+            .enumerate()
+            .filter(|(_, own)| writes(own))
+            .last()
+            .map_or(at, |(writer, _)| writer)
+    }
+}

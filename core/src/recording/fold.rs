@@ -1,0 +1,51 @@
+//! Folding: work on constants is done once, when the recording ends.
+
+use super::graph::Graph;
+use crate::Result;
+use crate::command::{Command, Skeleton};
+use crate::engine::Kind;
+use crate::expr::Step;
+use crate::machine::{Cause, Fixed};
+
+/// A widened copy above this size costs more to read than to make again.
+const SMALL_BYTES: usize = 16 << 10;
+
+impl Graph<'_, '_> {
+    /// Runs each command that makes a temporary from constants alone; its result is a constant.
+    /// Until `all`, large fills and widening casts are left for their readers to absorb.
+    pub fn fold(&mut self, all: bool) -> Result<()> {
+        self.try_each(&mut |graph, at| {
+            let command = graph.command(at);
+            let [destination, inputs @ ..] = &command.operands[..] else { return Ok(()) };
+            let folds = !graph.is_custom(at)
+                && graph.replaces_storage(destination)
+                && graph
+                    .usage
+                    .get(destination.storage as usize)
+                    .is_some_and(|usage| usage.temporary && usage.writes == 1)
+                && inputs.iter().all(|input| graph.is_constant(input))
+                && (all || !only_widens(command));
+            if folds { graph.run_once(at) } else { Ok(()) }
+        })
+    }
+
+    fn run_once(&mut self, at: usize) -> Result<()> {
+        let (machine, own) = (&mut self.engine.machine, &self.engine.commands[self.vertices[at].index]);
+        let (device, storage) = (own.fixed.device, own.command.operands[0].storage);
+        let plan = machine.call(device, |backend| backend.plan(&own.command, false))?;
+        machine.execute(&own.command, &Fixed { device, plan, ..Fixed::default() }, Cause::Asked)?;
+        machine.storages[storage].kind = Kind::Constant;
+        self.usage[storage as usize].temporary = false;
+        self.remove(at);
+        Ok(())
+    }
+}
+
+fn only_widens(command: &Command) -> bool {
+    let [destination, inputs @ ..] = &command.operands[..] else { return false };
+    let read_bytes =
+        inputs.iter().filter(|input| input.is_tracked()).map(|input| input.layout.span().len()).sum();
+    command.skeleton == Skeleton::Map
+        && !command.epilogue.iter().any(|node| matches!(node.step, Step::Apply(..)))
+        && destination.layout.size_bytes() > SMALL_BYTES.max(read_bytes)
+}

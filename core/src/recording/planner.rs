@@ -1,0 +1,218 @@
+//! The planner: offsets for blocks with known lifetimes, so that those alive at once lie apart.
+//!
+//! Blocks are placed greedily, each in the lowest gap among the placed ones that it meets. No one
+//! order is best for every graph, so a few are tried, until one reaches the lower bound.
+
+use crate::engine::Engine;
+use crate::{Result, ensure};
+
+/// A block that is alive from step `first` to step `last`, both included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Lifetime {
+    /// Its size.
+    pub size_bytes: usize,
+    /// The step that writes it.
+    pub first: u32,
+    /// The last step that reads it.
+    pub last: u32,
+    /// Where the planner put it.
+    pub offset_bytes: usize,
+}
+
+impl Lifetime {
+    /// A block that is not placed yet.
+    pub const fn new(size_bytes: usize, first: u32, last: u32) -> Self {
+        Self { size_bytes, first, last, offset_bytes: 0 }
+    }
+}
+
+/// A block, and this position's entries of the planner's working arrays.
+#[derive(Clone, Copy, Default)]
+pub struct Slot {
+    pub lifetime: Lifetime,
+    /// Blocks by their first step; by the order of placing; and those that one block meets.
+    lists: [u32; 3],
+    /// The latest last step in a group of `GROUP` blocks by first step, at the group's first.
+    group_last: u32,
+    /// Added to a block's priority, for having ended up on top.
+    boost: u32,
+}
+
+const BY_FIRST: usize = 0;
+const BY_TURN: usize = 1;
+const MET: usize = 2;
+const GROUP: usize = 64;
+const UNPLACED: usize = usize::MAX;
+/// How many orders are tried at most.
+const ROUNDS: u32 = if cfg!(target_os = "none") { 2 } else { 24 };
+
+struct Planner<'a> {
+    slots: &'a mut [Slot],
+    mask: usize,
+}
+
+/// Sets every offset. Returns the arena's size, and the most bytes that are alive at once.
+pub fn pack(slots: &mut [Slot], align_bytes: usize) -> Result<(usize, usize)> {
+    let mut planner = Planner { slots, mask: align_bytes - 1 };
+    let total = planner
+        .slots
+        .iter()
+        .fold(0usize, |sum, slot| sum.saturating_add(slot.lifetime.size_bytes).saturating_add(align_bytes));
+    ensure!(total <= isize::MAX as usize, Memory, "the blocks are too large to address");
+    planner.index();
+    let peak_bytes = planner.peak();
+    let (mut best, mut round) = ((usize::MAX, 0), 0);
+    loop {
+        let size_bytes = planner.place_all(round);
+        best = best.min((size_bytes, round));
+        round += 1;
+        if size_bytes <= peak_bytes + peak_bytes / 32 || round == ROUNDS {
+            // Rounds are deterministic, so the best is found again by running up to it.
+            if size_bytes > best.0 {
+                (0..=best.1).for_each(|round| _ = planner.place_all(round));
+            }
+            return Ok((best.0, peak_bytes));
+        }
+    }
+}
+
+impl Planner<'_> {
+    fn block(&self, list: usize, at: usize) -> &Lifetime {
+        &self.slots[self.slots[at].lists[list] as usize].lifetime
+    }
+
+    fn size(&self, block: &Lifetime) -> usize {
+        (block.size_bytes + self.mask) & !self.mask
+    }
+
+    /// Heapsort, which needs neither recursion nor much code, of a list's first `len` blocks.
+    fn sort(&mut self, list: usize, len: usize, key: &dyn Fn(&Slot) -> (u32, u64)) {
+        let slots = &mut *self.slots;
+        let key_at = |slots: &[Slot], at: usize| key(&slots[slots[at].lists[list] as usize]);
+        let swap = |slots: &mut [Slot], a: usize, b: usize| {
+            (slots[a].lists[list], slots[b].lists[list]) = (slots[b].lists[list], slots[a].lists[list])
+        };
+        for step in (0..len + len / 2).rev() {
+            let (mut at, end) = if step >= len { (step - len, len) } else { (0, step) };
+            if step < len {
+                swap(slots, 0, step);
+            }
+            while 2 * at + 1 < end {
+                let left = 2 * at + 1;
+                let child =
+                    left + usize::from(left + 1 < end && key_at(slots, left) < key_at(slots, left + 1));
+                if key_at(slots, at) >= key_at(slots, child) {
+                    break;
+                }
+                swap(slots, at, child);
+                at = child;
+            }
+        }
+    }
+
+    fn index(&mut self) {
+        let len = self.slots.len();
+        (0..).zip(self.slots.iter_mut()).for_each(|(at, slot)| slot.lists = [at; 3]);
+        self.sort(BY_FIRST, len, &|slot| (slot.lifetime.first, 0));
+        for at in 0..len {
+            let last = self.block(BY_FIRST, at).last;
+            let group = &mut self.slots[at - at % GROUP].group_last;
+            *group = last.max(*group);
+        }
+    }
+
+    fn peak(&mut self) -> usize {
+        self.sort(MET, self.slots.len(), &|slot| (slot.lifetime.last, 0));
+        let (mut ended, mut alive, mut peak) = (0, 0, 0);
+        for at in 0..self.slots.len() {
+            let block = self.block(BY_FIRST, at);
+            while self.block(MET, ended).last < block.first {
+                alive -= self.size(self.block(MET, ended));
+                ended += 1;
+            }
+            alive += self.size(block);
+            peak = alive.max(peak);
+        }
+        peak
+    }
+
+    /// Round 0 places the largest first. Each later round moves forward the blocks that the one
+    /// before left above the rest.
+    fn place_all(&mut self, round: u32) -> usize {
+        let len = self.slots.len();
+        let top = self
+            .slots
+            .iter()
+            .map(|slot| slot.lifetime.offset_bytes.saturating_add(slot.lifetime.size_bytes))
+            .max()
+            .unwrap_or(0);
+        for (at, slot) in (0..).zip(self.slots.iter_mut()) {
+            let on_top = round > 0 && slot.lifetime.offset_bytes + slot.lifetime.size_bytes > top - top / 16;
+            slot.boost = if round == 0 { 0 } else { slot.boost + u32::from(on_top) };
+            (slot.lists[BY_TURN], slot.lifetime.offset_bytes) = (at, UNPLACED);
+        }
+        self.sort(BY_TURN, len, &|Slot { lifetime, boost, .. }| {
+            (!boost, !(lifetime.size_bytes as u64) << 20 | u64::from(lifetime.first) & 0xf_ffff)
+        });
+        (0..len).map(|turn| self.place(self.slots[turn].lists[BY_TURN] as usize)).max().unwrap_or(0)
+    }
+
+    /// Places one block, and returns its end.
+    fn place(&mut self, index: usize) -> usize {
+        let (own, mut met, mut at) = (self.slots[index].lifetime, 0, 0);
+        while at < self.slots.len() && self.block(BY_FIRST, at).first <= own.last {
+            if at % GROUP == 0 && self.slots[at].group_last < own.first {
+                at += GROUP;
+                continue;
+            }
+            if self.block(BY_FIRST, at).last >= own.first && self.block(BY_FIRST, at).offset_bytes != UNPLACED
+            {
+                self.slots[met].lists[MET] = self.slots[at].lists[BY_FIRST];
+                met += 1;
+            }
+            at += 1;
+        }
+        let (size_bytes, mut offset_bytes) = (self.size(&own), 0);
+        // Among very many neighbours, looking for a gap costs more than it is likely to save.
+        let searches = met <= 4 * GROUP;
+        if searches {
+            self.sort(MET, met, &|slot| (0, slot.lifetime.offset_bytes as u64));
+        }
+        for other in (0..met).map(|at| self.block(MET, at)) {
+            if searches && other.offset_bytes >= offset_bytes + size_bytes {
+                break;
+            }
+            offset_bytes = offset_bytes.max(other.offset_bytes + self.size(other));
+        }
+        self.slots[index].lifetime.offset_bytes = offset_bytes;
+        offset_bytes + size_bytes
+    }
+}
+
+impl Engine<'_> {
+    /// Gives each block an offset, a multiple of `align_bytes` (a power of two), such that blocks
+    /// alive at the same step do not overlap. Returns the size of the arena that holds them.
+    pub fn plan_arena(&mut self, blocks: &mut [Lifetime], align_bytes: usize) -> Result<usize> {
+        ensure!(
+            align_bytes.is_power_of_two(),
+            Argument,
+            "the alignment {} is not a power of two",
+            align_bytes
+        );
+        ensure!(
+            blocks.iter().all(|block| block.first <= block.last),
+            Argument,
+            "a block's last step is before its first"
+        );
+        ensure!(u32::try_from(blocks.len()).is_ok(), Limit, "there are too many blocks");
+        let mut slots = self.machine.pool.place_array::<Slot>(blocks.len())?;
+        slots.iter_mut().zip(&*blocks).for_each(|(slot, block)| slot.lifetime = *block);
+        let result = pack(&mut slots, align_bytes).map(|(size_bytes, _)| size_bytes);
+        if result.is_ok() {
+            blocks.iter_mut().zip(&*slots).for_each(|(block, slot)| *block = slot.lifetime);
+        }
+        self.machine.pool.remove(slots);
+        result
+    }
+}

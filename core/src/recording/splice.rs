@@ -1,0 +1,205 @@
+//! Building the one command that does the work of a producer and of its only consumer.
+
+use crate::command::{Command, Interpolation, MAX_OPERANDS, Operand, Skeleton};
+use crate::expr::{Expr, MAX_NODES, Node, Step};
+use crate::{DType, Layout};
+
+/// A command, and the last writer of each operand's storage.
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    pub command: &'a Command,
+    pub writers: &'a [u32; MAX_OPERANDS],
+}
+
+/// Moves operands from the index space of one view of the fused storage to that of another.
+#[derive(Clone, Copy)]
+struct Through<'a> {
+    dense: &'a Layout,
+    view: &'a Layout,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Prologue,
+    Epilogue,
+}
+
+pub struct Splice {
+    pub command: Command,
+    pub writers: [u32; MAX_OPERANDS],
+    /// The first operand of the expression that is being built. Expressions share no operands.
+    first_own: usize,
+}
+
+impl Default for Splice {
+    #[inline]
+    fn default() -> Self {
+        Self { command: Command::new("", Skeleton::Map, &crate::host::NONE), writers: [0; _], first_own: 0 }
+    }
+}
+
+impl Splice {
+    /// The consumer, with a producer that is a map computed where operand `slot` was read.
+    pub fn inline(&mut self, producer: Part<'_>, consumer: Part<'_>, slot: usize) -> Option<()> {
+        let through = Through {
+            dense: &producer.command.operands.first()?.layout,
+            view: &consumer.command.operands.get(slot)?.layout,
+        };
+        self.start(consumer);
+        if slot <= consumer.command.skeleton.inputs() {
+            let source = usize::from(absorbed_source(producer.command, &consumer.command.skeleton)?);
+            *self.command.operands.get_mut(slot)? =
+                moved(producer.command.operands.get(source)?, Some(through))?;
+            *self.writers.get_mut(slot)? = *producer.writers.get(source)?;
+        }
+        for side in [Side::Prologue, Side::Epilogue] {
+            self.first_own = self.command.operands.len();
+            let nodes = expression(consumer.command, side);
+            let mut value = None;
+            if nodes.iter().any(|node| node.step == Step::Load(slot as u8)) {
+                value =
+                    Some((slot, self.copy(side, producer, &producer.command.epilogue, Some(through), None)?));
+            }
+            if !nodes.is_empty() {
+                let last = self.copy(side, consumer, nodes, None, value)?;
+                self.end_with(side, last)?;
+            }
+        }
+        Some(())
+    }
+
+    /// The producer, with a consumer that is a map added to its epilogue. Operand `slot` of the
+    /// consumer must read each of the producer's elements once.
+    pub fn append(&mut self, producer: Part<'_>, consumer: Part<'_>, slot: usize) -> Option<()> {
+        let through = Through {
+            dense: &consumer.command.operands.get(slot)?.layout,
+            view: &producer.command.operands.first()?.layout,
+        };
+        if producer.command.epilogue.is_empty()
+            || through.dense.len() != through.view.len()
+            || !through.dense.is_dense()
+        {
+            return None;
+        }
+        self.start(producer);
+        *self.command.operands.first_mut()? = moved(consumer.command.operands.first()?, Some(through))?;
+        self.writers[0] = consumer.writers[0];
+        self.first_own = self.command.operands.len();
+        if !producer.command.prologue.is_empty() {
+            self.copy(Side::Prologue, producer, &producer.command.prologue, None, None)?;
+        }
+        self.first_own = self.command.operands.len();
+        let value = self.copy(Side::Epilogue, producer, &producer.command.epilogue, None, None)?;
+        let last = self.copy(
+            Side::Epilogue,
+            consumer,
+            &consumer.command.epilogue,
+            Some(through),
+            Some((slot, value)),
+        )?;
+        self.end_with(Side::Epilogue, last)
+    }
+
+    /// Starts as `part`'s skeleton, destination and inputs.
+    fn start(&mut self, part: Part<'_>) {
+        self.command.assign(part.command);
+        self.command.operands.truncate(1 + part.command.skeleton.inputs());
+        self.command.prologue.assign(&[]);
+        self.command.epilogue.assign(&[]);
+        self.writers = *part.writers;
+    }
+
+    /// Appends `part`'s nodes and returns the last. `known` is an operand whose value is a node already.
+    fn copy(
+        &mut self,
+        side: Side,
+        part: Part<'_>,
+        nodes: &[Node],
+        through: Option<Through<'_>>,
+        known: Option<(usize, u8)>,
+    ) -> Option<u8> {
+        let (mut renamed, mut last) = ([0u8; MAX_NODES], None);
+        for (at, node) in nodes.iter().enumerate() {
+            let rename = |old: u8| renamed[usize::from(old) % MAX_NODES];
+            let new = match (node.step, known) {
+                (Step::Load(slot), Some((replaced, value))) if usize::from(slot) == replaced => value,
+                (step, _) => {
+                    let step = match step {
+                        Step::Load(slot) => Step::Load(self.operand(part, slot, through)?),
+                        Step::Position(slot) => Step::Position(self.operand(part, slot, through)?),
+                        Step::Cast(value) => Step::Cast(rename(value)),
+                        Step::Apply(row, args) => Step::Apply(row, args.map(rename)),
+                        Step::Constant(_) | Step::Result => step,
+                    };
+                    self.node(side, Node { step, ..*node })?
+                }
+            };
+            (*renamed.get_mut(at)?, last) = (new, Some(new));
+        }
+        last
+    }
+
+    /// The index of one of `part`'s operands in the expression that is being built.
+    fn operand(&mut self, part: Part<'_>, slot: u8, through: Option<Through<'_>>) -> Option<u8> {
+        let operand = moved(part.command.operands.get(usize::from(slot))?, through)?;
+        let writer = *part.writers.get(usize::from(slot))?;
+        let mut own = self.command.operands.iter().zip(&self.writers).enumerate().skip(self.first_own);
+        if let Some((at, _)) = own.find(|(_, (other, last))| other.is_same_view(&operand) && **last == writer)
+        {
+            return Some(at as u8);
+        }
+        *self.writers.get_mut(self.command.operands.len())? = writer;
+        self.command.push(operand).ok()
+    }
+
+    fn expression(&mut self, side: Side) -> &mut Expr {
+        if side == Side::Prologue { &mut self.command.prologue } else { &mut self.command.epilogue }
+    }
+
+    /// The index of a node, which is appended unless it is there already.
+    fn node(&mut self, side: Side, node: Node) -> Option<u8> {
+        let nodes = self.expression(side);
+        nodes
+            .iter()
+            .position(|other| *other == node)
+            .map(|at| at as u8)
+            .or_else(|| nodes.push(node.dtype, node.step).ok())
+    }
+
+    /// Makes `value` the last node.
+    fn end_with(&mut self, side: Side, value: u8) -> Option<()> {
+        let nodes = self.expression(side);
+        if usize::from(value) + 1 < nodes.len() {
+            nodes.push(nodes.get(usize::from(value))?.dtype, Step::Cast(value)).ok()?;
+        }
+        Some(())
+    }
+}
+
+fn expression(command: &Command, side: Side) -> &[Node] {
+    if side == Side::Prologue { &command.prologue } else { &command.epilogue }
+}
+
+fn moved(operand: &Operand, through: Option<Through<'_>>) -> Option<Operand> {
+    match through {
+        Some(Through { dense, view }) => Some(operand.with(operand.layout.seen_through(dense, view)?)),
+        None => Some(*operand),
+    }
+}
+
+/// The operand that a map copies or widens exactly, if `reader` can take it in the map's place.
+fn absorbed_source(map: &Command, reader: &Skeleton) -> Option<u8> {
+    let ([Node { dtype: from, step: Step::Load(source) }]
+    | [Node { dtype: from, step: Step::Load(source) }, Node { step: Step::Cast(0), .. }]) = map.epilogue[..]
+    else {
+        return None;
+    };
+    let to = map.epilogue.last()?.dtype;
+    let widens = to == DType::F32 && from.size_bytes() < 4;
+    let takes = match reader {
+        Skeleton::Resize(Interpolation::Bilinear) => widens,
+        Skeleton::Matmul | Skeleton::Conv2d(..) | Skeleton::Resize(_) => widens && from.is_float(),
+        _ => false,
+    };
+    (takes || (from == to && *reader != Skeleton::Convert)).then_some(source)
+}
