@@ -145,6 +145,8 @@ table! {
     /// Channel `b` (red, green, blue) of the packed pixel `a`. Bit 0 of `c` picks BT.709 over
     /// BT.601, and bit 1 the full range over 16 to 235.
     YUV_TO_RGB "yuv_to_rgb" (a, b, c) _ _ (yuv_to_rgb(a, b, c), "yuv_to_rgb(a, b, c)");
+    /// A normal number with deviation `c`, from two random 32-bit words that were cast to floats.
+    BOX_MULLER "box_muller" (a, b, c) (c * libm::sqrtf(-2.0 * libm::logf(a * 2.3283064e-10 + 1.1641532e-10)) * libm::cosf(b * 1.4629181e-9), "c * sqrt(-2.0f * log(a * 2.3283064e-10f + 1.1641532e-10f)) * cos(b * 1.4629181e-9f)") _ _;
 }
 
 fn floor_div(a: i32, b: i32) -> i32 {

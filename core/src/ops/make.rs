@@ -1,0 +1,215 @@
+//! Ops that make values from nothing: fills, ranges and random numbers.
+
+use super::types::{self, FLOATS, NUMBERS, lane_type};
+use super::{Name, float, named, position, word};
+use crate::command::{Command, Operand, Skeleton};
+use crate::elementwise as row;
+use crate::engine::{Arg, Engine, TensorId};
+use crate::expr::Step;
+use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure, host};
+
+impl Engine<'_> {
+    /// Sets every element of `dst` to a scalar. A block type must be contiguous, and takes only 0.
+    pub fn fill(&mut self, dst: TensorId, value: Arg) -> Result<TensorId> {
+        named(&"fill", || {
+            let layout = self.layout(dst)?;
+            let (dtype, shape) = (layout.dtype, Shape::new(layout.shape())?);
+            self.filled(&"fill", Some(dst), dtype, &shape, value)
+        })
+    }
+
+    /// A new tensor, filled with a scalar.
+    pub fn full(&mut self, dtype: DType, shape: &[usize], value: Arg) -> Result<TensorId> {
+        named(&"full", || self.filled(&"full", None, dtype, shape, value))
+    }
+
+    /// A new tensor of zeros.
+    pub fn zeros(&mut self, dtype: DType, shape: &[usize]) -> Result<TensorId> {
+        named(&"zeros", || self.filled(&"zeros", None, dtype, shape, Arg::Int(0)))
+    }
+
+    fn filled(
+        &mut self,
+        name: Name,
+        dst: Option<TensorId>,
+        dtype: DType,
+        shape: &[usize],
+        value: Arg,
+    ) -> Result<TensorId> {
+        let bits = match (dtype, value) {
+            (DType::F64, Arg::Float(value)) => f64::from(value).to_bits(),
+            (DType::F64, Arg::Int(value)) => (value as f64).to_bits(),
+            (DType::I64 | DType::U64, _) => types::integer(value, dtype)? as u64,
+            _ => types::constant(value, if dtype.is_block() { DType::F32 } else { dtype })?.into(),
+        };
+        self.produce(dst, dtype, shape, &mut |engine, mut out| {
+            let mut words = [bits as u32; 2];
+            if dtype.is_block() {
+                let plain = bits == 0 && out.layout.is_contiguous();
+                ensure!(plain, Argument, "only a contiguous {} tensor can be filled, and only with 0", dtype);
+                let halves = out.layout.size_bytes() / 2;
+                out.layout = Layout::scalar(DType::U16, out.layout.offset_bytes);
+                out.layout.push(halves, 1);
+            } else if dtype.lane().is_none() {
+                words = bytemuck::cast(bits);
+                out.layout = first_words(&out.layout);
+                if out.layout.rank() < MAX_RANK {
+                    out.layout.push(2, 1);
+                } else {
+                    engine.emit_fill(name, &out, [words[0]; 2])?;
+                    out.layout.offset_bytes += 4;
+                    words[0] = words[1];
+                }
+            }
+            engine.emit_fill(name, &out, words)
+        })
+    }
+
+    /// Fills with a lane's bits. If the two words differ, they alternate along the last axis.
+    fn emit_fill(&mut self, name: Name, out: &Operand, [even, odd]: [u32; 2]) -> Result<()> {
+        self.emit(name, Skeleton::Map, &host::MAP, out, |_, command| {
+            let first = command.epilogue.push(out.layout.dtype, Step::Constant(even))?;
+            if even != odd {
+                let pair = Layout::contiguous(DType::U8, &[2])?.broadcast_to(out.layout.shape())?;
+                let (index, second) = (position(command, pair)?, word(command, odd)?);
+                let is_odd = command.epilogue.push(DType::Bool, Step::Cast(index))?;
+                command.epilogue.apply(DType::U32, &row::WHERE, &[is_odd, second, first])?;
+            }
+            Ok(())
+        })
+    }
+
+    /// `count` values, `start + i * step`. Either may be a tensor of `dtype` with one element,
+    /// which a replay reads anew.
+    pub fn arange(
+        &mut self,
+        dst: Option<TensorId>,
+        dtype: DType,
+        count: usize,
+        start: Arg,
+        step: Arg,
+    ) -> Result<TensorId> {
+        let name = &"arange";
+        named(name, || {
+            let lane = lane_type(NUMBERS.check(dtype)?);
+            ensure!(count <= i32::MAX as usize, Limit, "{} values are more than 2^31 - 1", count);
+            if let (Arg::Int(start), Arg::Int(step), false) = (start, step, dtype.is_float()) {
+                let reach = step.saturating_mul(count.saturating_sub(1) as i64);
+                types::check_fits(start.saturating_add(reach), dtype)?;
+            }
+            self.map_shape(name, dst, dtype, &[count], &|engine, command, shape| {
+                let index = position(command, Layout::contiguous(DType::U8, shape)?)?;
+                let index = command.epilogue.push(lane, Step::Cast(index))?;
+                // Scalars keep the lane's precision, and an unsigned range may step down.
+                let exact =
+                    |arg| if matches!(arg, Arg::Tensor(_)) || !dtype.is_float() { dtype } else { lane };
+                let step = match step {
+                    Arg::Int(step) if !dtype.is_float() => {
+                        command.epilogue.push(lane, Step::Constant(step as u32))?
+                    }
+                    _ => engine.load(command, step, exact(step), shape)?,
+                };
+                let distance = command.epilogue.apply(lane, &row::MUL, &[index, step])?;
+                let start = engine.load(command, start, exact(start), shape)?;
+                command.epilogue.apply(dtype, &row::ADD, &[distance, start])
+            })
+        })
+    }
+
+    /// Random floats, uniform in `low..high`. Element `i`, in row-major order, is number
+    /// `offset + i` (modulo 2^32) of the seed's stream, which is the same on every device. `seed`
+    /// is an integer, or a u32 tensor with one element, which a replay reads anew.
+    pub fn uniform(
+        &mut self,
+        dst: Option<TensorId>,
+        dtype: DType,
+        shape: &[usize],
+        [low, high]: [f32; 2],
+        seed: Arg,
+        offset: u32,
+    ) -> Result<TensorId> {
+        let name = &"uniform";
+        named(name, || {
+            let (low, high) = (types::rounded(low, FLOATS.check(dtype)?), types::rounded(high, dtype));
+            let bounded = low < high && (high - low).is_finite();
+            ensure!(bounded, Argument, "low and high must be finite in {}, and low the lesser", dtype);
+            self.map_shape(name, dst, dtype, shape, &|engine, command, shape| {
+                let counter = engine.load_counter(command, shape, seed, offset)?;
+                let bits = command.epilogue.apply(DType::U32, &row::PHILOX, &counter)?;
+                let mut value = command.epilogue.push(DType::F32, Step::Cast(bits))?;
+                let unit = (high - low) / 4_294_967_296.0;
+                for (row, constant) in [(&row::MUL, unit), (&row::ADD, low)] {
+                    let constant = float(command, constant)?;
+                    value = command.epilogue.apply(DType::F32, row, &[value, constant])?;
+                }
+                let top = float(command, next_below(high, dtype))?;
+                command.epilogue.apply(dtype, &row::MINIMUM, &[value, top])
+            })
+        })
+    }
+
+    /// Random floats from a normal distribution, with `seed` and `offset` as in
+    /// [`uniform`](Self::uniform). Devices agree to within their `log` and `cos`.
+    pub fn normal(
+        &mut self,
+        dst: Option<TensorId>,
+        dtype: DType,
+        shape: &[usize],
+        [mean, deviation]: [f32; 2],
+        seed: Arg,
+        offset: u32,
+    ) -> Result<TensorId> {
+        let name = &"normal";
+        named(name, || {
+            let valid = mean.is_finite() && deviation.is_finite() && deviation >= 0.0;
+            ensure!(valid, Argument, "the mean and deviation must be finite, and the deviation not negative");
+            self.map_shape(name, dst, FLOATS.check(dtype)?, shape, &|engine, command, shape| {
+                let [index, upper, key] = engine.load_counter(command, shape, seed, offset)?;
+                let first = command.epilogue.apply(DType::U32, &row::PHILOX, &[index, upper, key])?;
+                let second = command.epilogue.apply(DType::U32, &row::PHILOX, &[index, first, key])?;
+                let radius = command.epilogue.push(DType::F32, Step::Cast(first))?;
+                let angle = command.epilogue.push(DType::F32, Step::Cast(second))?;
+                let (mean, deviation) = (float(command, mean)?, float(command, deviation)?);
+                let value =
+                    command.epilogue.apply(DType::F32, &row::BOX_MULLER, &[radius, angle, deviation])?;
+                command.epilogue.apply(dtype, &row::ADD, &[value, mean])
+            })
+        })
+    }
+
+    /// Philox's arguments: the element's number, and the upper and lower halves of the seed.
+    fn load_counter(
+        &self,
+        command: &mut Command,
+        shape: &[usize],
+        seed: Arg,
+        offset: u32,
+    ) -> Result<[u8; 3]> {
+        let mut numbers = Layout::contiguous(DType::U8, shape)?;
+        numbers.offset_bytes = offset as usize;
+        let (upper, key) = match seed {
+            Arg::Int(seed) => ((seed >> 32) as u32, Arg::Int((seed as u32).into())),
+            _ => (0, seed),
+        };
+        Ok([position(command, numbers)?, word(command, upper)?, self.load(command, key, DType::U32, shape)?])
+    }
+}
+
+/// The first 32-bit word of each element of a 64-bit layout, without axes of size 1.
+fn first_words(layout: &Layout) -> Layout {
+    let mut words = Layout::scalar(DType::U32, layout.offset_bytes);
+    for (size, stride) in layout.axes().filter(|&(size, _)| size != 1) {
+        words.push(size, stride.wrapping_mul(2));
+    }
+    words
+}
+
+/// The greatest value of a float type below `value`, which is finite and exact in it.
+fn next_below(value: f32, dtype: DType) -> f32 {
+    let down = |bits: u16| if value > 0.0 { bits.wrapping_sub(1) } else { (bits | 0x8000).wrapping_add(1) };
+    match dtype {
+        DType::F16 => half::f16::from_bits(down(half::f16::from_f32(value).to_bits())).to_f32(),
+        DType::BF16 => half::bf16::from_bits(down(half::bf16::from_f32(value).to_bits())).to_f32(),
+        _ => value.next_down(),
+    }
+}

@@ -1,0 +1,246 @@
+//! Ops along one axis (softmax, running sums, top-k), and normalisation.
+
+use super::reduce::check_indexable;
+use super::types::{FLOATS, LANES, total_type};
+use super::{Name, consume, float, named, same_type, size_of_axis, stretch, swap_with_last, with_size};
+use crate::command::{Command, RowOp, Skeleton};
+use crate::engine::{Arg, Engine, TensorId};
+use crate::expr::Step;
+use crate::host::{self, HostKernel};
+use crate::{DType, Result, Shape, elementwise as row, ensure};
+
+/// Which end of the order top-k takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Extreme {
+    /// The greatest values, greatest first.
+    #[default]
+    Largest,
+    /// The least values, least first.
+    Smallest,
+}
+
+/// Writes the epilogue of a row op, given the destination's type and shape.
+type Finish<'a> = &'a dyn Fn(&Engine<'_>, &mut Command, DType, &[usize]) -> Result<()>;
+
+fn as_it_is(_: &Engine<'_>, command: &mut Command, dtype: DType, _: &[usize]) -> Result<()> {
+    command.epilogue.push(dtype, Step::Result).map(drop)
+}
+
+impl Engine<'_> {
+    /// `exp(x) / sum(exp(x))` along `axis`, without overflow.
+    pub fn softmax(&mut self, dst: Option<TensorId>, x: TensorId, axis: isize) -> Result<TensorId> {
+        self.along((&"softmax", RowOp::Softmax, &host::SOFTMAX), dst, x, axis, &as_it_is)
+    }
+
+    /// The logarithm of [`softmax`](Self::softmax), without underflow.
+    pub fn log_softmax(&mut self, dst: Option<TensorId>, x: TensorId, axis: isize) -> Result<TensorId> {
+        self.along((&"log_softmax", RowOp::LogSoftmax, &host::LOG_SOFTMAX), dst, x, axis, &as_it_is)
+    }
+
+    /// The inclusive running sum along `axis`. Bools and narrow integers give u32 or i32.
+    pub fn cumsum(&mut self, dst: Option<TensorId>, x: TensorId, axis: isize) -> Result<TensorId> {
+        self.along((&"cumsum", RowOp::CumSum, &host::CUM_SUM), dst, x, axis, &as_it_is)
+    }
+
+    /// `(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis. `scale` and
+    /// `bias` broadcast to `x`.
+    pub fn layer_norm(
+        &mut self,
+        dst: Option<TensorId>,
+        x: TensorId,
+        scale: Option<TensorId>,
+        bias: Option<TensorId>,
+        epsilon: f32,
+    ) -> Result<TensorId> {
+        let op = (&"layer_norm", RowOp::LayerNorm(epsilon), &host::LAYER_NORM);
+        self.along(op, dst, x, -1, &|engine, command, dtype, shape| {
+            engine.affine(command, dtype, shape, scale, bias)
+        })
+    }
+
+    /// `x / sqrt(mean(x * x) + epsilon) * scale` along the last axis. `scale` broadcasts to `x`.
+    pub fn rms_norm(
+        &mut self,
+        dst: Option<TensorId>,
+        x: TensorId,
+        scale: Option<TensorId>,
+        epsilon: f32,
+    ) -> Result<TensorId> {
+        let op = (&"rms_norm", RowOp::RmsNorm(epsilon), &host::RMS_NORM);
+        self.along(op, dst, x, -1, &|engine, command, dtype, shape| {
+            engine.affine(command, dtype, shape, scale, None)
+        })
+    }
+
+    /// The epilogue `result * scale + bias`, which rounds to `dtype` once.
+    fn affine(
+        &self,
+        command: &mut Command,
+        dtype: DType,
+        shape: &[usize],
+        scale: Option<TensorId>,
+        bias: Option<TensorId>,
+    ) -> Result<()> {
+        let wide_if = |more: Option<TensorId>| if more.is_some() { DType::F32 } else { dtype };
+        let mut value = command.epilogue.push(wide_if(scale.or(bias)), Step::Result)?;
+        for (row, tensor, result) in [(&row::MUL, scale, wide_if(bias)), (&row::ADD, bias, dtype)] {
+            if let Some(tensor) = tensor {
+                let other = self.load(command, Arg::Tensor(tensor), dtype, shape)?;
+                value = command.epilogue.apply(result, row, &[value, other])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn along(
+        &mut self,
+        (name, op, kernel): (Name, RowOp, &'static HostKernel),
+        dst: Option<TensorId>,
+        x: TensorId,
+        axis: isize,
+        finish: Finish<'_>,
+    ) -> Result<TensorId> {
+        named(name, || {
+            if let RowOp::LayerNorm(epsilon) | RowOp::RmsNorm(epsilon) = op {
+                check_epsilon(epsilon)?;
+            }
+            let mut input = self.input(x)?;
+            let types = if matches!(op, RowOp::CumSum) { &LANES } else { &FLOATS };
+            let dtype = total_type(types.check(input.layout.dtype)?);
+            let (axis, shape) = (input.layout.axis(axis)?, Shape::new(input.layout.shape())?);
+            swap_with_last(&mut input, axis)?;
+            self.produce(dst, dtype, &shape, &mut |engine, mut out| {
+                swap_with_last(&mut out, axis)?;
+                engine.emit(name, Skeleton::Row(op), kernel, &out, |engine, command| {
+                    consume(command, &input)?;
+                    finish(engine, command, dtype, out.layout.shape())
+                })
+            })
+        })
+    }
+
+    /// The i32 indices of the `k` largest or smallest values along `axis`, in order. NaN counts as
+    /// largest, and among equals the lower index comes first.
+    pub fn arg_top_k(
+        &mut self,
+        dst: Option<TensorId>,
+        x: TensorId,
+        k: usize,
+        axis: isize,
+        extreme: Extreme,
+    ) -> Result<TensorId> {
+        named(&"arg_top_k", || self.top_indices(dst, x, k, axis, extreme))
+    }
+
+    /// The values at the indices that [`arg_top_k`](Self::arg_top_k) gives.
+    pub fn top_k(
+        &mut self,
+        dst: Option<TensorId>,
+        x: TensorId,
+        k: usize,
+        axis: isize,
+        extreme: Extreme,
+    ) -> Result<TensorId> {
+        named(&"top_k", || {
+            let indices = self.top_indices(None, x, k, axis, extreme)?;
+            self.releasing(indices, |engine| engine.take_along(&"top_k", dst, x, indices, axis))
+        })
+    }
+
+    fn top_indices(
+        &mut self,
+        dst: Option<TensorId>,
+        x: TensorId,
+        k: usize,
+        axis: isize,
+        extreme: Extreme,
+    ) -> Result<TensorId> {
+        let mut input = self.input(x)?;
+        LANES.check(input.layout.dtype)?;
+        let axis = input.layout.axis(axis)?;
+        let count = size_of_axis(&input.layout, axis);
+        ensure!(k <= count, Argument, "k is {} but axis {} of {} is shorter", k, axis, input.layout.shape());
+        check_indexable(count)?;
+        let shape = with_size(input.layout.shape(), axis, k)?;
+        swap_with_last(&mut input, axis)?;
+        self.produce(dst, DType::I32, &shape, &mut |engine, mut out| {
+            swap_with_last(&mut out, axis)?;
+            let skeleton = Skeleton::TopK(extreme == Extreme::Largest);
+            engine.emit(&"arg_top_k", skeleton, &host::TOP_K, &out, |_, command| {
+                consume(command, &input)?;
+                command.epilogue.push(DType::I32, Step::Result).map(drop)
+            })
+        })
+    }
+
+    /// Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`, where `x`
+    /// is `[N, C, ...]` and the four, given as `[mean, variance, scale, bias]`, are `[C]`. When they
+    /// are frozen, a recording keeps only one multiplication and one addition for each element.
+    pub fn batch_norm(
+        &mut self,
+        dst: Option<TensorId>,
+        x: TensorId,
+        parameters: [TensorId; 4],
+        epsilon: f32,
+    ) -> Result<TensorId> {
+        let name = &"batch_norm";
+        named(name, || {
+            check_epsilon(epsilon)?;
+            let layout = self.layout(x)?;
+            let (dtype, shape) = (FLOATS.check(layout.dtype)?, Shape::new(layout.shape())?);
+            ensure!(shape.len() >= 2, Shape, "x is {}, not [N,C,...]", &shape);
+            let channels = &[size_of_axis(layout, 1)][..];
+            for parameter in parameters {
+                let own = self.layout(parameter)?;
+                same_type(dtype, own.dtype)?;
+                ensure!(own.shape() == channels, Shape, "x is {} but a parameter is {}", &shape, own.shape());
+            }
+            let [mean, variance, scale, bias] = parameters.map(Arg::Tensor);
+            let gain = self.map_shape(name, None, DType::F32, channels, &|engine, command, shape| {
+                let terms = [engine.load(command, variance, dtype, shape)?, float(command, epsilon)?];
+                let spread = command.epilogue.apply(DType::F32, &row::ADD, &terms)?;
+                let spread = command.epilogue.apply(DType::F32, &row::SQRT, &[spread])?;
+                let scale = engine.load(command, scale, dtype, shape)?;
+                command.epilogue.apply(DType::F32, &row::DIV, &[scale, spread])
+            })?;
+            self.releasing(gain, |engine| {
+                let shift =
+                    engine.map_shape(name, None, DType::F32, channels, &|engine, command, shape| {
+                        let gain = engine.load(command, Arg::Tensor(gain), DType::F32, shape)?;
+                        let mean = engine.load(command, mean, dtype, shape)?;
+                        let centre = command.epilogue.apply(DType::F32, &row::MUL, &[mean, gain])?;
+                        let bias = engine.load(command, bias, dtype, shape)?;
+                        command.epilogue.apply(DType::F32, &row::SUB, &[bias, centre])
+                    })?;
+                engine.releasing(shift, |engine| {
+                    engine.map_shape(name, dst, dtype, &shape, &|engine, command, shape| {
+                        let x = engine.load(command, Arg::Tensor(x), dtype, shape)?;
+                        let gain = engine.load_channels(command, gain, shape)?;
+                        let scaled = command.epilogue.apply(DType::F32, &row::MUL, &[x, gain])?;
+                        let shift = engine.load_channels(command, shift, shape)?;
+                        command.epilogue.apply(dtype, &row::ADD, &[scaled, shift])
+                    })
+                })
+            })
+        })
+    }
+
+    /// Loads a `[C]` tensor along axis 1 of `shape`.
+    pub(super) fn load_channels(
+        &self,
+        command: &mut Command,
+        tensor: TensorId,
+        shape: &[usize],
+    ) -> Result<u8> {
+        let mut operand = self.input(tensor)?;
+        (2..shape.len()).for_each(|_| operand.layout.push(1, 0));
+        stretch(&mut operand, shape)?;
+        let index = command.push(operand)?;
+        command.epilogue.push(operand.layout.dtype, Step::Load(index))
+    }
+}
+
+fn check_epsilon(epsilon: f32) -> Result<()> {
+    ensure!(epsilon >= 0.0 && epsilon.is_finite(), Argument, "epsilon must be finite and not negative");
+    Ok(())
+}
