@@ -66,6 +66,18 @@ typedef struct {
 #define vstore1(x, i, p) ((p)[i] = (x))
 #define vload_half1 vload_half
 #define vstore_half1 vstore_half
+// PoCL renames built-in functions with macros, which VEC expands before it adds the width.
+#define _cl_convert_float1 convert_float1
+#define _cl_convert_int1 convert_int1
+#define _cl_convert_uint1 convert_uint1
+#define _cl_convert_short1 convert_short1
+#define _cl_convert_ushort1 convert_ushort1
+#define _cl_convert_char1 convert_char1
+#define _cl_convert_uchar1 convert_uchar1
+#define _cl_vload1 vload1
+#define _cl_vstore1 vstore1
+#define _cl_vload_half1 vload_half1
+#define _cl_vstore_half1 vstore_half1
 
 // EACH(m) is m(0), m(1), ... for every lane, in hexadecimal digits; LANE(v, j) takes such a digit.
 #define EACH(m) VEC(EACH)(m)

@@ -102,7 +102,8 @@ INLINE void run(PARAMS, local float *shared, bool stores) {
         float origin = BY_MAX && centre == -INFINITY ? 0.0f : centre;
         lanes = 0;
         FOR_VECTORS({
-            F gap = value - origin, term = BY_MAX ? exp_negative(gap) : gap * gap;
+            F gap = value - origin;
+            F term = BY_MAX ? exp_negative(gap) : gap * gap;
             lanes += COUNTED(term);
         })
         spread = share(args, shared, FOLD(PLUS, lanes), false);
