@@ -16,6 +16,7 @@ mod kernel;
 mod launch;
 mod matvec;
 mod movement;
+mod product;
 mod reduce;
 mod row;
 mod source;
@@ -150,7 +151,8 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         Skeleton::Conv2d(window, groups) if sibling == 0 && image::is_depthwise(command, window, *groups) => {
             image::depthwise(l, window)
         }
-        _ => Err(error!(Unsupported, "the command has no OpenCL kernel")),
+        Skeleton::Matmul | Skeleton::Conv2d(..) => product::lower(l),
+        Skeleton::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
     }?;
     let needs = lowering.needs;
     let fits = needs.scratch_bytes.max(needs.packed_bytes) / 4 <= MAX_INDEX;
@@ -159,8 +161,24 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
 }
 
 /// How many ways there are to run a recorded command; at least 1.
-pub(crate) fn variants(_command: &Command, _properties: &Properties) -> u32 {
-    1
+pub(crate) fn variants(command: &Command, properties: &Properties) -> u32 {
+    let request = Request { command, properties, recorded: true, variant: 0, group_limit: usize::MAX };
+    match &command.skeleton {
+        Skeleton::Matmul if matvec::suits(command) => 1,
+        Skeleton::Conv2d(window, groups) if image::is_depthwise(command, window, *groups) => 1,
+        Skeleton::Matmul | Skeleton::Conv2d(..) => product::variants(&Lowering::new(&request, None)),
+        _ => 1,
+    }
+}
+
+/// An eager command picks a program by its shape. Its variants from 1 to this number are all those
+/// programs, to be built together so that a new shape builds nothing. They are never launched.
+pub(crate) fn siblings(command: &Command, properties: &Properties) -> u32 {
+    let request = Request { command, properties, recorded: false, variant: 0, group_limit: usize::MAX };
+    match command.skeleton {
+        Skeleton::Matmul | Skeleton::Conv2d(..) => product::siblings(&Lowering::new(&request, None)),
+        _ => 0,
+    }
 }
 
 /// Names a command's types, shapes, strides and ops, the same in every process.

@@ -1,0 +1,8 @@
+// The type in which a product accumulates. Signed integers wrap as unsigned ones do.
+#if INTEGERS
+#define TERM uint
+#define ACCUMULATE(sum, a, b) sum += (a) * (b)
+#else
+#define TERM float
+#define ACCUMULATE(sum, a, b) sum = MAD(a, b, sum)
+#endif

@@ -1,0 +1,225 @@
+//! Matrix products and convolutions as one problem: batches of rows times columns, summed over terms.
+
+use crate::lower::kernel::View;
+use crate::lower::{Axes, Kernel, Lowering, MAX_INDEX, Memory, Operands};
+use libtensor_core::command::{Command, Window};
+use libtensor_core::{DType, Lane, MAX_RANK, Result, ensure};
+
+/// A size for each slot.
+pub(super) type Sizes = [usize; MAX_RANK];
+
+/// Elements in a buffer, with a stride for each slot.
+#[derive(Clone, Copy)]
+pub(super) struct Side {
+    pub memory: Memory,
+    pub dtype: DType,
+    /// In the units of [`View::offset`].
+    pub offset: usize,
+    pub strides: [isize; MAX_RANK],
+}
+
+impl Side {
+    fn operand(command: &Command, operand: u8, axes: &Axes) -> Self {
+        let layout = &command.operands[usize::from(operand)].layout;
+        let offset = layout.offset_bytes >> layout.dtype.align_bytes().trailing_zeros();
+        let strides = core::array::from_fn(|slot| axes.stride(layout, slot));
+        Self { memory: Memory::Operand(operand), dtype: layout.dtype, offset, strides }
+    }
+
+    /// Claims scratch or packed memory for an array with slot 0 innermost. A slot of size 1 gets a
+    /// stride of 0, and so broadcasts.
+    pub fn claim(l: &mut Lowering<'_, '_>, memory: Memory, dtype: DType, sizes: Sizes) -> Self {
+        Self::claim_many(l, memory, dtype, sizes, 1)
+    }
+
+    /// Likewise for some such arrays in a row; the side is the first.
+    pub fn claim_many(
+        l: &mut Lowering<'_, '_>,
+        memory: Memory,
+        dtype: DType,
+        sizes: Sizes,
+        arrays: usize,
+    ) -> Self {
+        let (mut strides, mut words) = ([0; MAX_RANK], 1usize);
+        for (stride, size) in strides.iter_mut().zip(sizes) {
+            *stride = if size == 1 { 0 } else { words as isize };
+            words = words.saturating_mul(size);
+        }
+        let words = words.saturating_mul(arrays);
+        let offset = if memory == Memory::Packed { l.packed(words) } else { l.scratch(words) };
+        Self { memory, dtype, offset, strides }
+    }
+
+    /// The same elements under other strides.
+    pub fn with(self, strides: [isize; MAX_RANK]) -> Self {
+        Self { strides, ..self }
+    }
+
+    /// `sizes`, but 1 in each slot from `first` on where this side broadcasts.
+    pub fn distinct(&self, sizes: Sizes, first: usize) -> Sizes {
+        core::array::from_fn(|slot| if slot >= first && self.strides[slot] == 0 { 1 } else { sizes[slot] })
+    }
+
+    /// Whether `len` elements along a slot are aligned vectors of four, wherever they start.
+    pub fn has_quads(&self, slot: usize, len: usize) -> bool {
+        let others = self.strides.iter().enumerate().all(|(other, stride)| other == slot || stride % 4 == 0);
+        let aligned = self.dtype.is_block() || self.offset.is_multiple_of(4);
+        self.strides[slot] == 1 && len.is_multiple_of(4) && others && aligned
+    }
+
+    /// Makes it a view of the kernel.
+    pub fn bind(&self, kernel: &mut Kernel<'_>, name: &'static str, writable: bool) {
+        let (memory, dtype, offset) = (Some(self.memory), self.dtype, self.offset as u32);
+        let strides = self.strides.map(|stride| stride as i32);
+        let view = View { name, number: None, memory, dtype, writable, offset, slots: MAX_RANK, strides };
+        kernel.overflowed |= kernel.views.push(view).is_err();
+    }
+}
+
+/// Makes the parameters `SIZE0` to `SIZE5`.
+pub(super) fn bind_sizes(kernel: &mut Kernel<'_>, sizes: Sizes) {
+    kernel.sizes(&sizes.iter().fold(Axes::default(), |axes, &size| axes.then(size, NO_AXIS)));
+}
+
+/// For a slot along which no operand steps.
+const NO_AXIS: usize = MAX_RANK;
+
+/// The product of some sizes, or `usize::MAX`.
+pub(super) fn count(sizes: &[usize]) -> usize {
+    sizes.iter().fold(1, |count, &size| count.saturating_mul(size))
+}
+
+/// Where a product's sums go.
+#[derive(Clone, Copy)]
+pub(super) enum Output {
+    /// Through the epilogue, over these axes of the destination.
+    Finished(Axes),
+    /// As they are, to rows of whole vectors.
+    Kept(Side),
+}
+
+/// What makes a product a convolution.
+#[derive(Clone, Copy)]
+pub(super) struct Image {
+    pub window: Window,
+    /// The input's height and width.
+    pub size: [usize; 2],
+}
+
+impl Image {
+    /// Makes the parameters that place a coordinate inside the image or in its padding.
+    pub fn bind(&self, kernel: &mut Kernel<'_>) {
+        kernel.param("IMAGE_Y", self.size[0]);
+        kernel.param("IMAGE_X", self.size[1]);
+        kernel.param("TOP", self.window.padding[0] as usize);
+        kernel.param("LEFT", self.window.padding[1] as usize);
+    }
+}
+
+/// A matrix product has the slots column, row and four of the batch. A convolution has filter, x,
+/// y, image and group.
+#[derive(Clone, Copy)]
+pub(super) struct Product {
+    pub sizes: Sizes,
+    /// The terms of a matrix product, or those of one tap.
+    pub channels: usize,
+    /// Slot 0 steps to the next term, or channel; slots 1 and 2 of an image, to the next input pixel.
+    pub a: Side,
+    /// Slot 1 steps to the next term, or channel; slots 2 and 3 of filters, to the next tap.
+    pub b: Side,
+    pub image: Option<Image>,
+    pub output: Output,
+}
+
+impl Product {
+    pub fn matmul(command: &Command) -> Self {
+        let shape = command.operands[0].layout.shape();
+        let (row, column) = (shape.len() - 2, shape.len() - 1);
+        let operands = Operands::stored(command) | Operands::one(1) | Operands::one(2);
+        let axes =
+            Axes::of(shape, &[column, row]).merge(command, operands, shape, (0..row).rev()).pad(MAX_RANK);
+        Self {
+            sizes: core::array::from_fn(|slot| axes.size(slot)),
+            channels: command.operands[1].layout.shape()[column],
+            a: Side::operand(command, 1, &axes),
+            b: Side::operand(command, 2, &axes),
+            image: None,
+            output: Output::Finished(axes),
+        }
+    }
+
+    pub fn conv2d(command: &Command, window: Window, groups: usize) -> Result<Self> {
+        let [dst, x, weight] = [0, 1, 2].map(|k| command.operands[k].layout.shape());
+        let (filters, channels) = (dst[1] / groups, weight[1]);
+        let axes = Axes::default().then(filters, 1).then(dst[3], 3).then(dst[2], 2).then(dst[0], 0);
+        let mut a = Side::operand(command, 1, &axes);
+        let mut b = Side::operand(command, 2, &Axes::of(weight, &[0, 1, 3, 2]));
+        if groups > 1 {
+            a.strides[4] = a.strides[0] * channels as isize;
+            b.strides[4] = b.strides[0] * filters as isize;
+        }
+        let product = Self {
+            sizes: [filters, dst[3], dst[2], dst[0], groups, 1],
+            channels,
+            a,
+            b,
+            image: Some(Image { window, size: [x[2], x[3]] }),
+            output: Output::Finished(axes),
+        };
+        let fits = product.reach(window).iter().all(|&reach| reach <= MAX_INDEX);
+        ensure!(fits, Unsupported, "the padded image is too large for 32-bit indices");
+        Ok(product)
+    }
+
+    /// The height and width of the padded image that the windows cover.
+    pub fn reach(&self, window: Window) -> [usize; 2] {
+        core::array::from_fn(|d| {
+            let last = (self.sizes[2 - d] - 1).saturating_mul(window.stride[d] as usize);
+            let taps =
+                (window.size[d] as usize).saturating_sub(1).saturating_mul(window.dilation[d] as usize);
+            last.saturating_add(taps).saturating_add(1)
+        })
+    }
+
+    /// The first slot of the batch.
+    pub fn row_end(&self) -> usize {
+        if self.image.is_some() { 4 } else { 2 }
+    }
+
+    pub fn columns(&self) -> usize {
+        self.sizes[0]
+    }
+
+    pub fn rows(&self) -> usize {
+        count(&self.sizes[1..self.row_end()])
+    }
+
+    pub fn batches(&self) -> usize {
+        count(&self.sizes[self.row_end()..])
+    }
+
+    /// The window's height and width.
+    pub fn taps(&self) -> [usize; 2] {
+        self.image.map_or([1; 2], |image| image.window.size.map(|size| size as usize))
+    }
+
+    /// The terms of each sum.
+    pub fn depth(&self) -> usize {
+        self.channels * count(&self.taps())
+    }
+
+    /// Whether the sums may be cut into parts: those that are kept have no room for that.
+    pub fn may_split(&self) -> bool {
+        matches!(self.output, Output::Finished(_))
+    }
+
+    /// Whether both inputs are row-major matrices of aligned quads.
+    pub fn is_plain(&self) -> bool {
+        self.image.is_none() && self.a.has_quads(0, self.channels) && self.b.has_quads(0, self.columns())
+    }
+
+    /// The type that holds a term.
+    pub fn term(&self) -> DType {
+        if self.a.dtype.lane() == Some(Lane::Float) { DType::F32 } else { DType::U32 }
+    }
+}
