@@ -138,13 +138,28 @@ impl State {
     fn plan(&mut self, routine: &mut Routine, command: &Command, recorded: bool) -> Result<()> {
         match &command.skeleton {
             Skeleton::Custom(launch) => self.prepare_custom(routine, command, launch, recorded),
-            _ if !recorded => self.prepare(routine, command, Purpose::Eager, 0),
+            _ if !recorded => self.plan_eager(routine, command),
             _ => match self.verdict(command).winner {
                 0 => self.prepare(routine, command, Purpose::Recorded, 0),
                 winner => (self.prepare(routine, command, Purpose::Recorded, winner))
                     .or_else(|_| self.prepare(routine, command, Purpose::Recorded, 0)),
             },
         }
+    }
+
+    /// A new program comes with those that other shapes of the command would need.
+    fn plan_eager(&mut self, routine: &mut Routine, command: &Command) -> Result<()> {
+        let programs = |state: &Self| state.programs.builds + state.programs.cache_loads;
+        let before = programs(self);
+        self.prepare(routine, command, Purpose::Eager, 0)?;
+        let siblings = if programs(self) == before { 0 } else { lower::siblings(command, &self.properties) };
+        (1..=siblings).try_for_each(|sibling| {
+            match self.prepare(&mut Routine::default(), command, Purpose::Eager, sibling) {
+                // This shape may be past a limit of a kernel that it does not use.
+                Err(error) if matches!(error.status(), Status::Unsupported | Status::Limit) => Ok(()),
+                result => result,
+            }
+        })
     }
 }
 

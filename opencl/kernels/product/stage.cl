@@ -1,11 +1,11 @@
-// Copies `a` to `staged` as f32, moved by LEFT along slot 1 and TOP along slot 2, with zeros around it.
+// Copies `a` to `staged` as f32, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it.
 kernel void stage(PARAMS) {
     uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM(0) / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
     At to = unravel(args, line, 1);
     to.c0 = (ITEM(0) - line * vectors) * WIDTH;
     At from = to;
-    from.c1 -= LEFT, from.c2 -= TOP;
+    from.c1 -= PAD_X, from.c2 -= PAD_Y;
     F vector = 0;
     if ((uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y) vector = LOAD_AT(a, WIDTH, from, SIZE0 - to.c0);
     STORE(staged, WIDTH, staged_index(to), 1, SIZE0 - to.c0, vector);

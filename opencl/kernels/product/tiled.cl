@@ -55,8 +55,8 @@ INLINE QUAD quad_of_a(PARAMS, At batch, int row, int k, int end) {
 // Finds term `k` of an output pixel in the image, and says whether it is there or in the padding.
 INLINE bool find_tap(const Args args, At at, uint k, int *index) {
     uint tap = k / CHANNELS, tap_y = tap / TAPS_X;
-    uint x = at.c1 * STRIDE_X - LEFT + (tap - tap_y * TAPS_X) * DILATION_X;
-    uint y = at.c2 * STRIDE_Y - TOP + tap_y * DILATION_Y;
+    uint x = at.c1 * STRIDE_X - PAD_X + (tap - tap_y * TAPS_X) * DILATION_X;
+    uint y = at.c2 * STRIDE_Y - PAD_Y + tap_y * DILATION_Y;
     *index = (k - tap * CHANNELS) * a_s0 + x * a_s1 + y * a_s2 + at.c3 * a_s3 + at.c4 * a_s4;
     return x < IMAGE_X && y < IMAGE_Y;
 }

@@ -57,7 +57,7 @@ kernel void transform(PARAMS) {
     F patch[SIDE * SIDE];
 #if defined a_type
     SQUARE(SIDE) {
-        At from = {at.c0, at.c1 * SPAN + x - LEFT, at.c2 * SPAN + y - TOP, at.c3, 0, 0};
+        At from = {at.c0, at.c1 * SPAN + x - PAD_X, at.c2 * SPAN + y - PAD_Y, at.c3, 0, 0};
         bool inside = (uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y;
         patch[y * SIDE + x] = inside ? LOAD_AT(a, WIDTH, from, SIZE0 - at.c0) : (F)0;
     }

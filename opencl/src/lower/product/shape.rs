@@ -111,8 +111,8 @@ impl Image {
     pub fn bind(&self, kernel: &mut Kernel<'_>) {
         kernel.param("IMAGE_Y", self.size[0]);
         kernel.param("IMAGE_X", self.size[1]);
-        kernel.param("TOP", self.window.padding[0] as usize);
-        kernel.param("LEFT", self.window.padding[1] as usize);
+        kernel.param("PAD_Y", self.window.padding[0] as usize);
+        kernel.param("PAD_X", self.window.padding[1] as usize);
     }
 }
 
