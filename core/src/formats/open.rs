@@ -1,0 +1,183 @@
+//! Opening files: the one place where their bytes are held past a borrow.
+
+#![allow(unsafe_code)]
+
+use super::index::Slot;
+use super::safetensors::{Parts, Safetensors};
+use super::{Entry, FileId, npy, sniff};
+use crate::command::Access;
+use crate::engine::{Engine, HandleKind, Owner, TensorId};
+use crate::{Layout, Result};
+use core::any::Any;
+use core::ffi::c_void;
+use core::ptr::NonNull;
+
+/// Counts the users of a file's bytes: the open file, and each tensor that uses them in place.
+#[derive(Clone, Copy)]
+pub struct Keeper {
+    /// Adds a user. It gets the owner's `data`.
+    pub retain: unsafe extern "C" fn(*mut c_void),
+    /// Takes one away.
+    pub owner: Owner,
+}
+
+impl Keeper {
+    fn retain(self) -> Owner {
+        // SAFETY: a keeper is stored only by `open_kept`, and used only while its file is a user.
+        unsafe { (self.retain)(self.owner.data) };
+        self.owner
+    }
+
+    fn release(self) {
+        // SAFETY: as in `retain`; each call here matches one there.
+        unsafe { (self.owner.release)(self.owner.data) }
+    }
+}
+
+pub(super) enum Listing<'a> {
+    Safetensors(Safetensors<'a>),
+    Npy(Entry<'a>),
+}
+
+/// Its borrows last until it is closed, not for good; they go out only as long as the engine is borrowed.
+pub(super) struct OpenFile {
+    pub listing: Listing<'static>,
+    pub path: &'static str,
+    index: Option<NonNull<Slot>>,
+    keeper: Option<Keeper>,
+}
+
+impl<'m> Engine<'m> {
+    /// Opens the safetensors or .npy file that `bytes` hold, telling the two apart by their contents.
+    pub fn open_file(&mut self, bytes: &'m [u8]) -> Result<FileId> {
+        // SAFETY: the bytes outlive the engine.
+        unsafe { self.open_any(bytes.into(), "", None) }
+    }
+
+    /// [`open_file`](Self::open_file) for safetensors alone, so that a firmware links no other reader.
+    pub fn open_safetensors(&mut self, bytes: &'m [u8]) -> Result<FileId> {
+        // SAFETY: the bytes outlive the engine.
+        unsafe { self.index_safetensors(bytes.into(), "", None) }
+    }
+
+    /// [`open_file`](Self::open_file) for bytes that a keeper holds, such as a mapping. On success
+    /// the file is one more of the keeper's users. `path` goes into the messages of errors.
+    ///
+    /// # Safety
+    /// `bytes` and `path` stay valid and unchanged while the keeper has a user, and the caller is one.
+    pub unsafe fn open_kept(&mut self, bytes: &[u8], path: &str, keeper: Keeper) -> Result<FileId> {
+        // SAFETY: the file is a user for as long as it holds the path and the bytes.
+        let opened = unsafe { self.open_any(bytes.into(), NonNull::from(path).as_ref(), Some(keeper)) };
+        opened.inspect(|_| _ = keeper.retain()).map_err(|error| error.in_file(path))
+    }
+
+    /// # Safety
+    /// `bytes` stay valid and unchanged until the engine ends, or while `keeper` has a user.
+    unsafe fn open_any(
+        &mut self,
+        bytes: NonNull<[u8]>,
+        path: &'static str,
+        keeper: Option<Keeper>,
+    ) -> Result<FileId> {
+        // SAFETY: the caller's promise.
+        let file = unsafe { bytes.as_ref() };
+        if !file.starts_with(sniff::NPY_MAGIC) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.index_safetensors(bytes, path, keeper) };
+        }
+        self.insert_file(OpenFile { listing: Listing::Npy(npy::parse(file)?), path, index: None, keeper })
+    }
+
+    /// # Safety
+    /// As for [`open_any`](Self::open_any).
+    unsafe fn index_safetensors(
+        &mut self,
+        bytes: NonNull<[u8]>,
+        path: &'static str,
+        keeper: Option<Keeper>,
+    ) -> Result<FileId> {
+        // SAFETY: the caller's promise.
+        let parts = Parts::split(unsafe { bytes.as_ref() })?;
+        let counts = parts.scan(&mut [], 0)?;
+        let mut slots = self.allocate_slots(counts.tensors + counts.metadata)?;
+        let index = Some(slots.cast());
+        // SAFETY: the slots are ours, and are freed only when the file is closed or fails to open.
+        let file = parts.index(counts, unsafe { slots.as_mut() });
+        file.and_then(|file| {
+            self.insert_file(OpenFile { listing: Listing::Safetensors(file), path, index, keeper })
+        })
+        // SAFETY: nothing has kept the slots.
+        .inspect_err(|_| unsafe { self.pool_free(slots.cast()) })
+    }
+
+    fn insert_file(&mut self, file: OpenFile) -> Result<FileId> {
+        self.insert_object(HandleKind::File, file, close).map(FileId)
+    }
+
+    fn allocate_slots(&mut self, len: usize) -> Result<NonNull<[Slot]>> {
+        let first = self.pool_allocate(len.max(1).saturating_mul(size_of::<Slot>()))?.cast::<Slot>();
+        // SAFETY: the block is aligned and holds `len` slots, for which zeros are a value.
+        unsafe { first.write_bytes(0, len) };
+        Ok(NonNull::slice_from_raw_parts(first, len))
+    }
+
+    /// Lends `len` slots of the pool to `f`.
+    pub(super) fn with_slots(
+        &mut self,
+        len: usize,
+        f: &mut dyn FnMut(&mut [Slot]) -> Result<()>,
+    ) -> Result<()> {
+        let mut slots = self.allocate_slots(len)?;
+        // SAFETY: the slots are ours, and `f` cannot keep them.
+        unsafe {
+            let result = f(slots.as_mut());
+            self.pool_free(slots.cast());
+            result
+        }
+    }
+
+    /// A tensor over `data`, which is the data of one of the file's entries and which `layout` covers
+    /// exactly; or over a copy, if it is unaligned or the bytes of each element are to `swap`.
+    pub(super) fn tensor_over(
+        &mut self,
+        file: FileId,
+        data: NonNull<[u8]>,
+        layout: &Layout,
+        swap: bool,
+    ) -> Result<TensorId> {
+        let keeper = self.object::<OpenFile>(HandleKind::File, file.0)?.keeper;
+        let width = layout.dtype.size_bytes();
+        if !swap && !data.is_empty() && data.addr().get() & (width - 1) == 0 {
+            // SAFETY: the bytes outlive the engine, or else the storage is now a user of their keeper.
+            let tensor = unsafe { self.wrap(data, false, layout, keeper.map(Keeper::retain)) };
+            return tensor.inspect_err(|_| keeper.into_iter().for_each(Keeper::release));
+        }
+        let packed = self.empty(layout.dtype, layout.shape())?;
+        let tensor = self.map(packed, Access::Write).and_then(|first| {
+            // SAFETY: the file is open, and the map is new memory of the same size, which is
+            // initialised before it is borrowed.
+            let copy = unsafe {
+                first.copy_from_nonoverlapping(data.cast(), data.len());
+                NonNull::slice_from_raw_parts(first, data.len()).as_mut()
+            };
+            if swap {
+                copy.chunks_exact_mut(width.max(1)).for_each(<[u8]>::reverse);
+            }
+            self.unmap(packed)?;
+            if self.layout(packed)? == layout { Ok(packed) } else { self.view(packed, |_| Ok(*layout)) }
+        });
+        if tensor.as_ref().ok() != Some(&packed) {
+            self.release(packed)?;
+        }
+        tensor
+    }
+}
+
+fn close(engine: &mut Engine<'_>, file: &mut dyn Any) {
+    let Some(file) = file.downcast_mut::<OpenFile>() else { return };
+    if let Some(index) = file.index {
+        // SAFETY: the index came from the pool, and only this file used it.
+        unsafe { engine.pool_free(index.cast()) };
+    }
+    file.keeper.into_iter().for_each(Keeper::release);
+}
