@@ -10,6 +10,7 @@ mod host_access;
 mod limits;
 mod objects;
 pub(crate) mod print;
+mod self_test;
 mod submit;
 mod tensors;
 

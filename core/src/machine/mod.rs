@@ -9,6 +9,7 @@ mod devices;
 mod eviction;
 mod execute;
 mod intervals;
+mod logging;
 mod placement;
 mod storage;
 mod trace;

@@ -73,6 +73,7 @@ pub enum Watcher {
 impl Machine<'_> {
     #[inline]
     pub fn emit(&mut self, event: &Event<'_>) {
+        super::logging::log(event);
         for observer in self.observers.iter_mut().flatten() {
             observer.observe(event);
         }

@@ -1,0 +1,28 @@
+//! The self-test that a porter runs against a new backend.
+
+mod commands;
+mod memory;
+
+use super::{DeviceId, Engine};
+use crate::machine::HOST;
+use crate::{Result, ensure};
+use core::mem::replace;
+
+impl Engine<'_> {
+    /// Checks that a device's backend keeps its contract: allocation, transfers at odd offsets,
+    /// their order, waiting, shared memory, and a sample of the commands that it accepts, which must
+    /// agree with the host. The error names the first fault. Returns how many commands the device ran.
+    ///
+    /// It needs 4 KiB free on the device, 8 KiB in the pool, and room for 12 tensors, 4 commands and
+    /// a recording.
+    pub fn test_device(&mut self, device: DeviceId) -> Result<usize> {
+        let number = self.device_number(device)?;
+        ensure!(number != HOST, Argument, "the host is the reference; test another device");
+        ensure!(self.capture.is_none(), State, "a recording is being made");
+        memory::test(self, number)?;
+        let settings = (self.current, replace(&mut self.fallback, true), replace(&mut self.machine.strict, false));
+        let result = commands::test(self, number);
+        (self.current, self.fallback, self.machine.strict) = settings;
+        result
+    }
+}
