@@ -31,6 +31,18 @@ macro_rules! dtypes {
                 match self { $(DType::$variant => $name,)* }
             }
 
+            /// The name, for C.
+            pub const fn c_name(self) -> &'static core::ffi::CStr {
+                match self {
+                    $(DType::$variant => const {
+                        match core::ffi::CStr::from_bytes_with_nul(concat!($name, "\0").as_bytes()) {
+                            Ok(name) => name,
+                            Err(_) => c"",
+                        }
+                    },)*
+                }
+            }
+
             /// Bytes in one element, or in one block of a block-quantized type.
             #[inline]
             pub const fn size_bytes(self) -> usize {

@@ -103,7 +103,7 @@ details! {
     &'a str => |v| Detail::Text(v);
 }
 
-const DETAIL_BYTES: usize = if cfg!(target_os = "none") { 25 } else { 125 };
+const DETAIL_BYTES: usize = if cfg!(target_os = "none") { 25 } else { 101 };
 const COUNT: u8 = 1;
 const SIGNED: u8 = 2;
 const DTYPE: u8 = 3;

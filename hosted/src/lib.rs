@@ -2,3 +2,6 @@
 
 pub mod files;
 pub mod threads;
+
+mod memory;
+pub use memory::Reserved;

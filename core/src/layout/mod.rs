@@ -241,6 +241,27 @@ impl Layout {
         self.is_empty() || (along && across.next().is_none())
     }
 
+    /// Checks that the shape is one of `wanted`, in which a negative size matches any.
+    pub fn check_shape<'a>(&self, wanted: impl Iterator<Item = Result<&'a [isize]>>) -> Result<()> {
+        let (mut first, mut count) = (Shape::default(), 0usize);
+        for sizes in wanted {
+            let sizes = sizes?;
+            let fits = |(&own, &size): (&usize, &isize)| size < 0 || size as usize == own;
+            if sizes.len() == self.rank() && self.shape().iter().zip(sizes).all(fits) {
+                return Ok(());
+            }
+            (first, count) = (Shape::new(bytemuck::cast_slice(sizes))?, count + 1);
+        }
+        ensure!(
+            count != 1 || first.iter().any(|&size| (size as isize) < 0),
+            Shape,
+            "the shape is {}, not {}",
+            self.shape(),
+            &first
+        );
+        Err(error!(Shape, "the shape is {}, which matches none of {} patterns", self.shape(), count))
+    }
+
     /// The axis that `axis` names, counting from the end when it is negative.
     pub fn axis(&self, axis: isize) -> Result<usize> {
         wrap_index(axis, self.rank()).ok_or_else(|| error!(Argument, "{} has no axis {}", self.shape(), axis))

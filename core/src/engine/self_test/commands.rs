@@ -76,7 +76,9 @@ const CASES: [Case; 5] = [
 pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<usize> {
     let mut ran = 0;
     for case in &CASES {
-        for (&dtype, shapes) in case.dtypes.iter().flat_map(|dtype| case.shapes.iter().map(move |s| (dtype, s))) {
+        for (&dtype, shapes) in
+            case.dtypes.iter().flat_map(|dtype| case.shapes.iter().map(move |s| (dtype, s)))
+        {
             for (form, form_name) in FORMS {
                 engine.scope_begin()?;
                 let outcome = Trial { case, dtype, shapes, form }.agrees(engine, device, &mut ran);
@@ -101,7 +103,9 @@ impl Trial<'_> {
         let inputs = [self.input(engine, self.shapes[0], 0)?, self.input(engine, self.shapes[1], 1)?];
         let expected = self.compute(engine, inputs)?;
         engine.current = device;
-        let on_device = |engine: &Engine<'_>| engine.machine.activity.launches.wrapping_sub(engine.machine.activity.fallbacks);
+        let on_device = |engine: &Engine<'_>| {
+            engine.machine.activity.launches.wrapping_sub(engine.machine.activity.fallbacks)
+        };
         let before = on_device(engine);
         let actual = self.compute(engine, inputs)?;
         *ran += on_device(engine).wrapping_sub(before) as usize;
@@ -167,7 +171,8 @@ fn fill(engine: &mut Engine<'_>, bytes: TensorId, seed: usize) -> Result<()> {
 #[inline(never)]
 fn are_close(engine: &mut Engine<'_>, expected: TensorId, actual: TensorId) -> Result<bool> {
     const TOLERANCE: f32 = 0.01;
-    let (expected, actual) = (engine.cast(None, expected, DType::F32)?, engine.cast(None, actual, DType::F32)?);
+    let (expected, actual) =
+        (engine.cast(None, expected, DType::F32)?, engine.cast(None, actual, DType::F32)?);
     engine.sub(Some(actual), actual.into(), expected.into())?;
     let mut close = true;
     engine.read_with(actual, &mut |bytes| {

@@ -57,7 +57,12 @@ impl Probe<'_> {
 
     fn test_allocation(&mut self) -> Result<()> {
         let absurd = isize::MAX as usize;
-        ensure!(!self.can_allocate(absurd)?, Device, "allocate gave {} bytes; it must fail when full", absurd);
+        ensure!(
+            !self.can_allocate(absurd)?,
+            Device,
+            "allocate gave {} bytes; it must fail when full",
+            absurd
+        );
         let mut size_bytes = 1 << 24;
         while !self.can_allocate(size_bytes)? {
             size_bytes /= 2;
@@ -109,7 +114,13 @@ impl Probe<'_> {
             self.backend.download(buffer, 0, self.part(2 * LEN..3 * LEN))?
         };
         self.wait(fence)?;
-        let in_order = self.bytes().iter().skip(GUARD_BYTES + 2 * LEN).take(LEN).copied().eq((0..LEN).map(|at| pattern(4, at)));
+        let in_order = self
+            .bytes()
+            .iter()
+            .skip(GUARD_BYTES + 2 * LEN)
+            .take(LEN)
+            .copied()
+            .eq((0..LEN).map(|at| pattern(4, at)));
         ensure!(in_order, Device, "queued transfers ran out of order");
         Ok(())
     }
@@ -150,11 +161,17 @@ impl Probe<'_> {
         let fence = unsafe { self.backend.download(buffer, range.start, self.part(range.clone())) }?;
         self.wait(fence)?;
         let mut right = true;
-        for (at, &byte) in self.bytes().iter().enumerate().map(|(at, byte)| (at.wrapping_sub(GUARD_BYTES), byte)) {
+        for (at, &byte) in
+            self.bytes().iter().enumerate().map(|(at, byte)| (at.wrapping_sub(GUARD_BYTES), byte))
+        {
             if range.contains(&at) {
                 right &= byte == pattern(seed_at(at), at);
             } else if byte != GUARD {
-                return Err(error!(Device, "a download of {} bytes wrote outside its destination", range.len()));
+                return Err(error!(
+                    Device,
+                    "a download of {} bytes wrote outside its destination",
+                    range.len()
+                ));
             }
         }
         Ok(right)

@@ -1,0 +1,149 @@
+//! What every entry point does: take the context, run, and turn the result into its C form.
+
+use crate::context::tensor_context;
+use crate::errors::{TENSOR_OK, tensor_status};
+use core::cell::UnsafeCell;
+use core::ffi::c_void;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use libtensor_core::engine::Engine;
+use libtensor_core::{Error, Result, Status, error};
+
+/// In [`Shell::state`]. Any other value is no context.
+pub(crate) const IDLE: u32 = 0x7e50_1d1e;
+const BUSY: u32 = 0x7e50_b5b5;
+
+/// What a `tensor_context *` points at.
+pub(crate) struct Shell {
+    pub state: AtomicU32,
+    /// A call found the context busy, and so could not leave its error.
+    pub refused: AtomicBool,
+    /// Belongs to the call that made `state` busy.
+    pub inner: UnsafeCell<Inner>,
+}
+
+pub(crate) struct Inner {
+    pub engine: Engine<'static>,
+    pub error: Option<Error>,
+}
+
+/// The right to use a context, until it is dropped.
+pub(crate) struct Entered<'a>(pub &'a Shell);
+
+impl<'a> Entered<'a> {
+    #[inline]
+    pub fn new(cx: Option<&'a mut tensor_context>) -> Result<Self, Status> {
+        // The C type has no size, so that two threads' references to it claim no memory.
+        let address = cx.map_or(0, |cx| core::ptr::from_mut(cx).addr());
+        let shell = core::ptr::with_exposed_provenance::<Shell>(address);
+        // SAFETY: a context pointer is null or came from `tensor_init`, which exposed it.
+        let shell =
+            shell.is_aligned().then(|| unsafe { shell.as_ref() }).flatten().ok_or(Status::Argument)?;
+        match take(&shell.state) {
+            IDLE => Ok(Self(shell)),
+            BUSY => {
+                shell.refused.store(true, Ordering::Relaxed);
+                Err(Status::Busy)
+            }
+            _ => Err(Status::Argument),
+        }
+    }
+
+    #[inline]
+    pub fn inner(&mut self) -> &mut Inner {
+        // SAFETY: only the holder of the busy state has an `Entered`.
+        unsafe { &mut *self.0.inner.get() }
+    }
+
+    /// The last error.
+    pub fn error(&mut self) -> &mut Option<Error> {
+        if self.0.refused.load(Ordering::Relaxed) {
+            self.0.refused.store(false, Ordering::Relaxed);
+            self.inner().error = Some(error!(Busy, "the context was in use by another thread or a callback"));
+        }
+        &mut self.inner().error
+    }
+
+    /// Notes an error, unless it only echoes the last, and returns the status of the one that stands.
+    #[cold]
+    #[inline(never)]
+    fn fail(&mut self, name: &'static &'static str, error: &Error) -> Status {
+        let error = match *self.error() {
+            Some(earlier) if error.is_null_handle() => earlier,
+            _ => error.in_call(name),
+        };
+        let inner = self.inner();
+        inner.error = Some(error);
+        inner.engine.report(&error);
+        error.status()
+    }
+}
+
+impl Drop for Entered<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.state.store(IDLE, Ordering::Release);
+    }
+}
+
+/// Makes an idle context busy, and returns the state that it had.
+#[inline]
+fn take(state: &AtomicU32) -> u32 {
+    #[cfg(target_has_atomic = "32")]
+    return state
+        .compare_exchange(IDLE, BUSY, Ordering::Acquire, Ordering::Relaxed)
+        .unwrap_or_else(|found| found);
+    // Without compare-and-swap this stops callbacks and interrupts, but not a pre-empting thread.
+    #[cfg(not(target_has_atomic = "32"))]
+    {
+        let found = state.load(Ordering::Acquire);
+        if found == IDLE {
+            state.store(BUSY, Ordering::Relaxed);
+        }
+        found
+    }
+}
+
+/// What an entry point returns for a `T`, and for a failure.
+pub(crate) trait Outcome<T> {
+    fn success(value: T) -> Self;
+    fn failure(status: Status) -> Self;
+}
+
+impl Outcome<()> for tensor_status {
+    #[inline]
+    fn success((): ()) -> Self {
+        TENSOR_OK
+    }
+
+    #[inline]
+    fn failure(status: Status) -> Self {
+        status as Self
+    }
+}
+
+impl Outcome<NonNull<u8>> for *mut c_void {
+    fn success(address: NonNull<u8>) -> Self {
+        address.as_ptr().cast()
+    }
+
+    fn failure(_: Status) -> Self {
+        core::ptr::null_mut()
+    }
+}
+
+/// Runs `f` on the context's engine. `name` is the entry point's, without `tensor_`.
+#[inline(always)]
+pub(crate) fn call<T, R: Outcome<T>>(
+    cx: Option<&mut tensor_context>,
+    name: &'static &'static str,
+    f: impl FnOnce(&mut Engine<'static>) -> Result<T>,
+) -> R {
+    match Entered::new(cx) {
+        Ok(mut entered) => match f(&mut entered.inner().engine) {
+            Ok(value) => R::success(value),
+            Err(ref error) => R::failure(entered.fail(name, error)),
+        },
+        Err(status) => R::failure(status),
+    }
+}

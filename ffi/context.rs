@@ -1,0 +1,253 @@
+//! Contexts.
+//!
+//! A context lives in two regions: its *tables*, whose size follows from its limits, and its *pool*,
+//! which holds the host's copies of tensors and a few hundred bytes for each device, recording and
+//! file. Firmware gives both as static arrays:
+//!
+//! @code{.c}
+//! static uint8_t tables[TENSOR_TABLE_BYTES(16, 16, 8, 2)], pool[16 << 10];
+//! tensor_config config = {.tables = tables, .table_bytes = sizeof tables,
+//!                         .pool = pool, .pool_bytes = sizeof pool,
+//!                         .limits = {.tensors = 16, .storages = 16, .commands = 8, .devices = 2}};
+//! @endcode
+
+use crate::call::{Entered, IDLE, Inner, Outcome, Shell, call};
+use crate::errors::{TENSOR_OK, tensor_status};
+use crate::pointers::{memory, read_struct, span};
+pub(crate) use crate::types::tensor_context;
+use core::cell::UnsafeCell;
+use core::ffi::c_void;
+use core::mem::{ManuallyDrop, MaybeUninit};
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use libtensor_core::engine::{Engine, Limits};
+use libtensor_core::{Result, ensure};
+
+/// How much a context can hold, up to 1048576 of each. A full table's message names its limit.
+///
+/// The defaults are given for tables that the caller provides. Where the library provides them, they
+/// are 65536 tensors, storages and commands (16384 in a 32-bit process), 8 devices and 1024 objects.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct tensor_limits {
+    /// Tensors alive at once, views included. Default 16.
+    pub tensors: u32,
+    /// Storages alive at once; until a recording ends, each result in it has one. Default `tensors`.
+    pub storages: u32,
+    /// Ops in all recordings together; those fused away are given back. Default none.
+    pub commands: u32,
+    /// Devices, the host included; at most 32. Default 2.
+    pub devices: u32,
+    /// Recordings, custom kernels and open files together. Default 8.
+    pub objects: u32,
+    /// Separate valid ranges tracked in each copy of a storage. The default is the most: 16, or 3 on bare metal.
+    pub intervals: u32,
+    /// Must be 0.
+    pub reserved: [u32; 2],
+}
+
+impl tensor_limits {
+    fn decode(&self, defaults: &Limits) -> Limits {
+        let or = |given, default| if given == 0 { default } else { given };
+        let mut limits = *defaults;
+        limits.tensors = or(self.tensors, defaults.tensors);
+        limits.storages = or(self.storages, limits.tensors);
+        limits.commands = or(self.commands, defaults.commands);
+        limits.devices = or(self.devices, defaults.devices);
+        limits.objects = or(self.objects, defaults.objects);
+        limits.intervals = or(self.intervals, defaults.intervals);
+        limits
+    }
+}
+
+/// How to make a context.
+#[repr(C)]
+pub struct tensor_config {
+    /// `sizeof(tensor_config)`, or 0.
+    pub size: u32,
+    /// The threads that the host's ops use, the caller's included. Default: the `TENSOR_THREADS`
+    /// variable, else one for each core. Bare metal has 1, until tensor_set_parallel().
+    pub threads: u32,
+    /// Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it.
+    pub tables: *mut c_void,
+    /// Its size: at least tensor_table_bytes().
+    pub table_bytes: usize,
+    /// Memory for the pool, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it.
+    pub pool: *mut c_void,
+    /// Its size. Where the library reserves it, the default is the machine's memory; untouched pages cost nothing.
+    pub pool_bytes: usize,
+    /// The capacities.
+    pub limits: tensor_limits,
+}
+
+const SMALL: Limits = Limits::new(16, 16, 0);
+
+/// A shell, and the memory that the library reserved for it.
+#[repr(C)]
+struct Home {
+    shell: Shell,
+    reserved: ManuallyDrop<platform::Reserved>,
+}
+
+const HOME_BYTES: usize = size_of::<Home>() + align_of::<Home>() - 1;
+
+/// The exact `table_bytes` for these limits; 0 if one is out of range. TENSOR_TABLE_BYTES() is a constant bound.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_table_bytes(limits: tensor_limits) -> usize {
+    let limits = limits.decode(&SMALL);
+    limits.check().map_or(0, |()| limits.table_bytes().saturating_add(HOME_BYTES))
+}
+
+/// Makes a context, and sets `*cx` to it or to null. A null `config` gives roomy defaults, when hosted.
+///
+/// Errors: ::TENSOR_ERROR_LIMIT if `table_bytes` is too small, ::TENSOR_ERROR_ARGUMENT if a limit
+/// is out of range, ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_init(
+    config: *const tensor_config,
+    cx: *mut *mut tensor_context,
+) -> tensor_status {
+    // SAFETY: the caller passes a config or null, a place for the result, and memory that is ours.
+    let made = span(cx, 1).and_then(|_| unsafe {
+        cx.write(core::ptr::null_mut());
+        make(&read_struct(config)?).map(|home| cx.write(home.cast()))
+    });
+    made.map_or_else(|error| tensor_status::failure(error.status()), |()| TENSOR_OK)
+}
+
+/// # Safety
+/// The config's memory is null or the context's alone, until it is destroyed.
+#[inline(always)]
+unsafe fn make(config: &tensor_config) -> Result<*mut Home> {
+    let limits = config.limits.decode(if config.tables.is_null() { &Limits::ROOMY } else { &SMALL });
+    limits.check()?;
+    ensure!(config.limits.reserved == [0; 2], Argument, "limits.reserved is not 0");
+    let needed_bytes = limits.table_bytes().saturating_add(HOME_BYTES);
+    let (reserved, [tables, pool], seed) = platform::memory(config, needed_bytes)?;
+    ensure!(tables.len() >= needed_bytes, Limit, "table_bytes is too small");
+    let start = tables.cast::<u8>().as_ptr();
+    // SAFETY: the tables hold `HOME_BYTES` for an aligned `Home`, and the engine gets the rest.
+    unsafe {
+        let home = start.add(start.addr().wrapping_neg() % align_of::<Home>()).cast::<Home>();
+        let bytes =
+            |first: *mut u8, len| core::slice::from_raw_parts_mut(first.cast::<MaybeUninit<u8>>(), len);
+        let tables = bytes(start.add(HOME_BYTES), tables.len() - HOME_BYTES);
+        let mut engine = Engine::new(tables, bytes(pool.cast().as_ptr(), pool.len()), &limits, seed)?;
+        platform::start_threads(&mut engine, config.threads)?;
+        let inner = UnsafeCell::new(Inner { engine, error: None });
+        let shell = Shell { state: AtomicU32::new(IDLE), refused: AtomicBool::new(false), inner };
+        home.write(Home { shell, reserved: ManuallyDrop::new(reserved) });
+        home.expose_provenance();
+        Ok(home)
+    }
+}
+
+#[cfg(feature = "hosted")]
+mod platform {
+    use super::*;
+
+    use std::hash::{BuildHasher, RandomState};
+
+    pub type Reserved = [Option<libtensor::Reserved>; 2];
+
+    /// The tables and the pool, and a seed that no earlier context at this address had.
+    pub fn memory(config: &tensor_config, table_bytes: usize) -> Result<(Reserved, [NonNull<[u8]>; 2], u32)> {
+        let mut tables =
+            config.tables.is_null().then(|| libtensor::Reserved::new(table_bytes)).transpose()?;
+        let mut pool =
+            config.pool.is_null().then(|| libtensor::Reserved::pool(config.pool_bytes)).transpose()?;
+        let either = |own: &mut Option<libtensor::Reserved>, given: *mut c_void, size_bytes| match own {
+            Some(own) => Ok(NonNull::from(own.bytes())),
+            None => super::memory(given, size_bytes),
+        };
+        let regions = [
+            either(&mut tables, config.tables, config.table_bytes)?,
+            either(&mut pool, config.pool, config.pool_bytes)?,
+        ];
+        Ok(([tables, pool], regions, RandomState::new().hash_one(0) as u32))
+    }
+
+    pub fn start_threads(engine: &mut Engine<'_>, threads: u32) -> Result<()> {
+        let _ = (engine, threads);
+        Ok(())
+    }
+}
+
+#[cfg(not(feature = "hosted"))]
+mod platform {
+    use super::*;
+
+    pub type Reserved = ();
+
+    pub fn memory(config: &tensor_config, _: usize) -> Result<(Reserved, [NonNull<[u8]>; 2], u32)> {
+        Ok((
+            (),
+            [
+                super::memory(config.tables, config.table_bytes)?,
+                super::memory(config.pool, config.pool_bytes)?,
+            ],
+            0,
+        ))
+    }
+
+    pub fn start_threads(_: &mut Engine<'_>, _: u32) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Waits for the devices, and frees everything that the context holds. Null is ignored.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_destroy(cx: Option<&mut tensor_context>) -> tensor_status {
+    if cx.is_none() {
+        return TENSOR_OK;
+    }
+    let shell = match Entered::new(cx) {
+        Ok(entered) => ManuallyDrop::new(entered).0,
+        Err(status) => return tensor_status::failure(status),
+    };
+    let home = core::ptr::with_exposed_provenance_mut::<Home>(core::ptr::from_ref(shell).addr());
+    // SAFETY: the context stays busy while its engine is dropped, so callbacks cannot enter; then
+    // it is no context. The shell begins a `Home`, whose memory goes last.
+    unsafe {
+        shell.inner.get().drop_in_place();
+        shell.state.store(0, Ordering::Release);
+        let _reserved = ManuallyDrop::take(&mut (*home).reserved);
+    }
+    TENSOR_OK
+}
+
+/// In strict mode, an op, replay, map or write that would move bytes between devices fails with
+/// ::TENSOR_ERROR_TRANSFER. Calls that ask for bytes, such as tensor_sync() and tensor_read(), still move them.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_set_strict(cx: Option<&mut tensor_context>, strict: bool) -> tensor_status {
+    call(cx, &"set_strict", |engine| {
+        engine.set_strict(strict);
+        Ok(())
+    })
+}
+
+/// Lets an op that the current device lacks run on the host, in place of ::TENSOR_ERROR_UNSUPPORTED.
+/// tensor_counters::fallbacks counts them.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_set_fallback(cx: Option<&mut tensor_context>, allowed: bool) -> tensor_status {
+    call(cx, &"set_fallback", |engine| {
+        engine.set_fallback(allowed);
+        Ok(())
+    })
+}
+
+/// The library's version, in the form of ::TENSOR_VERSION.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_version() -> u32 {
+    const fn number(digits: &str) -> u32 {
+        match u32::from_str_radix(digits, 10) {
+            Ok(number) => number,
+            Err(_) => 0,
+        }
+    }
+    const {
+        number(env!("CARGO_PKG_VERSION_MAJOR")) * 10000
+            + number(env!("CARGO_PKG_VERSION_MINOR")) * 100
+            + number(env!("CARGO_PKG_VERSION_PATCH"))
+    }
+}

@@ -1,0 +1,144 @@
+//! Counters and the trace callback.
+
+use crate::call::call;
+use crate::context::tensor_context;
+use crate::errors::tensor_status;
+use crate::pointers::write_struct;
+use core::ffi::{c_char, c_void};
+use libtensor_core::engine::{Event, Observer, Watcher};
+
+/// What a context has done since it was made, and what it holds now.
+#[repr(C)]
+pub struct tensor_counters {
+    /// `sizeof(tensor_counters)`, or 0; the caller sets it.
+    pub size: u32,
+    /// Copies from the host to a device. Where memory is shared there are none.
+    pub uploads: u64,
+    /// The bytes in those.
+    pub upload_bytes: u64,
+    /// Copies from a device to the host. From one device to another is one of each.
+    pub downloads: u64,
+    /// The bytes in those.
+    pub download_bytes: u64,
+    /// Commands run, on the host too.
+    pub launches: u64,
+    /// Times that the host waited for a device, or mapped its memory.
+    pub waits: u64,
+    /// Ops run or recorded on the host because the current device lacks them.
+    pub fallbacks: u64,
+    /// Programs compiled from source.
+    pub builds: u64,
+    /// Programs loaded from the cache.
+    pub cache_loads: u64,
+    /// Buffers obtained from a driver; a recycled one does not count.
+    pub allocations: u64,
+    /// Tensors alive now.
+    pub tensors: usize,
+    /// Storages alive now.
+    pub storages: usize,
+    /// Commands in recordings now.
+    pub commands: usize,
+    /// Bytes of the pool in use now.
+    pub pool_bytes: usize,
+    /// The most that `pool_bytes` has been.
+    pub pool_peak_bytes: usize,
+    /// The largest block that the pool could give now.
+    pub pool_largest_free_bytes: usize,
+}
+
+/// Fills `*counters`, which starts as `{0}` or with its `size` set.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_get_counters(
+    cx: Option<&mut tensor_context>,
+    counters: *mut tensor_counters,
+) -> tensor_status {
+    call(cx, &"get_counters", |engine| {
+        let all = engine.counters();
+        let own = tensor_counters {
+            size: 0,
+            uploads: all.activity.uploads,
+            upload_bytes: all.activity.upload_bytes,
+            downloads: all.activity.downloads,
+            download_bytes: all.activity.download_bytes,
+            launches: all.activity.launches,
+            waits: all.activity.waits,
+            fallbacks: all.activity.fallbacks,
+            builds: all.backends.builds,
+            cache_loads: all.backends.cache_loads,
+            allocations: all.backends.allocations,
+            tensors: all.tensors,
+            storages: all.storages,
+            commands: all.commands,
+            pool_bytes: all.pool_bytes,
+            pool_peak_bytes: all.pool_peak_bytes,
+            pool_largest_free_bytes: all.pool_largest_free_bytes,
+        };
+        // SAFETY: the caller passes the struct.
+        unsafe { write_struct(counters, &own) }
+    })
+}
+
+/// What a ::tensor_event reports: a constant from ::TENSOR_EVENT_UPLOAD on. Later versions may add kinds.
+pub type tensor_event_kind = u32;
+
+/// An upload is about to be queued.
+pub const TENSOR_EVENT_UPLOAD: tensor_event_kind = 1;
+/// A download is about to be queued.
+pub const TENSOR_EVENT_DOWNLOAD: tensor_event_kind = 2;
+/// A command is about to be queued.
+pub const TENSOR_EVENT_LAUNCH: tensor_event_kind = 3;
+/// A call failed.
+pub const TENSOR_EVENT_ERROR: tensor_event_kind = 4;
+
+/// Something that happened. It is valid during the callback.
+#[repr(C)]
+pub struct tensor_event {
+    /// The library's `sizeof(tensor_event)`.
+    pub size: u32,
+    /// What happened.
+    pub kind: tensor_event_kind,
+    /// For a transfer or a launch, the device's number.
+    pub device: u32,
+    /// For an error, its status.
+    pub status: tensor_status,
+    /// For a transfer, its size.
+    pub bytes: usize,
+    /// For a launch, the op's name, without a closing NUL.
+    pub name: *const c_char,
+    /// The bytes in `name`.
+    pub name_length: usize,
+}
+
+struct Tracer {
+    trace: unsafe extern "C" fn(*mut c_void, *const tensor_event),
+    user: *mut c_void,
+}
+
+impl Observer for Tracer {
+    fn observe(&mut self, event: &Event<'_>) {
+        let (kind, device, status, bytes, name) = match *event {
+            Event::Upload { device, bytes } => (TENSOR_EVENT_UPLOAD, device, 0, bytes, ""),
+            Event::Download { device, bytes } => (TENSOR_EVENT_DOWNLOAD, device, 0, bytes, ""),
+            Event::Launch { device, name } => (TENSOR_EVENT_LAUNCH, device, 0, 0, name),
+            Event::Error(error) => (TENSOR_EVENT_ERROR, 0, error.status() as tensor_status, 0, ""),
+            _ => return,
+        };
+        let (size, device, name_length) = (size_of::<tensor_event>() as u32, device.into(), name.len());
+        let event =
+            tensor_event { size, kind, device, status, bytes, name: name.as_ptr().cast(), name_length };
+        // SAFETY: the caller of `tensor_set_trace` passed a function that takes its `user`.
+        unsafe { (self.trace)(self.user, &event) }
+    }
+}
+
+/// Has `trace` called with `user` for every transfer, launch and error, inside the call that causes it. Null stops it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_set_trace(
+    cx: Option<&mut tensor_context>,
+    trace: Option<unsafe extern "C" fn(user: *mut c_void, event: *const tensor_event)>,
+    user: *mut c_void,
+) -> tensor_status {
+    call(cx, &"set_trace", |engine| {
+        engine.set_observer(Watcher::User, trace.map(|trace| Tracer { trace, user }))
+    })
+}

@@ -1,0 +1,94 @@
+/**
+ * @file tensor.h
+ * libtensor: tensors for firmware and for edge devices with OpenCL GPUs.
+ *
+ * This header is generated from the sources in ffi/, and is the manual of the C API.
+ *
+ * @section tutorial Tutorial
+ *
+ * A *context* holds everything. A *tensor* is a view of a *storage*, whose copies on the host and
+ * on each device the library keeps coherent. *Ops* run on the current device, and a *recording*
+ * fuses them and replays them without allocating. This program finds the mean colour of frames:
+ *
+ * @code{.c}
+ * #include <stdio.h>
+ * #include <string.h>
+ * #include <tensor.h>
+ *
+ * int main(void) {
+ *     tensor_context *cx;
+ *     if (tensor_init(NULL, &cx)) return 1;              // or give it static arrays: no heap
+ *     tensor_device gpu = tensor_opencl_open(cx, NULL);  // the best GPU, if there is one
+ *     if (gpu.id) tensor_use(cx, gpu);
+ *
+ *     tensor_t frame = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(480, 640, 3));
+ *     tensor_record_begin(cx);
+ *     tensor_t planes = tensor_permute(cx, frame, TENSOR_AXES(2, 0, 1));  // views never copy
+ *     tensor_t x = tensor_cast(cx, TENSOR_NEW, planes, TENSOR_F32);
+ *     tensor_t mean = tensor_mean(cx, TENSOR_NEW, x, TENSOR_AXES(1, 2));
+ *     tensor_recording step = tensor_record_end(cx, &mean, 1);            // x is fused away
+ *
+ *     for (int shade = 10; shade <= 30; shade += 10) {
+ *         float rgb[3];
+ *         void *pixels = tensor_map(cx, frame, TENSOR_WRITE);             // a camera writes here
+ *         if (pixels) memset(pixels, shade, 480 * 640 * 3);
+ *         tensor_unmap(cx, frame);
+ *         if (tensor_replay(cx, step) || tensor_read(cx, mean, rgb, sizeof rgb)) {
+ *             fprintf(stderr, "%s\n", TENSOR_ERROR_TEXT(cx));             // one check suffices
+ *             return 1;
+ *         }
+ *         printf("%.1f %.1f %.1f\n", rgb[0], rgb[1], rgb[2]);
+ *     }
+ *     return tensor_destroy(cx);
+ * }
+ * @endcode
+ *
+ * @section conventions Conventions
+ *
+ * These hold for every function, and are not repeated there.
+ *
+ * - **Results.** A call that yields a handle or a pointer returns it, and null (`id` 0) on failure.
+ *   Every other call returns a ::tensor_status, 0 on success. A call that is given a null handle
+ *   fails in turn and keeps the earlier error, so a chain of calls needs one check, at its end.
+ * - **Failure.** A failed call changes nothing. If a device fails in the middle of a write, those
+ *   bytes read as ::TENSOR_ERROR_UNWRITTEN, never as wrong values. The library never aborts or prints.
+ * - **Errors that any call may give:** ::TENSOR_ERROR_ARGUMENT for a null pointer or an unknown
+ *   constant, ::TENSOR_ERROR_HANDLE, ::TENSOR_ERROR_BUSY, ::TENSOR_ERROR_LIMIT and
+ *   ::TENSOR_ERROR_MEMORY; and where bytes move or kernels run, ::TENSOR_ERROR_UNWRITTEN,
+ *   ::TENSOR_ERROR_TRANSFER, ::TENSOR_ERROR_DEVICE and ::TENSOR_ERROR_LOST.
+ * - **Ownership.** Every tensor that a call returns is the caller's, until tensor_release(), the end
+ *   of its scope or recording, or tensor_destroy(). Pointers are not kept unless a function says so.
+ * - **Ops** take their destination first, and return it. ::TENSOR_NEW there makes a contiguous
+ *   tensor of the inferred shape; any other destination must have exactly that shape and type.
+ *   Shapes broadcast as in NumPy. Types are never promoted. Negative axes count from the end.
+ * - **Aliasing.** A destination shares no element with an input, and does not repeat elements,
+ *   or the op gives ::TENSOR_ERROR_OVERLAP. Elementwise ops, softmax and the norms also work in
+ *   place, on the very same view.
+ * - **Blocking.** Ops return once they are queued; on the host that is when they are done. Only
+ *   functions that say so wait for a device's queue, besides any that must fetch another device's bytes.
+ * - **Threads.** A context serves one call at a time; a second one, from another thread or from a
+ *   callback, gets ::TENSOR_ERROR_BUSY. Contexts share nothing.
+ * - **Structs** that begin with `size` may grow. Zero in any field means its default, and a null
+ *   pointer means all defaults. A `size` of 0 stands for the struct of version 0.1; set it to
+ *   `sizeof` the struct to use fields added later.
+ * - **Text** is UTF-8. Functions that write it take `text`, `capacity` and `length`. The text always
+ *   ends in a NUL, and `*length` gets its full length without that, as `snprintf` gives. If `length`
+ *   is null, text that does not fit is ::TENSOR_ERROR_LIMIT.
+ */
+
+#ifndef TENSOR_H
+#define TENSOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TENSOR_VERSION_MAJOR @MAJOR@ /**< This header's major version. */
+#define TENSOR_VERSION_MINOR @MINOR@ /**< Its minor version. */
+#define TENSOR_VERSION_PATCH @PATCH@ /**< Its patch level. */
+/** This header's version as one rising number; tensor_version() gives the library's. */
+#define TENSOR_VERSION (TENSOR_VERSION_MAJOR * 10000UL + TENSOR_VERSION_MINOR * 100UL + TENSOR_VERSION_PATCH)
+
+#ifdef __cplusplus
+extern "C" {
+#endif

@@ -1,0 +1,1202 @@
+/**
+ * @file tensor.h
+ * libtensor: tensors for firmware and for edge devices with OpenCL GPUs.
+ *
+ * This header is generated from the sources in ffi/, and is the manual of the C API.
+ *
+ * @section tutorial Tutorial
+ *
+ * A *context* holds everything. A *tensor* is a view of a *storage*, whose copies on the host and
+ * on each device the library keeps coherent. *Ops* run on the current device, and a *recording*
+ * fuses them and replays them without allocating. This program finds the mean colour of frames:
+ *
+ * @code{.c}
+ * #include <stdio.h>
+ * #include <string.h>
+ * #include <tensor.h>
+ *
+ * int main(void) {
+ *     tensor_context *cx;
+ *     if (tensor_init(NULL, &cx)) return 1;              // or give it static arrays: no heap
+ *     tensor_device gpu = tensor_opencl_open(cx, NULL);  // the best GPU, if there is one
+ *     if (gpu.id) tensor_use(cx, gpu);
+ *
+ *     tensor_t frame = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(480, 640, 3));
+ *     tensor_record_begin(cx);
+ *     tensor_t planes = tensor_permute(cx, frame, TENSOR_AXES(2, 0, 1));  // views never copy
+ *     tensor_t x = tensor_cast(cx, TENSOR_NEW, planes, TENSOR_F32);
+ *     tensor_t mean = tensor_mean(cx, TENSOR_NEW, x, TENSOR_AXES(1, 2));
+ *     tensor_recording step = tensor_record_end(cx, &mean, 1);            // x is fused away
+ *
+ *     for (int shade = 10; shade <= 30; shade += 10) {
+ *         float rgb[3];
+ *         void *pixels = tensor_map(cx, frame, TENSOR_WRITE);             // a camera writes here
+ *         if (pixels) memset(pixels, shade, 480 * 640 * 3);
+ *         tensor_unmap(cx, frame);
+ *         if (tensor_replay(cx, step) || tensor_read(cx, mean, rgb, sizeof rgb)) {
+ *             fprintf(stderr, "%s\n", TENSOR_ERROR_TEXT(cx));             // one check suffices
+ *             return 1;
+ *         }
+ *         printf("%.1f %.1f %.1f\n", rgb[0], rgb[1], rgb[2]);
+ *     }
+ *     return tensor_destroy(cx);
+ * }
+ * @endcode
+ *
+ * @section conventions Conventions
+ *
+ * These hold for every function, and are not repeated there.
+ *
+ * - **Results.** A call that yields a handle or a pointer returns it, and null (`id` 0) on failure.
+ *   Every other call returns a ::tensor_status, 0 on success. A call that is given a null handle
+ *   fails in turn and keeps the earlier error, so a chain of calls needs one check, at its end.
+ * - **Failure.** A failed call changes nothing. If a device fails in the middle of a write, those
+ *   bytes read as ::TENSOR_ERROR_UNWRITTEN, never as wrong values. The library never aborts or prints.
+ * - **Errors that any call may give:** ::TENSOR_ERROR_ARGUMENT for a null pointer or an unknown
+ *   constant, ::TENSOR_ERROR_HANDLE, ::TENSOR_ERROR_BUSY, ::TENSOR_ERROR_LIMIT and
+ *   ::TENSOR_ERROR_MEMORY; and where bytes move or kernels run, ::TENSOR_ERROR_UNWRITTEN,
+ *   ::TENSOR_ERROR_TRANSFER, ::TENSOR_ERROR_DEVICE and ::TENSOR_ERROR_LOST.
+ * - **Ownership.** Every tensor that a call returns is the caller's, until tensor_release(), the end
+ *   of its scope or recording, or tensor_destroy(). Pointers are not kept unless a function says so.
+ * - **Ops** take their destination first, and return it. ::TENSOR_NEW there makes a contiguous
+ *   tensor of the inferred shape; any other destination must have exactly that shape and type.
+ *   Shapes broadcast as in NumPy. Types are never promoted. Negative axes count from the end.
+ * - **Aliasing.** A destination shares no element with an input, and does not repeat elements,
+ *   or the op gives ::TENSOR_ERROR_OVERLAP. Elementwise ops, softmax and the norms also work in
+ *   place, on the very same view.
+ * - **Blocking.** Ops return once they are queued; on the host that is when they are done. Only
+ *   functions that say so wait for a device's queue, besides any that must fetch another device's bytes.
+ * - **Threads.** A context serves one call at a time; a second one, from another thread or from a
+ *   callback, gets ::TENSOR_ERROR_BUSY. Contexts share nothing.
+ * - **Structs** that begin with `size` may grow. Zero in any field means its default, and a null
+ *   pointer means all defaults. A `size` of 0 stands for the struct of version 0.1; set it to
+ *   `sizeof` the struct to use fields added later.
+ * - **Text** is UTF-8. Functions that write it take `text`, `capacity` and `length`. The text always
+ *   ends in a NUL, and `*length` gets its full length without that, as `snprintf` gives. If `length`
+ *   is null, text that does not fit is ::TENSOR_ERROR_LIMIT.
+ */
+
+#ifndef TENSOR_H
+#define TENSOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TENSOR_VERSION_MAJOR 0 /**< This header's major version. */
+#define TENSOR_VERSION_MINOR 1 /**< Its minor version. */
+#define TENSOR_VERSION_PATCH 0 /**< Its patch level. */
+/** This header's version as one rising number; tensor_version() gives the library's. */
+#define TENSOR_VERSION (TENSOR_VERSION_MAJOR * 10000UL + TENSOR_VERSION_MINOR * 100UL + TENSOR_VERSION_PATCH)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * @defgroup tensor_types Handles, shapes and element types
+ *
+ * A handle is 64 bits, and null when its `id` is 0. One that is stale, foreign or invented gets
+ * ::TENSOR_ERROR_HANDLE. Tensors are row-major, of rank 0 to 6, and may be empty.
+ * @{
+ */
+
+/** The most axes that a tensor has. */
+#define TENSOR_MAX_RANK 6
+
+/** Holds tensors, devices and recordings; tensor_init() makes one. */
+typedef struct tensor_context tensor_context;
+
+/** A tensor: a view of a storage. As an op's input it may also be a scalar from tensor_float() or tensor_int(). */
+typedef struct tensor_t {
+  /** 0 for null. */
+  uint64_t id;
+} tensor_t;
+
+/** An element type: one of the constants from ::TENSOR_BOOL to ::TENSOR_Q4_0. */
+typedef uint32_t tensor_dtype;
+
+/** What is done with a tensor's elements: ::TENSOR_READ, ::TENSOR_WRITE or ::TENSOR_READ_WRITE. */
+typedef uint32_t tensor_access;
+
+/** A device: the host, an OpenCL device, or a backend of your own. */
+typedef struct tensor_device {
+  /** 0 for null. */
+  uint64_t id;
+} tensor_device;
+
+/** A recording of ops. */
+typedef struct tensor_recording {
+  /** 0 for null. */
+  uint64_t id;
+} tensor_recording;
+
+/** A custom kernel. */
+typedef struct tensor_kernel {
+  /** 0 for null. */
+  uint64_t id;
+} tensor_kernel;
+
+/** One number for each axis: a shape, strides, an index, or a list of axes. Write one with TENSOR_DIMS(). */
+typedef struct tensor_dims {
+  /** How many of `at` are in use. */
+  int32_t rank;
+  /** The numbers, outermost axis first. */
+  ptrdiff_t at[TENSOR_MAX_RANK];
+} tensor_dims;
+
+/** One byte; any value but 0 is true. */
+#define TENSOR_BOOL 1
+
+/** `uint8_t`. */
+#define TENSOR_U8 2
+
+/** `int8_t`. */
+#define TENSOR_I8 3
+
+/** `uint16_t`. */
+#define TENSOR_U16 4
+
+/** `int16_t`. */
+#define TENSOR_I16 5
+
+/** `uint32_t`. */
+#define TENSOR_U32 6
+
+/** `int32_t`. */
+#define TENSOR_I32 7
+
+/** `uint64_t`. The 64-bit types are stored, moved, viewed and cast, but take no arithmetic. */
+#define TENSOR_U64 8
+
+/** `int64_t`. */
+#define TENSOR_I64 9
+
+/** IEEE 754 binary16. */
+#define TENSOR_F16 10
+
+/** bfloat16. */
+#define TENSOR_BF16 11
+
+/** `float`. */
+#define TENSOR_F32 12
+
+/** `double`. */
+#define TENSOR_F64 13
+
+/** GGML's Q8_0: 32 elements in a block of 34 bytes. Shapes and strides count elements; no view cuts a block. */
+#define TENSOR_Q8_0 14
+
+/** GGML's Q4_0: 32 elements in a block of 18 bytes. */
+#define TENSOR_Q4_0 15
+
+/** They are only read. */
+#define TENSOR_READ 1
+
+/** Every element of the view is written and none is read, so the old values need not be fetched. */
+#define TENSOR_WRITE 2
+
+/** They are read, or only some are written. */
+#define TENSOR_READ_WRITE 3
+
+/** A scalar for an op on float tensors, as in `tensor_mul(cx, y, x, tensor_float(0.5f))`. It needs no release. */
+tensor_t tensor_float(float value);
+
+/** A scalar for an op on tensors of any type that holds it. Past 40 bits, it is tensor_float() of the value. */
+tensor_t tensor_int(int64_t value);
+
+/** A type's lower-case name, such as `"f32"`, in static memory; null if there is no such type. */
+const char *tensor_dtype_name(tensor_dtype dtype);
+
+/** The bytes in one element, or in one block of a block type; 0 if there is no such type. */
+size_t tensor_dtype_bytes(tensor_dtype dtype);
+
+/** @cond */
+#ifdef __cplusplus
+#define TENSOR_LITERAL_(type) type
+#else
+#define TENSOR_LITERAL_(type) (type)
+#endif
+#define TENSOR_EIGHTH_(a, b, c, d, e, f, g, h, ...) h
+/** @endcond */
+
+/** A ::tensor_dims of one to six numbers, as in `TENSOR_DIMS(480, 640, 3)`. */
+#define TENSOR_DIMS(...) \
+  (TENSOR_LITERAL_(tensor_dims){TENSOR_EIGHTH_(__VA_ARGS__, 7, 6, 5, 4, 3, 2, 1, 0), {__VA_ARGS__}})
+
+/** TENSOR_DIMS(), where the numbers name axes. */
+#define TENSOR_AXES(...) TENSOR_DIMS(__VA_ARGS__)
+
+/** A ::tensor_dims of no numbers: the shape of a tensor of rank 0. */
+#define TENSOR_NO_DIMS (TENSOR_LITERAL_(tensor_dims){0, {0}})
+
+/** As an op's destination: make a tensor for the result. */
+#define TENSOR_NEW (TENSOR_LITERAL_(tensor_t){0xd7e50a})
+
+/** As an op's optional input, such as a bias: there is none. A null handle would be an error. */
+#define TENSOR_NONE (TENSOR_LITERAL_(tensor_t){0xc7e50a})
+
+/** @} */
+
+/**
+ * @defgroup tensor_errors Errors
+ *
+ * A context keeps its last error, which calls that succeed leave alone. It is put into words only
+ * when asked: `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`.
+ * @{
+ */
+
+/** ::TENSOR_OK, or the kind of an error. Later versions may add kinds. */
+typedef int32_t tensor_status;
+
+/** The call succeeded. */
+#define TENSOR_OK 0
+
+/** An argument is out of range, or a pointer is null or misaligned. */
+#define TENSOR_ERROR_ARGUMENT 1
+
+/** A handle is null, stale, foreign or invented. */
+#define TENSOR_ERROR_HANDLE 2
+
+/** Shapes do not fit together. */
+#define TENSOR_ERROR_SHAPE 3
+
+/** An element type does not suit the call. */
+#define TENSOR_ERROR_DTYPE 4
+
+/** A table or another fixed capacity is full. */
+#define TENSOR_ERROR_LIMIT 5
+
+/** The pool or a device is out of memory. */
+#define TENSOR_ERROR_MEMORY 6
+
+/** The storage is mapped, or the context is in use. */
+#define TENSOR_ERROR_BUSY 7
+
+/** The bytes were never written, or were lost in a failure. */
+#define TENSOR_ERROR_UNWRITTEN 8
+
+/** The tensor cannot be written in this way. */
+#define TENSOR_ERROR_READ_ONLY 9
+
+/** The destination overlaps an input or itself. */
+#define TENSOR_ERROR_OVERLAP 10
+
+/** The call is out of order, such as ending a recording that never began. */
+#define TENSOR_ERROR_STATE 11
+
+/** The device or this build of the library cannot do it. */
+#define TENSOR_ERROR_UNSUPPORTED 12
+
+/** Strict mode forbids the implicit transfer. */
+#define TENSOR_ERROR_TRANSFER 13
+
+/** The time ran out first. */
+#define TENSOR_ERROR_TIMEOUT 14
+
+/** A driver call failed; the device still works. */
+#define TENSOR_ERROR_DEVICE 15
+
+/** The device is lost for good. */
+#define TENSOR_ERROR_LOST 16
+
+/** A kernel did not compile. */
+#define TENSOR_ERROR_BUILD 17
+
+/** No OpenCL library could be loaded. */
+#define TENSOR_ERROR_NO_LIBRARY 18
+
+/** The OpenCL library lists no platform. */
+#define TENSOR_ERROR_NO_PLATFORM 19
+
+/** No device matches. */
+#define TENSOR_ERROR_NO_DEVICE 20
+
+/** A file is damaged or of another format. */
+#define TENSOR_ERROR_FORMAT 21
+
+/** There is no entry of that name. */
+#define TENSOR_ERROR_NOT_FOUND 22
+
+/** Reading or writing a file failed. */
+#define TENSOR_ERROR_IO 23
+
+/** The status of the context's last error, or ::TENSOR_OK if it has had none. */
+tensor_status tensor_error(tensor_context *cx);
+
+/** Writes the last error's message, one line that 256 bytes always hold, and returns `text`. */
+const char *tensor_error_message(tensor_context *cx, char *text, size_t capacity);
+
+/** Forgets the last error. */
+tensor_status tensor_clear_error(tensor_context *cx);
+
+#ifndef __cplusplus
+/** The last error's message, in a buffer that lasts to the end of the enclosing block (C only). */
+#define TENSOR_ERROR_TEXT(cx) tensor_error_message((cx), (char[256]){0}, 256)
+#endif
+
+/** @} */
+
+/**
+ * @defgroup tensor_context Contexts
+ *
+ * A context lives in two regions: its *tables*, whose size follows from its limits, and its *pool*,
+ * which holds the host's copies of tensors and a few hundred bytes for each device, recording and
+ * file. Firmware gives both as static arrays:
+ *
+ * @code{.c}
+ * static uint8_t tables[TENSOR_TABLE_BYTES(16, 16, 8, 2)], pool[16 << 10];
+ * tensor_config config = {.tables = tables, .table_bytes = sizeof tables,
+ *                         .pool = pool, .pool_bytes = sizeof pool,
+ *                         .limits = {.tensors = 16, .storages = 16, .commands = 8, .devices = 2}};
+ * @endcode
+ * @{
+ */
+
+/**
+ * How much a context can hold, up to 1048576 of each. A full table's message names its limit.
+ *
+ * The defaults are given for tables that the caller provides. Where the library provides them, they
+ * are 65536 tensors, storages and commands (16384 in a 32-bit process), 8 devices and 1024 objects.
+ */
+typedef struct tensor_limits {
+  /** Tensors alive at once, views included. Default 16. */
+  uint32_t tensors;
+  /** Storages alive at once; until a recording ends, each result in it has one. Default `tensors`. */
+  uint32_t storages;
+  /** Ops in all recordings together; those fused away are given back. Default none. */
+  uint32_t commands;
+  /** Devices, the host included; at most 32. Default 2. */
+  uint32_t devices;
+  /** Recordings, custom kernels and open files together. Default 8. */
+  uint32_t objects;
+  /** Separate valid ranges tracked in each copy of a storage. The default is the most: 16, or 3 on bare metal. */
+  uint32_t intervals;
+  /** Must be 0. */
+  uint32_t reserved[2];
+} tensor_limits;
+
+/** How to make a context. */
+typedef struct tensor_config {
+  /** `sizeof(tensor_config)`, or 0. */
+  uint32_t size;
+  /**
+   * The threads that the host's ops use, the caller's included. Default: the `TENSOR_THREADS`
+   * variable, else one for each core. Bare metal has 1, until tensor_set_parallel().
+   */
+  uint32_t threads;
+  /** Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it. */
+  void *tables;
+  /** Its size: at least tensor_table_bytes(). */
+  size_t table_bytes;
+  /** Memory for the pool, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it. */
+  void *pool;
+  /** Its size. Where the library reserves it, the default is the machine's memory; untouched pages cost nothing. */
+  size_t pool_bytes;
+  /** The capacities. */
+  tensor_limits limits;
+} tensor_config;
+
+/** The exact `table_bytes` for these limits; 0 if one is out of range. TENSOR_TABLE_BYTES() is a constant bound. */
+size_t tensor_table_bytes(tensor_limits limits);
+
+/**
+ * Makes a context, and sets `*cx` to it or to null. A null `config` gives roomy defaults, when hosted.
+ *
+ * Errors: ::TENSOR_ERROR_LIMIT if `table_bytes` is too small, ::TENSOR_ERROR_ARGUMENT if a limit
+ * is out of range, ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes.
+ */
+tensor_status tensor_init(const tensor_config *config,
+                          tensor_context **cx);
+
+/** Waits for the devices, and frees everything that the context holds. Null is ignored. */
+tensor_status tensor_destroy(tensor_context *cx);
+
+/**
+ * In strict mode, an op, replay, map or write that would move bytes between devices fails with
+ * ::TENSOR_ERROR_TRANSFER. Calls that ask for bytes, such as tensor_sync() and tensor_read(), still move them.
+ */
+tensor_status tensor_set_strict(tensor_context *cx,
+                                bool strict);
+
+/**
+ * Lets an op that the current device lacks run on the host, in place of ::TENSOR_ERROR_UNSUPPORTED.
+ * tensor_counters::fallbacks counts them.
+ */
+tensor_status tensor_set_fallback(tensor_context *cx, bool allowed);
+
+/** The library's version, in the form of ::TENSOR_VERSION. */
+uint32_t tensor_version(void);
+
+/** @cond */
+#if defined(__unix__) || defined(__APPLE__) || defined(_WIN32)
+#define TENSOR_BY_PLATFORM_(hosted, bare_metal) ((hosted) * sizeof(void *))
+#else
+#define TENSOR_BY_PLATFORM_(hosted, bare_metal) ((bare_metal) * sizeof(void *))
+#endif
+/** @endcond */
+
+/** A constant that is at least tensor_table_bytes() of these limits, with the default `objects`. */
+#define TENSOR_TABLE_BYTES(tensors, storages, commands, devices)                               \
+  (TENSOR_BY_PLATFORM_(512, 192) + (tensors) * TENSOR_BY_PLATFORM_(24, 20) +                   \
+   (storages) * (TENSOR_BY_PLATFORM_(20, 16) + (devices) * TENSOR_BY_PLATFORM_(36, 8)) +       \
+   (commands) * TENSOR_BY_PLATFORM_(896, 216) + (devices) * TENSOR_BY_PLATFORM_(6, 4))
+
+/** @} */
+
+/**
+ * @defgroup tensor_devices Devices and fences
+ *
+ * Each device has one queue, which runs in order. A fence is a point in it.
+ * @{
+ */
+
+/** A time-out that never runs out. */
+#define TENSOR_FOREVER 18446744073709551615ull
+
+/** A point in one device's queue. It needs no release. */
+typedef struct tensor_fence {
+  /** Whose queue it is; null if the call that made the fence failed. */
+  tensor_device device;
+  /** Rises along the queue. */
+  uint64_t number;
+} tensor_fence;
+
+/** The CPU, which every context has, and which is current at first. */
+tensor_device tensor_host(tensor_context *cx);
+
+/** Runs later ops on this device, and makes later tensors for it. A recording may span devices. */
+tensor_status tensor_use(tensor_context *cx, tensor_device device);
+
+/** The device that ops run on. */
+tensor_device tensor_current_device(tensor_context *cx);
+
+/**
+ * The device with this number: the host is 0, and the others follow as they were opened. They stay
+ * open until the context ends. Past the last: ::TENSOR_ERROR_NO_DEVICE.
+ */
+tensor_device tensor_device_at(tensor_context *cx, uint32_t number);
+
+/** Sets `*number` to a device's number, by which masks, traces and printed recordings name it. */
+tensor_status tensor_device_number(tensor_context *cx, tensor_device device, uint32_t *number);
+
+/** Writes a device's name, as text. */
+tensor_status tensor_device_name(tensor_context *cx,
+                                 tensor_device device,
+                                 char *text,
+                                 size_t capacity,
+                                 size_t *length);
+
+/** Sends a device's queued work on its way, and returns the fence at which all of it is done. */
+tensor_fence tensor_flush(tensor_context *cx, tensor_device device);
+
+/** Blocks until a fence is reached, or gives ::TENSOR_ERROR_TIMEOUT after `timeout_ns`. */
+tensor_status tensor_wait(tensor_context *cx, tensor_fence fence, uint64_t timeout_ns);
+
+/** Sets `*reached` to whether a fence is reached, without blocking. */
+tensor_status tensor_poll(tensor_context *cx, tensor_fence fence, bool *reached);
+
+/** Blocks until every device has done all that is queued. */
+tensor_status tensor_finish(tensor_context *cx);
+
+/** @} */
+
+/**
+ * @defgroup tensor_tensors Making, describing and releasing tensors
+ * @{
+ */
+
+/** In tensor_check_shape(): any size. */
+#define TENSOR_ANY -1
+
+/** Who may write a storage: ::TENSOR_KIND_READ_WRITE, ::TENSOR_KIND_UNIFORM or ::TENSOR_KIND_CONSTANT. */
+typedef uint32_t tensor_kind;
+
+/** A tensor's view of its storage. Element `i` lies `sum(i[k] * strides.at[k])` elements from `offset_bytes`. */
+typedef struct tensor_descriptor {
+  /** `sizeof(tensor_descriptor)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** The element type. */
+  tensor_dtype dtype;
+  /** The size of each axis. */
+  tensor_dims shape;
+  /** The stride of each axis, in elements; it may be negative or 0. */
+  tensor_dims strides;
+  /** Where element `[0, 0, ...]` lies in the storage. */
+  size_t offset_bytes;
+  /** The number of elements. */
+  size_t count;
+  /** The bytes that they take when packed, as tensor_read() gives them. */
+  size_t size_bytes;
+  /** The elements of this type that the whole storage holds. */
+  size_t capacity;
+  /** The size of the whole storage. */
+  size_t storage_bytes;
+  /** For caches: the same for all views of one storage, and never that of another in this context. */
+  uint64_t key;
+  /** Elements in a block: 32 for the block types, else 1. */
+  uint32_t block_count;
+  /** Bytes in a block, or in an element. */
+  uint32_t block_bytes;
+  /** Who may write the storage. */
+  tensor_kind kind;
+  /** Whether the elements lie packed in row-major order. */
+  bool contiguous;
+  /** Whether the storage is constant or wraps read-only memory. */
+  bool read_only;
+} tensor_descriptor;
+
+/** The host, ops and kernels. Tensors start so. */
+#define TENSOR_KIND_READ_WRITE 0
+
+/** Only the host. Custom kernels may take it as `__constant`, up to the device's limit. */
+#define TENSOR_KIND_UNIFORM 1
+
+/** Nobody, ever again. Recordings do work on constants once, and rearrange weights for speed. */
+#define TENSOR_KIND_CONSTANT 2
+
+/**
+ * A contiguous tensor for the current device. It takes no memory until it is used, and reading it
+ * before it is written is ::TENSOR_ERROR_UNWRITTEN.
+ */
+tensor_t tensor_empty(tensor_context *cx, tensor_dtype dtype, tensor_dims shape);
+
+/** As tensor_empty(), for a chosen device, where its memory is taken at once. */
+tensor_t tensor_empty_on(tensor_context *cx,
+                         tensor_device device,
+                         tensor_dtype dtype,
+                         tensor_dims shape);
+
+/** A contiguous tensor with a copy of `data`. Unless `size_bytes` is exactly its size: ::TENSOR_ERROR_SHAPE. */
+tensor_t tensor_from(tensor_context *cx,
+                     tensor_dtype dtype,
+                     tensor_dims shape,
+                     const void *data,
+                     size_t size_bytes);
+
+/** A contiguous copy of another context's tensor. It blocks until the values are on the host. */
+tensor_t tensor_import(tensor_context *cx, tensor_context *from, tensor_t x);
+
+/**
+ * Gives `x` a new shape of any size; it becomes contiguous and unwritten.
+ *
+ * If nothing else uses its storage and the size fits, it keeps its memory on every device. Else it
+ * gets a new storage, and other views and recordings keep the old one with its contents. Wrapped
+ * memory is ::TENSOR_ERROR_ARGUMENT.
+ */
+tensor_status tensor_resize_storage(tensor_context *cx, tensor_t x, tensor_dims shape);
+
+/** Sets who may write `x`'s storage; other writes are ::TENSOR_ERROR_READ_ONLY. A constant stays constant. */
+tensor_status tensor_set_kind(tensor_context *cx,
+                              tensor_t x,
+                              tensor_kind kind);
+
+/** Fills `*descriptor`, which starts as `{0}` or with its `size` set. */
+tensor_status tensor_describe(tensor_context *cx, tensor_t x, tensor_descriptor *descriptor);
+
+/** A tensor's shape. On failure its rank is -1 and its sizes are 0. */
+tensor_dims tensor_shape(tensor_context *cx, tensor_t x);
+
+/** Gives ::TENSOR_ERROR_SHAPE unless `x` has one of `count` shapes, in which ::TENSOR_ANY matches any size. */
+tensor_status tensor_check_shape(tensor_context *cx,
+                                 tensor_t x,
+                                 const tensor_dims *shapes,
+                                 size_t count);
+
+/** Writes a tensor's layout as text: `f32[2,3], strides [3,1], offset 0 bytes, contiguous`. */
+tensor_status tensor_format_layout(tensor_context *cx,
+                                   tensor_t x,
+                                   char *text,
+                                   size_t capacity,
+                                   size_t *length);
+
+/**
+ * Makes the handle stale, and ends its map. The storage goes with its last view or recording; queued
+ * work still finishes, and device buffers are recycled. Null is ignored.
+ */
+tensor_status tensor_release(tensor_context *cx,
+                             tensor_t x);
+
+/** Opens a scope, which owns the tensors made until it ends. Scopes nest. */
+tensor_status tensor_scope_begin(tensor_context *cx);
+
+/**
+ * Ends the innermost scope and releases its tensors, except `count` in `keep`, which pass to the
+ * scope around it. If one of those is no tensor, that is the error, and the scope ends all the same.
+ */
+tensor_status tensor_scope_end(tensor_context *cx,
+                               const tensor_t *keep,
+                               size_t count);
+
+/** @} */
+
+/**
+ * @defgroup tensor_views Views and arenas
+ *
+ * A view is a new tensor on the same storage: it copies nothing and waits for nothing, writes
+ * through it are seen by every other view, and it keeps the storage alive. An axis or index out of
+ * range is ::TENSOR_ERROR_ARGUMENT, and sizes that do not fit are ::TENSOR_ERROR_SHAPE.
+ * @{
+ */
+
+/** In tensor_reshape(): the size that makes the number of elements come out. */
+#define TENSOR_INFER -1
+
+/** In tensor_reshape(): the size that this axis has now. */
+#define TENSOR_KEEP -2
+
+/** A layout of the caller's making. */
+typedef struct tensor_layout {
+  /** `sizeof(tensor_layout)`, or 0. */
+  uint32_t size;
+  /** The element type. */
+  tensor_dtype dtype;
+  /** The size of each axis. */
+  tensor_dims shape;
+  /** The stride of each axis, in elements. Default: contiguous. */
+  tensor_dims strides;
+  /** Where element `[0, 0, ...]` lies, from the start of the memory; a multiple of the element's size. */
+  size_t offset_bytes;
+} tensor_layout;
+
+/** One block for tensor_plan_arena(). */
+typedef struct tensor_lifetime {
+  /** Its size. */
+  size_t size_bytes;
+  /** The step that writes it. */
+  uint32_t first;
+  /** The last step that reads it. */
+  uint32_t last;
+  /** Where the planner put it. */
+  size_t offset_bytes;
+} tensor_lifetime;
+
+/** Another handle to the same view. */
+tensor_t tensor_alias(tensor_context *cx, tensor_t x);
+
+/**
+ * The same elements in row-major order, under another shape. A size may be ::TENSOR_KEEP, and one
+ * ::TENSOR_INFER. Where strides cannot express it, as after a transpose, it fails: clone first.
+ */
+tensor_t tensor_reshape(tensor_context *cx, tensor_t x, tensor_dims shape);
+
+/**
+ * Python's `start:stop:step` on one axis. Negative bounds count from the end, and bounds past either
+ * end are clamped, so `PTRDIFF_MAX` and `PTRDIFF_MIN` leave an end open. The step may be negative.
+ */
+tensor_t tensor_slice(tensor_context *cx,
+                      tensor_t x,
+                      ptrdiff_t axis,
+                      ptrdiff_t start,
+                      ptrdiff_t stop,
+                      ptrdiff_t step);
+
+/** One index of an axis, without that axis. Writing to `tensor_select(cx, x, 0, n)` loads batch entry `n`. */
+tensor_t tensor_select(tensor_context *cx,
+                       tensor_t x,
+                       ptrdiff_t axis,
+                       ptrdiff_t index);
+
+/** The axes reordered: axis `k` of the view is axis `order.at[k]` of `x`. */
+tensor_t tensor_permute(tensor_context *cx, tensor_t x, tensor_dims order);
+
+/** Two axes swapped. */
+tensor_t tensor_transpose(tensor_context *cx, tensor_t x, ptrdiff_t axis_a, ptrdiff_t axis_b);
+
+/** One axis reversed. */
+tensor_t tensor_flip(tensor_context *cx, tensor_t x, ptrdiff_t axis);
+
+/** `x` stretched to a shape, by NumPy's rules. A view that repeats elements cannot be written. */
+tensor_t tensor_broadcast(tensor_context *cx, tensor_t x, tensor_dims shape);
+
+/** `x` without an axis of size 1. */
+tensor_t tensor_squeeze(tensor_context *cx, tensor_t x, ptrdiff_t axis);
+
+/** `x` with a new axis of size 1, which becomes axis `axis`. */
+tensor_t tensor_unsqueeze(tensor_context *cx, tensor_t x, ptrdiff_t axis);
+
+/**
+ * Any view of `x`'s storage: of any type, with any strides, at any offset from the storage's start.
+ * One that reaches outside the storage is ::TENSOR_ERROR_ARGUMENT.
+ *
+ * This makes an *arena* of a tensor: `tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(n))` with typed views in it.
+ */
+tensor_t tensor_view(tensor_context *cx,
+                     tensor_t x,
+                     const tensor_layout *layout);
+
+/**
+ * Packs `count` blocks by lifetime: sets each `offset_bytes` to a multiple of `align_bytes` (a power of
+ * two), such that blocks alive at the same step lie apart, and sets `*arena_bytes` to the size needed.
+ */
+tensor_status tensor_plan_arena(tensor_context *cx,
+                                tensor_lifetime *blocks,
+                                size_t count,
+                                size_t align_bytes,
+                                size_t *arena_bytes);
+
+/** @} */
+
+/**
+ * @defgroup tensor_data Reading and writing on the host
+ *
+ * The host touches a tensor's bytes only through these calls, so the library sees every write. Each
+ * blocks until the bytes that it needs have arrived, and moves only those that are missing. They act
+ * at once, even while a recording is being made.
+ * @{
+ */
+
+/**
+ * Copies the elements out, packed in row-major order. Unless `size_bytes` is exactly their size:
+ * ::TENSOR_ERROR_SHAPE. To read without blocking, tensor_sync() to the host and wait for its fence first.
+ */
+tensor_status tensor_read(tensor_context *cx,
+                          tensor_t x,
+                          void *data,
+                          size_t size_bytes);
+
+/** Copies the elements in, as tensor_read() gives them. `data` may change as soon as it returns. */
+tensor_status tensor_write(tensor_context *cx, tensor_t x, const void *data, size_t size_bytes);
+
+/**
+ * Lends `x` to the host until tensor_unmap(), without a copy. It returns the address of element
+ * `[0, 0, ...]`, which may differ each time; the others follow by the tensor's strides.
+ *
+ * While any view of a storage is mapped, ops on that storage are ::TENSOR_ERROR_BUSY. Maps for reading
+ * may overlap; others must lie apart. Any thread may use the memory, so parts of the work can be
+ * mapped as slices of `x`, or divided by the strides.
+ */
+void *tensor_map(tensor_context *cx,
+                 tensor_t x,
+                 tensor_access access);
+
+/** Ends a tensor's map. If it has none: ::TENSOR_ERROR_STATE. */
+tensor_status tensor_unmap(tensor_context *cx, tensor_t x);
+
+/** Sets `*value` to the element at `index`, as the nearest double. Negative indices count from the end. */
+tensor_status tensor_get(tensor_context *cx,
+                         tensor_t x,
+                         tensor_dims index,
+                         double *value);
+
+/** Sets the element at `index`, converting as tensor_cast() does. */
+tensor_status tensor_set(tensor_context *cx, tensor_t x, tensor_dims index, double value);
+
+/** tensor_get() by an element's place in row-major order. */
+tensor_status tensor_get_flat(tensor_context *cx, tensor_t x, ptrdiff_t index, double *value);
+
+/** tensor_set() by an element's place in row-major order. */
+tensor_status tensor_set_flat(tensor_context *cx, tensor_t x, ptrdiff_t index, double value);
+
+/** Sets `*same` to whether two tensors have the same type, shape and values. NaN equals nothing. */
+tensor_status tensor_same_contents(tensor_context *cx, tensor_t a, tensor_t b, bool *same);
+
+/**
+ * Writes the values as text, in nested brackets as NumPy does. Above 1000 elements, each axis shows
+ * its first and last three.
+ */
+tensor_status tensor_format(tensor_context *cx,
+                            tensor_t x,
+                            char *text,
+                            size_t capacity,
+                            size_t *length);
+
+/** @} */
+
+/**
+ * @defgroup tensor_borrowed Tensors over your own memory
+ *
+ * The memory starts as the valid copy, and must last until its storage is gone: until every view and
+ * every recording that uses it is released. Results reach it when the tensor is read, mapped, synced
+ * to the host, rebound or released. To change it yourself, map it, or refill it and rebind.
+ * @{
+ */
+
+/** The terms on which memory is lent. */
+typedef struct tensor_loan {
+  /** `sizeof(tensor_loan)`, or 0. */
+  uint32_t size;
+  /** Not 0: nothing may write the memory, as with flash. */
+  uint32_t read_only;
+  /** Called once with `user` when the library is done with the memory, unless the call fails. */
+  void (*release)(void *user);
+  /** Yours. */
+  void *user;
+} tensor_loan;
+
+/**
+ * A tensor over `size_bytes` of host memory, aligned for its elements; strides describe padded rows.
+ * A device that shares the host's memory uses it in place if it is aligned as that device needs (4096
+ * bytes, and a size that is a multiple of 64, suit all), and else copies it.
+ */
+tensor_t tensor_wrap(tensor_context *cx,
+                     const void *data,
+                     size_t size_bytes,
+                     const tensor_layout *layout,
+                     const tensor_loan *loan);
+
+/**
+ * Points a wrapped storage, with all its views and recordings, at other memory of at least its size
+ * (the next camera frame), or at the same memory refilled. That is then the valid copy. It blocks until
+ * no device uses the old memory, which gets any results and goes back to its owner.
+ */
+tensor_status tensor_rebind(tensor_context *cx,
+                            tensor_t x,
+                            const void *data,
+                            size_t size_bytes);
+
+/**
+ * A tensor over a buffer of the device's driver: a `cl_mem` of its context, such as an imported dma-buf.
+ * The buffer's reference count is left as it was found.
+ */
+tensor_t tensor_wrap_native(tensor_context *cx,
+                            tensor_device device,
+                            void *buffer,
+                            size_t size_bytes,
+                            const tensor_layout *layout,
+                            const tensor_loan *loan);
+
+/** tensor_rebind() for a tensor from tensor_wrap_native(). */
+tensor_status tensor_rebind_native(tensor_context *cx, tensor_t x, void *buffer);
+
+/** @} */
+
+/**
+ * @defgroup tensor_copies Copies on devices
+ *
+ * Coherence is automatic and by byte range: an access moves only the bytes that its device lacks, and
+ * a write makes only those bytes stale elsewhere. These calls are for steering it. A mapped storage is
+ * ::TENSOR_ERROR_BUSY.
+ * @{
+ */
+
+/** Where a tensor is. Bit `n` of a mask is the device with tensor_device_number() `n`; the host is bit 0. */
+typedef struct tensor_residency {
+  /** `sizeof(tensor_residency)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** The devices that have memory for the storage. */
+  uint32_t present;
+  /** The devices on which the view is up to date. */
+  uint32_t current;
+  /** The device that wrote to the storage last; null if none has. */
+  tensor_device last_writer;
+} tensor_residency;
+
+/** Fills `*residency`, which starts as `{0}` or with its `size` set. */
+tensor_status tensor_locate(tensor_context *cx, tensor_t x, tensor_residency *residency);
+
+/**
+ * Starts bringing `x` up to date on a device, and returns the fence at which it has arrived. To a
+ * device it is a prefetch, and to the host an asynchronous read-back.
+ */
+tensor_fence tensor_sync(tensor_context *cx, tensor_t x, tensor_device device);
+
+/** Takes memory for `x`'s storage on a device, and moves nothing. If it has some there: ::TENSOR_ERROR_STATE. */
+tensor_status tensor_add_copy(tensor_context *cx,
+                              tensor_t x,
+                              tensor_device device);
+
+/**
+ * Frees the memory of `x`'s storage on a device. It blocks while that device's bytes move to the host
+ * (from the host, to a device), so nothing is lost. With no copy there, or nowhere to move it:
+ * ::TENSOR_ERROR_STATE. Memory that the host shares with a device is freed by naming the device.
+ */
+tensor_status tensor_remove_copy(tensor_context *cx,
+                                 tensor_t x,
+                                 tensor_device device);
+
+/** Moves `x`'s whole storage to a device, and frees every other copy but your own memory. It blocks. */
+tensor_status tensor_move(tensor_context *cx, tensor_t x, tensor_device device);
+
+/**
+ * Gives the driver's own buffer (a `cl_mem`; on the host, an address) and where `x` begins in it, made
+ * coherent for `access`. Queue that access on the device's own queue, before the next call that touches
+ * the storage.
+ */
+tensor_status tensor_native(tensor_context *cx,
+                            tensor_t x,
+                            tensor_device device,
+                            tensor_access access,
+                            void **buffer,
+                            size_t *offset_bytes);
+
+/** @} */
+
+/**
+ * @defgroup tensor_recordings Recordings
+ *
+ * Between tensor_record_begin() and tensor_record_end(), ops and launches are captured, not run; other
+ * calls act at once. Ending does work on constants once, fuses chains of elementwise ops into their
+ * neighbours, packs the temporaries into one arena, and builds the kernels. A replay reads what its
+ * tensors hold *then*, so anything that changes between replays (a frame, a position) is a tensor.
+ * @{
+ */
+
+/** What became of a recording's ops. */
+typedef struct tensor_summary {
+  /** `sizeof(tensor_summary)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** The commands that were captured. */
+  size_t recorded;
+  /** The commands that a replay runs. */
+  size_t launches;
+  /** The size of the arenas that hold the temporaries. */
+  size_t arena_bytes;
+  /** The most bytes of temporaries alive at once, each rounded up to 64 bytes (16 on bare metal). */
+  size_t peak_bytes;
+  /** Constants that are kept rearranged for speed. */
+  size_t packed_bytes;
+} tensor_summary;
+
+/** How tensor_format_recording() writes: ::TENSOR_AS_TEXT or ::TENSOR_AS_GRAPHVIZ. */
+typedef uint32_t tensor_notation;
+
+/** A line for each launch and for each transfer that a replay may make, with their bytes. */
+#define TENSOR_AS_TEXT 0
+
+/** Graphviz's DOT language. */
+#define TENSOR_AS_GRAPHVIZ 1
+
+/** Starts a recording, which is also a scope. Recordings do not nest: ::TENSOR_ERROR_STATE. */
+tensor_status tensor_record_begin(tensor_context *cx);
+
+/**
+ * Ends the recording, and releases the tensors made in it except `count` `outputs`, which are unwritten
+ * until the first replay. Tensors from before may be written too, and need not be listed. It blocks while
+ * kernels build. If any call failed since the start, it fails with the first such error and keeps nothing.
+ */
+tensor_recording tensor_record_end(tensor_context *cx,
+                                   const tensor_t *outputs,
+                                   size_t count);
+
+/** Queues the recording's commands. It builds and allocates nothing. Inside a recording: ::TENSOR_ERROR_STATE. */
+tensor_status tensor_replay(tensor_context *cx,
+                            tensor_recording recording);
+
+/**
+ * Tries other kernels for the recording's shapes, for about `budget_ms`, on data of its own. It checks
+ * each, keeps the fastest, and remembers them in the device's cache. It blocks. `progress`, which may
+ * be null, gets the commands done and their total, and returns false to stop early.
+ */
+tensor_status tensor_tune(tensor_context *cx,
+                          tensor_recording recording,
+                          uint32_t budget_ms,
+                          bool (*progress)(void *user, size_t done, size_t total),
+                          void *user);
+
+/** Fills `*summary`, which starts as `{0}` or with its `size` set. */
+tensor_status tensor_describe_recording(tensor_context *cx,
+                                        tensor_recording recording,
+                                        tensor_summary *summary);
+
+/** Writes out the recording's launches, transfers and bytes, as text. */
+tensor_status tensor_format_recording(tensor_context *cx,
+                                      tensor_recording recording,
+                                      tensor_notation notation,
+                                      char *text,
+                                      size_t capacity,
+                                      size_t *length);
+
+/** Frees the recording's commands, kernels and memory. Queued replays still finish. Null is ignored. */
+tensor_status tensor_release_recording(tensor_context *cx, tensor_recording recording);
+
+/** @} */
+
+/**
+ * @defgroup tensor_kernels Custom kernels
+ *
+ * Your own OpenCL C runs on tensors with automatic coherence, and can be recorded. A tensor is passed
+ * as its buffer and, so that the kernel handles any view, as a block of metadata. Every source starts
+ * with these:
+ *
+ * @code{.c}
+ * typedef struct { int shape[6], strides[6], offset, rank, count, reserved; } tensor_metadata;
+ * int tensor_index(tensor_metadata view, int i);  // where row-major element i lies in the buffer
+ * @endcode
+ *
+ * Strides and offset count elements; past the rank, sizes are 1 and strides 0.
+ * @{
+ */
+
+/** What a ::tensor_arg passes: one of the constants from ::TENSOR_ARG_IN to ::TENSOR_ARG_LOCAL. */
+typedef uint32_t tensor_arg_kind;
+
+/** One argument of a kernel. The macros from TENSOR_IN() to TENSOR_LOCAL() write these. */
+typedef struct tensor_arg {
+  /** What it passes. */
+  tensor_arg_kind kind;
+  /** For a buffer or metadata. */
+  tensor_t tensor;
+  /** For a scalar. It is copied at the launch, and a recording keeps that copy. */
+  const void *value;
+  /** For a scalar or local memory. */
+  size_t size_bytes;
+} tensor_arg;
+
+/** A tensor's buffer, which the kernel only reads. */
+#define TENSOR_ARG_IN 1
+
+/** A tensor's buffer; the kernel writes every element of the view, and reads none. */
+#define TENSOR_ARG_OUT 2
+
+/** A tensor's buffer, which the kernel reads or writes in part. */
+#define TENSOR_ARG_IN_OUT 3
+
+/** A tensor's `tensor_metadata`, by value. A view with an offset or strides must come with it. */
+#define TENSOR_ARG_METADATA 4
+
+/** The `size_bytes` at `value`, by value; at most 16. */
+#define TENSOR_ARG_SCALAR 5
+
+/** `size_bytes` of local memory. */
+#define TENSOR_ARG_LOCAL 6
+
+/**
+ * Builds the kernel `entry` of an OpenCL C source for the current device, and blocks meanwhile. `options`
+ * and `log` may be null. On ::TENSOR_ERROR_BUILD, `log` holds as much of the compiler's log as fits.
+ */
+tensor_kernel tensor_build_kernel(tensor_context *cx,
+                                  const char *source,
+                                  const char *entry,
+                                  const char *options,
+                                  char *log,
+                                  size_t log_capacity);
+
+/**
+ * Queues or records a kernel on its own device, with up to 24 arguments, 16 of them tensors. `global` has
+ * one to three sizes. `local` has as many, which divide them, or is ::TENSOR_NO_DIMS for the driver's
+ * choice. The kernel must keep to the elements of its views, and to the access that each declares.
+ */
+tensor_status tensor_launch(tensor_context *cx,
+                            tensor_kernel kernel,
+                            tensor_dims global,
+                            tensor_dims local,
+                            const tensor_arg *args,
+                            size_t count);
+
+/**
+ * Writes the parameters by which a kernel takes `x` under a name, as text:
+ * `__global const float *name, tensor_metadata name_meta`. A uniform tensor is `__constant`.
+ */
+tensor_status tensor_format_declaration(tensor_context *cx,
+                                        tensor_t x,
+                                        const char *name,
+                                        tensor_access access,
+                                        char *text,
+                                        size_t capacity,
+                                        size_t *length);
+
+/**
+ * Writes the expression for row-major element `i` of a tensor so declared, as text:
+ * `name[tensor_index(name_meta, i)]`. For f16 it is a `vload_half`, and bf16 is its 16 bits.
+ */
+tensor_status tensor_format_element(tensor_context *cx,
+                                    tensor_t x,
+                                    const char *name,
+                                    char *text,
+                                    size_t capacity,
+                                    size_t *length);
+
+/** Makes the handle stale. Recordings that launch the kernel keep it. Null is ignored. */
+tensor_status tensor_release_kernel(tensor_context *cx, tensor_kernel kernel);
+
+#define TENSOR_IN(x) {TENSOR_ARG_IN, (x), NULL, 0}                /**< Initialises a ::tensor_arg that is read. */
+#define TENSOR_OUT(x) {TENSOR_ARG_OUT, (x), NULL, 0}              /**< One that is written whole. */
+#define TENSOR_IN_OUT(x) {TENSOR_ARG_IN_OUT, (x), NULL, 0}        /**< One that is read and written. */
+#define TENSOR_METADATA(x) {TENSOR_ARG_METADATA, (x), NULL, 0}    /**< A tensor's metadata. */
+#define TENSOR_SCALAR(v) {TENSOR_ARG_SCALAR, {0}, &(v), sizeof(v)} /**< A variable's value. */
+#define TENSOR_LOCAL(bytes) {TENSOR_ARG_LOCAL, {0}, NULL, (bytes)} /**< Local memory. */
+
+/** @} */
+
+/**
+ * @defgroup tensor_counters Counters and the trace callback
+ * @{
+ */
+
+/** What a context has done since it was made, and what it holds now. */
+typedef struct tensor_counters {
+  /** `sizeof(tensor_counters)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** Copies from the host to a device. Where memory is shared there are none. */
+  uint64_t uploads;
+  /** The bytes in those. */
+  uint64_t upload_bytes;
+  /** Copies from a device to the host. From one device to another is one of each. */
+  uint64_t downloads;
+  /** The bytes in those. */
+  uint64_t download_bytes;
+  /** Commands run, on the host too. */
+  uint64_t launches;
+  /** Times that the host waited for a device, or mapped its memory. */
+  uint64_t waits;
+  /** Ops run or recorded on the host because the current device lacks them. */
+  uint64_t fallbacks;
+  /** Programs compiled from source. */
+  uint64_t builds;
+  /** Programs loaded from the cache. */
+  uint64_t cache_loads;
+  /** Buffers obtained from a driver; a recycled one does not count. */
+  uint64_t allocations;
+  /** Tensors alive now. */
+  size_t tensors;
+  /** Storages alive now. */
+  size_t storages;
+  /** Commands in recordings now. */
+  size_t commands;
+  /** Bytes of the pool in use now. */
+  size_t pool_bytes;
+  /** The most that `pool_bytes` has been. */
+  size_t pool_peak_bytes;
+  /** The largest block that the pool could give now. */
+  size_t pool_largest_free_bytes;
+} tensor_counters;
+
+/** What a ::tensor_event reports: a constant from ::TENSOR_EVENT_UPLOAD on. Later versions may add kinds. */
+typedef uint32_t tensor_event_kind;
+
+/** Something that happened. It is valid during the callback. */
+typedef struct tensor_event {
+  /** The library's `sizeof(tensor_event)`. */
+  uint32_t size;
+  /** What happened. */
+  tensor_event_kind kind;
+  /** For a transfer or a launch, the device's number. */
+  uint32_t device;
+  /** For an error, its status. */
+  tensor_status status;
+  /** For a transfer, its size. */
+  size_t bytes;
+  /** For a launch, the op's name, without a closing NUL. */
+  const char *name;
+  /** The bytes in `name`. */
+  size_t name_length;
+} tensor_event;
+
+/** An upload is about to be queued. */
+#define TENSOR_EVENT_UPLOAD 1
+
+/** A download is about to be queued. */
+#define TENSOR_EVENT_DOWNLOAD 2
+
+/** A command is about to be queued. */
+#define TENSOR_EVENT_LAUNCH 3
+
+/** A call failed. */
+#define TENSOR_EVENT_ERROR 4
+
+/** Fills `*counters`, which starts as `{0}` or with its `size` set. */
+tensor_status tensor_get_counters(tensor_context *cx, tensor_counters *counters);
+
+/** Has `trace` called with `user` for every transfer, launch and error, inside the call that causes it. Null stops it. */
+tensor_status tensor_set_trace(tensor_context *cx,
+                               void (*trace)(void *user, const tensor_event *event),
+                               void *user);
+
+/** @} */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
