@@ -14,7 +14,16 @@
         UNROLL for (int v = 0; v < VECTORS; v++) ACCUMULATE(sum[r][v], spread, panel[v]);          \
     }                                                                                              \
     panel += VECTORS;
-#define FROM_ROW(width, step) CAT3(load_, a_type, _##width)(rows[r] + place, 0, 0, step, width)
+#define FROM_ROW(place) CAT3(load_, a_type, _1)(rows[r] + place, 0, 0, 1, 1)
+
+// The standard `prefetch` does nothing on PoCL.
+#define PREFETCH(address)
+#if VECTOR_CPU && defined __has_builtin
+#if __has_builtin(__builtin_prefetch)
+#undef PREFETCH
+#define PREFETCH(address) __builtin_prefetch((const void *)(address))
+#endif
+#endif
 
 kernel void product(PARAMS) {
     const uint bands = CEIL_DIV(CEIL_DIV(ROWS, ITEM_M), BAND), cell = ITEM(0) / BAND;
@@ -24,6 +33,9 @@ kernel void product(PARAMS) {
     const At batch = unravel(args, plane / SPLITS, ROW_END);
     const int begin = split * SPLIT_DEPTH, end = begin + min(DEPTH - begin, SPLIT_DEPTH);
     global const SUM *panel = (global const SUM *)(b_data + b_index(batch) + own_panel * PANEL_STRIDE + begin * PANEL);
+
+    // The work-items of a band each fetch a share of the next panel, while they compute on this one.
+    size_t ahead = (size_t)panel + sizeof(TERM) * (PANEL_STRIDE + (ITEM(0) - cell * BAND) * (SPLIT_DEPTH * PANEL / BAND));
 
     SUM sum[ITEM_M][VECTORS];
     global const CAT(raw_, a_type) *rows[ITEM_M];
@@ -40,9 +52,9 @@ kernel void product(PARAMS) {
         k += count;
 #if VECTOR_CPU
         // With a constant step, one register indexes every row.
-        if (a_s0 == 1) {
-            _Pragma("unroll 4") for (int d = 0; d < count; d++, place++) { ADD_TERM(FROM_ROW(1, 1)) }
-            continue;
+        for (; a_s0 == 1 && count >= 4; count -= 4, place += 4, ahead += 4 * sizeof(SUM) * VECTORS / BAND) {
+            PREFETCH(ahead);
+            UNROLL for (int d = 0; d < 4; d++) { ADD_TERM(FROM_ROW(place + d)) }
         }
 #else
         for (; count >= 4; count -= 4, place += 4 * a_s0) {
@@ -51,7 +63,7 @@ kernel void product(PARAMS) {
             ADD_TERM(quads[r].x) ADD_TERM(quads[r].y) ADD_TERM(quads[r].z) ADD_TERM(quads[r].w)
         }
 #endif
-        for (int d = 0; d < count; d++, place += a_s0) { ADD_TERM(FROM_ROW(1, 1)) }
+        for (int d = 0; d < count; d++, place += a_s0) { ADD_TERM(FROM_ROW(place)) }
     }
 
     // A copy that is indexed by a variable leaves the sums in registers, and the epilogue in a loop.

@@ -15,7 +15,8 @@
 // A stage holds a tile of each side, term by term. The spare quad spreads stores over the banks.
 #define PITCH_M (TILE_M / 4 + 1)
 #define PITCH_N (TILE_N / 4 + 1)
-#define STAGE (TILE_K * (PITCH_M + PITCH_N))
+#define STAGE_A (TILE_K * PITCH_M)
+#define STAGE (STAGE_A + TILE_K * PITCH_N)
 
 // Which row or column (x) and term (y) of a tile a quad starts at.
 INLINE int2 place(uint quad, uint width, int along_k) {
@@ -23,33 +24,35 @@ INLINE int2 place(uint quad, uint width, int along_k) {
     return (int2)(quad % (width / 4) * 4, quad / (width / 4));
 }
 
-// How many elements of a quad are inside, given what is left across the terms and along them.
-INLINE int inside(int across, int along, int along_k) {
-    return along_k ? (across > 0 ? along : 0) : (along > 0 ? across : 0);
-}
-
+// fetch_<side> loads a quad whose first `count` elements are inside; the rest are 0.
+// quad_<side> finds one in a matrix, at row or column `i` of `size` and at term `k`, with `left`
+// terms to go. Past `size` it reads the edge again, which only feeds sums that are dropped.
 #define ELEMENT(side, index) CAT(as_, TERM)(LOAD(side, 1, index, 1, 1))
-#define DEFINE_FETCH(side)                                                                           \
-    INLINE QUAD fetch_##side(PARAMS, int index, int step, int count, int whole) {                    \
-        QUAD quad = 0;                                                                               \
-        if (whole) {                                                                                 \
-            if (count <= 0) return quad;                                                             \
-            if (side##_code >= TYPE_q8_0) return AS_QUAD(LOAD(side, 4, index & -4, 1, 4));           \
-            return AS_QUAD(CAT3(load_, side##_type, _4)(side##_data + index, 0, 0, 1, 4));           \
-        }                                                                                            \
-        if (count > 0) quad.x = ELEMENT(side, index);                                                \
-        if (count > 1) quad.y = ELEMENT(side, index + step);                                         \
-        if (count > 2) quad.z = ELEMENT(side, index + 2 * step);                                     \
-        if (count > 3) quad.w = ELEMENT(side, index + 3 * step);                                     \
-        return quad;                                                                                 \
+#define DEFINE_SIDE(side, across, along, along_k, whole)                                           \
+    INLINE QUAD fetch_##side(PARAMS, int index, int step, int count) {                             \
+        QUAD quad = 0;                                                                             \
+        if (whole) {                                                                               \
+            if (count <= 0) return quad;                                                           \
+            if (side##_code >= TYPE_q8_0) return AS_QUAD(LOAD(side, 4, index & -4, 1, 4));         \
+            return AS_QUAD(CAT3(load_, side##_type, _4)(side##_data + index, 0, 0, 1, 4));         \
+        }                                                                                          \
+        if (count > 0) quad.x = ELEMENT(side, index);                                              \
+        if (count > 1) quad.y = ELEMENT(side, index + step);                                       \
+        if (count > 2) quad.z = ELEMENT(side, index + 2 * step);                                   \
+        if (count > 3) quad.w = ELEMENT(side, index + 3 * step);                                   \
+        return quad;                                                                               \
+    }                                                                                              \
+    INLINE QUAD quad_##side(PARAMS, int first, int i, int size, int k, int left) {                 \
+        int index = first + min(i, along_k ? size - 1 : (size - 1) & -4) * across + k * along;     \
+        if (whole || along_k) return fetch_##side(ARGS, index, along, left);                       \
+        return fetch_##side(ARGS, index, across, left > 0 ? size - i : 0);                         \
     }
-DEFINE_FETCH(a)
-DEFINE_FETCH(b)
+DEFINE_SIDE(a, a_s1, a_s0, A_ALONG_K, A_WHOLE)
+DEFINE_SIDE(b, b_s0, b_s1, B_ALONG_K, B_WHOLE)
 
 #if ROW_END == 2
-INLINE QUAD quad_of_a(PARAMS, At batch, int row, int k, int end) {
-    int index = a_index(batch) + row * a_s1 + k * a_s0;
-    return fetch_a(ARGS, index, A_ALONG_K ? a_s0 : a_s1, inside(ROWS - row, end - k, A_ALONG_K), A_WHOLE);
+INLINE QUAD quad_of_rows(PARAMS, At batch, int row, int k, int left) {
+    return quad_a(ARGS, a_index(batch), row, ROWS, k, left);
 }
 #else
 // Finds term `k` of an output pixel in the image, and says whether it is there or in the padding.
@@ -61,15 +64,16 @@ INLINE bool find_tap(const Args args, At at, uint k, int *index) {
     return x < IMAGE_X && y < IMAGE_Y;
 }
 
-INLINE QUAD quad_of_a(PARAMS, At batch, int row, int k, int end) {
+INLINE QUAD quad_of_rows(PARAMS, At batch, int row, int k, int left) {
     At at = with_row(args, batch, min(row, ROWS - 1));
     int index;
     if (CHANNELS % 4 == 0) {
         bool found = find_tap(args, at, k, &index);
-        return fetch_a(ARGS, index, a_s0, found && k < end ? 4 : 0, A_WHOLE);
+        return fetch_a(ARGS, index, a_s0, found && left > 0 ? 4 : 0);
     }
     TERM terms[4];
-    UNROLL for (int e = 0; e < 4; e++) terms[e] = find_tap(args, at, k + e, &index) && k + e < end ? ELEMENT(a, index) : 0;
+    UNROLL for (int e = 0; e < 4; e++)
+        terms[e] = find_tap(args, at, k + e, &index) && e < left ? ELEMENT(a, index) : 0;
     return (QUAD)(terms[0], terms[1], terms[2], terms[3]);
 }
 #endif
@@ -84,25 +88,31 @@ INLINE void stash(local QUAD *tile, int pitch, int2 at, int along_k, QUAD quad) 
 }
 
 // Runs over this work-item's quads `q` of a tile, each with its place `p`.
-#define EACH_QUAD(width, along_k, statement)                                                  \
-    UNROLL for (int q = 0; q < QUADS(width); q++) {                                           \
-        int2 p = place(item + q * ITEMS, width, along_k);                                     \
-        if ((q + 1) * ITEMS <= width * TILE_K / 4 || item + q * ITEMS < width * TILE_K / 4) statement; \
+#define EACH_QUAD(width, along_k, statement)                                                       \
+    UNROLL for (int q = 0; q < QUADS(width); q++) {                                                \
+        int2 p = place(item + q * ITEMS, width, along_k);                                          \
+        if (width * TILE_K / 4 % ITEMS == 0 || item + q * ITEMS < width * TILE_K / 4) statement;   \
     }
 
-// From global memory to registers, from there to a stage, and from a stage to factors.
-#define FETCH(k)                                                                                          \
-    EACH_QUAD(TILE_M, A_ALONG_K, next_a[q] = quad_of_a(ARGS, batch, row + p.x, k + p.y, end))             \
-    EACH_QUAD(TILE_N, B_ALONG_K,                                                                          \
-              next_b[q] = fetch_b(ARGS, b_first + p.x * b_s0 + (k + p.y) * b_s1, B_ALONG_K ? b_s1 : b_s0, \
-                                  inside(COLUMNS - column - p.x, end - (k + p.y), B_ALONG_K), B_WHOLE))
-#define STASH                                                                                             \
-    EACH_QUAD(TILE_M, A_ALONG_K, stash(stages + stage, PITCH_M, p, A_ALONG_K, next_a[q]))                 \
-    EACH_QUAD(TILE_N, B_ALONG_K, stash(stages + stage + TILE_K * PITCH_M, PITCH_N, p, B_ALONG_K, next_b[q])) \
+// From global memory to registers. The branch spares whole tiles their checks, and keeps the
+// compiler from moving the loads down to their use.
+#define FETCH(k) if (k + TILE_K <= end) { FETCH_SOME(k, 4) } else { FETCH_SOME(k, end - (k) - p.y) }
+#define FETCH_SOME(k, left)                                                                        \
+    EACH_QUAD(TILE_M, A_ALONG_K, next_a[q] = quad_of_rows(ARGS, batch, row + p.x, k + p.y, left))  \
+    EACH_QUAD(TILE_N, B_ALONG_K, next_b[q] = quad_b(ARGS, b_first, p.x, COLUMNS - column, k + p.y, left))
+
+// From there to a stage.
+#define STASH                                                                                      \
+    EACH_QUAD(TILE_M, A_ALONG_K, stash(stages + stage, PITCH_M, p, A_ALONG_K, next_a[q]))          \
+    EACH_QUAD(TILE_N, B_ALONG_K, stash(stages + stage + STAGE_A, PITCH_N, p, B_ALONG_K, next_b[q])) \
     barrier(CLK_LOCAL_MEM_FENCE);
-#define READ(set, d)                                                                                      \
-    UNROLL for (int q = 0; q < ITEM_M / 4; q++) factors_a[set][q] = own_a[stage + (d) * PITCH_M + q * ITEMS_M]; \
-    UNROLL for (int q = 0; q < ITEM_N / 4; q++) factors_b[set][q] = own_b[stage + (d) * PITCH_N + q * ITEMS_N];
+
+// And one term's factors from the stage. Adding `stage` to the pointer first leaves constant offsets.
+#define READ(set, d)                                                                               \
+    UNROLL for (int q = 0; q < ITEM_M / 4; q++)                                                    \
+        factors_a[set][q] = (own_a + stage)[(d) * PITCH_M + q * ITEMS_M];                          \
+    UNROLL for (int q = 0; q < ITEM_N / 4; q++)                                                    \
+        factors_b[set][q] = (own_b + stage)[(d) * PITCH_N + q * ITEMS_N];
 
 // The sums leave through local memory, PASS_M rows of each work-item at a time. That adds the
 // slices up, puts neighbouring work-items on neighbouring columns, and keeps the epilogue in a loop.
@@ -125,7 +135,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(PARAMS) {
     const uint y = item % 2 + rest % (ITEMS_M / 2) * 2;
     const uint x = item / 2 % lanes + rest / (ITEMS_M / 2) % (ITEMS_N / lanes) * lanes;
     local const QUAD *own_a = stages + slice * SLICE_K * PITCH_M + y;
-    local const QUAD *own_b = stages + TILE_K * PITCH_M + slice * SLICE_K * PITCH_N + x;
+    local const QUAD *own_b = stages + STAGE_A + slice * SLICE_K * PITCH_N + x;
 
     QUAD sum[ITEM_M][ITEM_N / 4], factors_a[2][ITEM_M / 4], factors_b[2][ITEM_N / 4];
     QUAD next_a[QUADS(TILE_M)], next_b[QUADS(TILE_N)];
@@ -134,7 +144,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(PARAMS) {
     // Each load is issued a step before its use: a tile ahead from global memory, a term ahead from local.
     uint stage = 0;
     FETCH(begin) STASH READ(0, 0)
-    for (int k = begin; k < end; k += TILE_K) {
+    _Pragma("unroll 1") for (int k = begin; k < end; k += TILE_K) {
         FETCH(k + TILE_K)
         UNROLL for (int d = 0; d < SLICE_K; d++) {
             if (d == SLICE_K - 1) {

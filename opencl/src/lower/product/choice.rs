@@ -3,7 +3,7 @@
 //! Costs are in multiply-adds at the peak rate of one compute unit. The constants were fitted to
 //! timings on an NVIDIA H100 and on PoCL with AVX2; elsewhere the tuner tries the runners-up.
 
-use super::shape::Product;
+use super::shape::{Plain, Product};
 use crate::lower::Lowering;
 use crate::lower::launch::MAX_ITERATIONS;
 
@@ -16,6 +16,8 @@ pub(super) struct Tile {
     pub item: [usize; 2],
     /// The sets of work-items that share the terms.
     pub slices: usize,
+    /// The one layout that its program is built for, if it takes no other.
+    pub only: Option<Plain>,
     /// The time of a multiply-add, over its time at the peak rate.
     cost: f32,
 }
@@ -32,20 +34,27 @@ pub(super) struct Block {
 }
 
 const fn tile(size: [usize; 3], item: [usize; 2], slices: usize, cost: f32) -> Tile {
-    Tile { size, item, slices, cost }
+    Tile { size, item, slices, only: None, cost }
 }
 
 const fn block(rows: usize, vectors: usize, cost: f32) -> Block {
     Block { rows, vectors, cost }
 }
 
-/// For devices with some 256 registers to a work-item. Eager commands use the first three.
+/// For devices with some 256 registers to a work-item.
 const DISCRETE_TILES: &[Tile] = &[
-    tile([128, 128, 8], [16, 8], 1, 1.2),
-    tile([64, 128, 16], [8, 8], 2, 1.33),
-    tile([32, 64, 32], [8, 4], 4, 1.65),
+    tile([128, 128, 8], [16, 8], 1, 1.1),
     tile([64, 64, 16], [8, 8], 2, 1.3),
-    tile([16, 32, 64], [4, 4], 8, 2.7),
+    tile([32, 64, 32], [8, 4], 4, 1.8),
+    tile([16, 32, 64], [4, 4], 8, 2.5),
+];
+
+/// Their eager commands. The largest tile has no registers to spare for other layouts.
+const EAGER_DISCRETE_TILES: &[Tile] = &[
+    Tile { only: Some(Plain::RowMajor), ..tile([128, 128, 8], [16, 8], 1, 1.15) },
+    Tile { only: Some(Plain::Transposed), ..tile([128, 128, 8], [16, 8], 1, 1.15) },
+    tile([64, 128, 16], [8, 8], 2, 1.55),
+    tile([32, 64, 32], [8, 4], 4, 2.1),
 ];
 
 /// For the rest, and for whatever none of the above fits. Eager commands use the first that fits.
@@ -69,7 +78,7 @@ const CPU_BLOCKS: &[Block] = &[
 const GPU_BLOCKS: &[Block] = &[block(4, 1, 2.0), block(4, 2, 2.1), block(8, 1, 2.2), block(2, 1, 3.0)];
 
 /// What a launch costs: a few microseconds.
-pub(super) const LAUNCH_COST: f32 = 900e3;
+pub(super) const LAUNCH_COST: f32 = 1.4e6;
 
 /// The most terms that a work-item sums. Each can take a turn of two loops.
 pub(super) const MAX_DEPTH: usize = MAX_ITERATIONS / 2;
@@ -78,11 +87,6 @@ impl Tile {
     /// The work-items of a group.
     pub fn items(&self) -> usize {
         self.size[0] / self.item[0] * (self.size[1] / self.item[1]) * self.slices
-    }
-
-    /// Whether the registers leave no room to find out at run time how the inputs lie.
-    pub fn is_crowded(&self) -> bool {
-        self.item[0] * self.item[1] > 64
     }
 
     fn fits(&self, l: &Lowering<'_, '_>) -> bool {
@@ -133,7 +137,7 @@ impl Form {
             (self.count(l, product) as f32 * splits as f32 / l.properties.compute_units as f32).ceil();
         // A compute unit idles for the time of some work-items, and each sum for that of some terms.
         let (idle, terms, cost) = match self {
-            Self::Tiled(tile) => (150.0 / tile.items() as f32, 75, tile.cost),
+            Self::Tiled(tile) => (40.0 / tile.items() as f32, 75, tile.cost),
             Self::Direct(block) if l.cpu => (0.0, 16, block.cost),
             Self::Direct(block) => (150.0, 16, block.cost),
         };
@@ -159,20 +163,19 @@ impl Form {
 
 /// The forms that a command chooses from by default. When it is eager, they do not depend on its shape.
 pub(super) fn forms(l: &Lowering<'_, '_>, product: &Product) -> heapless::Vec<Form, 8> {
-    let fitting = |tiles: &'static [Tile], eager: usize| {
-        let tiles =
-            tiles.iter().filter(|tile| tile.fits(l)).take(if l.recorded { tiles.len() } else { eager });
-        tiles.filter(|tile| l.recorded || product.image.is_none() || !tile.is_crowded()).map(Form::Tiled)
-    };
+    let discrete = if l.recorded { DISCRETE_TILES } else { EAGER_DISCRETE_TILES };
+    let most = if l.recorded { usize::MAX } else { 1 };
     let mut forms = heapless::Vec::new();
-    if !l.properties.unified_memory && DISCRETE_TILES.iter().all(|tile| tile.fits(l)) {
-        forms.extend(fitting(DISCRETE_TILES, 3));
+    if !l.properties.unified_memory && discrete.iter().all(|tile| tile.fits(l)) {
+        forms.extend(
+            discrete.iter().filter(|tile| tile.only.is_none() || product.image.is_none()).map(Form::Tiled),
+        );
     } else {
-        forms.extend(fitting(SMALL_TILES, 1));
+        forms.extend(SMALL_TILES.iter().filter(|tile| tile.fits(l)).take(most).map(Form::Tiled));
     }
     if forms.is_empty() {
         let blocks = if l.cpu { CPU_BLOCKS } else { GPU_BLOCKS };
-        forms.extend(blocks.iter().take(if l.recorded { blocks.len() } else { 1 }).map(Form::Direct));
+        forms.extend(blocks.iter().take(most).map(Form::Direct));
     }
     forms
 }
@@ -189,8 +192,9 @@ pub(super) fn choose(l: &Lowering<'_, '_>, product: &Product, rank: u32) -> Meth
         Form::Direct(_) => Form::Direct(&GPU_BLOCKS[GPU_BLOCKS.len() - 1]),
         Form::Tiled(_) => Form::Direct(&GPU_BLOCKS[1]),
     };
-    let suits = |form: &Form| {
-        l.recorded || !matches!(form, Form::Tiled(tile) if tile.is_crowded()) || product.is_plain()
+    let suits = |form: &Form| match form {
+        Form::Tiled(Tile { only: Some(layout), .. }) => product.plain() == Some(*layout),
+        _ => true,
     };
     let mut methods: heapless::Vec<Method, 8> =
         forms.into_iter().filter(suits).map(|form| form.best(l, product)).collect();

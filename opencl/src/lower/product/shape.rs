@@ -98,6 +98,13 @@ pub(super) enum Output {
     Kept(Side),
 }
 
+/// The common layouts of two matrices: aligned quads, a row-major `a`, and this for `b`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Plain {
+    RowMajor,
+    Transposed,
+}
+
 /// What makes a product a convolution.
 #[derive(Clone, Copy)]
 pub(super) struct Image {
@@ -213,9 +220,15 @@ impl Product {
         matches!(self.output, Output::Finished(_))
     }
 
-    /// Whether both inputs are row-major matrices of aligned quads.
-    pub fn is_plain(&self) -> bool {
-        self.image.is_none() && self.a.has_quads(0, self.channels) && self.b.has_quads(0, self.columns())
+    /// The layout of the inputs, if it is a plain one.
+    pub fn plain(&self) -> Option<Plain> {
+        if self.image.is_some() || !self.a.has_quads(0, self.channels) {
+            None
+        } else if self.b.has_quads(0, self.columns()) {
+            Some(Plain::RowMajor)
+        } else {
+            self.b.has_quads(1, self.channels).then_some(Plain::Transposed)
+        }
     }
 
     /// The type that holds a term.

@@ -58,10 +58,11 @@ impl<'p> Winograd<'p> {
 
     /// In the units of [`Method::cost`](super::choice::Method::cost).
     pub fn cost(&self, l: &Lowering<'_, '_>) -> f32 {
-        /// The multiply-adds that could be done while an element is transformed, and while a
-        /// filter's is read from memory.
-        const COSTS: [f32; 2] = [40.0, 12.0];
-        let moved: f32 = self.words().iter().zip(COSTS).map(|(words, cost)| words * cost).sum();
+        // The multiply-adds that could be done while an element is transformed, and while one of a
+        // filter is read. Those of the filters as they stand would be read anyway.
+        let [transform, read] = if l.cpu { [30.0, 16.0] } else { [80.0, 40.0] };
+        let [patches, filters] = self.words();
+        let moved = patches * transform + filters * (1.0 - 9.0 / self.points() as f32) * read;
         let products = choose(l, &self.product(self.conv.a, self.conv.a), 0).cost;
         products + moved / l.properties.compute_units as f32 + 2.0 * LAUNCH_COST
     }
