@@ -3,17 +3,18 @@
 //! An OpenCL expression reads `a`, `b` and `c`, and holds for scalars and vectors alike. `F`, `I`
 //! and `U` are the float, int and uint types of the width in use, `T` is the lane's own, and
 //! `AS_I` and `AS_U` reinterpret.
+//!
+//! The host's float column is written on a vector `V` of any width, and its integer columns on scalars.
 
 use crate::Lane;
-
-/// Computes `out[i] = f(a[i], b[i], c[i])` on the bits of a lane.
-pub type HostFn = fn(out: &mut [u32], args: [&[u32]; 3]);
+use crate::host::lanes::{self, FloatOp, IntegerOp, Loop};
+use crate::host::simd::{Vector, math};
 
 /// An op in one lane.
 #[derive(Clone, Copy)]
 pub struct Form {
     /// The host's loop.
-    pub host: HostFn,
+    pub(crate) host: Loop,
     /// The OpenCL C expression.
     pub opencl: &'static str,
 }
@@ -56,19 +57,29 @@ impl core::fmt::Debug for Elementwise {
 }
 
 macro_rules! form {
-    ($lane:ty, $args:tt, _) => { None };
-    ($lane:ty, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {
-        Some(Form {
-            host: |out, args| {
-                for (i, out) in out.iter_mut().enumerate() {
-                    let mut args = args.iter();
-                    $(let $arg: $lane = bytemuck::cast(args.next().map_or(0, |arg| arg[i]));)*
-                    *out = bytemuck::cast($host);
-                }
-            },
-            opencl: $opencl,
-        })
-    };
+    ($lane:tt, $args:tt, _) => { None };
+    (f32, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {{
+        struct Op;
+        impl FloatOp for Op {
+            // The cheap rows are those of two arguments.
+            const UNROLL: usize = if [$(stringify!($arg)),*].len() == 2 { lanes::UNROLL } else { 1 };
+
+            #[inline(always)]
+            fn apply<V: Vector>([$($arg,)* ..]: [V; 3]) -> V { $host }
+        }
+        Some(Form { host: lanes::floats::<Op>(), opencl: $opencl })
+    }};
+    ($lane:ty, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {{
+        struct Op;
+        impl IntegerOp for Op {
+            #[inline(always)]
+            fn apply(args: [u32; 3]) -> u32 {
+                let [$($arg,)* ..]: [$lane; 3] = bytemuck::cast(args);
+                bytemuck::cast($host)
+            }
+        }
+        Some(Form { host: lanes::integers::<Op>(), opencl: $opencl })
+    }};
 }
 
 macro_rules! table {
@@ -96,18 +107,18 @@ table! {
     /// Integers divide as NumPy's `//`: toward minus infinity, 0 for a divisor of 0, and `MIN / -1` wraps.
     DIV "div" (a, b) (a / b, "a / b") (floor_div(a, b), "floor_div(a, b)") (a.checked_div(b).unwrap_or(0), "b == 0 ? (U)0 : a / max(b, (U)1)");
     /// NumPy's `%`: the sign is the divisor's, and an integer divisor of 0 gives 0.
-    MOD "mod" (a, b) (float_mod(a, b), "float_mod(a, b)")
+    MOD "mod" (a, b) (a.each_with(b, float_mod), "float_mod(a, b)")
         (if b == 0 { 0 } else { a.wrapping_sub(floor_div(a, b).wrapping_mul(b)) }, "b == 0 ? (I)0 : AS_I(AS_U(a) - AS_U(floor_div(a, b)) * AS_U(b))")
         (a.checked_rem(b).unwrap_or(0), "a % max(b, (U)1)");
-    POW "pow" (a, b) (libm::powf(a, b), "pow(a, b)") _ _;
+    POW "pow" (a, b) (a.each_with(b, libm::powf), "pow(a, b)") _ _;
     /// NaN wins, here and in `MAXIMUM`.
-    MINIMUM "minimum" (a, b) (if a < b || a.is_nan() { a } else { b }, "(a < b) | (a != a) ? a : b") (a.min(b), "min(a, b)") (a.min(b), "min(a, b)");
-    MAXIMUM "maximum" (a, b) (if a > b || a.is_nan() { a } else { b }, "(a > b) | (a != a) ? a : b") (a.max(b), "max(a, b)") (a.max(b), "max(a, b)");
+    MINIMUM "minimum" (a, b) (a.min_or_nan(b), "(a < b) | (a != a) ? a : b") (a.min(b), "min(a, b)") (a.min(b), "min(a, b)");
+    MAXIMUM "maximum" (a, b) (a.max_or_nan(b), "(a > b) | (a != a) ? a : b") (a.max(b), "max(a, b)") (a.max(b), "max(a, b)");
     /// Comparisons give 0 or 1. `a > b` is `b < a`.
-    EQUAL "equal" (a, b) (u32::from(a == b), EQUAL_CL) (u32::from(a == b), EQUAL_CL) (u32::from(a == b), EQUAL_CL);
-    NOT_EQUAL "not_equal" (a, b) (u32::from(a != b), NOT_EQUAL_CL) (u32::from(a != b), NOT_EQUAL_CL) (u32::from(a != b), NOT_EQUAL_CL);
-    LESS "less" (a, b) (u32::from(a < b), LESS_CL) (u32::from(a < b), LESS_CL) (u32::from(a < b), LESS_CL);
-    LESS_EQUAL "less_equal" (a, b) (u32::from(a <= b), LESS_EQUAL_CL) (u32::from(a <= b), LESS_EQUAL_CL) (u32::from(a <= b), LESS_EQUAL_CL);
+    EQUAL "equal" (a, b) (bit_if(a.is_equal(b), 1), EQUAL_CL) (u32::from(a == b), EQUAL_CL) (u32::from(a == b), EQUAL_CL);
+    NOT_EQUAL "not_equal" (a, b) (bit_if(a.is_equal(b), 0), NOT_EQUAL_CL) (u32::from(a != b), NOT_EQUAL_CL) (u32::from(a != b), NOT_EQUAL_CL);
+    LESS "less" (a, b) (bit_if(a.is_less(b), 1), LESS_CL) (u32::from(a < b), LESS_CL) (u32::from(a < b), LESS_CL);
+    LESS_EQUAL "less_equal" (a, b) (bit_if(a.is_at_most(b), 1), LESS_EQUAL_CL) (u32::from(a <= b), LESS_EQUAL_CL) (u32::from(a <= b), LESS_EQUAL_CL);
     /// Bitwise, and so logical on bools; `not` is `XOR` with a constant.
     AND "bit_and" (a, b) _ (a & b, "a & b") (a & b, "a & b");
     OR "bit_or" (a, b) _ (a | b, "a | b") (a | b, "a | b");
@@ -116,28 +127,28 @@ table! {
     SHIFT_LEFT "shift_left" (a, b) _ (a.unbounded_shl(b as u32), "AS_U(b) > 31 ? (I)0 : AS_I(AS_U(a) << AS_U(b))") (a.unbounded_shl(b), "b > 31 ? (U)0 : a << b");
     SHIFT_RIGHT "shift_right" (a, b) _ (a.unbounded_shr(b as u32), "a >> AS_I(min(AS_U(b), (U)31))") (a.unbounded_shr(b), "b > 31 ? (U)0 : a >> b");
     /// `a` is a bool, in the unsigned lane whatever the others are.
-    WHERE "where" (a, b, c) (if a.to_bits() != 0 { b } else { c }, "AS_U(a) != 0 ? b : c") (if a != 0 { b } else { c }, "AS_U(a) != 0 ? b : c") (if a != 0 { b } else { c }, "a != 0 ? b : c");
-    ABS "abs" (a) (a.abs(), "fabs(a)") (a.wrapping_abs(), "AS_I(abs(a))") (a, "a");
-    NEG "neg" (a) (-a, "-a") (a.wrapping_neg(), "AS_I(-AS_U(a))") (a.wrapping_neg(), "-a");
-    SQRT "sqrt" (a) (libm::sqrtf(a), "sqrt(a)") _ _;
-    RSQRT "rsqrt" (a) (1.0 / libm::sqrtf(a), "rsqrt(a)") _ _;
-    EXP "exp" (a) (libm::expf(a), "exp(a)") _ _;
-    LOG "log" (a) (libm::logf(a), "log(a)") _ _;
-    SIN "sin" (a) (libm::sinf(a), "sin(a)") _ _;
-    COS "cos" (a) (libm::cosf(a), "cos(a)") _ _;
-    TANH "tanh" (a) (libm::tanhf(a), "tanh(a)") _ _;
-    ERF "erf" (a) (libm::erff(a), "erf(a)") _ _;
-    FLOOR "floor" (a) (libm::floorf(a), "floor(a)") _ _;
-    CEIL "ceil" (a) (libm::ceilf(a), "ceil(a)") _ _;
+    WHERE "where" (a, b, c) (V::select(a.int_to_float().is_equal(V::zero()), c, b), "AS_U(a) != 0 ? b : c") (if a != 0 { b } else { c }, "AS_U(a) != 0 ? b : c") (if a != 0 { b } else { c }, "a != 0 ? b : c");
+    ABS "abs" (a) (a.magnitude(), "fabs(a)") (a.wrapping_abs(), "AS_I(abs(a))") (a, "a");
+    NEG "neg" (a) (a.negated(), "-a") (a.wrapping_neg(), "AS_I(-AS_U(a))") (a.wrapping_neg(), "-a");
+    SQRT "sqrt" (a) (a.root(), "sqrt(a)") _ _;
+    RSQRT "rsqrt" (a) (V::splat(1.0) / a.root(), "rsqrt(a)") _ _;
+    EXP "exp" (a) (math::exp(a), "exp(a)") _ _;
+    LOG "log" (a) (math::log(a), "log(a)") _ _;
+    SIN "sin" (a) (math::sine::<V, false>(a), "sin(a)") _ _;
+    COS "cos" (a) (math::sine::<V, true>(a), "cos(a)") _ _;
+    TANH "tanh" (a) (math::tanh(a), "tanh(a)") _ _;
+    ERF "erf" (a) (math::erf(a), "erf(a)") _ _;
+    FLOOR "floor" (a) (a.round_down(), "floor(a)") _ _;
+    CEIL "ceil" (a) (a.round_up(), "ceil(a)") _ _;
     /// Halves round to even.
-    ROUND "round" (a) (libm::rintf(a), "rint(a)") _ _;
-    RELU "relu" (a) (if a < 0.0 { 0.0 } else { a }, "a < 0.0f ? (F)0 : a") (a.max(0), "max(a, (I)0)") (a, "a");
-    LEAKY_RELU "leaky_relu" (a, b) (if a < 0.0 { a * b } else { a }, "a < 0.0f ? a * b : a") _ _;
-    SIGMOID "sigmoid" (a) (1.0 / (1.0 + libm::expf(-a)), "1.0f / (1.0f + exp(-a))") _ _;
+    ROUND "round" (a) (a.round_even(), "rint(a)") _ _;
+    RELU "relu" (a) (V::zero().greater(a), "a < 0.0f ? (F)0 : a") (a.max(0), "max(a, (I)0)") (a, "a");
+    LEAKY_RELU "leaky_relu" (a, b) (V::select(a.is_less(V::zero()), a * b, a), "a < 0.0f ? a * b : a") _ _;
+    SIGMOID "sigmoid" (a) (math::scaled_sigmoid(V::splat(1.0), a), "1.0f / (1.0f + exp(-a))") _ _;
     /// The exact form, by erf.
-    GELU "gelu" (a) (0.5 * a * (1.0 + libm::erff(a * core::f32::consts::FRAC_1_SQRT_2)), "0.5f * a * (1.0f + erf(a * 0.70710678f))") _ _;
-    SILU "silu" (a) (a / (1.0 + libm::expf(-a)), "a / (1.0f + exp(-a))") _ _;
-    HARD_SWISH "hard_swish" (a) (a * ((a + 3.0).clamp(0.0, 6.0) / 6.0), "a * (clamp(a + 3.0f, 0.0f, 6.0f) / 6.0f)") _ _;
+    GELU "gelu" (a) (math::gelu(a), "0.5f * a * (1.0f + erf(a * 0.70710678f))") _ _;
+    SILU "silu" (a) (math::scaled_sigmoid(a, a), "a / (1.0f + exp(-a))") _ _;
+    HARD_SWISH "hard_swish" (a) (math::hard_swish(a), "a * (clamp(a + 3.0f, 0.0f, 6.0f) / 6.0f)") _ _;
     /// The first word of Philox2x32-10, with counter `(a, b)` and key `c`.
     PHILOX "philox" (a, b, c) _ _ (philox(a, b, c), "philox(a, b, c)");
     /// Three bytes in one word, for `YUV_TO_RGB`.
@@ -146,7 +157,13 @@ table! {
     /// BT.601, and bit 1 the full range over 16 to 235.
     YUV_TO_RGB "yuv_to_rgb" (a, b, c) _ _ (yuv_to_rgb(a, b, c), "yuv_to_rgb(a, b, c)");
     /// A normal number with deviation `c`, from two random 32-bit words that were cast to floats.
-    BOX_MULLER "box_muller" (a, b, c) (c * libm::sqrtf(-2.0 * libm::logf(a * 2.3283064e-10 + 1.1641532e-10)) * libm::cosf(b * 1.4629181e-9), "c * sqrt(-2.0f * log(a * 2.3283064e-10f + 1.1641532e-10f)) * cos(b * 1.4629181e-9f)") _ _;
+    BOX_MULLER "box_muller" (a, b, c) (math::box_muller(a, b, c), "c * sqrt(-2.0f * log(a * 2.3283064e-10f + 1.1641532e-10f)) * cos(b * 1.4629181e-9f)") _ _;
+}
+
+/// The bits `bit` (0 or 1) where the mask holds, and the other bit elsewhere.
+#[inline(always)]
+fn bit_if<V: Vector>(mask: V::Mask, bit: u32) -> V {
+    V::select(mask, V::splat_bits(bit), V::splat_bits(bit ^ 1))
 }
 
 fn floor_div(a: i32, b: i32) -> i32 {

@@ -1,11 +1,46 @@
 //! The host backend: runs commands on the CPU, in the caller's thread or through a parallel-for.
+//!
+//! A kernel cuts its index space into tiles (`grid`), widens planes of its operands into 32-bit
+//! lanes (`plane`), computes on them in the vectors of the processor (`simd`), and hands each
+//! tile's results to the `evaluator`, which runs the epilogue and stores.
+//!
+//! # Safety
+//!
+//! Kernels address memory without checks. Every `unsafe fn` below this module has the contract of
+//! [`Backend::run`] for the job at hand, and needs its pointers and planes to be valid for the
+//! rows, columns or lengths passed with them. The tests hold each kernel to that with guard bytes.
 
 #![allow(unsafe_code)]
+#![allow(unsafe_op_in_unsafe_fn, reason = "a kernel's whole body rests on the one contract above")]
+
+mod convert;
+mod direct;
+mod element;
+mod evaluator;
+mod fold;
+mod grid;
+mod indexed;
+mod job;
+pub(crate) mod lanes;
+mod map;
+mod plane;
+mod reduce;
+mod resize;
+mod row;
+pub(crate) mod simd;
+mod top_k;
 
 use crate::backend::{Backend, Bindings, Buffer, FenceNumber, Plan};
-use crate::command::Command;
+use crate::command::{Command, Skeleton};
 use crate::{Result, error};
 use core::ptr::NonNull;
+use fold::{Max, Min, Product, Sum};
+use job::Job;
+use reduce::Reducer;
+use simd::Level;
+
+/// Flash and stack are scarce, so kernels keep to their smallest form.
+const BARE_METAL: bool = cfg!(target_os = "none");
 
 /// A parallel-for, which an RTOS or a thread pool supplies.
 ///
@@ -24,24 +59,68 @@ pub unsafe trait Workers {
 
 /// The host's code for one op.
 #[derive(Debug)]
-pub struct HostKernel {}
+pub struct HostKernel {
+    run: unsafe fn(&Job<'_>),
+    /// Takes the number of workers, and whether the command is recorded.
+    plan: Option<fn(&Command, usize, bool) -> Plan>,
+    pack: Option<unsafe fn(&Job<'_>)>,
+}
+
+impl HostKernel {
+    const fn new(run: unsafe fn(&Job<'_>)) -> Self {
+        Self { run, plan: None, pack: None }
+    }
+}
 
 macro_rules! kernels {
-    ($($name:ident)*) => {$(
+    ($($name:ident = $kernel:expr;)*) => {$(
         #[doc = concat!("The host's kernel for `", stringify!($name), "`.")]
-        pub static $name: HostKernel = HostKernel {};
+        pub static $name: HostKernel = $kernel;
     )*};
 }
 
+/// The kernel that calls a skeleton's loop with a parameter.
+macro_rules! calling {
+    ($skeleton:path, $parameter:expr) => {{
+        unsafe fn run(job: &Job<'_>) {
+            $skeleton(job, $parameter)
+        }
+        HostKernel::new(run)
+    }};
+}
+
 kernels! {
-    MAP CONVERT SUM PRODUCT MIN MAX ARG_MIN ARG_MAX SQUARED_DEVIATIONS SOFTMAX LOG_SOFTMAX LAYER_NORM
-    RMS_NORM CUM_SUM TOP_K MATMUL CONV2D MAX_POOL AVERAGE_POOL GATHER SCATTER PAD RESIZE NONE
+    MAP = HostKernel::new(map::run);
+    CONVERT = HostKernel::new(convert::run);
+    SUM = calling!(reduce::run, &const { Reducer::of::<Sum>() });
+    PRODUCT = calling!(reduce::run, &const { Reducer::of::<Product>() });
+    MIN = calling!(reduce::run, &const { Reducer::of::<Min>() });
+    MAX = calling!(reduce::run, &const { Reducer::of::<Max>() });
+    ARG_MIN = calling!(reduce::run, &const { Reducer::index_of::<Min>() });
+    ARG_MAX = calling!(reduce::run, &const { Reducer::index_of::<Max>() });
+    SQUARED_DEVIATIONS = calling!(reduce::run, &Reducer::SQUARED_DEVIATIONS);
+    SOFTMAX = calling!(row::run, row::softmax);
+    LOG_SOFTMAX = calling!(row::run, row::log_softmax);
+    LAYER_NORM = calling!(row::run, row::layer_norm);
+    RMS_NORM = calling!(row::run, row::rms_norm);
+    CUM_SUM = calling!(row::run, row::cum_sum);
+    TOP_K = HostKernel { plan: Some(top_k::plan), ..HostKernel::new(top_k::run) };
+    MATMUL = HostKernel::new(direct::matmul);
+    CONV2D = HostKernel::new(direct::conv2d);
+    MAX_POOL = HostKernel::new(direct::max_pool);
+    AVERAGE_POOL = HostKernel::new(direct::average_pool);
+    GATHER = HostKernel::new(indexed::gather);
+    SCATTER = HostKernel::new(indexed::scatter);
+    PAD = HostKernel::new(indexed::pad);
+    RESIZE = HostKernel::new(resize::run);
+    NONE = HostKernel::new(|_| ());
 }
 
 /// The CPU as a device. Its buffers are addresses, which the engine provides.
 #[derive(Default)]
 pub struct Host {
     workers: Option<NonNull<dyn Workers>>,
+    level: Level,
 }
 
 impl Host {
@@ -52,6 +131,17 @@ impl Host {
     /// is run afterwards.
     pub unsafe fn set_workers(&mut self, workers: Option<NonNull<dyn Workers>>) {
         self.workers = workers;
+    }
+
+    #[inline]
+    fn workers(&self) -> Option<&dyn Workers> {
+        // SAFETY: the caller of `set_workers` keeps them valid.
+        self.workers.map(|workers| unsafe { workers.as_ref() })
+    }
+
+    #[inline]
+    fn job<'a>(&'a self, command: &'a Command, plan: &'a Plan, bindings: &'a Bindings<'a>) -> Job<'a> {
+        Job { command, plan, bindings, level: self.level, workers: self.workers() }
     }
 }
 
@@ -75,8 +165,28 @@ unsafe impl Backend for Host {
         Err(no_buffers())
     }
 
-    unsafe fn run(&mut self, _: &Command, _: &Plan, _: &Bindings<'_>) -> Result<()> {
-        Err(no_buffers())
+    #[inline]
+    fn supports(&self, command: &Command) -> bool {
+        !matches!(command.skeleton, Skeleton::Custom(_))
+    }
+
+    #[inline]
+    fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {
+        let workers = || self.workers().map_or(1, Workers::count);
+        Ok(command.host.plan.map_or(Plan::default(), |plan| plan(command, workers(), recorded)))
+    }
+
+    unsafe fn pack(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>) -> Result<()> {
+        if let Some(pack) = command.host.pack.filter(|_| plan.packed_bytes > 0) {
+            pack(&self.job(command, plan, bindings));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn run(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>) -> Result<()> {
+        (command.host.run)(&self.job(command, plan, bindings));
+        Ok(())
     }
 }
 

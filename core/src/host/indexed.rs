@@ -1,0 +1,129 @@
+//! `Gather`, `Scatter` and `Pad`: elements that move to or from a computed index.
+
+use super::element::{read, write};
+use super::evaluator::capacity;
+use super::grid::{Grid, NO_AXIS, PerAxis, size, stride};
+use super::job::Job;
+use super::plane::Plane;
+use crate::Lane;
+use crate::command::{Border, Skeleton};
+
+/// The coordinate that an element of `indices` names on an axis of `len`, if it is in range.
+#[inline(always)]
+unsafe fn coordinate(indices: &Plane, row: usize, col: usize, len: usize) -> Option<isize> {
+    let bits = indices.get(row, col);
+    let negative = indices.dtype.lane() == Some(Lane::Signed) && (bits as i32) < 0;
+    let at = if negative { len.wrapping_add_signed(bits as i32 as isize) } else { bits as usize };
+    (at < len).then_some(at as isize)
+}
+
+/// An operand's plane in a tile, with the coordinate on `axis` held at 0.
+fn plane_without(job: &Job<'_>, operand: usize, tile: &super::grid::Tile, axis: usize) -> Plane {
+    let mut index = tile.index;
+    index[axis] = 0;
+    job.plane_at(
+        operand,
+        &index,
+        [tile.row_axis(), tile.col_axis()].map(|own| if own == axis { NO_AXIS } else { own }),
+    )
+}
+
+pub(super) unsafe fn gather(job: &Job<'_>) {
+    let Skeleton::Gather(axis) = job.command.skeleton else { return };
+    let axis = usize::from(axis);
+    let (len, step) = (size(job.layout(1).shape(), axis), stride(job.layout(1), axis));
+    job.produce(job.destination_grid(), 1, &|tile, out| {
+        let (x, indices) = (plane_without(job, 1, tile, axis), job.plane(2, tile));
+        for row in 0..tile.rows {
+            let out = out.add(row * tile.cols);
+            if indices.strides[1] == 0
+                && let Some(at) = coordinate(&indices, row, 0, len)
+            {
+                Plane { start: x.offset(row, 0) + at * step, ..x }.load(job.level, 1, tile.cols, out, 0);
+                continue;
+            }
+            for col in 0..tile.cols {
+                let at = coordinate(&indices, row, col, len);
+                *out.add(col) = at.map_or(0, |at| read(x.dtype, x.base, x.offset(row, col) + at * step));
+            }
+        }
+    });
+}
+
+/// Among values for one place, the last along the axis wins.
+pub(super) unsafe fn scatter(job: &Job<'_>) {
+    let Skeleton::Scatter(axis) = job.command.skeleton else { return };
+    let (axis, domain) = (usize::from(axis), &job.command.domain);
+    let (len, step) = (size(job.layout(0).shape(), axis), stride(job.layout(0), axis));
+    let mut grid = Grid::new(domain, 0..domain.len());
+    grid.cut(capacity(job.command), capacity(job.command));
+    job.with_evaluator(|evaluator| {
+        grid.visit(&PerAxis::default(), 0..grid.tiles(), &mut |tile| {
+            let (to, indices) = (plane_without(job, 0, tile, axis), job.plane(1, tile));
+            let values = evaluator.prologue(tile);
+            for row in 0..tile.rows {
+                let values = values.add(row * tile.cols);
+                if indices.strides[1] == 0
+                    && let Some(at) = coordinate(&indices, row, 0, len)
+                {
+                    Plane { start: to.offset(row, 0) + at * step, ..to }
+                        .store(job.level, 1, tile.cols, values);
+                    continue;
+                }
+                for col in 0..tile.cols {
+                    if let Some(at) = coordinate(&indices, row, col, len) {
+                        write(
+                            to.dtype,
+                            to.base.cast_mut(),
+                            to.offset(row, col) + at * step,
+                            *values.add(col),
+                        );
+                    }
+                }
+            }
+        });
+    });
+}
+
+/// Where coordinate `at` of a padded axis comes from; `None` for the constant.
+#[inline]
+fn source(at: usize, before: usize, len: usize, border: Border) -> Option<usize> {
+    let (inside, last) = (at.wrapping_sub(before), len.checked_sub(1)?);
+    match border {
+        _ if inside < len => Some(inside),
+        Border::Constant(_) => None,
+        Border::Edge => Some(if at < before { 0 } else { last }),
+        Border::Reflect => Some(if at < before { before - at } else { last - (inside - last) }),
+    }
+}
+
+pub(super) unsafe fn pad(job: &Job<'_>) {
+    let Skeleton::Pad(ref before, border) = job.command.skeleton else { return };
+    let (shape, before) = (job.layout(1).shape(), |axis: usize| before.get(axis).copied().unwrap_or(0));
+    let constant = if let Border::Constant(bits) = border { bits } else { 0 };
+    let source = |at, axis| source(at, before(axis), size(shape, axis), border);
+    job.produce(job.destination_grid(), 1, &|tile, out| {
+        let (along, first) = (tile.col_axis(), tile.index[tile.col_axis()]);
+        // The columns that lie inside the input.
+        let end = (before(along) + size(shape, along)).saturating_sub(first).min(tile.cols);
+        let start = before(along).saturating_sub(first).min(end);
+        for row in 0..tile.rows {
+            let (out, mut index, mut inside) = (out.add(row * tile.cols), PerAxis::default(), true);
+            for axis in (0..shape.len()).filter(|&axis| axis != along) {
+                let at = source(tile.index[axis] + if axis == tile.row_axis() { row } else { 0 }, axis);
+                (index[axis], inside) = (at.unwrap_or(0), inside && at.is_some());
+            }
+            if !inside {
+                (0..tile.cols).for_each(|col| *out.add(col) = constant);
+                continue;
+            }
+            let x = job.plane_at(1, &index, [NO_AXIS, along]);
+            if start < end {
+                x.at(0, first + start - before(along)).load(job.level, 1, end - start, out.add(start), 0);
+            }
+            for col in (0..start).chain(end..tile.cols) {
+                *out.add(col) = source(first + col, along).map_or(constant, |at| x.get(0, at));
+            }
+        }
+    });
+}

@@ -1,0 +1,90 @@
+//! `Map`: an expression alone.
+
+use super::BARE_METAL;
+use super::evaluator::capacity;
+use super::grid::{Grid, stride};
+use super::job::Job;
+use super::plane::Plane;
+use crate::DType;
+use crate::expr::{Node, Step};
+
+/// The elements of a tile whose rows run through memory.
+const TILE_ELEMENTS: usize = 8192;
+
+pub(super) unsafe fn run(job: &Job<'_>) {
+    if !run_packed(job) {
+        job.for_tiles(&grid(job), job.command.epilogue.len(), &|evaluator, tile| {
+            evaluator.finish(tile, Plane::of_lanes(core::ptr::null::<u32>(), 0));
+        });
+    }
+}
+
+/// Runs a copy, or one row of the table, on packed operands. These need no evaluator.
+#[inline(always)]
+unsafe fn run_packed(job: &Job<'_>) -> bool {
+    let (nodes, destination): (&[Node], _) = (&job.command.epilogue, job.layout(0));
+    let packed = |node: &Node| match node.step {
+        Step::Load(operand) if job.layout(operand.into()).strides().iter().eq(destination.strides()) => {
+            Some(job.base(operand.into()).cast_const())
+        }
+        _ => None,
+    };
+    let (out, mut len) = (job.base(0), 1);
+    for (size, stride) in destination.axes().rev() {
+        if size != 1 && stride != len as isize {
+            return false;
+        }
+        len *= size;
+    }
+    match nodes {
+        [only] if only.dtype != DType::Bool => {
+            let (Some(from), size) = (packed(only), only.dtype.size_bytes()) else { return false };
+            if from != out {
+                job.split(len, len * size / 4, &|part, _| {
+                    out.add(part.start * size)
+                        .copy_from_nonoverlapping(from.add(part.start * size), part.len() * size);
+                });
+            }
+        }
+        [.., last @ Node { step: Step::Apply(row, args), .. }] if last.dtype.size_bytes() == 4 => {
+            let arg = |k: usize| nodes.get(usize::from(args[k])).filter(|node| node.dtype.size_bytes() == 4);
+            let form = arg(2).and_then(|node| row.form(node.dtype.lane()?));
+            let from = |k| Some(packed(arg(k)?)?.cast::<u32>());
+            let (Some(form), Some(a), Some(b)) = (form, from(0), from(1)) else { return false };
+            let Some(c) = (if args[2] == args[1] { Some(b) } else { from(2) }) else { return false };
+            job.split(len, len, &|part, _| {
+                let at = part.start;
+                (form.host)(
+                    job.level,
+                    out.cast::<u32>().add(at),
+                    &[a.add(at), b.add(at), c.add(at)],
+                    part.len(),
+                );
+            });
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// Tiles follow the destination's memory. If an input runs along another axis, they span both.
+#[inline(never)]
+fn grid(job: &Job<'_>) -> Grid {
+    let mut grid = job.destination_grid();
+    grid.merge(&job.command.operands);
+    grid.cut(TILE_ELEMENTS, TILE_ELEMENTS);
+    if BARE_METAL || grid.sizes[1] == 1 {
+        return grid;
+    }
+    for layout in job.command.operands.iter().map(|operand| &operand.layout) {
+        let mut own = grid;
+        own.sort_by(layout);
+        if own.axis(0) != grid.axis(0) && stride(layout, grid.axis(0)) != 0 {
+            grid.place(own.axis(0), own.sizes[0], 1);
+            let capacity = capacity(job.command);
+            grid.cut(capacity / own.sizes[0].clamp(1, 32).min(capacity / 8), capacity);
+            break;
+        }
+    }
+    grid
+}

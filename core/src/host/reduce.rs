@@ -1,0 +1,273 @@
+//! `Reduce`: folds the prologue's values over the reduced axes.
+
+use super::BARE_METAL;
+use super::evaluator::{Evaluator, capacity, value_lane};
+use super::fold::{self, Fold, Rows, Squares, State, Sum, order_key};
+use super::grid::{Grid, PerAxis, Tile, div_up, stride};
+use super::job::Job;
+use super::plane::Plane;
+use super::simd::Level;
+use crate::Lane;
+use crate::expr::Step;
+use core::mem::MaybeUninit;
+use core::ops::Range;
+
+/// The most results that one pass over the reduced axes works on.
+const STATES: usize = if BARE_METAL { 1 } else { 1024 };
+/// A long reduction with few results is cut into at most this many parts, whatever the number of
+/// workers, so that the result does not depend on it.
+const PARTS: usize = 32;
+/// The least elements of such a part.
+const PART_ELEMENTS: usize = 32 * 1024;
+
+/// One kind of reduction. `first` is the index of the first value among the reduced axes.
+pub(super) struct Reducer {
+    start: fn(Lane) -> State,
+    across: unsafe fn(Level, Lane, *const u32, len: usize, first: usize, &mut State, centre: f32),
+    down: Option<unsafe fn(Level, Lane, Rows, first: usize, *mut State, centres: *const f32)>,
+    /// Takes in the state of later values.
+    merge: fn(Lane, &mut State, State),
+    /// The result is an index, so the reduced axes keep their order.
+    indexes: bool,
+    /// A first pass with this finds the sum whose mean is the centre.
+    centre: Option<&'static Reducer>,
+}
+
+impl Reducer {
+    pub const fn of<F: Fold>() -> Self {
+        unsafe fn across<F: Fold>(
+            level: Level,
+            lane: Lane,
+            values: *const u32,
+            len: usize,
+            _: usize,
+            state: &mut State,
+            centre: f32,
+        ) {
+            F::absorb(lane, state, fold::across::<F>(level, lane, values, len, centre));
+        }
+        unsafe fn down<F: Fold>(
+            level: Level,
+            lane: Lane,
+            from: Rows,
+            _: usize,
+            states: *mut State,
+            centres: *const f32,
+        ) {
+            fold::down::<F>(level, lane, from, states, centres);
+        }
+        Self {
+            start: F::start,
+            across: across::<F>,
+            down: if BARE_METAL { None } else { Some(down::<F>) },
+            merge: |lane, state, later| F::absorb(lane, state, later.value),
+            indexes: false,
+            centre: None,
+        }
+    }
+
+    /// The index of the first value that `F`, a minimum or a maximum, picks.
+    pub const fn index_of<F: Fold>() -> Self {
+        fn merge<F: Fold>(lane: Lane, state: &mut State, later: State) {
+            let before = state.value;
+            F::absorb(lane, state, later.value);
+            if order_key(lane, state.value) != order_key(lane, before) {
+                state.extra = later.extra;
+            }
+        }
+        unsafe fn across<F: Fold>(
+            level: Level,
+            lane: Lane,
+            values: *const u32,
+            len: usize,
+            first: usize,
+            state: &mut State,
+            _: f32,
+        ) {
+            let value = fold::across::<F>(level, lane, values, len, 0.0);
+            merge::<F>(lane, state, State { value, extra: u32::MAX });
+            if state.extra == u32::MAX {
+                let found =
+                    (0..len).position(|at| order_key(lane, *values.add(at)) == order_key(lane, value));
+                state.extra = (first + found.unwrap_or(0)) as u32;
+            }
+        }
+        unsafe fn down<F: Fold>(
+            _: Level,
+            lane: Lane,
+            from: Rows,
+            first: usize,
+            states: *mut State,
+            _: *const f32,
+        ) {
+            for row in 0..from.rows {
+                for col in 0..from.cols {
+                    merge::<F>(
+                        lane,
+                        &mut *states.add(col),
+                        State { value: *from.at(row, col), extra: (first + row) as u32 },
+                    );
+                }
+            }
+        }
+        let down = if BARE_METAL { None } else { Some(down::<F> as _) };
+        Self { start: F::start, across: across::<F>, down, merge: merge::<F>, indexes: true, centre: None }
+    }
+
+    pub const SQUARED_DEVIATIONS: Self = Self { centre: Some(&Self::of::<Sum>()), ..Self::of::<Squares>() };
+}
+
+/// The loop nest of one reduction.
+struct Nest<'a> {
+    job: &'a Job<'a>,
+    lane: Lane,
+    /// The reduced axes, in tiles of one row.
+    reduced: Grid,
+    /// Vectors run along the results, and not along the reduced axis.
+    downward: bool,
+    /// The operand whose lanes are the prologue's values, as they lie.
+    plain: Option<usize>,
+}
+
+pub(super) unsafe fn run(job: &Job<'_>, reducer: &Reducer) {
+    let (nest, kept) = Nest::new(job, reducer);
+    let count = nest.reduced.len();
+    let parts = div_up(count.saturating_mul(kept.len()), PART_ELEMENTS).min(PARTS).min(nest.reduced.tiles());
+    if !BARE_METAL && parts > 1 && kept.len() < PARTS {
+        // Few results: the workers share each one.
+        job.with_evaluator(|evaluator| {
+            kept.visit(&PerAxis::default(), 0..kept.tiles(), &mut |tile| {
+                nest.produce(reducer, evaluator, tile, parts)
+            });
+        });
+    } else {
+        job.for_tiles(&kept, count.max(1), &|evaluator, tile| nest.produce(reducer, evaluator, tile, 1));
+    }
+}
+
+impl<'a> Nest<'a> {
+    #[inline(never)]
+    fn new(job: &'a Job<'a>, reducer: &Reducer) -> (Self, Grid) {
+        let (command, rank) = (job.command, job.layout(0).rank());
+        let loaded = |node: &crate::expr::Node| {
+            if let Step::Load(operand) = node.step { Some(usize::from(operand)) } else { None }
+        };
+        let input = job.layout(command.prologue.iter().find_map(loaded).unwrap_or(0));
+        let mut kept = Grid::new(&command.domain, 0..rank);
+        let mut reduced = Grid::new(&command.domain, rank..command.domain.len());
+        if !BARE_METAL {
+            kept.sort_by(input);
+            if !reducer.indexes {
+                reduced.sort_by(input);
+            }
+        }
+        kept.merge(&command.operands);
+        reduced.merge(&command.operands);
+        let (along_kept, along_reduced) = (stride(input, kept.axis(0)), stride(input, reduced.axis(0)));
+        let closer = along_kept.unsigned_abs() < along_reduced.unsigned_abs() && kept.sizes[0] >= 4;
+        let downward = !BARE_METAL && (closer || (reduced.sizes[0] < 8 && kept.sizes[0] > reduced.sizes[0]));
+        let runs = input.dtype.size_bytes() == 4 && if downward { along_kept } else { along_reduced } == 1;
+        let plain = command.prologue.last().and_then(loaded).filter(|_| runs && command.prologue.len() == 1);
+        let capacity = capacity(command);
+        if downward {
+            let cols = if plain.is_some() { STATES } else { (capacity / 8).max(8) };
+            kept.cut(cols.min(div_up(kept.sizes[0], job.worker_count()).next_multiple_of(32)), 1);
+            let rows = if plain.is_some() { 16 } else { capacity / cols.min(kept.sizes[0]).max(1) };
+            reduced.cut(rows.min(64), 1);
+        } else {
+            kept.cut(div_up(PART_ELEMENTS / 4, reduced.len()).min(STATES), 1);
+            reduced.cut(if plain.is_some() && !BARE_METAL { 2048 } else { capacity }, 1);
+        }
+        (Self { job, lane: value_lane(&command.prologue), reduced, downward, plain }, kept)
+    }
+
+    /// Computes and stores the results of one row of the destination.
+    unsafe fn produce(&self, reducer: &Reducer, evaluator: &mut Evaluator<'_>, results: &Tile, parts: usize) {
+        let mut states = MaybeUninit::<[State; STATES]>::uninit();
+        let mut centres = MaybeUninit::<[f32; STATES]>::uninit();
+        let (states, centres) = (states.as_mut_ptr().cast::<State>(), centres.as_mut_ptr().cast::<f32>());
+        centres.write_bytes(0, results.cols);
+        for pass in reducer.centre.into_iter().chain([reducer]) {
+            if !BARE_METAL && parts > 1 {
+                self.fold_in_parts(pass, results, parts, states, centres);
+            } else {
+                self.fold(pass, evaluator, results, 0..self.reduced.tiles(), states, centres);
+            }
+            if reducer.centre.is_some() {
+                let count = self.reduced.len().max(1) as f32;
+                (0..results.cols)
+                    .for_each(|i| *centres.add(i) = f32::from_bits((*states.add(i)).value) / count);
+            }
+        }
+        let first = if reducer.indexes { &raw const (*states).extra } else { &raw const (*states).value };
+        evaluator.finish(results, Plane { strides: [0, 2], ..Plane::of_lanes(first, 0) });
+    }
+
+    #[inline(never)]
+    unsafe fn fold_in_parts(
+        &self,
+        pass: &Reducer,
+        results: &Tile,
+        parts: usize,
+        states: *mut State,
+        centres: *const f32,
+    ) {
+        let mut partials = [[State::default(); PARTS]; PARTS];
+        let (shared, tiles) = (partials.as_mut_ptr(), self.reduced.tiles());
+        let each = div_up(tiles, parts);
+        self.job.split(parts, parts * PART_ELEMENTS, &|mine, _| {
+            for part in mine {
+                let (numbers, states) =
+                    (tiles.min(part * each)..tiles.min((part + 1) * each), shared.add(part).cast());
+                self.job.with_evaluator(|evaluator| {
+                    self.fold(pass, evaluator, results, numbers, states, centres)
+                });
+            }
+        });
+        for col in 0..results.cols.min(PARTS) {
+            let mut state = (pass.start)(self.lane);
+            partials.iter().take(parts).for_each(|part| (pass.merge)(self.lane, &mut state, part[col]));
+            *states.add(col) = state;
+        }
+    }
+
+    /// Folds some tiles of the reduced axes into fresh states, one for each column of `results`.
+    unsafe fn fold(
+        &self,
+        pass: &Reducer,
+        evaluator: &mut Evaluator<'_>,
+        results: &Tile,
+        numbers: Range<usize>,
+        states: *mut State,
+        centres: *const f32,
+    ) {
+        let (level, lane, kept_axis) = (self.job.level, self.lane, results.col_axis());
+        (0..results.cols).for_each(|col| *states.add(col) = (pass.start)(lane));
+        if let Some(down) = pass.down.filter(|_| self.downward && !BARE_METAL) {
+            return self.reduced.visit(&results.index, numbers, &mut |run| {
+                let tile =
+                    Tile { axes: [run.axes[1], results.axes[1]], rows: run.cols, cols: results.cols, ..*run };
+                let (values, pitch) = self.values(evaluator, &tile);
+                let from = Rows { values, pitch, rows: tile.rows, cols: tile.cols };
+                down(level, lane, from, self.reduced.number(&run.index), states, centres);
+            });
+        }
+        let mut origin = results.index;
+        for col in 0..results.cols {
+            self.reduced.visit(&origin, numbers.clone(), &mut |run| {
+                let (values, first) = (self.values(evaluator, run).0, self.reduced.number(&run.index));
+                (pass.across)(level, lane, values, run.cols, first, &mut *states.add(col), *centres.add(col));
+            });
+            origin[kept_axis] += 1;
+        }
+    }
+
+    /// The prologue's values in a tile, and the distance between their rows.
+    #[inline]
+    unsafe fn values(&self, evaluator: &mut Evaluator<'_>, tile: &Tile) -> (*const u32, isize) {
+        match self.plain.filter(|_| !BARE_METAL).map(|operand| self.job.plane(operand, tile)) {
+            Some(plane) => (plane.address().cast(), plane.strides[0]),
+            None => (evaluator.prologue(tile), tile.cols as isize),
+        }
+    }
+}

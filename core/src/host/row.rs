@@ -1,0 +1,246 @@
+//! `Row`: softmax, the norms and running sums, along the last axis.
+
+use super::BARE_METAL;
+use super::evaluator::{Evaluator, capacity, value_lane};
+use super::fold::{self, Fold, Max, Squares, State, Sum};
+use super::grid::{Grid, Tile, size};
+use super::job::Job;
+use super::plane::Plane;
+use super::simd::{Level, Vector, math, prefetch, with_vector};
+use crate::Lane;
+use crate::command::{RowOp, Skeleton};
+use core::mem::MaybeUninit;
+
+/// Lanes of a tile's results. A longer row is read again for each pass over it.
+const BUFFER: usize = if BARE_METAL { 16 } else { 4096 };
+
+/// One row of the prologue's values, in segments.
+pub(super) struct Row<'a, 'e> {
+    job: &'a Job<'a>,
+    evaluator: &'a mut Evaluator<'e>,
+    /// The row's first segment.
+    tile: &'a Tile,
+    len: usize,
+    /// The whole row, if it is one segment; else null.
+    values: *const u32,
+    out: *mut u32,
+}
+
+impl Row<'_, '_> {
+    /// Calls `pass(values, out, len)` on each segment; `out` may be `values`. If the pass `is_last`,
+    /// what it leaves in `out` is the result.
+    unsafe fn pass(&mut self, is_last: bool, pass: &mut dyn FnMut(*const u32, *mut u32, usize)) {
+        if !self.values.is_null() {
+            return pass(self.values, self.out, self.len);
+        }
+        let mut segment = *self.tile;
+        for start in (0..self.len).step_by(BUFFER) {
+            (segment.index[self.tile.col_axis()], segment.cols) = (start, BUFFER.min(self.len - start));
+            pass(gather(self.job, self.evaluator, &segment, self.out), self.out, segment.cols);
+            if is_last {
+                self.evaluator.finish(&segment, Plane::of_lanes(self.out, 0));
+            }
+        }
+    }
+
+    unsafe fn fold<F: Fold>(&mut self, centre: f32) -> f32 {
+        let (level, mut state) = (self.job.level, F::start(Lane::Float));
+        self.pass(false, &mut |values, _, len| {
+            let partial = with_vector!(level, fold::floats_across::<V, F>(values.cast(), len, centre));
+            F::absorb(Lane::Float, &mut state, partial.to_bits());
+        });
+        f32::from_bits(state.value)
+    }
+
+    /// The result is `(x - centre) * scale + shift`.
+    unsafe fn finish_affine(&mut self, terms: [f32; 3]) {
+        let level = self.job.level;
+        self.pass(true, &mut |values, out, len| affine(level, values, out, len, terms));
+    }
+
+    /// The greatest value, and the sum of `exp(x - greatest)`. The terms are left in `out`, if kept.
+    unsafe fn exponentials(&mut self, keep: bool) -> (f32, f32) {
+        let (level, max, mut sum) = (self.job.level, self.fold::<Max>(0.0), State::default());
+        self.pass(false, &mut |values, out, len| {
+            Sum::absorb(
+                Lane::Float,
+                &mut sum,
+                exponentials(level, values, keep.then_some(out), len, max).to_bits(),
+            );
+        });
+        (max, f32::from_bits(sum.value))
+    }
+
+    /// `1 / sqrt(mean((x - centre)^2) + epsilon)`.
+    unsafe fn inverse_deviation(&mut self, centre: f32) -> f32 {
+        let epsilon = match self.job.command.skeleton {
+            Skeleton::Row(RowOp::LayerNorm(epsilon) | RowOp::RmsNorm(epsilon)) => epsilon,
+            _ => 0.0,
+        };
+        1.0 / (self.fold::<Squares>(centre) / self.len as f32 + epsilon).root()
+    }
+}
+
+unsafe fn affine(level: Level, values: *const u32, out: *mut u32, len: usize, terms: [f32; 3]) {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(
+        values: *const f32,
+        out: *mut f32,
+        len: usize,
+        [centre, scale, shift]: [f32; 3],
+    ) {
+        let mut at = 0;
+        while at + V::LANES <= len {
+            (V::load(values.add(at)) - V::splat(centre))
+                .fma(V::splat(scale), V::splat(shift))
+                .store(out.add(at));
+            at += V::LANES;
+        }
+        if at < len {
+            let rest = V::load_first(values.add(at), len - at) - V::splat(centre);
+            rest.fma(V::splat(scale), V::splat(shift)).store_first(out.add(at), len - at);
+        }
+    }
+    with_vector!(level, run::<V>(values.cast(), out.cast(), len, terms));
+}
+
+/// Sums `exp(x - max)`, and stores the terms if there is somewhere to.
+unsafe fn exponentials(level: Level, values: *const u32, out: Option<*mut u32>, len: usize, max: f32) -> f32 {
+    #[inline(always)]
+    unsafe fn run<V: Vector>(values: *const f32, out: Option<*mut u32>, len: usize, max: f32) -> f32 {
+        let (mut at, mut sum) = (0, V::zero());
+        while at + V::LANES <= len {
+            // The next row arrives while this one is computed.
+            prefetch(values.wrapping_add(at + len));
+            let term = math::exp_normal(V::load(values.add(at)) - V::splat(max));
+            if let Some(out) = out {
+                term.store(out.add(at).cast());
+            }
+            (at, sum) = (at + V::LANES, sum + term);
+        }
+        let mut sum = sum.total();
+        if at < len {
+            let terms = math::exp_normal(V::load_first(values.add(at), len - at) - V::splat(max));
+            if let Some(out) = out {
+                terms.store_first(out.add(at).cast(), len - at);
+            }
+            sum += terms.lanes().iter().take(len - at).sum::<f32>();
+        }
+        sum
+    }
+    with_vector!(level, run::<V>(values.cast(), out, len, max))
+}
+
+pub(super) unsafe fn softmax(row: &mut Row<'_, '_>) {
+    let (level, whole) = (row.job.level, !row.values.is_null());
+    let (max, sum) = row.exponentials(whole);
+    row.pass(true, &mut |values, out, len| {
+        if !whole {
+            exponentials(level, values, Some(out), len, max);
+        }
+        affine(level, out, out, len, [0.0, 1.0 / sum, 0.0]);
+    });
+}
+
+pub(super) unsafe fn log_softmax(row: &mut Row<'_, '_>) {
+    let (max, sum) = row.exponentials(false);
+    row.finish_affine([max, 1.0, -math::log(sum)]);
+}
+
+pub(super) unsafe fn layer_norm(row: &mut Row<'_, '_>) {
+    let mean = row.fold::<Sum>(0.0) / row.len as f32;
+    let scale = row.inverse_deviation(mean);
+    row.finish_affine([mean, scale, 0.0]);
+}
+
+pub(super) unsafe fn rms_norm(row: &mut Row<'_, '_>) {
+    let scale = row.inverse_deviation(0.0);
+    row.finish_affine([0.0, scale, -0.0]);
+}
+
+pub(super) unsafe fn cum_sum(row: &mut Row<'_, '_>) {
+    /// Floats add up plainly in groups of this many, and the groups with their error carried.
+    const GROUP: usize = 16;
+    let (lane, mut state) = (value_lane(&row.job.command.prologue), State::default());
+    row.pass(true, &mut |values, out, len| {
+        for start in (0..len).step_by(GROUP) {
+            let mut partial = 0.0;
+            for at in start..len.min(start + GROUP) {
+                if lane == Lane::Float {
+                    partial += f32::from_bits(*values.add(at));
+                    *out.add(at) = (f32::from_bits(state.value) + partial).to_bits();
+                } else {
+                    state.value = state.value.wrapping_add(*values.add(at));
+                    *out.add(at) = state.value;
+                }
+            }
+            Sum::absorb(lane, &mut state, partial.to_bits());
+        }
+    });
+}
+
+/// The prologue's packed values in a tile that is one row, or within the evaluator's capacity.
+/// They are in `buffer` unless they already lie somewhere that the epilogue leaves alone.
+pub(super) unsafe fn gather(
+    job: &Job<'_>,
+    evaluator: &mut Evaluator<'_>,
+    tile: &Tile,
+    buffer: *mut u32,
+) -> *const u32 {
+    if let [crate::expr::Node { step: crate::expr::Step::Load(operand), .. }] = *job.command.prologue {
+        let plane = job.plane(operand.into(), tile);
+        return plane.as_lanes(tile.rows, tile.cols).unwrap_or_else(|| {
+            plane.load(job.level, tile.rows, tile.cols, buffer, tile.cols);
+            buffer
+        });
+    }
+    let (mut part, capacity) = (*tile, capacity(job.command).max(1));
+    for start in (0..tile.cols).step_by(capacity) {
+        part.index[tile.col_axis()] = tile.index[tile.col_axis()] + start;
+        part.cols = capacity.min(tile.cols - start);
+        buffer.add(start).copy_from_nonoverlapping(evaluator.prologue(&part), part.len());
+    }
+    buffer
+}
+
+/// All the axes of the domain, with the last one innermost.
+pub(super) fn rows_grid(job: &Job<'_>) -> Grid {
+    let domain = &job.command.domain;
+    let last = domain.len().wrapping_sub(1);
+    let mut grid = Grid::new(domain, 0..last);
+    if !BARE_METAL {
+        grid.sort_by(job.layout(0));
+        grid.merge(&job.command.operands);
+    }
+    grid.place(last, size(domain, last), 0);
+    grid
+}
+
+pub(super) unsafe fn run(job: &Job<'_>, op: unsafe fn(&mut Row<'_, '_>)) {
+    let mut grid = rows_grid(job);
+    let len = grid.sizes[0];
+    grid.cut(len, capacity(job.command).min(BUFFER));
+    job.for_tiles(&grid, 4, &|evaluator, tile| {
+        let mut buffer = MaybeUninit::<[u32; BUFFER]>::uninit();
+        let out = buffer.as_mut_ptr().cast::<u32>();
+        if len > BUFFER {
+            return op(&mut Row { job, evaluator, tile, len, values: core::ptr::null(), out });
+        }
+        let values = gather(job, evaluator, tile, out);
+        // With no epilogue to run, results go straight to the destination.
+        let direct = job.plane(0, tile).as_lanes(tile.rows, len).filter(|_| job.command.epilogue.len() == 1);
+        for start in (0..tile.rows).map(|row| row * len) {
+            op(&mut Row {
+                job,
+                evaluator,
+                tile,
+                len,
+                values: values.add(start),
+                out: direct.unwrap_or(out).add(start),
+            });
+        }
+        if direct.is_none() {
+            evaluator.finish(tile, Plane::of_lanes(out, len));
+        }
+    });
+}

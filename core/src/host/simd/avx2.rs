@@ -1,0 +1,98 @@
+//! Eight floats in AVX2, with FMA and F16C.
+
+use super::{MAX_LANES, Vector, intrinsics};
+use core::arch::x86_64::*;
+
+cpufeatures::new!(features, "avx2", "fma", "f16c");
+
+pub(super) fn is_available() -> bool {
+    features::get()
+}
+
+/// Runs `body`, inlined, with the instructions enabled.
+#[target_feature(enable = "avx2,fma,f16c")]
+pub(crate) fn enter<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct F32x8(__m256);
+
+impl F32x8 {
+    intrinsics! {
+        fn bits(self) -> __m256i = _mm256_castps_si256(self.0);
+        fn of_bits(bits: __m256i) -> Self = Self(_mm256_castsi256_ps(bits));
+        fn first(count: usize) -> __m256i =
+            _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+        fn transpose_halves(rows: [Self; 4]) -> [__m256; 4] = {
+            let [Self(a), Self(b), Self(c), Self(d)] = rows;
+            let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+            let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+            [
+                _mm256_shuffle_ps::<0x44>(ab_low, cd_low),
+                _mm256_shuffle_ps::<0xee>(ab_low, cd_low),
+                _mm256_shuffle_ps::<0x44>(ab_high, cd_high),
+                _mm256_shuffle_ps::<0xee>(ab_high, cd_high),
+            ]
+        };
+    }
+}
+
+intrinsics! {
+    impl F32x8 {
+        Add add _mm256_add_ps;
+        Sub sub _mm256_sub_ps;
+        Mul mul _mm256_mul_ps;
+        Div div _mm256_div_ps;
+    }
+}
+
+impl Vector for F32x8 {
+    const LANES: usize = 8;
+    const TILE_VECTORS: usize = 2;
+    type Mask = __m256;
+
+    intrinsics! {
+        fn splat(value: f32) -> Self = Self(_mm256_set1_ps(value));
+        fn fma(self, b: Self, c: Self) -> Self = Self(_mm256_fmadd_ps(self.0, b.0, c.0));
+        fn root(self) -> Self = Self(_mm256_sqrt_ps(self.0));
+        fn round_down(self) -> Self = Self(_mm256_floor_ps(self.0));
+        fn round_up(self) -> Self = Self(_mm256_ceil_ps(self.0));
+        fn round_even(self) -> Self = Self(_mm256_round_ps::<_MM_FROUND_NO_EXC>(self.0));
+        fn greater(self, other: Self) -> Self = Self(_mm256_max_ps(self.0, other.0));
+        fn lesser(self, other: Self) -> Self = Self(_mm256_min_ps(self.0, other.0));
+        fn is_less(self, other: Self) -> __m256 = _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0);
+        fn is_at_most(self, other: Self) -> __m256 = _mm256_cmp_ps::<_CMP_LE_OQ>(self.0, other.0);
+        fn is_equal(self, other: Self) -> __m256 = _mm256_cmp_ps::<_CMP_EQ_OQ>(self.0, other.0);
+        fn select(mask: __m256, yes: Self, no: Self) -> Self = Self(_mm256_blendv_ps(no.0, yes.0, mask));
+        fn and(self, other: Self) -> Self = Self(_mm256_and_ps(self.0, other.0));
+        fn xor(self, other: Self) -> Self = Self(_mm256_xor_ps(self.0, other.0));
+        fn bits_to_exponent(self) -> Self = Self::of_bits(_mm256_slli_epi32::<23>(self.bits()));
+        fn exponent_to_bits(self) -> Self = Self::of_bits(_mm256_srli_epi32::<23>(self.bits()));
+        fn int_to_float(self) -> Self = Self(_mm256_cvtepi32_ps(self.bits()));
+        fn total(self) -> f32 = {
+            let four = _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        };
+        fn transpose(rows: &mut [Self; MAX_LANES]) -> () = {
+            let [a, b, c, d, e, f, g, h] = *rows;
+            let (top, bottom) = (Self::transpose_halves([a, b, c, d]), Self::transpose_halves([e, f, g, h]));
+            for i in 0..4 {
+                rows[i] = Self(_mm256_permute2f128_ps::<0x20>(top[i], bottom[i]));
+                rows[i + 4] = Self(_mm256_permute2f128_ps::<0x31>(top[i], bottom[i]));
+            }
+        };
+    }
+
+    intrinsics! {
+        unsafe fn load(from: *const f32) -> Self = Self(_mm256_loadu_ps(from));
+        unsafe fn load_first(from: *const f32, count: usize) -> Self = Self(_mm256_maskload_ps(from, Self::first(count)));
+        unsafe fn load_f16(from: *const u16) -> Self = Self(_mm256_cvtph_ps(_mm_loadu_si128(from.cast())));
+        unsafe fn load_bf16(from: *const u16) -> Self =
+            Self::of_bits(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))));
+        unsafe fn load_i8(from: *const i8) -> Self = Self::of_bits(_mm256_cvtepi8_epi32(_mm_loadu_si64(from.cast())));
+        unsafe fn store(self, to: *mut f32) = _mm256_storeu_ps(to, self.0);
+        unsafe fn store_f16(self, to: *mut u16) = _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<0>(self.0));
+    }
+}

@@ -1,0 +1,163 @@
+//! Transcendental functions without branches, each within a few units in the last place.
+//!
+//! The polynomials are least-squares fits at Chebyshev nodes, highest power first.
+
+use super::Vector;
+use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E, SQRT_2};
+
+/// Adding this rounds a small float to an integer, and leaves that in the low bits.
+const ROUNDER: f32 = 12_582_912.0;
+/// ln 2 in two parts; the first has so few bits that its multiples are exact.
+const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+
+#[inline(always)]
+fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+    let mut sum = V::splat(coefficients[0]);
+    for &coefficient in &coefficients[1..] {
+        sum = sum.fma(x, V::splat(coefficient));
+    }
+    sum
+}
+
+/// `magnitude`, which is not negative, with the sign of `x`.
+#[inline(always)]
+fn with_sign<V: Vector>(magnitude: V, x: V) -> V {
+    magnitude.xor(x.and(V::splat(-0.0)))
+}
+
+/// `(m, n)` with `exp(x) = m * 2^n`, for `|x| < 128`.
+#[inline(always)]
+fn split_exp<V: Vector>(x: V) -> (V, V) {
+    let n = x.fma(V::splat(LOG2_E), V::splat(ROUNDER)) - V::splat(ROUNDER);
+    let r = n.fma(V::splat(-LN_2[1]), n.fma(V::splat(-LN_2[0]), x));
+    (polynomial(r, [0.001_394_645_5, 0.008_369_157, 0.041_666_26, 0.166_665_17, 0.5, 1.0, 1.0]), n)
+}
+
+/// `2^n` for a whole `n` from -126 to 127.
+#[inline(always)]
+fn power_of_two<V: Vector>(n: V) -> V {
+    (n + V::splat(ROUNDER + 127.0)).bits_to_exponent()
+}
+
+#[inline(always)]
+pub(crate) fn exp<V: Vector>(x: V) -> V {
+    // Lanes that underflow compute exp(0), since some processors are slow to underflow.
+    let underflows = x.is_less(V::splat(-104.0));
+    let (m, n) = split_exp(V::select(underflows, V::zero(), V::splat(89.0).lesser(x)));
+    // Scaling in two steps reaches the subnormals and infinity.
+    let half = n.fma(V::splat(0.5), V::splat(ROUNDER)) - V::splat(ROUNDER);
+    V::select(underflows, V::zero(), m * power_of_two(half) * power_of_two(n - half))
+}
+
+/// A quicker `exp` for `x <= 88`, which gives 0 where the result would be subnormal.
+#[inline(always)]
+pub(crate) fn exp_normal<V: Vector>(x: V) -> V {
+    let (m, n) = split_exp(x);
+    V::select(x.is_less(V::splat(-87.3)), V::zero(), m * power_of_two(n))
+}
+
+#[inline(always)]
+pub(crate) fn log<V: Vector>(x: V) -> V {
+    let (one, scale) = (V::splat(1.0), V::splat(8_388_608.0));
+    let subnormal = x.is_less(V::splat(f32::MIN_POSITIVE));
+    let normal = V::select(subnormal, x * scale, x);
+    let n = normal.exponent_to_bits().int_to_float() - V::select(subnormal, V::splat(150.0), V::splat(127.0));
+    let m = normal.and(V::splat_bits(0x007f_ffff)).xor(one);
+    let high = V::splat(SQRT_2).is_less(m);
+    let (m, n) = (V::select(high, m * V::splat(0.5), m), V::select(high, n + one, n));
+    // log(m) = 2 atanh(s).
+    let s = (m - one) / (m + one);
+    let series = polynomial(s * s, [2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0]);
+    let finite = n.fma(V::splat(LN_2[0]), s.fma(series, n * V::splat(LN_2[1])));
+    let positive = V::select(x.is_less(V::splat(f32::INFINITY)), finite, x);
+    let other = V::select(x.is_equal(V::zero()), V::splat(f32::NEG_INFINITY), V::splat(f32::NAN));
+    V::select(V::zero().is_less(x), positive, other)
+}
+
+#[inline(always)]
+pub(crate) fn tanh<V: Vector>(x: V) -> V {
+    let (one, size) = (V::splat(1.0), V::splat(10.0).lesser(x.magnitude()));
+    let near = polynomial(
+        size * size,
+        [-0.005_704_044, 0.020_637_862, -0.053_739_157, 0.133_314_31, -0.333_332_8, 1.0],
+    );
+    let (m, n) = split_exp(size + size);
+    let far = one - V::splat(2.0) / m.fma(power_of_two(n), one);
+    with_sign(V::select(size.is_less(V::splat(0.625)), size * near, far), x)
+}
+
+#[inline(always)]
+pub(crate) fn erf<V: Vector>(x: V) -> V {
+    const NEAR: [f32; 7] = [
+        7.882_497e-5,
+        -8.018_855e-4,
+        0.005_189_312,
+        -0.026_854_329,
+        0.112_835_97,
+        -0.376_126_26,
+        1.128_379_1,
+    ];
+    // log(erfc(1 + t)).
+    const FAR: [f32; 7] = [
+        1.532_782_8e-4,
+        -0.001_708_572_6,
+        0.009_741_133,
+        -0.041_419_223,
+        -0.843_136_7,
+        -2.638_965_4,
+        -1.849_605_6,
+    ];
+    let (one, size) = (V::splat(1.0), V::splat(4.0).lesser(x.magnitude()));
+    let (m, n) = split_exp(polynomial(size - one, FAR));
+    let far = one - m * power_of_two(n);
+    with_sign(V::select(size.is_less(one), size * polynomial(size * size, NEAR), far), x)
+}
+
+/// The sine, or with `COSINE` the cosine.
+#[inline(always)]
+pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
+    // The bits of pi / 2 in four parts; the first three have exact multiples up to 2^13.
+    const QUARTER_TURN: [u32; 4] = [0x3fc9_0000, 0x39fd_a000, 0x33a2_2000, 0x2c34_611a];
+    let (zero, one) = (V::zero(), V::splat(1.0));
+    if V::select(x.magnitude().is_less(V::splat(8192.0)), zero, one).total() != 0.0 {
+        return x.each_with(x, |x, _| if COSINE { libm::cosf(x) } else { libm::sinf(x) });
+    }
+    let n = x.fma(V::splat(FRAC_2_PI), V::splat(ROUNDER)) - V::splat(ROUNDER);
+    let mut r = x;
+    for part in QUARTER_TURN {
+        r = n.fma(V::splat(-f32::from_bits(part)), r);
+    }
+    let sin = r * polynomial(r * r, [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0]);
+    let cos = polynomial(r * r, [1.0 / 40320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0]);
+    let n = if COSINE { n + one } else { n };
+    // From -2 to 2.
+    let quadrant = n - V::splat(4.0) * (n.fma(V::splat(0.25), V::splat(ROUNDER)) - V::splat(ROUNDER));
+    let even = V::select(quadrant.is_equal(zero), sin, sin.negated());
+    V::select(quadrant.magnitude().is_equal(one), cos * quadrant, even)
+}
+
+/// A normal number from two uniform 32-bit words, by Box and Muller's method.
+#[inline(always)]
+pub(crate) fn box_muller<V: Vector>(a: V, b: V, deviation: V) -> V {
+    let radius = (V::splat(-2.0) * log(a * V::splat(2.328_306_4e-10) + V::splat(1.164_153_2e-10))).root();
+    deviation * radius * sine::<V, true>(b * V::splat(1.462_918_1e-9))
+}
+
+/// `scale / (1 + exp(-x))`.
+#[inline(always)]
+pub(crate) fn scaled_sigmoid<V: Vector>(scale: V, x: V) -> V {
+    // Above 88.4 the power of two is infinite, and so the result 0.
+    let (m, n) = split_exp(V::splat(89.0).lesser(V::splat(-30.0).greater(x.negated())));
+    scale / m.fma(power_of_two(n), V::splat(1.0))
+}
+
+#[inline(always)]
+pub(crate) fn gelu<V: Vector>(x: V) -> V {
+    V::splat(0.5) * x * (V::splat(1.0) + erf(x * V::splat(FRAC_1_SQRT_2)))
+}
+
+#[inline(always)]
+pub(crate) fn hard_swish<V: Vector>(x: V) -> V {
+    let six = V::splat(6.0);
+    x * (six.lesser(V::zero().greater(x + V::splat(3.0))) / six)
+}

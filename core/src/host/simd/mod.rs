@@ -1,0 +1,256 @@
+//! One vector type for each instruction set, so that every kernel is written once.
+
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+pub(crate) mod avx2;
+pub(crate) mod math;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+pub(crate) mod neon;
+mod scalar;
+
+use core::ops::{Add, Div, Mul, Sub};
+
+/// The most lanes of any [`Vector`].
+pub(crate) const MAX_LANES: usize = 8;
+
+/// Which instructions kernels use. Only [`Level::detect`] makes one that needs a processor's support.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Level {
+    vector: bool,
+}
+
+impl Level {
+    /// Plain Rust, which runs everywhere.
+    #[cfg(test)]
+    pub const PORTABLE: Self = Self { vector: false };
+
+    /// The best that this processor has.
+    pub fn detect() -> Self {
+        cfg_select! {
+            all(target_arch = "x86_64", target_feature = "sse2") => Self { vector: avx2::is_available() },
+            _ => Self { vector: true },
+        }
+    }
+
+    /// Whether AVX2 or NEON is in use.
+    #[inline(always)]
+    pub fn has_vectors(self) -> bool {
+        self.vector
+            && cfg!(any(
+                all(target_arch = "x86_64", target_feature = "sse2"),
+                all(target_arch = "aarch64", target_feature = "neon")
+            ))
+    }
+}
+
+impl Default for Level {
+    fn default() -> Self {
+        Self::detect()
+    }
+}
+
+/// Evaluates `$body` with `V` as the level's [`Vector`]: `with_vector!(level, kernel::<V>(x))`.
+///
+/// Whatever it calls with `V` must be `#[inline(always)]`, to be compiled for the level's
+/// instructions. The second form takes other code for the portable level.
+macro_rules! with_vector {
+    ($level:expr, $body:expr) => {
+        $crate::host::simd::with_vector!($level, $body, {
+            type V = f32;
+            $body
+        })
+    };
+    ($level:expr, $body:expr, $portable:expr) => {
+        match $level.has_vectors() {
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            true => $crate::host::simd::avx2::enter(
+                #[inline(always)]
+                move || {
+                    type V = $crate::host::simd::avx2::F32x8;
+                    $body
+                },
+            ),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            true => {
+                type V = $crate::host::simd::neon::F32x4;
+                $body
+            }
+            _ => $portable,
+        }
+    };
+}
+pub(crate) use with_vector;
+
+/// `LANES` floats. Each method works lane by lane; pointers need only an element's alignment.
+#[allow(dead_code, reason = "a target without vectors needs only some of the methods")]
+pub(crate) trait Vector:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    const LANES: usize;
+    /// How many vectors of a matrix product's row stay in registers, for each of six rows.
+    const TILE_VECTORS: usize;
+    type Mask: Copy;
+
+    fn splat(value: f32) -> Self;
+    /// `self * b + c`, rounded once where that is quick.
+    fn fma(self, b: Self, c: Self) -> Self;
+    fn root(self) -> Self;
+    fn round_down(self) -> Self;
+    fn round_up(self) -> Self;
+    fn round_even(self) -> Self;
+    /// `if self > other { self } else { other }`, so `other` if either is NaN.
+    fn greater(self, other: Self) -> Self;
+    /// `if self < other { self } else { other }`.
+    fn lesser(self, other: Self) -> Self;
+
+    fn is_less(self, other: Self) -> Self::Mask;
+    fn is_at_most(self, other: Self) -> Self::Mask;
+    fn is_equal(self, other: Self) -> Self::Mask;
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+
+    fn and(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
+    /// Moves the low bits up into the exponent's field.
+    fn bits_to_exponent(self) -> Self;
+    /// Moves the exponent's field, and the sign, down into the low bits.
+    fn exponent_to_bits(self) -> Self;
+    /// The value of the bits as an i32.
+    fn int_to_float(self) -> Self;
+
+    /// The sum of the lanes.
+    fn total(self) -> f32;
+    /// Transposes the first `LANES` vectors.
+    fn transpose(rows: &mut [Self; MAX_LANES]);
+
+    unsafe fn load(from: *const f32) -> Self;
+    unsafe fn load_f16(from: *const u16) -> Self;
+    unsafe fn load_bf16(from: *const u16) -> Self;
+    /// Sign-extends bytes to the bits of an i32.
+    unsafe fn load_i8(from: *const i8) -> Self;
+    unsafe fn store(self, to: *mut f32);
+    unsafe fn store_f16(self, to: *mut u16);
+
+    /// Loads `count <= LANES` lanes, and zeros.
+    #[inline(always)]
+    unsafe fn load_first(from: *const f32, count: usize) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        for (i, lane) in lanes.iter_mut().enumerate().take(Self::LANES) {
+            if i < count {
+                *lane = *from.add(i);
+            }
+        }
+        Self::load(lanes.as_ptr())
+    }
+
+    /// Stores `count <= LANES` lanes.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize) {
+        for (i, lane) in self.lanes().into_iter().enumerate().take(Self::LANES) {
+            if i < count {
+                *to.add(i) = lane;
+            }
+        }
+    }
+
+    /// The lanes, followed by zeros.
+    #[inline(always)]
+    fn lanes(self) -> [f32; MAX_LANES] {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the array has room for every lane.
+        unsafe { self.store(lanes.as_mut_ptr()) };
+        lanes
+    }
+
+    /// Applies a scalar function to each pair of lanes.
+    #[inline(always)]
+    fn each_with(self, other: Self, f: impl Fn(f32, f32) -> f32) -> Self {
+        let mut lanes = self.lanes();
+        for (a, b) in lanes.iter_mut().zip(other.lanes()).take(Self::LANES) {
+            *a = f(*a, b);
+        }
+        // SAFETY: the array holds every lane.
+        unsafe { Self::load(lanes.as_ptr()) }
+    }
+
+    #[inline(always)]
+    fn zero() -> Self {
+        Self::splat(0.0)
+    }
+
+    #[inline(always)]
+    fn splat_bits(bits: u32) -> Self {
+        Self::splat(f32::from_bits(bits))
+    }
+
+    #[inline(always)]
+    fn magnitude(self) -> Self {
+        self.and(Self::splat_bits(!0 >> 1))
+    }
+
+    #[inline(always)]
+    fn negated(self) -> Self {
+        self.xor(Self::splat(-0.0))
+    }
+
+    /// The greater value, or NaN if either is.
+    #[inline(always)]
+    fn max_or_nan(self, other: Self) -> Self {
+        Self::select(self.is_equal(self), self.greater(other), self)
+    }
+
+    /// The lesser value, or NaN if either is.
+    #[inline(always)]
+    fn min_or_nan(self, other: Self) -> Self {
+        Self::select(self.is_equal(self), self.lesser(other), self)
+    }
+}
+
+/// Implements methods that are each one expression of intrinsics.
+#[cfg(any(
+    all(target_arch = "x86_64", target_feature = "sse2"),
+    all(target_arch = "aarch64", target_feature = "neon")
+))]
+macro_rules! intrinsics {
+    (impl $type:ty { $($op:ident $method:ident $intrinsic:ident;)* }) => {$(
+        impl core::ops::$op for $type {
+            type Output = Self;
+            intrinsics! { fn $method(self, other: Self) -> Self = Self($intrinsic(self.0, other.0)); }
+        }
+    )*};
+    ($(fn $name:ident $args:tt -> $result:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name $args -> $result {
+            // SAFETY: only `with_vector!` names the type, and only for a level that has the instructions.
+            unsafe { $body }
+        }
+    )*};
+    ($(unsafe fn $name:ident $args:tt $(-> $result:ty)? = $body:expr;)*) => {$(
+        #[inline(always)]
+        unsafe fn $name $args $(-> $result)? { $body }
+    )*};
+}
+#[cfg(any(
+    all(target_arch = "x86_64", target_feature = "sse2"),
+    all(target_arch = "aarch64", target_feature = "neon")
+))]
+use intrinsics;
+
+/// Asks for the cache line of any address, valid or not.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    cfg_select! {
+        all(target_arch = "x86_64", target_feature = "sse2") => {
+            use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: a prefetch never faults.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        }
+        target_arch = "aarch64" => {
+            // SAFETY: a prefetch never faults.
+            unsafe {
+                core::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+            }
+        }
+        _ => {
+            let _ = address;
+        }
+    }
+}
