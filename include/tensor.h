@@ -1003,6 +1003,233 @@ tensor_status tensor_release_recording(tensor_context *cx, tensor_recording reco
 /** @} */
 
 /**
+ * @defgroup tensor_files Reading files
+ *
+ * An open file is a list of *rows*, one for each tensor, in the order of its header. A safetensors
+ * file also has rows of metadata; an .npy file has one tensor, whose name is empty.
+ *
+ * @code{.c}
+ * tensor_file file = tensor_file_open(cx, "model.safetensors");
+ * tensor_t weight = tensor_load_shaped(cx, file, "fc.weight", TENSOR_DIMS(1000, 512));
+ * tensor_file_close(cx, file);  // the tensor stays valid
+ * @endcode
+ * @{
+ */
+
+/** An open file. */
+typedef struct tensor_file {
+  /** 0 for null. */
+  uint64_t id;
+} tensor_file;
+
+/** What a file says of one tensor. */
+typedef struct tensor_file_entry {
+  /** `sizeof(tensor_file_entry)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** The element type, or 0 for one that this library lacks. */
+  tensor_dtype dtype;
+  /** The size of each axis. */
+  tensor_dims shape;
+  /** The bytes that the elements take. */
+  size_t size_bytes;
+  /** The element type as the file spells it, such as `F8_E4M3` or `<f4`. */
+  char type_name[24];
+} tensor_file_entry;
+
+/**
+ * Opens a safetensors or .npy file, telling the two apart by their contents, and checks its whole
+ * header. It takes one of `limits.objects`, and three words of the pool for each row.
+ *
+ * The file is mapped until it is closed and the tensors that use it are released. Meanwhile it may be
+ * deleted, or replaced as tensor_save() does, but must not be changed or cut in place. A pipe is read
+ * to its end, up to 1 GiB.
+ *
+ * Errors, which name the file: ::TENSOR_ERROR_IO; ::TENSOR_ERROR_FORMAT if it is damaged or of another
+ * kind; ::TENSOR_ERROR_LIMIT above 100 MB of header, a million rows or 32 levels of nesting; for an
+ * .npy file, ::TENSOR_ERROR_DTYPE and ::TENSOR_ERROR_SHAPE. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
+ */
+tensor_file tensor_file_open(tensor_context *cx,
+                                    const char *path);
+
+/**
+ * tensor_file_open() for a file in memory, at any alignment. The bytes must stay unchanged until the
+ * file is closed, and the tensors loaded from it and the recordings that use those are released.
+ */
+tensor_file tensor_file_open_bytes(tensor_context *cx,
+                                          const void *data,
+                                          size_t size_bytes);
+
+/**
+ * tensor_file_open_bytes() for safetensors alone, so that a firmware links no .npy reader. Align the
+ * file to 8 bytes, and its tensors stay in flash.
+ */
+tensor_file tensor_file_open_safetensors(tensor_context *cx,
+                                                const void *data,
+                                                size_t size_bytes);
+
+/** Closes a file. The tensors that were loaded from it stay valid. */
+tensor_status tensor_file_close(tensor_context *cx, tensor_file file);
+
+/**
+ * A constant tensor with the values that a file has under `name`. Null is the empty name, an .npy file's.
+ *
+ * Aligned little-endian data is used in place; other data is copied. Fortran-order data gives a strided
+ * view. Nothing moves to a device before an op needs it. To get a tensor that can be written, clone it.
+ *
+ * Errors, which name the file and the tensor: ::TENSOR_ERROR_NOT_FOUND, ::TENSOR_ERROR_DTYPE for a type
+ * that this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6. The file's other tensors still load.
+ */
+tensor_t tensor_load(tensor_context *cx,
+                     tensor_file file,
+                     const char *name);
+
+/** tensor_load() of a tensor that must have exactly `shape`. If not: ::TENSOR_ERROR_SHAPE, with both shapes. */
+tensor_t tensor_load_shaped(tensor_context *cx,
+                            tensor_file file,
+                            const char *name,
+                            tensor_dims shape);
+
+/** tensor_load() by row. */
+tensor_t tensor_load_row(tensor_context *cx, tensor_file file, size_t row);
+
+/** Sets `*count` to the number of a file's tensors. A row that is not below it is ::TENSOR_ERROR_ARGUMENT. */
+tensor_status tensor_file_count(tensor_context *cx,
+                                tensor_file file,
+                                size_t *count);
+
+/** Sets `*row` to that of the tensor called `name`. If there is none: ::TENSOR_ERROR_NOT_FOUND. */
+tensor_status tensor_file_find(tensor_context *cx,
+                               tensor_file file,
+                               const char *name,
+                               size_t *row);
+
+/** Writes the name of a row's tensor. */
+tensor_status tensor_file_name(tensor_context *cx,
+                               tensor_file file,
+                               size_t row,
+                               char *text,
+                               size_t capacity,
+                               size_t *length);
+
+/** Fills `*entry`, which starts as `{0}` or with its `size` set. For a rank above 6: ::TENSOR_ERROR_SHAPE. */
+tensor_status tensor_file_describe(tensor_context *cx,
+                                   tensor_file file,
+                                   size_t row,
+                                   tensor_file_entry *entry);
+
+/** Sets `*count` to the number of a file's rows of metadata. */
+tensor_status tensor_file_metadata_count(tensor_context *cx,
+                                         tensor_file file,
+                                         size_t *count);
+
+/** Writes the key of a row of metadata. */
+tensor_status tensor_file_metadata_key(tensor_context *cx,
+                                       tensor_file file,
+                                       size_t row,
+                                       char *text,
+                                       size_t capacity,
+                                       size_t *length);
+
+/** Writes the value that the metadata has for `key`. If there is none: ::TENSOR_ERROR_NOT_FOUND. */
+tensor_status tensor_file_metadata(tensor_context *cx,
+                                   tensor_file file,
+                                   const char *key,
+                                   char *text,
+                                   size_t capacity,
+                                   size_t *length);
+
+/** @} */
+
+/**
+ * @defgroup tensor_saving Writing files
+ *
+ * @code{.c}
+ * tensor_named tensors[] = {{"weight", weight}, {"bias", bias}};
+ * tensor_save(cx, "model.safetensors", &(tensor_contents){.tensors = tensors, .tensor_count = 2});
+ * @endcode
+ *
+ * Each view is written in row-major order, and aligned so that it loads in place. A save blocks until
+ * the tensors' bytes have reached the host. Before it writes anything, it refuses a name or key that
+ * comes twice (::TENSOR_ERROR_FORMAT), and a type that the format lacks (::TENSOR_ERROR_DTYPE): the
+ * block types, and bf16 in .npy.
+ * @{
+ */
+
+/** A file format: ::TENSOR_SAFETENSORS or ::TENSOR_NPY. */
+typedef uint32_t tensor_file_format;
+
+/** A tensor to save. */
+typedef struct tensor_named {
+  /** Any text but `__metadata__`. Null is the empty name. */
+  const char *name;
+  /** Any view. */
+  tensor_t tensor;
+} tensor_named;
+
+/** A row of metadata to save. */
+typedef struct tensor_metadata {
+  /** Any text. */
+  const char *key;
+  /** Any text. */
+  const char *value;
+} tensor_metadata;
+
+/** What goes into a file. */
+typedef struct tensor_contents {
+  /** `sizeof(tensor_contents)`, or 0. */
+  uint32_t size;
+  /** Default: the one that the path's extension names, and without a path, safetensors. */
+  tensor_file_format format;
+  /** The tensors, in the order that the file is to list them. */
+  const tensor_named *tensors;
+  /** How many there are. */
+  size_t tensor_count;
+  /** The metadata. */
+  const tensor_metadata *metadata;
+  /** How many rows it has. */
+  size_t metadata_count;
+} tensor_contents;
+
+/** Takes the next bytes of a file, and returns 0; anything else ends the save with ::TENSOR_ERROR_IO. */
+typedef int32_t (*tensor_write_fn)(void *user, const void *data, size_t size_bytes);
+
+/** Any number of named tensors, and metadata. */
+#define TENSOR_SAFETENSORS 1
+
+/** NumPy's .npy: one tensor, without its name, and no metadata. */
+#define TENSOR_NPY 2
+
+/**
+ * Saves a file atomically: after a failure or a crash, `path` holds the whole old file or the whole
+ * new one. It blocks until the file is on the disk. A file that is replaced passes on its permissions
+ * and may still be open, and a symbolic link is followed.
+ *
+ * Errors: ::TENSOR_ERROR_IO; ::TENSOR_ERROR_ARGUMENT if no format is given and the path ends in neither
+ * `.safetensors` nor `.npy`. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
+ */
+tensor_status tensor_save(tensor_context *cx,
+                          const char *path,
+                          const tensor_contents *contents);
+
+/**
+ * Saves a file into `data`, which no tensor may be using, and sets `*size_bytes` to the file's size. If
+ * `data` is null it only does the latter. If `capacity` is too small: ::TENSOR_ERROR_LIMIT.
+ */
+tensor_status tensor_save_bytes(tensor_context *cx,
+                                const tensor_contents *contents,
+                                void *data,
+                                size_t capacity,
+                                size_t *size_bytes);
+
+/** Saves a file by passing its bytes in order to `write`, with `user`, in pieces of any size but 0. */
+tensor_status tensor_save_with(tensor_context *cx,
+                               const tensor_contents *contents,
+                               tensor_write_fn write,
+                               void *user);
+
+/** @} */
+
+/**
  * @defgroup tensor_kernels Custom kernels
  *
  * Your own OpenCL C runs on tensors with automatic coherence, and can be recorded. A tensor is passed

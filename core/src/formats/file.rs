@@ -19,6 +19,7 @@ pub struct Directory<'a> {
 
 impl<'a> Directory<'a> {
     /// How many tensors there are.
+    #[inline]
     pub fn len(&self) -> usize {
         match self.listing {
             Listing::Safetensors(file) => file.tensors.len(),
@@ -32,10 +33,19 @@ impl<'a> Directory<'a> {
     }
 
     /// The row of the tensor with this name.
-    pub fn find(&self, name: &str) -> Option<usize> {
-        match self.listing {
+    pub fn find(&self, name: &str) -> Result<usize> {
+        let row = match self.listing {
             Listing::Safetensors(file) => file.find(file.tensors, name),
             Listing::Npy(_) => name.is_empty().then_some(0),
+        };
+        row.ok_or_else(|| self.blame(error!(NotFound, "there is no tensor \"{}\"", name)))
+    }
+
+    /// The name of a row's tensor; empty in an .npy file.
+    pub fn name(&self, row: usize) -> Result<Text<'a>> {
+        match self.listing {
+            Listing::Safetensors(file) if row < self.len() => Ok(file.name(&file.tensors[row])),
+            _ => self.entry(row).map(|entry| entry.name),
         }
     }
 
@@ -56,20 +66,21 @@ impl<'a> Directory<'a> {
         }
     }
 
-    /// The row of the metadata with this key.
-    pub fn find_metadata(&self, key: &str) -> Option<usize> {
-        let Listing::Safetensors(file) = self.listing else { return None };
-        file.find(file.metadata, key)
-    }
-
-    /// A row of the metadata, as key and value. It fails past the last row.
-    pub fn metadata(&self, row: usize) -> Result<(Text<'a>, Text<'a>)> {
+    /// The key of a row of the metadata.
+    pub fn metadata_key(&self, row: usize) -> Result<Text<'a>> {
         match self.listing {
-            Listing::Safetensors(file) if row < file.metadata.len() => {
-                file.key_and_value(&file.metadata[row])
-            }
+            Listing::Safetensors(file) if row < file.metadata.len() => Ok(file.name(&file.metadata[row])),
             _ => Err(self.blame(no_row(row, self.metadata_len()))),
         }
+    }
+
+    /// The value that the metadata has for this key.
+    pub fn metadata(&self, key: &str) -> Result<Text<'a>> {
+        let value = match self.listing {
+            Listing::Safetensors(file) => file.value_of(key),
+            Listing::Npy(_) => None,
+        };
+        value.ok_or_else(|| self.blame(error!(NotFound, "there is no metadata \"{}\"", key)))
     }
 
     /// Adds the file's path to an error. Bare metal has no paths.
@@ -92,9 +103,7 @@ impl Engine<'_> {
 
     /// [`load_row`](Self::load_row) for the tensor with this name. An .npy file's is the empty name.
     pub fn load_named(&mut self, file: FileId, name: &str, shape: Option<&[usize]>) -> Result<TensorId> {
-        let directory = self.directory(file)?;
-        let missing = || directory.blame(error!(NotFound, "there is no tensor \"{}\"", name));
-        self.load_row(file, directory.find(name).ok_or_else(missing)?, shape)
+        self.load_row(file, self.directory(file)?.find(name)?, shape)
     }
 
     /// A constant tensor with the values of a file's entry, which must have `shape` if one is given.

@@ -1,7 +1,7 @@
 //! Names and metadata, as they stand in a file's header.
 
 use crate::error::Detail;
-use core::fmt::{self, Write};
+use core::fmt;
 use hifijson::escape::Lex;
 use hifijson::{Read, SliceLexer};
 
@@ -26,6 +26,18 @@ impl<'a> Text<'a> {
     /// The text's UTF-8.
     pub fn bytes(&self) -> impl Iterator<Item = u8> + use<'a> {
         Bytes { lexer: SliceLexer::new(self.raw.as_bytes()), escaped: self.escaped, pending: 0 }
+    }
+
+    /// Passes the text to `out` in order, in pieces of whole characters.
+    pub fn for_each_piece(&self, out: &mut dyn FnMut(&str)) {
+        let mut rest = self.raw;
+        while let Some((plain, escape)) = rest.split_once('\\').filter(|_| self.escaped) {
+            let mut lexer = SliceLexer::new(escape.as_bytes());
+            out(plain);
+            out(unescape(&mut lexer).unwrap_or_default().encode_utf8(&mut [0; 4]));
+            rest = escape.get(escape.len() - lexer.as_slice().len()..).unwrap_or("");
+        }
+        out(rest);
     }
 
     #[inline(never)]
@@ -102,14 +114,9 @@ impl PartialEq<&str> for Text<'_> {
 
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut rest = self.raw;
-        while let Some((plain, escape)) = rest.split_once('\\').filter(|_| self.escaped) {
-            let mut lexer = SliceLexer::new(escape.as_bytes());
-            f.write_str(plain)?;
-            f.write_char(unescape(&mut lexer).ok_or(fmt::Error)?)?;
-            rest = escape.get(escape.len() - lexer.as_slice().len()..).ok_or(fmt::Error)?;
-        }
-        f.write_str(rest)
+        let mut result = Ok(());
+        self.for_each_piece(&mut |piece| result = result.and_then(|()| f.write_str(piece)));
+        result
     }
 }
 

@@ -64,9 +64,9 @@ pub fn verdicts(bytes: &[u8]) -> Option<(bool, bool)> {
 fn compare(engine: &mut Engine<'_>, file: FileId, theirs: &SafeTensors<'_>, bytes: &[u8]) {
     let directory = engine.directory(file).unwrap();
     let pairs = (0..directory.metadata_len()).map(|row| {
-        let (key, value) = directory.metadata(row).unwrap();
-        assert_eq!(directory.find_metadata(&key.to_string()), Some(row));
-        (key.to_string(), String::from_utf8(value.bytes().collect()).unwrap())
+        let key = directory.metadata_key(row).unwrap().to_string();
+        let value = directory.metadata(&key).unwrap().bytes().collect();
+        (key, String::from_utf8(value).unwrap())
     });
     let their_pairs = SafeTensors::read_metadata(bytes).unwrap().1.metadata().clone().unwrap_or_default();
     assert_eq!(pairs.collect::<HashMap<_, _>>(), their_pairs);

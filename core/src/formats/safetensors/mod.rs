@@ -143,9 +143,14 @@ impl<'a> Safetensors<'a> {
         Ok(Entry { name, type_name, dtype, shape, data, column_major: false, big_endian: false })
     }
 
-    pub fn key_and_value(&self, slot: &Slot) -> Result<(Text<'a>, Text<'a>)> {
+    pub fn name(&self, slot: &Slot) -> Text<'a> {
+        self.parts.name_at(slot.position)
+    }
+
+    pub fn value_of(&self, key: &str) -> Option<Text<'a>> {
+        let slot = self.metadata.get(self.find(self.metadata, key)?)?;
         let mut json = Json::new(self.parts.header, slot.position);
-        Ok((json.key()?, json.string()?))
+        json.key().and_then(|_| json.string()).ok()
     }
 }
 
