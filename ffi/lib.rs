@@ -18,6 +18,7 @@ mod devices;
 mod errors;
 mod files;
 mod kernels;
+mod ops;
 mod paths;
 mod pointers;
 mod recordings;

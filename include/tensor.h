@@ -923,6 +923,670 @@ tensor_status tensor_native(tensor_context *cx,
 /** @} */
 
 /**
+ * @defgroup tensor_ops_make Ops that make, fill, copy and cast tensors
+ * @{
+ */
+
+/** A new tensor of zeros, of any type. */
+tensor_t tensor_zeros(tensor_context *cx, tensor_dtype dtype, tensor_dims shape);
+
+/** A new tensor, filled with the scalar `value`. */
+tensor_t tensor_full(tensor_context *cx, tensor_dtype dtype, tensor_dims shape, tensor_t value);
+
+/**
+ * Sets every element of `dst` to the scalar `value`, and returns `dst`.
+ *
+ * Any type; a block type must be contiguous, and takes only 0.
+ */
+tensor_t tensor_fill(tensor_context *cx, tensor_t dst, tensor_t value);
+
+/**
+ * `[count]` values, `start + i * step`. Integers and floats.
+ *
+ * `start` and `step` are scalars, or tensors of `dtype` with one element, which a replay reads anew. A
+ * range of scalars that leaves an integer type is refused.
+ */
+tensor_t tensor_arange(tensor_context *cx,
+                       tensor_t dst,
+                       tensor_dtype dtype,
+                       size_t count,
+                       tensor_t start,
+                       tensor_t step);
+
+/**
+ * Random floats, uniform from `low` up to but without `high`.
+ *
+ * Element `i`, in row-major order, is number `offset + i` (modulo 2^32) of the seed's Philox stream, which
+ * is the same on every device. To continue a stream, add the count of elements to `offset`. `seed` is
+ * tensor_int(), or a u32 tensor with one element, which a replay reads anew.
+ */
+tensor_t tensor_uniform(tensor_context *cx,
+                        tensor_t dst,
+                        tensor_dtype dtype,
+                        tensor_dims shape,
+                        float low,
+                        float high,
+                        tensor_t seed,
+                        uint32_t offset);
+
+/**
+ * Random floats from a normal distribution.
+ *
+ * `seed` and `offset` are as in tensor_uniform(). Devices agree to within their `log` and `cos`.
+ */
+tensor_t tensor_normal(tensor_context *cx,
+                       tensor_t dst,
+                       tensor_dtype dtype,
+                       tensor_dims shape,
+                       float mean,
+                       float deviation,
+                       tensor_t seed,
+                       uint32_t offset);
+
+/**
+ * Copies `x`, of any type, on the current device.
+ *
+ * ::TENSOR_NEW makes a contiguous clone. `x` broadcasts to a given `dst`.
+ */
+tensor_t tensor_copy(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/**
+ * Converts `x`, of any type, to `dtype`. `x` broadcasts to a given `dst`.
+ *
+ * Floats round to nearest even. To an integer type, values are truncated toward zero and saturate, and NaN
+ * is 0. To bool, all but zero is true. A cast from f32, f16 or bf16 to a block type quantizes the last
+ * axis, which must hold whole blocks; the reverse dequantizes.
+ */
+tensor_t tensor_cast(tensor_context *cx,
+                     tensor_t dst,
+                     tensor_t x,
+                     tensor_dtype dtype);
+
+/** @} */
+
+/**
+ * @defgroup tensor_ops_elementwise Elementwise ops
+ *
+ * Inputs broadcast together and have one type, which the result has too. Wherever an input is not
+ * named `x`, it may be a scalar from tensor_float() or tensor_int(), which takes the tensors' type.
+ * `dst` may be the very same view as an input.
+ *
+ * In every op, *floats* are f32, f16 and bf16, which compute in f32, and *integers* have up to 32
+ * bits. Any other type, a mix of types, or a float scalar beside integers is ::TENSOR_ERROR_DTYPE.
+ * Shapes that do not fit are ::TENSOR_ERROR_SHAPE. An integer scalar that the type does not hold, an
+ * axis out of range and any other bad number are ::TENSOR_ERROR_ARGUMENT. An op that the current
+ * device lacks is ::TENSOR_ERROR_UNSUPPORTED, unless tensor_set_fallback() allows the host.
+ * @{
+ */
+
+/** `a + b`; integers wrap. Integers and floats. */
+tensor_t tensor_add(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a - b`; integers wrap. Integers and floats. */
+tensor_t tensor_sub(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a * b`; integers wrap. Integers and floats. */
+tensor_t tensor_mul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/**
+ * `a / b`. Integers and floats.
+ *
+ * Integers divide as NumPy's `//`: toward minus infinity. A divisor of 0 gives 0, and `INT32_MIN / -1`
+ * wraps.
+ */
+tensor_t tensor_div(tensor_context *cx,
+                    tensor_t dst,
+                    tensor_t a,
+                    tensor_t b);
+
+/** NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0. Integers and floats. */
+tensor_t tensor_remainder(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a` to the power `b`. Floats. */
+tensor_t tensor_pow(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** The lesser of each pair, or NaN if either is. Bools, integers and floats. */
+tensor_t tensor_minimum(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** The greater of each pair, or NaN if either is. Bools, integers and floats. */
+tensor_t tensor_maximum(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `minimum(maximum(x, low), high)`. Integers and floats. */
+tensor_t tensor_clamp(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t low, tensor_t high);
+
+/** `a == b`, as bools. Bools, integers and floats. */
+tensor_t tensor_equal(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a != b`, as bools. Bools, integers and floats. */
+tensor_t tensor_not_equal(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a < b`, as bools. Bools, integers and floats. */
+tensor_t tensor_less(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a <= b`, as bools. Bools, integers and floats. */
+tensor_t tensor_less_equal(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a > b`, as bools. Bools, integers and floats. */
+tensor_t tensor_greater(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a >= b`, as bools. Bools, integers and floats. */
+tensor_t tensor_greater_equal(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a & b` of integers, and the logical and of bools. */
+tensor_t tensor_bit_and(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a | b` of integers, and the logical or of bools. */
+tensor_t tensor_bit_or(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a ^ b` of integers, and the logical exclusive or of bools. */
+tensor_t tensor_bit_xor(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `~x` of integers, and the logical not of bools. */
+tensor_t tensor_bit_not(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `a << b` of integers. A negative or too large count gives 0. */
+tensor_t tensor_shift_left(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a >> b` of integers, keeping the sign. A negative or too large count shifts every bit out. */
+tensor_t tensor_shift_right(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/**
+ * `a` where the bool `condition` holds, else `b`. Bools, integers and floats.
+ *
+ * If both are scalars, the result has the type of `dst`, or else f32 or i32.
+ */
+tensor_t tensor_where(tensor_context *cx, tensor_t dst, tensor_t condition, tensor_t a, tensor_t b);
+
+/**
+ * `round(x / scale) + zero_point` of floats, saturated to the integer type `dtype`.
+ *
+ * Halves round to even. A tensor `scale` has the type of `x`, and a tensor `zero_point` has `dtype`; both
+ * broadcast, which gives each channel its own. For the block types, use tensor_cast().
+ */
+tensor_t tensor_quantize(tensor_context *cx,
+                         tensor_t dst,
+                         tensor_t x,
+                         tensor_t scale,
+                         tensor_t zero_point,
+                         tensor_dtype dtype);
+
+/**
+ * `(x - zero_point) * scale` of integers, as the float type `dtype`.
+ *
+ * A tensor `scale` has `dtype`, and a tensor `zero_point` has the type of `x`.
+ */
+tensor_t tensor_dequantize(tensor_context *cx,
+                           tensor_t dst,
+                           tensor_t x,
+                           tensor_t scale,
+                           tensor_t zero_point,
+                           tensor_dtype dtype);
+
+/** @} */
+
+/**
+ * @defgroup tensor_ops_functions Functions of one tensor, and activations
+ *
+ * The result has the type and shape of `x`, and `dst` may be `x`.
+ * @{
+ */
+
+/** The absolute value; that of the lowest integer wraps to itself. Integers and floats. */
+tensor_t tensor_abs(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `-x`; integers wrap. Integers and floats. */
+tensor_t tensor_neg(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The square root. Floats. */
+tensor_t tensor_sqrt(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `1 / sqrt(x)`. Floats. */
+tensor_t tensor_rsqrt(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `e` to the power `x`. Floats. */
+tensor_t tensor_exp(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The natural logarithm. Floats. */
+tensor_t tensor_log(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The sine, of radians. Floats. */
+tensor_t tensor_sin(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The cosine, of radians. Floats. */
+tensor_t tensor_cos(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The hyperbolic tangent. Floats. */
+tensor_t tensor_tanh(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The error function. Floats. */
+tensor_t tensor_erf(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** Rounds down. Floats. */
+tensor_t tensor_floor(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** Rounds up. Floats. */
+tensor_t tensor_ceil(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** Rounds to the nearest integer, and halves to even. Floats. */
+tensor_t tensor_round(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `max(x, 0)`; NaN stays. Integers and floats. */
+tensor_t tensor_relu(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `x` where it is not negative, else `x * slope`. A tensor `slope` makes it a PReLU. Floats. */
+tensor_t tensor_leaky_relu(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t slope);
+
+/** `1 / (1 + exp(-x))`. Floats. */
+tensor_t tensor_sigmoid(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The exact GELU, `x (1 + erf(x / sqrt(2))) / 2`. Floats. */
+tensor_t tensor_gelu(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `x * sigmoid(x)`. Floats. */
+tensor_t tensor_silu(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `x * clamp(x + 3, 0, 6) / 6`. Floats. */
+tensor_t tensor_hard_swish(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** @} */
+
+/**
+ * @defgroup tensor_ops_reduce Reductions, ops along an axis, and normalisation
+ *
+ * `axes` lists the axes to reduce, as in `TENSOR_AXES(1, 2)`; ::TENSOR_ALL_AXES, the empty list, means
+ * all of them. They leave the shape, unless the list ends in ::TENSOR_KEEPDIMS.
+ * @{
+ */
+
+/**
+ * As the last of a reduction's axes, as in `TENSOR_AXES(-1, TENSOR_KEEPDIMS)`: the reduced axes stay,
+ * with size 1. On its own it reduces them all.
+ */
+#define TENSOR_KEEPDIMS 1000
+
+/** Which end of the order top-k takes: ::TENSOR_LARGEST or ::TENSOR_SMALLEST. */
+typedef uint32_t tensor_extreme;
+
+/** The greatest values, greatest first. */
+#define TENSOR_LARGEST 0
+
+/** The least values, least first. */
+#define TENSOR_SMALLEST 1
+
+/**
+ * The sum over `axes`; 0 of no values. Floats add up in f32. Bools and integers give u32 or i32, which
+ * wraps.
+ */
+tensor_t tensor_sum(tensor_context *cx,
+                    tensor_t dst,
+                    tensor_t x,
+                    tensor_dims axes);
+
+/** The product over `axes`; 1 of no values. Its type is as in tensor_sum(). */
+tensor_t tensor_product(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
+
+/** The mean over `axes`; NaN of no values. Floats. */
+tensor_t tensor_mean(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
+
+/**
+ * The squared deviations from the mean over `axes`, divided by their count less `correction` (NumPy's
+ * `ddof`). Floats.
+ */
+tensor_t tensor_variance(tensor_context *cx,
+                         tensor_t dst,
+                         tensor_t x,
+                         tensor_dims axes,
+                         uint32_t correction);
+
+/**
+ * The least value over `axes`, or NaN if there is one. An empty axis is an error. Bools, integers and
+ * floats.
+ */
+tensor_t tensor_min(tensor_context *cx,
+                    tensor_t dst,
+                    tensor_t x,
+                    tensor_dims axes);
+
+/**
+ * The greatest value over `axes`, or NaN if there is one. An empty axis is an error. Bools, integers and
+ * floats.
+ */
+tensor_t tensor_max(tensor_context *cx,
+                    tensor_t dst,
+                    tensor_t x,
+                    tensor_dims axes);
+
+/** The i32 index of the first NaN, else of the first least value, counted in row-major order among `axes`. */
+tensor_t tensor_argmin(tensor_context *cx,
+                       tensor_t dst,
+                       tensor_t x,
+                       tensor_dims axes);
+
+/**
+ * The i32 index of the first NaN, else of the first greatest value, counted in row-major order among
+ * `axes`.
+ */
+tensor_t tensor_argmax(tensor_context *cx,
+                       tensor_t dst,
+                       tensor_t x,
+                       tensor_dims axes);
+
+/** The inclusive running sum along `axis`. Its type is as in tensor_sum(). `dst` may be `x`. */
+tensor_t tensor_cumsum(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis);
+
+/**
+ * The `k` largest or smallest values along `axis`, in order. NaN counts as largest. Bools, integers and
+ * floats.
+ */
+tensor_t tensor_top_k(tensor_context *cx,
+                      tensor_t dst,
+                      tensor_t x,
+                      size_t k,
+                      ptrdiff_t axis,
+                      tensor_extreme extreme);
+
+/**
+ * The i32 indices of the values that tensor_top_k() gives; among equals, the lower index comes first.
+ *
+ * tensor_gather_along() turns them into the values, without a second search.
+ */
+tensor_t tensor_arg_top_k(tensor_context *cx,
+                          tensor_t dst,
+                          tensor_t x,
+                          size_t k,
+                          ptrdiff_t axis,
+                          tensor_extreme extreme);
+
+/** `exp(x) / sum(exp(x))` along `axis`, without overflow. Floats. `dst` may be `x`. */
+tensor_t tensor_softmax(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis);
+
+/** The logarithm of tensor_softmax(), without underflow. Floats. `dst` may be `x`. */
+tensor_t tensor_log_softmax(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis);
+
+/**
+ * `(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis. Floats. `dst` may be `x`.
+ *
+ * `scale` and `bias` have the type of `x` and broadcast to it; either may be ::TENSOR_NONE.
+ */
+tensor_t tensor_layer_norm(tensor_context *cx,
+                           tensor_t dst,
+                           tensor_t x,
+                           tensor_t scale,
+                           tensor_t bias,
+                           float epsilon);
+
+/**
+ * `x / sqrt(mean(x * x) + epsilon) * scale` along the last axis. Floats. `dst` may be `x`.
+ *
+ * `scale` has the type of `x` and broadcasts to it, or is ::TENSOR_NONE.
+ */
+tensor_t tensor_rms_norm(tensor_context *cx,
+                         tensor_t dst,
+                         tensor_t x,
+                         tensor_t scale,
+                         float epsilon);
+
+/**
+ * Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`. Floats. `dst` may be
+ * `x`.
+ *
+ * `x` is `[N,C,...]`, and the other four are `[C]`, of its type. When they are constant, as loaded weights
+ * are, a recording keeps only one multiplication and one addition for each element.
+ */
+tensor_t tensor_batch_norm(tensor_context *cx,
+                           tensor_t dst,
+                           tensor_t x,
+                           tensor_t mean,
+                           tensor_t variance,
+                           tensor_t scale,
+                           tensor_t bias,
+                           float epsilon);
+
+/** As a reduction's axes: all of them. */
+#define TENSOR_ALL_AXES TENSOR_NO_DIMS
+
+/** @} */
+
+/**
+ * @defgroup tensor_ops_products Matrix products, convolution and pooling
+ * @{
+ */
+
+/** How tensor_conv2d() moves. Each pair is `{vertical, horizontal}`. */
+typedef struct tensor_conv2d_options {
+  /** `sizeof(tensor_conv2d_options)`, or 0. */
+  uint32_t size;
+  /** The distance between windows. Default: 1. */
+  uint32_t stride[2];
+  /** The zeros on both sides of the image. */
+  uint32_t padding[2];
+  /** More padding (or less, if negative) below and to the right, as "same" padding may need. */
+  int32_t extra_padding[2];
+  /** The distance between taps. Default: 1. */
+  uint32_t dilation[2];
+  /** How many groups the channels split into; `C` for depthwise. Default: 1. */
+  uint32_t groups;
+} tensor_conv2d_options;
+
+/** How a pool moves. Each pair is `{vertical, horizontal}`. */
+typedef struct tensor_pool2d_options {
+  /** `sizeof(tensor_pool2d_options)`, or 0. */
+  uint32_t size;
+  /** The distance between windows. Default: the window's size. */
+  uint32_t stride[2];
+  /** The padding on both sides of the image; less than the window spans. */
+  uint32_t padding[2];
+  /** More padding (or less, if negative) below and to the right, as "same" padding may need. */
+  int32_t extra_padding[2];
+  /** The distance between taps. Default: 1. */
+  uint32_t dilation[2];
+  /** If not 0, an average counts the padding as zeros. Default: it is left out. */
+  uint32_t count_padding;
+} tensor_pool2d_options;
+
+/**
+ * NumPy's `a @ b`: `[...,M,K]` by `[...,K,N]` gives `[...,M,N]`.
+ *
+ * Batch axes broadcast, and a vector counts as one row of `a` or one column of `b`. To transpose a side,
+ * pass a transposed view, which costs no copy.
+ *
+ * Both sides have one type, or one holds narrower weights: f16 or bf16 beside f32, or a block type, with
+ * its blocks along `K`, beside any float. Floats add up in f32, and integers give i32 or u32.
+ */
+tensor_t tensor_matmul(tensor_context *cx,
+                       tensor_t dst,
+                       tensor_t a,
+                       tensor_t b);
+
+/**
+ * The cross-correlation of `x` `[N,C,H,W]` with `weight` `[O,C/groups,KH,KW]`, plus `bias` `[O]`; gives
+ * `[N,O,H',W']`.
+ *
+ * Floats; beside an f32 `x`, the weight and the bias may be f16 or bf16. `bias` may be ::TENSOR_NONE, and
+ * `options` null. `H'` is `(H + 2 padding + extra_padding - dilation (KH - 1) - 1) / stride + 1`, rounded
+ * down. For images stored as `[N,H,W,C]`, pass a permuted view.
+ */
+tensor_t tensor_conv2d(tensor_context *cx,
+                       tensor_t dst,
+                       tensor_t x,
+                       tensor_t weight,
+                       tensor_t bias,
+                       const tensor_conv2d_options *options);
+
+/**
+ * The greatest value in each `height` by `width` window of `x` `[N,C,H,W]`, or NaN if there is one.
+ *
+ * Bools, integers and floats. The result's size is as in tensor_conv2d(). `options` may be null.
+ */
+tensor_t tensor_max_pool2d(tensor_context *cx,
+                           tensor_t dst,
+                           tensor_t x,
+                           uint32_t height,
+                           uint32_t width,
+                           const tensor_pool2d_options *options);
+
+/**
+ * The mean of each `height` by `width` window of `x` `[N,C,H,W]`.
+ *
+ * Floats. The result's size is as in tensor_conv2d(). `options` may be null.
+ */
+tensor_t tensor_average_pool2d(tensor_context *cx,
+                               tensor_t dst,
+                               tensor_t x,
+                               uint32_t height,
+                               uint32_t width,
+                               const tensor_pool2d_options *options);
+
+/** @} */
+
+/**
+ * @defgroup tensor_ops_moves Ops that move elements: by index, into another shape, or out of a camera's format
+ * @{
+ */
+
+/** What tensor_pad() puts around a tensor: one of the `TENSOR_PAD_` constants. */
+typedef uint32_t tensor_padding;
+
+/** How tensor_resize2d() samples: ::TENSOR_NEAREST or ::TENSOR_BILINEAR. */
+typedef uint32_t tensor_interpolation;
+
+/** How a frame's Y, U and V stand for colours: one of the `TENSOR_BT` constants. */
+typedef uint32_t tensor_color_space;
+
+/** A scalar. */
+#define TENSOR_PAD_CONSTANT 0
+
+/** The nearest element. */
+#define TENSOR_PAD_EDGE 1
+
+/** The mirror image, without repeating the edge; less padding than the axis is long. */
+#define TENSOR_PAD_REFLECT 2
+
+/** The source pixel `floor(i * in / out)`. */
+#define TENSOR_NEAREST 0
+
+/** A blend of four pixels, with their centres at halves, clamped at the edges. */
+#define TENSOR_BILINEAR 1
+
+/** BT.601 with Y from 16 to 235: most webcams, and standard-definition video. */
+#define TENSOR_BT601 0
+
+/** BT.709 with Y from 16 to 235: high-definition video. */
+#define TENSOR_BT709 1
+
+/** BT.601 with Y from 0 to 255, as in JPEG. */
+#define TENSOR_BT601_FULL 2
+
+/** BT.709 with Y from 0 to 255. */
+#define TENSOR_BT709_FULL 3
+
+/**
+ * NumPy's `take`: the slices of `x` at `indices` along `axis`, which the shape of `indices` replaces.
+ *
+ * Indices are integers of up to 32 bits. A negative one counts from the end, and one out of range reads as
+ * 0. `x` holds bools, integers or floats; or it has a block type, whose rows come out as f32.
+ */
+tensor_t tensor_gather(tensor_context *cx,
+                       tensor_t dst,
+                       tensor_t x,
+                       tensor_t indices,
+                       ptrdiff_t axis);
+
+/**
+ * NumPy's `take_along_axis`: `indices` has the rank of `x`, and the two broadcast on the other axes.
+ *
+ * Types and indices are as in tensor_gather().
+ */
+tensor_t tensor_gather_along(tensor_context *cx,
+                             tensor_t dst,
+                             tensor_t x,
+                             tensor_t indices,
+                             ptrdiff_t axis);
+
+/**
+ * The reverse of tensor_gather(), in place: stores the slices of `values` at `indices` along `axis`;
+ * returns `dst`.
+ *
+ * `indices` has at most one axis, and `values` broadcasts to the shape that a gather would give. An index
+ * out of range stores nothing; of repeated ones, any one wins. The rest of `dst` stays, so it must have
+ * been written. Bools, integers and floats.
+ */
+tensor_t tensor_scatter(tensor_context *cx,
+                        tensor_t dst,
+                        tensor_t indices,
+                        tensor_t values,
+                        ptrdiff_t axis);
+
+/**
+ * NumPy's `put_along_axis`, in place; returns `dst`.
+ *
+ * `indices` has the rank of `dst` and broadcasts to it on the other axes, and `values` broadcasts to the
+ * indices. The rest is as in tensor_scatter().
+ */
+tensor_t tensor_scatter_along(tensor_context *cx,
+                              tensor_t dst,
+                              tensor_t indices,
+                              tensor_t values,
+                              ptrdiff_t axis);
+
+/**
+ * Adds `before[k]` and `after[k]` elements to each axis. Bools, integers and floats.
+ *
+ * Lists shorter than the rank apply to the last axes. `value` is a scalar, which only
+ * ::TENSOR_PAD_CONSTANT uses.
+ */
+tensor_t tensor_pad(tensor_context *cx,
+                    tensor_t dst,
+                    tensor_t x,
+                    tensor_dims before,
+                    tensor_dims after,
+                    tensor_padding mode,
+                    tensor_t value);
+
+/** Joins `count` tensors of any one type along `axis`, the only one on which their shapes may differ. */
+tensor_t tensor_concatenate(tensor_context *cx,
+                            tensor_t dst,
+                            const tensor_t *parts,
+                            size_t count,
+                            ptrdiff_t axis);
+
+/**
+ * Resamples the last two axes of `x` to `height` by `width`.
+ *
+ * It matches PyTorch's `interpolate` without antialiasing or aligned corners. Integers, which round to the
+ * nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24.
+ */
+tensor_t tensor_resize2d(tensor_context *cx,
+                         tensor_t dst,
+                         tensor_t x,
+                         size_t height,
+                         size_t width,
+                         tensor_interpolation interpolation);
+
+/**
+ * An NV12 frame, as the u8 planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to u8 `[H,W,3]`.
+ *
+ * For NV21, flip the last axis of `uv`.
+ */
+tensor_t tensor_nv12_to_rgb(tensor_context *cx,
+                            tensor_t dst,
+                            tensor_t y,
+                            tensor_t uv,
+                            tensor_color_space space);
+
+/**
+ * A YUYV frame, u8 `[H,W,2]` with an even `W`, to u8 `[H,W,3]`.
+ *
+ * For UYVY, flip its last axis.
+ */
+tensor_t tensor_yuyv_to_rgb(tensor_context *cx,
+                            tensor_t dst,
+                            tensor_t frame,
+                            tensor_color_space space);
+
+/** @} */
+
+/**
  * @defgroup tensor_recordings Recordings
  *
  * Between tensor_record_begin() and tensor_record_end(), ops and launches are captured, not run; other
