@@ -13,6 +13,9 @@ INLINE void visit(PARAMS, At at, int count) {
     for (int pair = 0; pair < BLOCK_PAIRS; pair++) BLOCK_AT(dst, at)[pair] = BLOCK_AT(x, at)[pair];
 }
 #else
+#if EXACT_DIVISION
+#define divide(a, b) ((a) / (b))
+#else
 // a / b, correctly rounded wherever all three are normal numbers. OpenCL's own may be 2.5 ulp off.
 INLINE float divide(float a, float b) {
     uint rest = as_uint(a) & 0x7fffff | 0x800000, divisor = as_uint(b) & 0x7fffff | 0x800000, quotient = 0;
@@ -27,27 +30,39 @@ INLINE float divide(float a, float b) {
     uint size = ((uint)(field - 1) << 23) + ((quotient + 1) >> 1);
     return as_float(size | (as_uint(a) ^ as_uint(b)) & 0x80000000u);
 }
+#endif
+
+#define GREATER(a, b) max(a, b)
+#define LESSER(a, b) min(a, b)
 
 INLINE void visit(PARAMS, At at, int count) {
-    // The first value of the greatest size, or the first NaN.
-    float extreme = LOAD(x, 1, x_index(at), 0, 1);
-    for (int i = 1; i < 32; i++) {
-        float value = LOAD(x, 1, x_index(at) + i * x_s0, 0, 1);
-        if (extreme == extreme && !(fabs(value) <= fabs(extreme))) extreme = value;
+    F values[32 / WIDTH];
+    // As bits, sizes keep their order, and NaN is the greatest.
+    U sizes = 0, places = UINT_MAX;
+    UNROLL for (int i = 0; i < 32; i += WIDTH) {
+        values[i / WIDTH] = LOAD(x, WIDTH, x_index(at) + i * x_s0, x_s0, WIDTH);
+        sizes = max(sizes, AS_U(fabs(values[i / WIDTH])));
     }
-    float scale = dst_code == TYPE_q8_0 ? divide(fabs(extreme), 127.0f) : extreme * -0.125f;
+    uint size = FOLD(GREATER, sizes);
+    // Q4_0 takes the sign of the first value of that size.
+    UNROLL for (int i = 0; i < 32; i += WIDTH) {
+        U bits = AS_U(values[i / WIDTH]);
+        places = min(places, (bits & 0x7fffffffu) == size ? AS_U(i + IOTA) << 1 | bits >> 31 : (U)UINT_MAX);
+    }
+    float scale = dst_code == TYPE_q8_0 ? divide(as_float(size), 127.0f) : as_float(size | FOLD(LESSER, places) << 31) * -0.125f;
     float inverse = scale == 0.0f ? 0.0f : divide(1.0f, scale);
     global ushort *block = BLOCK_AT(dst, at);
     vstore_half(scale, 0, (global half *)block);
-#define SCALED(i) (LOAD(x, WIDTH, x_index(at) + (i) * x_s0, x_s0, WIDTH) * inverse)
+#define SCALED(i) (values[(i) / WIDTH] * inverse)
 #if dst_code == TYPE_q8_0
-    for (int i = 0; i < 32; i += WIDTH) {
-        I quants = VEC(saturate_narrow)(round(SCALED(i)), -128.0f, 127.0f);
+    UNROLL for (int i = 0; i < 32; i += WIDTH) {
+        // The float just below a half makes truncation round halves away from zero.
+        I quants = VEC(saturate_narrow)(SCALED(i) + copysign((F)0x1.fffffep-2f, SCALED(i)), -128.0f, 127.0f);
         VEC(vstore)(VEC(convert_char)(quants), 0, (global char *)block + 2 + i);
     }
 #else
 #define NIBBLES(i) VEC(saturate_narrow)(SCALED(i) + 8.5f, 0.0f, 15.0f)
-    for (int i = 0; i < 16; i += WIDTH)
+    UNROLL for (int i = 0; i < 16; i += WIDTH)
         VEC(vstore)(VEC(convert_uchar)(NIBBLES(i) | NIBBLES(i + 16) << 4), 0, (global uchar *)block + 2 + i);
 #endif
 }

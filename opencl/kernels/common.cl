@@ -9,6 +9,8 @@
 //   prologue<width>(ARGS, at, count)          the prologue's value, in the lane PROLOGUE
 //   epilogue<width>(ARGS, at, count, result)  the epilogue's value for a result in the lane RESULT
 //   finish<width>(ARGS, at, count, result)    the same, stored in the view `dst`
+//   PREFETCH_PROLOGUE(at), PREFETCH_EPILOGUE(at)  PREFETCH for each of their views
+//   USUAL_ARGS            ARGS for an entry point's twin, if the program has one
 //
 // Vectors run along slot 0. `count` is how many elements are left there, at least 1: lanes past it
 // are never stored, and load the last element again. WIDTH is the greatest width in use.
@@ -145,9 +147,23 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
     CAT3(store_, x##_type, CAT(_, width))(x##_buffer, x##_offset, index, stride, count, value)
 #define LOAD_AT(x, width, at, count) LOAD(x, width, x##_index(at), x##_s0, count)
 
+// Starts an element on its way to a CPU's cache. The index may lie outside the view.
+#if VECTOR_CPU && defined __clang__ && (defined __x86_64__ || defined __aarch64__ || defined __arm__)
+#define PREFETCH(x, index) \
+    __builtin_prefetch((const void *)((size_t)x##_data + (x##_code == TYPE_q8_0 ? (ptrdiff_t)(index) * 34 >> 5 : x##_code == TYPE_q4_0 ? (ptrdiff_t)(index) * 18 >> 5 : (ptrdiff_t)(index) * sizeof *x##_buffer)))
+#else
+#define PREFETCH(x, index)
+#endif
+
+// PoCL converts halves in hardware only in vectors of four or more.
+INLINE float4 decode_halves(ushort4 bits) { return vload_half4(0, (const half *)&bits); }
+INLINE float decode_half(ushort bits) {
+    return VECTOR_CPU ? decode_halves((ushort4)bits).x : vload_half(0, (const half *)&bits);
+}
+
 #if defined USES_q8_0 || defined USES_q4_0
 // A block is an f16 scale and then its quants: 17 or 9 pairs of bytes.
-INLINE float block_scale(global const ushort *block) { return vload_half(0, (global const half *)block); }
+INLINE float block_scale(global const ushort *block) { return decode_half(*block); }
 
 INLINE float element_q8_0(global const ushort *blocks, int index) {
     global const ushort *block = blocks + (index >> 5) * 17;

@@ -22,6 +22,15 @@ kernel void order_by_tap(PARAMS) {
 }
 #endif
 
+// Elements that are STEP_X apart, which is 1 or 2, from whole vectors.
+INLINE F loose_row(PARAMS, int index) {
+    F first = LOAD(x, WIDTH, index, 1, WIDTH);
+#if WIDTH > 1
+    if (STEP_X == 2) return (F)(first.even, LOAD(x, WIDTH, index + WIDTH, 1, WIDTH).even);
+#endif
+    return first;
+}
+
 // One tap of each lane, with zeros in the padding. If `loose`, lanes in the padding may read what
 // lies beside their row.
 INLINE F tap_values(PARAMS, int base, int count, int row, int column, bool loose) {
@@ -32,10 +41,7 @@ INLINE F tap_values(PARAMS, int base, int count, int row, int column, bool loose
         return inside & ((uint)column < (uint)COLUMNS) ? value : (F)0;
     }
     I columns = column + IOTA * STEP_X;
-    F value;
-    if (!loose) value = pick(ARGS, base + clamp(columns, 0, COLUMNS - 1) * COLUMN_STRIDE);
-    else if (STEP_X == 1) value = LOAD(x, WIDTH, base + column, 1, WIDTH);
-    else value = (F)(LOAD(x, WIDTH, base + column, 1, WIDTH).even, LOAD(x, WIDTH, base + column + WIDTH, 1, WIDTH).even);
+    F value = loose ? loose_row(ARGS, base + column) : pick(ARGS, base + clamp(columns, 0, COLUMNS - 1) * COLUMN_STRIDE);
     return AS_U(columns) < (inside ? (uint)COLUMNS : 0u) ? value : (F)0;
 }
 
@@ -63,9 +69,13 @@ INLINE void visit(PARAMS, At at, int count) {
     {
         TAKE_TAPS(UNROLL_TAPS, VECTOR_CPU)
     }
+    // The rows of the next strip, or the pixels a little to the right.
+    int ahead = base + left * COLUMN_STRIDE + (ALONG_X ? (top + TALL * STEP_Y) * ROW_STRIDE : top * ROW_STRIDE + (WINDOW_COLUMNS + 1) * COLUMN_STRIDE);
+    for (int row = ALONG_X ? WINDOW_ROWS - STEP_Y : 0; VECTOR_CPU && row < (TALL - 1) * STEP_Y + WINDOW_ROWS; row++) PREFETCH(x, ahead + row * ROW_STRIDE);
     UNROLL for (int t = 0; t < TALL; t++) {
         if (ALONG_X) at.c1 = y + t;
         else at.c2 = y + t;
+        PREFETCH(dst, dst_index(at) + (ALONG_X ? TALL : 2) * dst_s1);
         if (y + t < OUT_ROWS) VEC(finish)(ARGS, at, count, sums[t]);
     }
 }

@@ -4,22 +4,68 @@
 
 #define ROWS 4
 
+#define SUM_ROWS(sums) (float4)(FOLD(PLUS, sums[0]), FOLD(PLUS, sums[1]), FOLD(PLUS, sums[2]), FOLD(PLUS, sums[3]))
+#define ROW_INDEX(at, r) (matrix_index(at) + ((SIZE0 & (ROWS - 1)) == 0 ? r : min(r, SIZE0 - 1 - at.c0)) * matrix_s0)
+
+#if matrix_code == TYPE_q8_0 || matrix_code == TYPE_q4_0
+#define IS_Q8 (matrix_code == TYPE_q8_0)
+
+// WIDTH quants from element `first` on, in the lower or upper half of a block, without its scale.
+INLINE F quants(global const ushort *block, int first, int upper) {
+    global const ushort *pairs = block + 1 + first / 2 + (IS_Q8 ? 8 * upper : 0);
+#if VECTOR_CPU
+    if (IS_Q8) return VEC(convert_float)(VEC(vload)(0, (global const char *)pairs));
+    I bytes = VEC(convert_int)(VEC(vload)(0, (global const uchar *)pairs));
+    return VEC(convert_float)((upper ? bytes >> 4 : bytes & 15) - 8);
+#else
+    // A GPU converts integers slowly. Instead each quant stays where it is in its pair of bytes, under
+    // the exponent that makes its lowest bit worth 1, and the exponent's own value is subtracted.
+    uint4 shifts = (uint4)(0, 8, 0, 8) + (IS_Q8 ? 0 : 4 * upper), zero = (150 - shifts) << 23 | (uint4)(IS_Q8 ? 128 : 8) << shifts;
+    uint4 bits = (uint4)(pairs[0], pairs[0], pairs[1], pairs[1]) & (uint4)(IS_Q8 ? 255 : 15) << shifts;
+    return as_float4(bits ^ (IS_Q8 ? zero : zero & 0xff800000u)) - as_float4(zero);
+#endif
+}
+
+// A step takes WIDTH elements from each half of a block.
 INLINE float4 dot_rows(PARAMS, At at, int member) {
-    int vector = vector_index(at), rows[ROWS], whole = LENGTH & -WIDTH;
+    const int block_steps = 16 / WIDTH, block_pairs = IS_Q8 ? 17 : 9;
+    global const ushort *rows[ROWS];
     F sums[ROWS];
     UNROLL for (int r = 0; r < ROWS; r++) {
-        rows[r] = matrix_index(at) + (RECORDED && SIZE0 % ROWS == 0 ? r : min(r, SIZE0 - 1 - at.c0)) * matrix_s0;
+        rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * block_pairs;
         sums[r] = 0;
     }
+    for (uint step = member; step < LENGTH / (2 * WIDTH); step += TEAM) {
+        int k = step / block_steps * 32, block = step / block_steps * block_pairs, first = step % block_steps * WIDTH;
+        F lower = LOAD(vector, WIDTH, vector_index(at) + k + first, 1, WIDTH);
+        F upper = LOAD(vector, WIDTH, vector_index(at) + k + first + 16, 1, WIDTH);
+        float4 four = decode_halves((ushort4)(rows[0][block], rows[1][block], rows[2][block], rows[3][block]));
+        float scales[ROWS] = {four.s0, four.s1, four.s2, four.s3};
+        UNROLL for (int r = 0; r < ROWS; r++) {
+            F products = MAD(quants(rows[r] + block, first, 0), lower, quants(rows[r] + block, first, 1) * upper);
+            sums[r] = MAD(products, (F)scales[r], sums[r]);
+            PREFETCH(matrix, ROW_INDEX(at, r) + ROWS * matrix_s0 + k);
+        }
+    }
+    return SUM_ROWS(sums);
+}
+#else
+INLINE float4 dot_rows(PARAMS, At at, int member) {
+    int vector = vector_index(at), whole = LENGTH & -WIDTH;
+    F sums[ROWS] = {0, 0, 0, 0};
     for (int k = member * WIDTH; k < whole; k += TEAM * WIDTH) {
         F x = LOAD(vector, WIDTH, vector + k, 1, WIDTH);
-        UNROLL for (int r = 0; r < ROWS; r++) sums[r] = MAD(LOAD(matrix, WIDTH, rows[r] + k, 1, WIDTH), x, sums[r]);
+        UNROLL for (int r = 0; r < ROWS; r++) {
+            sums[r] = MAD(LOAD(matrix, WIDTH, ROW_INDEX(at, r) + k, 1, WIDTH), x, sums[r]);
+            PREFETCH(matrix, ROW_INDEX(at, r) + ROWS * matrix_s0 + k);
+        }
     }
-    float4 dots = (float4)(FOLD(PLUS, sums[0]), FOLD(PLUS, sums[1]), FOLD(PLUS, sums[2]), FOLD(PLUS, sums[3]));
+    float4 dots = SUM_ROWS(sums);
     for (int k = whole + member; k < LENGTH; k += TEAM)
-        dots += LOAD(matrix, 4, rows[0] + k, matrix_s0, SIZE0 - at.c0) * LOAD(vector, 1, vector + k, 0, 1);
+        dots += LOAD(matrix, 4, matrix_index(at) + k, matrix_s0, SIZE0 - at.c0) * LOAD(vector, 1, vector + k, 0, 1);
     return dots;
 }
+#endif
 
 INLINE At locate(const Args args, uint task) {
     int vector = split(&task, SIZE1), row = split(&task, CEIL_DIV(SIZE0, ROWS)) * ROWS;
@@ -30,8 +76,8 @@ INLINE At locate(const Args args, uint task) {
 }
 
 #if SHARES
-kernel void matvec(PARAMS) {
-    local float4 shared[GROUP_SIZE];
+#define SHARED local float4 shared[GROUP_SIZE]
+INLINE void multiply(PARAMS, local float4 *shared) {
     int id = get_local_id(0), member = id & (TEAM - 1);
     uint task = GROUP(0) * (GROUP_SIZE / TEAM) + (uint)id / TEAM;
     At at = locate(args, task);
@@ -49,11 +95,24 @@ kernel void matvec(PARAMS) {
     if (task < TASKS && member == 0) finish4(ARGS, at, SIZE0 - at.c0, dots);
 }
 #else
+#define SHARED local float4 *shared = 0
 // A work-item takes RUN tasks by itself.
-kernel void matvec(PARAMS) {
+INLINE void multiply(PARAMS, local float4 *shared) {
     for (uint task = ITEM(0) * RUN; task < min((ITEM(0) + 1) * RUN, (uint)TASKS); task++) {
         At at = locate(args, task);
         finish4(ARGS, at, SIZE0 - at.c0, dot_rows(ARGS, at, 0));
     }
+}
+#endif
+
+kernel void matvec(PARAMS) {
+    SHARED;
+    multiply(ARGS, shared);
+}
+
+#ifdef USUAL_ARGS
+kernel void matvec_usual(PARAMS) {
+    SHARED;
+    multiply(USUAL_ARGS, shared);
 }
 #endif

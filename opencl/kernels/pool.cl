@@ -27,10 +27,15 @@ INLINE void visit(PARAMS, At at, int count) {
     int tap_y = first / WINDOW_COLUMNS, tap_x = first % WINDOW_COLUMNS;
     UNROLL_TAPS for (int tap = first; tap < end; tap++) {
         I row = top + tap_y * GAP_Y, column = left + tap_x * GAP_X;
-        I inside = (AS_U(row) < (uint)ROWS) & (AS_U(column) < (uint)COLUMNS);
-        I shift = inside ? row * ROW_STRIDE + column * COLUMN_STRIDE : (I)0;
-        if (ROWS > 0 && COLUMNS > 0) {
-            X value = uniform ? LOAD(x, WIDTH, x_index(at) + LANE(shift, 0), x_s0, count) : pick(ARGS, x_index(at) + shift);
+        if (uniform) {
+            if ((uint)LANE(row, 0) < (uint)ROWS && (uint)LANE(column, 0) < (uint)COLUMNS) {
+                X value = LOAD(x, WIDTH, x_index(at) + LANE(row, 0) * ROW_STRIDE + LANE(column, 0) * COLUMN_STRIDE, x_s0, count);
+                result = COMBINE(result, value);
+                taken += 1;
+            }
+        } else if (ROWS > 0 && COLUMNS > 0) {
+            I inside = (AS_U(row) < (uint)ROWS) & (AS_U(column) < (uint)COLUMNS);
+            X value = pick(ARGS, x_index(at) + (inside ? row * ROW_STRIDE + column * COLUMN_STRIDE : (I)0));
             result = inside ? COMBINE(result, value) : result;
             taken += inside ? (F)1 : (F)0;
         }

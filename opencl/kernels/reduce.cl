@@ -16,9 +16,12 @@
 #ifdef a_type
 #define PROLOGUE float
 #define TERM(at, count) (LOAD_AT(a, WIDTH, at, count) * LOAD_AT(b, WIDTH, at, count))
+#define PREFETCH_TERM(at) do { PREFETCH(a, a_index(at)); PREFETCH(b, b_index(at)); } while (0)
 #else
 #define TERM(at, count) VEC(prologue)(ARGS, at, count)
+#define PREFETCH_TERM PREFETCH_PROLOGUE
 #endif
+#define ONE_LINE (KEPT_SLOT <= 1 + ACROSS)
 #define V VEC(PROLOGUE)
 #define AS_V VEC(CAT(as_, PROLOGUE))
 
@@ -102,7 +105,7 @@ INLINE State share(local U *shared, State own, Role role, int team) {
     return own;
 }
 #else
-#define SHARED
+#define SHARED local U *shared = 0
 #define share(shared, own, role, team) (own)
 #endif
 
@@ -131,6 +134,9 @@ INLINE State take_line(PARAMS, State own, At at, int line, int step, int stop, V
             if (!ACROSS) at.c0 = next * WIDTH;
             else if (KEPT_SLOT > 1) at.c1 = next;
             terms[d] = TERM(at, LEFT(at.c0));
+            At ahead = at;
+            ahead.c0 += ACROSS ? 4 * WIDTH : 32 * WIDTH;
+            PREFETCH_TERM(ahead);
         }
         UNROLL for (int d = 0; d < DEPTH; d++) {
             int next = step + d * TEAM, left = ACROSS ? WIDTH : LEFT(next * WIDTH);
@@ -145,8 +151,7 @@ INLINE State take_line(PARAMS, State own, At at, int line, int step, int stop, V
     return own;
 }
 
-kernel void reduce(PARAMS) {
-    SHARED;
+INLINE void reduce_part(PARAMS, local U *shared) {
     Role role = find_role(args, TEAM);
     uint part = role.task;
     int output = split(&part, OUTPUTS);
@@ -157,10 +162,10 @@ kernel void reduce(PARAMS) {
         V pivot = OP == SQUARED_DEVIATIONS ? TERM(at, ACROSS ? LEFT(at.c0) : 1) : (V)0;
         int start = PARTS > 1 ? part * PART_STEPS : 0, end = start + min(PART_STEPS, STEPS - start);
         for (int step = start + role.member; step < end;) {
-            int line = LINE_STEPS == STEPS ? 0 : step / max(LINE_STEPS, 1), before = line * LINE_STEPS;
+            int line = ONE_LINE ? 0 : step / max(LINE_STEPS, 1), before = line * LINE_STEPS;
             int stop = min(LINE_STEPS, end - before);
             own = take_line(ARGS, own, unravel_into(args, at, line, ACROSS ? 2 : 1, KEPT_SLOT), line, step - before, stop, pivot);
-            if (LINE_STEPS == STEPS) break;
+            if (ONE_LINE) break;
             step += (before + stop - step + TEAM - 1) & -TEAM;
         }
     }
@@ -169,6 +174,18 @@ kernel void reduce(PARAMS) {
     if (PARTS > 1) PUT(PARTIAL(output, part), 1, own);
     else conclude(ARGS, at, own);
 }
+
+kernel void reduce(PARAMS) {
+    SHARED;
+    reduce_part(ARGS, shared);
+}
+
+#ifdef USUAL_ARGS
+kernel void reduce_usual(PARAMS) {
+    SHARED;
+    reduce_part(USUAL_ARGS, shared);
+}
+#endif
 
 kernel void merge(PARAMS) {
     SHARED;

@@ -34,15 +34,6 @@ INLINE float share(const Args args, local float *shared, float own, bool greates
 #define share(args, shared, own, greatest) (own)
 #endif
 
-// e^x for x <= 0, within 2 ulp; 0 where that would be subnormal.
-INLINE F exp_negative(F x) {
-    F shifted = MAD(x, (F)M_LOG2E_F, (F)0x1.8p23f), n = shifted - 0x1.8p23f;
-    F r = MAD(n, (F)2.12194440e-4f, MAD(n, (F)(-0.693359375f), x));
-    F p = MAD(MAD(MAD(r, (F)8.29031e-3f, (F)4.18979e-2f), r, (F)1.6667636e-1f), r, (F)4.9999149e-1f);
-    p = MAD(MAD(p, r, (F)9.9999970e-1f), r, (F)1.0f);
-    return x < -87.3f ? (F)0 : p * AS_F((AS_U(shifted) + 127) << 23);
-}
-
 // Runs `body` with each `value` of this work-item, its `count`, and `at` in place.
 #define FOR_VECTORS(body)                                            \
     UNROLL for (int h = 0; h < HELD; h++) {                          \
@@ -103,8 +94,13 @@ INLINE void run(PARAMS, local float *shared, bool stores) {
         lanes = 0;
         FOR_VECTORS({
             F gap = value - origin;
-            F term = BY_MAX ? exp_negative(gap) : gap * gap;
+            F term = BY_MAX ? EXP_NEGATIVE(gap) : gap * gap;
             lanes += COUNTED(term);
+            // This pass reads from the cache, which leaves the memory free for what comes next.
+            At next = at;
+            next.c0 += length;
+            PREFETCH_PROLOGUE(next);
+            if (stores) PREFETCH_EPILOGUE(at);
         })
         spread = share(args, shared, FOLD(PLUS, lanes), false);
     }
@@ -116,7 +112,7 @@ INLINE void run(PARAMS, local float *shared, bool stores) {
     float factor = OP == SOFTMAX ? 1.0f / spread : OP == LOG_SOFTMAX ? log(spread) : rsqrt(spread / SIZE0 + as_float((int)EPSILON));
     FOR_VECTORS({
         F gap = value - centre;
-        VEC(finish)(ARGS, at, count, OP == SOFTMAX ? exp_negative(gap) * factor : OP == LOG_SOFTMAX ? gap - factor : gap * factor);
+        VEC(finish)(ARGS, at, count, OP == SOFTMAX ? EXP_NEGATIVE(gap) * factor : OP == LOG_SOFTMAX ? gap - factor : gap * factor);
     })
 }
 
@@ -129,3 +125,10 @@ kernel void normalize_rows(PARAMS) {
     SHARED;
     run(ARGS, shared, true);
 }
+
+#ifdef USUAL_ARGS
+kernel void normalize_usual(PARAMS) {
+    SHARED;
+    run(USUAL_ARGS, shared, true);
+}
+#endif

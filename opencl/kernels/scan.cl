@@ -5,7 +5,6 @@
 #else
 #define Sum uint
 #endif
-#define AS_SUM CAT(as_, Sum)
 
 INLINE void scan_part(PARAMS, bool stores) {
     uint part = ITEM(0);
@@ -17,9 +16,11 @@ INLINE void scan_part(PARAMS, bool stores) {
     Sum before = 0, sum = 0;
     for (int earlier = 0; stores && earlier < part; earlier++) before += totals[earlier * ROWS];
     int start = part * PART_LENGTH, end = start + min(PART_LENGTH, SIZE0 - start);
-    for (at.c0 = start; at.c0 < end; at.c0++) {
-        sum += AS_SUM(prologue1(ARGS, at, 1));
-        if (stores) finish1(ARGS, at, 1, CAT(as_, RESULT)(before + sum));
+    for (at.c0 = start; at.c0 < end; at.c0 += WIDTH) {
+        VEC(Sum) terms = VEC(CAT(as_, Sum))(VEC(prologue)(ARGS, at, LEFT(at.c0)));
+#define ADD_LANE(j) LANE(terms, j) = sum += LANE(terms, j)
+        EACH(ADD_LANE);
+        if (stores) VEC(finish)(ARGS, at, LEFT(at.c0), VEC(CAT(as_, RESULT))(before + terms));
     }
     if (!stores) totals[part * ROWS] = sum;
 }

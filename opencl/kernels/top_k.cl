@@ -15,6 +15,8 @@ kernel void make_keys(PARAMS) {
     AREA(row, 0)[index] = (uint2)(GREATEST ? key : ~key, index);
 }
 
+#define PRECEDES(key, run) (((key) > entry.x) | ((key) == entry.x) & ((run) < own))
+
 // Merges FAN runs into one. A work-item finds the rank of one entry among them.
 kernel void merge(PARAMS) {
     uint row = ITEM(0);
@@ -23,15 +25,18 @@ kernel void merge(PARAMS) {
     if (row >= ROWS || rank >= LENGTH - own * RUN_SPAN) return;
     global const uint2 *from = AREA(row, SIDE);
     uint2 entry = from[own * RUN_SPAN + rank];
-    for (int run = first; run < min(first + FAN, runs) && rank < K; run++) {
-        int low = 0, high = run == own ? 0 : min(kept, LENGTH - run * RUN_SPAN);
-        while (low < high) {
-            int middle = low + (high - low) / 2;
-            uint key = from[run * RUN_SPAN + middle].x;
-            if (key > entry.x || (key == entry.x && run < own)) low = middle + 1;
-            else high = middle;
+    int end = min(first + FAN, runs);
+    if (RUN_SPAN == 1) {
+        for (int run = first; run < end; run++) rank += PRECEDES(from[run].x, run);
+    } else {
+        for (int run = first; run < end && rank < K; run++) {
+            if (run == own) continue;
+            global const uint2 *other = from + run * RUN_SPAN;
+            int low = 0;
+            for (int left = min(kept, LENGTH - run * RUN_SPAN); left > 1; left -= left / 2)
+                low += PRECEDES(other[low + left / 2].x, run) ? left / 2 : 0;
+            rank += low + PRECEDES(other[low].x, run);
         }
-        rank += low;
     }
     if (rank >= K) return;
     if (runs > FAN) {

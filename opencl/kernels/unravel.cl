@@ -29,4 +29,4 @@ INLINE int coordinate(At at, int slot) {
 }
 
 // The `count` for a vector at `c0`. It is a constant wherever rows are known to be whole vectors.
-#define LEFT(c0) (RECORDED && SIZE0 % WIDTH == 0 ? WIDTH : SIZE0 - (c0))
+#define LEFT(c0) ((SIZE0 & (WIDTH - 1)) == 0 ? WIDTH : SIZE0 - (c0))

@@ -69,7 +69,11 @@ ACCESSORS(f32, float, float)
 #endif
 
 #ifdef USES_f16
+#if WIDTH == 1
+INLINE float decode_f16_1(ushort bits) { return decode_half(bits); }
+#else
 INLINE F VEC(decode_f16_)(VEC(ushort) bits) { return VEC(vload_half)(0, (const half *)&bits); }
+#endif
 INLINE VEC(ushort) VEC(encode_f16_)(F value) {
     VEC(ushort) bits;
     VEC(vstore_half)(value, 0, (half *)&bits);

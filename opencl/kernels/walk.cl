@@ -9,7 +9,7 @@ INLINE void visit(PARAMS, At at, int count);
 
 #if VECTOR_CPU
 // A work-item takes RUN cells in a row.
-kernel void walk(PARAMS) {
+INLINE void walk_cells(PARAMS) {
     uint cell = ITEM(0) * RUN, end = min(cell + RUN, (uint)CELLS);
     while (cell < end) {
         uint index = cell;
@@ -19,6 +19,10 @@ kernel void walk(PARAMS) {
         for (at.c0 = first * SPAN; at.c0 < stop * SPAN; at.c0 += SPAN)
             for (int row = 0; row < rows; row++) {
                 at.c1 = top + row;
+                // The hardware foresees neither a band's accesses nor those across a page's end.
+                At ahead = at;
+                ahead.c0 += BAND > SPAN ? 4 * SPAN + (row & (SPAN - 1)) : AHEAD;
+                if (AHEAD > 0) PREFETCH_EPILOGUE(ahead);
                 visit(ARGS, at, LEFT(at.c0));
             }
         cell += stop - first;
@@ -26,7 +30,7 @@ kernel void walk(PARAMS) {
 }
 #else
 // Neighbouring work-items take the rows of one cell.
-kernel void walk(PARAMS) {
+INLINE void walk_cells(PARAMS) {
     uint index = ITEM(0);
     int row = split(&index, BAND);
     if (index >= CELLS) return;
@@ -36,6 +40,11 @@ kernel void walk(PARAMS) {
     at.c1 = band * BAND + row;
     if (BAND == 1 || at.c1 < SIZE1) visit(ARGS, at, LEFT(at.c0));
 }
+#endif
+
+kernel void walk(PARAMS) { walk_cells(ARGS); }
+#ifdef USUAL_ARGS
+kernel void walk_usual(PARAMS) { walk_cells(USUAL_ARGS); }
 #endif
 
 // The coordinates in `slot` of a vector's lanes; those past `count` repeat the last.

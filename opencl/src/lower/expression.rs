@@ -4,6 +4,15 @@ use core::fmt::{Formatter, Result};
 use libtensor_core::expr::{Expr, Node, Step};
 use libtensor_core::{DType, Lane};
 
+/// The built-in functions that `math.cl` replaces, under their names in capitals.
+pub(super) const OWN_MATH: [&str; 3] = ["exp(", "tanh(", "erf("];
+
+/// The table's OpenCL expression for a node; empty if it applies no row.
+pub(super) fn text(expr: &Expr, index: usize) -> &'static str {
+    let Step::Apply(row, [.., last]) = expr[index].step else { return "" };
+    expr[usize::from(last)].dtype.lane().and_then(|lane| row.form(lane)).map_or("", |form| form.opencl)
+}
+
 /// The scalar type of a node's lane.
 fn lane(node: &Node) -> &'static str {
     match node.dtype.lane() {
@@ -73,13 +82,14 @@ fn step(
             return Ok(node.dtype.is_float());
         }
         Step::Apply(row, args) => {
-            let last = &expr[usize::from(args[2])];
-            write!(f, "typedef VEC({}) T; ", lane(last))?;
+            write!(f, "typedef VEC({}) T; ", lane(&expr[usize::from(args[2])]))?;
             for (name, arg) in ["a", "b", "c"].iter().zip(args).take(row.arity.into()) {
                 write!(f, "VEC({}) {name} = n{arg}; ", lane(&expr[usize::from(arg)]))?;
             }
-            let form = last.dtype.lane().and_then(|lane| row.form(lane));
-            write!(f, "n{index} = VEC(as_{own})({});", form.map_or("no_such_op", |form| form.opencl))?;
+            let text = OWN_MATH
+                .iter()
+                .fold(text(expr, index).to_owned(), |text, name| text.replace(name, &name.to_uppercase()));
+            write!(f, "n{index} = VEC(as_{own})({text});")?;
         }
     }
     Ok(matches!(node.step, Step::Result | Step::Apply(..)))

@@ -2,6 +2,7 @@
 //! convolution.
 
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
+use super::usual::{Fact, Usual};
 use super::walk::{WALK, Walk};
 use super::{Axes, Grid, Kernel, Lowering, MAX_INDEX, Memory};
 use libtensor_core::command::{Command, Interpolation, Pooling, Window};
@@ -10,6 +11,22 @@ use libtensor_core::{DType, Result};
 static RESIZE: [&str; 2] = [WALK, include_str!("../../kernels/resize.cl")];
 static POOL: [&str; 2] = [WALK, include_str!("../../kernels/pool.cl")];
 static DEPTHWISE: [&str; 2] = [WALK, include_str!("../../kernels/depthwise.cl")];
+
+static THREE_BY_THREE: Usual = Usual {
+    entry: "walk",
+    twin: "walk_usual",
+    facts: &[
+        Fact::Is("ALONG_X", 1),
+        Fact::Is("COLUMN_STRIDE", 1),
+        Fact::Is("WINDOW_ROWS", 3),
+        Fact::Is("WINDOW_COLUMNS", 3),
+        Fact::Is("STEP_Y", 1),
+        Fact::Is("STEP_X", 1),
+        Fact::Is("GAP_Y", 1),
+        Fact::Is("GAP_X", 1),
+        Fact::Is("BAND", 1),
+    ],
+};
 
 /// A kernel that reads the planes of operand 1, as `x`, and stores along `axes`.
 fn over_planes<'a>(
@@ -126,13 +143,18 @@ pub(super) fn depthwise(l: &mut Lowering<'_, '_>, window: &Window) -> Result<()>
     let along_x = along_columns(l.command, width);
     let axes = image_axes(l.command, along_x);
     let rows = axes.size(axes.slot(2));
+    // On a GPU, vectors along rows that hold no whole number of them would scatter each access.
+    let width =
+        if l.recorded && !l.cpu && along_x && !axes.size(0).is_multiple_of(width) { 1 } else { width };
     let tall = match l.recorded {
-        true if rows.is_multiple_of(7) && window.stride[0] == 1 => 7,
+        true if window.stride[0] > 1 && !l.cpu && !along_x => rows.min(2),
+        true if rows.is_multiple_of(7) && (window.stride[0] == 1 || width == 1) => 7,
         true => rows.min(4),
-        false => 2,
+        false => 4,
     };
     let mut kernel = over_planes(l, &DEPTHWISE, &axes, width);
     describe_window(&mut kernel, window);
+    kernel.usual = Some(&THREE_BY_THREE);
     kernel.define("TALL", tall);
     kernel.param("ALONG_X", along_x.into());
     kernel.param("OUT_ROWS", rows);

@@ -2,6 +2,7 @@
 //!
 //! `kernels/common.cl` says what each item becomes in the source.
 
+use super::usual::Usual;
 use super::{Axes, Lowering, Memory, Operands, Request};
 use core::hash::{Hash, Hasher};
 use libtensor_core::expr::{Expr, MAX_NODES, Step};
@@ -68,6 +69,8 @@ pub(super) struct Kernel<'a> {
     pub epilogue_widths: u8,
     /// Whether an input may be the destination itself, which rules `restrict` out.
     pub in_place: bool,
+    /// The twin that an eager program has, if any.
+    pub usual: Option<&'static Usual>,
     /// Whether more was described than fits.
     pub overflowed: bool,
 }
@@ -88,6 +91,7 @@ impl<'a> Kernel<'a> {
             prologue_widths,
             epilogue_widths,
             in_place: false,
+            usual: None,
             overflowed: false,
         }
     }
@@ -200,6 +204,11 @@ impl<'a> Kernel<'a> {
             .filter(|(.., widths)| *widths != 0)
     }
 
+    /// A recorded program knows everything already, and has no twin.
+    pub fn twin(&self) -> Option<&'static Usual> {
+        self.usual.filter(|_| !self.request.recorded)
+    }
+
     /// Whether values of this binding are constants in the source.
     pub fn is_constant(&self, binding: Binding) -> bool {
         binding == Binding::Define || (binding == Binding::Param && self.request.recorded)
@@ -212,6 +221,7 @@ impl<'a> Kernel<'a> {
         let mut key = Mixer::default();
         let widths = u32::from_le_bytes([self.widths, self.prologue_widths, self.epilogue_widths, 0]);
         key.write_usize(self.text.as_ptr().addr());
+        key.write_usize(self.twin().map_or(0, |usual| core::ptr::from_ref(usual).addr()));
         key.write_u32(widths << 2 | u32::from(self.in_place) << 1 | u32::from(recorded));
         // The capacities of `words` and `buffers` cover everything that a kernel can hold.
         let mut place = |key: &mut Mixer, constant: bool, word: u32| match constant {

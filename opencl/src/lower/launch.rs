@@ -13,6 +13,9 @@ pub(super) const MAX_ITERATIONS: usize = 1 << 15;
 /// What moving one element to or from memory costs, in multiply-adds.
 pub(super) const ELEMENT_WORK: usize = 16;
 
+/// The least work for which it pays to see whether an entry point's twin applies.
+const TWIN_WORK: usize = ELEMENT_WORK << 15;
+
 /// The most work-groups along the second and third dimension that every driver takes.
 const MAX_OUTER_GROUPS: usize = 65_535;
 
@@ -191,6 +194,10 @@ impl<'a, 's> Lowering<'a, 's> {
             buffers.clear();
             words.clear();
         };
+        let work = grid.groups.iter().fold(grid.group_work, |work, &groups| work.saturating_mul(groups));
+        let twin =
+            kernel.twin().filter(|usual| work >= TWIN_WORK && usual.entry == entry && usual.holds(kernel));
+        let entry = twin.map_or(entry, |usual| usual.twin);
         let (piece, local) = (self.piece(&grid), grid.local);
         let Some(sink) = &mut self.sink else { return Ok(()) };
         let mut first = [0; 3];

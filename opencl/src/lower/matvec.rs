@@ -3,11 +3,26 @@
 
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
 use super::reduce::{self, Slots};
+use super::usual::{Fact, Usual};
 use super::{Axes, Grid, Kernel, Lowering, Operands};
 use libtensor_core::command::{Command, Reduction};
 use libtensor_core::{MAX_RANK, Result};
 
 static MATVEC: [&str; 1] = [include_str!("../../kernels/matvec.cl")];
+
+static ALIGNED_ROWS: Usual = Usual {
+    entry: "matvec",
+    twin: "matvec_usual",
+    facts: &[
+        Fact::Whole("LENGTH"),
+        Fact::Whole("SIZE0"),
+        Fact::Is("SIZE3", 1),
+        Fact::Is("SIZE4", 1),
+        Fact::Is("SIZE5", 1),
+        Fact::Aligned("matrix", None),
+        Fact::Aligned("vector", None),
+    ],
+};
 
 /// The most vectors for which reading the matrix once for each, from the cache, beats a tiled product.
 const MAX_VECTORS: usize = 4;
@@ -75,11 +90,18 @@ fn dots(l: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
         batch(command, Axes::of(command.operands[0].layout.shape(), &[matrix.own, vector.own])).pad(MAX_RANK);
     let layout = &command.operands[matrix.operand].layout;
     let length = layout.shape()[matrix.inner];
-    let width = if l.cpu || layout.dtype.size_bytes() != 4 { 8 } else { 4 };
+    let width = if l.cpu {
+        16
+    } else if layout.dtype.size_bytes() == 2 {
+        8
+    } else {
+        4
+    };
+    let steps = length / if layout.dtype.is_block() { 2 * width } else { width };
     let tasks = axes.size(0).div_ceil(ROWS) * axes.count(1..MAX_RANK);
     let (group, shares) = l.team_group(ROWS * 4);
     let wanted = (l.busy_items() / 2).div_ceil(tasks).max(32);
-    let team = if shares { (length / width).min(wanted).next_power_of_two().min(group) } else { 1 };
+    let team = if shares { steps.min(wanted).next_power_of_two().min(group) } else { 1 };
     let task_loads = (ROWS * length).max(1);
     let run = if l.cpu {
         tasks.div_ceil(8 * l.properties.compute_units).min((1usize << 16).div_ceil(task_loads))
@@ -88,6 +110,7 @@ fn dots(l: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
     };
 
     let mut kernel = Kernel::new(l, &MATVEC);
+    kernel.usual = Some(&ALIGNED_ROWS);
     kernel.width(1);
     kernel.width(width);
     kernel.sizes(&axes);

@@ -20,6 +20,7 @@ mod product;
 mod reduce;
 mod row;
 mod source;
+mod usual;
 mod walk;
 
 use crate::Properties;

@@ -2,6 +2,7 @@
 
 use super::axes::by_stride;
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
+use super::usual::{Fact, Usual};
 use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
 use libtensor_core::command::Reduction;
 use libtensor_core::{DType, MAX_RANK, Result};
@@ -10,6 +11,28 @@ pub(super) const ORDER: &str = include_str!("../../kernels/order.cl");
 const REDUCE: &str = include_str!("../../kernels/reduce.cl");
 static PLAIN: [&str; 1] = [REDUCE];
 static SEARCH: [&str; 2] = [ORDER, REDUCE];
+
+static DENSE_ROWS: Usual = Usual {
+    entry: "reduce",
+    twin: "reduce_usual",
+    facts: &[
+        Fact::Is("ACROSS", 0),
+        Fact::Is("KEPT_SLOT", 1),
+        Fact::Whole("SIZE0"),
+        Fact::Aligned("pro", Some(1)),
+    ],
+};
+static ROW_MAJOR_B: Usual = Usual {
+    entry: "reduce",
+    twin: "reduce_usual",
+    facts: &[
+        Fact::Is("ACROSS", 1),
+        Fact::Is("KEPT_SLOT", 2),
+        Fact::Whole("SIZE0"),
+        Fact::Broadcast("a"),
+        Fact::Aligned("b", Some(1)),
+    ],
+};
 
 /// The slots of a reduction, as `reduce.cl` describes them.
 pub(super) struct Slots {
@@ -55,6 +78,7 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: Reduction) -> Result<()> {
     };
     let slots = Slots::new(axes, reduced, reduced < axes.len() && cost(reduced) < cost(0));
     let mut kernel = Kernel::new(l, if searches { &SEARCH } else { &PLAIN });
+    kernel.usual = Some(&DENSE_ROWS);
     kernel.prologue(&slots.axes, &[width]);
     kernel.epilogue(&slots.axes, &[width]);
     launch(l, &mut kernel, &slots, op, command.prologue.last().is_some_and(|node| node.dtype.is_float()))
@@ -62,7 +86,7 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: Reduction) -> Result<()> {
 
 /// A kernel for a sum whose terms are the products of the views `a` and `b`.
 pub(super) fn of_products<'a>(l: &Lowering<'a, '_>) -> Kernel<'a> {
-    Kernel::new(l, &PLAIN)
+    Kernel { usual: Some(&ROW_MAJOR_B), ..Kernel::new(l, &PLAIN) }
 }
 
 /// Shares the steps out among teams and parts, and launches the one or two stages.
@@ -95,7 +119,7 @@ pub(super) fn launch(
     let largest = if !shares {
         1
     } else if across {
-        (group / vectors.next_power_of_two().min(8)).max(1)
+        (group / vectors.next_power_of_two().min(32)).max(1)
     } else {
         group
     };
@@ -148,7 +172,7 @@ fn part_steps(l: &Lowering<'_, '_>, steps: usize, wanted: usize, team: usize, st
     let (least, most) = match (l.cpu, strided) {
         (true, true) if steps > 64 => (16, 16.max(steps.isqrt() / 2)),
         (true, _) => (1024, 4096),
-        (false, _) => (32, MAX_ITERATIONS / 8),
+        (false, _) => (48, MAX_ITERATIONS / 8),
     };
     let each = steps.div_ceil(wanted.next_multiple_of(team)).clamp(least, most);
     (each * team).max(steps.div_ceil(MAX_ITERATIONS).next_multiple_of(team)).min(steps.max(1))

@@ -3,6 +3,7 @@
 use super::axes::by_stride;
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
 use super::reduce::ORDER;
+use super::usual::{Fact, Usual};
 use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
 use libtensor_core::command::RowOp;
 use libtensor_core::{DType, MAX_RANK, Result};
@@ -10,6 +11,22 @@ use libtensor_core::{DType, MAX_RANK, Result};
 static ROW: [&str; 1] = [include_str!("../../kernels/row.cl")];
 static SCAN: [&str; 1] = [include_str!("../../kernels/scan.cl")];
 static TOP_K: [&str; 2] = [ORDER, include_str!("../../kernels/top_k.cl")];
+
+static DENSE_ROWS: Usual = Usual {
+    entry: "normalize_rows",
+    twin: "normalize_usual",
+    facts: &[
+        Fact::Is("PARTS", 1),
+        Fact::Whole("SIZE0"),
+        Fact::Is("SIZE2", 1),
+        Fact::Is("SIZE3", 1),
+        Fact::Is("SIZE4", 1),
+        Fact::Is("SIZE5", 1),
+        Fact::Aligned("pro", Some(1)),
+        Fact::Aligned("epi", Some(1)),
+        Fact::Aligned("dst", Some(1)),
+    ],
+};
 
 /// A kernel with the domain's last axis in slot 0, the length of that axis, and the number of rows.
 fn along_rows<'a>(
@@ -45,7 +62,6 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
     let (mut kernel, length, rows) = along_rows(l, &ROW, width);
     let (group, shares) = l.team_group(3 * 4);
     let steps = length.div_ceil(width);
-    let held = if shares && !l.properties.unified_memory { 4 } else { 0 };
     let wanted = l.busy_items().div_ceil(rows);
     let team =
         if shares { steps.min(wanted.max(steps.div_ceil(4))).next_power_of_two().min(group) } else { 1 };
@@ -56,6 +72,13 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
     let parts = steps.div_ceil(part_steps);
     l.check_iterations((3 * part_steps + 2 * parts) / team)?;
 
+    // A discrete GPU has the registers to hold a long row, and a recorded program knows how many it takes.
+    let held = match (shares && !l.properties.unified_memory, part_steps.div_ceil(team)) {
+        (false, _) => 0,
+        (true, needed @ ..=32) if l.recorded => needed,
+        (true, _) => 4,
+    };
+    kernel.usual = Some(&DENSE_ROWS);
     kernel.define("OP", code);
     kernel.define("GROUP_SIZE", group);
     kernel.define("SHARES", shares.into());
@@ -74,12 +97,17 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
 }
 
 fn scan(l: &mut Lowering<'_, '_>) -> Result<()> {
-    let (mut kernel, length, rows) = along_rows(l, &SCAN, 1);
+    let width = 8;
+    let (mut kernel, length, rows) = along_rows(l, &SCAN, width);
     // Each part adds up the totals of those before it, so there are no more of them than it is long.
     let shortest = length.isqrt().max(if l.cpu { MAX_ITERATIONS / 2 } else { 64 });
-    let part_length = length.div_ceil(l.busy_items().div_ceil(rows)).min(MAX_ITERATIONS / 2).max(shortest);
+    let part_length = length
+        .div_ceil(l.busy_items().div_ceil(rows))
+        .min(MAX_ITERATIONS / 2)
+        .max(shortest)
+        .next_multiple_of(width);
     let parts = length.div_ceil(part_length);
-    l.check_iterations(part_length + parts)?;
+    l.check_iterations(part_length / width + parts)?;
     let is_float = l.command.prologue.last().is_some_and(|node| node.dtype.is_float());
     kernel.define("IS_FLOAT", is_float.into());
     kernel.param("PARTS", parts);

@@ -4,13 +4,15 @@ use super::expression;
 use super::kernel::{Binding, Kernel, View};
 use super::launch::is_vector_cpu;
 use crate::Vendor;
-use core::fmt::{self, Display, Formatter, Write};
+use core::fmt::{self, Display, Formatter};
 use libtensor_core::DType;
+use libtensor_core::command::Skeleton;
 use libtensor_core::expr::Step;
 
 const COMMON: &str = include_str!("../../kernels/common.cl");
 const VECTOR: &str = include_str!("../../kernels/vector.cl");
 const ELEMENTWISE: &str = include_str!("../../kernels/elementwise.cl");
+const MATH: &str = include_str!("../../kernels/math.cl");
 const UNRAVEL: &str = include_str!("../../kernels/unravel.cl");
 
 /// Displays as the whole program.
@@ -21,14 +23,22 @@ impl Display for Source<'_> {
         let kernel = self.0;
         features(f, kernel)?;
         f.write_str(COMMON)?;
-        let applies =
-            kernel.expressions().any(|(_, e, _)| e.iter().any(|n| matches!(n.step, Step::Apply(..))));
+        let names = |words: &[&str]| {
+            let mut nodes = kernel
+                .expressions()
+                .flat_map(|(_, expr, _)| (0..expr.len()).map(|k| expression::text(expr, k)));
+            nodes.any(|text| words.iter().any(|word| text.contains(word)))
+        };
+        let helpers = [
+            (ELEMENTWISE, names(&["floor_div(", "float_mod(", "philox(", "yuv_to_rgb("])),
+            (
+                MATH,
+                names(&expression::OWN_MATH) || matches!(kernel.request.command.skeleton, Skeleton::Row(_)),
+            ),
+        ];
         for width in each(kernel.widths) {
-            writeln!(
-                f,
-                "#undef WIDTH\n#define WIDTH {width}\n{VECTOR}{}",
-                if applies { ELEMENTWISE } else { "" }
-            )?;
+            writeln!(f, "#undef WIDTH\n#define WIDTH {width}\n{VECTOR}")?;
+            helpers.iter().filter(|(_, needed)| *needed).try_for_each(|(file, _)| f.write_str(file))?;
         }
         arguments(f, kernel)?;
         parameters(f, kernel)?;
@@ -59,6 +69,7 @@ fn features(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
     let flags = [
         ("RECORDED", kernel.request.recorded),
         ("VECTOR_CPU", cpu),
+        ("EXACT_DIVISION", properties.has_exact_division),
         ("HAS_FMA", properties.has_fma),
         ("ANY_ALIGNMENT", cpu || properties.vendor == Vendor::Arm),
     ];
@@ -138,8 +149,17 @@ fn parameters(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         let restrict = if kernel.in_place { "" } else { "restrict " };
         write!(f, "global {constant}raw_{} *{restrict}{view}_buffer, ", view.dtype)?;
     }
-    f.write_str("const Args args\n#define ARGS ")?;
-    buffers.into_iter().try_for_each(|view| write!(f, "{view}_buffer, "))?;
-    f.write_str("args")?;
-    f.write_char('\n')
+    f.write_str("const Args args\n#define BUFFERS ")?;
+    buffers.clone().try_for_each(|view| write!(f, "{view}_buffer, "))?;
+    f.write_str("\n#define ARGS BUFFERS args\n")?;
+    for (name, prefixes) in [("PROLOGUE", &["pro"][..]), ("EPILOGUE", &["epi", "dst"])] {
+        write!(f, "#define PREFETCH_{name}(at) do {{")?;
+        let mut views = buffers.clone().filter(|view| prefixes.contains(&view.name));
+        views.try_for_each(|view| write!(f, " PREFETCH({view}, {view}_index(at));"))?;
+        f.write_str(" } while (0)\n")?;
+    }
+    kernel.twin().map_or(Ok(()), |usual| {
+        f.write_str("#define USUAL_ARGS BUFFERS usual(args)\n")?;
+        usual.write(f, kernel)
+    })
 }

@@ -2,11 +2,27 @@
 
 use super::axes::by_stride;
 use super::launch::ELEMENT_WORK;
+use super::usual::{Fact, Usual};
 use super::{Axes, Grid, Kernel, Lowering, Operands};
+use libtensor_core::command::Skeleton;
 use libtensor_core::{MAX_RANK, Result};
 
 pub(super) const WALK: &str = include_str!("../../kernels/walk.cl");
 static MAP: [&str; 2] = [WALK, include_str!("../../kernels/map.cl")];
+
+static DENSE_ROWS: Usual = Usual {
+    entry: "walk",
+    twin: "walk_usual",
+    facts: &[
+        Fact::Whole("SIZE0"),
+        Fact::Is("SIZE3", 1),
+        Fact::Is("SIZE4", 1),
+        Fact::Is("SIZE5", 1),
+        Fact::Is("BAND", 1),
+        Fact::Aligned("dst", Some(1)),
+        Fact::Aligned("epi", Some(1)),
+    ],
+};
 
 /// How `walk.cl` goes through some axes.
 #[derive(Clone, Copy)]
@@ -50,6 +66,7 @@ impl Walk {
         let [least, most] = RUN_LOADS.map(|loads| loads.div_ceil(visit_loads.saturating_mul(band)));
         let run = cells.div_ceil(4 * l.properties.compute_units).clamp(least, most);
         kernel.param("RUN", run);
+        kernel.define("AHEAD", if l.command.skeleton == Skeleton::Map { 256 } else { 0 });
         Grid::linear(cells.div_ceil(run), 1, visit_work.saturating_mul(run * band))
     }
 
@@ -72,10 +89,10 @@ pub(super) fn map(l: &mut Lowering<'_, '_>) -> Result<()> {
     });
     if let Some(slot) = transposed.filter(|_| walk.band == 1) {
         walk.axes = walk.axes.moved(slot, 1);
-        walk.band = axes.size(slot).min(16);
+        walk.band = axes.size(slot).min(if l.cpu { 128 } else { 8 });
     }
     let mut kernel = Kernel::new(l, &MAP);
-    kernel.in_place = true;
+    (kernel.in_place, kernel.usual) = (true, Some(&DENSE_ROWS));
     kernel.epilogue(&walk.axes, &[width]);
     walk.launch(l, &mut kernel)
 }
