@@ -502,6 +502,173 @@ tensor_status tensor_finish(tensor_context *cx);
 /** @} */
 
 /**
+ * @defgroup tensor_opencl OpenCL devices
+ *
+ * The driver is loaded when first asked for, so a program links and starts without one. Any device
+ * with OpenCL 1.2 will do. On bare metal these calls give ::TENSOR_ERROR_UNSUPPORTED.
+ *
+ * @code{.c}
+ * if (tensor_use(cx, tensor_opencl_open(cx, NULL))) { ... }   // on failure, ops stay on the host
+ * @endcode
+ * @{
+ */
+
+/** How to choose and open an OpenCL device. */
+typedef struct tensor_opencl_options {
+  /** `sizeof(tensor_opencl_options)`, or 0. */
+  uint32_t size;
+  /** Not 0: copy between host and device even where they share memory. */
+  uint32_t force_copies;
+  /**
+   * An index as in tensor_opencl_describe(); `gpu`, `cpu` or `accelerator`; or part of a device's name,
+   * platform or version, in any case. Default: the `TENSOR_DEVICE` variable, else the best device.
+   */
+  const char *device;
+  /**
+   * The library to load, and no other. Default: the `OPENCL_DYLIB_PATH` variable, else the first with a
+   * device of libOpenCL.so.1, libOpenCL.so, libGLES_mali.so, libmali.so and libPVROCL.so.
+   */
+  const char *library;
+  /**
+   * Your own in-order `cl_command_queue`, of that library, in place of `device`. Ops then run on it, in
+   * its `cl_context`, and tensor_destroy() leaves the reference counts of both as they were found.
+   */
+  void *queue;
+  /**
+   * Where built kernels and tuning results are kept; "" for nowhere. Processes may share it, and it may be
+   * read-only. Default: the `TENSOR_CACHE_DIR` variable, else `libtensor` in `XDG_CACHE_HOME` or `~/.cache`.
+   */
+  const char *cache_folder;
+  /**
+   * In place of the folder: returns the size of the entry under `key` (32 hexadecimal digits), or 0 if there
+   * is none, and copies the entry if it fits in `capacity`. A damaged entry is noticed and built again.
+   */
+  size_t (*cache_load)(void *user, const char *key, void *data, size_t capacity);
+  /** In place of the folder: keeps an entry of at most 64 MiB, if it can. */
+  void (*cache_store)(void *user, const char *key, const void *data, size_t size_bytes);
+  /** Yours, for those two. They are called inside your calls to the context, until tensor_destroy(). */
+  void *cache_user;
+  /**
+   * The most bytes of released buffers that are kept for reuse; 1 keeps none. They go back to the driver when
+   * memory runs out. Default: an eighth of the device's memory, and at most 1 GiB.
+   */
+  size_t spare_bytes;
+  /**
+   * How long one wait may take before the device counts as lost, for a device that can hang. Such a device
+   * cannot be stopped: if it wakes, it may still finish a transfer to your memory. Default: the
+   * `TENSOR_DEVICE_TIMEOUT_MS` variable, else no limit.
+   */
+  uint64_t device_timeout_ms;
+} tensor_opencl_options;
+
+/** What kind of processor a device is: a constant from ::TENSOR_OPENCL_CPU to ::TENSOR_OPENCL_GPU. */
+typedef uint32_t tensor_opencl_kind;
+
+/** What a driver reports about a device. Texts end with a NUL, and are cut to fit. */
+typedef struct tensor_opencl_properties {
+  /** `sizeof(tensor_opencl_properties)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** The kind of processor. */
+  tensor_opencl_kind kind;
+  /** The device's name. */
+  char name[128];
+  /** The name of its platform. */
+  char platform[128];
+  /** Its version, such as "OpenCL 3.0 CUDA". */
+  char version[128];
+  /** The driver's version. */
+  char driver_version[128];
+  /** All of its memory. */
+  uint64_t memory_bytes;
+  /** Its largest buffer, and so its largest storage. */
+  uint64_t max_buffer_bytes;
+  /** Local memory for one work-group. */
+  uint64_t local_memory_bytes;
+  /** The most bytes in a `__constant` argument, and so in a uniform tensor. */
+  uint64_t max_constant_bytes;
+  /** The most work-items in a work-group; a kernel's own limit can be lower. */
+  uint32_t max_work_group;
+  /** Cores, or multiprocessors. */
+  uint32_t compute_units;
+  /** The highest clock rate, or 0 if unknown. */
+  uint32_t clock_mhz;
+  /** 32 or 64. */
+  uint32_t address_bits;
+  /** Whether the device and the host use the same RAM. */
+  bool unified_memory;
+  /** Whether local memory is on the chip. */
+  bool dedicated_local_memory;
+  /** Whether kernels may compute in `half`. All may use `vload_half`. */
+  bool has_fp16;
+  /** Whether kernels may use `double`. */
+  bool has_fp64;
+  /** Whether kernels may use `long`. */
+  bool has_long;
+  /** Whether the driver builds from source. Without that, only cached kernels run. */
+  bool has_compiler;
+  /** Zero. */
+  uint8_t reserved[2];
+} tensor_opencl_properties;
+
+/** The driver's handles of an open device. They are borrowed: retain any that must outlive the context. */
+typedef struct tensor_opencl_handles {
+  /** `sizeof(tensor_opencl_handles)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** The `cl_device_id`. */
+  void *device;
+  /** The `cl_context`. */
+  void *context;
+  /** The in-order `cl_command_queue` on which ops run. */
+  void *queue;
+} tensor_opencl_handles;
+
+/** The host's own processor. */
+#define TENSOR_OPENCL_CPU 1
+
+/** A DSP, an FPGA or anything else. */
+#define TENSOR_OPENCL_ACCELERATOR 2
+
+/** A graphics processor. */
+#define TENSOR_OPENCL_GPU 3
+
+/**
+ * Opens a device, which stays open until the context ends, and blocks meanwhile. Null options take the best
+ * GPU, else any other OpenCL device. Make it current with tensor_use().
+ *
+ * Errors: ::TENSOR_ERROR_NO_LIBRARY, ::TENSOR_ERROR_NO_PLATFORM and ::TENSOR_ERROR_NO_DEVICE say what was
+ * tried; ::TENSOR_ERROR_DEVICE or ::TENSOR_ERROR_MEMORY if the driver fails; ::TENSOR_ERROR_LIMIT if the
+ * context has all the devices that it can hold.
+ */
+tensor_device tensor_opencl_open(tensor_context *cx,
+                                 const tensor_opencl_options *options);
+
+/**
+ * Describes a device without opening it. Index 0 is the best: GPUs come before accelerators and CPUs, discrete
+ * ones first. Only `options->library` matters. `*properties` starts as `{0}` or with its `size` set.
+ *
+ * Errors: ::TENSOR_ERROR_NO_DEVICE past the last, and those of tensor_opencl_open().
+ */
+tensor_status tensor_opencl_describe(tensor_context *cx,
+                                     const tensor_opencl_options *options,
+                                     uint32_t index,
+                                     tensor_opencl_properties *properties);
+
+/** Describes an open device. ::TENSOR_ERROR_ARGUMENT if it is not an OpenCL device. */
+tensor_status tensor_opencl_get_properties(tensor_context *cx,
+                                           tensor_device device,
+                                           tensor_opencl_properties *properties);
+
+/**
+ * Gives an open device's handles, for making buffers and queueing work of your own between ops. Fences then
+ * cover that work too. ::TENSOR_ERROR_ARGUMENT if it is not an OpenCL device.
+ */
+tensor_status tensor_opencl_get_handles(tensor_context *cx,
+                                        tensor_device device,
+                                        tensor_opencl_handles *handles);
+
+/** @} */
+
+/**
  * @defgroup tensor_tensors Making, describing and releasing tensors
  * @{
  */
@@ -2083,6 +2250,98 @@ tensor_status tensor_get_counters(tensor_context *cx, tensor_counters *counters)
 tensor_status tensor_set_trace(tensor_context *cx,
                                void (*trace)(void *user, const tensor_event *event),
                                void *user);
+
+/** @} */
+
+/**
+ * @defgroup tensor_profile Profiles
+ *
+ * A profile has one *span* for each transfer and launch. An OpenCL device times its own, which adds a few
+ * microseconds to each. The times are those of queueing on a device that was opened later, on a backend
+ * written in C, and on an OpenCL queue that you hold and that lacks `CL_QUEUE_PROFILING_ENABLE`.
+ *
+ * @code{.c}
+ * tensor_profile_begin(cx, NULL);
+ * tensor_replay(cx, step);
+ * tensor_profile_end(cx, NULL);
+ * tensor_save_trace(cx, "trace.json");   // open it in Perfetto
+ * @endcode
+ * @{
+ */
+
+#define SPANS 16384
+
+#define SPANS 64
+
+/** How to take a profile. */
+typedef struct tensor_profile_options {
+  /** `sizeof(tensor_profile_options)`, or 0. */
+  uint32_t size;
+  /**
+   * The most spans to keep, up to 1048576; later ones are only counted. Each takes up to 48 bytes of the
+   * pool. Default 16384, or 64 on bare metal.
+   */
+  uint32_t spans;
+  /** Returns a rising count of nanoseconds. Default: the system's clock; bare metal must give one. */
+  uint64_t (*clock_ns)(void *user);
+  /** Yours, for the clock. */
+  void *user;
+} tensor_profile_options;
+
+/** One transfer or launch of a profile. */
+typedef struct tensor_span {
+  /** `sizeof(tensor_span)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** ::TENSOR_EVENT_UPLOAD, ::TENSOR_EVENT_DOWNLOAD or ::TENSOR_EVENT_LAUNCH. */
+  tensor_event_kind kind;
+  /** The device's number. */
+  uint32_t device;
+  /** The op's name, or "upload" or "download", without a closing NUL. It is never freed. */
+  const char *name;
+  /** The bytes in `name`. */
+  size_t name_length;
+  /** For a transfer, its size. */
+  size_t bytes;
+  /** When it began, since the profile did. */
+  uint64_t start_ns;
+  /** How long it took. */
+  uint64_t duration_ns;
+} tensor_span;
+
+/** Blocks until the devices are idle, drops any earlier profile, and begins a new one. `options` may be null. */
+tensor_status tensor_profile_begin(tensor_context *cx,
+                                   const tensor_profile_options *options);
+
+/**
+ * Blocks until the devices are idle, ends the profile, and sets `*spans`, unless it is null, to their number.
+ * The calls below read it, and give ::TENSOR_ERROR_STATE before then.
+ */
+tensor_status tensor_profile_end(tensor_context *cx,
+                                 size_t *spans);
+
+/** Fills `*span`, which starts as `{0}` or with its `size` set. Spans are in the order of queueing. */
+tensor_status tensor_profile_span(tensor_context *cx, size_t index, tensor_span *span);
+
+/** Writes a table, as text, with the count, the time and the share of each op on each device. */
+tensor_status tensor_format_profile(tensor_context *cx,
+                                    char *text,
+                                    size_t capacity,
+                                    size_t *length);
+
+/**
+ * Writes the Trace Event JSON that Perfetto opens, as text. Each device has a track for its launches, one for
+ * uploads and one for downloads.
+ */
+tensor_status tensor_format_trace(tensor_context *cx,
+                                  char *text,
+                                  size_t capacity,
+                                  size_t *length);
+
+/** Writes that JSON to a file. Errors: ::TENSOR_ERROR_IO. On bare metal: ::TENSOR_ERROR_UNSUPPORTED. */
+tensor_status tensor_save_trace(tensor_context *cx, const char *path);
+
+/** Ends any profile, and gives its memory back to the pool. */
+tensor_status tensor_profile_release(tensor_context *cx);
 
 /** @} */
 

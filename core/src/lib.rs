@@ -19,6 +19,7 @@ pub mod layout;
 mod machine;
 mod memory;
 pub mod ops;
+pub mod profile;
 pub mod recording;
 
 pub use dtype::{BLOCK_LEN, DType, Lane};

@@ -5,3 +5,8 @@ pub mod threads;
 
 mod memory;
 pub use memory::Reserved;
+
+pub use libtensor_opencl as opencl;
+
+mod clock;
+pub use clock::system_clock;

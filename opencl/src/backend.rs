@@ -251,7 +251,9 @@ unsafe impl Backend for OpenCl {
     }
 
     fn wait(&mut self, fence: FenceNumber, timeout_ns: u64) -> Result<bool> {
-        self.0.state.timeline.wait(fence, timeout_ns)
+        let timeline = &mut self.0.state.timeline;
+        ensure!(fence <= timeline.newest(), Argument, "the device never gave this fence");
+        timeline.wait(fence, timeout_ns)
     }
 
     fn supports(&self, command: &Command) -> bool {
@@ -298,6 +300,23 @@ unsafe impl Backend for OpenCl {
         Ok(start.elapsed().as_nanos() as u64)
     }
 
+    fn set_timing(&mut self, on: bool) -> Result<bool> {
+        let state = &mut self.0.state;
+        state.timing = None;
+        let able = state.timeline.set_timed(on)?;
+        state.timing = (on && able).then(Timing::new);
+        Ok(able)
+    }
+
+    fn collect_times(&mut self, each: &mut dyn FnMut(Range<u64>)) -> Result<()> {
+        let state = &mut self.0.state;
+        state.timeline.finish()?;
+        if let Some(timing) = &mut state.timing {
+            timing.collect(&state.timeline.driver, each);
+        }
+        Ok(())
+    }
+
     fn build_kernel(
         &mut self,
         source: &str,
@@ -324,26 +343,5 @@ unsafe impl Backend for OpenCl {
     unsafe fn adopt(&mut self, native: usize, size_bytes: usize) -> Result<Buffer> {
         // SAFETY: the same contract.
         unsafe { self.0.state.adopt(std::ptr::with_exposed_provenance_mut(native), size_bytes) }
-    }
-}
-
-impl OpenCl {
-    /// Timing.
-    pub fn set_timing(&mut self, on: bool) -> Result<bool> {
-        let state = &mut self.0.state;
-        state.timing = None;
-        let able = state.timeline.set_timed(on)?;
-        state.timing = (on && able).then(Timing::new);
-        Ok(able)
-    }
-
-    /// Timing.
-    pub fn collect_times(&mut self, each: &mut dyn FnMut(Range<u64>)) -> Result<()> {
-        let state = &mut self.0.state;
-        state.timeline.finish()?;
-        if let Some(timing) = &mut state.timing {
-            timing.collect(&state.timeline.driver, each);
-        }
-        Ok(())
     }
 }

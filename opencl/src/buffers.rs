@@ -11,6 +11,9 @@ use std::ptr::NonNull;
 /// The most released buffers that are kept, whatever their size.
 const MAX_SPARES: usize = 1024;
 
+/// Sizes are rounded up to a multiple of this or more.
+const MIN_STEP_BYTES: usize = 64;
+
 /// Where a buffer's memory comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Origin {
@@ -32,7 +35,6 @@ pub(crate) struct Slot {
     pub origin: Origin,
     pub writable: bool,
     pub mapped: Option<NonNull<u8>>,
-    /// For a spare pinned buffer, `side` is the fence after which no transfer touches it.
     pub last: LastUse,
     /// Whether the user has the handle, and so may have queued work on it that we did not see.
     pub exposed: Cell<bool>,
@@ -122,10 +124,10 @@ impl Buffers {
 
     /// The size to ask the driver for: a little more, so that a slowly growing tensor is reused.
     pub(crate) fn rounded(&self, size_bytes: usize) -> usize {
-        if self.max_spare_bytes == 0 {
+        if self.max_spare_bytes < MIN_STEP_BYTES {
             return size_bytes;
         }
-        let step = ((1 << size_bytes.max(1).ilog2()) / 8).clamp(64, 64 << 10);
+        let step = ((1 << size_bytes.max(1).ilog2()) / 8).clamp(MIN_STEP_BYTES, 64 << 10);
         self.capped(size_bytes, size_bytes.checked_next_multiple_of(step).unwrap_or(size_bytes))
     }
 

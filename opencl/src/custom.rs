@@ -6,7 +6,8 @@ use crate::lower::Memory;
 use crate::programs::terminated;
 use crate::routine::{Bound, Routine};
 use libtensor_core::command::{Command, KernelArg, Launch, Operand};
-use libtensor_core::{BLOCK_LEN, Layout, MAX_RANK, Result, ensure, error};
+use libtensor_core::engine::{KERNEL_PRELUDE, Metadata};
+use libtensor_core::{Result, ensure, error};
 use opencl_sys::{CL_INVALID_ARG_SIZE, CL_INVALID_KERNEL_NAME};
 use std::ffi::CString;
 use std::rc::Rc;
@@ -30,27 +31,6 @@ impl UserKernel {
         let parameters = driver.parameters(&kernel)?;
         Ok(Self { program, entry: entry.clone(), shared: Rc::new(Bound::new(driver, kernel)?), parameters })
     }
-}
-
-/// A view as a kernel gets it: `{int shape[6]; int strides[6]; int offset, rank, count, reserved;}`.
-/// Axes past the rank have size 1 and stride 0.
-fn metadata(layout: &Layout) -> Option<[i32; 16]> {
-    let mut words = [0; 16];
-    words[..MAX_RANK].fill(1);
-    for (axis, (size, stride)) in layout.axes().enumerate() {
-        words[axis] = size.try_into().ok()?;
-        words[MAX_RANK + axis] = if size > 1 { stride.try_into().ok()? } else { 0 };
-    }
-    let (unit_bytes, per_unit) =
-        (layout.dtype.size_bytes(), if layout.dtype.is_block() { BLOCK_LEN } else { 1 });
-    let elements = |bytes: usize| i32::try_from((bytes / unit_bytes).checked_mul(per_unit)?).ok();
-    elements(layout.span().end).filter(|_| layout.offset_bytes.is_multiple_of(unit_bytes))?;
-    words[2 * MAX_RANK..][..3].copy_from_slice(&[
-        elements(layout.offset_bytes)?,
-        layout.rank() as i32,
-        layout.len().try_into().ok()?,
-    ]);
-    Some(words)
 }
 
 /// The size of one of OpenCL C's scalar or vector types.
@@ -92,6 +72,7 @@ impl State {
         );
         // No key could cover the text of an included file.
         let cacheable = !source.contains("include") && !options.contains("include");
+        let source = &format!("{}\n{source}", KERNEL_PRELUDE.trim_end());
         let (driver, entry) = (&self.timeline.driver, terminated(entry, "name")?);
         let options = terminated(&format!("-cl-kernel-arg-info {options}"), "options")?;
         let key = self.programs.cache.key(options.as_bytes(), source.as_bytes());
@@ -211,20 +192,13 @@ impl State {
         if let KernelArg::Buffer(tensor) = *arg {
             let (operand, limit) = (operand(command, tensor)?, self.properties.max_constant_bytes);
             let read_only = parameter.is_const || space == Space::Constant;
-            // A tensor that is passed twice has the access of both uses.
-            let once = launch_uses(command, tensor) == 1;
-            let fits = !(read_only && once && operand.access.writes());
+            let fits = !(read_only && operand.access.writes());
             ensure!(fits, ReadOnly, "argument {} is an output, but the kernel only reads it", index);
             let fits = space != Space::Constant || operand.layout.span().end <= limit;
             ensure!(fits, Limit, "argument {} is __constant, which holds at most {} bytes", index, limit);
         }
         Ok(())
     }
-}
-
-fn launch_uses(command: &Command, tensor: u8) -> usize {
-    let libtensor_core::command::Skeleton::Custom(launch) = &command.skeleton else { return 0 };
-    launch.args.iter().filter(|&&arg| arg == KernelArg::Buffer(tensor)).count()
 }
 
 fn set_argument(
@@ -241,8 +215,13 @@ fn set_argument(
             driver.set_value(&bound.kernel, index, bytes.get(..usize::from(*len)).unwrap_or(bytes))
         }
         KernelArg::Metadata(tensor) => {
-            let unfit = || error!(Unsupported, "32-bit element indices cannot describe argument {}", index);
-            let words = metadata(&operand(command, *tensor)?.layout).ok_or_else(unfit)?;
+            let Metadata { shape, strides, offset, rank, count, .. } =
+                Metadata::of(&operand(command, *tensor)?.layout)?;
+            let mut words = [0; size_of::<Metadata>() / 4];
+            words
+                .iter_mut()
+                .zip(shape.into_iter().chain(strides).chain([offset, rank, count]))
+                .for_each(|(to, word)| *to = word);
             driver.set_value(&bound.kernel, index, bytemuck::bytes_of(&words))
         }
     };

@@ -72,20 +72,15 @@ impl State {
 
     pub(crate) fn allocate_pinned(&mut self, size_bytes: usize) -> Result<(Buffer, NonNull<u8>)> {
         let buffer = self.allocate(Origin::Pinned, size_bytes)?;
-        let address = match *self.buffers.require(buffer)? {
-            Slot { mapped: Some(address), last, .. } => {
-                self.timeline.wait(last.side, FOREVER).map(|_| address)
-            }
-            Slot { size_bytes, .. } => self.map(buffer, size_bytes),
-        };
+        let size_bytes = self.buffers.require(buffer)?.size_bytes;
+        let address = self.map(buffer, size_bytes);
         Ok((buffer, address.inspect_err(|_| self.free(buffer))?))
     }
 
     /// On a lost device, buffers stay in the table until it is closed.
     pub(crate) fn free(&mut self, buffer: Buffer) {
-        let (Ok(()), Some(slot)) = (self.timeline.check(), self.buffers.get_mut(buffer)) else { return };
-        if slot.origin == Origin::Pinned {
-            slot.last.side = self.timeline.last_transfer;
+        if self.timeline.check().is_err() {
+            return;
         }
         if !self.buffers.keep(buffer) {
             self.destroy(buffer);
@@ -99,8 +94,6 @@ impl State {
     pub(crate) fn destroy(&mut self, buffer: Buffer) {
         let Some(slot) = self.buffers.remove(buffer) else { return };
         let Some(address) = slot.mapped else { return };
-        // The driver does not know that transfers go through a pinned buffer's address.
-        _ = self.timeline.wait(slot.last.side, FOREVER);
         _ = self.timeline.advance();
         let (driver, main) = (&self.timeline.driver, &self.timeline.main);
         if self.timeline.hung {
@@ -275,8 +268,7 @@ impl State {
         if let Some(timing) = &mut self.timing {
             timing.push(&self.timeline.driver, self.timeline.driver.retain_event(&event).ok(), None);
         }
-        self.timeline.last_transfer = self.timeline.mark(route, event)?;
-        Ok(self.timeline.last_transfer)
+        self.timeline.mark(route, event)
     }
 
     fn transferred_nothing(&mut self) -> Result<FenceNumber> {

@@ -54,8 +54,6 @@ pub(crate) struct Timeline {
     pub launched: u64,
     /// The newest side upload that the main queue is ordered after.
     joined: FenceNumber,
-    /// The fence of the newest transfer.
-    pub last_transfer: FenceNumber,
     /// Whether the user has the main queue too, and may have put anything in it.
     pub exposed: Cell<bool>,
     timeout: Option<Duration>,
@@ -78,7 +76,6 @@ impl Timeline {
             done: 0,
             launched: 0,
             joined: 0,
-            last_transfer: 0,
             exposed: Cell::new(adopted.is_some()),
             timeout,
             lost: None,
@@ -109,7 +106,7 @@ impl Timeline {
         self.marks.get(index).map(|mark| &mark.event)
     }
 
-    fn newest(&self) -> FenceNumber {
+    pub(crate) fn newest(&self) -> FenceNumber {
         self.reached + self.marks.len() as u64
     }
 

@@ -1,6 +1,7 @@
 //! Device times of transfers and launches, while a profile is being taken.
 
 use crate::driver::{Driver, Event};
+use libtensor_core::profile::MAX_SPANS;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
@@ -31,6 +32,9 @@ impl Timing {
     }
 
     pub(crate) fn push(&mut self, driver: &Driver, first: Option<Event>, last: Option<Event>) {
+        if self.spans.len() + self.pending.len() >= MAX_SPANS {
+            return;
+        }
         self.pending.push_back(Pending { first, last, queued_ns: self.start.elapsed().as_nanos() as u64 });
         if self.pending.len() > MAX_PENDING {
             self.resolve_oldest(driver);

@@ -1,0 +1,356 @@
+//! Profiles: when each transfer and launch ran, as a table of ops and as a trace for Perfetto.
+//!
+//! The engine's events give every span its name and its time on the host. A device that times its
+//! own work replaces those times when the profile ends.
+
+#![allow(unsafe_code)] // The spans are a block of the pool.
+
+use crate::engine::{Engine, Event, Observer, Watcher};
+use crate::{Result, ensure, error};
+use core::ffi::c_void;
+use core::fmt::{self, Write};
+use core::ptr::NonNull;
+
+/// The most spans in one profile.
+pub const MAX_SPANS: usize = 1 << 20;
+
+/// What a [`Span`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SpanKind {
+    /// A copy from the host to a device.
+    Upload,
+    /// A copy from a device to the host.
+    Download,
+    /// An op, with all that was fused into it.
+    Launch,
+}
+
+/// One transfer or launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Span {
+    /// What it did.
+    pub kind: SpanKind,
+    /// The device's number; the host is 0.
+    pub device: u8,
+    /// The op's name, or `upload` or `download`.
+    pub name: &'static str,
+    /// The size of a transfer.
+    pub bytes: usize,
+    /// When it began, since the profile did.
+    pub start_ns: u64,
+    /// How long it took.
+    pub duration_ns: u64,
+}
+
+/// A rising count of nanoseconds.
+#[derive(Clone, Copy)]
+pub struct Clock(Source);
+
+#[derive(Clone, Copy)]
+enum Source {
+    Rust(fn() -> u64),
+    Foreign(unsafe extern "C" fn(*mut c_void) -> u64, *mut c_void),
+}
+
+impl Clock {
+    /// The clock that this function reads.
+    pub fn new(now_ns: fn() -> u64) -> Self {
+        Self(Source::Rust(now_ns))
+    }
+
+    /// The clock that a C function reads.
+    ///
+    /// # Safety
+    /// `now_ns(user)` may be called for as long as a profile uses the clock.
+    pub unsafe fn foreign(now_ns: unsafe extern "C" fn(*mut c_void) -> u64, user: *mut c_void) -> Self {
+        Self(Source::Foreign(now_ns, user))
+    }
+
+    fn now_ns(self) -> u64 {
+        match self.0 {
+            Source::Rust(now_ns) => now_ns(),
+            // SAFETY: the caller of `foreign` vouched for it.
+            Source::Foreign(now_ns, user) => unsafe { now_ns(user) },
+        }
+    }
+}
+
+struct Profiler {
+    /// `None` once the profile has ended.
+    clock: Option<Clock>,
+    origin_ns: u64,
+    spans: NonNull<Span>,
+    capacity: usize,
+    len: usize,
+    dropped: usize,
+    /// The span whose `Queued` event is next.
+    open: Option<Span>,
+    /// For each device that times its own work, when it began to.
+    timed_since_ns: [Option<u64>; 32],
+}
+
+impl Profiler {
+    fn now_ns(&self) -> u64 {
+        self.clock.map_or(0, |clock| clock.now_ns().saturating_sub(self.origin_ns))
+    }
+}
+
+impl Observer for Profiler {
+    fn observe(&mut self, event: &Event<'_>) {
+        let (kind, device, name, bytes) = match *event {
+            _ if self.clock.is_none() => return,
+            Event::Upload { device, bytes } => (SpanKind::Upload, device, "upload", bytes),
+            Event::Download { device, bytes } => (SpanKind::Download, device, "download", bytes),
+            Event::Launch { device, name } => (SpanKind::Launch, device, name, 0),
+            Event::Queued => {
+                match self.open.take() {
+                    Some(span) if self.len < self.capacity => {
+                        let duration_ns = self.now_ns().saturating_sub(span.start_ns);
+                        // SAFETY: the block has room for `capacity` spans.
+                        unsafe { self.spans.add(self.len).write(Span { duration_ns, ..span }) };
+                        self.len += 1;
+                    }
+                    span => self.dropped = self.dropped.saturating_add(span.iter().len()),
+                }
+                return;
+            }
+            _ => return,
+        };
+        self.open = Some(Span { kind, device, name, bytes, start_ns: self.now_ns(), duration_ns: 0 });
+    }
+}
+
+impl Engine<'_> {
+    fn profiler(&mut self) -> Result<&mut Profiler> {
+        self.observer(Watcher::Profiler).ok_or_else(|| error!(State, "no profile has begun"))
+    }
+
+    /// Waits for the devices, drops any earlier profile, and times the next `capacity` transfers
+    /// and launches. The spans take memory from the pool.
+    pub fn begin_profile(&mut self, capacity: usize, clock: Clock) -> Result<()> {
+        ensure!((1..=MAX_SPANS).contains(&capacity), Argument, "a profile has 1 to {} spans", MAX_SPANS);
+        self.finish()?;
+        self.drop_profile();
+        let block = self.pool_allocate(capacity * size_of::<Span>())?;
+        let (clock, spans, timed_since_ns) = (Some(clock), block.cast(), [None; _]);
+        let mut profiler =
+            Profiler { clock, origin_ns: 0, spans, capacity, len: 0, dropped: 0, open: None, timed_since_ns };
+        profiler.origin_ns = profiler.now_ns();
+        if let Err(error) = self.set_observer(Watcher::Profiler, Some(profiler)) {
+            // SAFETY: it is the pool's, and its only user is gone.
+            unsafe { self.pool_free(block) };
+            return Err(error);
+        }
+        self.start_timing().inspect_err(|_| self.drop_profile())
+    }
+
+    fn start_timing(&mut self) -> Result<()> {
+        for device in 1..self.machine.device_count() {
+            if !self.machine.is_lost(device)
+                && self.machine.call(device, |backend| backend.set_timing(true))?
+            {
+                let profiler = self.profiler()?;
+                profiler.timed_since_ns[usize::from(device) % 32] = Some(profiler.now_ns());
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the devices, and stops timing. The profile stays until it is dropped.
+    pub fn end_profile(&mut self) -> Result<()> {
+        let profiler = self.profiler()?;
+        ensure!(profiler.clock.take().is_some(), State, "the profile has ended already");
+        let mut spans = NonNull::slice_from_raw_parts(profiler.spans, profiler.len);
+        let mut result = Ok(());
+        for device in 1..self.machine.device_count() {
+            let Some(since_ns) = self.profiler()?.timed_since_ns[usize::from(device) % 32].take() else {
+                continue;
+            };
+            // SAFETY: these spans are written, and the profiler no longer touches them.
+            let mut own = unsafe { spans.as_mut() }.iter_mut().filter(|span| span.device == device);
+            result = result.and(self.machine.call(device, |backend| {
+                let collected = backend.collect_times(&mut |ran| {
+                    if let Some(span) = own.next() {
+                        span.start_ns = ran.start.saturating_add(since_ns);
+                        span.duration_ns = ran.end.saturating_sub(ran.start);
+                    }
+                });
+                backend.set_timing(false).and(collected)
+            }));
+        }
+        result.inspect_err(|_| self.drop_profile())
+    }
+
+    /// Gives a profile's memory back to the pool, whether or not it has ended.
+    pub fn drop_profile(&mut self) {
+        let Ok(profiler) = self.profiler() else { return };
+        let block = profiler.spans.cast();
+        let timed =
+            (0..32).filter(|&k| profiler.timed_since_ns[k].is_some()).fold(0u32, |set, k| set | 1 << k);
+        for device in (1..self.machine.device_count()).filter(|device| timed >> device & 1 == 1) {
+            // A device that fails to stop has only wasted some time.
+            let _ = self.machine.call(device, |backend| backend.set_timing(false));
+        }
+        self.machine.set_observer(Watcher::Profiler, None);
+        // SAFETY: it is the pool's, and its only user is gone.
+        unsafe { self.pool_free(block) };
+    }
+
+    /// The profile that has ended.
+    pub fn profile(&mut self) -> Result<Profile<'_>> {
+        let profiler = self.profiler()?;
+        ensure!(profiler.clock.is_none(), State, "the profile has not ended");
+        // SAFETY: these spans are written, and stay while the engine is borrowed.
+        let spans = unsafe { NonNull::slice_from_raw_parts(profiler.spans, profiler.len).as_ref() };
+        Ok(Profile { spans, dropped: profiler.dropped, engine: self })
+    }
+}
+
+/// A finished profile. `Display` gives a table with a row for each op on each device.
+pub struct Profile<'a> {
+    spans: &'a [Span],
+    dropped: usize,
+    engine: &'a dyn DeviceNames,
+}
+
+trait DeviceNames {
+    fn name(&self, device: u8) -> &str;
+}
+
+impl DeviceNames for Engine<'_> {
+    fn name(&self, device: u8) -> &str {
+        self.machine.backend(device).name()
+    }
+}
+
+/// Nanoseconds, shown as microseconds.
+struct Micros(u64);
+
+impl fmt::Display for Micros {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let width = f.width().unwrap_or(0).saturating_sub(4);
+        write!(f, "{:width$}.{:03}", self.0 / 1000, self.0 % 1000)
+    }
+}
+
+/// Text inside a JSON string.
+struct Escaped<'a>(&'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|letter| match letter {
+            '"' | '\\' | '\0'..' ' => write!(f, "\\u{:04x}", u32::from(letter)),
+            _ => f.write_char(letter),
+        })
+    }
+}
+
+impl<'a> Profile<'a> {
+    /// The spans, in the order in which they were queued.
+    pub fn spans(&self) -> &'a [Span] {
+        self.spans
+    }
+
+    /// How many more there were than the profile had room for.
+    pub fn dropped(&self) -> usize {
+        self.dropped
+    }
+
+    /// The spans that are the first to have their `key`.
+    fn firsts<K: PartialEq>(&self, key: impl Fn(&Span) -> K) -> impl Iterator<Item = &'a Span> {
+        let spans = self.spans;
+        // Looking backwards finds a repeat soonest.
+        let is_first = move |index: usize, span: &Span| {
+            !spans[..index].iter().rev().any(|other| key(other) == key(span))
+        };
+        spans.iter().enumerate().filter(move |&(index, span)| is_first(index, span)).map(|(_, span)| span)
+    }
+
+    /// Writes the Trace Event JSON that Perfetto opens. Each device is a process, with a track each
+    /// for launches, uploads and downloads.
+    pub fn write_trace(&self, out: &mut dyn Write) -> fmt::Result {
+        let place =
+            |span: &Span| (u32::from(span.device) + 1, (u32::from(span.device) + 1) * 10 + span.kind as u32);
+        write!(
+            out,
+            r#"{{"displayTimeUnit":"ns","otherData":{{"dropped":{}}},"traceEvents":["#,
+            self.dropped
+        )?;
+        let mut separator = "\n";
+        for first in self.firsts(|span| (span.device, span.kind)) {
+            let track = match first.kind {
+                SpanKind::Upload => "uploads",
+                SpanKind::Download => "downloads",
+                SpanKind::Launch => "launches",
+            };
+            for (what, name) in [("process", self.engine.name(first.device)), ("thread", track)] {
+                let ((pid, tid), name) = (place(first), Escaped(name));
+                write!(out, r#"{separator}{{"ph":"M","pid":{pid},"tid":{tid},"#)?;
+                write!(out, r#""name":"{what}_name","args":{{"name":"{name}"}}}}"#)?;
+                separator = ",\n";
+            }
+        }
+        for (index, span) in self.spans.iter().enumerate() {
+            let ((pid, tid), name, bytes) = (place(span), Escaped(span.name), span.bytes);
+            let (start, duration) = (Micros(span.start_ns), Micros(span.duration_ns));
+            write!(out, r#"{separator}{{"ph":"X","pid":{pid},"tid":{tid},"ts":{start},"dur":{duration},"#)?;
+            write!(out, r#""name":"{name}","args":{{"index":{index},"bytes":{bytes}}}}}"#)?;
+        }
+        out.write_str("\n]}\n")
+    }
+}
+
+impl fmt::Display for Profile<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all_ns = self.spans.iter().fold(0u64, |sum, span| sum.saturating_add(span.duration_ns));
+        writeln!(f, "device  {:20} {:>8} {:>14} {:>12} share", "op", "count", "total us", "mean us")?;
+        for first in self.firsts(|span| (span.device, span.name)) {
+            let same =
+                self.spans.iter().filter(|span| (span.device, span.name) == (first.device, first.name));
+            let (count, total_ns) =
+                same.fold((0, 0u64), |(count, sum), span| (count + 1, sum.saturating_add(span.duration_ns)));
+            let (total, mean) = (Micros(total_ns), Micros(total_ns / count));
+            let percent = total_ns.saturating_mul(100).saturating_add(all_ns / 2) / all_ns.max(1);
+            writeln!(f, "{:6}  {:20} {count:8} {total:14} {mean:12} {percent:4}%", first.device, first.name)?;
+        }
+        if self.dropped > 0 {
+            writeln!(f, "{} later spans did not fit", self.dropped)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::string::{String, ToString};
+
+    impl DeviceNames for &str {
+        fn name(&self, _: u8) -> &str {
+            self
+        }
+    }
+
+    #[test]
+    fn the_table_sums_each_op_and_the_trace_keeps_names_as_text() {
+        let span = |name, duration_ns| Span {
+            kind: SpanKind::Launch,
+            device: 1,
+            name,
+            bytes: 0,
+            start_ns: 7,
+            duration_ns,
+        };
+        let spans = [span("add", 1500), span("exp", 6000), span("add", 500)];
+        let profile = Profile { spans: &spans, dropped: 0, engine: &"a \"GPU\"\\\n" };
+        let table = profile.to_string();
+        let words: std::vec::Vec<_> = table.lines().skip(1).flat_map(str::split_whitespace).collect();
+        assert_eq!(words.join(" "), "1 add 2 2.000 1.000 25% 1 exp 1 6.000 6.000 75%");
+        let mut trace = String::new();
+        profile.write_trace(&mut trace).unwrap();
+        assert!(trace.contains(r#""a \u0022GPU\u0022\u005c\u000a""#), "{trace}");
+        assert!(trace.contains(r#""ts":0.007,"dur":1.500,"name":"add""#), "{trace}");
+    }
+}
