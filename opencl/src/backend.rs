@@ -128,6 +128,12 @@ impl OpenCl {
         )
     }
 
+    /// For tests that pose as another device, or pick a variant.
+    #[cfg(test)]
+    pub(crate) fn state(&mut self) -> &mut State {
+        &mut self.0.state
+    }
+
     /// Whether objects may be released now. Those of a lost device wait until it is closed.
     fn is_alive(&self) -> bool {
         self.0.state.timeline.check().is_ok()

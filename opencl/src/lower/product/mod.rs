@@ -5,6 +5,8 @@ mod choice;
 mod multiply;
 mod prepare;
 mod shape;
+#[cfg(test)]
+mod tests;
 mod winograd;
 
 use super::launch::ELEMENT_WORK;

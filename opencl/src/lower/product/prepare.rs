@@ -113,6 +113,12 @@ pub(super) fn stage(l: &mut Lowering<'_, '_>, product: &Product) -> Result<Side>
     sizes[0] = product.channels;
     let image = product.image.unwrap_or(Image { window: UNMOVED, size: [sizes[2], sizes[1]] });
     let mut needed = l.cpu && matches!(a.dtype, DType::F16 | DType::BF16);
+    // Terms that lie far apart each take a cache line, again for every panel.
+    needed |= l.cpu
+        && l.recorded
+        && a.strides[0].abs() > 1
+        && product.columns() >= 256
+        && product.term() == DType::F32;
     if product.image.is_some() {
         [sizes[2], sizes[1]] = product.reach(image.window);
         let inside = image.window.padding == [0; 2] && sizes[2] <= image.size[0] && sizes[1] <= image.size[1];
