@@ -98,7 +98,7 @@ pub extern "C" fn tensor_leaky_relu(
     x: tensor_t,
     slope: tensor_t,
 ) -> tensor_t {
-    call(cx, &"leaky_relu", |engine| engine.leaky_relu(dst.dst(), x.get().into(), slope.arg()))
+    call(cx, &"leaky_relu", |engine| engine.leaky_relu(dst.dst(), x.arg(), slope.arg()))
 }
 
 /// `1 / (1 + exp(-x))`. Floats.

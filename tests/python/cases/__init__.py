@@ -1,0 +1,9 @@
+"""The table of cases: for each op and dtype, calls and the results that an independent oracle gives them.
+
+The differential harness and the firmware's conformance vectors both come from this table.
+"""
+
+from . import elementwise, moves, products, reductions
+from .table import OPS, Case, cases_of
+
+__all__ = ["OPS", "Case", "cases_of", "elementwise", "moves", "products", "reductions"]

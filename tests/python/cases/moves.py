@@ -1,0 +1,201 @@
+"""Gathers, scatters, padding, joining, resizing and camera formats."""
+
+import numpy as np
+from onnx import numpy_helper
+from values import BLOCKS, LANES, NUMPY, WIDE, Blocks, exact, is_float, narrow, random
+
+from . import onnx_oracle
+from .table import Case, op
+
+
+def with_zero(x, indices, axis):
+    """`x` with a slice of zeros after its end, and `indices` with those out of range pointing at it."""
+    values, size = x.values if isinstance(x, Blocks) else x, x.shape[axis]
+    shape = [1 if k == axis % values.ndim else n for k, n in enumerate(values.shape)]
+    indices = exact(indices)
+    inside = (indices >= -size) & (indices < size)
+    return np.concatenate([values, np.zeros(shape, values.dtype)], axis), np.where(
+        inside, indices % max(size, 1), size
+    )
+
+
+def any_indices(rng, size, shape, dtype="i32"):
+    """Indices from both ends, and some out of range."""
+    return narrow(rng.integers(-size - 2, size + 2, shape), dtype)
+
+
+@op("gather", LANES + BLOCKS)
+def gather(rng, dtype):
+    rows = [
+        ((5, 7), (4,), 0),
+        ((5, 7), (2, 3), -1),
+        ((4, 3, 2), (), 1),
+        ((757,), (65537,), 0),
+        ((90, 757), (3,), 0),
+    ]
+    rows += [((3, 4, 5), (2, 1, 3), 1), ((5, 7), (0,), 0), ((0, 3), (2,), 0)]
+    if dtype in BLOCKS:
+        rows = [((5, 32), (4,), 0), ((90, 96), (2, 7), 0), ((2, 5, 64), (), 1)]
+    for turn, (shape, picks, axis) in enumerate(rows):
+        x, indices = (
+            random(rng, dtype, shape),
+            any_indices(rng, shape[axis], picks, "u8" if turn == 5 else "i32"),
+        )
+        yield Case((x, indices, axis), np.asarray(np.take(*with_zero(x, indices, axis), axis)))
+    if dtype in BLOCKS:
+        x, indices = random(rng, dtype, (5, 32)).T, narrow([4, 0, -2], "i32")
+        yield Case((x, indices, 1), x.values.take(indices, 1))
+
+
+ALONG = [
+    ((5, 7), (5, 3), 1),
+    ((5, 7), (2, 7), 0),
+    ((757,), (700,), 0),
+    ((2, 6, 3), (1, 4, 3), -2),
+    ((0, 3), (0, 2), 1),
+]
+
+
+@op("gather_along", LANES)
+def gather_along(rng, dtype):
+    for shape, picks, axis in [*ALONG, ((1, 6), (4, 2), 1)]:
+        x, indices = random(rng, dtype, shape), any_indices(rng, shape[axis], picks)
+        yield Case((x, indices, axis), np.take_along_axis(*with_zero(x, indices, axis), axis))
+
+
+def distinct_indices(rng, size, shape, axis):
+    """Indices that name no element twice along `axis`; some count from the end, and some are out of range."""
+    keys = rng.random([size + 2 if k == axis % len(shape) else n for k, n in enumerate(shape)])
+    indices = keys.argsort(axis).take(range(shape[axis]), axis)
+    return narrow(np.where((indices < size) & (rng.random(shape) < 0.3), indices - size, indices), "i32")
+
+
+@op("scatter", LANES)
+def scatter(rng, dtype):
+    rows = [
+        ((5, 7), 3, (3, 7), 0),
+        ((5, 7), 4, (4,), 1),
+        ((2, 90, 64), 1, (2, 1, 64), 1),
+        ((65537,), 757, (757,), 0),
+    ]
+    for shape, count, own, axis in [
+        *rows,
+        ((4, 3, 2), None, (4, 2), 1),
+        ((5, 7), 0, (0, 7), 0),
+        ((9,), 4, None, 0),
+    ]:
+        x, values = random(rng, dtype, shape), 1 if own is None else random(rng, dtype, own)
+        indices = narrow(-2, "i32") if count is None else distinct_indices(rng, shape[axis], (count,), 0)
+        target, places = with_zero(x, indices, axis)
+        target[(slice(None),) * axis + (places,)] = values
+        yield Case((indices, values, axis), np.delete(target, -1, axis), before=x)
+
+
+@op("scatter_along", LANES)
+def scatter_along(rng, dtype):
+    for shape, picks, axis in ALONG:
+        x, indices = random(rng, dtype, shape), distinct_indices(rng, shape[axis], picks, axis)
+        values = random(rng, dtype, picks)
+        target, places = with_zero(x, indices, axis)
+        np.put_along_axis(target, places, values, axis)
+        yield Case((indices, values, axis), np.delete(target, -1, axis), before=x)
+
+
+@op("pad", LANES)
+def pad(rng, dtype):
+    rows = [
+        ((4, 5), (1, 2), (3, 0)),
+        ((757,), (700,), (5,)),
+        ((2, 3, 9, 8), (1, 2), (2, 1)),
+        ((0, 3), (2,), (1,)),
+    ]
+    for mode in ("constant", "edge", "reflect"):
+        for shape, before, after in rows + [((0, 2), (1, 0), (2, 3)), ((1,), (65536,), (0,))] * (
+            mode == "constant"
+        ):
+            x, widths = random(rng, dtype, shape), [(0, 0)] * (len(shape) - len(before))
+            value = {"constant_values": 1} if mode == "constant" else {}
+            expected = np.pad(exact(x), widths + list(zip(before, after, strict=True)), mode, **value)
+            yield Case((x, before, after, f"pad_{mode}", 1), narrow(expected, dtype))
+
+
+@op("concatenate", LANES + WIDE + BLOCKS)
+def concatenate(rng, dtype):
+    if dtype in BLOCKS:
+        for shapes, axis in [([(2, 32), (3, 32)], 0), ([(2, 32), (2, 64)], 1)]:
+            parts = [random(rng, dtype, shape) for shape in shapes]
+            yield Case((parts, 2, axis), Blocks(dtype, np.concatenate([part.raw for part in parts], axis)))
+        return
+    rows = [([(2, 3), (4, 3)], 0), ([(5, 1), (5, 0), (5, 7)], -1), ([(757,), (1,), (65537,)], 0)]
+    for shapes, axis in [*rows, ([(2, 3, 4)], 1), ([(40, 3, 2), (40, 1, 2)], 1), ([(0, 3), (0, 2)], 1)]:
+        parts = [random(rng, dtype, shape) for shape in shapes]
+        yield Case((parts, len(parts), axis), np.concatenate(parts, axis))
+
+
+@op("resize2d", LANES)
+def resize2d(rng, dtype):
+    rows = [
+        ((2, 4, 5), (7, 3)),
+        ((1, 1), (3, 2)),
+        ((3, 45, 67), (22, 101)),
+        ((2, 3, 8, 8), (16, 16)),
+        ((2, 757), (1, 224)),
+    ]
+    for shape, size in rows:
+        x = random(rng, dtype, shape)
+        rows_, columns = (np.arange(n) * own // n for n, own in zip(size, shape[-2:], strict=True))
+        yield Case((x, *size, "nearest"), x[..., rows_[:, None], columns])
+        if dtype != "bool":
+            images = exact(x).reshape(1, -1, *shape[-2:])
+            sizes = numpy_helper.from_array(np.array([*images.shape[:2], *size]), "sizes")
+            values = onnx_oracle.run("Resize", images, constants=[None, None, sizes], mode="linear")
+            values = values.reshape(*shape[:-2], *size)
+            # The oracle's source coordinates are f32s, so its error grows with the image.
+            slack = 4e-7 * (max(shape) + 4) * np.abs(images).max()
+            if not is_float(dtype):
+                info = np.iinfo(NUMPY[dtype])
+                values, slack = (
+                    np.rint(values).clip(info.min, info.max),
+                    slack + (abs(values % 1 - 0.5) <= slack),
+                )
+            yield Case((x, *size, "bilinear"), narrow(values, dtype), slack)
+    yield Case((random(rng, dtype, (0, 3, 3)), 2, 2, "nearest"), np.zeros((0, 2, 2), NUMPY[dtype]))
+
+
+# The luma weights of red and blue in each standard.
+COLOR_SPACES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
+
+
+def to_rgb(y, u, v, space):
+    """The expected pixels, and a slack of 1 where the exact value is next to a half."""
+    (red, blue), (y, u, v) = COLOR_SPACES[space[:5]], (exact(y), exact(u) - 128, exact(v) - 128)
+    if not space.endswith("full"):
+        y, u, v = (y - 16) * 255 / 219, u * 255 / 224, v * 255 / 224
+    r, b = y + 2 * (1 - red) * v, y + 2 * (1 - blue) * u
+    rgb = np.stack([r, (y - red * r - blue * b) / (1 - red - blue), b], -1)
+    return narrow(np.rint(rgb).clip(0, 255), "u8"), 1.0 * (abs(rgb % 1 - 0.5) < 0.01)
+
+
+FRAMES = [
+    ((4, 6), "bt601"),
+    ((2, 2), "bt709"),
+    ((6, 758), "bt601_full"),
+    ((90, 64), "bt709_full"),
+    ((0, 4), "bt601"),
+]
+
+
+@op("nv12_to_rgb", ["u8"])
+def nv12_to_rgb(rng, dtype):
+    for (height, width), space in FRAMES:
+        y, uv = random(rng, dtype, (height, width)), random(rng, dtype, (height // 2, width // 2, 2))
+        u, v = np.moveaxis(uv.repeat(2, 0).repeat(2, 1), 2, 0)
+        yield Case((y, uv, space), *to_rgb(y, u, v, space))
+
+
+@op("yuyv_to_rgb", ["u8"])
+def yuyv_to_rgb(rng, dtype):
+    for (height, width), space in FRAMES:
+        frame = random(rng, dtype, (height + 1, width, 2))
+        u, v = (frame[:, first::2, 1].repeat(2, 1) for first in (0, 1))
+        yield Case((frame, space), *to_rgb(frame[..., 0], u, v, space))
