@@ -1,9 +1,9 @@
 //! The ways to compute a product, as data, and an estimate of what each costs on a device.
 //!
 //! Costs are in multiply-adds at the peak rate of one compute unit. The constants were fitted to
-//! timings on an NVIDIA H100 and on PoCL with AVX2; elsewhere the tuner tries the runners-up.
+//! timings on an NVIDIA H200 and on PoCL with AVX2; elsewhere the tuner tries the runners-up.
 
-use super::shape::{Plain, Product};
+use super::shape::{Product, Quads};
 use crate::lower::Lowering;
 use crate::lower::launch::MAX_ITERATIONS;
 
@@ -16,8 +16,8 @@ pub(super) struct Tile {
     pub item: [usize; 2],
     /// The sets of work-items that share the terms.
     pub slices: usize,
-    /// The one layout that its program is built for, if it takes no other.
-    pub only: Option<Plain>,
+    /// The one way in which its program reads `a` and `b`, if it is built for no other.
+    pub only: Option<[Quads; 2]>,
     /// The time of a multiply-add, over its time at the peak rate.
     cost: f32,
 }
@@ -41,21 +41,36 @@ const fn block(rows: usize, vectors: usize, cost: f32) -> Block {
     Block { rows, vectors, cost }
 }
 
+/// Two of its groups take all of a compute unit's registers, and one alone takes as long.
+const LARGEST: Tile = tile([128, 128, 8], [16, 8], 1, 1.1);
+
+/// The largest tile has no registers left to find out at run time how its inputs lie.
+const fn largest_for(b_along_k: bool, whole: bool, cost: f32) -> Tile {
+    Tile {
+        only: Some([Quads { along_k: true, whole }, Quads { along_k: b_along_k, whole }]),
+        cost,
+        ..LARGEST
+    }
+}
+
 /// For devices with some 256 registers to a work-item.
 const DISCRETE_TILES: &[Tile] = &[
-    tile([128, 128, 8], [16, 8], 1, 1.1),
-    tile([64, 64, 16], [8, 8], 2, 1.3),
-    tile([32, 64, 32], [8, 4], 4, 1.8),
+    LARGEST,
+    tile([64, 64, 16], [8, 8], 2, 1.33),
+    tile([32, 64, 32], [8, 4], 4, 1.72),
     tile([16, 32, 64], [4, 4], 8, 2.5),
 ];
 
-/// Their eager commands. The largest tile has no registers to spare for other layouts.
-const EAGER_DISCRETE_TILES: &[Tile] = &[
-    Tile { only: Some(Plain::RowMajor), ..tile([128, 128, 8], [16, 8], 1, 1.15) },
-    Tile { only: Some(Plain::Transposed), ..tile([128, 128, 8], [16, 8], 1, 1.15) },
-    tile([64, 128, 16], [8, 8], 2, 1.55),
-    tile([32, 64, 32], [8, 4], 4, 2.1),
+/// Their eager matrix products.
+const EAGER_MATMUL_TILES: &[Tile] = &[
+    largest_for(false, true, 1.1),
+    largest_for(true, true, 1.15),
+    largest_for(false, false, 1.3),
+    tile([32, 64, 32], [8, 4], 4, 2.3),
 ];
+
+/// Their eager convolutions.
+const EAGER_CONV_TILES: &[Tile] = &[tile([64, 128, 16], [8, 8], 2, 1.7), tile([32, 64, 32], [8, 4], 4, 2.3)];
 
 /// For the rest, and for whatever none of the above fits. Eager commands use the first that fits.
 const SMALL_TILES: &[Tile] = &[
@@ -137,7 +152,8 @@ impl Form {
             (self.count(l, product) as f32 * splits as f32 / l.properties.compute_units as f32).ceil();
         // A compute unit idles for the time of some work-items, and each sum for that of some terms.
         let (idle, terms, cost) = match self {
-            Self::Tiled(tile) => (40.0 / tile.items() as f32, 75, tile.cost),
+            Self::Tiled(tile) if tile.item == LARGEST.item => (per_unit % 2.0, 50, tile.cost),
+            Self::Tiled(tile) => (40.0 / tile.items() as f32, 50, tile.cost),
             Self::Direct(block) if l.cpu => (0.0, 16, block.cost),
             Self::Direct(block) => (150.0, 16, block.cost),
         };
@@ -163,13 +179,12 @@ impl Form {
 
 /// The forms that a command chooses from by default. When it is eager, they do not depend on its shape.
 pub(super) fn forms(l: &Lowering<'_, '_>, product: &Product) -> heapless::Vec<Form, 8> {
-    let discrete = if l.recorded { DISCRETE_TILES } else { EAGER_DISCRETE_TILES };
+    let eager = if product.image.is_some() { EAGER_CONV_TILES } else { EAGER_MATMUL_TILES };
+    let discrete = if l.recorded { DISCRETE_TILES } else { eager };
     let most = if l.recorded { usize::MAX } else { 1 };
     let mut forms = heapless::Vec::new();
     if !l.properties.unified_memory && discrete.iter().all(|tile| tile.fits(l)) {
-        forms.extend(
-            discrete.iter().filter(|tile| tile.only.is_none() || product.image.is_none()).map(Form::Tiled),
-        );
+        forms.extend(discrete.iter().map(Form::Tiled));
     } else {
         forms.extend(SMALL_TILES.iter().filter(|tile| tile.fits(l)).take(most).map(Form::Tiled));
     }
@@ -193,7 +208,8 @@ pub(super) fn choose(l: &Lowering<'_, '_>, product: &Product, rank: u32) -> Meth
         Form::Tiled(_) => Form::Direct(&GPU_BLOCKS[1]),
     };
     let suits = |form: &Form| match form {
-        Form::Tiled(Tile { only: Some(layout), .. }) => product.plain() == Some(*layout),
+        Form::Tiled(Tile { only: Some(only), .. }) => (only.iter().zip(product.quads()))
+            .all(|(only, best)| only.along_k == best.along_k && (best.whole || !only.whole)),
         _ => true,
     };
     let mut methods: heapless::Vec<Method, 8> =

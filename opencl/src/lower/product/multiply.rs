@@ -2,7 +2,7 @@
 
 use super::choice::{Block, Form, Method, Tile, vector_width};
 use super::prepare::{Panels, stage};
-use super::shape::{Output, Plain, Product, Side, bind_sizes, count};
+use super::shape::{Output, Product, Quads, Side, bind_sizes, count};
 use super::{TERMS, linear};
 use crate::lower::{Grid, Kernel, Lowering, Memory};
 use libtensor_core::{DType, Result};
@@ -122,21 +122,18 @@ impl Run<'_> {
 
     /// Says how each input's quads lie. What no shape can change is fixed in the program.
     fn bind_quads(&self, kernel: &mut Kernel<'_>, tile: &Tile, is_packed: bool) {
-        let product @ Product { a, b, .. } = self.product;
-        let (is_image, plain) = (product.image.is_some(), tile.only.is_some());
-        let a_along = is_image || a.strides[1] != 1 || a.strides[0] == 1;
-        let b_along = !is_packed && b.strides[1] == 1 && b.strides[0] != 1;
-        let a_whole = if a_along { a.has_quads(0, product.channels) } else { a.has_quads(1, product.rows()) };
-        let b_whole =
-            if b_along { b.has_quads(1, product.channels) } else { b.has_quads(0, product.columns()) };
-        for (name, value, is_fixed, in_plain) in [
-            ("A_ALONG_K", a_along, is_image, true),
-            ("A_WHOLE", a_whole, false, true),
-            ("B_ALONG_K", b_along, is_packed, tile.only == Some(Plain::Transposed)),
-            ("B_WHOLE", b_whole || is_packed, is_packed, true),
+        let [a, mut b] = tile.only.unwrap_or_else(|| self.product.quads());
+        if is_packed {
+            b = Quads { along_k: false, whole: true };
+        }
+        for (name, value, is_fixed) in [
+            ("A_ALONG_K", a.along_k, self.product.image.is_some()),
+            ("A_WHOLE", a.whole, false),
+            ("B_ALONG_K", b.along_k, is_packed),
+            ("B_WHOLE", b.whole, is_packed),
         ] {
-            let bind = if is_fixed || plain { Kernel::define } else { Kernel::param };
-            bind(kernel, name, usize::from(if plain { in_plain } else { value }));
+            let bind = if is_fixed || tile.only.is_some() { Kernel::define } else { Kernel::param };
+            bind(kernel, name, value.into());
         }
     }
 

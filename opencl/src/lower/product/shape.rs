@@ -61,7 +61,7 @@ impl Side {
     }
 
     /// Whether `len` elements along a slot are aligned vectors of four, wherever they start.
-    pub fn has_quads(&self, slot: usize, len: usize) -> bool {
+    fn has_quads(&self, slot: usize, len: usize) -> bool {
         let others = self.strides.iter().enumerate().all(|(other, stride)| other == slot || stride % 4 == 0);
         let aligned = self.dtype.is_block() || self.offset.is_multiple_of(4);
         self.strides[slot] == 1 && len.is_multiple_of(4) && others && aligned
@@ -98,11 +98,13 @@ pub(super) enum Output {
     Kept(Side),
 }
 
-/// The common layouts of two matrices: aligned quads, a row-major `a`, and this for `b`.
+/// How the kernel with local memory reads one input, four elements at a time.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Plain {
-    RowMajor,
-    Transposed,
+pub(super) struct Quads {
+    /// Whether they are four terms, rather than one term of four rows or columns.
+    pub along_k: bool,
+    /// Whether they are one aligned vector.
+    pub whole: bool,
 }
 
 /// What makes a product a convolution.
@@ -220,15 +222,14 @@ impl Product {
         matches!(self.output, Output::Finished(_))
     }
 
-    /// The layout of the inputs, if it is a plain one.
-    pub fn plain(&self) -> Option<Plain> {
-        if self.image.is_some() || !self.a.has_quads(0, self.channels) {
-            None
-        } else if self.b.has_quads(0, self.columns()) {
-            Some(Plain::RowMajor)
-        } else {
-            self.b.has_quads(1, self.channels).then_some(Plain::Transposed)
-        }
+    /// The best way to read `a`, and `b` as it lies.
+    pub fn quads(&self) -> [Quads; 2] {
+        let (a, b) = (&self.a, &self.b);
+        let a_along = self.image.is_some() || a.strides[1] != 1 || a.strides[0] == 1;
+        let b_along = b.strides[1] == 1 && b.strides[0] != 1;
+        let a_whole = if a_along { a.has_quads(0, self.channels) } else { a.has_quads(1, self.rows()) };
+        let b_whole = if b_along { b.has_quads(1, self.channels) } else { b.has_quads(0, self.columns()) };
+        [Quads { along_k: a_along, whole: a_whole }, Quads { along_k: b_along, whole: b_whole }]
     }
 
     /// The type that holds a term.

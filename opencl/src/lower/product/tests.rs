@@ -232,12 +232,13 @@ fn the_largest_eager_tiles_are_right_past_their_edges() {
     check(&mut device, &command, Purpose::Eager, super::FIRST_SIBLING);
     command.operands[2].layout = dense(&[1, 140, 28]).transpose(1, 2).unwrap();
     check(&mut device, &command, Purpose::Eager, super::FIRST_SIBLING + 1);
+    check(&mut device, &matmul([1, 135, 139, 29], dense), Purpose::Eager, super::FIRST_SIBLING + 2);
 }
 
 #[test]
 fn every_recorded_tile_is_right() {
     let (mut device, mut tiles) = (open(DISCRETE), HashSet::new());
-    for command in [matmul([1, 250, 253, 37], dense), matmul([1, 9, 20, 700], dense)] {
+    for command in [matmul([2, 250, 253, 37], dense), matmul([1, 9, 20, 700], dense)] {
         for variant in 0..lower::variants(&command, device.properties()) {
             if tiles.insert(settings(&command, device.properties(), variant, &["TILE_M"])) {
                 check(&mut device, &command, Purpose::Recorded, variant);
