@@ -406,8 +406,7 @@ size_t tensor_table_bytes(tensor_limits limits);
  * Errors: ::TENSOR_ERROR_LIMIT if `table_bytes` is too small, ::TENSOR_ERROR_ARGUMENT if a limit
  * is out of range, ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes.
  */
-tensor_status tensor_init(const tensor_config *config,
-                          tensor_context **cx);
+tensor_status tensor_init(const tensor_config *config, tensor_context **cx);
 
 /** Waits for the devices, and frees everything that the context holds. Null is ignored. */
 tensor_status tensor_destroy(tensor_context *cx);
@@ -416,8 +415,7 @@ tensor_status tensor_destroy(tensor_context *cx);
  * In strict mode, an op, replay, map or write that would move bytes between devices fails with
  * ::TENSOR_ERROR_TRANSFER. Calls that ask for bytes, such as tensor_sync() and tensor_read(), still move them.
  */
-tensor_status tensor_set_strict(tensor_context *cx,
-                                bool strict);
+tensor_status tensor_set_strict(tensor_context *cx, bool strict);
 
 /**
  * Lets an op that the current device lacks run on the host, in place of ::TENSOR_ERROR_UNSUPPORTED.
@@ -481,10 +479,7 @@ tensor_device tensor_device_at(tensor_context *cx, uint32_t number);
 tensor_status tensor_device_number(tensor_context *cx, tensor_device device, uint32_t *number);
 
 /** Writes a device's name, as text. */
-tensor_status tensor_device_name(tensor_context *cx,
-                                 tensor_device device,
-                                 char *text,
-                                 size_t capacity,
+tensor_status tensor_device_name(tensor_context *cx, tensor_device device, char *text, size_t capacity,
                                  size_t *length);
 
 /** Sends a device's queued work on its way, and returns the fence at which all of it is done. */
@@ -639,8 +634,7 @@ typedef struct tensor_opencl_handles {
  * tried; ::TENSOR_ERROR_DEVICE or ::TENSOR_ERROR_MEMORY if the driver fails; ::TENSOR_ERROR_LIMIT if the
  * context has all the devices that it can hold.
  */
-tensor_device tensor_opencl_open(tensor_context *cx,
-                                 const tensor_opencl_options *options);
+tensor_device tensor_opencl_open(tensor_context *cx, const tensor_opencl_options *options);
 
 /**
  * Describes a device without opening it. Index 0 is the best: GPUs come before accelerators and CPUs, discrete
@@ -648,22 +642,18 @@ tensor_device tensor_opencl_open(tensor_context *cx,
  *
  * Errors: ::TENSOR_ERROR_NO_DEVICE past the last, and those of tensor_opencl_open().
  */
-tensor_status tensor_opencl_describe(tensor_context *cx,
-                                     const tensor_opencl_options *options,
-                                     uint32_t index,
-                                     tensor_opencl_properties *properties);
+tensor_status tensor_opencl_describe(tensor_context *cx, const tensor_opencl_options *options,
+                                     uint32_t index, tensor_opencl_properties *properties);
 
 /** Describes an open device. ::TENSOR_ERROR_ARGUMENT if it is not an OpenCL device. */
-tensor_status tensor_opencl_get_properties(tensor_context *cx,
-                                           tensor_device device,
+tensor_status tensor_opencl_get_properties(tensor_context *cx, tensor_device device,
                                            tensor_opencl_properties *properties);
 
 /**
  * Gives an open device's handles, for making buffers and queueing work of your own between ops. Fences then
  * cover that work too. ::TENSOR_ERROR_ARGUMENT if it is not an OpenCL device.
  */
-tensor_status tensor_opencl_get_handles(tensor_context *cx,
-                                        tensor_device device,
+tensor_status tensor_opencl_get_handles(tensor_context *cx, tensor_device device,
                                         tensor_opencl_handles *handles);
 
 /** @} */
@@ -729,16 +719,10 @@ typedef struct tensor_descriptor {
 tensor_t tensor_empty(tensor_context *cx, tensor_dtype dtype, tensor_dims shape);
 
 /** As tensor_empty(), for a chosen device, where its memory is taken at once. */
-tensor_t tensor_empty_on(tensor_context *cx,
-                         tensor_device device,
-                         tensor_dtype dtype,
-                         tensor_dims shape);
+tensor_t tensor_empty_on(tensor_context *cx, tensor_device device, tensor_dtype dtype, tensor_dims shape);
 
 /** A contiguous tensor with a copy of `data`. Unless `size_bytes` is exactly its size: ::TENSOR_ERROR_SHAPE. */
-tensor_t tensor_from(tensor_context *cx,
-                     tensor_dtype dtype,
-                     tensor_dims shape,
-                     const void *data,
+tensor_t tensor_from(tensor_context *cx, tensor_dtype dtype, tensor_dims shape, const void *data,
                      size_t size_bytes);
 
 /** A contiguous copy of another context's tensor. It blocks until the values are on the host. */
@@ -754,9 +738,7 @@ tensor_t tensor_import(tensor_context *cx, tensor_context *from, tensor_t x);
 tensor_status tensor_resize_storage(tensor_context *cx, tensor_t x, tensor_dims shape);
 
 /** Sets who may write `x`'s storage; other writes are ::TENSOR_ERROR_READ_ONLY. A constant stays constant. */
-tensor_status tensor_set_kind(tensor_context *cx,
-                              tensor_t x,
-                              tensor_kind kind);
+tensor_status tensor_set_kind(tensor_context *cx, tensor_t x, tensor_kind kind);
 
 /** Fills `*descriptor`, which starts as `{0}` or with its `size` set. */
 tensor_status tensor_describe(tensor_context *cx, tensor_t x, tensor_descriptor *descriptor);
@@ -765,24 +747,17 @@ tensor_status tensor_describe(tensor_context *cx, tensor_t x, tensor_descriptor 
 tensor_dims tensor_shape(tensor_context *cx, tensor_t x);
 
 /** Gives ::TENSOR_ERROR_SHAPE unless `x` has one of `count` shapes, in which ::TENSOR_ANY matches any size. */
-tensor_status tensor_check_shape(tensor_context *cx,
-                                 tensor_t x,
-                                 const tensor_dims *shapes,
-                                 size_t count);
+tensor_status tensor_check_shape(tensor_context *cx, tensor_t x, const tensor_dims *shapes, size_t count);
 
 /** Writes a tensor's layout as text: `f32[2,3], strides [3,1], offset 0 bytes, contiguous`. */
-tensor_status tensor_format_layout(tensor_context *cx,
-                                   tensor_t x,
-                                   char *text,
-                                   size_t capacity,
+tensor_status tensor_format_layout(tensor_context *cx, tensor_t x, char *text, size_t capacity,
                                    size_t *length);
 
 /**
  * Makes the handle stale, and ends its map. The storage goes with its last view or recording; queued
  * work still finishes, and device buffers are recycled. Null is ignored.
  */
-tensor_status tensor_release(tensor_context *cx,
-                             tensor_t x);
+tensor_status tensor_release(tensor_context *cx, tensor_t x);
 
 /** Opens a scope, which owns the tensors made until it ends. Scopes nest. */
 tensor_status tensor_scope_begin(tensor_context *cx);
@@ -791,9 +766,7 @@ tensor_status tensor_scope_begin(tensor_context *cx);
  * Ends the innermost scope and releases its tensors, except `count` in `keep`, which pass to the
  * scope around it. If one of those is no tensor, that is the error, and the scope ends all the same.
  */
-tensor_status tensor_scope_end(tensor_context *cx,
-                               const tensor_t *keep,
-                               size_t count);
+tensor_status tensor_scope_end(tensor_context *cx, const tensor_t *keep, size_t count);
 
 /** @} */
 
@@ -851,18 +824,11 @@ tensor_t tensor_reshape(tensor_context *cx, tensor_t x, tensor_dims shape);
  * Python's `start:stop:step` on one axis. Negative bounds count from the end, and bounds past either
  * end are clamped, so `PTRDIFF_MAX` and `PTRDIFF_MIN` leave an end open. The step may be negative.
  */
-tensor_t tensor_slice(tensor_context *cx,
-                      tensor_t x,
-                      ptrdiff_t axis,
-                      ptrdiff_t start,
-                      ptrdiff_t stop,
+tensor_t tensor_slice(tensor_context *cx, tensor_t x, ptrdiff_t axis, ptrdiff_t start, ptrdiff_t stop,
                       ptrdiff_t step);
 
 /** One index of an axis, without that axis. Writing to `tensor_select(cx, x, 0, n)` loads batch entry `n`. */
-tensor_t tensor_select(tensor_context *cx,
-                       tensor_t x,
-                       ptrdiff_t axis,
-                       ptrdiff_t index);
+tensor_t tensor_select(tensor_context *cx, tensor_t x, ptrdiff_t axis, ptrdiff_t index);
 
 /** The axes reordered: axis `k` of the view is axis `order.at[k]` of `x`. */
 tensor_t tensor_permute(tensor_context *cx, tensor_t x, tensor_dims order);
@@ -888,19 +854,14 @@ tensor_t tensor_unsqueeze(tensor_context *cx, tensor_t x, ptrdiff_t axis);
  *
  * This makes an *arena* of a tensor: `tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(n))` with typed views in it.
  */
-tensor_t tensor_view(tensor_context *cx,
-                     tensor_t x,
-                     const tensor_layout *layout);
+tensor_t tensor_view(tensor_context *cx, tensor_t x, const tensor_layout *layout);
 
 /**
  * Packs `count` blocks by lifetime: sets each `offset_bytes` to a multiple of `align_bytes` (a power of
  * two), such that blocks alive at the same step lie apart, and sets `*arena_bytes` to the size needed.
  */
-tensor_status tensor_plan_arena(tensor_context *cx,
-                                tensor_lifetime *blocks,
-                                size_t count,
-                                size_t align_bytes,
-                                size_t *arena_bytes);
+tensor_status tensor_plan_arena(tensor_context *cx, tensor_lifetime *blocks, size_t count,
+                                size_t align_bytes, size_t *arena_bytes);
 
 /** @} */
 
@@ -917,10 +878,7 @@ tensor_status tensor_plan_arena(tensor_context *cx,
  * Copies the elements out, packed in row-major order. Unless `size_bytes` is exactly their size:
  * ::TENSOR_ERROR_SHAPE. To read without blocking, tensor_sync() to the host and wait for its fence first.
  */
-tensor_status tensor_read(tensor_context *cx,
-                          tensor_t x,
-                          void *data,
-                          size_t size_bytes);
+tensor_status tensor_read(tensor_context *cx, tensor_t x, void *data, size_t size_bytes);
 
 /** Copies the elements in, as tensor_read() gives them. `data` may change as soon as it returns. */
 tensor_status tensor_write(tensor_context *cx, tensor_t x, const void *data, size_t size_bytes);
@@ -933,18 +891,13 @@ tensor_status tensor_write(tensor_context *cx, tensor_t x, const void *data, siz
  * may overlap; others must lie apart. Any thread may use the memory, so parts of the work can be
  * mapped as slices of `x`, or divided by the strides.
  */
-void *tensor_map(tensor_context *cx,
-                 tensor_t x,
-                 tensor_access access);
+void *tensor_map(tensor_context *cx, tensor_t x, tensor_access access);
 
 /** Ends a tensor's map. If it has none: ::TENSOR_ERROR_STATE. */
 tensor_status tensor_unmap(tensor_context *cx, tensor_t x);
 
 /** Sets `*value` to the element at `index`, as the nearest double. Negative indices count from the end. */
-tensor_status tensor_get(tensor_context *cx,
-                         tensor_t x,
-                         tensor_dims index,
-                         double *value);
+tensor_status tensor_get(tensor_context *cx, tensor_t x, tensor_dims index, double *value);
 
 /** Sets the element at `index`, converting as tensor_cast() does. */
 tensor_status tensor_set(tensor_context *cx, tensor_t x, tensor_dims index, double value);
@@ -962,11 +915,7 @@ tensor_status tensor_same_contents(tensor_context *cx, tensor_t a, tensor_t b, b
  * Writes the values as text, in nested brackets as NumPy does. Above 1000 elements, each axis shows
  * its first and last three.
  */
-tensor_status tensor_format(tensor_context *cx,
-                            tensor_t x,
-                            char *text,
-                            size_t capacity,
-                            size_t *length);
+tensor_status tensor_format(tensor_context *cx, tensor_t x, char *text, size_t capacity, size_t *length);
 
 /** @} */
 
@@ -996,10 +945,7 @@ typedef struct tensor_loan {
  * A device that shares the host's memory uses it in place if it is aligned as that device needs (4096
  * bytes, and a size that is a multiple of 64, suit all), and else copies it.
  */
-tensor_t tensor_wrap(tensor_context *cx,
-                     const void *data,
-                     size_t size_bytes,
-                     const tensor_layout *layout,
+tensor_t tensor_wrap(tensor_context *cx, const void *data, size_t size_bytes, const tensor_layout *layout,
                      const tensor_loan *loan);
 
 /**
@@ -1007,21 +953,14 @@ tensor_t tensor_wrap(tensor_context *cx,
  * (the next camera frame), or at the same memory refilled. That is then the valid copy. It blocks until
  * no device uses the old memory, which gets any results and goes back to its owner.
  */
-tensor_status tensor_rebind(tensor_context *cx,
-                            tensor_t x,
-                            const void *data,
-                            size_t size_bytes);
+tensor_status tensor_rebind(tensor_context *cx, tensor_t x, const void *data, size_t size_bytes);
 
 /**
  * A tensor over a buffer of the device's driver: a `cl_mem` of its context, such as an imported dma-buf.
  * The buffer's reference count is left as it was found.
  */
-tensor_t tensor_wrap_native(tensor_context *cx,
-                            tensor_device device,
-                            void *buffer,
-                            size_t size_bytes,
-                            const tensor_layout *layout,
-                            const tensor_loan *loan);
+tensor_t tensor_wrap_native(tensor_context *cx, tensor_device device, void *buffer, size_t size_bytes,
+                            const tensor_layout *layout, const tensor_loan *loan);
 
 /** tensor_rebind() for a tensor from tensor_wrap_native(). */
 tensor_status tensor_rebind_native(tensor_context *cx, tensor_t x, void *buffer);
@@ -1059,18 +998,14 @@ tensor_status tensor_locate(tensor_context *cx, tensor_t x, tensor_residency *re
 tensor_fence tensor_sync(tensor_context *cx, tensor_t x, tensor_device device);
 
 /** Takes memory for `x`'s storage on a device, and moves nothing. If it has some there: ::TENSOR_ERROR_STATE. */
-tensor_status tensor_add_copy(tensor_context *cx,
-                              tensor_t x,
-                              tensor_device device);
+tensor_status tensor_add_copy(tensor_context *cx, tensor_t x, tensor_device device);
 
 /**
  * Frees the memory of `x`'s storage on a device. It blocks while that device's bytes move to the host
  * (from the host, to a device), so nothing is lost. With no copy there, or nowhere to move it:
  * ::TENSOR_ERROR_STATE. Memory that the host shares with a device is freed by naming the device.
  */
-tensor_status tensor_remove_copy(tensor_context *cx,
-                                 tensor_t x,
-                                 tensor_device device);
+tensor_status tensor_remove_copy(tensor_context *cx, tensor_t x, tensor_device device);
 
 /** Moves `x`'s whole storage to a device, and frees every other copy but your own memory. It blocks. */
 tensor_status tensor_move(tensor_context *cx, tensor_t x, tensor_device device);
@@ -1080,12 +1015,8 @@ tensor_status tensor_move(tensor_context *cx, tensor_t x, tensor_device device);
  * coherent for `access`. Queue that access on the device's own queue, before the next call that touches
  * the storage.
  */
-tensor_status tensor_native(tensor_context *cx,
-                            tensor_t x,
-                            tensor_device device,
-                            tensor_access access,
-                            void **buffer,
-                            size_t *offset_bytes);
+tensor_status tensor_native(tensor_context *cx, tensor_t x, tensor_device device, tensor_access access,
+                            void **buffer, size_t *offset_bytes);
 
 /** @} */
 
@@ -1113,11 +1044,7 @@ tensor_t tensor_fill(tensor_context *cx, tensor_t dst, tensor_t value);
  * `start` and `step` are scalars, or tensors of `dtype` with one element, which a replay reads anew. A
  * range of scalars that leaves an integer type is refused.
  */
-tensor_t tensor_arange(tensor_context *cx,
-                       tensor_t dst,
-                       tensor_dtype dtype,
-                       size_t count,
-                       tensor_t start,
+tensor_t tensor_arange(tensor_context *cx, tensor_t dst, tensor_dtype dtype, size_t count, tensor_t start,
                        tensor_t step);
 
 /**
@@ -1127,28 +1054,16 @@ tensor_t tensor_arange(tensor_context *cx,
  * is the same on every device. To continue a stream, add the count of elements to `offset`. `seed` is
  * tensor_int(), or a u32 tensor with one element, which a replay reads anew.
  */
-tensor_t tensor_uniform(tensor_context *cx,
-                        tensor_t dst,
-                        tensor_dtype dtype,
-                        tensor_dims shape,
-                        float low,
-                        float high,
-                        tensor_t seed,
-                        uint32_t offset);
+tensor_t tensor_uniform(tensor_context *cx, tensor_t dst, tensor_dtype dtype, tensor_dims shape, float low,
+                        float high, tensor_t seed, uint32_t offset);
 
 /**
  * Random floats from a normal distribution.
  *
  * `seed` and `offset` are as in tensor_uniform(). Devices agree to within their `log` and `cos`.
  */
-tensor_t tensor_normal(tensor_context *cx,
-                       tensor_t dst,
-                       tensor_dtype dtype,
-                       tensor_dims shape,
-                       float mean,
-                       float deviation,
-                       tensor_t seed,
-                       uint32_t offset);
+tensor_t tensor_normal(tensor_context *cx, tensor_t dst, tensor_dtype dtype, tensor_dims shape, float mean,
+                       float deviation, tensor_t seed, uint32_t offset);
 
 /**
  * Copies `x`, of any type, on the current device.
@@ -1164,10 +1079,7 @@ tensor_t tensor_copy(tensor_context *cx, tensor_t dst, tensor_t x);
  * is 0. To bool, all but zero is true. A cast from f32, f16 or bf16 to a block type quantizes the last
  * axis, which must hold whole blocks; the reverse dequantizes.
  */
-tensor_t tensor_cast(tensor_context *cx,
-                     tensor_t dst,
-                     tensor_t x,
-                     tensor_dtype dtype);
+tensor_t tensor_cast(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dtype dtype);
 
 /** @} */
 
@@ -1201,10 +1113,7 @@ tensor_t tensor_mul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
  * Integers divide as NumPy's `//`: toward minus infinity. A divisor of 0 gives 0, and `INT32_MIN / -1`
  * wraps.
  */
-tensor_t tensor_div(tensor_context *cx,
-                    tensor_t dst,
-                    tensor_t a,
-                    tensor_t b);
+tensor_t tensor_div(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
 /** NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0. Integers and floats. */
 tensor_t tensor_remainder(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
@@ -1270,11 +1179,7 @@ tensor_t tensor_where(tensor_context *cx, tensor_t dst, tensor_t condition, tens
  * Halves round to even. A tensor `scale` has the type of `x`, and a tensor `zero_point` has `dtype`; both
  * broadcast, which gives each channel its own. For the block types, use tensor_cast().
  */
-tensor_t tensor_quantize(tensor_context *cx,
-                         tensor_t dst,
-                         tensor_t x,
-                         tensor_t scale,
-                         tensor_t zero_point,
+tensor_t tensor_quantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, tensor_t zero_point,
                          tensor_dtype dtype);
 
 /**
@@ -1282,11 +1187,7 @@ tensor_t tensor_quantize(tensor_context *cx,
  *
  * A tensor `scale` has `dtype`, and a tensor `zero_point` has the type of `x`.
  */
-tensor_t tensor_dequantize(tensor_context *cx,
-                           tensor_t dst,
-                           tensor_t x,
-                           tensor_t scale,
-                           tensor_t zero_point,
+tensor_t tensor_dequantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, tensor_t zero_point,
                            tensor_dtype dtype);
 
 /** @} */
@@ -1384,10 +1285,7 @@ typedef uint32_t tensor_extreme;
  * The sum over `axes`; 0 of no values. Floats add up in f32. Bools and integers give u32 or i32, which
  * wraps.
  */
-tensor_t tensor_sum(tensor_context *cx,
-                    tensor_t dst,
-                    tensor_t x,
-                    tensor_dims axes);
+tensor_t tensor_sum(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
 /** The product over `axes`; 1 of no values. Its type is as in tensor_sum(). */
 tensor_t tensor_product(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
@@ -1399,44 +1297,28 @@ tensor_t tensor_mean(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims a
  * The squared deviations from the mean over `axes`, divided by their count less `correction` (NumPy's
  * `ddof`). Floats.
  */
-tensor_t tensor_variance(tensor_context *cx,
-                         tensor_t dst,
-                         tensor_t x,
-                         tensor_dims axes,
-                         uint32_t correction);
+tensor_t tensor_variance(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes, uint32_t correction);
 
 /**
  * The least value over `axes`, or NaN if there is one. An empty axis is an error. Bools, integers and
  * floats.
  */
-tensor_t tensor_min(tensor_context *cx,
-                    tensor_t dst,
-                    tensor_t x,
-                    tensor_dims axes);
+tensor_t tensor_min(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
 /**
  * The greatest value over `axes`, or NaN if there is one. An empty axis is an error. Bools, integers and
  * floats.
  */
-tensor_t tensor_max(tensor_context *cx,
-                    tensor_t dst,
-                    tensor_t x,
-                    tensor_dims axes);
+tensor_t tensor_max(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
 /** The i32 index of the first NaN, else of the first least value, counted in row-major order among `axes`. */
-tensor_t tensor_argmin(tensor_context *cx,
-                       tensor_t dst,
-                       tensor_t x,
-                       tensor_dims axes);
+tensor_t tensor_argmin(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
 /**
  * The i32 index of the first NaN, else of the first greatest value, counted in row-major order among
  * `axes`.
  */
-tensor_t tensor_argmax(tensor_context *cx,
-                       tensor_t dst,
-                       tensor_t x,
-                       tensor_dims axes);
+tensor_t tensor_argmax(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
 /** The inclusive running sum along `axis`. Its type is as in tensor_sum(). `dst` may be `x`. */
 tensor_t tensor_cumsum(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis);
@@ -1445,11 +1327,7 @@ tensor_t tensor_cumsum(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t a
  * The `k` largest or smallest values along `axis`, in order. NaN counts as largest. Bools, integers and
  * floats.
  */
-tensor_t tensor_top_k(tensor_context *cx,
-                      tensor_t dst,
-                      tensor_t x,
-                      size_t k,
-                      ptrdiff_t axis,
+tensor_t tensor_top_k(tensor_context *cx, tensor_t dst, tensor_t x, size_t k, ptrdiff_t axis,
                       tensor_extreme extreme);
 
 /**
@@ -1457,11 +1335,7 @@ tensor_t tensor_top_k(tensor_context *cx,
  *
  * tensor_gather_along() turns them into the values, without a second search.
  */
-tensor_t tensor_arg_top_k(tensor_context *cx,
-                          tensor_t dst,
-                          tensor_t x,
-                          size_t k,
-                          ptrdiff_t axis,
+tensor_t tensor_arg_top_k(tensor_context *cx, tensor_t dst, tensor_t x, size_t k, ptrdiff_t axis,
                           tensor_extreme extreme);
 
 /** `exp(x) / sum(exp(x))` along `axis`, without overflow. Floats. `dst` may be `x`. */
@@ -1475,11 +1349,7 @@ tensor_t tensor_log_softmax(tensor_context *cx, tensor_t dst, tensor_t x, ptrdif
  *
  * `scale` and `bias` have the type of `x` and broadcast to it; either may be ::TENSOR_NONE.
  */
-tensor_t tensor_layer_norm(tensor_context *cx,
-                           tensor_t dst,
-                           tensor_t x,
-                           tensor_t scale,
-                           tensor_t bias,
+tensor_t tensor_layer_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, tensor_t bias,
                            float epsilon);
 
 /**
@@ -1487,11 +1357,7 @@ tensor_t tensor_layer_norm(tensor_context *cx,
  *
  * `scale` has the type of `x` and broadcasts to it, or is ::TENSOR_NONE.
  */
-tensor_t tensor_rms_norm(tensor_context *cx,
-                         tensor_t dst,
-                         tensor_t x,
-                         tensor_t scale,
-                         float epsilon);
+tensor_t tensor_rms_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, float epsilon);
 
 /**
  * Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`. Floats. `dst` may be
@@ -1500,14 +1366,8 @@ tensor_t tensor_rms_norm(tensor_context *cx,
  * `x` is `[N,C,...]`, and the other four are `[C]`, of its type. When they are constant, as loaded weights
  * are, a recording keeps only one multiplication and one addition for each element.
  */
-tensor_t tensor_batch_norm(tensor_context *cx,
-                           tensor_t dst,
-                           tensor_t x,
-                           tensor_t mean,
-                           tensor_t variance,
-                           tensor_t scale,
-                           tensor_t bias,
-                           float epsilon);
+tensor_t tensor_batch_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t mean, tensor_t variance,
+                           tensor_t scale, tensor_t bias, float epsilon);
 
 /** As a reduction's axes: all of them. */
 #define TENSOR_ALL_AXES TENSOR_NO_DIMS
@@ -1560,10 +1420,7 @@ typedef struct tensor_pool2d_options {
  * Both sides have one type, or one holds narrower weights: f16 or bf16 beside f32, or a block type, with
  * its blocks along `K`, beside any float. Floats add up in f32, and integers give i32 or u32.
  */
-tensor_t tensor_matmul(tensor_context *cx,
-                       tensor_t dst,
-                       tensor_t a,
-                       tensor_t b);
+tensor_t tensor_matmul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
 /**
  * The cross-correlation of `x` `[N,C,H,W]` with `weight` `[O,C/groups,KH,KW]`, plus `bias` `[O]`; gives
@@ -1573,11 +1430,7 @@ tensor_t tensor_matmul(tensor_context *cx,
  * `options` null. `H'` is `(H + 2 padding + extra_padding - dilation (KH - 1) - 1) / stride + 1`, rounded
  * down. For images stored as `[N,H,W,C]`, pass a permuted view.
  */
-tensor_t tensor_conv2d(tensor_context *cx,
-                       tensor_t dst,
-                       tensor_t x,
-                       tensor_t weight,
-                       tensor_t bias,
+tensor_t tensor_conv2d(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t weight, tensor_t bias,
                        const tensor_conv2d_options *options);
 
 /**
@@ -1585,11 +1438,7 @@ tensor_t tensor_conv2d(tensor_context *cx,
  *
  * Bools, integers and floats. The result's size is as in tensor_conv2d(). `options` may be null.
  */
-tensor_t tensor_max_pool2d(tensor_context *cx,
-                           tensor_t dst,
-                           tensor_t x,
-                           uint32_t height,
-                           uint32_t width,
+tensor_t tensor_max_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uint32_t height, uint32_t width,
                            const tensor_pool2d_options *options);
 
 /**
@@ -1597,11 +1446,7 @@ tensor_t tensor_max_pool2d(tensor_context *cx,
  *
  * Floats. The result's size is as in tensor_conv2d(). `options` may be null.
  */
-tensor_t tensor_average_pool2d(tensor_context *cx,
-                               tensor_t dst,
-                               tensor_t x,
-                               uint32_t height,
-                               uint32_t width,
+tensor_t tensor_average_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uint32_t height, uint32_t width,
                                const tensor_pool2d_options *options);
 
 /** @} */
@@ -1653,22 +1498,14 @@ typedef uint32_t tensor_color_space;
  * Indices are integers of up to 32 bits. A negative one counts from the end, and one out of range reads as
  * 0. `x` holds bools, integers or floats; or it has a block type, whose rows come out as f32.
  */
-tensor_t tensor_gather(tensor_context *cx,
-                       tensor_t dst,
-                       tensor_t x,
-                       tensor_t indices,
-                       ptrdiff_t axis);
+tensor_t tensor_gather(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t indices, ptrdiff_t axis);
 
 /**
  * NumPy's `take_along_axis`: `indices` has the rank of `x`, and the two broadcast on the other axes.
  *
  * Types and indices are as in tensor_gather().
  */
-tensor_t tensor_gather_along(tensor_context *cx,
-                             tensor_t dst,
-                             tensor_t x,
-                             tensor_t indices,
-                             ptrdiff_t axis);
+tensor_t tensor_gather_along(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t indices, ptrdiff_t axis);
 
 /**
  * The reverse of tensor_gather(), in place: stores the slices of `values` at `indices` along `axis`;
@@ -1678,11 +1515,7 @@ tensor_t tensor_gather_along(tensor_context *cx,
  * out of range stores nothing; of repeated ones, any one wins. The rest of `dst` stays, so it must have
  * been written. Bools, integers and floats.
  */
-tensor_t tensor_scatter(tensor_context *cx,
-                        tensor_t dst,
-                        tensor_t indices,
-                        tensor_t values,
-                        ptrdiff_t axis);
+tensor_t tensor_scatter(tensor_context *cx, tensor_t dst, tensor_t indices, tensor_t values, ptrdiff_t axis);
 
 /**
  * NumPy's `put_along_axis`, in place; returns `dst`.
@@ -1690,10 +1523,7 @@ tensor_t tensor_scatter(tensor_context *cx,
  * `indices` has the rank of `dst` and broadcasts to it on the other axes, and `values` broadcasts to the
  * indices. The rest is as in tensor_scatter().
  */
-tensor_t tensor_scatter_along(tensor_context *cx,
-                              tensor_t dst,
-                              tensor_t indices,
-                              tensor_t values,
+tensor_t tensor_scatter_along(tensor_context *cx, tensor_t dst, tensor_t indices, tensor_t values,
                               ptrdiff_t axis);
 
 /**
@@ -1702,19 +1532,11 @@ tensor_t tensor_scatter_along(tensor_context *cx,
  * Lists shorter than the rank apply to the last axes. `value` is a scalar, which only
  * ::TENSOR_PAD_CONSTANT uses.
  */
-tensor_t tensor_pad(tensor_context *cx,
-                    tensor_t dst,
-                    tensor_t x,
-                    tensor_dims before,
-                    tensor_dims after,
-                    tensor_padding mode,
-                    tensor_t value);
+tensor_t tensor_pad(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims before, tensor_dims after,
+                    tensor_padding mode, tensor_t value);
 
 /** Joins `count` tensors of any one type along `axis`, the only one on which their shapes may differ. */
-tensor_t tensor_concatenate(tensor_context *cx,
-                            tensor_t dst,
-                            const tensor_t *parts,
-                            size_t count,
+tensor_t tensor_concatenate(tensor_context *cx, tensor_t dst, const tensor_t *parts, size_t count,
                             ptrdiff_t axis);
 
 /**
@@ -1723,11 +1545,7 @@ tensor_t tensor_concatenate(tensor_context *cx,
  * It matches PyTorch's `interpolate` without antialiasing or aligned corners. Integers, which round to the
  * nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24.
  */
-tensor_t tensor_resize2d(tensor_context *cx,
-                         tensor_t dst,
-                         tensor_t x,
-                         size_t height,
-                         size_t width,
+tensor_t tensor_resize2d(tensor_context *cx, tensor_t dst, tensor_t x, size_t height, size_t width,
                          tensor_interpolation interpolation);
 
 /**
@@ -1735,10 +1553,7 @@ tensor_t tensor_resize2d(tensor_context *cx,
  *
  * For NV21, flip the last axis of `uv`.
  */
-tensor_t tensor_nv12_to_rgb(tensor_context *cx,
-                            tensor_t dst,
-                            tensor_t y,
-                            tensor_t uv,
+tensor_t tensor_nv12_to_rgb(tensor_context *cx, tensor_t dst, tensor_t y, tensor_t uv,
                             tensor_color_space space);
 
 /**
@@ -1746,10 +1561,7 @@ tensor_t tensor_nv12_to_rgb(tensor_context *cx,
  *
  * For UYVY, flip its last axis.
  */
-tensor_t tensor_yuyv_to_rgb(tensor_context *cx,
-                            tensor_t dst,
-                            tensor_t frame,
-                            tensor_color_space space);
+tensor_t tensor_yuyv_to_rgb(tensor_context *cx, tensor_t dst, tensor_t frame, tensor_color_space space);
 
 /** @} */
 
@@ -1796,37 +1608,26 @@ tensor_status tensor_record_begin(tensor_context *cx);
  * until the first replay. Tensors from before may be written too, and need not be listed. It blocks while
  * kernels build. If any call failed since the start, it fails with the first such error and keeps nothing.
  */
-tensor_recording tensor_record_end(tensor_context *cx,
-                                   const tensor_t *outputs,
-                                   size_t count);
+tensor_recording tensor_record_end(tensor_context *cx, const tensor_t *outputs, size_t count);
 
 /** Queues the recording's commands. It builds and allocates nothing. Inside a recording: ::TENSOR_ERROR_STATE. */
-tensor_status tensor_replay(tensor_context *cx,
-                            tensor_recording recording);
+tensor_status tensor_replay(tensor_context *cx, tensor_recording recording);
 
 /**
  * Tries other kernels for the recording's shapes, for about `budget_ms`, on data of its own. It checks
  * each, keeps the fastest, and remembers them in the device's cache. It blocks. `progress`, which may
  * be null, gets the commands done and their total, and returns false to stop early.
  */
-tensor_status tensor_tune(tensor_context *cx,
-                          tensor_recording recording,
-                          uint32_t budget_ms,
-                          bool (*progress)(void *user, size_t done, size_t total),
-                          void *user);
+tensor_status tensor_tune(tensor_context *cx, tensor_recording recording, uint32_t budget_ms,
+                          bool (*progress)(void *user, size_t done, size_t total), void *user);
 
 /** Fills `*summary`, which starts as `{0}` or with its `size` set. */
-tensor_status tensor_describe_recording(tensor_context *cx,
-                                        tensor_recording recording,
+tensor_status tensor_describe_recording(tensor_context *cx, tensor_recording recording,
                                         tensor_summary *summary);
 
 /** Writes out the recording's launches, transfers and bytes, as text. */
-tensor_status tensor_format_recording(tensor_context *cx,
-                                      tensor_recording recording,
-                                      tensor_notation notation,
-                                      char *text,
-                                      size_t capacity,
-                                      size_t *length);
+tensor_status tensor_format_recording(tensor_context *cx, tensor_recording recording,
+                                      tensor_notation notation, char *text, size_t capacity, size_t *length);
 
 /** Frees the recording's commands, kernels and memory. Queued replays still finish. Null is ignored. */
 tensor_status tensor_release_recording(tensor_context *cx, tensor_recording recording);
@@ -1879,24 +1680,19 @@ typedef struct tensor_file_entry {
  * kind; ::TENSOR_ERROR_LIMIT above 100 MB of header, a million rows or 32 levels of nesting; for an
  * .npy file, ::TENSOR_ERROR_DTYPE and ::TENSOR_ERROR_SHAPE. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
  */
-tensor_file tensor_file_open(tensor_context *cx,
-                                    const char *path);
+tensor_file tensor_file_open(tensor_context *cx, const char *path);
 
 /**
  * tensor_file_open() for a file in memory, at any alignment. The bytes must stay unchanged until the
  * file is closed, and the tensors loaded from it and the recordings that use those are released.
  */
-tensor_file tensor_file_open_bytes(tensor_context *cx,
-                                          const void *data,
-                                          size_t size_bytes);
+tensor_file tensor_file_open_bytes(tensor_context *cx, const void *data, size_t size_bytes);
 
 /**
  * tensor_file_open_bytes() for safetensors alone, so that a firmware links no .npy reader. Align the
  * file to 8 bytes, and its tensors stay in flash.
  */
-tensor_file tensor_file_open_safetensors(tensor_context *cx,
-                                                const void *data,
-                                                size_t size_bytes);
+tensor_file tensor_file_open_safetensors(tensor_context *cx, const void *data, size_t size_bytes);
 
 /** Closes a file. The tensors that were loaded from it stay valid. */
 tensor_status tensor_file_close(tensor_context *cx, tensor_file file);
@@ -1910,64 +1706,38 @@ tensor_status tensor_file_close(tensor_context *cx, tensor_file file);
  * Errors, which name the file and the tensor: ::TENSOR_ERROR_NOT_FOUND, ::TENSOR_ERROR_DTYPE for a type
  * that this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6. The file's other tensors still load.
  */
-tensor_t tensor_load(tensor_context *cx,
-                     tensor_file file,
-                     const char *name);
+tensor_t tensor_load(tensor_context *cx, tensor_file file, const char *name);
 
 /** tensor_load() of a tensor that must have exactly `shape`. If not: ::TENSOR_ERROR_SHAPE, with both shapes. */
-tensor_t tensor_load_shaped(tensor_context *cx,
-                            tensor_file file,
-                            const char *name,
-                            tensor_dims shape);
+tensor_t tensor_load_shaped(tensor_context *cx, tensor_file file, const char *name, tensor_dims shape);
 
 /** tensor_load() by row. */
 tensor_t tensor_load_row(tensor_context *cx, tensor_file file, size_t row);
 
 /** Sets `*count` to the number of a file's tensors. A row that is not below it is ::TENSOR_ERROR_ARGUMENT. */
-tensor_status tensor_file_count(tensor_context *cx,
-                                tensor_file file,
-                                size_t *count);
+tensor_status tensor_file_count(tensor_context *cx, tensor_file file, size_t *count);
 
 /** Sets `*row` to that of the tensor called `name`. If there is none: ::TENSOR_ERROR_NOT_FOUND. */
-tensor_status tensor_file_find(tensor_context *cx,
-                               tensor_file file,
-                               const char *name,
-                               size_t *row);
+tensor_status tensor_file_find(tensor_context *cx, tensor_file file, const char *name, size_t *row);
 
 /** Writes the name of a row's tensor. */
-tensor_status tensor_file_name(tensor_context *cx,
-                               tensor_file file,
-                               size_t row,
-                               char *text,
-                               size_t capacity,
+tensor_status tensor_file_name(tensor_context *cx, tensor_file file, size_t row, char *text, size_t capacity,
                                size_t *length);
 
 /** Fills `*entry`, which starts as `{0}` or with its `size` set. For a rank above 6: ::TENSOR_ERROR_SHAPE. */
-tensor_status tensor_file_describe(tensor_context *cx,
-                                   tensor_file file,
-                                   size_t row,
+tensor_status tensor_file_describe(tensor_context *cx, tensor_file file, size_t row,
                                    tensor_file_entry *entry);
 
 /** Sets `*count` to the number of a file's rows of metadata. */
-tensor_status tensor_file_metadata_count(tensor_context *cx,
-                                         tensor_file file,
-                                         size_t *count);
+tensor_status tensor_file_metadata_count(tensor_context *cx, tensor_file file, size_t *count);
 
 /** Writes the key of a row of metadata. */
-tensor_status tensor_file_metadata_key(tensor_context *cx,
-                                       tensor_file file,
-                                       size_t row,
-                                       char *text,
-                                       size_t capacity,
-                                       size_t *length);
+tensor_status tensor_file_metadata_key(tensor_context *cx, tensor_file file, size_t row, char *text,
+                                       size_t capacity, size_t *length);
 
 /** Writes the value that the metadata has for `key`. If there is none: ::TENSOR_ERROR_NOT_FOUND. */
-tensor_status tensor_file_metadata(tensor_context *cx,
-                                   tensor_file file,
-                                   const char *key,
-                                   char *text,
-                                   size_t capacity,
-                                   size_t *length);
+tensor_status tensor_file_metadata(tensor_context *cx, tensor_file file, const char *key, char *text,
+                                   size_t capacity, size_t *length);
 
 /** @} */
 
@@ -2038,24 +1808,17 @@ typedef int32_t (*tensor_write_fn)(void *user, const void *data, size_t size_byt
  * Errors: ::TENSOR_ERROR_IO; ::TENSOR_ERROR_ARGUMENT if no format is given and the path ends in neither
  * `.safetensors` nor `.npy`. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
  */
-tensor_status tensor_save(tensor_context *cx,
-                          const char *path,
-                          const tensor_contents *contents);
+tensor_status tensor_save(tensor_context *cx, const char *path, const tensor_contents *contents);
 
 /**
  * Saves a file into `data`, which no tensor may be using, and sets `*size_bytes` to the file's size. If
  * `data` is null it only does the latter. If `capacity` is too small: ::TENSOR_ERROR_LIMIT.
  */
-tensor_status tensor_save_bytes(tensor_context *cx,
-                                const tensor_contents *contents,
-                                void *data,
-                                size_t capacity,
-                                size_t *size_bytes);
+tensor_status tensor_save_bytes(tensor_context *cx, const tensor_contents *contents, void *data,
+                                size_t capacity, size_t *size_bytes);
 
 /** Saves a file by passing its bytes in order to `write`, with `user`, in pieces of any size but 0. */
-tensor_status tensor_save_with(tensor_context *cx,
-                               const tensor_contents *contents,
-                               tensor_write_fn write,
+tensor_status tensor_save_with(tensor_context *cx, const tensor_contents *contents, tensor_write_fn write,
                                void *user);
 
 /** @} */
@@ -2113,47 +1876,30 @@ typedef struct tensor_arg {
  * Builds the kernel `entry` of an OpenCL C source for the current device, and blocks meanwhile. `options`
  * and `log` may be null. On ::TENSOR_ERROR_BUILD, `log` holds as much of the compiler's log as fits.
  */
-tensor_kernel tensor_build_kernel(tensor_context *cx,
-                                  const char *source,
-                                  const char *entry,
-                                  const char *options,
-                                  char *log,
-                                  size_t log_capacity);
+tensor_kernel tensor_build_kernel(tensor_context *cx, const char *source, const char *entry,
+                                  const char *options, char *log, size_t log_capacity);
 
 /**
  * Queues or records a kernel on its own device, with up to 24 arguments, 16 of them tensors. `global` has
  * one to three sizes. `local` has as many, which divide them, or is ::TENSOR_NO_DIMS for the driver's
  * choice. The kernel must keep to the elements of its views, and to the access that each declares.
  */
-tensor_status tensor_launch(tensor_context *cx,
-                            tensor_kernel kernel,
-                            tensor_dims global,
-                            tensor_dims local,
-                            const tensor_arg *args,
-                            size_t count);
+tensor_status tensor_launch(tensor_context *cx, tensor_kernel kernel, tensor_dims global, tensor_dims local,
+                            const tensor_arg *args, size_t count);
 
 /**
  * Writes the parameters by which a kernel takes `x` under a name, as text:
  * `__global const float *name, tensor_metadata name_meta`. A uniform tensor is `__constant`.
  */
-tensor_status tensor_format_declaration(tensor_context *cx,
-                                        tensor_t x,
-                                        const char *name,
-                                        tensor_access access,
-                                        char *text,
-                                        size_t capacity,
-                                        size_t *length);
+tensor_status tensor_format_declaration(tensor_context *cx, tensor_t x, const char *name,
+                                        tensor_access access, char *text, size_t capacity, size_t *length);
 
 /**
  * Writes the expression for row-major element `i` of a tensor so declared, as text:
  * `name[tensor_index(name_meta, i)]`. For f16 it is a `vload_half`, and bf16 is its 16 bits.
  */
-tensor_status tensor_format_element(tensor_context *cx,
-                                    tensor_t x,
-                                    const char *name,
-                                    char *text,
-                                    size_t capacity,
-                                    size_t *length);
+tensor_status tensor_format_element(tensor_context *cx, tensor_t x, const char *name, char *text,
+                                    size_t capacity, size_t *length);
 
 /** Makes the handle stale. Recordings that launch the kernel keep it. Null is ignored. */
 tensor_status tensor_release_kernel(tensor_context *cx, tensor_kernel kernel);
@@ -2247,8 +1993,7 @@ typedef struct tensor_event {
 tensor_status tensor_get_counters(tensor_context *cx, tensor_counters *counters);
 
 /** Has `trace` called with `user` for every transfer, launch and error, inside the call that causes it. Null stops it. */
-tensor_status tensor_set_trace(tensor_context *cx,
-                               void (*trace)(void *user, const tensor_event *event),
+tensor_status tensor_set_trace(tensor_context *cx, void (*trace)(void *user, const tensor_event *event),
                                void *user);
 
 /** @} */
@@ -2309,33 +2054,25 @@ typedef struct tensor_span {
 } tensor_span;
 
 /** Blocks until the devices are idle, drops any earlier profile, and begins a new one. `options` may be null. */
-tensor_status tensor_profile_begin(tensor_context *cx,
-                                   const tensor_profile_options *options);
+tensor_status tensor_profile_begin(tensor_context *cx, const tensor_profile_options *options);
 
 /**
  * Blocks until the devices are idle, ends the profile, and sets `*spans`, unless it is null, to their number.
  * The calls below read it, and give ::TENSOR_ERROR_STATE before then.
  */
-tensor_status tensor_profile_end(tensor_context *cx,
-                                 size_t *spans);
+tensor_status tensor_profile_end(tensor_context *cx, size_t *spans);
 
 /** Fills `*span`, which starts as `{0}` or with its `size` set. Spans are in the order of queueing. */
 tensor_status tensor_profile_span(tensor_context *cx, size_t index, tensor_span *span);
 
 /** Writes a table, as text, with the count, the time and the share of each op on each device. */
-tensor_status tensor_format_profile(tensor_context *cx,
-                                    char *text,
-                                    size_t capacity,
-                                    size_t *length);
+tensor_status tensor_format_profile(tensor_context *cx, char *text, size_t capacity, size_t *length);
 
 /**
  * Writes the Trace Event JSON that Perfetto opens, as text. Each device has a track for its launches, one for
  * uploads and one for downloads.
  */
-tensor_status tensor_format_trace(tensor_context *cx,
-                                  char *text,
-                                  size_t capacity,
-                                  size_t *length);
+tensor_status tensor_format_trace(tensor_context *cx, char *text, size_t capacity, size_t *length);
 
 /** Writes that JSON to a file. Errors: ::TENSOR_ERROR_IO. On bare metal: ::TENSOR_ERROR_UNSUPPORTED. */
 tensor_status tensor_save_trace(tensor_context *cx, const char *path);

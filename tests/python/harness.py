@@ -89,7 +89,7 @@ def compare(actual, expected, slack=None):
     elif expected.dtype == bool:
         actual, expected = actual.view(np.uint8), expected.view(np.uint8)
     with np.errstate(invalid="ignore"):
-        right = (actual == expected) | ((actual != actual) & (expected != expected))
+        right = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         if slack is not None and not right.all():
             low, high = bounds(expected, slack)
             right |= (actual.astype(np.float64) >= low) & (actual.astype(np.float64) <= high)

@@ -1,5 +1,6 @@
 """Element types, block-quantized arrays and random data, as NumPy holds them."""
 
+import math
 from dataclasses import dataclass, replace
 
 import gguf
@@ -97,7 +98,7 @@ def saturate(values, dtype):
         return narrow(values, dtype)
     low, high = int(np.iinfo(NUMPY[dtype]).min), int(np.iinfo(NUMPY[dtype]).max)
     source = values.astype(np.float64) if is_float(dtype_of(values)) else values
-    whole = [0 if v != v else int(min(max(v, low), high)) for v in source.ravel().tolist()]
+    whole = [0 if math.isnan(v) else int(min(max(v, low), high)) for v in source.ravel().tolist()]
     return np.array(whole, NUMPY[dtype]).reshape(values.shape)
 
 

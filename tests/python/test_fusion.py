@@ -1,0 +1,188 @@
+"""Recordings against the same ops run one by one, on seeded random graphs with views."""
+
+import numpy as np
+import pytest
+from binding import NEW
+from values import exact, random
+
+GRAPHS = {"quick": 2, "standard": 10, "full": 300}
+FULL_GRAPHS_ON_OPENCL = 60
+
+
+class Graph:
+    """Makes the same calls for the same seed. Every value is f32 with an order of magnitude of 1."""
+
+    def __init__(self, cx, seed):
+        self.cx, self.seed = cx, seed
+        rng = np.random.default_rng(seed)
+        shape = rng.choice([1, 2, 3, 4, 6, 16], rng.integers(2, 5)).tolist()
+        self.inputs = [cx.tensor(random(rng, "f32", shape)) for _ in range(2)]
+        self.state_values = random(rng, "f32", shape)
+        self.state = cx.tensor(self.state_values)
+        self.constants = cx.tensor(random(rng, "f32", [1 << 17]))
+        cx.set_kind(self.constants, "kind_constant")
+
+    def shape(self, x):
+        dims = self.cx.shape(x)
+        return dims.at[: dims.rank]
+
+    def pick(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def weight(self, shape, scale=1.0):
+        layout = {"dtype": "f32", "shape": shape, "offset_bytes": 4 * int(self.rng.integers(99))}
+        view = self.cx.view(self.constants, layout)
+        return view if scale == 1.0 else self.cx.mul(NEW, view, float(scale))
+
+    def partner(self, x):
+        """A scalar, a constant that broadcasts, or an earlier value of the same shape."""
+        shape = self.shape(x)
+        same = [value for value in self.values if self.shape(value) == shape] or [x]
+        constant = self.weight([self.pick([1, size]) for size in shape[self.rng.integers(len(shape)) :]])
+        return self.pick([0.75, constant, self.pick(same), self.pick(same)])
+
+    def elementwise(self, x):
+        cx = self.cx
+        return self.pick([
+            lambda: getattr(cx, self.pick(["relu", "neg", "abs", "tanh", "sigmoid"]))(NEW, x),
+            lambda: getattr(cx, self.pick(["add", "sub", "maximum"]))(NEW, x, self.partner(x)),
+            lambda: cx.mul(NEW, cx.clamp(NEW, x, -1, 1), self.partner(x)),
+            lambda: cx.where(NEW, cx.less(NEW, self.weight(self.shape(x)), 0), x, self.partner(x)),
+            lambda: cx.add(NEW, x, cx.cast(NEW, cx.arange(NEW, "u8", self.shape(x)[-1], 0, 0 if self.shape(x)[-1] > 9 else 1), "f32")),
+            lambda: cx.copy(NEW, x),
+        ])()  # fmt: skip
+
+    def view(self, x):
+        cx, shape = self.cx, self.shape(x)
+        axis = int(self.rng.integers(len(shape)))
+        return self.pick([
+            lambda: cx.permute(x, self.rng.permutation(len(shape)).tolist()),
+            lambda: cx.flip(x, axis),
+            lambda: cx.slice(x, axis, shape[axis] // 3, shape[axis], self.pick([1, 2])),
+            lambda: cx.reshape(cx.copy(NEW, x), self.pick([[shape[0], -1], [-1, shape[-1]], shape[::-1]])),
+            lambda: cx.broadcast(cx.slice(x, axis, 0, 1, 1), shape),
+        ])()  # fmt: skip
+
+    def heavy(self, x):
+        cx, shape = self.cx, self.shape(x)
+        axis, columns = int(self.rng.integers(len(shape))), self.pick([1, 5, 16])
+        indices = lambda: cx.cast(NEW, self.weight([3], 2), "i32")
+        options = [
+            lambda: getattr(cx, self.pick(["mean", "max"]))(NEW, x, [axis, "keepdims"]),
+            lambda: cx.sub(NEW, x, cx.mean(NEW, x, [axis, "keepdims"])),
+            lambda: cx.softmax(NEW, x, axis),
+            lambda: cx.layer_norm(NEW, x, self.weight(shape[-1:]), None, 0.5),
+            lambda: cx.matmul(NEW, x, self.weight([shape[-1], columns], shape[-1] ** -0.5)),
+            lambda: cx.matmul(NEW, self.weight([columns, shape[-2]], shape[-2] ** -0.5), x),
+            lambda: cx.gather(NEW, x, indices(), axis),
+            lambda: cx.scatter(cx.copy(NEW, x), indices(), 0.25, axis),
+            lambda: cx.concatenate(NEW, [cx.slice(x, axis, 0, 1, 1), x], 2, axis),
+            lambda: cx.pad(NEW, x, [1, 0], [0, 2], "pad_edge", 0),
+            lambda: cx.resize2d(NEW, x, 5, 3, "bilinear"),
+        ]
+        if len(shape) == 4:
+            same = {"padding": (1, 1), "stride": (1, 1)}
+            kernel = lambda: self.weight([columns, shape[1], 3, 3], (9 * shape[1]) ** -0.5)
+            options += 3 * [
+                lambda: cx.conv2d(NEW, x, kernel(), self.weight([columns]), same),
+                lambda: cx.max_pool2d(NEW, x, 3, 3, same),
+            ]
+        return self.pick(options)()
+
+    def overwrite(self, x):
+        """Writes in place: to the state from outside the recording, or to a temporary that others have read."""
+        cx = self.cx
+        if self.shape(x) == self.shape(self.state) and self.rng.random() < 0.5:
+            return cx.add(self.state, cx.tanh(NEW, x), self.state)
+        own = cx.neg(NEW, x)
+        self.values.append(cx.add(NEW, own, 1.0))
+        part = self.pick([own, cx.slice(own, -1, 0, 1, 1)])
+        cx.abs(part, part)
+        return own
+
+    def build(self):
+        self.rng = np.random.default_rng([self.seed, 1])
+        self.values = [self.state, *self.inputs]
+        for _ in range(self.rng.integers(4, 16)):
+            x = self.pick([self.values[-1]] * 3 + [self.pick(self.values)])
+            step = self.pick([self.elementwise] * 4 + [self.view] * 2 + [self.heavy] * 2 + [self.overwrite])
+            self.values.append(step(x))
+        return [self.cx.neg(NEW, self.values[-1]), self.pick(self.values[3:])]
+
+
+def results(cx, graph, recorded):
+    """The outputs and the state after two runs."""
+    cx.write(graph.state, graph.state_values, graph.state_values.nbytes)
+    if not recorded:
+        graph.build()
+        return [cx.numpy(x) for x in [*graph.build(), graph.state]], None
+    recording, outputs = cx.record(graph.build)
+    cx.replay(recording)
+    cx.replay(recording)
+    values, summary = (
+        [cx.numpy(x) for x in [*outputs, graph.state]],
+        cx.text("format_recording", recording, 0),
+    )
+    cx.release_recording(recording)
+    return values, summary
+
+
+@pytest.mark.parametrize("part", range(2))
+def test_fused_and_unfused_agree(cx, device, effort, part):
+    count = min(GRAPHS[effort], FULL_GRAPHS_ON_OPENCL if device == "opencl" else GRAPHS[effort])
+    for seed in range(part, count, 2):
+        with cx.scope():
+            graph = Graph(cx, seed)
+            fused, listing = results(cx, graph, recorded=True)
+            # The host runs the unfused ops, since a device would build a kernel for each.
+            cx.use(cx.host())
+            try:
+                unfused, _ = results(cx, graph, recorded=False)
+            finally:
+                cx.use(cx.device)
+            for actual, expected in zip(fused, unfused, strict=True):
+                np.testing.assert_allclose(
+                    actual, expected, 1e-4, 1e-4, err_msg=f"seed {seed}\n{listing}", strict=True
+                )
+
+
+def launches(cx, build):
+    recording, outputs = cx.record(lambda: [build()])
+    count = cx.query("describe_recording", "summary", recording).launches
+    cx.replay(recording)
+    cx.release_recording(recording)
+    return count, cx.numpy(outputs[0])
+
+
+def test_casts_in_a_chain_still_round(cx):
+    values = random(np.random.default_rng(1), "f32", (9, 757), 100)
+    x = cx.tensor(values)
+
+    def chain():
+        half = cx.mul(NEW, cx.cast(NEW, cx.transpose(x, 0, 1), "f16"), 0.3)
+        return cx.add(NEW, cx.cast(NEW, cx.flip(half, 0), "i8"), 100)
+
+    half = (values.T.astype(np.float16) * np.float16(0.3))[::-1]
+    count, result = launches(cx, chain)
+    np.testing.assert_array_equal(
+        result, (np.trunc(exact(half)).clip(-128, 127).astype(int) + 100).astype(np.int8)
+    )
+    assert count == 1
+
+
+def test_batch_norm_and_relu_ride_with_a_convolution(cx):
+    rng = np.random.default_rng(2)
+    x, weight = random(rng, "f32", (1, 4, 5, 6)), random(rng, "f32", (8, 4, 1, 1))
+    mean, variance, scale, bias = parameters = np.abs(random(rng, "f32", (4, 8, 1, 1)))
+    image, kernel, *constants = map(cx.tensor, [x, weight, *parameters[..., 0, 0]])
+    for constant in [kernel, *constants]:
+        cx.set_kind(constant, "kind_constant")
+    count, result = launches(
+        cx,
+        lambda: cx.relu(NEW, cx.batch_norm(NEW, cx.conv2d(NEW, image, kernel, None, None), *constants, 0.1)),
+    )
+    sums = np.einsum("nchw,oc->nohw", x, weight[..., 0, 0])
+    np.testing.assert_allclose(
+        result, np.maximum((sums - mean) / np.sqrt(variance + 0.1) * scale + bias, 0), atol=1e-4
+    )
+    assert count == 1

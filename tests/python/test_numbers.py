@@ -1,0 +1,104 @@
+"""The numbers that tensor libraries are known to get wrong, with results written out."""
+
+import math
+
+import numpy as np
+import pytest
+from binding import NEW
+from cases.elementwise import philox
+from values import exact, narrow
+
+NAN, INT_MIN, INT_MAX = math.nan, -(2**31), 2**31 - 1
+
+
+def f32(values):
+    return narrow(values, "f32")
+
+
+def i32(values):
+    return narrow(values, "i32")
+
+
+KNOWN = {
+    "f16 mean": ("mean", [narrow(np.full((112, 112), 10), "f16"), ()], 10),
+    "f16 sum": ("sum", [narrow(np.ones(4096), "f16"), ()], 4096),
+    "bf16 sum": ("sum", [narrow(np.ones(4096), "bf16"), ()], 4096),
+    "f16 product of vectors": ("matmul", [narrow(np.ones(4096), "f16")] * 2, 4096),
+    "u8 sum": ("sum", [narrow(np.full(1000, 255), "u8"), ()], 255000),
+    "long sum": ("sum", [f32(np.ones((2, 70001))), (1,)], [70001] * 2),
+    "long product": ("product", [f32(np.r_[np.ones(70000), 3]), ()], 3),
+    "long running sum": ("cumsum", [i32(np.ones(70001)), 0], np.arange(1, 70002)),
+    "long inner axis": (
+        "matmul",
+        [f32(np.ones((9, 70001))), f32(np.ones((70001, 9)))],
+        np.full((9, 9), 70001),
+    ),
+    "tanh": ("tanh", [f32([1000, -1000, NAN])], [1, -1, NAN]),
+    "sigmoid": ("sigmoid", [f32([1000, -1000, NAN])], [1, 0, NAN]),
+    "softmax": ("softmax", [f32([1000, 1000]), 0], [0.5, 0.5]),
+    "max with NaN": ("max", [f32([1, NAN, 2]), ()], NAN),
+    "argmax with NaN": ("argmax", [f32([1, NAN, 2]), ()], 1),
+    "float division": ("div", [f32([1, -1, 0]), 0.0], [math.inf, -math.inf, NAN]),
+    "integer division": ("div", [i32([1, INT_MIN, -7]), i32([0, -1, 2])], [0, INT_MIN, -4]),
+    "cast": ("cast", [f32([3e9, -3e9, NAN, -1.9]), "i32"], [INT_MAX, INT_MIN, 0, -1]),
+    "empty sum": ("sum", [f32(np.zeros((0, 3))), (0,)], [0, 0, 0]),
+    "empty inner axis": ("matmul", [f32(np.zeros((2, 0))), f32(np.zeros((0, 3)))], np.zeros((2, 3))),
+}
+
+
+@pytest.mark.parametrize("title", KNOWN)
+def test_known_result(cx, title):
+    name, args, expected = KNOWN[title]
+    result = getattr(cx, name)(NEW, *(cx.tensor(arg) if isinstance(arg, np.ndarray) else arg for arg in args))
+    np.testing.assert_array_equal(
+        exact(cx.numpy(result)).astype(float), np.array(expected, float), strict=True
+    )
+
+
+def test_gelu_is_about_zero_far_below_zero(cx):
+    assert abs(cx.numpy(cx.gelu(NEW, cx.tensor(f32([-13.24]))))[0]) < 1e-6
+
+
+def test_the_philox_oracle_gives_the_published_words():
+    assert philox(0, 0, 0) == 0xFF1DAE59
+    assert philox(0x243F6A88, 0x85A308D3, 0x13198A2E) == 0xDD7CE038
+
+
+def test_an_offset_continues_a_stream(cx):
+    whole, rest = (cx.numpy(cx.uniform(NEW, "f32", [100 - start], 0.0, 1.0, 5, start)) for start in (0, 37))
+    np.testing.assert_array_equal(rest, whole[37:])
+
+
+def test_seeds_that_differ_only_past_32_bits_give_other_streams(cx):
+    first, second = (cx.numpy(cx.uniform(NEW, "f32", [100], 0.0, 1.0, seed, 0)) for seed in (5, 5 + 2**32))
+    assert not np.any(first == second)
+
+
+def test_normal_numbers_have_a_normal_distribution(cx):
+    values = np.sort(cx.numpy(cx.normal(NEW, "f32", [20000], 0.0, 1.0, 1, 0)))
+    below = (1 + np.vectorize(math.erf)(values / math.sqrt(2))) / 2
+    # Kolmogorov and Smirnov's bound, at a significance of 1%.
+    assert np.abs(below - np.arange(values.size) / values.size).max() < 1.63 / math.sqrt(values.size)
+
+
+def test_a_replay_reads_its_seed_and_position_anew(cx):
+    seed, start = cx.tensor(narrow([1], "u32")), cx.tensor(i32([0]))
+    recording, (noise, positions) = cx.record(
+        lambda: [cx.uniform(NEW, "f32", [8], 0.0, 1.0, seed, 0), cx.arange(NEW, "i32", 3, start, 1)]
+    )
+    for value in (4, 9):
+        cx.fill(seed, value)
+        cx.fill(start, value)
+        cx.replay(recording)
+        np.testing.assert_array_equal(cx.numpy(noise), f32(philox(np.arange(8), 0, value) / 2**32))
+        assert cx.numpy(positions).tolist() == [value, value + 1, value + 2]
+    cx.release_recording(recording)
+
+
+@pytest.mark.parametrize(
+    ("name", "args"), [("add", [1.0]), ("softmax", [-1]), ("cumsum", [0]), ("rms_norm", [None, 0.1])]
+)
+def test_in_place_gives_the_same_result(cx, name, args):
+    x = cx.tensor(f32(np.random.default_rng(1).standard_normal((70, 757))))
+    expected = cx.numpy(getattr(cx, name)(NEW, x, *args))
+    np.testing.assert_array_equal(cx.numpy(getattr(cx, name)(x, x, *args)), expected)

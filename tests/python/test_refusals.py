@@ -1,0 +1,185 @@
+"""Bad calls get a clear error and change nothing; and the documented types are exactly those that work."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+from binding import NEW, ROOT, Context, TensorError, library
+from cases import OPS, cases_of
+from harness import size_of
+from values import BLOCKS, FLOATS, INTEGERS, LANES, WIDE, dtype_of, is_tensor
+
+HUGE = 2**62
+
+# Each row: the op, its arguments after the destination ("f32[2,3]" is a tensor), the status and the message.
+REFUSALS = [
+    ("add", ["f32[2,3]", "f32[4]"], "shape", "[2,3] and [4] do not broadcast together"),
+    ("add", ["f32[2]", "f16[2]"], "dtype", "f32 and f16 do not mix; cast one of them"),
+    ("add", ["i32[2]", 0.5], "dtype", "a float scalar does not mix with i32"),
+    ("add", ["u8[2]", 256], "argument", "256 does not fit in u8"),
+    ("less", [-1, "u32[2]"], "argument", "-1 does not fit in u32"),
+    ("exp", ["i32[2]"], "dtype", "it takes f32, f16 or bf16, not i32"),
+    ("where", ["u8[2]", 1, 2], "dtype", "the condition is u8, not bool"),
+    ("quantize", ["f32[2]", 0.5, 300, "i8"], "argument", "300 does not fit in i8"),
+    ("cast", ["f32[2]", 99], "argument", "99 is no element type"),
+    ("cast", ["f32[2,33]", "q8_0"], "shape", "q8_0 needs rows of whole 32-element blocks, not [2,33]"),
+    ("cast", ["q8_0[32]", "q4_0"], "dtype", "q8_0 does not convert to q4_0 directly; go through f32"),
+    ("arange", ["u8", 300, 0, 1], "argument", "299 does not fit in u8"),
+    ("arange", ["f32", 2**31, 0, 1], "limit", "2147483648 values are more than 2^31 - 1"),
+    ("uniform", ["f16", [2], 0.0, 1e6, 1, 0], "argument", "low and high must be finite in f16"),
+    ("uniform", ["f32", [HUGE, HUGE], 0.0, 1.0, 1, 0], "shape", "is too large to address"),
+    ("normal", ["f32", [2], 0.0, math.nan, 1, 0], "argument", "the mean and deviation must be finite"),
+    ("sum", ["f32[2,3]", [2]], "argument", "[2,3] has no axis 2"),
+    ("sum", ["f32[2,3]", [1, -1]], "argument", "axis -1 is named twice"),
+    ("max", ["f32[0,3]", [0]], "shape", "a reduced axis is empty"),
+    ("argmin", ["f32[0,3]", []], "shape", "a reduced axis is empty"),
+    ("softmax", ["f32[]", -1], "argument", "[] has no axis -1"),
+    ("top_k", ["f32[2,3]", 4, 1, "largest"], "argument", "k is 4 but axis 1 of [2,3] is shorter"),
+    ("top_k", ["f32[2,3]", 1, 1, 2], "argument", "2 is no end of the order"),
+    ("layer_norm", ["f32[2,3]", "f32[2]", None, 0.1], "shape", "[2] does not broadcast to [2,3]"),
+    ("rms_norm", ["f32[2,3]", None, -1.0], "argument", "epsilon must be finite and not negative"),
+    (
+        "batch_norm",
+        ["f32[2,3]", *["f32[3]"] * 3, "f32[2]", 0.1],
+        "shape",
+        "x is [2,3] but a parameter is [2]",
+    ),
+    ("matmul", ["f32[2,3]", "f32[4,5]"], "shape", "a is [2,3] but b is [4,5]; the inner sizes differ"),
+    ("matmul", ["f32[2,1,3]", "f32[3,3,5]"], "shape", "the batch axes do not broadcast"),
+    ("matmul", ["f32[]", "f32[3]"], "shape", "each needs an axis"),
+    ("matmul", ["f16[2,2]", "bf16[2,2]"], "dtype", "f16 and bf16 do not mix"),
+    ("matmul", ["f32[2,32]", "q8_0[32,32]"], "shape", "q8_0 blocks must run along the inner axis"),
+    ("conv2d", ["f32[3,8,8]", "f32[4,3,3,3]", None, None], "shape", "x is [3,8,8], not [N,C,H,W]"),
+    ("conv2d", ["f32[1,4,8,8]", "f32[4,3,3,3]", None, None], "shape", "the channels do not fit groups = 1"),
+    ("conv2d", ["f32[1,3,8,8]", "f32[4,3,3,3]", "f32[3]", None], "shape", "the bias is [3], not [4]"),
+    ("conv2d", ["f16[1,1,8,8]", "f32[1,1,3,3]", None, None], "dtype", "f16 and f32 do not mix"),
+    ("conv2d", ["f32[1,1,2,8]", "f32[1,1,3,3]", None, None], "shape", "spans 3 but the padded image only 2"),
+    (
+        "conv2d",
+        ["f32[1,1,8,8]", "f32[1,1,3,3]", None, {"padding": (2**32 - 1, 0)}],
+        "limit",
+        "above 2^31 - 1",
+    ),
+    ("max_pool2d", ["f32[1,1,8,8]", 0, 2, None], "argument", "the window is empty"),
+    (
+        "max_pool2d",
+        ["f32[1,1,8,8]", 2, 2, {"padding": (2, 0)}],
+        "argument",
+        "would lie wholly in the padding",
+    ),
+    ("max_pool2d", ["f32[1,1,8,8]", 2, 2, {"extra_padding": (-1, 0)}], "argument", "the padding is negative"),
+    ("gather", ["f32[4]", "i64[2]", 0], "dtype", "not i64; cast them to i32"),
+    ("gather", ["q4_0[2,32]", "i32[2]", 1], "shape", "would cut a q4_0 block"),
+    ("gather", ["f32[2,2,2,2]", "i32[2,2,2,2]", 0], "shape", "rank 7 is above the limit of 6"),
+    ("gather_along", ["f32[4,3]", "i32[2]", 0], "shape", "they may differ only on axis 0"),
+    (
+        "pad",
+        ["f32[3]", [3], [0], "pad_reflect", 0],
+        "shape",
+        "an axis of size 3 is too short to be padded by 3",
+    ),
+    ("pad", ["f32[3]", [HUGE], [HUGE], "pad_edge", 0], "shape", "is too large to address"),
+    ("pad", ["f32[3]", [1, 1], [1, 1], "pad_edge", 0], "shape", "x is [3] but the padding has 2 and 2 sizes"),
+    ("pad", ["f32[3]", [1], [1], "pad_constant", "f32[]"], "argument", "the value must be a scalar"),
+    ("concatenate", [[], 0, 0], "argument", "there are no tensors"),
+    ("concatenate", [["f32[2,3]", "f32[2,4]"], 2, 0], "shape", "[2,3] and [2,4] may differ only on axis 0"),
+    ("resize2d", ["f32[0,3]", 2, 2, "nearest"], "shape", "not [...,H,W] with pixels in it"),
+    ("resize2d", ["f32[3,3]", 2**24, 2, "bilinear"], "limit", "a side of 16777216 is above the limit"),
+    ("nv12_to_rgb", ["u8[3,4]", "u8[1,2,2]", "bt601"], "shape", "not [H,W] and [H/2,W/2,2]"),
+    ("yuyv_to_rgb", ["u8[2,3,2]", "bt601"], "shape", "not [H,W,2] with an even W"),
+]
+
+
+@pytest.fixture
+def cx():
+    """Core refuses before any device is asked. The table is small, so that a leak would fill it."""
+    with Context(threads=1, limits={"tensors": 16}) as context:
+        yield context
+
+
+def made(cx, arg):
+    if isinstance(arg, list):
+        return [made(cx, part) for part in arg]
+    match = isinstance(arg, str) and re.fullmatch(r"(\w+)\[(.*)\]", arg)
+    return cx.zeros(match[1], [int(size) for size in match[2].split(",") if size]) if match else arg
+
+
+def refusal(call):
+    with pytest.raises(TensorError) as caught:
+        call()
+    return caught.value.status, str(caught.value)
+
+
+@pytest.mark.parametrize(("name", "args", "status", "words"), REFUSALS, ids=[row[0] for row in REFUSALS])
+def test_refusal(cx, name, args, status, words):
+    call = cx.bind(name, NEW, *made(cx, args))
+    for _ in range(20):
+        found, message = refusal(call)
+        assert found == status and message.startswith(f"{name}: ") and words in message
+
+
+def test_a_refused_op_leaves_its_destination(cx):
+    values = np.arange(16, dtype=np.float32).reshape(4, 4)
+    x, half = cx.tensor(values), cx.full("f32", [2, 4], -1.0)
+    unwritten, top = cx.empty("f32", [2, 4]), cx.slice(x, 0, 0, 2, 1)
+    calls = [
+        ("overlap", cx.bind("add", x, x, cx.transpose(x, 0, 1))),
+        ("overlap", cx.bind("matmul", x, x, x)),
+        ("overlap", cx.bind("fill", cx.broadcast(x, [2, 4, 4]), 0)),
+        ("overlap", cx.bind("concatenate", x, [half, top], 2, 0)),
+        ("unwritten", cx.bind("concatenate", x, [half, unwritten], 2, 0)),
+        ("shape", cx.bind("relu", x, half)),
+        ("dtype", cx.bind("less", x, x, 3.0)),
+        ("dtype", cx.bind("copy", x, made(cx, "i32[4,4]"))),
+        ("shape", cx.bind("scatter", x, made(cx, "i32[3]"), half, 0)),
+        ("shape", cx.bind("scatter_along", x, made(cx, "i32[3,3]"), 1.0, 0)),
+    ]
+    for status, call in calls:
+        assert refusal(call)[0] == status
+        np.testing.assert_array_equal(cx.numpy(x), values)
+
+
+def test_a_view_may_not_cut_a_block(cx):
+    blocks = made(cx, "q8_0[2,64]")
+    assert cx.numpy(cx.slice(blocks, 1, 32, 64, 1)).shape == (2, 32)
+    for start, stop, step in [(1, 33, 1), (0, 16, 1), (0, 64, 2)]:
+        assert refusal(cx.bind("slice", blocks, 1, start, stop, step)) == (
+            "shape",
+            "slice: the view would cut a q8_0 block",
+        )
+
+
+def documented_types():
+    columns, table = [FLOATS, INTEGERS, ("bool",), WIDE, BLOCKS], {}
+    for line in (ROOT / "docs/ops.md").read_text().splitlines():
+        names, *cells = line.strip("|").split("|")
+        if len(cells) == len(columns) + 1:
+            cells = [
+                column if cell == "yes" else cell.split()
+                for cell, column in zip(map(str.strip, cells), columns, strict=False)
+            ]
+            table |= dict.fromkeys(re.findall(r"`(\w+)`", names), {dtype for cell in cells for dtype in cell})
+    return table
+
+
+def test_every_op_has_cases_for_its_documented_types():
+    sections = re.findall(r"@defgroup tensor_ops_.*?/\*\* @\}", library().source, re.DOTALL)
+    assert set(re.findall(r"^tensor_t tensor_(\w+)\(", "".join(sections), re.MULTILINE)) == set(OPS)
+    assert documented_types() == {name: set(op.dtypes) for name, op in OPS.items()}
+
+
+@pytest.mark.parametrize("name", [name for name, op in OPS.items() if set(LANES + WIDE) - set(op.dtypes)])
+def test_other_types_are_refused(cx, name):
+    model = "i16" if "i16" in OPS[name].dtypes else OPS[name].dtypes[0]
+    case = next(case for case in cases_of(name, model) if size_of(case) > 1)
+    for dtype in set(LANES + WIDE) - set(OPS[name].dtypes):
+
+        def retyped(arg, dtype=dtype):
+            if is_tensor(arg):
+                return cx.zeros(dtype if dtype_of(arg) == model else dtype_of(arg), arg.shape)
+            return dtype if arg == model else arg
+
+        with cx.scope():
+            destination = NEW if case.before is None else retyped(case.before)
+            assert refusal(cx.bind(name, destination, *map(retyped, case.args)))[0] == "dtype", dtype
