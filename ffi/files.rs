@@ -15,7 +15,7 @@ use crate::errors::tensor_status;
 use crate::pointers::{array, optional_string, store, string, write_struct, write_text};
 use crate::types::{tensor_dims, tensor_dtype, tensor_t};
 use core::ffi::{c_char, c_void};
-use libtensor_core::formats::{FileId, Text};
+use libtensor_core::formats::{FileId, Format, Text};
 use libtensor_core::{Result, Status};
 
 /// An open file.
@@ -34,6 +34,27 @@ impl Outcome<FileId> for tensor_file {
     fn failure(_: Status) -> Self {
         Self { id: 0 }
     }
+}
+
+/// A file format: ::TENSOR_SAFETENSORS or ::TENSOR_NPY.
+pub type tensor_file_format = u32;
+
+/// Any number of named tensors, and metadata.
+pub const TENSOR_SAFETENSORS: tensor_file_format = 1;
+/// NumPy's .npy: one tensor, without its name, and no metadata.
+pub const TENSOR_NPY: tensor_file_format = 2;
+
+/// What an open file holds. A row that is not below its count is ::TENSOR_ERROR_ARGUMENT.
+#[repr(C)]
+pub struct tensor_file_descriptor {
+    /// `sizeof(tensor_file_descriptor)`, or 0; the caller sets it.
+    pub size: u32,
+    /// The format.
+    pub format: tensor_file_format,
+    /// The rows of tensors.
+    pub tensor_count: usize,
+    /// The rows of metadata.
+    pub metadata_count: usize,
 }
 
 /// What a file says of one tensor.
@@ -143,15 +164,25 @@ pub extern "C" fn tensor_load_row(
     call(cx, &"load_row", |engine| engine.load_row(FileId(file.id), row, None))
 }
 
-/// Sets `*count` to the number of a file's tensors. A row that is not below it is ::TENSOR_ERROR_ARGUMENT.
+/// Fills `*descriptor`, which starts as `{0}` or with its `size` set.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_file_count(
+pub unsafe extern "C" fn tensor_file_describe(
     cx: Option<&mut tensor_context>,
     file: tensor_file,
-    count: *mut usize,
+    descriptor: *mut tensor_file_descriptor,
 ) -> tensor_status {
-    // SAFETY: the caller passes a place for the result.
-    call(cx, &"file_count", |engine| unsafe { store(count, engine.directory(FileId(file.id))?.len()) })
+    call(cx, &"file_describe", |engine| {
+        let directory = engine.directory(FileId(file.id))?;
+        let format = if directory.format() == Format::Npy { TENSOR_NPY } else { TENSOR_SAFETENSORS };
+        let (tensor_count, metadata_count) = (directory.len(), directory.metadata_len());
+        // SAFETY: the caller passes the struct.
+        unsafe {
+            write_struct(
+                descriptor,
+                &tensor_file_descriptor { size: 0, format, tensor_count, metadata_count },
+            )
+        }
+    })
 }
 
 /// Sets `*row` to that of the tensor called `name`. If there is none: ::TENSOR_ERROR_NOT_FOUND.
@@ -186,13 +217,13 @@ pub unsafe extern "C" fn tensor_file_name(
 
 /// Fills `*entry`, which starts as `{0}` or with its `size` set. For a rank above 6: ::TENSOR_ERROR_SHAPE.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_file_describe(
+pub unsafe extern "C" fn tensor_file_describe_row(
     cx: Option<&mut tensor_context>,
     file: tensor_file,
     row: usize,
     entry: *mut tensor_file_entry,
 ) -> tensor_status {
-    call(cx, &"file_describe", |engine| {
+    call(cx, &"file_describe_row", |engine| {
         let own = engine.directory(FileId(file.id))?.entry(row)?;
         let (dtype, shape) = (own.dtype.map_or(0, |dtype| dtype as u32), tensor_dims::of_shape(&own.shape));
         let mut value =
@@ -202,19 +233,6 @@ pub unsafe extern "C" fn tensor_file_describe(
             copy_text(own.type_name, value.type_name.as_mut_ptr(), value.type_name.len(), &mut 0)?;
             write_struct(entry, &value)
         }
-    })
-}
-
-/// Sets `*count` to the number of a file's rows of metadata.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_file_metadata_count(
-    cx: Option<&mut tensor_context>,
-    file: tensor_file,
-    count: *mut usize,
-) -> tensor_status {
-    // SAFETY: the caller passes a place for the result.
-    call(cx, &"file_metadata_count", |engine| unsafe {
-        store(count, engine.directory(FileId(file.id))?.metadata_len())
     })
 }
 

@@ -13,19 +13,12 @@
 use crate::call::call;
 use crate::context::tensor_context;
 use crate::errors::tensor_status;
+use crate::files::{TENSOR_NPY, TENSOR_SAFETENSORS, tensor_file_format};
 use crate::pointers::{array, memory, optional_string, read_struct, span, store, string};
 use crate::types::tensor_t;
 use core::ffi::{c_char, c_void};
 use libtensor_core::formats::{Contents, Format, Named};
 use libtensor_core::{Result, ensure, error};
-
-/// A file format: ::TENSOR_SAFETENSORS or ::TENSOR_NPY.
-pub type tensor_file_format = u32;
-
-/// Any number of named tensors, and metadata.
-pub const TENSOR_SAFETENSORS: tensor_file_format = 1;
-/// NumPy's .npy: one tensor, without its name, and no metadata.
-pub const TENSOR_NPY: tensor_file_format = 2;
 
 /// A tensor to save.
 #[repr(C)]

@@ -1654,6 +1654,21 @@ typedef struct tensor_file {
   uint64_t id;
 } tensor_file;
 
+/** A file format: ::TENSOR_SAFETENSORS or ::TENSOR_NPY. */
+typedef uint32_t tensor_file_format;
+
+/** What an open file holds. A row that is not below its count is ::TENSOR_ERROR_ARGUMENT. */
+typedef struct tensor_file_descriptor {
+  /** `sizeof(tensor_file_descriptor)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** The format. */
+  tensor_file_format format;
+  /** The rows of tensors. */
+  size_t tensor_count;
+  /** The rows of metadata. */
+  size_t metadata_count;
+} tensor_file_descriptor;
+
 /** What a file says of one tensor. */
 typedef struct tensor_file_entry {
   /** `sizeof(tensor_file_entry)`, or 0; the caller sets it. */
@@ -1667,6 +1682,12 @@ typedef struct tensor_file_entry {
   /** The element type as the file spells it, such as `F8_E4M3` or `<f4`. */
   char type_name[24];
 } tensor_file_entry;
+
+/** Any number of named tensors, and metadata. */
+#define TENSOR_SAFETENSORS 1
+
+/** NumPy's .npy: one tensor, without its name, and no metadata. */
+#define TENSOR_NPY 2
 
 /**
  * Opens a safetensors or .npy file, telling the two apart by their contents, and checks its whole
@@ -1714,8 +1735,8 @@ tensor_t tensor_load_shaped(tensor_context *cx, tensor_file file, const char *na
 /** tensor_load() by row. */
 tensor_t tensor_load_row(tensor_context *cx, tensor_file file, size_t row);
 
-/** Sets `*count` to the number of a file's tensors. A row that is not below it is ::TENSOR_ERROR_ARGUMENT. */
-tensor_status tensor_file_count(tensor_context *cx, tensor_file file, size_t *count);
+/** Fills `*descriptor`, which starts as `{0}` or with its `size` set. */
+tensor_status tensor_file_describe(tensor_context *cx, tensor_file file, tensor_file_descriptor *descriptor);
 
 /** Sets `*row` to that of the tensor called `name`. If there is none: ::TENSOR_ERROR_NOT_FOUND. */
 tensor_status tensor_file_find(tensor_context *cx, tensor_file file, const char *name, size_t *row);
@@ -1725,11 +1746,8 @@ tensor_status tensor_file_name(tensor_context *cx, tensor_file file, size_t row,
                                size_t *length);
 
 /** Fills `*entry`, which starts as `{0}` or with its `size` set. For a rank above 6: ::TENSOR_ERROR_SHAPE. */
-tensor_status tensor_file_describe(tensor_context *cx, tensor_file file, size_t row,
-                                   tensor_file_entry *entry);
-
-/** Sets `*count` to the number of a file's rows of metadata. */
-tensor_status tensor_file_metadata_count(tensor_context *cx, tensor_file file, size_t *count);
+tensor_status tensor_file_describe_row(tensor_context *cx, tensor_file file, size_t row,
+                                       tensor_file_entry *entry);
 
 /** Writes the key of a row of metadata. */
 tensor_status tensor_file_metadata_key(tensor_context *cx, tensor_file file, size_t row, char *text,
@@ -1755,9 +1773,6 @@ tensor_status tensor_file_metadata(tensor_context *cx, tensor_file file, const c
  * block types, and bf16 in .npy.
  * @{
  */
-
-/** A file format: ::TENSOR_SAFETENSORS or ::TENSOR_NPY. */
-typedef uint32_t tensor_file_format;
 
 /** A tensor to save. */
 typedef struct tensor_named {
@@ -1794,12 +1809,6 @@ typedef struct tensor_contents {
 /** Takes the next bytes of a file, and returns 0; anything else ends the save with ::TENSOR_ERROR_IO. */
 typedef int32_t (*tensor_write_fn)(void *user, const void *data, size_t size_bytes);
 
-/** Any number of named tensors, and metadata. */
-#define TENSOR_SAFETENSORS 1
-
-/** NumPy's .npy: one tensor, without its name, and no metadata. */
-#define TENSOR_NPY 2
-
 /**
  * Saves a file atomically: after a failure or a crash, `path` holds the whole old file or the whole
  * new one. It blocks until the file is on the disk. A file that is replaced passes on its permissions
@@ -1820,6 +1829,47 @@ tensor_status tensor_save_bytes(tensor_context *cx, const tensor_contents *conte
 /** Saves a file by passing its bytes in order to `write`, with `user`, in pieces of any size but 0. */
 tensor_status tensor_save_with(tensor_context *cx, const tensor_contents *contents, tensor_write_fn write,
                                void *user);
+
+/** @} */
+
+/**
+ * @defgroup tensor_dlpack DLPack
+ *
+ * Exchanges tensors with NumPy, PyTorch and others by DLPack 1.x, without a copy, on the host or as a
+ * `cl_mem`. This header only names `struct DLManagedTensorVersioned`, so dlpack.h may be included before
+ * it, after it or not at all. Every element type but the block types has a DLPack form.
+ * @{
+ */
+
+/**
+ * Lends `x`'s memory on the host or on an OpenCL device until the result's `deleter` is called, even
+ * if `x` is released first. It blocks until that memory is up to date and the device is idle.
+ *
+ * ::TENSOR_READ sets the read-only flag, and is the only access that a constant tensor allows. Strides
+ * are always given. On the host `byte_offset` is 0; on OpenCL, `data` is a `cl_mem` and `device_id` is 0.
+ *
+ * The loan is a map, as with tensor_map(), so ops on the storage are ::TENSOR_ERROR_BUSY while it lasts.
+ * On OpenCL so is every other use of the storage's bytes. tensor_destroy() too is ::TENSOR_ERROR_BUSY,
+ * so that the borrower's memory cannot vanish. Any thread may call the deleter, at any time, once its
+ * own work on the memory is done; the context's next call then ends the loan.
+ *
+ * Errors: ::TENSOR_ERROR_DTYPE for a block type, ::TENSOR_ERROR_READ_ONLY, and ::TENSOR_ERROR_UNSUPPORTED
+ * for another kind of device or on bare metal.
+ */
+struct DLManagedTensorVersioned *tensor_to_dlpack(tensor_context *cx, tensor_t x, tensor_device device,
+                                                  tensor_access access);
+
+/**
+ * A tensor over the memory that `managed` describes, on the terms of tensor_wrap(). It takes `managed`
+ * over, and calls its `deleter`, if it has one, once the storage is gone. On failure `managed` is still yours.
+ *
+ * The loan covers all the bytes from the lowest element to the highest, and the read-only flag is kept.
+ * A `cl_mem` must be of the current device's `cl_context`, and its producer's work must be done.
+ *
+ * Errors: ::TENSOR_ERROR_UNSUPPORTED for a major version other than 1 or another kind of device,
+ * ::TENSOR_ERROR_DTYPE, ::TENSOR_ERROR_SHAPE, and ::TENSOR_ERROR_ARGUMENT for unaligned elements.
+ */
+tensor_t tensor_from_dlpack(tensor_context *cx, struct DLManagedTensorVersioned *managed);
 
 /** @} */
 

@@ -1,7 +1,7 @@
 //! Open files: what they list, and loading tensors from them.
 
 use super::open::{Listing, OpenFile};
-use super::{Entry, Text};
+use super::{Entry, Format, Text};
 use crate::engine::{Engine, HandleKind, TensorId};
 use crate::{Error, Layout, Result, ensure, error};
 
@@ -18,6 +18,14 @@ pub struct Directory<'a> {
 }
 
 impl<'a> Directory<'a> {
+    /// The file's format.
+    pub fn format(&self) -> Format {
+        match self.listing {
+            Listing::Safetensors(_) => Format::Safetensors,
+            Listing::Npy(_) => Format::Npy,
+        }
+    }
+
     /// How many tensors there are.
     #[inline]
     pub fn len(&self) -> usize {
