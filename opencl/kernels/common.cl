@@ -147,13 +147,13 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
     CAT3(store_, x##_type, CAT(_, width))(x##_buffer, x##_offset, index, stride, count, value)
 #define LOAD_AT(x, width, at, count) LOAD(x, width, x##_index(at), x##_s0, count)
 
-// Starts an element on its way to a CPU's cache. The index may lie outside the view.
+// Starts bytes on their way to a CPU's cache. They may lie outside every buffer.
 #if VECTOR_CPU && defined __clang__ && (defined __x86_64__ || defined __aarch64__ || defined __arm__)
-#define PREFETCH(x, index) \
-    __builtin_prefetch((const void *)((size_t)x##_data + (x##_code == TYPE_q8_0 ? (ptrdiff_t)(index) * 34 >> 5 : x##_code == TYPE_q4_0 ? (ptrdiff_t)(index) * 18 >> 5 : (ptrdiff_t)(index) * sizeof *x##_buffer)))
+#define PREFETCH_AFTER(p, units) __builtin_prefetch((const void *)((size_t)(p) + (ptrdiff_t)(units) * sizeof *(p)))
 #else
-#define PREFETCH(x, index)
+#define PREFETCH_AFTER(p, units)
 #endif
+#define PREFETCH(x, index) PREFETCH_AFTER(x##_data, index)
 
 // PoCL converts halves in hardware only in vectors of four or more.
 INLINE float4 decode_halves(ushort4 bits) { return vload_half4(0, (const half *)&bits); }

@@ -69,13 +69,12 @@ INLINE void visit(PARAMS, At at, int count) {
     {
         TAKE_TAPS(UNROLL_TAPS, VECTOR_CPU)
     }
-    // The rows of the next strip, or the pixels a little to the right.
-    int ahead = base + left * COLUMN_STRIDE + (ALONG_X ? (top + TALL * STEP_Y) * ROW_STRIDE : top * ROW_STRIDE + (WINDOW_COLUMNS + 1) * COLUMN_STRIDE);
-    for (int row = ALONG_X ? WINDOW_ROWS - STEP_Y : 0; VECTOR_CPU && row < (TALL - 1) * STEP_Y + WINDOW_ROWS; row++) PREFETCH(x, ahead + row * ROW_STRIDE);
+    for (int row = 0; VECTOR_CPU && ALONG_X && row < TALL * STEP_Y; row++)
+        PREFETCH(x, base + (top + TALL * STEP_Y + WINDOW_ROWS + row) * ROW_STRIDE + left);
     UNROLL for (int t = 0; t < TALL; t++) {
         if (ALONG_X) at.c1 = y + t;
         else at.c2 = y + t;
-        PREFETCH(dst, dst_index(at) + (ALONG_X ? TALL : 2) * dst_s1);
+        if (ALONG_X) PREFETCH(dst, dst_index(at) + TALL * dst_s1);
         if (y + t < OUT_ROWS) VEC(finish)(ARGS, at, count, sums[t]);
     }
 }

@@ -9,14 +9,15 @@
 
 #if matrix_code == TYPE_q8_0 || matrix_code == TYPE_q4_0
 #define IS_Q8 (matrix_code == TYPE_q8_0)
+#define BIAS (VECTOR_CPU && !IS_Q8 ? 8.0f : 0.0f)
 
-// WIDTH quants from element `first` on, in the lower or upper half of a block, without its scale.
+// WIDTH quants from element `first` on, in the lower or upper half of a block, plus BIAS.
 INLINE F quants(global const ushort *block, int first, int upper) {
     global const ushort *pairs = block + 1 + first / 2 + (IS_Q8 ? 8 * upper : 0);
 #if VECTOR_CPU
     if (IS_Q8) return VEC(convert_float)(VEC(vload)(0, (global const char *)pairs));
     I bytes = VEC(convert_int)(VEC(vload)(0, (global const uchar *)pairs));
-    return VEC(convert_float)((upper ? bytes >> 4 : bytes & 15) - 8);
+    return VEC(convert_float)(upper ? bytes >> 4 : bytes & 15);
 #else
     // A GPU converts integers slowly. Instead each quant stays where it is in its pair of bytes, under
     // the exponent that makes its lowest bit worth 1, and the exponent's own value is subtracted.
@@ -26,25 +27,28 @@ INLINE F quants(global const ushort *block, int first, int upper) {
 #endif
 }
 
-// A step takes WIDTH elements from each half of a block.
+// A step takes PIECES vectors from each half of a block: on a CPU, all of it.
+#define PIECES (VECTOR_CPU ? 16 / WIDTH : 1)
 INLINE float4 dot_rows(PARAMS, At at, int member) {
-    const int block_steps = 16 / WIDTH, block_pairs = IS_Q8 ? 17 : 9;
+    const int block_steps = 16 / (PIECES * WIDTH), block_pairs = IS_Q8 ? 17 : 9;
     global const ushort *rows[ROWS];
-    F sums[ROWS];
-    UNROLL for (int r = 0; r < ROWS; r++) {
-        rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * block_pairs;
-        sums[r] = 0;
-    }
-    for (uint step = member; step < LENGTH / (2 * WIDTH); step += TEAM) {
-        int k = step / block_steps * 32, block = step / block_steps * block_pairs, first = step % block_steps * WIDTH;
-        F lower = LOAD(vector, WIDTH, vector_index(at) + k + first, 1, WIDTH);
-        F upper = LOAD(vector, WIDTH, vector_index(at) + k + first + 16, 1, WIDTH);
-        float4 four = decode_halves((ushort4)(rows[0][block], rows[1][block], rows[2][block], rows[3][block]));
+    F sums[ROWS] = {0, 0, 0, 0};
+    UNROLL for (int r = 0; r < ROWS; r++) rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * block_pairs;
+    for (int step = member; step < LENGTH / 32 * block_steps; step += TEAM) {
+        int block = (uint)step / block_steps, first = (uint)step % block_steps * WIDTH, pair = block * block_pairs;
+        F x[2 * PIECES], excess = 0;
+#define PLACE(i) (first + (i) / 2 * WIDTH)
+        UNROLL for (int i = 0; i < 2 * PIECES; i++) {
+            x[i] = LOAD(vector, WIDTH, vector_index(at) + block * 32 + i % 2 * 16 + PLACE(i), 1, WIDTH);
+            excess = MAD(x[i], (F)(-BIAS), excess);
+        }
+        float4 four = decode_halves((ushort4)(rows[0][pair], rows[1][pair], rows[2][pair], rows[3][pair]));
         float scales[ROWS] = {four.s0, four.s1, four.s2, four.s3};
         UNROLL for (int r = 0; r < ROWS; r++) {
-            F products = MAD(quants(rows[r] + block, first, 0), lower, quants(rows[r] + block, first, 1) * upper);
+            F products = BIAS != 0 ? excess : (F)(-0.0f);
+            UNROLL for (int i = 0; i < 2 * PIECES; i++) products = MAD(quants(rows[r] + pair, PLACE(i), i % 2), x[i], products);
             sums[r] = MAD(products, (F)scales[r], sums[r]);
-            PREFETCH(matrix, ROW_INDEX(at, r) + ROWS * matrix_s0 + k);
+            PREFETCH_AFTER(rows[r] + pair, (matrix_s0 >> 5) * ROWS * block_pairs);
         }
     }
     return SUM_ROWS(sums);

@@ -125,21 +125,22 @@ INLINE void conclude(PARAMS, At at, State s) {
 }
 
 // Takes every TEAM-th step of a line, from `step` on and before `stop`, DEPTH at a time so that
-// their loads overlap.
+// their loads overlap. A CPU takes them from far apart, since it reads several streams faster than one.
 INLINE State take_line(PARAMS, State own, At at, int line, int step, int stop, V pivot) {
-    for (; step < stop; step += DEPTH * TEAM) {
+    int gap = VECTOR_CPU ? CEIL_DIV(stop - step, DEPTH) : TEAM;
+    for (int end = VECTOR_CPU ? step + gap : stop; step < end; step += VECTOR_CPU ? 1 : DEPTH * TEAM) {
         V terms[DEPTH];
         UNROLL for (int d = 0; d < DEPTH; d++) {
-            int next = step + d * TEAM < stop ? step + d * TEAM : step;
+            int next = step + d * gap < stop ? step + d * gap : step;
             if (!ACROSS) at.c0 = next * WIDTH;
             else if (KEPT_SLOT > 1) at.c1 = next;
             terms[d] = TERM(at, LEFT(at.c0));
             At ahead = at;
-            ahead.c0 += ACROSS ? 4 * WIDTH : 32 * WIDTH;
-            PREFETCH_TERM(ahead);
+            ahead.c0 += 4 * WIDTH;
+            if (ACROSS) PREFETCH_TERM(ahead);
         }
         UNROLL for (int d = 0; d < DEPTH; d++) {
-            int next = step + d * TEAM, left = ACROSS ? WIDTH : LEFT(next * WIDTH);
+            int next = step + d * gap, left = ACROSS ? WIDTH : LEFT(next * WIDTH);
             if (next >= stop) break;
             I index = ACROSS ? (I)(line * LINE_STEPS + next) : line * SIZE0 + next * WIDTH + IOTA;
             State s = single(OP == SQUARED_DEVIATIONS ? terms[d] - pivot : terms[d], index), empty = EMPTY;

@@ -20,9 +20,10 @@ INLINE void walk_cells(PARAMS) {
             for (int row = 0; row < rows; row++) {
                 at.c1 = top + row;
                 // The hardware foresees neither a band's accesses nor those across a page's end.
+                // In a band, every other visit is enough to reach each line.
                 At ahead = at;
-                ahead.c0 += BAND > SPAN ? 4 * SPAN + (row & (SPAN - 1)) : AHEAD;
-                if (AHEAD > 0) PREFETCH_EPILOGUE(ahead);
+                ahead.c0 += BAND > SPAN ? 4 * SPAN + (row / 2 & (SPAN - 1)) : AHEAD;
+                if (AHEAD > 0 && (BAND <= SPAN || ((at.c0 / SPAN ^ row) & 1) == 0)) PREFETCH_EPILOGUE(ahead);
                 visit(ARGS, at, LEFT(at.c0));
             }
         cell += stop - first;

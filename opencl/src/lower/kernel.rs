@@ -151,14 +151,6 @@ impl<'a> Kernel<'a> {
         self.overflowed |= self.views.push(view).is_err();
     }
 
-    /// Like [`buffer`](Self::buffer), for a program that only reads it.
-    pub fn input_buffer(&mut self, name: &'static str, memory: Memory, dtype: DType, offset: usize) {
-        self.buffer(name, memory, dtype, offset);
-        if let Some(view) = self.views.last_mut() {
-            view.writable = false;
-        }
-    }
-
     /// Makes `prologue<width>` for each width, over `axes` of the domain.
     pub fn prologue(&mut self, axes: &Axes, widths: &[usize]) {
         self.prologue_widths = self.expression("pro", &self.request.command.prologue, axes, widths);

@@ -90,12 +90,10 @@ fn dots(l: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
         batch(command, Axes::of(command.operands[0].layout.shape(), &[matrix.own, vector.own])).pad(MAX_RANK);
     let layout = &command.operands[matrix.operand].layout;
     let length = layout.shape()[matrix.inner];
-    let width = if l.cpu {
-        16
-    } else if layout.dtype.size_bytes() == 2 {
-        8
-    } else {
-        4
+    let width = match (l.cpu, layout.dtype.is_block()) {
+        (true, false) => l.loop_width(),
+        (false, false) => 16 / layout.dtype.size_bytes(),
+        (_, true) => l.lanes(),
     };
     let steps = length / if layout.dtype.is_block() { 2 * width } else { width };
     let tasks = axes.size(0).div_ceil(ROWS) * axes.count(1..MAX_RANK);

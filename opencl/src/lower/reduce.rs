@@ -114,7 +114,11 @@ pub(super) fn launch(
         1
     };
     let (group, shares) = l.team_group(fields * width * 4);
-    let depth = if l.cpu || l.properties.unified_memory { 1 } else { 4 };
+    let depth = match (l.cpu, l.recorded) {
+        (true, true) if !across && line_steps >= 64 => 4,
+        (false, _) if !l.properties.unified_memory => 4,
+        _ => 1,
+    };
     // Across, a group keeps neighbouring outputs side by side, so that its loads are whole lines.
     let largest = if !shares {
         1
@@ -170,7 +174,7 @@ pub(super) fn launch(
 fn part_steps(l: &Lowering<'_, '_>, steps: usize, wanted: usize, team: usize, strided: bool) -> usize {
     // A second launch has to earn its cost. A CPU prefetches only so many rows at a time.
     let (least, most) = match (l.cpu, strided) {
-        (true, true) if steps > 64 => (16, 16.max(steps.isqrt() / 2)),
+        (true, true) if steps > 64 => (16, 16.max(steps.isqrt() / 8)),
         (true, _) => (1024, 4096),
         (false, _) => (48, MAX_ITERATIONS / 8),
     };
