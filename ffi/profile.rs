@@ -168,7 +168,7 @@ mod platform {
     use super::*;
     use libtensor_core::profile::Profile;
 
-    pub const SPANS: usize = 16384;
+    pub(super) const SPANS: usize = 16384;
 
     pub fn clock() -> Result<Clock> {
         Ok(libtensor::system_clock())
@@ -186,7 +186,7 @@ mod platform {
     use super::*;
     use libtensor_core::profile::Profile;
 
-    pub const SPANS: usize = 64;
+    pub(super) const SPANS: usize = 64;
 
     pub fn clock() -> Result<Clock> {
         Err(error!(Argument, "a profile needs a clock on bare metal"))

@@ -2023,10 +2023,6 @@ tensor_status tensor_set_trace(tensor_context *cx, void (*trace)(void *user, con
  * @{
  */
 
-#define SPANS 16384
-
-#define SPANS 64
-
 /** How to take a profile. */
 typedef struct tensor_profile_options {
   /** `sizeof(tensor_profile_options)`, or 0. */
