@@ -5,6 +5,8 @@ PROFILE ?= release
 BUILD ?= build
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
+# Only from the command line: build environments often export a TARGET of their own.
+TARGET :=
 CFLAGS ?= -O2
 CXXFLAGS ?= -O2
 JOBS ?= $(shell nproc)
@@ -28,6 +30,8 @@ WARNINGS := -Wall -Wextra -Werror -pedantic
 COMPILE_C = $(CC) -std=c11 $(WARNINGS) -Iinclude $(CPPFLAGS) $(CFLAGS)
 COMPILE_CXX = $(CXX) -std=c++17 $(WARNINGS) -Iinclude $(CPPFLAGS) $(CXXFLAGS)
 LINK_LIB = $(LDFLAGS) -Wl,--gc-sections $(LIB) $(LDLIBS) $(SYSTEM_LIBS)
+SHARE_ARCHIVE = -shared -o $@ $(LDFLAGS) -Wl,-soname,$(SONAME),--gc-sections,-z,defs \
+  -Wl,--whole-archive $< -Wl,--no-whole-archive $(SYSTEM_LIBS)
 EXAMPLES := $(patsubst c-examples/%,$(BUILD)/%,$(basename $(wildcard c-examples/*.c c-examples/*.cpp)))
 
 # Cargo, and the tests that run other builds, schedule their own jobs.
@@ -51,8 +55,7 @@ $(LIB): $(CARGO_TARGET_DIR)/$(PROFILE_DIR)/libtensor.a $(BUILD)/.profile scripts
 	scripts/seal.sh $< $@
 
 $(SHARED_LIB): $(LIB)
-	$(CC) -shared -o $@ $(LDFLAGS) -Wl,-soname,$(SONAME),--gc-sections,-z,defs \
-	  -Wl,--whole-archive $< -Wl,--no-whole-archive $(SYSTEM_LIBS)
+	$(CC) $(SHARE_ARCHIVE)
 	ln -sf $(@F) $(@D)/$(SONAME)
 
 $(BUILD)/%: c-examples/%.c $(LIB) $(HEADERS) $(wildcard c-examples/*.h) | packages-examples

@@ -8,6 +8,8 @@
 #![allow(clippy::missing_safety_doc, reason = "the header's conventions state it once")]
 #![allow(dead_code, reason = "constants and struct fields are there for the header")]
 
+mod backend;
+mod backend_commands;
 mod borrowed;
 mod call;
 mod context;
@@ -23,6 +25,9 @@ mod paths;
 mod opencl;
 mod pointers;
 mod profile;
+mod parallel;
+mod pointers;
+mod port;
 mod recordings;
 mod saving;
 mod tensors;

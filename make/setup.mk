@@ -33,3 +33,6 @@ $(CARGO_TARGET_DIR)/%/$(PROFILE_DIR)/libtensor.a: FORCE | rust packages-cross
 $(LINUX_TARGETS:%=$(BUILD)/%/libtensor.a): $(BUILD)/%/libtensor.a: \
     $(CARGO_TARGET_DIR)/%/$(PROFILE_DIR)/libtensor.a $(BUILD)/.profile scripts/seal.sh
 	scripts/seal.sh $< $@ $(call tool_prefix,$*)
+
+$(LINUX_TARGETS:%=$(BUILD)/%/libtensor.so): $(BUILD)/%/libtensor.so: $(BUILD)/%/libtensor.a
+	$(call tool_prefix,$*)gcc $(SHARE_ARCHIVE)

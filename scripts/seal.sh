@@ -3,6 +3,7 @@
 # Makes Cargo's archive into one object that exports only tensor_*. Unsealed, it would replace the
 # program's own sqrt and fmod, and clash with any other Rust archive. Each function keeps its
 # section, so the program's --gc-sections still drops what it does not call.
+# An archive with defmt gets the linker script defmt.x beside it.
 set -eu
 
 tools=${3:-}
@@ -23,4 +24,8 @@ case $tools in *riscv*) emulation=-melf32lriscv ;; esac
 "${tools}ld" $emulation -r --gc-sections --unique --force-group-allocation "@$work/roots" "$1" -o "$work/tensor.o"
 "${tools}objcopy" --wildcard --keep-global-symbol='tensor_*' -R .llvmbc -R .llvmcmd --strip-debug "$work/tensor.o"
 "${tools}ar" rcsD "$work/libtensor.a" "$work/tensor.o"
+if grep -q _defmt_ "$work/roots"; then
+    find "$(dirname "$1")/build" -name defmt.x -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2- > "$work/newest"
+    cp "$(cat "$work/newest")" "$(dirname "$2")"
+fi
 mv "$work/libtensor.a" "$2"

@@ -12,6 +12,7 @@ use core::ptr::NonNull;
 
 /// A backend's name for one of its buffers; never 0. On the host it is the bytes' address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
 pub struct Buffer(pub usize);
 
 impl Buffer {

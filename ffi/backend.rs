@@ -1,0 +1,234 @@
+//! Your own backend.
+//!
+//! A table of callbacks makes an accelerator or a DMA engine a device, with handles, views,
+//! coherence and recordings as on any other. Four callbacks are required. The library has checked
+//! every offset and size before it calls one, and never passes an empty range.
+//!
+//! Callbacks run inside the call that needs them, and must not use the context. Those that return a
+//! status give 0 on success; ::TENSOR_ERROR_MEMORY if they ran out of memory and wrote nothing;
+//! ::TENSOR_ERROR_LOST if the device is gone for good and touches no host memory any more; and any
+//! other value for a passing fault, after which the bytes that they were to write count as unwritten.
+
+use crate::backend_commands::{offer, tensor_command};
+use crate::call::call;
+use crate::context::tensor_context;
+use crate::errors::{TENSOR_ERROR_LOST, TENSOR_ERROR_MEMORY, TENSOR_ERROR_TIMEOUT, TENSOR_OK, tensor_status};
+use crate::pointers::{optional_string, read_struct, store};
+use crate::types::tensor_device;
+use core::ffi::{c_char, c_void};
+use core::ptr::{NonNull, with_exposed_provenance_mut};
+use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FOREVER, FenceNumber, Plan, Traits};
+use libtensor_core::command::Command;
+use libtensor_core::{Result, ensure, error};
+
+/// The callbacks of a device. A *buffer* is any value but null that names device memory; the library never follows it.
+#[repr(C)]
+pub struct tensor_backend {
+    /// `sizeof(tensor_backend)`, or 0.
+    pub size: u32,
+    /// For messages. It stays valid until tensor_destroy().
+    pub name: *const c_char,
+    /// The first argument of every callback.
+    pub user: *mut c_void,
+    /// Required. Returns a buffer with any contents, or null if memory is short. If the device runs
+    /// commands, align it to 16 bytes.
+    pub allocate: Option<unsafe extern "C" fn(user: *mut c_void, size_bytes: usize) -> *mut c_void>,
+    /// Required. Takes back a buffer from `allocate` or `share`. The library has waited for the queued work.
+    pub free: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void)>,
+    /// Required. Copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash.
+    pub upload: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, offset_bytes: usize, from: *const c_void, size_bytes: usize) -> tensor_status>,
+    /// Required. Copies from a buffer to the host. Either side may have any alignment.
+    pub download: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, offset_bytes: usize, to: *mut c_void, size_bytes: usize) -> tensor_status>,
+    /// With this, `upload`, `download` and `run` may queue their work and return; it must happen in
+    /// that order. Those that succeed are counted, from 1. Returns 0 once the first `count` are done
+    /// (waiting for all will do), or ::TENSOR_ERROR_TIMEOUT after `timeout_ns`, which is 0 for a poll
+    /// and may be ::TENSOR_FOREVER. Host memory in a queued transfer stays valid and untouched until then.
+    pub wait: Option<unsafe extern "C" fn(user: *mut c_void, count: u64, timeout_ns: u64) -> tensor_status>,
+    /// With this, the host uses the device's buffers in place of copies. Invalidates the host's cache
+    /// over the buffer, and returns its address, aligned to 8 bytes. The library has waited for the queued work.
+    pub map: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, size_bytes: usize) -> *mut c_void>,
+    /// Undoes `map` before the device uses the buffer again: cleans the host's cache over it.
+    pub unmap: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, size_bytes: usize)>,
+    /// Needs `map`. Returns a buffer that *is* this host memory, such as weights in flash, after cleaning
+    /// the cache over it; or null, to have it copied. `map` must return `memory` for that buffer.
+    pub share: Option<unsafe extern "C" fn(user: *mut c_void, memory: *mut c_void, size_bytes: usize, writable: bool) -> *mut c_void>,
+    /// Needs `run`. Says whether the device can run a command. Recordings also ask about fused ones,
+    /// and leave them apart on a no. Refuse every kind and step that you do not know.
+    pub supports: Option<unsafe extern "C" fn(user: *mut c_void, command: *const tensor_command) -> bool>,
+    /// Needs `supports`. Runs a command that it accepted, with one buffer for each operand. The command
+    /// and the array last only for this call, so copy what queued work needs.
+    pub run: Option<unsafe extern "C" fn(user: *mut c_void, command: *const tensor_command, buffers: *const *mut c_void) -> tensor_status>,
+}
+
+/// A table behind the engine's trait.
+///
+/// Every `unsafe` block below calls a callback with the table's `user` and with what the table's
+/// documentation promises it, which the engine has checked.
+struct Callbacks {
+    table: tensor_backend,
+    name: &'static str,
+    /// The transfers and runs that the device has accepted, and those known to be done.
+    queued: FenceNumber,
+    done: FenceNumber,
+    allocations: u64,
+}
+
+fn to_c(buffer: Buffer) -> *mut c_void {
+    with_exposed_provenance_mut(buffer.0)
+}
+
+fn from_c(buffer: *mut c_void) -> Option<Buffer> {
+    (!buffer.is_null()).then(|| Buffer(buffer.expose_provenance()))
+}
+
+impl Callbacks {
+    /// `None` stands for a callback that is missing.
+    fn check(&self, callback: &str, status: Option<tensor_status>) -> Result<()> {
+        match status.unwrap_or(-1) {
+            TENSOR_OK => Ok(()),
+            TENSOR_ERROR_MEMORY => Err(error!(Memory, "{} is out of memory", self.name)),
+            TENSOR_ERROR_LOST => Err(error!(Lost, "{} is lost", self.name)),
+            status => Err(error!(Device, "the backend's {} returned {}", callback, status).after_writing()),
+        }
+    }
+
+    /// Counts a transfer or a run, if it was accepted.
+    #[inline(never)]
+    fn enqueue(&mut self, callback: &str, status: Option<tensor_status>) -> Result<FenceNumber> {
+        self.check(callback, status)?;
+        self.queued += u64::from(self.table.wait.is_some());
+        Ok(self.queued)
+    }
+}
+
+// SAFETY: the table's documentation asks the same of the callbacks.
+unsafe impl Backend for Callbacks {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn traits(&self) -> Traits {
+        let mut traits = Traits::default();
+        traits.shares_memory = self.table.map.is_some();
+        traits
+    }
+
+    fn counters(&self) -> BackendCounters {
+        let mut counters = BackendCounters::default();
+        counters.allocations = self.allocations;
+        counters
+    }
+
+    fn allocate(&mut self, size_bytes: usize) -> Result<Buffer> {
+        // SAFETY: see the struct.
+        let buffer = self.table.allocate.and_then(|allocate| from_c(unsafe { allocate(self.table.user, size_bytes) }));
+        self.allocations += u64::from(buffer.is_some());
+        buffer.ok_or_else(|| error!(Memory, "no {} bytes are free on {}", size_bytes, self.name))
+    }
+
+    fn free(&mut self, buffer: Buffer) {
+        // A device that cannot be waited for gets its buffer back all the same.
+        let _ = self.wait(self.queued, FOREVER);
+        if let Some(free) = self.table.free {
+            // SAFETY: see the struct.
+            unsafe { free(self.table.user, to_c(buffer)) }
+        }
+    }
+
+    unsafe fn share(&mut self, memory: NonNull<[u8]>, writable: bool) -> Option<Buffer> {
+        // SAFETY: see the struct.
+        from_c(unsafe { self.table.share?(self.table.user, memory.as_ptr().cast(), memory.len(), writable) })
+    }
+
+    fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Result<NonNull<u8>> {
+        self.wait(self.queued, FOREVER)?;
+        // SAFETY: see the struct.
+        let address = self.table.map.and_then(|map| NonNull::new(unsafe { map(self.table.user, to_c(buffer), size_bytes) }));
+        address.map(NonNull::cast).ok_or_else(|| error!(Device, "the backend's map returned null"))
+    }
+
+    fn unmap(&mut self, buffer: Buffer, size_bytes: usize) -> Result<()> {
+        if let Some(unmap) = self.table.unmap {
+            // SAFETY: see the struct.
+            unsafe { unmap(self.table.user, to_c(buffer), size_bytes) }
+        }
+        Ok(())
+    }
+
+    unsafe fn upload(&mut self, from: NonNull<[u8]>, to: Buffer, offset_bytes: usize) -> Result<FenceNumber> {
+        // SAFETY: see the struct.
+        let status = self.table.upload.map(|upload| unsafe { upload(self.table.user, to_c(to), offset_bytes, from.as_ptr().cast(), from.len()) });
+        self.enqueue("upload", status)
+    }
+
+    unsafe fn download(&mut self, from: Buffer, offset_bytes: usize, to: NonNull<[u8]>) -> Result<FenceNumber> {
+        // SAFETY: see the struct.
+        let status = self.table.download.map(|download| unsafe { download(self.table.user, to_c(from), offset_bytes, to.as_ptr().cast(), to.len()) });
+        self.enqueue("download", status)
+    }
+
+    fn fence(&mut self) -> Result<FenceNumber> {
+        Ok(self.queued)
+    }
+
+    fn wait(&mut self, fence: FenceNumber, timeout_ns: u64) -> Result<bool> {
+        ensure!(fence <= self.queued, Argument, "the device gave no such fence");
+        if fence > self.done {
+            // SAFETY: see the struct.
+            match self.table.wait.map(|wait| unsafe { wait(self.table.user, fence, timeout_ns) }) {
+                Some(TENSOR_ERROR_TIMEOUT) if timeout_ns != FOREVER => return Ok(false),
+                status => self.check("wait", status)?,
+            }
+            self.done = fence;
+        }
+        Ok(true)
+    }
+
+    fn supports(&self, command: &Command) -> bool {
+        // SAFETY: see the struct.
+        self.table.supports.zip(offer(command)).is_some_and(|(supports, command)| unsafe { supports(self.table.user, command) })
+    }
+
+    unsafe fn run(&mut self, command: &Command, _: &Plan, bindings: &Bindings<'_>) -> Result<()> {
+        let buffers = bindings.operands.as_ptr().cast();
+        // SAFETY: see the struct; a `Buffer` is laid out as a pointer is.
+        let status = self.table.run.zip(offer(command)).map(|(run, command)| unsafe { run(self.table.user, command, buffers) });
+        self.enqueue("run", status).map(drop)
+    }
+}
+
+/// Opens a device on a copy of the table. It stays open until tensor_destroy(), which frees all its buffers.
+///
+/// Errors: ::TENSOR_ERROR_ARGUMENT if a callback lacks one that it needs, or a required one is null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_backend_open(cx: Option<&mut tensor_context>, backend: *const tensor_backend) -> tensor_device {
+    call(cx, &"backend_open", |engine| {
+        // SAFETY: the caller passes a table.
+        let table = unsafe { read_struct(backend) }?;
+        // SAFETY: its name is null or a string that outlives the context.
+        let name = unsafe { optional_string(table.name) }?;
+        let required = table.allocate.is_some() && table.free.is_some() && table.upload.is_some() && table.download.is_some();
+        ensure!(required, Argument, "allocate, free, upload and download are required");
+        let maps = table.map.is_some() || (table.unmap.is_none() && table.share.is_none());
+        ensure!(maps && table.run.is_some() == table.supports.is_some(), Argument, "unmap and share need map; supports and run need each other");
+        let name = if name.is_empty() { "the backend" } else { name };
+        engine.attach(Callbacks { table, name, queued: 0, done: 0, allocations: 0 })
+    })
+}
+
+/// Tests a device's backend: allocation, transfers at odd offsets, their order, waiting and shared
+/// memory. Then it offers a sample of each kind of command, in several types and views, alone and
+/// fused, and compares those that the device runs with the host's results. `*commands`, unless it
+/// is null, gets their number. Blocks.
+///
+/// It needs 4 KiB free on the device, 12 KiB in the pool, and room for 12 tensors and 4 commands.
+///
+/// Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_backend_test(cx: Option<&mut tensor_context>, device: tensor_device, commands: *mut usize) -> tensor_status {
+    call(cx, &"backend_test", |engine| {
+        let count = engine.test_device(device.get())?;
+        // SAFETY: the caller passes a place for the result.
+        if commands.is_null() { Ok(()) } else { unsafe { store(commands, count) } }
+    })
+}

@@ -1,0 +1,191 @@
+//! Commands for your own backend.
+//!
+//! What tensor_backend::supports and tensor_backend::run are told. A command has a *kind*, *operands*
+//! and *steps*. Operand 0 is the destination, which is never empty; the kind's inputs follow, and then
+//! tensors that steps load, broadcast to the destination's shape. For each element of the
+//! destination, the steps are evaluated in order, and the last one's value is stored. A plain matmul
+//! has the one step RESULT. Fused with a bias and a ReLU, it has RESULT, LOAD, APPLY `add` and APPLY `relu`.
+//!
+//! These functions take no context, so callbacks may call them. Ops of other kinds are not offered;
+//! see tensor_set_fallback().
+
+use crate::errors::{TENSOR_ERROR_ARGUMENT, TENSOR_OK, tensor_status};
+use crate::pointers::write_struct;
+use crate::types::{tensor_dims, tensor_dtype};
+use core::ffi::c_char;
+use libtensor_core::command::{Command, Pooling, Skeleton, Window};
+use libtensor_core::expr::Step;
+
+/// One checked unit of work.
+pub struct tensor_command {}
+
+/// What a command computes: a constant from ::TENSOR_COMMAND_MAP on. Later versions may add kinds.
+pub type tensor_command_kind = u32;
+
+/// No inputs: the steps alone. Elementwise ops, casts, copies and fills. A loaded operand may be the destination's very view.
+pub const TENSOR_COMMAND_MAP: tensor_command_kind = 1;
+/// Inputs `[..., M, K]` and `[..., K, N]`, with the batch axes broadcast already; the destination is `[..., M, N]`. `K` may be 0.
+pub const TENSOR_COMMAND_MATMUL: tensor_command_kind = 2;
+/// Inputs `[N, C, H, W]` and `[O, C / groups, KH, KW]`; the destination is `[N, O, H', W']`. A bias is in the steps.
+pub const TENSOR_COMMAND_CONV2D: tensor_command_kind = 3;
+/// Input `[N, C, H, W]`; the destination is `[N, C, H', W']`.
+pub const TENSOR_COMMAND_MAX_POOL: tensor_command_kind = 4;
+/// Likewise.
+pub const TENSOR_COMMAND_AVERAGE_POOL: tensor_command_kind = 5;
+
+/// A command's kind and parameters. Each pair is `{vertical, horizontal}`, and 0 for a kind without a window.
+#[repr(C)]
+pub struct tensor_command_info {
+    /// `sizeof(tensor_command_info)`, or 0; the caller sets it.
+    pub size: u32,
+    /// What it computes.
+    pub kind: tensor_command_kind,
+    /// How many operands it has, the destination included.
+    pub operands: u32,
+    /// How many steps it has; at least 1.
+    pub steps: u32,
+    /// The taps of the window.
+    pub window: [u32; 2],
+    /// The distance between windows.
+    pub stride: [u32; 2],
+    /// The distance between taps.
+    pub dilation: [u32; 2],
+    /// The padding above and to the left; the destination's shape implies the rest.
+    pub padding: [u32; 2],
+    /// A convolution's groups.
+    pub groups: u32,
+    /// Whether an average counts the padding as zeros.
+    pub count_padding: bool,
+}
+
+/// Where an operand's elements lie in its buffer. Strides may be negative or 0.
+#[repr(C)]
+pub struct tensor_operand {
+    /// `sizeof(tensor_operand)`, or 0; the caller sets it.
+    pub size: u32,
+    /// The element type.
+    pub dtype: tensor_dtype,
+    /// The size of each axis.
+    pub shape: tensor_dims,
+    /// The distance along each axis, in elements.
+    pub strides: tensor_dims,
+    /// Where element `[0, 0, ...]` lies.
+    pub offset_bytes: usize,
+    /// Whether the elements lie packed in row-major order.
+    pub contiguous: bool,
+}
+
+/// How a step gets its value: a constant from ::TENSOR_STEP_RESULT on. Later versions may add kinds.
+pub type tensor_step_kind = u32;
+
+/// What the command's kind computed for this element.
+pub const TENSOR_STEP_RESULT: tensor_step_kind = 1;
+/// The element of operand `args[0]`.
+pub const TENSOR_STEP_LOAD: tensor_step_kind = 2;
+/// `bits`, as an f32 for the float types, and else as an i32 or u32.
+pub const TENSOR_STEP_CONSTANT: tensor_step_kind = 3;
+/// Step `args[0]`, converted as by tensor_cast().
+pub const TENSOR_STEP_CAST: tensor_step_kind = 4;
+/// The op `name` on the steps `args`.
+pub const TENSOR_STEP_APPLY: tensor_step_kind = 5;
+/// `offset_bytes` plus the sum of index times stride of operand `args[0]`, which has no buffer.
+pub const TENSOR_STEP_POSITION: tensor_step_kind = 6;
+
+/// One value for each element. It is rounded or wrapped to its type before a later step uses it.
+#[repr(C)]
+pub struct tensor_step {
+    /// `sizeof(tensor_step)`, or 0; the caller sets it.
+    pub size: u32,
+    /// How it gets its value.
+    pub kind: tensor_step_kind,
+    /// The value's type.
+    pub dtype: tensor_dtype,
+    /// An operand or earlier steps; an op with fewer than three repeats its last.
+    pub args: [u32; 3],
+    /// A constant's value.
+    pub bits: u32,
+    /// An elementwise op's name without `tensor_`, such as `add` or `relu`; else empty.
+    pub name: [c_char; 20],
+}
+
+fn kind(skeleton: &Skeleton) -> Option<tensor_command_kind> {
+    match skeleton {
+        Skeleton::Map => Some(TENSOR_COMMAND_MAP),
+        Skeleton::Matmul => Some(TENSOR_COMMAND_MATMUL),
+        Skeleton::Conv2d(..) => Some(TENSOR_COMMAND_CONV2D),
+        Skeleton::Pool(_, Pooling::Max) => Some(TENSOR_COMMAND_MAX_POOL),
+        Skeleton::Pool(_, Pooling::Average { .. }) => Some(TENSOR_COMMAND_AVERAGE_POOL),
+        _ => None,
+    }
+}
+
+/// The command as a callback sees it, if it is of a kind that is offered.
+pub(crate) fn offer(command: &Command) -> Option<*const tensor_command> {
+    kind(&command.skeleton).map(|_| core::ptr::from_ref(command).cast())
+}
+
+/// Stores what `f` finds in a command.
+///
+/// # Safety
+/// `command` is null or what [`offer`] gave the running callback, and `to` is null or a struct that states its size.
+unsafe fn answer<T>(command: *const tensor_command, to: *mut T, f: impl FnOnce(&Command) -> Option<T>) -> tensor_status {
+    // SAFETY: the caller's promise.
+    let written = unsafe { command.cast::<Command>().as_ref().and_then(f).map(|value| write_struct(to, &value)) };
+    if matches!(written, Some(Ok(()))) { TENSOR_OK } else { TENSOR_ERROR_ARGUMENT }
+}
+
+/// Fills `*info`, which starts as `{0}` or with its `size` set.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_command_describe(command: *const tensor_command, info: *mut tensor_command_info) -> tensor_status {
+    let describe = |command: &Command| {
+        let (Window { size: window, stride, dilation, padding }, groups) = match command.skeleton {
+            Skeleton::Conv2d(window, groups) => (window, groups),
+            Skeleton::Pool(window, _) => (window, 0),
+            _ => (Window { size: [0; 2], stride: [0; 2], dilation: [0; 2], padding: [0; 2] }, 0),
+        };
+        let count_padding = matches!(command.skeleton, Skeleton::Pool(_, Pooling::Average { count_padding: true }));
+        let (kind, operands, steps) = (kind(&command.skeleton)?, command.operands.len() as u32, command.epilogue.len() as u32);
+        Some(tensor_command_info { size: 0, kind, operands, steps, window, stride, dilation, padding, groups, count_padding })
+    };
+    // SAFETY: the caller passes its callback's command, and the struct.
+    unsafe { answer(command, info, describe) }
+}
+
+/// Fills `*operand` in the same way. Past the last: ::TENSOR_ERROR_ARGUMENT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_command_operand(command: *const tensor_command, index: u32, operand: *mut tensor_operand) -> tensor_status {
+    let describe = |command: &Command| {
+        let layout = &command.operands.get(index as usize)?.layout;
+        Some(tensor_operand {
+            size: 0,
+            dtype: layout.dtype as tensor_dtype,
+            shape: tensor_dims::of_shape(layout.shape()),
+            strides: tensor_dims::of(layout.strides().iter().copied()),
+            offset_bytes: layout.offset_bytes,
+            contiguous: layout.is_contiguous(),
+        })
+    };
+    // SAFETY: the caller passes its callback's command, and the struct.
+    unsafe { answer(command, operand, describe) }
+}
+
+/// Fills `*step` in the same way. Past the last: ::TENSOR_ERROR_ARGUMENT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_command_step(command: *const tensor_command, index: u32, step: *mut tensor_step) -> tensor_status {
+    let describe = |command: &Command| {
+        let node = command.epilogue.get(index as usize)?;
+        let (kind, args, bits, op) = match node.step {
+            Step::Result => (TENSOR_STEP_RESULT, [0; 3], 0, ""),
+            Step::Load(operand) => (TENSOR_STEP_LOAD, [operand; 3], 0, ""),
+            Step::Constant(bits) => (TENSOR_STEP_CONSTANT, [0; 3], bits, ""),
+            Step::Cast(from) => (TENSOR_STEP_CAST, [from; 3], 0, ""),
+            Step::Apply(row, args) => (TENSOR_STEP_APPLY, args, 0, row.name),
+            Step::Position(operand) => (TENSOR_STEP_POSITION, [operand; 3], 0, ""),
+        };
+        let mut name = [0; 20];
+        name.iter_mut().take(19).zip(op.bytes()).for_each(|(to, from)| *to = from as c_char);
+        Some(tensor_step { size: 0, kind, dtype: node.dtype as tensor_dtype, args: args.map(u32::from), bits, name })
+    };
+    // SAFETY: the caller passes its callback's command, and the struct.
+    unsafe { answer(command, step, describe) }
+}

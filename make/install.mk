@@ -1,0 +1,71 @@
+# Installing and packaging. TARGET=<Rust target> takes a cross build in place of this machine's.
+
+PREFIX ?= /usr/local
+# Relative to PREFIX.
+LIBDIR ?= lib
+
+BUILT := $(BUILD)$(TARGET:%=/%)
+BARE_METAL := $(findstring -none-,$(TARGET))
+INSTALLED_LIBS := $(BUILT)/libtensor.a $(if $(BARE_METAL),,$(BUILT)/libtensor.so)
+MACHINE = $(or $(TARGET),$(shell rustc --print host-tuple))
+PACKAGE = libtensor-$(VERSION)-$(MACHINE)
+DEBIAN_ARCH = $(shell dpkg-architecture -t $$($(call tool_prefix,$(TARGET))gcc -dumpmachine) -q DEB_HOST_ARCH 2> /dev/null)
+GLIBC = $(shell readelf -V $(BUILT)/libtensor.so | sed -n 's/.*Name: GLIBC_\([0-9.]*\) .*/\1/p' | sort -V | tail -n 1)
+STAGE := $(BUILD)/stage
+
+install_root = $(DESTDIR)$(PREFIX)
+install_lib = $(install_root)/$(LIBDIR)
+fill_in = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@SONAME@|$(SONAME)|' \
+  -e 's|@SYSTEM_LIBS@|$(if $(BARE_METAL),,$(SYSTEM_LIBS))|' \
+  -e 's|@LIBDIR_TO_PREFIX@|$(shell echo '$(LIBDIR:%/=%)' | sed 's|[^/][^/]*|..|g')|'
+install_template = $(fill_in) packaging/$1.in | install -D -m 644 /dev/stdin "$(install_lib)/$2/$1"
+
+.PHONY: install uninstall package abi-baseline test-packaging
+
+# After `make`, `sudo make install` only copies: root seldom has Rust, and should not own the build.
+ALREADY_BUILT := $(and $(SUDO_USER),$(wildcard $(lastword $(INSTALLED_LIBS))))
+
+install: $(if $(ALREADY_BUILT),,$(INSTALLED_LIBS)) ## install under PREFIX (default /usr/local), within DESTDIR
+	@case '$(LIBDIR)' in /*) echo "LIBDIR is relative to PREFIX, such as lib64" >&2; exit 1; esac
+	install -D -m 644 -t "$(install_root)/include" $(HEADERS)
+	install -D -m 644 -t "$(install_root)/share/doc/libtensor" LICENSE-*
+	install -D -m 644 -t "$(install_lib)" $(BUILT)/libtensor.a
+	@$(call install_template,libtensor.pc,pkgconfig)
+	@$(call install_template,libtensorConfig.cmake,cmake/libtensor)
+	@$(call install_template,libtensorConfigVersion.cmake,cmake/libtensor)
+ifndef BARE_METAL
+	install -m 644 $(BUILT)/libtensor.so "$(install_lib)/libtensor.so.$(VERSION)"
+	ln -sf libtensor.so.$(VERSION) "$(install_lib)/$(SONAME)"
+	ln -sf $(SONAME) "$(install_lib)/libtensor.so"
+	@case "$$(id -u) $(install_root)" in "0 /usr" | "0 /usr/local") ldconfig; esac
+endif
+
+uninstall: ## remove what `make install` put there
+	rm -f $(foreach header,$(HEADERS),"$(install_root)/$(header)") "$(install_lib)/pkgconfig/libtensor.pc"
+	rm -f $(foreach suffix,a so so.$(VERSION),"$(install_lib)/libtensor.$(suffix)") "$(install_lib)/$(SONAME)"
+	rm -rf "$(install_lib)/cmake/libtensor" "$(install_root)/share/doc/libtensor"
+
+package: $(INSTALLED_LIBS) | packages-package ## a tarball and a .deb, in build/
+	rm -rf $(STAGE)
+	$(MAKE) -s $(INSTALLED_LIBS:%=--old-file=%) install TARGET=$(TARGET) DESTDIR= PREFIX=$(STAGE)/$(PACKAGE) LIBDIR=lib
+	$(CARGO) tree --quiet --edges normal,no-proc-macro --prefix none --target $(MACHINE) --format '{p}: {l}' \
+	  $(if $(BARE_METAL),--no-default-features) | grep -v -e '^libtensor' -e '(\*)$$' | sort -u \
+	  > $(STAGE)/$(PACKAGE)/share/doc/libtensor/linked-crates.txt
+	chmod -R u=rwX,go=rX $(STAGE)
+	tar -czf $(BUILD)/$(PACKAGE).tar.gz --owner=0 --group=0 --sort=name -C $(STAGE) $(PACKAGE)
+ifeq ($(BARE_METAL)$(shell command -v dpkg-deb > /dev/null || echo none),)
+	install -d -m 755 $(STAGE)/deb $(STAGE)/deb/DEBIAN
+	mv $(STAGE)/$(PACKAGE) $(STAGE)/deb/usr
+	$(fill_in) -e 's|@DEBIAN_ARCH@|$(DEBIAN_ARCH)|' -e 's|@GLIBC@|$(GLIBC)|' packaging/control.in > $(STAGE)/deb/DEBIAN/control
+	echo "activate-noawait ldconfig" > $(STAGE)/deb/DEBIAN/triggers
+	dpkg-deb --root-owner-group -Zgzip --build $(STAGE)/deb $(BUILD)
+endif
+	rm -rf $(STAGE)
+
+TESTS += test-packaging
+
+test-packaging: package $(RESNET) $(BUILD)/aarch64-unknown-linux-gnu/libtensor.a $(BUILD)/$(M4)/libtensor.a | python-test
+	$(PYTEST) tests/packaging
+
+abi-baseline: packages-abi ## take the header's ABI as the one that later versions must keep
+	python3 scripts/abi.py include/tensor.h > tests/packaging/abi-baseline.txt

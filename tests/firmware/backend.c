@@ -1,0 +1,16 @@
+/* The porter's self-test passes the example's accelerator, and catches a port that forgets `wait`. */
+#include "accelerator.h"
+#include "test.h"
+
+int main(void) {
+    open_context();
+    tensor_device device = tensor_backend_open(cx, &accelerator);
+    size_t commands = 0;
+    CALL(tensor_backend_test(cx, device, &commands));
+    CHECK(commands == 10); /* f32 products: two shapes in five forms */
+
+    tensor_backend broken = accelerator;
+    broken.wait = NULL;
+    CHECK(tensor_backend_test(cx, tensor_backend_open(cx, &broken), NULL) == TENSOR_ERROR_DEVICE);
+    return 0;
+}

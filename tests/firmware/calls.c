@@ -1,0 +1,60 @@
+/* Measures the stack of the calls that the other programs here do not make. */
+#include "accelerator.h"
+#include "test.h"
+
+static char text[1024];
+static size_t length;
+static float values[64];
+
+static void views_and_copies(tensor_t x, tensor_device device) {
+    double value;
+    bool same;
+    tensor_t y;
+    CALL(tensor_scope_begin(cx));
+    CALL(tensor_reshape(cx, x, TENSOR_DIMS(4, 16)));
+    CALL(tensor_broadcast(cx, tensor_unsqueeze(cx, x, 0), TENSOR_DIMS(2, 8, 8)));
+    CALL(y = tensor_flip(cx, tensor_slice(cx, x, 0, 1, 7, 2), 1));
+    CALL(tensor_set(cx, y, TENSOR_DIMS(1, 1), 2.5));
+    CALL(tensor_get(cx, y, TENSOR_DIMS(1, 1), &value));
+    CALL(tensor_same_contents(cx, x, y, &same));
+    CALL(tensor_format(cx, y, text, sizeof text, &length));
+    CALL(tensor_format_layout(cx, y, text, sizeof text, &length));
+    CALL(tensor_move(cx, x, device));
+    CALL(tensor_remove_copy(cx, x, device));
+    tensor_layout layout = {.dtype = TENSOR_F32, .shape = TENSOR_DIMS(8, 8)};
+    CALL(y = tensor_wrap(cx, values, sizeof values, &layout, NULL));
+    CALL(tensor_rebind(cx, y, values, sizeof values));
+    CALL(tensor_scope_end(cx, NULL, 0));
+}
+
+static void recordings(tensor_t x, tensor_device device) {
+    tensor_t weight = tensor_full(cx, TENSOR_F32, TENSOR_DIMS(1, 1, 3, 3), tensor_float(0.5f)), y;
+    tensor_recording step;
+    tensor_set_kind(cx, weight, TENSOR_CONSTANT);
+    CALL(tensor_record_begin(cx));
+    tensor_use(cx, device);
+    CALL(y = tensor_matmul(cx, TENSOR_NEW, x, x));
+    tensor_use(cx, tensor_host(cx));
+    y = tensor_reshape(cx, y, TENSOR_DIMS(1, 1, 8, 8));
+    CALL(y = tensor_conv2d(cx, TENSOR_NEW, y, tensor_sqrt(cx, TENSOR_NEW, weight), TENSOR_NONE, NULL));
+    CALL(y = tensor_relu(cx, TENSOR_NEW, tensor_add(cx, TENSOR_NEW, y, tensor_int(1))));
+    CALL(y = tensor_softmax(cx, TENSOR_NEW, y, -1));
+    CALL(y = tensor_mean(cx, TENSOR_NEW, tensor_exp(cx, TENSOR_NEW, y), TENSOR_AXES(2)));
+    CALL(step = tensor_record_end(cx, &y, 1));
+    CALL(tensor_replay(cx, step));
+    CALL(tensor_format_recording(cx, step, 0, text, sizeof text, &length));
+    CALL(tensor_release_recording(cx, step));
+}
+
+int main(void) {
+    open_context();
+    tensor_device device = tensor_backend_open(cx, &accelerator);
+    tensor_t x;
+    CALL(x = tensor_from(cx, TENSOR_F32, TENSOR_DIMS(8, 8), values, sizeof values));
+    views_and_copies(x, device);
+    recordings(x, device);
+    CHECK(!tensor_permute(cx, x, TENSOR_DIMS(0)).id);
+    MEASURE_STACK("tensor_error_message", tensor_error_message(cx, text, sizeof text));
+    MEASURE_STACK("tensor_destroy", CHECK(!tensor_destroy(cx)));
+    return 0;
+}

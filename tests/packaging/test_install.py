@@ -1,0 +1,61 @@
+"""`make install`, the tarball and the .deb, with the classifier as their consumer."""
+
+import shlex
+
+import pytest
+from outside import BUILD, VERSION, assert_sees_a_cat, attempt, cmake, run
+
+
+def files_under(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
+
+
+def test_install_and_uninstall_within_destdir(tmp_path, consumer):
+    stage, libdir = tmp_path / "a stage", "lib/x86_64-linux-gnu"
+    settings = [f"DESTDIR={stage}", "PREFIX=/opt/tensor", f"LIBDIR={libdir}"]
+    run("make", "install", *settings)
+    libraries = ["cmake/libtensor/libtensorConfig.cmake", "cmake/libtensor/libtensorConfigVersion.cmake"]
+    libraries += ["libtensor.a", "libtensor.so", "libtensor.so.0", f"libtensor.so.{VERSION}", "pkgconfig/libtensor.pc"]
+    expected = ["include/tensor.h", "include/tensor.hpp", *(f"{libdir}/{name}" for name in libraries)]
+    expected += ["share/doc/libtensor/LICENSE-APACHE", "share/doc/libtensor/LICENSE-MIT"]
+    assert files_under(stage) == [f"opt/tensor/{name}" for name in expected]
+
+    lib = stage / "opt/tensor" / libdir
+    flags = run("pkg-config", "--cflags", "libtensor", PKG_CONFIG_PATH=lib / "pkgconfig")
+    run("gcc", "-fsyntax-only", consumer / "add.c", *shlex.split(flags))
+    assert run(cmake(consumer, "add", libtensor_DIR=lib / "cmake/libtensor") / "add") == "3 5 7\n"
+
+    run("make", "uninstall", *settings)
+    assert files_under(stage) == []
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_pkg_config_finds_the_moved_tarball(moved_tarball, consumer, static):
+    search = {"PKG_CONFIG_PATH": moved_tarball / "lib/pkgconfig"}
+    assert run("pkg-config", "--modversion", "libtensor", **search).strip() == VERSION
+    flags = run("pkg-config", "--cflags", "--libs", *["--static"] * static, "libtensor", **search)
+    flags = flags.replace("-ltensor", "-l:libtensor.a") if static else flags + " -lm"
+    program = consumer / "classify"
+    run("gcc", consumer / "classify.c", "-o", program, *shlex.split(flags))
+    assert ("libtensor.so.0" in run("readelf", "--dynamic", program)) != static
+    assert_sees_a_cat(program, LD_LIBRARY_PATH=moved_tarball / "lib")
+
+
+def test_cmake_finds_the_moved_tarball(moved_tarball, consumer):
+    output = cmake(consumer, "classify", "classify_shared", CMAKE_PREFIX_PATH=moved_tarball, WANTED_VERSION=VERSION)
+    assert_sees_a_cat(output / "classify")
+    assert_sees_a_cat(output / "classify_shared")
+
+
+def test_cmake_refuses_an_older_release(moved_tarball, consumer):
+    settings = [f"-DCMAKE_PREFIX_PATH={moved_tarball}", "-DWANTED_VERSION=0.999"]
+    result = attempt("cmake", "-S", consumer, "-B", consumer / "out", *settings)
+    assert result.returncode != 0 and f"version: {VERSION}" in result.stderr
+
+
+def test_the_deb_holds_what_the_tarball_does(moved_tarball, tmp_path):
+    architecture = run("dpkg", "--print-architecture").strip()
+    deb = BUILD / f"libtensor-dev_{VERSION}_{architecture}.deb"
+    run("dpkg-deb", "--extract", deb, tmp_path)
+    run("diff", "--recursive", "--no-dereference", tmp_path / "usr", moved_tarball)
+    assert "Inst libtensor-dev" in run("apt-get", "install", "--simulate", "--reinstall", deb)

@@ -1,0 +1,68 @@
+"""Building from source inside another project, with CMake and with Cargo."""
+
+import pytest
+from outside import CARGO_DIR, PROFILE, ROOT, VERSION, assert_sees_a_cat, attempt, cmake, run
+
+# Builds of the checkout itself reuse what make has built.
+CHECKOUT = {"SOURCE_DIR": ROOT, "LIBTENSOR_CARGO_DIR": CARGO_DIR}
+CORTEX_M = ROOT / "cmake/toolchains/cortex-m.cmake"
+
+
+@pytest.fixture
+def cargo_dir(monkeypatch):
+    """Builds of a copy share their dependencies, and are not optimised."""
+    monkeypatch.setenv("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
+    monkeypatch.setenv("CARGO_PROFILE_DEV_DEBUG", "false")
+    monkeypatch.setenv("CARGO_PROFILE_DEV_PANIC", "abort")
+    monkeypatch.setenv("CARGO_INCREMENTAL", "0")
+    return CARGO_DIR / "outside"
+
+
+def test_add_subdirectory(consumer):
+    assert_sees_a_cat(cmake(consumer, "classify", LIBTENSOR_PROFILE=PROFILE, **CHECKOUT) / "classify")
+
+
+def test_fetch_content(consumer, repository, cargo_dir):
+    settings = {"GIT_URL": repository.as_uri(), "LIBTENSOR_PROFILE": "dev", "LIBTENSOR_CARGO_DIR": cargo_dir}
+    assert_sees_a_cat(cmake(consumer, "classify", **settings) / "classify", device="opencl")
+
+
+def test_toolchain_file_for_aarch64(consumer):
+    toolchain = ROOT / "cmake/toolchains/aarch64-linux-gnu.cmake"
+    output = cmake(consumer, "add", CMAKE_TOOLCHAIN_FILE=toolchain, LIBTENSOR_PROFILE=PROFILE, **CHECKOUT)
+    assert run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", output / "add") == "3 5 7\n"
+
+
+def test_toolchain_file_for_cortex_m(consumer):
+    program = cmake(consumer, "digits", CMAKE_TOOLCHAIN_FILE=CORTEX_M, **CHECKOUT) / "digits"
+    board = "-M mps2-an386 -display none -monitor none -serial none -net none -semihosting".split()
+    assert "of 360 right" in run("timeout", 60, "qemu-system-arm", *board, "-kernel", program)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ("-mcpu=cortex-m0plus", "building for thumbv6m-none-eabi\n"),
+        ("-mcpu=cortex-m4 -mfloat-abi=softfp -flto", "building for thumbv7em-none-eabi\n"),
+        ("-mcpu=cortex-m33 -mfloat-abi=hard", "building for thumbv8m.main-none-eabihf\n"),
+        ("-mcpu=cortex-r5", "knows no Rust target"),
+    ],
+)
+def test_the_compilers_flags_pick_the_rust_target(tmp_path, flags, said):
+    result = attempt("cmake", "-B", tmp_path, f"-DCMAKE_TOOLCHAIN_FILE={CORTEX_M}", f"-DCORTEX_M_FLAGS={flags}")
+    assert said in result.stdout + result.stderr
+
+
+def test_cargo_package(repository, cargo_dir):
+    run("cargo", "package", "--workspace", "--locked", "--target-dir", cargo_dir, cwd=repository)
+    for name in ["libtensor", "libtensor-core", "libtensor-opencl", "libtensor-ffi"]:
+        listing = run("tar", "-tf", cargo_dir / f"package/{name}-{VERSION}.crate")
+        assert "LICENSE-MIT" in listing and "LICENSE-APACHE" in listing
+
+
+def test_git_dependency(consumer, repository, cargo_dir):
+    project = consumer / "rust"
+    with open(project / "Cargo.toml", "a") as manifest:
+        manifest.write(f'libtensor = {{ git = "{repository.as_uri()}" }}\n')
+    (project / "Cargo.lock").write_text((repository / "Cargo.lock").read_text())
+    assert run("cargo", "run", "--target-dir", cargo_dir, cwd=project) == "[3.0, 5.0, 7.0]\n"
