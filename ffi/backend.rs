@@ -17,7 +17,9 @@ use crate::pointers::{optional_string, read_struct, store};
 use crate::types::tensor_device;
 use core::ffi::{c_char, c_void};
 use core::ptr::{NonNull, with_exposed_provenance_mut};
-use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FOREVER, FenceNumber, Plan, Traits};
+use libtensor_core::backend::{
+    Backend, BackendCounters, Bindings, Buffer, FOREVER, FenceNumber, Plan, Traits,
+};
 use libtensor_core::command::Command;
 use libtensor_core::{Result, ensure, error};
 
@@ -36,9 +38,25 @@ pub struct tensor_backend {
     /// Required. Takes back a buffer from `allocate` or `share`. The library has waited for the queued work.
     pub free: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void)>,
     /// Required. Copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash.
-    pub upload: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, offset_bytes: usize, from: *const c_void, size_bytes: usize) -> tensor_status>,
+    pub upload: Option<
+        unsafe extern "C" fn(
+            user: *mut c_void,
+            buffer: *mut c_void,
+            offset_bytes: usize,
+            from: *const c_void,
+            size_bytes: usize,
+        ) -> tensor_status,
+    >,
     /// Required. Copies from a buffer to the host. Either side may have any alignment.
-    pub download: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, offset_bytes: usize, to: *mut c_void, size_bytes: usize) -> tensor_status>,
+    pub download: Option<
+        unsafe extern "C" fn(
+            user: *mut c_void,
+            buffer: *mut c_void,
+            offset_bytes: usize,
+            to: *mut c_void,
+            size_bytes: usize,
+        ) -> tensor_status,
+    >,
     /// With this, `upload`, `download` and `run` may queue their work and return; it must happen in
     /// that order. Those that succeed are counted, from 1. Returns 0 once the first `count` are done
     /// (waiting for all will do), or ::TENSOR_ERROR_TIMEOUT after `timeout_ns`, which is 0 for a poll
@@ -46,18 +64,33 @@ pub struct tensor_backend {
     pub wait: Option<unsafe extern "C" fn(user: *mut c_void, count: u64, timeout_ns: u64) -> tensor_status>,
     /// With this, the host uses the device's buffers in place of copies. Invalidates the host's cache
     /// over the buffer, and returns its address, aligned to 8 bytes. The library has waited for the queued work.
-    pub map: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, size_bytes: usize) -> *mut c_void>,
+    pub map: Option<
+        unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, size_bytes: usize) -> *mut c_void,
+    >,
     /// Undoes `map` before the device uses the buffer again: cleans the host's cache over it.
     pub unmap: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, size_bytes: usize)>,
     /// Needs `map`. Returns a buffer that *is* this host memory, such as weights in flash, after cleaning
     /// the cache over it; or null, to have it copied. `map` must return `memory` for that buffer.
-    pub share: Option<unsafe extern "C" fn(user: *mut c_void, memory: *mut c_void, size_bytes: usize, writable: bool) -> *mut c_void>,
+    pub share: Option<
+        unsafe extern "C" fn(
+            user: *mut c_void,
+            memory: *mut c_void,
+            size_bytes: usize,
+            writable: bool,
+        ) -> *mut c_void,
+    >,
     /// Needs `run`. Says whether the device can run a command. Recordings also ask about fused ones,
     /// and leave them apart on a no. Refuse every kind and step that you do not know.
     pub supports: Option<unsafe extern "C" fn(user: *mut c_void, command: *const tensor_command) -> bool>,
     /// Needs `supports`. Runs a command that it accepted, with one buffer for each operand. The command
     /// and the array last only for this call, so copy what queued work needs.
-    pub run: Option<unsafe extern "C" fn(user: *mut c_void, command: *const tensor_command, buffers: *const *mut c_void) -> tensor_status>,
+    pub run: Option<
+        unsafe extern "C" fn(
+            user: *mut c_void,
+            command: *const tensor_command,
+            buffers: *const *mut c_void,
+        ) -> tensor_status,
+    >,
 }
 
 /// A table behind the engine's trait.
@@ -121,7 +154,8 @@ unsafe impl Backend for Callbacks {
 
     fn allocate(&mut self, size_bytes: usize) -> Result<Buffer> {
         // SAFETY: see the struct.
-        let buffer = self.table.allocate.and_then(|allocate| from_c(unsafe { allocate(self.table.user, size_bytes) }));
+        let buffer =
+            self.table.allocate.and_then(|allocate| from_c(unsafe { allocate(self.table.user, size_bytes) }));
         self.allocations += u64::from(buffer.is_some());
         buffer.ok_or_else(|| error!(Memory, "no {} bytes are free on {}", size_bytes, self.name))
     }
@@ -143,7 +177,10 @@ unsafe impl Backend for Callbacks {
     fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Result<NonNull<u8>> {
         self.wait(self.queued, FOREVER)?;
         // SAFETY: see the struct.
-        let address = self.table.map.and_then(|map| NonNull::new(unsafe { map(self.table.user, to_c(buffer), size_bytes) }));
+        let address = self
+            .table
+            .map
+            .and_then(|map| NonNull::new(unsafe { map(self.table.user, to_c(buffer), size_bytes) }));
         address.map(NonNull::cast).ok_or_else(|| error!(Device, "the backend's map returned null"))
     }
 
@@ -157,13 +194,22 @@ unsafe impl Backend for Callbacks {
 
     unsafe fn upload(&mut self, from: NonNull<[u8]>, to: Buffer, offset_bytes: usize) -> Result<FenceNumber> {
         // SAFETY: see the struct.
-        let status = self.table.upload.map(|upload| unsafe { upload(self.table.user, to_c(to), offset_bytes, from.as_ptr().cast(), from.len()) });
+        let status = self.table.upload.map(|upload| unsafe {
+            upload(self.table.user, to_c(to), offset_bytes, from.as_ptr().cast(), from.len())
+        });
         self.enqueue("upload", status)
     }
 
-    unsafe fn download(&mut self, from: Buffer, offset_bytes: usize, to: NonNull<[u8]>) -> Result<FenceNumber> {
+    unsafe fn download(
+        &mut self,
+        from: Buffer,
+        offset_bytes: usize,
+        to: NonNull<[u8]>,
+    ) -> Result<FenceNumber> {
         // SAFETY: see the struct.
-        let status = self.table.download.map(|download| unsafe { download(self.table.user, to_c(from), offset_bytes, to.as_ptr().cast(), to.len()) });
+        let status = self.table.download.map(|download| unsafe {
+            download(self.table.user, to_c(from), offset_bytes, to.as_ptr().cast(), to.len())
+        });
         self.enqueue("download", status)
     }
 
@@ -186,13 +232,20 @@ unsafe impl Backend for Callbacks {
 
     fn supports(&self, command: &Command) -> bool {
         // SAFETY: see the struct.
-        self.table.supports.zip(offer(command)).is_some_and(|(supports, command)| unsafe { supports(self.table.user, command) })
+        self.table
+            .supports
+            .zip(offer(command))
+            .is_some_and(|(supports, command)| unsafe { supports(self.table.user, command) })
     }
 
     unsafe fn run(&mut self, command: &Command, _: &Plan, bindings: &Bindings<'_>) -> Result<()> {
         let buffers = bindings.operands.as_ptr().cast();
         // SAFETY: see the struct; a `Buffer` is laid out as a pointer is.
-        let status = self.table.run.zip(offer(command)).map(|(run, command)| unsafe { run(self.table.user, command, buffers) });
+        let status = self
+            .table
+            .run
+            .zip(offer(command))
+            .map(|(run, command)| unsafe { run(self.table.user, command, buffers) });
         self.enqueue("run", status).map(drop)
     }
 }
@@ -201,16 +254,26 @@ unsafe impl Backend for Callbacks {
 ///
 /// Errors: ::TENSOR_ERROR_ARGUMENT if a callback lacks one that it needs, or a required one is null.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_backend_open(cx: Option<&mut tensor_context>, backend: *const tensor_backend) -> tensor_device {
+pub unsafe extern "C" fn tensor_backend_open(
+    cx: Option<&mut tensor_context>,
+    backend: *const tensor_backend,
+) -> tensor_device {
     call(cx, &"backend_open", |engine| {
         // SAFETY: the caller passes a table.
         let table = unsafe { read_struct(backend) }?;
         // SAFETY: its name is null or a string that outlives the context.
         let name = unsafe { optional_string(table.name) }?;
-        let required = table.allocate.is_some() && table.free.is_some() && table.upload.is_some() && table.download.is_some();
+        let required = table.allocate.is_some()
+            && table.free.is_some()
+            && table.upload.is_some()
+            && table.download.is_some();
         ensure!(required, Argument, "allocate, free, upload and download are required");
         let maps = table.map.is_some() || (table.unmap.is_none() && table.share.is_none());
-        ensure!(maps && table.run.is_some() == table.supports.is_some(), Argument, "unmap and share need map; supports and run need each other");
+        ensure!(
+            maps && table.run.is_some() == table.supports.is_some(),
+            Argument,
+            "unmap and share need map; supports and run need each other"
+        );
         let name = if name.is_empty() { "the backend" } else { name };
         engine.attach(Callbacks { table, name, queued: 0, done: 0, allocations: 0 })
     })
@@ -219,13 +282,17 @@ pub unsafe extern "C" fn tensor_backend_open(cx: Option<&mut tensor_context>, ba
 /// Tests a device's backend: allocation, transfers at odd offsets, their order, waiting and shared
 /// memory. Then it offers a sample of each kind of command, in several types and views, alone and
 /// fused, and compares those that the device runs with the host's results. `*commands`, unless it
-/// is null, gets their number. Blocks.
+/// is null, gets the number of unfused ones that it accepted, of 128. Blocks.
 ///
 /// It needs 4 KiB free on the device, 12 KiB in the pool, and room for 12 tensors and 4 commands.
 ///
 /// Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_backend_test(cx: Option<&mut tensor_context>, device: tensor_device, commands: *mut usize) -> tensor_status {
+pub unsafe extern "C" fn tensor_backend_test(
+    cx: Option<&mut tensor_context>,
+    device: tensor_device,
+    commands: *mut usize,
+) -> tensor_status {
     call(cx, &"backend_test", |engine| {
         let count = engine.test_device(device.get())?;
         // SAFETY: the caller passes a place for the result.

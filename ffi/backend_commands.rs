@@ -128,24 +128,45 @@ pub(crate) fn offer(command: &Command) -> Option<*const tensor_command> {
 ///
 /// # Safety
 /// `command` is null or what [`offer`] gave the running callback, and `to` is null or a struct that states its size.
-unsafe fn answer<T>(command: *const tensor_command, to: *mut T, f: impl FnOnce(&Command) -> Option<T>) -> tensor_status {
+unsafe fn answer<T>(
+    command: *const tensor_command,
+    to: *mut T,
+    f: impl FnOnce(&Command) -> Option<T>,
+) -> tensor_status {
     // SAFETY: the caller's promise.
-    let written = unsafe { command.cast::<Command>().as_ref().and_then(f).map(|value| write_struct(to, &value)) };
+    let written =
+        unsafe { command.cast::<Command>().as_ref().and_then(f).map(|value| write_struct(to, &value)) };
     if matches!(written, Some(Ok(()))) { TENSOR_OK } else { TENSOR_ERROR_ARGUMENT }
 }
 
 /// Fills `*info`, which starts as `{0}` or with its `size` set.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_command_describe(command: *const tensor_command, info: *mut tensor_command_info) -> tensor_status {
+pub unsafe extern "C" fn tensor_command_describe(
+    command: *const tensor_command,
+    info: *mut tensor_command_info,
+) -> tensor_status {
     let describe = |command: &Command| {
         let (Window { size: window, stride, dilation, padding }, groups) = match command.skeleton {
             Skeleton::Conv2d(window, groups) => (window, groups),
             Skeleton::Pool(window, _) => (window, 0),
             _ => (Window { size: [0; 2], stride: [0; 2], dilation: [0; 2], padding: [0; 2] }, 0),
         };
-        let count_padding = matches!(command.skeleton, Skeleton::Pool(_, Pooling::Average { count_padding: true }));
-        let (kind, operands, steps) = (kind(&command.skeleton)?, command.operands.len() as u32, command.epilogue.len() as u32);
-        Some(tensor_command_info { size: 0, kind, operands, steps, window, stride, dilation, padding, groups, count_padding })
+        let count_padding =
+            matches!(command.skeleton, Skeleton::Pool(_, Pooling::Average { count_padding: true }));
+        let (kind, operands, steps) =
+            (kind(&command.skeleton)?, command.operands.len() as u32, command.epilogue.len() as u32);
+        Some(tensor_command_info {
+            size: 0,
+            kind,
+            operands,
+            steps,
+            window,
+            stride,
+            dilation,
+            padding,
+            groups,
+            count_padding,
+        })
     };
     // SAFETY: the caller passes its callback's command, and the struct.
     unsafe { answer(command, info, describe) }
@@ -153,7 +174,11 @@ pub unsafe extern "C" fn tensor_command_describe(command: *const tensor_command,
 
 /// Fills `*operand` in the same way. Past the last: ::TENSOR_ERROR_ARGUMENT.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_command_operand(command: *const tensor_command, index: u32, operand: *mut tensor_operand) -> tensor_status {
+pub unsafe extern "C" fn tensor_command_operand(
+    command: *const tensor_command,
+    index: u32,
+    operand: *mut tensor_operand,
+) -> tensor_status {
     let describe = |command: &Command| {
         let layout = &command.operands.get(index as usize)?.layout;
         Some(tensor_operand {
@@ -171,7 +196,11 @@ pub unsafe extern "C" fn tensor_command_operand(command: *const tensor_command, 
 
 /// Fills `*step` in the same way. Past the last: ::TENSOR_ERROR_ARGUMENT.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_command_step(command: *const tensor_command, index: u32, step: *mut tensor_step) -> tensor_status {
+pub unsafe extern "C" fn tensor_command_step(
+    command: *const tensor_command,
+    index: u32,
+    step: *mut tensor_step,
+) -> tensor_status {
     let describe = |command: &Command| {
         let node = command.epilogue.get(index as usize)?;
         let (kind, args, bits, op) = match node.step {
@@ -184,7 +213,14 @@ pub unsafe extern "C" fn tensor_command_step(command: *const tensor_command, ind
         };
         let mut name = [0; 20];
         name.iter_mut().take(19).zip(op.bytes()).for_each(|(to, from)| *to = from as c_char);
-        Some(tensor_step { size: 0, kind, dtype: node.dtype as tensor_dtype, args: args.map(u32::from), bits, name })
+        Some(tensor_step {
+            size: 0,
+            kind,
+            dtype: node.dtype as tensor_dtype,
+            args: args.map(u32::from),
+            bits,
+            name,
+        })
     };
     // SAFETY: the caller passes its callback's command, and the struct.
     unsafe { answer(command, step, describe) }

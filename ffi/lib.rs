@@ -23,7 +23,6 @@ mod kernels;
 mod ops;
 mod paths;
 mod opencl;
-mod pointers;
 mod profile;
 mod parallel;
 mod pointers;

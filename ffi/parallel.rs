@@ -16,7 +16,8 @@ pub type tensor_task = Option<unsafe extern "C" fn(job: *const c_void, index: us
 /// Calls `task(job, index, worker)` once for every `index` below `tasks`, in any order, and returns when
 /// all are done and their writes are visible. `worker` is below the number of workers, and no two calls
 /// that run at once have the same.
-pub type tensor_parallel_for = Option<unsafe extern "C" fn(user: *mut c_void, tasks: usize, task: tensor_task, job: *const c_void)>;
+pub type tensor_parallel_for =
+    Option<unsafe extern "C" fn(user: *mut c_void, tasks: usize, task: tensor_task, job: *const c_void)>;
 
 struct Hook {
     parallel_for: unsafe extern "C" fn(*mut c_void, usize, tensor_task, *const c_void),
@@ -56,9 +57,23 @@ unsafe impl Workers for Hook {
 ///
 /// Errors: ::TENSOR_ERROR_STATE while there are recordings, since they are planned for their workers.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_set_parallel(cx: Option<&mut tensor_context>, workers: u32, parallel_for: tensor_parallel_for, user: *mut c_void) -> tensor_status {
+pub unsafe extern "C" fn tensor_set_parallel(
+    cx: Option<&mut tensor_context>,
+    workers: u32,
+    parallel_for: tensor_parallel_for,
+    user: *mut c_void,
+) -> tensor_status {
     call(cx, &"set_parallel", |engine| {
-        ensure!(parallel_for.is_none() || (1..=1024).contains(&workers), Argument, "workers is {}, not 1 to 1024", workers);
-        engine.set_workers(parallel_for.map(|parallel_for| Hook { parallel_for, user, workers: workers as usize }))
+        ensure!(
+            parallel_for.is_none() || (1..=1024).contains(&workers),
+            Argument,
+            "workers is {}, not 1 to 1024",
+            workers
+        );
+        engine.set_workers(parallel_for.map(|parallel_for| Hook {
+            parallel_for,
+            user,
+            workers: workers as usize,
+        }))
     })
 }

@@ -36,7 +36,9 @@ def facts(header: str) -> Iterator[str]:
         for node in children(ours, kind):
             yield f"{word} {node['name']}: {node['type']['qualType']}"
 
-    structs = {node["name"]: children(node, "FieldDecl") for node in children(ours, "RecordDecl") if "name" in node}
+    structs = {
+        node["name"]: children(node, "FieldDecl") for node in children(ours, "RecordDecl") if "name" in node
+    }
     embedded = {field["type"]["qualType"].split()[-1] for fields in structs.values() for field in fields}
     for name, fields in structs.items():
         for index, field in enumerate(fields):
@@ -47,7 +49,9 @@ def facts(header: str) -> Iterator[str]:
     for enum in children(ours, "EnumDecl"):
         for constant in children(enum, "EnumConstantDecl"):
             yield f"constant {constant['name']}: {value(constant)}"
-    for name, text in re.findall(r"^#define (TENSOR_(?!VERSION)\w+) (\S.*)", clang(header, "-E", "-dM"), re.MULTILINE):
+    for name, text in re.findall(
+        r"^#define (TENSOR_(?!VERSION)\w+) (\S.*)", clang(header, "-E", "-dM"), re.MULTILINE
+    ):
         yield f"constant {name}: {text}"
 
 

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tensor.h"
+
 #define CHECK_THAT(condition, ...)                                                                           \
     do {                                                                                                     \
         if (!(condition)) {                                                                                  \
@@ -40,11 +42,25 @@
         CHECK_THAT(strstr(text_, part_), "\"%s\" lacks \"%s\"", text_, part_);                               \
     } while (0)
 
+#define CHECK_OK(cx, call)                                                                                   \
+    do {                                                                                                     \
+        char message_[256];                                                                                  \
+        CHECK_THAT((call) == TENSOR_OK, "%s failed: %s", #call, tensor_error_message(cx, message_, 256));    \
+    } while (0)
+
 /* Whether this run is the one on OpenCL. */
 static inline int check_on_opencl(int argc, char **argv) {
     CHECK_THAT(argc == 2 && (!strcmp(argv[1], "host") || !strcmp(argv[1], "opencl")), "usage: %s host|opencl",
                argv[0]);
     return !strcmp(argv[1], "opencl");
+}
+
+/* A context with the default limits, whose current device is this run's. */
+static inline tensor_context *check_open(int argc, char **argv) {
+    tensor_context *cx;
+    CHECK(!tensor_init(NULL, &cx));
+    if (check_on_opencl(argc, argv)) CHECK_OK(cx, tensor_use(cx, tensor_opencl_open(cx, NULL)));
+    return cx;
 }
 
 #endif

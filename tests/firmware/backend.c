@@ -7,7 +7,7 @@ int main(void) {
     tensor_device device = tensor_backend_open(cx, &accelerator);
     size_t commands = 0;
     CALL(tensor_backend_test(cx, device, &commands));
-    CHECK(commands == 10); /* f32 products: two shapes in five forms */
+    CHECK(commands == 8); /* f32 products: two shapes in four views */
 
     tensor_backend broken = accelerator;
     broken.wait = NULL;

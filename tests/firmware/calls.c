@@ -30,7 +30,7 @@ static void views_and_copies(tensor_t x, tensor_device device) {
 static void recordings(tensor_t x, tensor_device device) {
     tensor_t weight = tensor_full(cx, TENSOR_F32, TENSOR_DIMS(1, 1, 3, 3), tensor_float(0.5f)), y;
     tensor_recording step;
-    tensor_set_kind(cx, weight, TENSOR_CONSTANT);
+    tensor_set_kind(cx, weight, TENSOR_KIND_CONSTANT);
     CALL(tensor_record_begin(cx));
     tensor_use(cx, device);
     CALL(y = tensor_matmul(cx, TENSOR_NEW, x, x));
@@ -42,8 +42,22 @@ static void recordings(tensor_t x, tensor_device device) {
     CALL(y = tensor_mean(cx, TENSOR_NEW, tensor_exp(cx, TENSOR_NEW, y), TENSOR_AXES(2)));
     CALL(step = tensor_record_end(cx, &y, 1));
     CALL(tensor_replay(cx, step));
-    CALL(tensor_format_recording(cx, step, 0, text, sizeof text, &length));
+    CALL(tensor_format_recording(cx, step, TENSOR_AS_TEXT, text, sizeof text, &length));
     CALL(tensor_release_recording(cx, step));
+}
+
+static void files(tensor_t x) {
+    static _Alignas(8) uint8_t bytes[512];
+    const tensor_named named = {"x", x};
+    for (tensor_file_format format = TENSOR_SAFETENSORS; format <= TENSOR_NPY; format++) {
+        tensor_contents contents = {.format = format, .tensors = &named, .tensor_count = 1};
+        tensor_file file;
+        CALL(tensor_save_bytes(cx, &contents, bytes, sizeof bytes, &length));
+        CALL(file = tensor_file_open_bytes(cx, bytes, length));
+        CALL(tensor_file_name(cx, file, 0, text, sizeof text, &length));
+        CALL(tensor_release(cx, tensor_load_row(cx, file, 0)));
+        CALL(tensor_file_close(cx, file));
+    }
 }
 
 int main(void) {
@@ -53,6 +67,7 @@ int main(void) {
     CALL(x = tensor_from(cx, TENSOR_F32, TENSOR_DIMS(8, 8), values, sizeof values));
     views_and_copies(x, device);
     recordings(x, device);
+    files(x);
     CHECK(!tensor_permute(cx, x, TENSOR_DIMS(0)).id);
     MEASURE_STACK("tensor_error_message", tensor_error_message(cx, text, sizeof text));
     MEASURE_STACK("tensor_destroy", CHECK(!tensor_destroy(cx)));

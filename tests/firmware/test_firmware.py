@@ -27,8 +27,12 @@ def symbols(path, *flags):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_digits_agree_with_numpy(target):
-    weights, samples = (load_file(ROOT / f"c-examples/firmware/{name}.safetensors") for name in ("digits", "samples"))
-    hidden = np.maximum(samples["images"].astype(np.float64) @ weights["hidden.weight"] + weights["hidden.bias"], 0)
+    weights, samples = (
+        load_file(ROOT / f"c-examples/firmware/{name}.safetensors") for name in ("digits", "samples")
+    )
+    hidden = np.maximum(
+        samples["images"].astype(np.float64) @ weights["hidden.weight"] + weights["hidden.bias"], 0
+    )
     odds = np.exp(hidden @ weights["output.weight"] + weights["output.bias"])
     chances = odds / odds.sum(axis=1, keepdims=True)
 
@@ -39,7 +43,9 @@ def test_digits_agree_with_numpy(target):
 
     right, count, uploaded_bytes, pool_bytes = map(int, re.findall(r"\d+", summary))
     assert (right, count) == ((chances.argmax(axis=1) == samples["labels"]).sum(), len(chances))
-    assert uploaded_bytes == weights["hidden.weight"].nbytes + 4 * samples["images"].size, "weights go up once"
+    assert uploaded_bytes == weights["hidden.weight"].nbytes + 4 * samples["images"].size, (
+        "weights go up once"
+    )
     assert pool_bytes < weights["hidden.weight"].nbytes / 4, "weights are used in place"
 
 
@@ -47,7 +53,9 @@ def test_digits_agree_with_numpy(target):
 def test_archives_are_sealed_and_need_only_the_port_hook(target):
     archive = f"{target}/libtensor.a"
     assert symbols(archive, "--undefined-only") <= {"tensor_port_panic"}
-    hosted = subprocess.check_output(["grep", "-oP", r"^[a-z].*?\b\Ktensor_\w+(?=\()", ROOT / "include/tensor.h"], text=True)
+    hosted = subprocess.check_output(
+        ["grep", "-oP", r"^[a-z].*?\b\Ktensor_\w+(?=\()", ROOT / "include/tensor.h"], text=True
+    )
     declared = {name for name in hosted.split() if not name.startswith("tensor_port_")}
     assert symbols(archive, "--defined-only", "--extern-only") == declared
     assert not [name for name in symbols(archive) if "__rust_alloc" in name]
@@ -55,14 +63,20 @@ def test_archives_are_sealed_and_need_only_the_port_hook(target):
 
 @pytest.mark.parametrize("target", [M4, RISCV])
 def test_conformance_vectors_pass(target):
-    passed = re.search(r"^(\d+) vectors passed", (BUILD / target / "conformance.out").read_text(), re.MULTILINE)
+    passed = re.search(
+        r"^(\d+) vectors passed", (BUILD / target / "conformance.out").read_text(), re.MULTILINE
+    )
     assert int(passed[1]) >= 100
 
 
 def test_ops_that_are_not_called_cost_no_flash():
     def kernels(program):
         linked = " ".join(symbols(f"{M4}/{program}.elf", "--demangle")).lower()
-        return {op for op in ["matmul", "conv", "resize", "top_k", "tanh", "safetensors"] if re.search(rf"::{op}(2d)?\b", linked)}
+        return {
+            op
+            for op in ["matmul", "conv", "resize", "top_k", "tanh", "safetensors"]
+            if re.search(rf"::{op}(2d)?\b", linked)
+        }
 
     assert kernels("minimal") == set()
     assert kernels("digits") == {"matmul", "safetensors"}

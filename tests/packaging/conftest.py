@@ -22,7 +22,15 @@ def repository(tmp_path_factory):
     folder = tmp_path_factory.mktemp("git") / "libtensor"
     ignore = shutil.ignore_patterns(".*", "build", "target", "__pycache__")
     shutil.copytree(ROOT, folder, symlinks=True, ignore=ignore)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    git = [
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.invalid",
+        "-c",
+        "commit.gpgsign=false",
+    ]
     for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "The working tree"]):
         run(*git, *command, cwd=folder)
     return folder

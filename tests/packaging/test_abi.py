@@ -41,4 +41,6 @@ def test_the_check_tells_growth_from_a_break(tmp_path, old, new, breaks):
     (tmp_path / "abi").write_text(run(*ABI, header))
     header.write_text(HEADER.replace(old, new))
     result = attempt(*ABI, header, tmp_path / "abi")
-    assert (result.returncode, "no longer true" in result.stdout) == (breaks, breaks), result.stdout + result.stderr
+    assert (result.returncode, "no longer true" in result.stdout) == (breaks, breaks), (
+        result.stdout + result.stderr
+    )

@@ -15,7 +15,13 @@ def test_install_and_uninstall_within_destdir(tmp_path, consumer):
     settings = [f"DESTDIR={stage}", "PREFIX=/opt/tensor", f"LIBDIR={libdir}"]
     run("make", "install", *settings)
     libraries = ["cmake/libtensor/libtensorConfig.cmake", "cmake/libtensor/libtensorConfigVersion.cmake"]
-    libraries += ["libtensor.a", "libtensor.so", "libtensor.so.0", f"libtensor.so.{VERSION}", "pkgconfig/libtensor.pc"]
+    libraries += [
+        "libtensor.a",
+        "libtensor.so",
+        "libtensor.so.0",
+        f"libtensor.so.{VERSION}",
+        "pkgconfig/libtensor.pc",
+    ]
     expected = ["include/tensor.h", "include/tensor.hpp", *(f"{libdir}/{name}" for name in libraries)]
     expected += ["share/doc/libtensor/LICENSE-APACHE", "share/doc/libtensor/LICENSE-MIT"]
     assert files_under(stage) == [f"opt/tensor/{name}" for name in expected]
@@ -42,7 +48,9 @@ def test_pkg_config_finds_the_moved_tarball(moved_tarball, consumer, static):
 
 
 def test_cmake_finds_the_moved_tarball(moved_tarball, consumer):
-    output = cmake(consumer, "classify", "classify_shared", CMAKE_PREFIX_PATH=moved_tarball, WANTED_VERSION=VERSION)
+    output = cmake(
+        consumer, "classify", "classify_shared", CMAKE_PREFIX_PATH=moved_tarball, WANTED_VERSION=VERSION
+    )
     assert_sees_a_cat(output / "classify")
     assert_sees_a_cat(output / "classify_shared")
 

@@ -49,7 +49,9 @@ def test_toolchain_file_for_cortex_m(consumer):
     ],
 )
 def test_the_compilers_flags_pick_the_rust_target(tmp_path, flags, said):
-    result = attempt("cmake", "-B", tmp_path, f"-DCMAKE_TOOLCHAIN_FILE={CORTEX_M}", f"-DCORTEX_M_FLAGS={flags}")
+    result = attempt(
+        "cmake", "-B", tmp_path, f"-DCMAKE_TOOLCHAIN_FILE={CORTEX_M}", f"-DCORTEX_M_FLAGS={flags}"
+    )
     assert said in result.stdout + result.stderr
 
 

@@ -103,12 +103,9 @@ impl Trial<'_> {
         let inputs = [self.input(engine, self.shapes[0], 0)?, self.input(engine, self.shapes[1], 1)?];
         let expected = self.compute(engine, inputs)?;
         engine.current = device;
-        let on_device = |engine: &Engine<'_>| {
-            engine.machine.activity.launches.wrapping_sub(engine.machine.activity.fallbacks)
-        };
-        let before = on_device(engine);
+        let fallbacks = engine.machine.activity.fallbacks;
         let actual = self.compute(engine, inputs)?;
-        *ran += on_device(engine).wrapping_sub(before) as usize;
+        *ran += usize::from(self.form != Form::Fused && engine.machine.activity.fallbacks == fallbacks);
         engine.current = HOST;
         are_close(engine, expected, actual)
     }

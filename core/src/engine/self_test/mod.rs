@@ -11,7 +11,7 @@ use core::mem::replace;
 impl Engine<'_> {
     /// Checks that a device's backend keeps its contract: allocation, transfers at odd offsets,
     /// their order, waiting, shared memory, and a sample of the commands that it accepts, which must
-    /// agree with the host. The error names the first fault. Returns how many commands the device ran.
+    /// agree with the host. The error names the first fault. Returns how many unfused commands it accepted.
     ///
     /// It needs 4 KiB free on the device, 8 KiB in the pool, and room for 12 tensors, 4 commands and
     /// a recording.
