@@ -79,8 +79,8 @@ pub struct tensor_backend {
             writable: bool,
         ) -> *mut c_void,
     >,
-    /// Needs `run`. Says whether the device can run a command. Recordings also ask about fused ones,
-    /// and leave them apart on a no. Refuse every kind and step that you do not know.
+    /// Needs `run`. Says whether the device can run a command. A recording also offers the fusion of
+    /// commands that were accepted alone, and leaves them apart on a no. Refuse every kind and step that you do not know.
     pub supports: Option<unsafe extern "C" fn(user: *mut c_void, command: *const tensor_command) -> bool>,
     /// Needs `supports`. Runs a command that it accepted, with one buffer for each operand. The command
     /// and the array last only for this call, so copy what queued work needs.

@@ -2087,6 +2087,268 @@ tensor_status tensor_profile_release(tensor_context *cx);
 
 /** @} */
 
+/**
+ * @defgroup tensor_backend_commands Commands for your own backend
+ *
+ * What tensor_backend::supports and tensor_backend::run are told. A command has a *kind*, *operands*
+ * and *steps*. Operand 0 is the destination, which is never empty; the kind's inputs follow, and then
+ * tensors that steps load, broadcast to the destination's shape. For each element of the
+ * destination, the steps are evaluated in order, and the last one's value is stored. A plain matmul
+ * has the one step RESULT. Fused with a bias and a ReLU, it has RESULT, LOAD, APPLY `add` and APPLY `relu`.
+ *
+ * These functions take no context, so callbacks may call them. Ops of other kinds are not offered;
+ * see tensor_set_fallback().
+ * @{
+ */
+
+/** One checked unit of work. */
+typedef struct tensor_command tensor_command;
+
+/** What a command computes: a constant from ::TENSOR_COMMAND_MAP on. Later versions may add kinds. */
+typedef uint32_t tensor_command_kind;
+
+/** A command's kind and parameters. Each pair is `{vertical, horizontal}`, and 0 for a kind without a window. */
+typedef struct tensor_command_info {
+  /** `sizeof(tensor_command_info)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** What it computes. */
+  tensor_command_kind kind;
+  /** How many operands it has, the destination included. */
+  uint32_t operands;
+  /** How many steps it has; at least 1. */
+  uint32_t steps;
+  /** The taps of the window. */
+  uint32_t window[2];
+  /** The distance between windows. */
+  uint32_t stride[2];
+  /** The distance between taps. */
+  uint32_t dilation[2];
+  /** The padding above and to the left; the destination's shape implies the rest. */
+  uint32_t padding[2];
+  /** A convolution's groups. */
+  uint32_t groups;
+  /** Whether an average counts the padding as zeros. */
+  bool count_padding;
+} tensor_command_info;
+
+/** Where an operand's elements lie in its buffer. Strides may be negative or 0. */
+typedef struct tensor_operand {
+  /** `sizeof(tensor_operand)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** The element type. */
+  tensor_dtype dtype;
+  /** The size of each axis. */
+  tensor_dims shape;
+  /** The distance along each axis, in elements. */
+  tensor_dims strides;
+  /** Where element `[0, 0, ...]` lies. */
+  size_t offset_bytes;
+  /** Whether the elements lie packed in row-major order. */
+  bool contiguous;
+} tensor_operand;
+
+/** How a step gets its value: a constant from ::TENSOR_STEP_RESULT on. Later versions may add kinds. */
+typedef uint32_t tensor_step_kind;
+
+/** One value for each element. It is rounded or wrapped to its type before a later step uses it. */
+typedef struct tensor_step {
+  /** `sizeof(tensor_step)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** How it gets its value. */
+  tensor_step_kind kind;
+  /** The value's type. */
+  tensor_dtype dtype;
+  /** An operand or earlier steps; an op with fewer than three repeats its last. */
+  uint32_t args[3];
+  /** A constant's value. */
+  uint32_t bits;
+  /** An elementwise op's name without `tensor_`, such as `add` or `relu`; else empty. */
+  char name[20];
+} tensor_step;
+
+/** No inputs: the steps alone. Elementwise ops, casts, copies and fills. A loaded operand may be the destination's very view. */
+#define TENSOR_COMMAND_MAP 1
+
+/** Inputs `[..., M, K]` and `[..., K, N]`, with the batch axes broadcast already; the destination is `[..., M, N]`. `K` may be 0. */
+#define TENSOR_COMMAND_MATMUL 2
+
+/** Inputs `[N, C, H, W]` and `[O, C / groups, KH, KW]`; the destination is `[N, O, H', W']`. A bias is in the steps. */
+#define TENSOR_COMMAND_CONV2D 3
+
+/** Input `[N, C, H, W]`; the destination is `[N, C, H', W']`. */
+#define TENSOR_COMMAND_MAX_POOL 4
+
+/** Likewise. */
+#define TENSOR_COMMAND_AVERAGE_POOL 5
+
+/** What the command's kind computed for this element. */
+#define TENSOR_STEP_RESULT 1
+
+/** The element of operand `args[0]`. */
+#define TENSOR_STEP_LOAD 2
+
+/** `bits`, as an f32 for the float types, and else as an i32 or u32. */
+#define TENSOR_STEP_CONSTANT 3
+
+/** Step `args[0]`, converted as by tensor_cast(). */
+#define TENSOR_STEP_CAST 4
+
+/** The op `name` on the steps `args`. */
+#define TENSOR_STEP_APPLY 5
+
+/** `offset_bytes` plus the sum of index times stride of operand `args[0]`, which has no buffer. */
+#define TENSOR_STEP_POSITION 6
+
+/** Fills `*info`, which starts as `{0}` or with its `size` set. */
+tensor_status tensor_command_describe(const tensor_command *command, tensor_command_info *info);
+
+/** Fills `*operand` in the same way. Past the last: ::TENSOR_ERROR_ARGUMENT. */
+tensor_status tensor_command_operand(const tensor_command *command, uint32_t index, tensor_operand *operand);
+
+/** Fills `*step` in the same way. Past the last: ::TENSOR_ERROR_ARGUMENT. */
+tensor_status tensor_command_step(const tensor_command *command, uint32_t index, tensor_step *step);
+
+/** @} */
+
+/**
+ * @defgroup tensor_backend Your own backend
+ *
+ * A table of callbacks makes an accelerator or a DMA engine a device, with handles, views,
+ * coherence and recordings as on any other. Four callbacks are required. The library has checked
+ * every offset and size before it calls one, and never passes an empty range.
+ *
+ * Callbacks run inside the call that needs them, and must not use the context. Those that return a
+ * status give 0 on success; ::TENSOR_ERROR_MEMORY if they ran out of memory and wrote nothing;
+ * ::TENSOR_ERROR_LOST if the device is gone for good and touches no host memory any more; and any
+ * other value for a passing fault, after which the bytes that they were to write count as unwritten.
+ * @{
+ */
+
+/** The callbacks of a device. A *buffer* is any value but null that names device memory; the library never follows it. */
+typedef struct tensor_backend {
+  /** `sizeof(tensor_backend)`, or 0. */
+  uint32_t size;
+  /** For messages. It stays valid until tensor_destroy(). */
+  const char *name;
+  /** The first argument of every callback. */
+  void *user;
+  /**
+   * Required. Returns a buffer with any contents, or null if memory is short. If the device runs
+   * commands, align it to 16 bytes.
+   */
+  void *(*allocate)(void *user, size_t size_bytes);
+  /** Required. Takes back a buffer from `allocate` or `share`. The library has waited for the queued work. */
+  void (*free)(void *user, void *buffer);
+  /** Required. Copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash. */
+  tensor_status (*upload)(void *user, void *buffer, size_t offset_bytes, const void *from, size_t size_bytes);
+  /** Required. Copies from a buffer to the host. Either side may have any alignment. */
+  tensor_status (*download)(void *user, void *buffer, size_t offset_bytes, void *to, size_t size_bytes);
+  /**
+   * With this, `upload`, `download` and `run` may queue their work and return; it must happen in
+   * that order. Those that succeed are counted, from 1. Returns 0 once the first `count` are done
+   * (waiting for all will do), or ::TENSOR_ERROR_TIMEOUT after `timeout_ns`, which is 0 for a poll
+   * and may be ::TENSOR_FOREVER. Host memory in a queued transfer stays valid and untouched until then.
+   */
+  tensor_status (*wait)(void *user, uint64_t count, uint64_t timeout_ns);
+  /**
+   * With this, the host uses the device's buffers in place of copies. Invalidates the host's cache
+   * over the buffer, and returns its address, aligned to 8 bytes. The library has waited for the queued work.
+   */
+  void *(*map)(void *user, void *buffer, size_t size_bytes);
+  /** Undoes `map` before the device uses the buffer again: cleans the host's cache over it. */
+  void (*unmap)(void *user, void *buffer, size_t size_bytes);
+  /**
+   * Needs `map`. Returns a buffer that *is* this host memory, such as weights in flash, after cleaning
+   * the cache over it; or null, to have it copied. `map` must return `memory` for that buffer.
+   */
+  void *(*share)(void *user, void *memory, size_t size_bytes, bool writable);
+  /**
+   * Needs `run`. Says whether the device can run a command. A recording also offers the fusion of
+   * commands that were accepted alone, and leaves them apart on a no. Refuse every kind and step that you do not know.
+   */
+  bool (*supports)(void *user, const tensor_command *command);
+  /**
+   * Needs `supports`. Runs a command that it accepted, with one buffer for each operand. The command
+   * and the array last only for this call, so copy what queued work needs.
+   */
+  tensor_status (*run)(void *user, const tensor_command *command, void *const *buffers);
+} tensor_backend;
+
+/**
+ * Opens a device on a copy of the table. It stays open until tensor_destroy(), which frees all its buffers.
+ *
+ * Errors: ::TENSOR_ERROR_ARGUMENT if a callback lacks one that it needs, or a required one is null.
+ */
+tensor_device tensor_backend_open(tensor_context *cx, const tensor_backend *backend);
+
+/**
+ * Tests a device's backend: allocation, transfers at odd offsets, their order, waiting and shared
+ * memory. Then it offers a sample of each kind of command, in several types and views, alone and
+ * fused, and compares those that the device runs with the host's results. `*commands`, unless it
+ * is null, gets the number of unfused ones that it accepted, of 128. Blocks.
+ *
+ * It needs 4 KiB free on the device, 12 KiB in the pool, and room for 12 tensors and 4 commands.
+ *
+ * Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.
+ */
+tensor_status tensor_backend_test(tensor_context *cx, tensor_device device, size_t *commands);
+
+/** @} */
+
+/**
+ * @defgroup tensor_parallel Your own threads
+ *
+ * The host's ops split their work into tasks, and hand them to a parallel-for. A hosted context
+ * has one of its own; an RTOS or a program's thread pool can take its place.
+ * @{
+ */
+
+/** One piece of an op. It needs no more stack than any call of the library. */
+typedef void (*tensor_task)(const void *job, size_t index, uint32_t worker);
+
+/**
+ * Calls `task(job, index, worker)` once for every `index` below `tasks`, in any order, and returns when
+ * all are done and their writes are visible. `worker` is below the number of workers, and no two calls
+ * that run at once have the same.
+ */
+typedef void (*tensor_parallel_for)(void *user, size_t tasks, tensor_task task, const void *job);
+
+/**
+ * Spreads the host's ops over `parallel_for`, which runs up to `workers` tasks at once (1 to 1024),
+ * each with its own scratch memory in the pool. Null keeps all work in the calling thread.
+ *
+ * Errors: ::TENSOR_ERROR_STATE while there are recordings, since they are planned for their workers.
+ */
+tensor_status tensor_set_parallel(tensor_context *cx, uint32_t workers, tensor_parallel_for parallel_for,
+                                  void *user);
+
+/** @} */
+
+/**
+ * @defgroup tensor_port Port hooks
+ *
+ * Firmware defines these functions, which are all that a bare-metal archive leaves undefined.
+ * A hosted library uses none of them.
+ *
+ * An interrupt handler may call the functions that take no context, and any function on a context
+ * of its own. On a context that the interrupted code is in, it gets ::TENSOR_ERROR_BUSY.
+ * @{
+ */
+
+/** Reports a bug in the library; no input is known to reach it. It should not return: reset or halt. */
+void tensor_port_panic(void);
+
+/** With defmt only: a frame begins. If threads or interrupts use other contexts, lock them out here. */
+void tensor_port_log_begin(void);
+
+/** With defmt only: the next bytes of the frame, for a UART, RTT or any other sink. */
+void tensor_port_log_write(const uint8_t *bytes, size_t size_bytes);
+
+/** With defmt only: the frame is whole. Undo tensor_port_log_begin(). */
+void tensor_port_log_end(void);
+
+/** @} */
+
 #ifdef __cplusplus
 }
 #endif

@@ -92,9 +92,8 @@ static bool supports(void *user, const tensor_command *command) {
     tensor_command_info info = {0};
     tensor_operand out = {0};
     CHECK(!tensor_command_describe(command, &info) && !tensor_command_operand(command, 0, &out));
-    bool three = info.steps == 3 || (info.steps > 3 && dev.flaw == IGNORES_STEPS);
-    return info.kind == TENSOR_COMMAND_MAP && info.operands == 3 && three && out.dtype == TENSOR_F32 &&
-           out.shape.rank == 2 && !strcmp(step_of(command, 2).name, "add");
+    if (info.kind != TENSOR_COMMAND_MAP || out.dtype != TENSOR_F32 || out.shape.rank != 2) return false;
+    return dev.flaw == IGNORES_STEPS || (info.operands == 3 && info.steps == 3 && !strcmp(step_of(command, 2).name, "add"));
 }
 
 static float *element(const tensor_command *command, void *const *buffers, uint32_t index, ptrdiff_t i, ptrdiff_t j) {
