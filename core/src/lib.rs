@@ -6,6 +6,7 @@
 #[cfg(test)]
 extern crate std;
 
+pub mod api;
 pub mod backend;
 pub mod command;
 mod dtype;

@@ -1,0 +1,184 @@
+//! The context: its memory, its settings, and the one door to the engine.
+
+#![allow(unsafe_code)]
+
+use super::{Counters, Event, Lifetime, Limits, Name};
+use crate::engine::{Engine, Observer, Owner, Watcher};
+use crate::host::Workers;
+use crate::{Error, Result, error};
+use core::cell::RefCell;
+use core::mem::MaybeUninit;
+use core::ptr::NonNull;
+
+/// Tensors, devices and recordings, kept in memory that the caller gives.
+///
+/// One thread uses it at a time. A call from inside another (from a formatter or a trace callback,
+/// say) fails as [`Busy`](crate::Status::Busy), and what is dropped there stays until the context ends.
+///
+/// ```
+/// use core::mem::MaybeUninit;
+/// use libtensor_core::api::{Context, Limits};
+///
+/// const LIMITS: Limits = Limits::new(8, 8, 4);
+/// let mut tables = [MaybeUninit::uninit(); LIMITS.table_bytes()];
+/// let mut pool = [MaybeUninit::uninit(); 1 << 16];
+/// let sum = Context::scoped(&mut tables, &mut pool, &LIMITS, |cx| {
+///     cx.from_slice(&[2, 2], &[1, 2, 3, 4])?.sum(&[], false)?.item()
+/// })?;
+/// assert_eq!(sum, 10);
+/// # Ok::<(), libtensor_core::Error>(())
+/// ```
+pub struct Context {
+    engine: RefCell<Engine<'static>>,
+    /// Declared after the engine, so that it is dropped after it.
+    _memory: Memory,
+}
+
+// SAFETY: the engine's pointers lead into its own memory. Backends, workers and trace callbacks are
+// `Send`, and the unsafe ways in ask the same of whatever else they add.
+unsafe impl Send for Context {}
+
+struct Memory(Option<Owner>);
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some(Owner { release, data }) = self.0 {
+            // SAFETY: `Context::from_raw` was promised that this call is right once the engine is gone.
+            unsafe { release(data) };
+        }
+    }
+}
+
+impl Context {
+    /// A context whose tables need [`Limits::table_bytes`], and whose host data goes into `pool`.
+    ///
+    /// The memory is static because a device may go on writing to it if the context is leaked.
+    /// For any other memory there is [`scoped`](Self::scoped).
+    pub fn new(
+        tables: &'static mut [MaybeUninit<u8>],
+        pool: &'static mut [MaybeUninit<u8>],
+        limits: &Limits,
+    ) -> Result<Self> {
+        // SAFETY: the memory is ours for good.
+        unsafe { Self::from_raw(tables.into(), pool.into(), limits, None) }
+    }
+
+    /// Runs `f` with a context in borrowed memory, and ends the context before returning.
+    pub fn scoped<R>(
+        tables: &mut [MaybeUninit<u8>],
+        pool: &mut [MaybeUninit<u8>],
+        limits: &Limits,
+        f: impl FnOnce(&Self) -> Result<R>,
+    ) -> Result<R> {
+        // SAFETY: `f` cannot move or keep the context, which is dropped here, also on a panic.
+        let context = unsafe { Self::from_raw(tables.into(), pool.into(), limits, None) }?;
+        f(&context)
+    }
+
+    /// A context in memory that goes back to `owner` when the context ends, or at once on failure.
+    ///
+    /// # Safety
+    /// The two regions are apart, and valid and untouched by others until the context is dropped
+    /// (for good, if it is leaked). `owner` may be called on any thread.
+    pub unsafe fn from_raw(
+        mut tables: NonNull<[MaybeUninit<u8>]>,
+        mut pool: NonNull<[MaybeUninit<u8>]>,
+        limits: &Limits,
+        owner: Option<Owner>,
+    ) -> Result<Self> {
+        let memory = Memory(owner);
+        // SAFETY: the caller's promise.
+        let engine = unsafe { Engine::new(tables.as_mut(), pool.as_mut(), limits, 0) };
+        Ok(Self { engine: RefCell::new(engine.map_err(|error| error.in_call(&"context"))?), _memory: memory })
+    }
+
+    /// Runs `f` on the engine. Its error is named and reported, which fails an open recording.
+    #[inline]
+    pub(crate) fn call<R>(&self, name: Name, f: impl FnOnce(&mut Engine<'static>) -> Result<R>) -> Result<R> {
+        let Ok(mut engine) = self.engine.try_borrow_mut() else { return Err(busy(name)) };
+        f(&mut engine).map_err(|error| reported(&mut engine, error, name))
+    }
+
+    /// Runs `f` on the engine beneath, for extensions. An error gets `name`, and fails an open recording.
+    ///
+    /// # Safety
+    /// `f` keeps the contract of [`Engine::new`]. It does not release, resize, unmap or rebind what
+    /// a value of this API owns, and opens no scope and ends no recording. What it leaves in the
+    /// engine may be used on another thread, and borrows nothing for less than the context's life.
+    pub unsafe fn with_engine<R>(
+        &self,
+        name: &'static &'static str,
+        f: impl FnOnce(&mut Engine<'static>) -> Result<R>,
+    ) -> Result<R> {
+        self.call(name, f)
+    }
+
+    /// Makes an op that would move bytes between devices fail, until
+    /// [`Tensor::sync`](super::Tensor::sync) has moved them.
+    pub fn set_strict(&self, strict: bool) -> Result<()> {
+        self.call(&"set_strict", |engine| {
+            engine.set_strict(strict);
+            Ok(())
+        })
+    }
+
+    /// Lets an op that the current device lacks run on the host. [`Counters`] counts them.
+    pub fn set_fallback(&self, allowed: bool) -> Result<()> {
+        self.call(&"set_fallback", |engine| {
+            engine.set_fallback(allowed);
+            Ok(())
+        })
+    }
+
+    /// Spreads the host's work over a parallel-for. No recording may be alive.
+    pub fn set_workers(&self, workers: impl Workers + Send + 'static) -> Result<()> {
+        self.call(&"set_workers", |engine| engine.set_workers(Some(workers)))
+    }
+
+    /// Calls `trace` for each transfer, launch and error, inside the call that causes it. It
+    /// replaces the last such callback. A panic in it aborts the program.
+    pub fn set_trace(&self, trace: impl FnMut(&Event<'_>) + Send + 'static) -> Result<()> {
+        self.call(&"set_trace", |engine| engine.set_observer(Watcher::User, Some(Trace(trace))))
+    }
+
+    /// What the context has done, and what it holds.
+    pub fn counters(&self) -> Result<Counters> {
+        self.call(&"counters", |engine| Ok(engine.counters()))
+    }
+
+    /// Gives each block an offset, a multiple of `align_bytes`, such that blocks alive at the same
+    /// step do not overlap. Returns the size of the [`arena`](Self::arena) that holds them.
+    pub fn plan_arena(&self, blocks: &mut [Lifetime], align_bytes: usize) -> Result<usize> {
+        self.call(&"plan_arena", |engine| engine.plan_arena(blocks, align_bytes))
+    }
+}
+
+impl core::fmt::Debug for Context {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Context").finish_non_exhaustive()
+    }
+}
+
+#[cold]
+fn busy(name: Name) -> Error {
+    error!(Busy, "the context is inside another call").in_call(name)
+}
+
+#[cold]
+fn reported(engine: &mut Engine<'_>, error: Error, name: Name) -> Error {
+    let error = error.in_call(name);
+    engine.report(&error);
+    error
+}
+
+struct Trace<F>(F);
+
+impl<F: FnMut(&Event<'_>) + 'static> Observer for Trace<F> {
+    fn observe(&mut self, event: &Event<'_>) {
+        /// A panic cannot leave this ABI, and so cannot leave a transfer half accounted for.
+        extern "C" fn contained<F: FnMut(&Event<'_>)>(trace: &mut F, event: &Event<'_>) {
+            trace(event);
+        }
+        contained(&mut self.0, event);
+    }
+}

@@ -1,0 +1,102 @@
+//! A tensor's storage, and its copies on the devices. Coherence is automatic; these steer it.
+
+use super::{Access, Device, ElementType, Fence, Kind, Native, Tensor};
+use crate::engine::Residency;
+use crate::{BLOCK_LEN, Result};
+
+/// The storage and its copies.
+impl<'c, T: ElementType> Tensor<'c, T> {
+    fn residency(&self) -> Result<Residency> {
+        self.call(&"residency", |engine, id| engine.residency(id))
+    }
+
+    fn has_bit(&self, device: Device<'_>, mask: fn(Residency) -> u32) -> Result<bool> {
+        self.call(&"residency", |engine, id| {
+            Ok(mask(engine.residency(id)?) >> engine.device_number(device.id)? & 1 == 1)
+        })
+    }
+
+    /// A key for caches: the same for all views of one storage, and never again for another
+    /// storage of this context.
+    pub fn key(&self) -> Result<u64> {
+        Ok(self.residency()?.key)
+    }
+
+    /// How many elements the storage holds, which is how far [`resize`](Self::resize) reuses it.
+    pub fn capacity(&self) -> Result<usize> {
+        let units = self.residency()?.storage_bytes / self.dtype().size_bytes();
+        Ok(if self.dtype().is_block() { units.saturating_mul(BLOCK_LEN) } else { units })
+    }
+
+    /// Who may write the storage.
+    pub fn kind(&self) -> Result<Kind> {
+        Ok(self.residency()?.kind)
+    }
+
+    /// Restricts who may write the storage. A constant storage stays constant.
+    pub fn set_kind(&self, kind: Kind) -> Result<()> {
+        self.call(&"set_kind", |engine, id| engine.set_kind(id, kind))
+    }
+
+    /// Makes the storage [`Kind::Constant`], so that recordings fold and pack it.
+    pub fn freeze(self) -> Result<Self> {
+        self.set_kind(Kind::Constant).map(|()| self)
+    }
+
+    /// Whether the device has memory for the storage.
+    pub fn has_copy(&self, device: Device<'_>) -> Result<bool> {
+        self.has_bit(device, |residency| residency.present)
+    }
+
+    /// Whether every byte in the view's span is up to date on the device.
+    pub fn is_current(&self, device: Device<'_>) -> Result<bool> {
+        self.has_bit(device, |residency| residency.current)
+    }
+
+    /// The device that wrote any of the storage last.
+    pub fn last_writer(&self) -> Result<Option<Device<'c>>> {
+        Ok(self.residency()?.last_writer.map(|id| Device { context: self.context(), id }))
+    }
+
+    /// Takes memory for the storage on a device, and moves nothing. It fails if the device has some.
+    pub fn add_copy(&self, device: Device<'_>) -> Result<()> {
+        self.call(&"add_copy", |engine, id| engine.add_copy(id, device.id))
+    }
+
+    /// Starts bringing the view up to date on a device, the host too. At the fence it has arrived.
+    pub fn sync(&self, device: Device<'_>) -> Result<Fence<'c>> {
+        self.call(&"sync", |engine, id| {
+            Ok(Fence { context: self.context(), point: engine.sync(id, device.id)? })
+        })
+    }
+
+    /// Frees the storage's memory on a device. Bytes that only that device has move elsewhere first.
+    pub fn remove_copy(&self, device: Device<'_>) -> Result<()> {
+        self.call(&"remove_copy", |engine, id| engine.remove_copy(id, device.id))
+    }
+
+    /// Makes a device the only one with memory for the storage, and keeps every value.
+    pub fn move_to(&self, device: Device<'_>) -> Result<()> {
+        self.call(&"move_to", |engine, id| engine.move_to(id, device.id))
+    }
+
+    /// The view's buffer and offset on a device, up to date for reads that the caller queues on the
+    /// device's own queue. It is good until the next call that touches the storage.
+    pub fn native(&self, device: Device<'_>) -> Result<Native> {
+        self.call(&"native", |engine, id| engine.native(id, device.id, Access::Read))
+    }
+
+    /// As [`native`](Self::native), for reading and writing; the other copies become stale.
+    pub fn native_mut(&self, device: Device<'_>) -> Result<Native> {
+        self.call(&"native", |engine, id| engine.native(id, device.id, Access::ReadWrite))
+    }
+
+    /// As [`native_mut`](Self::native_mut), but nothing is moved for it, and the tensor may be unwritten.
+    ///
+    /// # Safety
+    /// The caller writes every element before the storage is used again.
+    #[allow(unsafe_code)]
+    pub unsafe fn native_overwrite(&self, device: Device<'_>) -> Result<Native> {
+        self.call(&"native", |engine, id| engine.native(id, device.id, Access::Write))
+    }
+}

@@ -1,0 +1,54 @@
+//! The safe Rust API: a [`Context`], and typed tensors that borrow it and release themselves.
+//!
+//! It is a thin layer on the [`Engine`](crate::engine::Engine). Whatever lends memory in either
+//! direction does so for the length of a closure, so `mem::forget` can leak but cannot dangle.
+
+mod context;
+mod copies;
+mod create;
+mod device;
+mod element;
+mod kernel;
+mod lend;
+mod mapped;
+mod ops;
+mod recording;
+#[cfg(feature = "serde")]
+mod serialize;
+mod tensor;
+mod values;
+mod views;
+
+pub use context::Context;
+pub use device::{Device, Fence};
+pub use element::{Dyn, Element, ElementType, Input};
+pub use kernel::{Kernel, KernelArg};
+pub use mapped::{Mapped, MappedMut, Position};
+pub use ops::Assign;
+pub use recording::Recording;
+#[cfg(feature = "serde")]
+pub use serialize::TensorSeed;
+pub use tensor::Tensor;
+pub use views::{INFER, KEEP, Pick, Picks};
+
+pub use crate::command::{Access, Interpolation};
+pub use crate::engine::{Activity, Counters, Event, KernelText, Kind, Limits, Metadata, Native, Value};
+pub use crate::ops::{ColorSpace, Conv2dOptions, Extreme, Padding, Pool2dOptions};
+pub use crate::recording::{Lifetime, Notation, Summary};
+pub use half::{bf16, f16};
+
+/// A call's name, as errors carry it.
+pub(crate) type Name = &'static &'static str;
+
+/// Runs a closure when it is dropped, so also when a user's closure panics.
+struct Finally<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+fn nanoseconds(duration: core::time::Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(crate::backend::FOREVER)
+}

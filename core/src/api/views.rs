@@ -1,0 +1,153 @@
+//! Views: other layouts of the same storage. None of them copies.
+
+use super::{Element, ElementType, Name, Tensor};
+use crate::{Layout, MAX_RANK, Result, Shape, engine, ensure};
+use core::ops::{Range, RangeFrom, RangeFull, RangeTo};
+
+/// In [`Tensor::reshape`], the size that makes the number of elements come out. In
+/// [`Tensor::check_shape`], any size.
+pub const INFER: usize = engine::INFER as usize;
+/// In [`Tensor::reshape`], the size that this axis has now.
+pub const KEEP: usize = engine::KEEP as usize;
+
+/// What [`Tensor::at`] takes of one axis: made from an integer or a range of them.
+#[derive(Clone, Copy, Debug)]
+pub struct Pick {
+    start: isize,
+    /// `None` for one index, which drops the axis.
+    stop: Option<isize>,
+}
+
+impl From<RangeFull> for Pick {
+    fn from(_: RangeFull) -> Self {
+        Self { start: 0, stop: Some(isize::MAX) }
+    }
+}
+
+fn signed(index: impl TryInto<isize>) -> isize {
+    index.try_into().unwrap_or(isize::MAX)
+}
+
+macro_rules! picks {
+    ($($from:ty => |$value:ident| $start:expr, $stop:expr;)*) => {$(
+        impl From<$from> for Pick {
+            fn from($value: $from) -> Self {
+                Self { start: signed($start), stop: $stop }
+            }
+        }
+    )*};
+    ($($index:ident)*) => {$(picks! {
+        $index => |index| index, None;
+        Range<$index> => |range| range.start, Some(signed(range.end));
+        RangeFrom<$index> => |range| range.start, Some(isize::MAX);
+        RangeTo<$index> => |range| 0, Some(signed(range.end));
+    })*};
+}
+
+picks!(usize isize i32);
+
+/// One [`Pick`], or a tuple of them for the leading axes.
+pub trait Picks {
+    /// The picks, outermost axis first.
+    fn picks(self) -> impl AsRef<[Pick]>;
+}
+
+impl<P: Into<Pick>> Picks for P {
+    fn picks(self) -> impl AsRef<[Pick]> {
+        [self.into()]
+    }
+}
+
+macro_rules! tuples {
+    ($(($($pick:ident $field:tt)*))*) => {$(
+        impl<$($pick: Into<Pick>),*> Picks for ($($pick,)*) {
+            fn picks(self) -> impl AsRef<[Pick]> {
+                [$(self.$field.into()),*]
+            }
+        }
+    )*};
+}
+
+tuples! { (A 0 B 1) (A 0 B 1 C 2) (A 0 B 1 C 2 D 3) (A 0 B 1 C 2 D 3 E 4) (A 0 B 1 C 2 D 3 E 4 F 5) }
+
+fn picked(layout: &Layout, picks: &[Pick]) -> Result<Layout> {
+    ensure!(picks.len() <= layout.rank(), Argument, "{} has fewer than {} axes", layout.shape(), picks.len());
+    picks.iter().enumerate().rev().try_fold(*layout, |view, (axis, pick)| match pick.stop {
+        Some(stop) => view.slice(axis as isize, pick.start, stop, 1),
+        None => view.select(axis as isize, pick.start),
+    })
+}
+
+macro_rules! views {
+    ($($(#[$doc:meta])* $view:ident($($arg:ident: $type:ty),*);)*) => {$(
+        $(#[$doc])*
+        pub fn $view(&self, $($arg: $type),*) -> Result<Self> {
+            self.derive(&stringify!($view), |layout| layout.$view($($arg),*))
+        }
+    )*};
+}
+
+/// Views. A negative axis or index counts from the end.
+impl<'c, T: ElementType> Tensor<'c, T> {
+    fn derive<U: ElementType>(
+        &self,
+        name: Name,
+        f: impl FnOnce(&Layout) -> Result<Layout>,
+    ) -> Result<Tensor<'c, U>> {
+        self.context().make(name, |engine| engine.view(self.id(), f))
+    }
+
+    views! {
+        /// Python's `start:stop:step` on one axis; `isize::MIN` and `isize::MAX` are open ends.
+        slice(axis: isize, start: isize, stop: isize, step: isize);
+        /// One index of an axis, without the axis.
+        select(axis: isize, index: isize);
+        /// One axis reversed.
+        flip(axis: isize);
+        /// The axes reordered: axis `k` of the view is axis `order[k]` of this tensor.
+        permute(order: &[isize]);
+        /// Two axes swapped.
+        transpose(a: isize, b: isize);
+        /// The tensor stretched to `shape` by NumPy's rules. The view cannot be written.
+        broadcast_to(shape: &[usize]);
+        /// The tensor without an axis of size 1.
+        squeeze(axis: isize);
+        /// The tensor with a new axis of size 1.
+        unsqueeze(axis: isize);
+    }
+
+    /// An index or a range of each leading axis: `x.at((1, .., 2..5))` is NumPy's `x[1, :, 2:5]`.
+    pub fn at(&self, picks: impl Picks) -> Result<Self> {
+        self.derive(&"at", |layout| picked(layout, picks.picks().as_ref()))
+    }
+
+    /// Another shape with as many elements, where a size may be [`KEEP`] and one [`INFER`]. It
+    /// fails where that would need a [`copy`](Self::copy).
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        self.context().make(&"reshape", |engine| {
+            let mut sizes = [0; MAX_RANK];
+            sizes.iter_mut().zip(Shape::new(shape)?.iter()).for_each(|(to, &size)| *to = size as isize);
+            engine.reshape(self.id(), &sizes[..shape.len().min(MAX_RANK)])
+        })
+    }
+
+    /// Any shape and strides from the same first element, if they stay within the storage.
+    pub fn restride(&self, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        self.derive(&"restride", |own| Layout::strided(own.dtype, shape, strides, own.offset_bytes))
+    }
+
+    /// The storage's bytes as contiguous elements of `U`, starting `offset_bytes` after this
+    /// tensor's first element.
+    pub fn view_at<U: Element>(&self, offset_bytes: usize, shape: &[usize]) -> Result<Tensor<'c, U>> {
+        self.derive(&"view_at", |own| {
+            let mut layout = Layout::contiguous(U::DTYPE, shape)?;
+            layout.offset_bytes = own.offset_bytes.saturating_add(offset_bytes);
+            Ok(layout)
+        })
+    }
+
+    /// The storage under any layout that stays within it.
+    pub fn view(&self, layout: &Layout) -> Result<Tensor<'c>> {
+        self.derive(&"view", |_| Ok(*layout))
+    }
+}
