@@ -2,9 +2,10 @@
 
 #![allow(unsafe_code)]
 
-use super::{Counters, Event, Lifetime, Limits, Name};
+use super::{Counters, Event, Finally, Lifetime, Limits, Name};
 use crate::engine::{Engine, Observer, Owner, Watcher};
 use crate::host::Workers;
+use crate::profile::{Clock, Profile};
 use crate::{Error, Result, error};
 use core::cell::RefCell;
 use core::mem::MaybeUninit;
@@ -144,6 +145,22 @@ impl Context {
     /// What the context has done, and what it holds.
     pub fn counters(&self) -> Result<Counters> {
         self.call(&"counters", |engine| Ok(engine.counters()))
+    }
+
+    /// Times the first `spans` transfers and launches of `work`, and shows the profile to `inspect`,
+    /// inside which the context is busy. It waits for the devices before and after `work`.
+    pub fn profile<R>(
+        &self,
+        spans: usize,
+        clock: Clock,
+        work: impl FnOnce() -> Result<()>,
+        inspect: impl FnOnce(Profile<'_>) -> R,
+    ) -> Result<R> {
+        self.call(&"profile", |engine| engine.begin_profile(spans, clock))?;
+        let _release =
+            Finally(|| self.engine.try_borrow_mut().iter_mut().for_each(|engine| engine.drop_profile()));
+        work()?;
+        self.call(&"profile", |engine| engine.end_profile().and_then(|()| engine.profile().map(inspect)))
     }
 
     /// Gives each block an offset, a multiple of `align_bytes`, such that blocks alive at the same

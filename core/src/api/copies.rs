@@ -22,7 +22,7 @@ impl<'c, T: ElementType> Tensor<'c, T> {
         Ok(self.residency()?.key)
     }
 
-    /// How many elements the storage holds, which is how far [`resize`](Self::resize) reuses it.
+    /// How many elements the storage holds, which is how far [`resize_storage`](Self::resize_storage) reuses it.
     pub fn capacity(&self) -> Result<usize> {
         let units = self.residency()?.storage_bytes / self.dtype().size_bytes();
         Ok(if self.dtype().is_block() { units.saturating_mul(BLOCK_LEN) } else { units })

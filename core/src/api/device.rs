@@ -51,9 +51,9 @@ impl Context {
 
 impl<'c> Device<'c> {
     /// Sends the queued work on its way, and returns the fence at which it is done.
-    pub fn fence(self) -> Result<Fence<'c>> {
+    pub fn flush(self) -> Result<Fence<'c>> {
         let context = self.context;
-        context.call(&"fence", |engine| Ok(Fence { context, point: engine.fence(self.id)? }))
+        context.call(&"flush", |engine| Ok(Fence { context, point: engine.fence(self.id)? }))
     }
 
     /// Shows the device's backend to `f`; it fails if the backend is no `B`.

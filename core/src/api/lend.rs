@@ -27,7 +27,7 @@ impl Context {
     /// # Safety
     /// `native` is a live, initialised buffer of that device, and others touch it only as
     /// [`Tensor::native`] allows.
-    pub unsafe fn adopt(
+    pub unsafe fn wrap_native(
         &self,
         device: Device<'_>,
         native: usize,
@@ -36,18 +36,18 @@ impl Context {
         layout: &Layout,
     ) -> Result<Tensor<'_>> {
         // SAFETY: the caller's promise.
-        self.make(&"adopt", |engine| unsafe {
+        self.make(&"wrap_native", |engine| unsafe {
             engine.adopt(device.id, native, size_bytes, writable, layout, None)
         })
     }
 }
 
 impl<T: ElementType> Tensor<'_, T> {
-    /// Points an [adopted](Context::adopt) storage, with its views and recordings, at another
+    /// Points a [wrapped](Context::wrap_native) storage, with its views and recordings, at another
     /// buffer or at the same one refilled.
     ///
     /// # Safety
-    /// As for [`Context::adopt`].
+    /// As for [`Context::wrap_native`].
     pub unsafe fn rebind_native(&self, native: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         self.call(&"rebind_native", |engine, id| unsafe { engine.rebind_native(id, native) })

@@ -29,7 +29,7 @@ pub use recording::Recording;
 #[cfg(feature = "serde")]
 pub use serialize::TensorSeed;
 pub use tensor::Tensor;
-pub use views::{INFER, KEEP, Pick, Picks};
+pub use views::{ANY, INFER, KEEP, Pick, Picks};
 
 pub use crate::command::{Access, Interpolation};
 pub use crate::engine::{Activity, Counters, Event, KernelText, Kind, Limits, Metadata, Native, Value};

@@ -28,7 +28,7 @@ struct Values<'a>(&'a Tensor<'a>);
 
 impl Serialize for Values<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let packed = if self.0.layout().is_contiguous() { self.0.try_clone() } else { self.0.to_host() };
+        let packed = if self.0.layout().is_contiguous() { self.0.alias() } else { self.0.to_host() };
         let bytes = packed.and_then(|packed| packed.view_at::<u8>(0, &[packed.size_bytes()]));
         let written = bytes
             .and_then(|bytes| bytes.map(|bytes| serializer.serialize_bytes(bytes.as_slice().unwrap_or(&[]))));

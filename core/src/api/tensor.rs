@@ -1,6 +1,6 @@
 //! The tensor: owning a handle, and what is known of it without its values.
 
-use super::{Context, Dyn, ElementType, INFER, Name};
+use super::{ANY, Context, Dyn, ElementType, Name};
 use crate::engine::{Engine, TensorId};
 use crate::{DType, Layout, Result, ensure, error};
 use core::fmt;
@@ -138,7 +138,7 @@ impl<'c, T: ElementType> Tensor<'c, T> {
         self.layout().size_bytes()
     }
 
-    /// Fails unless the tensor has this shape, in which [`INFER`] stands for any size.
+    /// Fails unless the tensor has this shape, in which [`ANY`] stands for any size.
     pub fn check_shape(&self, shape: &[usize]) -> Result<()> {
         self.check_shapes(&[shape]).map(drop)
     }
@@ -147,12 +147,11 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     pub fn check_shapes(&self, shapes: &[&[usize]]) -> Result<usize> {
         let own = self.shape();
         let fits = |shape: &&[usize]| {
-            shape.len() == own.len()
-                && shape.iter().zip(own).all(|(&size, &own)| size == own || size == INFER)
+            shape.len() == own.len() && shape.iter().zip(own).all(|(&size, &own)| size == own || size == ANY)
         };
         self.call(&"check_shape", |_, _| {
             shapes.iter().position(fits).ok_or_else(|| match shapes {
-                [shape] if !shape.contains(&INFER) => error!(Shape, "the tensor is {}, not {}", own, *shape),
+                [shape] if !shape.contains(&ANY) => error!(Shape, "the tensor is {}, not {}", own, *shape),
                 _ => error!(Shape, "the tensor is {}, which is none of the expected shapes", own),
             })
         })
@@ -162,9 +161,9 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     ///
     /// If nothing else uses its storage and the size fits, it keeps the memory on every device.
     /// Else it gets a new storage, and other views and recordings keep the old one and its contents.
-    pub fn resize(&mut self, shape: &[usize]) -> Result<()> {
-        let operand =
-            self.call(&"resize", |engine, id| engine.resize(id, shape).and_then(|()| engine.input(id)))?;
+    pub fn resize_storage(&mut self, shape: &[usize]) -> Result<()> {
+        let operand = self
+            .call(&"resize_storage", |engine, id| engine.resize(id, shape).and_then(|()| engine.input(id)))?;
         (self.handle.storage, self.handle.layout) = (operand.storage, operand.layout);
         Ok(())
     }
@@ -188,8 +187,8 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     }
 
     /// Another handle of the same view; it fails when the table of tensors is full.
-    pub fn try_clone(&self) -> Result<Self> {
-        self.context().make(&"clone", |engine| engine.view(self.id(), |layout| Ok(*layout)))
+    pub fn alias(&self) -> Result<Self> {
+        self.context().make(&"alias", |engine| engine.view(self.id(), |layout| Ok(*layout)))
     }
 
     fn identity(&self) -> (*const Context, u32, &Layout) {
@@ -197,12 +196,12 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     }
 }
 
-/// Where [`Tensor::try_clone`] fails, the clone has a null handle, and every call on it fails.
+/// Where [`Tensor::alias`] fails, the clone has a null handle, and every call on it fails.
 impl<T: ElementType> Clone for Tensor<'_, T> {
     fn clone(&self) -> Self {
         let null =
             |_| Self { handle: Handle { id: NULL, storage: u32::MAX, ..self.handle }, element: PhantomData };
-        self.try_clone().unwrap_or_else(null)
+        self.alias().unwrap_or_else(null)
     }
 }
 

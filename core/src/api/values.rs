@@ -17,8 +17,23 @@ impl<T: ElementType> Tensor<'_, T> {
     }
 
     /// The element at an index on each axis, which counts from the end if negative.
-    pub fn value(&self, index: &[isize]) -> Result<Value> {
-        self.call(&"value", |engine, id| engine.get(id, At::Index(index)))
+    pub fn get(&self, index: &[isize]) -> Result<Value> {
+        self.call(&"get", |engine, id| engine.get(id, At::Index(index)))
+    }
+
+    /// Sets the element at an index, converting as [`cast`](Self::cast) does.
+    pub fn set(&self, index: &[isize], value: f64) -> Result<()> {
+        self.call(&"set", |engine, id| engine.set(id, At::Index(index), value))
+    }
+
+    /// [`get`](Self::get), by an element's place in row-major order.
+    pub fn get_flat(&self, index: isize) -> Result<Value> {
+        self.call(&"get", |engine, id| engine.get(id, At::Flat(index)))
+    }
+
+    /// [`set`](Self::set), by an element's place in row-major order.
+    pub fn set_flat(&self, index: isize, value: f64) -> Result<()> {
+        self.call(&"set", |engine, id| engine.set(id, At::Flat(index), value))
     }
 
     /// Whether both have the same type, shape and values; NaN equals nothing.

@@ -4,11 +4,12 @@ use super::{Element, ElementType, Name, Tensor};
 use crate::{Layout, MAX_RANK, Result, Shape, engine, ensure};
 use core::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
-/// In [`Tensor::reshape`], the size that makes the number of elements come out. In
-/// [`Tensor::check_shape`], any size.
+/// In [`Tensor::reshape`], the size that makes the number of elements come out.
 pub const INFER: usize = engine::INFER as usize;
 /// In [`Tensor::reshape`], the size that this axis has now.
 pub const KEEP: usize = engine::KEEP as usize;
+/// In [`Tensor::check_shape`], any size.
+pub const ANY: usize = usize::MAX;
 
 /// What [`Tensor::at`] takes of one axis: made from an integer or a range of them.
 #[derive(Clone, Copy, Debug)]
@@ -108,12 +109,15 @@ impl<'c, T: ElementType> Tensor<'c, T> {
         permute(order: &[isize]);
         /// Two axes swapped.
         transpose(a: isize, b: isize);
-        /// The tensor stretched to `shape` by NumPy's rules. The view cannot be written.
-        broadcast_to(shape: &[usize]);
         /// The tensor without an axis of size 1.
         squeeze(axis: isize);
         /// The tensor with a new axis of size 1.
         unsqueeze(axis: isize);
+    }
+
+    /// The tensor stretched to `shape` by NumPy's rules. A view that repeats elements cannot be written.
+    pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        self.derive(&"broadcast", |layout| layout.broadcast_to(shape))
     }
 
     /// An index or a range of each leading axis: `x.at((1, .., 2..5))` is NumPy's `x[1, :, 2:5]`.
