@@ -104,7 +104,8 @@ pub unsafe trait Backend: core::any::Any {
     /// A buffer of `size_bytes` (never 0), with any contents.
     fn allocate(&mut self, size_bytes: usize) -> Result<Buffer>;
 
-    /// Gives back an unmapped buffer of any origin. Queued work may still use it.
+    /// Gives back a buffer of any origin. Queued commands may still use it, but every transfer
+    /// through pinned memory is done. It is unmapped, unless unmapping failed.
     fn free(&mut self, buffer: Buffer);
 
     /// Host memory that transfers faster than the pool's, or `None`. It stays at its address until

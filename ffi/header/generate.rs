@@ -51,8 +51,7 @@ fn section(path: &Path, group: &str) -> Result<String> {
     config.style = cbindgen::Style::Both;
     config.no_includes = true;
     config.usize_is_size_t = true;
-    config.line_length = 100;
-    config.function.args = cbindgen::Layout::Auto;
+    config.function.args = cbindgen::Layout::Horizontal;
     let declared =
         source.lines().filter_map(|line| line.strip_prefix("pub struct ").or(line.strip_prefix("pub type ")));
     let names = declared.filter_map(|rest| rest.split([' ', '(', ';']).next());
@@ -72,12 +71,12 @@ fn section(path: &Path, group: &str) -> Result<String> {
     let mut doc = source.lines().map_while(|line| line.strip_prefix("//!"));
     let title = doc.next().unwrap_or_default().trim().trim_end_matches('.');
     let about: String = doc.map(|line| format!(" *{line}\n")).collect();
-    let body = shorten_comments(body.trim()).replace("\n\n\n", "\n\n");
+    let body = tidy(body.trim()).replace("\n\n\n", "\n\n");
     Ok(format!("\n/**\n * @defgroup tensor_{group} {title}\n{about} * @{{\n */\n\n{body}\n\n/** @}} */\n"))
 }
 
-/// Puts each comment of one line on one line.
-fn shorten_comments(text: &str) -> String {
+/// Puts each comment of one line on one line, and wraps long declarations.
+fn tidy(text: &str) -> String {
     let mut lines: Vec<String> = Vec::new();
     for line in text.lines() {
         match &lines[..] {
@@ -86,8 +85,22 @@ fn shorten_comments(text: &str) -> String {
                 lines.truncate(lines.len() - 2);
                 lines.push(short);
             }
+            _ if line.ends_with(");") && !line.trim_start().starts_with('*') => lines.push(wrap(line)),
             _ => lines.push(line.into()),
         }
     }
     lines.join("\n")
+}
+
+/// Breaks a declaration between its parameters, and lines them up.
+fn wrap(declaration: &str) -> String {
+    let indent = " ".repeat(declaration.find('(').map_or(0, |at| at + 1));
+    let mut lines = vec![String::new()];
+    for piece in declaration.split_inclusive(", ") {
+        match lines.last_mut() {
+            Some(line) if line.is_empty() || line.len() + piece.len() <= 110 => *line += piece,
+            _ => lines.push(format!("{indent}{piece}")),
+        }
+    }
+    lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n")
 }

@@ -1,7 +1,7 @@
 //! The planner: offsets for blocks with known lifetimes, so that those alive at once lie apart.
 //!
 //! Blocks are placed greedily, each in the lowest gap among the placed ones that it meets. No one
-//! order is best for every graph, so a few are tried, until one reaches the lower bound.
+//! order is best for every graph, so a few are tried, until one comes near the lower bound.
 
 use crate::engine::Engine;
 use crate::{Result, ensure};
@@ -35,7 +35,7 @@ pub struct Slot {
     lists: [u32; 3],
     /// The latest last step in a group of `GROUP` blocks by first step, at the group's first.
     group_last: u32,
-    /// Added to a block's priority, for having ended up on top.
+    /// Added to a block's priority, for having ended up too high.
     boost: u32,
 }
 
@@ -45,7 +45,7 @@ const MET: usize = 2;
 const GROUP: usize = 64;
 const UNPLACED: usize = usize::MAX;
 /// How many orders are tried at most.
-const ROUNDS: u32 = if cfg!(target_os = "none") { 2 } else { 24 };
+const ROUNDS: u32 = if cfg!(target_os = "none") { 2 } else { 64 };
 
 struct Planner<'a> {
     slots: &'a mut [Slot],
@@ -62,15 +62,16 @@ pub fn pack(slots: &mut [Slot], align_bytes: usize) -> Result<(usize, usize)> {
     ensure!(total <= isize::MAX as usize, Memory, "the blocks are too large to address");
     planner.index();
     let peak_bytes = planner.peak();
+    let goal_bytes = peak_bytes + peak_bytes / 20;
     let (mut best, mut round) = ((usize::MAX, 0), 0);
     loop {
-        let size_bytes = planner.place_all(round);
+        let size_bytes = planner.place_all(round, goal_bytes);
         best = best.min((size_bytes, round));
         round += 1;
-        if size_bytes <= peak_bytes + peak_bytes / 32 || round == ROUNDS {
+        if size_bytes <= goal_bytes || round == ROUNDS {
             // Rounds are deterministic, so the best is found again by running up to it.
             if size_bytes > best.0 {
-                (0..=best.1).for_each(|round| _ = planner.place_all(round));
+                (0..=best.1).for_each(|round| _ = planner.place_all(round, goal_bytes));
             }
             return Ok((best.0, peak_bytes));
         }
@@ -138,18 +139,13 @@ impl Planner<'_> {
     }
 
     /// Round 0 places the largest first. Each later round moves forward the blocks that the one
-    /// before left above the rest.
-    fn place_all(&mut self, round: u32) -> usize {
+    /// before left above `goal_bytes`, by uneven amounts so that no order comes round again.
+    fn place_all(&mut self, round: u32, goal_bytes: usize) -> usize {
         let len = self.slots.len();
-        let top = self
-            .slots
-            .iter()
-            .map(|slot| slot.lifetime.offset_bytes.saturating_add(slot.lifetime.size_bytes))
-            .max()
-            .unwrap_or(0);
-        for (at, slot) in (0..).zip(self.slots.iter_mut()) {
-            let on_top = round > 0 && slot.lifetime.offset_bytes + slot.lifetime.size_bytes > top - top / 16;
-            slot.boost = if round == 0 { 0 } else { slot.boost + u32::from(on_top) };
+        for (at, slot) in (0u32..).zip(self.slots.iter_mut()) {
+            let above = round > 0 && slot.lifetime.offset_bytes + slot.lifetime.size_bytes > goal_bytes;
+            let amount = 1 + ((at ^ round << 20).wrapping_mul(0x9e37_79b1) >> 29);
+            slot.boost = if round == 0 { 0 } else { slot.boost + u32::from(above) * amount };
             (slot.lists[BY_TURN], slot.lifetime.offset_bytes) = (at, UNPLACED);
         }
         self.sort(BY_TURN, len, &|Slot { lifetime, boost, .. }| {

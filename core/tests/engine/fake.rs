@@ -1,0 +1,301 @@
+//! A device that does nothing until it is waited for, moves and poisons what it maps, checks the
+//! backend's contract, and fails on demand. It computes with the host's kernels, on its own memory.
+
+use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FenceNumber, Plan, Traits};
+use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::host::Host;
+use libtensor_core::{Result, error};
+use std::cell::Cell;
+use std::collections::{HashMap, VecDeque};
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+const POISON: u8 = 0xa5;
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Memory {
+    /// Its own, with pinned memory for the host.
+    Discrete,
+    /// Every buffer can be mapped, at a new address each time.
+    Shared,
+    /// It uses the host's memory in place, behind a cache that only map and unmap bring in step.
+    Cached,
+}
+
+/// Set by the test while the engine owns the device.
+#[derive(Default)]
+pub struct Controls {
+    /// The call with this number fails; 1 is the next.
+    pub fail_in: Cell<u32>,
+    /// A failing call loses the device.
+    pub fatal: Cell<bool>,
+    /// A failing launch has written part of its destination.
+    pub midway: Cell<bool>,
+    pub lacks_matmul: Cell<bool>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Line([u8; 64]);
+
+struct Bytes(Vec<Line>);
+
+impl Bytes {
+    fn new(size_bytes: usize) -> Self {
+        Self(vec![Line([POISON; 64]); size_bytes.div_ceil(64)])
+    }
+
+    fn start(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().cast()
+    }
+}
+
+struct Block {
+    bytes: Bytes,
+    size_bytes: usize,
+    /// The host's memory that it stands for, and whether that may be written.
+    behind: Option<(NonNull<u8>, bool)>,
+    mapping: Option<Bytes>,
+    mapped: bool,
+}
+
+pub struct Fake {
+    memory: Memory,
+    controls: Rc<Controls>,
+    blocks: HashMap<usize, Block>,
+    /// Old mappings, kept so that a stale address reads poison.
+    retired: VecDeque<Bytes>,
+    queue: VecDeque<Box<dyn FnOnce()>>,
+    done: FenceNumber,
+    lost: bool,
+    plans: isize,
+    counters: BackendCounters,
+}
+
+fn copy(from: *const u8, to: *mut u8, size_bytes: usize) {
+    // SAFETY: the backend's contract, and the checks of `Fake::reach`.
+    unsafe { to.copy_from(from, size_bytes) }
+}
+
+impl Fake {
+    pub fn new(memory: Memory) -> Self {
+        Self::controlled(memory, &Rc::default())
+    }
+
+    pub fn controlled(memory: Memory, controls: &Rc<Controls>) -> Self {
+        let (blocks, retired, queue, counters) = Default::default();
+        Self {
+            memory,
+            controls: controls.clone(),
+            blocks,
+            retired,
+            queue,
+            done: 0,
+            lost: false,
+            plans: 0,
+            counters,
+        }
+    }
+
+    fn attempt(&mut self) -> Result<()> {
+        let left = self.controls.fail_in.get();
+        self.controls.fail_in.set(left.saturating_sub(1));
+        if self.lost || (left == 1 && self.controls.fatal.get()) {
+            self.lost = true;
+            self.queue.clear();
+            return Err(error!(Lost, "the fake device is lost"));
+        }
+        if left == 1 { Err(error!(Device, "the fake device failed")) } else { Ok(()) }
+    }
+
+    fn later(&mut self, work: impl FnOnce() + 'static) -> FenceNumber {
+        self.queue.push_back(Box::new(work));
+        self.done + self.queue.len() as u64
+    }
+
+    fn work_until(&mut self, fence: FenceNumber) {
+        while self.done < fence
+            && let Some(work) = self.queue.pop_front()
+        {
+            work();
+            self.done += 1;
+        }
+    }
+
+    fn add(&mut self, size_bytes: usize, behind: Option<(NonNull<u8>, bool)>) -> Buffer {
+        self.counters.allocations += 1;
+        let name = self.counters.allocations as usize;
+        self.blocks.insert(
+            name,
+            Block { bytes: Bytes::new(size_bytes), size_bytes, behind, mapping: None, mapped: false },
+        );
+        Buffer(name)
+    }
+
+    /// The device's address of a range.
+    fn reach(&mut self, buffer: Buffer, offset_bytes: usize, len: usize) -> *mut u8 {
+        let block = self.blocks.get_mut(&buffer.0).expect("a live buffer");
+        assert!(!block.mapped, "the device was given a mapped buffer");
+        assert!(offset_bytes + len <= block.size_bytes);
+        block.bytes.start().wrapping_add(offset_bytes)
+    }
+
+    fn queue_kernel(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>, packs: bool) {
+        let mut address = |buffer: Buffer, end_bytes| match buffer {
+            Buffer::NONE => buffer,
+            _ => Buffer(self.reach(buffer, 0, end_bytes).expose_provenance()),
+        };
+        let pairs = bindings.operands.iter().zip(&command.operands);
+        let operands: Vec<_> =
+            pairs.map(|(&buffer, operand)| address(buffer, operand.layout.span().end)).collect();
+        let (scratch, packed) =
+            (address(bindings.scratch, plan.scratch_bytes), address(bindings.packed, plan.packed_bytes));
+        let (command, plan) = (command.clone(), *plan);
+        self.later(move || {
+            let (mut host, bindings) = (Host::default(), Bindings { operands: &operands, scratch, packed });
+            // SAFETY: the engine's promise, on this device's memory, which is freed in queue order.
+            unsafe {
+                if packs {
+                    host.pack(&command, &plan, &bindings)
+                } else {
+                    host.run(&command, &plan, &bindings)
+                }
+            }
+            .unwrap();
+        });
+    }
+}
+
+// SAFETY: addresses are of whole, aligned blocks, and queued work is done by the time of its fence.
+unsafe impl Backend for Fake {
+    fn name(&self) -> &str {
+        "fake"
+    }
+
+    fn traits(&self) -> Traits {
+        let mut traits = Traits::default();
+        (traits.shares_memory, traits.channels_last) = (self.memory == Memory::Shared, true);
+        traits
+    }
+
+    fn counters(&self) -> BackendCounters {
+        self.counters
+    }
+
+    fn allocate(&mut self, size_bytes: usize) -> Result<Buffer> {
+        assert!(size_bytes > 0);
+        self.attempt().map(|()| self.add(size_bytes, None))
+    }
+
+    fn free(&mut self, buffer: Buffer) {
+        let block = self.blocks.remove(&buffer.0).expect("a live buffer");
+        self.later(move || drop(block));
+    }
+
+    fn allocate_pinned(&mut self, size_bytes: usize) -> Option<(Buffer, NonNull<u8>)> {
+        let buffer = (self.memory == Memory::Discrete && self.attempt().is_ok())
+            .then(|| self.add(size_bytes, None))?;
+        Some((buffer, NonNull::new(self.reach(buffer, 0, 0))?))
+    }
+
+    unsafe fn share(&mut self, memory: NonNull<[u8]>, writable: bool) -> Option<Buffer> {
+        let buffer = (self.memory == Memory::Cached)
+            .then(|| self.add(memory.len(), Some((memory.cast(), writable))))?;
+        copy(memory.cast().as_ptr(), self.reach(buffer, 0, 0), memory.len());
+        Some(buffer)
+    }
+
+    fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Result<NonNull<u8>> {
+        self.attempt()?;
+        self.work_until(FenceNumber::MAX);
+        let own = self.reach(buffer, 0, size_bytes);
+        let block = self.blocks.get_mut(&buffer.0).unwrap();
+        let (address, writable) = match block.behind {
+            Some(behind) => behind,
+            None => (NonNull::new(block.mapping.insert(Bytes::new(size_bytes)).start()).unwrap(), true),
+        };
+        if writable {
+            copy(own, address.as_ptr(), size_bytes);
+        }
+        block.mapped = true;
+        Ok(address)
+    }
+
+    fn unmap(&mut self, buffer: Buffer, size_bytes: usize) -> Result<()> {
+        self.attempt()?;
+        let block = self.blocks.get_mut(&buffer.0).unwrap();
+        assert!(std::mem::take(&mut block.mapped), "the buffer was not mapped");
+        if let Some(mut mapping) = block.mapping.take() {
+            copy(mapping.start(), block.bytes.start(), size_bytes);
+            mapping.0.iter_mut().for_each(|line| line.0.fill(POISON));
+            self.retired.truncate(8);
+            self.retired.push_front(mapping);
+        } else {
+            copy(block.behind.unwrap().0.as_ptr(), block.bytes.start(), size_bytes);
+        }
+        Ok(())
+    }
+
+    unsafe fn upload(&mut self, from: NonNull<[u8]>, to: Buffer, offset_bytes: usize) -> Result<FenceNumber> {
+        self.attempt()?;
+        let to = self.reach(to, offset_bytes, from.len());
+        Ok(self.later(move || copy(from.cast().as_ptr(), to, from.len())))
+    }
+
+    unsafe fn download(
+        &mut self,
+        from: Buffer,
+        offset_bytes: usize,
+        to: NonNull<[u8]>,
+    ) -> Result<FenceNumber> {
+        self.attempt()?;
+        let from = self.reach(from, offset_bytes, to.len());
+        Ok(self.later(move || copy(from, to.cast().as_ptr(), to.len())))
+    }
+
+    fn fence(&mut self) -> Result<FenceNumber> {
+        self.attempt().map(|()| self.done + self.queue.len() as u64)
+    }
+
+    fn wait(&mut self, fence: FenceNumber, timeout_ns: u64) -> Result<bool> {
+        self.attempt()?;
+        if timeout_ns > 0 {
+            self.work_until(fence);
+        }
+        Ok(fence <= self.done)
+    }
+
+    fn supports(&self, command: &Command) -> bool {
+        !(self.controls.lacks_matmul.get() && command.skeleton == Skeleton::Matmul)
+    }
+
+    fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {
+        self.attempt()?;
+        Host::default().plan(command, recorded).inspect(|_| self.plans += isize::from(recorded))
+    }
+
+    fn discard(&mut self, _: &Plan) {
+        self.plans -= 1;
+    }
+
+    unsafe fn pack(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>) -> Result<()> {
+        self.attempt().map(|()| self.queue_kernel(command, plan, bindings, true))
+    }
+
+    unsafe fn run(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>) -> Result<()> {
+        match self.attempt() {
+            Err(error) if self.controls.midway.get() && !self.lost => {
+                let first = self.reach(bindings.operands[0], command.operands[0].layout.offset_bytes, 1);
+                self.later(move || copy(&POISON, first, 1));
+                Err(error.after_writing())
+            }
+            result => result.map(|()| self.queue_kernel(command, plan, bindings, false)),
+        }
+    }
+}
+
+impl Drop for Fake {
+    fn drop(&mut self) {
+        assert!(std::thread::panicking() || (self.blocks.is_empty() && self.plans == 0), "the engine leaked");
+    }
+}

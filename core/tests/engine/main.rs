@@ -1,0 +1,12 @@
+//! The engine against trivial models, on fake devices that do everything as late as they may.
+
+mod capacity;
+mod coherence;
+mod fake;
+mod fusion;
+mod handles;
+mod layouts;
+mod planner;
+mod recordings;
+mod simulation;
+mod support;

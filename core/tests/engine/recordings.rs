@@ -1,0 +1,170 @@
+//! What recordings fuse, fold, refuse and print.
+
+use crate::fake::{Controls, Fake, Memory};
+use crate::support::{assert_fails, counting, floats, read, roomy};
+use libtensor_core::command::Access;
+use libtensor_core::engine::{Arg, Engine, RecordingId, TensorId};
+use libtensor_core::recording::Notation;
+use libtensor_core::{DType, Result, Status};
+use std::rc::Rc;
+
+fn record(
+    engine: &mut Engine<'_>,
+    f: impl FnOnce(&mut Engine<'_>) -> Result<TensorId>,
+) -> (RecordingId, TensorId) {
+    engine.record_begin(true).unwrap();
+    let output = f(engine).unwrap();
+    (engine.record_end(&[output]).unwrap(), output)
+}
+
+/// The launches of a recording, and what its replay gives.
+fn replayed(
+    engine: &mut Engine<'_>,
+    f: impl FnOnce(&mut Engine<'_>) -> Result<TensorId>,
+) -> (usize, Vec<f32>) {
+    let (recording, output) = record(engine, f);
+    engine.replay(recording).unwrap();
+    (engine.recording_summary(recording).unwrap().launches, read(engine, output).unwrap())
+}
+
+#[test]
+fn a_chain_through_views_and_casts_is_one_launch() {
+    roomy(|engine| {
+        let x = counting(engine, &[2, 3]);
+        let found = replayed(engine, |engine| {
+            let doubled = engine.mul(None, x.into(), Arg::Int(2))?;
+            let turned = engine.view(doubled, |own| own.transpose(0, 1)?.flip(0))?;
+            let whole = engine.cast(None, turned, DType::I8)?;
+            let flat = engine.reshape(whole, &[6])?;
+            let back = engine.cast(None, flat, DType::F32)?;
+            let positive = engine.relu(None, back)?;
+            engine.add(None, positive.into(), back.into())
+        });
+        assert_eq!(found, (1, vec![8.0, 20.0, 4.0, 16.0, 0.0, 12.0]));
+    });
+}
+
+#[test]
+fn chains_ride_before_and_after_a_reduction_and_a_product() {
+    roomy(|engine| {
+        let (x, bias) = (counting(engine, &[2, 2]), floats(engine, &[2], &[-4.0, 1.0]));
+        let half = engine.cast(None, x, DType::F16).unwrap();
+        let norm = replayed(engine, |engine| {
+            let squares = engine.mul(None, x.into(), x.into())?;
+            let sums = engine.sum(None, squares, &[0], false)?;
+            engine.add(None, sums.into(), bias.into())
+        });
+        assert_eq!(norm, (1, vec![0.0, 11.0]));
+        let layer = replayed(engine, |engine| {
+            let weight = engine.cast(None, half, DType::F32)?;
+            let y = engine.matmul(None, x, weight)?;
+            engine.add(Some(y), y.into(), bias.into())?;
+            engine.relu(Some(y), y)
+        });
+        assert_eq!(layer, (1, vec![0.0, 4.0, 2.0, 12.0]));
+    });
+}
+
+#[test]
+fn constants_are_folded_and_replays_see_new_inputs_without_allocating() {
+    roomy(|engine| {
+        let device = engine.attach(Fake::new(Memory::Discrete)).unwrap();
+        engine.use_device(device).unwrap();
+        let x = counting(engine, &[2]);
+        let (recording, y) = record(engine, |engine| {
+            let table = counting(engine, &[2, 2]);
+            let sums = engine.sum(None, table, &[1], false)?;
+            engine.argmax(None, x, &[], false)?;
+            engine.add(None, x.into(), sums.into())
+        });
+        assert_fails(read::<f32>(engine, y), Status::Unwritten, "never written");
+        let mut seen = Vec::new();
+        for value in [10f32, 20.0, 30.0] {
+            engine.write(x, bytemuck::cast_slice(&[value; 2])).unwrap();
+            engine.replay(recording).unwrap();
+            assert_eq!(read::<f32>(engine, y).unwrap(), [value + 1.0, value + 5.0]);
+            seen.push(engine.counters());
+        }
+        let [before, after] = [seen[1], seen[2]];
+        assert_eq!((after.backends, after.pool_bytes), (before.backends, before.pool_bytes));
+        let totals =
+            [before, after].map(|all| [all.activity.launches, all.activity.uploads, all.activity.downloads]);
+        assert_eq!(totals[1], totals[0].map(|count| count + 1));
+    });
+}
+
+#[test]
+fn a_failure_inside_fails_the_recording_and_keeps_nothing() {
+    roomy(|engine| {
+        let x = counting(engine, &[2, 3]);
+        engine.record_begin(true).unwrap();
+        assert_fails(engine.record_begin(true), Status::State, "already");
+        assert_fails(engine.scope_end(&[]), Status::State, "no scope");
+        let y = engine.neg(None, x).unwrap();
+        let error = engine.matmul(None, y, x).unwrap_err();
+        engine.report(&error);
+        assert_fails(engine.record_end(&[y]), Status::Shape, "matmul: a is [2,3]");
+        assert_fails(engine.record_end(&[]), Status::State, "no recording");
+        engine.record_begin(true).unwrap();
+        let blank = engine.empty(DType::F32, &[2]).unwrap();
+        let y = engine.neg(None, blank).unwrap();
+        assert_fails(engine.record_end(&[y]), Status::Unwritten, "neg reads a tensor that was never written");
+        let left = engine.counters();
+        assert_eq!((left.tensors, left.storages, left.commands, engine.scope_depth()), (1, 1, 0, 0));
+    });
+}
+
+#[test]
+fn a_replay_that_cannot_finish_does_not_start() {
+    roomy(|engine| {
+        let (state, late) = (counting(engine, &[2]), engine.empty(DType::F32, &[2]).unwrap());
+        let (recording, _) = record(engine, |engine| {
+            engine.add(Some(state), state.into(), Arg::Int(1))?;
+            engine.neg(None, late)
+        });
+        assert_fails(engine.replay(recording), Status::Unwritten, "never written");
+        engine.map(late, Access::Write).unwrap();
+        assert_fails(engine.replay(recording), Status::Busy, "mapped");
+        assert_eq!(read::<f32>(engine, state).unwrap(), [0.0, 1.0]);
+    });
+}
+
+#[test]
+fn a_missing_op_falls_back_only_if_allowed_and_the_text_shows_the_transfers() {
+    roomy(|engine| {
+        let controls = Rc::new(Controls::default());
+        controls.lacks_matmul.set(true);
+        let device = engine.attach(Fake::controlled(Memory::Discrete, &controls)).unwrap();
+        engine.use_device(device).unwrap();
+        let x = counting(engine, &[2, 2]);
+        assert_fails(engine.matmul(None, x, x), Status::Unsupported, "does not run on fake");
+        engine.set_fallback(true);
+        let (recording, y) = record(engine, |engine| {
+            let product = engine.matmul(None, x, x)?;
+            let sums = engine.cumsum(None, product, 0)?;
+            let sums = engine.neg(None, sums)?;
+            engine.sum(None, sums, &[1], false)
+        });
+        engine.replay(recording).unwrap();
+        assert_eq!(
+            (read::<f32>(engine, y).unwrap(), engine.counters().activity.fallbacks),
+            (vec![-5.0, -22.0], 1)
+        );
+        let [text, graph] = [Notation::Text, Notation::Graphviz].map(|notation| {
+            let mut text = String::new();
+            engine.describe_recording(recording, notation, &mut text).map(|()| text).unwrap()
+        });
+        for part in [
+            "launch matmul on device 0",
+            "to device 1: 16 bytes",
+            "cumsum {neg}",
+            "3 launches from 4 commands",
+        ] {
+            assert!(text.contains(part), "{text}");
+        }
+        assert!(
+            graph.starts_with("digraph") && graph.contains("launch1 -> launch2") && graph.contains("dashed"),
+            "{graph}"
+        );
+    });
+}
