@@ -56,6 +56,8 @@ fn section(path: &Path, group: &str) -> Result<String> {
         source.lines().filter_map(|line| line.strip_prefix("pub struct ").or(line.strip_prefix("pub type ")));
     let names = declared.filter_map(|rest| rest.split([' ', '(', ';']).next());
     config.export.include = names.filter(|name| name.starts_with("tensor_")).map(String::from).collect();
+    let constants = source.split("pub const ").skip(1).filter_map(|rest| rest.split(':').next());
+    config.export.exclude = constants.filter(|name| !name.starts_with("TENSOR_")).map(String::from).collect();
     let mut bytes = Vec::new();
     cbindgen::Builder::new().with_config(config).with_src(path).generate()?.write(&mut bytes);
     // A type of this file is named by its tag, and one of another by its typedef: use the latter.
