@@ -5,7 +5,20 @@ use super::simd::{MAX_LANES, Vector};
 use crate::{BLOCK_LEN, DType};
 
 /// A storage type. `at` counts elements from `base`, which for a block type starts a block.
+#[cfg_attr(target_os = "none", allow(dead_code, reason = "only the blocked kernels take dot products"))]
 pub(super) trait Element {
+    /// The bytes of [`BLOCK_LEN`] elements.
+    const BLOCK_BYTES: usize;
+
+    /// Adds to `sum` the products of [`BLOCK_LEN`] floats from `base` with those of `x`.
+    #[inline(always)]
+    unsafe fn dot_block<V: Vector>(base: *const u8, x: *const f32, mut sum: V) -> V {
+        for i in 0..BLOCK_LEN / V::LANES {
+            sum = Self::load::<V>(base, (i * V::LANES) as isize).fma(V::load(x.add(i * V::LANES)), sum);
+        }
+        sum
+    }
+
     /// The lane's bits of `V::LANES` neighbours. For a block type, `at` is a multiple of that.
     unsafe fn load<V: Vector>(base: *const u8, at: isize) -> V;
 
@@ -24,6 +37,8 @@ pub(super) struct Q8;
 pub(super) struct Q4;
 
 impl Element for Word {
+    const BLOCK_BYTES: usize = 4 * BLOCK_LEN;
+
     #[inline(always)]
     unsafe fn load<V: Vector>(base: *const u8, at: isize) -> V {
         V::load(base.cast::<f32>().offset(at))
@@ -36,6 +51,8 @@ impl Element for Word {
 }
 
 impl Element for F16 {
+    const BLOCK_BYTES: usize = 2 * BLOCK_LEN;
+
     #[inline(always)]
     unsafe fn load<V: Vector>(base: *const u8, at: isize) -> V {
         V::load_f16(base.cast::<u16>().offset(at))
@@ -43,6 +60,8 @@ impl Element for F16 {
 }
 
 impl Element for BF16 {
+    const BLOCK_BYTES: usize = 2 * BLOCK_LEN;
+
     #[inline(always)]
     unsafe fn load<V: Vector>(base: *const u8, at: isize) -> V {
         V::load_bf16(base.cast::<u16>().offset(at))
@@ -52,6 +71,8 @@ impl Element for BF16 {
 macro_rules! integers {
     ($($type:ty: $stored:ty, $widen:expr;)*) => {$(
         impl Element for $type {
+            const BLOCK_BYTES: usize = size_of::<$stored>() * BLOCK_LEN;
+
             #[inline(always)]
             unsafe fn load<V: Vector>(base: *const u8, at: isize) -> V {
                 let mut lanes = [0; MAX_LANES];
@@ -113,6 +134,17 @@ impl Block for Q4 {
 }
 
 impl<B: Block> Element for B {
+    const BLOCK_BYTES: usize = B::BYTES;
+
+    #[inline(always)]
+    unsafe fn dot_block<V: Vector>(block: *const u8, x: *const f32, sum: V) -> V {
+        let mut unscaled = B::quants::<V>(block, 0) * V::load(x);
+        for i in 1..BLOCK_LEN / V::LANES {
+            unscaled = B::quants::<V>(block, i * V::LANES).fma(V::load(x.add(i * V::LANES)), unscaled);
+        }
+        unscaled.fma(B::scale(block), sum)
+    }
+
     #[inline(always)]
     unsafe fn load<V: Vector>(base: *const u8, at: isize) -> V {
         let block = base.offset((at >> BLOCK_LEN.ilog2()) * B::BYTES as isize);

@@ -77,6 +77,15 @@ impl Tile {
         self.rows * self.cols
     }
 
+    /// `rows` by `cols` of its elements, from `[row, col]`.
+    #[inline]
+    pub fn part(&self, row: usize, col: usize, rows: usize, cols: usize) -> Self {
+        let mut index = self.index;
+        index[self.row_axis()] += row;
+        index[self.col_axis()] += col;
+        Self { index, axes: self.axes, rows, cols }
+    }
+
     #[inline]
     pub fn transposed(self) -> Self {
         Self { axes: [self.axes[1], self.axes[0]], rows: self.cols, cols: self.rows, ..self }

@@ -14,12 +14,12 @@ use core::ops::Range;
 /// The least work, in elements touched, that is worth handing to another worker.
 const TASK_COST: usize = 16 * 1024;
 /// More tasks than workers even out their progress.
-const TASKS_PER_WORKER: usize = 8;
+const TASKS_PER_WORKER: usize = 16;
 
 /// A command with the memory and the processors to run it.
 pub(super) struct Job<'a> {
     pub command: &'a Command,
-    #[allow(dead_code)]
+    #[cfg_attr(target_os = "none", allow(dead_code, reason = "only the blocked kernels read it"))]
     pub plan: &'a Plan,
     pub bindings: &'a Bindings<'a>,
     pub level: Level,

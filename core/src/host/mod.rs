@@ -13,6 +13,8 @@
 #![allow(unsafe_code)]
 #![allow(unsafe_op_in_unsafe_fn, reason = "a kernel's whole body rests on the one contract above")]
 
+#[cfg(not(target_os = "none"))]
+mod blocked;
 mod convert;
 mod direct;
 mod element;
@@ -28,9 +30,11 @@ mod reduce;
 mod resize;
 mod row;
 pub(crate) mod simd;
+#[cfg(test)]
+mod tests;
 mod top_k;
 
-use crate::backend::{Backend, Bindings, Buffer, FenceNumber, Plan};
+use crate::backend::{Backend, Bindings, Buffer, FenceNumber, Plan, Traits};
 use crate::command::{Command, Skeleton};
 use crate::{Result, error};
 use core::ptr::NonNull;
@@ -89,6 +93,16 @@ macro_rules! calling {
     }};
 }
 
+/// A blocked kernel, or on bare metal the direct one.
+macro_rules! blocked_or {
+    ($direct:path, $module:ident::{$run:ident, $plan:ident}, $pack:expr) => {
+        cfg_select! {
+            target_os = "none" => HostKernel::new($direct),
+            _ => HostKernel { run: blocked::$module::$run, plan: Some(blocked::$module::$plan), pack: $pack },
+        }
+    };
+}
+
 kernels! {
     MAP = HostKernel::new(map::run);
     CONVERT = HostKernel::new(convert::run);
@@ -105,10 +119,10 @@ kernels! {
     RMS_NORM = calling!(row::run, row::rms_norm);
     CUM_SUM = calling!(row::run, row::cum_sum);
     TOP_K = HostKernel { plan: Some(top_k::plan), ..HostKernel::new(top_k::run) };
-    MATMUL = HostKernel::new(direct::matmul);
-    CONV2D = HostKernel::new(direct::conv2d);
-    MAX_POOL = HostKernel::new(direct::max_pool);
-    AVERAGE_POOL = HostKernel::new(direct::average_pool);
+    MATMUL = blocked_or!(direct::matmul, matmul::{run, plan}, Some(blocked::matmul::pack));
+    CONV2D = blocked_or!(direct::conv2d, conv::{run, plan}, Some(blocked::conv::pack));
+    MAX_POOL = blocked_or!(direct::max_pool, window::{pool, plan_pool}, None);
+    AVERAGE_POOL = blocked_or!(direct::average_pool, window::{pool, plan_pool}, None);
     GATHER = HostKernel::new(indexed::gather);
     SCATTER = HostKernel::new(indexed::scatter);
     PAD = HostKernel::new(indexed::pad);
@@ -149,6 +163,10 @@ impl Host {
 unsafe impl Backend for Host {
     fn name(&self) -> &str {
         "host"
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { channels_last: !BARE_METAL, ..Traits::default() }
     }
 
     fn allocate(&mut self, _: usize) -> Result<Buffer> {

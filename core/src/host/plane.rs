@@ -85,18 +85,21 @@ impl Plane {
 
 #[inline(always)]
 unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, out: *mut u32, pitch: usize) {
+    // A packed column is a row.
+    let (from, rows, cols) =
+        if (cols, pitch) == (1, 1) { (from.transposed(), 1, rows) } else { (from, rows, cols) };
     let Plane { base, start, strides: [down, across], .. } = from;
     let aligned = !from.dtype.is_block() || start % V::LANES as isize == 0;
     if down == 1 && across != 1 && rows >= V::LANES && cols >= V::LANES && aligned {
         return load_transposed::<V, E>(from, rows, cols, out, pitch);
     }
-    if cols < 4 && rows > cols {
+    let one_run = pitch == cols && down == across.wrapping_mul(cols as isize);
+    if cols < 4 && rows > cols && !one_run {
         for col in 0..cols {
             (0..rows).for_each(|row| *out.add(row * pitch + col) = E::get(base, from.offset(row, col)));
         }
         return;
     }
-    let one_run = pitch == cols && down == across.wrapping_mul(cols as isize);
     let (rows, cols) = if one_run { (1, rows * cols) } else { (rows, cols) };
     for row in 0..rows {
         let (start, out) = (from.offset(row, 0), out.add(row * pitch));

@@ -1,0 +1,142 @@
+//! Patches: the part of an image under a tile of windows, padded and widened to f32.
+
+use super::{Cut, cost};
+use crate::command::{Command, Window};
+use crate::host::grid::{PerAxis, Tile, size};
+use crate::host::job::{Job, layout};
+use crate::host::plane::Plane;
+
+/// The most taps of a window that the blocked kernels take.
+const MAX_TAPS: usize = 1024;
+/// The most pixels that one window of theirs may span.
+const MAX_SPAN: usize = 1 << 15;
+
+/// A window's geometry in one direction. A patch holds every `unit`-th pixel of the input, which
+/// are all that windows touch; `stride` and `dilation` count those.
+#[derive(Clone, Copy)]
+pub(super) struct Direction {
+    pub inputs: usize,
+    pub outputs: usize,
+    pub taps: usize,
+    pub stride: usize,
+    pub dilation: usize,
+    pub unit: usize,
+    pub padding: usize,
+}
+
+impl Direction {
+    /// The pixels of a patch for this many results.
+    pub fn extent(&self, outputs: usize) -> usize {
+        let terms = [
+            cost([outputs.saturating_sub(1), self.stride]),
+            cost([self.taps.saturating_sub(1), self.dilation]),
+        ];
+        terms.into_iter().fold(1, usize::saturating_add)
+    }
+
+    /// Cuts the results into parts of up to `most`, whose patches have up to `pixels` if they can.
+    pub fn cut(&self, most: usize, pixels: usize) -> Cut {
+        Cut::new(self.outputs, most.min(pixels.saturating_sub(self.extent(1)) / self.stride.max(1) + 1), 1)
+    }
+
+    /// The pixels of a patch for the results from `first` that lie inside the input: the first
+    /// one, its coordinate there, and their number.
+    fn inside(&self, first: usize, extent: usize) -> (usize, usize, usize) {
+        let (origin, unit) = (first * self.stride * self.unit, self.unit.max(1));
+        let end = self.inputs.saturating_add(self.padding).saturating_sub(origin).div_ceil(unit).min(extent);
+        let start = self.padding.saturating_sub(origin).div_ceil(unit).min(end);
+        (start, (origin + start * unit).wrapping_sub(self.padding), end - start)
+    }
+}
+
+/// The vertical and horizontal geometry, unless the window is too large for patches.
+pub(super) fn directions(command: &Command, window: &Window) -> Option<[Direction; 2]> {
+    let [y, x] = [0, 1].map(|k| {
+        let (taps, stride) = (window.size[k] as usize, window.stride[k] as usize);
+        let dilation = if taps > 1 { window.dilation[k] as usize } else { 0 };
+        let (mut unit, mut rest) = (stride.max(1), dilation);
+        while rest > 0 {
+            (unit, rest) = (rest, unit % rest);
+        }
+        let [outputs, inputs] = [0, 1].map(|operand| size(layout(command, operand).shape(), 2 + k));
+        let padding = window.padding[k] as usize;
+        Direction { inputs, outputs, taps, stride: stride / unit, dilation: dilation / unit, unit, padding }
+    });
+    let fits =
+        (1..=MAX_TAPS).contains(&cost([y.taps, x.taps])) && cost([y.extent(1), x.extent(1)]) <= MAX_SPAN;
+    fits.then_some([y, x])
+}
+
+/// A rectangle of results in one image: the first row and column, and how many of each.
+#[derive(Clone, Copy)]
+pub(super) struct Region {
+    pub image: usize,
+    pub rows: (usize, usize),
+    pub cols: (usize, usize),
+}
+
+impl Region {
+    /// One row of the region, as pixels by channels.
+    pub fn line(&self, row: usize, (channel, channels): (usize, usize)) -> Tile {
+        let index = PerAxis([self.image, channel, self.rows.0 + row, self.cols.0, 0, 0, 0]);
+        Tile { index, axes: [3, 1], rows: self.cols.1, cols: channels }
+    }
+}
+
+/// A patch in memory: rows of pixels, each of `pitch` floats.
+#[derive(Clone, Copy)]
+pub(super) struct Patch {
+    pub values: *mut f32,
+    pub height: usize,
+    pub width: usize,
+    pub pitch: usize,
+}
+
+impl Patch {
+    /// The shape of the patch for a region.
+    pub fn new(values: *mut f32, [y, x]: &[Direction; 2], region: &Region, pitch: usize) -> Self {
+        Self { values, height: y.extent(region.rows.1), width: x.extent(region.cols.1), pitch }
+    }
+
+    /// Writes the offset of each tap from its window's first, in row-major order.
+    pub unsafe fn tap_offsets(&self, [y, x]: &[Direction; 2], out: *mut u32) {
+        for row in 0..y.taps {
+            for col in 0..x.taps {
+                *out.add(row * x.taps + col) =
+                    ((row * y.dilation * self.width + col * x.dilation) * self.pitch) as u32;
+            }
+        }
+    }
+
+    /// Fills the patch from some channels of the input, with `border` in all the rest.
+    pub unsafe fn load(
+        &self,
+        job: &Job<'_>,
+        [y, x]: &[Direction; 2],
+        region: &Region,
+        channels: (usize, usize),
+        border: f32,
+    ) {
+        let (top, first_row, rows) = y.inside(region.rows.0, self.height);
+        let (left, first_col, cols) = x.inside(region.cols.0, self.width);
+        let fill = |from: usize, to: usize| {
+            (from * self.pitch..to * self.pitch).for_each(|at| *self.values.add(at) = border)
+        };
+        let mut done = 0;
+        if channels.1 < self.pitch {
+            done = self.height * self.width;
+            fill(0, done);
+        }
+        for row in (0..rows).filter(|_| cols > 0) {
+            let start = (top + row) * self.width + left;
+            fill(done, start);
+            done = done.max(start + cols);
+            let index = PerAxis([region.image, channels.0, first_row + row * y.unit, first_col, 0, 0, 0]);
+            let line = job.plane_at(1, &index, [3, 1]);
+            let line =
+                Plane { strides: [line.strides[0].wrapping_mul(x.unit as isize), line.strides[1]], ..line };
+            line.load(job.level, cols, channels.1, self.values.add(start * self.pitch).cast(), self.pitch);
+        }
+        fill(done, self.height * self.width);
+    }
+}

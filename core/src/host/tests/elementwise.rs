@@ -1,0 +1,92 @@
+//! The vector maths over the whole range of floats, and maps over awkward views.
+
+use super::*;
+use crate::elementwise::{self as rows, Elementwise};
+use crate::host::MAP;
+
+#[test]
+fn functions_are_accurate_over_every_exponent() {
+    type Reference = fn(f64) -> f64;
+    let functions: [(&Elementwise, Reference, f64); 17] = [
+        (&rows::EXP, f64::exp, 2e-45),
+        (&rows::LOG, f64::ln, 0.0),
+        (&rows::SIN, f64::sin, 2e-45),
+        (&rows::COS, f64::cos, 0.0),
+        (&rows::TANH, f64::tanh, 0.0),
+        (&rows::ERF, libm::erf, 2e-45),
+        (&rows::SIGMOID, |x| 1.0 / (1.0 + (-x).exp()), 1e-38),
+        (&rows::SILU, |x| x / (1.0 + (-x).exp()), 1e-36),
+        (&rows::GELU, |x| 0.5 * x * libm::erfc(-x / core::f64::consts::SQRT_2), 4e-7),
+        (&rows::HARD_SWISH, |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0, 2e-45),
+        (&rows::SQRT, f64::sqrt, 0.0),
+        (&rows::RSQRT, |x| 1.0 / x.sqrt(), 0.0),
+        (&rows::FLOOR, f64::floor, 0.0),
+        (&rows::CEIL, f64::ceil, 0.0),
+        (&rows::ROUND, f64::round_ties_even, 0.0),
+        (&rows::RELU, |x| if x < 0.0 { 0.0 } else { x }, 0.0),
+        (&rows::ABS, f64::abs, 0.0),
+    ];
+    let special =
+        [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, f32::MIN, 1e-45, 88.72, 88.73];
+    let every_exponent = (0..=u32::MAX).step_by(200_003).map(f32::from_bits);
+    let inputs: Vec<_> =
+        special.into_iter().chain(every_exponent).chain((-14000..14000).map(|i| i as f32 / 128.0)).collect();
+    let x = Array::packed(DType::F32, &[inputs.len()], |i| inputs[i]);
+    for (row, reference, absolute) in functions {
+        let mut case = Case::new(Skeleton::Map, &MAP, x.layout, &[]);
+        let node = case.load(&x);
+        case.push(DType::F32, Step::Apply(row, [node; 3]));
+        let expected: Vec<_> = x.values.iter().map(|&x| f64::from(reference(x) as f32)).collect();
+        case.check(&expected, absolute, 5e-7);
+    }
+}
+
+#[test]
+fn maps_are_right_between_any_layouts_and_types() {
+    let random = &mut Random(9);
+    let dtypes = [DType::F32, DType::F32, DType::F16, DType::BF16, DType::U8, DType::I32];
+    for round in 0..150 {
+        let shapes: [&[usize]; 6] =
+            [&[], &[9001], &[67, 131], &[50, 31, 3], &[3, 20, 41], &[2, 3, 1, 9, 4, 10]];
+        let (shape, from, to) = (shapes[round % 6], random.pick(&dtypes), random.pick(&dtypes));
+        // Small whole numbers are exact in every type.
+        let [a, b] = [(); 2].map(|()| Array::new(random.layout(from, shape), |_| random.below(100) as f32));
+        let mut case = Case::new(Skeleton::Map, &MAP, random.layout(to, shape), &[]);
+        let (mut node, mut expected) = (case.load(&a), a.values.clone());
+        if random.below(2) == 0 {
+            let other = case.load(&b);
+            node = case.push(from, Step::Apply(&ADD, [node, other, other]));
+            expected.iter_mut().zip(&b.values).for_each(|(sum, b)| *sum += b);
+        }
+        if from != to {
+            case.push(to, Step::Cast(node));
+        }
+        case.check(&expected, 0.0, 0.0);
+    }
+}
+
+#[test]
+fn casts_round_and_saturate() {
+    let inputs = [
+        f32::NAN,
+        f32::INFINITY,
+        -3e9,
+        3e9,
+        2_147_483_520.0,
+        -0.9,
+        255.9,
+        256.0,
+        65519.0,
+        65520.0,
+        1e-7,
+        257.0,
+    ];
+    let x = Array::packed(DType::F32, &[5 * inputs.len()], |i| inputs[i % inputs.len()]);
+    for dtype in [DType::F16, DType::BF16, DType::I32, DType::U8] {
+        let expected = Array::packed(dtype, x.layout.shape(), |i| x.values[i] as f32);
+        let mut case = Case::new(Skeleton::Map, &MAP, expected.layout, &[]);
+        let node = case.load(&x);
+        case.push(dtype, Step::Cast(node));
+        case.check(&expected.values, 0.0, 0.0);
+    }
+}

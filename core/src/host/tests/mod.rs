@@ -1,0 +1,277 @@
+//! Drives the kernels directly, at each level and with several workers, against sums in f64.
+
+mod elementwise;
+mod folds;
+mod products;
+
+use super::simd::Level;
+use super::{Host, HostKernel, Workers};
+use crate::backend::{Backend, Bindings, Buffer};
+use crate::command::{Access, Command, Operand, Skeleton};
+use crate::elementwise::{ADD, RELU};
+use crate::expr::Step;
+use crate::{BLOCK_LEN, DType, Layout};
+use core::ptr::NonNull;
+use half::{bf16, f16};
+use std::vec::Vec;
+use std::{format, vec};
+
+/// What surrounds and separates elements: a NaN in every float type, so a stray read shows too.
+const GUARD: u8 = 0xff;
+const GUARD_BYTES: usize = 256;
+
+/// Three threads, which take the tasks last to first.
+struct Threads;
+
+// SAFETY: each thread has its own worker number and its own third of the tasks.
+unsafe impl Workers for Threads {
+    fn count(&self) -> usize {
+        3
+    }
+
+    fn run(&self, tasks: usize, task: &(dyn Fn(usize, usize) + Sync)) {
+        std::thread::scope(|scope| {
+            for worker in 0..3 {
+                scope.spawn(move || (worker..tasks).step_by(3).rev().for_each(|index| task(index, worker)));
+            }
+        });
+    }
+}
+
+/// A seeded stream of numbers.
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % bound
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
+    /// Row-major, channels-last, reversed, or any order of axes with gaps and flips.
+    fn layout(&mut self, dtype: DType, shape: &[usize]) -> Layout {
+        let (mut order, kind): (Vec<usize>, _) = ((0..shape.len()).collect(), self.below(4));
+        match kind {
+            1 if shape.len() > 2 => order[1..].rotate_left(1),
+            2 => order.reverse(),
+            3 => (1..order.len()).for_each(|end| order.swap(end, self.below(end + 1))),
+            _ => {}
+        }
+        let (mut strides, mut reach, mut first) = (vec![0; shape.len()], 1, 0);
+        for &axis in order.iter().rev() {
+            reach += if kind == 3 { self.below(2) } else { 0 };
+            let flipped = kind == 3 && self.below(3) == 0;
+            strides[axis] = if flipped { -(reach as isize) } else { reach as isize };
+            first += if flipped { reach * shape[axis].saturating_sub(1) } else { 0 };
+            reach *= shape[axis].max(1);
+        }
+        Layout::strided(dtype, shape, &strides, first * dtype.size_bytes()).unwrap()
+    }
+
+    /// Values from -1 to 1 in some layout.
+    fn array(&mut self, dtype: DType, shape: &[usize]) -> Array {
+        let layout = self.layout(dtype, shape);
+        self.filled(layout)
+    }
+
+    fn filled(&mut self, layout: Layout) -> Array {
+        Array::new(layout, |_| self.below(2001) as f32 / 1000.0 - 1.0)
+    }
+
+    /// Rows of random blocks.
+    fn blocks(&mut self, dtype: DType, shape: &[usize]) -> Array {
+        let layout = Layout::contiguous(dtype, shape).unwrap();
+        let mut array = Array { layout, memory: Guarded::new(layout.size_bytes()), values: Vec::new() };
+        for block in array.memory.inside().chunks_mut(dtype.size_bytes()) {
+            let scale = f16::from_f32((self.below(200) as f32 - 100.0) / 1e4);
+            block.fill_with(|| self.below(256) as u8);
+            block[..2].copy_from_slice(&scale.to_le_bytes());
+            array.values.extend((0..BLOCK_LEN).map(|i| match dtype {
+                DType::Q8_0 => scale.to_f64() * f64::from(block[2 + i] as i8),
+                _ => scale.to_f64() * (f64::from(block[2 + i % 16] >> (i / 16 * 4) & 15) - 8.0),
+            }));
+        }
+        array
+    }
+}
+
+/// Bytes between guards.
+#[derive(Clone)]
+struct Guarded(Vec<u64>, usize);
+
+impl Guarded {
+    fn new(size_bytes: usize) -> Self {
+        Self(vec![u64::from_ne_bytes([GUARD; 8]); (size_bytes + 2 * GUARD_BYTES).div_ceil(8)], size_bytes)
+    }
+
+    fn inside(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.0)[GUARD_BYTES..][..self.1]
+    }
+
+    fn buffer(&mut self) -> Buffer {
+        Buffer(self.0.as_mut_ptr().expose_provenance() + GUARD_BYTES)
+    }
+
+    fn guards_hold(&self) -> bool {
+        let bytes: &[u8] = bytemuck::cast_slice(&self.0);
+        bytes[..GUARD_BYTES].iter().chain(&bytes[GUARD_BYTES + self.1..]).all(|&byte| byte == GUARD)
+    }
+}
+
+/// The byte offset of each element, in row-major order.
+fn offsets(layout: &Layout) -> Vec<usize> {
+    layout.axes().fold(vec![layout.offset_bytes], |outer, (size, stride)| {
+        let step = layout.distance_bytes(stride);
+        outer
+            .iter()
+            .flat_map(|at| (0..size).map(move |i| at.wrapping_add_signed(i as isize * step)))
+            .collect()
+    })
+}
+
+fn decode(dtype: DType, bytes: &[u8]) -> f64 {
+    match dtype {
+        DType::F16 => bytemuck::pod_read_unaligned::<f16>(bytes).to_f64(),
+        DType::BF16 => bytemuck::pod_read_unaligned::<bf16>(bytes).to_f64(),
+        DType::F32 => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
+        DType::I32 => bytemuck::pod_read_unaligned::<i32>(bytes).into(),
+        _ => bytes[0].into(),
+    }
+}
+
+/// An operand in guarded memory, with its exact values in row-major order.
+#[derive(Clone)]
+struct Array {
+    layout: Layout,
+    memory: Guarded,
+    values: Vec<f64>,
+}
+
+impl Array {
+    /// Takes the float types, i32 and u8.
+    fn new(layout: Layout, mut value: impl FnMut(usize) -> f32) -> Self {
+        let (mut memory, size) = (Guarded::new(layout.span().end), layout.dtype.size_bytes());
+        let mut values = Vec::new();
+        for (i, at) in offsets(&layout).into_iter().enumerate() {
+            let (bytes, value) = (&mut memory.inside()[at..at + size], value(i));
+            match layout.dtype {
+                DType::F16 => bytes.copy_from_slice(&f16::from_f32(value).to_ne_bytes()),
+                DType::BF16 => bytes.copy_from_slice(&bf16::from_f32(value).to_ne_bytes()),
+                DType::F32 => bytes.copy_from_slice(&value.to_ne_bytes()),
+                DType::I32 => bytes.copy_from_slice(&(value as i32).to_ne_bytes()),
+                _ => bytes[0] = value as u8,
+            }
+            values.push(decode(layout.dtype, bytes));
+        }
+        Self { layout, memory, values }
+    }
+
+    fn packed(dtype: DType, shape: &[usize], value: impl FnMut(usize) -> f32) -> Self {
+        Self::new(Layout::contiguous(dtype, shape).unwrap(), value)
+    }
+}
+
+/// A command in the making, with its operands after the destination.
+struct Case {
+    command: Command,
+    inputs: Vec<Guarded>,
+}
+
+impl Case {
+    fn new(skeleton: Skeleton, kernel: &'static HostKernel, destination: Layout, inputs: &[&Array]) -> Self {
+        let mut case = Self { command: Command::new("test", skeleton, kernel), inputs: Vec::new() };
+        case.command.push(Operand::detached(destination, Access::Write)).unwrap();
+        inputs.iter().for_each(|input| _ = case.operand(input));
+        case
+    }
+
+    fn operand(&mut self, array: &Array) -> u8 {
+        self.inputs.push(array.memory.clone());
+        self.command
+            .push(Operand { constant: true, ..Operand::detached(array.layout, Access::Read) })
+            .unwrap()
+    }
+
+    fn push(&mut self, dtype: DType, step: Step) -> u8 {
+        self.command.epilogue.push(dtype, step).unwrap()
+    }
+
+    fn load(&mut self, array: &Array) -> u8 {
+        let operand = self.operand(array);
+        self.push(array.layout.dtype, Step::Load(operand))
+    }
+
+    /// Checks the skeleton's f32 results under the epilogue `relu(result + bias + other)`, where the
+    /// bias varies along one axis.
+    fn check_fused(mut self, random: &mut Random, axis: usize, results: &[f64], tolerance: f64) {
+        let shape = self.command.operands[0].layout.shape().to_vec();
+        let sizes: Vec<_> = (0..shape.len()).map(|k| if k == axis { shape[k] } else { 1 }).collect();
+        let (mut bias, other) = (random.array(DType::F16, &sizes), random.array(DType::F32, &shape));
+        bias.layout = bias.layout.broadcast_to(&shape).unwrap();
+        let mut sum = self.push(DType::F32, Step::Result);
+        for term in [&bias, &other] {
+            let term = self.load(term);
+            sum = self.push(DType::F32, Step::Apply(&ADD, [sum, term, term]));
+        }
+        self.push(DType::F32, Step::Apply(&RELU, [sum; 3]));
+        let inner: usize = shape[axis + 1..].iter().product();
+        let fused =
+            |(i, result)| f64::max(result + bias.values[i / inner % shape[axis]] + other.values[i], 0.0);
+        self.check(
+            &results
+                .iter()
+                .enumerate()
+                .map(|(i, &result): (usize, &f64)| fused((i, result)))
+                .collect::<Vec<_>>(),
+            tolerance,
+            0.0,
+        );
+    }
+
+    /// Runs at each level, eagerly and recorded, alone and in threads, and compares each result.
+    fn check(&mut self, expected: &[f64], absolute: f64, relative: f64) {
+        let best = Level::detect();
+        for (level, threads, recorded) in
+            [(Level::PORTABLE, true, true), (best, false, true), (best, true, false)]
+        {
+            let workers = threads.then(|| NonNull::from(&Threads as &dyn Workers));
+            let values = self.run(Host { workers, level }, recorded);
+            assert_eq!(values.len(), expected.len());
+            for (i, (&got, &want)) in values.iter().zip(expected).enumerate() {
+                let near = want.is_finite() && (got - want).abs() <= absolute + relative * want.abs();
+                let context =
+                    || format!("{level:?}, threads {threads}, recorded {recorded}: {:?}", self.command);
+                assert!(
+                    near || got == want || (got.is_nan() && want.is_nan()),
+                    "[{i}] is {got}, not {want}; {}",
+                    context()
+                );
+            }
+        }
+    }
+
+    fn run(&mut self, mut host: Host, recorded: bool) -> Vec<f64> {
+        let (command, layout) = (&self.command, self.command.operands[0].layout);
+        let plan = host.plan(command, recorded).unwrap();
+        let mut owned = [layout.span().end, plan.scratch_bytes, plan.packed_bytes].map(Guarded::new);
+        let [destination, scratch, packed] = owned.each_mut().map(Guarded::buffer);
+        let operands: Vec<_> =
+            [destination].into_iter().chain(self.inputs.iter_mut().map(Guarded::buffer)).collect();
+        let bindings = Bindings { operands: &operands, scratch, packed };
+        // SAFETY: each buffer holds its layout, or what the plan asks for.
+        unsafe { host.pack(command, &plan, &bindings).and(host.run(command, &plan, &bindings)) }.unwrap();
+        assert!(owned.iter().all(Guarded::guards_hold), "wrote outside a buffer: {command:?}");
+        let take = |at: usize| {
+            let bytes = &mut owned[0].inside()[at..at + layout.dtype.size_bytes()];
+            (decode(layout.dtype, bytes), bytes.fill(GUARD)).0
+        };
+        let values = offsets(&layout).into_iter().map(take).collect();
+        assert!(owned[0].inside().iter().all(|&byte| byte == GUARD), "wrote between elements: {command:?}");
+        values
+    }
+}
+
+const FLOATS: [DType; 4] = [DType::F32, DType::F32, DType::F16, DType::BF16];

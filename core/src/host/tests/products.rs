@@ -1,0 +1,183 @@
+//! Matmul, convolution and pooling, on shapes that reach each method and each edge of its tiles.
+
+use super::*;
+use crate::command::{Pooling, Window};
+use crate::host::{AVERAGE_POOL, CONV2D, MATMUL, MAX_POOL};
+
+/// Checks `a b`, where `b`'s values are indexed by `at(batch, k, n)`.
+fn check_matmul(random: &mut Random, a: &Array, b: &Array, at: impl Fn(usize, usize, usize) -> usize) {
+    let (&[batch, m, k], &[_, _, n]) = (a.layout.shape(), b.layout.shape()) else { panic!("not of rank 3") };
+    let dot = |i: usize| (0..k).map(|j| a.values[i / n * k + j] * b.values[at(i / n / m, j, i % n)]).sum();
+    let results: Vec<f64> = (0..batch * m * n).map(dot).collect();
+    let case = Case::new(Skeleton::Matmul, &MATMUL, random.layout(DType::F32, &[batch, m, n]), &[a, b]);
+    case.check_fused(random, 2, &results, 3e-6 * (1.0 + k as f64).sqrt());
+}
+
+#[test]
+fn matmul_is_right_for_every_method_and_edge() {
+    let random = &mut Random(1);
+    let large = [[1, 250, 270, 40], [1, 49, 70, 600], [1, 1, 4200, 70], [1, 3, 50, 2100], [1, 700, 1, 130]];
+    for round in 0..200 {
+        let mut side = || random.pick(&[1, 2, 3, 4, 5, 6, 7, 11, 16, 17, 33, 50]);
+        let small = [1 + round % 3, side(), side(), random.pick(&[0, 1, 2, 7, 32, 37, 100])];
+        let [batch, m, n, k] = large.get(round / 3).copied().unwrap_or(small);
+        let dtypes = [random.pick(&FLOATS), random.pick(&FLOATS)];
+        let (a, b) = (random.array(dtypes[0], &[batch, m, k]), random.array(dtypes[1], &[batch, k, n]));
+        check_matmul(random, &a, &b, |batch, j, col| (batch * k + j) * n + col);
+    }
+}
+
+#[test]
+fn matmul_reads_blocks() {
+    let random = &mut Random(2);
+    for dtype in [DType::Q8_0, DType::Q4_0] {
+        for [m, n, k] in [[1, 1, 32], [1, 130, 576], [3, 7, 1120], [9, 21, 288], [40, 2, 64], [50, 9, 64]] {
+            let (a, mut b) = (random.array(DType::F32, &[2, m, k]), random.blocks(dtype, &[2, n, k]));
+            b.layout = b.layout.transpose(1, 2).unwrap();
+            check_matmul(random, &a, &b, |batch, j, col| (batch * n + col) * k + j);
+        }
+    }
+}
+
+/// A window, and the size of its results on an image.
+fn window_on(
+    image: [usize; 2],
+    size: [u32; 2],
+    stride: [u32; 2],
+    dilation: [u32; 2],
+    padding: [u32; 2],
+) -> (Window, [usize; 2]) {
+    let reach = |k: usize| ((size[k] - 1) * dilation[k] + 1) as usize;
+    let outputs = [0, 1]
+        .map(|k| (image[k] + 2 * padding[k] as usize).saturating_sub(reach(k)) / stride[k] as usize + 1);
+    (Window { size, stride, dilation, padding }, outputs)
+}
+
+fn random_window(random: &mut Random, image: [usize; 2]) -> (Window, [usize; 2]) {
+    let mut pair = |choices: &[u32]| [random.pick(choices), random.pick(choices)];
+    window_on(image, pair(&[1, 2, 3, 3, 5]), pair(&[1, 1, 2, 3]), pair(&[1, 1, 1, 2]), pair(&[0, 1, 1, 4]))
+}
+
+/// The taps of the window at `[y, x]` that lie inside the image, as their number and their pixel's.
+fn taps(window: &Window, image: [usize; 2], at: [usize; 2]) -> Vec<(usize, usize)> {
+    let inside = |k: usize, tap: u32| {
+        let padded = at[k] * window.stride[k] as usize + (tap * window.dilation[k]) as usize;
+        padded.checked_sub(window.padding[k] as usize).filter(|&coordinate| coordinate < image[k])
+    };
+    let [rows, cols] = window.size;
+    (0..rows * cols)
+        .filter_map(|tap| Some((tap as usize, inside(0, tap / cols)? * image[1] + inside(1, tap % cols)?)))
+        .collect()
+}
+
+/// Returns how many times larger than the weights their packed form is.
+fn check_conv(
+    random: &mut Random,
+    sizes: [usize; 4],
+    image: [usize; 2],
+    (window, [height, width]): (Window, [usize; 2]),
+) -> usize {
+    let [images, groups, channels, filters] = sizes;
+    let ([rows, cols], dtypes) =
+        (window.size.map(|taps| taps as usize), [random.pick(&FLOATS), random.pick(&FLOATS)]);
+    let x = random.array(dtypes[0], &[images, groups * channels, image[0], image[1]]);
+    let weights = random.array(dtypes[1], &[groups * filters, channels, rows, cols]);
+    let windows: Vec<_> = (0..height * width).map(|i| taps(&window, image, [i / width, i % width])).collect();
+    let mut results = Vec::new();
+    for plane in 0..images * groups * filters {
+        let x = &x.values[plane / filters * channels * image[0] * image[1]..];
+        let weights = &weights.values[plane % (groups * filters) * channels * rows * cols..];
+        let term = |c: usize, &(tap, pixel): &(usize, usize)| {
+            x[c * image[0] * image[1] + pixel] * weights[c * rows * cols + tap]
+        };
+        results.extend(
+            windows.iter().map(|taps| {
+                (0..channels).flat_map(|c| taps.iter().map(move |tap| term(c, tap))).sum::<f64>()
+            }),
+        );
+    }
+    let destination = random.layout(DType::F32, &[images, groups * filters, height, width]);
+    let case = Case::new(Skeleton::Conv2d(window, groups as u32), &CONV2D, destination, &[&x, &weights]);
+    let packed_floats = Host::default().plan(&case.command, true).unwrap().packed_bytes / 4;
+    // The results' deviation is a third of this root, so each is within 1e-4 of that.
+    case.check_fused(random, 1, &results, 3e-5 * ((1 + channels * rows * cols) as f64).sqrt());
+    9 * packed_floats / weights.values.len().max(1)
+}
+
+#[test]
+fn convolution_is_right_for_any_window() {
+    let random = &mut Random(3);
+    for _ in 0..120 {
+        let image = [random.pick(&[1, 5, 9]), random.pick(&[2, 7, 19])];
+        let (window, mut pick) = (random_window(random, image), |choices: &[usize]| random.pick(choices));
+        let sizes = [pick(&[1, 2]), pick(&[1, 1, 3]), pick(&[0, 1, 3, 8, 37]), pick(&[1, 2, 16, 19])];
+        check_conv(random, sizes, image, window);
+    }
+    for (sizes, image, size, stride, dilation) in [
+        ([1, 1, 3, 20], [40, 300], 7, 2, 1),
+        ([1, 1, 300, 150], [5, 6], 1, 1, 1),
+        ([1, 1, 2, 3], [36, 37], 35, 1, 1),
+        ([1, 1, 2, 3], [9, 9], 3, 1, 500),
+    ] {
+        let window =
+            window_on(image, [size; 2], [stride; 2], [dilation; 2], [size / 2 * dilation / 8 * 8; 2]);
+        check_conv(random, sizes, image, window);
+    }
+}
+
+#[test]
+fn winograd_is_chosen_and_right() {
+    let random = &mut Random(4);
+    for (sizes, image, padding, points) in [
+        ([1, 1, 32, 48], [23, 30], 1, 36),
+        ([3, 1, 43, 64], [13, 9], 0, 36),
+        ([1, 1, 270, 96], [7, 7], 1, 16),
+    ] {
+        let ninths = check_conv(random, sizes, image, window_on(image, [3; 2], [1; 2], [1; 2], [padding; 2]));
+        assert_eq!(ninths, points, "{sizes:?}");
+    }
+    check_conv(random, [1, 1, 40, 61], [18, 17], window_on([18, 17], [3; 2], [1; 2], [1; 2], [2, 1]));
+}
+
+fn check_pool(
+    random: &mut Random,
+    channels: usize,
+    image: [usize; 2],
+    (window, [height, width]): (Window, [usize; 2]),
+) {
+    let dtype = random.pick(&FLOATS);
+    let x = random.array(dtype, &[2, channels, image[0], image[1]]);
+    let pooling = random.pick(&[
+        Pooling::Max,
+        Pooling::Average { count_padding: true },
+        Pooling::Average { count_padding: false },
+    ]);
+    let result = |i: usize| {
+        let taps = taps(&window, image, [i / width % height, i % width]);
+        let values = taps.iter().map(|(_, pixel)| x.values[i / width / height * image[0] * image[1] + pixel]);
+        match pooling {
+            Pooling::Max => values.fold(f64::NEG_INFINITY, f64::max),
+            Pooling::Average { count_padding: false } => values.sum::<f64>() / taps.len() as f64,
+            Pooling::Average { .. } => values.sum::<f64>() / f64::from(window.size[0] * window.size[1]),
+        }
+    };
+    let kernel = if pooling == Pooling::Max { &MAX_POOL } else { &AVERAGE_POOL };
+    let destination = random.layout(DType::F32, &[2, channels, height, width]);
+    let mut case = Case::new(Skeleton::Pool(window, pooling), kernel, destination, &[&x]);
+    case.push(DType::F32, Step::Result);
+    case.check(&(0..destination.len()).map(result).collect::<Vec<_>>(), 1e-6, 0.0);
+}
+
+#[test]
+fn depthwise_convolution_and_pooling_are_right_for_any_window() {
+    let random = &mut Random(5);
+    for round in 0..100 {
+        let large = [(270, [9, 20]), (3, [90, 400]), (40, [40, 50])].get(round / 3).copied();
+        let small = (random.pick(&[1, 3, 8, 21]), [random.pick(&[1, 6, 11]), random.pick(&[3, 8, 21])]);
+        let (channels, image) = large.unwrap_or(small);
+        let window = random_window(random, image);
+        check_conv(random, [2, channels, 1, 1], image, window);
+        check_pool(random, channels, image, window);
+    }
+    check_pool(random, 2, [40, 41], window_on([40, 41], [39; 2], [1; 2], [1; 2], [1; 2]));
+}
