@@ -18,6 +18,8 @@ pub(crate) struct Shell {
     pub state: AtomicU32,
     /// A call found the context busy, and so could not leave its error.
     pub refused: AtomicBool,
+    /// The tensors that are lent by DLPack.
+    pub exports: crate::exchange::Exports,
     /// Belongs to the call that made `state` busy.
     pub inner: UnsafeCell<Inner>,
 }
@@ -40,7 +42,11 @@ impl<'a> Entered<'a> {
         let shell =
             shell.is_aligned().then(|| unsafe { shell.as_ref() }).flatten().ok_or(Status::Argument)?;
         match take(&shell.state) {
-            IDLE => Ok(Self(shell)),
+            IDLE => {
+                let mut entered = Self(shell);
+                shell.exports.collect(&mut entered.inner().engine);
+                Ok(entered)
+            }
             BUSY => {
                 shell.refused.store(true, Ordering::Relaxed);
                 Err(Status::Busy)
@@ -53,6 +59,19 @@ impl<'a> Entered<'a> {
     pub fn inner(&mut self) -> &mut Inner {
         // SAFETY: only the holder of the busy state has an `Entered`.
         unsafe { &mut *self.0.inner.get() }
+    }
+
+    /// Runs `f` on the engine. `name` is the entry point's, without `tensor_`.
+    #[inline(always)]
+    pub fn run<T, R: Outcome<T>>(
+        &mut self,
+        name: &'static &'static str,
+        f: impl FnOnce(&mut Engine<'static>) -> Result<T>,
+    ) -> R {
+        match f(&mut self.inner().engine) {
+            Ok(value) => R::success(value),
+            Err(ref error) => R::failure(self.fail(name, error)),
+        }
     }
 
     /// The last error.
@@ -132,7 +151,7 @@ impl Outcome<NonNull<u8>> for *mut c_void {
     }
 }
 
-/// Runs `f` on the context's engine. `name` is the entry point's, without `tensor_`.
+/// Takes the context, and [runs](Entered::run) `f`.
 #[inline(always)]
 pub(crate) fn call<T, R: Outcome<T>>(
     cx: Option<&mut tensor_context>,
@@ -140,10 +159,7 @@ pub(crate) fn call<T, R: Outcome<T>>(
     f: impl FnOnce(&mut Engine<'static>) -> Result<T>,
 ) -> R {
     match Entered::new(cx) {
-        Ok(mut entered) => match f(&mut entered.inner().engine) {
-            Ok(value) => R::success(value),
-            Err(ref error) => R::failure(entered.fail(name, error)),
-        },
+        Ok(mut entered) => entered.run(name, f),
         Err(status) => R::failure(status),
     }
 }

@@ -135,7 +135,8 @@ unsafe fn make(config: &tensor_config) -> Result<*mut Home> {
         let mut engine = Engine::new(tables, bytes(pool.cast().as_ptr(), pool.len()), &limits, seed)?;
         platform::start_threads(&mut engine, config.threads)?;
         let inner = UnsafeCell::new(Inner { engine, error: None });
-        let shell = Shell { state: AtomicU32::new(IDLE), refused: AtomicBool::new(false), inner };
+        let (state, refused) = (AtomicU32::new(IDLE), AtomicBool::new(false));
+        let shell = Shell { state, refused, exports: Default::default(), inner };
         home.write(Home { shell, reserved: ManuallyDrop::new(reserved) });
         home.expose_provenance();
         Ok(home)
@@ -202,13 +203,17 @@ mod platform {
 }
 
 /// Waits for the devices, and frees everything that the context holds. Null is ignored.
+/// While a tensor is lent by tensor_to_dlpack(): ::TENSOR_ERROR_BUSY.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_destroy(cx: Option<&mut tensor_context>) -> tensor_status {
     if cx.is_none() {
         return TENSOR_OK;
     }
     let shell = match Entered::new(cx) {
-        Ok(entered) => ManuallyDrop::new(entered).0,
+        Ok(mut entered) => match entered.0.exports.check_none() {
+            Ok(()) => ManuallyDrop::new(entered).0,
+            refusal => return entered.run(&"destroy", |_| refusal),
+        },
         Err(status) => return tensor_status::failure(status),
     };
     let home = core::ptr::with_exposed_provenance_mut::<Home>(core::ptr::from_ref(shell).addr());

@@ -8,6 +8,7 @@ mod elements;
 mod handle;
 mod host_access;
 mod limits;
+mod loans;
 mod objects;
 pub(crate) mod print;
 mod self_test;
@@ -21,6 +22,7 @@ pub use devices::{Counters, Fence};
 pub use elements::{At, Value};
 pub use handle::{DeviceId, HandleKind, KernelId, RecordingId, TensorId};
 pub use limits::{Limits, MAX_DEVICES};
+pub use loans::Loan;
 pub use submit::Arg;
 pub use tensors::{INFER, KEEP};
 
