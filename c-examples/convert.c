@@ -106,14 +106,14 @@ static int list(void) {
 static void carry_metadata(tensor_contents *out) {
     tensor_file_descriptor file = {0};
     check(tensor_file_describe(cx, in.file, &file));
-    tensor_metadata *rows = allocate(file.metadata_count, sizeof *rows);
+    tensor_key_value *rows = allocate(file.metadata_count, sizeof *rows);
     for (size_t row = 0, length; row < file.metadata_count; row++) {
         const char *key = text_of(tensor_file_metadata_key, row);
         check(tensor_file_metadata(cx, in.file, key, NULL, 0, &length));
         char *value = allocate(length, 1);
         check(tensor_file_metadata(cx, in.file, key, value, length + 1, NULL));
         if (strlen(value) < length) fail("there is a NUL character in the metadata for ", key);
-        rows[row] = (tensor_metadata){key, value};
+        rows[row] = (tensor_key_value){key, value};
     }
     out->metadata = rows;
     out->metadata_count = file.metadata_count;

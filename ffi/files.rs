@@ -126,7 +126,7 @@ pub extern "C" fn tensor_file_close(cx: Option<&mut tensor_context>, file: tenso
 /// A constant tensor with the values that a file has under `name`. Null is the empty name, an .npy file's.
 ///
 /// Aligned little-endian data is used in place; other data is copied. Fortran-order data gives a strided
-/// view. Nothing moves to a device before an op needs it. To get a tensor that can be written, clone it.
+/// view. Nothing moves to a device before an op needs it. tensor_copy() gives one that can be written.
 ///
 /// Errors, which name the file and the tensor: ::TENSOR_ERROR_NOT_FOUND, ::TENSOR_ERROR_DTYPE for a type
 /// that this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6. The file's other tensors still load.
@@ -161,7 +161,7 @@ pub extern "C" fn tensor_load_row(
     file: tensor_file,
     row: usize,
 ) -> tensor_t {
-    call(cx, &"load_row", |engine| engine.load_row(FileId(file.id), row, None))
+    call(cx, &"load_row", |engine| engine.load_row(FileId(file.id), row, None, None))
 }
 
 /// Fills `*descriptor`, which starts as `{0}` or with its `size` set.

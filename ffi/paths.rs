@@ -20,7 +20,7 @@ mod hosted {
     /// `path` is null or a string.
     pub(crate) unsafe fn open(engine: &mut Engine<'_>, path: *const c_char) -> Result<FileId> {
         // SAFETY: the caller's promise.
-        files::open(engine, unsafe { decode(path) }?)
+        files::open_in(engine, unsafe { decode(path) }?)
     }
 
     /// # Safety
@@ -36,7 +36,7 @@ mod hosted {
         if by_extension {
             contents.format = files::format_of(path)?;
         }
-        files::save(engine, path, &contents)
+        files::save_from(engine, path, &contents)
     }
 
     /// Where the system takes any bytes as a path, so do we.

@@ -31,7 +31,7 @@ pub struct tensor_named {
 
 /// A row of metadata to save.
 #[repr(C)]
-pub struct tensor_metadata {
+pub struct tensor_key_value {
     /// Any text.
     pub key: *const c_char,
     /// Any text.
@@ -50,7 +50,7 @@ pub struct tensor_contents {
     /// How many there are.
     pub tensor_count: usize,
     /// The metadata.
-    pub metadata: *const tensor_metadata,
+    pub metadata: *const tensor_key_value,
     /// How many rows it has.
     pub metadata_count: usize,
 }
@@ -89,7 +89,7 @@ unsafe fn decode(
             metadata
                 .get(row)
                 .ok_or_else(no_row)
-                .and_then(|own: &tensor_metadata| Ok((string(own.key)?, string(own.value)?)))
+                .and_then(|own: &tensor_key_value| Ok((string(own.key)?, string(own.value)?)))
         };
         let (tensors, metadata) =
             (Named { len: tensors.len(), get: &tensor }, Named { len: metadata.len(), get: &pair });

@@ -408,7 +408,10 @@ size_t tensor_table_bytes(tensor_limits limits);
  */
 tensor_status tensor_init(const tensor_config *config, tensor_context **cx);
 
-/** Waits for the devices, and frees everything that the context holds. Null is ignored. */
+/**
+ * Waits for the devices, and frees everything that the context holds. Null is ignored.
+ * While a tensor is lent by tensor_to_dlpack(): ::TENSOR_ERROR_BUSY.
+ */
 tensor_status tensor_destroy(tensor_context *cx);
 
 /**
@@ -1722,7 +1725,7 @@ tensor_status tensor_file_close(tensor_context *cx, tensor_file file);
  * A constant tensor with the values that a file has under `name`. Null is the empty name, an .npy file's.
  *
  * Aligned little-endian data is used in place; other data is copied. Fortran-order data gives a strided
- * view. Nothing moves to a device before an op needs it. To get a tensor that can be written, clone it.
+ * view. Nothing moves to a device before an op needs it. tensor_copy() gives one that can be written.
  *
  * Errors, which name the file and the tensor: ::TENSOR_ERROR_NOT_FOUND, ::TENSOR_ERROR_DTYPE for a type
  * that this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6. The file's other tensors still load.
@@ -1783,12 +1786,12 @@ typedef struct tensor_named {
 } tensor_named;
 
 /** A row of metadata to save. */
-typedef struct tensor_metadata {
+typedef struct tensor_key_value {
   /** Any text. */
   const char *key;
   /** Any text. */
   const char *value;
-} tensor_metadata;
+} tensor_key_value;
 
 /** What goes into a file. */
 typedef struct tensor_contents {
@@ -1801,7 +1804,7 @@ typedef struct tensor_contents {
   /** How many there are. */
   size_t tensor_count;
   /** The metadata. */
-  const tensor_metadata *metadata;
+  const tensor_key_value *metadata;
   /** How many rows it has. */
   size_t metadata_count;
 } tensor_contents;
@@ -1829,6 +1832,47 @@ tensor_status tensor_save_bytes(tensor_context *cx, const tensor_contents *conte
 /** Saves a file by passing its bytes in order to `write`, with `user`, in pieces of any size but 0. */
 tensor_status tensor_save_with(tensor_context *cx, const tensor_contents *contents, tensor_write_fn write,
                                void *user);
+
+/** @} */
+
+/**
+ * @defgroup tensor_dlpack DLPack
+ *
+ * Exchanges tensors with NumPy, PyTorch and others by DLPack 1.x, without a copy, on the host or as a
+ * `cl_mem`. This header only names `struct DLManagedTensorVersioned`, so dlpack.h may be included before
+ * it, after it or not at all. Every element type but the block types has a DLPack form.
+ * @{
+ */
+
+/**
+ * Lends `x`'s memory on the host or on an OpenCL device until the result's `deleter` is called, even
+ * if `x` is released first. It blocks until that memory is up to date and the device is idle.
+ *
+ * ::TENSOR_READ sets the read-only flag, and is the only access that a constant tensor allows. Strides
+ * are always given. On the host `byte_offset` is 0; on OpenCL, `data` is a `cl_mem` and `device_id` is 0.
+ *
+ * The loan is a map, as with tensor_map(), so ops on the storage are ::TENSOR_ERROR_BUSY while it lasts.
+ * On OpenCL so is every other use of the storage's bytes. tensor_destroy() too is ::TENSOR_ERROR_BUSY,
+ * so that the borrower's memory cannot vanish. Any thread may call the deleter, at any time, once its
+ * own work on the memory is done; the context's next call then ends the loan.
+ *
+ * Errors: ::TENSOR_ERROR_DTYPE for a block type, ::TENSOR_ERROR_READ_ONLY, and ::TENSOR_ERROR_UNSUPPORTED
+ * for another kind of device or on bare metal.
+ */
+struct DLManagedTensorVersioned *tensor_to_dlpack(tensor_context *cx, tensor_t x, tensor_device device,
+                                                  tensor_access access);
+
+/**
+ * A tensor over the memory that `managed` describes, on the terms of tensor_wrap(). It takes `managed`
+ * over, and calls its `deleter`, if it has one, once the storage is gone. On failure `managed` is still yours.
+ *
+ * The loan covers all the bytes from the lowest element to the highest, and the read-only flag is kept.
+ * A `cl_mem` must be of the current device's `cl_context`, and its producer's work must be done.
+ *
+ * Errors: ::TENSOR_ERROR_UNSUPPORTED for a major version other than 1 or another kind of device,
+ * ::TENSOR_ERROR_DTYPE, ::TENSOR_ERROR_SHAPE, and ::TENSOR_ERROR_ARGUMENT for unaligned elements.
+ */
+tensor_t tensor_from_dlpack(tensor_context *cx, struct DLManagedTensorVersioned *managed);
 
 /** @} */
 

@@ -3,7 +3,7 @@
 use super::open::{Listing, OpenFile};
 use super::{Entry, Format, Text};
 use crate::engine::{Engine, HandleKind, TensorId};
-use crate::{Error, Layout, Result, ensure, error};
+use crate::{DType, Error, Layout, Result, ensure, error};
 
 /// Names an open file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -111,17 +111,23 @@ impl Engine<'_> {
 
     /// [`load_row`](Self::load_row) for the tensor with this name. An .npy file's is the empty name.
     pub fn load_named(&mut self, file: FileId, name: &str, shape: Option<&[usize]>) -> Result<TensorId> {
-        self.load_row(file, self.directory(file)?.find(name)?, shape)
+        self.load_row(file, self.directory(file)?.find(name)?, None, shape)
     }
 
-    /// A constant tensor with the values of a file's entry, which must have `shape` if one is given.
+    /// A constant tensor with the values of a file's entry, which must have any `dtype` and `shape` given.
     ///
     /// Aligned little-endian data is used in place, and other data is copied. Column-major data
     /// gives a strided view. The tensor stays valid when the file is closed.
-    pub fn load_row(&mut self, file: FileId, row: usize, shape: Option<&[usize]>) -> Result<TensorId> {
+    pub fn load_row(
+        &mut self,
+        file: FileId,
+        row: usize,
+        dtype: Option<DType>,
+        shape: Option<&[usize]>,
+    ) -> Result<TensorId> {
         let directory = self.directory(file)?;
         let entry = directory.entry(row)?;
-        let layout = entry.layout(shape).map_err(|error| directory.blame(error))?;
+        let layout = entry.layout(dtype, shape).map_err(|error| directory.blame(error))?;
         let (data, swap) = (entry.data.into(), entry.big_endian && layout.dtype.size_bytes() > 1);
         let tensor = self.tensor_over(file, data, &layout, swap)?;
         self.keep_if(tensor, |engine| engine.freeze(tensor))
@@ -135,12 +141,13 @@ impl Engine<'_> {
 
 impl Entry<'_> {
     /// Where the elements lie in `data`.
-    fn layout(&self, expected: Option<&[usize]>) -> Result<Layout> {
+    fn layout(&self, required: Option<DType>, expected: Option<&[usize]>) -> Result<Layout> {
         let Self { name, shape, type_name, .. } = self;
         let Some(dtype) = self.dtype else {
             return Err(error!(DType, "\"{}\" has dtype {}, which this library lacks", *name, *type_name));
         };
-        let expected = expected.unwrap_or(shape);
+        let (required, expected) = (required.unwrap_or(dtype), expected.unwrap_or(shape));
+        ensure!(required == dtype, DType, "expected {} but found {} for \"{}\"", required, dtype, *name);
         ensure!(
             expected == &**shape,
             Shape,

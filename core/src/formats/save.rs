@@ -2,7 +2,7 @@
 
 use super::{npy, safetensors};
 use crate::engine::{Engine, TensorId};
-use crate::{Result, ensure};
+use crate::{Result, ensure, error};
 
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +35,25 @@ pub struct Contents<'a> {
     pub tensors: Named<'a, TensorId>,
     /// Keys and values.
     pub metadata: Named<'a, &'a str>,
+}
+
+impl Contents<'_> {
+    /// Calls `f` with the contents that these slices make. `id` gives a tensor's handle.
+    pub fn with<T, R>(
+        format: Format,
+        tensors: &[(&str, T)],
+        id: impl Fn(&T) -> TensorId,
+        metadata: &[(&str, &str)],
+        f: impl FnOnce(&Contents<'_>) -> R,
+    ) -> R {
+        let no_row = || error!(Argument, "there is no such row");
+        let tensor =
+            |row: usize| tensors.get(row).map(|(name, tensor)| (*name, id(tensor))).ok_or_else(no_row);
+        let pair = |row: usize| metadata.get(row).copied().ok_or_else(no_row);
+        let (tensors, metadata) =
+            (Named { len: tensors.len(), get: &tensor }, Named { len: metadata.len(), get: &pair });
+        f(&Contents { format, tensors, metadata })
+    }
 }
 
 impl Engine<'_> {

@@ -1,5 +1,6 @@
 //! The file formats, through the engine. tests/python/test_files.py holds them against Python's.
 
+mod api;
 mod npy;
 mod oracle;
 mod safetensors;

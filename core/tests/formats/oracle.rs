@@ -1,7 +1,7 @@
 //! Holds what we read from a file against the safetensors crate. The fuzz targets use it too.
 
 use libtensor_core::engine::{Engine, Limits, TensorId};
-use libtensor_core::formats::{Contents, FileId, Format, Named};
+use libtensor_core::formats::{Contents, FileId, Format};
 use libtensor_core::{MAX_RANK, Result};
 use safetensors::SafeTensors;
 use std::collections::HashMap;
@@ -28,15 +28,21 @@ pub fn saved(
     tensors: &[(&str, TensorId)],
     metadata: &[(&str, &str)],
 ) -> Result<Vec<u8>> {
-    let tensors = Named { len: tensors.len(), get: &|row| Ok(tensors[row]) };
-    let metadata = Named { len: metadata.len(), get: &|row| Ok(metadata[row]) };
-    let (contents, mut file) = (Contents { format, tensors, metadata }, Vec::new());
-    let result = engine.save(&contents, &mut |piece| {
-        file.extend(piece);
-        Ok(())
-    });
-    assert_eq!(file.len(), if result.is_ok() { engine.saved_bytes(&contents).unwrap() } else { 0 });
-    result.map(|()| file)
+    Contents::with(
+        format,
+        tensors,
+        |id| *id,
+        metadata,
+        |contents| {
+            let mut file = Vec::new();
+            let result = engine.save(contents, &mut |piece| {
+                file.extend(piece);
+                Ok(())
+            });
+            assert_eq!(file.len(), if result.is_ok() { engine.saved_bytes(contents).unwrap() } else { 0 });
+            result.map(|()| file)
+        },
+    )
 }
 
 /// Whether we accept the file, and whether the crate does. If both do, all that they read agrees.

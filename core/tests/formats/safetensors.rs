@@ -169,7 +169,7 @@ fn an_entry_that_cannot_load_leaves_the_others_alone() {
             Status::Shape,
             "[2,1] but found [1,2] for \"fine\"",
         );
-        assert_fails(engine.load_row(file, 3, None), Status::Argument, "no row 3");
+        assert_fails(engine.load_row(file, 3, None, None), Status::Argument, "no row 3");
         let tensor = engine.load_named(file, "fine", Some(&[1, 2])).unwrap();
         assert_eq!(bytes_of(engine, tensor), [3, 4]);
         assert_fails(engine.close_file(FileId(tensor.0)), Status::Handle, "not a file handle");
