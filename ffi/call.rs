@@ -27,6 +27,8 @@ pub(crate) struct Shell {
 pub(crate) struct Inner {
     pub engine: Engine<'static>,
     pub error: Option<Error>,
+    /// The call that left the error, which on bare metal has no room for its name.
+    pub failed_call: &'static &'static str,
 }
 
 /// The right to use a context, until it is dropped.
@@ -70,7 +72,7 @@ impl<'a> Entered<'a> {
     ) -> R {
         match f(&mut self.inner().engine) {
             Ok(value) => R::success(value),
-            Err(ref error) => R::failure(self.fail(name, error)),
+            Err(error) => R::failure(self.fail(name, error)),
         }
     }
 
@@ -78,6 +80,7 @@ impl<'a> Entered<'a> {
     pub fn error(&mut self) -> &mut Option<Error> {
         if self.0.refused.load(Ordering::Relaxed) {
             self.0.refused.store(false, Ordering::Relaxed);
+            self.inner().failed_call = &"";
             self.inner().error = Some(error!(Busy, "the context was in use by another thread or a callback"));
         }
         &mut self.inner().error
@@ -86,10 +89,13 @@ impl<'a> Entered<'a> {
     /// Notes an error, unless it only echoes the last, and returns the status of the one that stands.
     #[cold]
     #[inline(never)]
-    fn fail(&mut self, name: &'static &'static str, error: &Error) -> Status {
+    fn fail(&mut self, name: &'static &'static str, error: Error) -> Status {
         let error = match *self.error() {
             Some(earlier) if error.is_null_handle() => earlier,
-            _ => error.in_call(name),
+            _ => {
+                self.inner().failed_call = name;
+                error.in_call(name)
+            }
         };
         let inner = self.inner();
         inner.error = Some(error);

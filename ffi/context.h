@@ -8,6 +8,6 @@
 
 /** A constant that is at least tensor_table_bytes() of these limits, with the default `objects`. */
 #define TENSOR_TABLE_BYTES(tensors, storages, commands, devices)                               \
-  (TENSOR_BY_PLATFORM_(512, 192) + (tensors) * TENSOR_BY_PLATFORM_(24, 20) +                   \
-   (storages) * (TENSOR_BY_PLATFORM_(20, 16) + (devices) * TENSOR_BY_PLATFORM_(36, 8)) +       \
-   (commands) * TENSOR_BY_PLATFORM_(896, 216) + (devices) * TENSOR_BY_PLATFORM_(6, 4))
+  (TENSOR_BY_PLATFORM_(512, 176) + (tensors) * TENSOR_BY_PLATFORM_(24, 20) +                   \
+   (storages) * (TENSOR_BY_PLATFORM_(24, 16) + (devices) * TENSOR_BY_PLATFORM_(36, 8)) +       \
+   (commands) * TENSOR_BY_PLATFORM_(1152, 216) + (devices) * TENSOR_BY_PLATFORM_(6, 4))

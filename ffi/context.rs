@@ -91,6 +91,24 @@ struct Home {
 
 const HOME_BYTES: usize = size_of::<Home>() + align_of::<Home>() - 1;
 
+/// `TENSOR_TABLE_BYTES` of context.h is a bound on this target, for each table and for none.
+const _: () = {
+    const fn holds(tensors: usize, storages: usize, commands: usize, devices: usize) -> bool {
+        let [fixed, tensor, storage, replica, command, device] =
+            if cfg!(target_os = "none") { [176, 20, 16, 8, 216, 4] } else { [512, 24, 24, 36, 1152, 6] };
+        let words = fixed
+            + tensors * tensor
+            + storages * (storage + devices * replica)
+            + commands * command
+            + devices * device;
+        let mut limits = Limits::new(tensors as u32, storages as u32, commands as u32);
+        limits.devices = devices as u32;
+        limits.table_bytes() + HOME_BYTES <= words * size_of::<usize>()
+    }
+    assert!(holds(1, 1, 1, 1) && holds(9999, 1, 1, 1) && holds(1, 9999, 1, 1) && holds(1, 1, 9999, 1));
+    assert!(holds(1, 1, 1, 32) && holds(1, 9999, 1, 32));
+};
+
 /// The exact `table_bytes` for these limits; 0 if one is out of range. TENSOR_TABLE_BYTES() is a constant bound.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_table_bytes(limits: tensor_limits) -> usize {
@@ -134,7 +152,7 @@ unsafe fn make(config: &tensor_config) -> Result<*mut Home> {
         let tables = bytes(start.add(HOME_BYTES), tables.len() - HOME_BYTES);
         let mut engine = Engine::new(tables, bytes(pool.cast().as_ptr(), pool.len()), &limits, seed)?;
         platform::start_threads(&mut engine, config.threads)?;
-        let inner = UnsafeCell::new(Inner { engine, error: None });
+        let inner = UnsafeCell::new(Inner { engine, error: None, failed_call: &"" });
         let (state, refused) = (AtomicU32::new(IDLE), AtomicBool::new(false));
         let shell = Shell { state, refused, exports: Default::default(), inner };
         home.write(Home { shell, reserved: ManuallyDrop::new(reserved) });

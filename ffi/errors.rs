@@ -1,7 +1,8 @@
 //! Errors.
 //!
 //! A context keeps its last error, which calls that succeed leave alone. It is put into words only
-//! when asked: `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`.
+//! when asked: `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`. To save flash, bare metal
+//! keeps only a number that ends a message, such as how far to raise a limit, and shows `...` for the rest.
 
 use crate::call::Entered;
 use crate::context::tensor_context;
@@ -78,9 +79,15 @@ pub unsafe extern "C" fn tensor_error_message(
 ) -> *const c_char {
     // SAFETY: the caller passes a buffer of that capacity.
     if let Ok(mut out) = unsafe { Text::new(text, capacity) } {
-        match Entered::new(cx).map(|mut entered| *entered.error()) {
-            Ok(Some(error)) => error.write_to(&mut |piece| out.push(piece)),
-            Ok(None) => out.push(b"no error"),
+        match Entered::new(cx).map(|mut entered| (*entered.error(), entered.inner().failed_call)) {
+            Ok((Some(error), call)) => {
+                if cfg!(target_os = "none") && !call.is_empty() {
+                    out.push(call.as_bytes());
+                    out.push(b": ");
+                }
+                error.write_to(&mut |piece| out.push(piece));
+            }
+            Ok((None, _)) => out.push(b"no error"),
             Err(Status::Busy) => out.push(b"the context is in use"),
             Err(_) => out.push(b"there is no context"),
         }

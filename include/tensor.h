@@ -242,7 +242,8 @@ size_t tensor_dtype_bytes(tensor_dtype dtype);
  * @defgroup tensor_errors Errors
  *
  * A context keeps its last error, which calls that succeed leave alone. It is put into words only
- * when asked: `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`.
+ * when asked: `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`. To save flash, bare metal
+ * keeps only a number that ends a message, such as how far to raise a limit, and shows `...` for the rest.
  * @{
  */
 
@@ -439,9 +440,9 @@ uint32_t tensor_version(void);
 
 /** A constant that is at least tensor_table_bytes() of these limits, with the default `objects`. */
 #define TENSOR_TABLE_BYTES(tensors, storages, commands, devices)                               \
-  (TENSOR_BY_PLATFORM_(512, 192) + (tensors) * TENSOR_BY_PLATFORM_(24, 20) +                   \
-   (storages) * (TENSOR_BY_PLATFORM_(20, 16) + (devices) * TENSOR_BY_PLATFORM_(36, 8)) +       \
-   (commands) * TENSOR_BY_PLATFORM_(896, 216) + (devices) * TENSOR_BY_PLATFORM_(6, 4))
+  (TENSOR_BY_PLATFORM_(512, 176) + (tensors) * TENSOR_BY_PLATFORM_(24, 20) +                   \
+   (storages) * (TENSOR_BY_PLATFORM_(24, 16) + (devices) * TENSOR_BY_PLATFORM_(36, 8)) +       \
+   (commands) * TENSOR_BY_PLATFORM_(1152, 216) + (devices) * TENSOR_BY_PLATFORM_(6, 4))
 
 /** @} */
 

@@ -57,8 +57,13 @@ impl<'m> Engine<'m> {
     ///
     /// Handles are marked with the tables' address and with `seed`. Where one context follows
     /// another at the same address, a new seed makes the old handles foreign.
+    ///
+    /// # Safety
+    /// The engine is dropped before `'m` ends, since devices may use the pool until then. Whoever it
+    /// gives memory for [`Access::Write`](crate::command::Access::Write) writes every element.
+    #[allow(unsafe_code)]
     #[inline]
-    pub fn new(
+    pub unsafe fn new(
         tables: &'m mut [MaybeUninit<u8>],
         pool: &'m mut [MaybeUninit<u8>],
         limits: &Limits,

@@ -30,7 +30,7 @@ impl Engine<'_> {
         let Some(index) = self.objects.insert() else {
             self.machine.pool.remove(value);
             let limit = self.objects.capacity();
-            return Err(error!(Limit, "all {} objects are in use; raise limits.objects by 1 or more", limit));
+            return Err(error!(Limit, "the table is full; raise limits.objects by 1 or more from {}", limit));
         };
         self.objects[index] = Some(Object { value, close, references: 1, has_handle: true });
         Ok(self.issuer.encode(kind, index, self.objects.generation(index).unwrap_or(0)))

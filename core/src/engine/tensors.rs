@@ -59,7 +59,7 @@ impl Engine<'_> {
         let Some(index) = self.tensors.insert() else {
             self.machine.release_storage(storage);
             let limit = self.tensors.capacity();
-            return Err(error!(Limit, "all {} tensors are in use; raise limits.tensors by 1 or more", limit));
+            return Err(error!(Limit, "the table is full; raise limits.tensors by 1 or more from {}", limit));
         };
         let older = core::mem::replace(&mut self.newest, index);
         if older != NO_INDEX {

@@ -31,7 +31,7 @@ impl Machine<'_> {
         ensure!(
             self.devices.len() < limit,
             Limit,
-            "all {} devices are in use; raise limits.devices by 1",
+            "the table is full; raise limits.devices by 1 from {}",
             limit
         );
         // SAFETY: the closure only unsizes.

@@ -129,7 +129,7 @@ impl Machine<'_> {
             let limit = self.storages.capacity();
             return Err(error!(
                 Limit,
-                "all {} storages are in use; raise limits.storages by 1 or more", limit
+                "the table is full; raise limits.storages by 1 or more from {}", limit
             ));
         };
         while self.replicas.len() < (storage as usize + 1) * self.devices.capacity() && self.replicas.grow() {

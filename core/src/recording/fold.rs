@@ -45,7 +45,7 @@ fn only_widens(command: &Command) -> bool {
     let [destination, inputs @ ..] = &command.operands[..] else { return false };
     let read_bytes =
         inputs.iter().filter(|input| input.is_tracked()).map(|input| input.layout.span().len()).sum();
-    command.skeleton == Skeleton::Map
+    matches!(command.skeleton, Skeleton::Map)
         && !command.epilogue.iter().any(|node| matches!(node.step, Step::Apply(..)))
         && destination.layout.size_bytes() > SMALL_BYTES.max(read_bytes)
 }

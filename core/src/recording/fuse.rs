@@ -45,10 +45,10 @@ impl Graph<'_, '_> {
         let backend = self.engine.machine.backend(self.recorded(at).fixed.device);
         let accepted =
             |splice: &Splice| check_overlap(&splice.command).is_ok() && backend.supports(&splice.command);
-        let fused = (producer.command.skeleton == Skeleton::Map
+        let fused = (matches!(producer.command.skeleton, Skeleton::Map)
             && splice.inline(producer, consumer, slot).is_some()
             && accepted(splice))
-            || (consumer.command.skeleton == Skeleton::Map
+            || (matches!(consumer.command.skeleton, Skeleton::Map)
                 && splice.append(producer, consumer, slot).is_some()
                 && accepted(splice));
         if fused {

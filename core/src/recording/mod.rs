@@ -117,7 +117,7 @@ impl Engine<'_> {
             let limit = self.commands.capacity();
             return Err(error!(
                 Limit,
-                "all {} commands are in use; raise limits.commands by 1 or more", limit
+                "the table is full; raise limits.commands by 1 or more from {}", limit
             ));
         };
         if object != NO_INDEX && !self.add_object_reference(object) {

@@ -201,5 +201,5 @@ fn absorbed_source(map: &Command, reader: &Skeleton) -> Option<u8> {
         Skeleton::Matmul | Skeleton::Conv2d(..) | Skeleton::Resize(_) => widens && from.is_float(),
         _ => false,
     };
-    (takes || (from == to && *reader != Skeleton::Convert)).then_some(source)
+    (takes || (from == to && !matches!(reader, Skeleton::Convert))).then_some(source)
 }

@@ -13,7 +13,8 @@ pub fn limits() -> Limits {
 pub fn with_engine<T>(limits: &Limits, pool_bytes: usize, f: impl FnOnce(&mut Engine<'_>) -> T) -> T {
     let mut tables = Box::<[u8]>::new_uninit_slice(limits.table_bytes());
     let mut pool: Box<[MaybeUninit<u8>]> = Box::new_uninit_slice(pool_bytes);
-    f(&mut Engine::new(&mut tables, &mut pool, limits, 0).unwrap())
+    // SAFETY: the engine is dropped before its memory.
+    f(&mut unsafe { Engine::new(&mut tables, &mut pool, limits, 0) }.unwrap())
 }
 
 pub fn roomy<T>(f: impl FnOnce(&mut Engine<'_>) -> T) -> T {

@@ -11,7 +11,8 @@ pub fn with_engine<T>(bytes: &[u8], f: impl for<'m> FnOnce(&mut Engine<'m>, &'m 
     let limits = Limits::new(32, 32, 0);
     let mut tables = Box::new_uninit_slice(limits.table_bytes());
     let mut pool = Box::new_uninit_slice(8 * bytes.len() + (1 << 16));
-    f(&mut Engine::new(&mut tables, &mut pool, &limits, 0).unwrap(), bytes)
+    // SAFETY: the engine is dropped before its memory.
+    f(&mut unsafe { Engine::new(&mut tables, &mut pool, &limits, 0) }.unwrap(), bytes)
 }
 
 /// A tensor's elements in logical order.

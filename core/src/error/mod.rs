@@ -1,10 +1,15 @@
 //! Errors: small values that are put into words on demand.
 //!
-//! An error is a pointer to a message template and a few bytes of packed details. Making one
-//! formats nothing, and a firmware carries only the templates of the calls that it links.
+//! An error is a pointer to a message template, and notes on its details. Making one formats
+//! nothing, and a firmware carries only the templates of the calls that it links.
+
+#[cfg_attr(target_os = "none", path = "brief.rs")]
+#[cfg_attr(not(target_os = "none"), path = "packed.rs")]
+mod notes;
 
 use crate::{DType, Shape};
 use core::fmt::{self, Write};
+use notes::Notes;
 
 /// The result of a libtensor call.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -62,7 +67,7 @@ pub enum Status {
     Io = 23,
 }
 
-/// What is constant about one error: its kind, and a template with a `{}` for each detail.
+/// What is constant about one error: its kind, and a template with a `{}` for each detail and no other brace.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Reason(pub Status, pub &'static str);
 
@@ -103,27 +108,14 @@ details! {
     &'a str => |v| Detail::Text(v);
 }
 
-const DETAIL_BYTES: usize = if cfg!(target_os = "none") { 25 } else { 101 };
-const COUNT: u8 = 1;
-const SIGNED: u8 = 2;
-const DTYPE: u8 = 3;
-const TEXT: u8 = 4;
-/// `DIMS + rank` tags a shape.
-const DIMS: u8 = 8;
-/// Ends a text; UTF-8 never holds it.
-const TEXT_END: u8 = 0xff;
-
 /// Why a call failed. `Display` gives one line, such as
 /// `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`.
+///
+/// On bare metal it is two words. It keeps a number that ends the details, and shows `...` for the rest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Error {
     reason: &'static Reason,
-    call: Option<&'static &'static str>,
-    wrote: bool,
-    len: u8,
-    /// The bytes of a file's path, which follow the `len` bytes of details.
-    path_len: u8,
-    details: [u8; DETAIL_BYTES],
+    notes: Notes,
 }
 
 /// Makes an [`Error`]: `error!(Shape, "a is {} but b is {}", a.shape(), b.shape())`.
@@ -149,27 +141,10 @@ macro_rules! ensure {
 }
 
 impl Error {
-    /// Packs the details beside the reason. Those that do not fit show as `...`.
-    #[cold]
-    #[inline(never)]
+    /// Keeps the details beside the reason. Those that do not fit show as `...`.
+    #[inline(always)]
     pub fn new(reason: &'static Reason, details: &[Detail<'_>]) -> Self {
-        let mut error = Self { reason, call: None, wrote: false, len: 0, path_len: 0, details: [0; _] };
-        for detail in details {
-            match *detail {
-                Detail::Count(value) => error.pack(COUNT, &[value]),
-                Detail::Signed(value) => {
-                    error.pack(SIGNED, &[((value << 1) ^ (value >> (isize::BITS - 1))) as usize]);
-                }
-                Detail::DType(dtype) => error.pack(DTYPE, &[dtype as usize]),
-                Detail::Dims(dims) => error.pack(DIMS + dims.len().min(64) as u8, dims),
-                Detail::Text(text) => {
-                    error.push(TEXT);
-                    text.bytes().for_each(|byte| error.push(byte));
-                    error.push(TEXT_END);
-                }
-            }
-        }
-        error
+        Self { reason, notes: Notes::new(details) }
     }
 
     /// The kind of error.
@@ -184,22 +159,17 @@ impl Error {
 
     /// Names the call that failed, unless one is named already: `error.in_call(&"matmul")`.
     #[must_use]
+    #[inline(always)]
     pub fn in_call(mut self, call: &'static &'static str) -> Self {
-        self.call = self.call.or(Some(call));
+        self.notes.set_call(call);
         self
     }
 
     /// Names the file that the error is about, by as much of the end of its path as fits.
     #[must_use]
+    #[inline(always)]
     pub fn in_file(mut self, path: &str) -> Self {
-        let room = self.details.get_mut(usize::from(self.len)..).unwrap_or(&mut []);
-        let cut = if path.len() > room.len() { "..." } else { "" };
-        let from = path.ceil_char_boundary((path.len() + cut.len()).saturating_sub(room.len()));
-        let text = cut.bytes().chain(path.bytes().skip(from));
-        self.path_len = room.iter_mut().zip(text).fold(0, |len, (to, byte)| {
-            *to = byte;
-            len + 1
-        });
+        self.notes.set_file(path);
         self
     }
 
@@ -207,96 +177,28 @@ impl Error {
     /// that the engine stops trusting those bytes.
     #[must_use]
     pub fn after_writing(mut self) -> Self {
-        self.wrote = true;
+        self.notes.set_wrote();
         self
     }
 
     /// Whether [`Error::after_writing`] marked this error.
     pub fn wrote(&self) -> bool {
-        self.wrote
-    }
-
-    fn push(&mut self, byte: u8) {
-        if let Some(slot) = self.details.get_mut(usize::from(self.len)) {
-            *slot = byte;
-            self.len += 1;
-        }
-    }
-
-    #[inline(never)]
-    fn pack(&mut self, tag: u8, numbers: &[usize]) {
-        self.push(tag);
-        for &(mut number) in numbers {
-            while number >= 0x80 {
-                self.push(number as u8 | 0x80);
-                number >>= 7;
-            }
-            self.push(number as u8);
-        }
+        self.notes.wrote()
     }
 
     /// Writes the message without `core::fmt`'s machinery, which a firmware would rather not link.
     pub fn write_to(&self, out: &mut dyn FnMut(&[u8])) {
-        if let Some(call) = self.call {
-            out(call.as_bytes());
-            out(b": ");
-        }
-        let (mut details, rest) = self.details.split_at_checked(self.len.into()).unwrap_or_default();
-        if let Some(path @ [_, ..]) = rest.get(..self.path_len.into()) {
-            out(path);
-            out(b": ");
-        }
-        let mut template = self.reason.1.as_bytes();
-        while let Some(at) = template.windows(2).position(|pair| pair == b"{}") {
-            out(template.get(..at).unwrap_or(&[]));
-            template = template.get(at + 2..).unwrap_or(&[]);
-            if write_detail(&mut details, out).is_none() {
-                out(b"...");
-            }
-        }
-        out(template);
-    }
-}
-
-fn write_detail(bytes: &mut &[u8], out: &mut dyn FnMut(&[u8])) -> Option<()> {
-    match *bytes.split_off_first()? {
-        COUNT => write_number(unpack(bytes)?, out),
-        SIGNED => {
-            let zigzag = unpack(bytes)?;
-            if zigzag & 1 == 1 {
-                out(b"-");
-            }
-            write_number((zigzag >> 1) + (zigzag & 1), out);
-        }
-        DTYPE => out(DType::from_code(unpack(bytes)? as u32)?.name().as_bytes()),
-        TEXT => {
-            // The valid prefix stops at the end marker, or before a character that was cut.
-            let text = bytes.utf8_chunks().next()?.valid().as_bytes();
+        let mut details = self.notes.write_prefix(out);
+        let mut pieces = self.reason.1.as_bytes().split(|&byte| byte == b'{').peekable();
+        while let Some(piece) = pieces.next() {
+            let text = match piece {
+                [b'}', text @ ..] if details.write_next(pieces.peek().is_none(), out).is_none() => {
+                    out(b"...");
+                    text
+                }
+                [b'}', text @ ..] | text => text,
+            };
             out(text);
-            let ended = bytes.get(text.len()) == Some(&TEXT_END);
-            *bytes = bytes.get(text.len() + 1..).filter(|_| ended).unwrap_or(&[]);
-            return ended.then_some(());
-        }
-        tag => {
-            out(b"[");
-            for axis in DIMS..tag {
-                out(if axis > DIMS { b"," } else { b"" });
-                write_number(unpack(bytes)?, out);
-            }
-            out(b"]");
-        }
-    }
-    Some(())
-}
-
-fn unpack(bytes: &mut &[u8]) -> Option<usize> {
-    let (mut number, mut shift) = (0, 0);
-    loop {
-        let byte = *bytes.split_off_first()?;
-        number |= usize::from(byte & 0x7f).wrapping_shl(shift);
-        shift += 7;
-        if byte < 0x80 {
-            return Some(number);
         }
     }
 }
