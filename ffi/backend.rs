@@ -13,9 +13,9 @@ use crate::backend_commands::{offer, tensor_command};
 use crate::call::call;
 use crate::context::tensor_context;
 use crate::errors::{TENSOR_ERROR_LOST, TENSOR_ERROR_MEMORY, TENSOR_ERROR_TIMEOUT, TENSOR_OK, tensor_status};
-use crate::pointers::{optional_string, read_struct, store};
+use crate::pointers::{read_struct, store};
 use crate::types::tensor_device;
-use core::ffi::{c_char, c_void};
+use core::ffi::{CStr, c_char, c_void};
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 use libtensor_core::backend::{
     Backend, BackendCounters, Bindings, Buffer, FOREVER, FenceNumber, Plan, Traits,
@@ -28,7 +28,7 @@ use libtensor_core::{Result, ensure, error};
 pub struct tensor_backend {
     /// `sizeof(tensor_backend)`, or 0.
     pub size: u32,
-    /// For messages. It stays valid until tensor_destroy().
+    /// For messages; ASCII. It stays valid until tensor_destroy().
     pub name: *const c_char,
     /// The first argument of every callback.
     pub user: *mut c_void,
@@ -250,6 +250,18 @@ unsafe impl Backend for Callbacks {
     }
 }
 
+/// Taking only ASCII keeps a UTF-8 decoder out of the firmware.
+///
+/// # Safety
+/// `text` is null or a string that lasts as long as the result is used.
+unsafe fn name(text: *const c_char) -> Result<&'static str> {
+    // SAFETY: the caller's promise.
+    let bytes = if text.is_null() { c"the backend" } else { unsafe { CStr::from_ptr(text) } }.to_bytes();
+    ensure!(bytes.iter().all(u8::is_ascii), Argument, "the name is not ASCII");
+    // SAFETY: ASCII is UTF-8.
+    Ok(unsafe { str::from_utf8_unchecked(bytes) })
+}
+
 /// Opens a device on a copy of the table. It stays open until tensor_destroy(), which frees all its buffers.
 ///
 /// Errors: ::TENSOR_ERROR_ARGUMENT if a callback lacks one that it needs, or a required one is null.
@@ -262,7 +274,7 @@ pub unsafe extern "C" fn tensor_backend_open(
         // SAFETY: the caller passes a table.
         let table = unsafe { read_struct(backend) }?;
         // SAFETY: its name is null or a string that outlives the context.
-        let name = unsafe { optional_string(table.name) }?;
+        let name = unsafe { name(table.name) }?;
         let required = table.allocate.is_some()
             && table.free.is_some()
             && table.upload.is_some()
@@ -274,7 +286,6 @@ pub unsafe extern "C" fn tensor_backend_open(
             Argument,
             "unmap and share need map; supports and run need each other"
         );
-        let name = if name.is_empty() { "the backend" } else { name };
         engine.attach(Callbacks { table, name, queued: 0, done: 0, allocations: 0 })
     })
 }
@@ -284,7 +295,7 @@ pub unsafe extern "C" fn tensor_backend_open(
 /// fused, and compares those that the device runs with the host's results. `*commands`, unless it
 /// is null, gets the number of unfused ones that it accepted, of 128. Blocks.
 ///
-/// It needs 4 KiB free on the device, 12 KiB in the pool, and room for 12 tensors and 4 commands.
+/// It needs 4 KiB free on the device, 12 KiB in the pool, 4 KiB of stack, and room for 12 tensors and 4 commands.
 ///
 /// Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.
 #[unsafe(no_mangle)]

@@ -8,6 +8,8 @@
 #![allow(clippy::missing_safety_doc, reason = "the header's conventions state it once")]
 #![allow(dead_code, reason = "constants and struct fields are there for the header")]
 
+#[cfg(all(target_arch = "arm", target_os = "none"))]
+mod arm_memory;
 mod backend;
 mod backend_commands;
 mod borrowed;

@@ -28,7 +28,7 @@ BOARD := $(wildcard $(EXAMPLE_DIR)/board/*)
 ACCELERATOR := $(EXAMPLE_DIR)/accelerator.c $(EXAMPLE_DIR)/accelerator.h
 FIRMWARE_HEADERS := $(HEADERS) $(wildcard tests/firmware/*.h)
 FIRMWARE_CARGO = build --profile firmware --no-default-features
-FLASH_BYTES = 2M
+FLASH_BYTES = 4M
 RAM_BYTES = 256K
 STACK_BYTES = 16K
 firmware_target = $(filter $(FIRMWARE_TARGETS),$(subst /, ,$@))
@@ -38,7 +38,7 @@ LINK_FIRMWARE = $(call tool_prefix,$(firmware_target))gcc $(CPU_$(firmware_targe
   -Wl,--defsym=flash_origin=$(word 1,$(MEMORY_$(firmware_target))),--defsym=flash_bytes=$(FLASH_BYTES) \
   -Wl,--defsym=ram_origin=$(word 2,$(MEMORY_$(firmware_target))),--defsym=ram_bytes=$(RAM_BYTES) \
   -Wl,--defsym=stack_bytes=$(STACK_BYTES),--gc-sections,-z,noexecstack,-Map=$(@:.elf=.map) \
-  $(addprefix -T,$(filter %.ld,$^)) $(FIRMWARE_LDFLAGS) $(filter %.c,$^) $(filter %.a,$^) -lgcc -o $@
+  $(addprefix -T,$(filter %.ld,$^)) $(FIRMWARE_FLAGS) $(filter %.c,$^) $(filter %.a,$^) -lgcc -o $@
 
 define firmware_rules
 $(CARGO_TARGET_DIR)/$1/firmware/libtensor.a: FORCE | rust
@@ -64,14 +64,15 @@ endef
 $(foreach target,$(FIRMWARE_TARGETS),$(eval $(call firmware_rules,$(target))))
 
 $(BUILD)/%/digits.elf: private RAM_BYTES = 32K
-$(BUILD)/%/digits.elf: private STACK_BYTES = 3K
+$(BUILD)/%/digits.elf: private STACK_BYTES = 4K
 $(BUILD)/$(M0)/%.elf: private FLASH_BYTES = 256K
+$(BUILD)/%/conformance.elf: private FIRMWARE_FLAGS = -Og
 
-$(BUILD)/$(M4)/defmt/log.elf: private FIRMWARE_LDFLAGS = -T$(@D)/defmt.x
+$(BUILD)/$(M4)/defmt/log.elf: private FIRMWARE_FLAGS = -T$(@D)/defmt.x
 $(BUILD)/$(M4)/defmt/log.elf: tests/firmware/log.c $(ACCELERATOR) $(BOARD) $(FIRMWARE_HEADERS) $(BUILD)/$(M4)/defmt/libtensor.a
 	@$(LINK_FIRMWARE)
 
-$(BUILD)/conformance_vectors.c: $(wildcard tests/python/*.py tests/python/*/*.py) | python-test
+$(BUILD)/conformance_vectors.c: $(wildcard tests/python/*.py tests/python/*.h tests/python/*/*.py) $(HEADERS) | python-test
 	$(PYTHON) tests/python/conformance.py $@
 
 # With this clock, SysTick counts instructions.

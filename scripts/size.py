@@ -16,9 +16,9 @@ def section_bytes(program: Path) -> dict[str, int]:
     return {name: int(size) for name, size in re.findall(r"^(\.\w+) +(\d+)", listing, re.MULTILINE)}
 
 
-def measured(folder: Path, what: str) -> int:
-    """The greatest figure that any program printed as `measured WHAT ... NUMBER`."""
-    lines = "".join(path.read_text() for path in folder.glob("*.out"))
+def measured(folder: Path, what: str, programs: str = "minimal calls conformance instructions") -> int:
+    """The greatest figure that these programs printed as `measured WHAT ... NUMBER`."""
+    lines = "".join((folder / f"{program}.out").read_text() for program in programs.split())
     return max(int(figure) for figure in re.findall(rf"^measured {what}\b.* (\d+)$", lines, re.MULTILINE))
 
 

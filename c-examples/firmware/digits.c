@@ -13,13 +13,13 @@
 LINK_FILE(weights_file, "digits.safetensors");
 LINK_FILE(samples_file, "samples.safetensors");
 
-enum { PIXELS = 64, DIGITS = 10, TENSORS = 16, COMMANDS = 8 };
+enum { PIXELS = 64, DIGITS = 10, SAMPLES = 360, TENSORS = 12 };
 
-static uint8_t tables[TENSOR_TABLE_BYTES(TENSORS, TENSORS, COMMANDS, 2)], pool[4 << 10];
+static uint8_t tables[TENSOR_TABLE_BYTES(TENSORS, TENSORS, 0, 2)], pool[4 << 10];
 static const tensor_config config = {
     .tables = tables, .table_bytes = sizeof tables,
     .pool = pool, .pool_bytes = sizeof pool,
-    .limits = {.tensors = TENSORS, .commands = COMMANDS},
+    .limits = {.tensors = TENSORS},
 };
 static tensor_context *cx;
 
@@ -27,28 +27,24 @@ static tensor_file open_file(const uint8_t *start, const uint8_t *end) {
     return tensor_file_open_safetensors(cx, start, (uintptr_t)end - (uintptr_t)start);
 }
 
-static tensor_recording record_network(tensor_t pixels, tensor_t *probabilities) {
-    tensor_device device = tensor_backend_open(cx, &accelerator);
-    tensor_file file = open_file(weights_file, weights_file_end);
+typedef struct {
+    tensor_device accelerator;
+    tensor_t hidden_weight, hidden_bias, output_weight, output_bias;
+} network;
 
-    tensor_record_begin(cx);
-    tensor_t x = tensor_cast(cx, TENSOR_NEW, pixels, TENSOR_F32);
-    tensor_use(cx, device);
-    x = tensor_matmul(cx, TENSOR_NEW, x, tensor_load(cx, file, "hidden.weight"));
+/* The library moves the bytes: the weights go to the accelerator once, and each image when it is needed. */
+static tensor_status classify(const network *net, const float pixels[PIXELS], float chance[DIGITS]) {
+    tensor_scope_begin(cx);
+    tensor_t x = tensor_from(cx, TENSOR_F32, TENSOR_DIMS(1, PIXELS), pixels, PIXELS * sizeof(float));
+    tensor_use(cx, net->accelerator);
+    x = tensor_matmul(cx, TENSOR_NEW, x, net->hidden_weight);
     tensor_use(cx, tensor_host(cx));
-    x = tensor_relu(cx, TENSOR_NEW, tensor_add(cx, TENSOR_NEW, x, tensor_load(cx, file, "hidden.bias")));
-    x = tensor_matmul(cx, TENSOR_NEW, x, tensor_load(cx, file, "output.weight"));
-    x = tensor_add(cx, TENSOR_NEW, x, tensor_load(cx, file, "output.bias"));
-    *probabilities = tensor_softmax(cx, TENSOR_NEW, x, -1);
-    return tensor_record_end(cx, probabilities, 1);
-}
-
-/* Stands in for a sensor: copies one row of a tensor in flash. */
-static tensor_status read_row(tensor_t rows, ptrdiff_t index, void *to, size_t size_bytes) {
-    tensor_t row = tensor_select(cx, rows, 0, index);
-    tensor_read(cx, row, to, size_bytes);
-    tensor_release(cx, row);
-    return tensor_error(cx);
+    tensor_relu(cx, x, tensor_add(cx, x, x, net->hidden_bias));
+    x = tensor_matmul(cx, TENSOR_NEW, x, net->output_weight);
+    tensor_softmax(cx, x, tensor_add(cx, x, x, net->output_bias), -1);
+    tensor_read(cx, x, chance, DIGITS * sizeof(float));
+    tensor_scope_end(cx, NULL, 0);
+    return tensor_error(cx); /* one check for the whole chain */
 }
 
 static void print(uint32_t number, const char *then) {
@@ -65,25 +61,28 @@ static int fail(void) {
 
 int main(void) {
     if (tensor_init(&config, &cx)) return fail();
-    tensor_t probabilities, pixels = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(1, PIXELS));
-    tensor_recording network = record_network(pixels, &probabilities);
+    tensor_file file = open_file(weights_file, weights_file_end);
+    const network net = {
+        tensor_backend_open(cx, &accelerator),
+        tensor_load(cx, file, "hidden.weight"), tensor_load(cx, file, "hidden.bias"),
+        tensor_load(cx, file, "output.weight"), tensor_load(cx, file, "output.bias"),
+    };
 
-    tensor_file samples = open_file(samples_file, samples_file_end);
-    tensor_t images = tensor_load(cx, samples, "images"), labels = tensor_load(cx, samples, "labels");
-    ptrdiff_t count = tensor_shape(cx, images).at[0];
+    /* These stand in for a sensor. Mapping a tensor in flash gives its address there. */
+    file = open_file(samples_file, samples_file_end);
+    const uint8_t *image = tensor_map(cx, tensor_load_shaped(cx, file, "images", TENSOR_DIMS(SAMPLES, PIXELS)), TENSOR_READ);
+    const uint8_t *labels = tensor_map(cx, tensor_load_shaped(cx, file, "labels", TENSOR_DIMS(SAMPLES)), TENSOR_READ);
     if (tensor_error(cx)) return fail();
 
     uint32_t right = 0;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        uint8_t image[PIXELS], label, digit = 0;
-        float chance[DIGITS];
-        if (read_row(images, i, image, sizeof image) || read_row(labels, i, &label, 1) ||
-            tensor_write(cx, pixels, image, sizeof image) || tensor_replay(cx, network) ||
-            tensor_read(cx, probabilities, chance, sizeof chance))
-            return fail();
+    for (int sample = 0; sample < SAMPLES; sample++) {
+        float pixels[PIXELS], chance[DIGITS];
+        for (int i = 0; i < PIXELS; i++) pixels[i] = *image++;
+        if (classify(&net, pixels, chance)) return fail();
+        uint8_t digit = 0;
         for (uint8_t other = 1; other < DIGITS; other++)
             if (chance[other] > chance[digit]) digit = other;
-        right += digit == label;
+        right += digit == labels[sample];
         print(digit, " with a chance of ");
         print((uint32_t)(chance[digit] * 1e6f), " in a million\n");
     }
@@ -91,7 +90,7 @@ int main(void) {
     tensor_counters counters = {0};
     tensor_get_counters(cx, &counters);
     print(right, " of ");
-    print((uint32_t)count, " right; ");
+    print(SAMPLES, " right; ");
     print((uint32_t)counters.upload_bytes, " bytes uploaded, ");
     print((uint32_t)counters.pool_peak_bytes, " bytes of the pool used\n");
     return 0;

@@ -6,7 +6,7 @@ int main(void) {
     open_context();
     tensor_device device = tensor_backend_open(cx, &accelerator);
     size_t commands = 0;
-    CALL(tensor_backend_test(cx, device, &commands));
+    MEASURE_STACK("of the self-test", CHECK(!tensor_backend_test(cx, device, &commands)));
     CHECK(commands == 8); /* f32 products: two shapes in four views */
 
     tensor_backend broken = accelerator;

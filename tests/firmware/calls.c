@@ -27,6 +27,21 @@ static void views_and_copies(tensor_t x, tensor_device device) {
     CALL(tensor_scope_end(cx, NULL, 0));
 }
 
+/* Writes from the very memory that a tensor wraps, at every alignment and in both directions. */
+static void overlapping_copies(void) {
+    static _Alignas(4) uint8_t bytes[96];
+    tensor_layout layout = {.dtype = TENSOR_U8, .shape = TENSOR_DIMS(sizeof bytes)};
+    tensor_t all = tensor_wrap(cx, bytes, sizeof bytes, &layout, NULL);
+    for (int size = 1; size <= 70; size += 3)
+        for (int to = 0; to < 6; to++)
+            for (int from = 0; from < 6; from++) {
+                for (int i = 0; i < 96; i++) bytes[i] = (uint8_t)i;
+                tensor_t part = tensor_slice(cx, all, 0, to, to + size, 1);
+                CHECK(!tensor_write(cx, part, bytes + from, (size_t)size) && !tensor_release(cx, part));
+                for (int i = 0; i < 96; i++) CHECK(bytes[i] == (i >= to && i < to + size ? i - to + from : i));
+            }
+}
+
 static void recordings(tensor_t x, tensor_device device) {
     tensor_t weight = tensor_full(cx, TENSOR_F32, TENSOR_DIMS(1, 1, 3, 3), tensor_float(0.5f)), y;
     tensor_recording step;
@@ -42,6 +57,9 @@ static void recordings(tensor_t x, tensor_device device) {
     CALL(y = tensor_mean(cx, TENSOR_NEW, tensor_exp(cx, TENSOR_NEW, y), TENSOR_AXES(2)));
     CALL(step = tensor_record_end(cx, &y, 1));
     CALL(tensor_replay(cx, step));
+    /* x is all zeros, so the softmax of each row of 6 is flat, and this is exp(1/6). */
+    CHECK(!tensor_read(cx, y, values, 6 * sizeof(float)));
+    for (int i = 0; i < 6; i++) CHECK(values[i] > 1.18135f && values[i] < 1.18137f);
     CALL(tensor_format_recording(cx, step, TENSOR_AS_TEXT, text, sizeof text, &length));
     CALL(tensor_release_recording(cx, step));
 }
@@ -65,9 +83,10 @@ int main(void) {
     tensor_device device = tensor_backend_open(cx, &accelerator);
     tensor_t x;
     CALL(x = tensor_from(cx, TENSOR_F32, TENSOR_DIMS(8, 8), values, sizeof values));
-    views_and_copies(x, device);
     recordings(x, device);
+    views_and_copies(x, device);
     files(x);
+    overlapping_copies();
     CHECK(!tensor_permute(cx, x, TENSOR_DIMS(0)).id);
     MEASURE_STACK("tensor_error_message", tensor_error_message(cx, text, sizeof text));
     MEASURE_STACK("tensor_destroy", CHECK(!tensor_destroy(cx)));

@@ -73,6 +73,7 @@ const CASES: [Case; 5] = [
     },
 ];
 
+#[inline(never)]
 pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<usize> {
     let mut ran = 0;
     for case in &CASES {
@@ -98,6 +99,7 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
+    #[inline(never)]
     fn agrees(&self, engine: &mut Engine<'_>, device: u8, ran: &mut usize) -> Result<bool> {
         engine.current = HOST;
         let inputs = [self.input(engine, self.shapes[0], 0)?, self.input(engine, self.shapes[1], 1)?];
@@ -137,6 +139,7 @@ impl Trial<'_> {
         Ok(layout)
     }
 
+    #[inline(never)]
     fn compute(&self, engine: &mut Engine<'_>, [a, b]: [TensorId; 2]) -> Result<TensorId> {
         if self.form != Form::Fused {
             return (self.case.op)(engine, a, b);

@@ -28,6 +28,7 @@ struct Probe<'a> {
     host: NonNull<u8>,
 }
 
+#[inline(never)]
 pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<()> {
     let host = engine.pool_allocate(HOST_BYTES)?;
     // SAFETY: the block is new, and has that size.

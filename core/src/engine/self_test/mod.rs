@@ -13,7 +13,7 @@ impl Engine<'_> {
     /// their order, waiting, shared memory, and a sample of the commands that it accepts, which must
     /// agree with the host. The error names the first fault. Returns how many unfused commands it accepted.
     ///
-    /// It needs 4 KiB free on the device, 8 KiB in the pool, and room for 12 tensors, 4 commands and
+    /// It needs 4 KiB free on the device, 12 KiB in the pool, and room for 12 tensors, 4 commands and
     /// a recording.
     pub fn test_device(&mut self, device: DeviceId) -> Result<usize> {
         let number = self.device_number(device)?;
