@@ -2273,7 +2273,7 @@ tensor_status tensor_command_step(const tensor_command *command, uint32_t index,
 typedef struct tensor_backend {
   /** `sizeof(tensor_backend)`, or 0. */
   uint32_t size;
-  /** For messages. It stays valid until tensor_destroy(). */
+  /** For messages; ASCII. It stays valid until tensor_destroy(). */
   const char *name;
   /** The first argument of every callback. */
   void *user;
@@ -2332,7 +2332,7 @@ tensor_device tensor_backend_open(tensor_context *cx, const tensor_backend *back
  * fused, and compares those that the device runs with the host's results. `*commands`, unless it
  * is null, gets the number of unfused ones that it accepted, of 128. Blocks.
  *
- * It needs 4 KiB free on the device, 12 KiB in the pool, and room for 12 tensors and 4 commands.
+ * It needs 4 KiB free on the device, 12 KiB in the pool, 4 KiB of stack, and room for 12 tensors and 4 commands.
  *
  * Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.
  */
