@@ -93,7 +93,9 @@ impl<'a> Entered<'a> {
         let error = match *self.error() {
             Some(earlier) if error.is_null_handle() => earlier,
             _ => {
-                self.inner().failed_call = name;
+                if !cfg!(feature = "terse") {
+                    self.inner().failed_call = name;
+                }
                 error.in_call(name)
             }
         };

@@ -3,6 +3,7 @@
 //! A context keeps its last error, which calls that succeed leave alone. It is put into words only
 //! when asked: `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`. To save flash, bare metal
 //! keeps only a number that ends a message, such as how far to raise a limit, and shows `...` for the rest.
+//! Built with the `terse` feature, it gives just the status and that number: `error 6 128`.
 
 use crate::call::Entered;
 use crate::context::tensor_context;

@@ -69,9 +69,26 @@ pub enum Status {
 
 /// What is constant about one error: its kind, and a template with a `{}` for each detail and no other brace.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Reason(pub Status, pub &'static str);
+pub struct Reason {
+    status: Status,
+    #[cfg(not(all(feature = "terse", target_os = "none")))]
+    template: &'static str,
+}
 
-pub(crate) static NULL_HANDLE: Reason = Reason(Status::Handle, "the {} handle is null");
+impl Reason {
+    /// With the `terse` feature, bare metal leaves the template out.
+    #[allow(unused_variables)]
+    pub const fn new(status: Status, template: &'static str) -> Self {
+        Self {
+            status,
+            #[cfg(not(all(feature = "terse", target_os = "none")))]
+            template,
+        }
+    }
+}
+
+/// A static, so that its address is its own.
+pub(crate) static NULL_HANDLE: Reason = Reason::new(Status::Handle, "the {} handle is null");
 
 /// A value that stands for a `{}` in a template. [`error!`](crate::error!) makes these.
 #[derive(Clone, Copy)]
@@ -123,7 +140,7 @@ pub struct Error {
 macro_rules! error {
     ($status:ident, $template:expr $(, $detail:expr)* $(,)?) => {
         $crate::Error::new(
-            &$crate::error::Reason($crate::Status::$status, $template),
+            const { &$crate::error::Reason::new($crate::Status::$status, $template) },
             &[$($crate::error::Detail::from($detail)),*],
         )
     };
@@ -149,7 +166,7 @@ impl Error {
 
     /// The kind of error.
     pub fn status(&self) -> Status {
-        self.reason.0
+        self.reason.status
     }
 
     /// Whether a handle was null, which is how an earlier failure shows in a chain of calls.
@@ -186,10 +203,20 @@ impl Error {
         self.notes.wrote()
     }
 
+    /// Writes `error 6`, with the status' number, and any count that the message would end in.
+    #[cfg(all(feature = "terse", target_os = "none"))]
+    pub fn write_to(&self, out: &mut dyn FnMut(&[u8])) {
+        out(b"error ");
+        write_number(self.status() as usize, out);
+        out(b" ");
+        self.notes.write_prefix(out).write_next(true, out);
+    }
+
     /// Writes the message without `core::fmt`'s machinery, which a firmware would rather not link.
+    #[cfg(not(all(feature = "terse", target_os = "none")))]
     pub fn write_to(&self, out: &mut dyn FnMut(&[u8])) {
         let mut details = self.notes.write_prefix(out);
-        let mut pieces = self.reason.1.as_bytes().split(|&byte| byte == b'{').peekable();
+        let mut pieces = self.reason.template.as_bytes().split(|&byte| byte == b'{').peekable();
         while let Some(piece) = pieces.next() {
             let text = match piece {
                 [b'}', text @ ..] if details.write_next(pieces.peek().is_none(), out).is_none() => {

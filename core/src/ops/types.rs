@@ -23,7 +23,7 @@ const FLOAT: u32 = codes(&[DType::F16, DType::BF16, DType::F32]);
 
 macro_rules! sets {
     ($($name:ident = $codes:expr, $words:literal;)*) => {$(
-        pub(super) static $name: Types = Types { codes: $codes, refusal: Reason(Status::DType, $words) };
+        pub(super) static $name: Types = Types { codes: $codes, refusal: Reason::new(Status::DType, $words) };
     )*};
 }
 
