@@ -30,7 +30,7 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>) -> Result<()> {
     describe(&mut kernel, ["DST_BITS", "DST_FRACTION", "DST_SIGNED", "DST_IS_BOOL"], dst.dtype);
     kernel.sizes(&axes);
     kernel.param("ELEMENTS", dst.len());
-    l.launch(&mut kernel, "convert", Grid::linear(dst.len(), l.group(256), 8 * ELEMENT_WORK))
+    l.launch(&mut kernel, "convert", Grid::linear(dst.len(), l.tuned_group(), 8 * ELEMENT_WORK))
 }
 
 fn describe(kernel: &mut Kernel<'_>, names: [&'static str; 4], dtype: DType) {

@@ -126,6 +126,9 @@ pub(super) fn pool(l: &mut Lowering<'_, '_>, window: &Window, pooling: Pooling) 
     })
 }
 
+/// The rows of output in one visit of a depthwise convolution, for the tuner's variants from 1 on.
+pub(super) const STRIP_ROWS: [usize; 4] = [1, 2, 4, 8];
+
 /// Whether a convolution has one small filter for each of several channels.
 pub(super) fn is_depthwise(command: &Command, window: &Window, groups: u32) -> bool {
     let (x, dst) = (&command.operands[1].layout, &command.operands[0].layout);
@@ -147,6 +150,7 @@ pub(super) fn depthwise(l: &mut Lowering<'_, '_>, window: &Window) -> Result<()>
     let width =
         if l.recorded && !l.cpu && along_x && !axes.size(0).is_multiple_of(width) { 1 } else { width };
     let tall = match l.recorded {
+        true if l.variant > 0 => rows.min(STRIP_ROWS[(l.variant as usize - 1) % STRIP_ROWS.len()]),
         true if window.stride[0] > 1 && !l.cpu && !along_x => rows.min(2),
         true if rows.is_multiple_of(7) && (window.stride[0] == 1 || width == 1) => 7,
         true => rows.min(4),

@@ -13,6 +13,9 @@ pub(super) const MAX_ITERATIONS: usize = 1 << 15;
 /// What moving one element to or from memory costs, in multiply-adds.
 pub(super) const ELEMENT_WORK: usize = 16;
 
+/// The sizes of work-group that the tuner tries for the kernels that memory bounds.
+pub(super) const GROUP_SIZES: [usize; 2] = [256, 64];
+
 /// The least work for which it pays to see whether an entry point's twin applies.
 const TWIN_WORK: usize = ELEMENT_WORK << 15;
 
@@ -85,13 +88,19 @@ impl<'a, 's> Lowering<'a, 's> {
         if dedicated { self.properties.local_memory_bytes } else { 0 }
     }
 
+    /// The size of work-group that the variant asks for, within the device's limit.
+    pub fn tuned_group(&self) -> usize {
+        let variant = if self.recorded { self.variant as usize } else { 0 };
+        self.group(GROUP_SIZES[variant % GROUP_SIZES.len()])
+    }
+
     /// A group size, and whether each of its work-items has `item_bytes` of local memory through
     /// which to share results with a team.
     pub fn team_group(&self, item_bytes: usize) -> (usize, bool) {
         // Some drivers keep a little for themselves.
         let room = self.local_bytes().saturating_sub(64) / item_bytes;
-        match self.group(room.min(256)) {
-            1 => (self.group(if self.cpu { 1 } else { 64 }), false),
+        match self.group(room.min(self.tuned_group())) {
+            1 => (if self.cpu { 1 } else { self.group(self.tuned_group() / 4).max(self.group(16)) }, false),
             group => (group, true),
         }
     }

@@ -20,6 +20,8 @@ mod product;
 mod reduce;
 mod row;
 mod source;
+#[cfg(test)]
+mod tests;
 mod usual;
 mod walk;
 
@@ -28,7 +30,7 @@ use axes::{Axes, Operands};
 use core::hash::{Hash, Hasher};
 use kernel::Kernel;
 use launch::{Grid, Lowering};
-use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::command::{Command, RowOp, Skeleton};
 use libtensor_core::expr::Step;
 use libtensor_core::{Layout, Result, ensure, error};
 
@@ -164,11 +166,16 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
 /// How many ways there are to run a recorded command; at least 1.
 pub(crate) fn variants(command: &Command, properties: &Properties) -> u32 {
     let request = Request { command, properties, recorded: true, variant: 0, group_limit: usize::MAX };
+    let wide = !launch::is_vector_cpu(properties) && properties.max_work_group > launch::GROUP_SIZES[1];
+    let by_group = if wide { launch::GROUP_SIZES.len() as u32 } else { 1 };
     match &command.skeleton {
-        Skeleton::Matmul if matvec::suits(command) => 1,
-        Skeleton::Conv2d(window, groups) if image::is_depthwise(command, window, *groups) => 1,
+        Skeleton::Matmul if matvec::suits(command) => by_group,
+        Skeleton::Conv2d(window, groups) if image::is_depthwise(command, window, *groups) => {
+            image::STRIP_ROWS.len() as u32 + 1
+        }
         Skeleton::Matmul | Skeleton::Conv2d(..) => product::variants(&Lowering::new(&request, None)),
-        _ => 1,
+        Skeleton::Custom(_) | Skeleton::TopK(_) | Skeleton::Row(RowOp::CumSum) => 1,
+        _ => by_group,
     }
 }
 

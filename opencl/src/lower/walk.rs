@@ -61,7 +61,7 @@ impl Walk {
         let visit_loads = span.saturating_mul(loads);
         let visit_work = visit_loads.saturating_mul(ELEMENT_WORK);
         if !l.cpu {
-            return Grid::linear(cells * band, l.group(256), visit_work);
+            return Grid::linear(cells * band, l.tuned_group(), visit_work);
         }
         let [least, most] = RUN_LOADS.map(|loads| loads.div_ceil(visit_loads.saturating_mul(band)));
         let run = cells.div_ceil(4 * l.properties.compute_units).clamp(least, most);
