@@ -15,6 +15,8 @@
 // Vectors run along slot 0. `count` is how many elements are left there, at least 1: lanes past it
 // are never stored, and load the last element again. WIDTH is the greatest width in use.
 
+// Oclgrind misreads min, max and clamp of a vector and a scalar, so kernels give them only vectors.
+
 // Fusing must change no result, so nothing is contracted unless it says MAD.
 #pragma OPENCL FP_CONTRACT OFF
 #if HAS_FMA

@@ -29,7 +29,7 @@ INLINE void visit(PARAMS, At at, int count) {
     if (indices_s0 == 0) {
         if (LANE(place, 0) >= 0) value = LOAD(x, WIDTH, x_index(at) + LANE(place, 0) * AXIS_STRIDE, x_s0, count);
     } else if (AXIS_SIZE > 0) {
-        value = pick(ARGS, lane_indices(args, at, count) + max(place, 0) * AXIS_STRIDE);
+        value = pick(ARGS, lane_indices(args, at, count) + max(place, (I)0) * AXIS_STRIDE);
         value = place < 0 ? (X)0 : value;
     }
     VEC(finish)(ARGS, at, count, value);

@@ -6,14 +6,14 @@
 
 // The input coordinate that stands for `c`, in a scalar or a vector.
 #define MIRROR(c, last) min(max(c, -(c)), (last) - ((c) - (last)))
-#define SOURCE(c, length) max(min(BORDER == REFLECT ? MIRROR(c, length - 1) : (c), length - 1), 0)
+#define SOURCE(type, c, length) max(min(BORDER == REFLECT ? MIRROR(c, length - 1) : (c), (type)(length - 1)), (type)0)
 
 INLINE void visit(PARAMS, At at, int count) {
     At from = {0, 0, 0, 0, 0, 0};
     bool outside = LENGTH0 == 0;
 #define PLACE(slot)                                                  \
     outside |= (uint)(at.c##slot - BEFORE##slot) >= (uint)LENGTH##slot; \
-    from.c##slot = SOURCE(at.c##slot - BEFORE##slot, LENGTH##slot);
+    from.c##slot = SOURCE(int, at.c##slot - BEFORE##slot, LENGTH##slot);
     PLACE(1) PLACE(2) PLACE(3) PLACE(4) PLACE(5)
     X border = (X)CAT(as_, LANE_OF(x))((int)FILL), value = border;
     int first = at.c0 - BEFORE0;
@@ -22,7 +22,7 @@ INLINE void visit(PARAMS, At at, int count) {
             value = LOAD(x, WIDTH, x_index(from) + first * x_s0, x_s0, count);
         } else {
             I c = first + IOTA;
-            value = pick(ARGS, x_index(from) + SOURCE(c, LENGTH0) * x_s0);
+            value = pick(ARGS, x_index(from) + SOURCE(I, c, LENGTH0) * x_s0);
             if (BORDER == CONSTANT) value = AS_U(c) < (uint)LENGTH0 ? value : border;
         }
     }

@@ -53,7 +53,7 @@ INLINE State combine(State a, State b) {
 INLINE State single(F term, I index) { return state(AS_U(term - term), AS_U(term), AS_U((F)1)); }
 INLINE State combine(State a, State b) {
     F count = AS_F(a.third) + AS_F(b.third), gap = AS_F(b.second) - AS_F(a.second);
-    F shift = gap * (AS_F(b.third) / fmax(count, 1.0f));
+    F shift = gap * (AS_F(b.third) / fmax(count, (F)1));
     F squares = AS_F(a.value) + AS_F(b.value) + gap * (shift * AS_F(a.third));
     return state(AS_U(squares), AS_U(AS_F(a.second) + shift), AS_U(count));
 }

@@ -4,10 +4,10 @@
 // The two neighbours of each output along one axis, and the weight of the second. The position is
 // computed in f32, as PyTorch does.
 INLINE F neighbours(I i, int ratio_bits, int length, I *low, I *high) {
-    F position = fmax(as_float(ratio_bits) * (VEC(convert_float)(i) + 0.5f) - 0.5f, 0.0f);
-    *low = min(VEC(convert_int)(position), length - 1);
-    *high = min(*low + 1, length - 1);
-    return clamp(position - VEC(convert_float)(*low), 0.0f, 1.0f);
+    F position = fmax(as_float(ratio_bits) * (VEC(convert_float)(i) + 0.5f) - 0.5f, (F)0);
+    *low = min(VEC(convert_int)(position), (I)(length - 1));
+    *high = min(*low + 1, (I)(length - 1));
+    return clamp(position - VEC(convert_float)(*low), (F)0, (F)1);
 }
 #else
 // i * length / out_length. Unless NARROW, the product needs two words and a long division.

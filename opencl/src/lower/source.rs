@@ -143,10 +143,12 @@ fn accessors(f: &mut Formatter<'_>, view: &View, recorded: bool) -> fmt::Result 
 /// `PARAMS` declares a kernel's arguments, and `ARGS` passes them on.
 fn parameters(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
     let buffers = kernel.views.iter().filter(|view| view.memory.is_some());
+    // Oclgrind cannot run what inlining makes of `restrict`.
+    let aliased = kernel.in_place || kernel.request.properties.name.contains("Oclgrind");
     f.write_str("#define PARAMS ")?;
     for view in buffers.clone() {
         let constant = if view.writable { "" } else { "const " };
-        let restrict = if kernel.in_place { "" } else { "restrict " };
+        let restrict = if aliased { "" } else { "restrict " };
         write!(f, "global {constant}raw_{} *{restrict}{view}_buffer, ", view.dtype)?;
     }
     f.write_str("const Args args\n#define BUFFERS ")?;
