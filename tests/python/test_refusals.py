@@ -159,7 +159,7 @@ def documented_types():
                 column if cell == "yes" else cell.split()
                 for cell, column in zip(map(str.strip, cells), columns, strict=False)
             ]
-            table |= dict.fromkeys(re.findall(r"`(\w+)`", names), {dtype for cell in cells for dtype in cell})
+            table |= {name: set().union(*cells) for name in re.findall(r"`(\w+)`", names)}
     return table
 
 

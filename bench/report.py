@@ -1,0 +1,135 @@
+"""Tables and the chart. `python bench/report.py RESULT.json...` puts runs into docs/performance.md."""
+
+import json
+import math
+import re
+import sys
+from html import escape
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+TITLES = {"gpu": "GPU", "cpu": "OpenCL on the CPU", "host": "Host"}
+Json = dict[str, Any]
+
+
+def figure(value: float) -> str:
+    """Three significant digits, without an exponent."""
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+def shown(row: Json, seconds: float) -> str:
+    if row["unit"]:
+        return f"{figure(row['amount'] / seconds / 1e9)} {row['unit']}"
+    unit, scale = ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6) if seconds >= 1e-6 else ("ns", 1e9)
+    return f"{figure(seconds * scale)} {unit}"
+
+
+def counted(row: Json) -> str:
+    """Which of our times the ratios use: never the tuned one."""
+    return "replayed" if "replayed" in row["ours"] else "eager"
+
+
+def ratio(row: Json, other: str) -> float:
+    return row["others"][other] / row["ours"][counted(row)]
+
+
+def goals(row: Json) -> list[tuple[str, float, float]]:
+    return [
+        (other, ratio(row, other), least) for other, least in row["goals"].items() if other in row["others"]
+    ]
+
+
+def cells(row: Json) -> list[str]:
+    ours = shown(row, row["ours"][counted(row)]) + (f", {row['note']}" if row["note"] else "")
+    beside = [f"{how} {shown(row, seconds)}" for how, seconds in row["ours"].items() if how != counted(row)]
+    aims = [
+        f"{figure(reached)} of {other} (goal {figure(least)}{'' if reached >= least else ', **missed**'})"
+        for other, reached, least in goals(row)
+    ]
+    rest = [other for other in row["others"] if not other.endswith(("ceiling", " ns", " µs"))]
+    return [
+        row["name"],
+        ours,
+        "; ".join(beside),
+        "; ".join(f"{name} {shown(row, row['others'][name])}" for name in rest),
+        "; ".join(aims),
+    ]
+
+
+def summary(row: Json) -> str:
+    return f"{row['name']}: {shown(row, row['ours'][counted(row)])}"
+
+
+def table(results: Json) -> str:
+    facts = [f"{results['device']}, on {results['date']}."]
+    units = {"bandwidth": "GB/s", "flops": "GFLOP/s"}
+    if ceilings := [f"{figure(rate / 1e9)} {units[name]}" for name, rate in results["ceilings"].items()]:
+        facts.append(f"Ceilings: {' and '.join(ceilings)}.")
+    if versions := [f"{name} {version}" for name, version in results["versions"].items()]:
+        facts.append(f"Peers: {', '.join(versions)}.")
+    facts += [f"No {name}: {reason}." for name, reason in results["absent"].items()]
+    lines = [
+        ["work", "libtensor", "also", "others", "our speed, as a ratio"],
+        ["---"] * 5,
+        *map(cells, results["rows"]),
+    ]
+    return "\n".join([*facts, "", *(f"| {' | '.join(line)} |" for line in lines)])
+
+
+def chart(runs: list[Json]) -> str:
+    """One bar for each row and run: our speed over the row's hardest goal, on a logarithmic scale."""
+    names = list(dict.fromkeys(row["name"] for run in runs for row in run["rows"] if goals(row)))
+    left, panel, top, line = 270, 220, 62, 17
+    width, height = left + panel * len(runs), top + line * len(names) + 10
+    parts = [f'<rect width="{width}" height="{height}" fill="white"/>']
+
+    def text(x: float, y: float, words: str, anchor: str = "middle", more: str = "") -> None:
+        parts.append(f'<text x="{x:.0f}" y="{y}" text-anchor="{anchor}" {more}>{escape(words)}</text>')
+
+    text(
+        width / 2,
+        18,
+        "Speed as a multiple of the goal: blue meets it, orange falls short",
+        more='font-size="14"',
+    )
+    for at, name in enumerate(names):
+        parts.append(
+            f'<rect y="{top + at * line}" width="{width}" height="{line}" fill="#f4f4f4"/>' * (at % 2)
+        )
+        text(left - 8, top + at * line + 13, name, "end")
+    for column, run in enumerate(runs):
+        middle = left + panel * (column + 0.5)
+        text(middle, top - 10, TITLES[run["kind"]], more='font-weight="bold"')
+        for row in filter(goals, run["rows"]):
+            share = min(reached / least for _, reached, least in goals(row))
+            length, y = (
+                max(-2.0, min(2.0, math.log2(share))) * panel / 4.2,
+                top + names.index(row["name"]) * line,
+            )
+            size = (
+                f'x="{middle + min(length, 0):.1f}" y="{y + 3}" width="{abs(length):.1f}" height="{line - 6}"'
+            )
+            parts.append(f'<rect {size} fill="{"#2b6cb0" if share >= 1 else "#dd6b20"}"/>')
+            text(middle + (-5 if share >= 1 else 5), y + 13, figure(share), "end" if share >= 1 else "start")
+        parts.append(f'<path d="M{middle} {top}V{height - 10}" stroke="#444"/>')
+    frame = f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12"'
+    return "\n".join([f"<svg {frame}>", *filter(None, parts), "</svg>\n"])
+
+
+def publish(paths: list[str]) -> None:
+    """Keeps each run as the current one of its kind of device, and rewrites the page's tables and its chart."""
+    kept = ROOT / "bench/results"
+    for text in [Path(path).read_text() for path in paths]:
+        (kept / f"{json.loads(text)['kind']}.json").write_text(text)
+    runs = [json.loads(path.read_text()) for kind in TITLES if (path := kept / f"{kind}.json").exists()]
+    tables = "".join(f"### {TITLES[run['kind']]}\n\n{table(run)}\n\n" for run in runs)
+    page = ROOT / "docs/performance.md"
+    page.write_text(
+        re.sub(r"(?s)(?<=<!-- tables -->\n).*(?=<!-- end of tables -->)", lambda _: tables, page.read_text())
+    )
+    page.with_suffix(".svg").write_text(chart(runs))
+
+
+if __name__ == "__main__":
+    publish(sys.argv[1:])
