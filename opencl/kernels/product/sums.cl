@@ -23,7 +23,9 @@ INLINE void conclude(PARAMS, At at, VEC(TERM) sum) {
     if (ROW_END > 2) at.c0 += at.c4 * COLUMNS;
     VEC(finish)(ARGS, at, count, VEC(CAT(as_, RESULT))(sum));
 }
+#endif
 
+#if FINISHES && MAY_SPLIT
 kernel void combine(PARAMS) {
     uint vectors = CEIL_DIV(COLUMNS, WIDTH), line = ITEM(0) / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;

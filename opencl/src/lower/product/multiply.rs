@@ -61,7 +61,8 @@ impl Run<'_> {
         kernel.define("INTEGERS", usize::from(product.term() != DType::F32));
         kernel.define("ROW_END", product.row_end());
         kernel.define("FINISHES", usize::from(matches!(product.output, Output::Finished(_))));
-        kernel.width(1 | 4 | width);
+        kernel.define("MAY_SPLIT", usize::from(!l.recorded || self.method.splits > 1));
+        kernel.width(1 | width);
         bind_sizes(&mut kernel, product.sizes);
         kernel.param("DEPTH", product.depth());
         kernel.param("SPLITS", self.method.splits);

@@ -67,6 +67,8 @@ impl Panels {
     pub fn fill(&self, l: &mut Lowering<'_, '_>, product: &Product, part: Range<usize>) -> Result<()> {
         let (sizes, width) = (sizes_of_b(product), vector_width(l));
         let mut kernel = Kernel::new(l, &PACK);
+        // What runs once is not worth a program for each shape.
+        kernel.request.recorded &= self.side.memory != Memory::Packed;
         kernel.define("INTEGERS", usize::from(product.term() != DType::F32));
         kernel.width(width);
         bind_sizes(&mut kernel, sizes);

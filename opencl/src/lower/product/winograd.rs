@@ -99,6 +99,8 @@ impl<'p> Winograd<'p> {
         let panels = Panels::claim(l, Memory::Packed, DType::F32, sizes, columns, false);
         let sizes = [filters.next_multiple_of(columns), channels, 1, 1, 1, 1];
         let (mut kernel, grid) = self.kernel(l, sizes, panels.side.strides[2] as usize);
+        // It runs once, so all shapes share one program.
+        kernel.request.recorded = false;
         kernel.param("FILTERS", filters);
         kernel.param("PANEL", columns);
         kernel.param("PANEL_STRIDE", panels.stride);
