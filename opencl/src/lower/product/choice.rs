@@ -95,8 +95,9 @@ const GPU_BLOCKS: &[Block] = &[block(4, 1, 2.0), block(4, 2, 2.1), block(8, 1, 2
 /// What a launch costs: a few microseconds.
 pub(super) const LAUNCH_COST: f32 = 1.4e6;
 
-/// The most terms that a work-item sums. Each can take a turn of two loops.
-pub(super) const MAX_DEPTH: usize = MAX_ITERATIONS / 2;
+/// The terms that either kernel can sum without a split. Without local memory, a term that is a
+/// run of its own takes four turns of loops.
+pub(super) const SAFE_DEPTH: usize = MAX_ITERATIONS / 4;
 
 impl Tile {
     /// The work-items of a group.
@@ -145,12 +146,16 @@ impl Form {
     /// This form, with each sum cut into about `splits` parts.
     pub fn method(self, l: &Lowering<'_, '_>, product: &Product, splits: usize) -> Method {
         let (depth, [rows, columns]) = (product.depth(), self.size(l));
-        let step = if let Self::Tiled(tile) = self { tile.size[2] } else { 4 };
-        let split_depth = depth.div_ceil(splits).max(1).next_multiple_of(step).min(MAX_DEPTH);
+        let (step, most) = match self {
+            Self::Tiled(tile) => (tile.size[2], MAX_ITERATIONS),
+            Self::Direct(_) => (4, SAFE_DEPTH),
+        };
+        let split_depth = depth.div_ceil(splits).max(1).next_multiple_of(step).min(most);
         let splits = depth.div_ceil(split_depth).max(1);
         let per_unit =
             (self.count(l, product) as f32 * splits as f32 / l.properties.compute_units as f32).ceil();
-        // A compute unit idles for the time of some work-items, and each sum for that of some terms.
+        // Starting and ending a sum takes as long as some terms, and a unit that is not full waits
+        // for memory as long as some more groups or items would take.
         let (idle, terms, cost) = match self {
             Self::Tiled(tile) if tile.item == LARGEST.item => (per_unit % 2.0, 50, tile.cost),
             Self::Tiled(tile) => (40.0 / tile.items() as f32, 50, tile.cost),

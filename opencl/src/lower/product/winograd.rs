@@ -1,12 +1,12 @@
 //! 3x3 convolutions with constant filters, by Winograd's minimal filtering: 16 products in place
 //! of 36 for 2x2 outputs, or 36 in place of 144 for 4x4.
 
-use super::choice::{LAUNCH_COST, MAX_DEPTH, choose, vector_width};
+use super::choice::{LAUNCH_COST, SAFE_DEPTH, choose, vector_width};
 use super::linear;
 use super::multiply::multiply;
 use super::prepare::Panels;
 use super::shape::{Image, Output, Product, Side, Sizes, bind_sizes, count};
-use crate::lower::{Kernel, Lowering, MAX_INDEX, Memory};
+use crate::lower::{Grid, Kernel, Lowering, MAX_INDEX, Memory};
 use libtensor_core::{DType, Result};
 
 static TEXT: [&str; 1] = [include_str!("../../../kernels/product/winograd.cl")];
@@ -34,7 +34,7 @@ impl<'p> Winograd<'p> {
         let patches = [conv.sizes[1].div_ceil(span), conv.sizes[2].div_ceil(span), conv.sizes[3]];
         let this = Self { conv, image, span, patches };
         let dense = window.size == [3; 2] && window.stride == [1; 2] && window.dilation == [1; 2];
-        let deep = conv.batches() == 1 && (8..=MAX_DEPTH).contains(&conv.channels);
+        let deep = conv.batches() == 1 && (8..=SAFE_DEPTH).contains(&conv.channels);
         let most_words = (l.properties.max_buffer_bytes / 8).min(MAX_INDEX as u64 / 2) as f32;
         (dense && deep && this.words().iter().all(|&words| words < most_words)).then_some(this)
     }
@@ -111,12 +111,7 @@ impl<'p> Winograd<'p> {
     }
 
     /// What all three transforms share.
-    fn kernel<'a>(
-        &self,
-        l: &Lowering<'a, '_>,
-        sizes: Sizes,
-        point_stride: usize,
-    ) -> (Kernel<'a>, crate::lower::Grid) {
+    fn kernel<'a>(&self, l: &Lowering<'a, '_>, sizes: Sizes, point_stride: usize) -> (Kernel<'a>, Grid) {
         let (mut kernel, width) = (Kernel::new(l, &TEXT), vector_width(l));
         kernel.define("SPAN", self.span);
         kernel.width(width);
