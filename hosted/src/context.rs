@@ -5,6 +5,7 @@ use crate::{Context, Device, Limits, Reserved, Result, opencl};
 use core::ffi::c_void;
 use core::ptr::NonNull;
 use libtensor_core::engine::Owner;
+use libtensor_core::error;
 
 /// How to make a context. Start from `Config::default()` and set fields.
 #[derive(Clone, Debug)]
@@ -46,10 +47,22 @@ pub fn context_with(config: &Config) -> Result<Context> {
     let owner = Owner { release, data: Box::into_raw(memory).cast() };
     // SAFETY: the two mappings are apart, and only `release` ends them.
     let context = unsafe { Context::from_raw(tables, pool, &config.limits, Some(owner)) }?;
-    if config.threads != 1 {
-        context.set_workers(ThreadPool::new(config.threads)?)?;
+    if let Some(workers) = workers(config.threads)? {
+        context.set_workers(workers)?;
     }
     Ok(context)
+}
+
+/// The threads for [`Config::threads`]; none if the caller's is the only one.
+#[doc(hidden)]
+pub fn workers(threads: usize) -> Result<Option<ThreadPool>> {
+    let threads = match std::env::var("TENSOR_THREADS") {
+        Ok(text) if threads == 0 && !text.is_empty() => text
+            .parse()
+            .map_err(|_| error!(Argument, "TENSOR_THREADS is '{}', not a count", text.as_str()))?,
+        _ => threads,
+    };
+    (threads != 1).then(|| ThreadPool::new(threads)).transpose()
 }
 
 /// Opens an OpenCL device: with default options the best GPU, else any other. Make it current with

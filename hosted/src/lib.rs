@@ -51,7 +51,7 @@ mod memory;
 pub mod threads;
 
 pub use clock::system_clock;
-pub use context::{Config, context, context_with, open_opencl};
+pub use context::{Config, context, context_with, open_opencl, workers};
 #[doc(hidden)]
 pub use memory::Reserved;
 
