@@ -1,10 +1,10 @@
 //! Storages: what owns a tensor's bytes, from creation to the last release.
 
 use super::coherence::Replica;
-use super::{Cause, HOST, Machine};
+use super::{HOST, Machine};
 use crate::backend::{Buffer, FenceNumber};
 use crate::command::Access;
-use crate::{DType, Layout, Result, ensure, error};
+use crate::{Result, ensure, error};
 use core::ffi::c_void;
 use core::ptr::NonNull;
 
@@ -113,13 +113,6 @@ impl Storage {
     pub fn is_borrowed(&self) -> bool {
         self.origin == Origin::Wrapped || self.adopted != HOST
     }
-
-    /// All of it, as bytes.
-    pub fn whole(&self) -> Layout {
-        let mut layout = Layout::scalar(DType::U8, 0);
-        layout.push(self.size_bytes, 1);
-        layout
-    }
 }
 
 impl Machine<'_> {
@@ -158,10 +151,10 @@ impl Machine<'_> {
     /// Brings results home to the memory that the user lent.
     pub fn write_back(&mut self, storage: u32) -> Result<()> {
         let own = &self.storages[storage];
-        let (device, whole) = (own.adopted, own.whole());
-        if own.is_borrowed() && own.last_writer.is_some() && own.size_bytes > 0 {
-            self.acquire(storage, device, &whole, Access::Read, Cause::Asked)?;
-            self.bind(storage, device, Access::Read)?;
+        let keeper = own.adopted;
+        if own.is_borrowed() && own.last_writer.is_some() {
+            (0..self.device_count()).try_for_each(|device| self.gather(storage, device, keeper))?;
+            self.bind(storage, keeper, Access::Read)?;
         }
         Ok(())
     }

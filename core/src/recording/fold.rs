@@ -7,12 +7,12 @@ use crate::engine::Kind;
 use crate::expr::Step;
 use crate::machine::{Cause, Fixed};
 
-/// A widened copy above this size costs more to read than to make again.
+/// Up to this size a result is always folded, so that work on it can be too.
 const SMALL_BYTES: usize = 16 << 10;
 
 impl Graph<'_, '_> {
     /// Runs each command that makes a temporary from constants alone; its result is a constant.
-    /// Until `all`, large fills and widening casts are left for their readers to absorb.
+    /// Until `all`, large fills, widening casts and plain copies are left for their readers to absorb.
     pub fn fold(&mut self, all: bool) -> Result<()> {
         self.try_each(&mut |graph, at| {
             let command = graph.command(at);
@@ -24,7 +24,7 @@ impl Graph<'_, '_> {
                     .get(destination.storage as usize)
                     .is_some_and(|usage| usage.temporary && usage.writes == 1)
                 && inputs.iter().all(|input| graph.is_constant(input))
-                && (all || !only_widens(command));
+                && (all || !is_cheaper_unfolded(command));
             if folds { graph.run_once(at) } else { Ok(()) }
         })
     }
@@ -41,11 +41,15 @@ impl Graph<'_, '_> {
     }
 }
 
-fn only_widens(command: &Command) -> bool {
+/// Whether it is a large fill, a widening cast, or a copy that changes nothing.
+fn is_cheaper_unfolded(command: &Command) -> bool {
     let [destination, inputs @ ..] = &command.operands[..] else { return false };
-    let read_bytes =
+    let size_bytes = destination.layout.size_bytes();
+    let read_bytes: usize =
         inputs.iter().filter(|input| input.is_tracked()).map(|input| input.layout.span().len()).sum();
     matches!(command.skeleton, Skeleton::Map)
         && !command.epilogue.iter().any(|node| matches!(node.step, Step::Apply(..)))
-        && destination.layout.size_bytes() > SMALL_BYTES.max(read_bytes)
+        && size_bytes > SMALL_BYTES
+        && (size_bytes > read_bytes
+            || (size_bytes == read_bytes && inputs.iter().all(|input| input.layout.is_contiguous())))
 }

@@ -1,12 +1,13 @@
 //! What moves, and when.
 
-use crate::fake::{Fake, Memory};
+use crate::fake::{Controls, Fake, Memory};
 use crate::support::{assert_fails, counting, floats, read, roomy};
 use libtensor_core::backend::FOREVER;
 use libtensor_core::command::Access;
 use libtensor_core::engine::{Arg, At, DeviceId, Engine, Kind, TensorId, Value};
 use libtensor_core::{DType, Layout, Status};
 use std::ptr::NonNull;
+use std::rc::Rc;
 
 fn on(memory: Memory, f: impl FnOnce(&mut Engine<'_>, DeviceId)) {
     roomy(|engine| {
@@ -224,5 +225,28 @@ fn kinds_are_enforced() {
         assert_fails(engine.set(x, At::Flat(0), 0.0), Status::ReadOnly, "constant");
         assert_fails(engine.set_kind(x, Kind::ReadWrite), Status::ReadOnly, "stays");
         assert_eq!(engine.get(x, At::Flat(1)).unwrap(), Value::Single(8.5));
+    });
+}
+
+#[test]
+fn a_storage_damaged_by_a_failure_takes_the_next_frame() {
+    roomy(|engine| {
+        let controls = Rc::new(Controls::default());
+        let device = engine.attach(Fake::controlled(Memory::Discrete, &controls)).unwrap();
+        engine.use_device(device).unwrap();
+        let (mut first, mut second) = ([1u8; 4], [2u8; 4]);
+        let layout = Layout::contiguous(DType::U8, &[4]).unwrap();
+        // SAFETY: the arrays outlive the tensor, and only the engine touches them meanwhile.
+        unsafe {
+            let x = engine.wrap(NonNull::from(&mut first[..]), true, &layout, None).unwrap();
+            engine.fill(x, Arg::Int(5)).unwrap();
+            controls.midway.set(true);
+            controls.fail_in.set(2);
+            assert_fails(engine.fill(x, Arg::Int(6)), Status::Device, "failed");
+            assert_fails(read::<u8>(engine, x), Status::Unwritten, "lost in a failure");
+            engine.rebind(x, NonNull::from(&mut second[..])).unwrap();
+            assert_eq!(read::<u8>(engine, x).unwrap(), [2; 4]);
+            engine.release(x).unwrap();
+        }
     });
 }

@@ -94,6 +94,18 @@ fn constants_are_folded_and_replays_see_new_inputs_without_allocating() {
 }
 
 #[test]
+fn a_plain_copy_of_large_weights_is_never_made() {
+    roomy(|engine| {
+        let (x, weight) = (counting(engine, &[2, 128]), counting(engine, &[128, 128]));
+        engine.freeze(weight).unwrap();
+        record(engine, |engine| {
+            engine.cast(None, weight, DType::F32).and_then(|same| engine.matmul(None, x, same))
+        });
+        assert_eq!((engine.counters().storages, engine.counters().activity.launches), (3, 0));
+    });
+}
+
+#[test]
 fn a_failure_inside_fails_the_recording_and_keeps_nothing() {
     roomy(|engine| {
         let x = counting(engine, &[2, 3]);
