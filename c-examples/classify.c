@@ -85,11 +85,20 @@ static tensor_t centre(tensor_t x, int axis) {
     return tensor_slice(cx, x, axis, start, start + SIDE, 1);
 }
 
-/* From [height,width,3] bytes to the network's input. */
-static tensor_t prepare(tensor_t pixels, size_t height, size_t width) {
+/* The pixels as upright planes, by an Exif orientation from 1 to 8. These are views: nothing moves. */
+static tensor_t upright(tensor_t pixels, int orientation) {
+    tensor_t x = tensor_permute(cx, pixels, orientation > 4 ? TENSOR_AXES(2, 1, 0) : TENSOR_AXES(2, 0, 1));
+    if (orientation % 4 >= 2) x = tensor_flip(cx, x, 2);
+    return (orientation - 1) % 4 >= 2 ? tensor_flip(cx, x, 1) : x;
+}
+
+/* From [3,height,width] bytes to the network's input. */
+static tensor_t prepare(tensor_t x) {
     static const float mean[] = {0.485f, 0.456f, 0.406f}, deviation[] = {0.229f, 0.224f, 0.225f};
+    size_t height = tensor_shape(cx, x).at[1], width = tensor_shape(cx, x).at[2];
     size_t shorter = height < width ? height : width;
-    tensor_t x = tensor_cast(cx, TENSOR_NEW, tensor_permute(cx, pixels, TENSOR_AXES(2, 0, 1)), TENSOR_F32);
+    check(shorter == 0);
+    x = tensor_cast(cx, TENSOR_NEW, x, TENSOR_F32);
     x = tensor_resize2d(cx, TENSOR_NEW, x, height * SIDE / shorter, width * SIDE / shorter, TENSOR_BILINEAR);
     x = tensor_div(cx, TENSOR_NEW, centre(centre(x, 1), 2), tensor_float(255));
     x = tensor_sub(cx, TENSOR_NEW, x, tensor_from(cx, TENSOR_F32, TENSOR_DIMS(3, 1, 1), mean, sizeof mean));
@@ -165,6 +174,24 @@ static void read_labels(char *labels[CLASSES]) {
     if (count != CLASSES) fail(options.labels, "it must have 1000 lines of UTF-8, one label each");
 }
 
+/* Phones save a photo as the sensor lay, with a tag that stb_image ignores. 1 is upright. */
+static int read_orientation(const char *path) {
+    static unsigned char head[1 << 16];
+    FILE *file = fopen(path, "rb");
+    size_t size = file ? fread(head, 1, sizeof head, file) : 0;
+    if (file) fclose(file);
+    for (size_t exif = 0; exif + 16 < size; exif++) {
+        if (memcmp(head + exif, "Exif\0", 6)) continue;
+        /* The tag is number 0x112, one 16-bit value, in either byte order. */
+        for (const unsigned char *tag = head + exif + 16; tag + 10 <= head + size && tag < head + exif + 1024; tag += 12) {
+            bool found = !memcmp(tag, "\1\22\0\3\0\0\0\1", 8) || !memcmp(tag, "\22\1\3\0\1\0\0\0", 8);
+            if (found && tag[8] + tag[9] >= 1 && tag[8] + tag[9] <= 8) return tag[8] + tag[9];
+        }
+        break;
+    }
+    return 1;
+}
+
 static bool show_progress(void *unused, size_t done, size_t total) {
     (void)unused;
     fprintf(stderr, "\rtuning %zu/%zu%s", done, total, done == total ? "\n" : "");
@@ -199,7 +226,8 @@ int main(int argc, char **argv) {
     tensor_t pixels = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(height, width, 3));
     tensor_t scores = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(2, CLASSES));
     tensor_record_begin(cx);
-    tensor_t logits = tensor_copy(cx, tensor_slice(cx, scores, 0, 0, 1, 1), resnet18(prepare(pixels, height, width)));
+    tensor_t input = prepare(upright(pixels, read_orientation(options.files[1])));
+    tensor_t logits = tensor_copy(cx, tensor_slice(cx, scores, 0, 0, 1, 1), resnet18(input));
     tensor_softmax(cx, tensor_slice(cx, scores, 0, 1, 2, 1), logits, -1);
     tensor_recording frame = tensor_record_end(cx, NULL, 0);
     check(!frame.id);
