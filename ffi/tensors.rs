@@ -204,6 +204,20 @@ pub unsafe extern "C" fn tensor_check_shape(
     })
 }
 
+/// Gives ::TENSOR_ERROR_DTYPE unless `x` has this element type.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_check_dtype(
+    cx: Option<&mut tensor_context>,
+    x: tensor_t,
+    dtype: tensor_dtype,
+) -> tensor_status {
+    call(cx, &"check_dtype", |engine| {
+        let (own, dtype) = (engine.layout(x.get())?.dtype, to_dtype(dtype)?);
+        libtensor_core::ensure!(own == dtype, DType, "the tensor is {}, not {}", own, dtype);
+        Ok(())
+    })
+}
+
 /// Writes a tensor's layout as text: `f32[2,3], strides [3,1], offset 0 bytes, contiguous`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_format_layout(

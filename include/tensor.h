@@ -754,6 +754,9 @@ tensor_dims tensor_shape(tensor_context *cx, tensor_t x);
 /** Gives ::TENSOR_ERROR_SHAPE unless `x` has one of `count` shapes, in which ::TENSOR_ANY matches any size. */
 tensor_status tensor_check_shape(tensor_context *cx, tensor_t x, const tensor_dims *shapes, size_t count);
 
+/** Gives ::TENSOR_ERROR_DTYPE unless `x` has this element type. */
+tensor_status tensor_check_dtype(tensor_context *cx, tensor_t x, tensor_dtype dtype);
+
 /** Writes a tensor's layout as text: `f32[2,3], strides [3,1], offset 0 bytes, contiguous`. */
 tensor_status tensor_format_layout(tensor_context *cx, tensor_t x, char *text, size_t capacity,
                                    size_t *length);

@@ -2,7 +2,7 @@
 
 use super::{Recorded, Recording};
 use crate::Result;
-use crate::command::Operand;
+use crate::command::{Operand, Skeleton};
 use crate::engine::print::{List, unwritable};
 use crate::engine::{Engine, RecordingId};
 use crate::expr::Step;
@@ -60,8 +60,14 @@ fn in_memory(own: &Recorded) -> impl Iterator<Item = (usize, &Operand)> {
 }
 
 /// The bytes that a command reads or writes of an operand, counting repeated elements once.
-fn touched_bytes(operand: &Operand) -> usize {
-    operand.layout.size_bytes().min(operand.layout.span().len())
+fn touched_bytes(own: &Recorded, slot: usize) -> usize {
+    let (command, layout) = (&own.command, &own.command.operands[slot].layout);
+    let count = match (&command.skeleton, slot) {
+        (Skeleton::Gather(_), 1) => command.operands[0].layout.len(),
+        (Skeleton::Scatter(_), 0) => command.domain.iter().product(),
+        _ => layout.len(),
+    };
+    layout.dtype.bytes_of(count).unwrap_or(usize::MAX).min(layout.span().len())
 }
 
 impl Engine<'_> {
@@ -108,7 +114,7 @@ impl Engine<'_> {
             writeln!(
                 out,
                 " {} bytes",
-                in_memory(own).map(|(_, operand)| touched_bytes(operand)).sum::<usize>()
+                in_memory(own).map(|(slot, _)| touched_bytes(own, slot)).sum::<usize>()
             )?;
         }
         let own = &recording.summary;
@@ -125,8 +131,10 @@ impl Engine<'_> {
         for (at, own) in self.launches(recording).enumerate() {
             writeln!(out, "  launch{at} [label=\"{}\\ndevice {}\"];", Steps(own), own.fixed.device)?;
             for (slot, operand) in in_memory(own) {
-                let (storage, label) =
-                    (operand.storage, format_args!("{}\\n{} bytes", Named(operand), touched_bytes(operand)));
+                let (storage, label) = (
+                    operand.storage,
+                    format_args!("{}\\n{} bytes", Named(operand), touched_bytes(own, slot)),
+                );
                 let style = if own.crossings >> slot & 1 == 1 { "dashed" } else { "solid" };
                 if storage != Operand::ARENA {
                     writeln!(out, "  storage{storage} [shape=ellipse, label=\"#{storage}\"];")?;
