@@ -41,11 +41,11 @@ def measure(
         return
     try:
         peer = make()
-    except Absent as reason:
-        s.absent[name] = str(reason)
+        peer.call()
+        verify(peer.result())
+    except Exception as reason:  # noqa: BLE001 (a peer may fail in any way; the table says so, and the run goes on)
+        s.absent[name] = str(reason) if isinstance(reason, Absent) else f"on {row.name} it failed with {reason!r}"
         return
-    peer.call()
-    verify(peer.result())
     row.others[name] = s.time(peer.call, peer.finish)
 
 
