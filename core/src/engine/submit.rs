@@ -4,7 +4,7 @@ use super::{Engine, TensorId};
 use crate::command::{Access, Command, Operand};
 use crate::machine::{Cause, Fixed, HOST, check_overlap};
 use crate::memory::NO_INDEX;
-use crate::{DType, Result, ensure};
+use crate::{Result, ensure};
 
 /// An op's input. A scalar takes the element type of the tensors beside it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,38 +42,6 @@ impl Engine<'_> {
         let distinct = own.layout.is_contiguous() || !own.layout.may_overlap_itself();
         ensure!(distinct, Overlap, "the destination repeats elements, as a broadcast view does");
         Ok(Operand { layout: own.layout, access: Access::Write, constant: false, storage: own.storage })
-    }
-
-    /// Makes or checks an op's destination, and lets `f` submit the commands that fill it.
-    #[inline]
-    pub(crate) fn produce(
-        &mut self,
-        destination: Option<TensorId>,
-        dtype: DType,
-        shape: &[usize],
-        f: &mut dyn FnMut(&mut Self, Operand) -> Result<()>,
-    ) -> Result<TensorId> {
-        let tensor = match destination {
-            Some(tensor) => tensor,
-            None => self.empty(dtype, shape)?,
-        };
-        let result = self.output(tensor).and_then(|operand| {
-            let own = &operand.layout;
-            ensure!(
-                own.dtype == dtype,
-                DType,
-                "the destination is {} but the result is {}",
-                own.dtype,
-                dtype
-            );
-            let same = own.shape().iter().eq(shape);
-            ensure!(same, Shape, "the destination is {} but the result is {}", own.shape(), shape);
-            f(self, operand)
-        });
-        if result.is_err() && destination.is_none() {
-            let _ = self.release(tensor);
-        }
-        result.map(|()| tensor)
     }
 
     /// Records a command or runs it, on the current device or else, if allowed, on the host.

@@ -1,6 +1,6 @@
 //! Casts and copies, between any two types that the library stores.
 
-use super::{Name, block_axis, named, same_type, stretch, swap_with_last};
+use super::{Draft, block_axis, same_type, stretch, swap_with_last};
 use crate::command::{Operand, Skeleton};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
@@ -12,45 +12,47 @@ impl Engine<'_> {
     /// zero is true. A cast from f32, f16 or bf16 to a block type quantizes, and the reverse
     /// dequantizes.
     pub fn cast(&mut self, dst: Option<TensorId>, x: TensorId, dtype: DType) -> Result<TensorId> {
-        named(&"cast", || self.convert(&"cast", dst, x, dtype))
+        self.convert("cast", dst, x, dtype)
     }
 
     /// Copies `x`, on the current device, to a new contiguous tensor or broadcast into `dst`.
     pub fn copy(&mut self, dst: Option<TensorId>, x: TensorId) -> Result<TensorId> {
-        named(&"copy", || {
-            let dtype = self.layout(x)?.dtype;
-            same_type(self.layout(dst.unwrap_or(x))?.dtype, dtype)?;
-            self.convert(&"copy", dst, x, dtype)
-        })
+        let dtype = self.layout(x)?.dtype;
+        same_type(self.layout(dst.unwrap_or(x))?.dtype, dtype)?;
+        self.convert("copy", dst, x, dtype)
     }
 
-    fn convert(&mut self, name: Name, dst: Option<TensorId>, x: TensorId, dtype: DType) -> Result<TensorId> {
-        let mut input = self.input(x)?;
-        let shape = Shape::new(self.layout(dst.unwrap_or(x))?.shape())?;
-        stretch(&mut input, &shape)?;
-        self.produce(dst, dtype, &shape, &mut |engine, mut out| {
+    fn convert(
+        &mut self,
+        name: &'static str,
+        dst: Option<TensorId>,
+        x: TensorId,
+        dtype: DType,
+    ) -> Result<TensorId> {
+        self.op(name, dst, &mut |engine, draft| {
+            let mut input = engine.input(x)?;
+            let shape = Shape::new(engine.layout(dst.unwrap_or(x))?.shape())?;
+            stretch(&mut input, &shape)?;
+            let mut out = engine.destination(draft, dtype, &shape)?;
             align_blocks(&mut out, &mut input)?;
-            engine.emit_conversion(name, &out, &input)
+            write_conversion(draft, &out, &input)
         })
     }
+}
 
-    /// Submits a cast or copy between operands of one shape, whose blocks run along the last axis.
-    pub(super) fn emit_conversion(&mut self, name: Name, out: &Operand, input: &Operand) -> Result<()> {
-        let (to, from) = (out.layout.dtype, input.layout.dtype);
-        let in_lanes = to.lane().is_some() && from.lane().is_some();
-        let (skeleton, kernel) =
-            if in_lanes { (Skeleton::Map, &host::MAP) } else { (Skeleton::Convert, &host::CONVERT) };
-        self.emit(name, skeleton, kernel, out, |_, command| {
-            let operand = command.push(*input)?;
-            if in_lanes {
-                let value = command.epilogue.push(from, Step::Load(operand))?;
-                if to != from {
-                    command.epilogue.push(to, Step::Cast(value))?;
-                }
-            }
-            Ok(())
-        })
+/// Drafts a cast or copy between operands of one shape, whose blocks run along the last axis.
+pub(super) fn write_conversion(draft: &mut Draft, out: &Operand, input: &Operand) -> Result<()> {
+    let (to, from) = (out.layout.dtype, input.layout.dtype);
+    if to.lane().is_none() || from.lane().is_none() {
+        return draft.begin(Skeleton::Convert, &host::CONVERT, out)?.push(*input).map(drop);
     }
+    let command = draft.begin(Skeleton::Map, &host::MAP, out)?;
+    let operand = command.push(*input)?;
+    let value = command.epilogue.push(from, Step::Load(operand))?;
+    if to != from {
+        command.epilogue.push(to, Step::Cast(value))?;
+    }
+    Ok(())
 }
 
 /// Checks a conversion that has a block type on a side, and turns both so that blocks run last.

@@ -4,7 +4,7 @@
 //! device cannot report it without a wait.
 
 use super::types::{INDICES, LANES};
-use super::{Name, block_axis, input_and_result, named, size_of_axis, stretch, swap_with_last, with_size};
+use super::{Draft, block_axis, input_and_result, size_of_axis, stretch, swap_with_last, with_size};
 use crate::command::{Access, Operand, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure, error, host};
@@ -19,20 +19,16 @@ impl Engine<'_> {
         indices: TensorId,
         axis: isize,
     ) -> Result<TensorId> {
-        named(&"gather", || {
-            let (mut x, mut indices) = (self.input(x)?, self.indices(indices)?);
-            let (first, scalar) = (x.layout.axis(axis)?, indices.layout.rank() == 0);
+        self.op("gather", dst, &mut |engine, draft| {
+            let (mut x, mut indices) = (engine.input(x)?, engine.indices(indices)?);
+            let (first, single) = (x.layout.axis(axis)?, indices.layout.rank() == 0);
             let axis = spread(&mut x.layout, &mut indices.layout, first)?;
-            let mut shape = Shape::new(indices.layout.shape())?;
-            if scalar {
-                shape = Shape::new(indices.layout.squeeze(axis as isize)?.shape())?;
+            let shape = shape_of_values(&indices.layout, axis, single)?;
+            let mut out = engine.destination(draft, gathered_type(&x.layout)?, &shape)?;
+            if single {
+                out.layout = out.layout.unsqueeze(axis as isize)?;
             }
-            self.produce(dst, gathered_type(&x.layout)?, &shape, &mut |engine, mut out| {
-                if scalar {
-                    out.layout = out.layout.unsqueeze(axis as isize)?;
-                }
-                engine.emit_gather(&"gather", [&mut out, &mut x, &mut indices], axis)
-            })
+            write_gather(draft, [&mut out, &mut x, &mut indices], axis)
         })
     }
 
@@ -44,40 +40,15 @@ impl Engine<'_> {
         indices: TensorId,
         axis: isize,
     ) -> Result<TensorId> {
-        named(&"gather_along", || self.take_along(&"gather_along", dst, x, indices, axis))
-    }
-
-    pub(super) fn take_along(
-        &mut self,
-        name: Name,
-        dst: Option<TensorId>,
-        x: TensorId,
-        indices: TensorId,
-        axis: isize,
-    ) -> Result<TensorId> {
-        let (mut x, mut indices) = (self.input(x)?, self.indices(indices)?);
-        let axis = x.layout.axis(axis)?;
-        let shape = shape_along(&x.layout, &indices.layout, axis)?;
-        let whole = with_size(&shape, axis, size_of_axis(&x.layout, axis))?;
-        stretch(&mut x, &whole)?;
-        stretch(&mut indices, &shape)?;
-        self.produce(dst, gathered_type(&x.layout)?, &shape, &mut |engine, mut out| {
-            engine.emit_gather(name, [&mut out, &mut x, &mut indices], axis)
-        })
-    }
-
-    fn emit_gather(&mut self, name: Name, mut operands: [&mut Operand; 3], mut axis: usize) -> Result<()> {
-        let x = &operands[1].layout;
-        if x.dtype.is_block() {
-            let blocks = block_axis(x);
-            ensure!(blocks != axis, Shape, "indices along that axis would cut a {} block", x.dtype);
-            axis = if axis + 1 == x.rank() { blocks } else { axis };
-            operands.iter_mut().try_for_each(|operand| swap_with_last(operand, blocks))?;
-        }
-        let [out, x, indices] = operands;
-        self.emit(name, Skeleton::Gather(axis as u8), &host::GATHER, out, |_, command| {
-            command.push(*x)?;
-            input_and_result(command, indices, out.layout.dtype)
+        self.op("gather_along", dst, &mut |engine, draft| {
+            let (mut x, mut indices) = (engine.input(x)?, engine.indices(indices)?);
+            let axis = x.layout.axis(axis)?;
+            let shape = shape_along(&x.layout, &indices.layout, axis)?;
+            let whole = with_size(&shape, axis, size_of_axis(&x.layout, axis))?;
+            stretch(&mut x, &whole)?;
+            stretch(&mut indices, &shape)?;
+            let mut out = engine.destination(draft, gathered_type(&x.layout)?, &shape)?;
+            write_gather(draft, [&mut out, &mut x, &mut indices], axis)
         })
     }
 
@@ -91,14 +62,12 @@ impl Engine<'_> {
         values: Arg,
         axis: isize,
     ) -> Result<TensorId> {
-        named(&"scatter", || {
-            let mut indices = self.indices(indices)?;
-            let rank = indices.layout.rank();
+        self.op("scatter", Some(dst), &mut |engine, draft| {
+            let (mut indices, mut target) = (engine.indices(indices)?, *engine.layout(dst)?);
+            let (axis, rank) = (target.axis(axis)?, indices.layout.rank());
             ensure!(rank <= 1, Shape, "indices are {}; reshape them to one axis", indices.layout.shape());
-            let mut target = *self.layout(dst)?;
-            let axis = target.axis(axis)?;
             spread(&mut target, &mut indices.layout, axis)?;
-            self.store(&"scatter", dst, &indices, values, axis, rank == 0)
+            engine.write_scatter(draft, dst, &indices, values, axis, rank == 0)
         })
     }
 
@@ -111,49 +80,63 @@ impl Engine<'_> {
         values: Arg,
         axis: isize,
     ) -> Result<TensorId> {
-        named(&"scatter_along", || {
-            let (mut indices, target) = (self.indices(indices)?, self.layout(dst)?);
+        self.op("scatter_along", Some(dst), &mut |engine, draft| {
+            let (mut indices, target) = (engine.indices(indices)?, engine.layout(dst)?);
             let axis = target.axis(axis)?;
             let count = shape_along(target, &indices.layout, axis)?.get(axis).copied().unwrap_or(0);
             stretch(&mut indices, &with_size(target.shape(), axis, count)?)?;
-            self.store(&"scatter_along", dst, &indices, values, axis, false)
+            check_count(&indices.layout)?;
+            engine.write_scatter(draft, dst, &indices, values, axis, false)
         })
     }
 
-    /// Scatters at indices of the domain's shape. With `lacks_axis`, the values do not have `axis`.
-    fn store(
-        &mut self,
-        name: Name,
+    /// Drafts a scatter at indices of the domain's shape. Those of a `single` index have an axis that
+    /// the values lack.
+    fn write_scatter(
+        &self,
+        draft: &mut Draft,
         dst: TensorId,
         indices: &Operand,
         values: Arg,
         axis: usize,
-        lacks_axis: bool,
-    ) -> Result<TensorId> {
-        let target = self.layout(dst)?;
-        let (dtype, shape) = (LANES.check(target.dtype)?, Shape::new(target.shape())?);
-        let mut value_shape = Shape::new(indices.layout.shape())?;
-        if lacks_axis {
-            value_shape = Shape::new(indices.layout.squeeze(axis as isize)?.shape())?;
+        single: bool,
+    ) -> Result<()> {
+        let out = Operand { access: Access::ReadWrite, ..self.output(dst)? };
+        let dtype = LANES.check(out.layout.dtype)?;
+        let command = draft.begin(Skeleton::Scatter(axis as u8), &host::SCATTER, &out)?;
+        command.domain = Shape::new(indices.layout.shape())?;
+        command.push(*indices)?;
+        let step = self.step(command, values, dtype, &shape_of_values(&indices.layout, axis, single)?)?;
+        if let (Some(values), true) = (command.operands.get_mut(2), single) {
+            values.layout = values.layout.unsqueeze(axis as isize)?;
         }
-        self.produce(Some(dst), dtype, &shape, &mut |engine, mut out| {
-            out.access = Access::ReadWrite;
-            engine.emit(name, Skeleton::Scatter(axis as u8), &host::SCATTER, &out, |engine, command| {
-                command.domain = Shape::new(indices.layout.shape())?;
-                command.push(*indices)?;
-                let step = engine.step(command, values, dtype, &value_shape)?;
-                if let (Some(values), true) = (command.operands.get_mut(2), lacks_axis) {
-                    values.layout = values.layout.unsqueeze(axis as isize)?;
-                }
-                command.prologue.push(dtype, step).map(drop)
-            })
-        })
+        command.prologue.push(dtype, step).map(drop)
     }
 
     fn indices(&self, indices: TensorId) -> Result<Operand> {
         INDICES.check(self.layout(indices)?.dtype)?;
         self.input(indices)
     }
+}
+
+fn write_gather(draft: &mut Draft, mut operands: [&mut Operand; 3], mut axis: usize) -> Result<()> {
+    let x = &operands[1].layout;
+    if x.dtype.is_block() {
+        let blocks = block_axis(x);
+        ensure!(blocks != axis, Shape, "indices along that axis would cut a {} block", x.dtype);
+        axis = if axis + 1 == x.rank() { blocks } else { axis };
+        operands.iter_mut().try_for_each(|operand| swap_with_last(operand, blocks))?;
+    }
+    let [out, x, indices] = operands;
+    let command = draft.begin(Skeleton::Gather(axis as u8), &host::GATHER, out)?;
+    command.push(*x)?;
+    input_and_result(command, indices, out.layout.dtype)
+}
+
+/// The shape of what spread indices select: theirs, less the axis that a `single` index was given.
+#[inline(never)]
+fn shape_of_values(indices: &Layout, axis: usize, single: bool) -> Result<Shape> {
+    if single { Shape::new(indices.squeeze(axis as isize)?.shape()) } else { Shape::new(indices.shape()) }
 }
 
 fn gathered_type(x: &Layout) -> Result<DType> {

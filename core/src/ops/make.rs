@@ -1,7 +1,7 @@
 //! Ops that make values from nothing: fills, ranges and random numbers.
 
 use super::types::{self, FLOATS, NUMBERS, lane_type};
-use super::{Name, float, named, position, word};
+use super::{Draft, float, position, word};
 use crate::command::{Command, Operand, Skeleton};
 use crate::elementwise as row;
 use crate::engine::{Arg, Engine, TensorId};
@@ -11,26 +11,24 @@ use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure, host};
 impl Engine<'_> {
     /// Sets every element of `dst` to a scalar. A block type must be contiguous, and takes only 0.
     pub fn fill(&mut self, dst: TensorId, value: Arg) -> Result<TensorId> {
-        named(&"fill", || {
-            let layout = self.layout(dst)?;
-            let (dtype, shape) = (layout.dtype, Shape::new(layout.shape())?);
-            self.filled(&"fill", Some(dst), dtype, &shape, value)
-        })
+        let layout = self.layout(dst)?;
+        let (dtype, shape) = (layout.dtype, Shape::new(layout.shape())?);
+        self.filled("fill", Some(dst), dtype, &shape, value)
     }
 
     /// A new tensor, filled with a scalar.
     pub fn full(&mut self, dtype: DType, shape: &[usize], value: Arg) -> Result<TensorId> {
-        named(&"full", || self.filled(&"full", None, dtype, shape, value))
+        self.filled("full", None, dtype, shape, value)
     }
 
     /// A new tensor of zeros.
     pub fn zeros(&mut self, dtype: DType, shape: &[usize]) -> Result<TensorId> {
-        named(&"zeros", || self.filled(&"zeros", None, dtype, shape, Arg::Int(0)))
+        self.filled("zeros", None, dtype, shape, Arg::Int(0))
     }
 
     fn filled(
         &mut self,
-        name: Name,
+        name: &'static str,
         dst: Option<TensorId>,
         dtype: DType,
         shape: &[usize],
@@ -42,8 +40,10 @@ impl Engine<'_> {
             (DType::I64 | DType::U64, _) => types::integer(value, dtype)? as u64,
             _ => types::constant(value, if dtype.is_block() { DType::F32 } else { dtype })?.into(),
         };
-        self.produce(dst, dtype, shape, &mut |engine, mut out| {
-            let mut words = [bits as u32; 2];
+        // A 64-bit element is filled as two words: along one more axis, or else by a second command.
+        let ([first, second], mut twice) = (bytemuck::cast::<u64, [u32; 2]>(bits), false);
+        let result = self.op(name, dst, &mut |engine, draft| {
+            let (mut out, mut words) = (engine.destination(draft, dtype, shape)?, [bits as u32; 2]);
             if dtype.is_block() {
                 let plain = bits == 0 && out.layout.is_contiguous();
                 ensure!(plain, Argument, "only a contiguous {} tensor can be filled, and only with 0", dtype);
@@ -51,31 +51,27 @@ impl Engine<'_> {
                 out.layout = Layout::scalar(DType::U16, out.layout.offset_bytes);
                 out.layout.push(halves, 1);
             } else if dtype.lane().is_none() {
-                words = bytemuck::cast(bits);
                 out.layout = first_words(&out.layout);
-                if out.layout.rank() < MAX_RANK {
+                twice = out.layout.rank() == MAX_RANK;
+                words = [first, if twice { first } else { second }];
+                if !twice {
                     out.layout.push(2, 1);
-                } else {
-                    engine.emit_fill(name, &out, [words[0]; 2])?;
-                    out.layout.offset_bytes += 4;
-                    words[0] = words[1];
                 }
             }
-            engine.emit_fill(name, &out, words)
-        })
-    }
-
-    /// Fills with a lane's bits. If the two words differ, they alternate along the last axis.
-    fn emit_fill(&mut self, name: Name, out: &Operand, [even, odd]: [u32; 2]) -> Result<()> {
-        self.emit(name, Skeleton::Map, &host::MAP, out, |_, command| {
-            let first = command.epilogue.push(out.layout.dtype, Step::Constant(even))?;
-            if even != odd {
-                let pair = Layout::contiguous(DType::U8, &[2])?.broadcast_to(out.layout.shape())?;
-                let (index, second) = (position(command, pair)?, word(command, odd)?);
-                let is_odd = command.epilogue.push(DType::Bool, Step::Cast(index))?;
-                command.epilogue.apply(DType::U32, &row::WHERE, &[is_odd, second, first])?;
-            }
-            Ok(())
+            write_fill(draft, &out, words)
+        })?;
+        if !twice {
+            return Ok(result);
+        }
+        self.finish_result(dst, result, |engine| {
+            engine
+                .op(name, Some(result), &mut |engine, draft| {
+                    let mut out = engine.output(result)?;
+                    out.layout = first_words(&out.layout);
+                    out.layout.offset_bytes += 4;
+                    write_fill(draft, &out, [second; 2])
+                })
+                .map(drop)
         })
     }
 
@@ -89,30 +85,28 @@ impl Engine<'_> {
         start: Arg,
         step: Arg,
     ) -> Result<TensorId> {
-        let name = &"arange";
-        named(name, || {
+        self.op("arange", dst, &mut |engine, draft| {
             let lane = lane_type(NUMBERS.check(dtype)?);
             ensure!(count <= i32::MAX as usize, Limit, "{} values are more than 2^31 - 1", count);
             if let (Arg::Int(start), Arg::Int(step), false) = (start, step, dtype.is_float()) {
                 let reach = step.saturating_mul(count.saturating_sub(1) as i64);
                 types::check_fits(start.saturating_add(reach), dtype)?;
             }
-            self.map_shape(name, dst, dtype, &[count], &|engine, command, shape| {
-                let index = position(command, Layout::contiguous(DType::U8, shape)?)?;
-                let index = command.epilogue.push(lane, Step::Cast(index))?;
-                // Scalars keep the lane's precision, and an unsigned range may step down.
-                let exact =
-                    |arg| if matches!(arg, Arg::Tensor(_)) || !dtype.is_float() { dtype } else { lane };
-                let step = match step {
-                    Arg::Int(step) if !dtype.is_float() => {
-                        command.epilogue.push(lane, Step::Constant(step as u32))?
-                    }
-                    _ => engine.load(command, step, exact(step), shape)?,
-                };
-                let distance = command.epilogue.apply(lane, &row::MUL, &[index, step])?;
-                let start = engine.load(command, start, exact(start), shape)?;
-                command.epilogue.apply(dtype, &row::ADD, &[distance, start])
-            })
+            let shape = &[count];
+            let command = engine.begin_map(draft, dtype, shape)?;
+            let index = position(command, Layout::contiguous(DType::U8, shape)?)?;
+            let index = command.epilogue.push(lane, Step::Cast(index))?;
+            // Scalars keep the lane's precision, and an unsigned range may step down.
+            let exact = |arg| if matches!(arg, Arg::Tensor(_)) || !dtype.is_float() { dtype } else { lane };
+            let step = match step {
+                Arg::Int(step) if !dtype.is_float() => {
+                    command.epilogue.push(lane, Step::Constant(step as u32))?
+                }
+                _ => engine.load(command, step, exact(step), shape)?,
+            };
+            let distance = command.epilogue.apply(lane, &row::MUL, &[index, step])?;
+            let start = engine.load(command, start, exact(start), shape)?;
+            command.epilogue.apply(dtype, &row::ADD, &[distance, start]).map(drop)
         })
     }
 
@@ -128,23 +122,21 @@ impl Engine<'_> {
         seed: Arg,
         offset: u32,
     ) -> Result<TensorId> {
-        let name = &"uniform";
-        named(name, || {
+        self.op("uniform", dst, &mut |engine, draft| {
             let (low, high) = (types::rounded(low, FLOATS.check(dtype)?), types::rounded(high, dtype));
             let bounded = low < high && (high - low).is_finite();
             ensure!(bounded, Argument, "low and high must be finite in {}, and low the lesser", dtype);
-            self.map_shape(name, dst, dtype, shape, &|engine, command, shape| {
-                let counter = engine.load_counter(command, shape, seed, offset)?;
-                let bits = command.epilogue.apply(DType::U32, &row::PHILOX, &counter)?;
-                let mut value = command.epilogue.push(DType::F32, Step::Cast(bits))?;
-                let unit = (high - low) / 4_294_967_296.0;
-                for (row, constant) in [(&row::MUL, unit), (&row::ADD, low)] {
-                    let constant = float(command, constant)?;
-                    value = command.epilogue.apply(DType::F32, row, &[value, constant])?;
-                }
-                let top = float(command, next_below(high, dtype))?;
-                command.epilogue.apply(dtype, &row::MINIMUM, &[value, top])
-            })
+            let command = engine.begin_map(draft, dtype, shape)?;
+            let counter = engine.load_counter(command, shape, seed, offset)?;
+            let bits = command.epilogue.apply(DType::U32, &row::PHILOX, &counter)?;
+            let mut value = command.epilogue.push(DType::F32, Step::Cast(bits))?;
+            let unit = (high - low) / 4_294_967_296.0;
+            for (row, constant) in [(&row::MUL, unit), (&row::ADD, low)] {
+                let constant = float(command, constant)?;
+                value = command.epilogue.apply(DType::F32, row, &[value, constant])?;
+            }
+            let top = float(command, next_below(high, dtype))?;
+            command.epilogue.apply(dtype, &row::MINIMUM, &[value, top]).map(drop)
         })
     }
 
@@ -159,21 +151,18 @@ impl Engine<'_> {
         seed: Arg,
         offset: u32,
     ) -> Result<TensorId> {
-        let name = &"normal";
-        named(name, || {
+        self.op("normal", dst, &mut |engine, draft| {
             let valid = mean.is_finite() && deviation.is_finite() && deviation >= 0.0;
             ensure!(valid, Argument, "the mean and deviation must be finite, and the deviation not negative");
-            self.map_shape(name, dst, FLOATS.check(dtype)?, shape, &|engine, command, shape| {
-                let [index, upper, key] = engine.load_counter(command, shape, seed, offset)?;
-                let first = command.epilogue.apply(DType::U32, &row::PHILOX, &[index, upper, key])?;
-                let second = command.epilogue.apply(DType::U32, &row::PHILOX, &[index, first, key])?;
-                let radius = command.epilogue.push(DType::F32, Step::Cast(first))?;
-                let angle = command.epilogue.push(DType::F32, Step::Cast(second))?;
-                let (mean, deviation) = (float(command, mean)?, float(command, deviation)?);
-                let value =
-                    command.epilogue.apply(DType::F32, &row::BOX_MULLER, &[radius, angle, deviation])?;
-                command.epilogue.apply(dtype, &row::ADD, &[value, mean])
-            })
+            let command = engine.begin_map(draft, FLOATS.check(dtype)?, shape)?;
+            let [index, upper, key] = engine.load_counter(command, shape, seed, offset)?;
+            let first = command.epilogue.apply(DType::U32, &row::PHILOX, &[index, upper, key])?;
+            let second = command.epilogue.apply(DType::U32, &row::PHILOX, &[index, first, key])?;
+            let radius = command.epilogue.push(DType::F32, Step::Cast(first))?;
+            let angle = command.epilogue.push(DType::F32, Step::Cast(second))?;
+            let (mean, deviation) = (float(command, mean)?, float(command, deviation)?);
+            let value = command.epilogue.apply(DType::F32, &row::BOX_MULLER, &[radius, angle, deviation])?;
+            command.epilogue.apply(dtype, &row::ADD, &[value, mean]).map(drop)
         })
     }
 
@@ -193,6 +182,19 @@ impl Engine<'_> {
         };
         Ok([position(command, numbers)?, word(command, upper)?, self.load(command, key, DType::U32, shape)?])
     }
+}
+
+/// Drafts a fill with a lane's bits. If the two words differ, they alternate along the last axis.
+fn write_fill(draft: &mut Draft, out: &Operand, [even, odd]: [u32; 2]) -> Result<()> {
+    let command = draft.begin(Skeleton::Map, &host::MAP, out)?;
+    let first = command.epilogue.push(out.layout.dtype, Step::Constant(even))?;
+    if even != odd {
+        let pair = Layout::contiguous(DType::U8, &[2])?.broadcast_to(out.layout.shape())?;
+        let (index, second) = (position(command, pair)?, word(command, odd)?);
+        let is_odd = command.epilogue.push(DType::Bool, Step::Cast(index))?;
+        command.epilogue.apply(DType::U32, &row::WHERE, &[is_odd, second, first])?;
+    }
+    Ok(())
 }
 
 /// The first 32-bit word of each element of a 64-bit layout, without axes of size 1.

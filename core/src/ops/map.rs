@@ -1,22 +1,18 @@
 //! Elementwise ops, with broadcasting and scalars.
 
 use super::types::{BITS, CONDITIONS, FLOATS, INTEGERS, LANES, NUMBERS, Types};
-use super::{Name, named};
-use crate::command::{Command, Skeleton};
+use crate::command::Command;
 use crate::elementwise::{self as row, Elementwise};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Result, Shape, host};
-
-/// Completes the epilogue of a map, given the destination's shape.
-pub(super) type Build<'a> = &'a dyn Fn(&Engine<'_>, &mut Command, &[usize]) -> Result<u8>;
+use crate::{DType, Result, Shape};
 
 macro_rules! unary {
     ($($(#[$doc:meta])* $op:ident $row:ident $types:ident;)*) => {$(
         $(#[$doc])*
         #[inline]
         pub fn $op(&mut self, dst: Option<TensorId>, x: TensorId) -> Result<TensorId> {
-            self.apply_row(&stringify!($op), &row::$row, &$types, None, dst, &[Arg::Tensor(x)])
+            self.apply_row(stringify!($op), &row::$row, &$types, None, dst, &[Arg::Tensor(x)])
         }
     )*};
 }
@@ -26,7 +22,7 @@ macro_rules! binary {
         $(#[$doc])*
         #[inline]
         pub fn $op(&mut self, dst: Option<TensorId>, $a: Arg, $b: Arg) -> Result<TensorId> {
-            self.apply_row(&stringify!($op), &row::$row, &$types, $result, dst, &$args)
+            self.apply_row(stringify!($op), &row::$row, &$types, $result, dst, &$args)
         }
     )*};
 }
@@ -122,30 +118,28 @@ impl Engine<'_> {
 
     /// `!x`: every bit of an integer flipped, or the logical not of a bool.
     pub fn bit_not(&mut self, dst: Option<TensorId>, x: TensorId) -> Result<TensorId> {
-        let name = &"bit_not";
-        let ones = match named(name, || Ok(self.layout(x)?.dtype))? {
+        let ones = match self.layout(x)?.dtype {
             DType::Bool => 1,
             DType::U8 => u8::MAX.into(),
             DType::U16 => u16::MAX.into(),
             DType::U32 => u32::MAX.into(),
             _ => -1,
         };
-        self.apply_row(name, &row::XOR, &BITS, None, dst, &[Arg::Tensor(x), Arg::Int(ones)])
+        self.apply_row("bit_not", &row::XOR, &BITS, None, dst, &[Arg::Tensor(x), Arg::Int(ones)])
     }
 
     /// `minimum(maximum(x, low), high)`.
     pub fn clamp(&mut self, dst: Option<TensorId>, x: TensorId, low: Arg, high: Arg) -> Result<TensorId> {
-        let name = &"clamp";
-        named(name, || {
-            let dtype = NUMBERS.check(self.layout(x)?.dtype)?;
-            self.map_over(name, dst, dtype, &[Arg::Tensor(x), low, high], &|engine, command, shape| {
-                let mut node = engine.load(command, Arg::Tensor(x), dtype, shape)?;
-                for (row, bound) in [(&row::MAXIMUM, low), (&row::MINIMUM, high)] {
-                    let bound = engine.load(command, bound, dtype, shape)?;
-                    node = command.epilogue.apply(dtype, row, &[node, bound])?;
-                }
-                Ok(node)
-            })
+        self.op("clamp", dst, &mut |engine, draft| {
+            let dtype = NUMBERS.check(engine.layout(x)?.dtype)?;
+            let shape = engine.common_shape(&[Arg::Tensor(x), low, high])?;
+            let command = engine.begin_map(draft, dtype, &shape)?;
+            let mut node = engine.load(command, Arg::Tensor(x), dtype, &shape)?;
+            for (row, bound) in [(&row::MAXIMUM, low), (&row::MINIMUM, high)] {
+                let bound = engine.load(command, bound, dtype, &shape)?;
+                node = command.epilogue.apply(dtype, row, &[node, bound])?;
+            }
+            Ok(())
         })
     }
 
@@ -157,15 +151,14 @@ impl Engine<'_> {
         a: Arg,
         b: Arg,
     ) -> Result<TensorId> {
-        let name = &"where";
-        named(name, || {
-            CONDITIONS.check(self.layout(condition)?.dtype)?;
-            let (condition, dtype) = (Arg::Tensor(condition), LANES.check(self.common_type(dst, &[a, b])?)?);
-            self.map_over(name, dst, dtype, &[condition, a, b], &|engine, command, shape| {
-                let condition = engine.load(command, condition, DType::Bool, shape)?;
-                let (a, b) = (engine.load(command, a, dtype, shape)?, engine.load(command, b, dtype, shape)?);
-                command.epilogue.apply(dtype, &row::WHERE, &[condition, a, b])
-            })
+        self.op("where", dst, &mut |engine, draft| {
+            CONDITIONS.check(engine.layout(condition)?.dtype)?;
+            let dtype = LANES.check(engine.common_type(dst, &[a, b])?)?;
+            let shape = engine.common_shape(&[Arg::Tensor(condition), a, b])?;
+            let command = engine.begin_map(draft, dtype, &shape)?;
+            let condition = engine.load(command, Arg::Tensor(condition), DType::Bool, &shape)?;
+            let (a, b) = (engine.load(command, a, dtype, &shape)?, engine.load(command, b, dtype, &shape)?);
+            command.epilogue.apply(dtype, &row::WHERE, &[condition, a, b]).map(drop)
         })
     }
 
@@ -179,24 +172,16 @@ impl Engine<'_> {
         zero_point: Arg,
         dtype: DType,
     ) -> Result<TensorId> {
-        let name = &"quantize";
-        named(name, || {
-            let (real, dtype) = (FLOATS.check(self.layout(x)?.dtype)?, INTEGERS.check(dtype)?);
-            self.map_over(
-                name,
-                dst,
-                dtype,
-                &[Arg::Tensor(x), scale, zero_point],
-                &|engine, command, shape| {
-                    let x = engine.load(command, Arg::Tensor(x), real, shape)?;
-                    let (scale, zero) =
-                        engine.load_affine(command, (scale, real), (zero_point, dtype), shape)?;
-                    let steps = command.epilogue.apply(DType::F32, &row::DIV, &[x, scale])?;
-                    let steps = command.epilogue.apply(DType::F32, &row::ROUND, &[steps])?;
-                    let level = command.epilogue.apply(DType::F32, &row::ADD, &[steps, zero])?;
-                    command.epilogue.push(dtype, Step::Cast(level))
-                },
-            )
+        self.op("quantize", dst, &mut |engine, draft| {
+            let real = FLOATS.check(engine.layout(x)?.dtype)?;
+            let shape = engine.common_shape(&[Arg::Tensor(x), scale, zero_point])?;
+            let command = engine.begin_map(draft, INTEGERS.check(dtype)?, &shape)?;
+            let x = engine.load(command, Arg::Tensor(x), real, &shape)?;
+            let (scale, zero) = engine.load_affine(command, (scale, real), (zero_point, dtype), &shape)?;
+            let steps = command.epilogue.apply(DType::F32, &row::DIV, &[x, scale])?;
+            let steps = command.epilogue.apply(DType::F32, &row::ROUND, &[steps])?;
+            let level = command.epilogue.apply(DType::F32, &row::ADD, &[steps, zero])?;
+            command.epilogue.push(dtype, Step::Cast(level)).map(drop)
         })
     }
 
@@ -210,23 +195,15 @@ impl Engine<'_> {
         zero_point: Arg,
         dtype: DType,
     ) -> Result<TensorId> {
-        let name = &"dequantize";
-        named(name, || {
-            let (levels, dtype) = (INTEGERS.check(self.layout(x)?.dtype)?, FLOATS.check(dtype)?);
-            self.map_over(
-                name,
-                dst,
-                dtype,
-                &[Arg::Tensor(x), scale, zero_point],
-                &|engine, command, shape| {
-                    let x = engine.load(command, Arg::Tensor(x), levels, shape)?;
-                    let x = command.epilogue.push(DType::F32, Step::Cast(x))?;
-                    let (scale, zero) =
-                        engine.load_affine(command, (scale, dtype), (zero_point, levels), shape)?;
-                    let steps = command.epilogue.apply(DType::F32, &row::SUB, &[x, zero])?;
-                    command.epilogue.apply(dtype, &row::MUL, &[steps, scale])
-                },
-            )
+        self.op("dequantize", dst, &mut |engine, draft| {
+            let levels = INTEGERS.check(engine.layout(x)?.dtype)?;
+            let shape = engine.common_shape(&[Arg::Tensor(x), scale, zero_point])?;
+            let command = engine.begin_map(draft, FLOATS.check(dtype)?, &shape)?;
+            let x = engine.load(command, Arg::Tensor(x), levels, &shape)?;
+            let x = command.epilogue.push(DType::F32, Step::Cast(x))?;
+            let (scale, zero) = engine.load_affine(command, (scale, dtype), (zero_point, levels), &shape)?;
+            let steps = command.epilogue.apply(DType::F32, &row::SUB, &[x, zero])?;
+            command.epilogue.apply(dtype, &row::MUL, &[steps, scale]).map(drop)
         })
     }
 
@@ -248,23 +225,22 @@ impl Engine<'_> {
     #[inline(never)]
     fn apply_row(
         &mut self,
-        name: Name,
+        name: &'static str,
         row: &'static Elementwise,
         types: &'static Types,
         result: Option<DType>,
         dst: Option<TensorId>,
         args: &[Arg],
     ) -> Result<TensorId> {
-        named(name, || {
-            let dtype = types.check(self.common_type(dst.filter(|_| result.is_none()), args)?)?;
-            let result = result.unwrap_or(dtype);
-            self.map_over(name, dst, result, args, &|engine, command, shape| {
-                let mut last = 0;
-                for &arg in args {
-                    last = engine.load(command, arg, dtype, shape)?;
-                }
-                command.epilogue.push(result, Step::Apply(row, [0, last, last]))
-            })
+        self.op(name, dst, &mut |engine, draft| {
+            let dtype = types.check(engine.common_type(dst.filter(|_| result.is_none()), args)?)?;
+            let (result, shape) = (result.unwrap_or(dtype), engine.common_shape(args)?);
+            let command = engine.begin_map(draft, result, &shape)?;
+            let mut last = 0;
+            for &arg in args {
+                last = engine.load(command, arg, dtype, &shape)?;
+            }
+            command.epilogue.push(result, Step::Apply(row, [0, last, last])).map(drop)
         })
     }
 
@@ -279,16 +255,9 @@ impl Engine<'_> {
         }
     }
 
-    /// A map over the shape that `args` broadcast to.
+    /// The shape that the tensors among `args` broadcast to.
     #[inline]
-    fn map_over(
-        &mut self,
-        name: Name,
-        dst: Option<TensorId>,
-        dtype: DType,
-        args: &[Arg],
-        build: Build<'_>,
-    ) -> Result<TensorId> {
+    fn common_shape(&self, args: &[Arg]) -> Result<Shape> {
         let mut shape = Shape::default();
         for arg in args {
             if let Arg::Tensor(tensor) = *arg {
@@ -298,22 +267,6 @@ impl Engine<'_> {
                 }
             }
         }
-        self.map_shape(name, dst, dtype, &shape, build)
-    }
-
-    /// One map command, whose expression `build` writes.
-    pub(super) fn map_shape(
-        &mut self,
-        name: Name,
-        dst: Option<TensorId>,
-        dtype: DType,
-        shape: &[usize],
-        build: Build<'_>,
-    ) -> Result<TensorId> {
-        self.produce(dst, dtype, shape, &mut |engine, out| {
-            engine.emit(name, Skeleton::Map, &host::MAP, &out, |engine, command| {
-                build(engine, command, shape).map(drop)
-            })
-        })
+        Ok(shape)
     }
 }

@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use super::types::{NUMBERS, total_type};
-use super::{block_axis, input_and_result, named, same_type, size_of_axis};
+use super::{block_axis, input_and_result, same_type, size_of_axis};
 use crate::command::Skeleton;
 use crate::engine::{Engine, TensorId};
 use crate::{DType, Lane, Layout, Result, Shape, ensure, host};
@@ -13,24 +13,21 @@ impl Engine<'_> {
     /// Both have one type, or one side holds narrower weights: f16 or bf16 beside f32, or blocks
     /// along `K` beside any float. Integers give i32 or u32.
     pub fn matmul(&mut self, dst: Option<TensorId>, a: TensorId, b: TensorId) -> Result<TensorId> {
-        named(&"matmul", || {
-            let (mut a, mut b) = (self.input(a)?, self.input(b)?);
+        self.op("matmul", dst, &mut |engine, draft| {
+            let (mut a, mut b) = (engine.input(a)?, engine.input(b)?);
             let dtype = total_type(NUMBERS.check(product_type(a.layout.dtype, b.layout.dtype)?)?);
-            let shape = result_shape(&a.layout, &b.layout)?;
-            self.produce(dst, dtype, &shape, &mut |engine, mut out| {
-                arrange(&mut out.layout, &mut a.layout, &mut b.layout)?;
-                if a.layout.dtype.is_block() {
-                    core::mem::swap(&mut a, &mut b);
-                    for layout in [&mut out.layout, &mut a.layout, &mut b.layout] {
-                        *layout = layout.transpose(-1, -2)?;
-                    }
+            let mut out = engine.destination(draft, dtype, &result_shape(&a.layout, &b.layout)?)?;
+            arrange(&mut out.layout, &mut a.layout, &mut b.layout)?;
+            if a.layout.dtype.is_block() {
+                core::mem::swap(&mut a, &mut b);
+                for layout in [&mut out.layout, &mut a.layout, &mut b.layout] {
+                    *layout = layout.transpose(-1, -2)?;
                 }
-                merge_batches(&mut out.layout, &mut a.layout, &mut b.layout);
-                engine.emit(&"matmul", Skeleton::Matmul, &host::MATMUL, &out, |_, command| {
-                    command.push(a)?;
-                    input_and_result(command, &b, dtype)
-                })
-            })
+            }
+            merge_batches(&mut out.layout, &mut a.layout, &mut b.layout);
+            let command = draft.begin(Skeleton::Matmul, &host::MATMUL, &out)?;
+            command.push(a)?;
+            input_and_result(command, &b, dtype)
         })
     }
 }

@@ -25,16 +25,29 @@ pub use window::{Conv2dOptions, Pool2dOptions};
 use crate::command::{Command, Operand, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
-use crate::host::HostKernel;
+use crate::host::{self, HostKernel};
 use crate::{DType, Layout, Result, Shape, ensure};
 
-/// An op's name, as commands and errors carry it.
-type Name = &'static &'static str;
+/// An op's command, while it is being written.
+struct Draft {
+    command: Command,
+    /// The caller's destination, or the one that was made.
+    result: Option<TensorId>,
+}
 
-/// Runs `op`, and names it in its error.
-#[inline(always)]
-fn named<T>(name: Name, op: impl FnOnce() -> Result<T>) -> Result<T> {
-    op().map_err(|error| error.in_call(name))
+impl Draft {
+    /// Chooses the command's loop nest and destination, and returns it for the rest.
+    #[inline]
+    fn begin(
+        &mut self,
+        skeleton: Skeleton,
+        host: &'static HostKernel,
+        out: &Operand,
+    ) -> Result<&mut Command> {
+        (self.command.skeleton, self.command.host) = (skeleton, host);
+        self.command.push(*out)?;
+        Ok(&mut self.command)
+    }
 }
 
 /// The axis along which the blocks of a block-quantized layout run.
@@ -76,21 +89,71 @@ fn stretch(operand: &mut Operand, shape: &[usize]) -> Result<()> {
 }
 
 impl Engine<'_> {
-    /// Submits the command that `build` completes after its destination. The command is made in
-    /// place and never moved, since it is a large part of a firmware's stack.
-    #[inline(always)]
-    fn emit(
+    /// Submits the command that `write` drafts, and returns its destination.
+    ///
+    /// This frame holds the one command, which is never moved, and those of `write` are gone before
+    /// a kernel runs: together they would not fit a firmware's stack.
+    #[inline(never)]
+    fn op(
         &mut self,
-        name: Name,
-        skeleton: Skeleton,
-        host: &'static HostKernel,
-        out: &Operand,
-        build: impl FnOnce(&Self, &mut Command) -> Result<()>,
-    ) -> Result<()> {
-        let mut command = Command::new(name, skeleton, host);
-        command.push(*out)?;
-        build(self, &mut command)?;
-        self.submit(&command)
+        name: &'static str,
+        dst: Option<TensorId>,
+        write: &mut dyn FnMut(&mut Self, &mut Draft) -> Result<()>,
+    ) -> Result<TensorId> {
+        let mut draft = Draft { command: Command::new(name, Skeleton::Map, &host::NONE), result: dst };
+        write(self, &mut draft)
+            .and_then(|()| self.submit(&draft.command))
+            .inspect_err(|_| self.discard_result(dst, draft.result))?;
+        Ok(draft.result.unwrap_or(TensorId(0)))
+    }
+
+    /// Makes the draft's destination, or checks the caller's.
+    #[inline]
+    fn destination(&mut self, draft: &mut Draft, dtype: DType, shape: &[usize]) -> Result<Operand> {
+        let tensor = match draft.result {
+            Some(tensor) => tensor,
+            None => *draft.result.insert(self.empty(dtype, shape)?),
+        };
+        self.output_of(tensor, dtype, shape)
+    }
+
+    /// A tensor as the operand that takes a result of this type and shape.
+    #[inline]
+    fn output_of(&self, tensor: TensorId, dtype: DType, shape: &[usize]) -> Result<Operand> {
+        let own = self.layout(tensor)?;
+        ensure!(own.dtype == dtype, DType, "the destination is {} but the result is {}", own.dtype, dtype);
+        let same = own.shape().iter().eq(shape);
+        ensure!(same, Shape, "the destination is {} but the result is {}", own.shape(), shape);
+        self.output(tensor)
+    }
+
+    /// Begins a map, whose expression the caller writes.
+    #[inline]
+    fn begin_map<'d>(
+        &mut self,
+        draft: &'d mut Draft,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<&'d mut Command> {
+        let out = self.destination(draft, dtype, shape)?;
+        draft.begin(Skeleton::Map, &host::MAP, &out)
+    }
+
+    /// Lets further commands complete `result`. If they fail, it is released unless it is `dst`.
+    fn finish_result(
+        &mut self,
+        dst: Option<TensorId>,
+        result: TensorId,
+        rest: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<TensorId> {
+        rest(self).map(|()| result).inspect_err(|_| self.discard_result(dst, Some(result)))
+    }
+
+    #[cold]
+    fn discard_result(&mut self, dst: Option<TensorId>, result: Option<TensorId>) {
+        if let (None, Some(made)) = (dst, result) {
+            let _ = self.release(made);
+        }
     }
 
     /// Runs `rest`, then releases a temporary whatever the outcome.

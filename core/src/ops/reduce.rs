@@ -1,7 +1,7 @@
 //! Reductions over any axes.
 
 use super::types::{FLOATS, LANES, Types, total_type};
-use super::{Name, consume, float, named};
+use super::{consume, float};
 use crate::command::{Command, Reduction, Skeleton};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
@@ -10,7 +10,7 @@ use crate::{DType, Layout, Result, Shape, elementwise as row, ensure};
 
 /// What tells one reduction from another.
 struct Kind {
-    name: Name,
+    name: &'static str,
     reduction: Reduction,
     host: &'static HostKernel,
     types: &'static Types,
@@ -21,7 +21,7 @@ struct Kind {
 macro_rules! kind {
     ($op:ident $reduction:ident $host:ident $types:ident $finish:ident) => {
         &Kind {
-            name: &stringify!($op),
+            name: stringify!($op),
             reduction: Reduction::$reduction,
             host: &host::$host,
             types: &$types,
@@ -83,20 +83,18 @@ impl Engine<'_> {
         keep_axes: bool,
         correction: u32,
     ) -> Result<TensorId> {
-        named(kind.name, || {
-            let mut input = self.input(x)?;
+        self.op(kind.name, dst, &mut |engine, draft| {
+            let mut input = engine.input(x)?;
             let reduced = axis_mask(&input.layout, axes)?;
             let (shape, count) = split(&mut input.layout, reduced, keep_axes)?;
             let dtype = result_type(kind.reduction, kind.types.check(input.layout.dtype)?, count)?;
-            self.produce(dst, dtype, &shape, &mut |engine, mut out| {
-                if keep_axes {
-                    out.layout = only(&out.layout, !reduced);
-                }
-                engine.emit(kind.name, Skeleton::Reduce(kind.reduction), kind.host, &out, |_, command| {
-                    consume(command, &input)?;
-                    (kind.finish)(command, dtype, count.saturating_sub(correction as usize)).map(drop)
-                })
-            })
+            let mut out = engine.destination(draft, dtype, &shape)?;
+            if keep_axes {
+                out.layout = only(&out.layout, !reduced);
+            }
+            let command = draft.begin(Skeleton::Reduce(kind.reduction), kind.host, &out)?;
+            consume(command, &input)?;
+            (kind.finish)(command, dtype, count.saturating_sub(correction as usize)).map(drop)
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::reduce::check_indexable;
 use super::types::{FLOATS, LANES, total_type};
-use super::{Name, consume, float, named, same_type, size_of_axis, stretch, swap_with_last, with_size};
+use super::{consume, float, same_type, size_of_axis, stretch, swap_with_last, with_size};
 use crate::command::{Command, RowOp, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
@@ -29,17 +29,17 @@ fn as_it_is(_: &Engine<'_>, command: &mut Command, dtype: DType, _: &[usize]) ->
 impl Engine<'_> {
     /// `exp(x) / sum(exp(x))` along `axis`, without overflow.
     pub fn softmax(&mut self, dst: Option<TensorId>, x: TensorId, axis: isize) -> Result<TensorId> {
-        self.along((&"softmax", RowOp::Softmax, &host::SOFTMAX), dst, x, axis, &as_it_is)
+        self.along(("softmax", RowOp::Softmax, &host::SOFTMAX), dst, x, axis, &as_it_is)
     }
 
     /// The logarithm of [`softmax`](Self::softmax), without underflow.
     pub fn log_softmax(&mut self, dst: Option<TensorId>, x: TensorId, axis: isize) -> Result<TensorId> {
-        self.along((&"log_softmax", RowOp::LogSoftmax, &host::LOG_SOFTMAX), dst, x, axis, &as_it_is)
+        self.along(("log_softmax", RowOp::LogSoftmax, &host::LOG_SOFTMAX), dst, x, axis, &as_it_is)
     }
 
     /// The inclusive running sum along `axis`. Bools and narrow integers give u32 or i32.
     pub fn cumsum(&mut self, dst: Option<TensorId>, x: TensorId, axis: isize) -> Result<TensorId> {
-        self.along((&"cumsum", RowOp::CumSum, &host::CUM_SUM), dst, x, axis, &as_it_is)
+        self.along(("cumsum", RowOp::CumSum, &host::CUM_SUM), dst, x, axis, &as_it_is)
     }
 
     /// `(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis. `scale` and
@@ -52,7 +52,7 @@ impl Engine<'_> {
         bias: Option<TensorId>,
         epsilon: f32,
     ) -> Result<TensorId> {
-        let op = (&"layer_norm", RowOp::LayerNorm(epsilon), &host::LAYER_NORM);
+        let op = ("layer_norm", RowOp::LayerNorm(epsilon), &host::LAYER_NORM);
         self.along(op, dst, x, -1, &|engine, command, dtype, shape| {
             engine.affine(command, dtype, shape, scale, bias)
         })
@@ -66,7 +66,7 @@ impl Engine<'_> {
         scale: Option<TensorId>,
         epsilon: f32,
     ) -> Result<TensorId> {
-        let op = (&"rms_norm", RowOp::RmsNorm(epsilon), &host::RMS_NORM);
+        let op = ("rms_norm", RowOp::RmsNorm(epsilon), &host::RMS_NORM);
         self.along(op, dst, x, -1, &|engine, command, dtype, shape| {
             engine.affine(command, dtype, shape, scale, None)
         })
@@ -94,28 +94,25 @@ impl Engine<'_> {
 
     fn along(
         &mut self,
-        (name, op, kernel): (Name, RowOp, &'static HostKernel),
+        (name, op, kernel): (&'static str, RowOp, &'static HostKernel),
         dst: Option<TensorId>,
         x: TensorId,
         axis: isize,
         finish: Finish<'_>,
     ) -> Result<TensorId> {
-        named(name, || {
+        self.op(name, dst, &mut |engine, draft| {
             if let RowOp::LayerNorm(epsilon) | RowOp::RmsNorm(epsilon) = op {
                 check_epsilon(epsilon)?;
             }
-            let mut input = self.input(x)?;
+            let mut input = engine.input(x)?;
             let types = if matches!(op, RowOp::CumSum) { &LANES } else { &FLOATS };
-            let dtype = total_type(types.check(input.layout.dtype)?);
-            let (axis, shape) = (input.layout.axis(axis)?, Shape::new(input.layout.shape())?);
+            let (dtype, axis) = (total_type(types.check(input.layout.dtype)?), input.layout.axis(axis)?);
+            let mut out = engine.destination(draft, dtype, input.layout.shape())?;
             swap_with_last(&mut input, axis)?;
-            self.produce(dst, dtype, &shape, &mut |engine, mut out| {
-                swap_with_last(&mut out, axis)?;
-                engine.emit(name, Skeleton::Row(op), kernel, &out, |engine, command| {
-                    consume(command, &input)?;
-                    finish(engine, command, dtype, out.layout.shape())
-                })
-            })
+            swap_with_last(&mut out, axis)?;
+            let command = draft.begin(Skeleton::Row(op), kernel, &out)?;
+            consume(command, &input)?;
+            finish(engine, command, dtype, out.layout.shape())
         })
     }
 
@@ -129,7 +126,28 @@ impl Engine<'_> {
         axis: isize,
         extreme: Extreme,
     ) -> Result<TensorId> {
-        named(&"arg_top_k", || self.top_indices(dst, x, k, axis, extreme))
+        self.op("arg_top_k", dst, &mut |engine, draft| {
+            let mut input = engine.input(x)?;
+            LANES.check(input.layout.dtype)?;
+            let axis = input.layout.axis(axis)?;
+            let count = size_of_axis(&input.layout, axis);
+            ensure!(
+                k <= count,
+                Argument,
+                "k is {} but axis {} of {} is shorter",
+                k,
+                axis,
+                input.layout.shape()
+            );
+            check_indexable(count)?;
+            let mut out =
+                engine.destination(draft, DType::I32, &with_size(input.layout.shape(), axis, k)?)?;
+            swap_with_last(&mut input, axis)?;
+            swap_with_last(&mut out, axis)?;
+            let command = draft.begin(Skeleton::TopK(extreme == Extreme::Largest), &host::TOP_K, &out)?;
+            consume(command, &input)?;
+            command.epilogue.push(DType::I32, Step::Result).map(drop)
+        })
     }
 
     /// The values at the indices that [`arg_top_k`](Self::arg_top_k) gives.
@@ -141,36 +159,8 @@ impl Engine<'_> {
         axis: isize,
         extreme: Extreme,
     ) -> Result<TensorId> {
-        named(&"top_k", || {
-            let indices = self.top_indices(None, x, k, axis, extreme)?;
-            self.releasing(indices, |engine| engine.take_along(&"top_k", dst, x, indices, axis))
-        })
-    }
-
-    fn top_indices(
-        &mut self,
-        dst: Option<TensorId>,
-        x: TensorId,
-        k: usize,
-        axis: isize,
-        extreme: Extreme,
-    ) -> Result<TensorId> {
-        let mut input = self.input(x)?;
-        LANES.check(input.layout.dtype)?;
-        let axis = input.layout.axis(axis)?;
-        let count = size_of_axis(&input.layout, axis);
-        ensure!(k <= count, Argument, "k is {} but axis {} of {} is shorter", k, axis, input.layout.shape());
-        check_indexable(count)?;
-        let shape = with_size(input.layout.shape(), axis, k)?;
-        swap_with_last(&mut input, axis)?;
-        self.produce(dst, DType::I32, &shape, &mut |engine, mut out| {
-            swap_with_last(&mut out, axis)?;
-            let skeleton = Skeleton::TopK(extreme == Extreme::Largest);
-            engine.emit(&"arg_top_k", skeleton, &host::TOP_K, &out, |_, command| {
-                consume(command, &input)?;
-                command.epilogue.push(DType::I32, Step::Result).map(drop)
-            })
-        })
+        let indices = self.arg_top_k(None, x, k, axis, extreme)?;
+        self.releasing(indices, |engine| engine.gather_along(dst, x, indices, axis))
     }
 
     /// Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`, where `x`
@@ -183,46 +173,59 @@ impl Engine<'_> {
         parameters: [TensorId; 4],
         epsilon: f32,
     ) -> Result<TensorId> {
-        let name = &"batch_norm";
-        named(name, || {
-            check_epsilon(epsilon)?;
-            let layout = self.layout(x)?;
-            let (dtype, shape) = (FLOATS.check(layout.dtype)?, Shape::new(layout.shape())?);
-            ensure!(shape.len() >= 2, Shape, "x is {}, not [N,C,...]", &shape);
-            let channels = &[size_of_axis(layout, 1)][..];
-            for parameter in parameters {
-                let own = self.layout(parameter)?;
-                same_type(dtype, own.dtype)?;
-                ensure!(own.shape() == channels, Shape, "x is {} but a parameter is {}", &shape, own.shape());
-            }
-            let [mean, variance, scale, bias] = parameters.map(Arg::Tensor);
-            let gain = self.map_shape(name, None, DType::F32, channels, &|engine, command, shape| {
-                let terms = [engine.load(command, variance, dtype, shape)?, float(command, epsilon)?];
-                let spread = command.epilogue.apply(DType::F32, &row::ADD, &terms)?;
-                let spread = command.epilogue.apply(DType::F32, &row::SQRT, &[spread])?;
-                let scale = engine.load(command, scale, dtype, shape)?;
-                command.epilogue.apply(DType::F32, &row::DIV, &[scale, spread])
+        let (name, [mean, variance, scale, bias]) = ("batch_norm", parameters.map(Arg::Tensor));
+        let (dtype, channels) = self.check_batch_norm(x, &parameters, epsilon)?;
+        let each = &[channels];
+        let gain = self.op(name, None, &mut |engine, draft| {
+            let command = engine.begin_map(draft, DType::F32, each)?;
+            let terms = [engine.load(command, variance, dtype, each)?, float(command, epsilon)?];
+            let spread = command.epilogue.apply(DType::F32, &row::ADD, &terms)?;
+            let spread = command.epilogue.apply(DType::F32, &row::SQRT, &[spread])?;
+            let scale = engine.load(command, scale, dtype, each)?;
+            command.epilogue.apply(DType::F32, &row::DIV, &[scale, spread]).map(drop)
+        })?;
+        self.releasing(gain, |engine| {
+            let shift = engine.op(name, None, &mut |engine, draft| {
+                let command = engine.begin_map(draft, DType::F32, each)?;
+                let gain = engine.load(command, Arg::Tensor(gain), DType::F32, each)?;
+                let mean = engine.load(command, mean, dtype, each)?;
+                let centre = command.epilogue.apply(DType::F32, &row::MUL, &[mean, gain])?;
+                let bias = engine.load(command, bias, dtype, each)?;
+                command.epilogue.apply(DType::F32, &row::SUB, &[bias, centre]).map(drop)
             })?;
-            self.releasing(gain, |engine| {
-                let shift =
-                    engine.map_shape(name, None, DType::F32, channels, &|engine, command, shape| {
-                        let gain = engine.load(command, Arg::Tensor(gain), DType::F32, shape)?;
-                        let mean = engine.load(command, mean, dtype, shape)?;
-                        let centre = command.epilogue.apply(DType::F32, &row::MUL, &[mean, gain])?;
-                        let bias = engine.load(command, bias, dtype, shape)?;
-                        command.epilogue.apply(DType::F32, &row::SUB, &[bias, centre])
-                    })?;
-                engine.releasing(shift, |engine| {
-                    engine.map_shape(name, dst, dtype, &shape, &|engine, command, shape| {
-                        let x = engine.load(command, Arg::Tensor(x), dtype, shape)?;
-                        let gain = engine.load_channels(command, gain, shape)?;
-                        let scaled = command.epilogue.apply(DType::F32, &row::MUL, &[x, gain])?;
-                        let shift = engine.load_channels(command, shift, shape)?;
-                        command.epilogue.apply(dtype, &row::ADD, &[scaled, shift])
-                    })
+            engine.releasing(shift, |engine| {
+                engine.op(name, dst, &mut |engine, draft| {
+                    let shape = Shape::new(engine.layout(x)?.shape())?;
+                    let command = engine.begin_map(draft, dtype, &shape)?;
+                    let x = engine.load(command, Arg::Tensor(x), dtype, &shape)?;
+                    let gain = engine.load_channels(command, gain, &shape)?;
+                    let scaled = command.epilogue.apply(DType::F32, &row::MUL, &[x, gain])?;
+                    let shift = engine.load_channels(command, shift, &shape)?;
+                    command.epilogue.apply(dtype, &row::ADD, &[scaled, shift]).map(drop)
                 })
             })
         })
+    }
+
+    /// The type of a batch norm, and its number of channels.
+    #[inline(never)]
+    fn check_batch_norm(&self, x: TensorId, parameters: &[TensorId], epsilon: f32) -> Result<(DType, usize)> {
+        check_epsilon(epsilon)?;
+        let x = self.layout(x)?;
+        ensure!(x.rank() >= 2, Shape, "x is {}, not [N,C,...]", x.shape());
+        let (dtype, channels) = (FLOATS.check(x.dtype)?, size_of_axis(x, 1));
+        for &parameter in parameters {
+            let own = self.layout(parameter)?;
+            same_type(dtype, own.dtype)?;
+            ensure!(
+                own.shape() == [channels],
+                Shape,
+                "x is {} but a parameter is {}",
+                x.shape(),
+                own.shape()
+            );
+        }
+        Ok((dtype, channels))
     }
 
     /// Loads a `[C]` tensor along axis 1 of `shape`.

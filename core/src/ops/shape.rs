@@ -1,8 +1,8 @@
 //! Ops that copy into another shape: pad, concatenate and resize.
 
-use super::convert::align_blocks;
+use super::convert::{align_blocks, write_conversion};
 use super::types::{self, LANES, NUMBERS};
-use super::{input_and_result, named, same_type, size_of_axis, with_size};
+use super::{input_and_result, same_type, size_of_axis, with_size};
 use crate::command::{Access, Border, Interpolation, Operand, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
@@ -32,8 +32,8 @@ impl Engine<'_> {
         after: &[usize],
         padding: Padding,
     ) -> Result<TensorId> {
-        named(&"pad", || {
-            let input = self.input(x)?;
+        self.op("pad", dst, &mut |engine, draft| {
+            let input = engine.input(x)?;
             let (dtype, own) = (LANES.check(input.layout.dtype)?, input.layout.shape());
             let listed = before.len() == after.len() && before.len() <= own.len();
             ensure!(
@@ -67,11 +67,8 @@ impl Engine<'_> {
                 );
                 (*size, *offset) = (size.saturating_add(before).saturating_add(after), before);
             }
-            self.produce(dst, dtype, &shape, &mut |engine, out| {
-                engine.emit(&"pad", Skeleton::Pad(offsets, border), &host::PAD, &out, |_, command| {
-                    input_and_result(command, &input, dtype)
-                })
-            })
+            let out = engine.destination(draft, dtype, &shape)?;
+            input_and_result(draft.begin(Skeleton::Pad(offsets, border), &host::PAD, &out)?, &input, dtype)
         })
     }
 
@@ -82,55 +79,54 @@ impl Engine<'_> {
         parts: &[TensorId],
         axis: isize,
     ) -> Result<TensorId> {
-        named(&"concatenate", || {
-            let first =
-                self.layout(*parts.first().ok_or_else(|| error!(Argument, "there are no tensors"))?)?;
-            let (dtype, axis) = (first.dtype, first.axis(axis)?);
-            let mut total = 0usize;
+        let (dtype, shape, axis) = self.joined(parts, axis)?;
+        let result = match dst {
+            Some(dst) => self.check_parts(&self.output_of(dst, dtype, &shape)?, parts, axis).map(|()| dst)?,
+            None => self.empty(dtype, &shape)?,
+        };
+        self.finish_result(dst, result, |engine| {
+            let mut start = 0;
             for &part in parts {
-                let part = self.layout(part)?;
-                same_type(dtype, part.dtype)?;
-                let fits = with_size(first.shape(), axis, 0)? == with_size(part.shape(), axis, 0)?;
-                ensure!(
-                    fits,
-                    Shape,
-                    "{} and {} may differ only on axis {}",
-                    first.shape(),
-                    part.shape(),
-                    axis
-                );
-                total = total.saturating_add(size_of_axis(part, axis));
+                engine.op("concatenate", Some(result), &mut |engine, draft| {
+                    let (out, mut input) = (engine.destination(draft, dtype, &shape)?, engine.input(part)?);
+                    write_conversion(draft, &slot_for(&out, &mut input, axis, &mut start)?, &input)
+                })?;
             }
-            let shape = with_size(first.shape(), axis, total)?;
-            self.produce(dst, dtype, &shape, &mut |engine, out| {
-                // The first pass only checks, so that a refusal leaves the destination as it was.
-                for submit in [false, true] {
-                    let mut start = 0;
-                    for &part in parts {
-                        let mut input = engine.input(part)?;
-                        let slot = slot_for(&out, &mut input, axis, &mut start)?;
-                        if submit {
-                            engine.emit_conversion(&"concatenate", &slot, &input)?;
-                        } else if dst.is_some() && !input.layout.is_empty() {
-                            engine.check_part(&out, &input)?;
-                        }
-                    }
-                }
-                Ok(())
-            })
+            Ok(())
         })
     }
 
-    /// Finds out whether `input` can be copied into a part of `out`, by fetching it.
-    fn check_part(&mut self, out: &Operand, input: &Operand) -> Result<()> {
-        let apart = out.storage != input.storage || out.layout.is_apart_from(&input.layout);
-        ensure!(apart, Overlap, "the destination overlaps an input; use another tensor for the result");
-        if self.capture.is_some() {
-            return Ok(());
+    /// The type and shape of the parts when joined, and the axis.
+    #[inline(never)]
+    fn joined(&self, parts: &[TensorId], axis: isize) -> Result<(DType, Shape, usize)> {
+        let first = self.layout(*parts.first().ok_or_else(|| error!(Argument, "there are no tensors"))?)?;
+        let (axis, mut total) = (first.axis(axis)?, 0usize);
+        for &part in parts {
+            let part = self.layout(part)?;
+            same_type(first.dtype, part.dtype)?;
+            let fits = with_size(first.shape(), axis, 0)? == with_size(part.shape(), axis, 0)?;
+            ensure!(fits, Shape, "{} and {} may differ only on axis {}", first.shape(), part.shape(), axis);
+            total = total.saturating_add(size_of_axis(part, axis));
         }
-        let device = self.device_number(self.current_device())?;
-        self.machine.check_operand(input)?;
-        self.machine.acquire(input.storage, device, &input.layout, Access::Read, Cause::Implied)
+        Ok((first.dtype, with_size(first.shape(), axis, total)?, axis))
+    }
+
+    /// Finds out whether every part can be copied, by fetching it, so that a refusal of a later one
+    /// leaves the destination as it was.
+    #[inline(never)]
+    fn check_parts(&mut self, out: &Operand, parts: &[TensorId], axis: usize) -> Result<()> {
+        let (device, mut start) = (self.device_number(self.current_device())?, 0);
+        for &part in parts {
+            let mut input = self.input(part)?;
+            slot_for(out, &mut input, axis, &mut start)?;
+            let apart = out.storage != input.storage || out.layout.is_apart_from(&input.layout);
+            ensure!(apart, Overlap, "the destination overlaps an input; use another tensor for the result");
+            if self.capture.is_none() && !input.layout.is_empty() {
+                self.machine.check_operand(&input)?;
+                self.machine.acquire(input.storage, device, &input.layout, Access::Read, Cause::Implied)?;
+            }
+        }
+        Ok(())
     }
 
     /// Resamples the last two axes of `x` to `[height, width]`, as PyTorch's `interpolate` does
@@ -142,8 +138,8 @@ impl Engine<'_> {
         size: [usize; 2],
         interpolation: Interpolation,
     ) -> Result<TensorId> {
-        named(&"resize2d", || {
-            let input = self.input(x)?;
+        self.op("resize2d", dst, &mut |engine, draft| {
+            let input = engine.input(x)?;
             let blends = interpolation != Interpolation::Nearest;
             let dtype = if blends { &NUMBERS } else { &LANES }.check(input.layout.dtype)?;
             let mut shape = Shape::new(input.layout.shape())?;
@@ -153,29 +149,21 @@ impl Engine<'_> {
             let largest = image.iter().chain(&size).fold(0, |largest, &side| side.max(largest));
             ensure!(largest < 1 << 24, Limit, "a side of {} is above the limit of 2^24 - 1", largest);
             *image = size;
-            self.produce(dst, dtype, &shape, &mut |engine, out| {
-                engine.emit(
-                    &"resize2d",
-                    Skeleton::Resize(interpolation),
-                    &host::RESIZE,
-                    &out,
-                    |_, command| {
-                        if !blends || dtype.is_float() {
-                            return input_and_result(command, &input, dtype);
-                        }
-                        input_and_result(command, &input, DType::F32)?;
-                        let whole = command.epilogue.apply(DType::F32, &row::ROUND, &[0])?;
-                        command.epilogue.push(dtype, Step::Cast(whole)).map(drop)
-                    },
-                )
-            })
+            let out = engine.destination(draft, dtype, &shape)?;
+            let command = draft.begin(Skeleton::Resize(interpolation), &host::RESIZE, &out)?;
+            if !blends || dtype.is_float() {
+                return input_and_result(command, &input, dtype);
+            }
+            input_and_result(command, &input, DType::F32)?;
+            let whole = command.epilogue.apply(DType::F32, &row::ROUND, &[0])?;
+            command.epilogue.push(dtype, Step::Cast(whole)).map(drop)
         })
     }
 }
 
 /// The part of `out` that takes `input`, from `start` on `axis`; moves `start` past it.
 fn slot_for(out: &Operand, input: &mut Operand, axis: usize, start: &mut isize) -> Result<Operand> {
-    let stop = *start + size_of_axis(&input.layout, axis) as isize;
+    let stop = start.saturating_add_unsigned(size_of_axis(&input.layout, axis));
     let mut slot = out.with(out.layout.slice(axis as isize, *start, stop, 1)?);
     *start = stop;
     align_blocks(&mut slot, input)?;

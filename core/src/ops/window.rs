@@ -2,7 +2,7 @@
 
 use super::matmul::product_type;
 use super::types::{FLOATS, LANES};
-use super::{Name, input_and_result, named};
+use super::{input_and_result, same_type};
 use crate::command::{Pooling, Skeleton, Window};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
@@ -50,22 +50,20 @@ impl Engine<'_> {
         bias: Option<TensorId>,
         options: &Conv2dOptions,
     ) -> Result<TensorId> {
-        named(&"conv2d", || {
-            let (window, shape) = self.check_conv2d(x, weight, bias, options)?;
-            let dtype = self.layout(x)?.dtype;
-            self.produce(dst, dtype, &shape, &mut |engine, out| {
-                let skeleton = Skeleton::Conv2d(window, options.groups.max(1));
-                engine.emit(&"conv2d", skeleton, &host::CONV2D, &out, |engine, command| {
-                    command.push(engine.input(x)?)?;
-                    command.push(engine.input(weight)?)?;
-                    let sum = command.epilogue.push(bias.map_or(dtype, |_| DType::F32), Step::Result)?;
-                    if let Some(bias) = bias {
-                        let bias = engine.load_channels(command, bias, &shape)?;
-                        command.epilogue.apply(dtype, &row::ADD, &[sum, bias])?;
-                    }
-                    Ok(())
-                })
-            })
+        self.op("conv2d", dst, &mut |engine, draft| {
+            let (window, shape) = engine.check_conv2d(x, weight, bias, options)?;
+            let dtype = engine.layout(x)?.dtype;
+            let out = engine.destination(draft, dtype, &shape)?;
+            let command =
+                draft.begin(Skeleton::Conv2d(window, options.groups.max(1)), &host::CONV2D, &out)?;
+            command.push(engine.input(x)?)?;
+            command.push(engine.input(weight)?)?;
+            let sum = command.epilogue.push(bias.map_or(dtype, |_| DType::F32), Step::Result)?;
+            if let Some(bias) = bias {
+                let bias = engine.load_channels(command, bias, &shape)?;
+                command.epilogue.apply(dtype, &row::ADD, &[sum, bias])?;
+            }
+            Ok(())
         })
     }
 
@@ -81,7 +79,7 @@ impl Engine<'_> {
         let (x, weight) = (self.layout(x)?, self.layout(weight)?);
         let check_type = |other: &Layout| {
             let wider = product_type(FLOATS.check(x.dtype)?, FLOATS.check(other.dtype)?)?;
-            super::same_type(x.dtype, wider)
+            same_type(x.dtype, wider)
         };
         check_type(weight)?;
         let [batch, channels, height, width] = image_shape(x)?;
@@ -121,7 +119,7 @@ impl Engine<'_> {
         size: [u32; 2],
         options: &Pool2dOptions,
     ) -> Result<TensorId> {
-        self.pool((&"max_pool2d", Pooling::Max, &host::MAX_POOL), dst, x, size, options)
+        self.pool(("max_pool2d", Pooling::Max, &host::MAX_POOL), dst, x, size, options)
     }
 
     /// The mean of each window of `size` over the floats `x` `[N, C, H, W]`.
@@ -133,19 +131,19 @@ impl Engine<'_> {
         options: &Pool2dOptions,
     ) -> Result<TensorId> {
         let pooling = Pooling::Average { count_padding: options.count_padding };
-        self.pool((&"average_pool2d", pooling, &host::AVERAGE_POOL), dst, x, size, options)
+        self.pool(("average_pool2d", pooling, &host::AVERAGE_POOL), dst, x, size, options)
     }
 
     fn pool(
         &mut self,
-        (name, pooling, kernel): (Name, Pooling, &'static HostKernel),
+        (name, pooling, kernel): (&'static str, Pooling, &'static HostKernel),
         dst: Option<TensorId>,
         x: TensorId,
         size: [u32; 2],
         options: &Pool2dOptions,
     ) -> Result<TensorId> {
-        named(name, || {
-            let input = self.input(x)?;
+        self.op(name, dst, &mut |engine, draft| {
+            let input = engine.input(x)?;
             let dtype = if pooling == Pooling::Max { &LANES } else { &FLOATS }.check(input.layout.dtype)?;
             let [batch, channels, height, width] = image_shape(&input.layout)?;
             let window = Window {
@@ -155,11 +153,8 @@ impl Engine<'_> {
                 padding: options.padding,
             };
             let [height, width] = positions(&window, options.extra_padding, [height, width], true)?;
-            self.produce(dst, dtype, &[batch, channels, height, width], &mut |engine, out| {
-                engine.emit(name, Skeleton::Pool(window, pooling), kernel, &out, |_, command| {
-                    input_and_result(command, &input, dtype)
-                })
-            })
+            let out = engine.destination(draft, dtype, &[batch, channels, height, width])?;
+            input_and_result(draft.begin(Skeleton::Pool(window, pooling), kernel, &out)?, &input, dtype)
         })
     }
 }
