@@ -32,6 +32,14 @@ INLINE float divide(float a, float b) {
 }
 #endif
 
+INLINE void put_bytes(global ushort *pairs, I bytes) {
+#if VECTOR_CPU
+    VEC(vstore)(VEC(convert_uchar)(bytes), 0, (global uchar *)pairs);
+#else
+    vstore2(convert_ushort2(bytes.even & 255 | bytes.odd << 8), 0, pairs);
+#endif
+}
+
 #define GREATER(a, b) max(a, b)
 #define LESSER(a, b) min(a, b)
 
@@ -58,12 +66,12 @@ INLINE void visit(PARAMS, At at, int count) {
     UNROLL for (int i = 0; i < 32; i += WIDTH) {
         // The float just below a half makes truncation round halves away from zero.
         I quants = VEC(saturate_narrow)(SCALED(i) + copysign((F)0x1.fffffep-2f, SCALED(i)), -128.0f, 127.0f);
-        VEC(vstore)(VEC(convert_char)(quants), 0, (global char *)block + 2 + i);
+        put_bytes(block + 1 + i / 2, quants);
     }
 #else
 #define NIBBLES(i) VEC(saturate_narrow)(SCALED(i) + 8.5f, 0.0f, 15.0f)
     UNROLL for (int i = 0; i < 16; i += WIDTH)
-        VEC(vstore)(VEC(convert_uchar)(NIBBLES(i) | NIBBLES(i + 16) << 4), 0, (global uchar *)block + 2 + i);
+        put_bytes(block + 1 + i / 2, NIBBLES(i) | NIBBLES(i + 16) << 4);
 #endif
 }
 #endif

@@ -34,19 +34,21 @@ INLINE float share(const Args args, local float *shared, float own, bool greates
 #define share(args, shared, own, greatest) (own)
 #endif
 
-// Runs `body` with each `value` of this work-item, its `count`, and `at` in place.
-#define FOR_VECTORS(body)                                            \
-    UNROLL for (int h = 0; h < HELD; h++) {                          \
-        at.c0 = first + h * TEAM * WIDTH;                            \
-        int count = LEFT(at.c0);                                     \
-        F value = held[h];                                           \
-        if (at.c0 < end) body;                                       \
-    }                                                                \
-    if (PART_STEPS > HELD * TEAM)                                    \
+// Runs `body` with each `value` of this work-item, its `count`, and `at` in place. If the value
+// `is_held`, later passes get what the body makes of it.
+#define FOR_VECTORS(body)                                                               \
+    UNROLL for (int h = 0; h < HELD; h++) {                                             \
+        at.c0 = first + h * TEAM * WIDTH;                                               \
+        int count = LEFT(at.c0), is_held = true;                                        \
+        F value = held[h];                                                              \
+        if (at.c0 < end) body;                                                          \
+        held[h] = value;                                                                \
+    }                                                                                   \
+    if (PART_STEPS > HELD * TEAM)                                                       \
         for (at.c0 = first + HELD * TEAM * WIDTH; at.c0 < end; at.c0 += TEAM * WIDTH) { \
-            int count = LEFT(at.c0);                                 \
-            F value = VEC(prologue)(ARGS, at, count);                \
-            body;                                                    \
+            int count = LEFT(at.c0), is_held = false;                                   \
+            F value = VEC(prologue)(ARGS, at, count);                                   \
+            body;                                                                       \
         }
 #define COUNTED(v) (count >= WIDTH ? (v) : IOTA < count ? (v) : (F)0)
 #define PART_LENGTH(part) min(PART_STEPS * WIDTH, SIZE0 - (int)(part) * PART_STEPS * WIDTH)
@@ -96,6 +98,7 @@ INLINE void run(PARAMS, local float *shared, bool stores) {
             F gap = value - origin;
             F term = BY_MAX ? EXP_NEGATIVE(gap) : gap * gap;
             lanes += COUNTED(term);
+            if (OP == SOFTMAX) value = term;
             // This pass reads from the cache, which leaves the memory free for what comes next.
             At next = at;
             next.c0 += length;
@@ -112,7 +115,8 @@ INLINE void run(PARAMS, local float *shared, bool stores) {
     float factor = OP == SOFTMAX ? 1.0f / spread : OP == LOG_SOFTMAX ? log(spread) : rsqrt(spread / SIZE0 + as_float((int)EPSILON));
     FOR_VECTORS({
         F gap = value - centre;
-        VEC(finish)(ARGS, at, count, OP == SOFTMAX ? EXP_NEGATIVE(gap) * factor : OP == LOG_SOFTMAX ? gap - factor : gap * factor);
+        if (OP == SOFTMAX) gap = is_held && PARTS == 1 ? value : EXP_NEGATIVE(gap);
+        VEC(finish)(ARGS, at, count, OP == LOG_SOFTMAX ? gap - factor : gap * factor);
     })
 }
 
