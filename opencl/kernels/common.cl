@@ -9,7 +9,7 @@
 //   prologue<width>(ARGS, at, count)          the prologue's value, in the lane PROLOGUE
 //   epilogue<width>(ARGS, at, count, result)  the epilogue's value for a result in the lane RESULT
 //   finish<width>(ARGS, at, count, result)    the same, stored in the view `dst`
-//   PREFETCH_PROLOGUE(at), PREFETCH_EPILOGUE(at)  PREFETCH for each of their views
+//   PREFETCH_PROLOGUE(at), PREFETCH_EPILOGUE(at)  PREFETCH for each view that they load
 //   USUAL_ARGS            ARGS for an entry point's twin, if the program has one
 //
 // Vectors run along slot 0. `count` is how many elements are left there, at least 1: lanes past it

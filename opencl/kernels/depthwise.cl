@@ -46,6 +46,8 @@ INLINE F tap_values(PARAMS, int base, int count, int row, int column, bool loose
 }
 
 INLINE void visit(PARAMS, At at, int count) {
+    // On a CPU, a row's last vector overlaps the one before rather than being stored lane by lane.
+    if (VECTOR_CPU && ALONG_X && SIZE0 >= WIDTH) at.c0 = min(at.c0, SIZE0 - WIDTH), count = WIDTH;
     int y = (ALONG_X ? at.c1 : at.c2) * TALL, channel = ALONG_X ? at.c2 : at.c0, base = x_index(at);
     int top = y * STEP_Y - PAD_Y, left = (ALONG_X ? at.c0 : at.c1) * STEP_X - PAD_X;
     F sums[TALL];

@@ -103,7 +103,8 @@ INLINE void run(PARAMS, local float *shared, bool stores) {
             At next = at;
             next.c0 += length;
             PREFETCH_PROLOGUE(next);
-            if (stores) PREFETCH_EPILOGUE(at);
+            PREFETCH_EPILOGUE(at);
+            if (stores) PREFETCH(dst, dst_index(at));
         })
         spread = share(args, shared, FOLD(PLUS, lanes), false);
     }

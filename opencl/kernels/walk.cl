@@ -23,7 +23,10 @@ INLINE void walk_cells(PARAMS) {
                 // In a band, every other visit is enough to reach each line.
                 At ahead = at;
                 ahead.c0 += BAND > SPAN ? 4 * SPAN + (row / 2 & (SPAN - 1)) : AHEAD;
-                if (AHEAD > 0 && (BAND <= SPAN || ((at.c0 / SPAN ^ row) & 1) == 0)) PREFETCH_EPILOGUE(ahead);
+                if (AHEAD > 0 && (BAND <= SPAN || ((at.c0 / SPAN ^ row) & 1) == 0)) {
+                    PREFETCH_EPILOGUE(ahead);
+                    PREFETCH(dst, dst_index(ahead));
+                }
                 visit(ARGS, at, LEFT(at.c0));
             }
         cell += stop - first;

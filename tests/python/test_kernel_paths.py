@@ -82,7 +82,7 @@ def nearest_past_32_bits(rng):
 EAGER, RECORDED = (["packed"], None), (["packed"], "constant")
 PATHS = {
     "dense_add": (dense_add, [EAGER]),
-    "transposed_copy": (transposed_copy, [(["packed", "transposed"], None)]),
+    "transposed_copy": (transposed_copy, [(["packed", "transposed"], mode) for mode in (None, "variable")]),
     "dense_sum": (total((40, 4096), 1), [EAGER, RECORDED]),
     "long_column_sum": (total((70000, 3), 0), [EAGER]),
     "wide_column_sum": (total((700, 320), 0), [EAGER]),

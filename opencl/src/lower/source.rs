@@ -154,9 +154,9 @@ fn parameters(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
     f.write_str("const Args args\n#define BUFFERS ")?;
     buffers.clone().try_for_each(|view| write!(f, "{view}_buffer, "))?;
     f.write_str("\n#define ARGS BUFFERS args\n")?;
-    for (name, prefixes) in [("PROLOGUE", &["pro"][..]), ("EPILOGUE", &["epi", "dst"])] {
+    for (name, prefix) in [("PROLOGUE", "pro"), ("EPILOGUE", "epi")] {
         write!(f, "#define PREFETCH_{name}(at) do {{")?;
-        let mut views = buffers.clone().filter(|view| prefixes.contains(&view.name));
+        let mut views = buffers.clone().filter(|view| view.name == prefix);
         views.try_for_each(|view| write!(f, " PREFETCH({view}, {view}_index(at));"))?;
         f.write_str(" } while (0)\n")?;
     }

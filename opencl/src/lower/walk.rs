@@ -53,21 +53,38 @@ impl Walk {
         let Self { axes, span, band, loads } = *self;
         let bands = axes.size(1).div_ceil(band);
         let cells = axes.size(0).div_ceil(span) * bands * axes.count(2..MAX_RANK);
-        kernel.sizes(&axes);
-        kernel.define("SPAN", span);
-        kernel.param("BAND", band);
-        kernel.param("BANDS", bands);
-        kernel.param("CELLS", cells);
         let visit_loads = span.saturating_mul(loads);
         let visit_work = visit_loads.saturating_mul(ELEMENT_WORK);
         if !l.cpu {
+            self.bind(kernel, [bands, cells], None);
             return Grid::linear(cells * band, l.tuned_group(), visit_work);
         }
         let [least, most] = RUN_LOADS.map(|loads| loads.div_ceil(visit_loads.saturating_mul(band)));
         let run = cells.div_ceil(4 * l.properties.compute_units).clamp(least, most);
-        kernel.param("RUN", run);
-        kernel.define("AHEAD", if l.command.skeleton == Skeleton::Map { 256 } else { 0 });
+        self.bind(kernel, [bands, cells], Some(run));
         Grid::linear(cells.div_ceil(run), 1, visit_work.saturating_mul(run * band))
+    }
+
+    /// Every entry point of a program takes the same parameters. Only a CPU's have a `run`.
+    fn bind(&self, kernel: &mut Kernel<'_>, [bands, cells]: [usize; 2], run: Option<usize>) {
+        kernel.sizes(&self.axes);
+        kernel.define("SPAN", self.span);
+        kernel.param("BAND", self.band);
+        kernel.param("BANDS", bands);
+        kernel.param("CELLS", cells);
+        if let Some(run) = run {
+            kernel.param("RUN", run);
+            kernel.define("AHEAD", if kernel.request.command.skeleton == Skeleton::Map { 256 } else { 0 });
+        }
+    }
+
+    /// Launches `map.cl`'s transposing entry point, for a CPU.
+    fn turn(&self, l: &mut Lowering<'_, '_>, kernel: &mut Kernel<'_>) -> Result<()> {
+        const RUN: usize = 2048;
+        let bands = self.axes.size(0).div_ceil(self.band);
+        let items = self.axes.size(1).div_ceil(RUN) * bands * self.axes.count(2..MAX_RANK);
+        self.bind(kernel, [bands, items], Some(RUN));
+        l.launch(kernel, "turn", Grid::linear(items, 1, RUN * self.band * ELEMENT_WORK))
     }
 
     pub fn launch(&self, l: &mut Lowering<'_, '_>, kernel: &mut Kernel<'_>) -> Result<()> {
@@ -87,12 +104,16 @@ pub(super) fn map(l: &mut Lowering<'_, '_>) -> Result<()> {
         let step = |slot| axes.stride(&command.operands[k].layout, slot).unsigned_abs();
         (1..axes.len()).filter(|&slot| (1..step(0)).contains(&step(slot))).min_by_key(|&slot| step(slot))
     });
+    let mut turns = false;
     if let Some(slot) = transposed.filter(|_| walk.band == 1) {
-        walk.axes = walk.axes.moved(slot, 1);
-        walk.band = axes.size(slot).min(if l.cpu { 128 } else { 8 });
+        let runs_along = |k: usize| matches!(axes.stride(&command.operands[k].layout, slot), 0 | 1);
+        turns =
+            l.cpu && axes.size(0).min(axes.size(slot)) >= width && operands.iter().skip(1).all(runs_along);
+        walk.axes = walk.axes.moved(slot, usize::from(!turns));
+        walk.band = if turns { 64 } else { axes.size(slot).min(if l.cpu { 128 } else { 8 }) };
     }
     let mut kernel = Kernel::new(l, &MAP);
     (kernel.in_place, kernel.usual) = (true, Some(&DENSE_ROWS));
     kernel.epilogue(&walk.axes, &[width]);
-    walk.launch(l, &mut kernel)
+    if turns { walk.turn(l, &mut kernel) } else { walk.launch(l, &mut kernel) }
 }
