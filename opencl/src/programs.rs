@@ -5,7 +5,7 @@ use crate::cache::{DeviceCache, Key};
 use crate::driver::{Call, Driver, Kernel, Program};
 use crate::lower::{self, Dispatch};
 use crate::routine::Bound;
-use libtensor_core::{Result, ensure, error};
+use libtensor_core::{Result, Status, ensure, error};
 use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
@@ -105,7 +105,11 @@ impl Programs {
         let key = self.cache.key(options.as_bytes(), source.as_bytes());
         let (program, unsaved) = match self.load(driver, key, &options) {
             Some(program) => (program, None),
-            None => (self.compile(driver, source, &options, None)?, Some(key)),
+            None => match self.compile(driver, source, &options, None) {
+                // PoCL fails a build now and then if another process is building the same text.
+                Err(error) if error.status() == Status::Build => (self.compile(driver, source, &options, None)?, Some(key)),
+                program => (program?, Some(key)),
+            },
         };
         Ok(Built { program, kernels: Vec::new(), unsaved, used_at: 0 })
     }

@@ -1,0 +1,47 @@
+# Tests against other OpenCL drivers: the strict one of tests/driver/strict, Oclgrind and rusticl.
+
+TESTS += test-driver test-driver-calls
+.PHONY: test-driver test-driver-calls soak
+
+STRICT := $(abspath $(BUILD))/tests/libstrict.so
+DRIVER_TESTS := $(BUILD)/tests/driver
+
+$(STRICT): $(wildcard tests/driver/strict/*)
+	@mkdir -p $(@D)
+	$(COMPILE_C) -shared -fPIC -Wl,-Bsymbolic $(filter %.c,$^) -o $@ $(SYSTEM_LIBS)
+
+$(DRIVER_TESTS): $(wildcard tests/driver/*.[ch]) $(STRICT) $(LIB) $(HEADERS) tests/c/check.h
+	$(COMPILE_C) -DSTRICT_LIBRARY='"$(STRICT)"' $(filter %.c,$^) -o $@ $(STRICT) $(LINK_LIB)
+
+# PoCL then compiles each kernel once, not once for each work-group size.
+test-driver: export POCL_WORK_GROUP_SPECIALIZATION = 0
+test-driver: $(DRIVER_TESTS)
+	$<
+
+soak: $(DRIVER_TESTS) ## a million frames on the strict driver
+	SOAK_FRAMES=1000000 $< a_soak_ends_as_it_began
+
+# The driver must see the same calls on 32-bit and 64-bit Arm as here.
+RECORDED_TARGETS := aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf
+RECORDER_SOURCES := $(wildcard tests/driver/recorder/*.c) tests/c/check.h $(HEADERS)
+target_column = $(shell awk '$$1 == "$(1)" { print $$$(2) }' scripts/targets.txt)
+
+# $(1) compiles, $(2) is the archive and $(3) runs the program. The Khronos headers suit any processor.
+define record_calls
+	@mkdir -p $(@D)
+	$(1) -std=c11 $(WARNINGS) -idirafter /usr/include -shared -fPIC tests/driver/recorder/recorder.c -o $@.so
+	$(1) -std=c11 $(WARNINGS) -Iinclude tests/driver/recorder/scenario.c -o $@.run $(2) -Wl,--gc-sections $(SYSTEM_LIBS)
+	$(3) $@.run $(abspath $@.so) > $@
+endef
+
+$(BUILD)/tests/calls/native: $(RECORDER_SOURCES) $(LIB)
+	$(call record_calls,$(CC),$(LIB))
+
+$(BUILD)/tests/calls/%: $(RECORDER_SOURCES) FORCE | packages-cross
+	scripts/cross-cargo.sh $* build --quiet
+	$(call record_calls,$(call target_column,$*,2)gcc,$(CARGO_TARGET_DIR)/$*/debug/libtensor.a,\
+	  $(call target_column,$*,3) -L /usr/$(patsubst %-,%,$(call target_column,$*,2)))
+
+test-driver-calls: $(addprefix $(BUILD)/tests/calls/,native $(RECORDED_TARGETS))
+	test "$$(cut -d ' ' -f 1 $< | sort -u | grep -c ^cl)" -ge 41
+	diff --from-file $^

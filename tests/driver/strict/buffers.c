@@ -1,0 +1,173 @@
+/* The strict driver's buffers: allocated late, guarded, and mapped somewhere new each time. */
+#include "internal.h"
+
+#include <stdint.h>
+#include <sys/mman.h>
+
+enum { GUARD_BYTES = 128, GUARD = 0xa5, RUBBISH = 0xff, POISONED_MAPS = 64 };
+
+/* A discrete card's host-visible buffers take none of its memory. */
+static bool takes_device_memory(cl_mem buffer) {
+    return !buffer->host && (settings.unified || !(buffer->flags & CL_MEM_ALLOC_HOST_PTR));
+}
+
+/* Makes a map's address fault, and keeps it from being handed out again for a while. */
+static void poison(cl_mem buffer) {
+    static struct {
+        void *address;
+        size_t size;
+    } poisoned[POISONED_MAPS];
+    static size_t count;
+    if (buffer->mapped && !buffer->host) {
+        size_t k = count++ % POISONED_MAPS;
+        if (poisoned[k].address) munmap(poisoned[k].address, poisoned[k].size);
+        poisoned[k].address = buffer->mapped, poisoned[k].size = buffer->mapped_size;
+        mmap(buffer->mapped, buffer->mapped_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    }
+    buffer->mapped = NULL;
+}
+
+static void destroy_buffer(void *self) {
+    cl_mem buffer = self;
+    poison(buffer);
+    if (buffer->real) pocl->clReleaseMemObject(buffer->real);
+    if (buffer->bytes && buffer->bytes != buffer->host) free(buffer->bytes - GUARD_BYTES);
+    counts.buffer_bytes -= buffer->charged;
+}
+
+cl_int commit(cl_mem buffer) {
+    if (buffer->real) return CL_SUCCESS;
+    if (takes_device_memory(buffer)) {
+        if (counts.buffer_bytes + buffer->size > settings.memory_bytes) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+        counts.buffer_bytes += buffer->charged = buffer->size;
+    }
+    if (!buffer->bytes) {
+        void *start;
+        REQUIRE(!posix_memalign(&start, GUARD_BYTES, buffer->size + 2 * GUARD_BYTES), "out of memory");
+        buffer->bytes = (unsigned char *)start + GUARD_BYTES;
+        memset(start, GUARD, GUARD_BYTES);
+        memset(buffer->bytes + buffer->size, GUARD, GUARD_BYTES);
+        if (!settings.dry) memset(buffer->bytes, RUBBISH, buffer->size);
+    }
+    buffer->real = pocl->clCreateBuffer(pocl_context, CL_MEM_USE_HOST_PTR, buffer->size, buffer->bytes, NULL);
+    REQUIRE(buffer->real, "PoCL made no buffer");
+    return CL_SUCCESS;
+}
+
+void check_guards(cl_mem buffer) {
+    for (size_t k = 0; k < GUARD_BYTES && buffer->bytes != buffer->host; k++) {
+        REQUIRE(*(buffer->bytes - 1 - k) == GUARD, "a kernel wrote before a buffer");
+        REQUIRE(buffer->bytes[buffer->size + k] == GUARD, "a kernel wrote past a buffer");
+    }
+}
+
+cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status) {
+    ENTER_CREATE();
+    REQUIRE_ALIVE(context, CONTEXT);
+    REQUIRE(size > 0 && size <= settings.buffer_bytes, "the buffer is empty or too large");
+    REQUIRE(!host == !(flags & CL_MEM_USE_HOST_PTR), "the flags and the host's memory disagree");
+    cl_mem buffer = make(BUFFER, sizeof *buffer, context, destroy_buffer);
+    buffer->flags = flags, buffer->size = size, buffer->host = host;
+    counts.buffers_made++;
+    size_t alignment = settings.in_place_alignment;
+    if (host && alignment && (uintptr_t)host % alignment == 0 && size % 64 == 0) {
+        buffer->bytes = host;
+    } else if (host) {
+        commit(buffer);
+        memcpy(buffer->bytes, host, size);
+    }
+    return buffer;
+}
+
+cl_int clGetMemObjectInfo(cl_mem buffer, cl_mem_info name, INFO) {
+    ENTER();
+    REQUIRE_ALIVE(buffer, BUFFER);
+    switch (name) {
+        ANSWER(CL_MEM_CONTEXT, cl_context, buffer->base.context);
+        ANSWER(CL_MEM_TYPE, cl_mem_object_type, CL_MEM_OBJECT_BUFFER);
+        ANSWER(CL_MEM_SIZE, size_t, buffer->size);
+        ANSWER(CL_MEM_FLAGS, cl_mem_flags, buffer->flags);
+        ANSWER(CL_MEM_REFERENCE_COUNT, cl_uint, buffer->base.references);
+    default: UNKNOWN_QUESTION;
+    }
+}
+
+static void run_copy(cl_event command) {
+    if (command->to != command->from) memcpy(command->to, command->from, command->size);
+}
+
+static void run_fill(cl_event command) {
+    memset(command->to, *(unsigned char *)command->owned, command->size);
+}
+
+/* Makes `command` one on a range of a buffer, and points both of its ends there. */
+static cl_int use_range(const char *call, cl_event command, cl_mem buffer, size_t offset, size_t size) {
+    cl_int status = use_buffer(call, command, buffer);
+    if (!size || offset > buffer->size || size > buffer->size - offset) violation(call, "the range is invalid");
+    if (buffer->mapped) violation(call, "the buffer is mapped");
+    if (!status) command->from = command->to = buffer->bytes + offset;
+    command->size = size, command->run = run_copy;
+    return status;
+}
+
+cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
+                            const void *from, cl_uint count, const cl_event *after, cl_event *event) {
+    ENTER();
+    cl_event command = new_command(__func__, queue, count, after);
+    cl_int status = use_range(__func__, command, buffer, offset, size);
+    command->from = from;
+    counts.copied_bytes += size;
+    return submit(command, status, blocking, event);
+}
+
+cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
+                           void *to, cl_uint count, const cl_event *after, cl_event *event) {
+    ENTER();
+    cl_event command = new_command(__func__, queue, count, after);
+    cl_int status = use_range(__func__, command, buffer, offset, size);
+    command->to = to;
+    counts.copied_bytes += size;
+    return submit(command, status, blocking, event);
+}
+
+cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t width, size_t offset,
+                           size_t size, cl_uint count, const cl_event *after, cl_event *event) {
+    ENTER();
+    REQUIRE(width && width <= 128 && !(width & (width - 1)), "the pattern's size is invalid");
+    REQUIRE(offset % width == 0 && size % width == 0, "the pattern does not fit the range");
+    REQUIRE(!memcmp(pattern, (const char *)pattern + 1, width - 1), "the strict driver fills with one byte");
+    cl_event command = new_command(__func__, queue, count, after);
+    cl_int status = use_range(__func__, command, buffer, offset, size);
+    command->owned = memcpy(malloc(1), pattern, 1);
+    command->run = run_fill;
+    return submit(command, status, CL_FALSE, event);
+}
+
+void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags, size_t offset,
+                         size_t size, cl_uint count, const cl_event *after, cl_event *event, cl_int *status) {
+    ENTER_CREATE();
+    REQUIRE(flags == (CL_MAP_READ | CL_MAP_WRITE) && !offset, "the strict driver maps from 0, to read and write");
+    cl_event command = new_command(__func__, queue, count, after);
+    cl_int code = use_range(__func__, command, buffer, offset, size);
+    if (!code) {
+        int protection = PROT_READ | PROT_WRITE;
+        buffer->mapped = buffer->host ? buffer->host : mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        REQUIRE(buffer->mapped != MAP_FAILED, "out of memory");
+        command->to = buffer->mapped, buffer->mapped_size = size;
+    }
+    if ((code = submit(command, code, blocking, event))) FAIL_WITH(code);
+    return buffer->mapped;
+}
+
+cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void *address, cl_uint count,
+                               const cl_event *after, cl_event *event) {
+    ENTER();
+    cl_event command = new_command(__func__, queue, count, after);
+    use_buffer(__func__, command, buffer);
+    REQUIRE(address && address == buffer->mapped, "the address is not that of a map");
+    command->to = buffer->bytes, command->from = address, command->size = buffer->mapped_size;
+    if (!buffer->host) command->from = command->owned = memcpy(malloc(command->size), address, command->size);
+    command->run = run_copy;
+    poison(buffer);
+    return submit(command, CL_SUCCESS, CL_FALSE, event);
+}
