@@ -1,7 +1,7 @@
 # Tests against other OpenCL drivers: the strict one of tests/driver/strict, Oclgrind and rusticl.
 
 TESTS += test-driver test-driver-calls
-.PHONY: test-driver test-driver-calls soak
+.PHONY: test-driver test-driver-calls soak test-remote
 
 STRICT := $(abspath $(BUILD))/tests/libstrict.so
 DRIVER_TESTS := $(BUILD)/tests/driver
@@ -22,16 +22,17 @@ soak: $(DRIVER_TESTS) ## a million frames on the strict driver
 	SOAK_FRAMES=1000000 $< a_soak_ends_as_it_began
 
 # The driver must see the same calls on 32-bit and 64-bit Arm as here.
-RECORDED_TARGETS := aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf
 RECORDER_SOURCES := $(wildcard tests/driver/recorder/*.c) tests/c/check.h $(HEADERS)
-target_column = $(shell awk '$$1 == "$(1)" { print $$$(2) }' scripts/targets.txt)
+emulator = $(shell awk '$$1 == "$1" { print $$3 }' scripts/targets.txt)
 
 # $(1) compiles, $(2) is the archive and $(3) runs the program. The Khronos headers suit any processor.
+# The calls are sorted, since programs are released in no fixed order.
 define record_calls
 	@mkdir -p $(@D)
 	$(1) -std=c11 $(WARNINGS) -idirafter /usr/include -shared -fPIC tests/driver/recorder/recorder.c -o $@.so
 	$(1) -std=c11 $(WARNINGS) -Iinclude tests/driver/recorder/scenario.c -o $@.run $(2) -Wl,--gc-sections $(SYSTEM_LIBS)
 	$(3) $@.run $(abspath $@.so) > $@
+	@sort -o $@ $@
 endef
 
 $(BUILD)/tests/calls/native: $(RECORDER_SOURCES) $(LIB)
@@ -39,9 +40,19 @@ $(BUILD)/tests/calls/native: $(RECORDER_SOURCES) $(LIB)
 
 $(BUILD)/tests/calls/%: $(RECORDER_SOURCES) FORCE | packages-cross
 	scripts/cross-cargo.sh $* build --quiet
-	$(call record_calls,$(call target_column,$*,2)gcc,$(CARGO_TARGET_DIR)/$*/debug/libtensor.a,\
-	  $(call target_column,$*,3) -L /usr/$(patsubst %-,%,$(call target_column,$*,2)))
+	$(call record_calls,$(call tool_prefix,$*)gcc,$(CARGO_TARGET_DIR)/$*/debug/libtensor.a,\
+	  $(call emulator,$*) -L /usr/$(patsubst %-,%,$(call tool_prefix,$*)))
 
-test-driver-calls: $(addprefix $(BUILD)/tests/calls/,native $(RECORDED_TARGETS))
+test-driver-calls: $(addprefix $(BUILD)/tests/calls/,native $(LINUX_TARGETS))
 	test "$$(cut -d ' ' -f 1 $< | sort -u | grep -c ^cl)" -ge 41
 	diff --from-file $^
+
+# Debian's PoCL has no remote driver, and the client of PoCL 7.1 hangs.
+REMOTE_POCL := $(LIBTENSOR_CACHE)/pocl-remote-6.0
+
+$(REMOTE_POCL)/bin/pocld:
+	@command -v micromamba > /dev/null || { echo "PoCL-Remote is installed with micromamba, which is missing." >&2; exit 1; }
+	micromamba create -q -y -p $(REMOTE_POCL) -c conda-forge pocl-cpu=6.0 pocl-remote=6.0
+
+test-remote: packages-remote $(REMOTE_POCL)/bin/pocld $(BUILD)/classify $(RESNET) ## classify on a PoCL-Remote device
+	scripts/test-remote.sh $(REMOTE_POCL) $(BUILD)/classify $(RESNET) c-examples/data/chelsea.png

@@ -1,17 +1,13 @@
 /* A profile has a span for each transfer and launch, in order, and its texts name them. */
 #include "check.h"
 
-#include <tensor.h>
-
-#define MUST(call) CHECK_THAT((call) == TENSOR_OK, "%s: %s", #call, TENSOR_ERROR_TEXT(cx))
-
 static uint64_t tick(void *ticks) {
     return *(uint64_t *)ticks += 1000;
 }
 
 static tensor_span span_at(tensor_context *cx, size_t index, const char *name) {
     tensor_span span = {0};
-    MUST(tensor_profile_span(cx, index, &span));
+    CHECK_OK(cx, tensor_profile_span(cx, index, &span));
     CHECK_THAT(span.name_length == strlen(name) && !memcmp(span.name, name, span.name_length), "span %zu is not %s",
                index, name);
     return span;
@@ -22,11 +18,11 @@ static void spans_follow_the_work(tensor_context *cx, int on_opencl) {
     const char *names[] = {"upload", "add", "neg", "add", "download"};
     tensor_t x = tensor_from(cx, TENSOR_F32, TENSOR_DIMS(1 << 16), values, sizeof values);
     size_t count;
-    MUST(tensor_profile_begin(cx, NULL));
+    CHECK_OK(cx, tensor_profile_begin(cx, NULL));
     tensor_add(cx, x, tensor_neg(cx, x, tensor_add(cx, x, x, x)), x);
-    MUST(tensor_read(cx, x, values, sizeof values));
+    CHECK_OK(cx, tensor_read(cx, x, values, sizeof values));
     CHECK_EQ(tensor_profile_span(cx, 0, &(tensor_span){0}), TENSOR_ERROR_STATE);
-    MUST(tensor_profile_end(cx, &count));
+    CHECK_OK(cx, tensor_profile_end(cx, &count));
     CHECK_EQ(count, on_opencl ? 5 : 3);
     uint64_t end_ns = 0;
     for (size_t k = 0; k < count; k++) {
@@ -36,30 +32,30 @@ static void spans_follow_the_work(tensor_context *cx, int on_opencl) {
         end_ns = span.start_ns + span.duration_ns;
     }
     char text[4096];
-    MUST(tensor_format_profile(cx, text, sizeof text, NULL));
+    CHECK_OK(cx, tensor_format_profile(cx, text, sizeof text, NULL));
     CHECK_CONTAINS(text, "add                         2 ");
-    MUST(tensor_format_trace(cx, text, sizeof text, NULL));
+    CHECK_OK(cx, tensor_format_trace(cx, text, sizeof text, NULL));
     CHECK_CONTAINS(text, on_opencl ? "{\"name\":\"downloads\"}" : "{\"name\":\"launches\"}");
     CHECK_EQ(tensor_save_trace(cx, "/no/such/folder/trace.json"), TENSOR_ERROR_IO);
 }
 
 static void a_full_profile_counts_the_rest(tensor_context *cx) {
-    MUST(tensor_use(cx, tensor_host(cx)));
+    CHECK_OK(cx, tensor_use(cx, tensor_host(cx)));
     tensor_t x = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(4));
     tensor_counters before = {0}, after = {0};
-    MUST(tensor_profile_release(cx));
-    MUST(tensor_get_counters(cx, &before));
+    CHECK_OK(cx, tensor_profile_release(cx));
+    CHECK_OK(cx, tensor_get_counters(cx, &before));
     uint64_t ticks = 0;
-    MUST(tensor_profile_begin(cx, &(tensor_profile_options){.spans = 2, .clock_ns = tick, .user = &ticks}));
+    CHECK_OK(cx, tensor_profile_begin(cx, &(tensor_profile_options){.spans = 2, .clock_ns = tick, .user = &ticks}));
     for (int k = 0; k < 5; k++) tensor_neg(cx, x, x);
-    MUST(tensor_profile_end(cx, NULL));
+    CHECK_OK(cx, tensor_profile_end(cx, NULL));
     CHECK_EQ(span_at(cx, 1, "neg").duration_ns, 1000);
     CHECK_EQ(tensor_profile_span(cx, 2, &(tensor_span){0}), TENSOR_ERROR_ARGUMENT);
     char text[512];
-    MUST(tensor_format_profile(cx, text, sizeof text, NULL));
+    CHECK_OK(cx, tensor_format_profile(cx, text, sizeof text, NULL));
     CHECK_CONTAINS(text, "3 later spans did not fit");
-    MUST(tensor_profile_release(cx));
-    MUST(tensor_get_counters(cx, &after));
+    CHECK_OK(cx, tensor_profile_release(cx));
+    CHECK_OK(cx, tensor_get_counters(cx, &after));
     CHECK_EQ(after.pool_bytes, before.pool_bytes);
 }
 
@@ -67,7 +63,7 @@ int main(int argc, char **argv) {
     const int on_opencl = check_on_opencl(argc, argv);
     tensor_context *cx;
     CHECK_EQ(tensor_init(NULL, &cx), TENSOR_OK);
-    if (on_opencl) MUST(tensor_use(cx, tensor_opencl_open(cx, &(tensor_opencl_options){.force_copies = 1})));
+    if (on_opencl) CHECK_OK(cx, tensor_use(cx, tensor_opencl_open(cx, &(tensor_opencl_options){.force_copies = 1})));
     spans_follow_the_work(cx, on_opencl);
     a_full_profile_counts_the_rest(cx);
     return tensor_destroy(cx);

@@ -6,8 +6,6 @@
 #include "../c/check.h"
 #include "strict/strict.h"
 
-#include <tensor.h>
-
 void add_test(const char *name, void (*run)(void));
 
 /* A test whose name starts with "child" runs only through run_test. */
@@ -25,7 +23,7 @@ bool run_test(const char *name);
 #define FOR(i, count) for (size_t i = 0; i < (size_t)(count); i++)
 
 /* These two check a call on the context `cx`. */
-#define MUST(call) CHECK_THAT((call) == TENSOR_OK, "%s: %s", #call, TENSOR_ERROR_TEXT(cx))
+#define MUST(call) CHECK_OK(cx, call)
 #define REFUSED(call, status, words)                                                                         \
     do {                                                                                                     \
         MUST(tensor_error(cx));                                                                              \

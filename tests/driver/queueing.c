@@ -71,12 +71,14 @@ TEST(the_next_frame_overtakes_queued_kernels) {
         FOR(n, 6) {
             tensor_t next = frames[(n + 1) % 2];
             tensor_add(cx, out, frames[n % 2], frames[n % 2]);
-            float *values = tensor_map(cx, next, TENSOR_WRITE);
-            CHECK(values);
-            FOR(i, 757) values[i] = n + 1 + i;
-            MUST(tensor_unmap(cx, next));
-            tensor_fence arrival = tensor_sync(cx, next, tensor_current_device(cx));
-            if (k == 0) MUST(tensor_wait(cx, arrival, TENSOR_FOREVER));
+            /* Where memory is copied, a second map waits for the first upload. */
+            for (size_t again = k; again < 2; again++) {
+                float *values = tensor_map(cx, next, TENSOR_WRITE);
+                CHECK(values);
+                FOR(i, 757) values[i] = n + again + i;
+                MUST(tensor_unmap(cx, next));
+                CHECK(tensor_sync(cx, next, tensor_current_device(cx)).device.id);
+            }
             CHECK_EQ(strict_count().pending_kernels, 1);
             MUST(read_ramp(cx, out, 757, 2 * n, 2));
         }

@@ -104,7 +104,7 @@ cl_int clGetDeviceInfo(cl_device_id device, INFO) {
     case CL_DEVICE_MAX_PARAMETER_SIZE: return GIVE(size_t, 256);
     case CL_DEVICE_MAX_WORK_ITEM_SIZES: return GIVE(size_t, 256, 128, 64);
     case CL_DEVICE_ADDRESS_BITS: return GIVE(cl_uint, 32);
-    case CL_DEVICE_HOST_UNIFIED_MEMORY: return GIVE(cl_uint, 0);
+    case CL_DEVICE_HOST_UNIFIED_MEMORY: return GIVE(cl_uint, context != NULL); /* from the second opening on */
     default: return GIVE(cl_uint, 1);
     }
 }

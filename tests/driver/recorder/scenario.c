@@ -2,10 +2,6 @@
  * prints must be the same on every processor. */
 #include "../../c/check.h"
 
-#include <tensor.h>
-
-#define MUST(call) CHECK_THAT((call) == TENSOR_OK, "%s: %s", #call, TENSOR_ERROR_TEXT(cx))
-
 static char entry[64];
 static size_t entry_size;
 
@@ -25,7 +21,7 @@ static void launch_own_kernel(tensor_context *cx, tensor_t x) {
     tensor_arg args[] = {TENSOR_IN_OUT(x), TENSOR_METADATA(x), TENSOR_SCALAR(three), TENSOR_LOCAL(24)};
     for (int cached = 0; cached < 2; cached++) {
         tensor_kernel kernel = tensor_build_kernel(cx, "source", "entry", "-DA=1", NULL, 0);
-        MUST(tensor_launch(cx, kernel, TENSOR_DIMS(6, 10, 14), TENSOR_DIMS(3, 5, 7), args, 4));
+        CHECK_OK(cx, tensor_launch(cx, kernel, TENSOR_DIMS(6, 10, 14), TENSOR_DIMS(3, 5, 7), args, 4));
     }
 }
 
@@ -34,9 +30,9 @@ int main(int argc, char **argv) {
     CHECK(argc == 2 && !tensor_init(&(tensor_config){.threads = 1}, &cx));
     tensor_opencl_options options = {.library = argv[1], .device = "", .cache_load = load, .cache_store = store};
     tensor_device device = tensor_opencl_open(cx, &options);
-    MUST(tensor_use(cx, device));
+    CHECK_OK(cx, tensor_use(cx, device));
     tensor_opencl_properties properties = {0};
-    MUST(tensor_opencl_get_properties(cx, device, &properties));
+    CHECK_OK(cx, tensor_opencl_get_properties(cx, device, &properties));
     CHECK(properties.memory_bytes == (uint64_t)5 << 32 && properties.max_work_group == 256);
 
     float values[6 * 50] = {1, 2, 3};
@@ -45,25 +41,27 @@ int main(int argc, char **argv) {
     tensor_flush(cx, device);
     tensor_t late = tensor_from(cx, TENSOR_F32, TENSOR_DIMS(6, 50), values, sizeof values);
     tensor_sum(cx, TENSOR_NEW, tensor_mul(cx, y, y, late), TENSOR_AXES(1));
-    MUST(tensor_read(cx, tensor_select(cx, y, 0, 2), values, 200));
+    CHECK_OK(cx, tensor_read(cx, tensor_select(cx, y, 0, 2), values, 200));
     CHECK_EQ(*(unsigned char *)values, 7);
 
-    MUST(tensor_profile_begin(cx, NULL));
-    MUST(tensor_write(cx, tensor_select(cx, x, 0, 1), values, 200));
+    CHECK_OK(cx, tensor_profile_begin(cx, NULL));
+    CHECK_OK(cx, tensor_write(cx, tensor_select(cx, x, 0, 1), values, 200));
     launch_own_kernel(cx, tensor_transpose(cx, x, 0, 1));
-    MUST(tensor_wait(cx, tensor_flush(cx, device), 1000));
-    MUST(tensor_profile_end(cx, NULL));
+    CHECK_OK(cx, tensor_wait(cx, tensor_flush(cx, device), 1000));
+    CHECK_OK(cx, tensor_profile_end(cx, NULL));
     tensor_span span = {0};
-    MUST(tensor_profile_span(cx, 0, &span));
+    CHECK_OK(cx, tensor_profile_span(cx, 0, &span));
     CHECK(span.duration_ns == (uint64_t)1 << 32);
 
     tensor_opencl_handles handles = {0};
     void *buffer;
-    MUST(tensor_opencl_get_handles(cx, device, &handles));
-    MUST(tensor_native(cx, y, device, TENSOR_READ, &buffer, &(size_t){0}));
+    CHECK_OK(cx, tensor_opencl_get_handles(cx, device, &handles));
+    CHECK_OK(cx, tensor_native(cx, y, device, TENSOR_READ, &buffer, &(size_t){0}));
     options.queue = handles.queue;
     tensor_layout layout = {.dtype = TENSOR_U8, .shape = TENSOR_DIMS(9)};
-    CHECK(tensor_wrap_native(cx, tensor_opencl_open(cx, &options), buffer, 9, &layout, NULL).id);
-    MUST(tensor_destroy(cx));
+    tensor_device second = tensor_opencl_open(cx, &options);
+    CHECK(tensor_wrap_native(cx, second, buffer, 9, &layout, NULL).id);
+    CHECK(tensor_sync(cx, tensor_wrap(cx, values, 9, &layout, NULL), second).device.id);
+    CHECK_OK(cx, tensor_destroy(cx));
     return puts("") < 0;
 }
