@@ -1,6 +1,7 @@
 # Tests against other OpenCL drivers: the strict one of tests/driver/strict, Oclgrind and rusticl.
 
-TESTS += test-driver test-driver-calls
+CI_HARNESSES := mali vivante discrete embedded oclgrind rusticl
+TESTS += test-driver test-driver-calls $(CI_HARNESSES:%=test-harness-%)
 .PHONY: test-driver test-driver-calls soak test-remote
 
 STRICT := $(abspath $(BUILD))/tests/libstrict.so
@@ -20,6 +21,23 @@ test-driver: $(DRIVER_TESTS)
 
 soak: $(DRIVER_TESTS) ## a million frames on the strict driver
 	SOAK_FRAMES=1000000 $< a_soak_ends_as_it_began
+
+# test-harness-NAME runs the op harness on Oclgrind, on rusticl, or under a profile of the strict driver.
+EFFORT ?= quick
+HARNESS = $(PYTEST) -p no:cacheprovider tests/python/test_ops.py --device opencl --effort $(EFFORT) $(HARNESS_FLAGS)
+test-harness-%: export TENSOR_CACHE_DIR =
+
+test-harness-%: $(SHARED_LIB) $(STRICT) python-test
+	STRICT_PROFILE=$* OPENCL_DYLIB_PATH=$(STRICT) TENSOR_DEVICE=strict POCL_WORK_GROUP_SPECIALIZATION=0 $(HARNESS) -s
+
+test-harness-rusticl: $(SHARED_LIB) python-test
+	RUSTICL_ENABLE=llvmpipe TENSOR_DEVICE=rusticl $(HARNESS)
+
+# Oclgrind reports to its log, and lets the program go on.
+test-harness-oclgrind: $(SHARED_LIB) python-test
+	OPENCL_DYLIB_PATH=liboclgrind-rt.so TENSOR_DEVICE=oclgrind \
+	  oclgrind --data-races --check-api --max-errors 10 --log $(BUILD)/oclgrind.log $(HARNESS)
+	@cat $(BUILD)/oclgrind.log && test ! -s $(BUILD)/oclgrind.log
 
 # The driver must see the same calls on 32-bit and 64-bit Arm as here.
 RECORDER_SOURCES := $(wildcard tests/driver/recorder/*.c) tests/c/check.h $(HEADERS)

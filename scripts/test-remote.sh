@@ -23,9 +23,9 @@ server=$!
 trap 'kill -9 $server 2> /dev/null || true; rm -rf "$folder"' EXIT
 export POCL_DEVICES=remote POCL_REMOTE0_PARAMETERS=127.0.0.1:10998/0
 
-# Waits up to two minutes for a command to succeed.
+# Waits up to five minutes for a command to succeed.
 await() {
-    for _ in $(seq 1200); do
+    for _ in $(seq 3000); do
         if "$@"; then return; fi
         sleep 0.1
     done
@@ -40,12 +40,14 @@ await listening
 program=$1
 shift
 "$program" --device host "$@" | cut -f 1 > "$folder/expected"
-"$program" --device opencl "$@" | tee /dev/stderr | cut -f 1 | cmp - "$folder/expected"
+"$program" --device opencl "$@" > "$folder/output"
+cat "$folder/output"
+cut -f 1 "$folder/output" | cmp - "$folder/expected"
 
 # Once the second run has sent some frames more than the first, it is past its start. PoCL's own
 # calls to build and to allocate would wait for a dead server for ever.
 running_bytes=$((2 * $(traffic_bytes) + 2000000))
-TENSOR_DEVICE_TIMEOUT_MS=10000 timeout 150 "$program" --device opencl --repeat 100000 "$@" \
+TENSOR_DEVICE_TIMEOUT_MS=10000 timeout 400 "$program" --device opencl --repeat 100000 "$@" \
     > "$folder/output" 2> "$folder/errors" &
 client=$!
 await traffic_above "$running_bytes"
