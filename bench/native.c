@@ -54,11 +54,11 @@ typedef int32_t enqueue_kernel(void *queue, void *kernel, uint32_t dimensions, c
 
 /* Launches through the driver's own entry points, setting `arguments` buffers each time. */
 bool launch_many(set_kernel_arg *set, enqueue_kernel *enqueue, void *queue, void *kernel, void **buffers,
-                 uint32_t arguments, size_t items, int count) {
+                 uint32_t arguments, size_t items, const size_t *group, int count) {
     while (count--) {
         for (uint32_t k = 0; k < arguments; k++)
             if (set(kernel, k, sizeof *buffers, buffers + k)) return true;
-        if (enqueue(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL)) return true;
+        if (enqueue(queue, kernel, 1, NULL, &items, group, 0, NULL, NULL)) return true;
     }
     return false;
 }

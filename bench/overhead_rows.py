@@ -25,15 +25,18 @@ def native(s: Session, name: str, *args: Any) -> Call:
 
 
 def raw_launch(s: Session, a: np.ndarray, arguments: int) -> float:
-    """The seconds of one launch of an addition through the driver alone."""
+    """The seconds of one launch of an addition through the driver alone, with or without a group size."""
     raw = s.raw
     buffers = [raw.allocate(a.nbytes), *[raw.upload(a)] * 2]
     entries = raw.driver.clSetKernelArg, raw.driver.clEnqueueNDRangeKernel
     handles = raw.queue, raw.kernel("add", 1, buffers), (ctypes.c_void_p * 3)(*buffers)
-    stream = native(s, "launch_many", *entries, *handles, arguments, ctypes.c_size_t(a.size), STREAM)
-    stream()
-    check(raw.download(buffers[0], a.shape), a + a)
-    return s.time(stream, raw.finish) / STREAM
+    items, times = ctypes.c_size_t(a.size), []
+    for group in (None, ctypes.byref(items)):
+        stream = native(s, "launch_many", *entries, *handles, arguments, items, group, STREAM)
+        stream()
+        check(raw.download(buffers[0], a.shape), a + a)
+        times.append(s.time(stream, raw.finish) / STREAM)
+    return min(times)
 
 
 def launches(s: Session) -> None:

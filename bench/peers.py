@@ -15,7 +15,7 @@ from session import Call, Row, Session
 
 Weights = dict[str, np.ndarray]
 
-# What CLBlast's tuners tend to find: large tiles in local memory on a GPU, and wide vectors without it on a CPU.
+# For CLBlast's large products: big tiles in local memory on a GPU, and wide vectors without it on a CPU.
 CLBLAST_NAMES = "GEMMK KREG KWG KWI MDIMA MDIMC MWG NDIMB NDIMC NWG SA SB STRM STRN VWM VWN"
 CLBLAST_PARAMETERS = {
     "gpu": (0, 1, 16, 2, 16, 16, 128, 16, 16, 128, 1, 1, 1, 1, 4, 4),
@@ -32,6 +32,10 @@ class Peer:
     call: Call
     result: Callable[[], np.ndarray]
     finish: Call = lambda: None
+    # How many times one call does the work.
+    repeats: int = 1
+    # Tensors whose addresses a CUDA graph holds.
+    kept: Any = None
 
 
 def measure(
@@ -44,9 +48,11 @@ def measure(
         peer.call()
         verify(peer.result())
     except Exception as reason:  # noqa: BLE001 (a peer may fail in any way; the table says so, and the run goes on)
-        s.absent[name] = str(reason) if isinstance(reason, Absent) else f"on {row.name} it failed with {reason!r}"
+        s.absent[name] = (
+            str(reason) if isinstance(reason, Absent) else f"on {row.name} it failed with {reason!r}"
+        )
         return
-    row.others[name] = s.time(peer.call, peer.finish)
+    row.others[name] = s.time(peer.call, peer.finish) / peer.repeats
 
 
 def module(s: Session, name: str) -> Any:
@@ -84,16 +90,10 @@ def clblast_product(s: Session, a: np.ndarray, b: np.ndarray) -> Peer:
 
 def tuned_clblast_product(s: Session, a: np.ndarray, b: np.ndarray) -> Peer:
     """The parameters stay for the rest of the process."""
-    tables = {
-        "Xgemm": (CLBLAST_NAMES.split(), CLBLAST_PARAMETERS[s.kind]),
-        "GemmRoutine": (["XGEMM_MIN_INDIRECT_SIZE"], (0,)),
-    }
-    for kernel, (names, values) in tables.items():
-        lists = (c_char_p * len(names))(*map(str.encode, names)), (c_size_t * len(values))(*values)
-        if status := clblast().CLBlastOverrideParameters(
-            s.raw.device, kernel.encode(), 32, c_size_t(len(names)), *lists
-        ):
-            raise Absent(f"CLBlast refuses its parameters with status {status}")
+    names, count = CLBLAST_NAMES.encode().split(), len(CLBLAST_NAMES.split())
+    lists = (c_char_p * count)(*names), (c_size_t * count)(*CLBLAST_PARAMETERS[s.kind])
+    if status := clblast().CLBlastOverrideParameters(s.raw.device, b"Xgemm", 32, c_size_t(count), *lists):
+        raise Absent(f"CLBlast refuses its parameters with status {status}")
     return clblast_product(s, a, b)
 
 
@@ -109,8 +109,12 @@ def cuda(s: Session) -> Any:
 def cublas_product(s: Session, a: np.ndarray, b: np.ndarray) -> Peer:
     torch = cuda(s)
     left, right = torch.from_numpy(a).cuda(), torch.from_numpy(b).cuda()
-    c = left @ right
-    return Peer(partial(torch.mm, left, right, out=c), lambda: c.cpu().numpy(), torch.cuda.synchronize)
+    c, graph, repeats = left @ right, torch.cuda.CUDAGraph(), 10
+    # In a graph, the small products do not wait for Python.
+    with torch.cuda.graph(graph):
+        for _ in range(repeats):
+            torch.mm(left, right, out=c)
+    return Peer(graph.replay, lambda: c.cpu().numpy(), torch.cuda.synchronize, repeats, (left, right))
 
 
 class FoldedLayers:
@@ -169,8 +173,7 @@ def cudnn_resnet(s: Session, weights: Weights, image: np.ndarray) -> Peer:
         graph.replay()
         torch.cuda.synchronize()
 
-    # The graph holds the addresses of the tensors, so the peer holds the tensors.
-    return Peer(frame, lambda _alive=(layers, source, x): logits.numpy())  # type: ignore[misc]
+    return Peer(frame, logits.numpy, kept=(layers, source, x))
 
 
 def tinygrad_resnet(s: Session, weights: Weights, image: np.ndarray) -> Peer:

@@ -84,4 +84,4 @@ class RawOpenCl:
 
 
 def bytes_at(address: int | None, size_bytes: int) -> np.ndarray:
-    return np.frombuffer((ctypes.c_uint8 * size_bytes).from_address(address or 0), np.uint8)
+    return np.ctypeslib.as_array((ctypes.c_uint8 * size_bytes).from_address(address or 0))

@@ -38,7 +38,7 @@ $(BUILD)/tests/%: tests/c/%.cpp $(C_TEST_INPUTS)
 	$(COMPILE_CXX) $< -o $@ $(LINK_LIB)
 
 test-python: all python-test $(RESNET) $(LABELS)
-	$(PYTEST) tests/python
+	$(PYTEST) -n $(JOBS) --dist worksteal tests/python
 
 lint-rust:
 	$(CARGO) fmt --all --check

@@ -47,12 +47,19 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize(("device", "name", "dtype"), rows)
 
 
+def scalars(case):
+    return [isinstance(arg, int | float) for arg in case.args]
+
+
 def runs(name, dtype, effort):
     """Each case to run, with its tensors' layouts and whether it is recorded."""
     cases, turn = cases_of(name, dtype), turn_of(name, dtype)
     central = dtype in QUICK.get(name, [])
     for number, case in enumerate(cases):
         if effort == "quick" and harness.size_of(case) > QUICK_ELEMENTS:
+            continue
+        # Each place of a scalar makes another kernel, which the central ops cover.
+        if effort == "standard" and not central and scalars(case) != scalars(cases[0]):
             continue
         rotated = [LAYOUTS[(turn + number + k) % len(LAYOUTS)] for k in range(len(LAYOUTS))]
         if effort == "full":
