@@ -18,3 +18,11 @@ test-dlpack-headers: | python-test
 	    $$compile $(DLPACK_INCLUDE) -fsyntax-only - || exit; \
 	  done; \
 	done
+
+$(BUILD)/file_scaling: bench/file_scaling.c $(LIB) $(HEADERS)
+	$(COMPILE_C) $< -o $@ $(LINK_LIB)
+
+.PHONY: bench-files
+
+bench-files: $(BUILD)/file_scaling ## time loading files of 300, 3,000 and 30,000 tensors
+	$<
