@@ -57,19 +57,18 @@ impl core::fmt::Debug for Elementwise {
 }
 
 macro_rules! form {
-    ($lane:tt, $args:tt, _) => { None };
-    (f32, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {{
+    ($name:literal, $lane:tt, $args:tt, _) => { None };
+    ($name:literal, f32, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {{
         struct Op;
         impl FloatOp for Op {
-            // The cheap rows are those of two arguments.
-            const UNROLL: usize = if [$(stringify!($arg)),*].len() == 2 { lanes::UNROLL } else { 1 };
+            const IS_CHEAP: bool = matches!($name.as_bytes(), b"add" | b"sub" | b"mul");
 
             #[inline(always)]
             fn apply<V: Vector>([$($arg,)* ..]: [V; 3]) -> V { $host }
         }
         Some(Form { host: lanes::floats::<Op>(), opencl: $opencl })
     }};
-    ($lane:ty, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {{
+    ($name:literal, $lane:ty, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {{
         struct Op;
         impl IntegerOp for Op {
             #[inline(always)]
@@ -89,7 +88,11 @@ macro_rules! table {
         pub static $row: Elementwise = Elementwise {
             name: $name,
             arity: [$(stringify!($arg)),*].len() as u8,
-            forms: [form!(f32, ($($arg),*), $float), form!(i32, ($($arg),*), $signed), form!(u32, ($($arg),*), $unsigned)],
+            forms: [
+                form!($name, f32, ($($arg),*), $float),
+                form!($name, i32, ($($arg),*), $signed),
+                form!($name, u32, ($($arg),*), $unsigned),
+            ],
         };
     )*};
 }

@@ -7,6 +7,7 @@ use super::fold::{Fold, Max, State, Sum};
 use super::grid::{PerAxis, div_rem, size, stride};
 use super::job::{Job, each_index};
 use super::plane::Plane;
+use super::simd::Vector;
 use crate::command::{Pooling, Skeleton, Window};
 use crate::{DType, Lane};
 
@@ -38,16 +39,19 @@ unsafe fn dot(a: &Plane, b: &Plane, len: usize) -> u32 {
 unsafe fn square(a: &Plane, b: &Plane, len: usize, out: *mut f32, pitch: isize) {
     let (mut left, mut right) = (a.address().cast::<f32>(), b.address().cast::<f32>());
     let ([down, left_step], [right_step, across]) = (a.strides, b.strides);
+    // Unrolled by hand, since firmware is optimised for size.
+    macro_rules! four {
+        (|$i:ident| $value:expr) => {
+            [{ let $i = 0; $value }, { let $i = 1; $value }, { let $i = 2; $value }, { let $i = 3; $value }]
+        };
+    }
     let mut sums = [[0.0f32; SQUARE]; SQUARE];
     for _ in 0..len {
-        let column: [f32; SQUARE] = core::array::from_fn(|j| *right.offset(j as isize * across));
-        for (i, row) in sums.iter_mut().enumerate() {
-            let x = *left.offset(i as isize * down);
-            row.iter_mut().zip(column).for_each(|(sum, y)| *sum += x * y);
-        }
+        let (column, row) = (four!(|i| *left.offset(i * down)), four!(|j| *right.offset(j * across)));
+        sums = four!(|i| four!(|j| column[i].fma(row[j], sums[i][j])));
         (left, right) = (left.wrapping_offset(left_step), right.wrapping_offset(right_step));
     }
-    sums.iter().enumerate().for_each(|(i, row)| *out.offset(i as isize * pitch).cast() = *row);
+    four!(|i| four!(|j| *out.offset(i as isize * pitch).add(j) = sums[i][j]));
 }
 
 pub(super) unsafe fn matmul(job: &Job<'_>) {

@@ -9,13 +9,12 @@ use crate::{DType, Lane};
 /// Computes `out[i] = f(a[i], b[i], c[i])` for `i < len`, on the bits of a lane.
 pub(crate) type Loop = unsafe fn(Level, out: *mut u32, args: &[*const u32; 3], len: usize);
 
-/// How many vectors one turn of a cheap row's loop takes.
-pub(crate) const UNROLL: usize = if BARE_METAL { 8 } else { 4 };
+
 
 /// A row's function in the float lane.
 pub(crate) trait FloatOp {
-    /// How many vectors one turn of the loop takes.
-    const UNROLL: usize;
+    /// Whether it is about one instruction, so that its loop is worth unrolling.
+const IS_CHEAP: bool;
     fn apply<V: Vector>(args: [V; 3]) -> V;
 }
 
@@ -28,32 +27,34 @@ pub(crate) trait IntegerOp {
 pub(crate) const fn floats<Op: FloatOp>() -> Loop {
     #[inline(always)]
     unsafe fn run<V: Vector, Op: FloatOp>(mut out: *mut f32, mut args: [*const f32; 3], mut len: usize) {
+        // Unrolled by hand, since firmware is optimised for size.
         macro_rules! turns {
-            ($count:expr) => {
-                while len >= $count * V::LANES {
+            ($($i:literal)*) => {
+                let step = [$($i),*].len() * V::LANES;
+                while len >= step {
                     let [a, b, c] = args;
-                    for i in 0..$count {
-                        let at = i * V::LANES;
-                        Op::apply([V::load(a.add(at)), V::load(b.add(at)), V::load(c.add(at))])
-                            .store(out.add(at));
-                    }
-                    let done = $count * V::LANES;
-                    (out, args, len) = (out.add(done), [a.add(done), b.add(done), c.add(done)], len - done);
+                    $(
+                        let at = $i * V::LANES;
+                        Op::apply([V::load(a.add(at)), V::load(b.add(at)), V::load(c.add(at))]).store(out.add(at));
+                    )*
+                    (out, args, len) = (out.add(step), [a.add(step), b.add(step), c.add(step)], len - step);
                 }
             };
         }
-        if Op::UNROLL > 1 {
-            turns!(Op::UNROLL);
+        if Op::IS_CHEAP && BARE_METAL {
+            turns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+        } else if Op::IS_CHEAP && V::LANES > 1 {
+            turns!(0 1 2 3);
         }
-        turns!(1);
-        if len > 0 {
+        turns!(0);
+        if V::LANES > 1 && len > 0 {
             let [a, b, c] = args;
             Op::apply([V::load_first(a, len), V::load_first(b, len), V::load_first(c, len)])
                 .store_first(out, len);
         }
     }
     unsafe fn entry<Op: FloatOp>(level: Level, out: *mut u32, args: &[*const u32; 3], len: usize) {
-        let args = args.map(<*const u32>::cast);
+        let args = [args[0].cast(), args[1].cast(), args[2].cast()];
         with_vector!(level, run::<V, Op>(out.cast(), args, len))
     }
     entry::<Op>
