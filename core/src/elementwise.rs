@@ -15,7 +15,7 @@ use crate::host::simd::{Vector, math};
 pub struct Form {
     /// The host's loop.
     pub(crate) host: Loop,
-    /// The OpenCL C expression.
+    /// The OpenCL C expression; empty on bare metal.
     pub opencl: &'static str,
 }
 
@@ -66,7 +66,7 @@ macro_rules! form {
             #[inline(always)]
             fn apply<V: Vector>([$($arg,)* ..]: [V; 3]) -> V { $host }
         }
-        Some(Form { host: lanes::floats::<Op>(), opencl: $opencl })
+        Some(Form { host: lanes::floats::<Op>(), opencl: if cfg!(target_os = "none") { "" } else { $opencl } })
     }};
     ($name:literal, $lane:ty, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {{
         struct Op;
@@ -77,7 +77,7 @@ macro_rules! form {
                 bytemuck::cast($host)
             }
         }
-        Some(Form { host: lanes::integers::<Op>(), opencl: $opencl })
+        Some(Form { host: lanes::integers::<Op>(), opencl: if cfg!(target_os = "none") { "" } else { $opencl } })
     }};
 }
 

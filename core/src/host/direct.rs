@@ -42,7 +42,24 @@ unsafe fn square(a: &Plane, b: &Plane, len: usize, out: *mut f32, pitch: isize) 
     // Unrolled by hand, since firmware is optimised for size.
     macro_rules! four {
         (|$i:ident| $value:expr) => {
-            [{ let $i = 0; $value }, { let $i = 1; $value }, { let $i = 2; $value }, { let $i = 3; $value }]
+            [
+                {
+                    let $i = 0;
+                    $value
+                },
+                {
+                    let $i = 1;
+                    $value
+                },
+                {
+                    let $i = 2;
+                    $value
+                },
+                {
+                    let $i = 3;
+                    $value
+                },
+            ]
         };
     }
     let mut sums = [[0.0f32; SQUARE]; SQUARE];

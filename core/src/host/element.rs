@@ -76,8 +76,7 @@ macro_rules! integers {
             #[inline(always)]
             unsafe fn load<V: Vector>(base: *const u8, at: isize) -> V {
                 let mut lanes = [0; MAX_LANES];
-                for (i, lane) in lanes.iter_mut().enumerate().take(V::LANES) {
-                    *lane = Self::get(base, at + i as isize);
+                for i in 0..V::LANES { lanes[i] = Self::get(base, at + i as isize);
                 }
                 V::load(lanes.as_ptr().cast())
             }

@@ -1,8 +1,9 @@
 //! Runs a command's expressions, one node at a time over as many elements as stay in the cache.
 
-use super::grid::Tile;
+use super::grid::{NO_AXIS, Tile};
 use super::job::Job;
 use super::plane::Plane;
+use super::simd::{end_streaming, prefetch};
 use super::{BARE_METAL, lanes};
 use crate::command::Command;
 use crate::expr::{MAX_NODES, Node, Step};
@@ -14,6 +15,42 @@ use core::ptr::{null, null_mut};
 const WORDS: usize = if BARE_METAL { 3 * MAX_NODES } else { 6144 };
 /// How many nodes can keep a broadcast value from one tile to the next.
 const REMEMBERED: usize = if BARE_METAL { 0 } else { u64::BITS as usize };
+
+/// A destination of this many elements would only flush the caches, so it is stored past them.
+const STREAMED_ELEMENTS: usize = 4 << 20;
+
+/// The memory that follows the runs which one evaluation reads or writes. A little is fetched after
+/// each node, so that the next evaluation's memory arrives while this one computes.
+#[derive(Default)]
+struct Ahead {
+    /// The start and the end of what is left of each run.
+    runs: [(usize, usize); if BARE_METAL { 0 } else { 4 }],
+    count: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    fn note(&mut self, plane: &Plane, tile: &Tile) {
+        let packed = plane.strides[1] == 1 && (tile.rows == 1 || plane.strides[0] == tile.cols as isize);
+        let repeats = plane.strides[0] == 0 && tile.row_axis() != NO_AXIS;
+        if let Some(run) = self.runs.get_mut(self.count).filter(|_| packed && !repeats) {
+            let (start, bytes) = (plane.address().addr(), tile.len() * plane.dtype.size_bytes());
+            (*run, self.count) = ((start.wrapping_add(bytes), start.wrapping_add(2 * bytes)), self.count + 1);
+        }
+    }
+
+    #[inline(always)]
+    fn fetch(&mut self, bytes: usize) {
+        for i in 0..self.count.min(self.runs.len()) {
+            let (start, end) = &mut self.runs[i];
+            let stop = start.saturating_add(bytes).min(*end);
+            while *start < stop {
+                prefetch(core::ptr::without_provenance::<u8>(*start));
+                *start = start.saturating_add(64);
+            }
+        }
+    }
+}
 
 /// An evaluator's working memory.
 #[cfg_attr(not(target_os = "none"), repr(align(64)))]
@@ -31,6 +68,19 @@ pub(super) struct Evaluator<'a> {
     capacity: usize,
     /// One bit for each slot whose `contents` are set.
     remembered: u64,
+    /// Whether lanes are stored past the caches.
+    pub streams: bool,
+    /// How many bytes of each run to fetch ahead after a node; 0 for a small command.
+    fetched_bytes: usize,
+}
+
+impl Drop for Evaluator<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.streams {
+            end_streaming();
+        }
+    }
 }
 
 /// The most elements for which a command's expressions are evaluated at once.
@@ -47,19 +97,37 @@ pub(super) fn value_lane(nodes: &[Node]) -> Lane {
 impl<'a> Evaluator<'a> {
     #[inline]
     pub fn new(job: &'a Job<'a>, memory: &'a mut MaybeUninit<Memory>) -> Self {
-        Self { job, memory: memory.as_mut_ptr(), capacity: capacity(job.command), remembered: 0 }
+        let (command, capacity) = (job.command, capacity(job.command));
+        let len = if BARE_METAL { 0 } else { job.layout(0).len() };
+        let streams =
+            cfg!(target_arch = "x86_64") && len >= STREAMED_ELEMENTS && job.layout(0).dtype.size_bytes() == 4;
+        let mut fetched_bytes = 0;
+        if !BARE_METAL && (len > 2 * capacity || !command.prologue.is_empty()) {
+            let computes = |node: &&Node| matches!(node.step, Step::Apply(..) | Step::Cast(_));
+            let passes = |nodes: &[Node]| nodes.iter().filter(computes).count();
+            fetched_bytes =
+                (4 * capacity).div_ceil(passes(&command.prologue).max(passes(&command.epilogue)).max(1));
+        }
+        Self { job, memory: memory.as_mut_ptr(), capacity, remembered: 0, streams, fetched_bytes }
     }
 
     /// The prologue's packed values in a tile within the capacity. They last until the next call.
     pub unsafe fn prologue(&mut self, tile: &Tile) -> *const u32 {
-        self.evaluate(&self.job.command.prologue, 0, tile, &Plane::of_lanes(null::<u32>(), 0), None)
+        self.evaluate(
+            &self.job.command.prologue,
+            0,
+            tile,
+            &Plane::of_lanes(null::<u32>(), 0),
+            None,
+            &mut Ahead::default(),
+        )
     }
 
     /// Runs the epilogue on the results of a tile of any size, and stores its values.
     pub unsafe fn finish(&mut self, tile: &Tile, mut results: Plane) {
         let (job, mut part) = (self.job, *tile);
         let mut destination = job.plane(0, tile);
-        let [down, across] = destination.strides.map(isize::unsigned_abs);
+        let (down, across) = (destination.strides[0].unsigned_abs(), destination.strides[1].unsigned_abs());
         if !BARE_METAL && tile.rows > 1 && (down < across || tile.cols == 1) {
             (part, results, destination) =
                 (tile.transposed(), results.transposed(), destination.transposed());
@@ -68,6 +136,8 @@ impl<'a> Evaluator<'a> {
         let (row_axis, col_axis) = (part.row_axis(), part.col_axis());
         let (first_row, first_col) = (part.index[row_axis], part.index[col_axis]);
         let (row_step, col_step) = self.steps(rows, cols, results.strides[0] == 1);
+        let streams = !BARE_METAL && self.streams && destination.strides[1] == 1;
+        let (nodes, first_slot): (&[Node], _) = (&job.command.epilogue, job.command.prologue.len());
         let mut row = 0;
         while row < rows {
             let mut col = 0;
@@ -75,10 +145,16 @@ impl<'a> Evaluator<'a> {
                 (part.index[row_axis], part.rows) = (first_row + row, row_step.min(rows - row));
                 (part.index[col_axis], part.cols) = (first_col + col, col_step.min(cols - col));
                 let to = destination.at(row, col);
-                let direct = to.as_lanes(part.rows, part.cols).unwrap_or(null_mut());
-                let (nodes, first_slot) = (&job.command.epilogue, job.command.prologue.len());
-                let values = self.evaluate(nodes, first_slot, &part, &results.at(row, col), Some(direct));
-                if values != direct {
+                let direct = to.as_lanes(part.rows, part.cols).filter(|_| !streams).unwrap_or(null_mut());
+                let mut ahead = Ahead::default();
+                if !streams {
+                    ahead.note(&to, &part);
+                }
+                let values =
+                    self.evaluate(nodes, first_slot, &part, &results.at(row, col), Some(direct), &mut ahead);
+                if streams {
+                    to.stream(job.level, part.rows, part.cols, values);
+                } else if values != direct {
                     to.store(job.level, part.rows, part.cols, values);
                 }
                 col += col_step;
@@ -107,6 +183,7 @@ impl<'a> Evaluator<'a> {
         tile: &Tile,
         results: &Plane,
         stored: Option<*mut u32>,
+        ahead: &mut Ahead,
     ) -> *const u32 {
         let (level, len) = (self.job.level, tile.len());
         let mut values = MaybeUninit::<[*const u32; MAX_NODES]>::uninit();
@@ -122,12 +199,13 @@ impl<'a> Evaluator<'a> {
             value = out;
             match node.step {
                 Step::Load(operand) => {
-                    (value, exact) =
-                        (self.load(&self.job.plane(operand.into(), tile), tile, out, kept), true);
+                    let plane = self.job.plane(operand.into(), tile);
+                    ahead.note(&plane, tile);
+                    (value, exact) = (self.load(&plane, tile, out, kept), true);
                 }
                 Step::Constant(ref bits) => {
-                    let plane = Plane { strides: [0, 0], ..Plane::of_lanes(bits, 0) };
-                    (value, exact) = (self.load(&plane, tile, out, kept), true);
+                    self.fill(bits, len, out, kept);
+                    exact = true;
                 }
                 Step::Result => value = self.load(results, tile, out, usize::MAX),
                 Step::Position(operand) => self.positions(operand.into(), tile, out),
@@ -136,11 +214,15 @@ impl<'a> Evaluator<'a> {
                     lane => {
                         lanes::cast(level, lane, node.dtype, *values.add(from.into()), out, len);
                         exact |= !node.dtype.is_float();
+                        ahead.fetch(self.fetched_bytes);
                     }
                 },
                 Step::Apply(row, args) => {
                     if let Some(form) = lane_of(args[2]).and_then(|lane| row.form(lane)) {
-                        (form.host)(level, out, &args.map(|arg| *values.add(arg.into())), len);
+                        let [a, b, c] = args;
+                        let args = [*values.add(a.into()), *values.add(b.into()), *values.add(c.into())];
+                        (form.host)(level, out, &args, len);
+                        ahead.fetch(self.fetched_bytes);
                     }
                 }
             }
@@ -153,6 +235,29 @@ impl<'a> Evaluator<'a> {
         value
     }
 
+    /// Whether a slot's contents are set, and where they are. From now on they count as set if `keep`.
+    #[inline(always)]
+    unsafe fn contents(&mut self, slot: usize, keep: bool) -> Option<(bool, *mut (Plane, usize, usize))> {
+        if BARE_METAL || slot >= u64::BITS as usize {
+            return None;
+        }
+        let known = self.remembered >> slot & 1 != 0;
+        self.remembered = self.remembered & !(1 << slot) | u64::from(keep) << slot;
+        Some((known, (&raw mut (*self.memory).contents).cast::<(Plane, usize, usize)>().add(slot)))
+    }
+
+    /// Fills `out`, which may be a `slot`, with a constant.
+    #[inline]
+    unsafe fn fill(&mut self, bits: &u32, len: usize, out: *mut u32, slot: usize) {
+        if let Some((known, contents)) = self.contents(slot, true) {
+            if known && (*contents).2 >= len {
+                return;
+            }
+            (*contents).2 = len;
+        }
+        Plane { strides: [0, 0], ..Plane::of_lanes(bits, 0) }.load(self.job.level, 1, len, out, len);
+    }
+
     /// A plane's packed lanes: its own memory if possible, else `out`, which may be a `slot`.
     #[inline]
     unsafe fn load(&mut self, plane: &Plane, tile: &Tile, out: *mut u32, slot: usize) -> *const u32 {
@@ -160,21 +265,12 @@ impl<'a> Evaluator<'a> {
             return lanes;
         }
         // The destination is never broadcast, so what is broadcast cannot have changed.
-        if let Some(bit) = 1u64.checked_shl(slot.min(64) as u32).filter(|_| !BARE_METAL) {
-            let contents = (&raw mut (*self.memory).contents).cast::<(Plane, usize, usize)>().add(slot);
-            let known = self.remembered & bit != 0;
-            self.remembered &= !bit;
-            if (plane.strides[0] == 0 && tile.rows > 1) || (plane.strides[1] == 0 && tile.cols > 1) {
-                self.remembered |= bit;
-                if known
-                    && (*contents).0 == *plane
-                    && (*contents).1 >= tile.rows
-                    && (*contents).2 == tile.cols
-                {
-                    return out;
-                }
-                contents.write((*plane, tile.rows, tile.cols));
+        let broadcast = (plane.strides[0] == 0 && tile.rows > 1) || (plane.strides[1] == 0 && tile.cols > 1);
+        if let Some((known, contents)) = self.contents(slot, broadcast) {
+            if known && (*contents).0 == *plane && (*contents).1 >= tile.rows && (*contents).2 == tile.cols {
+                return out;
             }
+            contents.write((*plane, tile.rows, tile.cols));
         }
         plane.load(self.job.level, tile.rows, tile.cols, out, tile.cols);
         out

@@ -1,6 +1,6 @@
 //! Folds: how runs of values combine into the running state of a reduction.
 
-use super::simd::{Level, Vector, with_vector};
+use super::simd::{Level, Vector, prefetch, with_vector};
 use crate::Lane;
 
 /// What a reduction knows so far: its value, and a rounding error or an index.
@@ -14,6 +14,8 @@ pub(super) struct State {
 pub(super) trait Fold {
     /// Whether float partial results are added with their rounding error carried.
     const ADDS: bool = false;
+    /// Which of each two cache lines ahead it fetches, in floats; the passes of a norm take turns.
+    const PREFETCHED: usize = 0;
     /// The values that change nothing, in the float, signed and unsigned lanes.
     const IDENTITY: (f32, i32, u32);
 
@@ -77,6 +79,7 @@ folds! {
         |signed| if signed { (a as i32).max(b as i32) as u32 } else { a.max(b) }, {};
     Squares (0.0, 0, 0), |a, b| a + b, |_| a.wrapping_add(b), {
         const ADDS: bool = true;
+        const PREFETCHED: usize = 16;
 
         #[inline(always)]
         fn take<V: Vector>(partial: V, x: V, centre: V) -> V {
@@ -92,6 +95,8 @@ pub(super) unsafe fn floats_across<V: Vector, F: Fold>(values: *const f32, len: 
     if len >= V::LANES && !super::BARE_METAL {
         let mut partials = [V::splat(result); 4];
         while at + 4 * V::LANES <= len {
+            // The next run arrives while this one is worked on.
+            prefetch(values.wrapping_add(at + len + F::PREFETCHED));
             for partial in &mut partials {
                 *partial = F::take(*partial, V::load(values.add(at)), V::splat(centre));
                 at += V::LANES;
@@ -102,12 +107,19 @@ pub(super) unsafe fn floats_across<V: Vector, F: Fold>(values: *const f32, len: 
             partial = F::take(partial, V::load(values.add(at)), V::splat(centre));
             at += V::LANES;
         }
-        result = match F::ADDS {
-            true => partial.total(),
-            false => partial.lanes().into_iter().take(V::LANES).fold(result, F::floats),
-        };
+        if F::ADDS {
+            result = partial.total();
+        } else {
+            let lanes = partial.lanes();
+            for i in 0..V::LANES {
+                result = F::floats(result, lanes[i]);
+            }
+        }
     }
-    (at..len).fold(result, |result, at| F::take(result, *values.add(at), centre))
+    for at in at..len {
+        result = F::take(result, *values.add(at), centre);
+    }
+    result
 }
 
 /// Folds a run of values into one partial result.
@@ -167,10 +179,12 @@ pub(super) unsafe fn down<F: Fold>(
         while col + V::LANES <= from.cols {
             let (mut partial, centre) = (V::splat(F::IDENTITY.0), V::load(centres.add(col)));
             for row in 0..from.rows {
+                prefetch(from.at(row, col).wrapping_add(64));
                 partial = F::take(partial, V::load(from.at(row, col).cast()), centre);
             }
-            for (i, lane) in partial.lanes().into_iter().enumerate().take(V::LANES) {
-                F::absorb(Lane::Float, &mut *states.add(col + i), lane.to_bits());
+            let lanes = partial.lanes();
+            for i in 0..V::LANES {
+                F::absorb(Lane::Float, &mut *states.add(col + i), lanes[i].to_bits());
             }
             col += V::LANES;
         }

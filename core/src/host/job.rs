@@ -6,7 +6,7 @@ use super::grid::{Grid, PerAxis, Tile, div_up, stride};
 use super::plane::Plane;
 use super::simd::Level;
 use crate::backend::{Bindings, Plan};
-use crate::command::Command;
+use crate::command::{Command, Operand};
 use crate::{DType, Layout};
 use core::mem::MaybeUninit;
 use core::ops::Range;
@@ -19,6 +19,7 @@ const TASKS_PER_WORKER: usize = 16;
 /// A command with the memory and the processors to run it.
 pub(super) struct Job<'a> {
     pub command: &'a Command,
+    pub operands: &'a [Operand],
     #[cfg_attr(target_os = "none", allow(dead_code, reason = "only the blocked kernels read it"))]
     pub plan: &'a Plan,
     pub bindings: &'a Bindings<'a>,
@@ -26,17 +27,19 @@ pub(super) struct Job<'a> {
     pub workers: Option<&'a dyn Workers>,
 }
 
-/// The layout of an operand; a scalar for one that the command lacks.
+/// The layout of an operand that a command lacks.
+const MISSING: &Layout = &Layout::scalar(DType::U8, 0);
+
+/// The layout of an operand.
 #[inline]
 pub(super) fn layout(command: &Command, operand: usize) -> &Layout {
-    const MISSING: &Layout = &Layout::scalar(DType::U8, 0);
     command.operands.get(operand).map_or(MISSING, |operand| &operand.layout)
 }
 
 impl Job<'_> {
     #[inline]
     pub fn layout(&self, operand: usize) -> &Layout {
-        layout(self.command, operand)
+        self.operands.get(operand).map_or(MISSING, |operand| &operand.layout)
     }
 
     /// The address of an operand's element `[0, 0, ...]`.
@@ -50,9 +53,11 @@ impl Job<'_> {
     #[cfg_attr(not(target_os = "none"), inline)]
     pub fn plane_at(&self, operand: usize, index: &PerAxis, [down, across]: [usize; 2]) -> Plane {
         let layout = self.layout(operand);
-        let terms = layout.strides().iter().zip(&index.0).map(|(stride, &i)| stride.wrapping_mul(i as isize));
-        let (start, strides) =
-            (terms.fold(0, isize::wrapping_add), [stride(layout, down), stride(layout, across)]);
+        let (all, mut start) = (layout.strides(), 0isize);
+        for axis in 0..all.len() {
+            start = start.wrapping_add(all[axis].wrapping_mul(index[axis] as isize));
+        }
+        let strides = [stride(layout, down), stride(layout, across)];
         Plane { dtype: layout.dtype, base: self.base(operand), start, strides }
     }
 

@@ -9,12 +9,10 @@ use crate::{DType, Lane};
 /// Computes `out[i] = f(a[i], b[i], c[i])` for `i < len`, on the bits of a lane.
 pub(crate) type Loop = unsafe fn(Level, out: *mut u32, args: &[*const u32; 3], len: usize);
 
-
-
 /// A row's function in the float lane.
 pub(crate) trait FloatOp {
     /// Whether it is about one instruction, so that its loop is worth unrolling.
-const IS_CHEAP: bool;
+    const IS_CHEAP: bool;
     fn apply<V: Vector>(args: [V; 3]) -> V;
 }
 

@@ -2,11 +2,11 @@
 
 use super::BARE_METAL;
 use super::evaluator::capacity;
-use super::grid::{Grid, stride};
+use super::grid::{Grid, size, stride};
 use super::job::Job;
 use super::plane::Plane;
-use crate::DType;
 use crate::expr::{Node, Step};
+use crate::{DType, Layout};
 
 /// The elements of a tile whose rows run through memory.
 const TILE_ELEMENTS: usize = 8192;
@@ -19,18 +19,30 @@ pub(super) unsafe fn run(job: &Job<'_>) {
     }
 }
 
+#[inline(always)]
+fn same_strides(a: &Layout, b: &Layout) -> bool {
+    let (a, b) = (a.strides(), b.strides());
+    for axis in 0..a.len().min(b.len()) {
+        if a[axis] != b[axis] {
+            return false;
+        }
+    }
+    true
+}
+
 /// Runs a copy, or one row of the table, on packed operands. These need no evaluator.
 #[inline(always)]
 unsafe fn run_packed(job: &Job<'_>) -> bool {
     let (nodes, destination): (&[Node], _) = (&job.command.epilogue, job.layout(0));
     let packed = |node: &Node| match node.step {
-        Step::Load(operand) if job.layout(operand.into()).strides().iter().eq(destination.strides()) => {
+        Step::Load(operand) if same_strides(job.layout(operand.into()), destination) => {
             Some(job.base(operand.into()).cast_const())
         }
         _ => None,
     };
     let (out, mut len) = (job.base(0), 1);
-    for (size, stride) in destination.axes().rev() {
+    for axis in (0..destination.rank()).rev() {
+        let (size, stride) = (size(destination.shape(), axis), stride(destination, axis));
         if size != 1 && stride != len as isize {
             return false;
         }

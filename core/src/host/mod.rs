@@ -12,6 +12,7 @@
 
 #![allow(unsafe_code)]
 #![allow(unsafe_op_in_unsafe_fn, reason = "a kernel's whole body rests on the one contract above")]
+#![allow(clippy::needless_range_loop, reason = "counted loops unroll into registers in every profile")]
 
 #[cfg(not(target_os = "none"))]
 mod blocked;
@@ -155,7 +156,14 @@ impl Host {
 
     #[inline]
     fn job<'a>(&'a self, command: &'a Command, plan: &'a Plan, bindings: &'a Bindings<'a>) -> Job<'a> {
-        Job { command, plan, bindings, level: self.level, workers: self.workers() }
+        Job {
+            command,
+            operands: &command.operands,
+            plan,
+            bindings,
+            level: self.level,
+            workers: self.workers(),
+        }
     }
 }
 

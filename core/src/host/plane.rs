@@ -70,9 +70,36 @@ impl Plane {
     pub unsafe fn load(&self, level: Level, rows: usize, cols: usize, out: *mut u32, pitch: usize) {
         with_vector!(level, with_element!(self.dtype, load_as::<V, E>(*self, rows, cols, out, pitch)), {
             for row in 0..rows {
-                (0..cols).for_each(|col| *out.add(row * pitch + col) = self.get(row, col));
+                for col in 0..cols {
+                    *out.add(row * pitch + col) = self.get(row, col);
+                }
             }
         });
+    }
+
+    /// Copies `rows` by `cols` packed lanes into a plane of [lane rows](Self::has_lane_rows), with
+    /// [`Vector::stream`].
+    pub unsafe fn stream(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
+        #[inline(always)]
+        unsafe fn run<V: Vector>(to: Plane, rows: usize, cols: usize, values: *const f32) {
+            for row in 0..rows {
+                let (out, values) = (to.at(row, 0).address().cast::<f32>(), values.add(row * cols));
+                // Only whole cache lines go past the cache.
+                let start = (out.addr().wrapping_neg() % 64 / 4).min(cols);
+                let end = start + (cols - start) / 16 * 16;
+                for i in 0..(end - start) / V::LANES {
+                    V::load(values.add(start + i * V::LANES)).stream(out.add(start + i * V::LANES));
+                }
+                for col in 0..start {
+                    *out.add(col) = *values.add(col);
+                }
+                for col in end..cols {
+                    *out.add(col) = *values.add(col);
+                }
+            }
+        }
+        let (rows, cols) = if self.strides[0] == cols as isize { (1, rows * cols) } else { (rows, cols) };
+        with_vector!(level, run::<V>(*self, rows, cols, values.cast()));
     }
 
     /// Narrows `rows` by `cols` packed lanes into the plane.
@@ -93,10 +120,22 @@ unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, 
     if down == 1 && across != 1 && rows >= V::LANES && cols >= V::LANES && aligned {
         return load_transposed::<V, E>(from, rows, cols, out, pitch);
     }
+    if across == 1 && cols == 16 && aligned {
+        // A product's panel. With so few instructions a row, many cache misses overlap.
+        for row in 0..rows {
+            for i in 0..16 / V::LANES {
+                E::load::<V>(base, from.offset(row, 0) + (i * V::LANES) as isize)
+                    .store(out.add(row * pitch + i * V::LANES).cast());
+            }
+        }
+        return;
+    }
     let one_run = pitch == cols && down == across.wrapping_mul(cols as isize);
     if cols < 4 && rows > cols && !one_run {
         for col in 0..cols {
-            (0..rows).for_each(|row| *out.add(row * pitch + col) = E::get(base, from.offset(row, col)));
+            for row in 0..rows {
+                *out.add(row * pitch + col) = E::get(base, from.offset(row, col));
+            }
         }
         return;
     }
@@ -129,7 +168,9 @@ unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, 
 /// Widens one channel of three-byte pixels; the fixed stride lets the compiler use shuffles.
 #[inline(always)]
 unsafe fn load_channel(from: *const u8, out: *mut u32, len: usize) -> usize {
-    (0..len).for_each(|i| *out.add(i) = (*from.add(3 * i)).into());
+    for i in 0..len {
+        *out.add(i) = (*from.add(3 * i)).into();
+    }
     len
 }
 
@@ -148,18 +189,20 @@ unsafe fn load_transposed<V: Vector, E: Element>(
         let col = col.min(cols - V::LANES);
         for row in (0..whole_rows).step_by(V::LANES) {
             let mut square = [V::zero(); MAX_LANES];
-            for (i, vector) in square.iter_mut().enumerate().take(V::LANES) {
-                *vector =
+            for i in 0..V::LANES {
+                square[i] =
                     E::load(from.base, from.start + row as isize + (col + i) as isize * from.strides[1]);
             }
             V::transpose(&mut square);
-            for (i, vector) in square.iter().enumerate().take(V::LANES) {
-                vector.store(out.add((row + i) * pitch + col).cast());
+            for i in 0..V::LANES {
+                square[i].store(out.add((row + i) * pitch + col).cast());
             }
         }
     }
     for row in whole_rows..rows {
-        (0..cols).for_each(|col| *out.add(row * pitch + col) = E::get(from.base, from.offset(row, col)));
+        for col in 0..cols {
+            *out.add(row * pitch + col) = E::get(from.base, from.offset(row, col));
+        }
     }
 }
 
@@ -172,7 +215,9 @@ unsafe fn store_as<V: Vector>(to: Plane, rows: usize, cols: usize, values: *cons
         if to.strides[1] == 1 && !BARE_METAL {
             macro_rules! run_of {
                 ($dtype:expr) => {{
-                    (0..cols).for_each(|i| element::write($dtype, base, start + i as isize, *values.add(i)));
+                    for i in 0..cols {
+                        element::write($dtype, base, start + i as isize, *values.add(i));
+                    }
                     col = cols;
                 }};
             }
@@ -193,6 +238,8 @@ unsafe fn store_as<V: Vector>(to: Plane, rows: usize, cols: usize, values: *cons
                 }
             }
         }
-        (col..cols).for_each(|col| element::write(to.dtype, base, to.offset(row, col), *values.add(col)));
+        for col in col..cols {
+            element::write(to.dtype, base, to.offset(row, col), *values.add(col));
+        }
     }
 }

@@ -25,13 +25,16 @@ struct Axis {
     to: usize,
     stride: isize,
     bilinear: bool,
+    /// `from / to`.
+    scale: f32,
 }
 
 impl Axis {
+    #[inline]
     fn taps(&self, at: usize) -> Taps {
         let last = self.from.saturating_sub(1);
         let (first, weight) = if self.bilinear {
-            let position = (self.from as f32 / self.to as f32 * (at as f32 + 0.5) - 0.5).max(0.0);
+            let position = (self.scale * (at as f32 + 0.5) - 0.5).max(0.0);
             let first = (position as usize).min(last);
             (first, (position - first as f32).min(1.0))
         } else if let Some(product) = at.checked_mul(self.from) {
@@ -39,7 +42,7 @@ impl Axis {
         } else {
             ((at as u128 * self.from as u128 / self.to.max(1) as u128) as usize, 0.0)
         };
-        Taps { offsets: [first, last.min(first + 1)].map(|at| at as isize * self.stride), weight }
+        Taps { offsets: [first as isize * self.stride, last.min(first + 1) as isize * self.stride], weight }
     }
 }
 
@@ -49,24 +52,26 @@ fn sample(bilinear: bool, lane: Option<Lane>, y: Taps, x: Taps, get: impl Fn(isi
     if !bilinear {
         return get(y.offsets[0] + x.offsets[0]);
     }
-    let float = |at| match lane {
-        Some(Lane::Signed) => get(at) as i32 as f32,
-        Some(Lane::Unsigned) => get(at) as f32,
-        _ => f32::from_bits(get(at)),
-    };
-    let line = |at| float(at + x.offsets[0]) * (1.0 - x.weight) + float(at + x.offsets[1]) * x.weight;
-    (line(y.offsets[0]) * (1.0 - y.weight) + line(y.offsets[1]) * y.weight).to_bits()
+    let mut corners = [0.0; 4];
+    for i in 0..4 {
+        let bits = get(y.offsets[i / 2] + x.offsets[i % 2]);
+        corners[i] = match lane {
+            Some(Lane::Signed) => bits as i32 as f32,
+            Some(Lane::Unsigned) => bits as f32,
+            _ => f32::from_bits(bits),
+        };
+    }
+    let mix = |a: f32, b: f32, weight: f32| a * (1.0 - weight) + b * weight;
+    mix(mix(corners[0], corners[1], x.weight), mix(corners[2], corners[3], x.weight), y.weight).to_bits()
 }
 
 pub(super) unsafe fn run(job: &Job<'_>) {
     let (destination, input) = (job.layout(0), job.layout(1));
     let bilinear = matches!(job.command.skeleton, Skeleton::Resize(Interpolation::Bilinear));
     let (height, width) = (input.rank().wrapping_sub(2), input.rank().wrapping_sub(1));
-    let [vertical, horizontal] = [height, width].map(|axis| Axis {
-        from: size(input.shape(), axis),
-        to: size(destination.shape(), axis),
-        stride: stride(input, axis),
-        bilinear,
+    let [vertical, horizontal] = [height, width].map(|axis| {
+        let (from, to) = (size(input.shape(), axis), size(destination.shape(), axis));
+        Axis { from, to, stride: stride(input, axis), bilinear, scale: from as f32 / to as f32 }
     });
     let mut grid = job.destination_grid();
     grid.place(width, horizontal.to, 0);

@@ -124,7 +124,10 @@ unsafe fn exponentials(level: Level, values: *const u32, out: Option<*mut u32>, 
             if let Some(out) = out {
                 terms.store_first(out.add(at).cast(), len - at);
             }
-            sum += terms.lanes().iter().take(len - at).sum::<f32>();
+            let lanes = terms.lanes();
+            for i in 0..V::LANES {
+                sum += if at + i < len { lanes[i] } else { 0.0 };
+            }
         }
         sum
     }
@@ -228,7 +231,10 @@ pub(super) unsafe fn run(job: &Job<'_>, op: unsafe fn(&mut Row<'_, '_>)) {
         }
         let values = gather(job, evaluator, tile, out);
         // With no epilogue to run, results go straight to the destination.
-        let direct = job.plane(0, tile).as_lanes(tile.rows, len).filter(|_| job.command.epilogue.len() == 1);
+        let direct = job
+            .plane(0, tile)
+            .as_lanes(tile.rows, len)
+            .filter(|_| job.command.epilogue.len() == 1 && !evaluator.streams);
         for start in (0..tile.rows).map(|row| row * len) {
             op(&mut Row {
                 job,

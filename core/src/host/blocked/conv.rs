@@ -12,7 +12,6 @@ use crate::command::{Command, Skeleton};
 use crate::host::direct;
 use crate::host::grid::{NO_AXIS, PerAxis, div_rem, size, stride};
 use crate::host::job::{Job, layout};
-use crate::host::plane::Plane;
 
 /// The most pixels and filters of one task's results.
 const BLOCK: [usize; 2] = [256, 128];
@@ -199,7 +198,7 @@ impl Conv {
                     };
                     let panels = packed(job).map(|panels| panels.add(group * self.group_floats()));
                     let right =
-                        panels.map_or(Right::Unpacked(&fill, panel), |at| Right::Packed(at, self.depth()));
+                        panels.map_or(Right::Filled(&fill, panel), |at| Right::Packed(at, self.depth()));
                     let patch = Patch::new(values, &self.directions, &region, blocks.channels.step);
                     self.fill_tables(&patch, &region, rows.cast(), taps.cast());
                     for (channel, channels) in blocks.channels.iter() {
@@ -215,11 +214,7 @@ impl Conv {
                         right.multiply(job.level, left, channel * self.taps(), filters, results);
                     }
                     let pitch = filters.1.next_multiple_of(WIDTH);
-                    for row in 0..region.rows.1 {
-                        let line = region.line(row, (first_filter + filters.0, filters.1));
-                        evaluator
-                            .finish(&line, Plane::of_lanes(results.add(row * region.cols.1 * pitch), pitch));
-                    }
+                    region.finish(job, evaluator, (first_filter + filters.0, filters.1), results, pitch);
                 }
             });
         });

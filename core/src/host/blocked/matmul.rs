@@ -153,10 +153,9 @@ unsafe fn blocked(job: &Job<'_>, product: &Product) {
             for [row_part, col_part, number] in tasks.map(|task| digits(task, counts)) {
                 let ((row, rows), (col, cols)) = (row_cut.part(row_part), col_cut.part(col_part));
                 let (a, b, whole) = product.matrices(job, number);
-                let fill =
-                    |k, depth, col, cols, panel| panel::fill(job.level, &b.at(k, col), depth, cols, panel);
+
                 let right =
-                    packed(job).map_or(Right::Unpacked(&fill, panel), |at| Right::Packed(at, product.depth));
+                    packed(job).map_or(Right::Matrix(b, panel), |at| Right::Packed(at, product.depth));
                 for (k, depth) in depth_cut.iter() {
                     let (a, pitch) = (a.at(row, k), depth_cut.step + LINE);
                     // Rows a multiple of 2 KiB apart would crowd into a few sets of the cache.

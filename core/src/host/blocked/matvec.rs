@@ -36,27 +36,27 @@ unsafe fn dots<V: Vector, E: Element>(work: Work) {
     let (first, pitch, step) = (matrix.address().cast_const(), bytes(matrix.strides[1]), E::BLOCK_BYTES);
     for col in (0..cols).step_by(RUNS) {
         let mut runs = [first; RUNS];
-        for (j, run) in runs.iter_mut().enumerate() {
-            *run = first.offset((col + j).min(cols - 1) as isize * pitch);
+        for j in 0..RUNS {
+            runs[j] = first.offset((col + j).min(cols - 1) as isize * pitch);
         }
         for row in 0..rows {
             let (x, mut sums) = (work.x.add(row * depth), [V::zero(); RUNS]);
             for block in 0..depth / BLOCK_LEN {
-                for (sum, run) in sums.iter_mut().zip(runs) {
-                    let at = run.add(block * step);
+                for j in 0..RUNS {
+                    let at = runs[j].add(block * step);
                     // Runs are too short for the processor to see the next ones coming.
-                    for line in (0..step).step_by(64) {
+                    for line in 0..step.div_ceil(64) {
                         prefetch(
-                            at.wrapping_offset(pitch.wrapping_mul(2 * RUNS as isize)).wrapping_add(line),
+                            at.wrapping_offset(pitch.wrapping_mul(2 * RUNS as isize)).wrapping_add(64 * line),
                         );
                     }
-                    *sum = E::dot_block(at, x.add(block * BLOCK_LEN), *sum);
+                    sums[j] = E::dot_block(at, x.add(block * BLOCK_LEN), sums[j]);
                 }
             }
-            for (j, (sum, run)) in sums.into_iter().zip(runs).enumerate() {
-                let mut total = sum.total();
+            for j in 0..RUNS {
+                let mut total = sums[j].total();
                 for k in depth - depth % BLOCK_LEN..depth {
-                    total += *x.add(k) * f32::from_bits(E::get(run, k as isize));
+                    total += *x.add(k) * f32::from_bits(E::get(runs[j], k as isize));
                 }
                 if col + j < cols {
                     *work.out.add(row * cols + col + j) += total;
@@ -82,8 +82,8 @@ unsafe fn add_rows<V: Vector, E: Element, const N: usize>(work: Work, k: usize) 
             let mut sums = [V::load(out.add(col)), V::load(out.add(col + V::LANES))];
             for i in 0..N {
                 prefetch(runs[i].wrapping_offset(ahead).wrapping_add(col * (E::BLOCK_BYTES / BLOCK_LEN)));
-                for (j, sum) in sums.iter_mut().enumerate() {
-                    *sum = factors[i].fma(E::load(runs[i], (col + j * V::LANES) as isize), *sum);
+                for j in 0..2 {
+                    sums[j] = factors[i].fma(E::load(runs[i], (col + j * V::LANES) as isize), sums[j]);
                 }
             }
             sums[0].store(out.add(col));
@@ -91,7 +91,9 @@ unsafe fn add_rows<V: Vector, E: Element, const N: usize>(work: Work, k: usize) 
             col += 2 * V::LANES;
         }
         for col in col..cols {
-            (0..N).for_each(|i| *out.add(col) += *x.add(i) * f32::from_bits(E::get(runs[i], col as isize)));
+            for i in 0..N {
+                *out.add(col) += *x.add(i) * f32::from_bits(E::get(runs[i], col as isize));
+            }
         }
     }
 }

@@ -40,14 +40,14 @@ pub(super) struct Results {
     pub adds: bool,
 }
 
-/// One pass of `R` rows over a panel.
+/// One pass over a panel. With fewer than four rows, it still computes four.
 struct Pass {
     left: Left,
     first_row: usize,
     rows: usize,
     panel: *const f32,
     results: Results,
-    /// What to prefetch, and by how many bytes that advances for each row of the panel.
+    /// What to prefetch, and by how many bytes that advances for every two rows of the panel.
     ahead: (*const u8, usize),
 }
 
@@ -55,18 +55,19 @@ struct Pass {
 unsafe fn pass<V: Vector, const R: usize, const TABLES: bool>(pass: &Pass) {
     let Pass { left, first_row, rows, panel, results, ahead: (mut ahead, advance) } = *pass;
     let (mut starts, mut taps) = ([left.values; R], core::ptr::null::<u32>());
-    for (i, start) in starts.iter_mut().enumerate() {
+    for i in 0..R {
         // Spare rows repeat the last.
-        let row = first_row + i.min(rows - 1);
-        *start = match left.addressing {
-            Addressing::Pitch(pitch) => start.offset(row as isize * pitch),
+        let row = first_row + if R > 4 { i } else { i.min(rows - 1) };
+        starts[i] = match left.addressing {
+            Addressing::Pitch(pitch) => left.values.offset(row as isize * pitch),
             Addressing::Tables { rows, taps: table } => {
                 taps = table;
-                start.add(*rows.add(row) as usize)
+                left.values.add(*rows.add(row) as usize)
             }
         };
     }
-    for col in (0..WIDTH).step_by(V::TILE_VECTORS * V::LANES) {
+    for part in 0..WIDTH / (V::TILE_VECTORS * V::LANES) {
+        let col = part * V::TILE_VECTORS * V::LANES;
         let mut sums = [[V::zero(); 4]; R];
         macro_rules! step {
             ($k:expr) => {{
@@ -83,36 +84,36 @@ unsafe fn pass<V: Vector, const R: usize, const TABLES: bool>(pass: &Pass) {
                 }
             }};
         }
-        let mut k = 0;
-        while k + 2 <= left.depth {
+        for pair in 0..left.depth / 2 {
             prefetch(ahead);
             ahead = ahead.wrapping_add(advance);
-            step!(k);
-            step!(k + 1);
-            k += 2;
+            step!(2 * pair);
+            step!(2 * pair + 1);
         }
-        if k < left.depth {
-            step!(k);
+        if left.depth % 2 == 1 {
+            step!(left.depth - 1);
         }
-        for (i, sums) in sums.into_iter().enumerate() {
-            if i < rows {
-                for (j, sum) in sums.into_iter().enumerate().take(V::TILE_VECTORS) {
+        for i in 0..R {
+            if R > 4 || i < rows {
+                for j in 0..V::TILE_VECTORS {
                     let to = results.values.add((first_row + i) * results.pitch + col + j * V::LANES);
-                    (if results.adds { sum + V::load(to) } else { sum }).store(to);
+                    (if results.adds { sums[i][j] + V::load(to) } else { sums[i][j] }).store(to);
                 }
             }
         }
     }
 }
 
-/// Multiplies the left side by one panel. Meanwhile the panel at `next` is fetched.
-pub(super) unsafe fn multiply(
-    level: Level,
-    left: Left,
-    panel: *const f32,
-    next: *const f32,
-    results: Results,
-) {
+/// What to fetch during a product: the next panel, or the rows that it will be filled from.
+#[derive(Clone, Copy)]
+pub(super) enum Next {
+    Panel(*const f32),
+    /// The first row's address, and the bytes from one to another.
+    Rows(*const u8, isize),
+}
+
+/// Multiplies the left side by one panel.
+pub(super) unsafe fn multiply(level: Level, left: Left, panel: *const f32, next: Next, results: Results) {
     #[inline(never)]
     unsafe fn run<const R: usize, const TABLES: bool>(level: Level, work: &Pass) {
         with_vector!(level, pass::<V, R, TABLES>(work));
@@ -120,10 +121,14 @@ pub(super) unsafe fn multiply(
     // Even passes avoid a last one of few rows, which would wait on its own sums.
     let passes = left.rows.div_ceil(ROWS).max(1);
     let (each, extra) = (left.rows / passes, left.rows % passes);
-    let advance = (2 * WIDTH * size_of::<f32>()).div_ceil(passes);
-    let mut work = Pass { left, first_row: 0, rows: 0, panel, results, ahead: (next.cast(), advance) };
+    let (ahead, advance, fetching) = match next {
+        Next::Panel(next) => (next.cast(), (2 * WIDTH * size_of::<f32>()).div_ceil(passes), 0),
+        Next::Rows(first, pitch) => (first, pitch as usize, passes.saturating_sub(2)),
+    };
+    let mut work = Pass { left, first_row: 0, rows: 0, panel, results, ahead: (ahead, 0) };
     for number in 0..passes {
         work.rows = each + usize::from(number < extra);
+        work.ahead.1 = if number >= fetching { advance } else { 0 };
         match (work.rows, left.addressing) {
             (6, Addressing::Pitch(_)) => run::<6, false>(level, &work),
             (5, Addressing::Pitch(_)) => run::<5, false>(level, &work),
@@ -133,7 +138,7 @@ pub(super) unsafe fn multiply(
             (_, _) => run::<4, true>(level, &work),
         }
         work.first_row += work.rows;
-        work.ahead.0 = work.ahead.0.wrapping_add(left.depth / 2 * advance);
+        work.ahead.0 = work.ahead.0.wrapping_add(work.ahead.1.wrapping_mul(left.depth / 2));
     }
 }
 
@@ -149,8 +154,10 @@ pub(super) unsafe fn fill(level: Level, from: &Plane, depth: usize, cols: usize,
 pub(super) enum Right<'a> {
     /// Panels of this whole depth, one after another.
     Packed(*const f32, usize),
+    /// A matrix, and memory for one panel of it.
+    Matrix(Plane, *mut f32),
     /// A function `(k, depth, col, cols, panel)` that fills a panel, and memory for one.
-    Unpacked(&'a dyn Fn(usize, usize, usize, usize, *mut f32), *mut f32),
+    Filled(&'a dyn Fn(usize, usize, usize, usize, *mut f32), *mut f32),
 }
 
 impl Right<'_> {
@@ -166,14 +173,25 @@ impl Right<'_> {
     ) {
         let pitch = cols.next_multiple_of(WIDTH);
         for col in (0..cols).step_by(WIDTH) {
+            let (next_k, next_col) = if col + WIDTH < cols { (k, col + WIDTH) } else { (k + left.depth, 0) };
             let (panel, next) = match *self {
                 Self::Packed(panels, depth) => {
                     let at = |k: usize, col: usize| panels.wrapping_add((first + col) * depth + k * WIDTH);
-                    (at(k, col), if col + WIDTH < cols { at(k, col + WIDTH) } else { at(k + left.depth, 0) })
+                    (at(k, col), Next::Panel(at(next_k, next_col)))
                 }
-                Self::Unpacked(fill, panel) => {
+                Self::Matrix(matrix, panel) => {
+                    fill(level, &matrix.at(k, first + col), left.depth, WIDTH.min(cols - col), panel);
+                    // A row of a panel may span two cache lines, of which the first is here already.
+                    let ahead = matrix.at(next_k, first + next_col + WIDTH - 1).address();
+                    let pitch = matrix.strides[0].wrapping_mul(matrix.dtype.size_bytes() as isize);
+                    (
+                        panel.cast_const(),
+                        if matrix.strides[1] == 1 { Next::Rows(ahead, pitch) } else { Next::Panel(panel) },
+                    )
+                }
+                Self::Filled(fill, panel) => {
                     fill(k, left.depth, first + col, WIDTH.min(cols - col), panel);
-                    (panel.cast_const(), panel.cast_const())
+                    (panel.cast_const(), Next::Panel(panel))
                 }
             };
             multiply(level, left, panel, next, Results { values: out.add(col), pitch, adds: k > 0 });

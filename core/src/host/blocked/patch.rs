@@ -2,7 +2,8 @@
 
 use super::{Cut, cost};
 use crate::command::{Command, Window};
-use crate::host::grid::{PerAxis, Tile, size};
+use crate::host::evaluator::Evaluator;
+use crate::host::grid::{PerAxis, Tile, size, stride};
 use crate::host::job::{Job, layout};
 use crate::host::plane::Plane;
 
@@ -32,6 +33,12 @@ impl Direction {
             cost([self.taps.saturating_sub(1), self.dilation]),
         ];
         terms.into_iter().fold(1, usize::saturating_add)
+    }
+
+    /// Whether the window of this result has no tap in the padding.
+    pub fn is_inside(&self, at: usize) -> bool {
+        let first = (at * self.stride * self.unit).checked_sub(self.padding);
+        first.is_some_and(|first| first + (self.extent(1) - 1) * self.unit < self.inputs)
     }
 
     /// Cuts the results into parts of up to `most`, whose patches have up to `pixels` if they can.
@@ -76,6 +83,30 @@ pub(super) struct Region {
 }
 
 impl Region {
+    /// Stores the region's results, whose pixels are `pitch` apart in row-major order.
+    pub unsafe fn finish(
+        &self,
+        job: &Job<'_>,
+        evaluator: &mut Evaluator<'_>,
+        channels: (usize, usize),
+        results: *const f32,
+        pitch: usize,
+    ) {
+        let joins = |operand| {
+            stride(job.layout(operand), 2)
+                == stride(job.layout(operand), 3).wrapping_mul(self.cols.1 as isize)
+        };
+        let one_line = joins(0) && (1 + job.command.skeleton.inputs()..job.operands.len()).all(joins);
+        let (lines, rows) =
+            if one_line { (1, self.rows.1 * self.cols.1) } else { (self.rows.1, self.cols.1) };
+        for line in 0..lines {
+            evaluator.finish(
+                &Tile { rows, ..self.line(line, channels) },
+                Plane::of_lanes(results.add(line * rows * pitch), pitch),
+            );
+        }
+    }
+
     /// One row of the region, as pixels by channels.
     pub fn line(&self, row: usize, (channel, channels): (usize, usize)) -> Tile {
         let index = PerAxis([self.image, channel, self.rows.0 + row, self.cols.0, 0, 0, 0]);
@@ -119,24 +150,37 @@ impl Patch {
     ) {
         let (top, first_row, rows) = y.inside(region.rows.0, self.height);
         let (left, first_col, cols) = x.inside(region.cols.0, self.width);
-        let fill = |from: usize, to: usize| {
-            (from * self.pitch..to * self.pitch).for_each(|at| *self.values.add(at) = border)
+        let at = |pixel: usize| self.values.add(pixel * self.pitch);
+        let fill = |from: usize, to: usize| match border == 0.0 {
+            true => at(from).write_bytes(0, (to - from) * self.pitch),
+            false => (0..(to - from) * self.pitch).for_each(|i| *at(from).add(i) = border),
         };
-        let mut done = 0;
+        let (mut end, rows) = (self.height * self.width, if cols == 0 { 0 } else { rows });
         if channels.1 < self.pitch {
-            done = self.height * self.width;
-            fill(0, done);
+            fill(0, end);
         }
-        for row in (0..rows).filter(|_| cols > 0) {
-            let start = (top + row) * self.width + left;
-            fill(done, start);
-            done = done.max(start + cols);
-            let index = PerAxis([region.image, channels.0, first_row + row * y.unit, first_col, 0, 0, 0]);
-            let line = job.plane_at(1, &index, [3, 1]);
-            let line =
-                Plane { strides: [line.strides[0].wrapping_mul(x.unit as isize), line.strides[1]], ..line };
-            line.load(job.level, cols, channels.1, self.values.add(start * self.pitch).cast(), self.pitch);
+        let first =
+            job.plane_at(1, &PerAxis([region.image, channels.0, first_row, first_col, 0, 0, 0]), [3, 1]);
+        let down = stride(job.layout(1), 2).wrapping_mul(y.unit as isize);
+        let mut line =
+            Plane { strides: [first.strides[0].wrapping_mul(x.unit as isize), first.strides[1]], ..first };
+        // Short rows are transposed better as one long one, and then moved apart.
+        let joined = self.pitch > 1 && line.strides[0] == 1 && down == cols as isize && rows > 0;
+        if joined {
+            line.load(job.level, rows * cols, channels.1, self.values.cast(), self.pitch);
         }
-        fill(done, self.height * self.width);
+        let start = |row: usize| (top + row) * self.width + left;
+        for row in (0..rows).filter(|_| !joined) {
+            line.load(job.level, cols, channels.1, at(start(row)).cast(), self.pitch);
+            line.start = line.start.wrapping_add(down);
+        }
+        for row in (0..rows).rev() {
+            if joined {
+                at(start(row)).copy_from(at(row * cols), cols * self.pitch);
+            }
+            fill(start(row) + cols, end);
+            end = start(row);
+        }
+        fill(0, end);
     }
 }

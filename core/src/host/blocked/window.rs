@@ -6,11 +6,11 @@ use crate::Lane;
 use crate::backend::Plan;
 use crate::command::{Command, Pooling, Skeleton, Window};
 use crate::host::direct::{self, taps_inside};
-use crate::host::evaluator::Evaluator;
+
 use crate::host::grid::{PerAxis, Tile, size, stride};
 use crate::host::job::{Job, layout};
 use crate::host::plane::Plane;
-use crate::host::simd::{Level, MAX_LANES, Vector, with_vector};
+use crate::host::simd::{Level, MAX_LANES, Vector, prefetch, with_vector};
 
 /// The floats that a patch should stay within.
 const PATCH_FLOATS: usize = 32 * 1024;
@@ -42,25 +42,81 @@ struct Work {
     weights: *const f32,
     weights_vary: bool,
     out: *mut f32,
+    /// Later input to fetch meanwhile, and its bytes.
+    ahead: (*const u8, usize),
+}
+
+/// Spreads the fetching of later input over a number of steps.
+struct Fetch {
+    next: *const u8,
+    lines: usize,
+}
+
+impl Fetch {
+    #[inline(always)]
+    fn new((next, bytes): (*const u8, usize), steps: usize) -> Self {
+        Self { next, lines: bytes.div_ceil(64 * steps.max(1)).min(64) }
+    }
+
+    #[inline(always)]
+    fn step(&mut self) {
+        for _ in 0..self.lines {
+            prefetch(self.next);
+            self.next = self.next.wrapping_add(64);
+        }
+    }
+}
+
+/// A weighted window of nine taps, whose weights stay in registers.
+#[inline(always)]
+unsafe fn nine_taps<V: Vector>(work: Work) {
+    // Each is a count, and the steps in the patch and in the results.
+    let (vectors, lines) = ((work.len / V::LANES, V::LANES, V::LANES), (work.lines, work.step, work.len));
+    let (outer, inner) = if work.weights_vary { (vectors, lines) } else { (lines, vectors) };
+    let (offsets, mut fetch) = (*work.offsets.cast::<[u32; 9]>(), Fetch::new(work.ahead, outer.0));
+    for i in 0..outer.0 {
+        fetch.step();
+        let mut weights = [V::zero(); 9];
+        for tap in 0..9 {
+            weights[tap] = V::load(work.weights.add(if work.weights_vary {
+                tap * work.len + i * V::LANES
+            } else {
+                tap * MAX_LANES
+            }));
+        }
+        for j in 0..inner.0 {
+            let (from, mut sums) = (work.patch.add(i * outer.1 + j * inner.1), [V::zero(); 3]);
+            for tap in 0..9 {
+                sums[tap % 3] = V::load(from.add(offsets[tap] as usize)).fma(weights[tap], sums[tap % 3]);
+            }
+            (sums[0] + sums[1] + sums[2]).store(work.out.add(i * outer.2 + j * inner.2));
+        }
+    }
 }
 
 #[inline(always)]
 unsafe fn combine<V: Vector>(work: Work, start: f32, take: impl Fn(V, V, *const f32) -> V) {
     let (weight_pitch, weight_step) = if work.weights_vary { (work.len, 1) } else { (MAX_LANES, 0) };
+    let mut fetch = Fetch::new(work.ahead, work.lines.div_ceil(LINES) * work.len / V::LANES);
     for first in (0..work.lines).step_by(LINES) {
         // Spare lines repeat the last.
-        let lines = [0, 1, 2, 3].map(|i| (first + i).min(work.lines - 1));
-        for at in (0..work.len).step_by(V::LANES) {
+        let mut lines = [0; LINES];
+        for i in 0..LINES {
+            lines[i] = (first + i).min(work.lines - 1);
+        }
+        for vector in 0..work.len / V::LANES {
+            let at = vector * V::LANES;
+            fetch.step();
             let mut results = [V::splat(start); LINES];
             for tap in 0..work.taps {
                 let from = work.patch.add(at + *work.offsets.add(tap) as usize);
                 let weights = work.weights.wrapping_add(tap * weight_pitch + at * weight_step);
-                for (result, line) in results.iter_mut().zip(lines) {
-                    *result = take(*result, V::load(from.add(line * work.step)), weights);
+                for i in 0..LINES {
+                    results[i] = take(results[i], V::load(from.add(lines[i] * work.step)), weights);
                 }
             }
-            for (result, line) in results.into_iter().zip(lines) {
-                result.store(work.out.add(line * work.len + at));
+            for i in 0..LINES {
+                results[i].store(work.out.add(lines[i] * work.len + at));
             }
         }
     }
@@ -77,6 +133,7 @@ impl Taps {
         with_vector!(
             level,
             match self {
+                Self::Weighted if work.taps == 9 => nine_taps::<V>(work),
                 Self::Weighted => combine::<V>(
                     work,
                     start,
@@ -116,7 +173,7 @@ impl Windows {
         let ([y, x], input) = (directions, layout(command, 1));
         let (images, channels) = (size(input.shape(), 0), size(input.shape(), 1));
         let rows_run = stride(input, 3).unsigned_abs() < stride(input, 1).unsigned_abs();
-        let planar = x.stride == 1 && (channels < 4 || (rows_run && x.outputs >= MAX_LANES));
+        let planar = x.stride == 1 && (channels < 4 || (rows_run && x.outputs >= 3 * MAX_LANES));
         let most =
             if rows_run { 16 } else { MAX_CHANNELS.min(PATCH_FLOATS / (y.extent(4) * x.extent(4))).max(1) };
         let mut channels =
@@ -136,8 +193,7 @@ impl Windows {
     fn buffers(&self) -> Buffers<4> {
         let ([y, x], channels) = (self.directions, self.channels.step);
         let patch = y.extent(self.rows.step) * x.extent(self.cols.step) * channels + MAX_LANES;
-        let results =
-            self.cols.step.next_multiple_of(MAX_LANES) * if self.planar { self.rows.step } else { channels };
+        let results = self.rows.step * self.cols.step.next_multiple_of(MAX_LANES) * channels;
         Buffers([patch, results, self.taps() * channels.max(MAX_LANES), self.taps()])
     }
 
@@ -146,7 +202,7 @@ impl Windows {
     }
 
     pub unsafe fn convolve(&self, job: &Job<'_>) {
-        self.run(job, Taps::Weighted, &|evaluator, tile, results| evaluator.finish(tile, results));
+        self.run(job, Taps::Weighted, &|_, _, _| ());
     }
 
     /// Widens the weights of some channels, as a run of `pitch` for each tap.
@@ -169,14 +225,23 @@ impl Windows {
         }
     }
 
-    /// Computes every result, and hands each tile of them to `finish`.
-    unsafe fn run(&self, job: &Job<'_>, how: Taps, finish: &dyn Fn(&mut Evaluator<'_>, &Tile, Plane)) {
+    /// Computes and stores every result. `adjust` gets each region's, and the pitch of a row or pixel.
+    unsafe fn run(&self, job: &Job<'_>, how: Taps, adjust: &dyn Fn(&Region, *mut f32, usize)) {
         let ([y, x], buffers, taps) = (self.directions, self.buffers(), self.taps());
         let counts = [self.cols.parts(), self.rows.parts(), self.channels.parts(), self.images];
+        // Tasks pass through a packed input in order, or image by image if they divide its pixels' channels.
+        let (input, interleaved) = (job.layout(1), stride(job.layout(1), 1) == 1 && counts[2] > 1);
+        let share = if input.span().len() == input.size_bytes() {
+            input.size_bytes() / cost(counts).max(1)
+        } else {
+            0
+        };
+        let lead = if interleaved { counts[0] * counts[1] * counts[2] } else { 1 };
         job.split(cost(counts), cost([job.layout(0).len(), taps.div_ceil(4)]), &|tasks, worker| {
             let ([values, out, weights, offsets], mut loaded) = (buffers.of(job, worker), None);
             job.with_evaluator(|evaluator| {
-                for [col_part, row_part, channel_part, image] in tasks.map(|task| digits(task, counts)) {
+                for task in tasks {
+                    let [col_part, row_part, channel_part, image] = digits(task, counts);
                     let region =
                         Region { image, rows: self.rows.part(row_part), cols: self.cols.part(col_part) };
                     let channels = self.channels.part(channel_part);
@@ -188,6 +253,7 @@ impl Windows {
                         Patch::new(values, &self.directions, &region, if self.planar { 1 } else { len });
                     patch.load(job, &self.directions, &region, channels, how.neutral());
                     patch.tap_offsets(&self.directions, offsets.cast());
+                    let ahead = (job.base(1).cast_const().wrapping_add((task + lead) * share), share);
                     let (lines, step, offsets) = (region.cols.1, x.stride * len, offsets.cast_const().cast());
                     let work = Work {
                         patch: values,
@@ -199,6 +265,7 @@ impl Windows {
                         weights,
                         weights_vary: true,
                         out,
+                        ahead,
                     };
                     if self.planar {
                         values.add(patch.height * patch.width).write_bytes(0, MAX_LANES);
@@ -213,36 +280,46 @@ impl Windows {
                             cols: region.cols.1,
                             ..region.line(0, channels)
                         };
-                        finish(evaluator, &tile, Plane::of_lanes(out, len));
+                        adjust(&region, out, len);
+                        evaluator.finish(&tile, Plane::of_lanes(out, len));
                         continue;
                     }
                     for row in 0..region.rows.1 {
+                        let (patch, out) =
+                            (values.add(row * y.stride * patch.width * len), out.add(row * lines * len));
+                        let bytes = share / region.rows.1;
                         how.combine(
                             job.level,
-                            Work { patch: values.add(row * y.stride * patch.width * len), ..work },
+                            Work { patch, out, ahead: (ahead.0.wrapping_add(row * bytes), bytes), ..work },
                         );
-                        finish(evaluator, &region.line(row, channels), Plane::of_lanes(out, len));
                     }
+                    adjust(&region, out, len);
+                    region.finish(job, evaluator, channels, out, len);
                 }
             });
         });
     }
 
-    /// Divides a tile's sums by their number of taps: all, or only those inside the input.
-    unsafe fn divide(&self, window: &Window, count_padding: bool, tile: &Tile, sums: Plane) {
-        let count = |k: usize, at: usize| match count_padding {
+    /// Divides a region's sums by their number of taps: all, or only those inside the input.
+    unsafe fn divide(
+        &self,
+        window: &Window,
+        count_padding: bool,
+        region: &Region,
+        sums: *mut f32,
+        pitch: usize,
+    ) {
+        let count = |k: usize, at: usize| match count_padding || self.directions[k].is_inside(at) {
             true => self.directions[k].taps,
             false => taps_inside(window, k, at, self.directions[k].inputs).2,
         };
-        for row in 0..tile.rows {
-            let sums = sums.at(row, 0).address().cast::<f32>();
-            if self.planar {
-                let down = count(0, tile.index[2] + row);
-                (0..tile.cols)
-                    .for_each(|col| *sums.add(col) /= (down * count(1, tile.index[3] + col)) as f32);
-            } else {
-                let taps = (count(0, tile.index[2]) * count(1, tile.index[3] + row)) as f32;
-                (0..tile.cols).for_each(|col| *sums.add(col) /= taps);
+        let (row_pitch, len) = if self.planar { (pitch, 1) } else { (region.cols.1 * pitch, pitch) };
+        for row in 0..region.rows.1 {
+            let down = count(0, region.rows.0 + row);
+            for col in 0..region.cols.1 {
+                let (sums, taps) =
+                    (sums.add(row * row_pitch + col * len), down * count(1, region.cols.0 + col));
+                (0..len).for_each(|at| *sums.add(at) /= taps as f32);
             }
         }
     }
@@ -264,14 +341,11 @@ pub(in crate::host) unsafe fn pool(job: &Job<'_>) {
     match (of_pool(job.command, job.worker_count()), pooling) {
         (None, Pooling::Max) => direct::max_pool(job),
         (None, _) => direct::average_pool(job),
-        (Some(windows), Pooling::Max) => {
-            windows.run(job, Taps::Max, &|evaluator, tile, results| evaluator.finish(tile, results));
-        }
+        (Some(windows), Pooling::Max) => windows.run(job, Taps::Max, &|_, _, _| ()),
         (Some(windows), Pooling::Average { count_padding }) => {
-            windows.run(job, Taps::Sum, &|evaluator, tile, sums| {
-                windows.divide(window, count_padding, tile, sums);
-                evaluator.finish(tile, sums);
-            })
+            windows.run(job, Taps::Sum, &|region, sums, pitch| {
+                windows.divide(window, count_padding, region, sums, pitch)
+            });
         }
     }
 }

@@ -5,7 +5,7 @@
 //! the input reaches every result of its square.
 
 use super::conv::Conv;
-use super::panel::{self, Addressing, DEPTH, Left, Results, WIDTH};
+use super::panel::{self, Addressing, DEPTH, Left, Next, Results, WIDTH};
 use super::patch::{Patch, Region};
 use super::{Buffers, Cut, LINE, balance, cost, digits};
 use crate::backend::Plan;
@@ -27,7 +27,7 @@ fn transform_input<V: Vector, const N: usize>(d: [V; 6]) -> [V; 6] {
     if N == 4 {
         return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1], d[4], d[5]];
     }
-    let [two, minus_two, four, minus_four] = [2.0, -2.0, 4.0, -4.0].map(V::splat);
+    let [two, minus_two, four, minus_four] = [V::splat(2.0), V::splat(-2.0), V::splat(4.0), V::splat(-4.0)];
     let (a, b) = (minus_four.fma(d[2], d[4]), minus_four.fma(d[1], d[3]));
     let (c, e) = (d[4] - d[2], d[3] - d[1]);
     [
@@ -42,7 +42,10 @@ fn transform_input<V: Vector, const N: usize>(d: [V; 6]) -> [V; 6] {
 
 #[inline(always)]
 fn transform_filter<V: Vector, const N: usize>([a, b, c, ..]: [V; 6]) -> [V; 6] {
-    let by = |sum: V, divisor: f32| sum / V::splat(divisor);
+    #[inline(always)]
+    fn by<V: Vector>(sum: V, divisor: f32) -> V {
+        sum / V::splat(divisor)
+    }
     if N == 4 {
         return [a, by(a + c + b, 2.0), by(a + c - b, 2.0), c, c, c];
     }
@@ -74,21 +77,21 @@ unsafe fn transform<V: Vector>(
     len: usize,
     f: impl Fn([V; 6]) -> [V; 6],
 ) {
-    for at in (0..len).step_by(V::LANES) {
+    for vector in 0..len / V::LANES {
+        let at = vector * V::LANES;
         let mut halfway = [[V::zero(); 6]; 6];
-        for (col, halfway) in halfway.iter_mut().enumerate().take(inputs) {
+        for col in 0..inputs {
             let mut column = [V::zero(); 6];
-            for (row, vector) in column.iter_mut().enumerate().take(inputs) {
-                *vector = V::load(from.0.add(at + row * from.1[0] + col * from.1[1]));
+            for row in 0..inputs {
+                column[row] = V::load(from.0.add(at + row * from.1[0] + col * from.1[1]));
             }
-            *halfway = f(column);
+            halfway[col] = f(column);
         }
         for row in 0..outputs {
             let [a, b, c, d, e, g] = &halfway;
-            for (col, vector) in
-                f([a[row], b[row], c[row], d[row], e[row], g[row]]).iter().enumerate().take(outputs)
-            {
-                vector.store(to.0.add(at + row * to.1[0] + col * to.1[1]));
+            let line = f([a[row], b[row], c[row], d[row], e[row], g[row]]);
+            for col in 0..outputs {
+                line[col].store(to.0.add(at + row * to.1[0] + col * to.1[1]));
             }
         }
     }
@@ -247,7 +250,7 @@ impl Winograd {
                 let left = Left { values: inputs.add(point * input_pitch + k), rows, depth, addressing };
                 let results =
                     Results { values: products.add(point * product_pitch), pitch: WIDTH, adds: k > 0 };
-                panel::multiply(job.level, left, weights, weights.add(depth * WIDTH), results);
+                panel::multiply(job.level, left, weights, Next::Panel(weights.add(depth * WIDTH)), results);
                 weights = weights.add(depth * WIDTH);
             }
         }

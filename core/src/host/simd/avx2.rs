@@ -93,6 +93,7 @@ impl Vector for F32x8 {
             Self::of_bits(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))));
         unsafe fn load_i8(from: *const i8) -> Self = Self::of_bits(_mm256_cvtepi8_epi32(_mm_loadu_si64(from.cast())));
         unsafe fn store(self, to: *mut f32) = _mm256_storeu_ps(to, self.0);
+        unsafe fn stream(self, to: *mut f32) = _mm256_stream_ps(to, self.0);
         unsafe fn store_f16(self, to: *mut u16) = _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<0>(self.0));
     }
 }

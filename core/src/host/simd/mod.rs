@@ -129,13 +129,20 @@ pub(crate) trait Vector:
     unsafe fn store(self, to: *mut f32);
     unsafe fn store_f16(self, to: *mut u16);
 
+    /// Stores past the caches where that is possible; `to` is aligned for the whole vector.
+    /// [`end_streaming`] must follow before the memory is used.
+    #[inline(always)]
+    unsafe fn stream(self, to: *mut f32) {
+        self.store(to);
+    }
+
     /// Loads `count <= LANES` lanes, and zeros.
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
         let mut lanes = [0.0; MAX_LANES];
-        for (i, lane) in lanes.iter_mut().enumerate().take(Self::LANES) {
+        for i in 0..Self::LANES {
             if i < count {
-                *lane = *from.add(i);
+                lanes[i] = *from.add(i);
             }
         }
         Self::load(lanes.as_ptr())
@@ -144,9 +151,10 @@ pub(crate) trait Vector:
     /// Stores `count <= LANES` lanes.
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
-        for (i, lane) in self.lanes().into_iter().enumerate().take(Self::LANES) {
+        let lanes = self.lanes();
+        for i in 0..Self::LANES {
             if i < count {
-                *to.add(i) = lane;
+                *to.add(i) = lanes[i];
             }
         }
     }
@@ -163,9 +171,9 @@ pub(crate) trait Vector:
     /// Applies a scalar function to each pair of lanes.
     #[inline(always)]
     fn each_with(self, other: Self, f: impl Fn(f32, f32) -> f32) -> Self {
-        let mut lanes = self.lanes();
-        for (a, b) in lanes.iter_mut().zip(other.lanes()).take(Self::LANES) {
-            *a = f(*a, b);
+        let (mut lanes, other) = (self.lanes(), other.lanes());
+        for i in 0..Self::LANES {
+            lanes[i] = f(lanes[i], other[i]);
         }
         // SAFETY: the array holds every lane.
         unsafe { Self::load(lanes.as_ptr()) }
@@ -233,6 +241,16 @@ macro_rules! intrinsics {
     all(target_arch = "aarch64", target_feature = "neon")
 ))]
 use intrinsics;
+
+/// Orders this thread's [`Vector::stream`] stores before whatever follows.
+#[inline(always)]
+pub(crate) fn end_streaming() {
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    // SAFETY: SSE is enabled for this target.
+    unsafe {
+        core::arch::x86_64::_mm_sfence()
+    };
+}
 
 /// Asks for the cache line of any address, valid or not.
 #[inline(always)]
