@@ -27,6 +27,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
+#define KEEP_ROLLED _Pragma("unroll 1")
 #define PASTE(a, b) a##b
 #define CAT(a, b) PASTE(a, b)
 #define CAT3(a, b, c) CAT(CAT(a, b), c)

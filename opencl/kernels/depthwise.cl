@@ -65,7 +65,7 @@ INLINE void visit(PARAMS, At at, int count) {
     // Loose loads stay between the view's first element and its last, which is at REACH.
     int farthest = (ROWS - 1) * ROW_STRIDE + left + (WINDOW_COLUMNS - 1) * GAP_X + WIDTH * STEP_X;
     if (ALONG_X && !(REACH > 0 && base + left >= 0 && base + farthest <= REACH)) {
-        TAKE_TAPS(_Pragma("nounroll"), false)
+        TAKE_TAPS(KEEP_ROLLED, false)
     } else
 #endif
     {

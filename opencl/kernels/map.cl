@@ -6,7 +6,7 @@ INLINE void visit(PARAMS, At at, int count) { VEC(finish)(ARGS, at, count, 0); }
 #if RECORDED
 #define UNROLL_RECORDED UNROLL
 #else
-#define UNROLL_RECORDED _Pragma("nounroll")
+#define UNROLL_RECORDED KEEP_ROLLED
 #endif
 
 // Computes a square with vectors along slot 0, transposes it in registers, and stores it along slot 1.

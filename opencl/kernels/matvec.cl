@@ -34,8 +34,9 @@ INLINE float4 dot_rows(PARAMS, At at, int member) {
     global const ushort *rows[ROWS];
     F sums[ROWS] = {0, 0, 0, 0};
     UNROLL for (int r = 0; r < ROWS; r++) rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * block_pairs;
-    for (int step = member; step < LENGTH / 32 * block_steps; step += TEAM) {
-        int block = (uint)step / block_steps, first = (uint)step % block_steps * WIDTH, pair = block * block_pairs;
+    // Unrolled, it takes so many registers that a GPU runs too few work-items to hide its loads.
+    KEEP_ROLLED for (uint step = member; step < LENGTH / 32 * block_steps; step += TEAM) {
+        int block = step / block_steps, first = step % block_steps * WIDTH, pair = block * block_pairs;
         F x[2 * PIECES], excess = 0;
 #define PLACE(i) (first + (i) / 2 * WIDTH)
         UNROLL for (int i = 0; i < 2 * PIECES; i++) {

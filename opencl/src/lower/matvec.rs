@@ -98,7 +98,9 @@ fn dots(l: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
     let steps = length / if layout.dtype.is_block() { 2 * width } else { width };
     let tasks = axes.size(0).div_ceil(ROWS) * axes.count(1..MAX_RANK);
     let (group, shares) = l.team_group(ROWS * 4);
-    let wanted = (l.busy_items() / 2).div_ceil(tasks).max(32);
+    let group = group.min(128);
+    // About four steps for each work-item, or fewer if the device would idle.
+    let wanted = (l.busy_items() / 2).div_ceil(tasks).max(1 << (steps / 4).max(8).ilog2());
     let team = if shares { steps.min(wanted).next_power_of_two().min(group) } else { 1 };
     let task_loads = (ROWS * length).max(1);
     let run = if l.cpu {

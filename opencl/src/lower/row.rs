@@ -52,7 +52,7 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
     /// Each part merges the figures of all the others.
     const MAX_PARTS: usize = 4096;
     /// The most vectors that a work-item keeps in registers.
-    const MAX_HELD: usize = 16;
+    const MAX_HELD: usize = 4;
     let (code, epsilon) = match op {
         RowOp::Softmax => (0, 0.0),
         RowOp::LogSoftmax => (1, 0.0),
@@ -70,18 +70,15 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
     // Rows are cut only if they are few and long, or too long for one work-item's loops.
     let (least, most) = (if l.cpu { 1024 } else { 16 }, MAX_ITERATIONS / 8);
     let each = steps.div_ceil(wanted.min(1024 * team).next_multiple_of(team)).clamp(least, most);
-    // A discrete GPU holds a part in registers. Reading a longer one three times would miss its cache.
+    // A discrete GPU holds a part in registers. Reading a very long row three times would miss its cache.
     let holds = shares && !l.properties.unified_memory;
-    let each = if holds && each > MAX_HELD && steps > MAX_HELD * team { 4 } else { each };
+    let each = if holds && l.recorded && steps > 4 * MAX_HELD * team { MAX_HELD } else { each };
     let part_steps = (each * team).max(steps.div_ceil(MAX_PARTS)).min(steps);
     let parts = steps.div_ceil(part_steps);
     l.check_iterations((3 * part_steps + 2 * parts) / team)?;
 
-    let held = match part_steps.div_ceil(team) {
-        _ if !holds => 0,
-        needed @ ..=MAX_HELD if l.recorded => needed,
-        _ => 4,
-    };
+    let needed = if l.recorded { part_steps.div_ceil(team) } else { MAX_HELD };
+    let held = if holds { needed.min(MAX_HELD) } else { 0 };
     kernel.usual = Some(&DENSE_ROWS);
     kernel.define("OP", code);
     kernel.define("GROUP_SIZE", group);
