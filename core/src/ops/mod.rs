@@ -26,6 +26,7 @@ use crate::command::{Command, Operand, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
+use crate::memory::Placed;
 use crate::{DType, Layout, Result, Shape, ensure};
 
 /// An op's command, while it is being written.
@@ -35,7 +36,15 @@ struct Draft {
     result: Option<TensorId>,
 }
 
+/// Checks an op's arguments and completes its draft.
+type Write<'a, 'm> = &'a mut dyn FnMut(&mut Engine<'m>, &mut Draft) -> Result<()>;
+
 impl Draft {
+    #[inline(always)]
+    fn new(name: &'static str, dst: Option<TensorId>) -> Self {
+        Self { command: Command::new(name, Skeleton::Map, &host::NONE), result: dst }
+    }
+
     /// Chooses the command's loop nest and destination, and returns it for the rest.
     #[inline]
     fn begin(
@@ -88,22 +97,33 @@ fn stretch(operand: &mut Operand, shape: &[usize]) -> Result<()> {
     Ok(())
 }
 
-impl Engine<'_> {
+impl<'m> Engine<'m> {
     /// Submits the command that `write` drafts, and returns its destination.
     ///
-    /// This frame holds the one command, which is never moved, and those of `write` are gone before
-    /// a kernel runs: together they would not fit a firmware's stack.
+    /// A firmware's stack must hold a kernel's frames. So those of `write` are gone before the kernel
+    /// runs, and on bare metal the command lies in the pool.
     #[inline(never)]
-    fn op(
-        &mut self,
-        name: &'static str,
-        dst: Option<TensorId>,
-        write: &mut dyn FnMut(&mut Self, &mut Draft) -> Result<()>,
-    ) -> Result<TensorId> {
-        let mut draft = Draft { command: Command::new(name, Skeleton::Map, &host::NONE), result: dst };
-        write(self, &mut draft)
-            .and_then(|()| self.submit(&draft.command))
-            .inspect_err(|_| self.discard_result(dst, draft.result))?;
+    fn op(&mut self, name: &'static str, dst: Option<TensorId>, write: Write<'_, 'm>) -> Result<TensorId> {
+        if cfg!(not(target_os = "none")) {
+            return self.submit_draft(&mut Draft::new(name, dst), write);
+        }
+        let mut draft = self.place_draft(name, dst)?;
+        let result = self.submit_draft(&mut draft, write);
+        self.machine.pool.remove(draft);
+        result
+    }
+
+    #[inline(never)]
+    fn place_draft(&mut self, name: &'static str, dst: Option<TensorId>) -> Result<Placed<Draft>> {
+        self.machine.pool.place(Draft::new(name, dst))
+    }
+
+    #[inline(always)]
+    fn submit_draft(&mut self, draft: &mut Draft, write: Write<'_, 'm>) -> Result<TensorId> {
+        let dst = draft.result;
+        let submitted = write(self, draft).and_then(|()| self.submit(&draft.command));
+        submitted.inspect_err(|_| self.discard_result(dst, draft.result))?;
+        // Every op asks for its destination, so the null handle is never returned.
         Ok(draft.result.unwrap_or(TensorId(0)))
     }
 
