@@ -6,6 +6,7 @@ use crate::buffers::{Buffers, Origin};
 use crate::cache::DeviceCache;
 use crate::custom::UserKernel;
 use crate::driver::{Driver, Queue, process_is_exiting};
+use crate::eager::Eager;
 use crate::memory::Sharing;
 use crate::programs::{Programs, Purpose};
 use crate::routine::Routine;
@@ -31,8 +32,8 @@ pub struct OpenCl(ManuallyDrop<Box<Inner>>);
 unsafe impl Send for OpenCl {}
 
 struct Inner {
-    /// The routine of the eager command that is about to run: plan 0.
-    eager: Routine,
+    /// Its current routine is plan 0.
+    eager: Eager,
     /// Plan `k + 1` is at key `k`.
     recorded: Slab<Routine>,
     state: State,
@@ -101,7 +102,7 @@ impl OpenCl {
             timeline: Timeline::new(driver, queue, options.device_timeout()?)?,
             properties,
         };
-        Ok(Self(ManuallyDrop::new(Box::new(Inner { eager: Routine::roomy(), recorded: Slab::new(), state }))))
+        Ok(Self(ManuallyDrop::new(Box::new(Inner { eager: Eager::new(), recorded: Slab::new(), state }))))
     }
 
     /// What the driver reports about the device.
@@ -119,7 +120,7 @@ impl OpenCl {
 
     fn launch(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>, packs: bool) -> Result<()> {
         let Inner { eager, recorded, state } = &mut **self.0;
-        let routine = plan.id.checked_sub(1).map_or(Some(&*eager), |key| recorded.get(key));
+        let routine = plan.id.checked_sub(1).map_or(Some(eager.current()), |key| recorded.get(key));
         state.launch(
             routine.ok_or_else(|| error!(Handle, "the device has no such plan"))?,
             command,
@@ -142,7 +143,7 @@ impl OpenCl {
 
 impl State {
     fn plan(&mut self, routine: &mut Routine, command: &Command, recorded: bool) -> Result<()> {
-        match &command.skeleton {
+        let planned = match &command.skeleton {
             Skeleton::Custom(launch) => self.prepare_custom(routine, command, launch, recorded),
             _ if !recorded => self.plan_eager(routine, command),
             _ => match self.verdict(command).winner {
@@ -150,7 +151,12 @@ impl State {
                 winner => (self.prepare(routine, command, Purpose::Recorded, winner))
                     .or_else(|_| self.prepare(routine, command, Purpose::Recorded, 0)),
             },
+        };
+        // A lost device fails to build, too, and that is the better thing to report.
+        if planned.is_err_and(|error| matches!(error.status(), Status::Device | Status::Memory)) {
+            self.timeline.finish()?;
         }
+        planned
     }
 
     /// A new program comes with those that other shapes of the command would need.
@@ -267,23 +273,18 @@ unsafe impl Backend for OpenCl {
     }
 
     fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {
-        let inner = &mut **self.0;
-        inner.state.timeline.check()?;
-        let mut own = Routine::default();
-        let routine = if recorded { &mut own } else { &mut inner.eager };
-        if let Err(error) = inner.state.plan(routine, command, recorded) {
-            // A lost device fails to build, too, and that is the better thing to report.
-            if matches!(error.status(), Status::Device | Status::Memory) {
-                inner.state.timeline.finish()?;
-            }
-            return Err(error);
-        }
-        let (scratch_bytes, packed_bytes) = (routine.needs.scratch_bytes, routine.needs.packed_bytes);
-        Ok(Plan {
-            id: if recorded { inner.recorded.insert(own) + 1 } else { 0 },
-            scratch_bytes,
-            packed_bytes,
-        })
+        let Inner { eager, recorded: routines, state } = &mut **self.0;
+        state.timeline.check()?;
+        let (id, needs) = if recorded {
+            let mut routine = Routine::default();
+            state.plan(&mut routine, command, true)?;
+            let needs = routine.needs;
+            (routines.insert(routine) + 1, needs)
+        } else {
+            eager.plan(command, |routine| state.plan(routine, command, false))?;
+            (0, eager.current().needs)
+        };
+        Ok(Plan { id, scratch_bytes: needs.scratch_bytes, packed_bytes: needs.packed_bytes })
     }
 
     fn discard(&mut self, plan: &Plan) {

@@ -13,6 +13,7 @@ mod cache;
 mod custom;
 mod discover;
 mod driver;
+mod eager;
 mod lower;
 mod memory;
 mod options;

@@ -107,7 +107,9 @@ impl Programs {
             Some(program) => (program, None),
             None => match self.compile(driver, source, &options, None) {
                 // PoCL fails a build now and then if another process is building the same text.
-                Err(error) if error.status() == Status::Build => (self.compile(driver, source, &options, None)?, Some(key)),
+                Err(error) if error.status() == Status::Build => {
+                    (self.compile(driver, source, &options, None)?, Some(key))
+                }
                 program => (program?, Some(key)),
             },
         };

@@ -45,6 +45,7 @@ impl Bound {
     }
 }
 
+#[derive(Clone)]
 struct Step {
     kernel: Rc<Bound>,
     grid: Grid,
@@ -65,11 +66,24 @@ pub(crate) struct Routine {
 }
 
 impl Routine {
-    /// An empty routine with room for any usual command, to be filled again and again.
-    pub(crate) fn roomy() -> Self {
-        let (steps, buffers, bytes) =
-            (Vec::with_capacity(64), Vec::with_capacity(512), Vec::with_capacity(16 << 10));
-        Self { steps, buffers, bytes, needs: Needs::default() }
+    /// An empty routine with room for this many usual launches, to be filled again and again.
+    pub(crate) fn with_capacity(steps: usize) -> Self {
+        let (buffers, bytes) = (Vec::with_capacity(steps * 8), Vec::with_capacity(steps * 256));
+        Self { steps: Vec::with_capacity(steps), buffers, bytes, needs: Needs::default() }
+    }
+
+    /// Becomes a copy of another routine, unless that would allocate.
+    pub(crate) fn copy_if_room(&mut self, other: &Self) -> bool {
+        let fits = other.steps.len() <= self.steps.capacity()
+            && other.buffers.len() <= self.buffers.capacity()
+            && other.bytes.len() <= self.bytes.capacity();
+        if fits {
+            self.steps.clone_from(&other.steps);
+            self.buffers.clone_from(&other.buffers);
+            self.bytes.clone_from(&other.bytes);
+            self.needs = other.needs;
+        }
+        fits
     }
 
     #[inline]

@@ -1,0 +1,140 @@
+//! The routines of recent eager commands, so that a command that comes again is not lowered again.
+//!
+//! All of the memory is taken when the device is opened. A command too large for an entry is simply
+//! lowered each time.
+
+use crate::routine::Routine;
+use libtensor_core::Result;
+use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::expr::Step;
+
+const ENTRIES: usize = 128;
+const KEY_WORDS: usize = 64;
+
+/// Everything about a command but its skeleton and its buffers.
+struct Key {
+    words: [usize; KEY_WORDS],
+    /// May pass the capacity, and then the key stands for nothing.
+    len: usize,
+    hash: usize,
+}
+
+impl Key {
+    #[inline]
+    fn push(&mut self, word: usize) {
+        self.words[self.len % KEY_WORDS] = word;
+        self.len += 1;
+        self.hash = self.hash.rotate_left(5).wrapping_add(word);
+    }
+
+    #[inline]
+    fn push_bytes(&mut self, bytes: [u8; 4]) {
+        self.push(u32::from_le_bytes(bytes) as usize);
+    }
+
+    /// The counts come first, so that no two commands have the same words.
+    fn set(&mut self, command: &Command) {
+        (self.len, self.hash) = (0, 0);
+        let Command { domain, operands, prologue, epilogue, .. } = command;
+        self.push_bytes([domain.len(), operands.len(), prologue.len(), epilogue.len()].map(|len| len as u8));
+        domain.iter().for_each(|&size| self.push(size));
+        for operand in operands {
+            let layout = &operand.layout;
+            self.push_bytes([
+                layout.rank() as u8,
+                layout.dtype as u8,
+                operand.access as u8,
+                operand.constant.into(),
+            ]);
+            self.push(layout.offset_bytes);
+            for (size, stride) in layout.axes() {
+                self.push(size);
+                self.push(stride as usize);
+            }
+        }
+        for node in prologue.iter().chain(epilogue.iter()) {
+            let (kind, [a, b, c], more) = match node.step {
+                Step::Load(k) => (0, [k; 3], None),
+                Step::Position(k) => (1, [k; 3], None),
+                Step::Result => (2, [0; 3], None),
+                Step::Cast(k) => (3, [k; 3], None),
+                Step::Constant(bits) => (4, [0; 3], Some(bits as usize)),
+                Step::Apply(row, args) => (5, args, Some(std::ptr::from_ref(row).addr())),
+            };
+            self.push_bytes([kind << 5 | node.dtype as u8, a, b, c]);
+            more.into_iter().for_each(|word| self.push(word));
+        }
+    }
+
+    fn entry(&self) -> usize {
+        let mixed = (self.hash as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mixed >> (u64::BITS - ENTRIES.ilog2())) as usize
+    }
+}
+
+struct Entry {
+    /// Empty while the entry is unused.
+    words: Vec<usize>,
+    skeleton: Skeleton,
+    routine: Routine,
+}
+
+pub(crate) struct Eager {
+    entries: Vec<Entry>,
+    key: Key,
+    /// Takes any command.
+    roomy: Routine,
+    /// The entry of the command that was planned last; without one, it is in `roomy`.
+    current: Option<usize>,
+}
+
+impl Eager {
+    pub(crate) fn new() -> Self {
+        let entry = || Entry {
+            words: Vec::with_capacity(KEY_WORDS),
+            skeleton: Skeleton::Map,
+            routine: Routine::with_capacity(3),
+        };
+        Self {
+            entries: std::iter::repeat_with(entry).take(ENTRIES).collect(),
+            key: Key { words: [0; _], len: 0, hash: 0 },
+            roomy: Routine::with_capacity(128),
+            current: None,
+        }
+    }
+
+    /// The routine of the command that was planned last.
+    #[inline]
+    pub(crate) fn current(&self) -> &Routine {
+        self.current.map_or(&self.roomy, |index| &self.entries[index].routine)
+    }
+
+    /// Finds a command's routine, or has `prepare` make it.
+    #[inline]
+    pub(crate) fn plan(
+        &mut self,
+        command: &Command,
+        prepare: impl FnOnce(&mut Routine) -> Result<()>,
+    ) -> Result<()> {
+        self.current = None;
+        // Preparing a custom launch sets arguments on a kernel that other launches share.
+        if matches!(command.skeleton, Skeleton::Custom(_)) {
+            return prepare(&mut self.roomy);
+        }
+        self.key.set(command);
+        let (index, words) = (self.key.entry(), self.key.words.get(..self.key.len));
+        let entry = &mut self.entries[index];
+        if words == Some(&entry.words) && entry.skeleton == command.skeleton {
+            self.current = Some(index);
+            return Ok(());
+        }
+        prepare(&mut self.roomy)?;
+        if let Some(words) = words
+            && entry.routine.copy_if_room(&self.roomy)
+        {
+            words.clone_into(&mut entry.words);
+            entry.skeleton.clone_from(&command.skeleton);
+        }
+        Ok(())
+    }
+}
