@@ -144,7 +144,9 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(PARAMS) {
     // Each load is issued a step before its use: a tile ahead from global memory, a term ahead from local.
     uint stage = 0;
     FETCH(begin) STASH READ(0, 0)
-    _Pragma("unroll 1") for (int k = begin; k < end; k += TILE_K) {
+    // At least one turn, of zeros if need be: PoCL 5 miscompiles a barrier in a loop that may be skipped.
+    int k = begin;
+    _Pragma("unroll 1") do {
         FETCH(k + TILE_K)
         UNROLL for (int d = 0; d < SLICE_K; d++) {
             if (d == SLICE_K - 1) {
@@ -158,7 +160,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(PARAMS) {
                 UNROLL for (int q = 0; q < ITEM_N / 4; q++) ACCUMULATE(sum[r][q], (QUAD)factor, factors_b[d % 2][q]);
             }
         }
-    }
+        k += TILE_K;
+    } while (k < end);
 
     _Pragma("unroll 1") for (int pass = 0; pass < ITEM_M; pass += PASS_M) {
         barrier(CLK_LOCAL_MEM_FENCE);
