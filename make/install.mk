@@ -64,7 +64,7 @@ endif
 
 TESTS += test-packaging
 
-test-packaging: package $(RESNET) $(BUILD)/aarch64-unknown-linux-gnu/libtensor.a $(BUILD)/$(M4)/libtensor.a | python-test
+test-packaging: package $(RESNET) $(ARM_BUILD)/libtensor.a $(BUILD)/$(M4)/libtensor.a | python-test
 	$(PYTEST) tests/packaging
 
 abi-baseline: packages-abi ## take the header's ABI as the one that later versions must keep

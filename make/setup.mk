@@ -27,8 +27,12 @@ $(LABELS): $(MODELS)/resnet-50-config.json
 LINUX_TARGETS := aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf
 tool_prefix = $(shell awk '$$1 == "$1" { print $$2 }' scripts/targets.txt)
 
-$(CARGO_TARGET_DIR)/%/$(PROFILE_DIR)/libtensor.a: FORCE | rust packages-cross
-	scripts/cross-cargo.sh $* build --profile $(PROFILE)
+define linux_rule
+$(LINUX_TARGETS:%=$(CARGO_TARGET_DIR)/%/$(1:dev=debug)/libtensor.a): \
+    $(CARGO_TARGET_DIR)/%/$(1:dev=debug)/libtensor.a: FORCE | rust packages-cross
+	scripts/cross-cargo.sh $$* build --profile $1
+endef
+$(foreach profile,$(sort dev $(PROFILE)),$(eval $(call linux_rule,$(profile))))
 
 $(LINUX_TARGETS:%=$(BUILD)/%/libtensor.a): $(BUILD)/%/libtensor.a: \
     $(CARGO_TARGET_DIR)/%/$(PROFILE_DIR)/libtensor.a $(BUILD)/.profile scripts/seal.sh

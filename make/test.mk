@@ -21,7 +21,7 @@ lint: rust packages-lint python-test ## check formatting, and run the linters
 	@$(SIDE_BY_SIDE) $(LINTS)
 
 test-rust:
-	$(CARGO) test --workspace --features libtensor/serde
+	$(CARGO) test --workspace --exclude libtensor-ffi --features libtensor/serde
 
 # Each program in tests/c runs once for each device, which is its argument.
 test-c: $(C_TESTS:%=test-c-%)

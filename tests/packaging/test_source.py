@@ -1,5 +1,7 @@
 """Building from source inside another project, with CMake and with Cargo."""
 
+import shutil
+
 import pytest
 from outside import CARGO_DIR, PROFILE, ROOT, VERSION, assert_sees_a_cat, attempt, cmake, run
 
@@ -29,7 +31,7 @@ def test_fetch_content(consumer, repository, cargo_dir):
 
 def test_toolchain_file_for_aarch64(consumer):
     toolchain = ROOT / "cmake/toolchains/aarch64-linux-gnu.cmake"
-    output = cmake(consumer, "add", CMAKE_TOOLCHAIN_FILE=toolchain, LIBTENSOR_PROFILE=PROFILE, **CHECKOUT)
+    output = cmake(consumer, "add", CMAKE_TOOLCHAIN_FILE=toolchain, LIBTENSOR_PROFILE="dev", **CHECKOUT)
     assert run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", output / "add") == "3 5 7\n"
 
 
@@ -63,8 +65,10 @@ def test_cargo_package(repository, cargo_dir):
 
 
 def test_git_dependency(consumer, repository, cargo_dir):
-    project = consumer / "rust"
-    with open(project / "Cargo.toml", "a") as manifest:
-        manifest.write(f'libtensor = {{ git = "{repository.as_uri()}" }}\n')
-    (project / "Cargo.lock").write_text((repository / "Cargo.lock").read_text())
-    assert run("cargo", "run", "--target-dir", cargo_dir, cwd=project) == "[3.0, 5.0, 7.0]\n"
+    (consumer / "Cargo.toml").write_text(f"""
+        package = {{ name = "consumer", edition = "2024" }}
+        bin = [{{ name = "add", path = "add.rs" }}]
+        dependencies.libtensor.git = "{repository.as_uri()}"
+    """)
+    shutil.copy(repository / "Cargo.lock", consumer)
+    assert run("cargo", "run", "--target-dir", cargo_dir, cwd=consumer) == "[3.0, 5.0, 7.0]\n"
