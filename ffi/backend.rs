@@ -21,7 +21,8 @@ use libtensor_core::backend::{
     Backend, BackendCounters, Bindings, Buffer, FOREVER, FenceNumber, Plan, Traits,
 };
 use libtensor_core::command::Command;
-use libtensor_core::{Result, ensure, error};
+use libtensor_core::error::{Detail, Reason};
+use libtensor_core::{Error, Result, Status, ensure, error};
 
 /// The callbacks of a device. A *buffer* is any value but null that names device memory; the library never follows it.
 #[repr(C)]
@@ -32,12 +33,12 @@ pub struct tensor_backend {
     pub name: *const c_char,
     /// The first argument of every callback.
     pub user: *mut c_void,
-    /// Required. Returns a buffer with any contents, or null if memory is short. If the device runs
+    /// Required: returns a buffer with any contents, or null if memory is short. If the device runs
     /// commands, align it to 16 bytes.
     pub allocate: Option<unsafe extern "C" fn(user: *mut c_void, size_bytes: usize) -> *mut c_void>,
-    /// Required. Takes back a buffer from `allocate` or `share`. The library has waited for the queued work.
+    /// Required: takes back a buffer from `allocate` or `share`. The library has waited for the queued work.
     pub free: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void)>,
-    /// Required. Copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash.
+    /// Required: copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash.
     pub upload: Option<
         unsafe extern "C" fn(
             user: *mut c_void,
@@ -47,7 +48,7 @@ pub struct tensor_backend {
             size_bytes: usize,
         ) -> tensor_status,
     >,
-    /// Required. Copies from a buffer to the host. Either side may have any alignment.
+    /// Required: copies from a buffer to the host. Either side may have any alignment.
     pub download: Option<
         unsafe extern "C" fn(
             user: *mut c_void,
@@ -69,7 +70,7 @@ pub struct tensor_backend {
     >,
     /// Undoes `map` before the device uses the buffer again: cleans the host's cache over it.
     pub unmap: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void, size_bytes: usize)>,
-    /// Needs `map`. Returns a buffer that *is* this host memory, such as weights in flash, after cleaning
+    /// Needs `map`: returns a buffer that *is* this host memory, such as weights in flash, after cleaning
     /// the cache over it; or null, to have it copied. `map` must return `memory` for that buffer.
     pub share: Option<
         unsafe extern "C" fn(
@@ -79,10 +80,10 @@ pub struct tensor_backend {
             writable: bool,
         ) -> *mut c_void,
     >,
-    /// Needs `run`. Says whether the device can run a command. A recording also offers the fusion of
+    /// Needs `run`: says whether the device can run a command. A recording also offers the fusion of
     /// commands that were accepted alone, and leaves them apart on a no. Refuse every kind and step that you do not know.
     pub supports: Option<unsafe extern "C" fn(user: *mut c_void, command: *const tensor_command) -> bool>,
-    /// Needs `supports`. Runs a command that it accepted, with one buffer for each operand. The command
+    /// Needs `supports`: runs a command that it accepted, with one buffer for each operand. The command
     /// and the array last only for this call, so copy what queued work needs.
     pub run: Option<
         unsafe extern "C" fn(
@@ -116,19 +117,21 @@ fn from_c(buffer: *mut c_void) -> Option<Buffer> {
 
 impl Callbacks {
     /// `None` stands for a callback that is missing.
-    fn check(&self, callback: &str, status: Option<tensor_status>) -> Result<()> {
+    fn check(&self, fault: &'static Reason, status: Option<tensor_status>) -> Result<()> {
         match status.unwrap_or(-1) {
             TENSOR_OK => Ok(()),
-            TENSOR_ERROR_MEMORY => Err(error!(Memory, "{} is out of memory", self.name)),
-            TENSOR_ERROR_LOST => Err(error!(Lost, "{} is lost", self.name)),
-            status => Err(error!(Device, "the backend's {} returned {}", callback, status).after_writing()),
+            TENSOR_ERROR_MEMORY => Err(error!(Memory, "the device is out of memory")),
+            TENSOR_ERROR_LOST => Err(error!(Lost, "the device is lost")),
+            // A message on bare metal keeps a count, but no signed number.
+            status @ 1.. => Err(Error::new(fault, &[Detail::from(status as u32)]).after_writing()),
+            status => Err(Error::new(fault, &[Detail::from(status)]).after_writing()),
         }
     }
 
     /// Counts a transfer or a run, if it was accepted.
     #[inline(never)]
-    fn enqueue(&mut self, callback: &str, status: Option<tensor_status>) -> Result<FenceNumber> {
-        self.check(callback, status)?;
+    fn enqueue(&mut self, fault: &'static Reason, status: Option<tensor_status>) -> Result<FenceNumber> {
+        self.check(fault, status)?;
         self.queued += u64::from(self.table.wait.is_some());
         Ok(self.queued)
     }
@@ -157,7 +160,7 @@ unsafe impl Backend for Callbacks {
         let buffer =
             self.table.allocate.and_then(|allocate| from_c(unsafe { allocate(self.table.user, size_bytes) }));
         self.allocations += u64::from(buffer.is_some());
-        buffer.ok_or_else(|| error!(Memory, "no {} bytes are free on {}", size_bytes, self.name))
+        buffer.ok_or_else(|| error!(Memory, "the device has no room for {} bytes", size_bytes))
     }
 
     fn free(&mut self, buffer: Buffer) {
@@ -197,7 +200,7 @@ unsafe impl Backend for Callbacks {
         let status = self.table.upload.map(|upload| unsafe {
             upload(self.table.user, to_c(to), offset_bytes, from.as_ptr().cast(), from.len())
         });
-        self.enqueue("upload", status)
+        self.enqueue(&Reason(Status::Device, "the backend's upload returned {}"), status)
     }
 
     unsafe fn download(
@@ -210,7 +213,7 @@ unsafe impl Backend for Callbacks {
         let status = self.table.download.map(|download| unsafe {
             download(self.table.user, to_c(from), offset_bytes, to.as_ptr().cast(), to.len())
         });
-        self.enqueue("download", status)
+        self.enqueue(&Reason(Status::Device, "the backend's download returned {}"), status)
     }
 
     fn fence(&mut self) -> Result<FenceNumber> {
@@ -223,7 +226,7 @@ unsafe impl Backend for Callbacks {
             // SAFETY: see the struct.
             match self.table.wait.map(|wait| unsafe { wait(self.table.user, fence, timeout_ns) }) {
                 Some(TENSOR_ERROR_TIMEOUT) if timeout_ns != FOREVER => return Ok(false),
-                status => self.check("wait", status)?,
+                status => self.check(&Reason(Status::Device, "the backend's wait returned {}"), status)?,
             }
             self.done = fence;
         }
@@ -246,7 +249,7 @@ unsafe impl Backend for Callbacks {
             .run
             .zip(offer(command))
             .map(|(run, command)| unsafe { run(self.table.user, command, buffers) });
-        self.enqueue("run", status).map(drop)
+        self.enqueue(&Reason(Status::Device, "the backend's run returned {}"), status).map(drop)
     }
 }
 

@@ -133,7 +133,7 @@ static void self_test_names_each_flaw(void) {
         {IGNORES_UPLOAD_OFFSET, "an upload of 3 bytes at offset 1"}, {IGNORES_DOWNLOAD_OFFSET, "a download of 3 bytes at offset 1"},
         {ROUNDS_DOWNLOADS_UP, "wrote outside"}, {OVERLAPS, "overlap"}, {LEAKS, "were freed"}, {NEVER_FULL, "must fail when full"},
         {WAITS_FOR_NOTHING, "and wait"}, {REORDERS, "out of order"}, {NO_INVALIDATE, "must invalidate"}, {NO_CLEAN, "must clean"},
-        {IGNORES_STRIDES, "f32 add (strided) differs"}, {IGNORES_STEPS, "f32 add (fused) differs"},
+        {IGNORES_STRIDES, "add (strided) differs from the host's, for dtype number 12"}, {IGNORES_STEPS, "add (fused) differs"},
     };
     tensor_backend sharing = table;
     sharing.map = map, sharing.unmap = unmap;

@@ -2,9 +2,10 @@
 
 use crate::command::Access;
 use crate::engine::{Arg, Engine, TensorId};
+use crate::error::{Detail, Reason};
 use crate::machine::HOST;
 use crate::ops::{Conv2dOptions, Pool2dOptions};
-use crate::{DType, Layout, Result, Shape, ensure};
+use crate::{DType, Error, Layout, Result, Shape, Status};
 
 /// How a case's inputs lie in memory, or that it is recorded with an add and a ReLU after it.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,18 +17,21 @@ enum Form {
     Fused,
 }
 
-const FORMS: [(Form, &str); 5] = [
-    (Form::Contiguous, "plain"),
-    (Form::Offset, "offset"),
-    (Form::Transposed, "strided"),
-    (Form::Flipped, "flipped"),
-    (Form::Fused, "fused"),
-];
+const FORMS: [Form; 5] = [Form::Contiguous, Form::Offset, Form::Transposed, Form::Flipped, Form::Fused];
+
+/// An op's error for each form. They are spelt out, since a message on bare metal keeps only a number.
+macro_rules! faults {
+    ($op:literal) => { faults!($op: "plain" "offset" "strided" "flipped" "fused") };
+    ($op:literal: $($form:literal)*) => {
+        &[$(Reason(Status::Device, concat!($op, " (", $form, ") differs from the host's, for dtype number {}"))),*]
+    };
+}
+
 const FLOATS: &[DType] = &[DType::F32, DType::F16];
 const NUMBERS: &[DType] = &[DType::F32, DType::F16, DType::I8, DType::I32];
 
 struct Case {
-    name: &'static str,
+    faults: &'static [Reason; FORMS.len()],
     dtypes: &'static [DType],
     /// The two inputs' shapes: once awkward, and once in the multiples that accelerators prefer.
     shapes: [[&'static [usize]; 2]; 2],
@@ -37,19 +41,19 @@ struct Case {
 const IMAGES: [[&[usize]; 2]; 2] = [[&[2, 3, 4, 5], &[2, 3, 3, 2]], [&[1, 4, 8, 8], &[4, 4, 3, 3]]];
 const CASES: [Case; 5] = [
     Case {
-        name: "add",
+        faults: faults!("add"),
         dtypes: NUMBERS,
         shapes: [[&[3, 5], &[1, 5]], [&[8, 16], &[8, 16]]],
         op: |engine, a, b| engine.add(None, a.into(), b.into()),
     },
     Case {
-        name: "matmul",
+        faults: faults!("matmul"),
         dtypes: NUMBERS,
         shapes: [[&[3, 5], &[5, 7]], [&[8, 16], &[16, 8]]],
         op: |engine, a, b| engine.matmul(None, a, b),
     },
     Case {
-        name: "conv2d",
+        faults: faults!("conv2d"),
         dtypes: FLOATS,
         shapes: IMAGES,
         op: |engine, x, weight| {
@@ -58,13 +62,13 @@ const CASES: [Case; 5] = [
         },
     },
     Case {
-        name: "max_pool2d",
+        faults: faults!("max_pool2d"),
         dtypes: NUMBERS,
         shapes: IMAGES,
         op: |engine, x, _| engine.max_pool2d(None, x, [2, 2], &Pool2dOptions::default()),
     },
     Case {
-        name: "average_pool2d",
+        faults: faults!("average_pool2d"),
         dtypes: FLOATS,
         shapes: IMAGES,
         op: |engine, x, _| {
@@ -80,11 +84,13 @@ pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<usize> {
         for (&dtype, shapes) in
             case.dtypes.iter().flat_map(|dtype| case.shapes.iter().map(move |s| (dtype, s)))
         {
-            for (form, form_name) in FORMS {
+            for (form, fault) in FORMS.into_iter().zip(case.faults) {
                 engine.scope_begin()?;
                 let outcome = Trial { case, dtype, shapes, form }.agrees(engine, device, &mut ran);
                 engine.scope_end(&[])?;
-                ensure!(outcome?, Device, "{} {} ({}) differs from the host's", dtype, case.name, form_name);
+                if !outcome? {
+                    return Err(Error::new(fault, &[Detail::Count(dtype as usize)]));
+                }
             }
         }
     }
