@@ -27,7 +27,6 @@ EXAMPLE_DIR := c-examples/firmware
 BOARD := $(wildcard $(EXAMPLE_DIR)/board/*)
 ACCELERATOR := $(EXAMPLE_DIR)/accelerator.c $(EXAMPLE_DIR)/accelerator.h
 FIRMWARE_HEADERS := $(HEADERS) $(wildcard tests/firmware/*.h)
-FIRMWARE_CARGO = build --profile firmware --no-default-features
 FLASH_BYTES = 4M
 RAM_BYTES = 256K
 STACK_BYTES = 16K
@@ -40,28 +39,26 @@ LINK_FIRMWARE = $(call tool_prefix,$(firmware_target))gcc $(CPU_$(firmware_targe
   -Wl,--defsym=stack_bytes=$(STACK_BYTES),--gc-sections,-z,noexecstack,-Map=$(@:.elf=.map) \
   $(addprefix -T,$(filter %.ld,$^)) $(FIRMWARE_FLAGS) $(filter %.c,$^) $(filter %.a,$^) -lgcc -o $@
 
+# $1 is the target, and $2 is empty or a variant, as /FEATURE. The variants share what Cargo has built.
 define firmware_rules
-$(CARGO_TARGET_DIR)/$1/firmware/libtensor.a: FORCE | rust
-	scripts/cross-cargo.sh $1 $(FIRMWARE_CARGO)
+$(CARGO_TARGET_DIR)$2/$1/firmware/libtensor.a: FORCE | rust
+	scripts/cross-cargo.sh $1 build --profile firmware --no-default-features $(2:/%=--features %) --target-dir $(CARGO_TARGET_DIR)$2
 
-$(CARGO_TARGET_DIR)/defmt/$1/firmware/libtensor.a: FORCE | rust
-	scripts/cross-cargo.sh $1 $(FIRMWARE_CARGO) --features defmt --target-dir $(CARGO_TARGET_DIR)/defmt
+$(BUILD)/$1$2/libtensor.a: export CARGO_BUILD_BUILD_DIR = $(abspath $(CARGO_TARGET_DIR))
+$(BUILD)/$1$2/libtensor.a: $(CARGO_TARGET_DIR)$2/$1/firmware/libtensor.a scripts/seal.sh | packages-firmware
+	@scripts/seal.sh $$< $$@ $$(call tool_prefix,$1)
 
-$(BUILD)/$1/libtensor.a: $(CARGO_TARGET_DIR)/$1/firmware/libtensor.a
-$(BUILD)/$1/defmt/libtensor.a: $(CARGO_TARGET_DIR)/defmt/$1/firmware/libtensor.a
-$(BUILD)/$1/libtensor.a $(BUILD)/$1/defmt/libtensor.a: scripts/seal.sh | packages-firmware
-	@scripts/seal.sh $$(filter %.a,$$^) $$@ $$(call tool_prefix,$1)
-
-$(BUILD)/$1/digits.elf: $(EXAMPLE_DIR)/digits.c $(wildcard $(EXAMPLE_DIR)/*.safetensors) $(ACCELERATOR) \
-    $(BOARD) $(HEADERS) $(BUILD)/$1/libtensor.a
+$(BUILD)/$1$2/digits.elf: $(EXAMPLE_DIR)/digits.c $(wildcard $(EXAMPLE_DIR)/*.safetensors) $(ACCELERATOR) \
+    $(BOARD) $(HEADERS) $(BUILD)/$1$2/libtensor.a
 	@$$(LINK_FIRMWARE)
 
-$(BUILD)/$1/%.elf: tests/firmware/%.c $(ACCELERATOR) $(BOARD) $(FIRMWARE_HEADERS) $(BUILD)/$1/libtensor.a
+$(BUILD)/$1$2/%.elf: tests/firmware/%.c $(ACCELERATOR) $(BOARD) $(FIRMWARE_HEADERS) $(BUILD)/$1$2/libtensor.a
 	@$$(LINK_FIRMWARE)
 
-$(BUILD)/$1/conformance.elf: $(BUILD)/conformance_vectors.c
+$(BUILD)/$1$2/conformance.elf: $(BUILD)/conformance_vectors.c
 endef
-$(foreach target,$(FIRMWARE_TARGETS),$(eval $(call firmware_rules,$(target))))
+$(foreach target,$(FIRMWARE_TARGETS),$(eval $(call firmware_rules,$(target),)) \
+  $(foreach variant,/terse /defmt,$(eval $(call firmware_rules,$(target),$(variant)))))
 
 $(BUILD)/%/digits.elf: private RAM_BYTES = 32K
 $(BUILD)/%/digits.elf: private STACK_BYTES = 4K
@@ -69,8 +66,6 @@ $(BUILD)/$(M0)/%.elf: private FLASH_BYTES = 256K
 $(BUILD)/%/conformance.elf: private FIRMWARE_FLAGS = -Og
 
 $(BUILD)/$(M4)/defmt/log.elf: private FIRMWARE_FLAGS = -T$(@D)/defmt.x
-$(BUILD)/$(M4)/defmt/log.elf: tests/firmware/log.c $(ACCELERATOR) $(BOARD) $(FIRMWARE_HEADERS) $(BUILD)/$(M4)/defmt/libtensor.a
-	@$(LINK_FIRMWARE)
 
 $(BUILD)/conformance_vectors.c: $(wildcard tests/python/*.py tests/python/*.h tests/python/*/*.py) $(HEADERS) | python-test
 	$(PYTHON) tests/python/conformance.py $@
@@ -85,7 +80,7 @@ $(BUILD)/%.out: $(BUILD)/%.elf
 	  { echo "$< failed:"; tail -n 40 $@ $@.err; exit 1; }
 
 DIGITS := $(FIRMWARE_TARGETS:%=$(BUILD)/%/digits.out)
-MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls conformance instructions backend)
+MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls conformance instructions terse/digits terse/minimal)
 DEFMT_DECODE := $(CARGO_TARGET_DIR)/defmt-decode/debug/defmt-decode
 
 .PHONY: firmware size test-firmware lint-firmware train-digits
@@ -95,7 +90,7 @@ LINTS += lint-firmware
 firmware: $(DIGITS) ## build/<target>/libtensor.a for four microcontrollers, and an example on each under QEMU
 	@for out in $^; do echo "$$(basename $$(dirname $$out)): $$(tail -n 1 $$out)"; done
 
-size: $(MEASURED) ## flash, stack, tables and instructions on the Cortex-M4, beside their budgets
+size: $(MEASURED) | python-test ## flash, stack, tables and instructions on the Cortex-M4, beside their budgets
 	@$(PYTHON) scripts/size.py $(BUILD)/$(M4)
 
 $(DEFMT_DECODE): FORCE | rust
@@ -104,7 +99,8 @@ $(DEFMT_DECODE): FORCE | rust
 $(BUILD)/$(M4)/defmt/log.txt: $(BUILD)/$(M4)/defmt/log.out $(DEFMT_DECODE)
 	$(DEFMT_DECODE) $(<:.out=.elf) $< > $@
 
-test-firmware: firmware size $(BUILD)/$(RISCV)/conformance.out $(BUILD)/$(RISCV)/backend.out $(BUILD)/$(M4)/defmt/log.txt
+test-firmware: firmware size $(BUILD)/$(M4)/backend.out $(BUILD)/$(M4)/defmt/log.txt \
+    $(BUILD)/$(RISCV)/backend.out $(BUILD)/$(RISCV)/conformance.out
 	$(PYTEST) tests/firmware
 
 lint-firmware:

@@ -25,7 +25,7 @@ case $tools in *riscv*) emulation=-melf32lriscv ;; esac
 "${tools}objcopy" --wildcard --keep-global-symbol='tensor_*' -R .llvmbc -R .llvmcmd --strip-debug "$work/tensor.o"
 "${tools}ar" rcsD "$work/libtensor.a" "$work/tensor.o"
 if grep -q _defmt_ "$work/roots"; then
-    find "$(dirname "$1")/build" -name defmt.x -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2- > "$work/newest"
+    find "${CARGO_BUILD_BUILD_DIR:-$(dirname "$1")}" -name defmt.x -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2- > "$work/newest"
     cp "$(cat "$work/newest")" "$(dirname "$2")"
 fi
 mv "$work/libtensor.a" "$2"

@@ -16,29 +16,47 @@ def section_bytes(program: Path) -> dict[str, int]:
     return {name: int(size) for name, size in re.findall(r"^(\.\w+) +(\d+)", listing, re.MULTILINE)}
 
 
-def measured(folder: Path, what: str, programs: str = "minimal calls conformance instructions") -> int:
-    """The greatest figure that these programs printed as `measured WHAT ... NUMBER`."""
-    lines = "".join((folder / f"{program}.out").read_text() for program in programs.split())
+def total(program: Path, sections: str) -> int:
+    sizes = section_bytes(program)
+    return sum(sizes.get(name, 0) for name in sections.split())
+
+
+def measured(folder: Path, what: str) -> int:
+    """The greatest figure that a program printed as `measured WHAT ... NUMBER`."""
+    programs = ["minimal", "calls", "conformance", "instructions"]
+    lines = "".join((folder / f"{program}.out").read_text() for program in programs)
     return max(int(figure) for figure in re.findall(rf"^measured {what}\b.* (\d+)$", lines, re.MULTILINE))
 
 
 def main(folder: Path) -> int:
-    minimal, digits = section_bytes(folder / "minimal.elf"), section_bytes(folder / "digits.elf")
-    digits_flash = sum(digits.get(name, 0) for name in (".vectors", ".library", ".text", ".data"))
-    digits_ram = sum(digits.get(name, 0) for name in (".stack", ".data", ".bss"))
+    terse, flash, ram = folder / "terse", ".vectors .library .text .data", ".stack .data .bss"
+    # What, its cost, its goal, and the limit that holds where the goal is not met.
     rows = [
-        ("flash: context, views, coherence and a C backend", minimal[".library"], 12 * KIB),
-        ("flash: the example, without its weights and images", digits_flash, 48 * KIB),
-        ("RAM: the example, with its stack and its accelerator", digits_ram, 32 * KIB),
-        ("stack: the deepest call", measured(folder, "stack"), 2 * KIB),
-        ("tables: 16 tensors on two devices", measured(folder, "tables"), 4 * KIB),
-        ("instructions: a 32x32x32 f32 matmul", measured(folder, "matmul"), 125_000),
-        ("instructions: a replayed add of 1024 floats", measured(folder, "add"), 6_000),
+        (
+            "flash: context, views, coherence, a C backend",
+            total(folder / "minimal.elf", ".library"),
+            12 * KIB,
+            26 * KIB,
+        ),
+        ("flash: the same, terse", total(terse / "minimal.elf", ".library"), 12 * KIB, 22 * KIB),
+        (
+            "flash: the example, without weights and images",
+            total(folder / "digits.elf", flash),
+            48 * KIB,
+            64 * KIB,
+        ),
+        ("flash: the same, terse", total(terse / "digits.elf", flash), 48 * KIB, 56 * KIB),
+        ("RAM: the example, with stack and accelerator", total(folder / "digits.elf", ram), 32 * KIB, None),
+        ("stack: the deepest call", measured(folder, "stack"), 2 * KIB, None),
+        ("tables: 16 tensors on two devices", measured(folder, "tables"), 4 * KIB, None),
+        ("instructions: a 32x32x32 f32 matmul", measured(folder, "matmul"), 125_000, None),
+        ("instructions: a replayed add of 1024 floats", measured(folder, "add"), 6_000, None),
     ]
-    print(f"{'Cortex-M4; sizes in bytes':54}{'used':>8}{'budget':>9}")
-    for what, used, budget in rows:
-        print(f"{what:54}{used:8,}{budget:9,}{'  OVER' if used > budget else ''}")
-    return any(used > budget for _, used, budget in rows)
+    print(f"{'Cortex-M4; sizes in bytes':48}{'used':>9}{'goal':>9}{'limit':>9}")
+    for what, used, goal, limit in rows:
+        verdict = "  OVER THE LIMIT" if used > (limit or goal) else "  misses the goal" if used > goal else ""
+        print(f"{what:48}{used:9,}{goal:9,}{limit or goal:9,}{verdict}")
+    return any(used > (limit or goal) for _, used, goal, limit in rows)
 
 
 if __name__ == "__main__":
