@@ -200,7 +200,7 @@ unsafe impl Backend for Callbacks {
         let status = self.table.upload.map(|upload| unsafe {
             upload(self.table.user, to_c(to), offset_bytes, from.as_ptr().cast(), from.len())
         });
-        self.enqueue(&Reason(Status::Device, "the backend's upload returned {}"), status)
+        self.enqueue(&const { Reason::new(Status::Device, "the backend's upload returned {}") }, status)
     }
 
     unsafe fn download(
@@ -213,7 +213,7 @@ unsafe impl Backend for Callbacks {
         let status = self.table.download.map(|download| unsafe {
             download(self.table.user, to_c(from), offset_bytes, to.as_ptr().cast(), to.len())
         });
-        self.enqueue(&Reason(Status::Device, "the backend's download returned {}"), status)
+        self.enqueue(&const { Reason::new(Status::Device, "the backend's download returned {}") }, status)
     }
 
     fn fence(&mut self) -> Result<FenceNumber> {
@@ -226,7 +226,10 @@ unsafe impl Backend for Callbacks {
             // SAFETY: see the struct.
             match self.table.wait.map(|wait| unsafe { wait(self.table.user, fence, timeout_ns) }) {
                 Some(TENSOR_ERROR_TIMEOUT) if timeout_ns != FOREVER => return Ok(false),
-                status => self.check(&Reason(Status::Device, "the backend's wait returned {}"), status)?,
+                status => self.check(
+                    &const { Reason::new(Status::Device, "the backend's wait returned {}") },
+                    status,
+                )?,
             }
             self.done = fence;
         }
@@ -249,7 +252,8 @@ unsafe impl Backend for Callbacks {
             .run
             .zip(offer(command))
             .map(|(run, command)| unsafe { run(self.table.user, command, buffers) });
-        self.enqueue(&Reason(Status::Device, "the backend's run returned {}"), status).map(drop)
+        self.enqueue(&const { Reason::new(Status::Device, "the backend's run returned {}") }, status)
+            .map(drop)
     }
 }
 

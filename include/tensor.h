@@ -2282,15 +2282,15 @@ typedef struct tensor_backend {
   /** The first argument of every callback. */
   void *user;
   /**
-   * Required. Returns a buffer with any contents, or null if memory is short. If the device runs
+   * Required: returns a buffer with any contents, or null if memory is short. If the device runs
    * commands, align it to 16 bytes.
    */
   void *(*allocate)(void *user, size_t size_bytes);
-  /** Required. Takes back a buffer from `allocate` or `share`. The library has waited for the queued work. */
+  /** Required: takes back a buffer from `allocate` or `share`. The library has waited for the queued work. */
   void (*free)(void *user, void *buffer);
-  /** Required. Copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash. */
+  /** Required: copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash. */
   tensor_status (*upload)(void *user, void *buffer, size_t offset_bytes, const void *from, size_t size_bytes);
-  /** Required. Copies from a buffer to the host. Either side may have any alignment. */
+  /** Required: copies from a buffer to the host. Either side may have any alignment. */
   tensor_status (*download)(void *user, void *buffer, size_t offset_bytes, void *to, size_t size_bytes);
   /**
    * With this, `upload`, `download` and `run` may queue their work and return; it must happen in
@@ -2307,17 +2307,17 @@ typedef struct tensor_backend {
   /** Undoes `map` before the device uses the buffer again: cleans the host's cache over it. */
   void (*unmap)(void *user, void *buffer, size_t size_bytes);
   /**
-   * Needs `map`. Returns a buffer that *is* this host memory, such as weights in flash, after cleaning
+   * Needs `map`: returns a buffer that *is* this host memory, such as weights in flash, after cleaning
    * the cache over it; or null, to have it copied. `map` must return `memory` for that buffer.
    */
   void *(*share)(void *user, void *memory, size_t size_bytes, bool writable);
   /**
-   * Needs `run`. Says whether the device can run a command. A recording also offers the fusion of
+   * Needs `run`: says whether the device can run a command. A recording also offers the fusion of
    * commands that were accepted alone, and leaves them apart on a no. Refuse every kind and step that you do not know.
    */
   bool (*supports)(void *user, const tensor_command *command);
   /**
-   * Needs `supports`. Runs a command that it accepted, with one buffer for each operand. The command
+   * Needs `supports`: runs a command that it accepted, with one buffer for each operand. The command
    * and the array last only for this call, so copy what queued work needs.
    */
   tensor_status (*run)(void *user, const tensor_command *command, void *const *buffers);

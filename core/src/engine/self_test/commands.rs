@@ -23,7 +23,7 @@ const FORMS: [Form; 5] = [Form::Contiguous, Form::Offset, Form::Transposed, Form
 macro_rules! faults {
     ($op:literal) => { faults!($op: "plain" "offset" "strided" "flipped" "fused") };
     ($op:literal: $($form:literal)*) => {
-        &[$(Reason(Status::Device, concat!($op, " (", $form, ") differs from the host's, for dtype number {}"))),*]
+        &[$(Reason::new(Status::Device, concat!($op, " (", $form, ") differs from the host's, for dtype number {}"))),*]
     };
 }
 
