@@ -1,0 +1,107 @@
+//! Custom kernels, choosing a device, and the caller's own OpenCL objects.
+
+use crate::{copying, counting, on_each_device, refusal};
+use libtensor::opencl::{self, OpenCl};
+use libtensor::{Access, Context, KernelArg, KernelText, Kind, Result, Status, Tensor};
+use std::ptr::NonNull;
+
+fn source_for(x: &Tensor<'_, f32>, table: &Tensor<'_, f32>) -> Result<String> {
+    let [mut x_parameters, mut table_parameters, mut element] = [const { String::new() }; 3];
+    x.kernel_text("x", KernelText::Declaration(Access::Read), &mut x_parameters)?;
+    table.kernel_text("table", KernelText::Declaration(Access::Read), &mut table_parameters)?;
+    x.kernel_text("x", KernelText::Element, &mut element)?;
+    assert_eq!(table_parameters, "__constant float *table, tensor_metadata table_meta");
+    Ok(format!(
+        "__kernel void swap_pairs({x_parameters}, {table_parameters}, __global float *out,
+                                  __global float *calls, float scale, __local float *pair) {{
+            int i = get_global_id(0);
+            pair[i % 2] = {element} * scale + table[0];
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[i] = pair[1 - i % 2], calls[i] += STEP;
+        }}"
+    ))
+}
+
+#[test]
+fn a_kernel_takes_any_view_and_is_recorded() {
+    on_each_device(|cx| {
+        let x = counting(cx, &[2, 3])?.at((.., 1..))?.flip(0)?;
+        let own = x.metadata()?;
+        assert_eq!((&own.shape[..3], &own.strides[..3], own.offset), (&[2, 2, 1][..], &[-3, 1, 0][..], 4));
+        let (table, out, calls) = (cx.from_slice(&[1], &[100.0])?, cx.empty::<f32>(&[4])?, cx.zeros(&[4])?);
+        table.set_kind(Kind::Uniform)?;
+        let own = cx.current_device()?;
+        cx.use_device(copying(cx)?)?;
+        let kernel =
+            cx.build_kernel(&source_for(&x, &table)?, "swap_pairs", "-DSTEP=1", &mut String::new())?;
+        cx.use_device(own)?;
+
+        let args = [
+            KernelArg::tensor(&x, Access::Read),
+            KernelArg::metadata(&x),
+            KernelArg::tensor(&table, Access::Read),
+            KernelArg::metadata(&table),
+            KernelArg::tensor(&out, Access::Write),
+            KernelArg::tensor(&calls, Access::ReadWrite),
+            KernelArg::scalar(&2.0f32),
+            KernelArg::local(8),
+        ];
+        // SAFETY: the arguments match, and four work-items touch the four elements of each view.
+        let launch = || unsafe { kernel.launch(&[4], &[2], &args) };
+        launch()?;
+        assert_eq!(out.to_array()?, [110.0, 108.0, 104.0, 102.0]);
+        let (step, total) = cx.record(|| launch().and_then(|()| out.add(&calls)))?;
+        drop(kernel);
+        table.write(&[200.0])?;
+        step.replay()?;
+        assert_eq!(total.to_array()?, [212.0, 210.0, 206.0, 204.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_bad_source_gives_its_log() -> Result<()> {
+    let (cx, mut log) = (libtensor::context()?, String::new());
+    let source = "__kernel void k(__global int *x) { x[0] = misspelt; }";
+    assert_eq!(refusal(cx.build_kernel(source, "k", "", &mut log)), Status::Unsupported);
+    cx.use_device(copying(&cx)?)?;
+    assert_eq!(refusal(cx.build_kernel(source, "k", "", &mut log)), Status::Build);
+    assert!(log.contains("misspelt"), "{log}");
+    Ok(())
+}
+
+#[test]
+fn devices_are_listed_and_chosen() -> Result<()> {
+    let (cx, mut options) = (libtensor::context()?, opencl::Options::default());
+    let last = opencl::devices(&options)?.pop().expect("an OpenCL device");
+    options.device = Some(last.name.to_uppercase());
+    assert_eq!(libtensor::open_opencl(&cx, &options)?.to_string(), last.name);
+    options.device = Some("no such device".into());
+    assert_eq!(refusal(libtensor::open_opencl(&cx, &options)), Status::NoDevice);
+    assert_eq!(refusal(cx.host()?.with_backend(OpenCl::handles)), Status::Argument);
+    Ok(())
+}
+
+/// A second context stands for the caller who owns the queue and the buffers.
+#[test]
+fn the_callers_queue_and_buffers_are_adopted() {
+    on_each_device(|cx: &Context| {
+        let owner = libtensor::context()?;
+        let device = copying(&owner)?;
+        let frames = [owner.from_slice(&[2], &[1.0f32, 2.0])?, owner.from_slice(&[2], &[3.0, 4.0])?];
+        let buffers = [frames[0].native_mut(device)?.handle, frames[1].native_mut(device)?.handle];
+        owner.finish()?;
+        let queue = NonNull::new(device.with_backend(OpenCl::handles)?.queue).expect("a queue");
+
+        // SAFETY: the queue and the buffers are live, and their owner leaves them alone meanwhile.
+        unsafe {
+            let adopted = cx.attach(OpenCl::adopt_queue(queue, &Default::default())?)?;
+            let x = cx.wrap_native(adopted, buffers[0], 8, true, frames[0].layout())?;
+            x.assign().neg(&x)?;
+            x.rebind_native(buffers[1])?;
+            x.assign().mul(&x, 10)?;
+        }
+        assert_eq!([frames[0].to_array()?, frames[1].to_array()?], [[-1.0, -2.0], [30.0, 40.0]]);
+        Ok(())
+    });
+}

@@ -1,0 +1,86 @@
+//! Ops and recordings through the Rust types. The ops' numbers have a harness of their own.
+
+use crate::{counting, on_each_device, refusal};
+use libtensor::{Conv2dOptions, DType, Event, Extreme, Notation, Padding, Result, Status, Tensor, bf16};
+use std::sync::mpsc;
+
+#[test]
+fn arguments_reach_their_ops_in_order_and_results_are_typed() -> Result<()> {
+    let cx = &libtensor::context()?;
+    let x = cx.from_slice(&[2, 2], &[1.0f32, -2.0, 3.0, 4.0])?;
+    assert_eq!((10.0 - &(&(&x * 2.0)? / &x.abs()?)?)?.to_array()?, [8.0, 12.0, 8.0, 8.0]);
+    let positive: Tensor<bool> = x.greater(0)?;
+    assert_eq!(positive.r#where(&x, 0.5)?.to_array()?, [1.0, 0.5, 3.0, 4.0]);
+    assert_eq!((positive.sum(&[], false)?.item()?, x.argmax(&[1], true)?.to_array()?), (3u32, [0i32, 1]));
+    assert_eq!(x.clamp(0, 3.5)?.top_k(1, 0, Extreme::Smallest)?.to_array()?, [1.0, 0.0]);
+    assert_eq!(x.matmul(&x.cast::<bf16>()?)?.to_array()?, [-5.0, -10.0, 15.0, 10.0]);
+    assert_eq!(refusal(x.cast::<bf16>()?.matmul(&x)), Status::DType);
+    assert_eq!(x.quantize::<u8>(0.5, 10)?.to_array()?, [12, 6, 16, 18]);
+    assert_eq!(x.quantize::<u8>(0.5, 10)?.dequantize::<f32>(0.25, 6)?.to_array()?, [1.5, 0.0, 2.5, 3.0]);
+    assert_eq!(x.at(0)?.pad(&[1], &[0], Padding::Edge)?.to_array()?, [1.0, 1.0, -2.0]);
+
+    let (scale, bias) = (cx.from_slice(&[2], &[2.0, 3.0])?, cx.from_slice(&[2], &[10.0, 20.0])?);
+    assert_eq!(x.at(1)?.layer_norm(Some(&scale), Some(&bias), 0.0)?.to_array()?, [8.0, 23.0]);
+    let (image, weight) = (x.reshape(&[1, 1, 2, 2])?, scale.reshape(&[2, 1, 1, 1])?);
+    let options = Conv2dOptions { stride: [2, 1], ..Default::default() };
+    assert_eq!(image.conv2d(&weight, Some(&bias), &options)?.to_array()?, [12.0, 6.0, 23.0, 14.0]);
+    let blocks = counting(cx, &[2, 32])?.minimum(0)?.cast_dyn(DType::Q4_0)?;
+    assert_eq!(blocks.gather(&cx.from_slice(&[1], &[1])?, 0)?.dtype(), DType::F32);
+    Ok(())
+}
+
+#[test]
+fn ops_write_into_given_tensors() {
+    on_each_device(|cx| {
+        let (x, y) = (counting(cx, &[3])?, cx.zeros::<f32>(&[2, 3])?);
+        y.at(0)?.assign().sub(10, &x)?;
+        y.scatter(&cx.from_slice(&[1], &[-1])?, &x, 0)?;
+        assert_eq!(y.to_array()?, [10.0, 9.0, 8.0, 0.0, 1.0, 2.0]);
+        x.assign().concatenate(&[&y.at((1, 2..))?, &y.at((0, ..2))?], 0)?;
+        assert_eq!(x.to_array()?, [2.0, 10.0, 9.0]);
+        assert_eq!(
+            x.assign().neg(&y).unwrap_err().to_string(),
+            "neg: the destination is [3] but the result is [2,3]"
+        );
+        assert_eq!(refusal(x.assign().less(&x, 1)), Status::DType);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_recording_fuses_what_is_dropped_and_is_traced_and_profiled() {
+    on_each_device(|cx| {
+        let x = cx.empty::<f32>(&[2, 2])?;
+        let (step, total) = cx.record(|| x.mul(&x)?.add(1)?.sum(&[1], false))?;
+        assert_eq!((step.summary()?.recorded, step.summary()?.launches), (3, 1));
+        let mut graph = String::new();
+        step.describe(Notation::Graphviz, &mut graph)?;
+        assert!(graph.starts_with("digraph") && step.to_string().contains("sum"));
+        assert_eq!(refusal(step.replay()), Status::Unwritten);
+
+        let (sender, launches) = mpsc::channel();
+        cx.set_trace(move |event| {
+            if let Event::Launch { name, .. } = event {
+                let _ = sender.send(*name);
+            }
+        })?;
+        x.write(&[1.0, 2.0, 3.0, 4.0])?;
+        let table =
+            cx.profile(8, libtensor::system_clock(), || step.replay(), |profile| profile.to_string())?;
+        assert!(table.contains("sum") && launches.try_iter().eq(["sum"]));
+        assert_eq!(total.to_array()?, [7.0, 27.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_failure_inside_a_recording_fails_it_even_if_ignored() {
+    on_each_device(|cx| {
+        let x = counting(cx, &[3])?;
+        let ignoring = cx.record(|| x.reshape(&[2]).or_else(|_| x.neg()));
+        assert!(ignoring.unwrap_err().to_string().starts_with("reshape: "));
+        assert_eq!(refusal(cx.record(|| x.neg().and_then(|_| cx.record(|| Ok(()))))), Status::State);
+        assert_eq!(x.neg()?.to_array()?, [0.0, -1.0, -2.0]);
+        Ok(())
+    });
+}

@@ -1,0 +1,132 @@
+// tensor.hpp: ownership, errors, and one use of each kind of wrapper.
+#include <array>
+
+#include <tensor.hpp>
+
+#include "check.h"
+
+using tensor::Tensor;
+
+static_assert(!std::is_copy_constructible_v<Tensor> && std::is_nothrow_move_assignable_v<Tensor>);
+static_assert(!std::is_copy_constructible_v<tensor::Context> && !std::is_copy_constructible_v<tensor::Map<float>>);
+static_assert(tensor::dtype_of<const int16_t>() == TENSOR_I16 && tensor::dtype_of<uint64_t>() == TENSOR_U64);
+
+static char text[1024];
+
+#define CHECK_VALUES(x, ...)                                                                                 \
+    do {                                                                                                     \
+        const Tensor &x_ = (x);                                                                              \
+        const double wanted_[] = {__VA_ARGS__};                                                              \
+        CHECK_THAT(x_.count() == std::size(wanted_), "%s: %s", #x, cx.error_message().text);                 \
+        for (size_t i_ = 0; i_ < std::size(wanted_); i_++) CHECK_NEAR(x_.get_flat(i_), wanted_[i_], 1e-5);   \
+    } while (0)
+
+static void owners_release_and_move(tensor::ContextRef cx) {
+    size_t before = cx.counters().tensors, rows = 2;
+    {
+        Tensor a = cx.from({rows, 2}, {1.f, 2.f, 3.f, 4.f}), b = std::move(a);
+        CHECK(!a && b && b.shape() == tensor::Dims{2, 2} && b.dtype() == TENSOR_F32);
+        b = 10 - b.matmul(b.transpose(0, 1)) * 2.0;
+        CHECK_VALUES(b, 0, -12, -12, -40);
+        CHECK_EQ(cx.counters().tensors, before + 1);
+        Tensor again(cx.handle(), b.detach());
+        CHECK(!b && again && !again.release() && !again);
+        CHECK(!cx.scope([&] { tensor_alias(cx.handle(), (a = cx.empty(TENSOR_U8, {})).handle()); }, a));
+        CHECK(cx.counters().tensors == before + 1 && a.count() == 1);
+    }
+    CHECK_EQ(cx.counters().tensors, before);
+}
+
+static void errors_chain(tensor::ContextRef cx) {
+    Tensor a = cx.from({3}, std::array{1.f, 2.f, 3.f});
+    std::array<float, 3> floats;
+    CHECK_EQ((a + a.slice(0, 1)).relu().reshape({3}).read(floats), TENSOR_ERROR_SHAPE);
+    CHECK_CONTAINS(cx.error_message().text, "add: ");
+    CHECK_EQ(a.assign().add(a, a.slice(0, 1)), TENSOR_ERROR_SHAPE);
+    int32_t integers[3];
+    CHECK_EQ(a.read(integers), TENSOR_ERROR_DTYPE);
+    CHECK(!a.map<int32_t>() && cx.error() == TENSOR_ERROR_DTYPE);
+    CHECK(!a.check_shapes({{2, 2}, {TENSOR_ANY}}) && a.check_shape({4}) && !Tensor().relu());
+    CHECK(!cx.record([&] { a.reshape({7}); }) && !cx.clear_error() && !cx.error());
+
+    char tables[16];
+    tensor_config config{};
+    config.tables = tables, config.table_bytes = sizeof tables;
+    tensor::Context cramped(config);
+    CHECK(!cramped && cramped.init_status() == TENSOR_ERROR_LIMIT && !cramped.zeros(TENSOR_U8, {1}));
+}
+
+static void maps_follow_strides_and_end_with_their_scope(tensor::ContextRef cx) {
+    Tensor x = cx.empty(TENSOR_F32, {2, 3});
+    if (auto all = x.map_overwrite<float>())
+        for (size_t i = 0; i < all.count(); i++) all[i] = static_cast<float>(i);
+    {
+        auto turned = x.transpose(0, 1).flip(0).map<float>();
+        CHECK(turned && turned(0, 1) == 5 && turned[2] == 1 && !x.neg());
+        auto moved = std::move(turned);
+        moved(2, 0) = 7;
+    }
+    CHECK(!x.assign().mul(x, 2) && x.map<const float>()(0, 0) == 14);
+    CHECK_VALUES(cx.concatenate({x.select(0, 0), x.select(0, 1).slice(0, 2)}, 0), 14, 2, 4, 10);
+    CHECK(!x.select(1, 0).format(text) && !strcmp(text, "[14.0,  6.0]"));
+}
+
+static void recordings_keep_their_outputs(tensor::ContextRef cx) {
+    Tensor x = cx.empty(TENSOR_F32, {2, 2}), total;
+    tensor::Recording step = cx.record([&] { total = (x * x + 1).sum({1}); }, total);
+    CHECK(step.describe().recorded == 3 && step.describe().launches == 1);
+    int launches = 0, calls = 0;
+    auto trace = [&](const tensor_event &event) { launches += event.kind == TENSOR_EVENT_LAUNCH; };
+    CHECK(!x.write(std::array{1.f, 2.f, 3.f, 4.f}) && !cx.set_trace(&trace) && !cx.profile_begin());
+    CHECK(!step.replay() && !cx.profile_end() && !cx.set_trace(nullptr) && launches == 1);
+    CHECK(!total.sync(cx.host()).wait() && !cx.format_profile(text) && !cx.profile_release());
+    CHECK_CONTAINS(text, "sum");
+    CHECK_VALUES(total, 7, 27);
+    CHECK(!step.tune(1, [&](size_t, size_t) { return ++calls < 0; }) && calls == 1);
+}
+
+static void files_make_a_round_trip(tensor::ContextRef cx) {
+    alignas(8) static uint8_t bytes[512];
+    Tensor x = cx.from({2}, {5, 6});
+    size_t size_bytes = cx.save_bytes({{{"x", x.handle()}}, {{"key", "value"}}}, bytes, sizeof bytes), streamed = 0;
+    auto count = [&](const void *, size_t size) { return streamed += size, 0; };
+    CHECK(!cx.save_with({{{"x", x.handle()}}, {{"key", "value"}}}, count) && size_bytes && streamed == size_bytes);
+    CHECK(cx.save_bytes({{"x", x.handle()}}, nullptr, 0) && cx.save_bytes({{"x", x.handle()}, {"y", x.handle()}}, nullptr, 0));
+    tensor::File file = cx.file_open_bytes(bytes, size_bytes);
+    CHECK(file.describe().tensor_count == 1 && file.describe_row(0).dtype == TENSOR_I32);
+    CHECK(!file.metadata("key", text) && !strcmp(text, "value") && file.load_shaped("x", {2}).same_contents(x));
+}
+
+static void arenas_are_planned(tensor::ContextRef cx) {
+    tensor_lifetime blocks[] = {{8, 0, 1, 0}, {8, 1, 2, 0}};
+    Tensor arena = cx.empty(TENSOR_U8, {cx.plan_arena(blocks, 8)});
+    Tensor part = arena.view({TENSOR_F32, {2}, {}, blocks[1].offset_bytes});
+    CHECK(arena.count() == 16 && !part.assign().arange(3));
+    CHECK_VALUES(part, 3, 4);
+}
+
+static void kernels_launch(tensor::ContextRef cx) {
+    auto kernel = cx.build_kernel("__kernel void scale(__global const float *x, tensor_metadata m, __global float *y,"
+                                  " float by) { y[get_global_id(0)] = by * x[tensor_index(m, get_global_id(0))]; }",
+                                  "scale");
+    Tensor x = cx.from({2}, {1.f, 2.f}).flip(0), y = cx.empty(TENSOR_F32, {2});
+    CHECK(!kernel.launch({2}, {}, {in(x), metadata(x), out(y), tensor::scalar(3.f)}));
+    CHECK_VALUES(y, 6, 3);
+    CHECK(cx.current_device() != cx.host() && cx.current_device().opencl_properties().compute_units > 0);
+}
+
+int main(int argc, char **argv) {
+    tensor::Context first, cx = std::move(first);
+    CHECK(cx && !first);
+    if (check_on_opencl(argc, argv)) {
+        CHECK(!cx.use(cx.opencl_open()));
+        kernels_launch(cx);
+    }
+    owners_release_and_move(cx);
+    errors_chain(cx);
+    maps_follow_strides_and_end_with_their_scope(cx);
+    recordings_keep_their_outputs(cx);
+    files_make_a_round_trip(cx);
+    arenas_are_planned(cx);
+    CHECK_EQ(cx.counters().tensors, 0);
+}
