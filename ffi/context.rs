@@ -187,14 +187,7 @@ mod platform {
     }
 
     pub fn start_threads(engine: &mut Engine<'_>, threads: u32) -> Result<()> {
-        let threads = match std::env::var("TENSOR_THREADS") {
-            Ok(text) if threads == 0 && !text.is_empty() => text.parse().map_err(|_| {
-                libtensor_core::error!(Argument, "TENSOR_THREADS is '{}', not a count", text.as_str())
-            })?,
-            _ => threads as usize,
-        };
-        let pool = (threads != 1).then(|| libtensor::threads::ThreadPool::new(threads));
-        engine.set_workers(pool.transpose()?)
+        engine.set_workers(libtensor::workers(threads as usize)?)
     }
 }
 

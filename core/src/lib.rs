@@ -1,4 +1,44 @@
-//! Fixed-capacity tensors with coherent host and device copies.
+//! Fixed-capacity tensors with coherent host and device copies, without `std` or a heap.
+//!
+//! [`api`] is the way in. With an operating system, depend on `libtensor` instead, which re-exports
+//! it and adds OpenCL, threads and files.
+//!
+//! ```
+//! use core::mem::MaybeUninit;
+//! use libtensor_core::api::{Context, Limits};
+//!
+//! static WEIGHTS: [f32; 4] = [1.0, -1.0, 0.5, 0.5]; // stays in flash
+//! const LIMITS: Limits = Limits::new(8, 8, 4);
+//! let mut tables = [MaybeUninit::uninit(); LIMITS.table_bytes()];
+//! let mut pool = [MaybeUninit::uninit(); 1 << 16];
+//! Context::scoped(&mut tables, &mut pool, &LIMITS, |cx| {
+//!     let (weights, x) = (cx.wrap(&[2, 2], &WEIGHTS)?, cx.empty::<f32>(&[2])?);
+//!     let (layer, y) = cx.record(|| weights.matmul(&x)?.relu())?; // one launch
+//!     x.write(&[1.0, 3.0])?;
+//!     layer.replay()?;
+//!     assert_eq!(y.to_array()?, [0.0, 2.0]);
+//!     Ok(())
+//! })?;
+//! # Ok::<(), libtensor_core::Error>(())
+//! ```
+//!
+//! # The layers
+//!
+//! A call passes down through these modules, and none calls upward.
+//!
+//! | module | its job |
+//! |---|---|
+//! | [`api`] | typed tensors that borrow their context; the C ABI stands beside it |
+//! | `ops`, `formats` | check arguments and infer shapes; read and write safetensors and .npy |
+//! | `engine` | handles, views, maps and custom kernels |
+//! | `command`, `expr`, `elementwise` | one checked unit of work: a loop nest with expressions on it |
+//! | `recording` | folds constants, fuses commands and packs their temporaries |
+//! | `machine` | storages, and the transfers that keep their copies coherent by byte range |
+//! | `backend` | the trait behind which `host`, OpenCL and a backend written in C stand |
+//! | `layout`, `memory` | where elements lie; tables and a pool in the caller's bytes |
+//!
+//! Only [`api`] and the names at this crate's root are stable. The other modules serve the sibling
+//! crates, and may change in any release.
 
 #![no_std]
 #![deny(unsafe_code)]
@@ -7,23 +47,37 @@
 extern crate std;
 
 pub mod api;
+#[doc(hidden)]
 pub mod backend;
+#[doc(hidden)]
 pub mod command;
 mod dtype;
+#[doc(hidden)]
 pub mod elementwise;
+#[doc(hidden)]
 pub mod engine;
+#[doc(hidden)]
 pub mod error;
+#[doc(hidden)]
 pub mod expr;
+#[doc(hidden)]
 pub mod formats;
+#[doc(hidden)]
 pub mod host;
+#[doc(hidden)]
 pub mod layout;
 mod machine;
 mod memory;
+#[doc(hidden)]
 pub mod ops;
+#[doc(hidden)]
 pub mod profile;
+#[doc(hidden)]
 pub mod recording;
 
-pub use dtype::{BLOCK_LEN, DType, Lane};
+#[doc(hidden)]
+pub use dtype::Lane;
+pub use dtype::{BLOCK_LEN, DType};
 pub use error::{Error, Result, Status};
 pub use layout::{Layout, MAX_RANK, Shape};
 

@@ -56,5 +56,5 @@ pub use context::{Config, context, context_with, open_opencl, workers};
 pub use memory::Reserved;
 
 pub use libtensor_core::api::*;
-pub use libtensor_core::{DType, Error, Layout, MAX_RANK, Result, Status, profile};
+pub use libtensor_core::{BLOCK_LEN, DType, Error, Layout, MAX_RANK, Result, Shape, Status};
 pub use libtensor_opencl as opencl;

@@ -15,20 +15,6 @@ use core::ptr::NonNull;
 ///
 /// One thread uses it at a time. A call from inside another (from a formatter or a trace callback,
 /// say) fails as [`Busy`](crate::Status::Busy), and what is dropped there stays until the context ends.
-///
-/// ```
-/// use core::mem::MaybeUninit;
-/// use libtensor_core::api::{Context, Limits};
-///
-/// const LIMITS: Limits = Limits::new(8, 8, 4);
-/// let mut tables = [MaybeUninit::uninit(); LIMITS.table_bytes()];
-/// let mut pool = [MaybeUninit::uninit(); 1 << 16];
-/// let sum = Context::scoped(&mut tables, &mut pool, &LIMITS, |cx| {
-///     cx.from_slice(&[2, 2], &[1, 2, 3, 4])?.sum(&[], false)?.item()
-/// })?;
-/// assert_eq!(sum, 10);
-/// # Ok::<(), libtensor_core::Error>(())
-/// ```
 pub struct Context {
     engine: RefCell<Engine<'static>>,
     /// Declared after the engine, so that it is dropped after it.
@@ -81,6 +67,7 @@ impl Context {
     /// # Safety
     /// The two regions are apart, and valid and untouched by others until the context is dropped
     /// (for good, if it is leaked). `owner` may be called on any thread.
+    #[doc(hidden)]
     pub unsafe fn from_raw(
         mut tables: NonNull<[MaybeUninit<u8>]>,
         mut pool: NonNull<[MaybeUninit<u8>]>,
@@ -106,6 +93,7 @@ impl Context {
     /// `f` keeps the contract of [`Engine::new`]. It does not release, resize, unmap or rebind what
     /// a value of this API owns, and opens no scope and ends no recording. What it leaves in the
     /// engine may be used on another thread, and borrows nothing for less than the context's life.
+    #[doc(hidden)]
     pub unsafe fn with_engine<R>(
         &self,
         name: &'static &'static str,

@@ -23,7 +23,7 @@ impl Context {
         self.call(&"host", |engine| Ok(Device { context: self, id: engine.host() }))
     }
 
-    /// Adds a device, which stays open until the context ends.
+    /// Adds a device, such as `libtensor::opencl::OpenCl`, which stays open until the context ends.
     pub fn attach(&self, backend: impl Backend + Send) -> Result<Device<'_>> {
         self.call(&"attach", |engine| Ok(Device { context: self, id: engine.attach(backend)? }))
     }
@@ -63,11 +63,6 @@ impl<'c> Device<'c> {
             let own = (backend as &dyn Any).downcast_ref();
             own.map(f).ok_or_else(|| error!(Argument, "{} is a device of another kind", backend.name()))
         })
-    }
-
-    /// The device's handle in the engine.
-    pub fn id(self) -> DeviceId {
-        self.id
     }
 }
 

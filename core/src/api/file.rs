@@ -37,6 +37,7 @@ impl Context {
     /// # Safety
     /// As for [`with_engine`](Self::with_engine), and nothing else owns the handle.
     #[doc(hidden)]
+    #[doc(hidden)]
     pub unsafe fn file_from_engine(
         &self,
         f: impl FnOnce(&mut Engine<'static>) -> Result<FileId>,

@@ -42,7 +42,7 @@ impl<'a> KernelArg<'a> {
 
 impl Context {
     /// Builds the kernel `entry` for the current device, with the compiler's `options`. Its log goes
-    /// to `log`. The source may use [`KERNEL_PRELUDE`](crate::engine::KERNEL_PRELUDE).
+    /// to `log`. The source may use [`KERNEL_PRELUDE`](super::KERNEL_PRELUDE).
     pub fn build_kernel(
         &self,
         source: &str,

@@ -1,7 +1,19 @@
 //! The safe Rust API: a [`Context`], and typed tensors that borrow it and release themselves.
 //!
-//! It is a thin layer on the [`Engine`](crate::engine::Engine). Whatever lends memory in either
-//! direction does so for the length of a closure, so `mem::forget` can leak but cannot dangle.
+//! Whatever lends memory, in either direction, does so for the length of a closure. So
+//! `mem::forget` can leak but cannot dangle, and mapped elements cannot escape their map:
+//!
+//! ```compile_fail
+//! fn first<'a>(x: &'a libtensor_core::api::Tensor<'a, f32>) -> libtensor_core::api::Mapped<'a, f32> {
+//!     x.map(|all| all).unwrap()
+//! }
+//! ```
+//!
+//! ```
+//! fn first(x: &libtensor_core::api::Tensor<'_, f32>) -> f32 {
+//!     x.map(|all| all[0]).unwrap()
+//! }
+//! ```
 
 mod context;
 mod copies;
@@ -33,10 +45,15 @@ pub use serialize::TensorSeed;
 pub use tensor::Tensor;
 pub use views::{ANY, INFER, KEEP, Pick, Picks};
 
+pub use crate::backend::BackendCounters;
 pub use crate::command::{Access, Interpolation};
-pub use crate::engine::{Activity, Counters, Event, KernelText, Kind, Limits, Metadata, Native, Value};
+pub use crate::engine::{
+    Activity, Counters, Event, KERNEL_PRELUDE, KernelText, Kind, Limits, Metadata, Native, Value,
+};
 pub use crate::formats::{Directory, Entry, Format, Text};
+pub use crate::host::Workers;
 pub use crate::ops::{ColorSpace, Conv2dOptions, Extreme, Padding, Pool2dOptions};
+pub use crate::profile::{Clock, Profile, Span, SpanKind};
 pub use crate::recording::{Lifetime, Notation, Summary};
 pub use half::{bf16, f16};
 

@@ -1,8 +1,8 @@
 //! The tensor: owning a handle, and what is known of it without its values.
 
-use super::{ANY, Context, Dyn, ElementType, Name};
+use super::{Context, Dyn, ElementType, Name};
 use crate::engine::{Engine, TensorId};
-use crate::{DType, Layout, Result, ensure, error};
+use crate::{DType, Layout, Result, ensure};
 use core::fmt;
 use core::hash::{Hash, Hasher};
 use core::marker::PhantomData;
@@ -73,6 +73,7 @@ impl Context {
     /// # Safety
     /// As for [`with_engine`](Self::with_engine), and nothing else owns the handle.
     #[allow(unsafe_code)]
+    #[doc(hidden)]
     pub unsafe fn tensor_from_engine<T: ElementType>(
         &self,
         name: &'static &'static str,
@@ -99,6 +100,7 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     }
 
     /// Its handle in the engine, which it goes on owning.
+    #[doc(hidden)]
     pub fn id(&self) -> TensorId {
         self.handle.id
     }
@@ -138,23 +140,15 @@ impl<'c, T: ElementType> Tensor<'c, T> {
         self.layout().size_bytes()
     }
 
-    /// Fails unless the tensor has this shape, in which [`ANY`] stands for any size.
+    /// Fails unless the tensor has this shape, in which [`ANY`](super::ANY) stands for any size.
     pub fn check_shape(&self, shape: &[usize]) -> Result<()> {
-        self.check_shapes(&[shape]).map(drop)
+        self.check_shapes(&[shape])
     }
 
-    /// The index of the first of `shapes` that [`check_shape`](Self::check_shape) accepts.
-    pub fn check_shapes(&self, shapes: &[&[usize]]) -> Result<usize> {
-        let own = self.shape();
-        let fits = |shape: &&[usize]| {
-            shape.len() == own.len() && shape.iter().zip(own).all(|(&size, &own)| size == own || size == ANY)
-        };
-        self.call(&"check_shape", |_, _| {
-            shapes.iter().position(fits).ok_or_else(|| match shapes {
-                [shape] if !shape.contains(&ANY) => error!(Shape, "the tensor is {}, not {}", own, *shape),
-                _ => error!(Shape, "the tensor is {}, which is none of the expected shapes", own),
-            })
-        })
+    /// Fails unless [`check_shape`](Self::check_shape) accepts one of `shapes`.
+    pub fn check_shapes(&self, shapes: &[&[usize]]) -> Result<()> {
+        let signed = shapes.iter().map(|shape| Ok(bytemuck::cast_slice(shape)));
+        self.call(&"check_shape", |_, _| self.layout().check_shape(signed))
     }
 
     /// Gives the tensor a new shape of any size; it becomes contiguous and unwritten.
