@@ -58,3 +58,8 @@ pub use memory::Reserved;
 pub use libtensor_core::api::*;
 pub use libtensor_core::{BLOCK_LEN, DType, Error, Layout, MAX_RANK, Result, Shape, Status};
 pub use libtensor_opencl as opencl;
+
+/// Runs the guide's Rust.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide.md")]
+struct Guide;

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("LIBTENSOR_BUILD", ROOT / "build"))
@@ -14,7 +15,9 @@ BUILD = Path(os.environ.get("LIBTENSOR_BUILD", ROOT / "build"))
 
 def run(name, device, *arguments):
     hidden = {"OPENCL_DYLIB_PATH": str(BUILD / "no-such-library.so")} if device == "host" else {}
-    return subprocess.run([BUILD / name, *arguments], env=os.environ | hidden, capture_output=True, text=True)
+    return subprocess.run(
+        [BUILD / name, *arguments], env=os.environ | hidden, check=False, capture_output=True, text=True
+    )
 
 
 def test_first_multiplies_a_matrix_by_its_transpose(device):
@@ -56,3 +59,17 @@ def test_every_c_function_has_a_cxx_wrapper():
     callable_ones = {name for name in functions if not name.startswith("tensor_port_")}
     assert len(callable_ones) > 150
     assert sorted(callable_ones - set(re.findall(r"\btensor_\w+", wrappers))) == []
+
+
+@pytest.mark.parametrize(("language", "compiler", "header"), [("c", "cc", "h"), ("cpp", "c++", "hpp")])
+def test_the_guide_prints_what_it_says(language, compiler, header, tmp_path):
+    body = "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL))
+    status = "tensor_error(cx)" if language == "c" else "cx.error()"
+    source, program = tmp_path / f"guide.{language}", tmp_path / "guide"
+    source.write_text(
+        f"#include <stdio.h>\n#include <tensor.{header}>\nint main() {{\n{body}return {status};}}"
+    )
+    flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", f"-Wl,-rpath,{BUILD}"]
+    subprocess.run([compiler, *flags, source, BUILD / "libtensor.so", "-o", program], check=True)
+    printed = subprocess.run([program], check=True, capture_output=True, text=True).stdout
+    assert printed and printed.splitlines() == re.findall(r"// prints: (.*)", body)

@@ -172,7 +172,7 @@ fn threads_work_on_disjoint_parts() {
                     threads.spawn(move || part.iter_mut().for_each(|element| *element += 1 + start as i32));
                 }
             });
-            Ok(())
+            Result::<()>::Ok(())
         })??;
         assert_eq!(x.neg()?.to_array()?, [-5, -3, -3, -1, -1, -5, -3, -3, -1, -1]);
         x.map_mut(|all| assert_eq!(all.split(0, 99).map(Iterator::count), Ok(2)))
@@ -183,7 +183,10 @@ fn threads_work_on_disjoint_parts() {
 fn random_streams_are_the_same_on_every_device() {
     on_each_device(|cx| {
         let draw = |cx: &Context| -> Result<[Vec<f32>; 2]> {
-            Ok([cx.uniform(&[4096], 0.0..1.0, 7)?.collect()?, cx.normal(&[4096], 3.0, 2.0, 7)?.collect()?])
+            Ok([
+                cx.uniform::<f32>(&[4096], 0.0..1.0, 7)?.collect()?,
+                cx.normal::<f32>(&[4096], 3.0, 2.0, 7)?.collect()?,
+            ])
         };
         let ([uniform, normal], on_host) = (draw(cx)?, draw(&libtensor::context()?)?);
         assert!(uniform == on_host[0] && normal.iter().zip(&on_host[1]).all(|(a, b)| (a - b).abs() < 1e-4));
