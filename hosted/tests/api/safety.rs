@@ -65,7 +65,7 @@ fn a_map_to_overwrite_shows_nothing_that_the_memory_held() {
     on_each_device(|cx| {
         drop(cx.from_slice(&[64], &[7u8; 64])?);
         let x = cx.empty::<u8>(&[8, 8])?;
-        x.flip(0)?.at((.., 1..))?.map_overwrite(|all| assert!(all.iter().all(|&byte| byte == 0)))?;
+        x.flip(0)?.transpose(0, 1)?.map_overwrite(|all| assert!(all.iter().all(|&byte| byte == 0)))?;
         assert_eq!(x.to_array()?, [0; 64]);
         Ok(())
     });
