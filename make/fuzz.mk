@@ -14,7 +14,7 @@ LINTS += lint-fuzz
 .PHONY: fuzz-api fuzz-readers lint-fuzz
 
 fuzz-api: $(FUZZ)/api ## fuzz the C API with sequences of calls, for FUZZ_SECONDS
-	ASAN_OPTIONS=detect_leaks=0 $< $(FUZZ_OPTIONS) -entropic=0 -max_len=1500 -artifact_prefix=$(FUZZ)/
+	ASAN_OPTIONS=detect_leaks=0 $< $(FUZZ_OPTIONS) -entropic=0 -use_cmp=0 -max_len=1500 -artifact_prefix=$(FUZZ)/
 
 fuzz-readers: | rust ## fuzz each file reader for FUZZ_SECONDS (after `cargo install cargo-fuzz`)
 	for target in safetensors npy; do \

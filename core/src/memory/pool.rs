@@ -50,6 +50,19 @@ fn bytes(units: Units) -> usize {
     units as usize * POOL_ALIGN_BYTES
 }
 
+/// Tells AddressSanitizer which bytes may be touched, so that the fuzzer sees a step outside a block.
+#[inline(always)]
+fn mark(_first: NonNull<u8>, _size_bytes: usize, _in_use: bool) {
+    #[cfg(fuzzing)]
+    {
+        unsafe extern "C" {
+            safe fn __asan_poison_memory_region(first: NonNull<u8>, size_bytes: usize);
+            safe fn __asan_unpoison_memory_region(first: NonNull<u8>, size_bytes: usize);
+        }
+        (if _in_use { __asan_unpoison_memory_region } else { __asan_poison_memory_region })(_first, _size_bytes);
+    }
+}
+
 impl<'m> Pool<'m> {
     pub fn new(memory: &'m mut [MaybeUninit<u8>]) -> Self {
         let skipped = memory.as_ptr().addr().wrapping_neg() % POOL_ALIGN_BYTES;
@@ -57,6 +70,7 @@ impl<'m> Pool<'m> {
         let size = (memory.len() / POOL_ALIGN_BYTES).min(USED as usize - 1) as Units;
         let base = NonNull::from(memory).cast();
         let mut pool = Self { base, size, used: 0, peak: 0, bins: [NONE; _], bytes: PhantomData };
+        mark(base, bytes(size), false);
         if size > 0 {
             pool.link(0, size, 0);
         }
@@ -91,7 +105,10 @@ impl<'m> Pool<'m> {
         let next_free = core::mem::replace(&mut self.bins[bin(size)], at);
         let header = Header { size, size_before, next_free, previous_free: NONE };
         // SAFETY: the block lies inside the pool, is aligned, and is not allocated.
-        unsafe { self.base.add(bytes(at)).cast().write(header) };
+        unsafe {
+            mark(self.base.add(bytes(at)), size_of::<Header>(), true);
+            self.base.add(bytes(at)).cast().write(header);
+        }
         if let Some(next) = self.header(next_free) {
             next.previous_free = at;
         }
@@ -149,7 +166,9 @@ impl<'m> Pool<'m> {
         self.used += size;
         self.peak = self.peak.max(self.used);
         // SAFETY: the block is at least one unit, so this is inside the pool or at its end.
-        Ok(unsafe { self.base.add(bytes(at + 1)) })
+        let block = unsafe { self.base.add(bytes(at + 1)) };
+        mark(block, size_bytes, true);
+        Ok(block)
     }
 
     /// The size of the last block if it is free: what a larger pool would add to.
@@ -167,6 +186,7 @@ impl<'m> Pool<'m> {
     pub unsafe fn free(&mut self, block: NonNull<u8>) {
         let mut at = ((block.addr().get() - self.base.addr().get()) / POOL_ALIGN_BYTES - 1) as Units;
         let Some(&mut Header { mut size, mut size_before, .. }) = self.header(at) else { return };
+        mark(block, bytes(size - 1), false);
         self.used -= size;
         size += self.unlink(at + size).map_or(0, |after| after.size);
         if let Some(before) = self.unlink(at - size_before) {
