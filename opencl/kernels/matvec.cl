@@ -4,7 +4,21 @@
 
 #define ROWS 4
 
-#define SUM_ROWS(sums) (float4)(FOLD(PLUS, sums[0]), FOLD(PLUS, sums[1]), FOLD(PLUS, sums[2]), FOLD(PLUS, sums[3]))
+// A CPU keeps a sum for each lane. A GPU keeps one, since fewer registers let more work-items run.
+#if VECTOR_CPU
+#define Sum F
+#define TOTAL(sum) FOLD(PLUS, sum)
+INLINE F add_products(F sum, F a, F b) { return MAD(a, b, sum); }
+#else
+#define Sum float
+#define TOTAL(sum) (sum)
+INLINE float add_products(float sum, F a, F b) {
+#define ADD_LANE(j) sum = MAD(LANE(a, j), LANE(b, j), sum)
+    return EACH(ADD_LANE);
+}
+#endif
+
+#define SUM_ROWS(sums) (float4)(TOTAL(sums[0]), TOTAL(sums[1]), TOTAL(sums[2]), TOTAL(sums[3]))
 #define ROW_INDEX(at, r) (matrix_index(at) + ((SIZE0 & (ROWS - 1)) == 0 ? r : min(r, SIZE0 - 1 - at.c0)) * matrix_s0)
 
 #if matrix_code == TYPE_q8_0 || matrix_code == TYPE_q4_0
@@ -32,23 +46,25 @@ INLINE F quants(global const ushort *block, int first, int upper) {
 INLINE float4 dot_rows(PARAMS, At at, int member) {
     const int block_steps = 16 / (PIECES * WIDTH), block_pairs = IS_Q8 ? 17 : 9;
     global const ushort *rows[ROWS];
-    F sums[ROWS] = {0, 0, 0, 0};
+    Sum sums[ROWS] = {0, 0, 0, 0};
     UNROLL for (int r = 0; r < ROWS; r++) rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * block_pairs;
     // Unrolled, it takes so many registers that a GPU runs too few work-items to hide its loads.
     KEEP_ROLLED for (uint step = member; step < LENGTH / 32 * block_steps; step += TEAM) {
         int block = step / block_steps, first = step % block_steps * WIDTH, pair = block * block_pairs;
-        F x[2 * PIECES], excess = 0;
+        F x[2 * PIECES];
+        Sum excess = 0;
 #define PLACE(i) (first + (i) / 2 * WIDTH)
         UNROLL for (int i = 0; i < 2 * PIECES; i++) {
             x[i] = LOAD(vector, WIDTH, vector_index(at) + block * 32 + i % 2 * 16 + PLACE(i), 1, WIDTH);
-            excess = MAD(x[i], (F)(-BIAS), excess);
+            excess = add_products(excess, x[i], (F)(-BIAS));
         }
         float4 four = decode_halves((ushort4)(rows[0][pair], rows[1][pair], rows[2][pair], rows[3][pair]));
         float scales[ROWS] = {four.s0, four.s1, four.s2, four.s3};
         UNROLL for (int r = 0; r < ROWS; r++) {
-            F products = BIAS != 0 ? excess : (F)(-0.0f);
-            UNROLL for (int i = 0; i < 2 * PIECES; i++) products = MAD(quants(rows[r] + pair, PLACE(i), i % 2), x[i], products);
-            sums[r] = MAD(products, (F)scales[r], sums[r]);
+            Sum products = BIAS != 0 ? excess : (Sum)(-0.0f);
+            UNROLL for (int i = 0; i < 2 * PIECES; i++)
+                products = add_products(products, quants(rows[r] + pair, PLACE(i), i % 2), x[i]);
+            sums[r] = MAD(products, (Sum)scales[r], sums[r]);
             PREFETCH_AFTER(rows[r] + pair, (matrix_s0 >> 5) * ROWS * block_pairs);
         }
     }
@@ -57,11 +73,11 @@ INLINE float4 dot_rows(PARAMS, At at, int member) {
 #else
 INLINE float4 dot_rows(PARAMS, At at, int member) {
     int vector = vector_index(at), whole = LENGTH & -WIDTH;
-    F sums[ROWS] = {0, 0, 0, 0};
+    Sum sums[ROWS] = {0, 0, 0, 0};
     for (int k = member * WIDTH; k < whole; k += TEAM * WIDTH) {
         F x = LOAD(vector, WIDTH, vector + k, 1, WIDTH);
         UNROLL for (int r = 0; r < ROWS; r++) {
-            sums[r] = MAD(LOAD(matrix, WIDTH, ROW_INDEX(at, r) + k, 1, WIDTH), x, sums[r]);
+            sums[r] = add_products(sums[r], LOAD(matrix, WIDTH, ROW_INDEX(at, r) + k, 1, WIDTH), x);
             PREFETCH(matrix, ROW_INDEX(at, r) + ROWS * matrix_s0 + k);
         }
     }
