@@ -57,7 +57,8 @@ INLINE void visit(PARAMS, At at, int count) {
         U bits = AS_U(values[i / WIDTH]);
         places = min(places, (bits & 0x7fffffffu) == size ? AS_U(i + IOTA) << 1 | bits >> 31 : (U)UINT_MAX);
     }
-    float scale = dst_code == TYPE_q8_0 ? divide(as_float(size), 127.0f) : as_float(size | FOLD(LESSER, places) << 31) * -0.125f;
+    float extreme = as_float(size | FOLD(LESSER, places) << 31);
+    float scale = dst_code == TYPE_q8_0 ? divide(as_float(size), 127.0f) : extreme * -0.125f;
     float inverse = scale == 0.0f ? 0.0f : divide(1.0f, scale);
     global ushort *block = BLOCK_AT(dst, at);
     vstore_half(scale, 0, (global half *)block);

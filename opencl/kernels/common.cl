@@ -15,6 +15,7 @@
 // Vectors run along slot 0. `count` is how many elements are left there, at least 1: lanes past it
 // are never stored, and load the last element again. WIDTH is the greatest width in use.
 
+// PoCL 5 miscompiles a barrier in a loop that may not run at all, so such loops are do-whiles.
 // Oclgrind misreads min, max and clamp of a vector and a scalar, so kernels give them only vectors.
 
 // Fusing must change no result, so nothing is contracted unless it says MAD.

@@ -41,7 +41,8 @@ INLINE F tap_values(PARAMS, int base, int count, int row, int column, bool loose
         return inside & ((uint)column < (uint)COLUMNS) ? value : (F)0;
     }
     I columns = column + IOTA * STEP_X;
-    F value = loose ? loose_row(ARGS, base + column) : pick(ARGS, base + clamp(columns, (I)0, (I)(COLUMNS - 1)) * COLUMN_STRIDE);
+    F value = loose ? loose_row(ARGS, base + column)
+                    : pick(ARGS, base + clamp(columns, (I)0, (I)(COLUMNS - 1)) * COLUMN_STRIDE);
     return AS_U(columns) < (inside ? (uint)COLUMNS : 0u) ? value : (F)0;
 }
 

@@ -35,7 +35,8 @@ INLINE F quants(global const ushort *block, int first, int upper) {
 #else
     // A GPU converts integers slowly. Instead each quant stays where it is in its pair of bytes, under
     // the exponent that makes its lowest bit worth 1, and the exponent's own value is subtracted.
-    uint4 shifts = (uint4)(0, 8, 0, 8) + (IS_Q8 ? 0 : 4 * upper), zero = (150 - shifts) << 23 | (uint4)(IS_Q8 ? 128 : 8) << shifts;
+    uint4 shifts = (uint4)(0, 8, 0, 8) + (IS_Q8 ? 0 : 4 * upper);
+    uint4 zero = (150 - shifts) << 23 | (uint4)(IS_Q8 ? 128 : 8) << shifts;
     uint4 bits = (uint4)(pairs[0], pairs[0], pairs[1], pairs[1]) & (uint4)(IS_Q8 ? 255 : 15) << shifts;
     return as_float4(bits ^ (IS_Q8 ? zero : zero & 0xff800000u)) - as_float4(zero);
 #endif
@@ -104,7 +105,8 @@ INLINE void multiply(PARAMS, local float4 *shared) {
     At at = locate(args, task);
     float4 dots = task < TASKS ? dot_rows(ARGS, at, member) : (float4)0;
     // The team shrinks by eights, since a barrier costs more than a few reads.
-    for (int members = TEAM; members > 1; members = max(members / 8, 1)) {
+    int members = TEAM;
+    do {
         int next = max(members / 8, 1);
         if (member >= next && member < members) shared[id] = dots;
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -112,7 +114,7 @@ INLINE void multiply(PARAMS, local float4 *shared) {
             UNROLL for (int k = 1; k < 8; k++)
                 if (k < members) dots += shared[id + k * next];
         }
-    }
+    } while ((members /= 8) > 1);
     if (task < TASKS && member == 0) finish4(ARGS, at, SIZE0 - at.c0, dots);
 }
 #else

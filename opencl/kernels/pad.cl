@@ -5,7 +5,7 @@
 #define REFLECT 2
 
 // The input coordinate that stands for `c`, in a scalar or a vector.
-#define MIRROR(c, last) min(max(c, -(c)), (last) - ((c) - (last)))
+#define MIRROR(c, last) ((c) > (last) ? (last) - ((c) - (last)) : max(c, -(c)))
 #define SOURCE(type, c, length) max(min(BORDER == REFLECT ? MIRROR(c, length - 1) : (c), (type)(length - 1)), (type)0)
 
 INLINE void visit(PARAMS, At at, int count) {

@@ -29,7 +29,8 @@ INLINE void visit(PARAMS, At at, int count) {
         I row = top + tap_y * GAP_Y, column = left + tap_x * GAP_X;
         if (uniform) {
             if ((uint)LANE(row, 0) < (uint)ROWS && (uint)LANE(column, 0) < (uint)COLUMNS) {
-                X value = LOAD(x, WIDTH, x_index(at) + LANE(row, 0) * ROW_STRIDE + LANE(column, 0) * COLUMN_STRIDE, x_s0, count);
+                int shift = LANE(row, 0) * ROW_STRIDE + LANE(column, 0) * COLUMN_STRIDE;
+                X value = LOAD(x, WIDTH, x_index(at) + shift, x_s0, count);
                 result = COMBINE(result, value);
                 taken += 1;
             }

@@ -73,7 +73,8 @@ INLINE State combine(State a, State b) {
 #endif
 
 // States in memory, with `gap` vectors from one field to the next.
-#define PUT(p, gap, s) ((p)[0] = s.value, FIELDS > 1 ? (p)[gap] = s.second : (U)0, FIELDS > 2 ? (p)[2 * (gap)] = s.third : (U)0)
+#define PUT(p, gap, s) \
+    ((p)[0] = s.value, FIELDS > 1 ? (p)[gap] = s.second : (U)0, FIELDS > 2 ? (p)[2 * (gap)] = s.third : (U)0)
 #define GET(p, gap) state((p)[0], FIELDS > 1 ? (p)[gap] : (U)0, FIELDS > 2 ? (p)[2 * (gap)] : (U)0)
 typedef U Stored __attribute__((aligned(16)));
 #define PARTIAL(output, part) ((global Stored *)partials_data + ((part) * OUTPUTS + (output)) * FIELDS)
@@ -97,11 +98,12 @@ INLINE Role find_role(const Args args, uint team) {
 // Leaves the team's state with its first member.
 INLINE State share(local U *shared, State own, Role role, int team) {
     local U *mine = shared + get_local_id(0);
-    for (int reach = team / 2; reach > 0; reach /= 2) {
+    int reach = team / 2;
+    do {
         if (role.member >= reach && role.member < 2 * reach) PUT(mine, GROUP_SIZE, own);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (role.member < reach) own = combine(own, GET(mine + reach * role.gap, GROUP_SIZE));
-    }
+    } while ((reach /= 2) > 0);
     return own;
 }
 #else
@@ -117,7 +119,8 @@ INLINE At locate(const Args args, uint output) {
 }
 
 INLINE void conclude(PARAMS, At at, State s) {
-#define HALF(part) state((U)(s.value.part, s.value.part), (U)(s.second.part, s.second.part), (U)(s.third.part, s.third.part))
+#define HALF(part) \
+    state((U)(s.value.part, s.value.part), (U)(s.second.part, s.second.part), (U)(s.third.part, s.third.part))
     if (!ACROSS) {
         UNROLL for (int lanes = WIDTH; lanes > 1; lanes /= 2) s = combine(HALF(even), HALF(odd));
     }
@@ -165,7 +168,8 @@ INLINE void reduce_part(PARAMS, local U *shared) {
         for (int step = start + role.member; step < end;) {
             int line = ONE_LINE ? 0 : step / max(LINE_STEPS, 1), before = line * LINE_STEPS;
             int stop = min(LINE_STEPS, end - before);
-            own = take_line(ARGS, own, unravel_into(args, at, line, ACROSS ? 2 : 1, KEPT_SLOT), line, step - before, stop, pivot);
+            At origin = unravel_into(args, at, line, ACROSS ? 2 : 1, KEPT_SLOT);
+            own = take_line(ARGS, own, origin, line, step - before, stop, pivot);
             if (ONE_LINE) break;
             step += (before + stop - step + TEAM - 1) & -TEAM;
         }
@@ -193,7 +197,8 @@ kernel void merge(PARAMS) {
     Role role = find_role(args, MERGE_TEAM);
     State own = EMPTY;
     if (role.task < OUTPUTS)
-        for (int part = role.member; part < PARTS; part += MERGE_TEAM) own = combine(own, GET(PARTIAL(role.task, part), 1));
+        for (int part = role.member; part < PARTS; part += MERGE_TEAM)
+            own = combine(own, GET(PARTIAL(role.task, part), 1));
     own = share(shared, own, role, MERGE_TEAM);
     if (role.task < OUTPUTS && role.member == 0) conclude(ARGS, locate(args, role.task), own);
 }

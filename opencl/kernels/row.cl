@@ -17,16 +17,17 @@
 // The greatest or the sum of a team's values, for every member. It goes by eights, since a barrier
 // costs more than a few reads.
 INLINE float share(const Args args, local float *shared, float own, bool greatest) {
-    int id = get_local_id(0);
-    for (int gap = 1; gap < TEAM; gap *= 8, shared += GROUP_SIZE) {
+    int id = get_local_id(0), gap = 1;
+    do {
         int fan = min(8, TEAM / gap), first = id & ~((fan - 1) * gap);
         shared[id] = own;
         barrier(CLK_LOCAL_MEM_FENCE);
         own = shared[first];
         UNROLL for (int k = 1; k < 8; k++)
             if (k < fan) own = greatest ? GREATER(own, shared[first + k * gap]) : own + shared[first + k * gap];
-    }
-    if (TEAM > 1) barrier(CLK_LOCAL_MEM_FENCE);
+        shared += GROUP_SIZE;
+    } while ((gap *= 8) < TEAM);
+    barrier(CLK_LOCAL_MEM_FENCE);
     return own;
 }
 #else
@@ -113,7 +114,9 @@ INLINE void run(PARAMS, local float *shared, bool stores) {
         if (row < ROWS && member == 0) parts[part] = (float2)(centre, spread);
         return;
     }
-    float factor = OP == SOFTMAX ? 1.0f / spread : OP == LOG_SOFTMAX ? log(spread) : rsqrt(spread / SIZE0 + as_float((int)EPSILON));
+    float factor = OP == SOFTMAX       ? 1.0f / spread
+                   : OP == LOG_SOFTMAX ? log(spread)
+                                       : rsqrt(spread / SIZE0 + as_float((int)EPSILON));
     FOR_VECTORS({
         F gap = value - centre;
         if (OP == SOFTMAX) gap = is_held && PARTS == 1 ? value : EXP_NEGATIVE(gap);

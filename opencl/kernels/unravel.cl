@@ -25,7 +25,8 @@ INLINE At unravel(const Args args, uint index, int from) {
 
 // The coordinate in a slot that is a parameter; 0 past the last.
 INLINE int coordinate(At at, int slot) {
-    return slot == 0 ? at.c0 : slot == 1 ? at.c1 : slot == 2 ? at.c2 : slot == 3 ? at.c3 : slot == 4 ? at.c4 : slot == 5 ? at.c5 : 0;
+    if (slot < 3) return slot == 0 ? at.c0 : slot == 1 ? at.c1 : at.c2;
+    return slot == 3 ? at.c3 : slot == 4 ? at.c4 : slot == 5 ? at.c5 : 0;
 }
 
 // The `count` for a vector at `c0`. It is a constant wherever rows are known to be whole vectors.

@@ -7,34 +7,36 @@
 
 // A whole vector moves at once if its elements are adjacent and, where that matters, aligned.
 // Buffers are aligned to 16 bytes, and no access asks for more.
+#define ALIGNMENT(raw) (WIDTH * sizeof(raw) < 16 ? WIDTH * sizeof(raw) : 16)
 #if ANY_ALIGNMENT
 #define IS_WHOLE(raw) (stride == 1 && count >= WIDTH)
 #define LOAD_WHOLE(type) VEC(vload)(0, p)
 #define STORE_WHOLE(type) VEC(vstore)(bits, 0, p)
 #else
-#define ALIGNMENT(raw) (WIDTH * sizeof(raw) < 16 ? WIDTH * sizeof(raw) : 16)
-#define IS_WHOLE(raw) (stride == 1 && count >= WIDTH && ((offset + index) & (int)(ALIGNMENT(raw) / sizeof(raw) - 1)) == 0)
+#define IS_WHOLE(raw) \
+    (stride == 1 && count >= WIDTH && ((offset + index) & (int)(ALIGNMENT(raw) / sizeof(raw) - 1)) == 0)
 #define LOAD_WHOLE(type) *(global const VEC(whole_##type##_) *)p
 #define STORE_WHOLE(type) *(global VEC(whole_##type##_) *)p = bits
 #endif
 #define GATHER_LANE(j) p[min(0x##j, count - 1) * stride]
 #define SCATTER_LANE(j) (0x##j == 0 || 0x##j < count ? p[0x##j * stride] = LANE(bits, j) : 0)
 
-#define ACCESSORS(type, raw, lane)                                                                      \
-    typedef VEC(raw) VEC(whole_##type##_) __attribute__((aligned(WIDTH * sizeof(raw) < 16 ? WIDTH * sizeof(raw) : 16))); \
+#define ACCESSORS(type, raw, lane)                                                                                 \
+    typedef VEC(raw) VEC(whole_##type##_) __attribute__((aligned(ALIGNMENT(raw))));                                \
     INLINE VEC(lane) VEC(load_##type##_)(global const raw *buffer, int offset, int index, int stride, int count) { \
-        global const raw *p = buffer + offset + index;                                                  \
-        VEC(raw) bits;                                                                                  \
-        if (WIDTH == 1 || stride == 0) bits = (VEC(raw))(*p);                                           \
-        else if (IS_WHOLE(raw)) bits = LOAD_WHOLE(type);                                                \
-        else bits = (VEC(raw))(EACH(GATHER_LANE));                                                      \
-        return VEC(decode_##type##_)(bits);                                                             \
-    }                                                                                                   \
-    INLINE void VEC(store_##type##_)(global raw *buffer, int offset, int index, int stride, int count, VEC(lane) value) { \
-        global raw *p = buffer + offset + index;                                                        \
-        VEC(raw) bits = VEC(encode_##type##_)(value);                                                   \
-        if (WIDTH > 1 && IS_WHOLE(raw)) STORE_WHOLE(type);                                              \
-        else EACH(SCATTER_LANE);                                                                        \
+        global const raw *p = buffer + offset + index;                                                             \
+        VEC(raw) bits;                                                                                             \
+        if (WIDTH == 1 || stride == 0) bits = (VEC(raw))(*p);                                                      \
+        else if (IS_WHOLE(raw)) bits = LOAD_WHOLE(type);                                                           \
+        else bits = (VEC(raw))(EACH(GATHER_LANE));                                                                 \
+        return VEC(decode_##type##_)(bits);                                                                        \
+    }                                                                                                              \
+    INLINE void VEC(store_##type##_)(global raw *buffer, int offset, int index, int stride, int count,             \
+                                     VEC(lane) value) {                                                            \
+        global raw *p = buffer + offset + index;                                                                   \
+        VEC(raw) bits = VEC(encode_##type##_)(value);                                                              \
+        if (WIDTH > 1 && IS_WHOLE(raw)) STORE_WHOLE(type);                                                         \
+        else EACH(SCATTER_LANE);                                                                                   \
     }
 #define INTEGER(type, raw, lane) INTEGER_CODEC(type, raw, lane) ACCESSORS(type, raw, lane)
 

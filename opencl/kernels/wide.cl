@@ -10,10 +10,12 @@ typedef struct {
 } Number;
 
 INLINE uint2 shift_left(uint2 v, int n) {
-    return n >= 64 ? (uint2)0 : n >= 32 ? (uint2)(0, v.x << (n - 32)) : n == 0 ? v : (uint2)(v.x << n, v.y << n | v.x >> (32 - n));
+    if (n >= 32) return (uint2)(0, n >= 64 ? 0 : v.x << (n - 32));
+    return n == 0 ? v : (uint2)(v.x << n, v.y << n | v.x >> (32 - n));
 }
 INLINE uint2 shift_right(uint2 v, int n) {
-    return n >= 64 ? (uint2)0 : n >= 32 ? (uint2)(v.y >> (n - 32), 0) : n == 0 ? v : (uint2)(v.x >> n | v.y << (32 - n), v.y >> n);
+    if (n >= 32) return (uint2)(n >= 64 ? 0 : v.y >> (n - 32), 0);
+    return n == 0 ? v : (uint2)(v.x >> n | v.y << (32 - n), v.y >> n);
 }
 INLINE uint2 word(uint low) { return (uint2)(low, 0); }
 INLINE uint2 add(uint2 a, uint2 b) { return (uint2)(a.x + b.x, a.y + b.y + (a.x + b.x < a.x)); }

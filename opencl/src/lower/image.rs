@@ -180,7 +180,8 @@ pub(super) fn depthwise(l: &mut Lowering<'_, '_>, window: &Window) -> Result<()>
         kernel.buffer("by_tap", memory, DType::F32, offset);
     }
     let strips = axes.resized(axes.slot(2), rows.div_ceil(tall));
-    let grid = Walk { axes: strips, span: width, band: 1, loads: taps * tall }.describe(l, &mut kernel);
+    let grid = Walk { axes: strips, span: width, band: 1, loads: taps.saturating_mul(tall) }
+        .describe(l, &mut kernel);
     if reorders {
         let step = if weights.constant { Lowering::pack } else { Lowering::launch };
         step(l, &mut kernel, "order_by_tap", Grid::linear(count, l.group(64), ELEMENT_WORK))?;

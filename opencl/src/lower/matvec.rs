@@ -102,7 +102,7 @@ fn dots(l: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
     // About four steps for each work-item, or fewer if the device would idle.
     let wanted = (l.busy_items() / 2).div_ceil(tasks).max(1 << (steps / 4).max(8).ilog2());
     let team = if shares { steps.min(wanted).next_power_of_two().min(group) } else { 1 };
-    let task_loads = (ROWS * length).max(1);
+    let task_loads = length.saturating_mul(ROWS).max(1);
     let run = if l.cpu {
         tasks.div_ceil(8 * l.properties.compute_units).min((1usize << 16).div_ceil(task_loads))
     } else {

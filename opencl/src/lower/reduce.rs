@@ -89,11 +89,47 @@ pub(super) fn of_products<'a>(l: &Lowering<'a, '_>) -> Kernel<'a> {
     Kernel { usual: Some(&ROW_MAJOR_B), ..Kernel::new(l, &PLAIN) }
 }
 
-/// Shares the steps out among teams and parts, and launches the one or two stages.
+/// How the steps of a reduction are shared out, in the terms of `reduce.cl`.
+struct Division {
+    outputs: usize,
+    steps: usize,
+    line_steps: usize,
+    depth: usize,
+    team: usize,
+    part_steps: usize,
+    parts: usize,
+    merge_team: usize,
+}
+
+impl Division {
+    /// Into teams of at most `largest` work-items.
+    fn new(l: &Lowering<'_, '_>, &Slots { axes, across, kept_slot }: &Slots, largest: usize) -> Self {
+        let vectors = axes.size(0).div_ceil(l.loop_width());
+        let outputs = axes.count(kept_slot..MAX_RANK) * if across { vectors } else { 1 };
+        let steps = axes.count(1..kept_slot) * if across { 1 } else { vectors };
+        let line_steps = if across { axes.count(1..kept_slot.min(2)) } else { vectors };
+        let depth = match (l.cpu, l.recorded) {
+            (true, true) if !across && line_steps >= 64 => 4,
+            (false, _) if !l.properties.unified_memory => 4,
+            _ => 1,
+        };
+        // Across, a group keeps neighbouring outputs side by side, so that its loads are whole lines.
+        let largest = if across { (largest / vectors.next_power_of_two().min(32)).max(1) } else { largest };
+        let wanted = l.busy_items().div_ceil(outputs);
+        let team = steps.div_ceil(depth).min(if across { wanted } else { wanted.max(32) });
+        let team = team.next_power_of_two().min(largest);
+        let part_steps = part_steps(l, steps, wanted, team, across && vectors > 16);
+        let parts = steps.div_ceil(part_steps).max(1);
+        let merge_team = parts.next_power_of_two().min(largest);
+        Self { outputs, steps, line_steps, depth, team, part_steps, parts, merge_team }
+    }
+}
+
+/// Launches the one or two stages of a reduction.
 pub(super) fn launch(
     l: &mut Lowering<'_, '_>,
     kernel: &mut Kernel<'_>,
-    &Slots { axes, across, kept_slot }: &Slots,
+    slots: &Slots,
     op: Reduction,
     is_float: bool,
 ) -> Result<()> {
@@ -103,39 +139,12 @@ pub(super) fn launch(
         Reduction::ArgMin | Reduction::ArgMax => 2,
         _ => 1,
     };
-    let vectors = axes.size(0).div_ceil(width);
-    let outputs = axes.count(kept_slot..MAX_RANK) * if across { vectors } else { 1 };
-    let steps = axes.count(1..kept_slot) * if across { 1 } else { vectors };
-    let line_steps = if !across {
-        vectors
-    } else if kept_slot > 1 {
-        axes.size(1)
-    } else {
-        1
-    };
     let (group, shares) = l.team_group(fields * width * 4);
-    let depth = match (l.cpu, l.recorded) {
-        (true, true) if !across && line_steps >= 64 => 4,
-        (false, _) if !l.properties.unified_memory => 4,
-        _ => 1,
-    };
-    // Across, a group keeps neighbouring outputs side by side, so that its loads are whole lines.
-    let largest = if !shares {
-        1
-    } else if across {
-        (group / vectors.next_power_of_two().min(32)).max(1)
-    } else {
-        group
-    };
-    let wanted = l.busy_items().div_ceil(outputs);
-    let team = steps.div_ceil(depth).min(if across { wanted } else { wanted.max(32) });
-    let team = team.next_power_of_two().min(largest);
-    let part_steps = part_steps(l, steps, wanted, team, across && vectors > 16);
-    let parts = steps.div_ceil(part_steps).max(1);
-    let merge_team = parts.next_power_of_two().min(largest);
+    let Division { outputs, steps, line_steps, depth, team, part_steps, parts, merge_team } =
+        Division::new(l, slots, if shares { group } else { 1 });
     l.check_iterations((2 * part_steps / team).max(parts / merge_team))?;
 
-    kernel.sizes(&axes);
+    kernel.sizes(&slots.axes);
     for (name, value) in [
         ("OP", op as usize),
         ("IS_FLOAT", is_float.into()),
@@ -147,8 +156,8 @@ pub(super) fn launch(
         kernel.define(name, value);
     }
     for (name, value) in [
-        ("ACROSS", across.into()),
-        ("KEPT_SLOT", kept_slot),
+        ("ACROSS", slots.across.into()),
+        ("KEPT_SLOT", slots.kept_slot),
         ("OUTPUTS", outputs),
         ("STEPS", steps),
         ("LINE_STEPS", line_steps),
@@ -163,11 +172,8 @@ pub(super) fn launch(
     kernel.buffer("partials", Memory::Scratch, DType::U32, offset);
     let work = |steps: usize, team| steps.div_ceil(team).max(1).saturating_mul(width * ELEMENT_WORK);
     l.launch(kernel, "reduce", Grid::teams(outputs * parts, team, group, work(part_steps, team)))?;
-    l.launch(
-        kernel,
-        "merge",
-        Grid::teams(if parts > 1 { outputs } else { 0 }, merge_team, group, work(parts, merge_team)),
-    )
+    let merges = if parts > 1 { outputs } else { 0 };
+    l.launch(kernel, "merge", Grid::teams(merges, merge_team, group, work(parts, merge_team)))
 }
 
 /// The steps of one part, when `wanted` work-items for each output would keep the device busy.

@@ -93,16 +93,15 @@ impl Display for View {
 /// A macro for each value, and the struct of those that are arguments, in `Kernel::pack`'s order.
 fn arguments(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
     let mut fields = 0;
-    let mut place = |f: &mut Formatter<'_>, name: fmt::Arguments<'_>, binding, value: i32| match (
-        kernel.is_constant(binding),
-        value,
-    ) {
-        (true, i32::MIN) => writeln!(f, "#define {name} INT_MIN"),
-        (true, ..0) => writeln!(f, "#define {name} ({value})"),
-        (true, _) => writeln!(f, "#define {name} {value}"),
-        (false, _) => {
+    let mut place = |f: &mut Formatter<'_>, name: fmt::Arguments<'_>, binding, value: i32| {
+        if !kernel.is_constant(binding) {
             fields += 1;
-            writeln!(f, "#define {name} args.word{fields}")
+            return writeln!(f, "#define {name} args.word{fields}");
+        }
+        match value {
+            i32::MIN => writeln!(f, "#define {name} INT_MIN"),
+            ..0 => writeln!(f, "#define {name} ({value})"),
+            _ => writeln!(f, "#define {name} {value}"),
         }
     };
     for value in &kernel.values {
