@@ -28,14 +28,17 @@
 kernel void product(PARAMS) {
     const uint bands = CEIL_DIV(CEIL_DIV(ROWS, ITEM_M), BAND), cell = ITEM(0) / BAND;
     const uint line = cell / PANELS, plane = line / bands, split = plane % SPLITS;
-    const int row = ((line - plane * bands) * BAND + ITEM(0) - cell * BAND) * ITEM_M, own_panel = cell - line * PANELS;
+    const int row = ((line - plane * bands) * BAND + ITEM(0) - cell * BAND) * ITEM_M;
+    const int own_panel = cell - line * PANELS;
     if (row >= ROWS || plane / SPLITS >= BATCHES) return;
     const At batch = unravel(args, plane / SPLITS, ROW_END);
     const int begin = split * SPLIT_DEPTH, end = begin + min(DEPTH - begin, SPLIT_DEPTH);
-    global const SUM *panel = (global const SUM *)(b_data + b_index(batch) + own_panel * PANEL_STRIDE + begin * PANEL);
+    global const SUM *panel =
+        (global const SUM *)(b_data + b_index(batch) + own_panel * PANEL_STRIDE + begin * PANEL);
 
     // The work-items of a band each fetch a share of the next panel, while they compute on this one.
-    size_t ahead = (size_t)panel + sizeof(TERM) * (PANEL_STRIDE + (ITEM(0) - cell * BAND) * (SPLIT_DEPTH * PANEL / BAND));
+    const uint share = (ITEM(0) - cell * BAND) * (SPLIT_DEPTH * PANEL / BAND);
+    size_t ahead = (size_t)panel + sizeof(TERM) * (PANEL_STRIDE + share);
 
     SUM sum[ITEM_M][VECTORS];
     global const CAT(raw_, a_type) *rows[ITEM_M];

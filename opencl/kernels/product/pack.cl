@@ -15,7 +15,9 @@ kernel void pack(PARAMS) {
     const int from = b_index(at), columns = SIZE0 - at.c0;
     for (int e = 0; e < (along_k ? WIDTH : min(terms, WIDTH)); e++) {
         int skip = along_k ? min(e, columns - 1) * b_s0 : e * b_s1;
-        VEC(TERM) vector = VEC(CAT(as_, TERM))(LOAD(b, WIDTH, from + skip, along_k ? 1 : b_s0, along_k ? terms : columns));
-        STORE(panels, WIDTH, to + (along_k ? e : e * PANEL), along_k ? PANEL : 1, along_k ? terms : WIDTH, vector);
+        VEC(TERM) vector =
+            VEC(CAT(as_, TERM))(LOAD(b, WIDTH, from + skip, along_k ? 1 : b_s0, along_k ? terms : columns));
+        int place = to + (along_k ? e : e * PANEL);
+        STORE(panels, WIDTH, place, along_k ? PANEL : 1, along_k ? terms : WIDTH, vector);
     }
 }

@@ -124,7 +124,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(PARAMS) {
     local QUAD stages[2 * STAGE];
     const uint item = get_local_id(0), tiles_m = CEIL_DIV(ROWS, TILE_M), tiles_n = CEIL_DIV(COLUMNS, TILE_N);
     const uint line = GROUP(0) / tiles_n, plane = line / tiles_m, split = plane % SPLITS;
-    const int tile_n = GROUP(0) - line * tiles_n, column = tile_n * TILE_N, row = (line - plane * tiles_m) * TILE_M;
+    const int tile_n = GROUP(0) - line * tiles_n, column = tile_n * TILE_N;
+    const int row = (line - plane * tiles_m) * TILE_M;
     const At batch = unravel(args, plane / SPLITS, ROW_END);
     const int begin = split * SPLIT_DEPTH, end = begin + min(DEPTH - begin, SPLIT_DEPTH);
     const int b_first = b_index(batch) + tile_n * PANEL_STRIDE;
@@ -157,7 +158,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(PARAMS) {
             UNROLL for (int r = 0; r < ITEM_M; r++) {
                 QUAD four = factors_a[d % 2][r / 4];
                 TERM factor = r % 4 == 0 ? four.x : r % 4 == 1 ? four.y : r % 4 == 2 ? four.z : four.w;
-                UNROLL for (int q = 0; q < ITEM_N / 4; q++) ACCUMULATE(sum[r][q], (QUAD)factor, factors_b[d % 2][q]);
+                UNROLL for (int q = 0; q < ITEM_N / 4; q++)
+                    ACCUMULATE(sum[r][q], (QUAD)factor, factors_b[d % 2][q]);
             }
         }
         k += TILE_K;
