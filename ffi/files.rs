@@ -111,8 +111,8 @@ pub unsafe extern "C" fn tensor_file_open_safetensors(
     data: *const c_void,
     size_bytes: usize,
 ) -> tensor_file {
-    // SAFETY: the caller lends the bytes for as long as they are used.
     call(cx, &"file_open_safetensors", |engine| {
+        // SAFETY: the caller lends the bytes for as long as they are used.
         engine.open_safetensors(unsafe { array(data.cast(), size_bytes) }?)
     })
 }
@@ -148,8 +148,8 @@ pub unsafe extern "C" fn tensor_load_shaped(
     name: *const c_char,
     shape: tensor_dims,
 ) -> tensor_t {
-    // SAFETY: the caller passes a string or null.
     call(cx, &"load_shaped", |engine| {
+        // SAFETY: the caller passes a string or null.
         engine.load_named(FileId(file.id), unsafe { optional_string(name) }?, Some(&shape.shape()?))
     })
 }

@@ -148,9 +148,11 @@ pub unsafe extern "C" fn tensor_save_with(
     call(cx, &"save_with", |engine| {
         let write = write.ok_or_else(|| error!(Argument, "the callback is null"))?;
         let pass = |piece: &[u8]| {
+            if piece.is_empty() {
+                return Ok(());
+            }
             // SAFETY: the caller passes a callback that takes `user`.
-            let code =
-                if piece.is_empty() { 0 } else { unsafe { write(user, piece.as_ptr().cast(), piece.len()) } };
+            let code = unsafe { write(user, piece.as_ptr().cast(), piece.len()) };
             ensure!(code == 0, Io, "the callback returned {}", code);
             Ok(())
         };

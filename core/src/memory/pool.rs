@@ -59,7 +59,10 @@ fn mark(_first: NonNull<u8>, _size_bytes: usize, _in_use: bool) {
             safe fn __asan_poison_memory_region(first: NonNull<u8>, size_bytes: usize);
             safe fn __asan_unpoison_memory_region(first: NonNull<u8>, size_bytes: usize);
         }
-        (if _in_use { __asan_unpoison_memory_region } else { __asan_poison_memory_region })(_first, _size_bytes);
+        (if _in_use { __asan_unpoison_memory_region } else { __asan_poison_memory_region })(
+            _first,
+            _size_bytes,
+        );
     }
 }
 
