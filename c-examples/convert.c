@@ -11,7 +11,8 @@ static const char USAGE[] =
     "\n"
     "Files are .safetensors or .npy.\n"
     "  --name NAME    picks one tensor of a safetensors file, or names an .npy's (default: the file's stem)\n"
-    "  --dtype DTYPE  casts every tensor to bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32 or f64\n";
+    "  --dtype DTYPE  casts every tensor to bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32 or "
+    "f64\n";
 
 static tensor_context *cx;
 
@@ -96,7 +97,8 @@ static int list(void) {
         }
         print_name(name_of(row));
         printf("\t%s\t[", entry.dtype ? tensor_dtype_name(entry.dtype) : entry.type_name);
-        for (int axis = 0; axis < entry.shape.rank; axis++) printf(axis ? ",%td" : "%td", entry.shape.at[axis]);
+        for (int axis = 0; axis < entry.shape.rank; axis++)
+            printf(axis ? ",%td" : "%td", entry.shape.at[axis]);
         puts("]");
     }
     if (fflush(stdout)) fail("cannot write the list", "");
@@ -125,7 +127,8 @@ static void convert(const char *path, tensor_dtype dtype) {
     tensor_named *tensors = allocate(in.count, sizeof *tensors);
     for (size_t at = 0; at < in.count; at++) {
         tensor_t x = tensor_load_row(cx, in.file, in.first + at);
-        tensors[at] = (tensor_named){name_of(in.first + at), dtype ? tensor_cast(cx, TENSOR_NEW, x, dtype) : x};
+        tensors[at] =
+            (tensor_named){name_of(in.first + at), dtype ? tensor_cast(cx, TENSOR_NEW, x, dtype) : x};
         if (dtype) tensor_release(cx, x);
         check(tensor_error(cx));
     }

@@ -26,3 +26,5 @@ $(BUILD)/file_scaling: bench/file_scaling.c $(LIB) $(HEADERS)
 
 bench-files: $(BUILD)/file_scaling ## time loading files of 300, 3,000 and 30,000 tensors
 	$<
+
+test-firmware: $(BUILD)/thumbv7em-none-eabihf/files.out

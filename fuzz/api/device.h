@@ -22,7 +22,8 @@ static size_t live_buffers;
 
 /* Reads the lowest and the highest byte of a view whose element [0, 0, ...] is at `first`. */
 static void touch(const void *first, tensor_dtype dtype, tensor_dims shape, tensor_dims strides) {
-    ptrdiff_t ends[2] = {0, 0}, width = (ptrdiff_t)tensor_dtype_bytes(dtype), per = dtype >= TENSOR_Q8_0 ? 32 : 1;
+    ptrdiff_t ends[2] = {0, 0}, width = (ptrdiff_t)tensor_dtype_bytes(dtype),
+              per = dtype >= TENSOR_Q8_0 ? 32 : 1;
     for (int axis = 0; axis < shape.rank; axis++) {
         if (shape.at[axis] == 0) return;
         if (shape.at[axis] > 1) ends[strides.at[axis] > 0] += strides.at[axis] * (shape.at[axis] - 1);
@@ -56,7 +57,8 @@ static void *on_share(void *device, void *memory, size_t size_bytes, bool writab
 static void *on_allocate(void *device, size_t size_bytes) {
     REQUIRE(size_bytes > 0);
     reenter();
-    struct buffer *buffer = size_bytes > LARGE ? NULL : on_share(device, block(&run.lasting, size_bytes), size_bytes, true);
+    struct buffer *buffer =
+        size_bytes > LARGE ? NULL : on_share(device, block(&run.lasting, size_bytes), size_bytes, true);
     if (buffer) buffer->shared = false;
     return buffer;
 }
@@ -70,7 +72,8 @@ static void on_free(void *device, void *handle) {
 }
 
 static uint8_t *range_of(struct buffer *buffer, size_t offset_bytes, size_t size_bytes) {
-    REQUIRE(size_bytes > 0 && size_bytes <= buffer->size_bytes && offset_bytes <= buffer->size_bytes - size_bytes);
+    REQUIRE(size_bytes > 0 && size_bytes <= buffer->size_bytes &&
+            offset_bytes <= buffer->size_bytes - size_bytes);
     REQUIRE(!buffer->mapped);
     return buffer->bytes + offset_bytes;
 }
@@ -82,11 +85,13 @@ static tensor_status enqueue(struct device *device, struct copy copy) {
     return status;
 }
 
-static tensor_status on_upload(void *device, void *buffer, size_t offset_bytes, const void *from, size_t size_bytes) {
+static tensor_status on_upload(void *device, void *buffer, size_t offset_bytes, const void *from,
+                               size_t size_bytes) {
     return enqueue(device, (struct copy){range_of(buffer, offset_bytes, size_bytes), from, size_bytes});
 }
 
-static tensor_status on_download(void *device, void *buffer, size_t offset_bytes, void *to, size_t size_bytes) {
+static tensor_status on_download(void *device, void *buffer, size_t offset_bytes, void *to,
+                                 size_t size_bytes) {
     return enqueue(device, (struct copy){to, range_of(buffer, offset_bytes, size_bytes), size_bytes});
 }
 
@@ -124,7 +129,8 @@ static tensor_status on_run(void *device, const tensor_command *command, void *c
     tensor_operand operand = {0};
     for (uint32_t index = 0; !tensor_command_operand(command, index, &operand); index++)
         if (buffers[index])
-            touch(range_of(buffers[index], 0, 1) + operand.offset_bytes, operand.dtype, operand.shape, operand.strides);
+            touch(range_of(buffers[index], 0, 1) + operand.offset_bytes, operand.dtype, operand.shape,
+                  operand.strides);
     return fortune(device);
 }
 

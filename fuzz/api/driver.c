@@ -6,12 +6,10 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+/* Each builds on those before it. */
 #include "input.h"
-
 #include "values.h"
-
 #include "device.h"
-
 #include "results.h"
 
 struct call {
@@ -41,8 +39,10 @@ static void reenter(void) {
 static uint32_t any_limit(uint32_t usual) { return rarely() ? (uint32_t)below(9) : usual; }
 
 static void open_context(void) {
-    tensor_limits limits = {any_limit(40), any_limit(40), any_limit(16), any_limit(4), any_limit(6), any_limit(2), {0}};
-    size_t table_bytes = tensor_table_bytes(limits) - rarely(), pool_bytes = rarely() ? 64 * below(256) : 3 << 16;
+    tensor_limits limits = {
+        any_limit(40), any_limit(40), any_limit(16), any_limit(4), any_limit(6), any_limit(2), {0}};
+    size_t table_bytes = tensor_table_bytes(limits) - rarely(),
+           pool_bytes = rarely() ? 64 * below(256) : 3 << 16;
     size_t skew = below(2);
     char *tables = block(&run.lasting, table_bytes + skew), *pool = block(&run.lasting, pool_bytes + skew);
     tensor_config config = {0, 1, tables + skew, table_bytes, pool + skew, pool_bytes, limits};
@@ -64,9 +64,9 @@ static void furnish(void) {
         tensor_dtype dtype;
         tensor_dims shape;
     } STOCK[STOCKS] = {
-        {TENSOR_F32, {2, {2, 3}}},    {TENSOR_F32, {1, {2}}},     {TENSOR_F32, {4, {1, 2, 4, 5}}},
-        {TENSOR_F32, {4, {2, 2, 3, 3}}}, {TENSOR_I32, {2, {2, 3}}},  {TENSOR_BOOL, {1, {3}}},
-        {TENSOR_F32, {2, {3, 32}}},   {TENSOR_Q8_0, {2, {2, 32}}}, {TENSOR_U8, {2, {2, 4}}},
+        {TENSOR_F32, {2, {2, 3}}},       {TENSOR_F32, {1, {2}}},      {TENSOR_F32, {4, {1, 2, 4, 5}}},
+        {TENSOR_F32, {4, {2, 2, 3, 3}}}, {TENSOR_I32, {2, {2, 3}}},   {TENSOR_BOOL, {1, {3}}},
+        {TENSOR_F32, {2, {3, 32}}},      {TENSOR_Q8_0, {2, {2, 32}}}, {TENSOR_U8, {2, {2, 4}}},
         {TENSOR_U8, {3, {1, 2, 2}}},
     };
     static const uint8_t BYTES[384] = {1, 0, 0, 0, 255, 255, 255, 255, 0, 0, 128, 63, 0, 0, 192, 127};
@@ -77,7 +77,8 @@ static void furnish(void) {
         tensor_write(world.side->cx, x, BYTES, about.size_bytes);
         keep(TENSORS, x.id);
     }
-    tensor_named named[] = {{"w", {world.side->handles[TENSORS][MATRIX]}}, {"", {world.side->handles[TENSORS][LUMA]}}};
+    tensor_named named[] = {{"w", {world.side->handles[TENSORS][MATRIX]}},
+                            {"", {world.side->handles[TENSORS][LUMA]}}};
     tensor_contents contents = {0, 0, named, 2, &(tensor_key_value){"k", "\n"}, 1};
     tensor_save_bytes(world.side->cx, &contents, world.saved, sizeof world.saved, &world.saved_bytes);
     call_file_open_bytes();
@@ -109,8 +110,10 @@ static void record(void) {
         tensor_t last = world.last_tensor;
         const struct call *call = &PICK(CALLS);
         if (call->makes_tensor) call->make();
-        if (world.side->made[TENSORS] > made) count++;
-        else world.last_tensor = last;
+        if (world.side->made[TENSORS] > made)
+            count++;
+        else
+            world.last_tensor = last;
     }
     takes[count].input = run.input, takes[count].left = run.left;
     tensor_scope_end(before.cx, NULL, 0);
@@ -139,11 +142,15 @@ static void step(void) {
     case 1: close_context(), open_context(), furnish(); break;
     case 2: return_export(world.side); break;
     case 3: open_device(); break;
-    case 4: case 5: call_use(); break;
-    case 6: case 7: case 8: record(); break;
+    case 4:
+    case 5: call_use(); break;
+    case 6:
+    case 7:
+    case 8: record(); break;
     case 9: call_broadcast(); break;
     case 10: call_view(); break;
-    case 11: case 12: call_replay(); break;
+    case 11:
+    case 12: call_replay(); break;
     case 13: maybe() ? call_sync() : call_wrap(); break;
     case 14: maybe() ? call_slice() : call_permute(); break;
     default: call_read();

@@ -49,7 +49,8 @@ static int64_t any_integer(void) {
 }
 
 static double any_real(void) {
-    static const double REALS[] = {1, 0, -1, 0.5, 1e-5, 300, -0.0, 3e9, -3e38, 1e300, 1e-45, INFINITY, -INFINITY, NAN};
+    static const double REALS[] = {1,   0,     -1,    0.5,   1e-5,     300,       -0.0,
+                                   3e9, -3e38, 1e300, 1e-45, INFINITY, -INFINITY, NAN};
     return PICK(REALS);
 }
 
@@ -59,7 +60,9 @@ static void *block(struct blocks *list, size_t size_bytes) {
     return list->at[list->count++] = malloc(size_bytes);
 }
 
-static void *zeroed(struct blocks *list, size_t size_bytes) { return memset(block(list, size_bytes), 0, size_bytes); }
+static void *zeroed(struct blocks *list, size_t size_bytes) {
+    return memset(block(list, size_bytes), 0, size_bytes);
+}
 
 /* Frees one lasting block early, so that a later use of it shows. */
 static void discard(void *memory) {

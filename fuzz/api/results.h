@@ -36,14 +36,17 @@ static bool end(bool succeeded) {
 /* Keeps a handle, and returns the one whose place it takes. The stock keeps its places. */
 static uint64_t keep(enum kind kind, uint64_t id) {
     size_t made = world.side->made[kind]++, fixed = kind == TENSORS ? STOCKS : 0;
-    uint64_t *slot = &world.side->handles[kind][made < fixed ? made : fixed + (made - fixed) % (SLOTS - fixed)];
+    uint64_t *slot =
+        &world.side->handles[kind][made < fixed ? made : fixed + (made - fixed) % (SLOTS - fixed)];
     uint64_t old = *slot;
     return *slot = id, old;
 }
 
 static void took_status(tensor_status status) { end(status == TENSOR_OK); }
 static void took_device(tensor_device device) { (void)(end(device.id) && keep(DEVICES, device.id)); }
-static void took_recording(tensor_recording recording) { (void)(end(recording.id) && keep(RECORDINGS, recording.id)); }
+static void took_recording(tensor_recording recording) {
+    (void)(end(recording.id) && keep(RECORDINGS, recording.id));
+}
 static void took_kernel(tensor_kernel kernel) { (void)(end(kernel.id) && keep(KERNELS, kernel.id)); }
 static void took_file(tensor_file file) { (void)(end(file.id) && keep(FILES, file.id)); }
 static void took_dims(tensor_dims dims) { end(dims.rank >= 0); }

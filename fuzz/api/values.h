@@ -55,7 +55,9 @@ static uint64_t any_handle(enum kind kind) {
     }
 }
 
-static tensor_t any_scalar(void) { return maybe() ? tensor_float((float)any_real()) : tensor_int(any_integer()); }
+static tensor_t any_scalar(void) {
+    return maybe() ? tensor_float((float)any_real()) : tensor_int(any_integer());
+}
 
 static tensor_t any_tensor(void) {
     tensor_descriptor about = {0};
@@ -93,8 +95,10 @@ static tensor_dims any_dims(void) {
         dims.rank = choice < 5 ? (int32_t)below(2 * choice - 1) : (int32_t)any_integer();
         for (int axis = 0; axis < dims.rank && axis < TENSOR_MAX_RANK; axis++) dims.at[axis] = any_integer();
     }
-    if (choice == 6 && maybe()) dims.at[below(2)] = TENSOR_KEEPDIMS;
-    else if (choice == 6) dims = TENSOR_NO_DIMS;
+    if (choice == 6 && maybe())
+        dims.at[below(2)] = TENSOR_KEEPDIMS;
+    else if (choice == 6)
+        dims = TENSOR_NO_DIMS;
     for (int axis = 0; axis < dims.rank && axis < TENSOR_MAX_RANK; axis++) count *= (size_t)dims.at[axis];
     if (world.last_dtype >= TENSOR_Q8_0) count /= 32;
     world.fitting_bytes = count * tensor_dtype_bytes(world.last_dtype);
@@ -106,7 +110,8 @@ static tensor_fence any_fence(void) {
 }
 
 static const char *any_string(void) {
-    static const char *const STRINGS[] = {"", "w", "k", "x_1", "__metadata__", "\"\\\n\xf0\x9f\x98\x80", "\xff\xc3", "{}%s{}", NULL};
+    static const char *const STRINGS[] = {
+        "", "w", "k", "x_1", "__metadata__", "\"\\\n\xf0\x9f\x98\x80", "\xff\xc3", "{}%s{}", NULL};
     const char *string = STRINGS[below(run.careful ? 3 : COUNT(STRINGS))];
     if (rarely()) return memset(zeroed(&run.passing, 301), 'n', 300);
     return string ? strcpy(block(&run.passing, strlen(string) + 1), string) : NULL;
@@ -128,7 +133,10 @@ static void *nothing(void) {
 static void *any_bytes(bool lent) {
     static const size_t SIZES[] = {4096, 256, 24, 4096};
     if (rarely()) return nothing();
-    size_t choice = below(run.careful ? 3 : 4), size_bytes = choice == 3 ? below(256) : choice == 2 || (lent && choice) ? PICK(SIZES) : world.fitting_bytes;
+    size_t choice = below(run.careful ? 3 : 4), size_bytes = choice == 3 ? below(256)
+                                                             : choice == 2 || (lent && choice)
+                                                                 ? PICK(SIZES)
+                                                                 : world.fitting_bytes;
     size_bytes = size_bytes > LARGE ? 1 : size_bytes;
     size_t skew = rarely(), step = below(256), mask = maybe() ? 0xff : 3;
     uint8_t *bytes = block(lent ? &run.lasting : &run.passing, size_bytes + skew);
@@ -142,7 +150,8 @@ static void *any_bytes(bool lent) {
 static const void *any_file_bytes(void) {
     if (rarely()) return nothing();
     size_t size_bytes = rarely() ? below(world.saved_bytes + 1) : world.saved_bytes, skew = below(2);
-    uint8_t *bytes = memcpy((uint8_t *)block(&run.lasting, size_bytes + skew) + skew, world.saved, size_bytes);
+    uint8_t *bytes =
+        memcpy((uint8_t *)block(&run.lasting, size_bytes + skew) + skew, world.saved, size_bytes);
     if (size_bytes && rarely()) bytes[below(size_bytes)] ^= (uint8_t)below(256);
     last_length = size_bytes;
     return bytes;
@@ -175,7 +184,8 @@ static void *any_growable(size_t own_bytes, void fill(void *)) {
     void *own = filled(own_bytes, fill);
     uint32_t size = (uint32_t)(rarely() ? 8 * below(own_bytes / 8 + 3) : maybe() ? own_bytes : 0);
     size_t held_bytes = size ? size : own_bytes;
-    uint32_t *value = memcpy(zeroed(&run.passing, held_bytes), own, held_bytes < own_bytes ? held_bytes : own_bytes);
+    uint32_t *value =
+        memcpy(zeroed(&run.passing, held_bytes), own, held_bytes < own_bytes ? held_bytes : own_bytes);
     *value = rarely() ? (maybe() ? 1 + (uint32_t)below(3) : UINT32_MAX) : size;
     return value;
 }
@@ -195,7 +205,8 @@ static DLManagedTensorVersioned *any_dlpack(void) {
     enum { REACH = 1 << 14 };
     if (rarely()) return NULL;
     DLManagedTensorVersioned *managed = zeroed(&run.lasting, sizeof *managed);
-    int64_t *shape = zeroed(&run.lasting, 8 * TENSOR_MAX_RANK), *strides = zeroed(&run.lasting, 8 * TENSOR_MAX_RANK);
+    int64_t *shape = zeroed(&run.lasting, 8 * TENSOR_MAX_RANK),
+            *strides = zeroed(&run.lasting, 8 * TENSOR_MAX_RANK);
     tensor_dims dims = any_dims();
     for (int axis = 0; axis < TENSOR_MAX_RANK; axis++) {
         shape[axis] = dims.at[axis], strides[axis] = any_integer();
@@ -206,9 +217,11 @@ static DLManagedTensorVersioned *any_dlpack(void) {
     managed->flags = below(4);
     managed->deleter = rarely() ? NULL : on_delete;
     managed->manager_ctx = zeroed(&run.lasting, 2 * REACH);
-    DLDataType dtype = {(uint8_t)((below(7) + kDLFloat) % 7), (uint8_t)(8 << (below(4) + 2) % 4), (uint16_t)(1 + rarely())};
+    DLDataType dtype = {(uint8_t)((below(7) + kDLFloat) % 7), (uint8_t)(8 << (below(4) + 2) % 4),
+                        (uint16_t)(1 + rarely())};
     DLDevice device = {rarely() ? (DLDeviceType)below(16) : kDLCPU, 0};
-    managed->dl_tensor = (DLTensor){(char *)managed->manager_ctx + REACH, device, dims.rank, dtype, shape, strides, 4 * below(3)};
+    managed->dl_tensor = (DLTensor){
+        (char *)managed->manager_ctx + REACH, device, dims.rank, dtype, shape, strides, 4 * below(3)};
     return managed;
 }
 

@@ -17,7 +17,8 @@ static void count_deletion(DLManagedTensorVersioned *managed) {
 
 static DLManagedTensorVersioned describe(void *data, int32_t rank, int64_t *shape, int64_t *strides) {
     DLTensor tensor = {data, {kDLCPU, 0}, rank, {kDLFloat, 32, 1}, shape, strides, 0};
-    return (DLManagedTensorVersioned){{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, NULL, count_deletion, 0, tensor};
+    return (DLManagedTensorVersioned){
+        {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, NULL, count_deletion, 0, tensor};
 }
 
 static void expect_values(tensor_t x, const float *expected, size_t count) {
@@ -49,12 +50,14 @@ static void imports_every_form(void) {
     managed = describe(data, 2, (int64_t[]){2, 2}, (int64_t[]){0, -2});
     managed.dl_tensor.byte_offset = 12;
     expect_import(managed, (float[]){4, 2, 4, 2}, 4);
-    expect_import(describe(data, 3, (int64_t[]){1, 2, 1}, (int64_t[]){INT64_MIN, 3, INT64_MAX}), (float[]){1, 4}, 2);
+    expect_import(describe(data, 3, (int64_t[]){1, 2, 1}, (int64_t[]){INT64_MIN, 3, INT64_MAX}),
+                  (float[]){1, 4}, 2);
     expect_import(describe(data, 0, NULL, NULL), VALUES, 1);
     expect_import(describe(NULL, 2, (int64_t[]){0, 3}, (int64_t[]){-7, 0}), VALUES, 0);
 
     managed = describe(data, 1, (int64_t[]){6}, NULL);
-    CHECK(!tensor_release(cx, tensor_fill(cx, tensor_from_dlpack(cx, &managed), tensor_float(9))) && data[5] == 9);
+    CHECK(!tensor_release(cx, tensor_fill(cx, tensor_from_dlpack(cx, &managed), tensor_float(9))) &&
+          data[5] == 9);
     managed.flags = DLPACK_FLAG_BITMASK_READ_ONLY;
     tensor_t fixed = tensor_from_dlpack(cx, &managed);
     CHECK(!tensor_fill(cx, fixed, tensor_float(0)).id && tensor_error(cx) == TENSOR_ERROR_READ_ONLY);
@@ -77,7 +80,8 @@ static void refuses_what_it_cannot_hold(void) {
     expect_refusal(describe(data, 1, (int64_t[]){-1}, NULL), TENSOR_ERROR_SHAPE);
     expect_refusal(describe(data, 1, (int64_t[]){3}, (int64_t[]){INT64_MIN}), TENSOR_ERROR_SHAPE);
     tensor_t blocks = tensor_empty(cx, TENSOR_Q8_0, TENSOR_DIMS(32));
-    CHECK(!tensor_to_dlpack(cx, blocks, tensor_host(cx), TENSOR_READ) && tensor_error(cx) == TENSOR_ERROR_DTYPE);
+    CHECK(!tensor_to_dlpack(cx, blocks, tensor_host(cx), TENSOR_READ) &&
+          tensor_error(cx) == TENSOR_ERROR_DTYPE);
 }
 
 static void *give_back(void *managed) {
@@ -87,7 +91,8 @@ static void *give_back(void *managed) {
 
 /* The current device has computed it, so only that device has its values. */
 static tensor_t computed(void) {
-    return tensor_add(cx, TENSOR_NEW, tensor_from(cx, TENSOR_F32, TENSOR_DIMS(2, 3), VALUES, 24), tensor_float(0));
+    return tensor_add(cx, TENSOR_NEW, tensor_from(cx, TENSOR_F32, TENSOR_DIMS(2, 3), VALUES, 24),
+                      tensor_float(0));
 }
 
 static void an_export_outlives_its_tensor_and_holds_its_context(void) {
@@ -95,7 +100,8 @@ static void an_export_outlives_its_tensor_and_holds_its_context(void) {
     pthread_t collector;
     CHECK(!tensor_get_counters(cx, &before) && !tensor_scope_begin(cx));
     tensor_t x = computed();
-    DLManagedTensorVersioned *managed = tensor_to_dlpack(cx, tensor_flip(cx, x, 1), tensor_host(cx), TENSOR_READ);
+    DLManagedTensorVersioned *managed =
+        tensor_to_dlpack(cx, tensor_flip(cx, x, 1), tensor_host(cx), TENSOR_READ);
     CHECK(!tensor_fill(cx, x, tensor_float(0)).id && tensor_error(cx) == TENSOR_ERROR_BUSY);
     CHECK(!tensor_scope_end(cx, NULL, 0) && tensor_destroy(cx) == TENSOR_ERROR_BUSY);
 
@@ -128,10 +134,12 @@ static void exchanges_a_cl_mem(tensor_device device) {
     cl_command_queue queue = clCreateCommandQueue(handles.context, handles.device, 0, NULL);
 
     DLManagedTensorVersioned *managed = tensor_to_dlpack(cx, second_row, device, TENSOR_READ_WRITE);
-    CHECK(managed && managed->dl_tensor.device.device_type == kDLOpenCL && managed->dl_tensor.byte_offset == 12);
+    CHECK(managed && managed->dl_tensor.device.device_type == kDLOpenCL &&
+          managed->dl_tensor.byte_offset == 12);
     CHECK(!clEnqueueReadBuffer(queue, managed->dl_tensor.data, CL_TRUE, 12, 12, row, 0, NULL, NULL));
     CHECK(!memcmp(row, VALUES + 3, 12) && tensor_read(cx, second_row, row, 12) == TENSOR_ERROR_BUSY);
-    CHECK(!clEnqueueWriteBuffer(queue, managed->dl_tensor.data, CL_TRUE, 16, 4, VALUES, 0, NULL, NULL) && !clFinish(queue));
+    CHECK(!clEnqueueWriteBuffer(queue, managed->dl_tensor.data, CL_TRUE, 16, 4, VALUES, 0, NULL, NULL) &&
+          !clFinish(queue));
     managed->deleter(managed);
 
     cl_mem buffer = clCreateBuffer(handles.context, CL_MEM_COPY_HOST_PTR, 24, (void *)VALUES, NULL);
@@ -139,7 +147,8 @@ static void exchanges_a_cl_mem(tensor_device device) {
     theirs.dl_tensor.device.device_type = kDLOpenCL, theirs.dl_tensor.byte_offset = 16;
     tensor_t ours = tensor_from_dlpack(cx, &theirs);
     CHECK(!tensor_release(cx, tensor_mul(cx, ours, ours, tensor_float(10))) && !tensor_finish(cx));
-    CHECK(!tensor_get_counters(cx, &after) && after.uploads == before.uploads && after.downloads == before.downloads);
+    CHECK(!tensor_get_counters(cx, &after) && after.uploads == before.uploads &&
+          after.downloads == before.downloads);
     expect_import(theirs, (float[]){50, 20}, 2);
     expect_values(x, (float[]){1, 2, 3, 4, 1, 6}, 6);
     theirs.dl_tensor.byte_offset = 4, expect_refusal(theirs, TENSOR_ERROR_ARGUMENT);

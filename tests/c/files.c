@@ -57,7 +57,8 @@ static int is_mapped(const char *name) {
 
 static void lists_and_loads_what_was_saved(void) {
     tensor_t x = matrix();
-    tensor_named tensors[] = {{"weight", x}, {ODD_NAME, tensor_transpose(cx, tensor_copy(cx, TENSOR_NEW, x), 0, 1)}};
+    tensor_named tensors[] = {{"weight", x},
+                              {ODD_NAME, tensor_transpose(cx, tensor_copy(cx, TENSOR_NEW, x), 0, 1)}};
     tensor_key_value metadata[] = {{"format", "pt"}, {ODD_NAME, ODD_NAME}};
     CHECK(!tensor_save(cx, "m.safetensors", &(tensor_contents){0, 0, tensors, 2, metadata, 2}));
 
@@ -70,8 +71,10 @@ static void lists_and_loads_what_was_saved(void) {
     CHECK(about.tensor_count == 2 && about.metadata_count == 2);
     CHECK(!tensor_file_find(cx, file, ODD_NAME, &row) && row == 1);
     CHECK(!tensor_file_name(cx, file, 1, text, sizeof text, NULL) && !strcmp(text, ODD_NAME));
-    CHECK(!tensor_file_name(cx, file, 1, text, 10, &length) && length == strlen(ODD_NAME) && strlen(text) == 7);
-    CHECK(!tensor_file_describe_row(cx, file, 1, &entry) && entry.dtype == TENSOR_F32 && entry.size_bytes == 24);
+    CHECK(!tensor_file_name(cx, file, 1, text, 10, &length) && length == strlen(ODD_NAME) &&
+          strlen(text) == 7);
+    CHECK(!tensor_file_describe_row(cx, file, 1, &entry) && entry.dtype == TENSOR_F32 &&
+          entry.size_bytes == 24);
     CHECK(entry.shape.rank == 2 && entry.shape.at[0] == 3 && !strcmp(entry.type_name, "F32"));
     CHECK(!tensor_file_metadata_key(cx, file, 1, text, sizeof text, NULL) && !strcmp(text, ODD_NAME));
     CHECK(!tensor_file_metadata(cx, file, "format", text, sizeof text, NULL) && !strcmp(text, "pt"));
@@ -80,13 +83,17 @@ static void lists_and_loads_what_was_saved(void) {
 
     expect_error(!tensor_load_shaped(cx, file, "weight", TENSOR_DIMS(3, 2)).id, TENSOR_ERROR_SHAPE,
                  "m.safetensors: expected shape [3,2] but found [2,3] for \"weight\"");
-    expect_error(!tensor_load(cx, file, "bias").id, TENSOR_ERROR_NOT_FOUND, "m.safetensors: there is no tensor \"bias\"");
-    expect_error(tensor_file_metadata(cx, file, "x", NULL, 0, &length), TENSOR_ERROR_NOT_FOUND, "metadata \"x\"");
+    expect_error(!tensor_load(cx, file, "bias").id, TENSOR_ERROR_NOT_FOUND,
+                 "m.safetensors: there is no tensor \"bias\"");
+    expect_error(tensor_file_metadata(cx, file, "x", NULL, 0, &length), TENSOR_ERROR_NOT_FOUND,
+                 "metadata \"x\"");
     expect_error(tensor_file_metadata_key(cx, file, 2, NULL, 0, &length), TENSOR_ERROR_ARGUMENT, "no row 2");
-    expect_error(!tensor_fill(cx, tensor_load_row(cx, file, 0), tensor_float(0)).id, TENSOR_ERROR_READ_ONLY, "constant");
+    expect_error(!tensor_fill(cx, tensor_load_row(cx, file, 0), tensor_float(0)).id, TENSOR_ERROR_READ_ONLY,
+                 "constant");
     CHECK(!tensor_file_close(cx, file));
     expect_error(tensor_file_close(cx, file), TENSOR_ERROR_HANDLE, "stale");
-    expect_error(!tensor_load(cx, (tensor_file){x.id}, "weight").id, TENSOR_ERROR_HANDLE, "not a file handle");
+    expect_error(!tensor_load(cx, (tensor_file){x.id}, "weight").id, TENSOR_ERROR_HANDLE,
+                 "not a file handle");
     CHECK(!unlink("m.safetensors"));
     expect_error(!tensor_load(cx, tensor_file_open(cx, "m.safetensors"), "weight").id, TENSOR_ERROR_IO,
                  "m.safetensors: cannot open the file: No such file");
@@ -113,10 +120,13 @@ static void a_failed_save_leaves_the_old_file_and_no_other(void) {
     CHECK(!tensor_wait(cx, tensor_sync(cx, large, tensor_host(cx)), UINT64_MAX));
 
     signal(SIGXFSZ, SIG_IGN);
-    CHECK(!getrlimit(RLIMIT_FSIZE, &usual) && !setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 19, usual.rlim_max}));
-    expect_error(save_one("old.npy", large), TENSOR_ERROR_IO, "old.npy: cannot write the file: File too large");
+    CHECK(!getrlimit(RLIMIT_FSIZE, &usual) &&
+          !setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 19, usual.rlim_max}));
+    expect_error(save_one("old.npy", large), TENSOR_ERROR_IO,
+                 "old.npy: cannot write the file: File too large");
     CHECK(!setrlimit(RLIMIT_FSIZE, &usual));
-    expect_error(save_one("old.npy", tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(1))), TENSOR_ERROR_UNWRITTEN, "old.npy");
+    expect_error(save_one("old.npy", tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(1))), TENSOR_ERROR_UNWRITTEN,
+                 "old.npy");
     expect_error(save_one("none/new.npy", large), TENSOR_ERROR_IO, "No such file");
     expect_error(save_one("new.bin", large), TENSOR_ERROR_ARGUMENT, "must end in .safetensors or .npy");
     CHECK(!mkfifo("pipe.npy", 0600));
@@ -148,11 +158,13 @@ static void a_buffer_and_a_callback_get_the_same_bytes(void) {
     tensor_contents contents = {.tensors = tensors, .tensor_count = 3};
     size_t needed, size_bytes;
     CHECK(!tensor_save_bytes(cx, &contents, NULL, 0, &needed));
-    expect_error(tensor_save_bytes(cx, &contents, buffer, needed - 1, &size_bytes), TENSOR_ERROR_LIMIT, "the buffer has");
+    expect_error(tensor_save_bytes(cx, &contents, buffer, needed - 1, &size_bytes), TENSOR_ERROR_LIMIT,
+                 "the buffer has");
     CHECK(!tensor_save_bytes(cx, &contents, buffer, sizeof buffer, &size_bytes) && size_bytes == needed);
     CHECK(!tensor_save_with(cx, &contents, append, &needed));
     CHECK(written_bytes == needed && !memcmp(written, buffer, needed));
-    expect_error(tensor_save_with(cx, &contents, append, &needed), TENSOR_ERROR_IO, "the callback returned -28");
+    expect_error(tensor_save_with(cx, &contents, append, &needed), TENSOR_ERROR_IO,
+                 "the callback returned -28");
     expect_values(tensor_load(cx, tensor_file_open_bytes(cx, buffer, needed), "x"), VALUES);
     expect_values(tensor_load(cx, tensor_file_open_safetensors(cx, buffer, needed), "x"), VALUES);
 }
