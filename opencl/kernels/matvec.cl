@@ -23,52 +23,76 @@ INLINE float add_products(float sum, F a, F b) {
 
 #if matrix_code == TYPE_q8_0 || matrix_code == TYPE_q4_0
 #define IS_Q8 (matrix_code == TYPE_q8_0)
-#define BIAS (VECTOR_CPU && !IS_Q8 ? 8.0f : 0.0f)
+#define BLOCK_PAIRS (IS_Q8 ? 17 : 9)
 
-// WIDTH quants from element `first` on, in the lower or upper half of a block, plus BIAS.
-INLINE F quants(global const ushort *block, int first, int upper) {
-    global const ushort *pairs = block + 1 + first / 2 + (IS_Q8 ? 8 * upper : 0);
+// Where the quants from element `first` on lie, in the lower or upper half of a block.
+#define QUANTS_AT(block, first, upper) ((block) + 1 + (first) / 2 + (IS_Q8 ? 8 * (upper) : 0))
+
 #if VECTOR_CPU
+#define BLOCK_STEPS 1
+
+// Q4_0's quants keep their excess of 8, which is taken off once for all rows.
+INLINE F quants(global const ushort *block, int first, int upper) {
+    global const ushort *pairs = QUANTS_AT(block, first, upper);
     if (IS_Q8) return VEC(convert_float)(VEC(vload)(0, (global const char *)pairs));
     I bytes = VEC(convert_int)(VEC(vload)(0, (global const uchar *)pairs));
     return VEC(convert_float)(upper ? bytes >> 4 : bytes & 15);
+}
+
+// A step takes a whole block of each row.
+INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, int vector, uint step) {
+    int pair = step * BLOCK_PAIRS;
+    F x[32 / WIDTH], excess = -0.0f;
+    UNROLL for (int k = 0; k < 32; k += WIDTH) {
+        x[k / WIDTH] = LOAD(vector, WIDTH, vector + (int)step * 32 + k, 1, WIDTH);
+        if (!IS_Q8) excess = MAD(x[k / WIDTH], (F)(-8), excess);
+    }
+    float4 four = decode_halves((ushort4)(rows[0][pair], rows[1][pair], rows[2][pair], rows[3][pair]));
+    float scales[ROWS] = {four.s0, four.s1, four.s2, four.s3};
+    UNROLL for (int r = 0; r < ROWS; r++) {
+        F products = excess;
+        UNROLL for (int k = 0; k < 32; k += WIDTH)
+            products = MAD(quants(rows[r] + pair, k % 16, k / 16), x[k / WIDTH], products);
+        sums[r] = MAD(products, (F)scales[r], sums[r]);
+        PREFETCH_AFTER(rows[r] + pair, (matrix_s0 >> 5) * ROWS * BLOCK_PAIRS);
+    }
+}
 #else
-    // A GPU converts integers slowly. Instead each quant stays where it is in its pair of bytes, under
-    // the exponent that makes its lowest bit worth 1, and the exponent's own value is subtracted.
+#define BLOCK_STEPS 4
+
+// A GPU converts integers slowly. Instead each quant stays where it is in its pair of bytes, under
+// the exponent that makes its lowest bit worth 1, and the exponent's own value is subtracted.
+INLINE float4 quants(global const ushort *block, int first, int upper) {
+    global const ushort *pairs = QUANTS_AT(block, first, upper);
     uint4 shifts = (uint4)(0, 8, 0, 8) + (IS_Q8 ? 0 : 4 * upper);
     uint4 zero = (150 - shifts) << 23 | (uint4)(IS_Q8 ? 128 : 8) << shifts;
     uint4 bits = (uint4)(pairs[0], pairs[0], pairs[1], pairs[1]) & (uint4)(IS_Q8 ? 255 : 15) << shifts;
     return as_float4(bits ^ (IS_Q8 ? zero : zero & 0xff800000u)) - as_float4(zero);
-#endif
 }
 
-// A step takes PIECES vectors from each half of a block: on a CPU, all of it.
-#define PIECES (VECTOR_CPU ? 16 / WIDTH : 1)
+// A step takes four elements from each half of a block. Every row's upper half is asked for first,
+// so that all the cache misses overlap.
+INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, int vector, uint step) {
+    int block = step / BLOCK_STEPS, first = step % BLOCK_STEPS * 4, pair = block * BLOCK_PAIRS;
+    float4 x_lower = LOAD(vector, 4, vector + block * 32 + first, 1, 4), lower[ROWS];
+    float4 x_upper = LOAD(vector, 4, vector + block * 32 + 16 + first, 1, 4), upper[ROWS];
+    float scales[ROWS], products[ROWS];
+    UNROLL for (int r = 0; r < ROWS; r++) upper[r] = quants(rows[r] + pair, first, 1);
+    UNROLL for (int r = 0; r < ROWS; r++) lower[r] = quants(rows[r] + pair, first, 0);
+    UNROLL for (int r = 0; r < ROWS; r++) scales[r] = decode_half(rows[r][pair]);
+    UNROLL for (int r = 0; r < ROWS; r++) products[r] = add_products(-0.0f, upper[r], x_upper);
+    UNROLL for (int r = 0; r < ROWS; r++)
+        sums[r] = MAD(add_products(products[r], lower[r], x_lower), scales[r], sums[r]);
+}
+#endif
+
 INLINE float4 dot_rows(PARAMS, At at, int member) {
-    const int block_steps = 16 / (PIECES * WIDTH), block_pairs = IS_Q8 ? 17 : 9;
     global const ushort *rows[ROWS];
     Sum sums[ROWS] = {0, 0, 0, 0};
-    UNROLL for (int r = 0; r < ROWS; r++) rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * block_pairs;
+    UNROLL for (int r = 0; r < ROWS; r++) rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * BLOCK_PAIRS;
     // Unrolled, it takes so many registers that a GPU runs too few work-items to hide its loads.
-    KEEP_ROLLED for (uint step = member; step < LENGTH / 32 * block_steps; step += TEAM) {
-        int block = step / block_steps, first = step % block_steps * WIDTH, pair = block * block_pairs;
-        F x[2 * PIECES];
-        Sum excess = 0;
-#define PLACE(i) (first + (i) / 2 * WIDTH)
-        UNROLL for (int i = 0; i < 2 * PIECES; i++) {
-            x[i] = LOAD(vector, WIDTH, vector_index(at) + block * 32 + i % 2 * 16 + PLACE(i), 1, WIDTH);
-            excess = add_products(excess, x[i], (F)(-BIAS));
-        }
-        float4 four = decode_halves((ushort4)(rows[0][pair], rows[1][pair], rows[2][pair], rows[3][pair]));
-        float scales[ROWS] = {four.s0, four.s1, four.s2, four.s3};
-        UNROLL for (int r = 0; r < ROWS; r++) {
-            Sum products = BIAS != 0 ? excess : (Sum)(-0.0f);
-            UNROLL for (int i = 0; i < 2 * PIECES; i++)
-                products = add_products(products, quants(rows[r] + pair, PLACE(i), i % 2), x[i]);
-            sums[r] = MAD(products, (Sum)scales[r], sums[r]);
-            PREFETCH_AFTER(rows[r] + pair, (matrix_s0 >> 5) * ROWS * block_pairs);
-        }
-    }
+    KEEP_ROLLED for (uint step = member; step < LENGTH / 32 * BLOCK_STEPS; step += TEAM)
+        take_step(ARGS, sums, rows, vector_index(at), step);
     return SUM_ROWS(sums);
 }
 #else

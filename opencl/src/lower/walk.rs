@@ -110,7 +110,7 @@ pub(super) fn map(l: &mut Lowering<'_, '_>) -> Result<()> {
         turns =
             l.cpu && axes.size(0).min(axes.size(slot)) >= width && operands.iter().skip(1).all(runs_along);
         walk.axes = walk.axes.moved(slot, usize::from(!turns));
-        walk.band = if turns { 64 } else { axes.size(slot).min(if l.cpu { 128 } else { 8 }) };
+        walk.band = if turns { 128 } else { axes.size(slot).min(if l.cpu { 128 } else { 8 }) };
     }
     let mut kernel = Kernel::new(l, &MAP);
     (kernel.in_place, kernel.usual) = (true, Some(&DENSE_ROWS));
