@@ -1,8 +1,9 @@
 //! Runs a command's expressions, one node at a time over as many elements as stay in the cache.
 
+use super::chain::Chain;
 use super::grid::{NO_AXIS, Tile};
 use super::job::Job;
-use super::plane::Plane;
+use super::plane::{MAX_STREAMED, Plane};
 use super::simd::{end_streaming, prefetch};
 use super::{BARE_METAL, lanes};
 use crate::command::Command;
@@ -16,8 +17,8 @@ const WORDS: usize = if BARE_METAL { 3 * MAX_NODES } else { 6144 };
 /// How many nodes can keep a broadcast value from one tile to the next.
 const REMEMBERED: usize = if BARE_METAL { 0 } else { u64::BITS as usize };
 
-/// A destination of this many elements would only flush the caches, so it is stored past them.
-const STREAMED_ELEMENTS: usize = 4 << 20;
+/// A destination of this size would only flush the caches, so it is stored past them.
+const STREAMED_BYTES: usize = 16 << 20;
 
 /// The memory that follows the runs which one evaluation reads or writes. A little is fetched after
 /// each node, so that the next evaluation's memory arrives while this one computes.
@@ -70,6 +71,8 @@ pub(super) struct Evaluator<'a> {
     remembered: u64,
     /// Whether lanes are stored past the caches.
     pub streams: bool,
+    /// The epilogue, if it is a chain.
+    chain: [Option<Chain>; !BARE_METAL as usize],
     /// How many bytes of each run to fetch ahead after a node; 0 for a small command.
     fetched_bytes: usize,
 }
@@ -86,7 +89,15 @@ impl Drop for Evaluator<'_> {
 /// The most elements for which a command's expressions are evaluated at once.
 pub(super) fn capacity(command: &Command) -> usize {
     let lanes = WORDS / (command.prologue.len() + command.epilogue.len()).max(2);
-    if BARE_METAL { lanes.max(1) } else { lanes.min(2048) & !31 }
+    if BARE_METAL { lanes.max(1) } else { lanes.min(MAX_STREAMED) & !31 }
+}
+
+/// Whether a destination of `len` elements is stored past the caches. One that is read is in them already.
+#[inline]
+pub(super) fn streams(job: &Job<'_>, len: usize) -> bool {
+    cfg!(target_arch = "x86_64")
+        && len * job.layout(0).dtype.size_bytes() >= STREAMED_BYTES
+        && (1..job.operands.len()).all(|operand| job.base(operand) != job.base(0))
 }
 
 /// The lane of an expression's value.
@@ -98,9 +109,8 @@ impl<'a> Evaluator<'a> {
     #[inline]
     pub fn new(job: &'a Job<'a>, memory: &'a mut MaybeUninit<Memory>) -> Self {
         let (command, capacity) = (job.command, capacity(job.command));
-        let len = if BARE_METAL { 0 } else { job.layout(0).len() };
-        let streams =
-            cfg!(target_arch = "x86_64") && len >= STREAMED_ELEMENTS && job.layout(0).dtype.size_bytes() == 4;
+        let len = if BARE_METAL || job.layout(0).dtype.lane().is_none() { 0 } else { job.layout(0).len() };
+        let streams = streams(job, len);
         let mut fetched_bytes = 0;
         if !BARE_METAL && (len > 2 * capacity || !command.prologue.is_empty()) {
             let computes = |node: &&Node| matches!(node.step, Step::Apply(..) | Step::Cast(_));
@@ -108,7 +118,8 @@ impl<'a> Evaluator<'a> {
             fetched_bytes =
                 (4 * capacity).div_ceil(passes(&command.prologue).max(passes(&command.epilogue)).max(1));
         }
-        Self { job, memory: memory.as_mut_ptr(), capacity, remembered: 0, streams, fetched_bytes }
+        let chain = [if BARE_METAL { None } else { Chain::of(&command.epilogue) }; _];
+        Self { job, memory: memory.as_mut_ptr(), capacity, remembered: 0, streams, chain, fetched_bytes }
     }
 
     /// The prologue's packed values in a tile within the capacity. They last until the next call.
@@ -131,6 +142,9 @@ impl<'a> Evaluator<'a> {
         if !BARE_METAL && tile.rows > 1 && (down < across || tile.cols == 1) {
             (part, results, destination) =
                 (tile.transposed(), results.transposed(), destination.transposed());
+        }
+        if self.finish_chain(&part, &results, None) {
+            return;
         }
         let Tile { rows, cols, .. } = part;
         let (row_axis, col_axis) = (part.row_axis(), part.col_axis());
@@ -161,6 +175,17 @@ impl<'a> Evaluator<'a> {
             }
             row += row_step;
         }
+    }
+
+    /// Like [`finish`](Self::finish), if the epilogue can [run as a chain](Chain::run) on this tile.
+    #[inline]
+    pub unsafe fn finish_chain(&self, tile: &Tile, results: &Plane, affine: Option<&[f32; 3]>) -> bool {
+        !BARE_METAL
+            && self
+                .chain
+                .iter()
+                .flatten()
+                .any(|chain| chain.run(self.job, tile, results, affine, self.streams))
     }
 
     /// How many rows and columns to evaluate at once. Transposing takes rows in eights.

@@ -14,8 +14,7 @@ pub(super) struct State {
 pub(super) trait Fold {
     /// Whether float partial results are added with their rounding error carried.
     const ADDS: bool = false;
-    /// Which of each two cache lines ahead it fetches, in floats; the passes of a norm take turns.
-    const PREFETCHED: usize = 0;
+
     /// The values that change nothing, in the float, signed and unsigned lanes.
     const IDENTITY: (f32, i32, u32);
 
@@ -79,7 +78,6 @@ folds! {
         |signed| if signed { (a as i32).max(b as i32) as u32 } else { a.max(b) }, {};
     Squares (0.0, 0, 0), |a, b| a + b, |_| a.wrapping_add(b), {
         const ADDS: bool = true;
-        const PREFETCHED: usize = 16;
 
         #[inline(always)]
         fn take<V: Vector>(partial: V, x: V, centre: V) -> V {
@@ -93,14 +91,17 @@ folds! {
 pub(super) unsafe fn floats_across<V: Vector, F: Fold>(values: *const f32, len: usize, centre: f32) -> f32 {
     let (mut at, mut result) = (0, F::IDENTITY.0);
     if len >= V::LANES && !super::BARE_METAL {
-        let mut partials = [V::splat(result); 4];
-        while at + 4 * V::LANES <= len {
-            // The next run arrives while this one is worked on.
-            prefetch(values.wrapping_add(at + len + F::PREFETCHED));
-            for partial in &mut partials {
-                *partial = F::take(*partial, V::load(values.add(at)), V::splat(centre));
-                at += V::LANES;
+        // Memory delivers four runs side by side faster than one.
+        let (mut partials, pairs) = ([V::splat(result); 8], len / (8 * V::LANES));
+        for pair in 0..pairs {
+            for i in 0..8 {
+                let x = V::load(values.add((2 * (i / 2 * pairs + pair) + i % 2) * V::LANES));
+                partials[i] = F::take(partials[i], x, V::splat(centre));
             }
+        }
+        at = 8 * pairs * V::LANES;
+        for i in 0..4 {
+            partials[i] = F::floats(partials[i], partials[i + 4]);
         }
         let mut partial = F::floats(F::floats(partials[0], partials[1]), F::floats(partials[2], partials[3]));
         while at + V::LANES <= len {

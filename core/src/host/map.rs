@@ -1,7 +1,7 @@
 //! `Map`: an expression alone.
 
 use super::BARE_METAL;
-use super::evaluator::capacity;
+use super::evaluator::{capacity, streams};
 use super::grid::{Grid, size, stride};
 use super::job::Job;
 use super::plane::Plane;
@@ -49,6 +49,7 @@ unsafe fn run_packed(job: &Job<'_>) -> bool {
         len *= size;
     }
     match nodes {
+        _ if streams(job, len) => return false,
         [only] if only.dtype != DType::Bool => {
             let (Some(from), size) = (packed(only), only.dtype.size_bytes()) else { return false };
             if from != out {
@@ -92,9 +93,11 @@ fn grid(job: &Job<'_>) -> Grid {
         let mut own = grid;
         own.sort_by(layout);
         if own.axis(0) != grid.axis(0) && stride(layout, grid.axis(0)) != 0 {
-            grid.place(own.axis(0), own.sizes[0], 1);
-            let capacity = capacity(job.command);
-            grid.cut(capacity / own.sizes[0].clamp(1, 32).min(capacity / 8), capacity);
+            // Tiles follow one another through the input; a few cache lines wide suits the destination.
+            let (rows, capacity) = (own.sizes[0].clamp(1, 64), capacity(job.command));
+            let cols = (capacity / rows).max(16) & !15;
+            grid.place(own.axis(0), own.sizes[0], 0);
+            grid.cut(TILE_ELEMENTS / cols, own.sizes[0].min(TILE_ELEMENTS / cols) * cols);
             break;
         }
     }

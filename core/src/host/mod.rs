@@ -16,6 +16,7 @@
 
 #[cfg(not(target_os = "none"))]
 mod blocked;
+mod chain;
 mod convert;
 mod direct;
 mod element;

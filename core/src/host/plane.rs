@@ -4,8 +4,12 @@
 
 use super::BARE_METAL;
 use super::element::{self, Element, with_element};
-use super::simd::{Level, MAX_LANES, Vector, with_vector};
+use super::simd::{Level, MAX_LANES, Vector, prefetch, with_vector};
 use crate::DType;
+use core::mem::MaybeUninit;
+
+/// The most lanes of one [`Plane::stream`].
+pub(super) const MAX_STREAMED: usize = 2048;
 
 /// Element `[row, col]` lies `start + row * strides[0] + col * strides[1]` elements from `base`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,29 +81,37 @@ impl Plane {
         });
     }
 
-    /// Copies `rows` by `cols` packed lanes into a plane of [lane rows](Self::has_lane_rows), with
-    /// [`Vector::stream`].
-    pub unsafe fn stream(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
+    /// Like [`store`](Self::store) but with [`Vector::stream`], for up to [`MAX_STREAMED`] lanes
+    /// and a plane whose rows are runs.
+    #[inline(never)]
+    pub unsafe fn stream(&self, level: Level, rows: usize, cols: usize, mut values: *const u32) {
         #[inline(always)]
-        unsafe fn run<V: Vector>(to: Plane, rows: usize, cols: usize, values: *const f32) {
-            for row in 0..rows {
-                let (out, values) = (to.at(row, 0).address().cast::<f32>(), values.add(row * cols));
-                // Only whole cache lines go past the cache.
-                let start = (out.addr().wrapping_neg() % 64 / 4).min(cols);
-                let end = start + (cols - start) / 16 * 16;
-                for i in 0..(end - start) / V::LANES {
-                    V::load(values.add(start + i * V::LANES)).stream(out.add(start + i * V::LANES));
-                }
-                for col in 0..start {
-                    *out.add(col) = *values.add(col);
-                }
-                for col in end..cols {
-                    *out.add(col) = *values.add(col);
-                }
+        unsafe fn run<V: Vector>(to: *mut u8, from: *const u8, len: usize) {
+            // Only whole cache lines go past the cache.
+            let start = (to.addr().wrapping_neg() % 64).min(len);
+            let end = start + (len - start) / 64 * 64;
+            for i in 0..(end - start) / size_of::<V>() {
+                let at = start + i * size_of::<V>();
+                from.add(at).cast::<V>().read_unaligned().stream(to.add(at).cast());
+            }
+            if end - start < len {
+                to.copy_from_nonoverlapping(from, start);
+                to.add(end).copy_from_nonoverlapping(from.add(end), len - end);
             }
         }
+        let (mut narrow, size) = (MaybeUninit::<[u16; MAX_STREAMED]>::uninit(), self.dtype.size_bytes());
+        if size < 4 {
+            Self { dtype: self.dtype, ..Self::of_lanes(narrow.as_mut_ptr(), cols) }
+                .store(level, rows, cols, values);
+            values = narrow.as_ptr().cast();
+        }
         let (rows, cols) = if self.strides[0] == cols as isize { (1, rows * cols) } else { (rows, cols) };
-        with_vector!(level, run::<V>(*self, rows, cols, values.cast()));
+        with_vector!(
+            level,
+            for row in 0..rows {
+                run::<V>(self.at(row, 0).address(), values.cast::<u8>().add(row * cols * size), cols * size);
+            }
+        );
     }
 
     /// Narrows `rows` by `cols` packed lanes into the plane.
@@ -154,8 +166,17 @@ unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, 
                 value.store(out.add(col).cast());
                 col += V::LANES;
             }
-        } else if across == 3 && from.dtype == DType::U8 {
-            col = load_channel(base.offset(start), out, cols);
+        } else if across == 3 && matches!(E::BLOCK_BYTES / crate::BLOCK_LEN, 1 | 4) {
+            // One channel of pixels, while a third of the next ones arrive. The fixed stride lets
+            // the compiler use shuffles.
+            let (size, next) = (E::BLOCK_BYTES / crate::BLOCK_LEN, from.at(0, cols).address());
+            for line in 0..cols * size / 64 {
+                prefetch(next.wrapping_add(row * cols * size + 64 * line));
+            }
+            for i in 0..cols {
+                *out.add(i) = E::get(base, start + 3 * i as isize);
+            }
+            col = cols;
         }
         let mut at = start.wrapping_add(across.wrapping_mul(col as isize));
         for col in col..cols {
@@ -163,15 +184,6 @@ unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, 
             at = at.wrapping_add(across);
         }
     }
-}
-
-/// Widens one channel of three-byte pixels; the fixed stride lets the compiler use shuffles.
-#[inline(always)]
-unsafe fn load_channel(from: *const u8, out: *mut u32, len: usize) -> usize {
-    for i in 0..len {
-        *out.add(i) = (*from.add(3 * i)).into();
-    }
-    len
 }
 
 /// Loads a plane whose columns are runs, in squares that are transposed in registers.

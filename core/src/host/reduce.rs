@@ -20,6 +20,9 @@ const PARTS: usize = 32;
 /// The least elements of such a part.
 const PART_ELEMENTS: usize = 32 * 1024;
 
+/// The most values that are folded before their rounding error is carried.
+const PLAIN_RUN: usize = 8192;
+
 /// One kind of reduction. `first` is the index of the first value among the reduced axes.
 pub(super) struct Reducer {
     start: fn(Lane) -> State,
@@ -121,6 +124,8 @@ impl Reducer {
 struct Nest<'a> {
     job: &'a Job<'a>,
     lane: Lane,
+    /// The axes of the results, in tiles of one row.
+    kept: Grid,
     /// The reduced axes, in tiles of one row.
     reduced: Grid,
     /// Vectors run along the results, and not along the reduced axis.
@@ -130,7 +135,8 @@ struct Nest<'a> {
 }
 
 pub(super) unsafe fn run(job: &Job<'_>, reducer: &Reducer) {
-    let (nest, kept) = Nest::new(job, reducer);
+    let nest = &Nest::new(job, reducer);
+    let kept = &nest.kept;
     let count = nest.reduced.len();
     let parts = div_up(count.saturating_mul(kept.len()), PART_ELEMENTS).min(PARTS).min(nest.reduced.tiles());
     if !BARE_METAL && parts > 1 && kept.len() < PARTS {
@@ -141,13 +147,13 @@ pub(super) unsafe fn run(job: &Job<'_>, reducer: &Reducer) {
             });
         });
     } else {
-        job.for_tiles(&kept, count.max(1), &|evaluator, tile| nest.produce(reducer, evaluator, tile, 1));
+        job.for_tiles(kept, count.max(1), &|evaluator, tile| nest.produce(reducer, evaluator, tile, 1));
     }
 }
 
 impl<'a> Nest<'a> {
     #[inline(never)]
-    fn new(job: &'a Job<'a>, reducer: &Reducer) -> (Self, Grid) {
+    fn new(job: &'a Job<'a>, reducer: &Reducer) -> Self {
         let (command, rank) = (job.command, job.layout(0).rank());
         let loaded = |node: &crate::expr::Node| {
             if let Step::Load(operand) = node.step { Some(usize::from(operand)) } else { None }
@@ -176,9 +182,9 @@ impl<'a> Nest<'a> {
             reduced.cut(rows.min(64), 1);
         } else {
             kept.cut(div_up(PART_ELEMENTS / 4, reduced.len()).min(STATES), 1);
-            reduced.cut(if plain.is_some() && !BARE_METAL { 2048 } else { capacity }, 1);
+            reduced.cut(if plain.is_some() && job.level.has_vectors() { PLAIN_RUN } else { capacity }, 1);
         }
-        (Self { job, lane: value_lane(&command.prologue), reduced, downward, plain }, kept)
+        Self { job, lane: value_lane(&command.prologue), kept, reduced, downward, plain }
     }
 
     /// Computes and stores the results of one row of the destination.

@@ -14,6 +14,9 @@ use core::mem::MaybeUninit;
 /// Lanes of a tile's results. A longer row is read again for each pass over it.
 const BUFFER: usize = if BARE_METAL { 16 } else { 4096 };
 
+/// A row of this length is a tile of its own.
+const LONG: usize = 256;
+
 /// One row of the prologue's values, in segments.
 pub(super) struct Row<'a, 'e> {
     job: &'a Job<'a>,
@@ -24,6 +27,8 @@ pub(super) struct Row<'a, 'e> {
     /// The whole row, if it is one segment; else null.
     values: *const u32,
     out: *mut u32,
+    /// The op has stored the row itself.
+    stored: bool,
 }
 
 impl Row<'_, '_> {
@@ -54,8 +59,12 @@ impl Row<'_, '_> {
 
     /// The result is `(x - centre) * scale + shift`.
     unsafe fn finish_affine(&mut self, terms: [f32; 3]) {
-        let level = self.job.level;
-        self.pass(true, &mut |values, out, len| affine(level, values, out, len, terms));
+        let (level, whole) = (self.job.level, !self.values.is_null() && self.tile.rows == 1);
+        self.stored =
+            whole && self.evaluator.finish_chain(self.tile, &Plane::of_lanes(self.values, 0), Some(&terms));
+        if !self.stored {
+            self.pass(true, &mut |values, out, len| affine(level, values, out, len, terms));
+        }
     }
 
     /// The greatest value, and the sum of `exp(x - greatest)`. The terms are left in `out`, if kept.
@@ -71,14 +80,49 @@ impl Row<'_, '_> {
         (max, f32::from_bits(sum.value))
     }
 
-    /// `1 / sqrt(mean((x - centre)^2) + epsilon)`.
-    unsafe fn inverse_deviation(&mut self, centre: f32) -> f32 {
+    /// The mean, and the sum of squared distances from it.
+    unsafe fn moments(&mut self) -> (f32, f32) {
+        let (level, values, len) = (self.job.level, self.values.cast(), self.len);
+        if level.has_vectors() && len >= LONG && !self.values.is_null() {
+            let guess = with_vector!(level, fold::floats_across::<V, Sum>(values, 32, 0.0)) / 32.0;
+            let (sum, squares) = with_vector!(level, moments_about::<V>(values, len, guess));
+            // One pass is enough unless the correction would cancel much of the sum.
+            let correction = sum * (sum / len as f32);
+            if correction <= 0.5 * squares {
+                return (guess + sum / len as f32, squares - correction);
+            }
+        }
+        let mean = self.fold::<Sum>(0.0) / len as f32;
+        (mean, self.fold::<Squares>(mean))
+    }
+
+    /// `1 / sqrt(squares / len + epsilon)`.
+    fn inverse_deviation(&self, squares: f32) -> f32 {
         let epsilon = match self.job.command.skeleton {
             Skeleton::Row(RowOp::LayerNorm(epsilon) | RowOp::RmsNorm(epsilon)) => epsilon,
             _ => 0.0,
         };
-        1.0 / (self.fold::<Squares>(centre) / self.len as f32 + epsilon).root()
+        1.0 / (squares / self.len as f32 + epsilon).root()
     }
+}
+
+/// The sums of `x - centre` and of its square.
+#[inline(always)]
+unsafe fn moments_about<V: Vector>(values: *const f32, len: usize, centre: f32) -> (f32, f32) {
+    let (mut sums, mut squares, whole) = ([V::zero(); 4], [V::zero(); 4], len / (4 * V::LANES));
+    for group in 0..whole {
+        for i in 0..4 {
+            let x = V::load(values.add((4 * group + i) * V::LANES)) - V::splat(centre);
+            (sums[i], squares[i]) = (sums[i] + x, x.fma(x, squares[i]));
+        }
+    }
+    let mut sum = (sums[0] + sums[1] + (sums[2] + sums[3])).total();
+    let mut square = (squares[0] + squares[1] + (squares[2] + squares[3])).total();
+    for at in whole * 4 * V::LANES..len {
+        let x = *values.add(at) - centre;
+        (sum, square) = (sum + x, square + x * x);
+    }
+    (sum, square)
 }
 
 unsafe fn affine(level: Level, values: *const u32, out: *mut u32, len: usize, terms: [f32; 3]) {
@@ -109,9 +153,23 @@ unsafe fn exponentials(level: Level, values: *const u32, out: Option<*mut u32>, 
     #[inline(always)]
     unsafe fn run<V: Vector>(values: *const f32, out: Option<*mut u32>, len: usize, max: f32) -> f32 {
         let (mut at, mut sum) = (0, V::zero());
-        while at + V::LANES <= len {
+        // Four at a time hide each other's latency.
+        while V::LANES > 1 && at + 4 * V::LANES <= len {
             // The next row arrives while this one is computed.
             prefetch(values.wrapping_add(at + len));
+            prefetch(values.wrapping_add(at + len + 2 * V::LANES));
+            let mut terms = [V::zero(); 4];
+            for i in 0..4 {
+                terms[i] = math::exp_normal(V::load(values.add(at + i * V::LANES)) - V::splat(max));
+            }
+            if let Some(out) = out {
+                for i in 0..4 {
+                    terms[i].store(out.add(at + i * V::LANES).cast());
+                }
+            }
+            (at, sum) = (at + 4 * V::LANES, sum + (terms[0] + terms[1] + (terms[2] + terms[3])));
+        }
+        while at + V::LANES <= len {
             let term = math::exp_normal(V::load(values.add(at)) - V::splat(max));
             if let Some(out) = out {
                 term.store(out.add(at).cast());
@@ -137,10 +195,12 @@ unsafe fn exponentials(level: Level, values: *const u32, out: Option<*mut u32>, 
 pub(super) unsafe fn softmax(row: &mut Row<'_, '_>) {
     let (level, whole) = (row.job.level, !row.values.is_null());
     let (max, sum) = row.exponentials(whole);
+    if whole {
+        row.values = row.out;
+        return row.finish_affine([0.0, 1.0 / sum, 0.0]);
+    }
     row.pass(true, &mut |values, out, len| {
-        if !whole {
-            exponentials(level, values, Some(out), len, max);
-        }
+        exponentials(level, values, Some(out), len, max);
         affine(level, out, out, len, [0.0, 1.0 / sum, 0.0]);
     });
 }
@@ -151,14 +211,13 @@ pub(super) unsafe fn log_softmax(row: &mut Row<'_, '_>) {
 }
 
 pub(super) unsafe fn layer_norm(row: &mut Row<'_, '_>) {
-    let mean = row.fold::<Sum>(0.0) / row.len as f32;
-    let scale = row.inverse_deviation(mean);
-    row.finish_affine([mean, scale, 0.0]);
+    let (mean, squares) = row.moments();
+    row.finish_affine([mean, row.inverse_deviation(squares), 0.0]);
 }
 
 pub(super) unsafe fn rms_norm(row: &mut Row<'_, '_>) {
-    let scale = row.inverse_deviation(0.0);
-    row.finish_affine([0.0, scale, -0.0]);
+    let squares = row.fold::<Squares>(0.0);
+    row.finish_affine([0.0, row.inverse_deviation(squares), -0.0]);
 }
 
 pub(super) unsafe fn cum_sum(row: &mut Row<'_, '_>) {
@@ -222,12 +281,12 @@ pub(super) fn rows_grid(job: &Job<'_>) -> Grid {
 pub(super) unsafe fn run(job: &Job<'_>, op: unsafe fn(&mut Row<'_, '_>)) {
     let mut grid = rows_grid(job);
     let len = grid.sizes[0];
-    grid.cut(len, capacity(job.command).min(BUFFER));
+    grid.cut(len, if len >= LONG { 1 } else { capacity(job.command).min(BUFFER) });
     job.for_tiles(&grid, 4, &|evaluator, tile| {
         let mut buffer = MaybeUninit::<[u32; BUFFER]>::uninit();
         let out = buffer.as_mut_ptr().cast::<u32>();
         if len > BUFFER {
-            return op(&mut Row { job, evaluator, tile, len, values: core::ptr::null(), out });
+            return op(&mut Row { job, evaluator, tile, len, values: core::ptr::null(), out, stored: false });
         }
         let values = gather(job, evaluator, tile, out);
         // With no epilogue to run, results go straight to the destination.
@@ -235,17 +294,12 @@ pub(super) unsafe fn run(job: &Job<'_>, op: unsafe fn(&mut Row<'_, '_>)) {
             .plane(0, tile)
             .as_lanes(tile.rows, len)
             .filter(|_| job.command.epilogue.len() == 1 && !evaluator.streams);
+        let mut row = Row { job, evaluator, tile, len, values, out, stored: false };
         for start in (0..tile.rows).map(|row| row * len) {
-            op(&mut Row {
-                job,
-                evaluator,
-                tile,
-                len,
-                values: values.add(start),
-                out: direct.unwrap_or(out).add(start),
-            });
+            (row.values, row.out) = (values.add(start), direct.unwrap_or(out).add(start));
+            op(&mut row);
         }
-        if direct.is_none() {
+        if direct.is_none() && !row.stored {
             evaluator.finish(tile, Plane::of_lanes(out, len));
         }
     });

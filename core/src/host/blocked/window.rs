@@ -16,6 +16,8 @@ use crate::host::simd::{Level, MAX_LANES, Vector, prefetch, with_vector};
 const PATCH_FLOATS: usize = 32 * 1024;
 /// The most channels of one task.
 const MAX_CHANNELS: usize = 256;
+/// The floats in one row of a strip of the patch.
+const STRIP_FLOATS: usize = 1280;
 /// How many lines are computed side by side.
 const LINES: usize = 4;
 
@@ -225,6 +227,30 @@ impl Windows {
         }
     }
 
+    /// Computes `rows` of `work.lines` pixels, in strips so narrow that their rows stay in the first cache.
+    unsafe fn combine_pixels(&self, level: Level, how: Taps, work: Work, patch_width: usize, rows: usize) {
+        let strips = Cut::new(work.lines, (STRIP_FLOATS / work.step.max(1)).max(2 * LINES), 1);
+        let mut ahead = (work.ahead.0, work.ahead.1 / (strips.parts() * rows).max(1));
+        for (col, lines) in strips.iter() {
+            for row in 0..rows {
+                let patch = work
+                    .patch
+                    .add(row * self.directions[0].stride * patch_width * work.len + col * work.step);
+                how.combine(
+                    level,
+                    Work {
+                        patch,
+                        lines,
+                        out: work.out.add((row * work.lines + col) * work.len),
+                        ahead,
+                        ..work
+                    },
+                );
+                ahead.0 = ahead.0.wrapping_add(ahead.1);
+            }
+        }
+    }
+
     /// Computes and stores every result. `adjust` gets each region's, and the pitch of a row or pixel.
     unsafe fn run(&self, job: &Job<'_>, how: Taps, adjust: &dyn Fn(&Region, *mut f32, usize)) {
         let ([y, x], buffers, taps) = (self.directions, self.buffers(), self.taps());
@@ -284,15 +310,7 @@ impl Windows {
                         evaluator.finish(&tile, Plane::of_lanes(out, len));
                         continue;
                     }
-                    for row in 0..region.rows.1 {
-                        let (patch, out) =
-                            (values.add(row * y.stride * patch.width * len), out.add(row * lines * len));
-                        let bytes = share / region.rows.1;
-                        how.combine(
-                            job.level,
-                            Work { patch, out, ahead: (ahead.0.wrapping_add(row * bytes), bytes), ..work },
-                        );
-                    }
+                    self.combine_pixels(job.level, how, work, patch.width, region.rows.1);
                     adjust(&region, out, len);
                     region.finish(job, evaluator, channels, out, len);
                 }

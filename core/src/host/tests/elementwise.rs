@@ -90,3 +90,63 @@ fn casts_round_and_saturate() {
         case.check(&expected.values, 0.0, 0.0);
     }
 }
+
+#[test]
+fn chains_of_cheap_steps_round_as_single_steps_do() {
+    type Reference = fn(f32, f32) -> f32;
+    let steps: [(&Elementwise, Reference); 9] = [
+        (&ADD, |a, b| a + b),
+        (&rows::SUB, |a, b| a - b),
+        (&rows::MUL, |a, b| a * b),
+        (&rows::DIV, |a, b| a / b),
+        (&rows::MINIMUM, |a, b| if a.is_nan() || b.is_nan() { f32::NAN } else { a.min(b) }),
+        (&rows::MAXIMUM, |a, b| if a.is_nan() || b.is_nan() { f32::NAN } else { a.max(b) }),
+        (&RELU, |a, _| if a < 0.0 { 0.0 } else { a }),
+        (&rows::ABS, |a, _| a.abs()),
+        (&rows::NEG, |a, _| -a),
+    ];
+    let random = &mut Random(10);
+    for _ in 0..200 {
+        let shape = [random.pick(&[1, 3]), random.pick(&[24, 45, 64, 173])];
+        let x = random.filled(Layout::contiguous(DType::F32, &shape).unwrap());
+        let mut case = Case::new(Skeleton::Map, &MAP, x.layout, &[]);
+        let (mut node, mut expected) = (case.load(&x), x.values.clone());
+        for _ in 0..random.below(10) {
+            let ((row, reference), sizes) = (random.pick(&steps), shape.map(|size| random.pick(&[1, size])));
+            let mut other = random.filled(Layout::contiguous(DType::F32, &sizes).unwrap());
+            other.layout = other.layout.broadcast_to(&shape).unwrap();
+            let leaf = match sizes {
+                _ if row.arity == 1 => node,
+                [1, 1] => case.push(DType::F32, Step::Constant((other.values[0] as f32).to_bits())),
+                _ => case.load(&other),
+            };
+            let swapped = row.arity == 2 && random.below(4) == 0;
+            node = case.push(
+                DType::F32,
+                Step::Apply(row, if swapped { [leaf, node, node] } else { [node, leaf, leaf] }),
+            );
+            for (i, value) in expected.iter_mut().enumerate() {
+                let (a, b) =
+                    (*value as f32, other.values[i / shape[1] % sizes[0] * sizes[1] + i % sizes[1]] as f32);
+                *value = if swapped { reference(b, a) } else { reference(a, b) }.into();
+            }
+        }
+        case.check(&expected, 0.0, 0.0);
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn results_larger_than_the_caches_are_stored_whole() {
+    let (rows, cols) = (4099, 1027);
+    let row = Array::packed(DType::F32, &[cols], |i| i as f32 - 500.0);
+    let x = Array { layout: row.layout.broadcast_to(&[rows, cols]).unwrap(), ..row };
+    for (op, reference) in [(&rows::ABS, f64::abs as fn(f64) -> f64), (&rows::FLOOR, f64::floor)] {
+        let mut case =
+            Case::new(Skeleton::Map, &MAP, Layout::contiguous(DType::F32, &[rows, cols]).unwrap(), &[]);
+        let node = case.load(&x);
+        case.push(DType::F32, Step::Apply(op, [node; 3]));
+        let line: Vec<_> = x.values.iter().copied().map(reference).collect();
+        assert!(case.run(Host::default(), false).chunks(cols).all(|values| values == line));
+    }
+}

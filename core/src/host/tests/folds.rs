@@ -148,3 +148,14 @@ fn top_k_gives_each_worker_its_own_heap() {
             .check(&expected, 0.0, 0.0);
     }
 }
+
+#[test]
+fn layer_norm_is_stable_when_a_row_begins_far_from_its_mean() {
+    let x = Array::packed(DType::F32, &[1, 4000], |i| if i < 32 { 0.0 } else { 1000.0 + (i % 7) as f32 });
+    let op = RowOp::LayerNorm(1e-5);
+    over(&x, Skeleton::Row(op), &host::LAYER_NORM, x.layout, false).check(
+        &row_reference(op, &x.values),
+        1e-5,
+        1e-5,
+    );
+}

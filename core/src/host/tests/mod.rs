@@ -209,7 +209,9 @@ impl Case {
     fn check_fused(mut self, random: &mut Random, axis: usize, results: &[f64], tolerance: f64) {
         let shape = self.command.operands[0].layout.shape().to_vec();
         let sizes: Vec<_> = (0..shape.len()).map(|k| if k == axis { shape[k] } else { 1 }).collect();
-        let (mut bias, other) = (random.array(DType::F16, &sizes), random.array(DType::F32, &shape));
+        let (dtype, alike) = (random.pick(&FLOATS), random.below(2) == 0);
+        let layout = if alike { self.command.operands[0].layout } else { random.layout(DType::F32, &shape) };
+        let (mut bias, other) = (random.array(dtype, &sizes), random.filled(layout));
         bias.layout = bias.layout.broadcast_to(&shape).unwrap();
         let mut sum = self.push(DType::F32, Step::Result);
         for term in [&bias, &other] {

@@ -1,0 +1,267 @@
+//! Chains: epilogues of cheap f32 steps, run in one pass with the running value in registers.
+//!
+//! Bias, residual and activation are of this kind. Results equal the evaluator's, bit for bit.
+
+use super::grid::Tile;
+use super::job::Job;
+use super::plane::Plane;
+use super::simd::{Vector, prefetch, with_vector};
+use crate::DType;
+use crate::elementwise::{self as rows, Elementwise};
+use crate::expr::{Node, Step};
+use core::mem::MaybeUninit;
+
+/// The most links of a chain.
+const MAX_LINKS: usize = 16;
+/// The most vectors that pass down the links together.
+const GROUP: usize = 8;
+/// Shorter rows are not worth a walk down the links.
+const MIN_COLS: usize = 24;
+
+/// What a link does to the running value, with its operand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Op {
+    Take,
+    Add,
+    Sub,
+    SubFrom,
+    Mul,
+    Div,
+    Min,
+    Max,
+    Relu,
+    Abs,
+    Neg,
+}
+
+/// Each row's op when the running value is its first argument, and when it is the second.
+static OPS: [(&Elementwise, Op, Option<Op>); 9] = [
+    (&rows::ADD, Op::Add, Some(Op::Add)),
+    (&rows::MUL, Op::Mul, Some(Op::Mul)),
+    (&rows::RELU, Op::Relu, None),
+    (&rows::SUB, Op::Sub, Some(Op::SubFrom)),
+    (&rows::DIV, Op::Div, None),
+    (&rows::MINIMUM, Op::Min, None),
+    (&rows::MAXIMUM, Op::Max, None),
+    (&rows::ABS, Op::Abs, None),
+    (&rows::NEG, Op::Neg, None),
+];
+
+/// An epilogue as ops on a running value, each with the leaf node that is its operand.
+#[derive(Clone, Copy)]
+pub(super) struct Chain {
+    links: [(Op, u8); MAX_LINKS],
+    len: usize,
+}
+
+/// A link with its operand in a tile: rows `pitch` apart, or one value for each row.
+#[derive(Clone, Copy)]
+struct Link {
+    op: Op,
+    values: *const f32,
+    pitch: isize,
+    /// Where the current row's first operand is, and a mask on the column: 0 for one value.
+    row: *const f32,
+    mask: usize,
+}
+
+impl Chain {
+    pub fn of(nodes: &[Node]) -> Option<Self> {
+        let is_leaf = |node: u8| {
+            matches!(
+                nodes.get(usize::from(node)),
+                Some(Node { step: Step::Load(_) | Step::Constant(_) | Step::Result, .. })
+            )
+        };
+        let (mut chain, mut running) = (Self { links: [(Op::Take, 0); _], len: 1 }, None);
+        for (i, node) in nodes.iter().enumerate() {
+            match node.step {
+                _ if node.dtype != DType::F32 => return None,
+                Step::Apply(row, [a, b, _]) => {
+                    if running.is_none() {
+                        chain.links[0].1 = Some(a).filter(|&a| is_leaf(a))?;
+                    }
+                    let (value, &(_, first, second)) =
+                        (running.unwrap_or(a), OPS.iter().find(|op| op.0 == row)?);
+                    *chain.links.get_mut(chain.len)? = match () {
+                        () if a == value && (row.arity == 1 || is_leaf(b)) => (first, b),
+                        () if b == value && is_leaf(a) => (second?, a),
+                        () => return None,
+                    };
+                    (chain.len, running) = (chain.len + 1, Some(i as u8));
+                }
+                _ if is_leaf(i as u8) => {}
+                _ => return None,
+            }
+        }
+        (usize::from(running.unwrap_or(0)) + 1 == nodes.len()).then_some(chain)
+    }
+
+    /// Stores the chain's values in a tile, unless some operand's rows do not suit it.
+    ///
+    /// With `affine` terms, the results are first taken to `(x - terms[0]) * terms[1] + terms[2]`.
+    pub unsafe fn run(
+        &self,
+        job: &Job<'_>,
+        tile: &Tile,
+        results: &Plane,
+        affine: Option<&[f32; 3]>,
+        streams: bool,
+    ) -> bool {
+        let (to, nodes): (_, &[Node]) = (job.plane(0, tile), &job.command.epilogue);
+        let mut links = MaybeUninit::<[Link; MAX_LINKS + 3]>::uninit();
+        let (links, mut len) = (links.as_mut_ptr().cast::<Link>(), 0);
+        let mut one_row = to.strides[0] == tile.cols as isize;
+        let mut push = |op, values, [pitch, across]: [isize; 2]| {
+            one_row &= pitch == across * tile.cols as isize;
+            links.add(len).write(Link {
+                op,
+                values,
+                pitch,
+                row: values,
+                mask: (across as usize).wrapping_neg(),
+            });
+            len += 1;
+        };
+        for &(op, node) in self.links.iter().take(self.len) {
+            let step = nodes.get(usize::from(node)).map(|node| &node.step);
+            let plane = match step {
+                _ if matches!(op, Op::Relu | Op::Abs | Op::Neg) => {
+                    Plane { strides: [0, 0], ..Plane::of_lanes(&0.0f32, 0) }
+                }
+                Some(Step::Load(operand)) => job.plane((*operand).into(), tile),
+                Some(Step::Constant(bits)) => Plane { strides: [0, 0], ..Plane::of_lanes(bits, 0) },
+                _ if affine.is_some() && op != Op::Take => return false,
+                _ => *results,
+            };
+            if !matches!(plane.strides[1], 0 | 1) {
+                return false;
+            }
+            push(op, plane.address().cast_const().cast(), plane.strides);
+            if let (Op::Take, Some(Step::Result), Some([centre, scale, shift])) = (op, step, affine) {
+                for (op, term, neutral) in
+                    [(Op::Sub, centre, 0.0), (Op::Mul, scale, 1.0), (Op::Add, shift, 0.0)]
+                {
+                    if *term != neutral {
+                        push(op, term, [0, 0]);
+                    }
+                }
+            }
+        }
+        let (rows, cols) = if one_row { (1, tile.len()) } else { (tile.rows, tile.cols) };
+        if to.strides[1] != 1 || cols < MIN_COLS {
+            return false;
+        }
+        let links = core::slice::from_raw_parts_mut(links, len);
+        // A row op's next row arrives while this one is stored.
+        let ahead = if affine.is_some() { cols } else { 512 };
+        with_vector!(job.level, run::<V>(links, to, [rows, cols], ahead, streams));
+        true
+    }
+}
+
+/// The values of `N` vectors from `col`, with the operands that `load` gives.
+#[inline(always)]
+unsafe fn values<V: Vector, const N: usize>(
+    links: &[Link],
+    col: usize,
+    load: impl Fn(*const f32) -> V,
+) -> [V; N] {
+    let mut values = [V::zero(); N];
+    for link in links {
+        let from = link.row.add(col & link.mask);
+        macro_rules! each {
+            (|$x:pat_param, $y:pat_param| $value:expr) => {
+                for i in 0..N {
+                    let ($x, $y) = (values[i], load(from.add(i * V::LANES)));
+                    values[i] = $value;
+                }
+            };
+        }
+        match link.op {
+            Op::Take => each!(|_, y| y),
+            Op::Add => each!(|x, y| x + y),
+            Op::Sub => each!(|x, y| x - y),
+            Op::SubFrom => each!(|x, y| y - x),
+            Op::Mul => each!(|x, y| x * y),
+            Op::Div => each!(|x, y| x / y),
+            Op::Min => each!(|x, y| x.min_or_nan(y)),
+            Op::Max => each!(|x, y| x.max_or_nan(y)),
+            Op::Relu => each!(|x, _| V::zero().greater(x)),
+            Op::Abs => each!(|x, _| x.magnitude()),
+            Op::Neg => each!(|x, _| x.negated()),
+        }
+    }
+    values
+}
+
+/// Stores as many groups of `N` vectors as fit from `col`, and returns the column after them.
+#[inline(always)]
+unsafe fn groups<V: Vector, const N: usize>(
+    links: &[Link],
+    out: *mut f32,
+    [mut col, cols]: [usize; 2],
+    ahead: *const f32,
+    streams: bool,
+) -> usize {
+    while col + N * V::LANES <= cols {
+        for line in 0..N * V::LANES / 16 {
+            prefetch(ahead.wrapping_add(col + 16 * line));
+        }
+        let values = values::<V, N>(
+            links,
+            col,
+            #[inline(always)]
+            |from| V::load(from),
+        );
+        if streams {
+            for i in 0..N {
+                values[i].stream(out.add(col + i * V::LANES));
+            }
+        } else {
+            for i in 0..N {
+                values[i].store(out.add(col + i * V::LANES));
+            }
+        }
+        col += N * V::LANES;
+    }
+    col
+}
+
+#[inline(always)]
+unsafe fn run<V: Vector>(
+    links: &mut [Link],
+    to: Plane,
+    [rows, cols]: [usize; 2],
+    ahead: usize,
+    streams: bool,
+) {
+    let mut repeated = MaybeUninit::<[[V; GROUP]; MAX_LINKS + 3]>::uninit();
+    for row in 0..rows {
+        for k in 0..links.len() {
+            let (link, group) = (&mut links[k], repeated.as_mut_ptr().cast::<[V; GROUP]>().add(k));
+            let from = link.values.offset(row as isize * link.pitch);
+            if link.mask != 0 {
+                link.row = from;
+            } else if row == 0 || link.pitch != 0 {
+                group.write([V::splat(*from); GROUP]);
+                link.row = group.cast();
+            }
+        }
+        let out = to.base.cast::<f32>().cast_mut().offset(to.offset(row, 0));
+        let streams = streams && out.addr().is_multiple_of(size_of::<V>());
+        let ahead = links.first().map_or(out.cast_const(), |link| link.row.wrapping_add(ahead));
+        let col = groups::<V, GROUP>(links, out, [0, cols], ahead, streams);
+        let col = groups::<V, { GROUP / 2 }>(links, out, [col, cols], ahead, streams);
+        let col = groups::<V, 1>(links, out, [col, cols], ahead, streams);
+        if col < cols {
+            let [rest] = values::<V, 1>(
+                links,
+                col,
+                #[inline(always)]
+                |from| V::load_first(from, cols - col),
+            );
+            rest.store_first(out.add(col), cols - col);
+        }
+    }
+}
