@@ -61,7 +61,7 @@ macro_rules! form {
     ($name:literal, f32, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {{
         struct Op;
         impl FloatOp for Op {
-            const IS_CHEAP: bool = matches!($name.as_bytes(), b"add" | b"sub" | b"mul");
+            const NAME: &str = $name;
 
             #[inline(always)]
             fn apply<V: Vector>([$($arg,)* ..]: [V; 3]) -> V { $host }

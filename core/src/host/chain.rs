@@ -2,10 +2,10 @@
 //!
 //! Bias, residual and activation are of this kind. Results equal the evaluator's, bit for bit.
 
-use super::grid::Tile;
+use super::grid::{Tile, div_up};
 use super::job::Job;
 use super::plane::Plane;
-use super::simd::{Vector, prefetch, with_vector};
+use super::simd::{MAX_LANES, Vector, prefetch, with_vector};
 use crate::DType;
 use crate::elementwise::{self as rows, Elementwise};
 use crate::expr::{Node, Step};
@@ -17,6 +17,11 @@ const MAX_LINKS: usize = 16;
 const GROUP: usize = 8;
 /// Shorter rows are not worth a walk down the links.
 const MIN_COLS: usize = 24;
+
+/// Rows shorter than this run as one, with the operands that repeat for each row written out.
+const JOINED_COLS: usize = 256;
+/// The floats of a group on any level.
+const GROUP_FLOATS: usize = GROUP * MAX_LANES;
 
 /// What a link does to the running value, with its operand.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,9 +65,11 @@ struct Link {
     op: Op,
     values: *const f32,
     pitch: isize,
-    /// Where the current row's first operand is, and a mask on the column: 0 for one value.
+    /// Where the current row's first operand is. Masks on the column and on the place within a
+    /// period give the distance from there; both are 0 for one value.
     row: *const f32,
     mask: usize,
+    phase_mask: usize,
 }
 
 impl Chain {
@@ -111,15 +118,15 @@ impl Chain {
         let (to, nodes): (_, &[Node]) = (job.plane(0, tile), &job.command.epilogue);
         let mut links = MaybeUninit::<[Link; MAX_LINKS + 3]>::uninit();
         let (links, mut len) = (links.as_mut_ptr().cast::<Link>(), 0);
-        let mut one_row = to.strides[0] == tile.cols as isize;
+
         let mut push = |op, values, [pitch, across]: [isize; 2]| {
-            one_row &= pitch == across * tile.cols as isize;
             links.add(len).write(Link {
                 op,
                 values,
                 pitch,
                 row: values,
                 mask: (across as usize).wrapping_neg(),
+                phase_mask: 0,
             });
             len += 1;
         };
@@ -148,28 +155,62 @@ impl Chain {
                 }
             }
         }
-        let (rows, cols) = if one_row { (1, tile.len()) } else { (tile.rows, tile.cols) };
+        let (links, mut periods) = (core::slice::from_raw_parts_mut(links, len), MaybeUninit::uninit());
+        let period =
+            (to.strides[0] == tile.cols as isize).then(|| join_rows(links, tile, &mut periods)).flatten();
+        let (rows, cols) = if period.is_some() { (1, tile.len()) } else { (tile.rows, tile.cols) };
         if to.strides[1] != 1 || cols < MIN_COLS {
             return false;
         }
-        let links = core::slice::from_raw_parts_mut(links, len);
         // A row op's next row arrives while this one is stored.
         let ahead = if affine.is_some() { cols } else { 512 };
-        with_vector!(job.level, run::<V>(links, to, [rows, cols], ahead, streams));
+        with_vector!(
+            job.level,
+            run::<V>(links, to, [rows, cols, period.unwrap_or(usize::MAX)], ahead, streams)
+        );
         true
     }
 }
 
-/// The values of `N` vectors from `col`, with the operands that `load` gives.
+/// Room for a few operands of one period and one group.
+type Periods = [[f32; JOINED_COLS + GROUP_FLOATS]; 4];
+
+/// Lets the links run through a tile's rows as one, if they can, and returns their period.
+unsafe fn join_rows(links: &mut [Link], tile: &Tile, periods: &mut MaybeUninit<Periods>) -> Option<usize> {
+    let repeats = |link: &Link| link.pitch == 0 && link.mask != 0;
+    let follows = |link: &Link| link.pitch as usize == tile.cols & link.mask;
+    let room = if tile.cols < JOINED_COLS && tile.rows >= 8 { 4 } else { 0 };
+    if !links.iter().all(|link| repeats(link) || follows(link))
+        || links.iter().filter(|link| repeats(link)).count() > room
+    {
+        return None;
+    }
+    let (period, mut next) =
+        (div_up(GROUP_FLOATS, tile.cols) * tile.cols, periods.as_mut_ptr().cast::<f32>());
+    for link in links.iter_mut().filter(|link| repeats(link)) {
+        for start in (0..period + GROUP_FLOATS).step_by(tile.cols.max(1)) {
+            next.add(start)
+                .copy_from_nonoverlapping(link.values, tile.cols.min(period + GROUP_FLOATS - start));
+        }
+        (link.values, link.mask, link.phase_mask) = (next, 0, usize::MAX);
+        next = next.add(JOINED_COLS + GROUP_FLOATS);
+    }
+    Some(period)
+}
+
+/// How far a row is done: the column, and its place within the period.
+type Place = (usize, usize);
+
+/// The values of `N` vectors from a place, with the operands that `load` gives.
 #[inline(always)]
 unsafe fn values<V: Vector, const N: usize>(
     links: &[Link],
-    col: usize,
+    (col, phase): Place,
     load: impl Fn(*const f32) -> V,
 ) -> [V; N] {
     let mut values = [V::zero(); N];
     for link in links {
-        let from = link.row.add(col & link.mask);
+        let from = link.row.add(col & link.mask | phase & link.phase_mask);
         macro_rules! each {
             (|$x:pat_param, $y:pat_param| $value:expr) => {
                 for i in 0..N {
@@ -195,22 +236,23 @@ unsafe fn values<V: Vector, const N: usize>(
     values
 }
 
-/// Stores as many groups of `N` vectors as fit from `col`, and returns the column after them.
+/// Stores as many groups of `N` vectors as fit from a place, and returns the one after them.
 #[inline(always)]
 unsafe fn groups<V: Vector, const N: usize>(
     links: &[Link],
     out: *mut f32,
-    [mut col, cols]: [usize; 2],
+    (mut col, mut phase): Place,
+    [cols, period]: [usize; 2],
     ahead: *const f32,
     streams: bool,
-) -> usize {
+) -> Place {
     while col + N * V::LANES <= cols {
         for line in 0..N * V::LANES / 16 {
             prefetch(ahead.wrapping_add(col + 16 * line));
         }
         let values = values::<V, N>(
             links,
-            col,
+            (col, phase),
             #[inline(always)]
             |from| V::load(from),
         );
@@ -223,16 +265,17 @@ unsafe fn groups<V: Vector, const N: usize>(
                 values[i].store(out.add(col + i * V::LANES));
             }
         }
-        col += N * V::LANES;
+        (col, phase) = (col + N * V::LANES, phase + N * V::LANES);
+        phase -= if phase >= period { period } else { 0 };
     }
-    col
+    (col, phase)
 }
 
 #[inline(always)]
 unsafe fn run<V: Vector>(
     links: &mut [Link],
     to: Plane,
-    [rows, cols]: [usize; 2],
+    [rows, cols, period]: [usize; 3],
     ahead: usize,
     streams: bool,
 ) {
@@ -241,7 +284,7 @@ unsafe fn run<V: Vector>(
         for k in 0..links.len() {
             let (link, group) = (&mut links[k], repeated.as_mut_ptr().cast::<[V; GROUP]>().add(k));
             let from = link.values.offset(row as isize * link.pitch);
-            if link.mask != 0 {
+            if link.mask | link.phase_mask != 0 {
                 link.row = from;
             } else if row == 0 || link.pitch != 0 {
                 group.write([V::splat(*from); GROUP]);
@@ -251,13 +294,13 @@ unsafe fn run<V: Vector>(
         let out = to.base.cast::<f32>().cast_mut().offset(to.offset(row, 0));
         let streams = streams && out.addr().is_multiple_of(size_of::<V>());
         let ahead = links.first().map_or(out.cast_const(), |link| link.row.wrapping_add(ahead));
-        let col = groups::<V, GROUP>(links, out, [0, cols], ahead, streams);
-        let col = groups::<V, { GROUP / 2 }>(links, out, [col, cols], ahead, streams);
-        let col = groups::<V, 1>(links, out, [col, cols], ahead, streams);
+        let place = groups::<V, GROUP>(links, out, (0, 0), [cols, period], ahead, streams);
+        let place = groups::<V, { GROUP / 2 }>(links, out, place, [cols, period], ahead, streams);
+        let (col, phase) = groups::<V, 1>(links, out, place, [cols, period], ahead, streams);
         if col < cols {
             let [rest] = values::<V, 1>(
                 links,
-                col,
+                (col, phase),
                 #[inline(always)]
                 |from| V::load_first(from, cols - col),
             );

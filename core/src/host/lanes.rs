@@ -11,8 +11,9 @@ pub(crate) type Loop = unsafe fn(Level, out: *mut u32, args: &[*const u32; 3], l
 
 /// A row's function in the float lane.
 pub(crate) trait FloatOp {
-    /// Whether it is about one instruction, so that its loop is worth unrolling.
-    const IS_CHEAP: bool;
+    const NAME: &str;
+    /// Whether it is one instruction on two arguments, so that its loop is worth unrolling.
+    const IS_CHEAP: bool = matches!(Self::NAME.as_bytes(), b"add" | b"sub" | b"mul");
     fn apply<V: Vector>(args: [V; 3]) -> V;
 }
 
@@ -21,11 +22,42 @@ pub(crate) trait IntegerOp {
     fn apply(args: [u32; 3]) -> u32;
 }
 
+/// Runs an arithmetic row on `turns` times eight floats (at least once), and moves the pointers on.
+/// Optimising for size, the compiler would spend an instruction or more on each load and store.
+#[cfg(all(target_arch = "arm", target_os = "none", target_abi = "eabihf"))]
+#[inline(always)]
+unsafe fn eights<Op: FloatOp>(out: &mut *mut f32, [a, b, _]: &mut [*const f32; 3], turns: usize) {
+    macro_rules! run {
+        ($op:literal) => { run!($op, 0 8, 1 9, 2 10, 3 11, 4 12, 5 13, 6 14, 7 15) };
+        ($op:literal, $($x:literal $y:literal),*) => {
+            core::arch::asm!(
+                "2: vldmia r1!, {{s0-s7}}",
+                "vldmia r2!, {{s8-s15}}",
+                $(concat!($op, ".f32 s", $x, ", s", $x, ", s", $y),)*
+                "vstmia r0!, {{s0-s7}}",
+                "subs r3, #1",
+                "bne 2b",
+                inout("r0") *out, inout("r1") *a, inout("r2") *b, inout("r3") turns => _,
+                clobber_abi("C"), options(nostack),
+            )
+        };
+    }
+    match const { Op::NAME.as_bytes()[0] } {
+        b'a' => run!("vadd"),
+        b's' => run!("vsub"),
+        _ => run!("vmul"),
+    }
+}
+
 /// The [`Loop`] of a [`FloatOp`].
 pub(crate) const fn floats<Op: FloatOp>() -> Loop {
     #[inline(always)]
     unsafe fn run<V: Vector, Op: FloatOp>(mut out: *mut f32, mut args: [*const f32; 3], mut len: usize) {
-        // Unrolled by hand, since firmware is optimised for size.
+        #[cfg(all(target_arch = "arm", target_os = "none", target_abi = "eabihf"))]
+        if Op::IS_CHEAP && len >= 8 {
+            eights::<Op>(&mut out, &mut args, len / 8);
+            len %= 8;
+        }
         macro_rules! turns {
             ($($i:literal)*) => {
                 let step = [$($i),*].len() * V::LANES;
@@ -39,9 +71,7 @@ pub(crate) const fn floats<Op: FloatOp>() -> Loop {
                 }
             };
         }
-        if Op::IS_CHEAP && BARE_METAL {
-            turns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
-        } else if Op::IS_CHEAP && V::LANES > 1 {
+        if Op::IS_CHEAP && V::LANES > 1 {
             turns!(0 1 2 3);
         }
         turns!(0);

@@ -23,11 +23,14 @@ const PART_ELEMENTS: usize = 32 * 1024;
 /// The most values that are folded before their rounding error is carried.
 const PLAIN_RUN: usize = 8192;
 
+/// Folds each column of some rows into its own state.
+type Down = unsafe fn(Level, Lane, Rows, first: usize, *mut State, centres: *const f32);
+
 /// One kind of reduction. `first` is the index of the first value among the reduced axes.
 pub(super) struct Reducer {
     start: fn(Lane) -> State,
     across: unsafe fn(Level, Lane, *const u32, len: usize, first: usize, &mut State, centre: f32),
-    down: Option<unsafe fn(Level, Lane, Rows, first: usize, *mut State, centres: *const f32)>,
+    down: Option<Down>,
     /// Takes in the state of later values.
     merge: fn(Lane, &mut State, State),
     /// The result is an index, so the reduced axes keep their order.

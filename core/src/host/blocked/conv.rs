@@ -2,6 +2,7 @@
 //!
 //! The depth runs over channels, then taps. The left side is a patch, read in place.
 
+use super::in_place::InPlace;
 use super::panel::{self, Addressing, DEPTH, Left, Right, WIDTH};
 use super::patch::{Direction, Patch, Region, directions};
 use super::window::Windows;
@@ -30,6 +31,7 @@ pub(super) struct Conv {
 
 enum Method {
     Direct,
+    InPlace(InPlace),
     Depthwise(Windows),
     Winograd(Winograd),
     Product(Conv),
@@ -44,7 +46,8 @@ fn method(command: &Command, workers: usize, packs: bool) -> Method {
     };
     let conv = Conv { directions, images, groups, channels, filters: div_rem(size(weights, 0), groups).0 };
     if (conv.channels, conv.filters) == (1, 1) {
-        return Method::Depthwise(Windows::new(command, directions, workers));
+        let staged = || Method::Depthwise(Windows::new(command, directions, workers));
+        return InPlace::new(command, *window, directions).map_or_else(staged, Method::InPlace);
     }
     Winograd::new(conv, workers).filter(|_| packs).map_or(Method::Product(conv), Method::Winograd)
 }
@@ -53,6 +56,7 @@ pub(in crate::host) fn plan(command: &Command, workers: usize, recorded: bool) -
     let packs = recorded && command.operands.get(2).is_some_and(|weights| weights.constant);
     match method(command, workers, packs) {
         Method::Direct => Plan::default(),
+        Method::InPlace(windows) => windows.plan(workers),
         Method::Depthwise(windows) => windows.plan(workers),
         Method::Winograd(winograd) => winograd.plan(workers),
         Method::Product(conv) => {
@@ -77,12 +81,13 @@ pub(in crate::host) unsafe fn pack(job: &Job<'_>) {
                 }
             });
         }
-        Method::Direct | Method::Depthwise(_) => {}
+        Method::Direct | Method::InPlace(_) | Method::Depthwise(_) => {}
     }
 }
 
 pub(in crate::host) unsafe fn run(job: &Job<'_>) {
     match (method(job.command, job.worker_count(), packed(job).is_some()), packed(job)) {
+        (Method::InPlace(windows), _) => windows.convolve(job),
         (Method::Depthwise(windows), _) => windows.convolve(job),
         (Method::Winograd(winograd), Some(panels)) => winograd.run(job, panels),
         (Method::Product(conv), _) => conv.run(job),

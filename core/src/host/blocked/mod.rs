@@ -4,6 +4,7 @@
 //! planner declines goes to the `direct` kernels.
 
 pub(super) mod conv;
+mod in_place;
 pub(super) mod matmul;
 mod matvec;
 mod panel;

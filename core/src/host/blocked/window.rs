@@ -1,5 +1,6 @@
 //! Windows that stay within one channel: depthwise convolution, and pooling of floats.
 
+use super::in_place::InPlace;
 use super::patch::{Direction, Patch, Region, directions};
 use super::{Buffers, Cut, balance, cost, digits};
 use crate::Lane;
@@ -343,6 +344,11 @@ impl Windows {
     }
 }
 
+fn max_in_place(command: &Command) -> Option<InPlace> {
+    let Skeleton::Pool(window, Pooling::Max) = command.skeleton else { return None };
+    InPlace::new(command, window, directions(command, &window)?)
+}
+
 fn of_pool(command: &Command, workers: usize) -> Option<Windows> {
     let Skeleton::Pool(ref window, _) = command.skeleton else { return None };
     let directions =
@@ -351,11 +357,15 @@ fn of_pool(command: &Command, workers: usize) -> Option<Windows> {
 }
 
 pub(in crate::host) fn plan_pool(command: &Command, workers: usize, _: bool) -> Plan {
-    of_pool(command, workers).map_or(Plan::default(), |windows| windows.plan(workers))
+    let staged = || of_pool(command, workers).map_or(Plan::default(), |windows| windows.plan(workers));
+    max_in_place(command).map_or_else(staged, |windows| windows.plan(workers))
 }
 
 pub(in crate::host) unsafe fn pool(job: &Job<'_>) {
     let Skeleton::Pool(ref window, pooling) = job.command.skeleton else { return };
+    if let Some(windows) = max_in_place(job.command) {
+        return windows.max_pool(job);
+    }
     match (of_pool(job.command, job.worker_count()), pooling) {
         (None, Pooling::Max) => direct::max_pool(job),
         (None, _) => direct::average_pool(job),

@@ -3,7 +3,7 @@
 //! The polynomials are least-squares fits at Chebyshev nodes, highest power first.
 
 use super::Vector;
-use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E, SQRT_2};
+use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 /// Adding this rounds a small float to an integer, and leaves that in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
@@ -95,7 +95,7 @@ pub(crate) fn erf<V: Vector>(x: V) -> V {
         -0.026_854_329,
         0.112_835_97,
         -0.376_126_26,
-        1.128_379_1,
+        FRAC_2_SQRT_PI,
     ];
     // log(erfc(1 + t)).
     const FAR: [f32; 7] = [

@@ -107,7 +107,7 @@ fn chains_of_cheap_steps_round_as_single_steps_do() {
     ];
     let random = &mut Random(10);
     for _ in 0..200 {
-        let shape = [random.pick(&[1, 3]), random.pick(&[24, 45, 64, 173])];
+        let shape = [random.pick(&[1, 3, 11]), random.pick(&[3, 24, 45, 64, 255, 301])];
         let x = random.filled(Layout::contiguous(DType::F32, &shape).unwrap());
         let mut case = Case::new(Skeleton::Map, &MAP, x.layout, &[]);
         let (mut node, mut expected) = (case.load(&x), x.values.clone());

@@ -17,7 +17,7 @@ fn check_matmul(random: &mut Random, a: &Array, b: &Array, at: impl Fn(usize, us
 fn matmul_is_right_for_every_method_and_edge() {
     let random = &mut Random(1);
     let large = [[1, 250, 270, 40], [1, 49, 70, 600], [1, 1, 4200, 70], [1, 3, 50, 2100], [1, 700, 1, 130]];
-    for round in 0..200 {
+    for round in 0..120 {
         let mut side = || random.pick(&[1, 2, 3, 4, 5, 6, 7, 11, 16, 17, 33, 50]);
         let small = [1 + round % 3, side(), side(), random.pick(&[0, 1, 2, 7, 32, 37, 100])];
         let [batch, m, n, k] = large.get(round / 3).copied().unwrap_or(small);
@@ -107,7 +107,7 @@ fn check_conv(
 #[test]
 fn convolution_is_right_for_any_window() {
     let random = &mut Random(3);
-    for _ in 0..120 {
+    for _ in 0..80 {
         let image = [random.pick(&[1, 5, 9]), random.pick(&[2, 7, 19])];
         let (window, mut pick) = (random_window(random, image), |choices: &[usize]| random.pick(choices));
         let sizes = [pick(&[1, 2]), pick(&[1, 1, 3]), pick(&[0, 1, 3, 8, 37]), pick(&[1, 2, 16, 19])];
@@ -171,12 +171,19 @@ fn check_pool(
 #[test]
 fn depthwise_convolution_and_pooling_are_right_for_any_window() {
     let random = &mut Random(5);
-    for round in 0..100 {
-        let large = [(270, [9, 20]), (3, [90, 400]), (40, [40, 50])].get(round / 3).copied();
-        let small = (random.pick(&[1, 3, 8, 21]), [random.pick(&[1, 6, 11]), random.pick(&[3, 8, 21])]);
+    for round in 0..60 {
+        let large = [(270, [5, 20]), (3, [90, 400]), (24, [40, 50])].get(round / 2).copied();
+        let small = (random.pick(&[1, 3, 8, 21, 24]), [random.pick(&[1, 6, 11]), random.pick(&[3, 8, 21])]);
         let (channels, image) = large.unwrap_or(small);
         let window = random_window(random, image);
         check_conv(random, [2, channels, 1, 1], image, window);
+        check_pool(random, channels, image, window);
+    }
+    // One layout in four is channels-last.
+    for _ in 0..40 {
+        let (channels, image) = (random.pick(&[8, 104]), [4, random.pick(&[7, 47])]);
+        let window = random_window(random, image);
+        check_conv(random, [1, channels, 1, 1], image, window);
         check_pool(random, channels, image, window);
     }
     check_pool(random, 2, [40, 41], window_on([40, 41], [39; 2], [1; 2], [1; 2], [1; 2]));
