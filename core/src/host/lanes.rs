@@ -38,7 +38,9 @@ unsafe fn eights<Op: FloatOp>(out: &mut *mut f32, [a, b, _]: &mut [*const f32; 3
                 "subs r3, #1",
                 "bne 2b",
                 inout("r0") *out, inout("r1") *a, inout("r2") *b, inout("r3") turns => _,
-                clobber_abi("C"), options(nostack),
+                out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+                out("d4") _, out("d5") _, out("d6") _, out("d7") _,
+                options(nostack),
             )
         };
     }
