@@ -19,15 +19,17 @@ trap 'rm -rf "$work"' EXIT
     }' > "$work/roots"
 [ -s "$work/roots" ] || { echo "$1 defines no tensor_* function." >&2; exit 1; }
 
+# Nothing unwinds on RISC-V firmware, and its ld rejects the tables that a partial link leaves.
 emulation=
-case $tools in *riscv*) emulation=-melf32lriscv ;; esac
+unwind_tables=
+case $tools in *riscv*-elf-) emulation=-melf32lriscv unwind_tables=--remove-section=.eh_frame ;; esac
 "${tools}ld" $emulation -r --gc-sections --unique --force-group-allocation "@$work/roots" "$1" -o "$work/tensor.o"
 # ld leaves the undefined symbols of what it dropped, and makes the weak ones strong, which would break
 # the weak references of other archives.
 "${tools}readelf" --syms --wide "$work/tensor.o" |
     awk '$7 == "UND" { print $8 } END { print "# objcopy refuses an empty file" }' > "$work/undefined"
 "${tools}objcopy" --wildcard --keep-global-symbol='tensor_*' --strip-unneeded-symbols="$work/undefined" \
-    -R .llvmbc -R .llvmcmd --strip-debug "$work/tensor.o"
+    $unwind_tables -R .llvmbc -R .llvmcmd --strip-debug "$work/tensor.o"
 "${tools}ar" rcsD "$work/libtensor.a" "$work/tensor.o"
 if grep -q _defmt_ "$work/roots"; then
     find "${CARGO_BUILD_BUILD_DIR:-$(dirname "$1")}" -name defmt.x -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2- > "$work/newest"
