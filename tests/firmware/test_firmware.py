@@ -106,5 +106,5 @@ def test_defmt_frames_decode():
         "trace launch matmul on device 1",
         "debug download 16 bytes from device 1",
         "trace launch relu on device 0",
-        "error matmul: a is [2,3] but b is [2,3]; the inner sizes differ",
+        "error a is ... but b is ...; the inner sizes differ",
     ]

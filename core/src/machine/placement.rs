@@ -72,7 +72,7 @@ impl Machine<'_> {
         if device != HOST && !self.is_lost(device) {
             if device != adopted && self.backend(device).traits().shares_memory {
                 // A buffer too large for the device still fits the pool.
-                if self.place(storage, device).is_ok() {
+                if self.has_copy(storage, device) || self.place_on_device(storage, device).is_ok() {
                     if let [host, others @ ..] = self.replicas_mut(storage)
                         && let Some(other) = others.get_mut(usize::from(device) - 1)
                     {
