@@ -94,8 +94,8 @@ def test_no_function_calls_itself(tmp_path):
             caller = f"{start[1]} <{start[2]}>"
             calls[caller] = set()
         elif branch := re.search(r"\t(b\S*)\s+([0-9a-f]+ <[^+]*>)$", line):
-            if branch[1] == "bl" or branch[2] != caller:
-                calls[caller].add(branch[2])
+            is_loop = branch[1] != "bl" and branch[2] == caller
+            calls[caller] |= set() if is_loop else {branch[2]}
     assert sum(map(len, calls.values())) > 1000
     graphlib.TopologicalSorter(calls).prepare()
 

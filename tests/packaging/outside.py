@@ -17,7 +17,9 @@ IMAGENET_CATS = range(281, 286)
 
 def attempt(*command, cwd=ROOT, **variables):
     environment = os.environ | {name: str(value) for name, value in variables.items()}
-    return subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True, check=False
+    )
 
 
 def run(*command, **options):

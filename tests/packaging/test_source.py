@@ -1,5 +1,6 @@
 """Building from source inside another project, with CMake and with Cargo."""
 
+import shlex
 import shutil
 
 import pytest
@@ -37,7 +38,7 @@ def test_toolchain_file_for_aarch64(consumer):
 
 def test_toolchain_file_for_cortex_m(consumer):
     program = cmake(consumer, "digits", CMAKE_TOOLCHAIN_FILE=CORTEX_M, **CHECKOUT) / "digits"
-    board = "-M mps2-an386 -display none -monitor none -serial none -net none -semihosting".split()
+    board = shlex.split("-M mps2-an386 -display none -monitor none -serial none -net none -semihosting")
     assert "of 360 right" in run("timeout", 60, "qemu-system-arm", *board, "-kernel", program)
 
 
