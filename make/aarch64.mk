@@ -6,8 +6,8 @@ ARM_BUILD := $(BUILD)/tests/aarch64
 ARM_LINK = aarch64-linux-gnu-gcc -std=c11 $(WARNINGS) -O1 -Iinclude -idirafter /usr/include $(filter %.c %.a,$^) \
   -o $@ -Wl,--gc-sections $(SYSTEM_LIBS)
 ARM_RUN := qemu-aarch64 -L /usr/aarch64-linux-gnu
-# dlpack links the OpenCL loader, and huge walks through gigabytes.
-ARM_C_TESTS := $(filter-out dlpack huge,$(notdir $(basename $(wildcard tests/c/*.c))))
+# Three need OpenCL even on the host, and huge walks through gigabytes.
+ARM_C_TESTS := $(filter-out copies dlpack kernels huge,$(notdir $(basename $(wildcard tests/c/*.c))))
 
 .PHONY: test-aarch64
 TESTS += test-aarch64
