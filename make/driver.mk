@@ -1,8 +1,7 @@
 # Tests against other OpenCL drivers: the strict one of tests/driver/strict, Oclgrind and rusticl.
 
-CI_HARNESSES := mali vivante discrete embedded oclgrind rusticl
-TESTS += test-driver test-driver-calls $(CI_HARNESSES:%=test-harness-%)
-.PHONY: test-driver test-driver-calls soak test-remote
+TESTS += test-driver test-driver-calls test-harnesses
+.PHONY: test-driver test-driver-calls test-harnesses soak test-remote
 
 STRICT := $(abspath $(BUILD))/tests/libstrict.so
 DRIVER_TESTS := $(BUILD)/tests/driver
@@ -20,7 +19,7 @@ test-driver: $(DRIVER_TESTS)
 	$<
 
 soak: $(DRIVER_TESTS) ## a million frames on the strict driver
-	SOAK_FRAMES=1000000 $< a_soak_ends_as_it_began
+	for test in soak_with_copies soak_with_shared_memory; do SOAK_FRAMES=1000000 POCL_DEVICES=basic $< $$test || exit; done
 
 # test-harness-NAME runs the op harness on Oclgrind, on rusticl, or under a profile of the strict driver.
 EFFORT ?= quick
@@ -28,7 +27,13 @@ HARNESS = $(PYTEST) -p no:cacheprovider tests/python/test_ops.py --device opencl
 test-harness-%: export TENSOR_CACHE_DIR =
 
 test-harness-%: $(SHARED_LIB) $(STRICT) python-test
-	STRICT_PROFILE=$* OPENCL_DYLIB_PATH=$(STRICT) TENSOR_DEVICE=strict POCL_WORK_GROUP_SPECIALIZATION=0 $(HARNESS) -s
+	STRICT_PROFILE=$* OPENCL_DYLIB_PATH=$(STRICT) TENSOR_DEVICE=strict POCL_WORK_GROUP_SPECIALIZATION=0 \
+	  $(HARNESS) -s $(STRICT_CHOICE)
+
+# For time, `make test` gives the profiles the kernels that depend most on limits, and spares Oclgrind one.
+test-harnesses: STRICT_CHOICE = -k 'add-u8 or sum-f32 or softmax or matmul-f32 or conv2d'
+test-harnesses: OCLGRIND_CHOICE = -k 'not matmul-q4_0'
+test-harnesses: $(addprefix test-harness-,mali vivante discrete embedded oclgrind rusticl)
 
 test-harness-rusticl: $(SHARED_LIB) python-test
 	RUSTICL_ENABLE=llvmpipe TENSOR_DEVICE=rusticl $(HARNESS)
@@ -36,7 +41,7 @@ test-harness-rusticl: $(SHARED_LIB) python-test
 # Oclgrind reports to its log, and lets the program go on.
 test-harness-oclgrind: $(SHARED_LIB) python-test
 	OPENCL_DYLIB_PATH=liboclgrind-rt.so TENSOR_DEVICE=oclgrind \
-	  oclgrind --data-races --check-api --max-errors 10 --log $(BUILD)/oclgrind.log $(HARNESS)
+	  oclgrind --data-races --check-api --max-errors 10 --log $(BUILD)/oclgrind.log $(HARNESS) $(OCLGRIND_CHOICE)
 	@cat $(BUILD)/oclgrind.log && test ! -s $(BUILD)/oclgrind.log
 
 # The driver must see the same calls on 32-bit and 64-bit Arm as here.

@@ -343,6 +343,7 @@ unsafe impl Backend for OpenCl {
     fn native(&self, buffer: Buffer) -> usize {
         self.0.state.buffers.get(buffer).map_or(0, |slot| {
             slot.exposed.set(true);
+            self.0.state.timeline.hand_over(slot.last);
             slot.mem.raw().expose_provenance()
         })
     }

@@ -94,7 +94,7 @@ impl State {
     pub(crate) fn destroy(&mut self, buffer: Buffer) {
         let Some(slot) = self.buffers.remove(buffer) else { return };
         let Some(address) = slot.mapped else { return };
-        _ = self.timeline.advance();
+        self.timeline.count();
         let (driver, main) = (&self.timeline.driver, &self.timeline.main);
         if self.timeline.hung {
             std::mem::forget(slot);

@@ -116,8 +116,22 @@ impl Timeline {
         if self.queued - self.marked >= MAX_UNMARKED {
             self.fence()?;
         }
+        Ok(self.count())
+    }
+
+    /// Like [`advance`](Self::advance), but places no fence, which in the middle of a command's
+    /// launches would claim to cover them all.
+    #[inline]
+    pub(crate) fn count(&mut self) -> u64 {
         self.queued += 1;
-        Ok(self.queued)
+        self.queued
+    }
+
+    /// Orders whatever the user queues next after a buffer's upload.
+    pub(crate) fn hand_over(&self, last: LastUse) {
+        if let (Ok(()), Some(upload)) = (self.check(), self.event(last.side)) {
+            _ = self.driver.barrier(&self.main, upload).or_else(|_| self.driver.wait(upload));
+        }
     }
 
     /// Notes that the main queue's command at `place` uses a buffer, and orders it after any upload.

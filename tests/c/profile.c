@@ -8,8 +8,8 @@ static uint64_t tick(void *ticks) {
 static tensor_span span_at(tensor_context *cx, size_t index, const char *name) {
     tensor_span span = {0};
     CHECK_OK(cx, tensor_profile_span(cx, index, &span));
-    CHECK_THAT(span.name_length == strlen(name) && !memcmp(span.name, name, span.name_length), "span %zu is not %s",
-               index, name);
+    CHECK_THAT(span.name_length == strlen(name) && !memcmp(span.name, name, span.name_length),
+               "span %zu is not %s", index, name);
     return span;
 }
 
@@ -46,7 +46,8 @@ static void a_full_profile_counts_the_rest(tensor_context *cx) {
     CHECK_OK(cx, tensor_profile_release(cx));
     CHECK_OK(cx, tensor_get_counters(cx, &before));
     uint64_t ticks = 0;
-    CHECK_OK(cx, tensor_profile_begin(cx, &(tensor_profile_options){.spans = 2, .clock_ns = tick, .user = &ticks}));
+    CHECK_OK(cx, tensor_profile_begin(
+                     cx, &(tensor_profile_options){.spans = 2, .clock_ns = tick, .user = &ticks}));
     for (int k = 0; k < 5; k++) tensor_neg(cx, x, x);
     CHECK_OK(cx, tensor_profile_end(cx, NULL));
     CHECK_EQ(span_at(cx, 1, "neg").duration_ns, 1000);
@@ -63,7 +64,8 @@ int main(int argc, char **argv) {
     const int on_opencl = check_on_opencl(argc, argv);
     tensor_context *cx;
     CHECK_EQ(tensor_init(NULL, &cx), TENSOR_OK);
-    if (on_opencl) CHECK_OK(cx, tensor_use(cx, tensor_opencl_open(cx, &(tensor_opencl_options){.force_copies = 1})));
+    if (on_opencl)
+        CHECK_OK(cx, tensor_use(cx, tensor_opencl_open(cx, &(tensor_opencl_options){.force_copies = 1})));
     spans_follow_the_work(cx, on_opencl);
     a_full_profile_counts_the_rest(cx);
     return tensor_destroy(cx);

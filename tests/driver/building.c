@@ -5,8 +5,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char SCALE[] = "kernel void scale(global float *out, constant float *in, float by, local int *spare) {\n"
-                            "    out[get_global_id(0)] = in[get_global_id(0)] * by;\n}";
+static const char SCALE[] =
+    "kernel void scale(global float *out, constant float *in, float by, local int *spare) {\n"
+    "    out[get_global_id(0)] = in[get_global_id(0)] * by;\n}";
 
 static tensor_status scale(tensor_context *cx, tensor_kernel kernel, tensor_t out, tensor_t in, float by) {
     tensor_arg args[] = {TENSOR_OUT(out), TENSOR_IN(in), TENSOR_SCALAR(by), TENSOR_LOCAL(4)};
@@ -53,7 +54,8 @@ TEST(child_uses_the_default_cache) {
     FOR(k, 20) {
         tensor_context *cx = new_context();
         strict_configure(k % 2 ? "mali" : "mali,driver_version=1");
-        MUST(tensor_use(cx, tensor_opencl_open(cx, &(tensor_opencl_options){.library = STRICT_LIBRARY, .device = ""})));
+        MUST(tensor_use(
+            cx, tensor_opencl_open(cx, &(tensor_opencl_options){.library = STRICT_LIBRARY, .device = ""})));
         tensor_t x = ramp(cx, 757, 0);
         MUST(read_ramp(cx, tensor_add(cx, TENSOR_NEW, x, x), 757, 0, 2));
         close_strict(cx);
@@ -94,7 +96,8 @@ static void store_entry(void *user, const char *key, const void *data, size_t si
 
 TEST(callbacks_can_stand_in_for_the_folder) {
     static entry only;
-    tensor_opencl_options options = {.cache_load = load_entry, .cache_store = store_entry, .cache_user = &only};
+    tensor_opencl_options options = {
+        .cache_load = load_entry, .cache_store = store_entry, .cache_user = &only};
     CHECK_EQ(builds_of_a_start("mali", options), 1);
     CHECK_EQ(builds_of_a_start("mali", options), 0);
     only.data[only.size / 2] ^= 1;
@@ -130,9 +133,11 @@ TEST(tuning_keeps_results_right_and_is_remembered) {
 TEST(a_custom_kernels_arguments_are_checked_before_the_driver_sees_them) {
     tensor_context *cx = strict_context("vivante");
     char log[512];
-    REFUSED(tensor_build_kernel(cx, "\nkernel void k() { oops; }", "k", NULL, log, sizeof log), TENSOR_ERROR_BUILD, "line 2:");
+    REFUSED(tensor_build_kernel(cx, "\nkernel void k() { oops; }", "k", NULL, log, sizeof log),
+            TENSOR_ERROR_BUILD, "line 2:");
     CHECK_CONTAINS(log, "oops");
-    REFUSED(tensor_build_kernel(cx, SCALE, "shift", NULL, NULL, 0), TENSOR_ERROR_NOT_FOUND, "no kernel shift");
+    REFUSED(tensor_build_kernel(cx, SCALE, "shift", NULL, NULL, 0), TENSOR_ERROR_NOT_FOUND,
+            "no kernel shift");
     tensor_kernel kernel = tensor_build_kernel(cx, SCALE, "scale", NULL, NULL, 0);
     tensor_t in = ramp(cx, 1024, 0), out = ramp(cx, 1024, 0), large = ramp(cx, 1025, 0);
     const float by = 3;
@@ -157,11 +162,15 @@ TEST(a_custom_kernels_arguments_are_checked_before_the_driver_sees_them) {
         tensor_arg args[4];
         memcpy(args, right, sizeof args);
         args[wrong[k].index] = wrong[k].arg;
-        REFUSED(tensor_launch(cx, kernel, TENSOR_DIMS(1024), TENSOR_NO_DIMS, args, 4), wrong[k].status, wrong[k].words);
+        REFUSED(tensor_launch(cx, kernel, TENSOR_DIMS(1024), TENSOR_NO_DIMS, args, 4), wrong[k].status,
+                wrong[k].words);
     }
-    REFUSED(tensor_launch(cx, kernel, TENSOR_DIMS(1024), TENSOR_NO_DIMS, right, 3), TENSOR_ERROR_ARGUMENT, "takes 4");
-    REFUSED(tensor_launch(cx, kernel, TENSOR_DIMS(1024), TENSOR_DIMS(16), right, 4), TENSOR_ERROR_LIMIT, "at most 12");
-    REFUSED(tensor_launch(cx, kernel, TENSOR_DIMS(1 << 20, 1 << 20), TENSOR_NO_DIMS, right, 4), TENSOR_ERROR_ARGUMENT, "work-items");
+    REFUSED(tensor_launch(cx, kernel, TENSOR_DIMS(1024), TENSOR_NO_DIMS, right, 3), TENSOR_ERROR_ARGUMENT,
+            "takes 4");
+    REFUSED(tensor_launch(cx, kernel, TENSOR_DIMS(1024), TENSOR_DIMS(16), right, 4), TENSOR_ERROR_LIMIT,
+            "at most 12");
+    REFUSED(tensor_launch(cx, kernel, TENSOR_DIMS(1 << 20, 1 << 20), TENSOR_NO_DIMS, right, 4),
+            TENSOR_ERROR_ARGUMENT, "work-items");
     MUST(read_ramp(cx, out, 1024, 0, 1));
 
     /* A recording has its own kernel object, so a later launch leaves its arguments alone. */

@@ -30,7 +30,8 @@ static void *use_own_context(void *options) {
 
 TEST(eight_threads_with_a_context_each_are_right) {
     in_threads(use_own_context, &(tensor_opencl_options){.device = "pocl", .cache_folder = scratch_folder()});
-    in_threads(use_own_context, &(tensor_opencl_options){.device = "", .library = STRICT_LIBRARY, .cache_folder = ""});
+    in_threads(use_own_context,
+               &(tensor_opencl_options){.device = "", .library = STRICT_LIBRARY, .cache_folder = ""});
     CHECK_EQ(strict_count().objects, 0);
 }
 
@@ -77,7 +78,9 @@ static tensor_recording record_doubling(tensor_context *cx, tensor_t out, tensor
 /* The work repeats after this many frames. */
 enum { PERIOD = 500 };
 
-static void soak(const char *profile, size_t frames) {
+/* SOAK_FRAMES is a multiple of the period; `make soak` sets a million. */
+static void soak(const char *profile) {
+    const size_t frames = getenv("SOAK_FRAMES") ? strtoul(getenv("SOAK_FRAMES"), NULL, 10) : 10000;
     tensor_context *cx = strict_context(profile);
     tensor_t frame = ramp(cx, 64, 0), out = ramp(cx, 64, 0), held[10] = {{0}};
     tensor_recording step = {0};
@@ -105,7 +108,8 @@ static void soak(const char *profile, size_t frames) {
         if (n != frames) warm = footprint_of(cx);
     }
     const footprint end = footprint_of(cx);
-    CHECK_THAT(end.heap_bytes <= warm.heap_bytes + 16384, "the heap grew from %zu to %zu", warm.heap_bytes, end.heap_bytes);
+    CHECK_THAT(end.heap_bytes <= warm.heap_bytes + 16384, "the heap grew from %zu to %zu", warm.heap_bytes,
+               end.heap_bytes);
     CHECK_EQ(end.pool_bytes, warm.pool_bytes);
     CHECK_EQ(end.largest_free_bytes, warm.largest_free_bytes);
     CHECK_EQ(end.objects, warm.objects);
@@ -113,9 +117,10 @@ static void soak(const char *profile, size_t frames) {
     close_strict(cx);
 }
 
-/* SOAK_FRAMES is a multiple of the period; `make soak` sets a million. */
-TEST(a_soak_ends_as_it_began) {
-    const size_t frames = getenv("SOAK_FRAMES") ? strtoul(getenv("SOAK_FRAMES"), NULL, 10) : 10000;
-    soak("discrete", frames);
-    soak("mali", frames);
+TEST(soak_with_copies) {
+    soak("discrete");
+}
+
+TEST(soak_with_shared_memory) {
+    soak("mali");
 }

@@ -85,7 +85,8 @@ static tensor_status build(scene *s) {
 }
 
 static tensor_status twice(scene *s, tensor_t x) {
-    return tensor_launch(s->cx, s->kernel, TENSOR_DIMS(LENGTH), TENSOR_NO_DIMS, (tensor_arg[]){TENSOR_IN_OUT(x)}, 1);
+    return tensor_launch(s->cx, s->kernel, TENSOR_DIMS(LENGTH), TENSOR_NO_DIMS,
+                         (tensor_arg[]){TENSOR_IN_OUT(x)}, 1);
 }
 
 static tensor_status launch(scene *s) {
@@ -116,15 +117,17 @@ static tensor_status evict(scene *s) {
 }
 
 static tensor_status read_all(scene *s) {
-    tensor_status each[] = {check(s, &s->input), check(s, &s->total), check(s, &s->output), check(s, &s->wrapped)};
-    FOR(k, COUNT(each)) if (each[k]) return each[k];
+    tensor_status each[] = {check(s, &s->input), check(s, &s->total), check(s, &s->output),
+                            check(s, &s->wrapped)};
+    FOR(k, COUNT(each))
+        if (each[k]) return each[k];
     return TENSOR_OK;
 }
 
 static tensor_status (*const STEPS[])(scene *) = {
-    open_device, make_tensors, write_input,  start_total, write_input, prefetch,         add_in_place,
-    build,       launch,       record,       replay,      write_input, add_into_wrapped, replay,
-    read_back,   evict,        add_in_place, read_all,
+    open_device,      make_tensors, write_input, start_total, write_input,  prefetch,
+    add_in_place,     build,        launch,      record,      replay,       write_input,
+    add_into_wrapped, replay,       read_back,   evict,       add_in_place, read_all,
 };
 
 /* Lives the scenario, and returns whether the device was lost. */

@@ -21,7 +21,8 @@ void add_test(const char *name, void (*run)(void)) {
 bool run_test(const char *name) {
     pid_t child;
     int status;
-    CHECK(!posix_spawn(&child, "/proc/self/exe", NULL, NULL, (char *[]){"driver", (char *)name, NULL}, environ));
+    CHECK(!posix_spawn(&child, "/proc/self/exe", NULL, NULL, (char *[]){"driver", (char *)name, NULL},
+                       environ));
     return waitpid(child, &status, 0) == child && status == 0;
 }
 
@@ -85,7 +86,8 @@ tensor_status read_ramp(tensor_context *cx, tensor_t x, size_t count, float firs
     float *values = malloc(count * sizeof *values);
     tensor_status status = tensor_read(cx, x, values, count * sizeof *values);
     FOR(i, status ? 0 : count) {
-        CHECK_THAT(values[i] == first + i * step, "element %zu is %g, not %g", i, values[i], first + i * step);
+        CHECK_THAT(values[i] == first + i * step, "element %zu is %g, not %g", i, values[i],
+                   first + i * step);
     }
     free(values);
     return status;

@@ -7,7 +7,8 @@ enum { MIB = 1 << 20, FLOATS_PER_MIB = MIB / 4 };
 
 TEST(shared_memory_is_never_copied_though_each_map_moves) {
     tensor_context *cx = strict_context("mali");
-    tensor_t x = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(757)), y = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(757));
+    tensor_t x = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(757)),
+             y = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(757));
     float *previous = NULL;
     FOR(frame, 5) {
         float *values = tensor_map(cx, x, TENSOR_WRITE);
@@ -92,7 +93,8 @@ TEST(a_tensor_too_large_to_index_is_refused) {
     tensor_context *cx = strict_context("vivante,dry=1,buffer_bytes=0x200000000,memory_bytes=0x400000000");
     tensor_t huge = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(5, 1 << 30));
     REFUSED(tensor_fill(cx, huge, tensor_int(1)), TENSOR_ERROR_UNSUPPORTED, "fill");
-    REFUSED(tensor_fill(cx, tensor_select(cx, tensor_select(cx, huge, 0, 4), 0, 7), tensor_int(1)), TENSOR_ERROR_UNSUPPORTED, "fill");
+    REFUSED(tensor_fill(cx, tensor_select(cx, tensor_select(cx, huge, 0, 4), 0, 7), tensor_int(1)),
+            TENSOR_ERROR_UNSUPPORTED, "fill");
     CHECK_EQ(strict_count().launches, 0);
     close_strict(cx);
 }
@@ -101,7 +103,8 @@ TEST(spare_buffers_are_reused_bounded_and_given_back) {
     strict_configure("discrete,memory_bytes=0x800000");
     tensor_context *cx = new_context();
     MUST(tensor_use(cx, open_strict(cx, (tensor_opencl_options){.spare_bytes = 4 * MIB})));
-    FOR(k, 100) MUST(tensor_release(cx, tensor_full(cx, TENSOR_F32, TENSOR_DIMS(10000 - k), tensor_float(1))));
+    FOR(k, 100)
+        MUST(tensor_release(cx, tensor_full(cx, TENSOR_F32, TENSOR_DIMS(10000 - k), tensor_float(1))));
     CHECK_EQ(strict_count().buffers_made, 1);
     for (size_t count = 1000; count < FLOATS_PER_MIB * 2; count += count / 2) {
         MUST(tensor_release(cx, tensor_full(cx, TENSOR_F32, TENSOR_DIMS(count), tensor_float(1))));
@@ -110,7 +113,8 @@ TEST(spare_buffers_are_reused_bounded_and_given_back) {
     }
     MUST(tensor_release(cx, tensor_full(cx, TENSOR_F32, TENSOR_DIMS(3 * FLOATS_PER_MIB), tensor_float(1))));
     CHECK(strict_count().buffer_bytes >= 3 * MIB);
-    MUST(read_ramp(cx, tensor_full(cx, TENSOR_F32, TENSOR_DIMS(7 * FLOATS_PER_MIB), tensor_float(5)), 7 * FLOATS_PER_MIB, 5, 0));
+    MUST(read_ramp(cx, tensor_full(cx, TENSOR_F32, TENSOR_DIMS(7 * FLOATS_PER_MIB), tensor_float(5)),
+                   7 * FLOATS_PER_MIB, 5, 0));
     close_strict(cx);
 }
 
@@ -119,7 +123,8 @@ TEST(empty_tensors_never_reach_the_driver) {
     tensor_t none = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(0, 3));
     MUST(tensor_read(cx, tensor_add(cx, TENSOR_NEW, none, none), NULL, 0));
     MUST(read_ramp(cx, tensor_sum(cx, TENSOR_NEW, none, TENSOR_AXES(0)), 3, 0, 0));
-    MUST(read_ramp(cx, tensor_matmul(cx, TENSOR_NEW, tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(2, 0)), none), 6, 0, 0));
+    MUST(read_ramp(cx, tensor_matmul(cx, TENSOR_NEW, tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(2, 0)), none),
+                   6, 0, 0));
     REFUSED(tensor_max(cx, TENSOR_NEW, none, TENSOR_AXES(0)), TENSOR_ERROR_SHAPE, "max");
     close_strict(cx);
 }

@@ -18,7 +18,8 @@ TEST(child_opens_by_a_usual_name) {
 
 TEST(child_finds_no_library) {
     tensor_context *cx = new_context();
-    REFUSED(tensor_opencl_open(cx, NULL), TENSOR_ERROR_NO_LIBRARY, "libOpenCL.so, libGLES_mali.so, libmali.so, libPVROCL.so");
+    REFUSED(tensor_opencl_open(cx, NULL), TENSOR_ERROR_NO_LIBRARY,
+            "libOpenCL.so, libGLES_mali.so, libmali.so, libPVROCL.so");
     MUST(read_ramp(cx, tensor_add(cx, TENSOR_NEW, ramp(cx, 5, 0), tensor_float(1)), 5, 1, 1));
 }
 
@@ -41,8 +42,10 @@ TEST(each_usual_library_name_opens) {
 
 TEST(what_is_missing_gets_its_own_error) {
     tensor_context *cx = new_context();
-    REFUSED(open_strict(cx, (tensor_opencl_options){.library = "/no/such.so"}), TENSOR_ERROR_NO_LIBRARY, "/no/such.so");
-    REFUSED(open_strict(cx, (tensor_opencl_options){.library = "libm.so.6"}), TENSOR_ERROR_NO_LIBRARY, "clGetPlatformIDs");
+    REFUSED(open_strict(cx, (tensor_opencl_options){.library = "/no/such.so"}), TENSOR_ERROR_NO_LIBRARY,
+            "/no/such.so");
+    REFUSED(open_strict(cx, (tensor_opencl_options){.library = "libm.so.6"}), TENSOR_ERROR_NO_LIBRARY,
+            "clGetPlatformIDs");
     setenv("OPENCL_DYLIB_PATH", "/no/other.so", 1);
     REFUSED(tensor_opencl_open(cx, NULL), TENSOR_ERROR_NO_LIBRARY, "/no/other.so");
     strict_configure("mali,platforms=0");
@@ -50,8 +53,10 @@ TEST(what_is_missing_gets_its_own_error) {
     strict_configure("mali,platforms=3,devices=0");
     REFUSED(open_strict(cx, (tensor_opencl_options){0}), TENSOR_ERROR_NO_DEVICE, "3 platform");
     strict_configure("mali");
-    REFUSED(open_strict(cx, (tensor_opencl_options){.device = "adreno"}), TENSOR_ERROR_NO_DEVICE, "'adreno'; there is mali");
-    REFUSED(tensor_opencl_get_handles(cx, tensor_host(cx), &(tensor_opencl_handles){0}), TENSOR_ERROR_ARGUMENT, "not an OpenCL");
+    REFUSED(open_strict(cx, (tensor_opencl_options){.device = "adreno"}), TENSOR_ERROR_NO_DEVICE,
+            "'adreno'; there is mali");
+    REFUSED(tensor_opencl_get_handles(cx, tensor_host(cx), &(tensor_opencl_handles){0}),
+            TENSOR_ERROR_ARGUMENT, "not an OpenCL");
     close_strict(cx);
 }
 
@@ -61,12 +66,15 @@ TEST(a_gpu_is_preferred_and_any_device_can_be_named) {
     tensor_opencl_options options = {.library = STRICT_LIBRARY};
     tensor_opencl_properties properties = {0};
     MUST(tensor_opencl_describe(cx, &options, 0, &properties));
-    CHECK(properties.kind == TENSOR_OPENCL_GPU && properties.max_work_group == 384 && properties.unified_memory);
+    CHECK(properties.kind == TENSOR_OPENCL_GPU && properties.max_work_group == 384 &&
+          properties.unified_memory);
     MUST(tensor_opencl_describe(cx, &options, 1, &properties));
     CHECK_EQ(properties.kind, TENSOR_OPENCL_CPU);
     REFUSED(tensor_opencl_describe(cx, &options, 2, &properties), TENSOR_ERROR_NO_DEVICE, "the last is 1");
-    const char *choices[][2] = {{"", "mali"}, {"cpu", "a strict CPU"}, {"1", "a strict CPU"}, {"MAL", "mali"}};
-    FOR(k, COUNT(choices)) check_name(cx, open_strict(cx, (tensor_opencl_options){.device = choices[k][0]}), choices[k][1]);
+    const char *choices[][2] = {
+        {"", "mali"}, {"cpu", "a strict CPU"}, {"1", "a strict CPU"}, {"MAL", "mali"}};
+    FOR(k, COUNT(choices))
+        check_name(cx, open_strict(cx, (tensor_opencl_options){.device = choices[k][0]}), choices[k][1]);
     setenv("TENSOR_DEVICE", "strict cpu", 1);
     check_name(cx, tensor_opencl_open(cx, &options), "a strict CPU");
     close_strict(cx);
@@ -74,7 +82,8 @@ TEST(a_gpu_is_preferred_and_any_device_can_be_named) {
 
 static cl_context own_context(cl_device_id *device) {
     cl_platform_id platform;
-    CHECK(!clGetPlatformIDs(1, &platform, NULL) && !clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, 1, device, NULL));
+    CHECK(!clGetPlatformIDs(1, &platform, NULL) &&
+          !clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, 1, device, NULL));
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
     return clCreateContext(properties, 1, device, NULL, NULL, NULL);
 }
@@ -89,14 +98,16 @@ TEST(adopted_objects_are_used_in_order_and_left_as_found) {
     cl_device_id device;
     cl_context context = own_context(&device), other = own_context(&device);
     cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
-    cl_command_queue unordered = clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
+    cl_command_queue unordered =
+        clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
     float values[4] = {1, 2, 3, 4};
     cl_mem frame = clCreateBuffer(context, CL_MEM_READ_WRITE, sizeof values, NULL, NULL);
     cl_mem fixed = clCreateBuffer(context, CL_MEM_READ_ONLY, sizeof values, NULL, NULL);
     cl_mem foreign = clCreateBuffer(other, CL_MEM_READ_WRITE, sizeof values, NULL, NULL);
 
     tensor_context *cx = new_context();
-    REFUSED(open_strict(cx, (tensor_opencl_options){.queue = unordered}), TENSOR_ERROR_ARGUMENT, "out of order");
+    REFUSED(open_strict(cx, (tensor_opencl_options){.queue = unordered}), TENSOR_ERROR_ARGUMENT,
+            "out of order");
     MUST(tensor_use(cx, open_strict(cx, (tensor_opencl_options){.queue = queue})));
     tensor_opencl_handles handles = {0};
     MUST(tensor_opencl_get_handles(cx, tensor_current_device(cx), &handles));
@@ -137,7 +148,8 @@ TEST(a_global_destructor_may_destroy_a_context) {
 
 TEST(leaving_main_with_live_handles_exits_cleanly) {
     tensor_context *cx = new_context();
-    MUST(tensor_use(cx, tensor_opencl_open(cx, &(tensor_opencl_options){.device = "pocl", .cache_folder = ""})));
+    MUST(tensor_use(cx,
+                    tensor_opencl_open(cx, &(tensor_opencl_options){.device = "pocl", .cache_folder = ""})));
     tensor_t x = ramp(cx, 757, 0);
     MUST(read_ramp(cx, tensor_add(cx, x, x, x), 757, 0, 2));
     FOR(k, 1000) CHECK(tensor_add(cx, x, x, x).id);

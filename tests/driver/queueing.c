@@ -5,7 +5,8 @@ TEST(polling_ends_on_a_driver_that_needs_a_flush) {
     tensor_context *cx = strict_context("discrete");
     tensor_t x = ramp(cx, 757, 0);
     tensor_add(cx, x, x, x);
-    tensor_fence fences[] = {tensor_flush(cx, tensor_current_device(cx)), tensor_sync(cx, x, tensor_host(cx))};
+    tensor_fence fences[] = {tensor_flush(cx, tensor_current_device(cx)),
+                             tensor_sync(cx, x, tensor_host(cx))};
     FOR(k, COUNT(fences)) {
         int polls = 0;
         for (bool reached = false; !reached; polls++) MUST(tensor_poll(cx, fences[k], &reached));
@@ -38,7 +39,8 @@ TEST(a_hung_device_is_lost_after_its_time_out) {
         tensor_context *cx = strict_context(profiles[k][0]);
         tensor_t x = ramp(cx, 757, 0);
         strict_configure(profiles[k][1]);
-        REFUSED(read_ramp(cx, tensor_add(cx, x, x, x), 757, 0, 2), TENSOR_ERROR_LOST, "timed out after 200 ms");
+        REFUSED(read_ramp(cx, tensor_add(cx, x, x, x), 757, 0, 2), TENSOR_ERROR_LOST,
+                "timed out after 200 ms");
         CHECK_EQ(tensor_destroy(cx), TENSOR_OK);
     }
 }
@@ -67,7 +69,8 @@ TEST(the_next_frame_overtakes_queued_kernels) {
     const char *profiles[] = {"discrete", "mali"};
     FOR(k, COUNT(profiles)) {
         tensor_context *cx = strict_context(profiles[k]);
-        tensor_t frames[] = {ramp(cx, 757, 0), ramp(cx, 757, 1)}, out = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(757));
+        tensor_t frames[] = {ramp(cx, 757, 0), ramp(cx, 757, 1)},
+                 out = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(757));
         FOR(n, 6) {
             tensor_t next = frames[(n + 1) % 2];
             tensor_add(cx, out, frames[n % 2], frames[n % 2]);
@@ -120,6 +123,20 @@ TEST(uploads_never_overtake_a_kernel_that_reads_the_buffer) {
     }
 }
 
+TEST(the_callers_own_work_follows_an_upload_that_overtook) {
+    tensor_context *cx = strict_context("discrete");
+    tensor_t busy = ramp(cx, 16, 0), x = ramp(cx, 16, 5);
+    tensor_add(cx, busy, busy, busy);
+    void *buffer;
+    tensor_opencl_handles handles = {0};
+    MUST(tensor_native(cx, x, tensor_current_device(cx), TENSOR_READ, &buffer, &(size_t){0}));
+    MUST(tensor_opencl_get_handles(cx, tensor_current_device(cx), &handles));
+    float first;
+    CHECK(!clEnqueueReadBuffer(handles.queue, buffer, CL_TRUE, 0, sizeof first, &first, 0, NULL, NULL));
+    CHECK_EQ(first, 5);
+    close_strict(cx);
+}
+
 TEST(a_hundred_thousand_ops_keep_live_objects_bounded) {
     tensor_context *cx = strict_context("discrete,dry=1");
     tensor_t x = ramp(cx, 16, 0);
@@ -130,7 +147,8 @@ TEST(a_hundred_thousand_ops_keep_live_objects_bounded) {
         most_objects = now.objects > most_objects ? now.objects : most_objects;
         most_events = now.events - now.pending > most_events ? now.events - now.pending : most_events;
     }
-    CHECK_THAT(most_objects < 17000 && most_events <= 64, "%ld objects, %ld events", most_objects, most_events);
+    CHECK_THAT(most_objects < 17000 && most_events <= 64, "%ld objects, %ld events", most_objects,
+               most_events);
     close_strict(cx);
 }
 
@@ -163,8 +181,12 @@ TEST(a_large_product_is_cut_into_launches_that_a_watchdog_allows) {
 }
 
 TEST(every_work_group_limit_gives_right_results) {
-    const char *profiles[] = {"discrete,kernel_work_group=1", "discrete,kernel_work_group=12", "discrete,work_group=16",
-                              "mali", "discrete", "mali,kernel_work_group=384"};
+    const char *profiles[] = {"discrete,kernel_work_group=1",
+                              "discrete,kernel_work_group=12",
+                              "discrete,work_group=16",
+                              "mali",
+                              "discrete",
+                              "mali,kernel_work_group=384"};
     const size_t lengths[] = {1, 757, 65537};
     FOR(k, COUNT(profiles)) {
         strict_configure(profiles[k]);
@@ -183,11 +205,13 @@ TEST(every_work_group_limit_gives_right_results) {
 TEST(long_sums_and_products_are_right_on_rusticl) {
     setenv("RUSTICL_ENABLE", "llvmpipe", 1);
     tensor_context *cx = new_context();
-    MUST(tensor_use(cx, tensor_opencl_open(cx, &(tensor_opencl_options){.device = "rusticl", .cache_folder = ""})));
+    MUST(tensor_use(
+        cx, tensor_opencl_open(cx, &(tensor_opencl_options){.device = "rusticl", .cache_folder = ""})));
     tensor_t ones = tensor_full(cx, TENSOR_F32, TENSOR_DIMS(9, 70001), tensor_float(1));
     tensor_t columns = tensor_transpose(cx, ones, 0, 1);
     MUST(read_ramp(cx, tensor_sum(cx, TENSOR_NEW, ones, TENSOR_AXES(1)), 9, 70001, 0));
     MUST(read_ramp(cx, tensor_matmul(cx, TENSOR_NEW, ones, columns), 81, 70001, 0));
-    MUST(read_ramp(cx, tensor_matmul(cx, TENSOR_NEW, tensor_slice(cx, ones, 0, 0, 1, 1), columns), 9, 70001, 0));
+    MUST(read_ramp(cx, tensor_matmul(cx, TENSOR_NEW, tensor_slice(cx, ones, 0, 0, 1, 1), columns), 9, 70001,
+                   0));
     CHECK_EQ(tensor_destroy(cx), TENSOR_OK);
 }

@@ -17,7 +17,11 @@ def test_the_trace_has_a_named_track_for_each_kind_of_work(device, tmp_path):
         cx.save_trace(str(tmp_path / "trace.json"))
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     tracks = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
-    spans = [(tracks[event["tid"]], event["name"], event["args"]["bytes"]) for event in events if event["ph"] == "X"]
+    spans = [
+        (tracks[event["tid"]], event["name"], event["args"]["bytes"])
+        for event in events
+        if event["ph"] == "X"
+    ]
     launch = ("launches", "add", 0)
     copied = [("uploads", "upload", 4000), launch, ("downloads", "download", 4000)]
     assert spans == (copied if device == "opencl" else [launch])

@@ -56,7 +56,7 @@ static cl_int enqueued(WAITS) {
 }
 
 #define INFO cl_uint name, size_t room, void *out, size_t *size_out
-#define GIVE(type, ...) answer(name, (type[]){__VA_ARGS__}, sizeof(type[]){__VA_ARGS__}, room, out, size_out)
+#define GIVE(type, ...) answer(name, (type[]){__VA_ARGS__}, sizeof (type[]){__VA_ARGS__}, room, out, size_out)
 
 /* The caller must have exactly the room that this processor's type needs. */
 static cl_int answer(cl_uint name, const void *value, size_t size, size_t room, void *out, size_t *size_out) {
@@ -73,7 +73,8 @@ cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *out, cl_uint *count) {
     return CL_SUCCESS;
 }
 
-cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id *out, cl_uint *count) {
+cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id *out,
+                      cl_uint *count) {
     CALL(platform), number(type), number(room);
     out ? (void)(*out = DEVICE) : (void)(*count = 1);
     return CL_SUCCESS;
@@ -104,26 +105,31 @@ cl_int clGetDeviceInfo(cl_device_id device, INFO) {
     case CL_DEVICE_MAX_PARAMETER_SIZE: return GIVE(size_t, 256);
     case CL_DEVICE_MAX_WORK_ITEM_SIZES: return GIVE(size_t, 256, 128, 64);
     case CL_DEVICE_ADDRESS_BITS: return GIVE(cl_uint, 32);
-    case CL_DEVICE_HOST_UNIFIED_MEMORY: return GIVE(cl_uint, context != NULL); /* from the second opening on */
+    case CL_DEVICE_HOST_UNIFIED_MEMORY:
+        return GIVE(cl_uint, context != NULL); /* from the second opening on */
     default: return GIVE(cl_uint, 1);
     }
 }
 
-cl_context clCreateContext(const cl_context_properties *properties, cl_uint count, const cl_device_id *devices,
-                           void (*notify)(const char *, const void *, size_t, void *), void *user, cl_int *status) {
-    CALL((void *)properties[1]), number(properties[0]), number(properties[2]), number(count), handle(*devices);
+cl_context clCreateContext(const cl_context_properties *properties, cl_uint count,
+                           const cl_device_id *devices,
+                           void (*notify)(const char *, const void *, size_t, void *), void *user,
+                           cl_int *status) {
+    CALL((void *)properties[1]), number(properties[0]), number(properties[2]), number(count),
+        handle(*devices);
     number(notify || user);
     return context = make(status);
 }
 
-cl_command_queue clCreateCommandQueue(cl_context owner, cl_device_id device, cl_command_queue_properties flags,
-                                      cl_int *status) {
+cl_command_queue clCreateCommandQueue(cl_context owner, cl_device_id device,
+                                      cl_command_queue_properties flags, cl_int *status) {
     return CALL(owner), handle(device), number(flags), make(status);
 }
 
 cl_int clGetCommandQueueInfo(cl_command_queue queue, INFO) {
     CALL(queue);
-    return name == CL_QUEUE_PROPERTIES ? GIVE(cl_ulong, 0) : GIVE(void *, name == CL_QUEUE_DEVICE ? DEVICE : context);
+    return name == CL_QUEUE_PROPERTIES ? GIVE(cl_ulong, 0)
+                                       : GIVE(void *, name == CL_QUEUE_DEVICE ? DEVICE : context);
 }
 
 cl_mem clCreateBuffer(cl_context owner, cl_mem_flags flags, size_t size, void *host, cl_int *status) {
@@ -139,8 +145,8 @@ cl_int clGetMemObjectInfo(cl_mem buffer, INFO) {
     return name == CL_MEM_FLAGS ? GIVE(cl_ulong, CL_MEM_READ_WRITE) : GIVE(void *, context);
 }
 
-cl_program clCreateProgramWithSource(cl_context owner, cl_uint count, const char **texts, const size_t *lengths,
-                                     cl_int *status) {
+cl_program clCreateProgramWithSource(cl_context owner, cl_uint count, const char **texts,
+                                     const size_t *lengths, cl_int *status) {
     return CALL(owner), number(count), bytes(*texts, *lengths), make(status);
 }
 
@@ -153,12 +159,14 @@ cl_program clCreateProgramWithBinary(cl_context owner, cl_uint count, const cl_d
 
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
                       void (*notify)(cl_program, void *), void *user) {
-    return CALL(program), number(count), handle(*devices), printf(" '%s'", options), number(notify || user), 0;
+    return CALL(program), number(count), handle(*devices), printf(" '%s'", options), number(notify || user),
+           0;
 }
 
 cl_int clGetProgramInfo(cl_program program, INFO) {
     CALL(program);
-    if (name == CL_PROGRAM_BINARIES) return memcpy(*(void **)out, "binary", 6), number(room / sizeof(void *)), 0;
+    if (name == CL_PROGRAM_BINARIES)
+        return memcpy(*(void **)out, "binary", 6), number(room / sizeof(void *)), 0;
     return name == CL_PROGRAM_DEVICES ? GIVE(void *, DEVICE) : GIVE(size_t, 6);
 }
 
@@ -184,36 +192,40 @@ cl_int clGetKernelArgInfo(cl_kernel kernel, cl_uint index, INFO) {
 }
 
 cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, INFO) {
-    return CALL(kernel), handle(device), name == CL_KERNEL_LOCAL_MEM_SIZE ? GIVE(cl_ulong, 0) : GIVE(size_t, 256);
+    return CALL(kernel), handle(device),
+           name == CL_KERNEL_LOCAL_MEM_SIZE ? GIVE(cl_ulong, 0) : GIVE(size_t, 256);
 }
 
 /* The scenario passes no value of a pointer's size. */
 cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
-    return CALL(kernel), number(index), size == sizeof(cl_mem) ? handle(*(void *const *)value) : bytes(value, size), 0;
+    return CALL(kernel), number(index),
+           size == sizeof(cl_mem) ? handle(*(void *const *)value) : bytes(value, size), 0;
 }
 
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
                               const size_t *global, const size_t *local, WAITS) {
-    return CALL(queue), handle(kernel), sizes(offset, rank), sizes(global, rank), sizes(local, rank), ENQUEUED;
+    return CALL(queue), handle(kernel), sizes(offset, rank), sizes(global, rank), sizes(local, rank),
+           ENQUEUED;
 }
 
-cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
-                            const void *from, WAITS) {
+cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
+                            size_t size, const void *from, WAITS) {
     return CALL(queue), handle(buffer), number(blocking), number(offset), bytes(from, size), ENQUEUED;
 }
 
-cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
-                           void *to, WAITS) {
-    return CALL(queue), handle(buffer), number(blocking), number(offset), number(size), memset(to, 7, size), ENQUEUED;
+cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
+                           size_t size, void *to, WAITS) {
+    return CALL(queue), handle(buffer), number(blocking), number(offset), number(size), memset(to, 7, size),
+           ENQUEUED;
 }
 
-cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t width, size_t offset,
-                           size_t size, WAITS) {
+cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t width,
+                           size_t offset, size_t size, WAITS) {
     return CALL(queue), handle(buffer), bytes(pattern, width), number(offset), number(size), ENQUEUED;
 }
 
-void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags, size_t offset,
-                         size_t size, WAITS, cl_int *status) {
+void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags,
+                         size_t offset, size_t size, WAITS, cl_int *status) {
     CALL(queue), handle(buffer), number(blocking), number(flags), number(offset), number(size);
     *status = ENQUEUED;
     return ((struct object *)buffer)->bytes;

@@ -28,7 +28,8 @@ static void launch_own_kernel(tensor_context *cx, tensor_t x) {
 int main(int argc, char **argv) {
     tensor_context *cx;
     CHECK(argc == 2 && !tensor_init(&(tensor_config){.threads = 1}, &cx));
-    tensor_opencl_options options = {.library = argv[1], .device = "", .cache_load = load, .cache_store = store};
+    tensor_opencl_options options = {
+        .library = argv[1], .device = "", .cache_load = load, .cache_store = store};
     tensor_device device = tensor_opencl_open(cx, &options);
     CHECK_OK(cx, tensor_use(cx, device));
     tensor_opencl_properties properties = {0};

@@ -38,7 +38,8 @@ static void destroy_buffer(void *self) {
 cl_int commit(cl_mem buffer) {
     if (buffer->real) return CL_SUCCESS;
     if (takes_device_memory(buffer)) {
-        if (counts.buffer_bytes + buffer->size > settings.memory_bytes) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+        if (counts.buffer_bytes + buffer->size > settings.memory_bytes)
+            return CL_MEM_OBJECT_ALLOCATION_FAILURE;
         counts.buffer_bytes += buffer->charged = buffer->size;
     }
     if (!buffer->bytes) {
@@ -103,15 +104,17 @@ static void run_fill(cl_event command) {
 /* Makes `command` one on a range of a buffer, and points both of its ends there. */
 static cl_int use_range(const char *call, cl_event command, cl_mem buffer, size_t offset, size_t size) {
     cl_int status = use_buffer(call, command, buffer);
-    if (!size || offset > buffer->size || size > buffer->size - offset) violation(call, "the range is invalid");
+    if (!size || offset > buffer->size || size > buffer->size - offset)
+        violation(call, "the range is invalid");
     if (buffer->mapped) violation(call, "the buffer is mapped");
     if (!status) command->from = command->to = buffer->bytes + offset;
     command->size = size, command->run = run_copy;
     return status;
 }
 
-cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
-                            const void *from, cl_uint count, const cl_event *after, cl_event *event) {
+cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
+                            size_t size, const void *from, cl_uint count, const cl_event *after,
+                            cl_event *event) {
     ENTER();
     cl_event command = new_command(__func__, queue, count, after);
     cl_int status = use_range(__func__, command, buffer, offset, size);
@@ -120,8 +123,8 @@ cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool block
     return submit(command, status, blocking, event);
 }
 
-cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
-                           void *to, cl_uint count, const cl_event *after, cl_event *event) {
+cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset,
+                           size_t size, void *to, cl_uint count, const cl_event *after, cl_event *event) {
     ENTER();
     cl_event command = new_command(__func__, queue, count, after);
     cl_int status = use_range(__func__, command, buffer, offset, size);
@@ -130,8 +133,9 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
     return submit(command, status, blocking, event);
 }
 
-cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t width, size_t offset,
-                           size_t size, cl_uint count, const cl_event *after, cl_event *event) {
+cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t width,
+                           size_t offset, size_t size, cl_uint count, const cl_event *after,
+                           cl_event *event) {
     ENTER();
     REQUIRE(width && width <= 128 && !(width & (width - 1)), "the pattern's size is invalid");
     REQUIRE(offset % width == 0 && size % width == 0, "the pattern does not fit the range");
@@ -143,15 +147,18 @@ cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pa
     return submit(command, status, CL_FALSE, event);
 }
 
-void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags, size_t offset,
-                         size_t size, cl_uint count, const cl_event *after, cl_event *event, cl_int *status) {
+void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags,
+                         size_t offset, size_t size, cl_uint count, const cl_event *after, cl_event *event,
+                         cl_int *status) {
     ENTER_CREATE();
-    REQUIRE(flags == (CL_MAP_READ | CL_MAP_WRITE) && !offset, "the strict driver maps from 0, to read and write");
+    REQUIRE(flags == (CL_MAP_READ | CL_MAP_WRITE) && !offset,
+            "the strict driver maps from 0, to read and write");
     cl_event command = new_command(__func__, queue, count, after);
     cl_int code = use_range(__func__, command, buffer, offset, size);
     if (!code) {
         int protection = PROT_READ | PROT_WRITE;
-        buffer->mapped = buffer->host ? buffer->host : mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        buffer->mapped =
+            buffer->host ? buffer->host : mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         REQUIRE(buffer->mapped != MAP_FAILED, "out of memory");
         command->to = buffer->mapped, buffer->mapped_size = size;
     }

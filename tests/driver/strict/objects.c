@@ -82,7 +82,8 @@ void *make(kind kind, size_t size, cl_context context, void (*destroy)(void *)) 
 /* A context or a queue may be named for as long as anything holds it; the rest need a reference. */
 bool is_alive(const void *handle, kind kind) {
     const object *self = handle;
-    return tfind(handle, &living, by_address) && self->kind == kind && (self->references > 0 || kind == CONTEXT);
+    return tfind(handle, &living, by_address) && self->kind == kind &&
+           (self->references > 0 || kind == CONTEXT);
 }
 
 void hold(void *handle) {
@@ -111,7 +112,8 @@ static cl_int retain(const char *call, void *handle, kind kind) {
 static cl_int release(const char *call, void *handle, kind kind) {
     __attribute__((cleanup(leave))) const cl_int fault = enter(call);
     object *self = handle;
-    if (!is_alive(handle, kind) || self->references == 0) violation(call, "the object is released or invented");
+    if (!is_alive(handle, kind) || self->references == 0)
+        violation(call, "the object is released or invented");
     if (--self->references > 0) return fault;
     if (kind == QUEUE) drain(handle);
     if (kind == BUFFER && ((cl_mem)handle)->mapped && !device_lost && counts.calls > last_failing + 2) {
@@ -143,7 +145,8 @@ cl_int answer(const void *value, size_t size, size_t room, void *out, size_t *si
     return CL_SUCCESS;
 }
 
-cl_context clCreateContext(const cl_context_properties *properties, cl_uint count, const cl_device_id *devices,
+cl_context clCreateContext(const cl_context_properties *properties, cl_uint count,
+                           const cl_device_id *devices,
                            void (*notify)(const char *, const void *, size_t, void *), void *data,
                            cl_int *status) {
     ENTER_CREATE();

@@ -99,7 +99,8 @@ cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *out, cl_uint *count) {
     ENTER();
     REQUIRE(out ? room > 0 : count != NULL, "the arguments are invalid");
     if (count) *count = settings.platforms;
-    for (size_t k = 0; out && k < room && k < settings.platforms; k++) out[k] = &platforms[3 - settings.platforms + k];
+    for (size_t k = 0; out && k < room && k < settings.platforms; k++)
+        out[k] = &platforms[3 - settings.platforms + k];
     return settings.platforms ? CL_SUCCESS : CL_PLATFORM_NOT_FOUND_KHR;
 }
 
@@ -149,7 +150,8 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, INFO) {
         ANSWER(CL_DEVICE_MAX_CLOCK_FREQUENCY, cl_uint, 800);
         ANSWER(CL_DEVICE_ADDRESS_BITS, cl_uint, s->address_bits);
         ANSWER(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, cl_uint, s->vector_width);
-        ANSWER(CL_DEVICE_SINGLE_FP_CONFIG, cl_device_fp_config, floats | (s->embedded ? 0 : CL_FP_DENORM | CL_FP_FMA));
+        ANSWER(CL_DEVICE_SINGLE_FP_CONFIG, cl_device_fp_config,
+               floats | (s->embedded ? 0 : CL_FP_DENORM | CL_FP_FMA));
         ANSWER(CL_DEVICE_MAX_WORK_GROUP_SIZE, size_t, s->work_group);
         ANSWER(CL_DEVICE_MAX_PARAMETER_SIZE, size_t, s->parameter_bytes);
         ANSWER(CL_DEVICE_LOCAL_MEM_SIZE, cl_ulong, s->local_bytes);

@@ -37,8 +37,8 @@ static cl_program new_program(cl_context context, const char *source, size_t siz
     return program;
 }
 
-cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **texts, const size_t *sizes,
-                                     cl_int *status) {
+cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **texts,
+                                     const size_t *sizes, cl_int *status) {
     ENTER_CREATE();
     REQUIRE(count == 1 && *texts, "the strict driver takes one string");
     return new_program(context, *texts, sizes && *sizes ? *sizes : strlen(*texts));
@@ -51,7 +51,8 @@ cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl
     REQUIRE(count == 1 && is_device(*devices) && *sizes > sizeof(cl_ulong), "the arguments are invalid");
     const char *source = (const char *)*binaries + sizeof(cl_ulong);
     const size_t size = *sizes - sizeof(cl_ulong);
-    REQUIRE(!memcmp(*binaries, &(cl_ulong){seal(source, size)}, sizeof(cl_ulong)), "the binary is damaged or stale");
+    REQUIRE(!memcmp(*binaries, &(cl_ulong){seal(source, size)}, sizeof(cl_ulong)),
+            "the binary is damaged or stale");
     cl_program program = new_program(context, source, size);
     program->from_binary = true;
     if (each) *each = CL_SUCCESS;
@@ -60,11 +61,13 @@ cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl
 
 /* Text that breaks every type which the profile lacks. */
 static void forbid_types(char *text, size_t room) {
-    static const char *const TYPES[] = {"double", "long", "ulong"}, *const WIDTHS[] = {"", "2", "3", "4", "8", "16"};
+    static const char *const TYPES[] = {"double", "long", "ulong"}, *const WIDTHS[] = {"",  "2", "3",
+                                                                                       "4", "8", "16"};
     size_t used = 0;
     for (int type = 0; type < (settings.embedded ? 3 : 1); type++) {
         for (int width = 0; width < 6; width++) {
-            used += snprintf(text + used, room - used, "#define %s%s no_such_type\n", TYPES[type], WIDTHS[width]);
+            used +=
+                snprintf(text + used, room - used, "#define %s%s no_such_type\n", TYPES[type], WIDTHS[width]);
         }
     }
     snprintf(text + used, room - used, "#undef cl_khr_fp64\n#line 1\n");
@@ -80,7 +83,8 @@ static cl_int build_with_pocl(cl_program program, const char *options) {
     } *builds;
     char prefix[1024], *key;
     forbid_types(prefix, sizeof prefix);
-    REQUIRE(asprintf(&key, "%s -cl-kernel-arg-info\n%s%s", options, prefix, program->source) > 0, "out of memory");
+    REQUIRE(asprintf(&key, "%s -cl-kernel-arg-info\n%s%s", options, prefix, program->source) > 0,
+            "out of memory");
     struct build *build = builds;
     while (build && (build->status || strcmp(build->key, key))) build = build->next;
     if (build) {
@@ -90,7 +94,8 @@ static cl_int build_with_pocl(cl_program program, const char *options) {
         const char *text = key + strlen(all_options) + 1;
         cl_program real = pocl->clCreateProgramWithSource(pocl_context, 1, &text, NULL, NULL);
         build = malloc(sizeof *build);
-        *build = (struct build){builds, key, real, pocl->clBuildProgram(real, 1, &pocl_device, all_options, NULL, NULL)};
+        *build = (struct build){builds, key, real,
+                                pocl->clBuildProgram(real, 1, &pocl_device, all_options, NULL, NULL)};
         free(all_options);
         builds = build;
     }
@@ -104,7 +109,8 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *dev
     REQUIRE_ALIVE(program, PROGRAM);
     REQUIRE(count == 1 && is_device(*devices) && options && !notify && !data, "the arguments are invalid");
     REQUIRE(program->from_binary || settings.compiler, "the device has no compiler");
-    REQUIRE(!strstr(options, "-cl-std=CL2") && !strstr(options, "-cl-std=CL3"), "the device has OpenCL C 1.2");
+    REQUIRE(!strstr(options, "-cl-std=CL2") && !strstr(options, "-cl-std=CL3"),
+            "the device has OpenCL C 1.2");
     REQUIRE(!strstr(options, "correctly-rounded"), "the device cannot round division correctly");
     cl_int status = build_with_pocl(program, options);
     program->built = !status;
@@ -131,7 +137,8 @@ cl_int clGetProgramInfo(cl_program program, cl_program_info name, INFO) {
 
 cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program_build_info name, INFO) {
     ENTER();
-    REQUIRE(is_alive(program, PROGRAM) && is_device(device) && name == CL_PROGRAM_BUILD_LOG, "the arguments are invalid");
+    REQUIRE(is_alive(program, PROGRAM) && is_device(device) && name == CL_PROGRAM_BUILD_LOG,
+            "the arguments are invalid");
     if (!program->real) return answer("", 1, room, out, size_out);
     return pocl->clGetProgramBuildInfo(program->real, pocl_device, name, room, out, size_out);
 }
@@ -152,11 +159,13 @@ cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status) {
     hold(kernel->program = program);
     kernel->real = real;
     pocl->clGetKernelInfo(real, CL_KERNEL_NUM_ARGS, sizeof kernel->count, &kernel->count, NULL);
-    pocl->clGetKernelWorkGroupInfo(real, pocl_device, CL_KERNEL_LOCAL_MEM_SIZE, 8, &kernel->local_bytes, NULL);
+    pocl->clGetKernelWorkGroupInfo(real, pocl_device, CL_KERNEL_LOCAL_MEM_SIZE, 8, &kernel->local_bytes,
+                                   NULL);
     REQUIRE(kernel->count <= MAX_ARGUMENTS, "the kernel has too many parameters");
     for (cl_uint k = 0; k < kernel->count; k++) {
         void *space = &kernel->arguments[k].space;
-        REQUIRE(!pocl->clGetKernelArgInfo(real, k, CL_KERNEL_ARG_ADDRESS_QUALIFIER, 4, space, NULL), "PoCL is silent");
+        REQUIRE(!pocl->clGetKernelArgInfo(real, k, CL_KERNEL_ARG_ADDRESS_QUALIFIER, 4, space, NULL),
+                "PoCL is silent");
     }
     return kernel;
 }
@@ -175,7 +184,8 @@ cl_int clGetKernelArgInfo(cl_kernel kernel, cl_uint index, cl_kernel_arg_info na
 }
 
 static size_t group_limit(void) {
-    return settings.kernel_work_group < settings.work_group ? settings.kernel_work_group : settings.work_group;
+    return settings.kernel_work_group < settings.work_group ? settings.kernel_work_group
+                                                            : settings.work_group;
 }
 
 cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name, INFO) {
@@ -222,7 +232,8 @@ static void run_launch(cl_event command) {
     cl_int status = CL_SUCCESS;
     for (cl_uint k = 0; k < l->count; k++) {
         const argument *from = &l->arguments[k];
-        status |= pocl->clSetKernelArg(l->kernel->real, k, from->size, from->buffer ? &from->buffer->real : from->value);
+        status |= pocl->clSetKernelArg(l->kernel->real, k, from->size,
+                                       from->buffer ? &from->buffer->real : from->value);
     }
     status |= pocl->clEnqueueNDRangeKernel(pocl_queue, l->kernel->real, l->dimensions, l->offset, l->global,
                                            *l->local ? l->local : NULL, 0, NULL, NULL);
@@ -234,10 +245,12 @@ static void take_grid(launch *to, const size_t *offset, const size_t *global, co
     REQUIRE(to->dimensions >= 1 && to->dimensions <= 3, "the dimensions are invalid");
     size_t items = 1;
     for (cl_uint d = 0; d < to->dimensions; d++) {
-        to->offset[d] = offset ? offset[d] : 0, to->global[d] = global[d], to->local[d] = local ? local[d] : 0;
+        to->offset[d] = offset ? offset[d] : 0, to->global[d] = global[d],
+        to->local[d] = local ? local[d] : 0;
         REQUIRE(global[d] > 0, "the launch is empty");
         REQUIRE(settings.address_bits > 32 || global[d] <= 0xffffffffu, "the launch is too large");
-        REQUIRE(!local || (local[d] > 0 && global[d] % local[d] == 0), "work-groups do not divide the launch");
+        REQUIRE(!local || (local[d] > 0 && global[d] % local[d] == 0),
+                "work-groups do not divide the launch");
         REQUIRE(d < 2 || to->local[d] <= 64, "the work-group is too deep");
         items *= local ? local[d] : 1;
     }
@@ -259,7 +272,8 @@ static cl_int take_arguments(cl_event command, cl_kernel kernel) {
         status = status ? status : code;
         REQUIRE(to->buffer->base.serial == to->serial, "an argument's buffer has been released");
         REQUIRE(!to->buffer->mapped, "an argument's buffer is mapped");
-        bool fits = to->space != CL_KERNEL_ARG_ADDRESS_CONSTANT || to->buffer->size <= settings.constant_bytes;
+        bool fits =
+            to->space != CL_KERNEL_ARG_ADDRESS_CONSTANT || to->buffer->size <= settings.constant_bytes;
         REQUIRE(fits, "a __constant buffer is too large");
     }
     REQUIRE(parameter_bytes <= settings.parameter_bytes, "the arguments are too large");
@@ -267,9 +281,9 @@ static cl_int take_arguments(cl_event command, cl_kernel kernel) {
     return status;
 }
 
-cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t *offset,
-                              const size_t *global, const size_t *local, cl_uint count, const cl_event *after,
-                              cl_event *event) {
+cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
+                              const size_t *offset, const size_t *global, const size_t *local, cl_uint count,
+                              const cl_event *after, cl_event *event) {
     ENTER();
     REQUIRE_ALIVE(kernel, KERNEL);
     cl_event command = new_command(__func__, queue, count, after);

@@ -50,7 +50,8 @@ static void strip(void *self) {
 
 cl_event new_command(const char *call, cl_command_queue queue, cl_uint count, const cl_event *after) {
     if (!is_alive(queue, QUEUE)) violation(call, "the queue is released or invented");
-    if (count > 1 || (count == 1) != (after != NULL)) violation(call, "the wait list is invalid, or too long");
+    if (count > 1 || (count == 1) != (after != NULL))
+        violation(call, "the wait list is invalid, or too long");
     cl_event command = make(EVENT, sizeof *command, queue->base.context, strip);
     command->queue = queue;
     command->status = CL_QUEUED;
@@ -58,7 +59,8 @@ cl_event new_command(const char *call, cl_command_queue queue, cl_uint count, co
     command->times[0] = command->times[1] = now_ns();
     if (count) {
         if (!is_alive(*after, EVENT)) violation(call, "the event to wait for is released or invented");
-        if ((*after)->status == CL_QUEUED && (*after)->queue != queue) violation(call, "the other queue is not flushed");
+        if ((*after)->status == CL_QUEUED && (*after)->queue != queue)
+            violation(call, "the other queue is not flushed");
         hold(command->after = *after);
     }
     return command;
@@ -144,13 +146,15 @@ cl_int submit(cl_event command, cl_int status, cl_bool blocking, cl_event *event
     return status;
 }
 
-cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, cl_uint count, const cl_event *after, cl_event *event) {
+cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, cl_uint count, const cl_event *after,
+                                   cl_event *event) {
     ENTER();
     return submit(new_command(__func__, queue, count, after), CL_SUCCESS, CL_FALSE, event);
 }
 
 /* In an in-order queue, a barrier is a marker. */
-cl_int clEnqueueBarrierWithWaitList(cl_command_queue queue, cl_uint count, const cl_event *after, cl_event *event) {
+cl_int clEnqueueBarrierWithWaitList(cl_command_queue queue, cl_uint count, const cl_event *after,
+                                    cl_event *event) {
     return clEnqueueMarkerWithWaitList(queue, count, after, event);
 }
 
