@@ -54,9 +54,9 @@ def main() -> None:
     import compute_rows
     import memory_rows
     import overhead_rows
-    from session import Session
+    from session import Session, others_cpu_seconds
 
-    session = Session(options)
+    session, disturbance = Session(options), others_cpu_seconds()
     for section in [*memory_rows.SECTIONS, *compute_rows.SECTIONS, *overhead_rows.SECTIONS]:
         section(session)
     if not session.rows:
@@ -66,6 +66,7 @@ def main() -> None:
         "kind": session.kind,
         "date": datetime.datetime.now(datetime.UTC).date().isoformat(),
         "ceilings": {name: vars(session)[name] for name in ("bandwidth", "flops") if name in vars(session)},
+        "other_load": round((others_cpu_seconds() - disturbance) / (time.monotonic() - start), 2),
         "versions": session.versions,
         "absent": session.absent,
         "rows": [dataclasses.asdict(row) for row in session.rows],

@@ -1,6 +1,7 @@
 """One run of the benchmark: the device, how work is checked and timed, and the ceilings."""
 
 import ctypes
+import os
 import re
 import statistics
 import time
@@ -94,7 +95,7 @@ class Session:
             return self.rng.random(shape, np.float32) * 2 - 1
         return self.noise[start : start + count].reshape(shape)
 
-    def time(self, call: Call, finish: Call = lambda: None) -> float:
+    def time(self, call: Call, finish: Call = lambda: None, pick: Any = statistics.median) -> float:
         """The median seconds of a call, over batches that are long enough to hide the wait at their end."""
 
         def batch(calls: int) -> float:
@@ -111,7 +112,7 @@ class Session:
         while (taken := batch(calls)) < 0.004:
             calls *= 2
         samples = max(5 if taken < 1 else 1, min(200, round(self.options.seconds / taken)))
-        return statistics.median(batch(calls) / calls for _ in range(samples))
+        return pick(batch(calls) / calls for _ in range(samples))
 
     def time_ours(
         self, row: Row, build: Call, verify: Callable[[np.ndarray], None], tunable: bool = False
@@ -133,6 +134,10 @@ class Session:
         verify(self.cx.numpy(result))
         row.ours["eager"] = self.time(call, self.cx.bind("finish"))
 
+    def best_time(self, call: Call) -> float:
+        """For a ceiling, which a disturbance must not lower."""
+        return self.time(call, self.raw.finish if self.kind != "host" else lambda: None, min)
+
     @property
     def tunes(self) -> bool:
         return self.options.tune > 0 and self.kind != "host"
@@ -145,7 +150,7 @@ class Session:
             total = np.zeros_like(a)
             arrays = [ctypes.c_void_p(array.ctypes.data) for array in (total, a, b)]
             best.append(
-                self.time(
+                self.best_time(
                     partial(self.native.host_add, *arrays, ctypes.c_size_t(a.size), self.options.threads)
                 )
             )
@@ -153,7 +158,7 @@ class Session:
             buffers = [self.raw.allocate(a.nbytes), self.raw.upload(a), self.raw.upload(b)]
             for width in (4, 16):
                 launch = partial(self.raw.launch, self.raw.kernel("add", width, buffers), a.size // width)
-                best.append(self.time(launch, self.raw.finish))
+                best.append(self.best_time(launch))
             total = self.raw.download(buffers[0], a.shape)
         check(total[::61], a[::61] + b[::61])
         return 3 * a.nbytes / min(best)
@@ -167,7 +172,7 @@ class Session:
             call = partial(loop, ctypes.byref(mean), ctypes.c_float(0.75), self.options.threads)
             operations = call()
             check(mean.value, 3)
-            return operations / self.time(call)
+            return operations / self.best_time(call)
         factors = self.random(1 << 21 if self.kind == "gpu" else 1 << 16) / 2
         buffers, best = [self.raw.allocate(factors.nbytes), *[self.raw.upload(factors)] * 2], []
         for width in (1, 4) if self.kind == "gpu" else (8, 16):
@@ -176,10 +181,16 @@ class Session:
             )
             launch()
             check(self.raw.download(buffers[0], factors.shape), 12 * factors / (1 - factors))
-            best.append(self.time(launch, self.raw.finish))
+            best.append(self.best_time(launch))
         return 2 * 12 * 2048 * factors.size / min(best)
 
 
 def processor() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return model[1] if model else "the host"
+
+
+def others_cpu_seconds() -> float:
+    """The processor time that other processes have used since the machine started."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])

@@ -262,7 +262,9 @@ impl Engine<'_> {
         for arg in args {
             if let Arg::Tensor(tensor) = *arg {
                 let own = self.layout(tensor)?.shape();
-                if !own.iter().eq(shape.iter()) {
+                if shape.is_empty() {
+                    shape = Shape::new(own)?;
+                } else if !own.iter().eq(shape.iter()) {
                     shape = Shape::broadcast(&shape, own)?;
                 }
             }

@@ -185,17 +185,22 @@ impl<'m> Engine<'m> {
 
     /// The step that gives `arg` as a `dtype`: a constant, or a load from a new operand of the
     /// command, broadcast to `shape`.
+    #[inline]
     fn step(&self, command: &mut Command, arg: Arg, dtype: DType, shape: &[usize]) -> Result<Step> {
         let Arg::Tensor(tensor) = arg else {
             return types::constant(arg, dtype).map(Step::Constant);
         };
-        let mut operand = self.input(tensor)?;
-        same_type(dtype, operand.layout.dtype)?;
-        stretch(&mut operand, shape)?;
-        command.push(operand).map(Step::Load)
+        // Stretching it where it lies saves a copy.
+        let index = command.push(self.input(tensor)?)?;
+        if let Some(operand) = command.operands.last_mut() {
+            same_type(dtype, operand.layout.dtype)?;
+            stretch(operand, shape)?;
+        }
+        Ok(Step::Load(index))
     }
 
     /// Appends [`step`](Self::step) to the epilogue, and returns its node.
+    #[inline]
     fn load(&self, command: &mut Command, arg: Arg, dtype: DType, shape: &[usize]) -> Result<u8> {
         let step = self.step(command, arg, dtype, shape)?;
         command.epilogue.push(dtype, step)
