@@ -68,7 +68,7 @@ def table(results: Json) -> str:
         facts.append(f"Ceilings: {' and '.join(ceilings)}.")
     if versions := [f"{name} {version}" for name, version in results["versions"].items()]:
         facts.append(f"Peers: {', '.join(versions)}.")
-    if results["other_load"] > 0.1:
+    if results.get("other_load", 0) > 0.1:
         facts.append(f"**Other programs kept {results['other_load']} cores busy during this run.**")
     facts += [f"No {name}: {reason}." for name, reason in results["absent"].items()]
     lines = [

@@ -1,6 +1,6 @@
 # The benchmark. BENCH holds the options of bench/run.py, as in `make bench BENCH="--device host --only matmul"`.
 
-.PHONY: bench bench-publish
+.PHONY: bench bench-publish test-bench
 
 $(BUILD)/bench_native.so: bench/native.c $(SHARED_LIB) $(HEADERS)
 	$(COMPILE_C) -O3 -march=native -ffp-contract=fast -fopenmp -shared -fPIC $< -o $@ $(SHARED_LIB) -Wl,-rpath,'$$ORIGIN'
@@ -10,3 +10,8 @@ bench: $(BUILD)/bench_native.so python-test python-bench packages-bench ## measu
 
 bench-publish: python-test ## put the last `make bench` into docs/performance.md
 	$(PYTHON) bench/report.py $(BUILD)/bench.json
+
+# Every host row once, small and without peers: each checks its result, and no time is judged.
+TESTS += test-bench
+test-bench: $(BUILD)/bench_native.so python-test
+	$(PYTHON) bench/run.py --device host --mebibytes 1 --seconds 0 --peers none > $(BUILD)/bench-test.md
