@@ -100,7 +100,7 @@ fn arguments(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         }
         match value {
             i32::MIN => writeln!(f, "#define {name} INT_MIN"),
-            ..0 => writeln!(f, "#define {name} ({value})"),
+            _ if value < 0 => writeln!(f, "#define {name} ({value})"),
             _ => writeln!(f, "#define {name} {value}"),
         }
     };
