@@ -60,6 +60,7 @@ endef
 $(foreach target,$(FIRMWARE_TARGETS),$(eval $(call firmware_rules,$(target),)) \
   $(foreach variant,/terse /defmt,$(eval $(call firmware_rules,$(target),$(variant)))))
 
+$(BUILD)/%/terse/libtensor.a: export CARGO_PROFILE_FIRMWARE_OPT_LEVEL = z
 $(BUILD)/%/digits.elf: private RAM_BYTES = 32K
 $(BUILD)/%/digits.elf: private STACK_BYTES = 4K
 $(BUILD)/$(M0)/%.elf: private FLASH_BYTES = 256K

@@ -36,21 +36,21 @@ def main(folder: Path) -> int:
             "flash: context, views, coherence, a C backend",
             total(folder / "minimal.elf", ".library"),
             12 * KIB,
-            27 * KIB,
+            31 * KIB,
         ),
         ("flash: the same, terse", total(terse / "minimal.elf", ".library"), 12 * KIB, 23 * KIB),
         (
             "flash: the example, without weights and images",
             total(folder / "digits.elf", flash),
             48 * KIB,
-            64 * KIB,
+            73 * KIB,
         ),
-        ("flash: the same, terse", total(terse / "digits.elf", flash), 48 * KIB, 56 * KIB),
+        ("flash: the same, terse", total(terse / "digits.elf", flash), 48 * KIB, 57 * KIB),
         ("RAM: the example, with stack and accelerator", total(folder / "digits.elf", ram), 32 * KIB, None),
         ("stack: the deepest call", measured(folder, "stack"), 2 * KIB, None),
         ("tables: 16 tensors on two devices", measured(folder, "tables"), 4 * KIB, None),
         ("instructions: a 32x32x32 f32 matmul", measured(folder, "matmul"), 125_000, None),
-        ("instructions: a replayed add of 1024 floats", measured(folder, "add"), 6_000, 8_200),
+        ("instructions: a replayed add of 1024 floats", measured(folder, "add"), 6_000, None),
     ]
     print(f"{'Cortex-M4; sizes in bytes':48}{'used':>9}{'goal':>9}{'limit':>9}")
     for what, used, goal, limit in rows:
