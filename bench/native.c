@@ -9,7 +9,7 @@ typedef float floats __attribute__((vector_size(32)));
 typedef float floats __attribute__((vector_size(16)));
 #endif
 
-enum { CHAINS = 12, TURNS = 1 << 18, LANES = sizeof(floats) / sizeof(float) };
+enum { CHAINS = 12, TURNS = 1 << 23, LANES = sizeof(floats) / sizeof(float) };
 
 void host_add(float *restrict sum, const float *a, const float *b, size_t count, int threads) {
 #pragma omp parallel for simd num_threads(threads)

@@ -48,8 +48,9 @@ def main() -> None:
     options.progress = lambda row: print(
         f"{time.monotonic() - start:4.0f} s  {report.summary(dataclasses.asdict(row))}", file=sys.stderr
     )
-    # OpenBLAS reads its variable when NumPy is first imported. The binding and the oracles are the tests'.
+    # These are read when the libraries load. The binding and the oracles are the tests'.
     os.environ["OPENBLAS_NUM_THREADS"] = str(options.threads)
+    os.environ["OMP_WAIT_POLICY"] = "passive"
     sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/python"))
     import compute_rows
     import memory_rows
