@@ -48,9 +48,8 @@ impl Machine<'_> {
             let memory = NonNull::slice_from_raw_parts(address, size_bytes);
             // SAFETY: `free_copy` drains the device before the host's memory goes, and nothing
             // writes a read-only storage.
-            if let Some(buffer) =
-                self.call(device, |backend| Ok(unsafe { backend.share(memory, writable) }))?
-            {
+            let shared = self.call(device, |backend| Ok(unsafe { backend.share(memory, writable) }))?;
+            if let Some(buffer) = shared {
                 self.storages[storage].shared = device;
                 self.set_buffer(storage, device, buffer);
                 return Ok(());
