@@ -104,7 +104,7 @@ fn opencl_gives_the_same_tokens_and_downloads_nothing_else() -> Result<()> {
 #[test]
 fn quantized_logits_stay_close() -> Result<()> {
     let cx = libtensor::context()?;
-    for (weights, bound) in [(DType::Q8_0, 0.1), (DType::Q4_0, 0.9)] {
+    for (weights, bound) in [(DType::Q8_0, 0.02), (DType::Q4_0, 0.3)] {
         let model = load(&cx, weights)?;
         for case in cases() {
             let session = Session::new(&model, &tokens(&case["prompt_tokens"]), 1, Sampling::default())?;
