@@ -171,8 +171,8 @@ impl World<'_, '_> {
     }
 
     fn change_first_through_a_map(&mut self, view: View, value: u8) {
-        // SAFETY: a map gives the address of the first element.
         let swap = |engine: &mut Engine<'_>, [x]: [_; 1]| {
+            // SAFETY: a map gives the address of the first element.
             Ok(unsafe { engine.map(x, Access::ReadWrite)?.replace(value) })
         };
         if let Some(old) = self.attempt([view], swap) {
@@ -237,11 +237,10 @@ impl World<'_, '_> {
     fn rebind(&mut self, view: View) {
         let mut values = [None; LEN];
         let mut bytes = self.frame(&mut values);
+        let memory = NonNull::from(&mut bytes[..]);
         // SAFETY: the box outlives its use by the storage.
-        if self
-            .attempt([view], |engine, [x]| unsafe { engine.rebind(x, NonNull::from(&mut bytes[..])) })
-            .is_some()
-        {
+        let rebound = self.attempt([view], |engine, [x]| unsafe { engine.rebind(x, memory) });
+        if rebound.is_some() {
             self.check_returned(&self.models[view.model]);
             let model = &mut self.models[view.model];
             (model.values, model.wrapped, model.damaged) = (values, Some(bytes), false);
