@@ -25,8 +25,11 @@ pub struct tensor_conv2d_options {
 
 impl tensor_conv2d_options {
     fn decode(self) -> Conv2dOptions {
-        let Self { stride, padding, extra_padding, dilation, groups, .. } = self;
-        Conv2dOptions { stride, padding, extra_padding, dilation, groups }
+        let mut options = Conv2dOptions::default();
+        (options.stride, options.dilation) = (self.stride, self.dilation);
+        (options.padding, options.extra_padding) = (self.padding, self.extra_padding);
+        options.groups = self.groups;
+        options
     }
 }
 
@@ -49,8 +52,11 @@ pub struct tensor_pool2d_options {
 
 impl tensor_pool2d_options {
     fn decode(self) -> Pool2dOptions {
-        let Self { stride, padding, extra_padding, dilation, count_padding, .. } = self;
-        Pool2dOptions { stride, padding, extra_padding, dilation, count_padding: count_padding != 0 }
+        let mut options = Pool2dOptions::default();
+        (options.stride, options.dilation) = (self.stride, self.dilation);
+        (options.padding, options.extra_padding) = (self.padding, self.extra_padding);
+        options.count_padding = self.count_padding != 0;
+        options
     }
 }
 

@@ -26,7 +26,8 @@ def expected_logits():
 
 def test_logits_match_onnx_runtime(device):
     command = [BUILD / "classify", "--device", device, "--top", "1000", weights_path(), PHOTO]
-    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    # Khronos' loader cuts OCL_ICD_FILENAMES short in this process's real environment; os.environ is whole.
+    lines = subprocess.check_output(command, text=True, env=os.environ).splitlines()
     classes, logits, probabilities = np.array([line.split("\t")[:3] for line in lines], float).T
     expected = expected_logits()[classes.astype(int)]
     assert sorted(classes) == list(range(1000)) and np.all(np.diff(logits) <= 0)

@@ -1,6 +1,9 @@
 //! Planes: two axes of a view, which kernels widen into lanes and narrow back.
 
-#![cfg_attr(target_os = "none", allow(dead_code, unused_imports, reason = "there are no vectors"))]
+#![cfg_attr(
+    not(any(target_feature = "sse2", all(target_arch = "aarch64", target_feature = "neon"))),
+    allow(dead_code, unused_imports, reason = "there are no vectors")
+)]
 
 use super::BARE_METAL;
 use super::element::{self, Element, with_element};

@@ -9,8 +9,10 @@ use crate::expr::Step;
 use crate::host::{self, HostKernel};
 use crate::{DType, Layout, Result, elementwise as row, ensure, error};
 
-/// How [`Engine::conv2d`] moves. Each pair is `[vertical, horizontal]`, and 0 means the default.
+/// How a convolution moves. Start from `default()` and set fields; each pair is
+/// `[vertical, horizontal]`, and 0 means the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Conv2dOptions {
     /// The distance between windows; 1 by default.
     pub stride: [u32; 2],
@@ -24,8 +26,10 @@ pub struct Conv2dOptions {
     pub groups: u32,
 }
 
-/// How a pool moves. Each pair is `[vertical, horizontal]`, and 0 means the default.
+/// How a pool moves. Start from `default()` and set fields; each pair is `[vertical, horizontal]`,
+/// and 0 means the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Pool2dOptions {
     /// The distance between windows; the window's size by default.
     pub stride: [u32; 2],

@@ -22,7 +22,8 @@ fn arguments_reach_their_ops_in_order_and_results_are_typed() -> Result<()> {
     let (scale, bias) = (cx.from_slice(&[2], &[2.0, 3.0])?, cx.from_slice(&[2], &[10.0, 20.0])?);
     assert_eq!(x.at(1)?.layer_norm(Some(&scale), Some(&bias), 0.0)?.to_array()?, [8.0, 23.0]);
     let (image, weight) = (x.reshape(&[1, 1, 2, 2])?, scale.reshape(&[2, 1, 1, 1])?);
-    let options = Conv2dOptions { stride: [2, 1], ..Default::default() };
+    let mut options = Conv2dOptions::default();
+    options.stride = [2, 1];
     assert_eq!(image.conv2d(&weight, Some(&bias), &options)?.to_array()?, [12.0, 6.0, 23.0, 14.0]);
     let blocks = counting(cx, &[2, 32])?.minimum(0)?.cast_dyn(DType::Q4_0)?;
     assert_eq!(blocks.gather(&cx.from_slice(&[1], &[1])?, 0)?.dtype(), DType::F32);
