@@ -41,8 +41,8 @@ impl<'a> Entered<'a> {
         let address = cx.map_or(0, |cx| core::ptr::from_mut(cx).addr());
         let shell = core::ptr::with_exposed_provenance::<Shell>(address);
         // SAFETY: a context pointer is null or came from `tensor_init`, which exposed it.
-        let shell =
-            shell.is_aligned().then(|| unsafe { shell.as_ref() }).flatten().ok_or(Status::Argument)?;
+        let shell = if shell.is_aligned() { unsafe { shell.as_ref() } } else { None };
+        let shell = shell.ok_or(Status::Argument)?;
         match take(&shell.state) {
             IDLE => {
                 let mut entered = Self(shell);

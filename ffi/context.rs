@@ -80,6 +80,9 @@ pub struct tensor_config {
     pub limits: tensor_limits,
 }
 
+/// The tables and the pool.
+type Regions = [NonNull<[u8]>; 2];
+
 const SMALL: Limits = Limits::new(16, 16, 0);
 
 /// A shell, and the memory that the library reserved for it.
@@ -170,7 +173,7 @@ mod platform {
     pub type Reserved = [Option<libtensor::Reserved>; 2];
 
     /// The tables and the pool, and a seed that no earlier context at this address had.
-    pub fn memory(config: &tensor_config, table_bytes: usize) -> Result<(Reserved, [NonNull<[u8]>; 2], u32)> {
+    pub fn memory(config: &tensor_config, table_bytes: usize) -> Result<(Reserved, Regions, u32)> {
         let mut tables =
             config.tables.is_null().then(|| libtensor::Reserved::new(table_bytes)).transpose()?;
         let mut pool =
@@ -195,11 +198,11 @@ mod platform {
 mod platform {
     use super::*;
 
-    pub type Reserved = ();
+    pub type Reserved = Option<core::convert::Infallible>;
 
-    pub fn memory(config: &tensor_config, _: usize) -> Result<(Reserved, [NonNull<[u8]>; 2], u32)> {
+    pub fn memory(config: &tensor_config, _: usize) -> Result<(Reserved, Regions, u32)> {
         Ok((
-            (),
+            None,
             [
                 super::memory(config.tables, config.table_bytes)?,
                 super::memory(config.pool, config.pool_bytes)?,

@@ -156,8 +156,8 @@ pub unsafe extern "C" fn tensor_save_trace(
 
 /// Ends any profile, and gives its memory back to the pool.
 #[unsafe(no_mangle)]
-pub extern "C" fn tensor_profile_release(cx: Option<&mut tensor_context>) -> tensor_status {
-    call(cx, &"profile_release", |engine| {
+pub extern "C" fn tensor_release_profile(cx: Option<&mut tensor_context>) -> tensor_status {
+    call(cx, &"release_profile", |engine| {
         engine.drop_profile();
         Ok(())
     })

@@ -198,9 +198,10 @@ pub unsafe extern "C" fn tensor_check_shape(
     shapes: *const tensor_dims,
     count: usize,
 ) -> tensor_status {
-    // SAFETY: the caller passes that many shapes.
     call(cx, &"check_shape", |engine| {
-        engine.layout(x.get())?.check_shape(unsafe { array(shapes, count) }?.iter().map(tensor_dims::list))
+        // SAFETY: the caller passes that many shapes.
+        let shapes = unsafe { array(shapes, count) }?;
+        engine.layout(x.get())?.check_shape(shapes.iter().map(tensor_dims::list))
     })
 }
 

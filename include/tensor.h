@@ -2132,7 +2132,7 @@ tensor_status tensor_format_trace(tensor_context *cx, char *text, size_t capacit
 tensor_status tensor_save_trace(tensor_context *cx, const char *path);
 
 /** Ends any profile, and gives its memory back to the pool. */
-tensor_status tensor_profile_release(tensor_context *cx);
+tensor_status tensor_release_profile(tensor_context *cx);
 
 /** @} */
 

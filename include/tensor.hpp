@@ -622,7 +622,7 @@ public:
     tensor_status profile_begin(const tensor_profile_options &options = {}) const { return tensor_profile_begin(cx_, &options); }
     tensor_status profile_end(size_t *spans = nullptr) const { return tensor_profile_end(cx_, spans); }
     tensor_span profile_span(size_t index) const { return detail::get<tensor_span>(tensor_profile_span, cx_, index); }
-    tensor_status profile_release() const { return tensor_profile_release(cx_); }
+    tensor_status release_profile() const { return tensor_release_profile(cx_); }
     tensor_status format_profile(Text to) const { return tensor_format_profile(cx_, to.text, to.capacity, to.length); }
     tensor_status format_trace(Text to) const { return tensor_format_trace(cx_, to.text, to.capacity, to.length); }
     tensor_status save_trace(const char *path) const { return tensor_save_trace(cx_, path); }

@@ -46,11 +46,13 @@ fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
 /// express are in a C file of the same name, which follows them.
 fn section(path: &Path, group: &str) -> Result<String> {
     let source = read_to_string(path)?;
-    let mut config = cbindgen::Config::default();
-    config.language = cbindgen::Language::C;
-    config.style = cbindgen::Style::Both;
-    config.no_includes = true;
-    config.usize_is_size_t = true;
+    let mut config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        style: cbindgen::Style::Both,
+        no_includes: true,
+        usize_is_size_t: true,
+        ..Default::default()
+    };
     config.function.args = cbindgen::Layout::Horizontal;
     let declared =
         source.lines().filter_map(|line| line.strip_prefix("pub struct ").or(line.strip_prefix("pub type ")));

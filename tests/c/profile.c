@@ -43,7 +43,7 @@ static void a_full_profile_counts_the_rest(tensor_context *cx) {
     CHECK_OK(cx, tensor_use(cx, tensor_host(cx)));
     tensor_t x = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(4));
     tensor_counters before = {0}, after = {0};
-    CHECK_OK(cx, tensor_profile_release(cx));
+    CHECK_OK(cx, tensor_release_profile(cx));
     CHECK_OK(cx, tensor_get_counters(cx, &before));
     uint64_t ticks = 0;
     CHECK_OK(cx, tensor_profile_begin(
@@ -55,7 +55,7 @@ static void a_full_profile_counts_the_rest(tensor_context *cx) {
     char text[512];
     CHECK_OK(cx, tensor_format_profile(cx, text, sizeof text, NULL));
     CHECK_CONTAINS(text, "3 later spans did not fit");
-    CHECK_OK(cx, tensor_profile_release(cx));
+    CHECK_OK(cx, tensor_release_profile(cx));
     CHECK_OK(cx, tensor_get_counters(cx, &after));
     CHECK_EQ(after.pool_bytes, before.pool_bytes);
 }

@@ -79,7 +79,7 @@ static void recordings_keep_their_outputs(tensor::ContextRef cx) {
     auto trace = [&](const tensor_event &event) { launches += event.kind == TENSOR_EVENT_LAUNCH; };
     CHECK(!x.write(std::array{1.f, 2.f, 3.f, 4.f}) && !cx.set_trace(&trace) && !cx.profile_begin());
     CHECK(!step.replay() && !cx.profile_end() && !cx.set_trace(nullptr) && launches == 1);
-    CHECK(!total.sync(cx.host()).wait() && !cx.format_profile(text) && !cx.profile_release());
+    CHECK(!total.sync(cx.host()).wait() && !cx.format_profile(text) && !cx.release_profile());
     CHECK_CONTAINS(text, "sum");
     CHECK_VALUES(total, 7, 27);
     CHECK(!step.tune(1, [&](size_t, size_t) { return ++calls < 0; }) && calls == 1);

@@ -1,6 +1,6 @@
 //! Recordings: commands that are captured once, optimised, and replayed.
 //!
-//! Ending a recording runs these passes over a [`Graph`](graph::Graph) of its commands, each in
+//! Ending a recording runs these passes over a graph of its commands, each in
 //! time about linear in their number: fold work on constants, fuse, lay temporaries out for the
 //! device, pack them into an arena, and have the backends plan every command.
 

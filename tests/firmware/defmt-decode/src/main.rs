@@ -12,7 +12,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     decoder.received(&fs::read(frames)?);
     loop {
         match decoder.decode() {
-            Ok(frame) => println!("{} {}", frame.level().map_or("-", |level| level.as_str()), frame.display_message()),
+            Ok(frame) => {
+                println!("{} {}", frame.level().map_or("-", |level| level.as_str()), frame.display_message())
+            }
             Err(DecodeError::UnexpectedEof) => return Ok(()),
             Err(error) => return Err(error.into()),
         }
