@@ -8,6 +8,8 @@ SIDE_BY_SIDE = $(MAKE) -j$(JOBS) --keep-going --output-sync=target
 C_TESTS := $(notdir $(basename $(wildcard tests/c/*.c tests/c/*.cpp)))
 C_TEST_INPUTS := $(LIB) $(HEADERS) $(wildcard tests/c/*.h tests/c/*.hpp)
 DEVICES ?= host opencl
+# How much of the op harness runs on OpenCL, where kernel builds are the cost; see docs/ops.md.
+POCL_EFFORT ?= quick
 
 .PHONY: test lint test-setup test-rust test-c test-python lint-rust lint-python lint-shell
 
@@ -38,7 +40,7 @@ $(BUILD)/tests/%: tests/c/%.cpp $(C_TEST_INPUTS)
 	$(COMPILE_CXX) $< -o $@ $(LINK_LIB)
 
 test-python: all python-test $(RESNET) $(LABELS)
-	$(PYTEST) -n $(JOBS) --dist worksteal tests/python
+	$(PYTEST) -n $(JOBS) --dist worksteal --effort $(POCL_EFFORT) tests/python
 
 lint-rust:
 	$(CARGO) fmt --all --check

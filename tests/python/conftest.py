@@ -39,6 +39,5 @@ def cx(contexts, device):
 
 @pytest.fixture
 def effort(request, device):
-    """The host builds no kernels, so it runs everything unless asked to be quick."""
-    chosen = request.config.getoption("effort")
-    return "full" if device == "host" and chosen == "standard" else chosen
+    """The host builds no kernels, so it runs everything."""
+    return "full" if device == "host" else request.config.getoption("effort")

@@ -42,7 +42,7 @@ def pytest_generate_tests(metafunc):
         (device, name, dtype)
         for device in metafunc.config.option.device
         for name in OPS
-        for dtype in chosen_types(name, "full" if (device, effort) == ("host", "standard") else effort)
+        for dtype in chosen_types(name, "full" if device == "host" else effort)
     ]
     metafunc.parametrize(("device", "name", "dtype"), rows)
 

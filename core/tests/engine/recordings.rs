@@ -115,7 +115,7 @@ fn a_failure_inside_fails_the_recording_and_keeps_nothing() {
         let y = engine.neg(None, x).unwrap();
         let error = engine.matmul(None, y, x).unwrap_err();
         engine.report(&error);
-        assert_fails(engine.record_end(&[y]), Status::Shape, "matmul: a is [2,3]");
+        assert_fails(engine.record_end(&[y]), Status::Shape, "a is [2,3] but b is [2,3]");
         assert_fails(engine.record_end(&[]), Status::State, "no recording");
         engine.record_begin(true).unwrap();
         let blank = engine.empty(DType::F32, &[2]).unwrap();
