@@ -8,6 +8,7 @@ import peers
 import resnet
 from binding import NEW
 from memory_rows import SAMPLE, check_sample
+from race import Call, Contender
 from session import Row, Session, check
 
 # M, N and K.
@@ -30,13 +31,14 @@ def products(s: Session) -> None:
                 again.append((row, partial(peers.tuned_clblast_product, s, a, b), verify))
     for row, make, verify in again if s.kind != "host" else []:
         peers.measure(s, row, "CLBlast, good parameters", make, verify)
+        s.time_entries()
 
 
 def product(s: Session, row: Row, a: np.ndarray, b: np.ndarray, verify: Any) -> None:
     x, y, result = s.cx.tensor(a), s.cx.tensor(b), s.cx.empty("f32", [len(a), b.shape[1]])
     s.time_eager(row, result, s.cx.bind("matmul", result, x, y), verify)
     s.time_ours(row, s.cx.bind("matmul", NEW, x, y), verify, tunable=True)
-    row.others["FMA ceiling"] = row.amount / s.flops
+    s.time_ceiling(row, "FMA")
     rivals = {
         "CLBlast": peers.clblast_product,
         "cuBLAS": peers.cublas_product,
@@ -53,7 +55,8 @@ class Layers:
         self.s, self.cx, self.weights = s, s.cx, dict[str, np.ndarray]()
 
     def weight(self, name: str, shape: list[int], scale: float, centre: float = 0) -> Any:
-        self.weights[name] = self.s.random(*shape) * np.float32(scale) + np.float32(centre)
+        if name not in self.weights:
+            self.weights[name] = self.s.random(*shape) * np.float32(scale) + np.float32(centre)
         tensor = self.cx.tensor(self.weights[name])
         self.cx.set_kind(tensor, "kind_constant")
         return tensor
@@ -93,28 +96,22 @@ def network(s: Session) -> None:
     """One frame, from the input in the host's memory to the logits there."""
     if not s.wants("ResNet-18"):
         return
-    with s.row("ResNet-18") as row:
+    with s.row("ResNet-18", patience=2) as row:
         cx, layers, image, logits = s.cx, Layers(s), s.random(1, 3, 224, 224), np.empty((1, 1000), np.float32)
         x = cx.empty("f32", image.shape)
-        recording, (y,) = cx.record(lambda: [resnet.network(x, layers)])
-        verify = partial(check, expected=resnet.onnx_runtime(layers.weights)(image))
-        steps = [
-            cx.bind("write", x, image, image.nbytes),
-            cx.bind("replay", recording),
-            cx.bind("read", y, logits, logits.nbytes),
-        ]
+        write = cx.bind("write", x, image, image.nbytes)
 
-        def frame() -> None:
-            for step in steps:
-                step()
+        def frame(replay: Call, read: Call) -> None:
+            write()
+            replay()
+            read()
 
-        for how in ["replayed", *["tuned"] * s.tunes]:
-            if how == "tuned":
-                cx.tune(recording, round(s.options.tune * 10_000), None, None)
-            frame()
+        for how, replay, y in s.record(lambda: resnet.network(x, layers), 10 * s.options.tune):
+            verify = partial(check, expected=resnet.onnx_runtime(layers.weights)(image))
+            ours = Contender(partial(frame, replay, cx.bind("read", y, logits, logits.nbytes)))
+            ours.call()
             verify(logits)
-            row.ours[how] = s.time(frame)
-        cx.release_recording(recording)
+            s.enter(row.ours, how, ours)
         rivals = {
             "cuDNN": peers.cudnn_resnet,
             "tinygrad": peers.tinygrad_resnet,

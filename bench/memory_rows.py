@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from binding import NEW
 from cases import onnx_oracle
+from race import Contender
 from raw_opencl import bytes_at
 from session import Row, Session, check
 from values import Blocks
@@ -17,14 +18,13 @@ SAMPLE = slice(None, None, -61)
 
 
 def against_bandwidth(s: Session, row: Row, gpu: float, cpu: float) -> None:
-    row.others["bandwidth ceiling"] = row.amount / s.bandwidth
+    s.time_ceiling(row, "bandwidth")
     row.goals["bandwidth ceiling"] = s.by_kind(gpu, cpu, cpu)
 
 
 def one_op(s: Session, row: Row, verify: Callable[[np.ndarray], None], name: str, *args: Any) -> None:
     result = getattr(s.cx, name)(NEW, *args)
     s.time_eager(row, result, s.cx.bind(name, result, *args), verify)
-    s.cx.release(result)
     s.time_ours(row, s.cx.bind(name, NEW, *args), verify)
 
 
@@ -193,10 +193,10 @@ def transfer(s: Session, row: Row, direction: str) -> None:
     round_trip()
     after = cx.query("get_counters", "counters")
     copied = after.upload_bytes + after.download_bytes - before.upload_bytes - before.download_bytes
-    row.ours["eager"], row.note = s.time(round_trip), f"{copied >> 20} MiB copied" if copied else "no copy"
-    buffer = s.raw.upload(data)
-    row.others["raw pinned"] = s.time(partial(s.raw.transfer, direction, buffer, s.raw.pinned(data.nbytes)))
-    row.others["raw pageable"] = s.time(partial(s.raw.transfer, direction, buffer, data.copy()))
+    row.note, buffer = f"{copied >> 20} MiB copied" if copied else "no copy", s.raw.upload(data)
+    s.enter(row.ours, "eager", Contender(round_trip))
+    for name, memory in {"raw pinned": s.raw.pinned(data.nbytes), "raw pageable": data.copy()}.items():
+        s.enter(row.others, name, Contender(partial(s.raw.transfer, direction, buffer, memory)))
     row.goals["raw pinned"] = 0.9
 
 

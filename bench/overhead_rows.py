@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 from binding import NEW
-from session import Call, Session, check
+from race import Call, Contender, race
+from session import Row, Session, check
 
 TINY, STREAM = 16, 100
 SIZES = (100, 1000, 10_000)
+# The sizes cannot be alive at once, so they are measured one after another, this many times over.
+PASSES = 5
 
 
 def native(s: Session, name: str, *args: Any) -> Call:
@@ -24,26 +27,26 @@ def native(s: Session, name: str, *args: Any) -> Call:
     return call
 
 
-def raw_launch(s: Session, a: np.ndarray, arguments: int) -> float:
-    """The seconds of one launch of an addition through the driver alone, with or without a group size."""
+def time_raw_launch(s: Session, row: Row, a: np.ndarray, arguments: int) -> None:
+    """Enters the launch of an addition through the driver alone, with and without a group size."""
     raw = s.raw
     buffers = [raw.allocate(a.nbytes), *[raw.upload(a)] * 2]
     entries = raw.driver.clSetKernelArg, raw.driver.clEnqueueNDRangeKernel
     handles = raw.queue, raw.kernel("add", 1, buffers), (ctypes.c_void_p * 3)(*buffers)
-    items, times = ctypes.c_size_t(a.size), []
+    items = ctypes.c_size_t(a.size)
     for group in (None, ctypes.byref(items)):
         stream = native(s, "launch_many", *entries, *handles, arguments, items, group, STREAM)
         stream()
         check(raw.download(buffers[0], a.shape), a + a)
-        times.append(s.time(stream, raw.finish) / STREAM)
-    return min(times)
+        s.enter(row.others, "raw OpenCL", Contender(stream, raw.finish, STREAM))
 
 
 def launches(s: Session) -> None:
     for how, allowance in {"eager": 1e-6, "replayed": 0.3e-6}.items():
         if not s.wants(title := f"tiny add, {how}"):
             continue
-        with s.row(title) as row:
+        # A fraction of a microsecond between two noisy figures shows only after many turns.
+        with s.row(title, patience=s.by_kind(10, 10, 1)) as row:
             cx, a = s.cx, s.random(TINY)
             x, sums = cx.tensor(a), [cx.empty("f32", [TINY]) for _ in range(STREAM)]
             recording, _ = cx.record(lambda cx=cx, x=x, sums=sums: [cx.add(total, x, x) for total in sums])
@@ -54,13 +57,14 @@ def launches(s: Session) -> None:
             )
             stream()
             check(cx.numpy(sums[0]), a + a)
-            row.ours[how] = s.time(stream, cx.bind("finish")) / STREAM
-            cx.release_recording(recording)
-            limit, seconds = "150 ns", 150e-9
+            s.leaving.callback(cx.release_recording, recording)
+            s.enter(row.ours, how, Contender(stream, cx.bind("finish"), STREAM))
             if s.kind != "host":
-                row.others["raw OpenCL"] = raw_launch(s, a, 3 * (how == "eager"))
-                limit, seconds = f"raw + {allowance * 1e6:g} µs", row.others["raw OpenCL"] + allowance
-            row.others[limit], row.goals[limit] = seconds, 1
+                time_raw_launch(s, row, a, 3 * (how == "eager"))
+        limit, seconds = "150 ns", 150e-9
+        if s.kind != "host":
+            limit, seconds = f"raw + {allowance * 1e6:g} µs", row.others["raw OpenCL"] + allowance
+        row.others[limit], row.goals[limit] = seconds, 1
 
 
 def add_among(s: Session, count: int) -> float:
@@ -71,31 +75,29 @@ def add_among(s: Session, count: int) -> float:
     for tensor in alive[1::2]:
         cx.release(tensor)
     check(cx.numpy(cx.add(NEW, alive[0], alive[-2])), a + a)
-    return (
-        s.time(native(s, "add_and_release_many", cx.pointer, alive[0], alive[-2], STREAM), cx.bind("finish"))
-        / STREAM
-    )
+    stream = native(s, "add_and_release_many", cx.pointer, alive[0], alive[-2], STREAM)
+    contender = Contender(stream, cx.bind("finish"), STREAM)
+    race([contender], s.options.seconds / PASSES)
+    return contender.seconds
 
 
 def end_recording(s: Session, count: int) -> float:
     """The seconds that ending a recording takes for each of its ops, half of which fuse away."""
-    cx, a, times = s.cx, s.random(TINY), []
+    cx, a = s.cx, s.random(TINY)
     expected, x = a, cx.tensor(a)
+    cx.record_begin()
+    value = x
     for _ in range(count // 2):
         expected = np.exp(expected + a) / np.exp(expected + a).sum()
-    for _ in range(5):
-        cx.record_begin()
-        value = x
-        for _ in range(count // 2):
-            value = cx.softmax(NEW, cx.add(NEW, value, x), 0)
-        end = cx.bind("record_end", [value], 1)
-        start = time.perf_counter()
-        recording = end()
-        times.append(time.perf_counter() - start)
-        cx.replay(recording)
-        check(cx.numpy(value), expected)
-        cx.release_recording(recording)
-    return statistics.median(times) / count
+        value = cx.softmax(NEW, cx.add(NEW, value, x), 0)
+    end = cx.bind("record_end", [value], 1)
+    start = time.perf_counter()
+    recording = end()
+    seconds = time.perf_counter() - start
+    cx.replay(recording)
+    check(cx.numpy(value), expected)
+    cx.release_recording(recording)
+    return seconds / count
 
 
 def scaling(s: Session) -> None:
@@ -105,11 +107,14 @@ def scaling(s: Session) -> None:
     }.items():
         if not s.wants(title.format(SIZES[-1])):
             continue
-        with s.cx.scope():
-            smallest = measure(s, SIZES[0])
+        times: dict[int, list[float]] = {count: [] for count in SIZES}
+        for count in SIZES * (PASSES if s.options.seconds else 1):
+            with s.cx.scope():
+                times[count].append(measure(s, count))
         for count in SIZES[1:]:
             with s.row(title.format(count)) as row:
-                row.ours["eager"], row.others[f"with {SIZES[0]}"] = measure(s, count), smallest
+                row.ours["eager"] = statistics.median(times[count])
+                row.others[f"with {SIZES[0]}"] = statistics.median(times[SIZES[0]])
                 row.goals[f"with {SIZES[0]}"] = 0.5
 
 

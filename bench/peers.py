@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 import resnet
-from session import Call, Row, Session
+from race import Contender
+from session import Row, Session
 
 Weights = dict[str, np.ndarray]
 
@@ -27,13 +28,9 @@ class Absent(Exception):
     pass
 
 
-@dataclass
-class Peer:
-    call: Call
+@dataclass(kw_only=True)
+class Peer(Contender):
     result: Callable[[], np.ndarray]
-    finish: Call = lambda: None
-    # How many times one call does the work.
-    repeats: int = 1
     # Tensors whose addresses a CUDA graph holds.
     kept: Any = None
 
@@ -52,7 +49,7 @@ def measure(
             str(reason) if isinstance(reason, Absent) else f"on {row.name} it failed with {reason!r}"
         )
         return
-    row.others[name] = s.time(peer.call, peer.finish) / peer.repeats
+    s.enter(row.others, name, peer)
 
 
 def module(s: Session, name: str) -> Any:
@@ -66,7 +63,7 @@ def module(s: Session, name: str) -> Any:
 
 def numpy_product(s: Session, a: np.ndarray, b: np.ndarray) -> Peer:
     c = a @ b
-    return Peer(partial(module(s, "numpy").matmul, a, b, out=c), lambda: c)
+    return Peer(partial(module(s, "numpy").matmul, a, b, out=c), result=lambda: c)
 
 
 def clblast() -> ctypes.CDLL:
@@ -84,7 +81,9 @@ def clblast_product(s: Session, a: np.ndarray, b: np.ndarray) -> Peer:
     )
     args = [*map(c_size_t, (m, n, k)), c_float(1), *left, *right, c_float(0), *out, byref(s.raw.queue), None]
     return Peer(
-        partial(gemm, row_major, as_it_is, as_it_is, *args), lambda: s.raw.download(c, (m, n)), s.raw.finish
+        partial(gemm, row_major, as_it_is, as_it_is, *args),
+        s.raw.finish,
+        result=lambda: s.raw.download(c, (m, n)),
     )
 
 
@@ -114,7 +113,9 @@ def cublas_product(s: Session, a: np.ndarray, b: np.ndarray) -> Peer:
     with torch.cuda.graph(graph):
         for _ in range(repeats):
             torch.mm(left, right, out=c)
-    return Peer(graph.replay, lambda: c.cpu().numpy(), torch.cuda.synchronize, repeats, (left, right))
+    return Peer(
+        graph.replay, torch.cuda.synchronize, repeats, result=lambda: c.cpu().numpy(), kept=(left, right)
+    )
 
 
 class FoldedLayers:
@@ -173,24 +174,25 @@ def cudnn_resnet(s: Session, weights: Weights, image: np.ndarray) -> Peer:
         graph.replay()
         torch.cuda.synchronize()
 
-    return Peer(frame, logits.numpy, kept=(layers, source, x))
+    return Peer(frame, result=logits.numpy, kept=(layers, source, x))
 
 
 def tinygrad_resnet(s: Session, weights: Weights, image: np.ndarray) -> Peer:
     os.environ["DEV"] = "CL"
     tinygrad = module(s, "tinygrad")
-    if (name := tinygrad.Device["CL"].device_name) != s.device_name:
-        raise Absent(f"tinygrad takes the first platform, whose device is {name}")
+    # Left to itself, it takes the first platform.
+    runtime = importlib.import_module("tinygrad.runtime.ops_cl")
+    runtime.CLDevice.device_ids = [ctypes.cast(s.raw.device, runtime.cl.cl_device_id)]
     layers = FoldedLayers(weights, lambda array: tinygrad.Tensor(array).realize(), tinygrad.Tensor)
     network = tinygrad.TinyJit(lambda x: resnet.network(x, layers).realize())
 
     def frame() -> np.ndarray:
         return network(tinygrad.Tensor(image).realize()).numpy()
 
-    return Peer(frame, frame)
+    return Peer(frame, result=frame)
 
 
 def onnx_runtime_resnet(s: Session, weights: Weights, image: np.ndarray) -> Peer:
     module(s, "onnxruntime")
     frame = partial(resnet.onnx_runtime(weights, s.options.threads), image)
-    return Peer(frame, frame)
+    return Peer(frame, result=frame)

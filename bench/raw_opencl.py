@@ -41,6 +41,11 @@ class RawOpenCl:
         )
         return self.buffers[-1]
 
+    def keep(self, buffers: list[c_void_p]) -> list[c_void_p]:
+        """Makes buffers last for the whole run."""
+        self.buffers = [buffer for buffer in self.buffers if buffer not in buffers]
+        return buffers
+
     def release_buffers(self) -> None:
         while self.buffers:
             self.call("clReleaseMemObject", self.buffers.pop())

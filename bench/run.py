@@ -35,7 +35,7 @@ def parse() -> argparse.Namespace:
         metavar="SECONDS",
         help="also tune each product this long, ResNet 10 times",
     )
-    add("--seconds", type=float, default=0.3, help="the time over which each median is taken")
+    add("--seconds", type=float, default=0.3, help="how long each figure is timed")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for the host, ours and the peers'")
     add("--mebibytes", type=int, help="the size of a large tensor; default: 256, or 128 in the host's memory")
     add("--json", type=Path, help="where to write the results")
@@ -66,7 +66,7 @@ def main() -> None:
         "device": session.name,
         "kind": session.kind,
         "date": datetime.datetime.now(datetime.UTC).date().isoformat(),
-        "ceilings": {name: vars(session)[name] for name in ("bandwidth", "flops") if name in vars(session)},
+        "ceilings": session.ceilings(),
         "other_load": round((others_cpu_seconds() - disturbance) / (time.monotonic() - start), 2),
         "versions": session.versions,
         "absent": session.absent,

@@ -4,9 +4,8 @@ import ctypes
 import os
 import re
 import statistics
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,9 +13,9 @@ from typing import Any
 
 import numpy as np
 from binding import BUILD, Context
+from race import Call, Contender, race
 from raw_opencl import RawOpenCl
 
-Call = Callable[[], Any]
 KINDS = ("gpu", "cpu", "host")
 
 
@@ -50,6 +49,11 @@ class Session:
         # The peers' versions, and why the missing ones are missing.
         self.versions, self.absent = dict[str, str](), dict[str, str]()
         self.cx, self.rng = Context("host", threads=options.threads), np.random.default_rng(1)
+        # The current row's work: where each time goes, under what name, and how it is taken.
+        self.entries: list[tuple[dict[str, float], str, Contender]] = []
+        self.leaving = ExitStack()
+        # The rate that each ceiling reached beside each row.
+        self.rates: dict[str, list[float]] = {"bandwidth": [], "FMA": []}
         self.native = ctypes.CDLL(str(BUILD / "bench_native.so"))
         self.kind, self.name, self.shares_memory = "host", f"{processor()}, {options.threads} threads", True
         if options.device == "opencl":
@@ -74,15 +78,29 @@ class Session:
         return (gpu, cpu, host)[KINDS.index(self.kind)]
 
     @contextmanager
-    def row(self, name: str, amount: float = 0, unit: str = "") -> Iterator[Row]:
-        """Keeps the row once it is measured, and releases the memory that it used."""
-        row = Row(name, amount, unit)
-        with self.cx.scope():
+    def row(self, name: str, amount: float = 0, unit: str = "", patience: float = 1) -> Iterator[Row]:
+        """At its end, times all that was entered, for `patience` times the usual time; then releases the row's memory."""
+        row, self.entries = Row(name, amount, unit), []
+        with self.cx.scope(), self.leaving:
             yield row
+            self.time_entries(patience)
+        for ceiling, rates in self.rates.items():
+            if seconds := row.others.get(f"{ceiling} ceiling"):
+                rates.append(row.amount / seconds)
         if self.kind != "host":
             self.raw.release_buffers()
         self.rows.append(row)
         self.options.progress(row)
+
+    def enter(self, times: dict[str, float], name: str, contender: Contender) -> None:
+        """Has `times[name]` measured when the row ends. Of several under one name, the fastest counts."""
+        self.entries.append((times, name, contender))
+
+    def time_entries(self, patience: float = 1) -> None:
+        race([contender for _, _, contender in self.entries], self.options.seconds * patience)
+        for times, name, contender in self.entries:
+            times[name] = min(contender.seconds, times.get(name, contender.seconds))
+        self.entries = []
 
     @cached_property
     def noise(self) -> np.ndarray:
@@ -95,94 +113,84 @@ class Session:
             return self.rng.random(shape, np.float32) * 2 - 1
         return self.noise[start : start + count].reshape(shape)
 
-    def time(self, call: Call, finish: Call = lambda: None, pick: Any = statistics.median) -> float:
-        """The median seconds of a call, over batches that are long enough to hide the wait at their end."""
-
-        def batch(calls: int) -> float:
-            start = time.perf_counter()
-            for _ in range(calls):
-                call()
-            finish()
-            return time.perf_counter() - start
-
-        # The threads of the last contender may still be spinning.
-        time.sleep(self.options.seconds / 3)
-        batch(1)
-        calls = 1
-        while (taken := batch(calls)) < 0.004:
-            calls *= 2
-        samples = max(5 if taken < 1 else 1, min(200, round(self.options.seconds / taken)))
-        return pick(batch(calls) / calls for _ in range(samples))
+    def record(self, build: Call, tune_seconds: float = 0) -> Iterator[tuple[str, Call, Any]]:
+        """The name, replay and result of a recording of `build`; then, if the run tunes, those of a tuned one."""
+        cx = self.cx
+        for how in ["replayed", *["tuned"] * (tune_seconds > 0 and self.kind != "host")]:
+            recording, (result,) = cx.record(lambda: [build()])
+            self.leaving.callback(cx.release_recording, recording)
+            if how == "tuned":
+                cx.tune(recording, round(tune_seconds * 1000), None, None)
+            yield how, cx.bind("replay", recording), result
 
     def time_ours(
         self, row: Row, build: Call, verify: Callable[[np.ndarray], None], tunable: bool = False
     ) -> None:
-        """Records `build`, which returns its result; checks that, and times its replay."""
-        cx = self.cx
-        recording, (result,) = cx.record(lambda: [build()])
-        replay = cx.bind("replay", recording)
-        for how in ["replayed", *["tuned"] * (tunable and self.tunes)]:
-            if how == "tuned":
-                cx.tune(recording, round(self.options.tune * 1000), None, None)
+        """Records `build`, which returns its result; checks that, and enters its replay."""
+        for how, replay, result in self.record(build, self.options.tune * tunable):
             replay()
-            verify(cx.numpy(result))
-            row.ours[how] = self.time(replay, cx.bind("finish"))
-        cx.release_recording(recording)
+            verify(self.cx.numpy(result))
+            self.enter(row.ours, how, Contender(replay, self.cx.bind("finish")))
 
     def time_eager(self, row: Row, result: Any, call: Call, verify: Callable[[np.ndarray], None]) -> None:
         call()
         verify(self.cx.numpy(result))
-        row.ours["eager"] = self.time(call, self.cx.bind("finish"))
+        self.enter(row.ours, "eager", Contender(call, self.cx.bind("finish")))
 
-    def best_time(self, call: Call) -> float:
-        """For a ceiling, which a disturbance must not lower."""
-        return self.time(call, self.raw.finish if self.kind != "host" else lambda: None, min)
+    def time_ceiling(self, row: Row, name: str) -> None:
+        """Enters the "bandwidth" or "FMA" ceiling, scaled to the row's amount of work."""
+        ceiling = self.bandwidth if name == "bandwidth" else self.flops
+        scaled = Contender(ceiling.call, ceiling.finish, ceiling.repeats / row.amount)
+        self.enter(row.others, f"{name} ceiling", scaled)
 
-    @property
-    def tunes(self) -> bool:
-        return self.options.tune > 0 and self.kind != "host"
+    def fastest(self, kernels: list[Contender]) -> Contender:
+        """The best of a ceiling's kernels."""
+        race(kernels, self.options.seconds)
+        return min(kernels, key=lambda kernel: kernel.seconds)
+
+    def ceilings(self) -> dict[str, float]:
+        """Each ceiling's median rate over the rows."""
+        keys = {"bandwidth": "bandwidth", "FMA": "flops"}
+        return {keys[name]: statistics.median(rates) for name, rates in self.rates.items() if rates}
 
     @cached_property
-    def bandwidth(self) -> float:
-        """Bytes read and written in a second, by the fastest plain addition of large arrays."""
-        a, b, best = self.random(self.count), self.random(self.count), []
+    def bandwidth(self) -> Contender:
+        """The fastest plain addition of large arrays. Its repeats are the bytes that it reads and writes."""
+        a, b = self.random(self.count), self.random(self.count)
         if self.kind == "host":
             total = np.zeros_like(a)
-            arrays = [ctypes.c_void_p(array.ctypes.data) for array in (total, a, b)]
-            best.append(
-                self.best_time(
-                    partial(self.native.host_add, *arrays, ctypes.c_size_t(a.size), self.options.threads)
-                )
-            )
+            arrays = [array.ctypes.data_as(ctypes.c_void_p) for array in (total, a, b)]
+            call = partial(self.native.host_add, *arrays, ctypes.c_size_t(a.size), self.options.threads)
+            call()
+            best = Contender(call, repeats=3 * a.nbytes)
         else:
-            buffers = [self.raw.allocate(a.nbytes), self.raw.upload(a), self.raw.upload(b)]
-            for width in (4, 16):
-                launch = partial(self.raw.launch, self.raw.kernel("add", width, buffers), a.size // width)
-                best.append(self.best_time(launch))
-            total = self.raw.download(buffers[0], a.shape)
+            raw = self.raw
+            buffers = raw.keep([raw.allocate(a.nbytes), raw.upload(a), raw.upload(b)])
+            launches = [partial(raw.launch, raw.kernel("add", n, buffers), a.size // n) for n in (4, 16)]
+            best = self.fastest([Contender(launch, raw.finish, 3 * a.nbytes) for launch in launches])
+            total = raw.download(buffers[0], a.shape)
         check(total[::61], a[::61] + b[::61])
-        return 3 * a.nbytes / min(best)
+        return best
 
     @cached_property
-    def flops(self) -> float:
-        """Float operations in a second, by the fastest loop of multiply-adds in registers."""
+    def flops(self) -> Contender:
+        """The fastest loop of multiply-adds in registers. Its repeats are its float operations."""
         if self.kind == "host":
             mean, loop = ctypes.c_float(), self.native.host_multiply_add
             loop.restype = ctypes.c_size_t
             call = partial(loop, ctypes.byref(mean), ctypes.c_float(0.75), self.options.threads)
             operations = call()
             check(mean.value, 3)
-            return operations / self.best_time(call)
-        factors = self.random(1 << 21 if self.kind == "gpu" else 1 << 16) / 2
-        buffers, best = [self.raw.allocate(factors.nbytes), *[self.raw.upload(factors)] * 2], []
+            return Contender(call, repeats=operations)
+        raw, factors, kernels = self.raw, self.random(1 << 21 if self.kind == "gpu" else 1 << 16) / 2, []
+        total, source = raw.keep([raw.allocate(factors.nbytes), raw.upload(factors)])
         for width in (1, 4) if self.kind == "gpu" else (8, 16):
-            launch = partial(
-                self.raw.launch, self.raw.kernel("multiply_add", width, buffers), factors.size // width
-            )
+            kernel = raw.kernel("multiply_add", width, [total, source, source])
+            launch = partial(raw.launch, kernel, factors.size // width)
             launch()
-            check(self.raw.download(buffers[0], factors.shape), 12 * factors / (1 - factors))
-            best.append(self.best_time(launch))
-        return 2 * 12 * 2048 * factors.size / min(best)
+            check(raw.download(total, factors.shape), 12 * factors / (1 - factors))
+            kernels.append(Contender(launch, raw.finish, 2 * 12 * 2048 * factors.size))
+        return self.fastest(kernels)
 
 
 def processor() -> str:
