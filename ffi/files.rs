@@ -150,7 +150,7 @@ pub unsafe extern "C" fn tensor_load_shaped(
 ) -> tensor_t {
     call(cx, &"load_shaped", |engine| {
         // SAFETY: the caller passes a string or null.
-        engine.load_named(FileId(file.id), unsafe { optional_string(name) }?, Some(&shape.shape()?))
+        engine.load_named(FileId(file.id), unsafe { optional_string(name) }?, Some(shape.shape()?))
     })
 }
 

@@ -105,7 +105,7 @@ pub unsafe extern "C" fn tensor_launch(
                 .push(arg.decode()?)
                 .map_err(|_| error!(Limit, "a kernel has at most {} arguments", MAX_KERNEL_ARGS))?;
         }
-        engine.launch(kernel.get(), &global.shape()?, &local.shape()?, &decoded)
+        engine.launch(kernel.get(), global.shape()?, local.shape()?, &decoded)
     })
 }
 

@@ -66,7 +66,7 @@ pub extern "C" fn tensor_empty(
     dtype: tensor_dtype,
     shape: tensor_dims,
 ) -> tensor_t {
-    call(cx, &"empty", |engine| engine.empty(to_dtype(dtype)?, &shape.shape()?))
+    call(cx, &"empty", |engine| engine.empty(to_dtype(dtype)?, shape.shape()?))
 }
 
 /// As tensor_empty(), for a chosen device, where its memory is taken at once.
@@ -77,7 +77,7 @@ pub extern "C" fn tensor_empty_on(
     dtype: tensor_dtype,
     shape: tensor_dims,
 ) -> tensor_t {
-    call(cx, &"empty_on", |engine| engine.empty_on(device.get(), to_dtype(dtype)?, &shape.shape()?))
+    call(cx, &"empty_on", |engine| engine.empty_on(device.get(), to_dtype(dtype)?, shape.shape()?))
 }
 
 /// A contiguous tensor with a copy of `data`. Unless `size_bytes` is exactly its size: ::TENSOR_ERROR_SHAPE.
@@ -90,7 +90,7 @@ pub unsafe extern "C" fn tensor_from(
     size_bytes: usize,
 ) -> tensor_t {
     call(cx, &"from", |engine| {
-        let tensor = engine.empty(to_dtype(dtype)?, &shape.shape()?)?;
+        let tensor = engine.empty(to_dtype(dtype)?, shape.shape()?)?;
         // SAFETY: the caller passes that many bytes.
         engine.keep_if(tensor, |engine| unsafe {
             engine.copy_packed(tensor, memory(data, size_bytes)?, Access::Write)
@@ -123,7 +123,7 @@ pub extern "C" fn tensor_resize_storage(
     x: tensor_t,
     shape: tensor_dims,
 ) -> tensor_status {
-    call(cx, &"resize_storage", |engine| engine.resize(x.get(), &shape.shape()?))
+    call(cx, &"resize_storage", |engine| engine.resize(x.get(), shape.shape()?))
 }
 
 /// Sets who may write `x`'s storage; other writes are ::TENSOR_ERROR_READ_ONLY. A constant stays constant.

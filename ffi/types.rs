@@ -7,7 +7,7 @@ use crate::call::Outcome;
 use core::ffi::c_char;
 use libtensor_core::command::Access;
 use libtensor_core::engine::{Arg, DeviceId, KernelId, RecordingId, TensorId};
-use libtensor_core::{DType, MAX_RANK, Result, Shape, Status, ensure, error};
+use libtensor_core::{DType, MAX_RANK, Result, Status, ensure, error};
 
 /// Holds tensors, devices and recordings; tensor_init() makes one.
 pub struct tensor_context {}
@@ -155,10 +155,10 @@ impl tensor_dims {
     }
 
     /// The numbers as sizes.
-    pub(crate) fn shape(&self) -> Result<Shape> {
+    pub(crate) fn shape(&self) -> Result<&[usize]> {
         let sizes = self.list()?;
         ensure!(sizes.iter().all(|&size| size >= 0), Shape, "a size is negative");
-        Shape::new(bytemuck::cast_slice(sizes))
+        Ok(bytemuck::cast_slice(sizes))
     }
 }
 

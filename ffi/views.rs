@@ -43,8 +43,8 @@ impl tensor_layout {
         let own = unsafe { crate::pointers::read_struct(from) }?;
         let (dtype, shape) = (to_dtype(own.dtype)?, own.shape.shape()?);
         let mut layout = match own.strides.list()? {
-            [] => Layout::contiguous(dtype, &shape)?,
-            strides => Layout::strided(dtype, &shape, strides, 0)?,
+            [] => Layout::contiguous(dtype, shape)?,
+            strides => Layout::strided(dtype, shape, strides, 0)?,
         };
         layout.offset_bytes = own.offset_bytes;
         Ok(layout)
@@ -140,7 +140,7 @@ pub extern "C" fn tensor_broadcast(
     x: tensor_t,
     shape: tensor_dims,
 ) -> tensor_t {
-    call(cx, &"broadcast", |engine| engine.view(x.get(), |own| own.broadcast_to(&shape.shape()?)))
+    call(cx, &"broadcast", |engine| engine.view(x.get(), |own| own.broadcast_to(shape.shape()?)))
 }
 
 /// `x` without an axis of size 1.

@@ -74,6 +74,7 @@ pub mod ops;
 pub mod profile;
 #[doc(hidden)]
 pub mod recording;
+mod sort;
 
 #[doc(hidden)]
 pub use dtype::Lane;

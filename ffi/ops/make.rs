@@ -11,7 +11,7 @@ pub extern "C" fn tensor_zeros(
     dtype: tensor_dtype,
     shape: tensor_dims,
 ) -> tensor_t {
-    call(cx, &"zeros", |engine| engine.zeros(to_dtype(dtype)?, &shape.shape()?))
+    call(cx, &"zeros", |engine| engine.zeros(to_dtype(dtype)?, shape.shape()?))
 }
 
 /// A new tensor, filled with the scalar `value`.
@@ -22,7 +22,7 @@ pub extern "C" fn tensor_full(
     shape: tensor_dims,
     value: tensor_t,
 ) -> tensor_t {
-    call(cx, &"full", |engine| engine.full(to_dtype(dtype)?, &shape.shape()?, value.arg()))
+    call(cx, &"full", |engine| engine.full(to_dtype(dtype)?, shape.shape()?, value.arg()))
 }
 
 /// Sets every element of `dst` to the scalar `value`, and returns `dst`.
@@ -66,7 +66,7 @@ pub extern "C" fn tensor_uniform(
     offset: u32,
 ) -> tensor_t {
     call(cx, &"uniform", |engine| {
-        engine.uniform(dst.dst(), to_dtype(dtype)?, &shape.shape()?, [low, high], seed.arg(), offset)
+        engine.uniform(dst.dst(), to_dtype(dtype)?, shape.shape()?, [low, high], seed.arg(), offset)
     })
 }
 
@@ -85,7 +85,7 @@ pub extern "C" fn tensor_normal(
     offset: u32,
 ) -> tensor_t {
     call(cx, &"normal", |engine| {
-        engine.normal(dst.dst(), to_dtype(dtype)?, &shape.shape()?, [mean, deviation], seed.arg(), offset)
+        engine.normal(dst.dst(), to_dtype(dtype)?, shape.shape()?, [mean, deviation], seed.arg(), offset)
     })
 }
 

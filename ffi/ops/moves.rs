@@ -141,7 +141,7 @@ pub extern "C" fn tensor_pad(
     value: tensor_t,
 ) -> tensor_t {
     call(cx, &"pad", |engine| {
-        engine.pad(dst.dst(), x.get(), &before.shape()?, &after.shape()?, to_padding(mode, value)?)
+        engine.pad(dst.dst(), x.get(), before.shape()?, after.shape()?, to_padding(mode, value)?)
     })
 }
 

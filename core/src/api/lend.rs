@@ -2,11 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use super::{Context, Device, Element, ElementType, Finally, Kind, Tensor};
-use crate::backend::Buffer;
-use crate::engine::Engine;
-use crate::machine::{HOST, Origin};
-use crate::{Layout, Result, ensure};
+use super::{Context, Device, Element, ElementType, Finally, Tensor};
+use crate::{Layout, Result};
 use bytemuck::Pod;
 use core::ptr::NonNull;
 
@@ -61,14 +58,18 @@ impl<T: ElementType> Tensor<'_, T> {
         writable: bool,
         f: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        let storage = self.call(&"lend", |engine, id| {
-            let storage = engine.input(id)?.storage;
-            begin_loan(engine, storage, memory, writable).map(|()| storage)
-        })?;
+        // SAFETY: the caller's promise; the borrowing ends below, also if `f` panics.
+        let storage =
+            self.call(&"lend", |engine, id| unsafe { engine.begin_borrowing(id, memory, writable) })?;
         // Maps and calls that begin inside `f` end inside it, so nothing is in the way here.
-        let _end = Finally(|| _ = self.call(&"lend", |engine, _| end_loan(engine, storage)));
+        let _end = Finally(|| {
+            _ = self.call(&"lend", |engine, _| {
+                engine.end_borrowing(storage);
+                Ok(())
+            })
+        });
         let result = f();
-        let returned = self.call(&"lend", |engine, _| engine.machine.write_back(storage));
+        let returned = self.call(&"lend", |engine, _| engine.write_back(storage));
         result.and_then(|value| returned.map(|()| value))
     }
 }
@@ -90,38 +91,4 @@ impl<T: Element + Pod> Tensor<'_, T> {
         // SAFETY: the borrow lasts for the call, and any bytes are a `T`.
         unsafe { self.lent(NonNull::from(bytemuck::cast_slice_mut(memory)), true, f) }
     }
-}
-
-fn begin_loan(engine: &mut Engine<'_>, storage: u32, memory: NonNull<[u8]>, writable: bool) -> Result<()> {
-    let machine = &mut engine.machine;
-    let own = &machine.storages[storage];
-    own.check_unmapped()?;
-    ensure!(own.kind != Kind::Constant, ReadOnly, "a constant tensor stays constant");
-    ensure!(!own.is_borrowed(), State, "the tensor is over borrowed memory already");
-    ensure!(
-        memory.len() == own.size_bytes,
-        Shape,
-        "the storage has {} bytes, not {}",
-        own.size_bytes,
-        memory.len()
-    );
-    let align_bytes = usize::from(own.align_bytes).max(1);
-    let aligned = memory.addr().get().is_multiple_of(align_bytes);
-    ensure!(aligned, Argument, "the memory is not aligned to {} bytes", align_bytes);
-    for device in (0..machine.device_count()).rev() {
-        if device == HOST || machine.backend(device).traits().shares_memory {
-            machine.free_copy(storage, device);
-        }
-    }
-    let own = &mut machine.storages[storage];
-    (own.origin, own.address, own.read_only) = (Origin::Wrapped, Some(memory.cast()), !writable);
-    machine.set_only_copy(storage, HOST, Buffer::NONE);
-    Ok(())
-}
-
-fn end_loan(engine: &mut Engine<'_>, storage: u32) -> Result<()> {
-    engine.machine.free_copy(storage, HOST);
-    engine.machine.forget_contents(storage);
-    engine.machine.storages[storage].read_only = false;
-    Ok(())
 }

@@ -16,12 +16,11 @@ impl<'c, T: ElementType> Tensor<'c, T> {
             let stale = access == Access::Write && engine.residency(id)?.current & 1 == 0;
             let (first, layout) = (engine.map(id, access)?, self.layout());
             if stale {
-                let Ok(()) = layout.for_each_run::<core::convert::Infallible>(&mut |run| {
+                for run in layout.runs() {
                     let distance = run.start.wrapping_sub(layout.offset_bytes) as isize;
                     // SAFETY: the run lies within the view, which is mapped for writing.
                     unsafe { first.offset(distance).write_bytes(0, run.len()) };
-                    Ok(())
-                });
+                }
             }
             Ok(first)
         })?;

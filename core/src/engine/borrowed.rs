@@ -91,6 +91,50 @@ impl Engine<'_> {
         Ok(())
     }
 
+    /// Makes the caller's memory the contents of a tensor's own storage, which it returns.
+    ///
+    /// # Safety
+    /// As for [`wrap`](Self::wrap), until [`end_borrowing`](Self::end_borrowing).
+    pub(crate) unsafe fn begin_borrowing(
+        &mut self,
+        tensor: TensorId,
+        memory: NonNull<[u8]>,
+        writable: bool,
+    ) -> Result<u32> {
+        let storage = self.rebindable(tensor, usize::MAX)?;
+        let own = &self.machine.storages[storage];
+        ensure!(!own.is_borrowed(), State, "the tensor is over borrowed memory already");
+        let size_bytes = own.size_bytes;
+        ensure!(
+            memory.len() == size_bytes,
+            Shape,
+            "the storage has {} bytes, not {}",
+            size_bytes,
+            memory.len()
+        );
+        check_alignment(memory.cast(), own.align_bytes.into())?;
+        for device in (0..self.machine.device_count()).rev() {
+            if device == HOST || self.machine.backend(device).traits().shares_memory {
+                self.machine.free_copy(storage, device);
+            }
+        }
+        self.machine.storages[storage].read_only = !writable;
+        self.point_at(storage, memory);
+        Ok(storage)
+    }
+
+    /// Brings results home to the memory that a storage borrows.
+    pub(crate) fn write_back(&mut self, storage: u32) -> Result<()> {
+        self.machine.write_back(storage)
+    }
+
+    /// Leaves the storage unwritten, once no device uses the borrowed memory.
+    pub(crate) fn end_borrowing(&mut self, storage: u32) {
+        self.machine.free_copy(storage, HOST);
+        self.machine.forget_contents(storage);
+        self.machine.storages[storage].read_only = false;
+    }
+
     /// A tensor over a buffer of the device's driver (a `cl_mem`), which starts as the valid copy.
     /// On failure `owner` is not called.
     ///

@@ -6,7 +6,6 @@ use super::{Engine, TensorId};
 use crate::command::Access;
 use crate::machine::{Cause, HOST, Machine};
 use crate::{DType, Layout, Result, ensure};
-use core::convert::Infallible;
 use core::ptr::NonNull;
 
 impl Machine<'_> {
@@ -120,7 +119,7 @@ impl Engine<'_> {
         let run_of = |run: core::ops::Range<usize>| unsafe {
             core::slice::from_raw_parts(first.add(run.start), run.len())
         };
-        self.tensors[index].layout.for_each_run(&mut |run| sink(run_of(run)))
+        self.tensors[index].layout.runs().try_for_each(|run| sink(run_of(run)))
     }
 
     /// Copies the elements out in logical order, waiting for them. The size must be exact.
@@ -149,7 +148,7 @@ impl Engine<'_> {
         let index = self.packed(tensor, packed.len())?;
         let first = self.reach(index, access, if access.writes() { Cause::Implied } else { Cause::Asked })?;
         let mut next = packed.cast::<u8>().as_ptr();
-        let Ok(()) = self.tensors[index].layout.for_each_run::<Infallible>(&mut |run| {
+        for run in self.tensors[index].layout.runs() {
             // SAFETY: the runs lie within the host's copy, and their sizes add up to `packed`'s.
             unsafe {
                 let own = first.add(run.start);
@@ -157,8 +156,7 @@ impl Engine<'_> {
                 core::ptr::copy(from, to, run.len());
                 next = next.add(run.len());
             }
-            Ok(())
-        });
+        }
         Ok(())
     }
 

@@ -15,6 +15,7 @@ mod self_test;
 mod submit;
 mod tensors;
 
+pub use crate::layout::{INFER, KEEP};
 pub use crate::machine::{Activity, Event, Kind, Observer, Owner, Watcher};
 pub use copies::{Native, Residency};
 pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata};
@@ -24,7 +25,6 @@ pub use handle::{DeviceId, HandleKind, KernelId, RecordingId, TensorId};
 pub use limits::{Limits, MAX_DEVICES};
 pub use loans::Loan;
 pub use submit::Arg;
-pub use tensors::{INFER, KEEP};
 
 use crate::machine::{HOST, MAX_INTERVALS, Machine};
 use crate::memory::{NO_INDEX, Pool, Region, Table};

@@ -5,12 +5,7 @@ use super::{DeviceId, Engine, HandleKind, Kind, TensorId};
 use crate::command::Access;
 use crate::machine::{Origin, Storage};
 use crate::memory::NO_INDEX;
-use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure, error};
-
-/// In [`Engine::reshape`]: the size that makes the number of elements come out.
-pub const INFER: isize = -1;
-/// In [`Engine::reshape`]: the size that this axis has now.
-pub const KEEP: isize = -2;
+use crate::{DType, Layout, Result, ensure, error};
 
 /// A view of a storage.
 #[derive(Clone, Copy)]
@@ -130,25 +125,7 @@ impl Engine<'_> {
 
     /// A view under another shape with as many elements. A size may be [`KEEP`], and one [`INFER`].
     pub fn reshape(&mut self, tensor: TensorId, sizes: &[isize]) -> Result<TensorId> {
-        self.view(tensor, |old| {
-            ensure!(sizes.len() <= MAX_RANK, Shape, "rank {} is above the limit of 6", sizes.len());
-            let (mut shape, mut inferred) = (Shape::new(&[1; MAX_RANK][..sizes.len()])?, None);
-            for (axis, (to, &size)) in shape.iter_mut().zip(sizes).enumerate() {
-                match (size, old.shape().get(axis)) {
-                    (0.., _) => *to = size as usize,
-                    (KEEP, Some(&kept)) => *to = kept,
-                    (INFER, _) if inferred.is_none() => inferred = Some(axis),
-                    _ => return Err(error!(Shape, "axis {} cannot have size {}", axis, size)),
-                }
-            }
-            let known = shape.iter().fold(1, |count, &size| size.saturating_mul(count));
-            if let Some(size) = inferred.and_then(|axis| shape.get_mut(axis)) {
-                let divides = old.len().checked_rem(known) == Some(0);
-                ensure!(divides, Shape, "{} does not divide into groups of {}", old.shape(), known);
-                *size = old.len() / known.max(1);
-            }
-            old.reshape(&shape)
-        })
+        self.view(tensor, |old| old.reshape_inferring(sizes))
     }
 
     /// Gives a tensor a new shape of any size; it becomes contiguous and unwritten.

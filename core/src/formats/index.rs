@@ -1,6 +1,7 @@
 //! Finding a name among many, in memory that the caller gives.
 
 use super::Text;
+use crate::sort::Order;
 use crate::{Result, ensure};
 use core::cmp::Ordering;
 
@@ -18,35 +19,26 @@ type Pair = (usize, usize);
 /// The name at a slot's `position`.
 pub(super) type Names<'n, 'a> = &'n dyn Fn(usize) -> Text<'a>;
 
-/// Sorts the pairs. Heapsort needs no recursion and has no bad case.
+struct Pairs<'a> {
+    slots: &'a mut [Slot],
+    less: &'a dyn Fn(Pair, Pair) -> bool,
+}
+
+impl Order for Pairs<'_> {
+    fn less(&self, a: usize, b: usize) -> bool {
+        (self.less)(self.slots[a].pair, self.slots[b].pair)
+    }
+
+    fn swap(&mut self, a: usize, b: usize) {
+        (self.slots[a].pair, self.slots[b].pair) = (self.slots[b].pair, self.slots[a].pair);
+    }
+}
+
+/// Sorts the pairs.
 #[inline(never)]
 pub(super) fn sort(slots: &mut [Slot], less: &dyn Fn(Pair, Pair) -> bool) {
     let len = slots.len();
-    for step in (0..len + len / 2).rev() {
-        // The first steps build the heap; each later one moves its top behind it.
-        let (mut hole, heap, item) = if step >= len {
-            let Some(slot) = slots.get(step - len) else { return };
-            let item = slot.pair;
-            (step - len, &mut *slots, item)
-        } else {
-            let Some((heap @ [_, ..], [last, ..])) = slots.split_at_mut_checked(step) else { return };
-            let item = core::mem::replace(&mut last.pair, heap[0].pair);
-            (0, heap, item)
-        };
-        loop {
-            let pair_at = |at: usize| heap.get(at).map(|slot| (at, slot.pair));
-            let child = match (pair_at(2 * hole + 1), pair_at(2 * hole + 2)) {
-                (Some(left), Some(right)) if less(left.1, right.1) => Some(right),
-                (left, _) => left,
-            };
-            let rising = child.filter(|child| less(item, child.1));
-            if let Some(slot) = heap.get_mut(hole) {
-                slot.pair = rising.map_or(item, |child| child.1);
-            }
-            let Some((at, _)) = rising else { break };
-            hole = at;
-        }
-    }
+    Pairs { slots, less }.sort(len);
 }
 
 /// Orders the pairs by hash and then by name, so that colliding names cost no more than a sort.

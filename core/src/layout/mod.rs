@@ -1,65 +1,19 @@
-//! Shapes and layouts: where each element of a view lies in its storage.
+//! Layouts: where each element of a view lies in its storage.
+
+#![allow(clippy::needless_range_loop, reason = "counted loops take half the flash of zipped iterators")]
 
 mod relations;
+mod runs;
+mod shape;
 mod views;
 
+pub(crate) use shape::check_rank;
+pub use shape::{MAX_RANK, Shape};
+pub use views::{INFER, KEEP};
+
 use crate::{BLOCK_LEN, DType, Result, ensure, error};
-use core::ops::{Deref, DerefMut, Range};
-
-/// The most axes that a tensor has.
-pub const MAX_RANK: usize = 6;
-
-/// The sizes of up to [`MAX_RANK`] axes, outermost first. It dereferences to a slice.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Shape {
-    /// Zero past `rank`, so that the derived comparisons hold.
-    dims: [usize; MAX_RANK],
-    rank: u8,
-}
-
-impl Shape {
-    /// Copies the sizes; fails above [`MAX_RANK`].
-    #[inline]
-    pub fn new(dims: &[usize]) -> Result<Self> {
-        ensure!(dims.len() <= MAX_RANK, Shape, "rank {} is above the limit of 6", dims.len());
-        let mut shape = Self { dims: [0; _], rank: dims.len() as u8 };
-        shape.dims.iter_mut().zip(dims).for_each(|(to, from)| *to = *from);
-        Ok(shape)
-    }
-
-    /// The shape that NumPy's broadcasting gives `a` and `b` together.
-    pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Self> {
-        let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-        let mut shape = Self::new(long)?;
-        for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-            let fits = *size == other || *size == 1 || other == 1;
-            ensure!(fits, Shape, "{} and {} do not broadcast together", a, b);
-            *size = if *size == 1 { other } else { *size };
-        }
-        Ok(shape)
-    }
-}
-
-impl Deref for Shape {
-    type Target = [usize];
-    #[inline]
-    fn deref(&self) -> &[usize] {
-        &self.dims[..usize::from(self.rank).min(MAX_RANK)]
-    }
-}
-
-impl DerefMut for Shape {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [usize] {
-        &mut self.dims[..usize::from(self.rank).min(MAX_RANK)]
-    }
-}
-
-impl core::fmt::Debug for Shape {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        (**self).fmt(f)
-    }
-}
+use core::ops::Range;
+use shape::Rank;
 
 /// A view's element type, shape, signed strides in elements, and byte offset.
 ///
@@ -67,12 +21,13 @@ impl core::fmt::Debug for Shape {
 /// sum, divided by [`BLOCK_LEN`], counts blocks: one axis has stride 1 and holds whole blocks, and
 /// every other stride is a multiple of the block length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
 pub struct Layout {
     /// The element type.
     pub dtype: DType,
+    rank: Rank,
     /// Where element `[0, 0, ...]` lies in the storage.
     pub offset_bytes: usize,
-    rank: u8,
     /// Zero past `rank`, so that the derived comparisons hold; `strides` too.
     dims: [usize; MAX_RANK],
     strides: [isize; MAX_RANK],
@@ -82,20 +37,19 @@ impl Layout {
     /// A layout of rank 0, to [`push`](Self::push) axes onto.
     #[inline]
     pub const fn scalar(dtype: DType, offset_bytes: usize) -> Self {
-        Self { dtype, offset_bytes, rank: 0, dims: [0; _], strides: [0; _] }
+        Self { dtype, offset_bytes, rank: Rank::Zero, dims: [0; _], strides: [0; _] }
     }
 
     /// The row-major layout of a shape, at offset 0.
     pub fn contiguous(dtype: DType, shape: &[usize]) -> Result<Self> {
-        let Shape { dims, rank } = Shape::new(shape)?;
-        let mut layout = Self { dtype, offset_bytes: 0, rank, dims, strides: [0; _] };
-        let mut count = 1usize;
-        for (stride, &size) in layout.strides.iter_mut().zip(shape).rev() {
-            *stride = count as isize;
-            count = count.saturating_mul(size.max(1));
+        let mut layout = Self::scalar(dtype, 0);
+        layout.rank = Rank::new(shape.len())?;
+        let mut count = 1;
+        for axis in (0..shape.len()).rev() {
+            (layout.dims[axis], layout.strides[axis]) = (shape[axis], count as isize);
+            count = times(count, shape[axis].max(1));
         }
-        let fits = count <= isize::MAX as usize && dtype.bytes_of(count).is_some();
-        ensure!(fits, Shape, "{} is too large to address", shape);
+        layout.check_addressable(count)?;
         let whole = !dtype.is_block() || shape.last().is_some_and(|n| n % BLOCK_LEN == 0);
         ensure!(whole, Shape, "{} needs rows of whole 32-element blocks, not {}", dtype, shape);
         Ok(layout)
@@ -113,18 +67,17 @@ impl Layout {
     /// Appends an innermost axis. The caller sees to it that the rank is below [`MAX_RANK`].
     #[inline]
     pub fn push(&mut self, size: usize, stride: isize) {
-        let at = usize::from(self.rank);
+        let at = self.rank();
         debug_assert!(at < MAX_RANK);
-        if at < MAX_RANK {
-            (self.dims[at], self.strides[at]) = (size, stride);
-            self.rank += 1;
+        if let Some(rank) = Rank::of(at + 1) {
+            (self.dims[at], self.strides[at], self.rank) = (size, stride, rank);
         }
     }
 
     /// The number of axes.
     #[inline]
     pub fn rank(&self) -> usize {
-        usize::from(self.rank).min(MAX_RANK)
+        self.rank as usize
     }
 
     /// The size of each axis.
@@ -148,13 +101,13 @@ impl Layout {
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
-        self.shape().iter().fold(1, |count, &size| count.saturating_mul(size))
+        self.shape().iter().fold(1, |count, &size| times(count, size))
     }
 
     /// Whether some axis has size 0.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.shape().contains(&0)
+        (0..self.rank()).any(|axis| self.dims[axis] == 0)
     }
 
     /// The bytes that the elements take when packed.
@@ -166,12 +119,20 @@ impl Layout {
     /// Whether the elements lie packed in row-major order.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        let mut expected = 1isize;
-        self.axes().rev().all(|(size, stride)| {
-            let fits = size == 1 || stride == expected;
-            expected = expected.wrapping_mul(size as isize);
-            fits
-        }) || self.is_empty()
+        self.packed_axes().0 == 0 || self.is_empty()
+    }
+
+    /// The first of the innermost axes that lie packed in row-major order, and the elements in them.
+    #[inline]
+    fn packed_axes(&self) -> (usize, usize) {
+        let mut count = 1usize;
+        for axis in (0..self.rank()).rev() {
+            if self.dims[axis] != 1 && self.strides[axis] != count as isize {
+                return (axis + 1, count);
+            }
+            count = count.wrapping_mul(self.dims[axis]);
+        }
+        (0, count)
     }
 
     /// The signed distance in bytes that `elements` elements make.
@@ -185,11 +146,9 @@ impl Layout {
     #[inline]
     pub fn span(&self) -> Range<usize> {
         let (mut low, mut high) = (0isize, 0isize);
-        for (size, stride) in self.axes() {
-            if size == 0 {
-                return 0..0;
-            }
-            let reach = stride.wrapping_mul(size as isize - 1);
+        for axis in 0..self.rank() {
+            let Some(last) = self.dims[axis].checked_sub(1) else { return 0..0 };
+            let reach = self.strides[axis].wrapping_mul(last as isize);
             (low, high) = (low.wrapping_add(reach.min(0)), high.wrapping_add(reach.max(0)));
         }
         let at = |elements| self.offset_bytes.wrapping_add_signed(self.distance_bytes(elements));
@@ -199,13 +158,27 @@ impl Layout {
     /// Whether two indices may reach the same element, as in a broadcast. It errs toward yes on
     /// axes that interleave.
     pub fn may_overlap_itself(&self) -> bool {
-        let moving = || self.axes().enumerate().filter(|(_, (size, _))| *size > 1);
-        !self.is_empty()
-            && moving().any(|(axis, (_, stride))| {
-                let key = (stride.unsigned_abs(), axis);
-                let inner = moving().filter(|(other, (_, s))| (s.unsigned_abs(), *other) < key);
-                inner.map(|(_, (n, s))| (n - 1) * s.unsigned_abs()).sum::<usize>() >= key.0
-            })
+        for axis in 0..self.rank() {
+            // How far the other axes reach that have no longer a stride.
+            let (stride, mut reach) = (self.strides[axis].unsigned_abs(), 0usize);
+            for other in 0..self.rank() {
+                let step = self.strides[other].unsigned_abs();
+                if other != axis && step <= stride {
+                    reach = reach.wrapping_add(self.dims[other].wrapping_sub(1).wrapping_mul(step));
+                }
+            }
+            if self.dims[axis] > 1 && reach >= stride {
+                return !self.is_empty();
+            }
+        }
+        false
+    }
+
+    /// Checks that the bytes of `count` elements can be addressed.
+    fn check_addressable(&self, count: usize) -> Result<()> {
+        let fits = count <= isize::MAX as usize && self.dtype.bytes_of(count).is_some();
+        ensure!(fits, Shape, "{} is too large to address", self.shape());
+        Ok(())
     }
 
     /// Checks that every element is aligned and lies within a storage of `storage_bytes`, that no
@@ -214,20 +187,15 @@ impl Layout {
         let dtype = self.dtype;
         let aligned = self.offset_bytes & (dtype.align_bytes() - 1) == 0;
         ensure!(aligned, Argument, "byte offset {} is not aligned for {}", self.offset_bytes, dtype);
-        let (mut count, mut reach) = (1usize, 1usize);
-        for (size, stride) in self.axes() {
-            count = count.saturating_mul(size.max(1));
-            reach = reach.saturating_add(stride.unsigned_abs().saturating_mul(size.saturating_sub(1)));
+        let (mut count, mut reach) = (1, 1usize);
+        for axis in 0..self.rank() {
+            if let size @ 2.. = self.dims[axis] {
+                count = times(count, size);
+                reach = reach.saturating_add(times(self.strides[axis].unsigned_abs(), size - 1));
+            }
         }
-        let largest = count.max(reach);
-        let fits = largest <= isize::MAX as usize && dtype.bytes_of(largest).is_some();
-        ensure!(fits, Shape, "{} is too large to address", self.shape());
-        ensure!(
-            !dtype.is_block() || self.keeps_blocks_whole(),
-            Shape,
-            "the view would cut a {} block",
-            dtype
-        );
+        self.check_addressable(count.max(reach))?;
+        self.check_blocks()?;
         let span = self.span();
         let inside =
             self.offset_bytes <= storage_bytes && span.start <= span.end && span.end <= storage_bytes;
@@ -235,10 +203,22 @@ impl Layout {
         Ok(())
     }
 
-    fn keeps_blocks_whole(&self) -> bool {
-        let mut across = self.axes().filter(|&(size, stride)| size > 1 && stride % BLOCK_LEN as isize != 0);
-        let along = across.next().is_some_and(|(size, stride)| stride == 1 && size % BLOCK_LEN == 0);
-        self.is_empty() || (along && across.next().is_none())
+    /// Checks that one axis runs along whole blocks, and that every other steps from block to block.
+    pub(crate) fn check_blocks(&self) -> Result<()> {
+        if !self.dtype.is_block() {
+            return Ok(());
+        }
+        let mut along = 0;
+        for axis in 0..self.rank() {
+            match (self.dims[axis], self.strides[axis]) {
+                (0, _) => return Ok(()),
+                (size, 1) if size % BLOCK_LEN == 0 => along += 1,
+                (2.., stride) if stride % BLOCK_LEN as isize != 0 => along = 2,
+                _ => {}
+            }
+        }
+        ensure!(along == 1, Shape, "the view would cut a {} block", self.dtype);
+        Ok(())
     }
 
     /// Checks that the shape is one of `wanted`, in which a negative size matches any.
@@ -268,6 +248,13 @@ impl Layout {
     }
 }
 
+/// A product that saturates; one copy of it serves a firmware.
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
+fn times(a: usize, b: usize) -> usize {
+    a.saturating_mul(b)
+}
+
 /// `index` within `0..len`, counting from the end when it is negative.
 #[inline]
 pub(crate) fn wrap_index(index: isize, len: usize) -> Option<usize> {
@@ -280,7 +267,7 @@ pub(crate) fn wrap_index(index: isize, len: usize) -> Option<usize> {
 pub fn merge_axes(layouts: &mut [Layout]) {
     let Some(&Layout { dims, rank, .. }) = layouts.first() else { return };
     let mut kept = 0;
-    for (axis, &size) in dims.iter().enumerate().take(rank.into()).filter(|(_, size)| **size != 1) {
+    for (axis, &size) in dims.iter().enumerate().take(rank as usize).filter(|(_, size)| **size != 1) {
         let last = usize::max(kept, 1).min(MAX_RANK) - 1;
         let joins = kept > 0
             && layouts.iter().all(|l| l.strides[last] == l.strides[axis].wrapping_mul(size as isize));

@@ -6,7 +6,7 @@ use core::ops::Range;
 impl Layout {
     /// Whether the elements fill their span exactly once, in any order of the axes.
     pub fn is_dense(&self) -> bool {
-        self.is_contiguous() || (self.span().len() == self.size_bytes() && !self.may_overlap_itself())
+        self.span().len() == self.size_bytes() && !self.may_overlap_itself()
     }
 
     /// The span of what is left when the axes whose strides are multiples of `period` are dropped.
@@ -36,37 +36,6 @@ impl Layout {
                 ahead >= own.len() && theirs.len() <= period - ahead
             }
         })
-    }
-
-    /// Calls `f` with each run of neighbouring bytes, in the logical order of the elements.
-    /// A block type's blocks must run along the last axis.
-    pub fn for_each_run<E>(&self, f: &mut dyn FnMut(Range<usize>) -> Result<(), E>) -> Result<(), E> {
-        if self.is_empty() {
-            return Ok(());
-        }
-        let (mut outer, mut run) = (self.rank(), 1usize);
-        for (size, stride) in self.axes().rev() {
-            if size != 1 && stride != run as isize {
-                break;
-            }
-            (outer, run) = (outer - 1, run * size);
-        }
-        let run_bytes = self.dtype.bytes_of(run).unwrap_or(0);
-        let (mut index, mut at) = ([0usize; MAX_RANK], self.offset_bytes);
-        'runs: loop {
-            f(at..at + run_bytes)?;
-            for (index, (size, stride)) in index.iter_mut().zip(self.axes()).take(outer).rev() {
-                let step = self.distance_bytes(stride);
-                *index += 1;
-                if *index < size {
-                    at = at.wrapping_add_signed(step);
-                    continue 'runs;
-                }
-                at = at.wrapping_add_signed(step.wrapping_mul(1 - size as isize));
-                *index = 0;
-            }
-            return Ok(());
-        }
     }
 
     /// Where `self` would be read if `view` were read in place of `dense`.

@@ -1,8 +1,13 @@
 //! The layouts of views. None of these copies, and each stays within the elements of its source.
 
-use super::{Layout, MAX_RANK, wrap_index};
+use super::{Layout, MAX_RANK, check_rank, times, wrap_index};
 use crate::{BLOCK_LEN, Result, ensure, error};
 use core::ops::Range;
+
+/// In a reshape: the size that makes the number of elements come out.
+pub const INFER: isize = -1;
+/// In a reshape: the size that this axis has now.
+pub const KEEP: isize = -2;
 
 impl Layout {
     /// The layout of only these axes, with every other index at 0.
@@ -58,14 +63,13 @@ impl Layout {
 
     /// Reorders the axes: axis `k` of the view is axis `order[k]` of this layout.
     pub fn permute(&self, order: &[isize]) -> Result<Self> {
-        let mut view = Self::scalar(self.dtype, self.offset_bytes);
-        let mut seen = 0u32;
-        for &axis in order.iter().take(self.rank()) {
-            let axis = self.axis(axis)?.min(MAX_RANK - 1);
-            seen |= 1 << axis;
-            view.push(self.dims[axis], self.strides[axis]);
+        let (mut view, mut unseen) = (*self, (1u32 << self.rank()) - 1);
+        for to in 0..order.len().min(self.rank()) {
+            let axis = self.axis(order[to])?.min(MAX_RANK - 1);
+            (view.dims[to], view.strides[to]) = (self.dims[axis], self.strides[axis]);
+            unseen &= !(1 << axis);
         }
-        let each_once = order.len() == self.rank() && seen == (1 << self.rank()) - 1;
+        let each_once = order.len() == self.rank() && unseen == 0;
         ensure!(each_once, Argument, "the order must name each axis of {} once", self.shape());
         Ok(view)
     }
@@ -107,7 +111,7 @@ impl Layout {
 
     /// Inserts an axis of size 1, which becomes axis `axis` of the view.
     pub fn unsqueeze(&self, axis: isize) -> Result<Self> {
-        ensure!(self.rank() < MAX_RANK, Shape, "rank {} is above the limit of 6", MAX_RANK + 1);
+        check_rank(self.rank() + 1)?;
         let Some(at) = wrap_index(axis, self.rank() + 1) else {
             return Err(error!(Argument, "{} has no axis {}", self.shape(), axis));
         };
@@ -132,27 +136,54 @@ impl Layout {
             return Ok(view);
         }
         // From the innermost axis out, `left` elements remain in a run that is `stride` apart.
-        let mut own = self.axes().rev().filter(|&(size, _)| size != 1);
-        let (mut left, mut stride) = (1usize, 1isize);
-        for (to, &size) in view.strides.iter_mut().zip(shape).rev() {
-            while left.checked_rem(size) != Some(0) {
-                match own.next() {
-                    Some(axis) if left == 1 => (left, stride) = axis,
-                    Some((more, outer)) if outer == stride.wrapping_mul(left as isize) => left *= more,
-                    _ => {
-                        return Err(error!(
-                            Shape,
-                            "this view of {} cannot become {} without a copy",
-                            self.shape(),
-                            shape
-                        ));
-                    }
+        let (mut own, mut left, mut stride) = (self.rank(), 1usize, 1isize);
+        for axis in (0..view.rank()).rev() {
+            let size = view.dims[axis].max(1);
+            while left % size != 0 {
+                own = own.wrapping_sub(1).min(MAX_RANK - 1);
+                let (more, outer) = (self.dims[own], self.strides[own]);
+                if left == 1 {
+                    stride = outer;
                 }
+                let follows = more == 1 || outer == stride.wrapping_mul(left as isize);
+                ensure!(
+                    follows,
+                    Shape,
+                    "this view of {} cannot become {} without a copy",
+                    self.shape(),
+                    shape
+                );
+                left *= more;
             }
-            *to = stride;
-            left /= size.max(1);
-            stride = stride.wrapping_mul(size as isize);
+            view.strides[axis] = stride;
+            (left, stride) = (left / size, stride.wrapping_mul(size as isize));
         }
         Ok(view)
+    }
+
+    /// As [`reshape`](Self::reshape), where a size may be [`KEEP`], and one [`INFER`].
+    pub(crate) fn reshape_inferring(&self, sizes: &[isize]) -> Result<Self> {
+        let (mut shape, mut inferred, mut known) = ([1; MAX_RANK], MAX_RANK, 1);
+        for axis in 0..check_rank(sizes.len())? {
+            match sizes[axis] {
+                size @ 0.. => shape[axis] = size as usize,
+                KEEP if axis < self.rank() => shape[axis] = self.dims[axis],
+                INFER if inferred == MAX_RANK => inferred = axis,
+                size => return Err(error!(Shape, "axis {} cannot have size {}", axis, size)),
+            }
+            known = times(known, shape[axis]);
+        }
+        if let Some(size) = shape.get_mut(inferred) {
+            let len = self.len();
+            ensure!(
+                known > 0 && len.is_multiple_of(known),
+                Shape,
+                "{} does not divide into groups of {}",
+                self.shape(),
+                known
+            );
+            *size = len / known;
+        }
+        self.reshape(&shape[..sizes.len()])
     }
 }

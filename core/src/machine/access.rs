@@ -81,10 +81,8 @@ impl Machine<'_> {
     fn check_written(&self, storage: u32, device: u8, view: &Layout) -> Result<()> {
         let mut rest = view.span();
         while let Some(Missing { bytes, source }) = self.missing(storage, device, rest.clone()) {
-            let apart = &mut |run: Range<usize>| {
-                if run.end <= bytes.start || bytes.end <= run.start { Ok(()) } else { Err(()) }
-            };
-            if source.is_none() && (view.dtype.is_block() || view.for_each_run(apart).is_err()) {
+            let meets = |run: Range<usize>| bytes.start < run.end && run.start < bytes.end;
+            if source.is_none() && (view.dtype.is_block() || view.runs().any(meets)) {
                 return Err(self.unwritten(storage, &bytes));
             }
             rest.start = bytes.end;

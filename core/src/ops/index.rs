@@ -7,7 +7,8 @@ use super::types::{INDICES, LANES};
 use super::{Draft, block_axis, input_and_result, size_of_axis, stretch, swap_with_last, with_size};
 use crate::command::{Access, Operand, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
-use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure, error, host};
+use crate::layout::check_rank;
+use crate::{DType, Layout, Result, Shape, ensure, error, host};
 
 impl Engine<'_> {
     /// NumPy's `take`: the slices of `x` at `indices` along `axis`, which the shape of `indices`
@@ -150,8 +151,7 @@ fn spread(x: &mut Layout, indices: &mut Layout, axis: usize) -> Result<usize> {
     if indices.rank() == 0 {
         indices.push(1, 0);
     }
-    let rank = x.rank() + indices.rank() - 1;
-    ensure!(rank <= MAX_RANK, Shape, "rank {} is above the limit of 6", rank);
+    check_rank(x.rank() + indices.rank() - 1)?;
     let (mut source, mut picks) = (x.sub_axes(0..axis), indices.sub_axes(0..0));
     source.axes().for_each(|(size, _)| picks.push(size, 0));
     indices.axes().for_each(|(size, stride)| picks.push(size, stride));

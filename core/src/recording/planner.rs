@@ -4,6 +4,7 @@
 //! order is best for every graph, so a few are tried, until one comes near the lower bound.
 
 use crate::engine::Engine;
+use crate::sort::Order;
 use crate::{Result, ensure};
 
 /// A block that is alive from step `first` to step `last`, both included.
@@ -52,6 +53,27 @@ struct Planner<'a> {
     mask: usize,
 }
 
+type Key<'a> = &'a dyn Fn(&Slot) -> (u32, u64);
+
+/// One of the lists, to sort.
+struct List<'a> {
+    slots: &'a mut [Slot],
+    list: usize,
+    key: Key<'a>,
+}
+
+impl Order for List<'_> {
+    fn less(&self, a: usize, b: usize) -> bool {
+        let key_at = |at: usize| (self.key)(&self.slots[self.slots[at].lists[self.list] as usize]);
+        key_at(a) < key_at(b)
+    }
+
+    fn swap(&mut self, a: usize, b: usize) {
+        let Self { slots, list, .. } = self;
+        (slots[a].lists[*list], slots[b].lists[*list]) = (slots[b].lists[*list], slots[a].lists[*list]);
+    }
+}
+
 /// Sets every offset. Returns the arena's size, and the most bytes that are alive at once.
 pub fn pack(slots: &mut [Slot], align_bytes: usize) -> Result<(usize, usize)> {
     let mut planner = Planner { slots, mask: align_bytes - 1 };
@@ -87,29 +109,9 @@ impl Planner<'_> {
         (block.size_bytes + self.mask) & !self.mask
     }
 
-    /// Heapsort, which needs neither recursion nor much code, of a list's first `len` blocks.
-    fn sort(&mut self, list: usize, len: usize, key: &dyn Fn(&Slot) -> (u32, u64)) {
-        let slots = &mut *self.slots;
-        let key_at = |slots: &[Slot], at: usize| key(&slots[slots[at].lists[list] as usize]);
-        let swap = |slots: &mut [Slot], a: usize, b: usize| {
-            (slots[a].lists[list], slots[b].lists[list]) = (slots[b].lists[list], slots[a].lists[list])
-        };
-        for step in (0..len + len / 2).rev() {
-            let (mut at, end) = if step >= len { (step - len, len) } else { (0, step) };
-            if step < len {
-                swap(slots, 0, step);
-            }
-            while 2 * at + 1 < end {
-                let left = 2 * at + 1;
-                let child =
-                    left + usize::from(left + 1 < end && key_at(slots, left) < key_at(slots, left + 1));
-                if key_at(slots, at) >= key_at(slots, child) {
-                    break;
-                }
-                swap(slots, at, child);
-                at = child;
-            }
-        }
+    /// Sorts a list's first `len` blocks.
+    fn sort(&mut self, list: usize, len: usize, key: Key<'_>) {
+        List { slots: self.slots, list, key }.sort(len);
     }
 
     fn index(&mut self) {

@@ -53,12 +53,7 @@ fn spans_runs_and_overlaps_agree_with_the_places() {
         let own = places(&a);
         assert_eq!(a.span(), own.iter().min().unwrap() * 2..own.iter().max().unwrap() * 2 + 2);
         assert_eq!(a.is_dense(), a.span().len() == own.len() * 2);
-        let mut visited = Vec::new();
-        a.for_each_run::<()>(&mut |run| {
-            visited.extend(run.start / 2..run.end / 2);
-            Ok(())
-        })
-        .unwrap();
+        let visited = Vec::from_iter(a.runs().flat_map(|run| run.start / 2..run.end / 2));
         assert_eq!(visited, own);
         if a.is_apart_from(&b) {
             assert!(

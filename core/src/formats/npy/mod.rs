@@ -4,6 +4,7 @@ pub(super) mod write;
 
 use super::sniff::NPY_MAGIC;
 use super::{Entry, MAX_HEADER_BYTES, Text, cut_off, leading_number};
+use crate::layout::check_rank;
 use crate::{DType, Error, MAX_RANK, Result, Shape, ensure, error};
 
 /// NumPy's name for each type that both sides have, without the byte order.
@@ -160,6 +161,6 @@ impl<'a> Literal<'a> {
             rank += 1;
             self.separator(")")?;
         }
-        Shape::new(dims.get(..rank).ok_or_else(|| error!(Shape, "rank {} is above the limit of 6", rank))?)
+        Shape::new(&dims[..check_rank(rank)?])
     }
 }

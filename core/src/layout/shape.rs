@@ -1,0 +1,105 @@
+//! Shapes, and the limit on their rank.
+
+use crate::{Result, ensure, error};
+use core::ops::{Deref, DerefMut};
+
+/// The most axes that a tensor has.
+pub const MAX_RANK: usize = 6;
+
+/// A number of axes. As an enum, it spares every use a check of its bound.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub(super) enum Rank {
+    #[default]
+    Zero,
+    One,
+    Two,
+    Three,
+    Four,
+    Five,
+    Six,
+}
+
+impl Rank {
+    #[inline(always)]
+    pub fn of(rank: usize) -> Option<Self> {
+        Some(match rank {
+            0 => Self::Zero,
+            1 => Self::One,
+            2 => Self::Two,
+            3 => Self::Three,
+            4 => Self::Four,
+            5 => Self::Five,
+            MAX_RANK => Self::Six,
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    pub fn new(rank: usize) -> Result<Self> {
+        Self::of(rank).ok_or_else(|| error!(Shape, "rank {} is above the limit of 6", rank))
+    }
+}
+
+impl core::fmt::Debug for Rank {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        (*self as u8).fmt(f)
+    }
+}
+
+/// Passes on a rank that is not above [`MAX_RANK`].
+#[inline(always)]
+pub(crate) fn check_rank(rank: usize) -> Result<usize> {
+    Rank::new(rank).map(|_| rank)
+}
+
+/// The sizes of up to [`MAX_RANK`] axes, outermost first. It dereferences to a slice.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Shape {
+    /// Zero past `rank`, so that the derived comparisons hold.
+    pub(super) dims: [usize; MAX_RANK],
+    pub(super) rank: Rank,
+}
+
+impl Shape {
+    /// Copies the sizes; fails above [`MAX_RANK`].
+    #[inline]
+    pub fn new(dims: &[usize]) -> Result<Self> {
+        let mut shape = Self { dims: [0; _], rank: Rank::new(dims.len())? };
+        shape.dims.iter_mut().zip(dims).for_each(|(to, from)| *to = *from);
+        Ok(shape)
+    }
+
+    /// The shape that NumPy's broadcasting gives `a` and `b` together.
+    pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Self> {
+        let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+        let mut shape = Self::new(long)?;
+        for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+            let fits = *size == other || *size == 1 || other == 1;
+            ensure!(fits, Shape, "{} and {} do not broadcast together", a, b);
+            *size = if *size == 1 { other } else { *size };
+        }
+        Ok(shape)
+    }
+}
+
+impl Deref for Shape {
+    type Target = [usize];
+    #[inline]
+    fn deref(&self) -> &[usize] {
+        &self.dims[..self.rank as usize]
+    }
+}
+
+impl DerefMut for Shape {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [usize] {
+        &mut self.dims[..self.rank as usize]
+    }
+}
+
+impl core::fmt::Debug for Shape {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        (**self).fmt(f)
+    }
+}

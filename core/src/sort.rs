@@ -1,0 +1,33 @@
+//! Heaps and heapsort, which need no recursion, no memory and little flash, and have no bad case.
+
+/// Items that are compared and exchanged by their places.
+pub trait Order {
+    /// Whether the item at `a` belongs before that at `b`.
+    fn less(&self, a: usize, b: usize) -> bool;
+    fn swap(&mut self, a: usize, b: usize);
+
+    /// Moves an item down a heap of the first `len`, whose root is the greatest, to its place.
+    #[inline]
+    fn sift_down(&mut self, mut at: usize, len: usize) {
+        while at < len / 2 {
+            let left = 2 * at + 1;
+            let child = left + usize::from(left + 1 < len && self.less(left, left + 1));
+            if !self.less(at, child) {
+                return;
+            }
+            self.swap(at, child);
+            at = child;
+        }
+    }
+
+    /// Sorts the first `len` items.
+    fn sort(&mut self, len: usize) {
+        // The first steps build the heap; each later one moves its root behind it.
+        for step in (0..len + len / 2).rev() {
+            if step < len {
+                self.swap(0, step);
+            }
+            self.sift_down(step.saturating_sub(len), step.min(len));
+        }
+    }
+}
