@@ -24,6 +24,7 @@ MODELS := $(LIBTENSOR_MODELS)
 PYTHON := $(LIBTENSOR_VENV)/bin/python
 LIB := $(BUILD)/libtensor.a
 SHARED_LIB := $(BUILD)/libtensor.so
+HOSTED := --no-default-features --features hosted
 SYSTEM_LIBS := -lpthread -ldl -lm
 HEADERS := $(wildcard include/*)
 WARNINGS := -Wall -Wextra -Werror -pedantic
@@ -45,7 +46,7 @@ all: lib $(EXAMPLES) ## the libraries and the examples, in build/
 lib: $(LIB) $(SHARED_LIB) ## the libraries alone
 
 $(CARGO_TARGET_DIR)/$(PROFILE_DIR)/libtensor.a: FORCE | rust
-	$(CARGO) build --profile $(PROFILE)
+	$(CARGO) build --profile $(PROFILE) $(HOSTED)
 
 # Touched when PROFILE changes, so that the archives follow it.
 $(BUILD)/.profile: FORCE

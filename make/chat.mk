@@ -17,6 +17,7 @@ chat: $(SMOLLM) | rust ## stream SmolLM2's reply to PROMPT="..."; options go in 
 test-chat: $(SMOLLM) | rust
 	$(CARGO) test --release $(CHAT_CARGO)
 
-lint-chat:
+# In the profile of the tests, so that both use one build of the macros.
+lint-chat: | rust
 	$(CARGO) fmt --manifest-path chat/Cargo.toml --check
-	$(CARGO) clippy --all-targets $(CHAT_CARGO) -- -D warnings
+	$(CARGO) clippy --release --all-targets $(CHAT_CARGO) -- -D warnings

@@ -11,4 +11,4 @@ docs-c: packages-docs
 	VERSION=$(VERSION) doxygen docs/Doxyfile
 
 docs-rust: rust
-	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --no-deps --workspace --exclude libtensor-ffi --features libtensor/serde
+	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --no-deps $(RUST_CRATES) --exclude libtensor-ffi

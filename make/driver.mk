@@ -13,10 +13,8 @@ $(STRICT): $(wildcard tests/driver/strict/*)
 $(DRIVER_TESTS): $(wildcard tests/driver/*.[ch]) $(STRICT) $(LIB) $(HEADERS) tests/c/check.h
 	$(COMPILE_C) -DSTRICT_LIBRARY='"$(STRICT)"' $(filter %.c,$^) -o $@ $(STRICT) $(LINK_LIB)
 
-# PoCL then compiles each kernel once, not once for each work-group size.
-test-driver: export POCL_WORK_GROUP_SPECIALIZATION = 0
 test-driver: $(DRIVER_TESTS)
-	$<
+	$(ONE_BUILD_A_KERNEL) $<
 
 soak: $(DRIVER_TESTS) ## a million frames on the strict driver
 	for test in soak_with_copies soak_with_shared_memory; do SOAK_FRAMES=1000000 POCL_DEVICES=basic $< $$test || exit; done
@@ -27,8 +25,7 @@ HARNESS = $(PYTEST) -p no:cacheprovider tests/python/test_ops.py --device opencl
 test-harness-%: export TENSOR_CACHE_DIR =
 
 test-harness-%: $(SHARED_LIB) $(STRICT) python-test
-	STRICT_PROFILE=$* OPENCL_DYLIB_PATH=$(STRICT) TENSOR_DEVICE=strict POCL_WORK_GROUP_SPECIALIZATION=0 \
-	  $(HARNESS) -s $(STRICT_CHOICE)
+	STRICT_PROFILE=$* OPENCL_DYLIB_PATH=$(STRICT) TENSOR_DEVICE=strict $(ONE_BUILD_A_KERNEL) $(HARNESS) -s $(STRICT_CHOICE)
 
 # For time, `make test` gives the profiles the kernels that depend most on limits, and spares Oclgrind one.
 test-harnesses: STRICT_CHOICE = -k 'add-u8 or sum-f32 or softmax or matmul-f32 or conv2d'
@@ -61,9 +58,11 @@ endef
 $(BUILD)/tests/calls/native: $(RECORDER_SOURCES) $(LIB)
 	$(call record_calls,$(CC),$(LIB))
 
-$(BUILD)/tests/calls/%: $(RECORDER_SOURCES) FORCE | packages-cross
-	scripts/cross-cargo.sh $* build --quiet
-	$(call record_calls,$(call tool_prefix,$*)gcc,$(CARGO_TARGET_DIR)/$*/debug/libtensor.a,\
+# Only this short scenario runs on armv7, so optimising would not pay.
+$(CARGO_TARGET_DIR)/armv7-%/debug/libtensor.a: export CARGO_PROFILE_DEV_OPT_LEVEL = 0
+
+$(BUILD)/tests/calls/%: $(CARGO_TARGET_DIR)/%/debug/libtensor.a $(RECORDER_SOURCES)
+	$(call record_calls,$(call tool_prefix,$*)gcc,$<,\
 	  $(call emulator,$*) -L /usr/$(patsubst %-,%,$(call tool_prefix,$*)))
 
 test-driver-calls: $(addprefix $(BUILD)/tests/calls/,native $(LINUX_TARGETS))

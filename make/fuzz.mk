@@ -23,7 +23,7 @@ fuzz-readers: | rust ## fuzz each file reader for FUZZ_SECONDS (after `cargo ins
 
 # The dev profile checks overflows and debug assertions. Naming the target leaves build scripts uninstrumented.
 $(FUZZED_LIB): FORCE | rust
-	RUSTC_BOOTSTRAP=1 RUSTFLAGS='$(FUZZ_RUSTFLAGS)' $(CARGO) build --target $(RUST_HOST)
+	RUSTC_BOOTSTRAP=1 RUSTFLAGS='$(FUZZ_RUSTFLAGS)' $(CARGO) build $(HOSTED) --target $(RUST_HOST)
 
 $(FUZZ)/calls.h: fuzz/api/generate.py include/tensor.h | python-test
 	@mkdir -p $(@D)

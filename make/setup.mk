@@ -30,7 +30,7 @@ tool_prefix = $(shell awk '$$1 == "$1" { print $$2 }' scripts/targets.txt)
 define linux_rule
 $(LINUX_TARGETS:%=$(CARGO_TARGET_DIR)/%/$(1:dev=debug)/libtensor.a): \
     $(CARGO_TARGET_DIR)/%/$(1:dev=debug)/libtensor.a: FORCE | rust packages-cross
-	scripts/cross-cargo.sh $$* build --profile $1
+	scripts/cross-cargo.sh $$* build --profile $1 $(HOSTED)
 endef
 $(foreach profile,$(sort dev $(PROFILE)),$(eval $(call linux_rule,$(profile))))
 
