@@ -26,7 +26,7 @@ LIB := $(BUILD)/libtensor.a
 SHARED_LIB := $(BUILD)/libtensor.so
 HOSTED := --no-default-features --features hosted
 SYSTEM_LIBS := -lpthread -ldl -lm
-HEADERS := $(wildcard include/*)
+HEADERS := $(wildcard include/*.* include/tensor/*)
 WARNINGS := -Wall -Wextra -Werror -pedantic
 COMPILE_C = $(CC) -std=c11 $(WARNINGS) -Iinclude $(CPPFLAGS) $(CFLAGS)
 COMPILE_CXX = $(CXX) -std=c++17 $(WARNINGS) -Iinclude $(CPPFLAGS) $(CXXFLAGS)

@@ -27,7 +27,7 @@ ALREADY_BUILT := $(and $(SUDO_USER),$(wildcard $(lastword $(INSTALLED_LIBS))))
 
 install: $(if $(ALREADY_BUILT),,$(INSTALLED_LIBS)) ## install under PREFIX (default /usr/local), within DESTDIR
 	@case '$(LIBDIR)' in /*) echo "LIBDIR is relative to PREFIX, such as lib64" >&2; exit 1; esac
-	install -D -m 644 -t "$(install_root)/include" $(HEADERS)
+	for header in $(HEADERS); do install -D -m 644 $$header "$(install_root)/$$header" || exit; done
 	install -D -m 644 -t "$(install_root)/share/doc/libtensor" LICENSE-*
 	install -D -m 644 -t "$(install_lib)" $(BUILT)/libtensor.a
 	@$(call install_template,libtensor.pc,pkgconfig)
@@ -43,6 +43,7 @@ endif
 uninstall: ## remove what `make install` put there
 	rm -f $(foreach header,$(HEADERS),"$(install_root)/$(header)") "$(install_lib)/pkgconfig/libtensor.pc"
 	rm -f $(foreach suffix,a so so.$(VERSION),"$(install_lib)/libtensor.$(suffix)") "$(install_lib)/$(SONAME)"
+	[ ! -d "$(install_root)/include/tensor" ] || rmdir --ignore-fail-on-non-empty "$(install_root)/include/tensor"
 	rm -rf "$(install_lib)/cmake/libtensor" "$(install_root)/share/doc/libtensor"
 
 package: $(INSTALLED_LIBS) | packages-package ## a tarball and a .deb, in build/

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from outside import BUILD, VERSION, assert_sees_a_cat, attempt, cmake, run
+from outside import BUILD, ROOT, VERSION, assert_sees_a_cat, attempt, cmake, run
 
 
 def files_under(folder):
@@ -22,13 +22,15 @@ def test_install_and_uninstall_within_destdir(tmp_path, consumer):
         f"libtensor.so.{VERSION}",
         "pkgconfig/libtensor.pc",
     ]
-    expected = ["include/tensor.h", "include/tensor.hpp", *(f"{libdir}/{name}" for name in libraries)]
+    expected = [f"include/{name}" for name in files_under(ROOT / "include")]
+    expected += [f"{libdir}/{name}" for name in libraries]
     expected += ["share/doc/libtensor/LICENSE-APACHE", "share/doc/libtensor/LICENSE-MIT"]
     assert files_under(stage) == [f"opt/tensor/{name}" for name in expected]
 
     lib = stage / "opt/tensor" / libdir
     flags = run("pkg-config", "--cflags", "libtensor", PKG_CONFIG_PATH=lib / "pkgconfig")
     run("gcc", "-fsyntax-only", consumer / "add.c", *shlex.split(flags))
+    run("g++", "-fsyntax-only", consumer / "camera.cpp", *shlex.split(flags))
     assert run(cmake(consumer, "add", libtensor_DIR=lib / "cmake/libtensor") / "add") == "3 5 7\n"
 
     run("make", "uninstall", *settings)
