@@ -8,7 +8,9 @@
 set -eu
 
 if [ "$1" != --isolated ]; then
-    exec unshare --net --map-root-user "$0" --isolated "$@"
+    # PoCL's client has a race: if a reply overtakes the thread that sent the request, that thread writes
+    # the time into a stack frame that has ended. Under this policy, no thread that wakes preempts another.
+    exec chrt --batch 0 unshare --net --map-root-user "$0" --isolated "$@"
 fi
 [ -z "$(ip -o link show up)" ] || { echo "This is not a fresh network namespace." >&2; exit 1; }
 prefix=$2
