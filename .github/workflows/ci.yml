@@ -15,10 +15,10 @@ jobs:
     container: rust:1.95-bookworm
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/cache@v4
+      - uses: actions/checkout@v5
+      - uses: actions/cache@v5
         with:
           path: ~/.cache/libtensor-dev
-          key: ${{ hashFiles('scripts/*.txt') }}
+          key: libtensor-dev-${{ hashFiles('scripts/*.txt') }}
       - run: rustup component add clippy rustfmt
       - run: .ci/run
