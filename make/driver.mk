@@ -6,7 +6,7 @@ TESTS += test-driver test-driver-calls test-harnesses
 STRICT := $(abspath $(BUILD))/tests/libstrict.so
 DRIVER_TESTS := $(BUILD)/tests/driver
 
-$(STRICT): $(wildcard tests/driver/strict/*)
+$(STRICT): $(wildcard tests/driver/strict/*) | packages-pocl
 	@mkdir -p $(@D)
 	$(COMPILE_C) -shared -fPIC -Wl,-Bsymbolic $(filter %.c,$^) -o $@ $(SYSTEM_LIBS)
 
@@ -16,8 +16,10 @@ $(DRIVER_TESTS): $(wildcard tests/driver/*.[ch]) $(STRICT) $(LIB) $(HEADERS) tes
 test-driver: $(DRIVER_TESTS)
 	$(ONE_BUILD_A_KERNEL) $<
 
-soak: $(DRIVER_TESTS) ## a million frames on the strict driver
-	for test in soak_with_copies soak_with_shared_memory; do SOAK_FRAMES=1000000 POCL_DEVICES=basic $< $$test || exit; done
+soak: export SOAK_FRAMES ?= 1000000
+soak: $(DRIVER_TESTS) ## a million frames, or SOAK_FRAMES, on the strict driver
+	for test in soak_with_copies soak_with_shared_memory; do POCL_DEVICES=basic $< $$test || exit; done
+	@echo "After $$SOAK_FRAMES frames, the heap, the pool and the driver's objects are as they were."
 
 # test-harness-NAME runs the op harness on Oclgrind, on rusticl, or under a profile of the strict driver.
 EFFORT ?= quick

@@ -29,12 +29,13 @@ $(FUZZ)/calls.h: fuzz/api/generate.py include/tensor.h | python-test
 	@mkdir -p $(@D)
 	$(PYTHON) $< > $@
 
-$(FUZZ)/driver.o: fuzz/api/driver.c $(wildcard fuzz/api/*.h) $(FUZZ)/calls.h | packages-fuzz
-	clang -O1 -g $(WARNINGS) -Wno-gnu-auto-type -fsanitize=address -Iinclude -I$(FUZZ) $(DLPACK_INCLUDE) -c $< -o $@
+$(FUZZ)/driver.o: fuzz/api/driver.c $(wildcard fuzz/api/*.h) $(FUZZ)/calls.h tests/driver/strict/strict.h | packages-fuzz
+	clang -O1 -g $(WARNINGS) -Wno-gnu-auto-type -fsanitize=address -Iinclude -I$(FUZZ) $(DLPACK_INCLUDE) \
+	  -DSTRICT_LIBRARY='"$(STRICT)"' -c $< -o $@
 
 # Rust's sanitizer runtime is the newer of the two, so it serves the C code too.
-$(FUZZ)/api: $(FUZZ)/driver.o $(FUZZED_LIB)
-	$(CXX) -o $@ $^ $$(clang -print-runtime-dir)/libclang_rt.fuzzer-$$(uname -m).a -Wl,--whole-archive \
+$(FUZZ)/api: $(FUZZ)/driver.o $(FUZZED_LIB) $(STRICT)
+	$(CXX) -o $@ $^ $$(clang -print-resource-dir)/lib/linux/libclang_rt.fuzzer-$$(uname -m).a -Wl,--whole-archive \
 	  $$(rustc --print target-libdir)/librustc-*_rt.asan.a -Wl,--no-whole-archive $(SYSTEM_LIBS)
 
 lint-fuzz:

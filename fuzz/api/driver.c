@@ -11,6 +11,7 @@
 #include "values.h"
 #include "device.h"
 #include "results.h"
+#include "opencl.h"
 
 struct call {
     const char *name;
@@ -45,7 +46,8 @@ static void open_context(void) {
            pool_bytes = rarely() ? 64 * below(256) : 3 << 16;
     size_t skew = below(2);
     char *tables = block(&run.lasting, table_bytes + skew), *pool = block(&run.lasting, pool_bytes + skew);
-    tensor_config config = {0, 1, tables + skew, table_bytes, pool + skew, pool_bytes, limits};
+    tensor_config config = {.threads = run.threaded ? 3 : 1, .tables = tables + skew, .table_bytes = table_bytes,
+                            .pool = pool + skew, .pool_bytes = pool_bytes, .limits = limits};
     run.call = "init";
     REQUIRE(!tensor_init(&config, &world.side->cx) == (world.side->cx != NULL));
     memset(world.side->made, 0, sizeof world.side->made);
@@ -53,6 +55,10 @@ static void open_context(void) {
 }
 
 static void open_device(void) {
+    if (world.opencl && below(4) < 3) {
+        open_opencl();
+        return;
+    }
     tensor_backend backend = any_backend();
     begin(world.side->cx, "backend_open");
     took_device(tensor_backend_open(world.side->cx, &backend));
@@ -83,6 +89,7 @@ static void furnish(void) {
     tensor_save_bytes(world.side->cx, &contents, world.saved, sizeof world.saved, &world.saved_bytes);
     call_file_open_bytes();
     open_device();
+    if (world.opencl) start_with_a_kernel();
     world.last_tensor = named[0].tensor;
 }
 
@@ -130,7 +137,7 @@ static void record(void) {
 
 static void step(void) {
     size_t choice = below(256);
-    run.careful = maybe();
+    run.careful = maybe() || run.threaded;
     current.succeeded = false;
     if (choice < COUNT(CALLS)) {
         CALLS[choice].make();
@@ -140,14 +147,14 @@ static void step(void) {
     switch (choice % 16) {
     case 0: world.side = other_side(); break;
     case 1: close_context(), open_context(), furnish(); break;
-    case 2: return_export(world.side); break;
+    case 2: world.opencl && maybe() ? upset_driver() : return_export(world.side); break;
     case 3: open_device(); break;
     case 4:
     case 5: call_use(); break;
     case 6:
     case 7:
     case 8: record(); break;
-    case 9: call_broadcast(); break;
+    case 9: world.opencl && maybe() ? call_launch() : call_broadcast(); break;
     case 10: call_view(); break;
     case 11:
     case 12: call_replay(); break;
@@ -157,14 +164,17 @@ static void step(void) {
     }
 }
 
-/* A sum over a broadcast of 2^60 elements is a fair call that never ends. So a run that has drawn an extreme
- * number is given up when one call lasts a whole tick. In any other run, libFuzzer reports a hang. */
+/* A sum over a broadcast of 2^60 elements is a fair call that never ends. So when a call lasts a whole tick in a
+ * run that has drawn an extreme number, the driver starts to fail; a tick later, the run is given up. In any other
+ * run, libFuzzer reports a hang. */
 static sigjmp_buf give_up;
 
 static void on_tick(int signal) {
-    static size_t calls_at_last_tick;
-    if (signal && run.extreme && calls == calls_at_last_tick) siglongjmp(give_up, 1);
+    static size_t calls_at_last_tick, stalls;
+    stalls = signal && run.extreme && !run.threaded && calls == calls_at_last_tick ? stalls + 1 : 0;
     calls_at_last_tick = calls;
+    if (stalls == 1) strict_fail(0, INT32_MAX, CL_INVALID_OPERATION);
+    if (stalls == 2) stalls = 0, siglongjmp(give_up, 1);
 }
 
 static void remove_files(void) {
@@ -183,7 +193,7 @@ static void report(void) {
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     _Static_assert(COUNT(CALLS) <= 256 - 16, "one byte chooses a step");
-    struct itimerval ticks = {{0, 100000}, {0, 100000}};
+    struct itimerval ticks = {{0, 50000}, {0, 50000}};
     struct sigaction action = {.sa_handler = on_tick, .sa_flags = SA_RESTART};
     REQUIRE(argc && argv && mkdtemp(folder) && !atexit(report));
     REQUIRE(!sigaction(SIGVTALRM, &action, NULL) && !setitimer(ITIMER_VIRTUAL, &ticks, NULL));
@@ -192,11 +202,12 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 
 size_t LLVMFuzzerMutate(uint8_t *input, size_t size_bytes, size_t most_bytes);
 
-/* Half of the time an input gets a new random ending: small mutations alone take long to try every call. */
+/* Half of the time an input gets a new random ending, or is new from its start: small mutations alone take long
+ * to try every call and every kind of run. */
 size_t LLVMFuzzerCustomMutator(uint8_t *input, size_t size_bytes, size_t most_bytes, unsigned seed) {
     if (rand_r(&seed) % 2) return LLVMFuzzerMutate(input, size_bytes, most_bytes);
-    for (size_t at = (size_t)rand_r(&seed) % (size_bytes + 1); at < most_bytes; at++)
-        input[at] = (uint8_t)(rand_r(&seed) >> 8);
+    size_t kept_bytes = rand_r(&seed) % 3 ? (size_t)rand_r(&seed) % (size_bytes + 1) : 0;
+    for (size_t at = kept_bytes; at < most_bytes; at++) input[at] = (uint8_t)(rand_r(&seed) >> 8);
     return most_bytes;
 }
 
@@ -204,15 +215,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size_bytes) {
     memset(&world, 0, sizeof world);
     memset(&run, 0, sizeof run);
     run.careful = true, run.input = input, run.left = size_bytes, live_buffers = 0;
+    run.threaded = below(16) == 15;
+    world.opencl = below(3) == 2;
+    choose_profile();
+    const long driver_objects = strict_count().objects;
     if (sigsetjmp(give_up, 1)) {
         abandoned++;
     } else {
         for (size_t side = 0; side < 2; side++) world.side = &world.sides[side], open_context(), furnish();
         for (; run.left; free_blocks(&run.passing)) calls++, step();
         for (size_t side = 0; side < 2; side++) world.side = &world.sides[side], close_context();
-        REQUIRE(live_buffers == 0);
+        release_native_buffers();
+        REQUIRE(live_buffers == 0 && strict_count().objects == driver_objects);
     }
     run.extreme = false;
+    strict_heal();
     free_blocks(&run.passing);
     free_blocks(&run.lasting);
     remove_files();

@@ -13,11 +13,11 @@ from binding import Header, split_declaration
 
 Declarations = list[tuple[str, str]]
 
-# driver.c and device.h make these calls themselves; the last need an OpenCL driver or a firmware.
-LEFT_OUT = r"init|destroy|backend_open|command_\w+|opencl_open|opencl_describe|port_\w+"
+# The C files make these calls themselves; the last are a firmware's.
+LEFT_OUT = r"init|destroy|backend_open|command_\w+|opencl_open|port_\w+"
 
 # The library keeps the memory that these are given.
-LENDING = r"wrap|wrap_native|rebind|rebind_native"
+LENDING = r"wrap|rebind"
 
 SCALARS = "start step seed low high value values scale zero_point slope"
 
@@ -27,6 +27,13 @@ RULES = {
     "file_open_safetensors.data": "any_file_bytes()",
     "tensor_loan.release": "maybe() ? on_release : NULL",
     "tensor_loan.user": "last_lent",
+    "opencl_describe.options": "any_opencl_options()",
+    "wrap_native.buffer": "any_native_buffer()",
+    "rebind_native.buffer": "any_native_buffer()",
+    "build_kernel.source": "rarely() ? NULL : KERNEL_SOURCE",
+    "build_kernel.options": 'maybe() ? NULL : ""',
+    "launch.global": "maybe() ? any_dims() : TENSOR_DIMS(6)",
+    "launch.local": "maybe() ? any_dims() : TENSOR_NO_DIMS",
     ".cx": "any_context()",
     ".from": "any_other_context()",
     ".dst": "any_destination()",

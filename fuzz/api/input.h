@@ -18,6 +18,8 @@ static struct {
     bool extreme;
     /* This step keeps to plausible arguments, so that it is likely to succeed. */
     bool careful;
+    /* The contexts have threads. Such a run cannot be given up, so all of its steps are careful. */
+    bool threaded;
     /* Blocks to free when the call ends, and when the run does. */
     struct blocks {
         void **at;

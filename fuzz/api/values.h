@@ -18,6 +18,8 @@ static struct {
     bool nested;
     /* Results belong to a scope or a recording. */
     bool scoped;
+    /* Most devices are the strict driver's. */
+    bool opencl;
     /* Some tensor has had more than LARGE elements. */
     bool vast;
     tensor_t last_tensor;

@@ -78,9 +78,11 @@ static tensor_recording record_doubling(tensor_context *cx, tensor_t out, tensor
 /* The work repeats after this many frames. */
 enum { PERIOD = 500 };
 
-/* SOAK_FRAMES is a multiple of the period; `make soak` sets a million. */
+/* `make soak` sets SOAK_FRAMES to a million. */
 static void soak(const char *profile) {
     const size_t frames = getenv("SOAK_FRAMES") ? strtoul(getenv("SOAK_FRAMES"), NULL, 10) : 10000;
+    CHECK_THAT(frames > 4 * PERIOD && frames % PERIOD == 0, "SOAK_FRAMES is a multiple of %d above %d", PERIOD,
+               4 * PERIOD);
     tensor_context *cx = strict_context(profile);
     tensor_t frame = ramp(cx, 64, 0), out = ramp(cx, 64, 0), held[10] = {{0}};
     tensor_recording step = {0};

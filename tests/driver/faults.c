@@ -1,7 +1,8 @@
 /* Fails the Nth driver call, for every N, through a context's whole life.
  *
- * After each step that fails, every tensor must hold its old value or read as an error. Then the
- * step is tried again, and unless the device is lost the end must be as without the fault. */
+ * The fault must fail a step, unless the library has one of the FALLBACKS for it. After each step
+ * that fails, every tensor must hold its old value or read as an error. Then the step is tried
+ * again, and unless the device is lost the end must be as without the fault. */
 #include "common.h"
 
 enum { LENGTH = 160 };
@@ -153,6 +154,48 @@ static bool live(const char *cache, long *failed_steps) {
     return lost;
 }
 
+/* The calls whose failure need not reach the caller, by the start of their names; docs/reliability.md
+ * has the same list. */
+static const struct fallback {
+    const char *call;
+    bool only_for_lack_of_memory;
+} FALLBACKS[] = {
+    /* Spare buffers are freed, and the call is made again. */
+    {"clCreateBuffer", true},
+    {"clSetKernelArg", true},
+    {"clEnqueueNDRangeKernel", true},
+    {"clEnqueueReadBuffer", true},
+    {"clEnqueueWriteBuffer", true},
+    /* The queues are finished, and their events show that the work is complete. */
+    {"clFlush", false},
+    {"clWaitForEvents", false},
+    {"clGetEventInfo", false},
+    {"clEnqueueMarkerWithWaitList", false},
+    /* Memory that could not be pinned or shared is copied. */
+    {"clCreateBuffer that the host sees", false},
+    {"clEnqueueMapBuffer", false},
+    {"clEnqueueFillBuffer", false},
+    /* The kernel is built from source, or is left out of the cache. */
+    {"clCreateProgramWithBinary", false},
+    {"clBuildProgram of a binary", false},
+    {"clGetProgramInfo", false},
+    /* The answer is optional. */
+    {"clGetProgramBuildInfo", false},
+    {"clGetDeviceInfo of unified memory", false},
+    /* The object is given up all the same; an unmap is tried twice. */
+    {"clEnqueueUnmapMemObject", false},
+    {"clRelease", false},
+};
+
+static bool has_fallback(const char *call, cl_int code) {
+    FOR(k, COUNT(FALLBACKS)) {
+        const struct fallback *row = &FALLBACKS[k];
+        bool named = !strncmp(call, row->call, strlen(row->call));
+        if (named && (!row->only_for_lack_of_memory || code == CL_OUT_OF_HOST_MEMORY)) return true;
+    }
+    return false;
+}
+
 /* Without a `count`, the device is lost at the Nth call. */
 static void fail_every_call(const char *profile, const char *cache, long count, cl_int code) {
     strict_configure(profile);
@@ -162,11 +205,14 @@ static void fail_every_call(const char *profile, const char *cache, long count, 
     CHECK(!live(cache, &failed_steps) && failed_steps == 0);
     calls = strict_count().calls - calls;
     FOR(n, calls) {
-        const long faults = strict_count().faults;
+        const long faults = strict_count().faults, failed_before = failed_steps;
         count ? strict_fail(n, count, code) : strict_lose(n);
         bool lost = live(cache, &failed_steps);
         CHECK_THAT(!count || strict_count().faults > faults, "call %zu was never made", n);
         CHECK_THAT(!lost || count != 1, "one fault, at call %zu, lost the device", n);
+        const char *call = strict_count().failed_call;
+        CHECK_THAT(count != 1 || failed_steps > failed_before || has_fallback(call, code),
+                   "%s gave %d at call %zu, and no error came of it", call, code, n);
         losses += lost;
         strict_heal();
     }

@@ -36,7 +36,7 @@ static void destroy_buffer(void *self) {
 }
 
 cl_int commit(cl_mem buffer) {
-    if (buffer->real) return CL_SUCCESS;
+    if (buffer->committed) return CL_SUCCESS;
     if (takes_device_memory(buffer)) {
         if (counts.buffer_bytes + buffer->size > settings.memory_bytes)
             return CL_MEM_OBJECT_ALLOCATION_FAILURE;
@@ -50,6 +50,8 @@ cl_int commit(cl_mem buffer) {
         memset(buffer->bytes + buffer->size, GUARD, GUARD_BYTES);
         if (!settings.dry) memset(buffer->bytes, RUBBISH, buffer->size);
     }
+    buffer->committed = true;
+    if (!pocl) return CL_SUCCESS;
     buffer->real = pocl->clCreateBuffer(pocl_context, CL_MEM_USE_HOST_PTR, buffer->size, buffer->bytes, NULL);
     REQUIRE(buffer->real, "PoCL made no buffer");
     return CL_SUCCESS;
@@ -63,7 +65,8 @@ void check_guards(cl_mem buffer) {
 }
 
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status) {
-    ENTER_CREATE();
+    const bool visible = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR);
+    ENTER_CREATE_AS(visible ? "clCreateBuffer that the host sees" : __func__);
     REQUIRE_ALIVE(context, CONTEXT);
     REQUIRE(size > 0 && size <= settings.buffer_bytes, "the buffer is empty or too large");
     REQUIRE(!host == !(flags & CL_MEM_USE_HOST_PTR), "the flags and the host's memory disagree");

@@ -21,8 +21,9 @@ typedef struct profile {
     size_t compiler, driver_version;
     size_t platforms; /* the last has the device; with three, the first has a CPU and the second nothing */
     size_t devices;
-    size_t dry;  /* kernels are checked but not run */
-    size_t hang; /* no command ever ends */
+    size_t dry;   /* kernels are checked but not run */
+    size_t alone; /* with `dry`: nor are they compiled, and PoCL is not loaded */
+    size_t hang;  /* no command ever ends */
 } profile;
 
 typedef enum { CONTEXT, QUEUE, BUFFER, PROGRAM, KERNEL, EVENT } kind;
@@ -49,6 +50,7 @@ struct _cl_mem {
     unsigned char *host;  /* given with CL_MEM_USE_HOST_PTR */
     unsigned char *mapped;
     size_t mapped_size, charged;
+    bool committed;
     cl_mem real;
     cl_event last_use; /* null once that has run */
 };
@@ -119,6 +121,12 @@ void drain(cl_command_queue queue);
 cl_int commit(cl_mem buffer);
 void check_guards(cl_mem buffer);
 
+/* declarations.c */
+const char *find_parameters(const char *source, const char *name);
+cl_uint count_parameters(const char *parameters);
+cl_int describe_parameter(const char *parameters, cl_uint index, cl_kernel_arg_info name, size_t room, void *out,
+                          size_t *size_out);
+
 /* programs.c */
 void free_launch(launch *launch);
 
@@ -128,15 +136,17 @@ void free_launch(launch *launch);
 #define REQUIRE_ALIVE(handle, kind) REQUIRE(is_alive(handle, kind), "a " #kind " is released or invented")
 
 /* Opens an entry point: holds the driver's lock until it returns, and sets `fault`. */
-#define LOCK() __attribute__((cleanup(leave))) const cl_int fault = enter(__func__)
-#define ENTER()                                                                                              \
-    LOCK();                                                                                                  \
+#define LOCK(call) __attribute__((cleanup(leave))) const cl_int fault = enter(call)
+#define ENTER_AS(call)                                                                                       \
+    LOCK(call);                                                                                              \
     if (fault) return fault
+#define ENTER() ENTER_AS(__func__)
 #define FAIL_WITH(code) return (status ? (void)(*status = (code)) : (void)0), NULL
-#define ENTER_CREATE()                                                                                       \
-    LOCK();                                                                                                  \
+#define ENTER_CREATE_AS(call)                                                                                \
+    LOCK(call);                                                                                              \
     if (fault) FAIL_WITH(fault);                                                                             \
     if (status) *status = CL_SUCCESS
+#define ENTER_CREATE() ENTER_CREATE_AS(__func__)
 
 /* The last three parameters of every clGet...Info, and a case of its switch. */
 #define INFO size_t room, void *out, size_t *size_out

@@ -27,14 +27,14 @@ static void tear_down(void) {
 cl_int enter(const char *call) {
     if (torn_down) violation(call, "the driver's global destructors have run");
     pthread_mutex_lock(&lock);
-    if (!pocl) {
+    if (!counts.calls) {
         start_pocl();
         atexit(tear_down);
     }
     counts.calls++;
     device_lost |= counts.calls == losing;
     if (counts.calls < first_failing || counts.calls > last_failing) return CL_SUCCESS;
-    counts.faults++;
+    counts.faults++, counts.failed_call = call;
     return failing_code;
 }
 
@@ -102,7 +102,7 @@ void drop(void *handle) {
 }
 
 static cl_int retain(const char *call, void *handle, kind kind) {
-    __attribute__((cleanup(leave))) const cl_int fault = enter(call);
+    LOCK(call);
     if (!is_alive(handle, kind)) violation(call, "the object is released or invented");
     object *self = handle;
     if (!fault && self->references++ == 0) hold(self);
@@ -110,7 +110,7 @@ static cl_int retain(const char *call, void *handle, kind kind) {
 }
 
 static cl_int release(const char *call, void *handle, kind kind) {
-    __attribute__((cleanup(leave))) const cl_int fault = enter(call);
+    LOCK(call);
     object *self = handle;
     if (!is_alive(handle, kind) || self->references == 0)
         violation(call, "the object is released or invented");

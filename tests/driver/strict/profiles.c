@@ -35,7 +35,7 @@ static const profile PROFILES[] = {
 static const struct { const char *name; size_t offset; } SETTINGS[] = {
     SETTING(work_group), SETTING(kernel_work_group), SETTING(memory_bytes), SETTING(buffer_bytes),
     SETTING(compiler), SETTING(driver_version), SETTING(platforms), SETTING(devices), SETTING(dry),
-    SETTING(hang), SETTING(in_place_alignment),
+    SETTING(alone), SETTING(hang), SETTING(in_place_alignment),
 };
 /* clang-format on */
 
@@ -77,6 +77,7 @@ void strict_configure(const char *text) {
 
 void start_pocl(void) {
     if (!settings.name) strict_configure(getenv("STRICT_PROFILE") ? getenv("STRICT_PROFILE") : "discrete");
+    if (settings.alone) return;
     void *library = dlopen("libpocl.so.2", RTLD_NOW), *(*find)(const char *) = NULL;
     REQUIRE(library, "PoCL is not installed");
     cl_int (*list)(cl_uint, cl_platform_id *, cl_uint *) = NULL;
@@ -124,7 +125,7 @@ cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room
 }
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, INFO) {
-    ENTER();
+    ENTER_AS(name == CL_DEVICE_HOST_UNIFIED_MEMORY ? "clGetDeviceInfo of unified memory" : __func__);
     REQUIRE(is_device(device), "the device is invented");
     const profile *s = &settings;
     const size_t sides[3] = {s->work_group, s->work_group, s->work_group < 64 ? s->work_group : 64};

@@ -14,6 +14,7 @@ struct _cl_kernel {
     object base;
     cl_program program;
     cl_kernel real;
+    const char *declared; /* without PoCL, the parameters of a kernel that is described */
     cl_ulong local_bytes;
     cl_uint count;
     argument arguments[MAX_ARGUMENTS];
@@ -105,14 +106,14 @@ static cl_int build_with_pocl(cl_program program, const char *options) {
 
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
                       void (*notify)(cl_program, void *), void *data) {
-    ENTER();
+    ENTER_AS(program && program->from_binary ? "clBuildProgram of a binary" : __func__);
     REQUIRE_ALIVE(program, PROGRAM);
     REQUIRE(count == 1 && is_device(*devices) && options && !notify && !data, "the arguments are invalid");
     REQUIRE(program->from_binary || settings.compiler, "the device has no compiler");
     REQUIRE(!strstr(options, "-cl-std=CL2") && !strstr(options, "-cl-std=CL3"),
             "the device has OpenCL C 1.2");
     REQUIRE(!strstr(options, "correctly-rounded"), "the device cannot round division correctly");
-    cl_int status = build_with_pocl(program, options);
+    cl_int status = pocl ? build_with_pocl(program, options) : CL_SUCCESS;
     program->built = !status;
     program->described = !program->from_binary && strstr(options, "-cl-kernel-arg-info");
     counts.source_builds += !program->from_binary;
@@ -146,26 +147,35 @@ cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program
 static void destroy_kernel(void *self) {
     cl_kernel kernel = self;
     for (cl_uint k = 0; k < kernel->count; k++) free(kernel->arguments[k].value);
-    pocl->clReleaseKernel(kernel->real);
+    if (pocl) pocl->clReleaseKernel(kernel->real);
     drop(kernel->program);
+}
+
+static cl_int parameter_info(cl_kernel kernel, cl_uint index, cl_kernel_arg_info name, INFO) {
+    return pocl ? pocl->clGetKernelArgInfo(kernel->real, index, name, room, out, size_out)
+                : describe_parameter(kernel->declared, index, name, room, out, size_out);
 }
 
 cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status) {
     ENTER_CREATE();
     REQUIRE(is_alive(program, PROGRAM) && program->built, "the program is not built");
-    cl_kernel real = pocl->clCreateKernel(program->real, name, status);
-    if (!real) return NULL;
+    cl_kernel real = pocl ? pocl->clCreateKernel(program->real, name, status) : NULL;
+    const char *declared = !pocl && program->described ? find_parameters(program->source, name) : NULL;
+    if (pocl && !real) return NULL;
+    if (!pocl && program->described && !declared) FAIL_WITH(CL_INVALID_KERNEL_NAME);
     cl_kernel kernel = make(KERNEL, sizeof *kernel, program->base.context, destroy_kernel);
     hold(kernel->program = program);
-    kernel->real = real;
-    pocl->clGetKernelInfo(real, CL_KERNEL_NUM_ARGS, sizeof kernel->count, &kernel->count, NULL);
-    pocl->clGetKernelWorkGroupInfo(real, pocl_device, CL_KERNEL_LOCAL_MEM_SIZE, 8, &kernel->local_bytes,
-                                   NULL);
+    kernel->real = real, kernel->declared = declared;
+    if (declared) kernel->count = count_parameters(declared);
+    if (real) {
+        pocl->clGetKernelInfo(real, CL_KERNEL_NUM_ARGS, sizeof kernel->count, &kernel->count, NULL);
+        pocl->clGetKernelWorkGroupInfo(real, pocl_device, CL_KERNEL_LOCAL_MEM_SIZE, 8, &kernel->local_bytes,
+                                       NULL);
+    }
     REQUIRE(kernel->count <= MAX_ARGUMENTS, "the kernel has too many parameters");
     for (cl_uint k = 0; k < kernel->count; k++) {
         void *space = &kernel->arguments[k].space;
-        REQUIRE(!pocl->clGetKernelArgInfo(real, k, CL_KERNEL_ARG_ADDRESS_QUALIFIER, 4, space, NULL),
-                "PoCL is silent");
+        REQUIRE(!parameter_info(kernel, k, CL_KERNEL_ARG_ADDRESS_QUALIFIER, 4, space, NULL), "PoCL is silent");
     }
     return kernel;
 }
@@ -173,14 +183,17 @@ cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status) {
 cl_int clGetKernelInfo(cl_kernel kernel, cl_kernel_info name, INFO) {
     ENTER();
     REQUIRE_ALIVE(kernel, KERNEL);
-    return pocl->clGetKernelInfo(kernel->real, name, room, out, size_out);
+    switch (name) {
+        ANSWER(CL_KERNEL_NUM_ARGS, cl_uint, kernel->count);
+    default: UNKNOWN_QUESTION;
+    }
 }
 
 cl_int clGetKernelArgInfo(cl_kernel kernel, cl_uint index, cl_kernel_arg_info name, INFO) {
     ENTER();
     REQUIRE(is_alive(kernel, KERNEL) && index < kernel->count, "the arguments are invalid");
     if (!kernel->program->described) return CL_KERNEL_ARG_INFO_NOT_AVAILABLE;
-    return pocl->clGetKernelArgInfo(kernel->real, index, name, room, out, size_out);
+    return parameter_info(kernel, index, name, room, out, size_out);
 }
 
 static size_t group_limit(void) {
@@ -198,16 +211,29 @@ cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel
     }
 }
 
+/* A kernel that is neither compiled nor described has the parameters that it is given. */
+static void infer_parameter(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
+    REQUIRE(index < MAX_ARGUMENTS, "the kernel has too many parameters");
+    if (index >= kernel->count) kernel->count = index + 1;
+    cl_mem buffer = NULL;
+    if (value && size == sizeof buffer) memcpy(&buffer, value, size);
+    kernel->arguments[index].space = !value                     ? CL_KERNEL_ARG_ADDRESS_LOCAL
+                                     : is_alive(buffer, BUFFER) ? CL_KERNEL_ARG_ADDRESS_GLOBAL
+                                                                : CL_KERNEL_ARG_ADDRESS_PRIVATE;
+}
+
 /* As the specification allows, a kernel does not keep its buffers alive. */
 cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
     ENTER();
-    REQUIRE(is_alive(kernel, KERNEL) && index < kernel->count && size > 0, "the arguments are invalid");
+    REQUIRE_ALIVE(kernel, KERNEL);
+    if (!pocl && !kernel->declared) infer_parameter(kernel, index, size, value);
+    REQUIRE(index < kernel->count && size > 0, "the arguments are invalid");
     argument *to = &kernel->arguments[index];
     counts.arguments_set++;
     if (to->space == CL_KERNEL_ARG_ADDRESS_LOCAL) {
         REQUIRE(!value, "local memory takes no value");
     } else if (to->space == CL_KERNEL_ARG_ADDRESS_PRIVATE) {
-        cl_int status = pocl->clSetKernelArg(kernel->real, index, size, value);
+        cl_int status = pocl ? pocl->clSetKernelArg(kernel->real, index, size, value) : CL_SUCCESS;
         if (status) return status;
         to->value = memcpy(realloc(to->value, size), value, size);
     } else {

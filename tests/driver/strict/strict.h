@@ -25,7 +25,8 @@ typedef struct strict_counts {
     long source_builds;
     long launches;
     long arguments_set;
-    long copied_bytes; /* by reads and writes */
+    long copied_bytes;       /* by reads and writes */
+    const char *failed_call; /* the last that strict_fail has failed */
 } strict_counts;
 
 void strict_configure(const char *profile);
