@@ -46,8 +46,8 @@ static void open_context(void) {
            pool_bytes = rarely() ? 64 * below(256) : 3 << 16;
     size_t skew = below(2);
     char *tables = block(&run.lasting, table_bytes + skew), *pool = block(&run.lasting, pool_bytes + skew);
-    tensor_config config = {.threads = run.threaded ? 3 : 1, .tables = tables + skew, .table_bytes = table_bytes,
-                            .pool = pool + skew, .pool_bytes = pool_bytes, .limits = limits};
+    tensor_config config = {.tables = tables + skew, .table_bytes = table_bytes, .limits = limits};
+    config.pool = pool + skew, config.pool_bytes = pool_bytes, config.threads = run.threaded ? 3 : 1;
     run.call = "init";
     REQUIRE(!tensor_init(&config, &world.side->cx) == (world.side->cx != NULL));
     memset(world.side->made, 0, sizeof world.side->made);
@@ -164,9 +164,9 @@ static void step(void) {
     }
 }
 
-/* A sum over a broadcast of 2^60 elements is a fair call that never ends. So when a call lasts a whole tick in a
- * run that has drawn an extreme number, the driver starts to fail; a tick later, the run is given up. In any other
- * run, libFuzzer reports a hang. */
+/* A sum over a broadcast of 2^60 elements is a fair call that never ends. So when a call lasts a whole tick
+ * in a run that has drawn an extreme number, the driver starts to fail; a tick later, the run is given up. In
+ * any other run, libFuzzer reports a hang. */
 static sigjmp_buf give_up;
 
 static void on_tick(int signal) {

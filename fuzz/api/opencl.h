@@ -51,11 +51,16 @@ static void upset_driver(void) {
         strict_fail((long)below(32), 1, maybe() ? CL_OUT_OF_RESOURCES : CL_INVALID_OPERATION);
 }
 
-/* Null, or a new buffer of any OpenCL device: a wild cl_mem is beyond what a library can check. */
+static tensor_device mostly_current(void) {
+    if (world.nested || rarely()) return (tensor_device){any_handle(DEVICES)};
+    return tensor_current_device(world.side->cx);
+}
+
+/* Null, or a new buffer of an OpenCL device: a wild cl_mem is beyond what a library can check. */
 static void *any_native_buffer(void) {
     tensor_opencl_handles handles = {0};
     if (world.nested || native.count == COUNT(native.at) ||
-        tensor_opencl_get_handles(world.side->cx, (tensor_device){any_handle(DEVICES)}, &handles))
+        tensor_opencl_get_handles(world.side->cx, mostly_current(), &handles))
         return nothing();
     last_length = rarely() ? (size_t)any_integer() : 256, last_lent = NULL;
     cl_mem_flags flags = rarely() ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;

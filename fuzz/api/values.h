@@ -22,7 +22,7 @@ static struct {
     bool opencl;
     /* Some tensor has had more than LARGE elements. */
     bool vast;
-    tensor_t last_tensor;
+    tensor_t last_tensor, last_native;
     tensor_dims last_dims;
     tensor_dtype last_dtype;
     /* The bytes of the tensor, or of the type and shape, that were drawn last. */
@@ -38,6 +38,7 @@ static char folder[] = "/tmp/libtensor-fuzz-XXXXXX";
 static const char *const FILE_NAMES[] = {"a.safetensors", "b.npy", "c.json"};
 
 static void reenter(void);
+static void *any_native_buffer(void);
 
 static struct side *other_side(void) { return &world.sides[world.side == world.sides]; }
 static tensor_context *any_context(void) { return rarely() && maybe() ? NULL : world.side->cx; }
@@ -222,8 +223,9 @@ static DLManagedTensorVersioned *any_dlpack(void) {
     DLDataType dtype = {(uint8_t)((below(7) + kDLFloat) % 7), (uint8_t)(8 << (below(4) + 2) % 4),
                         (uint16_t)(1 + rarely())};
     DLDevice device = {rarely() ? (DLDeviceType)below(16) : kDLCPU, 0};
-    managed->dl_tensor = (DLTensor){
-        (char *)managed->manager_ctx + REACH, device, dims.rank, dtype, shape, strides, 4 * below(3)};
+    if (world.opencl && maybe()) device.device_type = kDLOpenCL;
+    void *data = device.device_type == kDLOpenCL ? any_native_buffer() : (char *)managed->manager_ctx + REACH;
+    managed->dl_tensor = (DLTensor){data, device, dims.rank, dtype, shape, strides, 4 * below(3)};
     return managed;
 }
 

@@ -124,8 +124,8 @@ void check_guards(cl_mem buffer);
 /* declarations.c */
 const char *find_parameters(const char *source, const char *name);
 cl_uint count_parameters(const char *parameters);
-cl_int describe_parameter(const char *parameters, cl_uint index, cl_kernel_arg_info name, size_t room, void *out,
-                          size_t *size_out);
+cl_int describe_parameter(const char *parameters, cl_uint index, cl_kernel_arg_info name, size_t room,
+                          void *out, size_t *size_out);
 
 /* programs.c */
 void free_launch(launch *launch);
