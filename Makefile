@@ -18,6 +18,7 @@ export LIBTENSOR_VENV ?= $(LIBTENSOR_CACHE)/venv
 export LIBTENSOR_BUILD := $(abspath $(BUILD))
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+RUST_HOST := $(shell rustc --print host-tuple 2> /dev/null)
 SONAME := libtensor.so.$(firstword $(subst ., ,$(VERSION)))
 PROFILE_DIR := $(PROFILE:dev=debug)
 MODELS := $(LIBTENSOR_MODELS)
@@ -65,7 +66,9 @@ $(BUILD)/%: c-examples/%.c $(LIB) $(HEADERS) $(wildcard c-examples/*.h) | packag
 $(BUILD)/%: c-examples/%.cpp $(LIB) $(HEADERS) $(wildcard c-examples/*.h) | packages-examples
 	$(COMPILE_CXX) $< -o $@ $(LINK_LIB)
 
-include make/setup.mk
+# The other files use the names that these define.
+BASICS := make/setup.mk make/cross.mk
+include $(BASICS)
 
 demo: packages-demo $(BUILD)/classify $(RESNET) $(LABELS) ## classify a photo of a cat with ResNet-18
 	$(BUILD)/classify --labels $(LABELS) $(RESNET) c-examples/data/chelsea.png
@@ -77,4 +80,4 @@ clean: ## remove build/ and Cargo's output
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 16
 
-include $(filter-out make/setup.mk,$(sort $(wildcard make/*.mk)))
+include $(filter-out $(BASICS),$(sort $(wildcard make/*.mk)))

@@ -3,9 +3,9 @@
 
 AARCH64 := aarch64-unknown-linux-gnu
 ARM_BUILD := $(BUILD)/tests/aarch64
-ARM_LINK = aarch64-linux-gnu-gcc -std=c11 $(WARNINGS) -O1 -Iinclude -idirafter /usr/include $(filter %.c %.a,$^) \
+ARM_LINK = $(call tool_prefix,$(AARCH64))gcc -std=c11 $(WARNINGS) -O1 -Iinclude -idirafter /usr/include $(filter %.c %.a,$^) \
   -o $@ -Wl,--gc-sections $(SYSTEM_LIBS)
-ARM_RUN := qemu-aarch64 -L /usr/aarch64-linux-gnu
+ARM_RUN = $(call emulator,$(AARCH64))
 # Three need OpenCL even on the host, and huge walks through gigabytes.
 ARM_C_TESTS := $(filter-out copies dlpack kernels huge,$(notdir $(basename $(wildcard tests/c/*.c))))
 
@@ -23,7 +23,7 @@ test-aarch64: $(ARM_C_TESTS:%=$(ARM_BUILD)/%) $(ARM_BUILD)/conformance $(ARM_BUI
 
 # The dev profile checks overflows, and builds in a fraction of the time.
 $(ARM_BUILD)/libtensor.a: $(CARGO_TARGET_DIR)/$(AARCH64)/debug/libtensor.a scripts/seal.sh
-	scripts/seal.sh $< $@ aarch64-linux-gnu-
+	scripts/seal.sh $< $@ $(call tool_prefix,$(AARCH64))
 
 $(ARM_BUILD)/%: tests/c/%.c $(ARM_BUILD)/libtensor.a $(HEADERS) $(wildcard tests/c/*.h)
 	@$(ARM_LINK)

@@ -1,6 +1,6 @@
 # The benchmark. BENCH holds the options of bench/run.py, as in `make bench BENCH="--device host --only matmul"`.
 
-.PHONY: bench bench-publish test-bench
+.PHONY: bench bench-publish bench-files test-bench
 
 $(BUILD)/bench_native.so: bench/native.c $(SHARED_LIB) $(HEADERS)
 	$(COMPILE_C) -O3 -march=native -ffp-contract=fast -fopenmp -shared -fPIC $< -o $@ $(SHARED_LIB) -Wl,-rpath,'$$ORIGIN'
@@ -15,3 +15,9 @@ bench-publish: python-test ## put the last `make bench` into docs/performance.md
 TESTS += test-bench
 test-bench: $(BUILD)/bench_native.so python-test
 	$(PYTHON) bench/run.py --device host --mebibytes 1 --seconds 0 --peers none > $(BUILD)/bench-test.md
+
+$(BUILD)/file_scaling: bench/file_scaling.c $(LIB) $(HEADERS)
+	$(COMPILE_C) $< -o $@ $(LINK_LIB)
+
+bench-files: $(BUILD)/file_scaling ## time loading files of 300, 3,000 and 30,000 tensors
+	$<

@@ -101,7 +101,7 @@ $(BUILD)/$(M4)/defmt/log.txt: $(BUILD)/$(M4)/defmt/log.out $(DEFMT_DECODE)
 	$(DEFMT_DECODE) $(<:.out=.elf) $< > $@
 
 test-firmware: firmware size $(BUILD)/$(M4)/backend.out $(BUILD)/$(M4)/defmt/log.txt \
-    $(BUILD)/$(RISCV)/backend.out $(BUILD)/$(RISCV)/conformance.out
+    $(BUILD)/$(RISCV)/backend.out $(BUILD)/$(RISCV)/conformance.out $(BUILD)/$(M4)/files.out
 	$(PYTEST) tests/firmware
 
 lint-firmware:

@@ -6,7 +6,6 @@ FUZZ_OPTIONS = -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 -l
 FUZZ_RUSTFLAGS := --cfg fuzzing -Zsanitizer=address -Cpasses=sancov-module \
   $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 inline-8bit-counters pc-table)
 FUZZ := $(BUILD)/fuzz
-RUST_HOST := $(shell rustc --print host-tuple 2> /dev/null)
 FUZZED_LIB := $(CARGO_TARGET_DIR)/$(RUST_HOST)/debug/libtensor.a
 
 TESTS += fuzz-api

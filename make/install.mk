@@ -7,7 +7,7 @@ LIBDIR ?= lib
 BUILT := $(BUILD)$(TARGET:%=/%)
 BARE_METAL := $(findstring -none-,$(TARGET))
 INSTALLED_LIBS := $(BUILT)/libtensor.a $(if $(BARE_METAL),,$(BUILT)/libtensor.so)
-MACHINE = $(or $(TARGET),$(shell rustc --print host-tuple))
+MACHINE = $(or $(TARGET),$(RUST_HOST))
 PACKAGE = libtensor-$(VERSION)-$(MACHINE)
 DEBIAN_ARCH = $(shell dpkg-architecture -t $$($(call tool_prefix,$(TARGET))gcc -dumpmachine) -q DEB_HOST_ARCH 2> /dev/null)
 GLIBC = $(shell readelf -V $(BUILT)/libtensor.so | sed -n 's/.*Name: GLIBC_\([0-9.]*\) .*/\1/p' | sort -V | tail -n 1)

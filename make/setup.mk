@@ -1,4 +1,4 @@
-# What the other rules need from outside: Rust, Debian and Python packages, models and cross targets.
+# What the other rules need from outside: Rust, Debian and Python packages, and models.
 
 RESNET := $(MODELS)/resnet18.a1_in1k-model.safetensors
 LABELS := $(MODELS)/imagenet-labels.txt
@@ -22,21 +22,3 @@ $(MODELS)/%: | packages-download
 
 $(LABELS): $(MODELS)/resnet-50-config.json
 	python3 scripts/imagenet_labels.py < $< > $@
-
-# The hosted archive for another Linux, with the GNU tools that scripts/targets.txt names.
-LINUX_TARGETS := aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf
-tool_prefix = $(shell awk '$$1 == "$1" { print $$2 }' scripts/targets.txt)
-
-define linux_rule
-$(LINUX_TARGETS:%=$(CARGO_TARGET_DIR)/%/$(1:dev=debug)/libtensor.a): \
-    $(CARGO_TARGET_DIR)/%/$(1:dev=debug)/libtensor.a: FORCE | rust packages-cross
-	scripts/cross-cargo.sh $$* build --profile $1 $(HOSTED)
-endef
-$(foreach profile,$(sort dev $(PROFILE)),$(eval $(call linux_rule,$(profile))))
-
-$(LINUX_TARGETS:%=$(BUILD)/%/libtensor.a): $(BUILD)/%/libtensor.a: \
-    $(CARGO_TARGET_DIR)/%/$(PROFILE_DIR)/libtensor.a $(BUILD)/.profile scripts/seal.sh
-	scripts/seal.sh $< $@ $(call tool_prefix,$*)
-
-$(LINUX_TARGETS:%=$(BUILD)/%/libtensor.so): $(BUILD)/%/libtensor.so: $(BUILD)/%/libtensor.a
-	$(call tool_prefix,$*)gcc $(SHARE_ARCHIVE)

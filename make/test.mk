@@ -1,22 +1,15 @@
 # `make test` runs every target in TESTS, and `make lint` every one in LINTS. Any file here may add to them.
 
-TESTS += test-rust test-c test-python
-LINTS += lint-rust lint-python lint-shell
+TESTS += test-rust
 
 # For tests of many small launches: PoCL then compiles each kernel once, not once for each work-group size.
 ONE_BUILD_A_KERNEL := POCL_WORK_GROUP_SPECIALIZATION=0
 PYTEST = $(PYTHON) -m pytest -q
 # One job more than there are cores, since Cargo's builds wait for each other.
 SIDE_BY_SIDE = $(MAKE) -j$$(($(JOBS) + 1)) --no-print-directory --keep-going --output-sync=target
-C_TESTS := $(notdir $(basename $(wildcard tests/c/*.c tests/c/*.cpp)))
-C_TEST_INPUTS := $(LIB) $(HEADERS) $(wildcard tests/c/*.h tests/c/*.hpp)
-DEVICES ?= host opencl
-# How much of the op harness runs on OpenCL, where kernel builds are the cost; see docs/ops.md.
-POCL_EFFORT ?= quick
-
 RUST_CRATES := --workspace --features libtensor/serde
 
-.PHONY: test lint check test-setup rust-tests test-rust test-c test-python lint-rust lint-python lint-shell
+.PHONY: test lint check test-setup rust-tests test-rust
 
 # A whole run builds each thing once, and fills the cores with other jobs. So it does without what only
 # makes one build or a second run end sooner. PoCL compiles a kernel twice if it is asked for the binary.
@@ -46,32 +39,3 @@ rust-tests: | rust
 
 test-rust: | rust
 	$(CARGO) test $(RUST_CRATES) --exclude libtensor-ffi
-
-# Each program in tests/c runs once for each device, which is its argument.
-test-c: $(C_TESTS:%=test-c-%)
-
-test-c-%: $(BUILD)/tests/% FORCE
-	@for device in $(DEVICES); do echo "$< $$device"; $< $$device || exit; done
-
-$(BUILD)/tests/%: tests/c/%.c $(C_TEST_INPUTS)
-	@mkdir -p $(@D)
-	$(COMPILE_C) $< -o $@ $(LINK_LIB)
-
-$(BUILD)/tests/%: tests/c/%.cpp $(C_TEST_INPUTS)
-	@mkdir -p $(@D)
-	$(COMPILE_CXX) $< -o $@ $(LINK_LIB)
-
-test-python: all python-test $(RESNET) $(LABELS)
-	$(ONE_BUILD_A_KERNEL) $(PYTEST) -n $(JOBS) --dist worksteal --effort $(POCL_EFFORT) tests/python
-
-lint-rust:
-	$(CARGO) fmt --all --check
-	$(CARGO) clippy $(RUST_CRATES) --all-targets -- -D warnings
-
-lint-python:
-	$(PYTHON) -m ruff format --check
-	$(PYTHON) -m ruff check
-	$(PYTHON) -m mypy
-
-lint-shell:
-	shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh .ci/run

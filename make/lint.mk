@@ -1,0 +1,16 @@
+# The linters of the workspace, of the Python code and of the scripts.
+
+LINTS += lint-rust lint-python lint-shell
+.PHONY: lint-rust lint-python lint-shell
+
+lint-rust:
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy $(RUST_CRATES) --all-targets -- -D warnings
+
+lint-python:
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+
+lint-shell:
+	shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh .ci/run
