@@ -9,19 +9,19 @@
 //! ::TENSOR_ERROR_LOST if the device is gone for good and touches no host memory any more; and any
 //! other value for a passing fault, after which the bytes that they were to write count as unwritten.
 
-use crate::backend_commands::{offer, tensor_command};
+use crate::backend_commands::{is_offered, opaque, tensor_command};
 use crate::call::call;
 use crate::context::tensor_context;
 use crate::errors::{TENSOR_ERROR_LOST, TENSOR_ERROR_MEMORY, TENSOR_ERROR_TIMEOUT, TENSOR_OK, tensor_status};
 use crate::pointers::{read_struct, store};
 use crate::types::tensor_device;
-use core::ffi::{CStr, c_char, c_void};
+use core::ffi::{c_char, c_void};
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 use libtensor_core::backend::{
     Backend, BackendCounters, Bindings, Buffer, FOREVER, FenceNumber, Plan, Traits,
 };
 use libtensor_core::command::Command;
-use libtensor_core::error::{Detail, Reason};
+use libtensor_core::error::{Reason, Topic};
 use libtensor_core::{Error, Result, Status, ensure, error};
 
 /// The callbacks of a device. A *buffer* is any value but null that names device memory; the library never follows it.
@@ -98,6 +98,7 @@ pub struct tensor_backend {
 ///
 /// Every `unsafe` block below calls a callback with the table's `user` and with what the table's
 /// documentation promises it, which the engine has checked.
+#[repr(C)]
 struct Callbacks {
     table: tensor_backend,
     name: &'static str,
@@ -106,6 +107,9 @@ struct Callbacks {
     done: FenceNumber,
     allocations: u64,
 }
+
+/// Stands for the status of a callback that is missing.
+const MISSING: tensor_status = -1;
 
 fn to_c(buffer: Buffer) -> *mut c_void {
     with_exposed_provenance_mut(buffer.0)
@@ -116,22 +120,25 @@ fn from_c(buffer: *mut c_void) -> Option<Buffer> {
 }
 
 impl Callbacks {
-    /// `None` stands for a callback that is missing.
-    fn check(&self, fault: &'static Reason, status: Option<tensor_status>) -> Result<()> {
-        match status.unwrap_or(-1) {
+    fn check(callback: &str, status: tensor_status) -> Result<()> {
+        const FAILED: Reason = Reason::about(Topic::Callback, Status::Device, "the backend's {} returned {}");
+        match status {
             TENSOR_OK => Ok(()),
             TENSOR_ERROR_MEMORY => Err(error!(Memory, "the device is out of memory")),
             TENSOR_ERROR_LOST => Err(error!(Lost, "the device is lost")),
-            // A message on bare metal keeps a count, but no signed number.
-            status @ 1.. => Err(Error::new(fault, &[Detail::from(status as u32)]).after_writing()),
-            status => Err(Error::new(fault, &[Detail::from(status)]).after_writing()),
+            status => Err(Error::new(&FAILED, &[callback.into(), status.into()]).after_writing()),
         }
+    }
+
+    #[inline(never)]
+    fn finish(&mut self) -> Result<()> {
+        self.wait(self.queued, FOREVER).map(drop)
     }
 
     /// Counts a transfer or a run, if it was accepted.
     #[inline(never)]
-    fn enqueue(&mut self, fault: &'static Reason, status: Option<tensor_status>) -> Result<FenceNumber> {
-        self.check(fault, status)?;
+    fn enqueue(&mut self, callback: &str, status: tensor_status) -> Result<FenceNumber> {
+        Self::check(callback, status)?;
         self.queued += u64::from(self.table.wait.is_some());
         Ok(self.queued)
     }
@@ -165,7 +172,7 @@ unsafe impl Backend for Callbacks {
 
     fn free(&mut self, buffer: Buffer) {
         // A device that cannot be waited for gets its buffer back all the same.
-        let _ = self.wait(self.queued, FOREVER);
+        let _ = self.finish();
         if let Some(free) = self.table.free {
             // SAFETY: see the struct.
             unsafe { free(self.table.user, to_c(buffer)) }
@@ -178,7 +185,7 @@ unsafe impl Backend for Callbacks {
     }
 
     fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Result<NonNull<u8>> {
-        self.wait(self.queued, FOREVER)?;
+        self.finish()?;
         // SAFETY: see the struct.
         let address = self
             .table
@@ -197,10 +204,10 @@ unsafe impl Backend for Callbacks {
 
     unsafe fn upload(&mut self, from: NonNull<[u8]>, to: Buffer, offset_bytes: usize) -> Result<FenceNumber> {
         // SAFETY: see the struct.
-        let status = self.table.upload.map(|upload| unsafe {
+        let status = self.table.upload.map_or(MISSING, |upload| unsafe {
             upload(self.table.user, to_c(to), offset_bytes, from.as_ptr().cast(), from.len())
         });
-        self.enqueue(&const { Reason::new(Status::Device, "the backend's upload returned {}") }, status)
+        self.enqueue("upload", status)
     }
 
     unsafe fn download(
@@ -210,10 +217,10 @@ unsafe impl Backend for Callbacks {
         to: NonNull<[u8]>,
     ) -> Result<FenceNumber> {
         // SAFETY: see the struct.
-        let status = self.table.download.map(|download| unsafe {
+        let status = self.table.download.map_or(MISSING, |download| unsafe {
             download(self.table.user, to_c(from), offset_bytes, to.as_ptr().cast(), to.len())
         });
-        self.enqueue(&const { Reason::new(Status::Device, "the backend's download returned {}") }, status)
+        self.enqueue("download", status)
     }
 
     fn fence(&mut self) -> Result<FenceNumber> {
@@ -224,12 +231,10 @@ unsafe impl Backend for Callbacks {
         ensure!(fence <= self.queued, Argument, "the device gave no such fence");
         if fence > self.done {
             // SAFETY: see the struct.
-            match self.table.wait.map(|wait| unsafe { wait(self.table.user, fence, timeout_ns) }) {
-                Some(TENSOR_ERROR_TIMEOUT) if timeout_ns != FOREVER => return Ok(false),
-                status => self.check(
-                    &const { Reason::new(Status::Device, "the backend's wait returned {}") },
-                    status,
-                )?,
+            match self.table.wait.map_or(MISSING, |wait| unsafe { wait(self.table.user, fence, timeout_ns) })
+            {
+                TENSOR_ERROR_TIMEOUT if timeout_ns != FOREVER => return Ok(false),
+                status => Self::check("wait", status)?,
             }
             self.done = fence;
         }
@@ -238,35 +243,48 @@ unsafe impl Backend for Callbacks {
 
     fn supports(&self, command: &Command) -> bool {
         // SAFETY: see the struct.
-        self.table
-            .supports
-            .zip(offer(command))
-            .is_some_and(|(supports, command)| unsafe { supports(self.table.user, command) })
+        is_offered(command)
+            && self
+                .table
+                .supports
+                .is_some_and(|supports| unsafe { supports(self.table.user, opaque(command)) })
     }
 
     unsafe fn run(&mut self, command: &Command, _: &Plan, bindings: &Bindings<'_>) -> Result<()> {
         let buffers = bindings.operands.as_ptr().cast();
         // SAFETY: see the struct; a `Buffer` is laid out as a pointer is.
-        let status = self
-            .table
-            .run
-            .zip(offer(command))
-            .map(|(run, command)| unsafe { run(self.table.user, command, buffers) });
-        self.enqueue(&const { Reason::new(Status::Device, "the backend's run returned {}") }, status)
-            .map(drop)
+        let status =
+            self.table.run.map_or(MISSING, |run| unsafe { run(self.table.user, opaque(command), buffers) });
+        self.enqueue("run", status).map(drop)
     }
 }
 
-/// Taking only ASCII keeps a UTF-8 decoder out of the firmware.
+/// Checks a table, and returns its name. Taking only ASCII keeps a UTF-8 decoder out of the firmware.
 ///
 /// # Safety
-/// `text` is null or a string that lasts as long as the result is used.
-unsafe fn name(text: *const c_char) -> Result<&'static str> {
-    // SAFETY: the caller's promise.
-    let bytes = if text.is_null() { c"the backend" } else { unsafe { CStr::from_ptr(text) } }.to_bytes();
-    ensure!(bytes.iter().all(u8::is_ascii), Argument, "the name is not ASCII");
-    // SAFETY: ASCII is UTF-8.
-    Ok(unsafe { str::from_utf8_unchecked(bytes) })
+/// The name is null or a string that lasts as long as the result is used.
+#[inline(never)]
+unsafe fn check_table(table: &tensor_backend) -> Result<&'static str> {
+    let required = table.allocate.is_some()
+        && table.free.is_some()
+        && table.upload.is_some()
+        && table.download.is_some();
+    ensure!(required, Argument, "allocate, free, upload and download are required");
+    let maps = table.map.is_some() || (table.unmap.is_none() && table.share.is_none());
+    ensure!(
+        maps && table.run.is_some() == table.supports.is_some(),
+        Argument,
+        "unmap and share need map; supports and run need each other"
+    );
+    // A static has a section of its own, where a literal would bring every other string with it.
+    static DEFAULT: [u8; 12] = *b"the backend\0";
+    let first = if table.name.is_null() { DEFAULT.as_ptr() } else { table.name.cast() };
+    // SAFETY: the caller's promise; no byte past the NUL is read, and ASCII is UTF-8.
+    unsafe {
+        let len = (0..).take_while(|&at| (1..128).contains(&first.add(at).read())).count();
+        ensure!(first.add(len).read() == 0, Argument, "the name is not ASCII");
+        Ok(str::from_utf8_unchecked(core::slice::from_raw_parts(first, len)))
+    }
 }
 
 /// Opens a device on a copy of the table. It stays open until tensor_destroy(), which frees all its buffers.
@@ -281,18 +299,7 @@ pub unsafe extern "C" fn tensor_backend_open(
         // SAFETY: the caller passes a table.
         let table = unsafe { read_struct(backend) }?;
         // SAFETY: its name is null or a string that outlives the context.
-        let name = unsafe { name(table.name) }?;
-        let required = table.allocate.is_some()
-            && table.free.is_some()
-            && table.upload.is_some()
-            && table.download.is_some();
-        ensure!(required, Argument, "allocate, free, upload and download are required");
-        let maps = table.map.is_some() || (table.unmap.is_none() && table.share.is_none());
-        ensure!(
-            maps && table.run.is_some() == table.supports.is_some(),
-            Argument,
-            "unmap and share need map; supports and run need each other"
-        );
+        let name = unsafe { check_table(&table) }?;
         engine.attach(Callbacks { table, name, queued: 0, done: 0, allocations: 0 })
     })
 }

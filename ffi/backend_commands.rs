@@ -108,6 +108,7 @@ pub struct tensor_step {
     pub name: [c_char; 20],
 }
 
+#[inline(always)]
 fn kind(skeleton: &Skeleton) -> Option<tensor_command_kind> {
     match skeleton {
         Skeleton::Map => Some(TENSOR_COMMAND_MAP),
@@ -119,15 +120,20 @@ fn kind(skeleton: &Skeleton) -> Option<tensor_command_kind> {
     }
 }
 
-/// The command as a callback sees it, if it is of a kind that is offered.
-pub(crate) fn offer(command: &Command) -> Option<*const tensor_command> {
-    kind(&command.skeleton).map(|_| core::ptr::from_ref(command).cast())
+#[inline(always)]
+pub(crate) fn is_offered(command: &Command) -> bool {
+    kind(&command.skeleton).is_some()
+}
+
+/// The command as a callback sees it.
+pub(crate) fn opaque(command: &Command) -> *const tensor_command {
+    core::ptr::from_ref(command).cast()
 }
 
 /// Stores what `f` finds in a command.
 ///
 /// # Safety
-/// `command` is null or what [`offer`] gave the running callback, and `to` is null or a struct that states its size.
+/// `command` is null or what [`opaque`] gave the running callback, and `to` is null or a struct that states its size.
 unsafe fn answer<T>(
     command: *const tensor_command,
     to: *mut T,

@@ -7,6 +7,7 @@ use core::ffi::c_void;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use libtensor_core::engine::Engine;
+use libtensor_core::error::WORDS;
 use libtensor_core::{Error, Result, Status, error};
 
 /// In [`Shell::state`]. Any other value is no context.
@@ -14,6 +15,7 @@ pub(crate) const IDLE: u32 = 0x7e50_1d1e;
 const BUSY: u32 = 0x7e50_b5b5;
 
 /// What a `tensor_context *` points at.
+#[repr(C)]
 pub(crate) struct Shell {
     pub state: AtomicU32,
     /// A call found the context busy, and so could not leave its error.
@@ -24,18 +26,23 @@ pub(crate) struct Shell {
     pub inner: UnsafeCell<Inner>,
 }
 
+#[repr(C)]
 pub(crate) struct Inner {
-    pub engine: Engine<'static>,
     pub error: Option<Error>,
     /// The call that left the error, which on bare metal has no room for its name.
-    pub failed_call: &'static &'static str,
+    pub failed_call: Option<Name>,
+    pub engine: Engine<'static>,
 }
+
+/// An entry point's name, without `tensor_`.
+pub(crate) type Name = &'static &'static str;
 
 /// The right to use a context, until it is dropped.
 pub(crate) struct Entered<'a>(pub &'a Shell);
 
 impl<'a> Entered<'a> {
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn new(cx: Option<&'a mut tensor_context>) -> Result<Self, Status> {
         // The C type has no size, so that two threads' references to it claim no memory.
         let address = cx.map_or(0, |cx| core::ptr::from_mut(cx).addr());
@@ -63,11 +70,11 @@ impl<'a> Entered<'a> {
         unsafe { &mut *self.0.inner.get() }
     }
 
-    /// Runs `f` on the engine. `name` is the entry point's, without `tensor_`.
+    /// Runs `f` on the engine, and leaves the context.
     #[inline(always)]
     pub fn run<T, R: Outcome<T>>(
-        &mut self,
-        name: &'static &'static str,
+        mut self,
+        name: Name,
         f: impl FnOnce(&mut Engine<'static>) -> Result<T>,
     ) -> R {
         match f(&mut self.inner().engine) {
@@ -80,7 +87,7 @@ impl<'a> Entered<'a> {
     pub fn error(&mut self) -> &mut Option<Error> {
         if self.0.refused.load(Ordering::Relaxed) {
             self.0.refused.store(false, Ordering::Relaxed);
-            self.inner().failed_call = &"";
+            self.name_failure(None);
             self.inner().error = Some(error!(Busy, "the context was in use by another thread or a callback"));
         }
         &mut self.inner().error
@@ -89,13 +96,11 @@ impl<'a> Entered<'a> {
     /// Notes an error, unless it only echoes the last, and returns the status of the one that stands.
     #[cold]
     #[inline(never)]
-    fn fail(&mut self, name: &'static &'static str, error: Error) -> Status {
+    fn fail(mut self, name: Name, error: Error) -> Status {
         let error = match *self.error() {
             Some(earlier) if error.is_null_handle() => earlier,
             _ => {
-                if !cfg!(feature = "terse") {
-                    self.inner().failed_call = name;
-                }
+                self.name_failure(Some(name));
                 error.in_call(name)
             }
         };
@@ -104,13 +109,27 @@ impl<'a> Entered<'a> {
         inner.engine.report(&error);
         error.status()
     }
+
+    /// Without the words of errors, the names of calls are left out too.
+    #[inline(always)]
+    fn name_failure(&mut self, name: Option<Name>) {
+        if WORDS {
+            self.inner().failed_call = name;
+        }
+    }
 }
 
 impl Drop for Entered<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.0.state.store(IDLE, Ordering::Release);
+        leave(&self.0.state);
     }
+}
+
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
+fn leave(state: &AtomicU32) {
+    state.store(IDLE, Ordering::Release);
 }
 
 /// Makes an idle context busy, and returns the state that it had.
@@ -163,11 +182,11 @@ impl Outcome<NonNull<u8>> for *mut c_void {
 #[inline(always)]
 pub(crate) fn call<T, R: Outcome<T>>(
     cx: Option<&mut tensor_context>,
-    name: &'static &'static str,
+    name: Name,
     f: impl FnOnce(&mut Engine<'static>) -> Result<T>,
 ) -> R {
     match Entered::new(cx) {
-        Ok(mut entered) => entered.run(name, f),
+        Ok(entered) => entered.run(name, f),
         Err(status) => R::failure(status),
     }
 }

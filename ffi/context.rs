@@ -47,6 +47,7 @@ pub struct tensor_limits {
 }
 
 impl tensor_limits {
+    #[inline(always)]
     fn decode(&self, defaults: &Limits) -> Limits {
         let or = |given, default| if given == 0 { default } else { given };
         let mut limits = *defaults;
@@ -140,12 +141,12 @@ pub unsafe extern "C" fn tensor_init(
 /// The config's memory is null or the context's alone, until it is destroyed.
 #[inline(always)]
 unsafe fn make(config: &tensor_config) -> Result<*mut Home> {
-    let limits = config.limits.decode(if config.tables.is_null() { &Limits::ROOMY } else { &SMALL });
+    let roomy = cfg!(feature = "hosted") && config.tables.is_null();
+    let limits = config.limits.decode(if roomy { &Limits::ROOMY } else { &SMALL });
     limits.check()?;
     ensure!(config.limits.reserved == [0; 2], Argument, "limits.reserved is not 0");
-    let needed_bytes = limits.table_bytes().saturating_add(HOME_BYTES);
-    let (reserved, [tables, pool], seed) = platform::memory(config, needed_bytes)?;
-    ensure!(tables.len() >= needed_bytes, Limit, "table_bytes is too small");
+    let (reserved, [tables, pool], seed) = platform::memory(config, &limits)?;
+    ensure!(tables.len() >= HOME_BYTES, Limit, "table_bytes is too small");
     let start = tables.cast::<u8>().as_ptr();
     // SAFETY: the tables hold `HOME_BYTES` for an aligned `Home`, and the engine gets the rest.
     unsafe {
@@ -155,7 +156,7 @@ unsafe fn make(config: &tensor_config) -> Result<*mut Home> {
         let tables = bytes(start.add(HOME_BYTES), tables.len() - HOME_BYTES);
         let mut engine = Engine::new(tables, bytes(pool.cast().as_ptr(), pool.len()), &limits, seed)?;
         platform::start_threads(&mut engine, config.threads)?;
-        let inner = UnsafeCell::new(Inner { engine, error: None, failed_call: &"" });
+        let inner = UnsafeCell::new(Inner { engine, error: None, failed_call: None });
         let (state, refused) = (AtomicU32::new(IDLE), AtomicBool::new(false));
         let shell = Shell { state, refused, exports: Default::default(), inner };
         home.write(Home { shell, reserved: ManuallyDrop::new(reserved) });
@@ -173,7 +174,8 @@ mod platform {
     pub type Reserved = [Option<libtensor::Reserved>; 2];
 
     /// The tables and the pool, and a seed that no earlier context at this address had.
-    pub fn memory(config: &tensor_config, table_bytes: usize) -> Result<(Reserved, Regions, u32)> {
+    pub fn memory(config: &tensor_config, limits: &Limits) -> Result<(Reserved, Regions, u32)> {
+        let table_bytes = limits.table_bytes().saturating_add(HOME_BYTES);
         let mut tables =
             config.tables.is_null().then(|| libtensor::Reserved::new(table_bytes)).transpose()?;
         let mut pool =
@@ -200,7 +202,7 @@ mod platform {
 
     pub type Reserved = Option<core::convert::Infallible>;
 
-    pub fn memory(config: &tensor_config, _: usize) -> Result<(Reserved, Regions, u32)> {
+    pub fn memory(config: &tensor_config, _: &Limits) -> Result<(Reserved, Regions, u32)> {
         Ok((
             None,
             [
@@ -224,7 +226,7 @@ pub extern "C" fn tensor_destroy(cx: Option<&mut tensor_context>) -> tensor_stat
         return TENSOR_OK;
     }
     let shell = match Entered::new(cx) {
-        Ok(mut entered) => match entered.0.exports.check_none() {
+        Ok(entered) => match entered.0.exports.check_none() {
             Ok(()) => ManuallyDrop::new(entered).0,
             refusal => return entered.run(&"destroy", |_| refusal),
         },

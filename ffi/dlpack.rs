@@ -44,7 +44,7 @@ pub extern "C" fn tensor_to_dlpack(
     device: tensor_device,
     access: tensor_access,
 ) -> *mut DLManagedTensorVersioned {
-    Entered::new(cx).map_or_else(Outcome::failure, |mut entered| {
+    Entered::new(cx).map_or_else(Outcome::failure, |entered| {
         let exports = &entered.0.exports;
         entered.run(&"to_dlpack", |engine| exports.export(engine, x.get(), device.get(), to_access(access)?))
     })

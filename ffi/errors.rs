@@ -2,8 +2,8 @@
 //!
 //! A context keeps its last error, which calls that succeed leave alone. It is put into words only
 //! when asked: `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`. To save flash, bare metal
-//! keeps only a number that ends a message, such as how far to raise a limit, and shows `...` for the rest.
-//! Built with the `terse` feature, it gives just the status and that number: `error 6 128`.
+//! gives only the kind of error and any limit to raise: `out of memory; raise pool_bytes by 208`.
+//! Its *verbose* archive adds the call and the words, with `...` for their details.
 
 use crate::call::Entered;
 use crate::context::tensor_context;
@@ -82,7 +82,7 @@ pub unsafe extern "C" fn tensor_error_message(
     if let Ok(mut out) = unsafe { Text::new(text, capacity) } {
         match Entered::new(cx).map(|mut entered| (*entered.error(), entered.inner().failed_call)) {
             Ok((Some(error), call)) => {
-                if cfg!(target_os = "none") && !call.is_empty() {
+                if let Some(call) = call.filter(|_| cfg!(target_os = "none")) {
                     out.push(call.as_bytes());
                     out.push(b": ");
                 }

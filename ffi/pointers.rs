@@ -54,54 +54,62 @@ pub(crate) unsafe fn store<T>(to: *mut T, value: T) -> Result<()> {
     span(to, 1).map(|to| unsafe { to.cast().write(value) })
 }
 
-/// The bytes of a growable struct that the caller has, by its `size`.
+/// The bytes of a growable struct that the caller has, by its `size`; `own_bytes` is what we have.
 ///
 /// Every such struct still has its first layout. One that grows needs that layout's size here, for 0.
-unsafe fn stated_bytes<T>(of: *const T) -> Result<usize> {
-    // SAFETY: the caller's promise; the struct begins with its size.
-    let size_bytes = unsafe { span(of, 1)?.cast::<u32>().read() } as usize;
-    ensure!(
-        size_bytes == 0 || (4..=4096).contains(&size_bytes),
-        Argument,
-        "a struct's size field is {}",
-        size_bytes
-    );
-    Ok(if size_bytes == 0 { size_of::<T>() } else { size_bytes })
+///
+/// # Safety
+/// `of` is null or points at a struct that begins with its size.
+#[inline(always)]
+unsafe fn stated_bytes(of: *const u8, own_bytes: usize) -> Result<usize> {
+    // SAFETY: the caller's promise.
+    let size_bytes = unsafe { span(of.cast::<u32>(), 1)?.cast::<u32>().read() } as usize;
+    let stated = if size_bytes == 0 { own_bytes } else { size_bytes };
+    ensure!((4..=4096).contains(&stated), Argument, "a struct's size field is {}", size_bytes);
+    Ok(stated)
 }
 
 /// Reads a struct that begins with a `u32` size. Null, and fields that the caller lacks, read as zero.
 ///
 /// # Safety
 /// `from` is null or points at as many bytes as it states, and any bits are a valid `T`.
+#[inline(always)]
 pub(crate) unsafe fn read_struct<T>(from: *const T) -> Result<T> {
-    let mut value = MaybeUninit::<T>::zeroed();
-    // SAFETY: the caller's promise; no more is copied than either side has.
-    unsafe {
-        if !from.is_null() {
-            let stated = stated_bytes(from)?;
-            let newer = (size_of::<T>()..stated).any(|at| from.cast::<u8>().add(at).read() != 0);
+    #[inline(never)]
+    unsafe fn read(from: *const u8, to: *mut u8, own_bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise; no more is copied than either side has.
+        unsafe {
+            let stated = if from.is_null() { 0 } else { stated_bytes(from, own_bytes)? };
+            let newer = (own_bytes..stated).any(|at| from.add(at).read() != 0);
             ensure!(!newer, Unsupported, "a struct sets fields that this version of the library lacks");
-            value.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(from.cast(), stated.min(size_of::<T>()));
+            to.write_bytes(0, own_bytes);
+            to.copy_from_nonoverlapping(from, stated.min(own_bytes));
         }
-        Ok(value.assume_init())
+        Ok(())
     }
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the caller's promise, and `read` fills the whole value.
+    unsafe { read(from.cast(), value.as_mut_ptr().cast(), size_of::<T>()).map(|()| value.assume_init()) }
 }
 
 /// Fills a struct that begins with a `u32` size, which it keeps. Fields that we lack become zero.
 ///
 /// # Safety
 /// `to` is null or points at as many bytes as it states.
+#[inline(always)]
 pub(crate) unsafe fn write_struct<T>(to: *mut T, value: &T) -> Result<()> {
-    // SAFETY: the caller's promise; no more is copied than either side has.
-    unsafe {
-        let (stated, to) = (stated_bytes(to)?, to.cast::<u8>().add(4));
-        to.write_bytes(0, stated - 4);
-        to.copy_from_nonoverlapping(
-            core::ptr::from_ref(value).cast::<u8>().add(4),
-            stated.min(size_of::<T>()) - 4,
-        );
+    #[inline(never)]
+    unsafe fn write(to: *mut u8, from: *const u8, own_bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise; no more is copied than either side has.
+        unsafe {
+            let stated = stated_bytes(to, own_bytes)?;
+            to.add(4).write_bytes(0, stated - 4);
+            to.add(4).copy_from_nonoverlapping(from.add(4), stated.min(own_bytes) - 4);
+        }
+        Ok(())
     }
-    Ok(())
+    // SAFETY: the caller's promise.
+    unsafe { write(to.cast(), core::ptr::from_ref(value).cast(), size_of::<T>()) }
 }
 
 /// The caller's text buffer. It always holds whole characters and a NUL, and counts what it lacks room for.

@@ -149,7 +149,7 @@ pub unsafe extern "C" fn tensor_describe(
     descriptor: *mut tensor_descriptor,
 ) -> tensor_status {
     call(cx, &"describe", |engine| {
-        let (layout, storage) = (engine.layout(x.get())?, engine.residency(x.get())?);
+        let (layout, storage) = (*engine.layout(x.get())?, engine.residency(x.get())?);
         let (block_count, block_bytes) =
             (if layout.dtype.is_block() { BLOCK_LEN } else { 1 }, layout.dtype.size_bytes());
         let own = tensor_descriptor {

@@ -92,7 +92,7 @@ pub extern "C" fn tensor_slice(
     stop: isize,
     step: isize,
 ) -> tensor_t {
-    call(cx, &"slice", |engine| engine.view(x.get(), |own| own.slice(axis, start, stop, step)))
+    call(cx, &"slice", |engine| engine.slice(x.get(), axis, start, stop, step))
 }
 
 /// One index of an axis, without that axis. Writing to `tensor_select(cx, x, 0, n)` loads batch entry `n`.
@@ -103,7 +103,7 @@ pub extern "C" fn tensor_select(
     axis: isize,
     index: isize,
 ) -> tensor_t {
-    call(cx, &"select", |engine| engine.view(x.get(), |own| own.select(axis, index)))
+    call(cx, &"select", |engine| engine.select(x.get(), axis, index))
 }
 
 /// The axes reordered: axis `k` of the view is axis `order.at[k]` of `x`.
@@ -113,7 +113,7 @@ pub extern "C" fn tensor_permute(
     x: tensor_t,
     order: tensor_dims,
 ) -> tensor_t {
-    call(cx, &"permute", |engine| engine.view(x.get(), |own| own.permute(order.list()?)))
+    call(cx, &"permute", |engine| engine.permute(x.get(), order.list()?))
 }
 
 /// Two axes swapped.
@@ -124,13 +124,13 @@ pub extern "C" fn tensor_transpose(
     axis_a: isize,
     axis_b: isize,
 ) -> tensor_t {
-    call(cx, &"transpose", |engine| engine.view(x.get(), |own| own.transpose(axis_a, axis_b)))
+    call(cx, &"transpose", |engine| engine.transpose(x.get(), axis_a, axis_b))
 }
 
 /// One axis reversed.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_flip(cx: Option<&mut tensor_context>, x: tensor_t, axis: isize) -> tensor_t {
-    call(cx, &"flip", |engine| engine.view(x.get(), |own| own.flip(axis)))
+    call(cx, &"flip", |engine| engine.flip(x.get(), axis))
 }
 
 /// `x` stretched to a shape, by NumPy's rules. A view that repeats elements cannot be written.
@@ -146,13 +146,13 @@ pub extern "C" fn tensor_broadcast(
 /// `x` without an axis of size 1.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_squeeze(cx: Option<&mut tensor_context>, x: tensor_t, axis: isize) -> tensor_t {
-    call(cx, &"squeeze", |engine| engine.view(x.get(), |own| own.squeeze(axis)))
+    call(cx, &"squeeze", |engine| engine.squeeze(x.get(), axis))
 }
 
 /// `x` with a new axis of size 1, which becomes axis `axis`.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_unsqueeze(cx: Option<&mut tensor_context>, x: tensor_t, axis: isize) -> tensor_t {
-    call(cx, &"unsqueeze", |engine| engine.view(x.get(), |own| own.unsqueeze(axis)))
+    call(cx, &"unsqueeze", |engine| engine.unsqueeze(x.get(), axis))
 }
 
 /// Any view of `x`'s storage: of any type, with any strides, at any offset from the storage's start.

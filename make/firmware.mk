@@ -58,9 +58,8 @@ $(BUILD)/$1$2/%.elf: tests/firmware/%.c $(ACCELERATOR) $(BOARD) $(FIRMWARE_HEADE
 $(BUILD)/$1$2/conformance.elf: $(BUILD)/conformance_vectors.c
 endef
 $(foreach target,$(FIRMWARE_TARGETS),$(eval $(call firmware_rules,$(target),)) \
-  $(foreach variant,/terse /defmt,$(eval $(call firmware_rules,$(target),$(variant)))))
+  $(foreach variant,/verbose /defmt,$(eval $(call firmware_rules,$(target),$(variant)))))
 
-$(BUILD)/%/terse/libtensor.a: export CARGO_PROFILE_FIRMWARE_OPT_LEVEL = z
 $(BUILD)/%/digits.elf: private RAM_BYTES = 32K
 $(BUILD)/%/digits.elf: private STACK_BYTES = 4K
 $(BUILD)/$(M0)/%.elf: private FLASH_BYTES = 256K
@@ -81,7 +80,7 @@ $(BUILD)/%.out: $(BUILD)/%.elf
 	  { echo "$< failed:"; tail -n 40 $@ $@.err; exit 1; }
 
 DIGITS := $(FIRMWARE_TARGETS:%=$(BUILD)/%/digits.out)
-MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls conformance instructions terse/digits terse/minimal)
+MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls conformance instructions)
 DEFMT_DECODE := $(CARGO_TARGET_DIR)/defmt-decode/debug/defmt-decode
 
 .PHONY: firmware size test-firmware lint-firmware train-digits

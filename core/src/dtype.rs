@@ -26,6 +26,12 @@ macro_rules! dtypes {
             /// Every type, in the order of their numbers.
             pub const ALL: &[DType] = &[$(DType::$variant),*];
 
+            /// The type with this number in the C API.
+            #[inline]
+            pub const fn from_code(code: u32) -> Option<Self> {
+                match code { $($code => Some(DType::$variant),)* _ => None }
+            }
+
             /// The lower-case name, such as `f32` or `q8_0`.
             pub const fn name(self) -> &'static str {
                 match self { $(DType::$variant => $name,)* }
@@ -46,7 +52,8 @@ macro_rules! dtypes {
             /// Bytes in one element, or in one block of a block-quantized type.
             #[inline]
             pub const fn size_bytes(self) -> usize {
-                match self { $(DType::$variant => $bytes,)* }
+                const SIZES: &[u8] = &[$($bytes),*];
+                SIZES[self as usize - 1] as usize
             }
 
             /// Where expressions hold this type; `None` for the 64-bit and block types.
@@ -92,11 +99,6 @@ dtypes! {
 }
 
 impl DType {
-    /// The type with this number in the C API.
-    pub fn from_code(code: u32) -> Option<Self> {
-        Self::ALL.get((code as usize).wrapping_sub(1)).copied()
-    }
-
     /// Whether elements are stored in blocks of [`BLOCK_LEN`] that share a scale.
     #[inline]
     pub const fn is_block(self) -> bool {
@@ -111,17 +113,15 @@ impl DType {
     /// The number that an element's address must be a multiple of.
     #[inline]
     pub const fn align_bytes(self) -> usize {
-        if self.is_block() { 2 } else { self.size_bytes() }
+        self.size_bytes() & self.size_bytes().wrapping_neg()
     }
 
     /// The bytes that `count` packed elements take (whole blocks, for a block type), if that fits.
     #[inline]
     pub const fn bytes_of(self, count: usize) -> Option<usize> {
         let units = if self.is_block() { count.div_ceil(BLOCK_LEN) } else { count };
-        match units.checked_mul(self.size_bytes()) {
-            Some(bytes) if bytes <= isize::MAX as usize => Some(bytes),
-            _ => None,
-        }
+        let bytes = crate::layout::times(units, self.size_bytes());
+        if bytes <= isize::MAX as usize { Some(bytes) } else { None }
     }
 }
 

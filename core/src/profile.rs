@@ -147,9 +147,9 @@ impl Engine<'_> {
     }
 
     fn start_timing(&mut self) -> Result<()> {
-        for device in 1..self.machine.device_count() {
-            if !self.machine.is_lost(device)
-                && self.machine.call(device, |backend| backend.set_timing(true))?
+        for device in 1..self.machine.devices.count() {
+            if !self.machine.devices.is_lost(device)
+                && self.machine.devices.call(device, |backend| backend.set_timing(true))?
             {
                 let profiler = self.profiler()?;
                 profiler.timed_since_ns[usize::from(device) % 32] = Some(profiler.now_ns());
@@ -164,13 +164,13 @@ impl Engine<'_> {
         ensure!(profiler.clock.take().is_some(), State, "the profile has ended already");
         let mut spans = NonNull::slice_from_raw_parts(profiler.spans, profiler.len);
         let mut result = Ok(());
-        for device in 1..self.machine.device_count() {
+        for device in 1..self.machine.devices.count() {
             let Some(since_ns) = self.profiler()?.timed_since_ns[usize::from(device) % 32].take() else {
                 continue;
             };
             // SAFETY: these spans are written, and the profiler no longer touches them.
             let mut own = unsafe { spans.as_mut() }.iter_mut().filter(|span| span.device == device);
-            result = result.and(self.machine.call(device, |backend| {
+            result = result.and(self.machine.devices.call(device, |backend| {
                 let collected = backend.collect_times(&mut |ran| {
                     if let Some(span) = own.next() {
                         span.start_ns = ran.start.saturating_add(since_ns);
@@ -189,9 +189,9 @@ impl Engine<'_> {
         let block = profiler.spans.cast();
         let timed =
             (0..32).filter(|&k| profiler.timed_since_ns[k].is_some()).fold(0u32, |set, k| set | 1 << k);
-        for device in (1..self.machine.device_count()).filter(|device| timed >> device & 1 == 1) {
+        for device in (1..self.machine.devices.count()).filter(|device| timed >> device & 1 == 1) {
             // A device that fails to stop has only wasted some time.
-            let _ = self.machine.call(device, |backend| backend.set_timing(false));
+            let _ = self.machine.devices.call(device, |backend| backend.set_timing(false));
         }
         self.machine.set_observer(Watcher::Profiler, None);
         // SAFETY: it is the pool's, and its only user is gone.
@@ -221,7 +221,7 @@ trait DeviceNames {
 
 impl DeviceNames for Engine<'_> {
     fn name(&self, device: u8) -> &str {
-        self.machine.backend(device).name()
+        self.machine.devices.backend(device).name()
     }
 }
 

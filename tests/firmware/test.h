@@ -8,12 +8,11 @@
 static tensor_context *cx;
 
 static inline void check(bool holds, uint32_t line) {
-    static char message[160];
     if (holds) return;
     board_print("the check failed on line ");
     board_print_number(line);
     board_print("; the last error: ");
-    board_print(tensor_error_message(cx, message, sizeof message));
+    board_print_number((uint32_t)tensor_error(cx));
     board_print("\n");
     board_exit(1);
 }

@@ -1,10 +1,9 @@
 //! Devices, and the fences in their queues.
 
 use super::{Context, nanoseconds};
+use crate::Result;
 use crate::backend::{Backend, FOREVER};
 use crate::engine::{self, DeviceId};
-use crate::{Result, error};
-use core::any::Any;
 use core::fmt;
 use core::pin::Pin;
 use core::task::{self, Poll};
@@ -57,11 +56,13 @@ impl<'c> Device<'c> {
     }
 
     /// Shows the device's backend to `f`; it fails if the backend is no `B`.
+    #[cfg(not(target_os = "none"))]
     pub fn with_backend<B: Backend, R>(self, f: impl FnOnce(&B) -> R) -> Result<R> {
         self.context.call(&"with_backend", |engine| {
             let backend = engine.backend(self.id)?;
-            let own = (backend as &dyn Any).downcast_ref();
-            own.map(f).ok_or_else(|| error!(Argument, "{} is a device of another kind", backend.name()))
+            let own = (backend as &dyn core::any::Any).downcast_ref();
+            own.map(f)
+                .ok_or_else(|| crate::error!(Argument, "{} is a device of another kind", backend.name()))
         })
     }
 }

@@ -40,17 +40,17 @@ impl Engine<'_> {
     ) -> Result<(TensorId, u32)> {
         ensure!(size_bytes <= isize::MAX as usize, Argument, "{} bytes are too many to address", size_bytes);
         layout.check(size_bytes)?;
-        let storage = self.machine.create_storage(size_bytes, home)?;
+        let storage = self.machine.create_storage(size_bytes, layout.dtype, home)?;
         let tensor = self.insert_tensor(storage, layout)?;
         let own = &mut self.machine.storages[storage];
-        (own.read_only, own.owner, own.align_bytes) = (!writable, owner, layout.dtype.align_bytes() as u8);
+        (own.read_only, own.owner) = (!writable, owner);
         Ok((tensor, storage))
     }
 
     fn point_at(&mut self, storage: u32, memory: NonNull<[u8]>) {
         let own = &mut self.machine.storages[storage];
         (own.origin, own.address) = (Origin::Wrapped, Some(memory.cast()));
-        self.machine.set_only_copy(storage, HOST, Buffer::NONE);
+        self.machine.borrow(storage, HOST, Buffer::NONE);
     }
 
     /// The storage of a borrowed tensor, once it is ready to take other memory.
@@ -81,11 +81,11 @@ impl Engine<'_> {
         ensure!(own.origin == Origin::Wrapped, Argument, "the tensor does not wrap host memory");
         check_alignment(memory.cast(), own.align_bytes.into())?;
         if own.address == Some(memory.cast()) {
-            self.machine.bind(storage, HOST, Access::Write)?;
+            self.machine.copies(storage).bind(HOST, Access::Write)?;
         } else {
-            self.machine.write_back(storage)?;
-            self.machine.free_copy(storage, HOST);
-            self.machine.return_to_owner(storage);
+            self.machine.copies(storage).write_back()?;
+            self.machine.copies(storage).free_copy(HOST);
+            self.machine.copies(storage).return_to_owner();
         }
         self.point_at(storage, memory);
         Ok(())
@@ -113,9 +113,9 @@ impl Engine<'_> {
             memory.len()
         );
         check_alignment(memory.cast(), own.align_bytes.into())?;
-        for device in (0..self.machine.device_count()).rev() {
-            if device == HOST || self.machine.backend(device).traits().shares_memory {
-                self.machine.free_copy(storage, device);
+        for device in (0..self.machine.devices.count()).rev() {
+            if device == HOST || self.machine.devices.backend(device).traits().shares_memory {
+                self.machine.copies(storage).free_copy(device);
             }
         }
         self.machine.storages[storage].read_only = !writable;
@@ -125,13 +125,13 @@ impl Engine<'_> {
 
     /// Brings results home to the memory that a storage borrows.
     pub(crate) fn write_back(&mut self, storage: u32) -> Result<()> {
-        self.machine.write_back(storage)
+        self.machine.copies(storage).write_back()
     }
 
     /// Leaves the storage unwritten, once no device uses the borrowed memory.
     pub(crate) fn end_borrowing(&mut self, storage: u32) {
-        self.machine.free_copy(storage, HOST);
-        self.machine.forget_contents(storage);
+        self.machine.copies(storage).free_copy(HOST);
+        self.machine.copies(storage).forget_contents();
         self.machine.storages[storage].read_only = false;
     }
 
@@ -152,11 +152,13 @@ impl Engine<'_> {
     ) -> Result<TensorId> {
         let device = self.device_number(device)?;
         // SAFETY: the caller's promise.
-        let buffer = self.machine.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
+        let buffer =
+            self.machine.devices.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
         let borrowed = self.borrow(size_bytes, writable, layout, owner, device);
-        let (tensor, storage) = borrowed.inspect_err(|_| self.machine.backend_mut(device).free(buffer))?;
+        let (tensor, storage) =
+            borrowed.inspect_err(|_| self.machine.devices.backend_mut(device).free(buffer))?;
         self.machine.storages[storage].adopted = device;
-        self.machine.set_only_copy(storage, device, buffer);
+        self.machine.borrow(storage, device, buffer);
         Ok(tensor)
     }
 
@@ -169,15 +171,16 @@ impl Engine<'_> {
         let (device, size_bytes) =
             (self.machine.storages[storage].adopted, self.machine.storages[storage].size_bytes);
         ensure!(device != HOST, Argument, "the tensor does not hold an adopted buffer");
-        let mut buffer = self.machine.buffer(storage, device);
-        if self.machine.backend(device).native(buffer) != native {
-            self.machine.write_back(storage)?;
+        let mut buffer = self.machine.copies(storage).buffer(device);
+        if self.machine.devices.backend(device).native(buffer) != native {
+            self.machine.copies(storage).write_back()?;
             // SAFETY: the caller's promise.
-            buffer = self.machine.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
-            self.machine.free_copy(storage, device);
-            self.machine.return_to_owner(storage);
+            buffer =
+                self.machine.devices.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
+            self.machine.copies(storage).free_copy(device);
+            self.machine.copies(storage).return_to_owner();
         }
-        self.machine.set_only_copy(storage, device, buffer);
+        self.machine.borrow(storage, device, buffer);
         Ok(())
     }
 }

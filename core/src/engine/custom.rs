@@ -106,13 +106,14 @@ impl Engine<'_> {
     ) -> Result<KernelId> {
         fn close(engine: &mut Engine<'_>, kernel: &mut dyn Any) {
             if let Some(kernel) = kernel.downcast_ref::<Kernel>() {
-                engine.machine.backend_mut(kernel.device).release_kernel(kernel.name);
+                engine.machine.devices.backend_mut(kernel.device).release_kernel(kernel.name);
             }
         }
         let device = self.current;
-        let name = self.machine.call(device, |backend| backend.build_kernel(source, entry, options, log))?;
+        let name =
+            self.machine.devices.call(device, |backend| backend.build_kernel(source, entry, options, log))?;
         let handle = self.insert_object(HandleKind::Kernel, Kernel { device, name }, close);
-        handle.map(KernelId).inspect_err(|_| self.machine.backend_mut(device).release_kernel(name))
+        handle.map(KernelId).inspect_err(|_| self.machine.devices.backend_mut(device).release_kernel(name))
     }
 
     /// Makes the handle stale. Recordings that launch the kernel keep it.
@@ -134,8 +135,7 @@ impl Engine<'_> {
         local: &[usize],
         args: &[LaunchArg<'_>],
     ) -> Result<()> {
-        let object = self.object_index::<Kernel>(HandleKind::Kernel, kernel.0)?;
-        let &Kernel { device, name } = self.object(HandleKind::Kernel, kernel.0)?;
+        let (object, &Kernel { device, name }) = self.find_object(HandleKind::Kernel, kernel.0)?;
         let fits = (1..=3).contains(&global.len()) && (local.is_empty() || local.len() == global.len());
         ensure!(fits, Argument, "a launch has 1 to 3 dimensions, not {} and {}", global, local);
         let divides = global.iter().zip(local).all(|(global, &local)| global.checked_rem(local) == Some(0));
@@ -191,7 +191,7 @@ impl Engine<'_> {
             Argument,
             "a view with an offset or strides needs its metadata as an argument too"
         );
-        let limit = self.machine.backend(device).traits().max_uniform_bytes;
+        let limit = self.machine.devices.backend(device).traits().max_uniform_bytes;
         let fits = storage.kind != Kind::Uniform || storage.size_bytes <= limit;
         ensure!(
             fits,

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{Activity, DeviceId, Engine, HandleKind, Observer, Watcher};
-use crate::backend::{Backend, BackendCounters, FOREVER, FenceNumber};
+use crate::backend::{Backend, BackendCounters, FenceNumber};
 use crate::host::Workers;
 use crate::machine::HOST;
 use crate::{Result, ensure};
@@ -42,13 +42,20 @@ pub struct Counters {
 
 impl Engine<'_> {
     pub(crate) fn device_id(&self, device: u8) -> DeviceId {
-        DeviceId(self.issuer.encode(HandleKind::Device, device.into(), 0))
+        DeviceId(self.issuer().encode(HandleKind::Device, device.into(), 0))
     }
 
     /// A device's number: 0 for the host, then in the order of attaching.
+    #[inline(always)]
     pub fn device_number(&self, device: DeviceId) -> Result<u8> {
-        let count = u32::from(self.machine.device_count());
-        Ok(self.issuer.decode(HandleKind::Device, device.0, |index| (index < count).then_some(0))? as u8)
+        self.device_index(device).map(|index| index as u8)
+    }
+
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    fn device_index(&self, device: DeviceId) -> Result<u32> {
+        let count = u32::from(self.machine.devices.count());
+        self.issuer().decode(HandleKind::Device, device.0, |index| (index < count).then_some(0))
     }
 
     /// The CPU, which every context has.
@@ -58,8 +65,8 @@ impl Engine<'_> {
 
     /// Every device, by number.
     pub fn devices(&self) -> impl Iterator<Item = DeviceId> + use<> {
-        let issuer = self.issuer;
-        (0..self.machine.device_count())
+        let issuer = self.issuer();
+        (0..self.machine.devices.count())
             .map(move |device| DeviceId(issuer.encode(HandleKind::Device, device.into(), 0)))
     }
 
@@ -68,9 +75,9 @@ impl Engine<'_> {
         self.machine.attach(backend).map(|device| self.device_id(device))
     }
 
-    /// A device's backend; upcast it to [`Any`] to reach its own type.
+    /// A device's backend; when hosted, upcast it to [`Any`] to reach its own type.
     pub fn backend(&self, device: DeviceId) -> Result<&dyn Backend> {
-        Ok(self.machine.backend(self.device_number(device)?))
+        Ok(self.machine.devices.backend(self.device_number(device)?))
     }
 
     /// A device's backend, to change its own settings.
@@ -78,7 +85,7 @@ impl Engine<'_> {
     /// # Safety
     /// The caller leaves alone the buffers, maps and plans that the engine holds.
     pub unsafe fn backend_mut(&mut self, device: DeviceId) -> Result<&mut dyn Backend> {
-        Ok(self.machine.backend_mut(self.device_number(device)?))
+        Ok(self.machine.devices.backend_mut(self.device_number(device)?))
     }
 
     /// Runs later ops on this device, and makes later tensors for it.
@@ -94,20 +101,19 @@ impl Engine<'_> {
 
     /// Sends a device's queued work on its way, and returns the fence at which it is done.
     pub fn fence(&mut self, device: DeviceId) -> Result<Fence> {
-        Ok(Fence { device, number: self.machine.fence(self.device_number(device)?)? })
+        Ok(Fence { device, number: self.machine.devices.fence(self.device_number(device)?)? })
     }
 
     /// Waits up to `timeout_ns` (0 polls) and says whether the fence was reached.
     pub fn wait(&mut self, fence: Fence, timeout_ns: u64) -> Result<bool> {
-        self.machine.wait(self.device_number(fence.device)?, fence.number, timeout_ns)
+        self.machine.devices.wait(self.device_number(fence.device)?, fence.number, timeout_ns)
     }
 
     /// Waits for everything that is queued, on every device that is not lost or is the current one.
     pub fn finish(&mut self) -> Result<()> {
-        for device in 1..self.machine.device_count() {
-            if device == self.current || !self.machine.is_lost(device) {
-                let fence = self.machine.fence(device)?;
-                ensure!(self.machine.wait(device, fence, FOREVER)?, Timeout, "the device did not finish");
+        for device in 1..self.machine.devices.count() {
+            if device == self.current || !self.machine.devices.is_lost(device) {
+                self.machine.devices.finish(device)?;
             }
         }
         Ok(())
@@ -141,14 +147,14 @@ impl Engine<'_> {
     /// What the context has done, and what it holds.
     pub fn counters(&mut self) -> Counters {
         let mut backends = BackendCounters::default();
-        for device in 0..self.machine.device_count() {
-            let own = self.machine.backend(device).counters();
+        for device in 0..self.machine.devices.count() {
+            let own = self.machine.devices.backend(device).counters();
             backends.builds += own.builds;
             backends.cache_loads += own.cache_loads;
             backends.allocations += own.allocations;
         }
         Counters {
-            activity: self.machine.activity,
+            activity: self.machine.devices.activity,
             backends,
             tensors: self.tensors.live(),
             storages: self.machine.storages.live(),

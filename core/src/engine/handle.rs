@@ -3,11 +3,13 @@
 //! From the lowest bit: 20 of index, 4 of kind, 8 of the context's tag, 32 of generation. The
 //! generation is offset by the context's seed, so that another context's handle misses twice.
 
-use crate::error::NULL_HANDLE;
-use crate::{Error, Result, error};
+use crate::error::{Reason, Topic};
+use crate::{Error, Result, Status, error};
 
 /// The most entries that any table can have.
 pub const MAX_ENTRIES: u32 = 1 << 20;
+
+const NULL: Reason = Reason::about(Topic::Null, Status::Handle, "the {} handle is null");
 
 /// What a handle names. No kind is 0, so no handle is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +48,12 @@ handles! {
     KernelId;
 }
 
+/// The index in a handle, which may be any.
+#[inline(always)]
+pub fn index_of(handle: u64) -> u32 {
+    handle as u32 % MAX_ENTRIES
+}
+
 /// Makes and reads the handles of one context.
 #[derive(Clone, Copy)]
 pub struct Issuer {
@@ -69,14 +77,14 @@ impl Issuer {
     }
 
     /// The index that a handle names. `generation` gives that of a live entry.
-    #[inline]
+    #[inline(always)]
     pub fn decode(
         self,
         kind: HandleKind,
         handle: u64,
         generation: impl FnOnce(u32) -> Option<u32>,
     ) -> Result<u32> {
-        let index = handle as u32 % MAX_ENTRIES;
+        let index = index_of(handle);
         match generation(index) {
             Some(generation) if self.encode(kind, index, generation) == handle => Ok(index),
             _ => Err(self.refusal(kind, handle)),
@@ -84,8 +92,8 @@ impl Issuer {
     }
 
     #[cold]
-    #[inline(never)]
-    fn refusal(self, kind: HandleKind, handle: u64) -> Error {
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    pub fn refusal(self, kind: HandleKind, handle: u64) -> Error {
         let name = match kind {
             HandleKind::Tensor => "tensor",
             HandleKind::Device => "device",
@@ -94,7 +102,7 @@ impl Issuer {
             HandleKind::File => "file",
         };
         if handle == 0 {
-            Error::new(&NULL_HANDLE, &[name.into()])
+            Error::new(&NULL, &[name.into()])
         } else if handle as u32 & !(MAX_ENTRIES - 1) == self.stamp(kind) {
             error!(Handle, "the {} handle is stale: it was released", name)
         } else {

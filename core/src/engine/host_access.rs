@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use super::registry::Tensor;
 use super::{Engine, TensorId};
 use crate::command::Access;
 use crate::machine::{Cause, HOST, Machine};
@@ -18,14 +19,10 @@ impl Machine<'_> {
         access: Access,
         cause: Cause,
     ) -> Result<*mut u8> {
-        let (own, span) = (&self.storages[storage], layout.span());
+        let (copies, span) = (&mut self.copies(storage), layout.span());
+        let own = &*copies.own;
         if access.writes() {
-            own.check_writable(true)?;
-            ensure!(
-                !layout.may_overlap_itself(),
-                Overlap,
-                "the destination repeats elements, as a broadcast view does"
-            );
+            own.check_destination(layout, true)?;
         }
         if (access.writes() || own.mapped_for_writing)
             && span.start < own.mapped_bytes.1
@@ -33,93 +30,70 @@ impl Machine<'_> {
         {
             own.check_unmapped()?;
         }
-        if span.is_empty() {
+        if span.end == 0 {
             return Ok(NonNull::<u64>::dangling().cast::<u8>().as_ptr().wrapping_sub(layout.offset_bytes));
         }
-        self.acquire(storage, HOST, layout, access, cause)?;
-        let address = self.bind(storage, HOST, access)?;
-        if access.writes() {
-            self.note_write(storage, HOST, span);
-        }
+        let address = copies.reach(HOST, layout, access, cause)?;
         Ok(core::ptr::with_exposed_provenance_mut(address.0))
     }
 }
 
-impl Engine<'_> {
-    fn reach(&mut self, index: u32, access: Access, cause: Cause) -> Result<*mut u8> {
-        let own = &self.tensors[index];
-        self.machine.reach(own.storage, &own.layout, access, cause)
+/// Checks that a view's elements can be taken as `size_bytes` bytes in logical order.
+#[inline(always)]
+fn check_packed(layout: &Layout, size_bytes: usize) -> Result<()> {
+    let (dtype, own_bytes) = (layout.dtype, layout.size_bytes());
+    ensure!(
+        own_bytes == size_bytes,
+        Shape,
+        "{} {} has {} bytes, not {}",
+        dtype,
+        layout.shape(),
+        own_bytes,
+        size_bytes
+    );
+    if dtype.is_block() && size_bytes > 0 {
+        let along_last = matches!((layout.shape(), layout.strides()), ([.., 2..=usize::MAX], [.., 1]));
+        ensure!(along_last, Shape, "the view would cut a {} block", dtype);
     }
+    Ok(())
+}
 
+impl Engine<'_> {
     /// Lends a view to the host until [`unmap`](Self::unmap), and returns the address of its
     /// element `[0, 0, ...]`; the others follow by its strides. It waits for what it needs.
     ///
     /// With [`Access::Write`], the caller writes every element. While any view of a storage is
     /// mapped, ops on the storage fail. Maps for reading may overlap; others must lie apart.
     pub fn map(&mut self, tensor: TensorId, access: Access) -> Result<NonNull<u8>> {
-        let index = self.tensor_index(tensor)?;
-        let storage = self.tensors[index].storage;
-        let free = self.tensors[index].mapped.is_none() && self.machine.storages[storage].maps < u16::MAX;
-        ensure!(free, Busy, "the tensor is mapped already");
-        let first = self.reach(index, access, Cause::Implied)?;
-        let (view, own) = (&mut self.tensors[index], &mut self.machine.storages[storage]);
-        let span = view.layout.span();
-        let (start, end) = if own.maps == 0 { (usize::MAX, 0) } else { own.mapped_bytes };
-        own.mapped_bytes =
-            if span.is_empty() { (start, end) } else { (start.min(span.start), end.max(span.end)) };
-        own.mapped_for_writing |= access.writes();
-        own.maps += 1;
-        view.mapped = Some(access);
+        let (view, machine) = (self.tensors.get_mut(tensor)?, &mut self.machine);
+        ensure!(
+            !view.mapped && machine.storages[view.storage].maps < u16::MAX,
+            Busy,
+            "the tensor is mapped already"
+        );
+        let first = machine.reach(view.storage, &view.layout, access, Cause::Implied)?;
+        machine.storages[view.storage].begin_map(view.layout.span(), access.writes());
+        view.mapped = true;
         Ok(NonNull::new(first.wrapping_add(view.layout.offset_bytes)).unwrap_or(NonNull::dangling()))
     }
 
     /// Ends a tensor's map.
     pub fn unmap(&mut self, tensor: TensorId) -> Result<()> {
-        let index = self.tensor_index(tensor)?;
-        ensure!(self.end_map(index), State, "the tensor is not mapped");
+        let (view, machine) = (self.tensors.get_mut(tensor)?, &mut self.machine);
+        ensure!(view.end_map(machine), State, "the tensor is not mapped");
         Ok(())
-    }
-
-    /// Whether the tensor was mapped.
-    pub(super) fn end_map(&mut self, index: u32) -> bool {
-        let was_mapped = self.tensors[index].mapped.take().is_some();
-        let own = &mut self.machine.storages[self.tensors[index].storage];
-        own.maps -= u16::from(was_mapped);
-        own.mapped_for_writing &= own.maps > 0;
-        was_mapped
-    }
-
-    /// The tensor's index, if its elements can be taken as `size_bytes` bytes in logical order.
-    fn packed(&self, tensor: TensorId, size_bytes: usize) -> Result<u32> {
-        let index = self.tensor_index(tensor)?;
-        let layout = &self.tensors[index].layout;
-        let own_bytes = layout.size_bytes();
-        ensure!(
-            own_bytes == size_bytes,
-            Shape,
-            "{} {} has {} bytes, not {}",
-            layout.dtype,
-            layout.shape(),
-            own_bytes,
-            size_bytes
-        );
-        let in_order = !layout.dtype.is_block()
-            || layout.is_empty()
-            || layout.axes().next_back().is_some_and(|(n, s)| n > 1 && s == 1);
-        ensure!(in_order, Shape, "the view would cut a {} block", layout.dtype);
-        Ok(index)
     }
 
     /// Passes the elements to `sink` in logical order, a run of neighbouring bytes at a time.
     pub fn read_with(&mut self, tensor: TensorId, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let index = self.packed(tensor, self.layout(tensor)?.size_bytes())?;
-        let first = self.reach(index, Access::Read, Cause::Asked)?;
+        let (Tensor { storage, layout, .. }, machine) = (self.tensors.get_mut(tensor)?, &mut self.machine);
+        check_packed(layout, layout.size_bytes())?;
+        let first = machine.reach(*storage, layout, Access::Read, Cause::Asked)?;
         // SAFETY: the runs lie within the host's copy, which is written and which nothing changes
         // while the engine is borrowed: a map for writing would have made `reach` fail.
-        let run_of = |run: core::ops::Range<usize>| unsafe {
-            core::slice::from_raw_parts(first.add(run.start), run.len())
-        };
-        self.tensors[index].layout.runs().try_for_each(|run| sink(run_of(run)))
+        layout
+            .runs()
+            .try_for_each(|run| sink(unsafe { core::slice::from_raw_parts(first.add(run.start), run.len()) }))
     }
 
     /// Copies the elements out in logical order, waiting for them. The size must be exact.
@@ -145,16 +119,18 @@ impl Engine<'_> {
         packed: NonNull<[u8]>,
         access: Access,
     ) -> Result<()> {
-        let index = self.packed(tensor, packed.len())?;
-        let first = self.reach(index, access, if access.writes() { Cause::Implied } else { Cause::Asked })?;
+        let (Tensor { storage, layout, .. }, machine) = (self.tensors.get_mut(tensor)?, &mut self.machine);
+        check_packed(layout, packed.len())?;
+        let cause = if access.writes() { Cause::Implied } else { Cause::Asked };
+        let first = machine.reach(*storage, layout, access, cause)?;
         let mut next = packed.cast::<u8>().as_ptr();
-        for run in self.tensors[index].layout.runs() {
+        for run in layout.runs() {
             // SAFETY: the runs lie within the host's copy, and their sizes add up to `packed`'s.
             unsafe {
                 let own = first.add(run.start);
                 let (from, to) = if access.writes() { (next, own) } else { (own, next) };
-                core::ptr::copy(from, to, run.len());
-                next = next.add(run.len());
+                core::ptr::copy(from, to, run.end - run.start);
+                next = next.add(run.end - run.start);
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::handle::MAX_ENTRIES;
 use super::objects::Object;
-use super::tensors::Tensor;
+use super::registry::Tensor;
 use crate::machine::{MAX_INTERVALS, Machine};
 use crate::memory::{Region, Table};
 use crate::recording::Recorded;
@@ -44,17 +44,18 @@ impl Limits {
 
     /// The bytes of table memory that a context with these limits needs, at any alignment.
     pub const fn table_bytes(&self) -> usize {
-        Machine::table_bytes(self.storages as usize, self.devices as usize)
-            .saturating_add(Table::<Tensor>::bytes_for(self.tensors as usize))
-            .saturating_add(Table::<Recorded>::bytes_for(self.commands as usize))
-            .saturating_add(Table::<Option<Object>>::bytes_for(self.objects as usize))
+        Machine::table_bytes(self.storages, self.devices)
+            .saturating_add(Table::<Tensor>::bytes_for(self.tensors))
+            .saturating_add(Table::<Recorded>::bytes_for(self.commands))
+            .saturating_add(Table::<Option<Object>>::bytes_for(self.objects))
             .saturating_add(Region::SLACK_BYTES)
     }
 
     /// Checks that each limit is one that a context can have.
+    #[inline(always)]
     pub fn check(&self) -> Result<()> {
         let largest = self.tensors.max(self.storages).max(self.commands).max(self.objects);
-        let fits = largest <= MAX_ENTRIES && (1..=MAX_DEVICES).contains(&self.devices) && self.intervals > 0;
+        let fits = largest <= MAX_ENTRIES && matches!(self.devices, 1..=MAX_DEVICES) && self.intervals > 0;
         ensure!(fits, Argument, "a limit is out of range: at most 1048576, and 1 to 32 devices");
         Ok(())
     }

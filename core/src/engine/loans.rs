@@ -1,10 +1,9 @@
 //! Lending a tensor's memory to another library, for longer than its handle or its scope lasts.
 
 use super::{DeviceId, Engine, Native, TensorId};
-use crate::backend::FOREVER;
+use crate::Result;
 use crate::command::Access;
 use crate::machine::HOST;
-use crate::{Result, ensure};
 
 /// A reference to a storage and a map of it, until it is given to [`Engine::end_loan`].
 #[derive(Debug)]
@@ -19,20 +18,19 @@ impl Engine<'_> {
     /// On the host the view counts as mapped, and the handle is the address of its element
     /// `[0, 0, ...]`. On another device the whole storage counts as mapped for writing.
     pub fn lend(&mut self, tensor: TensorId, device: DeviceId, access: Access) -> Result<(Loan, Native)> {
-        let index = self.tensor_index(tensor)?;
-        let storage = self.tensors[index].storage;
-        let native = if self.device_number(device)? == HOST {
+        let storage = self.tensor(tensor)?.storage;
+        let number = self.device_number(device)?;
+        let native = if number == HOST {
             // The loan's map is beside any that the tensor has, and ends apart from it.
-            let own_map = self.tensors[index].mapped.take();
+            let own_map = core::mem::take(&mut self.tensors.get_mut(tensor)?.mapped);
             let first = self.map(tensor, access);
-            self.tensors[index].mapped = own_map;
+            self.tensors.get_mut(tensor)?.mapped = own_map;
             Native { handle: first?.as_ptr().expose_provenance(), offset_bytes: 0 }
         } else {
             let native = self.native(tensor, device, access)?;
-            let fence = self.fence(device)?;
-            ensure!(self.wait(fence, FOREVER)?, Timeout, "the device did not finish");
+            self.machine.devices.finish(number)?;
             let own = &mut self.machine.storages[storage];
-            (own.maps, own.mapped_bytes, own.mapped_for_writing) = (1, (0, own.size_bytes), true);
+            own.begin_map(0..own.size_bytes, true);
             native
         };
         self.machine.storages[storage].references += 1;
@@ -45,9 +43,7 @@ impl Engine<'_> {
     /// This engine made it, and the borrower is done with the memory.
     #[allow(unsafe_code)]
     pub unsafe fn end_loan(&mut self, loan: Loan) {
-        let own = &mut self.machine.storages[loan.storage];
-        own.maps -= 1;
-        own.mapped_for_writing &= own.maps > 0;
+        self.machine.storages[loan.storage].end_map();
         self.machine.release_storage(loan.storage);
     }
 }

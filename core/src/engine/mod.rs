@@ -11,9 +11,11 @@ mod limits;
 mod loans;
 mod objects;
 pub(crate) mod print;
+mod registry;
 mod self_test;
 mod submit;
 mod tensors;
+mod views;
 
 pub use crate::layout::{INFER, KEEP};
 pub use crate::machine::{Activity, Event, Kind, Observer, Owner, Watcher};
@@ -27,29 +29,28 @@ pub use loans::Loan;
 pub use submit::Arg;
 
 use crate::machine::{HOST, MAX_INTERVALS, Machine};
-use crate::memory::{NO_INDEX, Pool, Region, Table};
+use crate::memory::{Region, Table};
 use crate::recording::{Capture, Recorded};
-use crate::{Error, Result, ensure};
+use crate::{Error, Result};
 use core::mem::MaybeUninit;
 use handle::Issuer;
 use objects::Object;
-use tensors::Tensor;
+use registry::Tensors;
 
 /// Tensors, devices and recordings, kept in memory that the caller lends for `'m`.
+#[repr(C)]
 pub struct Engine<'m> {
-    pub(crate) machine: Machine<'m>,
-    tensors: Table<'m, Tensor>,
-    pub(crate) commands: Table<'m, Recorded>,
-    objects: Table<'m, Option<Object>>,
-    /// The recording that is being made.
-    pub(crate) capture: Option<Capture>,
-    issuer: Issuer,
-    /// The newest tensor; each names the one before, for scopes.
-    newest: u32,
-    scope_depth: u16,
     /// The device that ops run on.
     current: u8,
     fallback: bool,
+    tensors: Tensors<'m>,
+    pub(crate) machine: Machine<'m>,
+    pub(crate) commands: Table<'m, Recorded>,
+    objects: Table<'m, Option<Object>>,
+    /// Set with the first object, so that a firmware without any links nothing for closing them.
+    close_objects: Option<fn(&mut Self)>,
+    /// The recording that is being made.
+    pub(crate) capture: Option<Capture>,
 }
 
 impl<'m> Engine<'m> {
@@ -62,7 +63,7 @@ impl<'m> Engine<'m> {
     /// The engine is dropped before `'m` ends, since devices may use the pool until then. Whoever it
     /// gives memory for [`Access::Write`](crate::command::Access::Write) writes every element.
     #[allow(unsafe_code)]
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(
         tables: &'m mut [MaybeUninit<u8>],
         pool: &'m mut [MaybeUninit<u8>],
@@ -70,35 +71,32 @@ impl<'m> Engine<'m> {
         seed: u32,
     ) -> Result<Self> {
         limits.check()?;
-        let short = limits.table_bytes().saturating_sub(tables.len());
-        ensure!(short == 0, Limit, "the tables are too small; raise table_bytes by {}", short);
         let address = tables.as_ptr().addr() as u64;
         let issuer = Issuer::new(seed.wrapping_add((address ^ address >> 32) as u32));
         let region = &mut Region::new(tables);
         let intervals = limits.intervals.min(MAX_INTERVALS as u32) as u8;
+        let tensors = Tensors::new(region, limits.tensors, issuer);
+        let (commands, objects) = (Table::new(region, limits.commands), Table::new(region, limits.objects));
         Ok(Self {
-            machine: Machine::new(
-                region,
-                Pool::new(pool),
-                limits.storages as usize,
-                limits.devices as usize,
-                intervals,
-            ),
-            tensors: Table::new(region, limits.tensors as usize),
-            commands: Table::new(region, limits.commands as usize),
-            objects: Table::new(region, limits.objects as usize),
+            machine: Machine::new(region, pool, limits.storages, limits.devices, intervals)?,
+            tensors,
+            commands,
+            objects,
+            close_objects: None,
             capture: None,
-            issuer,
-            newest: NO_INDEX,
-            scope_depth: 0,
             current: HOST,
             fallback: false,
         })
     }
 
+    #[inline(always)]
+    fn issuer(&self) -> Issuer {
+        self.tensors.issuer
+    }
+
     /// Makes an op that would move bytes between devices fail, until [`sync`](Self::sync) has.
     pub fn set_strict(&mut self, strict: bool) {
-        self.machine.strict = strict;
+        self.machine.devices.strict = strict;
     }
 
     /// Lets an op that the current device lacks run on the host.
@@ -110,7 +108,7 @@ impl<'m> Engine<'m> {
     /// layers above call it once for each error that they return.
     #[cold]
     pub fn report(&mut self, error: &Error) {
-        self.machine.emit(&Event::Error(error));
+        self.machine.devices.emit(&Event::Error(error));
         if let Some(capture) = &mut self.capture {
             capture.failure.get_or_insert(*error);
         }
@@ -119,8 +117,8 @@ impl<'m> Engine<'m> {
 
 impl Drop for Engine<'_> {
     fn drop(&mut self) {
-        for index in 0..self.objects.high_water() {
-            self.close_object(index);
+        if let Some(close) = self.close_objects {
+            close(self);
         }
     }
 }

@@ -3,8 +3,9 @@
 #![allow(unsafe_code)]
 
 use super::{Engine, HandleKind};
+use crate::Result;
+use crate::error::Topic;
 use crate::memory::Placed;
-use crate::{Result, error};
 use core::any::Any;
 use core::ptr::NonNull;
 
@@ -27,35 +28,37 @@ impl Engine<'_> {
     ) -> Result<u64> {
         // SAFETY: the closure only unsizes.
         let value = unsafe { self.machine.pool.place(value)?.unsize::<dyn Any>(|value| value) };
-        let Some(index) = self.objects.insert() else {
-            self.machine.pool.remove(value);
-            let limit = self.objects.capacity();
-            return Err(error!(Limit, "the table is full; raise limits.objects by 1 or more from {}", limit));
+        let index = match self.objects.insert(Topic::Objects, || None) {
+            Ok(index) => index,
+            Err(error) => {
+                self.machine.pool.remove(value);
+                return Err(error);
+            }
         };
         self.objects[index] = Some(Object { value, close, references: 1, has_handle: true });
-        Ok(self.issuer.encode(kind, index, self.objects.generation(index).unwrap_or(0)))
+        self.close_objects =
+            Some(|engine| (0..engine.objects.high_water()).for_each(|index| engine.close_object(index)));
+        Ok(self.issuer().encode(kind, index, self.objects.generation(index).unwrap_or(0)))
     }
 
-    /// The index of the `T` behind a handle.
-    pub(crate) fn object_index<T: Any>(&self, kind: HandleKind, handle: u64) -> Result<u32> {
-        self.issuer.decode(kind, handle, |index| {
-            let generation = self.objects.generation(index)?;
-            self.objects[index]
-                .as_ref()
-                .filter(|own| own.has_handle && own.value.is::<T>())
-                .map(|_| generation)
-        })
+    /// The index of the `T` behind a handle, and its value.
+    #[inline]
+    pub(crate) fn find_object<T: Any>(&self, kind: HandleKind, handle: u64) -> Result<(u32, &T)> {
+        let index = self.issuer().decode(kind, handle, |index| self.objects.generation(index))?;
+        let object = self.objects[index].as_ref().filter(|object| object.has_handle);
+        let value = object.and_then(|object| object.value.downcast_ref());
+        value.map(|value| (index, value)).ok_or_else(|| self.issuer().refusal(kind, handle))
     }
 
     /// The value behind a handle.
+    #[inline]
     pub fn object<T: Any>(&self, kind: HandleKind, handle: u64) -> Result<&T> {
-        let object = self.objects[self.object_index::<T>(kind, handle)?].as_ref();
-        object.and_then(|object| object.value.downcast_ref()).ok_or_else(|| error!(Handle, "no such object"))
+        self.find_object(kind, handle).map(|(_, value)| value)
     }
 
     /// Makes a handle stale, and closes its object unless a recording still uses it.
     pub fn release_object<T: Any>(&mut self, kind: HandleKind, handle: u64) -> Result<()> {
-        let index = self.object_index::<T>(kind, handle)?;
+        let (index, _) = self.find_object::<T>(kind, handle)?;
         self.objects[index].iter_mut().for_each(|object| object.has_handle = false);
         self.drop_object_reference(index);
         Ok(())
@@ -76,7 +79,7 @@ impl Engine<'_> {
         }
     }
 
-    pub(super) fn close_object(&mut self, index: u32) {
+    fn close_object(&mut self, index: u32) {
         if let Some(mut object) = self.objects[index].take() {
             self.objects.remove(index);
             (object.close)(self, &mut *object.value);

@@ -35,12 +35,7 @@ impl Engine<'_> {
     #[inline]
     pub(crate) fn output(&self, tensor: TensorId) -> Result<Operand> {
         let own = self.tensor(tensor)?;
-        let storage = &self.machine.storages[own.storage];
-        if !storage.takes_results() {
-            storage.check_writable(false)?;
-        }
-        let distinct = own.layout.is_contiguous() || !own.layout.may_overlap_itself();
-        ensure!(distinct, Overlap, "the destination repeats elements, as a broadcast view does");
+        self.machine.storages[own.storage].check_destination(&own.layout, false)?;
         Ok(Operand { layout: own.layout, access: Access::Write, constant: false, storage: own.storage })
     }
 
@@ -50,9 +45,9 @@ impl Engine<'_> {
             return Ok(());
         }
         check_overlap(command)?;
-        let supported = self.machine.backend(self.current).supports(command);
+        let supported = self.machine.devices.backend(self.current).supports(command);
         if !supported {
-            let name = self.machine.backend(self.current).name();
+            let name = self.machine.devices.backend(self.current).name();
             ensure!(
                 self.fallback && self.current != HOST,
                 Unsupported,
@@ -61,17 +56,17 @@ impl Engine<'_> {
             );
         }
         self.dispatch(command, if supported { self.current } else { HOST }, NO_INDEX)?;
-        self.machine.activity.fallbacks += u64::from(!supported);
+        self.machine.devices.activity.fallbacks += u64::from(!supported);
         Ok(())
     }
 
     /// `object` is the index of an object that the command needs, or `NO_INDEX`.
     #[inline]
     pub(super) fn dispatch(&mut self, command: &Command, device: u8, object: u32) -> Result<()> {
-        if self.capture.is_some() {
-            return self.record_command(command, device, object);
+        if let Some(capture) = &self.capture {
+            return (capture.record)(self, command, device, object);
         }
-        let plan = self.machine.call(device, |backend| backend.plan(command, false))?;
+        let plan = self.machine.devices.call(device, |backend| backend.plan(command, false))?;
         self.machine.execute(command, &Fixed { device, plan, ..Fixed::default() }, Cause::Implied)
     }
 }

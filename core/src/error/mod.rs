@@ -1,15 +1,18 @@
 //! Errors: small values that are put into words on demand.
 //!
-//! An error is a pointer to a message template, and notes on its details. Making one formats
-//! nothing, and a firmware carries only the templates of the calls that it links.
+//! An error names a message template, and keeps its details. Making one formats nothing. On bare
+//! metal it is one word, and the templates are left out unless the `verbose` feature asks for them.
 
-#[cfg_attr(target_os = "none", path = "brief.rs")]
+#[cfg_attr(target_os = "none", path = "word.rs")]
 #[cfg_attr(not(target_os = "none"), path = "packed.rs")]
-mod notes;
+mod repr;
 
 use crate::{DType, Shape};
 use core::fmt::{self, Write};
-use notes::Notes;
+use repr::Repr;
+
+/// Whether this build keeps the words of every error.
+pub const WORDS: bool = cfg!(any(not(target_os = "none"), feature = "verbose"));
 
 /// The result of a libtensor call.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -17,7 +20,7 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 /// The kind of an error. The numbers are those of the C API and never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[repr(u8)]
+#[repr(u32)]
 pub enum Status {
     /// An argument is out of range, or a pointer is null or misaligned.
     Argument = 1,
@@ -67,28 +70,55 @@ pub enum Status {
     Io = 23,
 }
 
+/// What an error on bare metal says besides its status, in place of its words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+pub enum Topic {
+    /// Nothing.
+    None,
+    /// The handle is null.
+    Null,
+    /// Raise `limits.tensors`.
+    Tensors,
+    /// Raise `limits.storages`.
+    Storages,
+    /// Raise `limits.commands`.
+    Commands,
+    /// Raise `limits.devices`.
+    Devices,
+    /// Raise `limits.objects`.
+    Objects,
+    /// Raise `table_bytes` by the last detail.
+    TableBytes,
+    /// Raise `pool_bytes` by the last detail.
+    PoolBytes,
+    /// A callback returned the last detail.
+    Callback,
+}
+
 /// What is constant about one error: its kind, and a template with a `{}` for each detail and no other brace.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reason {
-    status: Status,
-    #[cfg(not(all(feature = "terse", target_os = "none")))]
     template: &'static str,
+    status: Status,
+    topic: Topic,
 }
 
 impl Reason {
-    /// With the `terse` feature, bare metal leaves the template out.
-    #[allow(unused_variables)]
+    /// A reason whose words are kept where [`WORDS`] says so.
     pub const fn new(status: Status, template: &'static str) -> Self {
-        Self {
-            status,
-            #[cfg(not(all(feature = "terse", target_os = "none")))]
-            template,
-        }
+        Self::about(Topic::None, status, template)
+    }
+
+    /// A reason that bare metal knows by its topic.
+    pub const fn about(topic: Topic, status: Status, template: &'static str) -> Self {
+        Self { template: if WORDS { template } else { "" }, status, topic }
+    }
+
+    /// A reason whose words every build keeps.
+    pub const fn worded(status: Status, template: &'static str) -> Self {
+        Self { template, status, topic: Topic::None }
     }
 }
-
-/// A static, so that its address is its own.
-pub(crate) static NULL_HANDLE: Reason = Reason::new(Status::Handle, "the {} handle is null");
 
 /// A value that stands for a `{}` in a template. [`error!`](crate::error!) makes these.
 #[derive(Clone, Copy)]
@@ -128,12 +158,11 @@ details! {
 /// Why a call failed. `Display` gives one line, such as
 /// `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`.
 ///
-/// On bare metal it is two words. It keeps a number that ends the details, and shows `...` for the rest.
+/// On bare metal it is one word, and its message is the status, with the limit to raise if one is
+/// reached: `out of memory; raise pool_bytes by 208`. The `verbose` feature adds the words of every
+/// other message, with `...` for their details.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Error {
-    reason: &'static Reason,
-    notes: Notes,
-}
+pub struct Error(Repr);
 
 /// Makes an [`Error`]: `error!(Shape, "a is {} but b is {}", a.shape(), b.shape())`.
 #[macro_export]
@@ -159,80 +188,100 @@ macro_rules! ensure {
 
 impl Error {
     /// Keeps the details beside the reason. Those that do not fit show as `...`.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn new(reason: &'static Reason, details: &[Detail<'_>]) -> Self {
-        Self { reason, notes: Notes::new(details) }
+        Self(Repr::new(reason, details))
+    }
+
+    /// Asks to raise one of the limits, from its `capacity`.
+    #[inline(always)]
+    pub(crate) fn table_full(limit: Topic, capacity: usize) -> Self {
+        macro_rules! reasons {
+            ($($topic:ident $name:literal)*) => {match limit {
+                $(Topic::$topic => &const {
+                    let words = concat!("the table is full; raise limits.", $name, " by 1 or more from {}");
+                    Reason::about(Topic::$topic, Status::Limit, words)
+                },)*
+                _ => unreachable!(),
+            }};
+        }
+        let reason = reasons!(Tensors "tensors" Storages "storages" Commands "commands" Devices "devices" Objects "objects");
+        Self::new(reason, &[capacity.into()])
     }
 
     /// The kind of error.
     pub fn status(&self) -> Status {
-        self.reason.status
+        self.0.status()
     }
 
     /// Whether a handle was null, which is how an earlier failure shows in a chain of calls.
+    #[doc(hidden)]
     pub fn is_null_handle(&self) -> bool {
-        core::ptr::eq(self.reason, &NULL_HANDLE)
+        self.0.is_null_handle()
     }
 
     /// Names the call that failed, unless one is named already: `error.in_call(&"matmul")`.
+    #[doc(hidden)]
     #[must_use]
     #[inline(always)]
     pub fn in_call(mut self, call: &'static &'static str) -> Self {
-        self.notes.set_call(call);
+        self.0.set_call(call);
         self
     }
 
     /// Names the file that the error is about, by as much of the end of its path as fits.
+    #[doc(hidden)]
     #[must_use]
     #[inline(always)]
     pub fn in_file(mut self, path: &str) -> Self {
-        self.notes.set_file(path);
+        self.0.set_file(path);
         self
     }
 
     /// Marks a backend's failure as one that came after part of the destination was written, so
     /// that the engine stops trusting those bytes.
+    #[doc(hidden)]
     #[must_use]
     pub fn after_writing(mut self) -> Self {
-        self.notes.set_wrote();
+        self.0.set_wrote();
         self
     }
 
     /// Whether [`Error::after_writing`] marked this error.
+    #[doc(hidden)]
     pub fn wrote(&self) -> bool {
-        self.notes.wrote()
-    }
-
-    /// Writes `error 6`, with the status' number, and any count that the message would end in.
-    #[cfg(all(feature = "terse", target_os = "none"))]
-    pub fn write_to(&self, out: &mut dyn FnMut(&[u8])) {
-        out(b"error ");
-        write_number(self.status() as usize, out);
-        out(b" ");
-        self.notes.write_prefix(out).write_next(true, out);
+        self.0.wrote()
     }
 
     /// Writes the message without `core::fmt`'s machinery, which a firmware would rather not link.
-    #[cfg(not(all(feature = "terse", target_os = "none")))]
     pub fn write_to(&self, out: &mut dyn FnMut(&[u8])) {
-        let mut details = self.notes.write_prefix(out);
-        let mut pieces = self.reason.template.as_bytes().split(|&byte| byte == b'{').peekable();
-        while let Some(piece) = pieces.next() {
-            let text = match piece {
-                [b'}', text @ ..] if details.write_next(pieces.peek().is_none(), out).is_none() => {
-                    out(b"...");
-                    text
-                }
-                [b'}', text @ ..] | text => text,
-            };
-            out(text);
-        }
+        self.0.write_to(out);
     }
 }
 
-fn write_number(number: usize, out: &mut dyn FnMut(&[u8])) {
-    for digit in (0..=number.checked_ilog10().unwrap_or(0)).rev() {
-        out(&[b'0' + (number / 10usize.pow(digit).max(1) % 10) as u8]);
+/// Writes a template. `detail` writes the next one, or returns `None` if that was not kept.
+fn write_template(
+    template: &str,
+    out: &mut dyn FnMut(&[u8]),
+    mut detail: impl FnMut(&mut dyn FnMut(&[u8])) -> Option<()>,
+) {
+    for mut piece in template.as_bytes().split(|&byte| byte == b'{') {
+        if let [b'}', text @ ..] = piece {
+            detail(out).unwrap_or_else(|| out(b"..."));
+            piece = text;
+        }
+        out(piece);
+    }
+}
+
+fn write_number(mut number: usize, out: &mut dyn FnMut(&[u8])) {
+    let mut digits = [0; 20];
+    for at in (0..digits.len()).rev() {
+        (digits[at], number) = (b'0' + (number % 10) as u8, number / 10);
+        if number == 0 {
+            return out(&digits[at..]);
+        }
     }
 }
 

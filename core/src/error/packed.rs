@@ -1,6 +1,6 @@
-//! An error's notes where there is an operating system: every detail, packed into a few bytes.
+//! An error where there is an operating system: its reason and every detail, packed into a few bytes.
 
-use super::{Detail, write_number};
+use super::{Detail, Reason, Status, Topic, write_number, write_template};
 use crate::DType;
 
 const DETAIL_BYTES: usize = 101;
@@ -14,7 +14,8 @@ const DIMS: u8 = 8;
 const TEXT_END: u8 = 0xff;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Notes {
+pub struct Repr {
+    reason: &'static Reason,
     call: Option<&'static &'static str>,
     wrote: bool,
     len: u8,
@@ -23,11 +24,11 @@ pub struct Notes {
     details: [u8; DETAIL_BYTES],
 }
 
-impl Notes {
+impl Repr {
     #[cold]
     #[inline(never)]
-    pub fn new(details: &[Detail<'_>]) -> Self {
-        let mut notes = Self { call: None, wrote: false, len: 0, path_len: 0, details: [0; _] };
+    pub fn new(reason: &'static Reason, details: &[Detail<'_>]) -> Self {
+        let mut notes = Self { reason, call: None, wrote: false, len: 0, path_len: 0, details: [0; _] };
         for detail in details {
             match *detail {
                 Detail::Count(value) => notes.pack(COUNT, &[value]),
@@ -44,6 +45,14 @@ impl Notes {
             }
         }
         notes
+    }
+
+    pub fn status(&self) -> Status {
+        self.reason.status
+    }
+
+    pub fn is_null_handle(&self) -> bool {
+        self.reason.topic == Topic::Null
     }
 
     pub fn set_call(&mut self, call: &'static &'static str) {
@@ -88,9 +97,8 @@ impl Notes {
         }
     }
 
-    /// Writes the call and the file, and returns the details.
-    pub fn write_prefix(&self, out: &mut dyn FnMut(&[u8])) -> Details<'_> {
-        let (details, rest) = self.details.split_at_checked(self.len.into()).unwrap_or_default();
+    pub fn write_to(&self, out: &mut dyn FnMut(&[u8])) {
+        let (mut details, rest) = self.details.split_at_checked(self.len.into()).unwrap_or_default();
         let path = rest.get(..self.path_len.into()).unwrap_or_default();
         for part in [self.call.map_or(&[][..], |call| call.as_bytes()), path]
             .into_iter()
@@ -99,19 +107,11 @@ impl Notes {
             out(part);
             out(b": ");
         }
-        Details(details)
+        write_template(self.reason.template, out, |out| write_detail(&mut details, out));
     }
 }
 
-pub struct Details<'a>(&'a [u8]);
-
-impl Details<'_> {
-    /// Writes the next detail; `None` if any of it is missing.
-    pub fn write_next(&mut self, _is_last: bool, out: &mut dyn FnMut(&[u8])) -> Option<()> {
-        write_detail(&mut self.0, out)
-    }
-}
-
+/// Writes the next detail; `None` if any of it is missing.
 fn write_detail(bytes: &mut &[u8], out: &mut dyn FnMut(&[u8])) -> Option<()> {
     match *bytes.split_off_first()? {
         COUNT => write_number(unpack(bytes)?, out),

@@ -50,7 +50,7 @@ impl Layout {
             count = times(count, shape[axis].max(1));
         }
         layout.check_addressable(count)?;
-        let whole = !dtype.is_block() || shape.last().is_some_and(|n| n % BLOCK_LEN == 0);
+        let whole = !dtype.is_block() || matches!(shape, [.., row] if row % BLOCK_LEN == 0);
         ensure!(whole, Shape, "{} needs rows of whole 32-element blocks, not {}", dtype, shape);
         Ok(layout)
     }
@@ -107,7 +107,10 @@ impl Layout {
     /// Whether some axis has size 0.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        (0..self.rank()).any(|axis| self.dims[axis] == 0)
+        match cfg!(target_os = "none") {
+            true => self.len() == 0,
+            false => (0..self.rank()).any(|axis| self.dims[axis] == 0),
+        }
     }
 
     /// The bytes that the elements take when packed.
@@ -251,7 +254,7 @@ impl Layout {
 /// A product that saturates; one copy of it serves a firmware.
 #[cfg_attr(target_os = "none", inline(never))]
 #[cfg_attr(not(target_os = "none"), inline)]
-fn times(a: usize, b: usize) -> usize {
+pub(crate) const fn times(a: usize, b: usize) -> usize {
     a.saturating_mul(b)
 }
 

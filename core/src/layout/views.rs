@@ -123,17 +123,27 @@ impl Layout {
 
     /// The same elements in row-major order under another shape, if strides can express that.
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
-        let mut view = Self::contiguous(self.dtype, shape)?;
+        let mut view = Self::contiguous(self.dtype, shape);
+        if let Ok(contiguous) = &mut view
+            && let Err(error) = self.lay_out(contiguous)
+        {
+            view = Err(error);
+        }
+        view
+    }
+
+    /// Gives a contiguous layout the offset and strides under which it has this one's elements.
+    fn lay_out(&self, view: &mut Self) -> Result<()> {
         view.offset_bytes = self.offset_bytes;
         ensure!(
             view.len() == self.len(),
             Shape,
             "{} and {} differ in their number of elements",
             self.shape(),
-            shape
+            view.shape()
         );
         if self.is_contiguous() {
-            return Ok(view);
+            return Ok(());
         }
         // From the innermost axis out, `left` elements remain in a run that is `stride` apart.
         let (mut own, mut left, mut stride) = (self.rank(), 1usize, 1isize);
@@ -151,26 +161,29 @@ impl Layout {
                     Shape,
                     "this view of {} cannot become {} without a copy",
                     self.shape(),
-                    shape
+                    view.shape()
                 );
                 left *= more;
             }
             view.strides[axis] = stride;
             (left, stride) = (left / size, stride.wrapping_mul(size as isize));
         }
-        Ok(view)
+        Ok(())
     }
 
     /// As [`reshape`](Self::reshape), where a size may be [`KEEP`], and one [`INFER`].
     pub(crate) fn reshape_inferring(&self, sizes: &[isize]) -> Result<Self> {
-        let (mut shape, mut inferred, mut known) = ([1; MAX_RANK], MAX_RANK, 1);
+        let (mut shape, mut inferred, mut known) = ([0; MAX_RANK], MAX_RANK, 1);
         for axis in 0..check_rank(sizes.len())? {
-            match sizes[axis] {
-                size @ 0.. => shape[axis] = size as usize,
-                KEEP if axis < self.rank() => shape[axis] = self.dims[axis],
-                INFER if inferred == MAX_RANK => inferred = axis,
+            shape[axis] = match sizes[axis] {
+                size @ 0.. => size as usize,
+                KEEP if axis < self.rank() => self.dims[axis],
+                INFER if inferred == MAX_RANK => {
+                    inferred = axis;
+                    continue;
+                }
                 size => return Err(error!(Shape, "axis {} cannot have size {}", axis, size)),
-            }
+            };
             known = times(known, shape[axis]);
         }
         if let Some(size) = shape.get_mut(inferred) {

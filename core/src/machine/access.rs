@@ -1,13 +1,14 @@
 //! Accesses to a view: fetching what is missing, and noting what is valid afterwards.
 
-use super::coherence::{Claim, Missing, first_missing};
-use super::{HOST, Machine};
+use super::coherence::{self, NOWHERE};
+use super::{Copies, HOST, MAX_INTERVALS};
+use crate::backend::Buffer;
 use crate::command::Access;
 use crate::{Error, Layout, Result, ensure, error};
 use core::ops::Range;
 
 /// A read of at most this many distant slabs, such as a crop of a planar image, fetches each alone.
-const MAX_SLABS: usize = 4;
+const MAX_SLABS: usize = if cfg!(target_os = "none") { 1 } else { 4 };
 
 /// Why bytes move; strict mode allows only what the user asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,197 +17,193 @@ pub enum Cause {
     Implied,
 }
 
-impl Machine<'_> {
-    fn missing(&self, storage: u32, device: u8, bytes: Range<usize>) -> Option<Missing> {
-        first_missing(self.replicas(storage), self.storages[storage].place(device), bytes, self.lost)
+impl Copies<'_, '_> {
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn source(&self, device: u8, at: usize) -> (usize, usize) {
+        coherence::source(self.replicas, self.own.place(device), at, self.devices.lost)
     }
 
-    fn claim(&self, storage: u32, device: u8, bytes: Range<usize>, writes: bool) -> Claim {
-        let place = self.storages[storage].place(device);
-        Claim::new(self.replicas(storage), place, bytes, writes, self.interval_capacity.into())
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn claim(&self, device: u8, bytes: &Range<usize>, writes: bool) -> Range<usize> {
+        let capacity = self.devices.interval_capacity.into();
+        coherence::claim(self.replicas, self.own.place(device), bytes.clone(), writes, capacity)
     }
 
-    fn commit(&mut self, storage: u32, device: u8, claim: &Claim) {
-        let place = self.storages[storage].place(device);
-        claim.commit(self.replicas_mut(storage), place);
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn commit(&mut self, device: u8, bytes: &Range<usize>, writes: bool) {
+        let claim = self.claim(device, bytes, writes);
+        coherence::commit(self.replicas, self.own.place(device), &claim, writes);
     }
 
     /// Whether a device has the newest of every byte in the range.
-    pub fn is_current(&self, storage: u32, device: u8, bytes: &Range<usize>) -> bool {
-        let place = self.storages[storage].place(device);
-        bytes.is_empty() || self.replicas(storage).get(place).is_some_and(|own| own.valid.contains(bytes))
+    pub fn is_current(&self, device: u8, bytes: &Range<usize>) -> bool {
+        let (valid, end) = self.replicas[self.own.place(device)].valid.stretch(bytes.start);
+        bytes.is_empty() || (valid && bytes.end <= end)
     }
 
-    /// Prepares a device's copy for an access to a view that is not empty. A read is complete with
-    /// this; a write changes nothing that can be observed until [`note_write`](Self::note_write).
-    pub fn acquire(
-        &mut self,
-        storage: u32,
-        device: u8,
-        view: &Layout,
-        access: Access,
-        cause: Cause,
-    ) -> Result<()> {
+    /// Prepares a device's copy for an access to a view that is not empty, and does not repeat elements
+    /// if it is written. A read is complete with this; a write changes nothing that can be observed
+    /// until [`note_write`](Self::note_write).
+    pub fn acquire(&mut self, device: u8, view: &Layout, mut access: Access, cause: Cause) -> Result<()> {
         let span = view.span();
-        if access.reads() && !self.is_current(storage, device, &span) {
-            self.check_written(storage, device, view)?;
+        if access.reads() {
+            self.check_written(device, view, span.clone())?;
+        } else if span.len() != view.size_bytes() {
+            // The bytes between its elements are kept.
+            access = Access::ReadWrite;
         }
-        self.place(storage, device)?;
+        self.place(device)?;
+        let Some((count, slab_bytes, step_bytes)) = slabs(view, &span).filter(|_| !access.writes()) else {
+            return self.fetch(device, &span, access, cause);
+        };
+        let mut starts = (0..count).map(|slab| span.start + slab * step_bytes);
+        starts.try_for_each(|start| self.fetch(device, &(start..start + slab_bytes), access, cause))
+    }
+
+    /// Acquires a view for an access that is sure to happen, and returns the device's buffer.
+    pub fn reach(&mut self, device: u8, view: &Layout, access: Access, cause: Cause) -> Result<Buffer> {
+        self.acquire(device, view, access, cause)?;
+        let buffer = self.bind(device, access)?;
         if access.writes() {
-            let overwritten = if access == Access::Write && view.is_dense() { span.clone() } else { 0..0 };
-            return self.fetch(storage, device, span, Some(overwritten), cause);
+            self.note_write(device, &view.span());
         }
-        let (count, slab_bytes, step_bytes) = slabs(view, &span);
-        for start in (0..count).map(|slab| span.start + slab * step_bytes) {
-            self.fetch(storage, device, start..start + slab_bytes, None, cause)?;
-        }
-        Ok(())
+        Ok(buffer)
     }
 
     /// Notes that an acquired write has happened, or is queued.
-    pub fn note_write(&mut self, storage: u32, device: u8, span: Range<usize>) {
-        let own = &mut self.storages[storage];
-        own.last_writer = Some(device);
-        own.damaged &= span.len() < own.size_bytes;
-        self.commit(storage, device, &self.claim(storage, device, span, true));
+    pub fn note_write(&mut self, device: u8, span: &Range<usize>) {
+        self.own.last_writer = Some(device);
+        self.own.damaged &= span.end - span.start < self.own.size_bytes;
+        self.commit(device, span, true);
     }
 
     /// Stops trusting bytes that a failed command may have changed.
-    pub fn note_damage(&mut self, storage: u32, span: &Range<usize>) {
-        self.storages[storage].damaged = true;
-        self.replicas_mut(storage).iter_mut().for_each(|replica| replica.valid.remove(span));
+    pub fn note_damage(&mut self, span: &Range<usize>) {
+        self.own.damaged = true;
+        for replica in &mut *self.replicas {
+            replica.valid.set(&replica.valid.widen(span.clone(), false, MAX_INTERVALS), false);
+        }
     }
 
     /// Fails if an element of the view is valid nowhere.
-    fn check_written(&self, storage: u32, device: u8, view: &Layout) -> Result<()> {
-        let mut rest = view.span();
-        while let Some(Missing { bytes, source }) = self.missing(storage, device, rest.clone()) {
-            let meets = |run: Range<usize>| bytes.start < run.end && run.start < bytes.end;
-            if source.is_none() && (view.dtype.is_block() || view.runs().any(meets)) {
-                return Err(self.unwritten(storage, &bytes));
+    #[inline(always)]
+    fn check_written(&self, device: u8, view: &Layout, mut rest: Range<usize>) -> Result<()> {
+        while rest.start < rest.end {
+            let (source, end) = self.source(device, rest.start);
+            if source == NOWHERE {
+                let unwritten = || self.unwritten(&(rest.start..end.min(rest.end)));
+                if view.dtype.is_block() {
+                    return Err(unwritten());
+                }
+                for run in view.runs() {
+                    if rest.start < run.end && run.start < end {
+                        return Err(unwritten());
+                    }
+                }
             }
-            rest.start = bytes.end;
+            rest.start = end;
         }
         Ok(())
     }
 
     #[cold]
-    fn unwritten(&self, storage: u32, bytes: &Range<usize>) -> Error {
-        let cause = if self.storages[storage].damaged { "lost in a failure" } else { "never written" };
+    fn unwritten(&self, bytes: &Range<usize>) -> Error {
+        let cause = if self.own.damaged { "lost in a failure" } else { "never written" };
         error!(Unwritten, "bytes {} to {} of the tensor were {}", bytes.start, bytes.end, cause)
     }
 
-    /// Brings in what a claim on `bytes` needs. A write comes with the bytes that it overwrites.
-    fn fetch(
-        &mut self,
-        storage: u32,
-        device: u8,
-        bytes: Range<usize>,
-        write: Option<Range<usize>>,
-        cause: Cause,
-    ) -> Result<()> {
-        let skipped = write.clone().unwrap_or(0..0);
-        let mut claim = self.claim(storage, device, bytes.clone(), write.is_some());
-        let mut at = claim.valid.start;
-        while at < claim.valid.end {
-            let end = if at < skipped.start { skipped.start } else { claim.valid.end };
-            let from = if skipped.contains(&at) { skipped.end } else { at };
-            let Some(Missing { bytes: piece, source }) = self.missing(storage, device, from..end) else {
-                at = end;
-                continue;
-            };
-            at = piece.end;
-            match source.map(|source| source as u8) {
+    /// Brings in what a claim on `bytes` needs. [`Access::Write`] overwrites all of them.
+    fn fetch(&mut self, device: u8, bytes: &Range<usize>, access: Access, cause: Cause) -> Result<()> {
+        let mut rest = self.claim(device, bytes, access.writes());
+        while rest.start < rest.end {
+            let (source, end) = self.source(device, rest.start);
+            let mut piece = rest.start..end.min(rest.end);
+            if !access.reads() && piece.start < bytes.end {
+                if piece.start >= bytes.start {
+                    rest.start = bytes.end;
+                    continue;
+                }
+                piece.end = piece.end.min(bytes.start);
+            }
+            rest.start = piece.end;
+            if source == NOWHERE {
                 // The gaps of a strided view, or of a widened claim, that nobody has written yet.
-                None if self.storages[storage].damaged => return Err(self.unwritten(storage, &piece)),
-                None => self.zero(storage, device, piece)?,
+                if self.own.damaged {
+                    return Err(self.unwritten(&piece));
+                }
+                self.zero(device, &piece)?;
+            } else if source == self.own.place(device) {
+                // It is there already.
+            } else if !self.has_copy(HOST) {
                 // Placing the host's copy may merge it with a device's, which changes the claim.
-                Some(_) if !self.has_copy(storage, HOST) => {
-                    self.place(storage, HOST)?;
-                    claim = self.claim(storage, device, bytes.clone(), write.is_some());
-                    at = claim.valid.start;
-                }
-                Some(source) => {
-                    let allowed = cause == Cause::Asked || !self.strict;
-                    ensure!(
-                        allowed,
-                        Transfer,
-                        "strict mode forbids moving {} bytes; sync the tensor first",
-                        piece.len()
-                    );
-                    self.carry(storage, source, device, &piece, write.is_none())?;
-                }
+                self.place(HOST)?;
+                rest = self.claim(device, bytes, access.writes());
+            } else {
+                let allowed = cause == Cause::Asked || !self.devices.strict;
+                ensure!(
+                    allowed,
+                    Transfer,
+                    "strict mode forbids moving {} bytes; sync the tensor first",
+                    piece.len()
+                );
+                self.carry(source as u8, device, &piece, !access.writes())?;
             }
         }
-        if write.is_none() {
-            self.commit(storage, device, &claim);
+        if !access.writes() {
+            self.commit(device, bytes, false);
         }
         Ok(())
     }
 
     /// Copies a piece, through the host if neither end is there. For a read, the host keeps it.
-    fn carry(
-        &mut self,
-        storage: u32,
-        source: u8,
-        device: u8,
-        piece: &Range<usize>,
-        keep: bool,
-    ) -> Result<()> {
+    #[inline(always)]
+    fn carry(&mut self, source: u8, device: u8, piece: &Range<usize>, keep: bool) -> Result<()> {
         if source != HOST {
-            self.transfer(storage, source, piece, true)?;
+            self.transfer(source, piece, true)?;
         }
-        if self.storages[storage].place(device) != usize::from(HOST) {
-            self.transfer(storage, device, piece, false)?;
-            let capacity = self.interval_capacity.into();
-            if let [host, ..] = self.replicas_mut(storage)
-                && keep
-                && host.valid.has_room_for(piece, capacity)
-            {
-                host.valid.insert(piece);
+        if self.own.place(device) != usize::from(HOST) {
+            self.transfer(device, piece, false)?;
+            if keep && self.claim(HOST, piece, false) == *piece {
+                self.commit(HOST, piece, false);
             }
         } else if device != HOST {
             // The device shares the memory that is being filled, and its queue cannot know.
-            self.settle(storage, Access::Read)?;
+            self.settle(Access::Read)?;
         }
         Ok(())
     }
 
     /// Makes a device's copy the only one, of the whole storage, without changing a value.
-    pub(super) fn take_over(&mut self, storage: u32, device: u8, cause: Cause) -> Result<()> {
-        let all = 0..self.storages[storage].size_bytes;
-        self.place(storage, device)?;
-        self.fetch(storage, device, all.clone(), Some(0..0), cause)?;
-        self.commit(storage, device, &self.claim(storage, device, all, true));
+    pub fn take_over(&mut self, device: u8, cause: Cause) -> Result<()> {
+        let all = 0..self.own.size_bytes;
+        self.place(device)?;
+        self.fetch(device, &all, Access::ReadWrite, cause)?;
+        self.commit(device, &all, true);
         Ok(())
     }
 
     /// Gives `keeper` every byte that is valid on `device`, and waits until they have arrived.
-    pub fn gather(&mut self, storage: u32, device: u8, keeper: u8) -> Result<()> {
+    pub fn gather(&mut self, device: u8, keeper: u8) -> Result<()> {
         let mut at = 0;
-        while let Some(range) = self
-            .replicas(storage)
-            .get(self.storages[storage].place(device))
-            .and_then(|own| own.valid.first_from(at))
-        {
-            at = range.end;
-            self.place(storage, keeper)?;
-            self.fetch(storage, keeper, range, None, Cause::Asked)?;
+        while at < self.own.size_bytes {
+            let (valid, end) = self.replicas[self.own.place(device)].valid.stretch(at);
+            if valid {
+                self.place(keeper)?;
+                self.fetch(keeper, &(at..end), Access::Read, Cause::Asked)?;
+            }
+            at = end;
         }
-        self.settle(storage, Access::ReadWrite)
+        self.settle(Access::ReadWrite)
     }
 }
 
-/// The view as `count` slabs of `slab_bytes` that start `step_bytes` apart.
-fn slabs(view: &Layout, span: &Range<usize>) -> (usize, usize, usize) {
-    let outermost = view.axes().filter(|&(size, _)| size > 1).max_by_key(|(_, stride)| stride.unsigned_abs());
-    if let Some((count @ ..=MAX_SLABS, stride)) = outermost {
-        let step_bytes = view.distance_bytes(stride).unsigned_abs();
-        let slab_bytes = span.len() - (count - 1) * step_bytes;
-        // Each transfer has a price of its own, which a short gap does not repay.
-        if step_bytes >= slab_bytes + 4096 {
-            return (count, slab_bytes, step_bytes);
-        }
-    }
-    (1, span.len(), 0)
+/// The view as `count` slabs of `slab_bytes` that start `step_bytes` apart, if they are few and distant.
+#[inline]
+fn slabs(view: &Layout, span: &Range<usize>) -> Option<(usize, usize, usize)> {
+    let moving = view.axes().filter(|&(size, _)| MAX_SLABS > 1 && size > 1);
+    let (count, stride) = moving.max_by_key(|(_, stride)| stride.unsigned_abs())?;
+    let step_bytes = view.distance_bytes(stride).unsigned_abs();
+    let slab_bytes = span.len() - (count - 1) * step_bytes;
+    // Each transfer has a price of its own, which a short gap does not repay.
+    (count <= MAX_SLABS && step_bytes >= slab_bytes + 4096).then_some((count, slab_bytes, step_bytes))
 }

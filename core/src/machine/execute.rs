@@ -55,22 +55,23 @@ impl Machine<'_> {
         }
         let operands = &buffers[..command.operands.len().min(MAX_OPERANDS)];
         let bindings = Bindings { operands, scratch, packed: fixed.packed };
-        self.emit(&Event::Launch { device, name: command.name });
+        self.devices.emit(&Event::Launch { device, name: command.name });
         // SAFETY: ops keep their skeletons' rules, every layout is checked against its storage,
         // and each buffer has just been found ready or been bound.
-        let result = self.call(device, |backend| unsafe { backend.run(command, &fixed.plan, &bindings) });
+        let result =
+            self.devices.call(device, |backend| unsafe { backend.run(command, &fixed.plan, &bindings) });
         if let Err(error) = &result {
             if error.wrote() {
                 self.note_failure(command);
             }
             return result;
         }
-        self.emit(&Event::Queued);
-        self.activity.launches += 1;
+        self.devices.emit(&Event::Queued);
+        self.devices.activity.launches += 1;
         for operand in command.operands.iter().filter(|operand| operand.is_tracked_write()) {
             match settled {
                 true => self.storages[operand.storage].last_writer = Some(device),
-                false => self.note_write(operand.storage, device, operand.layout.span()),
+                false => self.copies(operand.storage).note_write(device, &operand.layout.span()),
             }
         }
         Ok(())
@@ -79,7 +80,8 @@ impl Machine<'_> {
     /// The operand's buffer, if the whole storage is where the access needs it and stays so.
     #[inline]
     fn ready_buffer(&self, operand: &Operand, device: u8) -> Option<Buffer> {
-        let (own, replicas) = (&self.storages[operand.storage], self.replicas(operand.storage));
+        let (own, replicas) =
+            (&self.storages[operand.storage], &self.replicas[self.devices.replicas_of(operand.storage)]);
         let place = own.place(device);
         let mut ready = own.maps == 0 && replicas.get(place)?.valid.is_all(own.size_bytes);
         if operand.access.writes() {
@@ -120,21 +122,21 @@ impl Machine<'_> {
         tracked().try_for_each(|(_, operand)| self.check_operand(operand))?;
         for (_, operand) in tracked().filter(|(_, operand)| !operand.access.writes()) {
             if !self.is_ready(operand, device) {
-                self.acquire(operand.storage, device, &operand.layout, Access::Read, cause)?;
+                self.copies(operand.storage).acquire(device, &operand.layout, Access::Read, cause)?;
             }
         }
         for (at, operand) in tracked().filter(|(_, operand)| operand.access.writes()) {
             let Operand { storage, layout, access, .. } = operand;
             if tracked().any(|(other, o)| other != at && o.access.writes() && o.storage == *storage) {
                 // One claim would disturb the other, so the device takes over the whole storage.
-                self.take_over(*storage, device, cause)?;
+                self.copies(*storage).take_over(device, cause)?;
             }
-            self.acquire(*storage, device, layout, *access, cause)?;
+            self.copies(*storage).acquire(device, layout, *access, cause)?;
         }
         for (operand, buffer) in
             command.operands.iter().zip(buffers).filter(|(operand, _)| operand.is_tracked())
         {
-            *buffer = self.bind(operand.storage, device, operand.access)?;
+            *buffer = self.copies(operand.storage).bind(device, operand.access)?;
         }
         Ok(())
     }
@@ -143,13 +145,13 @@ impl Machine<'_> {
     #[cold]
     pub fn note_failure(&mut self, command: &Command) {
         for operand in command.operands.iter().filter(|operand| operand.is_tracked_write()) {
-            self.note_damage(operand.storage, &operand.layout.span());
+            self.copies(operand.storage).note_damage(&operand.layout.span());
         }
     }
 
     /// Plans a recorded command, and takes and fills all the memory that running it needs.
     pub fn prepare(&mut self, command: &Command, device: u8, arena: Buffer) -> Result<Fixed> {
-        let plan = self.call(device, |backend| backend.plan(command, true))?;
+        let plan = self.devices.call(device, |backend| backend.plan(command, true))?;
         let mut fixed = Fixed { device, plan, arena, packed: Buffer::NONE };
         self.pack(command, &mut fixed).map(|()| fixed).inspect_err(|_| self.discard(&fixed))
     }
@@ -162,10 +164,10 @@ impl Machine<'_> {
         {
             if operand.constant {
                 self.check_operand(operand)?;
-                self.acquire(operand.storage, device, &operand.layout, Access::Read, Cause::Asked)?;
-                *buffer = self.bind(operand.storage, device, Access::Read)?;
+                self.copies(operand.storage).acquire(device, &operand.layout, Access::Read, Cause::Asked)?;
+                *buffer = self.copies(operand.storage).bind(device, Access::Read)?;
             } else if self.storages[operand.storage].maps == 0 {
-                self.place(operand.storage, device)?;
+                self.copies(operand.storage).place(device)?;
             }
         }
         let scratch = self.scratch(device, plan.scratch_bytes)?;
@@ -179,12 +181,12 @@ impl Machine<'_> {
             packed: fixed.packed,
         };
         // SAFETY: as in `execute`, for the constant operands, which are all that it touches.
-        self.call(device, |backend| unsafe { backend.pack(command, &plan, &bindings) })
+        self.devices.call(device, |backend| unsafe { backend.pack(command, &plan, &bindings) })
     }
 
     /// Undoes [`prepare`](Self::prepare).
     pub fn discard(&mut self, fixed: &Fixed) {
-        self.backend_mut(fixed.device).discard(&fixed.plan);
+        self.devices.backend_mut(fixed.device).discard(&fixed.plan);
         self.free_untracked(fixed.device, fixed.packed);
     }
 }

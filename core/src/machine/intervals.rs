@@ -5,96 +5,115 @@ use core::ops::Range;
 /// The most ranges that one copy of a storage tracks.
 pub const MAX_INTERVALS: usize = if cfg!(target_os = "none") { 3 } else { 16 };
 
-/// Ranges in rising order, none empty and no two touching.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Intervals {
-    len: u8,
-    bounds: [(usize, usize); MAX_INTERVALS],
+/// Past the last byte of any storage.
+const END: usize = usize::MAX;
+
+/// The starts and ends of the ranges in strictly rising order, and `END` after them. So a byte is
+/// in the set if an odd number of bounds lie at or before it.
+#[derive(Clone, Copy, Debug)]
+pub struct Intervals([usize; 2 * MAX_INTERVALS]);
+
+impl Default for Intervals {
+    #[inline]
+    fn default() -> Self {
+        Self([END; _])
+    }
 }
 
 impl Intervals {
     #[inline]
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Range<usize>> {
-        self.bounds[..self.len()].iter().map(|&(start, end)| start..end)
-    }
-
-    #[inline]
-    pub fn len(&self) -> usize {
-        usize::from(self.len).min(MAX_INTERVALS)
-    }
-
-    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.0[0] == END
     }
 
-    #[inline]
-    pub fn clear(&mut self) {
-        self.len = 0;
-    }
-
-    /// Whether the set is exactly `0..size_bytes`.
+    /// Whether the set is all of a storage of this size.
     #[inline]
     pub fn is_all(&self, size_bytes: usize) -> bool {
-        self.len == 1 && self.bounds[0] == (0, size_bytes)
+        self.0[0] == 0 && self.0[1] == size_bytes
     }
 
-    /// The first range that ends after `at`.
-    pub fn first_from(&self, at: usize) -> Option<Range<usize>> {
-        self.iter().find(|range| range.end > at)
+    #[inline]
+    fn bound(&self, index: usize) -> usize {
+        self.0.get(index).copied().unwrap_or(END)
     }
 
-    pub fn contains(&self, bytes: &Range<usize>) -> bool {
-        self.first_from(bytes.start).is_some_and(|range| range.start <= bytes.start && bytes.end <= range.end)
-    }
-
-    /// Whether adding `bytes` keeps the set within `capacity`.
-    pub fn has_room_for(&self, bytes: &Range<usize>, capacity: usize) -> bool {
-        self.len() < capacity || self.iter().any(|range| range.start <= bytes.end && bytes.start <= range.end)
-    }
-
-    /// The range that removing `bytes` would cut in two.
-    pub fn split_by(&self, bytes: &Range<usize>) -> Option<Range<usize>> {
-        self.first_from(bytes.start).filter(|range| range.start < bytes.start && bytes.end < range.end)
-    }
-
-    /// Adds `bytes`, for which there must be room.
-    pub fn insert(&mut self, bytes: &Range<usize>) {
-        let (mut start, mut end) = (bytes.start, bytes.end);
-        for range in self.iter().filter(|range| range.start <= bytes.end && bytes.start <= range.end) {
-            (start, end) = (start.min(range.start), end.max(range.end));
+    /// How many bounds lie before `at`.
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn before(&self, at: usize) -> usize {
+        let mut count = 0;
+        while self.bound(count) < at {
+            count += 1;
         }
-        self.remove(&(start..end));
-        self.place(start, end);
+        count
     }
 
-    /// Takes `bytes` out. If that cuts a range and the set is full, the upper part goes too.
-    pub fn remove(&mut self, bytes: &Range<usize>) {
-        let upper = self.split_by(bytes);
-        let mut kept = 0;
-        for at in 0..self.len() {
-            let (start, end) = self.bounds[at];
-            let rest =
-                if start < bytes.start { (start, end.min(bytes.start)) } else { (start.max(bytes.end), end) };
-            self.bounds[kept.min(at)] = rest;
-            kept += usize::from(rest.0 < rest.1);
-        }
-        self.len = kept as u8;
-        if let Some(upper) = upper {
-            self.place(bytes.end, upper.end);
+    /// Whether the byte at `at` is in the set, and the first byte after it for which that differs.
+    pub fn stretch(&self, at: usize) -> (bool, usize) {
+        let count = self.before(at + 1);
+        (count % 2 == 1, self.bound(count))
+    }
+
+    /// The bytes to [`set`](Self::set) in place of `bytes`, so that at most `capacity` ranges result.
+    /// Where a full set would gain a range, they reach to the nearer bound.
+    pub fn widen(&self, bytes: Range<usize>, inside: bool, capacity: usize) -> Range<usize> {
+        let count = self.before(bytes.start);
+        let (below, above) = (self.bound(count.wrapping_sub(1)), self.bound(count));
+        if self.bound(2 * capacity - 1) == END || (count % 2 == 1) == inside || above <= bytes.end {
+            bytes
+        } else if count > 0 && bytes.start - below <= above - bytes.end {
+            below..bytes.end
+        } else {
+            bytes.start..above
         }
     }
 
-    /// Sorts in a range that touches no other, unless the set is full.
-    fn place(&mut self, start: usize, end: usize) {
-        let mut at = self.len();
-        if at < MAX_INTERVALS {
-            while at > 0 && self.bounds[at - 1].0 > start {
-                self.bounds[at] = self.bounds[at - 1];
-                at -= 1;
+    /// Puts `bytes` into the set or takes them out. They are not empty, and [widened](Self::widen).
+    pub fn set(&mut self, bytes: &Range<usize>, inside: bool) {
+        let old = *self;
+        let (first, mut from) = (self.before(bytes.start), self.before(bytes.end + 1));
+        let (mut starts, mut ends) = ((first % 2 == 1) != inside, (from % 2 == 1) != inside);
+        for to in first..self.0.len() {
+            self.0[to] = if core::mem::take(&mut starts) {
+                bytes.start
+            } else if core::mem::take(&mut ends) {
+                bytes.end
+            } else {
+                from += 1;
+                old.bound(from - 1)
+            };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn it_agrees_with_a_flag_for_each_byte(
+            capacity in 1..=MAX_INTERVALS,
+            steps in prop::collection::vec((0..200usize, 1..6usize, any::<bool>()), 0..100),
+        ) {
+            let (mut set, mut flags) = (Intervals::default(), [false; 208]);
+            let ranges = |flags: &[bool]| flags.split(|flag| !flag).filter(|run| !run.is_empty()).count();
+            for (start, len, inside) in steps {
+                let (asked, mut exact) = (start..start + len, flags);
+                exact[asked.clone()].fill(inside);
+                let wide = set.widen(asked.clone(), inside, capacity);
+                prop_assert!(wide.start <= asked.start && asked.end <= wide.end);
+                prop_assert_eq!(wide == asked, ranges(&exact) <= capacity);
+                set.set(&wide, inside);
+                flags[wide].fill(inside);
+                prop_assert!(ranges(&flags) <= capacity);
+                for (at, &flag) in flags.iter().enumerate() {
+                    let change = flags[at..].iter().position(|&other| other != flag);
+                    prop_assert_eq!(set.stretch(at), (flag, change.map_or(END, |distance| at + distance)));
+                }
             }
-            self.bounds[at] = (start, end);
-            self.len += 1;
         }
     }
 }

@@ -9,11 +9,13 @@ mod devices;
 mod eviction;
 mod execute;
 mod intervals;
+mod lifetime;
 mod logging;
 mod placement;
 mod storage;
 mod trace;
 mod transfer;
+mod untracked;
 
 pub(crate) use access::Cause;
 pub(crate) use execute::{Fixed, check_overlap};
@@ -22,73 +24,78 @@ pub use storage::{Kind, Owner};
 pub(crate) use storage::{Origin, Storage};
 pub use trace::{Activity, Event, Observer, Watcher};
 
-use crate::host::{Host, Workers};
-use crate::memory::{Placed, Pool, Region, Stack, Table};
+use crate::Result;
+use crate::memory::{Pool, Region, Stack, Table};
 use coherence::Replica;
-use devices::Device;
+use core::mem::MaybeUninit;
+use devices::{Device, Devices};
 
 /// The number of the host among the devices.
 pub(crate) const HOST: u8 = 0;
 
+/// Here and in its parts, `repr(C)` keeps the busy fields within reach of Thumb's short loads.
+#[repr(C)]
 pub(crate) struct Machine<'m> {
     pub storages: Table<'m, Storage>,
     /// One for each storage and each possible device, by storage.
     replicas: Stack<'m, Replica>,
-    devices: Stack<'m, Device>,
+    /// Frees a storage's copies. Borrowing replaces it, so that a firmware that borrows no memory
+    /// links nothing for giving it back.
+    dispose: fn(&mut Copies<'_, '_>),
     pub pool: Pool<'m>,
-    host: Host,
-    workers: Option<Placed<dyn Workers>>,
-    observers: [Option<Placed<dyn Observer>>; 2],
-    pub activity: Activity,
-    /// A bit for each device that is lost.
-    lost: u32,
-    interval_capacity: u8,
-    pub strict: bool,
+    pub devices: Devices<'m>,
+}
+
+/// One storage with its copies, and all that moving bytes between them needs.
+pub(crate) struct Copies<'a, 'm> {
+    pub own: &'a mut Storage,
+    /// One for each device that is open.
+    replicas: &'a mut [Replica],
+    pub devices: &'a mut Devices<'m>,
+    pool: &'a mut Pool<'m>,
 }
 
 impl<'m> Machine<'m> {
-    pub const fn table_bytes(storages: usize, devices: usize) -> usize {
+    pub const fn table_bytes(storages: u32, devices: u32) -> usize {
         Table::<Storage>::bytes_for(storages)
             .saturating_add(Region::bytes_for::<Replica>(storages.saturating_mul(devices)))
             .saturating_add(Region::bytes_for::<Device>(devices))
     }
 
-    #[inline]
+    /// Carves the last tables out of the region, and fails if any did not fit.
+    #[inline(always)]
     pub fn new(
         region: &mut Region<'m>,
-        pool: Pool<'m>,
-        storages: usize,
-        devices: usize,
+        pool: &'m mut [MaybeUninit<u8>],
+        storages: u32,
+        devices: u32,
         intervals: u8,
-    ) -> Self {
-        let mut devices = region.carve(devices);
-        devices.grow();
-        Self {
-            storages: Table::new(region, storages),
-            replicas: region.carve(storages * devices.capacity()),
-            devices,
-            pool,
-            host: Host::default(),
-            workers: None,
-            observers: [None, None],
-            activity: Activity::default(),
-            lost: 0,
-            interval_capacity: intervals,
-            strict: false,
+    ) -> Result<Self> {
+        let (replicas, devices) = (region.carve(storages * devices), region.carve(devices));
+        let storages = Table::new(region, storages);
+        region.check()?;
+        let (pool, devices) = (Pool::new(pool), Devices::new(devices, intervals));
+        Ok(Self { storages, replicas, dispose: |copies| copies.free_all(), pool, devices })
+    }
+
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    pub fn copies(&mut self, storage: u32) -> Copies<'_, 'm> {
+        let replicas = &mut self.replicas[self.devices.replicas_of(storage)];
+        Copies {
+            own: &mut self.storages[storage],
+            replicas,
+            devices: &mut self.devices,
+            pool: &mut self.pool,
         }
     }
+}
 
-    /// The replicas of a storage on the devices that are open.
-    #[inline]
-    fn replicas(&self, storage: u32) -> &[Replica] {
-        let start = storage as usize * self.devices.capacity();
-        self.replicas.get(start..start + self.devices.len()).unwrap_or_default()
-    }
-
-    #[inline]
-    fn replicas_mut(&mut self, storage: u32) -> &mut [Replica] {
-        let start = storage as usize * self.devices.capacity();
-        self.replicas.get_mut(start..start + self.devices.len()).unwrap_or_default()
+impl Copies<'_, '_> {
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    fn replica(&mut self, device: u8) -> &mut Replica {
+        &mut self.replicas[usize::from(device)]
     }
 }
 
@@ -98,13 +105,6 @@ impl Drop for Machine<'_> {
             if self.storages.generation(storage).is_some() {
                 self.destroy_storage(storage);
             }
-        }
-        self.close_devices();
-        if let Some(workers) = self.workers.take() {
-            self.pool.remove(workers);
-        }
-        for observer in self.observers.iter_mut().filter_map(Option::take) {
-            self.pool.remove(observer);
         }
     }
 }

@@ -1,11 +1,10 @@
-//! Storages: what owns a tensor's bytes, from creation to the last release.
+//! Storages: what owns a tensor's bytes, and who may touch them.
 
-use super::coherence::Replica;
-use super::{HOST, Machine};
-use crate::backend::{Buffer, FenceNumber};
-use crate::command::Access;
-use crate::{Result, ensure, error};
+use super::HOST;
+use crate::backend::FenceNumber;
+use crate::{Layout, Result, ensure};
 use core::ffi::c_void;
+use core::ops::Range;
 use core::ptr::NonNull;
 
 /// Who may write a storage.
@@ -38,8 +37,8 @@ pub enum Origin {
     #[default]
     Unplaced,
     Pool,
-    /// Pinned memory of this device. Its buffer is in the host's replica.
-    Pinned(u8),
+    /// Pinned memory of the device in `Storage::pinned_by`. Its buffer is in the host's replica.
+    Pinned,
     /// The caller's memory.
     Wrapped,
     /// The buffer of the device in `Storage::shared`.
@@ -47,23 +46,15 @@ pub enum Origin {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
 pub struct Storage {
-    pub size_bytes: usize,
-    /// Tensors, and operands of recorded commands.
-    pub references: u32,
-    /// The host's copy, where it has an address now.
-    pub address: Option<NonNull<u8>>,
-    pub owner: Option<Owner>,
-    /// A range that holds every open map.
-    pub mapped_bytes: (usize, usize),
-    /// The last transfer that may still touch the host's copy; 0 for none.
-    pub pending: FenceNumber,
     pub pending_device: u8,
     pub pending_download: bool,
     /// Open maps.
     pub maps: u16,
     pub mapped_for_writing: bool,
     pub origin: Origin,
+    pub pinned_by: u8,
     /// The device whose buffer is the very memory of the host's copy, else `HOST`. The two then
     /// share the host's replica's valid bytes.
     pub shared: u8,
@@ -81,6 +72,16 @@ pub struct Storage {
     pub read_only: bool,
     /// A failure destroyed some bytes, so bytes that are valid nowhere may not be taken as zeros.
     pub damaged: bool,
+    pub size_bytes: usize,
+    /// Tensors, and operands of recorded commands.
+    pub references: u32,
+    /// The host's copy, where it has an address now.
+    pub address: Option<NonNull<u8>>,
+    pub owner: Option<Owner>,
+    /// A range that holds every open map; it ends at 0 if there is none.
+    pub mapped_bytes: (usize, usize),
+    /// The last transfer that may still touch the host's copy; 0 for none.
+    pub pending: FenceNumber,
 }
 
 impl Storage {
@@ -97,6 +98,7 @@ impl Storage {
     }
 
     /// Checks that the host, or else a command, may write it.
+    #[inline]
     pub fn check_writable(&self, by_host: bool) -> Result<()> {
         let fixed = self.read_only || self.kind == Kind::Constant;
         ensure!(!fixed, ReadOnly, "the tensor is constant or read-only; clone it to write");
@@ -104,90 +106,51 @@ impl Storage {
         Ok(())
     }
 
+    /// Checks that the host, or else a command, may write this view of it.
+    #[inline]
+    pub fn check_destination(&self, view: &Layout, by_host: bool) -> Result<()> {
+        self.check_writable(by_host)?;
+        ensure!(
+            !view.may_overlap_itself(),
+            Overlap,
+            "the destination repeats elements, as a broadcast view does"
+        );
+        Ok(())
+    }
+
+    #[inline]
     pub fn check_unmapped(&self) -> Result<()> {
         ensure!(self.maps == 0, Busy, "the tensor's storage is mapped; unmap it first");
         Ok(())
     }
 
+    /// Counts a map of these bytes.
+    #[inline]
+    pub fn begin_map(&mut self, span: Range<usize>, writes: bool) {
+        let (start, end) = self.mapped_bytes;
+        if span.start < span.end {
+            self.mapped_bytes =
+                (if end == 0 { span.start } else { start.min(span.start) }, end.max(span.end));
+        }
+        self.mapped_for_writing |= writes;
+        self.maps += 1;
+    }
+
+    #[inline]
+    pub fn end_map(&mut self) {
+        self.maps -= 1;
+        if self.maps == 0 {
+            (self.mapped_bytes.1, self.mapped_for_writing) = (0, false);
+        }
+    }
+
+    /// Whether its copy on a device is the user's own memory.
+    pub fn borrows_on(&self, device: u8) -> bool {
+        if device == HOST { self.origin == Origin::Wrapped } else { device == self.adopted }
+    }
+
     /// Whether the memory belongs to the user, on the host or on a device.
     pub fn is_borrowed(&self) -> bool {
         self.origin == Origin::Wrapped || self.adopted != HOST
-    }
-}
-
-impl Machine<'_> {
-    /// A storage with one reference. It takes no memory until a copy is needed.
-    pub fn create_storage(&mut self, size_bytes: usize, home: u8) -> Result<u32> {
-        let Some(storage) = self.storages.insert() else {
-            let limit = self.storages.capacity();
-            return Err(error!(
-                Limit,
-                "the table is full; raise limits.storages by 1 or more from {}", limit
-            ));
-        };
-        while self.replicas.len() < (storage as usize + 1) * self.devices.capacity() && self.replicas.grow() {
-        }
-        self.storages[storage] = Storage { size_bytes, references: 1, home, ..Storage::default() };
-        Ok(storage)
-    }
-
-    pub fn release_storage(&mut self, storage: u32) {
-        self.storages[storage].references -= 1;
-        if self.storages[storage].references == 0 {
-            self.destroy_storage(storage);
-        }
-    }
-
-    pub(super) fn destroy_storage(&mut self, storage: u32) {
-        // A release cannot fail, so results that cannot reach the user's memory are given up.
-        let _ = self.write_back(storage);
-        for device in (0..self.device_count()).rev() {
-            self.free_copy(storage, device);
-        }
-        self.return_to_owner(storage);
-        self.storages.remove(storage);
-    }
-
-    /// Brings results home to the memory that the user lent.
-    pub fn write_back(&mut self, storage: u32) -> Result<()> {
-        let own = &self.storages[storage];
-        let keeper = own.adopted;
-        if own.is_borrowed() && own.last_writer.is_some() {
-            (0..self.device_count()).try_for_each(|device| self.gather(storage, device, keeper))?;
-            self.bind(storage, keeper, Access::Read)?;
-        }
-        Ok(())
-    }
-
-    #[allow(unsafe_code)]
-    pub fn return_to_owner(&mut self, storage: u32) {
-        if let Some(Owner { release, data }) = self.storages[storage].owner.take() {
-            // SAFETY: whoever lent the memory vouched for this call, and `take` makes it the only one.
-            unsafe { release(data) };
-        }
-    }
-
-    /// Makes one device's copy the only valid one, for all bytes.
-    pub fn set_only_copy(&mut self, storage: u32, device: u8, buffer: Buffer) {
-        self.forget_contents(storage);
-        let size_bytes = self.storages[storage].size_bytes;
-        if let Some(Replica { buffer: own, valid }) = self.replicas_mut(storage).get_mut(usize::from(device))
-        {
-            *own = buffer;
-            if size_bytes > 0 {
-                valid.insert(&(0..size_bytes));
-            }
-        }
-    }
-
-    /// Makes every byte unwritten, and keeps the memory.
-    pub fn forget_contents(&mut self, storage: u32) {
-        self.replicas_mut(storage).iter_mut().for_each(|replica| replica.valid.clear());
-        (self.storages[storage].damaged, self.storages[storage].last_writer) = (false, None);
-    }
-
-    /// Whether no byte is valid anywhere.
-    pub fn is_blank(&self, storage: u32) -> bool {
-        self.replicas(storage).iter().all(|replica| replica.valid.is_empty())
     }
 }

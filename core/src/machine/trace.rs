@@ -1,6 +1,7 @@
 //! Counting and observing what the machine does.
 
 use super::Machine;
+use super::devices::Devices;
 use crate::Error;
 use crate::memory::Placed;
 
@@ -22,6 +23,13 @@ pub struct Activity {
     pub waits: u64,
     /// Commands run or recorded on the host because the current device lacks them.
     pub fallbacks: u64,
+}
+
+/// Adds to a total; one copy of it serves a firmware.
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
+pub(super) fn add(total: &mut u64, amount: usize) {
+    *total += amount as u64;
 }
 
 /// Something that happened in a context. Devices are numbered as opened; the host is 0.
@@ -70,7 +78,7 @@ pub enum Watcher {
     Profiler,
 }
 
-impl Machine<'_> {
+impl Devices<'_> {
     #[inline]
     pub fn emit(&mut self, event: &Event<'_>) {
         super::logging::log(event);
@@ -78,14 +86,14 @@ impl Machine<'_> {
             observer.observe(event);
         }
     }
+}
 
+impl Machine<'_> {
     pub fn observer(&mut self, watcher: Watcher) -> Option<&mut dyn Observer> {
-        self.observers[watcher as usize].as_deref_mut()
+        self.devices.observers[watcher as usize].as_deref_mut()
     }
 
     pub fn set_observer(&mut self, watcher: Watcher, observer: Option<Placed<dyn Observer>>) {
-        if let Some(old) = core::mem::replace(&mut self.observers[watcher as usize], observer) {
-            self.pool.remove(old);
-        }
+        self.pool.clear(core::mem::replace(&mut self.devices.observers[watcher as usize], observer));
     }
 }

@@ -2,115 +2,102 @@
 
 #![allow(unsafe_code)]
 
-use super::{Event, HOST, Machine};
-use crate::backend::{FOREVER, FenceNumber};
+use super::intervals::Intervals;
+use super::trace::add;
+use super::{Copies, Event, HOST};
+use crate::Result;
 use crate::command::Access;
-use crate::{Result, ensure};
+use core::mem::take;
 use core::ops::Range;
 use core::ptr::NonNull;
 
 /// What a backend without [`zero`](crate::backend::Backend::zero) is sent.
-static ZEROS: [u64; 8] = [0; _];
+static ZEROS: [u64; if cfg!(target_os = "none") { 4 } else { 128 }] = [0; _];
 
-impl Machine<'_> {
+impl Copies<'_, '_> {
     /// Waits for the transfers that conflict with this access to the host's copy.
-    #[inline]
-    pub(super) fn settle(&mut self, storage: u32, access: Access) -> Result<()> {
-        let own = &self.storages[storage];
-        if own.pending != 0 && (access.writes() || own.pending_download) {
-            self.await_pending(storage)
-        } else {
-            Ok(())
+    pub(super) fn settle(&mut self, access: Access) -> Result<()> {
+        let own = &mut *self.own;
+        if own.pending == 0 || !(access.writes() || own.pending_download) {
+            return Ok(());
         }
-    }
-
-    fn await_pending(&mut self, storage: u32) -> Result<()> {
-        let own = &self.storages[storage];
-        let (device, fence, downloading) = (own.pending_device, own.pending, own.pending_download);
-        let result = self.wait_until(device, fence);
-        if result.is_err() && !self.is_lost(device) {
+        let result = self.devices.wait_until(own.pending_device, own.pending);
+        if result.is_err() && !self.devices.is_lost(own.pending_device) {
             return result;
         }
-        (self.storages[storage].pending, self.storages[storage].pending_download) = (0, false);
-        if result.is_err() && downloading {
+        own.pending = 0;
+        if take(&mut own.pending_download) && result.is_err() {
             // What the lost device delivered is unknown.
-            self.replicas_mut(storage).iter_mut().take(1).for_each(|host| host.valid.clear());
-            self.storages[storage].damaged = true;
+            own.damaged = true;
+            self.replica(HOST).valid = Intervals::default();
             return result;
         }
-        Ok(())
-    }
-
-    fn wait_until(&mut self, device: u8, fence: FenceNumber) -> Result<()> {
-        ensure!(self.wait(device, fence, FOREVER)?, Timeout, "the device did not finish");
         Ok(())
     }
 
     /// Queues a copy between the host and a device, both of which are placed.
-    pub(super) fn transfer(
-        &mut self,
-        storage: u32,
-        device: u8,
-        bytes: &Range<usize>,
-        download: bool,
-    ) -> Result<()> {
+    #[inline(never)]
+    pub(super) fn transfer(&mut self, device: u8, piece: &Range<usize>, download: bool) -> Result<()> {
         // A device's queue orders its own transfers; only one device's are tracked at a time.
-        if self.storages[storage].pending_device != device {
-            self.settle(storage, Access::ReadWrite)?;
+        if self.own.pending_device != device {
+            self.settle(Access::ReadWrite)?;
         }
-        let buffer = self.buffer(storage, device);
+        let (buffer, bytes) = (self.buffer(device), piece.end - piece.start);
         // SAFETY: the range lies within the storage, all of which the host's copy holds.
-        let start = unsafe { self.host_address(storage)?.add(bytes.start) };
-        let (memory, len) = (NonNull::slice_from_raw_parts(start, bytes.len()), bytes.len());
-        self.emit(&if download {
-            Event::Download { device, bytes: len }
+        let memory = NonNull::slice_from_raw_parts(unsafe { self.host_address()?.add(piece.start) }, bytes);
+        self.devices.emit(&if download {
+            Event::Download { device, bytes }
         } else {
-            Event::Upload { device, bytes: len }
+            Event::Upload { device, bytes }
         });
         // SAFETY: the host's copy is not touched, unmapped or freed before `settle` sees the fence.
-        let fence = self.call(device, |backend| unsafe {
-            if download {
-                backend.download(buffer, bytes.start, memory)
-            } else {
-                backend.upload(memory, buffer, bytes.start)
+        let fence = self.devices.call_attached(device, |backend| unsafe {
+            match download {
+                true => backend.download(buffer, piece.start, memory),
+                false => backend.upload(memory, buffer, piece.start),
             }
         })?;
-        self.emit(&Event::Queued);
-        let own = &mut self.storages[storage];
         if fence != 0 {
-            (own.pending, own.pending_device) = (own.pending.max(fence), device);
-            own.pending_download |= download;
+            (self.own.pending, self.own.pending_device) = (self.own.pending.max(fence), device);
+            self.own.pending_download |= download;
         }
-        let totals = &mut self.activity;
+        let totals = &mut self.devices.activity;
         let (count, total) = match download {
             true => (&mut totals.downloads, &mut totals.download_bytes),
             false => (&mut totals.uploads, &mut totals.upload_bytes),
         };
-        (*count, *total) = (*count + 1, *total + len as u64);
+        add(count, 1);
+        add(total, bytes);
+        self.devices.emit(&Event::Queued);
         Ok(())
     }
 
     /// Zeroes a range of a placed copy.
-    pub(super) fn zero(&mut self, storage: u32, device: u8, bytes: Range<usize>) -> Result<()> {
-        let buffer = self.bind(storage, device, Access::Write)?;
+    #[inline(always)]
+    pub(super) fn zero(&mut self, device: u8, bytes: &Range<usize>) -> Result<()> {
+        let buffer = self.bind(device, Access::Write)?;
         if device == HOST {
+            let first = core::ptr::with_exposed_provenance_mut::<u8>(buffer.0 + bytes.start);
             // SAFETY: `bind` gave the address of the host's whole copy, which nothing else touches.
-            unsafe {
-                core::ptr::with_exposed_provenance_mut::<u8>(buffer.0 + bytes.start)
-                    .write_bytes(0, bytes.len())
-            };
-        } else if !self.call(device, |backend| backend.zero(buffer, bytes.clone()))? {
-            let mut at = bytes.start;
-            while at < bytes.end {
-                let zeros = NonNull::slice_from_raw_parts(
-                    NonNull::from(&ZEROS).cast(),
-                    size_of_val(&ZEROS).min(bytes.end - at),
-                );
-                // SAFETY: a static stays valid and unchanged.
-                self.call(device, |backend| unsafe { backend.upload(zeros, buffer, at) })?;
-                at += zeros.len();
-            }
+            unsafe { first.write_bytes(0, bytes.end - bytes.start) };
+            return Ok(());
         }
-        Ok(())
+        self.devices.call_attached(device, |backend| {
+            let zeroed = backend.zero(buffer, bytes.clone())?;
+            let mut at = bytes.start;
+            while !zeroed && at < bytes.end {
+                let len = size_of_val(&ZEROS).min(bytes.end - at);
+                // SAFETY: a static stays valid and unchanged.
+                unsafe {
+                    backend.upload(
+                        NonNull::slice_from_raw_parts(NonNull::from(&ZEROS).cast(), len),
+                        buffer,
+                        at,
+                    )
+                }?;
+                at += len;
+            }
+            Ok(())
+        })
     }
 }

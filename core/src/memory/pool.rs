@@ -1,11 +1,13 @@
 //! The data pool: an allocator over the caller's bytes.
 //!
 //! Blocks carry a header and join their free neighbours at once, so a pool whose blocks are all
-//! freed is one block again. Free blocks are listed by the power of two of their size.
+//! freed is one block again. Free blocks are listed by the power of two of their size, or
+//! on bare metal, where they are few, in one list.
 
 #![allow(unsafe_code)]
 
-use crate::{Result, error};
+use crate::error::{Reason, Topic};
+use crate::{Error, Result, Status};
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut};
@@ -19,9 +21,15 @@ type Units = u32;
 const NONE: Units = Units::MAX;
 /// In `Header::previous_free`: the block is in use.
 const USED: Units = Units::MAX - 1;
-const BINS: usize = if cfg!(target_os = "none") { 16 } else { 32 };
+const BINS: usize = if cfg!(target_os = "none") { 1 } else { 32 };
 /// How many blocks of its own size class a request tries before it splits a larger one.
 const NEAR_FITS: usize = 8;
+
+const FULL: Reason = Reason::about(
+    Topic::PoolBytes,
+    Status::Memory,
+    "the pool has no room for {} bytes; raise pool_bytes by {}",
+);
 
 #[derive(Clone, Copy)]
 struct Header {
@@ -42,6 +50,7 @@ pub struct Pool<'m> {
     bytes: PhantomData<&'m mut [u8]>,
 }
 
+#[inline(always)]
 fn bin(size: Units) -> usize {
     ((size | 1).ilog2() as usize).min(BINS - 1)
 }
@@ -67,17 +76,23 @@ fn mark(_first: NonNull<u8>, _size_bytes: usize, _in_use: bool) {
 }
 
 impl<'m> Pool<'m> {
+    #[inline(always)]
     pub fn new(memory: &'m mut [MaybeUninit<u8>]) -> Self {
         let skipped = memory.as_ptr().addr().wrapping_neg() % POOL_ALIGN_BYTES;
         let memory = memory.get_mut(skipped..).unwrap_or_default();
         let size = (memory.len() / POOL_ALIGN_BYTES).min(USED as usize - 1) as Units;
         let base = NonNull::from(memory).cast();
-        let mut pool = Self { base, size, used: 0, peak: 0, bins: [NONE; _], bytes: PhantomData };
+        let mut bins = [NONE; _];
         mark(base, bytes(size), false);
         if size > 0 {
-            pool.link(0, size, 0);
+            bins[bin(size)] = 0;
+            mark(base, size_of::<Header>(), true);
+            // SAFETY: the pool is aligned, and has room for a header.
+            unsafe {
+                base.cast().write(Header { size, size_before: 0, next_free: NONE, previous_free: NONE })
+            };
         }
-        pool
+        Self { base, size, used: 0, peak: 0, bins, bytes: PhantomData }
     }
 
     pub fn used_bytes(&self) -> usize {
@@ -120,9 +135,11 @@ impl<'m> Pool<'m> {
         }
     }
 
-    /// Takes a block off its list, if it is a free one.
-    fn unlink(&mut self, at: Units) -> Option<Header> {
-        let header = *self.header(at).filter(|header| header.previous_free != USED)?;
+    /// Takes a block off its list and returns its size, if it is a free one; else 0.
+    fn unlink(&mut self, at: Units) -> Units {
+        let Some(&mut header) = self.header(at).filter(|header| header.previous_free != USED) else {
+            return 0;
+        };
         match self.header(header.previous_free) {
             Some(previous) => previous.next_free = header.next_free,
             None => self.bins[bin(header.size)] = header.next_free,
@@ -130,7 +147,7 @@ impl<'m> Pool<'m> {
         if let Some(next) = self.header(header.next_free) {
             next.previous_free = header.previous_free;
         }
-        Some(header)
+        header.size
     }
 
     fn first_fit(&mut self, size: Units, tries: usize) -> Option<Units> {
@@ -149,19 +166,20 @@ impl<'m> Pool<'m> {
     pub fn allocate(&mut self, size_bytes: usize) -> Result<NonNull<u8>> {
         let wanted = size_bytes.div_ceil(POOL_ALIGN_BYTES) + 1;
         let size = Units::try_from(wanted).unwrap_or(NONE);
-        let found = self
-            .first_fit(size, NEAR_FITS)
-            .or_else(|| self.bins.iter().copied().skip(bin(size) + 1).find(|&at| at != NONE))
-            .or_else(|| self.first_fit(size, usize::MAX));
-        let Some((at, free)) = found.and_then(|at| Some((at, self.unlink(at)?))) else {
-            let short = (wanted - self.free_tail() as usize).saturating_mul(POOL_ALIGN_BYTES);
-            return Err(error!(
-                Memory,
-                "the pool has no room for {} bytes; raise pool_bytes by {}", size_bytes, short
-            ));
+        let found = match BINS {
+            1 => None,
+            _ => self
+                .first_fit(size, NEAR_FITS)
+                .or_else(|| self.bins.iter().copied().skip(bin(size) + 1).find(|&at| at != NONE)),
         };
-        if free.size > size {
-            self.link(at + size, free.size - size, size);
+        let found = found.or_else(|| self.first_fit(size, usize::MAX));
+        let Some(at) = found else {
+            let short = (wanted - self.free_tail() as usize).saturating_mul(POOL_ALIGN_BYTES);
+            return Err(Error::new(&FULL, &[size_bytes.into(), short.into()]));
+        };
+        let rest = self.unlink(at) - size;
+        if rest > 0 {
+            self.link(at + size, rest, size);
         }
         if let Some(header) = self.header(at) {
             (header.size, header.previous_free) = (size, USED);
@@ -188,13 +206,13 @@ impl<'m> Pool<'m> {
     /// `block` came from this pool's [`allocate`](Self::allocate), and nothing uses it any more.
     pub unsafe fn free(&mut self, block: NonNull<u8>) {
         let mut at = ((block.addr().get() - self.base.addr().get()) / POOL_ALIGN_BYTES - 1) as Units;
-        let Some(&mut Header { mut size, mut size_before, .. }) = self.header(at) else { return };
+        let Some(&mut Header { mut size, size_before, .. }) = self.header(at) else { return };
         mark(block, bytes(size - 1), false);
         self.used -= size;
-        size += self.unlink(at + size).map_or(0, |after| after.size);
-        if let Some(before) = self.unlink(at - size_before) {
-            (at, size, size_before) = (at - before.size, size + before.size, before.size_before);
-        }
+        size += self.unlink(at + size);
+        let before = self.unlink(at - size_before);
+        (at, size) = (at - before, size + before);
+        let size_before = self.header(at).map_or(0, |header| header.size_before);
         self.link(at, size, size_before);
     }
 
@@ -214,6 +232,13 @@ impl<'m> Pool<'m> {
         // SAFETY: the block is fresh, and large and aligned enough for `len` values.
         (0..len).for_each(|index| unsafe { at.add(index).write(T::default()) });
         Ok(Placed(NonNull::slice_from_raw_parts(at, len)))
+    }
+
+    /// Drops a value that this pool holds, if there is one.
+    pub fn clear<T: ?Sized>(&mut self, value: Option<Placed<T>>) {
+        if let Some(value) = value {
+            self.remove(value);
+        }
     }
 
     /// Drops a value that this pool holds.
@@ -244,6 +269,15 @@ impl<T> Placed<T> {
 }
 
 impl<T: ?Sized> Placed<T> {
+    /// Drops a value, if there is one, and leaves its block taken.
+    #[inline(never)]
+    pub fn abandon(value: &mut Option<Self>) {
+        if let Some(value) = value.take() {
+            // SAFETY: it owns an initialised value, which `take` has put out of reach.
+            unsafe { value.0.drop_in_place() }
+        }
+    }
+
     pub fn as_ptr(&self) -> NonNull<T> {
         self.0
     }

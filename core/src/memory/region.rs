@@ -2,49 +2,82 @@
 
 #![allow(unsafe_code)]
 
-use core::mem::{MaybeUninit, take};
+use crate::error::{Reason, Topic};
+use crate::{Error, Result, Status};
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut};
+use core::ptr::NonNull;
 
 /// Every array starts on a multiple of this, which no table's element type exceeds.
 const ALIGN_BYTES: usize = 8;
 
-/// The bytes that are not carved yet.
-pub struct Region<'m>(&'m mut [MaybeUninit<u8>]);
+const TOO_SMALL: Reason =
+    Reason::about(Topic::TableBytes, Status::Limit, "the tables are too small; raise table_bytes by {}");
+
+/// The caller's bytes, and how many of them are carved.
+pub struct Region<'m> {
+    first: NonNull<u8>,
+    size_bytes: usize,
+    /// With the slack; more than `size_bytes` once an array did not fit.
+    used_bytes: usize,
+    bytes: PhantomData<&'m mut [MaybeUninit<u8>]>,
+}
 
 impl<'m> Region<'m> {
     /// The most bytes that aligning the start costs.
     pub const SLACK_BYTES: usize = ALIGN_BYTES - 1;
 
+    #[inline(always)]
     pub fn new(bytes: &'m mut [MaybeUninit<u8>]) -> Self {
-        let skipped = bytes.as_ptr().addr().wrapping_neg() % ALIGN_BYTES;
-        Self(bytes.get_mut(skipped..).unwrap_or_default())
+        let (size_bytes, first) = (bytes.len(), NonNull::from(bytes).cast());
+        Self { first, size_bytes, used_bytes: Self::SLACK_BYTES, bytes: PhantomData }
     }
 
     /// The bytes that [`carve`](Self::carve) takes.
-    pub const fn bytes_for<T>(capacity: usize) -> usize {
-        size_of::<T>().saturating_mul(capacity).saturating_add(ALIGN_BYTES - 1) & !(ALIGN_BYTES - 1)
+    pub const fn bytes_for<T>(capacity: u32) -> usize {
+        padded(size_of::<T>(), capacity as usize)
     }
 
     /// Room for `capacity` values, or for none if the region is too small.
-    pub fn carve<T>(&mut self, capacity: usize) -> Stack<'m, T> {
+    #[inline(always)]
+    pub fn carve<T>(&mut self, capacity: u32) -> Stack<'m, T> {
         const { assert!(align_of::<T>() <= ALIGN_BYTES) };
-        let Some((bytes, rest)) = take(&mut self.0).split_at_mut_checked(Self::bytes_for::<T>(capacity))
-        else {
-            return Stack { slots: &mut [], len: 0 };
-        };
-        self.0 = rest;
-        let slots = match capacity {
-            0 => &mut [],
-            // SAFETY: the bytes are ours for 'm, aligned by `new` and `bytes_for`, and hold
-            // `capacity` values, which `MaybeUninit` lets have any contents.
-            _ => unsafe { core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), capacity) },
-        };
-        Stack { slots, len: 0 }
+        // SAFETY: the bytes are ours for 'm, are aligned, and hold that many values, which
+        // `MaybeUninit` lets have any contents.
+        Stack { slots: unsafe { &mut *(self.take(size_of::<T>(), capacity as usize) as *mut [_]) }, len: 0 }
     }
+
+    /// The first of `count` elements, and their number.
+    #[inline(never)]
+    fn take(&mut self, element_bytes: usize, count: usize) -> *mut [u8] {
+        // The slack is counted in full, so rounding down stays within the bytes.
+        let first = self.first.as_ptr().wrapping_add(self.used_bytes).map_addr(|at| at & !Self::SLACK_BYTES);
+        self.used_bytes = self.used_bytes.saturating_add(padded(element_bytes, count));
+        match self.used_bytes <= self.size_bytes {
+            true => core::ptr::slice_from_raw_parts_mut(first, count),
+            false => core::ptr::slice_from_raw_parts_mut(core::ptr::without_provenance_mut(ALIGN_BYTES), 0),
+        }
+    }
+
+    /// Checks that everything had room.
+    #[inline(always)]
+    pub fn check(&self) -> Result<()> {
+        match self.used_bytes.saturating_sub(self.size_bytes) {
+            0 => Ok(()),
+            short_bytes => Err(Error::new(&TOO_SMALL, &[short_bytes.into()])),
+        }
+    }
+}
+
+#[inline(always)]
+const fn padded(element_bytes: usize, count: usize) -> usize {
+    crate::layout::times(element_bytes, count).saturating_add(ALIGN_BYTES - 1) & !(ALIGN_BYTES - 1)
 }
 
 /// A vector in borrowed memory. It only grows, so pages that are never needed are never touched,
 /// and it drops nothing.
+#[repr(C)]
 pub struct Stack<'m, T> {
     slots: &'m mut [MaybeUninit<T>],
     len: usize,
@@ -55,16 +88,22 @@ impl<T> Stack<'_, T> {
         self.slots.len()
     }
 
-    /// Appends `T::default()`; false when full.
-    #[inline]
-    pub fn grow(&mut self) -> bool
+    /// Overwrites the value at `index`, or appends one there; false when full.
+    #[inline(always)]
+    pub fn put(&mut self, index: usize, value: impl FnOnce() -> T) -> bool {
+        let Some(slot) = self.slots.get_mut(index).filter(|_| index <= self.len) else { return false };
+        slot.write(value());
+        self.len += usize::from(index == self.len);
+        true
+    }
+
+    /// Appends default values until there are `len`, or it is full.
+    #[inline(always)]
+    pub fn grow_to(&mut self, len: usize)
     where
         T: Default,
     {
-        let Some(slot) = self.slots.get_mut(self.len) else { return false };
-        slot.write(T::default());
-        self.len += 1;
-        true
+        while self.len < len && self.put(self.len, T::default) {}
     }
 }
 
@@ -72,7 +111,7 @@ impl<T> Deref for Stack<'_, T> {
     type Target = [T];
     #[inline]
     fn deref(&self) -> &[T] {
-        // SAFETY: `grow` has written the first `len` slots.
+        // SAFETY: `put` has written the first `len` slots.
         unsafe { core::slice::from_raw_parts(self.slots.as_ptr().cast(), self.len) }
     }
 }

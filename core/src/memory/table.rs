@@ -1,37 +1,38 @@
 //! A fixed-capacity table whose slots are reused, each under a new generation.
 
 use super::{Region, Stack};
+use crate::error::Topic;
+use crate::{Error, Result};
 use core::ops::{Index, IndexMut};
 
 /// The end of a list of slots.
 pub const NO_INDEX: u32 = u32::MAX;
-const LIVE: u32 = u32::MAX - 1;
+const LIVE: u32 = u32::MAX;
 
-#[derive(Default)]
+#[repr(C)]
 struct Slot<T> {
+    value: T,
     generation: u32,
     /// The next free slot, or `LIVE`.
     next: u32,
-    value: T,
 }
 
+#[repr(C)]
 pub struct Table<'m, T> {
     slots: Stack<'m, Slot<T>>,
+    /// The first free slot. Their list ends with the first that was never used.
     free: u32,
     live: u32,
 }
 
-impl<'m, T: Default> Table<'m, T> {
-    pub const fn bytes_for(capacity: usize) -> usize {
+impl<'m, T> Table<'m, T> {
+    pub const fn bytes_for(capacity: u32) -> usize {
         Region::bytes_for::<Slot<T>>(capacity)
     }
 
-    pub fn new(region: &mut Region<'m>, capacity: usize) -> Self {
-        Self { slots: region.carve(capacity), free: NO_INDEX, live: 0 }
-    }
-
-    pub fn capacity(&self) -> usize {
-        self.slots.capacity()
+    #[inline(always)]
+    pub fn new(region: &mut Region<'m>, capacity: u32) -> Self {
+        Self { slots: region.carve(capacity), free: 0, live: 0 }
     }
 
     /// How many slots are in use.
@@ -44,16 +45,17 @@ impl<'m, T: Default> Table<'m, T> {
         self.slots.len() as u32
     }
 
-    /// Takes a slot, which still holds its last value; `None` when full.
-    pub fn insert(&mut self) -> Option<u32> {
-        if self.free == NO_INDEX && self.slots.grow() {
-            self.free = self.high_water() - 1;
-            self.slots.last_mut()?.next = NO_INDEX;
-        }
+    /// Takes a slot for a value. When the table is full, the error asks to raise `limit`.
+    #[inline(always)]
+    pub fn insert(&mut self, limit: Topic, value: impl FnOnce() -> T) -> Result<u32> {
         let index = self.free;
-        self.free = core::mem::replace(&mut self.slots.get_mut(index as usize)?.next, LIVE);
-        self.live += 1;
-        Some(index)
+        let (generation, next) =
+            self.slots.get(index as usize).map_or((0, index + 1), |slot| (slot.generation, slot.next));
+        if !self.slots.put(index as usize, || Slot { value: value(), generation, next: LIVE }) {
+            return Err(Error::table_full(limit, self.slots.capacity()));
+        }
+        (self.free, self.live) = (next, self.live + 1);
+        Ok(index)
     }
 
     pub fn remove(&mut self, index: u32) {
@@ -62,6 +64,12 @@ impl<'m, T: Default> Table<'m, T> {
             slot.next = core::mem::replace(&mut self.free, index);
             self.live -= 1;
         }
+    }
+
+    /// The value in a slot; `None` for [`NO_INDEX`].
+    #[inline]
+    pub fn get_mut(&mut self, index: u32) -> Option<&mut T> {
+        self.slots.get_mut(index as usize).map(|slot| &mut slot.value)
     }
 
     /// The generation of a slot that is in use.
@@ -75,20 +83,13 @@ impl<T> Index<u32> for Table<'_, T> {
     type Output = T;
     #[inline]
     fn index(&self, index: u32) -> &T {
-        self.slots.get(index as usize).map_or_else(|| broken_index(), |slot| &slot.value)
+        &self.slots[index as usize].value
     }
 }
 
 impl<T> IndexMut<u32> for Table<'_, T> {
     #[inline]
     fn index_mut(&mut self, index: u32) -> &mut T {
-        self.slots.get_mut(index as usize).map_or_else(|| broken_index(), |slot| &mut slot.value)
+        &mut self.slots[index as usize].value
     }
-}
-
-/// One shared failure path, where each use of slice indexing would cost flash for its own.
-#[cold]
-#[inline(never)]
-fn broken_index() -> ! {
-    unreachable!()
 }

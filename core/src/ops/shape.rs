@@ -123,7 +123,12 @@ impl Engine<'_> {
             ensure!(apart, Overlap, "the destination overlaps an input; use another tensor for the result");
             if self.capture.is_none() && !input.layout.is_empty() {
                 self.machine.check_operand(&input)?;
-                self.machine.acquire(input.storage, device, &input.layout, Access::Read, Cause::Implied)?;
+                self.machine.copies(input.storage).acquire(
+                    device,
+                    &input.layout,
+                    Access::Read,
+                    Cause::Implied,
+                )?;
             }
         }
         Ok(())

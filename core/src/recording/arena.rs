@@ -14,7 +14,7 @@ const WHOLE: u32 = u32::MAX - 1;
 
 impl Graph<'_, '_> {
     pub fn pack_arenas(&mut self, summary: &mut Summary) -> Result<()> {
-        for device in 0..self.engine.machine.device_count() {
+        for device in 0..self.engine.machine.devices.count() {
             let count = self.choose_temporaries(device);
             if count > 0 {
                 let mut slots = self.engine.machine.pool.place_array(count)?;

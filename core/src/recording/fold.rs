@@ -32,7 +32,7 @@ impl Graph<'_, '_> {
     fn run_once(&mut self, at: usize) -> Result<()> {
         let (machine, own) = (&mut self.engine.machine, &self.engine.commands[self.vertices[at].index]);
         let (device, storage) = (own.fixed.device, own.command.operands[0].storage);
-        let plan = machine.call(device, |backend| backend.plan(&own.command, false))?;
+        let plan = machine.devices.call(device, |backend| backend.plan(&own.command, false))?;
         machine.execute(&own.command, &Fixed { device, plan, ..Fixed::default() }, Cause::Asked)?;
         machine.storages[storage].kind = Kind::Constant;
         self.usage[storage as usize].temporary = false;

@@ -42,7 +42,7 @@ impl Graph<'_, '_> {
         let Some(from) = self.movable_writer(at, slot) else { return false };
         let producer = Part { command: self.command(from), writers: &self.vertices[from].writers };
         let consumer = Part { command: self.command(at), writers: &self.vertices[at].writers };
-        let backend = self.engine.machine.backend(self.recorded(at).fixed.device);
+        let backend = self.engine.machine.devices.backend(self.recorded(at).fixed.device);
         let accepted =
             |splice: &Splice| check_overlap(&splice.command).is_ok() && backend.supports(&splice.command);
         let fused = (matches!(producer.command.skeleton, Skeleton::Map)

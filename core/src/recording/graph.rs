@@ -152,7 +152,7 @@ impl<'e, 'm> Graph<'e, 'm> {
             if machine.storages[storage].references == usage.references
                 && !machine.storages[storage].is_borrowed()
             {
-                usage.temporary = machine.is_blank(storage);
+                usage.temporary = machine.copies(storage).is_blank();
                 if !usage.temporary && usage.writes == 0 {
                     machine.storages[storage].kind = Kind::Constant;
                 }

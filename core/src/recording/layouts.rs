@@ -35,7 +35,7 @@ impl Graph<'_, '_> {
         let machine = &self.engine.machine;
         slot < 2
             && matches!(self.command(at).skeleton, Skeleton::Conv2d(..) | Skeleton::Pool(..))
-            && machine.backend(self.recorded(at).fixed.device).traits().channels_last
+            && machine.devices.backend(self.recorded(at).fixed.device).traits().channels_last
             && operand.layout.is_contiguous()
             && operand.layout.size_bytes() == machine.storages[operand.storage].size_bytes
     }

@@ -19,6 +19,7 @@ pub use planner::Lifetime;
 
 use crate::command::{Command, Operand, Skeleton};
 use crate::engine::{Engine, HandleKind, RecordingId, TensorId};
+use crate::error::Topic;
 use crate::machine::Fixed;
 use crate::memory::NO_INDEX;
 use crate::{Error, Result, ensure, error};
@@ -40,24 +41,6 @@ pub(crate) struct Recorded {
     owns_arena: bool,
 }
 
-impl Default for Recorded {
-    #[inline]
-    fn default() -> Self {
-        let command = Command::new("", Skeleton::Map, &crate::host::NONE);
-        let (next, object) = (NO_INDEX, NO_INDEX);
-        Self {
-            command,
-            fixed: Fixed::default(),
-            next,
-            object,
-            inputs: 0,
-            crossings: 0,
-            planned: false,
-            owns_arena: false,
-        }
-    }
-}
-
 /// The recording that is being made.
 pub(crate) struct Capture {
     first: u32,
@@ -67,6 +50,8 @@ pub(crate) struct Capture {
     pub scope_depth: usize,
     scoped: bool,
     pub failure: Option<Error>,
+    /// [`Engine::record_command`], which a firmware that makes no recording thus leaves out.
+    pub record: fn(&mut Engine<'_>, &Command, u8, u32) -> Result<()>,
 }
 
 /// What became of a recording's ops.
@@ -101,8 +86,15 @@ impl Engine<'_> {
             self.scope_begin()?;
         }
         let scope_depth = self.scope_depth();
-        self.capture =
-            Some(Capture { first: NO_INDEX, last: NO_INDEX, count: 0, scope_depth, scoped, failure: None });
+        self.capture = Some(Capture {
+            first: NO_INDEX,
+            last: NO_INDEX,
+            count: 0,
+            scope_depth,
+            scoped,
+            failure: None,
+            record: |engine, command, device, object| engine.record_command(command, device, object),
+        });
         Ok(())
     }
 
@@ -111,23 +103,22 @@ impl Engine<'_> {
         self.capture.is_some()
     }
 
-    #[inline(never)]
-    pub(crate) fn record_command(&mut self, command: &Command, device: u8, object: u32) -> Result<()> {
-        let Some(index) = self.commands.insert() else {
-            let limit = self.commands.capacity();
-            return Err(error!(
-                Limit,
-                "the table is full; raise limits.commands by 1 or more from {}", limit
-            ));
-        };
+    fn record_command(&mut self, command: &Command, device: u8, object: u32) -> Result<()> {
+        let index = self.commands.insert(Topic::Commands, || Recorded {
+            command: Command::new("", Skeleton::Map, &crate::host::NONE),
+            fixed: Fixed { device, ..Fixed::default() },
+            next: NO_INDEX,
+            object,
+            inputs: 0,
+            crossings: 0,
+            planned: false,
+            owns_arena: false,
+        })?;
         if object != NO_INDEX && !self.add_object_reference(object) {
             self.commands.remove(index);
             return Err(error!(Limit, "a kernel is recorded at most 65534 times"));
         }
-        let own = &mut self.commands[index];
-        own.command.assign(command);
-        (own.fixed, own.next, own.object) = (Fixed { device, ..Fixed::default() }, NO_INDEX, object);
-        (own.inputs, own.crossings, own.planned, own.owns_arena) = (0, 0, false, false);
+        self.commands[index].command.assign(command);
         for storage in storages(command) {
             self.machine.storages[storage].references += 1;
         }

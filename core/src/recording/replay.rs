@@ -46,7 +46,7 @@ impl Engine<'_> {
         while index != NO_INDEX {
             let own = &self.commands[index];
             ensure!(
-                own.crossings == 0 || !self.machine.strict,
+                own.crossings == 0 || !self.machine.devices.strict,
                 Transfer,
                 "strict mode forbids a recording that spans devices"
             );
@@ -56,8 +56,7 @@ impl Engine<'_> {
                 if !self.machine.is_ready(operand, own.fixed.device) {
                     self.machine.check_operand(operand)?;
                     if own.inputs >> at & 1 == 1 {
-                        self.machine.acquire(
-                            operand.storage,
+                        self.machine.copies(operand.storage).acquire(
                             own.fixed.device,
                             &operand.layout,
                             Access::Read,
@@ -98,7 +97,9 @@ impl Engine<'_> {
             let share_ns = (left_ns / (total - done) as u64).saturating_mul(2).min(left_ns);
             let own = &self.commands[index];
             left_ns = left_ns.saturating_sub(
-                self.machine.call(own.fixed.device, |backend| backend.tune(&own.command, share_ns))?,
+                self.machine
+                    .devices
+                    .call(own.fixed.device, |backend| backend.tune(&own.command, share_ns))?,
             );
             self.prepare(index)?;
             index = self.commands[index].next;

@@ -2,7 +2,7 @@
 
 use crate::command::Access;
 use crate::engine::{Arg, Engine, TensorId};
-use crate::error::{Detail, Reason};
+use crate::error::Reason;
 use crate::machine::HOST;
 use crate::ops::{Conv2dOptions, Pool2dOptions};
 use crate::{DType, Error, Layout, Result, Shape, Status};
@@ -19,20 +19,21 @@ enum Form {
 
 const FORMS: [Form; 5] = [Form::Contiguous, Form::Offset, Form::Transposed, Form::Flipped, Form::Fused];
 
-/// An op's error for each form. They are spelt out, since a message on bare metal keeps only a number.
+/// The types that an op is tried in, each with its error for each form. They are spelt out, since
+/// a message on bare metal keeps no details.
 macro_rules! faults {
-    ($op:literal) => { faults!($op: "plain" "offset" "strided" "flipped" "fused") };
-    ($op:literal: $($form:literal)*) => {
-        &[$(Reason::new(Status::Device, concat!($op, " (", $form, ") differs from the host's, for dtype number {}"))),*]
+    ($op:literal, floats) => { faults!($op: F32 "f32" F16 "f16") };
+    ($op:literal, numbers) => { faults!($op: F32 "f32" F16 "f16" I8 "i8" I32 "i32") };
+    ($op:literal: $($dtype:ident $name:literal)*) => {
+        &[$((DType::$dtype, faults!($op, $name: "plain" "offset" "strided" "flipped" "fused"))),*]
+    };
+    ($op:literal, $name:literal: $($form:literal)*) => {
+        [$(Reason::worded(Status::Device, concat!($op, " (", $form, ", ", $name, ") differs from the host's"))),*]
     };
 }
 
-const FLOATS: &[DType] = &[DType::F32, DType::F16];
-const NUMBERS: &[DType] = &[DType::F32, DType::F16, DType::I8, DType::I32];
-
 struct Case {
-    faults: &'static [Reason; FORMS.len()],
-    dtypes: &'static [DType],
+    faults: &'static [(DType, [Reason; FORMS.len()])],
     /// The two inputs' shapes: once awkward, and once in the multiples that accelerators prefer.
     shapes: [[&'static [usize]; 2]; 2],
     op: fn(&mut Engine<'_>, TensorId, TensorId) -> Result<TensorId>,
@@ -41,20 +42,17 @@ struct Case {
 const IMAGES: [[&[usize]; 2]; 2] = [[&[2, 3, 4, 5], &[2, 3, 3, 2]], [&[1, 4, 8, 8], &[4, 4, 3, 3]]];
 const CASES: [Case; 5] = [
     Case {
-        faults: faults!("add"),
-        dtypes: NUMBERS,
+        faults: faults!("add", numbers),
         shapes: [[&[3, 5], &[1, 5]], [&[8, 16], &[8, 16]]],
         op: |engine, a, b| engine.add(None, a.into(), b.into()),
     },
     Case {
-        faults: faults!("matmul"),
-        dtypes: NUMBERS,
+        faults: faults!("matmul", numbers),
         shapes: [[&[3, 5], &[5, 7]], [&[8, 16], &[16, 8]]],
         op: |engine, a, b| engine.matmul(None, a, b),
     },
     Case {
-        faults: faults!("conv2d"),
-        dtypes: FLOATS,
+        faults: faults!("conv2d", floats),
         shapes: IMAGES,
         op: |engine, x, weight| {
             let options = Conv2dOptions { stride: [2, 1], padding: [1, 1], ..Default::default() };
@@ -62,14 +60,12 @@ const CASES: [Case; 5] = [
         },
     },
     Case {
-        faults: faults!("max_pool2d"),
-        dtypes: NUMBERS,
+        faults: faults!("max_pool2d", numbers),
         shapes: IMAGES,
         op: |engine, x, _| engine.max_pool2d(None, x, [2, 2], &Pool2dOptions::default()),
     },
     Case {
-        faults: faults!("average_pool2d"),
-        dtypes: FLOATS,
+        faults: faults!("average_pool2d", floats),
         shapes: IMAGES,
         op: |engine, x, _| {
             engine.average_pool2d(None, x, [3, 3], &Pool2dOptions { padding: [1, 1], ..Default::default() })
@@ -81,15 +77,15 @@ const CASES: [Case; 5] = [
 pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<usize> {
     let mut ran = 0;
     for case in &CASES {
-        for (&dtype, shapes) in
-            case.dtypes.iter().flat_map(|dtype| case.shapes.iter().map(move |s| (dtype, s)))
+        for (&(dtype, ref faults), shapes) in
+            case.faults.iter().flat_map(|row| case.shapes.iter().map(move |s| (row, s)))
         {
-            for (form, fault) in FORMS.into_iter().zip(case.faults) {
+            for (form, fault) in FORMS.into_iter().zip(faults) {
                 engine.scope_begin()?;
                 let outcome = Trial { case, dtype, shapes, form }.agrees(engine, device, &mut ran);
                 engine.scope_end(&[])?;
                 if !outcome? {
-                    return Err(Error::new(fault, &[Detail::Count(dtype as usize)]));
+                    return Err(Error::new(fault, &[]));
                 }
             }
         }
@@ -111,9 +107,10 @@ impl Trial<'_> {
         let inputs = [self.input(engine, self.shapes[0], 0)?, self.input(engine, self.shapes[1], 1)?];
         let expected = self.compute(engine, inputs)?;
         engine.current = device;
-        let fallbacks = engine.machine.activity.fallbacks;
+        let fallbacks = engine.machine.devices.activity.fallbacks;
         let actual = self.compute(engine, inputs)?;
-        *ran += usize::from(self.form != Form::Fused && engine.machine.activity.fallbacks == fallbacks);
+        *ran +=
+            usize::from(self.form != Form::Fused && engine.machine.devices.activity.fallbacks == fallbacks);
         engine.current = HOST;
         are_close(engine, expected, actual)
     }

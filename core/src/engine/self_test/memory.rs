@@ -4,7 +4,8 @@
 
 use crate::backend::{Backend, Buffer, FenceNumber};
 use crate::engine::Engine;
-use crate::{Result, Status, ensure, error};
+use crate::error::Reason;
+use crate::{Error, Result, Status};
 use core::ops::Range;
 use core::ptr::NonNull;
 
@@ -16,6 +17,15 @@ const HOST_BYTES: usize = SIZE_BYTES + 2 * GUARD_BYTES;
 /// Fills the host's bytes wherever no pattern does.
 const GUARD: u8 = 0xff;
 const TIMEOUT_NS: u64 = 10_000_000_000;
+
+/// As `ensure!`, in words that every build keeps.
+macro_rules! expect {
+    ($holds:expr, $status:ident, $words:literal $(, $detail:expr)* $(,)?) => {
+        if !$holds {
+            return Err(Error::new(const { &Reason::worded(Status::$status, $words) }, &[$($detail.into()),*]));
+        }
+    };
+}
 
 /// Differs from one place and one seed to the next, and is never [`GUARD`].
 fn pattern(seed: u8, at: usize) -> u8 {
@@ -33,8 +43,8 @@ pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<()> {
     let host = engine.pool_allocate(HOST_BYTES)?;
     // SAFETY: the block is new, and has that size.
     unsafe { host.write_bytes(0, HOST_BYTES) };
-    let result = engine.machine.call(device, |backend| Probe { backend, host }.test());
-    engine.machine.drain(device);
+    let result = engine.machine.devices.call(device, |backend| Probe { backend, host }.test());
+    engine.machine.devices.drain(device);
     // SAFETY: it is the block from above, and the device is done with it.
     unsafe { engine.pool_free(host) };
     result
@@ -58,7 +68,7 @@ impl Probe<'_> {
 
     fn test_allocation(&mut self) -> Result<()> {
         let absurd = isize::MAX as usize;
-        ensure!(
+        expect!(
             !self.can_allocate(absurd)?,
             Device,
             "allocate gave {} bytes; it must fail when full",
@@ -67,11 +77,11 @@ impl Probe<'_> {
         let mut size_bytes = 1 << 24;
         while !self.can_allocate(size_bytes)? {
             size_bytes /= 2;
-            ensure!(size_bytes > SIZE_BYTES, Memory, "allocate cannot give {} bytes", size_bytes * 2);
+            expect!(size_bytes > SIZE_BYTES, Memory, "allocate cannot give {} bytes", size_bytes * 2);
         }
         for _ in 0..4 {
             let again = self.can_allocate(size_bytes)?;
-            ensure!(again, Device, "{} bytes that were freed cannot be allocated again", size_bytes);
+            expect!(again, Device, "{} bytes that were freed cannot be allocated again", size_bytes);
         }
         Ok(())
     }
@@ -88,18 +98,18 @@ impl Probe<'_> {
     fn test_transfers(&mut self, first: Buffer, second: Buffer) -> Result<()> {
         self.upload(first, WHOLE, 1)?;
         let kept = self.holds(first, WHOLE, &|_| 1)?;
-        ensure!(kept, Device, "a download differs from the upload before it; check both, and wait");
+        expect!(kept, Device, "a download differs from the upload before it; check both, and wait");
         self.upload(second, WHOLE, 2)?;
         let apart = self.holds(first, WHOLE, &|_| 1)? && self.holds(second, WHOLE, &|_| 2)?;
-        ensure!(apart, Device, "writing one buffer changed another; allocate lets them overlap");
+        expect!(apart, Device, "writing one buffer changed another; allocate lets them overlap");
         for part in PARTS {
             let (offset, size) = (part.start, part.len());
             let right = self.holds(second, part.clone(), &|_| 2)?;
-            ensure!(right, Device, "a download of {} bytes at offset {} gave other bytes", size, offset);
+            expect!(right, Device, "a download of {} bytes at offset {} gave other bytes", size, offset);
             self.upload(first, WHOLE, 1)?;
             self.upload(first, part.clone(), 3)?;
             let right = self.holds(first, WHOLE, &|at| if part.contains(&at) { 3 } else { 1 })?;
-            ensure!(right, Device, "an upload of {} bytes at offset {} changed other bytes", size, offset);
+            expect!(right, Device, "an upload of {} bytes at offset {} changed other bytes", size, offset);
         }
         self.test_order(first)
     }
@@ -122,7 +132,7 @@ impl Probe<'_> {
             .take(LEN)
             .copied()
             .eq((0..LEN).map(|at| pattern(4, at)));
-        ensure!(in_order, Device, "queued transfers ran out of order");
+        expect!(in_order, Device, "queued transfers ran out of order");
         Ok(())
     }
 
@@ -139,9 +149,9 @@ impl Probe<'_> {
             seen &= core::mem::replace(byte, pattern(6, at)) == pattern(5, at);
         }
         self.backend.unmap(buffer, SIZE_BYTES)?;
-        ensure!(seen, Device, "the host misses the device's writes; map must invalidate the cache");
+        expect!(seen, Device, "the host misses the device's writes; map must invalidate the cache");
         let seen = self.holds(buffer, WHOLE, &|_| 6)?;
-        ensure!(seen, Device, "the device misses the host's writes; unmap must clean the cache");
+        expect!(seen, Device, "the device misses the host's writes; unmap must clean the cache");
         Ok(())
     }
 
@@ -167,12 +177,13 @@ impl Probe<'_> {
         {
             if range.contains(&at) {
                 right &= byte == pattern(seed_at(at), at);
-            } else if byte != GUARD {
-                return Err(error!(
+            } else {
+                expect!(
+                    byte == GUARD,
                     Device,
                     "a download of {} bytes wrote outside its destination",
                     range.len()
-                ));
+                );
             }
         }
         Ok(right)
@@ -180,7 +191,7 @@ impl Probe<'_> {
 
     fn wait(&mut self, fence: FenceNumber) -> Result<()> {
         self.backend.fence()?;
-        ensure!(self.backend.wait(fence, TIMEOUT_NS)?, Timeout, "a transfer did not finish in 10 s");
+        expect!(self.backend.wait(fence, TIMEOUT_NS)?, Timeout, "a transfer did not finish in 10 s");
         Ok(())
     }
 

@@ -20,10 +20,13 @@ impl Engine<'_> {
         ensure!(number != HOST, Argument, "the host is the reference; test another device");
         ensure!(self.capture.is_none(), State, "a recording is being made");
         memory::test(self, number)?;
-        let settings =
-            (self.current, replace(&mut self.fallback, true), replace(&mut self.machine.strict, false));
+        let settings = (
+            self.current,
+            replace(&mut self.fallback, true),
+            replace(&mut self.machine.devices.strict, false),
+        );
         let result = commands::test(self, number);
-        (self.current, self.fallback, self.machine.strict) = settings;
+        (self.current, self.fallback, self.machine.devices.strict) = settings;
         result
     }
 }

@@ -1,0 +1,62 @@
+//! Views: further tensors on a tensor's storage.
+
+use super::borrowed::check_alignment;
+use super::{Engine, TensorId};
+use crate::machine::Origin;
+use crate::{Layout, Result};
+
+/// The views that pick among their source's elements, and so need no check against its storage.
+macro_rules! parts {
+    ($($view:ident = $layout:ident($($arg:ident: $type:ty),*);)*) => {$(
+        #[doc = concat!("A view under the layout that `Layout::", stringify!($layout), "` gives.")]
+        #[inline]
+        pub fn $view(&mut self, tensor: TensorId, $($arg: $type),*) -> Result<TensorId> {
+            let source = self.tensors.get_mut(tensor)?;
+            let (storage, layout) = (source.storage, source.layout.$layout($($arg),*));
+            self.part_of_storage(storage, &layout)
+        }
+    )*};
+}
+
+impl Engine<'_> {
+    parts! {
+        reshape = reshape_inferring(sizes: &[isize]);
+        slice = slice(axis: isize, start: isize, stop: isize, step: isize);
+        select = select(axis: isize, index: isize);
+        flip = flip(axis: isize);
+        permute = permute(order: &[isize]);
+        transpose = transpose(a: isize, b: isize);
+        squeeze = squeeze(axis: isize);
+        unsqueeze = unsqueeze(axis: isize);
+    }
+
+    /// Taking the result by reference spares each caller a copy of the layout.
+    #[inline(never)]
+    fn part_of_storage(&mut self, storage: u32, layout: &Result<Layout>) -> Result<TensorId> {
+        let layout = layout.as_ref().map_err(|error| *error)?;
+        layout.check_blocks()?;
+        self.machine.storages[storage].references += 1;
+        self.insert_tensor(storage, layout)
+    }
+
+    /// Another view of a tensor's storage, under the layout that `f` makes of the tensor's. The
+    /// layout may be any that stays within the storage.
+    #[inline]
+    pub fn view(&mut self, tensor: TensorId, f: impl FnOnce(&Layout) -> Result<Layout>) -> Result<TensorId> {
+        let source = self.tensor(tensor)?;
+        let (storage, layout) = (source.storage, f(&source.layout));
+        self.view_of_storage(storage, &layout)
+    }
+
+    fn view_of_storage(&mut self, storage: u32, layout: &Result<Layout>) -> Result<TensorId> {
+        if let Ok(layout) = layout {
+            let own = &mut self.machine.storages[storage];
+            layout.check(own.size_bytes)?;
+            if let (Origin::Wrapped, Some(address)) = (own.origin, own.address) {
+                check_alignment(address, layout.dtype.align_bytes())?;
+            }
+            own.align_bytes = own.align_bytes.max(layout.dtype.align_bytes() as u8);
+        }
+        self.part_of_storage(storage, layout)
+    }
+}

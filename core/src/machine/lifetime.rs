@@ -1,0 +1,90 @@
+//! A storage from its creation to its last release, and memory that it borrows meanwhile.
+
+use super::coherence::Replica;
+use super::intervals::Intervals;
+use super::{Copies, Machine, Owner, Storage};
+use crate::backend::Buffer;
+use crate::command::Access;
+use crate::error::Topic;
+use crate::{DType, Result};
+
+impl Machine<'_> {
+    /// A storage with one reference. It takes no memory until a copy is needed.
+    pub fn create_storage(&mut self, size_bytes: usize, dtype: DType, home: u8) -> Result<u32> {
+        let storage = self.storages.insert(Topic::Storages, Storage::default)?;
+        if let Some(own) = self.storages.get_mut(storage) {
+            (own.size_bytes, own.references) = (size_bytes, 1);
+            (own.home, own.align_bytes) = (home, dtype.align_bytes() as u8);
+        }
+        self.replicas.grow_to(self.devices.replicas_of(storage + 1).start);
+        Ok(storage)
+    }
+
+    pub fn release_storage(&mut self, storage: u32) {
+        self.storages[storage].references -= 1;
+        if self.storages[storage].references == 0 {
+            self.destroy_storage(storage);
+        }
+    }
+
+    pub(super) fn destroy_storage(&mut self, storage: u32) {
+        (self.dispose)(&mut self.copies(storage));
+        self.storages.remove(storage);
+    }
+
+    /// Makes the user's memory on one device the only valid copy of a storage, for all bytes.
+    pub fn borrow(&mut self, storage: u32, device: u8, buffer: Buffer) {
+        self.dispose = |copies| {
+            // A release cannot fail, so results that cannot reach the user's memory are given up.
+            let _ = copies.write_back();
+            copies.free_all();
+            copies.return_to_owner();
+        };
+        let mut copies = self.copies(storage);
+        copies.forget_contents();
+        let Replica { buffer: own, valid } = &mut copies.replicas[usize::from(device)];
+        *own = buffer;
+        if copies.own.size_bytes > 0 {
+            valid.set(&(0..copies.own.size_bytes), true);
+        }
+    }
+}
+
+impl Copies<'_, '_> {
+    pub(super) fn free_all(&mut self) {
+        for device in (0..self.replicas.len()).rev() {
+            self.free_copy(device as u8);
+        }
+    }
+
+    /// Brings results home to the memory that the user lent.
+    pub fn write_back(&mut self) -> Result<()> {
+        let keeper = self.own.adopted;
+        if self.own.is_borrowed() && self.own.last_writer.is_some() {
+            for device in 0..self.devices.count() {
+                self.gather(device, keeper)?;
+            }
+            self.bind(keeper, Access::Read)?;
+        }
+        Ok(())
+    }
+
+    #[allow(unsafe_code)]
+    pub fn return_to_owner(&mut self) {
+        if let Some(Owner { release, data }) = self.own.owner.take() {
+            // SAFETY: whoever lent the memory vouched for this call, and `take` makes it the only one.
+            unsafe { release(data) };
+        }
+    }
+
+    /// Makes every byte unwritten, and keeps the memory.
+    pub fn forget_contents(&mut self) {
+        self.replicas.iter_mut().for_each(|replica| replica.valid = Intervals::default());
+        (self.own.damaged, self.own.last_writer) = (false, None);
+    }
+
+    /// Whether no byte is valid anywhere.
+    pub fn is_blank(&self) -> bool {
+        self.replicas.iter().all(|replica| replica.valid.is_empty())
+    }
+}

@@ -1,0 +1,45 @@
+//! Memory that coherence does not track: scratch, packed weights and arenas.
+
+#![allow(unsafe_code)]
+
+use super::{HOST, Machine};
+use crate::Result;
+use crate::backend::Buffer;
+use core::mem::take;
+use core::ptr::NonNull;
+
+impl Machine<'_> {
+    pub fn allocate_untracked(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
+        match device {
+            _ if size_bytes == 0 => Ok(Buffer::NONE),
+            HOST => Ok(Buffer(self.pool.allocate(size_bytes)?.as_ptr().expose_provenance())),
+            _ => self.devices.call_attached(device, |backend| backend.allocate(size_bytes)),
+        }
+    }
+
+    /// `buffer` came from [`allocate_untracked`](Self::allocate_untracked) for this device.
+    pub fn free_untracked(&mut self, device: u8, buffer: Buffer) {
+        match NonNull::new(core::ptr::with_exposed_provenance_mut(buffer.0)) {
+            None => {}
+            // SAFETY: it is a block of the pool, and the host's commands end before they return.
+            Some(block) if device == HOST => unsafe { self.pool.free(block) },
+            Some(_) => self.devices.attached(device).free(buffer),
+        }
+    }
+
+    /// The device's scratch memory, grown to at least `size_bytes`.
+    #[inline]
+    pub fn scratch(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
+        let own = &mut self.devices.table[usize::from(device)];
+        if own.scratch_bytes >= size_bytes {
+            return Ok(own.scratch);
+        }
+        own.scratch_bytes = 0;
+        let old = take(&mut own.scratch);
+        self.free_untracked(device, old);
+        let scratch = self.allocate_untracked(device, size_bytes)?;
+        let own = &mut self.devices.table[usize::from(device)];
+        (own.scratch, own.scratch_bytes) = (scratch, size_bytes);
+        Ok(scratch)
+    }
+}
