@@ -70,7 +70,7 @@ static const char *text_of(tensor_status get(tensor_context *, tensor_file, size
 static const char *name_of(size_t row) { return in.npy_name ? in.npy_name : text_of(tensor_file_name, row); }
 
 static void open_input(const char *path, const char *name) {
-    tensor_file_descriptor file = {0};
+    tensor_file_info file = {0};
     in.file = tensor_file_open(cx, path);
     check(tensor_file_describe(cx, in.file, &file));
     in.count = name ? 1 : file.tensor_count;
@@ -106,7 +106,7 @@ static int list(void) {
 }
 
 static void carry_metadata(tensor_contents *out) {
-    tensor_file_descriptor file = {0};
+    tensor_file_info file = {0};
     check(tensor_file_describe(cx, in.file, &file));
     tensor_key_value *rows = allocate(file.metadata_count, sizeof *rows);
     for (size_t row = 0, length; row < file.metadata_count; row++) {

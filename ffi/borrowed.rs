@@ -36,7 +36,8 @@ unsafe fn terms(loan: *const tensor_loan) -> Result<(bool, Option<Owner>)> {
 
 /// A tensor over `size_bytes` of host memory, aligned for its elements; strides describe padded rows.
 /// A device that shares the host's memory uses it in place if it is aligned as that device needs (4096
-/// bytes, and a size that is a multiple of 64, suit all), and else copies it.
+/// bytes, and a size that is a multiple of 64, suit all), and else copies it. `loan` may be null. Unaligned
+/// memory, and a layout that reaches outside it, are ::TENSOR_ERROR_ARGUMENT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_wrap(
     cx: Option<&mut tensor_context>,
@@ -54,7 +55,9 @@ pub unsafe extern "C" fn tensor_wrap(
 
 /// Points a wrapped storage, with all its views and recordings, at other memory of at least its size
 /// (the next camera frame), or at the same memory refilled. That is then the valid copy. It blocks until
-/// no device uses the old memory, which gets any results and goes back to its owner.
+/// no device uses the old memory, which gets any results and goes back to its owner. The loan's
+/// `release` is for the first memory alone. Other tensors, and memory that is smaller or unaligned, are
+/// ::TENSOR_ERROR_ARGUMENT; a constant one is ::TENSOR_ERROR_READ_ONLY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_rebind(
     cx: Option<&mut tensor_context>,

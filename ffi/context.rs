@@ -34,7 +34,7 @@ pub struct tensor_limits {
     pub tensors: u32,
     /// Storages alive at once; until a recording ends, each result in it has one. Default `tensors`.
     pub storages: u32,
-    /// Ops in all recordings together; those fused away are given back. Default none.
+    /// Ops in all recordings together; those fused away are given back. Default 0, which allows no recording.
     pub commands: u32,
     /// Devices, the host included; at most 32. Default 2.
     pub devices: u32,
@@ -67,7 +67,8 @@ pub struct tensor_config {
     /// `sizeof(tensor_config)`, or 0.
     pub size: u32,
     /// The threads that the host's ops use, the caller's included. Default: the `TENSOR_THREADS`
-    /// variable, else one for each core. Bare metal has 1, until tensor_set_parallel().
+    /// variable, else one for each core. Bare metal has 1, until tensor_set_parallel(). Starting
+    /// a thread uses the heap, so a hosted program that must have none sets 1.
     pub threads: u32,
     /// Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it.
     pub tables: *mut c_void,
@@ -124,6 +125,7 @@ pub extern "C" fn tensor_table_bytes(limits: tensor_limits) -> usize {
 ///
 /// Errors: ::TENSOR_ERROR_LIMIT if `table_bytes` is too small, ::TENSOR_ERROR_ARGUMENT if a limit
 /// is out of range, ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes.
+/// tensor_status_name() puts them into words.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_init(
     config: *const tensor_config,

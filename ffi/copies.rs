@@ -80,12 +80,12 @@ pub extern "C" fn tensor_remove_copy(
 
 /// Moves `x`'s whole storage to a device, and frees every other copy but your own memory. It blocks.
 #[unsafe(no_mangle)]
-pub extern "C" fn tensor_move(
+pub extern "C" fn tensor_move_to(
     cx: Option<&mut tensor_context>,
     x: tensor_t,
     device: tensor_device,
 ) -> tensor_status {
-    call(cx, &"move", |engine| engine.move_to(x.get(), device.get()))
+    call(cx, &"move_to", |engine| engine.move_to(x.get(), device.get()))
 }
 
 /// Gives the driver's own buffer (a `cl_mem`; on the host, an address) and where `x` begins in it, made

@@ -56,16 +56,16 @@ pub unsafe extern "C" fn tensor_get_counters(
         let all = engine.counters();
         let own = tensor_counters {
             size: 0,
-            uploads: all.activity.uploads,
-            upload_bytes: all.activity.upload_bytes,
-            downloads: all.activity.downloads,
-            download_bytes: all.activity.download_bytes,
-            launches: all.activity.launches,
-            waits: all.activity.waits,
-            fallbacks: all.activity.fallbacks,
-            builds: all.backends.builds,
-            cache_loads: all.backends.cache_loads,
-            allocations: all.backends.allocations,
+            uploads: all.uploads,
+            upload_bytes: all.upload_bytes,
+            downloads: all.downloads,
+            download_bytes: all.download_bytes,
+            launches: all.launches,
+            waits: all.waits,
+            fallbacks: all.fallbacks,
+            builds: all.builds,
+            cache_loads: all.cache_loads,
+            allocations: all.allocations,
             tensors: all.tensors,
             storages: all.storages,
             commands: all.commands,
@@ -117,9 +117,9 @@ struct Tracer {
 impl Observer for Tracer {
     fn observe(&mut self, event: &Event<'_>) {
         let (kind, device, status, bytes, name) = match *event {
-            Event::Upload { device, bytes } => (TENSOR_EVENT_UPLOAD, device, 0, bytes, ""),
-            Event::Download { device, bytes } => (TENSOR_EVENT_DOWNLOAD, device, 0, bytes, ""),
-            Event::Launch { device, name } => (TENSOR_EVENT_LAUNCH, device, 0, 0, name),
+            Event::Upload { device, bytes, .. } => (TENSOR_EVENT_UPLOAD, device, 0, bytes, ""),
+            Event::Download { device, bytes, .. } => (TENSOR_EVENT_DOWNLOAD, device, 0, bytes, ""),
+            Event::Launch { device, name, .. } => (TENSOR_EVENT_LAUNCH, device, 0, 0, name),
             Event::Error(error) => (TENSOR_EVENT_ERROR, 0, error.status() as tensor_status, 0, ""),
             _ => return,
         };

@@ -96,6 +96,17 @@ pub unsafe extern "C" fn tensor_error_message(
     text
 }
 
+/// A status's lower-case name, such as `"limit"`, in static memory; `"unknown"` if there is no such status.
+/// It serves where there is no context to ask, as after tensor_init() fails.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_status_name(status: tensor_status) -> *const c_char {
+    const NAMES: &str = "ok\0argument\0handle\0shape\0dtype\0limit\0memory\0busy\0unwritten\0read_only\0overlap\0\
+        state\0unsupported\0transfer\0timeout\0device\0lost\0build\0no_library\0no_platform\0no_device\0\
+        format\0not_found\0io\0";
+    let mut names = NAMES.as_bytes().split_inclusive(|&byte| byte == 0);
+    names.nth(status as usize).map_or(c"unknown".as_ptr(), |name| name.as_ptr().cast())
+}
+
 /// Forgets the last error.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_clear_error(cx: Option<&mut tensor_context>) -> tensor_status {

@@ -46,8 +46,8 @@ pub const TENSOR_NPY: tensor_file_format = 2;
 
 /// What an open file holds. A row that is not below its count is ::TENSOR_ERROR_ARGUMENT.
 #[repr(C)]
-pub struct tensor_file_descriptor {
-    /// `sizeof(tensor_file_descriptor)`, or 0; the caller sets it.
+pub struct tensor_file_info {
+    /// `sizeof(tensor_file_info)`, or 0; the caller sets it.
     pub size: u32,
     /// The format.
     pub format: tensor_file_format,
@@ -169,7 +169,7 @@ pub extern "C" fn tensor_load_row(
 pub unsafe extern "C" fn tensor_file_describe(
     cx: Option<&mut tensor_context>,
     file: tensor_file,
-    descriptor: *mut tensor_file_descriptor,
+    descriptor: *mut tensor_file_info,
 ) -> tensor_status {
     call(cx, &"file_describe", |engine| {
         let directory = engine.directory(FileId(file.id))?;
@@ -177,10 +177,7 @@ pub unsafe extern "C" fn tensor_file_describe(
         let (tensor_count, metadata_count) = (directory.len(), directory.metadata_len());
         // SAFETY: the caller passes the struct.
         unsafe {
-            write_struct(
-                descriptor,
-                &tensor_file_descriptor { size: 0, format, tensor_count, metadata_count },
-            )
+            write_struct(descriptor, &tensor_file_info { size: 0, format, tensor_count, metadata_count })
         }
     })
 }

@@ -214,7 +214,8 @@ mod platform {
     // SAFETY: likewise.
     unsafe impl Sync for Callbacks {}
 
-    impl CacheStore for Callbacks {
+    // SAFETY: a C caller's store is as trusted as its pointers.
+    unsafe impl CacheStore for Callbacks {
         fn load(&self, key: &str) -> Option<Vec<u8>> {
             let (load, key) = (self.load?, CString::new(key).ok()?);
             // SAFETY: the caller passed a function that writes no more than the capacity.
@@ -240,11 +241,16 @@ mod platform {
         let (load, store, user) = (given.cache_load, given.cache_store, given.cache_user);
         let mut options = Options::default();
         options.device = text(given.device)?.map(Into::into);
-        options.library = text(given.library)?.map(Into::into);
+        if let Some(path) = text(given.library)? {
+            // SAFETY: the caller names an OpenCL library.
+            unsafe { options.set_library(path) };
+        }
         options.force_copies = given.force_copies != 0;
         options.spare_bytes = Some(given.spare_bytes).filter(|&bytes| bytes > 0);
-        options.device_timeout =
-            (given.device_timeout_ms > 0).then(|| Duration::from_millis(given.device_timeout_ms));
+        if given.device_timeout_ms > 0 {
+            // SAFETY: the header tells the caller what a device that wakes may do.
+            unsafe { options.set_device_timeout(Duration::from_millis(given.device_timeout_ms)) };
+        }
         options.cache = match text(given.cache_folder)? {
             _ if load.is_some() || store.is_some() => {
                 Cache::Custom(Arc::new(Callbacks { load, store, user }))

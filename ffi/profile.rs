@@ -140,7 +140,9 @@ pub unsafe extern "C" fn tensor_format_trace(
 ) -> tensor_status {
     // SAFETY: the caller passes a text buffer, which takes any text.
     call(cx, &"format_trace", |engine| unsafe {
-        write_text(text, capacity, length, |out| engine.profile().map(|profile| _ = profile.write_trace(out)))
+        write_text(text, capacity, length, |out| {
+            engine.profile().map(|profile| _ = profile.format_trace(out))
+        })
     })
 }
 
@@ -176,7 +178,7 @@ mod platform {
 
     pub fn save(profile: &Profile<'_>, path: &str) -> Result<()> {
         let mut trace = String::new();
-        _ = profile.write_trace(&mut trace);
+        _ = profile.format_trace(&mut trace);
         std::fs::write(path, trace).map_err(|cause| error!(Io, "{}: {}", &*cause.kind().to_string(), path))
     }
 }

@@ -89,12 +89,12 @@ pub unsafe extern "C" fn tensor_tune(
 
 /// Fills `*summary`, which starts as `{0}` or with its `size` set.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_describe_recording(
+pub unsafe extern "C" fn tensor_recording_summary(
     cx: Option<&mut tensor_context>,
     recording: tensor_recording,
     summary: *mut tensor_summary,
 ) -> tensor_status {
-    call(cx, &"describe_recording", |engine| {
+    call(cx, &"recording_summary", |engine| {
         let own = engine.recording_summary(recording.get())?;
         let own = tensor_summary {
             size: 0,

@@ -47,7 +47,7 @@ pub struct tensor_descriptor {
     /// For caches: the same for all views of one storage, and never that of another in this context.
     pub key: u64,
     /// Elements in a block: 32 for the block types, else 1.
-    pub block_count: u32,
+    pub block_length: u32,
     /// Bytes in a block, or in an element.
     pub block_bytes: u32,
     /// Who may write the storage.
@@ -150,7 +150,7 @@ pub unsafe extern "C" fn tensor_describe(
 ) -> tensor_status {
     call(cx, &"describe", |engine| {
         let (layout, storage) = (*engine.layout(x.get())?, engine.residency(x.get())?);
-        let (block_count, block_bytes) =
+        let (block_length, block_bytes) =
             (if layout.dtype.is_block() { BLOCK_LEN } else { 1 }, layout.dtype.size_bytes());
         let own = tensor_descriptor {
             size: 0,
@@ -160,10 +160,10 @@ pub unsafe extern "C" fn tensor_describe(
             offset_bytes: layout.offset_bytes,
             count: layout.len(),
             size_bytes: layout.size_bytes(),
-            capacity: storage.storage_bytes / block_bytes * block_count,
+            capacity: storage.storage_bytes / block_bytes * block_length,
             storage_bytes: storage.storage_bytes,
             key: storage.key,
-            block_count: block_count as u32,
+            block_length: block_length as u32,
             block_bytes: block_bytes as u32,
             kind: storage.kind as tensor_kind,
             contiguous: layout.is_contiguous(),
@@ -238,7 +238,8 @@ pub unsafe extern "C" fn tensor_format_layout(
 }
 
 /// Makes the handle stale, and ends its map. The storage goes with its last view or recording; queued
-/// work still finishes, and device buffers are recycled. Null is ignored.
+/// work still finishes, and device buffers are recycled. It blocks only where that ends a loan of
+/// your memory, or a transfer still uses the host's copy. Null is ignored.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_release(cx: Option<&mut tensor_context>, x: tensor_t) -> tensor_status {
     call(cx, &"release", |engine| if x.id == 0 { Ok(()) } else { engine.release(x.get()) })

@@ -25,7 +25,7 @@ const _: () =
 pub struct tensor_layout {
     /// `sizeof(tensor_layout)`, or 0.
     pub size: u32,
-    /// The element type.
+    /// The element type. It has no default.
     pub dtype: tensor_dtype,
     /// The size of each axis.
     pub shape: tensor_dims,
@@ -71,7 +71,7 @@ pub extern "C" fn tensor_alias(cx: Option<&mut tensor_context>, x: tensor_t) -> 
 }
 
 /// The same elements in row-major order, under another shape. A size may be ::TENSOR_KEEP, and one
-/// ::TENSOR_INFER. Where strides cannot express it, as after a transpose, it fails: clone first.
+/// ::TENSOR_INFER. Where strides cannot express it, as after a transpose, it fails: tensor_copy() it first.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_reshape(
     cx: Option<&mut tensor_context>,

@@ -243,8 +243,8 @@ size_t tensor_dtype_bytes(tensor_dtype dtype);
  *
  * A context keeps its last error, which calls that succeed leave alone. It is put into words only
  * when asked: `matmul: a is [2,3] but b is [4,5]; the inner sizes differ`. To save flash, bare metal
- * keeps only a number that ends a message, such as how far to raise a limit, and shows `...` for the rest.
- * Built with the `terse` feature, it gives just the status and that number: `error 6 128`.
+ * gives only the kind of error and any limit to raise: `out of memory; raise pool_bytes by 208`.
+ * Its *verbose* archive adds the call and the words, with `...` for their details.
  * @{
  */
 
@@ -329,6 +329,12 @@ tensor_status tensor_error(tensor_context *cx);
 /** Writes the last error's message, one line that 256 bytes always hold, and returns `text`. */
 const char *tensor_error_message(tensor_context *cx, char *text, size_t capacity);
 
+/**
+ * A status's lower-case name, such as `"limit"`, in static memory; `"unknown"` if there is no such status.
+ * It serves where there is no context to ask, as after tensor_init() fails.
+ */
+const char *tensor_status_name(tensor_status status);
+
 /** Forgets the last error. */
 tensor_status tensor_clear_error(tensor_context *cx);
 
@@ -366,7 +372,7 @@ typedef struct tensor_limits {
   uint32_t tensors;
   /** Storages alive at once; until a recording ends, each result in it has one. Default `tensors`. */
   uint32_t storages;
-  /** Ops in all recordings together; those fused away are given back. Default none. */
+  /** Ops in all recordings together; those fused away are given back. Default 0, which allows no recording. */
   uint32_t commands;
   /** Devices, the host included; at most 32. Default 2. */
   uint32_t devices;
@@ -384,7 +390,8 @@ typedef struct tensor_config {
   uint32_t size;
   /**
    * The threads that the host's ops use, the caller's included. Default: the `TENSOR_THREADS`
-   * variable, else one for each core. Bare metal has 1, until tensor_set_parallel().
+   * variable, else one for each core. Bare metal has 1, until tensor_set_parallel(). Starting
+   * a thread uses the heap, so a hosted program that must have none sets 1.
    */
   uint32_t threads;
   /** Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it. */
@@ -407,6 +414,7 @@ size_t tensor_table_bytes(tensor_limits limits);
  *
  * Errors: ::TENSOR_ERROR_LIMIT if `table_bytes` is too small, ::TENSOR_ERROR_ARGUMENT if a limit
  * is out of range, ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes.
+ * tensor_status_name() puts them into words.
  */
 tensor_status tensor_init(const tensor_config *config, tensor_context **cx);
 
@@ -697,7 +705,7 @@ typedef struct tensor_descriptor {
   /** For caches: the same for all views of one storage, and never that of another in this context. */
   uint64_t key;
   /** Elements in a block: 32 for the block types, else 1. */
-  uint32_t block_count;
+  uint32_t block_length;
   /** Bytes in a block, or in an element. */
   uint32_t block_bytes;
   /** Who may write the storage. */
@@ -763,7 +771,8 @@ tensor_status tensor_format_layout(tensor_context *cx, tensor_t x, char *text, s
 
 /**
  * Makes the handle stale, and ends its map. The storage goes with its last view or recording; queued
- * work still finishes, and device buffers are recycled. Null is ignored.
+ * work still finishes, and device buffers are recycled. It blocks only where that ends a loan of
+ * your memory, or a transfer still uses the host's copy. Null is ignored.
  */
 tensor_status tensor_release(tensor_context *cx, tensor_t x);
 
@@ -797,7 +806,7 @@ tensor_status tensor_scope_end(tensor_context *cx, const tensor_t *keep, size_t 
 typedef struct tensor_layout {
   /** `sizeof(tensor_layout)`, or 0. */
   uint32_t size;
-  /** The element type. */
+  /** The element type. It has no default. */
   tensor_dtype dtype;
   /** The size of each axis. */
   tensor_dims shape;
@@ -824,7 +833,7 @@ tensor_t tensor_alias(tensor_context *cx, tensor_t x);
 
 /**
  * The same elements in row-major order, under another shape. A size may be ::TENSOR_KEEP, and one
- * ::TENSOR_INFER. Where strides cannot express it, as after a transpose, it fails: clone first.
+ * ::TENSOR_INFER. Where strides cannot express it, as after a transpose, it fails: tensor_copy() it first.
  */
 tensor_t tensor_reshape(tensor_context *cx, tensor_t x, tensor_dims shape);
 
@@ -951,7 +960,8 @@ typedef struct tensor_loan {
 /**
  * A tensor over `size_bytes` of host memory, aligned for its elements; strides describe padded rows.
  * A device that shares the host's memory uses it in place if it is aligned as that device needs (4096
- * bytes, and a size that is a multiple of 64, suit all), and else copies it.
+ * bytes, and a size that is a multiple of 64, suit all), and else copies it. `loan` may be null. Unaligned
+ * memory, and a layout that reaches outside it, are ::TENSOR_ERROR_ARGUMENT.
  */
 tensor_t tensor_wrap(tensor_context *cx, const void *data, size_t size_bytes, const tensor_layout *layout,
                      const tensor_loan *loan);
@@ -959,7 +969,9 @@ tensor_t tensor_wrap(tensor_context *cx, const void *data, size_t size_bytes, co
 /**
  * Points a wrapped storage, with all its views and recordings, at other memory of at least its size
  * (the next camera frame), or at the same memory refilled. That is then the valid copy. It blocks until
- * no device uses the old memory, which gets any results and goes back to its owner.
+ * no device uses the old memory, which gets any results and goes back to its owner. The loan's
+ * `release` is for the first memory alone. Other tensors, and memory that is smaller or unaligned, are
+ * ::TENSOR_ERROR_ARGUMENT; a constant one is ::TENSOR_ERROR_READ_ONLY.
  */
 tensor_status tensor_rebind(tensor_context *cx, tensor_t x, const void *data, size_t size_bytes);
 
@@ -1016,7 +1028,7 @@ tensor_status tensor_add_copy(tensor_context *cx, tensor_t x, tensor_device devi
 tensor_status tensor_remove_copy(tensor_context *cx, tensor_t x, tensor_device device);
 
 /** Moves `x`'s whole storage to a device, and frees every other copy but your own memory. It blocks. */
-tensor_status tensor_move(tensor_context *cx, tensor_t x, tensor_device device);
+tensor_status tensor_move_to(tensor_context *cx, tensor_t x, tensor_device device);
 
 /**
  * Gives the driver's own buffer (a `cl_mem`; on the host, an address) and where `x` begins in it, made
@@ -1630,8 +1642,8 @@ tensor_status tensor_tune(tensor_context *cx, tensor_recording recording, uint32
                           bool (*progress)(void *user, size_t done, size_t total), void *user);
 
 /** Fills `*summary`, which starts as `{0}` or with its `size` set. */
-tensor_status tensor_describe_recording(tensor_context *cx, tensor_recording recording,
-                                        tensor_summary *summary);
+tensor_status tensor_recording_summary(tensor_context *cx, tensor_recording recording,
+                                       tensor_summary *summary);
 
 /** Writes out the recording's launches, transfers and bytes, as text. */
 tensor_status tensor_format_recording(tensor_context *cx, tensor_recording recording,
@@ -1666,8 +1678,8 @@ typedef struct tensor_file {
 typedef uint32_t tensor_file_format;
 
 /** What an open file holds. A row that is not below its count is ::TENSOR_ERROR_ARGUMENT. */
-typedef struct tensor_file_descriptor {
-  /** `sizeof(tensor_file_descriptor)`, or 0; the caller sets it. */
+typedef struct tensor_file_info {
+  /** `sizeof(tensor_file_info)`, or 0; the caller sets it. */
   uint32_t size;
   /** The format. */
   tensor_file_format format;
@@ -1675,7 +1687,7 @@ typedef struct tensor_file_descriptor {
   size_t tensor_count;
   /** The rows of metadata. */
   size_t metadata_count;
-} tensor_file_descriptor;
+} tensor_file_info;
 
 /** What a file says of one tensor. */
 typedef struct tensor_file_entry {
@@ -1744,7 +1756,7 @@ tensor_t tensor_load_shaped(tensor_context *cx, tensor_file file, const char *na
 tensor_t tensor_load_row(tensor_context *cx, tensor_file file, size_t row);
 
 /** Fills `*descriptor`, which starts as `{0}` or with its `size` set. */
-tensor_status tensor_file_describe(tensor_context *cx, tensor_file file, tensor_file_descriptor *descriptor);
+tensor_status tensor_file_describe(tensor_context *cx, tensor_file file, tensor_file_info *descriptor);
 
 /** Sets `*row` to that of the tensor called `name`. If there is none: ::TENSOR_ERROR_NOT_FOUND. */
 tensor_status tensor_file_find(tensor_context *cx, tensor_file file, const char *name, size_t *row);

@@ -56,6 +56,7 @@ template <class T> constexpr tensor_dtype dtype_of() {
 inline const char *dtype_name(tensor_dtype dtype) { return tensor_dtype_name(dtype); }
 inline size_t dtype_bytes(tensor_dtype dtype) { return tensor_dtype_bytes(dtype); }
 inline size_t table_bytes(tensor_limits limits) { return tensor_table_bytes(limits); }
+inline const char *status_name(tensor_status status) { return tensor_status_name(status); }
 inline uint32_t version() { return tensor_version(); }
 
 namespace detail {
@@ -344,7 +345,7 @@ public:
     Fence sync(Device device) const { return {cx_, tensor_sync(cx_, id_, device.id)}; }
     tensor_status add_copy(Device device) const { return tensor_add_copy(cx_, id_, device.id); }
     tensor_status remove_copy(Device device) const { return tensor_remove_copy(cx_, id_, device.id); }
-    tensor_status move(Device device) const { return tensor_move(cx_, id_, device.id); }
+    tensor_status move_to(Device device) const { return tensor_move_to(cx_, id_, device.id); }
     tensor_status native(Device device, tensor_access access, void *&buffer, size_t &offset_bytes) const {
         return tensor_native(cx_, id_, device.id, access, &buffer, &offset_bytes);
     }
@@ -412,7 +413,7 @@ class Recording : public detail::Owner<tensor_recording, tensor_release_recordin
 public:
     using Owner::Owner;
     tensor_status replay() const { return tensor_replay(cx_, id_); }
-    tensor_summary describe() const { return detail::get<tensor_summary>(tensor_describe_recording, cx_, id_); }
+    tensor_summary describe() const { return detail::get<tensor_summary>(tensor_recording_summary, cx_, id_); }
     tensor_status format(Text to, tensor_notation notation = TENSOR_AS_TEXT) const {
         return tensor_format_recording(cx_, id_, notation, to.text, to.capacity, to.length);
     }
@@ -450,7 +451,7 @@ public:
     Tensor load(const char *key = nullptr) const { return {cx_, tensor_load(cx_, id_, key)}; }
     Tensor load_shaped(const char *key, Dims shape) const { return {cx_, tensor_load_shaped(cx_, id_, key, shape)}; }
     Tensor load_row(size_t row) const { return {cx_, tensor_load_row(cx_, id_, row)}; }
-    auto describe() const { return detail::get<tensor_file_descriptor>(tensor_file_describe, cx_, id_); }
+    auto describe() const { return detail::get<tensor_file_info>(tensor_file_describe, cx_, id_); }
     auto describe_row(size_t row) const { return detail::get<tensor_file_entry>(tensor_file_describe_row, cx_, id_, row); }
     tensor_status find(const char *key, size_t &row) const { return tensor_file_find(cx_, id_, key, &row); }
     tensor_status name(size_t row, Text to) const { return tensor_file_name(cx_, id_, row, to.text, to.capacity, to.length); }

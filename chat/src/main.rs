@@ -81,10 +81,10 @@ fn choose_device(cx: &Context, choice: &str) -> Outcome {
     let mut options = libtensor::opencl::Options::default();
     let device = match choice {
         "host" => cx.host()?,
-        "opencl" => libtensor::open_opencl(cx, &options)?,
+        "opencl" => libtensor::opencl::open(cx, &options)?,
         "auto" => {
             options.device = Some(std::env::var("TENSOR_DEVICE").unwrap_or("gpu".into()));
-            libtensor::open_opencl(cx, &options).or_else(|_| cx.host())?
+            libtensor::opencl::open(cx, &options).or_else(|_| cx.host())?
         }
         _ => return Err(format!("the device is auto, host or opencl, not {choice}").into()),
     };

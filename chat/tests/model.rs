@@ -76,10 +76,13 @@ fn check_greedy_reply(cx: &Context, model: &Model<'_>, case: &Value) -> Result<(
     let after = cx.counters()?;
     assert_eq!(ALLOCATIONS.get(), heap, "decoding used the heap");
     assert_eq!(reply, expected);
-    assert_eq!(after.backends, before.backends, "decoding built a kernel or allocated a buffer");
-    assert_eq!((after.pool_bytes, after.activity.uploads), (before.pool_bytes, before.activity.uploads));
-    assert!(after.activity.launches - before.activity.launches <= 30 * (11 * 30 + 12));
-    let (before, after) = (before.activity, after.activity);
+    assert_eq!(
+        (after.builds, after.cache_loads, after.allocations),
+        (before.builds, before.cache_loads, before.allocations),
+        "decoding built a kernel or allocated a buffer"
+    );
+    assert_eq!((after.pool_bytes, after.uploads), (before.pool_bytes, before.uploads));
+    assert!(after.launches - before.launches <= 30 * (11 * 30 + 12));
     Ok((after.downloads - before.downloads, after.download_bytes - before.download_bytes))
 }
 
@@ -94,7 +97,7 @@ fn greedy_tokens_on_the_host_are_those_of_transformers() -> Result<()> {
 fn opencl_gives_the_same_tokens_and_downloads_nothing_else() -> Result<()> {
     let (cx, mut options) = (libtensor::context()?, opencl::Options::default());
     options.force_copies = true;
-    let device = libtensor::open_opencl(&cx, &options)?;
+    let device = libtensor::opencl::open(&cx, &options)?;
     cx.use_device(device)?;
     let model = load(&cx, DType::BF16)?;
     assert_eq!(check_greedy_reply(&cx, &model, &cases()[0])?, (30, 30 * 4));

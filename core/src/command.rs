@@ -10,7 +10,7 @@ pub const MAX_OPERANDS: usize = if cfg!(target_os = "none") { 6 } else { 16 };
 /// The most arguments of one custom kernel.
 pub const MAX_KERNEL_ARGS: usize = if cfg!(target_os = "none") { 1 } else { 24 };
 
-/// What a command or a map does with bytes.
+/// What a kernel, an op or a map does with a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub enum Access {
@@ -165,13 +165,13 @@ pub enum Border {
     Reflect,
 }
 
-/// How [`Skeleton::Resize`] samples, as PyTorch's `interpolate` does without antialiasing.
+/// How a resize samples, as PyTorch's `interpolate` does without antialiasing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Interpolation {
-    /// Source index `floor(i * in / out)`, in exact integers. The result is in the input's lane.
+    /// Source index `floor(i * in / out)`, in exact integers.
     Nearest,
-    /// Half-pixel centres (`align_corners=False`), clamped at the edges. The result is an f32.
+    /// Half-pixel centres (`align_corners=False`), clamped at the edges, and computed in f32.
     Bilinear,
 }
 

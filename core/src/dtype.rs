@@ -28,6 +28,7 @@ macro_rules! dtypes {
 
             /// The type with this number in the C API.
             #[inline]
+            #[doc(hidden)]
             pub const fn from_code(code: u32) -> Option<Self> {
                 match code { $($code => Some(DType::$variant),)* _ => None }
             }
@@ -38,6 +39,7 @@ macro_rules! dtypes {
             }
 
             /// The name, for C.
+            #[doc(hidden)]
             pub const fn c_name(self) -> &'static core::ffi::CStr {
                 match self {
                     $(DType::$variant => const {
@@ -58,6 +60,7 @@ macro_rules! dtypes {
 
             /// Where expressions hold this type; `None` for the 64-bit and block types.
             #[inline]
+            #[doc(hidden)]
             pub const fn lane(self) -> Option<Lane> {
                 match self { $(DType::$variant => $lane,)* }
             }
@@ -99,7 +102,13 @@ dtypes! {
 }
 
 impl DType {
-    /// Whether elements are stored in blocks of [`BLOCK_LEN`] that share a scale.
+    /// The elements in one block; 1 unless it is a block type.
+    #[inline]
+    pub const fn block_len(self) -> usize {
+        if self.is_block() { BLOCK_LEN } else { 1 }
+    }
+
+    /// Whether elements are stored in blocks that share a scale.
     #[inline]
     pub const fn is_block(self) -> bool {
         matches!(self, Self::Q8_0 | Self::Q4_0)
@@ -112,12 +121,14 @@ impl DType {
 
     /// The number that an element's address must be a multiple of.
     #[inline]
+    #[doc(hidden)]
     pub const fn align_bytes(self) -> usize {
         self.size_bytes() & self.size_bytes().wrapping_neg()
     }
 
     /// The bytes that `count` packed elements take (whole blocks, for a block type), if that fits.
     #[inline]
+    #[doc(hidden)]
     pub const fn bytes_of(self, count: usize) -> Option<usize> {
         let units = if self.is_block() { count.div_ceil(BLOCK_LEN) } else { count };
         let bytes = crate::layout::times(units, self.size_bytes());

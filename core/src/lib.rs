@@ -37,7 +37,7 @@
 //! | `backend` | the trait behind which `host`, OpenCL and a backend written in C stand |
 //! | `layout`, `memory` | where elements lie; tables and a pool in the caller's bytes |
 //!
-//! Only [`api`] and the names at this crate's root are stable. The other modules serve the sibling
+//! Only what this documentation shows is stable. The other modules serve the sibling
 //! crates, and may change in any release.
 
 #![no_std]
@@ -76,9 +76,9 @@ pub mod profile;
 pub mod recording;
 mod sort;
 
+pub use dtype::DType;
 #[doc(hidden)]
-pub use dtype::Lane;
-pub use dtype::{BLOCK_LEN, DType};
+pub use dtype::{BLOCK_LEN, Lane};
 pub use error::{Error, Result, Status};
 pub use layout::{Layout, MAX_RANK, Shape};
 

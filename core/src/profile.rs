@@ -55,7 +55,7 @@ enum Source {
 }
 
 impl Clock {
-    /// The clock that this function reads.
+    /// The clock that this function reads. A panic in it aborts the program.
     pub fn new(now_ns: fn() -> u64) -> Self {
         Self(Source::Rust(now_ns))
     }
@@ -64,13 +64,19 @@ impl Clock {
     ///
     /// # Safety
     /// `now_ns(user)` may be called for as long as a profile uses the clock.
+    #[doc(hidden)]
     pub unsafe fn foreign(now_ns: unsafe extern "C" fn(*mut c_void) -> u64, user: *mut c_void) -> Self {
         Self(Source::Foreign(now_ns, user))
     }
 
     fn now_ns(self) -> u64 {
+        /// A panic cannot leave this ABI, and so cannot leave a transfer half accounted for.
+        #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+        extern "C" fn contained(now_ns: fn() -> u64) -> u64 {
+            now_ns()
+        }
         match self.0 {
-            Source::Rust(now_ns) => now_ns(),
+            Source::Rust(now_ns) => contained(now_ns),
             // SAFETY: the caller of `foreign` vouched for it.
             Source::Foreign(now_ns, user) => unsafe { now_ns(user) },
         }
@@ -270,7 +276,7 @@ impl<'a> Profile<'a> {
 
     /// Writes the Trace Event JSON that Perfetto opens. Each device is a process, with a track each
     /// for launches, uploads and downloads.
-    pub fn write_trace(&self, out: &mut dyn Write) -> fmt::Result {
+    pub fn format_trace(&self, out: &mut dyn Write) -> fmt::Result {
         let place =
             |span: &Span| (u32::from(span.device) + 1, (u32::from(span.device) + 1) * 10 + span.kind as u32);
         write!(
@@ -349,7 +355,7 @@ mod tests {
         let words: std::vec::Vec<_> = table.lines().skip(1).flat_map(str::split_whitespace).collect();
         assert_eq!(words.join(" "), "1 add 2 2.000 1.000 25% 1 exp 1 6.000 6.000 75%");
         let mut trace = String::new();
-        profile.write_trace(&mut trace).unwrap();
+        profile.format_trace(&mut trace).unwrap();
         assert!(trace.contains(r#""a \u0022GPU\u0022\u005c\u000a""#), "{trace}");
         assert!(trace.contains(r#""ts":0.007,"dur":1.500,"name":"add""#), "{trace}");
     }

@@ -1,7 +1,7 @@
 //! Contexts in memory from the system, with threads and OpenCL devices.
 
 use crate::threads::ThreadPool;
-use crate::{Context, Device, Limits, Reserved, Result, opencl};
+use crate::{Context, Limits, Reserved, Result};
 use core::ffi::c_void;
 use core::ptr::NonNull;
 use libtensor_core::engine::Owner;
@@ -63,10 +63,4 @@ pub fn workers(threads: usize) -> Result<Option<ThreadPool>> {
         _ => threads,
     };
     (threads != 1).then(|| ThreadPool::new(threads)).transpose()
-}
-
-/// Opens an OpenCL device: with default options the best GPU, else any other. Make it current with
-/// [`Context::use_device`]. The error says what was tried.
-pub fn open_opencl<'c>(context: &'c Context, options: &opencl::Options) -> Result<Device<'c>> {
-    context.attach(opencl::OpenCl::open(options).map_err(|error| error.in_call(&"opencl_open"))?)
 }

@@ -2,7 +2,7 @@
 //!
 //! ```
 //! let cx = libtensor::context()?;
-//! if let Ok(device) = libtensor::open_opencl(&cx, &Default::default()) {
+//! if let Ok(device) = libtensor::opencl::open(&cx, &Default::default()) {
 //!     cx.use_device(device)?; // else ops stay on the host
 //! }
 //! let a = cx.from_slice(&[2, 2], &[1.0f32, 2.0, 3.0, 4.0])?;
@@ -48,16 +48,16 @@ mod clock;
 mod context;
 pub mod files;
 mod memory;
+pub mod opencl;
 pub mod threads;
 
 pub use clock::system_clock;
-pub use context::{Config, context, context_with, open_opencl, workers};
+pub use context::{Config, context, context_with, workers};
 #[doc(hidden)]
 pub use memory::Reserved;
 
 pub use libtensor_core::api::*;
-pub use libtensor_core::{BLOCK_LEN, DType, Error, Layout, MAX_RANK, Result, Shape, Status};
-pub use libtensor_opencl as opencl;
+pub use libtensor_core::{DType, Error, Layout, MAX_RANK, Result, Shape, Status};
 
 /// Runs the guide's Rust.
 #[cfg(doctest)]

@@ -70,7 +70,11 @@ impl OpenCl {
     /// Opens the device that the options choose, which by default is the best GPU.
     ///
     /// Fails with `NoLibrary`, `NoPlatform` or `NoDevice`, saying what was tried.
-    pub fn open(options: &Options) -> Result<Self> {
+    ///
+    /// # Safety
+    /// The backend's methods get only what an engine gives them: its own buffers and plans, and checked commands.
+    #[allow(unsafe_code)]
+    pub unsafe fn open(options: &Options) -> Result<Self> {
         let (device, properties) = discover::choose(options)?;
         Self::new(Driver::open(device)?, None, properties, options)
     }

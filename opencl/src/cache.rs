@@ -48,7 +48,11 @@ impl std::fmt::Debug for Cache {
 }
 
 /// A map from keys, which are 32 hexadecimal digits, to bytes. It may lose or damage any entry.
-pub trait CacheStore: Send + Sync {
+///
+/// # Safety
+/// Entries hold code that the driver runs, and their checksum stops accidents only: nobody forges one.
+#[allow(unsafe_code)]
+pub unsafe trait CacheStore: Send + Sync {
     /// The bytes last stored under the key.
     fn load(&self, key: &str) -> Option<Vec<u8>>;
 
@@ -86,7 +90,9 @@ impl Folder {
     }
 }
 
-impl CacheStore for Folder {
+// SAFETY: the folder is trusted as the program's own files are.
+#[allow(unsafe_code)]
+unsafe impl CacheStore for Folder {
     fn load(&self, key: &str) -> Option<Vec<u8>> {
         let file = self.file(key);
         let data = fs::metadata(&file).ok()?;

@@ -13,7 +13,7 @@ type Found = (Device, Properties);
 /// Every device that runs OpenCL 1.2 or later, best first: GPUs before accelerators before CPUs,
 /// discrete before integrated, then by compute units and clock.
 ///
-/// Only [`Options::library`] matters here. The list is never empty: the error is `NoLibrary`,
+/// Only [`Options::set_library`] matters here. The list is never empty: the error is `NoLibrary`,
 /// `NoPlatform` or `NoDevice`, and says what was tried.
 pub fn devices(options: &Options) -> Result<Vec<Properties>> {
     Ok(list(options)?.into_iter().map(|(_, properties)| properties).collect())

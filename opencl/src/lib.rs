@@ -1,6 +1,8 @@
 //! The OpenCL 1.2 backend of libtensor.
 //!
-//! [`OpenCl::open`] loads the driver at run time and opens the best device; a context takes it from
+//! Use it through `libtensor::opencl`.
+//!
+//! `OpenCl::open` loads the driver at run time and opens the best device; a context takes it from
 //! there. Inside, `lower` turns a command into kernel source and launches without a driver,
 //! `programs` builds and caches them, `routine` queues them, `timeline` keeps the queues and fences,
 //! and `memory` the buffers. Only `driver` calls OpenCL.
@@ -24,8 +26,10 @@ mod timeline;
 mod timing;
 mod tuner;
 
-pub use backend::{Handles, OpenCl};
-pub use cache::{Cache, CacheStore, MAX_CACHE_ENTRY_BYTES};
+pub use backend::Handles;
+pub use cache::{Cache, CacheStore};
 pub use discover::devices;
 pub use options::Options;
 pub use properties::{DeviceKind, Properties, Vendor};
+#[doc(hidden)]
+pub use {backend::OpenCl, cache::MAX_CACHE_ENTRY_BYTES};

@@ -11,9 +11,7 @@ pub struct Options {
     /// An index into [`devices`](crate::devices); `gpu`, `cpu` or `accelerator`; or part of a
     /// device's name, platform or version, in any case. Without it, the `TENSOR_DEVICE` variable.
     pub device: Option<String>,
-    /// The OpenCL library to load, and no other. Without it, the `OPENCL_DYLIB_PATH` variable, and
-    /// without that, the usual names.
-    pub library: Option<PathBuf>,
+    pub(crate) library: Option<PathBuf>,
     /// Copies between host and device even where they share memory.
     pub force_copies: bool,
     /// Where built kernels and tuning results are kept.
@@ -21,9 +19,7 @@ pub struct Options {
     /// The most bytes of released buffers that are kept for reuse. Without it, an eighth of the
     /// device's memory and at most 1 GiB. Below 64, every buffer has its exact size.
     pub spare_bytes: Option<usize>,
-    /// How long one wait for the device may take before the device counts as lost. Without it, the
-    /// `TENSOR_DEVICE_TIMEOUT_MS` variable, and without that, no limit.
-    pub device_timeout: Option<Duration>,
+    pub(crate) device_timeout: Option<Duration>,
 }
 
 /// A variable of the environment, unless it is unset or empty.
@@ -31,7 +27,27 @@ pub(crate) fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
+#[allow(unsafe_code)]
 impl Options {
+    /// Names the OpenCL library to load, and no other. The default is the `OPENCL_DYLIB_PATH`
+    /// variable, and without that, the usual names.
+    ///
+    /// # Safety
+    /// Loading a library runs its code: it is an OpenCL driver or loader.
+    pub unsafe fn set_library(&mut self, path: impl Into<PathBuf>) {
+        self.library = Some(path.into());
+    }
+
+    /// Sets how long one wait may take before the device counts as lost. The default is the
+    /// `TENSOR_DEVICE_TIMEOUT_MS` variable, and without that, no limit.
+    ///
+    /// # Safety
+    /// A device cannot be stopped, and the memory that it was using is freed or handed back. So one
+    /// that takes this long never wakes, or the program ends when it is lost.
+    pub unsafe fn set_device_timeout(&mut self, timeout: Duration) {
+        self.device_timeout = Some(timeout);
+    }
+
     pub(crate) fn device_timeout(&self) -> libtensor_core::Result<Option<Duration>> {
         let (None, Some(text)) = (self.device_timeout, variable("TENSOR_DEVICE_TIMEOUT_MS")) else {
             return Ok(self.device_timeout);

@@ -36,7 +36,8 @@ const LEN: usize = 757;
 fn open(cache: Cache, force_copies: bool) -> OpenCl {
     let mut options = Options::default();
     (options.device, options.cache, options.force_copies) = (Some("cpu".into()), cache, force_copies);
-    OpenCl::open(&options).unwrap()
+    // SAFETY: the tests pass it its own buffers and plans, and valid commands.
+    unsafe { OpenCl::open(&options) }.unwrap()
 }
 
 /// `out = x + addend`, over `len` floats.

@@ -46,7 +46,7 @@ static void copies_are_added_synced_and_removed_without_loss(void) {
     CHECK_EQ(tensor_remove_copy(cx, x, farther), TENSOR_ERROR_STATE);
     OK(tensor_remove_copy(cx, x, host));
     CHECK_EQ(locate(x).present, bit(far));
-    OK(tensor_move(cx, x, farther));
+    OK(tensor_move_to(cx, x, farther));
     CHECK_EQ(locate(x).present, bit(farther));
     CHECK_VALUES(x, 3, 4, 5);
 }

@@ -63,7 +63,7 @@ static void lists_and_loads_what_was_saved(void) {
     CHECK(!tensor_save(cx, "m.safetensors", &(tensor_contents){0, 0, tensors, 2, metadata, 2}));
 
     tensor_file file = tensor_file_open(cx, "m.safetensors");
-    tensor_file_descriptor about = {0};
+    tensor_file_info about = {0};
     tensor_file_entry entry = {0};
     char text[32];
     size_t row, length;

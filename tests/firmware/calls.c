@@ -19,7 +19,7 @@ static void views_and_copies(tensor_t x, tensor_device device) {
     CALL(tensor_same_contents(cx, x, y, &same));
     CALL(tensor_format(cx, y, text, sizeof text, &length));
     CALL(tensor_format_layout(cx, y, text, sizeof text, &length));
-    CALL(tensor_move(cx, x, device));
+    CALL(tensor_move_to(cx, x, device));
     CALL(tensor_remove_copy(cx, x, device));
     tensor_layout layout = {.dtype = TENSOR_F32, .shape = TENSOR_DIMS(8, 8)};
     CALL(y = tensor_wrap(cx, values, sizeof values, &layout, NULL));

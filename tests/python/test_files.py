@@ -138,7 +138,7 @@ def test_real_unaligned_weights_are_read(host):
 def test_any_view_is_written_in_logical_order(cx, tmp_path, name):
     array = sample(NUMPY[name], (2, 3, 4))
     x = cx.tensor(array)
-    cx.move(x, cx.device)
+    cx.move_to(x, cx.device)
     views = [
         (x, array),
         (cx.permute(x, (2, 0, 1)), array.transpose(2, 0, 1)),

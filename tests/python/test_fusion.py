@@ -148,7 +148,7 @@ def test_fused_and_unfused_agree(cx, device, effort, part):
 
 def launches(cx, build):
     recording, outputs = cx.record(lambda: [build()])
-    count = cx.query("describe_recording", "summary", recording).launches
+    count = cx.query("recording_summary", "summary", recording).launches
     cx.replay(recording)
     cx.release_recording(recording)
     return count, cx.numpy(outputs[0])

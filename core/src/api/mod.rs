@@ -45,11 +45,8 @@ pub use serialize::TensorSeed;
 pub use tensor::Tensor;
 pub use views::{ANY, INFER, KEEP, Pick, Picks};
 
-pub use crate::backend::BackendCounters;
 pub use crate::command::{Access, Interpolation};
-pub use crate::engine::{
-    Activity, Counters, Event, KERNEL_PRELUDE, KernelText, Kind, Limits, Metadata, Native, Value,
-};
+pub use crate::engine::{Counters, Event, KERNEL_PRELUDE, KernelText, Kind, Limits, Metadata, Native, Value};
 pub use crate::formats::{Directory, Entry, Format, Text};
 pub use crate::host::Workers;
 pub use crate::ops::{ColorSpace, Conv2dOptions, Extreme, Padding, Pool2dOptions};

@@ -10,7 +10,7 @@ use core::fmt::Write;
 /// The OpenCL C that comes before every custom kernel's source.
 pub const KERNEL_PRELUDE: &str = include_str!("prelude.cl");
 
-/// A view as a custom kernel receives it: `tensor_metadata` in [`KERNEL_PRELUDE`].
+/// A view as a custom kernel receives it: its `tensor_metadata`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Metadata {
@@ -29,6 +29,7 @@ pub struct Metadata {
 
 impl Metadata {
     /// Fails for a block type, and where 32 bits cannot index the view.
+    #[doc(hidden)]
     pub fn of(layout: &Layout) -> Result<Self> {
         ensure!(!layout.dtype.is_block(), DType, "{} has no elements to index; view its bytes", layout.dtype);
         let size_bytes = layout.dtype.size_bytes();

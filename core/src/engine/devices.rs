@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::{Activity, DeviceId, Engine, HandleKind, Observer, Watcher};
+use super::{DeviceId, Engine, HandleKind, Observer, Watcher};
 use crate::backend::{Backend, BackendCounters, FenceNumber};
 use crate::host::Workers;
 use crate::machine::HOST;
@@ -22,10 +22,26 @@ pub struct Fence {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Transfers, launches and waits since the context was made.
-    pub activity: Activity,
-    /// Builds and allocations, over all devices.
-    pub backends: BackendCounters,
+    /// Copies from the host to a device. Where memory is shared there are none.
+    pub uploads: u64,
+    /// The bytes in those.
+    pub upload_bytes: u64,
+    /// Copies from a device to the host. From one device to another is one of each.
+    pub downloads: u64,
+    /// The bytes in those.
+    pub download_bytes: u64,
+    /// Commands run, on the host too.
+    pub launches: u64,
+    /// Times that the host waited for a device, or mapped its memory.
+    pub waits: u64,
+    /// Ops run or recorded on the host because the current device lacks them.
+    pub fallbacks: u64,
+    /// Programs compiled from source.
+    pub builds: u64,
+    /// Programs loaded from the cache.
+    pub cache_loads: u64,
+    /// Buffers obtained from a driver; a recycled one does not count.
+    pub allocations: u64,
     /// Tensors alive now.
     pub tensors: usize,
     /// Storages alive now.
@@ -154,8 +170,16 @@ impl Engine<'_> {
             backends.allocations += own.allocations;
         }
         Counters {
-            activity: self.machine.devices.activity,
-            backends,
+            uploads: self.machine.devices.activity.uploads,
+            upload_bytes: self.machine.devices.activity.upload_bytes,
+            downloads: self.machine.devices.activity.downloads,
+            download_bytes: self.machine.devices.activity.download_bytes,
+            launches: self.machine.devices.activity.launches,
+            waits: self.machine.devices.activity.waits,
+            fallbacks: self.machine.devices.activity.fallbacks,
+            builds: backends.builds,
+            cache_loads: backends.cache_loads,
+            allocations: backends.allocations,
             tensors: self.tensors.live(),
             storages: self.machine.storages.live(),
             commands: self.commands.live(),

@@ -104,7 +104,7 @@ impl Issuer {
         if handle == 0 {
             Error::new(&NULL, &[name.into()])
         } else if handle as u32 & !(MAX_ENTRIES - 1) == self.stamp(kind) {
-            error!(Handle, "the {} handle is stale: it was released", name)
+            error!(Handle, "the {} handle is stale: it was released, or its scope ended", name)
         } else {
             error!(Handle, "that is not a {} handle of this context", name)
         }

@@ -18,7 +18,7 @@ mod tensors;
 mod views;
 
 pub use crate::layout::{INFER, KEEP};
-pub use crate::machine::{Activity, Event, Kind, Observer, Owner, Watcher};
+pub use crate::machine::{Event, Kind, Observer, Owner, Watcher};
 pub use copies::{Native, Residency};
 pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata};
 pub use devices::{Counters, Fence};

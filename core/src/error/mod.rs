@@ -165,6 +165,7 @@ details! {
 pub struct Error(Repr);
 
 /// Makes an [`Error`]: `error!(Shape, "a is {} but b is {}", a.shape(), b.shape())`.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! error {
     ($status:ident, $template:expr $(, $detail:expr)* $(,)?) => {
@@ -176,6 +177,7 @@ macro_rules! error {
 }
 
 /// Returns an [`error!`](crate::error!) unless the condition holds.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($error:tt)*) => {
@@ -190,6 +192,7 @@ impl Error {
     /// Keeps the details beside the reason. Those that do not fit show as `...`.
     #[doc(hidden)]
     #[inline(always)]
+    #[doc(hidden)]
     pub fn new(reason: &'static Reason, details: &[Detail<'_>]) -> Self {
         Self(Repr::new(reason, details))
     }
@@ -217,6 +220,7 @@ impl Error {
 
     /// Whether a handle was null, which is how an earlier failure shows in a chain of calls.
     #[doc(hidden)]
+    #[doc(hidden)]
     pub fn is_null_handle(&self) -> bool {
         self.0.is_null_handle()
     }
@@ -225,6 +229,7 @@ impl Error {
     #[doc(hidden)]
     #[must_use]
     #[inline(always)]
+    #[doc(hidden)]
     pub fn in_call(mut self, call: &'static &'static str) -> Self {
         self.0.set_call(call);
         self
@@ -234,6 +239,7 @@ impl Error {
     #[doc(hidden)]
     #[must_use]
     #[inline(always)]
+    #[doc(hidden)]
     pub fn in_file(mut self, path: &str) -> Self {
         self.0.set_file(path);
         self
@@ -243,12 +249,14 @@ impl Error {
     /// that the engine stops trusting those bytes.
     #[doc(hidden)]
     #[must_use]
+    #[doc(hidden)]
     pub fn after_writing(mut self) -> Self {
         self.0.set_wrote();
         self
     }
 
     /// Whether [`Error::after_writing`] marked this error.
+    #[doc(hidden)]
     #[doc(hidden)]
     pub fn wrote(&self) -> bool {
         self.0.wrote()

@@ -18,7 +18,7 @@ use shape::Rank;
 /// A view's element type, shape, signed strides in elements, and byte offset.
 ///
 /// Element `i` lies `sum(i[k] * strides[k])` elements from `offset_bytes`. For a block type that
-/// sum, divided by [`BLOCK_LEN`], counts blocks: one axis has stride 1 and holds whole blocks, and
+/// sum, divided by [`DType::block_len`], counts blocks: one axis has stride 1 and holds whole blocks, and
 /// every other stride is a multiple of the block length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C)]
@@ -36,6 +36,7 @@ pub struct Layout {
 impl Layout {
     /// A layout of rank 0, to [`push`](Self::push) axes onto.
     #[inline]
+    #[doc(hidden)]
     pub const fn scalar(dtype: DType, offset_bytes: usize) -> Self {
         Self { dtype, offset_bytes, rank: Rank::Zero, dims: [0; _], strides: [0; _] }
     }
@@ -55,7 +56,7 @@ impl Layout {
         Ok(layout)
     }
 
-    /// A layout with the given strides. Check it against a storage with [`check`](Self::check).
+    /// A layout with the given strides. It is checked against a storage when a view is made.
     pub fn strided(dtype: DType, shape: &[usize], strides: &[isize], offset_bytes: usize) -> Result<Self> {
         ensure!(shape.len() == strides.len(), Shape, "{} has {} strides", shape, strides.len());
         let Shape { dims, rank } = Shape::new(shape)?;
@@ -66,6 +67,7 @@ impl Layout {
 
     /// Appends an innermost axis. The caller sees to it that the rank is below [`MAX_RANK`].
     #[inline]
+    #[doc(hidden)]
     pub fn push(&mut self, size: usize, stride: isize) {
         let at = self.rank();
         debug_assert!(at < MAX_RANK);
@@ -94,6 +96,7 @@ impl Layout {
 
     /// Each axis as `(size, stride)`, outermost first.
     #[inline]
+    #[doc(hidden)]
     pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + ExactSizeIterator + Clone {
         self.shape().iter().copied().zip(self.strides.iter().copied())
     }
@@ -140,6 +143,7 @@ impl Layout {
 
     /// The signed distance in bytes that `elements` elements make.
     #[inline]
+    #[doc(hidden)]
     pub fn distance_bytes(&self, elements: isize) -> isize {
         let units = if self.dtype.is_block() { elements >> BLOCK_LEN.ilog2() } else { elements };
         units.wrapping_mul(self.dtype.size_bytes() as isize)
@@ -147,6 +151,7 @@ impl Layout {
 
     /// The bytes from the lowest element to the end of the highest, for a checked layout.
     #[inline]
+    #[doc(hidden)]
     pub fn span(&self) -> Range<usize> {
         let (mut low, mut high) = (0isize, 0isize);
         for axis in 0..self.rank() {
@@ -160,6 +165,7 @@ impl Layout {
 
     /// Whether two indices may reach the same element, as in a broadcast. It errs toward yes on
     /// axes that interleave.
+    #[doc(hidden)]
     pub fn may_overlap_itself(&self) -> bool {
         for axis in 0..self.rank() {
             // How far the other axes reach that have no longer a stride.
@@ -186,6 +192,7 @@ impl Layout {
 
     /// Checks that every element is aligned and lies within a storage of `storage_bytes`, that no
     /// arithmetic on the layout overflows, and that no block is cut.
+    #[doc(hidden)]
     pub fn check(&self, storage_bytes: usize) -> Result<()> {
         let dtype = self.dtype;
         let aligned = self.offset_bytes & (dtype.align_bytes() - 1) == 0;
@@ -225,6 +232,7 @@ impl Layout {
     }
 
     /// Checks that the shape is one of `wanted`, in which a negative size matches any.
+    #[doc(hidden)]
     pub fn check_shape<'a>(&self, wanted: impl Iterator<Item = Result<&'a [isize]>>) -> Result<()> {
         let (mut first, mut count) = (Shape::default(), 0usize);
         for sizes in wanted {
@@ -246,6 +254,7 @@ impl Layout {
     }
 
     /// The axis that `axis` names, counting from the end when it is negative.
+    #[doc(hidden)]
     pub fn axis(&self, axis: isize) -> Result<usize> {
         wrap_index(axis, self.rank()).ok_or_else(|| error!(Argument, "{} has no axis {}", self.shape(), axis))
     }

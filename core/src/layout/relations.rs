@@ -3,6 +3,7 @@
 use super::{Layout, MAX_RANK};
 use core::ops::Range;
 
+#[doc(hidden)]
 impl Layout {
     /// Whether the elements fill their span exactly once, in any order of the axes.
     pub fn is_dense(&self) -> bool {

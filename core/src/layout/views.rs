@@ -9,6 +9,7 @@ pub const INFER: isize = -1;
 /// In a reshape: the size that this axis has now.
 pub const KEEP: isize = -2;
 
+#[doc(hidden)]
 impl Layout {
     /// The layout of only these axes, with every other index at 0.
     pub fn sub_axes(&self, axes: Range<usize>) -> Self {

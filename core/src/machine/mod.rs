@@ -22,7 +22,8 @@ pub(crate) use execute::{Fixed, check_overlap};
 pub(crate) use intervals::MAX_INTERVALS;
 pub use storage::{Kind, Owner};
 pub(crate) use storage::{Origin, Storage};
-pub use trace::{Activity, Event, Observer, Watcher};
+use trace::Activity;
+pub use trace::{Event, Observer, Watcher};
 
 use crate::Result;
 use crate::memory::{Pool, Region, Stack, Table};

@@ -101,7 +101,7 @@ impl Storage {
     #[inline]
     pub fn check_writable(&self, by_host: bool) -> Result<()> {
         let fixed = self.read_only || self.kind == Kind::Constant;
-        ensure!(!fixed, ReadOnly, "the tensor is constant or read-only; clone it to write");
+        ensure!(!fixed, ReadOnly, "the tensor is constant or read-only; copy it to write");
         ensure!(by_host || self.kind != Kind::Uniform, ReadOnly, "only the host writes a uniform tensor");
         Ok(())
     }

@@ -37,6 +37,7 @@ pub(super) fn add(total: &mut u64, amount: usize) {
 #[non_exhaustive]
 pub enum Event<'a> {
     /// An upload is about to be queued.
+    #[non_exhaustive]
     Upload {
         /// Its destination.
         device: u8,
@@ -44,6 +45,7 @@ pub enum Event<'a> {
         bytes: usize,
     },
     /// A download is about to be queued.
+    #[non_exhaustive]
     Download {
         /// Its source.
         device: u8,
@@ -51,6 +53,7 @@ pub enum Event<'a> {
         bytes: usize,
     },
     /// A command is about to be queued.
+    #[non_exhaustive]
     Launch {
         /// Where it runs.
         device: u8,
@@ -58,6 +61,7 @@ pub enum Event<'a> {
         name: &'static str,
     },
     /// The backend has accepted the last upload, download or launch. On the host, it is done.
+    #[doc(hidden)]
     Queued,
     /// A call failed.
     Error(&'a Error),

@@ -12,6 +12,9 @@ use crate::memory::POOL_ALIGN_BYTES;
 const OUTSIDE: u32 = u32::MAX;
 const WHOLE: u32 = u32::MAX - 1;
 
+/// Each piece of a temporary is compared with all before it, so one of more pieces keeps its own memory.
+const MAX_PIECES: usize = 256;
+
 impl Graph<'_, '_> {
     pub fn pack_arenas(&mut self, summary: &mut Summary) -> Result<()> {
         for device in 0..self.engine.machine.devices.count() {
@@ -33,9 +36,11 @@ impl Graph<'_, '_> {
         self.each_operand(&mut |graph, at, slot, operand| {
             let note = graph.usage(operand).note;
             let foreign = graph.is_custom(at) || graph.recorded(at).fixed.device != device;
+            let reads = |other: &Operand| other.storage == operand.storage && other.access.reads();
             graph.usage(operand).note = match note {
                 _ if foreign => OUTSIDE,
                 OUTSIDE | WHOLE => note,
+                _ if graph.command(at).operands.iter().any(reads) => OUTSIDE,
                 _ if graph.replaces_storage(operand) => WHOLE,
                 _ => graph.written_with(at, slot, operand, note).unwrap_or(OUTSIDE),
             };
@@ -49,17 +54,20 @@ impl Graph<'_, '_> {
         count as usize
     }
 
-    /// The bytes written after this piece, if it follows the last as the pieces of a concatenation do.
+    /// The bytes written after this piece, if it lies apart from the earlier ones, as in a concatenation.
     fn written_with(&self, at: usize, slot: usize, piece: &Operand, written: u32) -> Option<u32> {
-        let writer = self.vertices[at].writers[slot];
-        let follows = writer == NOBODY || {
-            let last = &self.command(writer as usize).operands.first()?.layout;
-            last.span().start < piece.layout.span().start && last.is_apart_from(&piece.layout)
-        };
+        let (mut writer, mut pieces) = (self.vertices[at].writers[slot], 1);
+        while writer != NOBODY {
+            let earlier = &self.command(writer as usize).operands.first()?.layout;
+            if pieces == MAX_PIECES || !earlier.is_apart_from(&piece.layout) {
+                return None;
+            }
+            (writer, pieces) = (self.vertices[writer as usize].writers[0], pieces + 1);
+        }
         let written = (written as usize).checked_add(piece.layout.size_bytes())?;
         let whole = written == self.engine.machine.storages[piece.storage].size_bytes;
         let note = if whole { WHOLE } else { u32::try_from(written).ok().filter(|&bytes| bytes < WHOLE)? };
-        (follows && piece.access == Access::Write).then_some(note)
+        (piece.access == Access::Write).then_some(note)
     }
 
     fn pack_arena(&mut self, device: u8, slots: &mut [Slot], summary: &mut Summary) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::memory::NO_INDEX;
 use core::fmt::{self, Display, Formatter, Write};
 use core::iter::successors;
 
-/// How [`Engine::describe_recording`] writes.
+/// How a recording is written out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Notation {

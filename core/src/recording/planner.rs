@@ -9,6 +9,7 @@ use crate::{Result, ensure};
 
 /// A block that is alive from step `first` to step `last`, both included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 #[repr(C)]
 pub struct Lifetime {
     /// Its size.

@@ -23,9 +23,9 @@ fn on_each(f: impl Fn(&mut Engine<'_>, DeviceId)) {
 
 /// The uploads, their bytes, the downloads and their bytes that `f` causes.
 fn moved<T>(engine: &mut Engine<'_>, f: impl FnOnce(&mut Engine<'_>) -> T) -> [u64; 4] {
-    let before = engine.counters().activity;
+    let before = engine.counters();
     f(engine);
-    let now = engine.counters().activity;
+    let now = engine.counters();
     [
         now.uploads - before.uploads,
         now.upload_bytes - before.upload_bytes,

@@ -86,9 +86,11 @@ fn constants_are_folded_and_replays_see_new_inputs_without_allocating() {
             seen.push(engine.counters());
         }
         let [before, after] = [seen[1], seen[2]];
-        assert_eq!((after.backends, after.pool_bytes), (before.backends, before.pool_bytes));
-        let totals =
-            [before, after].map(|all| [all.activity.launches, all.activity.uploads, all.activity.downloads]);
+        assert_eq!(
+            (after.allocations, after.builds, after.pool_bytes),
+            (before.allocations, before.builds, before.pool_bytes)
+        );
+        let totals = [before, after].map(|all| [all.launches, all.uploads, all.downloads]);
         assert_eq!(totals[1], totals[0].map(|count| count + 1));
     });
 }
@@ -101,7 +103,7 @@ fn a_plain_copy_of_large_weights_is_never_made() {
         record(engine, |engine| {
             engine.cast(None, weight, DType::F32).and_then(|same| engine.matmul(None, x, same))
         });
-        assert_eq!((engine.counters().storages, engine.counters().activity.launches), (3, 0));
+        assert_eq!((engine.counters().storages, engine.counters().launches), (3, 0));
     });
 }
 
@@ -158,10 +160,7 @@ fn a_missing_op_falls_back_only_if_allowed_and_the_text_shows_the_transfers() {
             engine.sum(None, sums, &[1], false)
         });
         engine.replay(recording).unwrap();
-        assert_eq!(
-            (read::<f32>(engine, y).unwrap(), engine.counters().activity.fallbacks),
-            (vec![-5.0, -22.0], 1)
-        );
+        assert_eq!((read::<f32>(engine, y).unwrap(), engine.counters().fallbacks), (vec![-5.0, -22.0], 1));
         let [text, graph] = [Notation::Text, Notation::Graphviz].map(|notation| {
             let mut text = String::new();
             engine.describe_recording(recording, notation, &mut text).map(|()| text).unwrap()

@@ -81,9 +81,9 @@ fn dropped_buffers_are_recycled() {
     on_each_device(|cx| {
         let far = copying(cx)?;
         drop(cx.empty_on::<u8>(far, &[1 << 20])?);
-        let before = cx.counters()?.backends.allocations;
+        let before = cx.counters()?.allocations;
         (0..20).try_for_each(|_| cx.empty_on::<u8>(far, &[1 << 20]).map(drop))?;
-        assert!(before > 0 && cx.counters()?.backends.allocations == before);
+        assert!(before > 0 && cx.counters()?.allocations == before);
         Ok(())
     });
 }
@@ -117,9 +117,9 @@ fn reading_back_need_not_block() {
         add_one_on(far, &x)?;
         let fence = x.sync(cx.host()?)?;
         while !fence.wait_for(Duration::from_micros(10))? {}
-        let downloads = cx.counters()?.activity.downloads;
+        let downloads = cx.counters()?.downloads;
         assert!(fence.is_reached()? && x.at(0)?.item()? == 11.0);
-        assert_eq!(cx.counters()?.activity.downloads, downloads);
+        assert_eq!(cx.counters()?.downloads, downloads);
         Ok(())
     });
 }
@@ -128,7 +128,7 @@ fn reading_back_need_not_block() {
 fn only_the_bytes_that_a_device_lacks_move() {
     on_each_device(|cx| {
         let (x, far) = (cx.zeros::<f32>(&[4096, 4096])?, copying(cx)?);
-        let uploaded = || cx.counters().unwrap().activity.upload_bytes;
+        let uploaded = || cx.counters().unwrap().upload_bytes;
         x.sync(far)?;
         let before = uploaded();
         x.at(1234)?.write(&[5.0; 4096])?;
@@ -148,7 +148,7 @@ fn shared_memory_is_not_copied_even_when_lent() -> Result<()> {
     #[repr(align(4096))]
     struct Page([f32; 1024]);
     let cx = libtensor::context()?;
-    let device = libtensor::open_opencl(&cx, &Default::default())?;
+    let device = libtensor::opencl::open(&cx, &Default::default())?;
     let copies = u64::from(!device.with_backend(|own: &OpenCl| own.properties().unified_memory)?);
     cx.use_device(device)?;
     let x = cx.empty::<f32>(&[1024])?;
@@ -157,7 +157,7 @@ fn shared_memory_is_not_copied_even_when_lent() -> Result<()> {
         x.lend(&Page([value; _]).0, || step.replay())?;
         assert_eq!(total.item()?, value * 1024.0);
     }
-    let moved = cx.counters()?.activity;
+    let moved = cx.counters()?;
     assert_eq!((moved.uploads, moved.downloads), (2 * copies, 2 * copies));
     Ok(())
 }

@@ -75,9 +75,9 @@ fn devices_are_listed_and_chosen() -> Result<()> {
     let (cx, mut options) = (libtensor::context()?, opencl::Options::default());
     let last = opencl::devices(&options)?.pop().expect("an OpenCL device");
     options.device = Some(last.name.to_uppercase());
-    assert_eq!(libtensor::open_opencl(&cx, &options)?.to_string(), last.name);
+    assert_eq!(libtensor::opencl::open(&cx, &options)?.to_string(), last.name);
     options.device = Some("no such device".into());
-    assert_eq!(refusal(libtensor::open_opencl(&cx, &options)), Status::NoDevice);
+    assert_eq!(refusal(libtensor::opencl::open(&cx, &options)), Status::NoDevice);
     assert_eq!(refusal(cx.host()?.with_backend(OpenCl::handles)), Status::Argument);
     Ok(())
 }

@@ -14,7 +14,7 @@ use libtensor::{Context, Device, Result, Status, Tensor, opencl};
 fn copying(cx: &Context) -> Result<Device<'_>> {
     let mut options = opencl::Options::default();
     options.force_copies = true;
-    libtensor::open_opencl(cx, &options)
+    libtensor::opencl::open(cx, &options)
 }
 
 /// Runs a test with the host as the current device, then with OpenCL, and checks that it leaks nothing.

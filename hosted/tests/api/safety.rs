@@ -74,7 +74,7 @@ fn a_map_to_overwrite_shows_nothing_that_the_memory_held() {
 #[test]
 fn a_loan_ends_with_its_closure_whatever_escapes() -> Result<()> {
     let cx = libtensor::context()?;
-    for device in [cx.host()?, copying(&cx)?, libtensor::open_opencl(&cx, &Default::default())?] {
+    for device in [cx.host()?, copying(&cx)?, libtensor::opencl::open(&cx, &Default::default())?] {
         cx.use_device(device)?;
         let (x, memory) = (cx.empty::<f32>(&[1024])?, vec![1.0; 1024]);
         let (view, (step, total)) = x.lend(&memory, || {

@@ -34,7 +34,8 @@ const POSES: [Pose; 4] = [CPU, DISCRETE, INTEGRATED, WITHOUT_LOCAL_MEMORY];
 
 fn open(pose: Pose) -> OpenCl {
     let options = Options { device: Some("cpu".into()), cache: Cache::Off, ..Options::default() };
-    let mut device = OpenCl::open(&options).unwrap();
+    // SAFETY: the tests pass it its own buffers and plans, and valid commands.
+    let mut device = unsafe { OpenCl::open(&options) }.unwrap();
     pose(&mut device.state().properties);
     device
 }
