@@ -8,7 +8,7 @@ set(LIBTENSOR_RUST_TARGET "" CACHE STRING "Rust target; empty means the one that
 set(LIBTENSOR_PROFILE "" CACHE STRING "Cargo profile; empty means release, or firmware on bare metal")
 set(LIBTENSOR_TOOL_PREFIX "" CACHE STRING "Prefix of a cross build's GNU binutils; empty means CMAKE_OBJCOPY's")
 set(LIBTENSOR_CARGO_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Where Cargo builds")
-option(LIBTENSOR_TERSE "On bare metal, leave out the texts of errors" OFF)
+option(LIBTENSOR_VERBOSE "On bare metal, keep the texts of errors" OFF)
 option(LIBTENSOR_DEFMT "On bare metal, log through defmt" OFF)
 set(LIBTENSOR_DEFMT_LOG trace CACHE STRING "The most detailed level that defmt logs")
 
@@ -37,8 +37,8 @@ if(target MATCHES "-none-")
   set(profile firmware)
   set(features --no-default-features)
   set(system_libraries "")
-  if(LIBTENSOR_TERSE)
-    list(APPEND features --features terse --config "profile.firmware.opt-level='z'")
+  if(LIBTENSOR_VERBOSE)
+    list(APPEND features --features verbose)
   endif()
   if(LIBTENSOR_DEFMT)
     list(APPEND features --features defmt)
@@ -78,7 +78,7 @@ set_target_properties(libtensor::tensor PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/include"
   INTERFACE_LINK_LIBRARIES "${system_libraries}"
   INTERFACE_LINK_OPTIONS "LINKER:--gc-sections")
-if(LIBTENSOR_DEFMT)
+if(defmt IN_LIST features)
   # seal.sh puts defmt.x beside the archive.
   set_property(TARGET libtensor::tensor APPEND PROPERTY INTERFACE_LINK_OPTIONS "-T${PROJECT_BINARY_DIR}/defmt.x")
 endif()
