@@ -7,6 +7,7 @@ mod timing;
 use chat::Sampling;
 use lexopt::prelude::*;
 use libtensor::{Context, DType};
+use std::io::Write;
 use std::process::ExitCode;
 
 const USAGE: &str = "\
@@ -55,7 +56,7 @@ fn parse() -> Outcome<Options> {
             Long("describe") => options.describe = true,
             Long("profile") => options.profile = true,
             Long("help") | Short('h') => {
-                println!("{USAGE}");
+                writeln!(std::io::stdout(), "{USAGE}")?;
                 std::process::exit(0);
             }
             Value(prompt) if options.prompt.is_none() => options.prompt = Some(prompt.string()?),
