@@ -15,7 +15,7 @@ pub(super) unsafe fn run(job: &Job<'_>) {
     let mut grid = job.destination_grid();
     let blocks = destination.dtype.is_block() || source.dtype.is_block();
     if blocks {
-        let along = block_axis(job);
+        let along = destination.rank().wrapping_sub(1);
         grid.place(along, size(destination.shape(), along), 0);
     }
     grid.merge(&job.command.operands);
@@ -32,12 +32,6 @@ pub(super) unsafe fn run(job: &Job<'_>) {
             }
         }
     });
-}
-
-fn block_axis(job: &Job<'_>) -> usize {
-    let layout = job.layout(usize::from(!job.layout(0).dtype.is_block()));
-    let found = layout.axes().position(|(size, stride)| size > 1 && stride == 1);
-    found.unwrap_or(layout.rank().wrapping_sub(1))
 }
 
 unsafe fn copy(to: Plane, from: Plane, len: usize) {

@@ -8,6 +8,7 @@ use super::plane::Plane;
 use super::row::rows_grid;
 use crate::backend::Plan;
 use crate::command::{Command, Skeleton};
+use crate::sort::Order;
 
 /// A value's key above its inverted index, so that the better entry is the greater.
 type Entry = u64;
@@ -21,27 +22,20 @@ pub(super) fn plan(command: &Command, workers: usize, _: bool) -> Plan {
     Plan { scratch_bytes: heaps.saturating_add(1).saturating_mul(size_of::<Entry>()), ..Plan::default() }
 }
 
-/// Puts `entry` in place of the heap's root, which is its worst.
-fn replace_root(heap: &mut [Entry], entry: Entry) {
-    let mut at = 0;
-    loop {
-        let child = |k: usize| heap.get(2 * at + k).map(|&child| (child, 2 * at + k));
-        let worse = child(1).into_iter().chain(child(2)).min().filter(|(child, _)| *child < entry);
-        let Some(slot) = heap.get_mut(at) else { return };
-        match worse {
-            Some((child, next)) => (*slot, at) = (child, next),
-            None => return *slot = entry,
-        }
-    }
-}
+/// Entries in the order of the results, so that a heap of them has the worst at its root.
+struct Best<'a>(&'a mut [Entry]);
 
-/// Sorts a heap, best first, and leaves only the indices.
-fn sort(mut heap: &mut [Entry]) {
-    while let Some(&worst) = heap.first() {
-        let Some((last, rest)) = heap.split_last_mut() else { return };
-        replace_root(rest, *last);
-        // Both halves get the index, whichever comes first in memory.
-        (*last, heap) = (Entry::from(!worst as u32) * (1 << 32 | 1), rest);
+impl Order for Best<'_> {
+    #[inline]
+    fn less(&self, a: usize, b: usize) -> bool {
+        self.0.get(a) > self.0.get(b)
+    }
+
+    #[inline]
+    fn swap(&mut self, a: usize, b: usize) {
+        if let Ok([a, b]) = self.0.get_disjoint_mut([a, b]) {
+            core::mem::swap(a, b);
+        }
     }
 }
 
@@ -57,19 +51,22 @@ pub(super) unsafe fn run(job: &Job<'_>) {
             grid.visit(&PerAxis::default(), rows, &mut |row| {
                 // Zeros are worse than any entry, since no index is `u32::MAX`.
                 entries.write_bytes(0, k);
-                let (heap, mut part) = (core::slice::from_raw_parts_mut(entries, k), *row);
+                let (mut heap, mut part) = (Best(core::slice::from_raw_parts_mut(entries, k)), *row);
                 for start in (0..len).step_by(capacity.max(1)) {
                     (part.index[row.col_axis()], part.cols) = (start, capacity.min(len - start));
                     let values = evaluator.prologue(&part);
                     for at in 0..part.cols {
                         let key = order_key(lane, *values.add(at)) ^ flip;
                         let entry = Entry::from(key) << 32 | Entry::from(!(start + at) as u32);
-                        if heap.first().is_some_and(|&worst| entry > worst) {
-                            replace_root(heap, entry);
+                        if let Some(worst) = heap.0.first_mut().filter(|worst| entry > **worst) {
+                            *worst = entry;
+                            heap.sift_down(0, k);
                         }
                     }
                 }
-                sort(heap);
+                heap.sort(k);
+                // Both halves get the index, whichever comes first in memory.
+                heap.0.iter_mut().for_each(|entry| *entry = Entry::from(!*entry as u32) * (1 << 32 | 1));
                 evaluator.finish(
                     &Tile { cols: k, ..*row },
                     Plane { strides: [0, 2], ..Plane::of_lanes(entries, 0) },
