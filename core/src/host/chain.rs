@@ -25,7 +25,7 @@ const GROUP_FLOATS: usize = GROUP * MAX_LANES;
 
 /// What a link does to the running value, with its operand.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Op {
+pub(super) enum Op {
     Take,
     Add,
     Sub,
@@ -104,6 +104,12 @@ impl Chain {
         (usize::from(running.unwrap_or(0)) + 1 == nodes.len()).then_some(chain)
     }
 
+    /// Each op, with the node that is its operand.
+    #[inline]
+    pub fn links(&self) -> impl Iterator<Item = (Op, u8)> {
+        self.links.iter().take(self.len).copied()
+    }
+
     /// Stores the chain's values in a tile, unless some operand's rows do not suit it.
     ///
     /// With `affine` terms, the results are first taken to `(x - terms[0]) * terms[1] + terms[2]`.
@@ -130,14 +136,12 @@ impl Chain {
             });
             len += 1;
         };
-        for &(op, node) in self.links.iter().take(self.len) {
+        for (op, node) in self.links() {
             let step = nodes.get(usize::from(node)).map(|node| &node.step);
             let plane = match step {
-                _ if matches!(op, Op::Relu | Op::Abs | Op::Neg) => {
-                    Plane { strides: [0, 0], ..Plane::of_lanes(&0.0f32, 0) }
-                }
+                _ if matches!(op, Op::Relu | Op::Abs | Op::Neg) => Plane::repeating(&0),
                 Some(Step::Load(operand)) => job.plane((*operand).into(), tile),
-                Some(Step::Constant(bits)) => Plane { strides: [0, 0], ..Plane::of_lanes(bits, 0) },
+                Some(Step::Constant(bits)) => Plane::repeating(bits),
                 _ if affine.is_some() && op != Op::Take => return false,
                 _ => *results,
             };

@@ -10,13 +10,16 @@ pub(super) trait Element {
     /// The bytes of [`BLOCK_LEN`] elements.
     const BLOCK_BYTES: usize;
 
-    /// Adds to `sum` the products of [`BLOCK_LEN`] floats from `base` with those of `x`.
+    /// Adds to each sum the products of [`BLOCK_LEN`] floats of its run with those of `x`. The runs
+    /// take turns, so that none waits for its own sum.
     #[inline(always)]
-    unsafe fn dot_block<V: Vector>(base: *const u8, x: *const f32, mut sum: V) -> V {
+    unsafe fn dot_blocks<V: Vector, const N: usize>(runs: [*const u8; N], x: *const f32, sums: &mut [V; N]) {
         for i in 0..BLOCK_LEN / V::LANES {
-            sum = Self::load::<V>(base, (i * V::LANES) as isize).fma(V::load(x.add(i * V::LANES)), sum);
+            let x = V::load(x.add(i * V::LANES));
+            for j in 0..N {
+                sums[j] = Self::load::<V>(runs[j], (i * V::LANES) as isize).fma(x, sums[j]);
+            }
         }
-        sum
     }
 
     /// The lane's bits of `V::LANES` neighbours. For a block type, `at` is a multiple of that.
@@ -136,12 +139,22 @@ impl<B: Block> Element for B {
     const BLOCK_BYTES: usize = B::BYTES;
 
     #[inline(always)]
-    unsafe fn dot_block<V: Vector>(block: *const u8, x: *const f32, sum: V) -> V {
-        let mut unscaled = B::quants::<V>(block, 0) * V::load(x);
-        for i in 1..BLOCK_LEN / V::LANES {
-            unscaled = B::quants::<V>(block, i * V::LANES).fma(V::load(x.add(i * V::LANES)), unscaled);
+    unsafe fn dot_blocks<V: Vector, const N: usize>(
+        blocks: [*const u8; N],
+        x: *const f32,
+        sums: &mut [V; N],
+    ) {
+        let mut unscaled = [V::zero(); N];
+        for i in 0..BLOCK_LEN / V::LANES {
+            let x = V::load(x.add(i * V::LANES));
+            for j in 0..N {
+                let quants = B::quants::<V>(blocks[j], i * V::LANES);
+                unscaled[j] = if i == 0 { quants * x } else { quants.fma(x, unscaled[j]) };
+            }
         }
-        unscaled.fma(B::scale(block), sum)
+        for j in 0..N {
+            sums[j] = unscaled[j].fma(B::scale(blocks[j]), sums[j]);
+        }
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use super::chain::Chain;
 use super::grid::{NO_AXIS, Tile};
 use super::job::Job;
-use super::plane::{MAX_STREAMED, Plane};
+use super::plane::Plane;
 use super::simd::{end_streaming, prefetch};
 use super::{BARE_METAL, lanes};
 use crate::command::Command;
@@ -18,7 +18,8 @@ const WORDS: usize = if BARE_METAL { 3 * MAX_NODES } else { 6144 };
 const REMEMBERED: usize = if BARE_METAL { 0 } else { u64::BITS as usize };
 
 /// A destination of this size would only flush the caches, so it is stored past them.
-const STREAMED_BYTES: usize = 16 << 20;
+/// Tests reach that path with small tensors.
+const STREAMED_BYTES: usize = if cfg!(any(test, fuzzing)) { 4 << 10 } else { 16 << 20 };
 
 /// The memory that follows the runs which one evaluation reads or writes. A little is fetched after
 /// each node, so that the next evaluation's memory arrives while this one computes.
@@ -88,8 +89,15 @@ impl Drop for Evaluator<'_> {
 
 /// The most elements for which a command's expressions are evaluated at once.
 pub(super) fn capacity(command: &Command) -> usize {
-    let lanes = WORDS / (command.prologue.len() + command.epilogue.len()).max(2);
-    if BARE_METAL { lanes.max(1) } else { lanes.min(MAX_STREAMED) & !31 }
+    let nodes = command.prologue.len() + command.epilogue.len();
+    // A lone node is a copy, which transposes best in squares of 64.
+    if BARE_METAL {
+        (WORDS / nodes.max(2)).max(1)
+    } else if nodes < 2 {
+        64 * 64
+    } else {
+        (WORDS / nodes.max(3)) & !31
+    }
 }
 
 /// Whether a destination of `len` elements is stored past the caches. One that is read is in them already.
@@ -280,7 +288,7 @@ impl<'a> Evaluator<'a> {
             }
             (*contents).2 = len;
         }
-        Plane { strides: [0, 0], ..Plane::of_lanes(bits, 0) }.load(self.job.level, 1, len, out, len);
+        Plane::repeating(bits).load(self.job.level, 1, len, out, len);
     }
 
     /// A plane's packed lanes: its own memory if possible, else `out`, which may be a `slot`.

@@ -86,41 +86,53 @@ folds! {
     };
 }
 
-/// Folds a run of floats.
+/// Folds `pairs` pairs of vectors of each of four runs, which memory delivers faster than one.
 #[inline(always)]
-pub(super) unsafe fn floats_across<V: Vector, F: Fold>(values: *const f32, len: usize, centre: f32) -> f32 {
-    let (mut at, mut result) = (0, F::IDENTITY.0);
-    if len >= V::LANES && !super::BARE_METAL {
-        // Memory delivers four runs side by side faster than one.
-        let (mut partials, pairs) = ([V::splat(result); 8], len / (8 * V::LANES));
-        for pair in 0..pairs {
-            for i in 0..8 {
-                let x = V::load(values.add((2 * (i / 2 * pairs + pair) + i % 2) * V::LANES));
-                partials[i] = F::take(partials[i], x, V::splat(centre));
-            }
+unsafe fn four_runs<V: Vector, F: Fold>(runs: [*const f32; 4], pairs: usize, centres: [f32; 4]) -> [V; 4] {
+    let mut partials = [V::splat(F::IDENTITY.0); 8];
+    for pair in 0..pairs {
+        for i in 0..8 {
+            let x = V::load(runs[i / 2].add((2 * pair + i % 2) * V::LANES));
+            partials[i] = F::take(partials[i], x, V::splat(centres[i / 2]));
         }
-        at = 8 * pairs * V::LANES;
-        for i in 0..4 {
-            partials[i] = F::floats(partials[i], partials[i + 4]);
-        }
-        let mut partial = F::floats(F::floats(partials[0], partials[1]), F::floats(partials[2], partials[3]));
-        while at + V::LANES <= len {
-            partial = F::take(partial, V::load(values.add(at)), V::splat(centre));
-            at += V::LANES;
-        }
-        if F::ADDS {
-            result = partial.total();
-        } else {
-            let lanes = partial.lanes();
-            for i in 0..V::LANES {
-                result = F::floats(result, lanes[i]);
-            }
-        }
+    }
+    let [a, b, c, d, e, f, g, h] = partials;
+    [F::floats(a, b), F::floats(c, d), F::floats(e, f), F::floats(g, h)]
+}
+
+/// Folds a partial result's lanes, and a run's values from `at` on.
+#[inline(always)]
+unsafe fn rest_of_run<V: Vector, F: Fold>(
+    mut partial: V,
+    values: *const f32,
+    mut at: usize,
+    len: usize,
+    centre: f32,
+) -> f32 {
+    while at + V::LANES <= len {
+        partial = F::take(partial, V::load(values.add(at)), V::splat(centre));
+        at += V::LANES;
+    }
+    let (lanes, mut result) = (partial.lanes(), if F::ADDS { partial.total() } else { F::IDENTITY.0 });
+    for i in 0..if F::ADDS { 0 } else { V::LANES } {
+        result = F::floats(result, lanes[i]);
     }
     for at in at..len {
         result = F::take(result, *values.add(at), centre);
     }
     result
+}
+
+/// Folds a run of floats.
+#[inline(always)]
+pub(super) unsafe fn floats_across<V: Vector, F: Fold>(values: *const f32, len: usize, centre: f32) -> f32 {
+    if super::BARE_METAL {
+        return (0..len).fold(F::IDENTITY.0, |result, at| F::take(result, *values.add(at), centre));
+    }
+    let quarter = len / (8 * V::LANES) * 2 * V::LANES;
+    let runs = [values, values.add(quarter), values.add(2 * quarter), values.add(3 * quarter)];
+    let [a, b, c, d] = four_runs::<V, F>(runs, len / (8 * V::LANES), [centre; 4]);
+    rest_of_run::<V, F>(F::floats(F::floats(a, b), F::floats(c, d)), values, 4 * quarter, len, centre)
 }
 
 /// Folds a run of values into one partial result.
@@ -160,6 +172,29 @@ impl Rows {
     pub unsafe fn at(&self, row: usize, col: usize) -> *const u32 {
         self.values.offset(row as isize * self.pitch).add(col)
     }
+}
+
+/// Folds each row of floats into its state, about its own centre.
+pub(super) unsafe fn each_row<F: Fold>(level: Level, from: Rows, states: *mut State, centres: *const f32) {
+    #[inline(always)]
+    unsafe fn run<V: Vector, F: Fold>(from: Rows, states: *mut State, centres: *const f32) {
+        // Each of four runs goes on through its own share of the rows. Spare ones repeat the last.
+        let (share, pairs) = (from.rows.div_ceil(4), from.cols / (2 * V::LANES));
+        for first in 0..share {
+            let (mut runs, mut own) = ([core::ptr::null(); 4], [0.0; 4]);
+            for i in 0..4 {
+                let row = (first + i * share).min(from.rows - 1);
+                (runs[i], own[i]) = (from.at(row, 0).cast(), *centres.add(row));
+            }
+            let partials = four_runs::<V, F>(runs, pairs, own);
+            for i in (0..4).take_while(|i| first + i * share < from.rows) {
+                let result =
+                    rest_of_run::<V, F>(partials[i], runs[i], 2 * pairs * V::LANES, from.cols, own[i]);
+                F::absorb(Lane::Float, &mut *states.add(first + i * share), result.to_bits());
+            }
+        }
+    }
+    with_vector!(level, run::<V, F>(from, states, centres));
 }
 
 /// Folds each column into its state, about its own centre.

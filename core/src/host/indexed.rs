@@ -56,6 +56,12 @@ pub(super) unsafe fn scatter(job: &Job<'_>) {
     let (axis, domain) = (usize::from(axis), &job.command.domain);
     let (len, step) = (size(job.layout(0).shape(), axis), stride(job.layout(0), axis));
     let mut grid = Grid::new(domain, 0..domain.len());
+    // Tiles of few elements cost more than their work, so their rows run along the longest axis left.
+    if let Some(depth) =
+        (1..domain.len()).max_by_key(|&depth| grid.sizes[depth]).filter(|&depth| grid.sizes[depth] > 1)
+    {
+        grid.place(grid.axis(depth), grid.sizes[depth], 1);
+    }
     grid.cut(capacity(job.command), capacity(job.command));
     job.with_evaluator(|evaluator| {
         grid.visit(&PerAxis::default(), 0..grid.tiles(), &mut |tile| {

@@ -11,8 +11,8 @@ use crate::{DType, Layout};
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
-/// The least work, in elements touched, that is worth handing to another worker.
-const TASK_COST: usize = 16 * 1024;
+/// The least work, in elements touched, that is worth handing to another worker. A fuzzer's tensors are tiny.
+pub(super) const TASK_COST: usize = if cfg!(fuzzing) { 2 } else { 16 * 1024 };
 /// More tasks than workers even out their progress.
 const TASKS_PER_WORKER: usize = 16;
 

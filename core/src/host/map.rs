@@ -3,7 +3,7 @@
 use super::BARE_METAL;
 use super::evaluator::{capacity, streams};
 use super::grid::{Grid, size, stride};
-use super::job::Job;
+use super::job::{Job, TASK_COST};
 use super::plane::Plane;
 use crate::expr::{Node, Step};
 use crate::{DType, Layout};
@@ -13,10 +13,15 @@ const TILE_ELEMENTS: usize = 8192;
 
 pub(super) unsafe fn run(job: &Job<'_>) {
     if !run_packed(job) {
-        job.for_tiles(&grid(job), job.command.epilogue.len(), &|evaluator, tile| {
-            evaluator.finish(tile, Plane::of_lanes(core::ptr::null::<u32>(), 0));
-        });
+        run_tiles(job);
     }
+}
+
+#[cfg_attr(not(target_os = "none"), inline(never))]
+unsafe fn run_tiles(job: &Job<'_>) {
+    job.for_tiles(&grid(job), job.command.epilogue.len(), &|evaluator, tile| {
+        evaluator.finish(tile, Plane::of_lanes(core::ptr::null::<u32>(), 0));
+    });
 }
 
 #[inline(always)]
@@ -30,16 +35,17 @@ fn same_strides(a: &Layout, b: &Layout) -> bool {
     true
 }
 
+/// The address of the operand that a node loads, if its elements lie as the destination's do.
+#[inline(always)]
+fn alike(job: &Job<'_>, node: &Node, destination: &Layout) -> Option<*const u8> {
+    let Step::Load(operand) = node.step else { return None };
+    same_strides(job.layout(operand.into()), destination).then(|| job.base(operand.into()).cast_const())
+}
+
 /// Runs a copy, or one row of the table, on packed operands. These need no evaluator.
 #[inline(always)]
 unsafe fn run_packed(job: &Job<'_>) -> bool {
     let (nodes, destination): (&[Node], _) = (&job.command.epilogue, job.layout(0));
-    let packed = |node: &Node| match node.step {
-        Step::Load(operand) if same_strides(job.layout(operand.into()), destination) => {
-            Some(job.base(operand.into()).cast_const())
-        }
-        _ => None,
-    };
     let (out, mut len) = (job.base(0), 1);
     for axis in (0..destination.rank()).rev() {
         let (size, stride) = (size(destination.shape(), axis), stride(destination, axis));
@@ -48,25 +54,40 @@ unsafe fn run_packed(job: &Job<'_>) -> bool {
         }
         len *= size;
     }
+    let alone = !BARE_METAL && len < TASK_COST;
     match nodes {
-        _ if streams(job, len) => return false,
+        _ if !alone && streams(job, len) => return false,
         [only] if only.dtype != DType::Bool => {
-            let (Some(from), size) = (packed(only), only.dtype.size_bytes()) else { return false };
+            let (Some(from), size) = (alike(job, only, destination), only.dtype.size_bytes()) else {
+                return false;
+            };
             if from != out {
-                job.split(len, len * size / 4, &|part, _| {
+                job.split(len, len * size / 4, &move |part, _| {
                     out.add(part.start * size)
                         .copy_from_nonoverlapping(from.add(part.start * size), part.len() * size);
                 });
             }
         }
-        [.., last @ Node { step: Step::Apply(row, args), .. }] if last.dtype.size_bytes() == 4 => {
-            let arg = |k: usize| nodes.get(usize::from(args[k])).filter(|node| node.dtype.size_bytes() == 4);
-            let form = arg(2).and_then(|node| row.form(node.dtype.lane()?));
-            let from = |k| Some(packed(arg(k)?)?.cast::<u32>());
-            let (Some(form), Some(a), Some(b)) = (form, from(0), from(1)) else { return false };
-            let Some(c) = (if args[2] == args[1] { Some(b) } else { from(2) }) else { return false };
-            job.split(len, len, &|part, _| {
-                let at = part.start;
+        [.., last @ Node { step: Step::Apply(row, numbers), .. }] if last.dtype.size_bytes() == 4 => {
+            let (mut args, mut lane) = ([core::ptr::null::<u32>(); 3], None);
+            for k in 0..3 {
+                if k > 0 && numbers[k] == numbers[k - 1] {
+                    args[k] = args[k - 1];
+                    continue;
+                }
+                let Some(node) = nodes.get(usize::from(numbers[k])) else { return false };
+                let (Some(from), 4) = (alike(job, node, destination), node.dtype.size_bytes()) else {
+                    return false;
+                };
+                (args[k], lane) = (from.cast(), node.dtype.lane());
+            }
+            let Some(form) = lane.and_then(|lane| row.form(lane)) else { return false };
+            if alone {
+                (form.host)(job.level, out.cast(), &args, len);
+                return true;
+            }
+            job.split(len, len, &move |part, _| {
+                let ([a, b, c], at) = (args, part.start);
                 (form.host)(
                     job.level,
                     out.cast::<u32>().add(at),

@@ -11,8 +11,8 @@ use super::simd::{Level, MAX_LANES, Vector, prefetch, with_vector};
 use crate::DType;
 use core::mem::MaybeUninit;
 
-/// The most lanes of one [`Plane::stream`].
-pub(super) const MAX_STREAMED: usize = 2048;
+/// How many lanes are narrowed at a time on their way past the caches.
+const PIECE: usize = 128;
 
 /// Element `[row, col]` lies `start + row * strides[0] + col * strides[1]` elements from `base`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,6 +28,12 @@ impl Plane {
     #[inline]
     pub fn of_lanes<T>(values: *const T, pitch: usize) -> Self {
         Self { dtype: DType::F32, base: values.cast(), start: 0, strides: [pitch as isize, 1] }
+    }
+
+    /// One lane at every index.
+    #[inline]
+    pub fn repeating(bits: &u32) -> Self {
+        Self { strides: [0, 0], ..Self::of_lanes(bits, 0) }
     }
 
     /// The plane that begins at `[row, col]`.
@@ -84,35 +90,29 @@ impl Plane {
         });
     }
 
-    /// Like [`store`](Self::store) but with [`Vector::stream`], for up to [`MAX_STREAMED`] lanes
-    /// and a plane whose rows are runs.
+    /// Like [`store`](Self::store) but with [`Vector::stream`], for a plane whose rows are runs.
     #[inline(never)]
-    pub unsafe fn stream(&self, level: Level, rows: usize, cols: usize, mut values: *const u32) {
-        #[inline(always)]
-        unsafe fn run<V: Vector>(to: *mut u8, from: *const u8, len: usize) {
-            // Only whole cache lines go past the cache.
-            let start = (to.addr().wrapping_neg() % 64).min(len);
-            let end = start + (len - start) / 64 * 64;
-            for i in 0..(end - start) / size_of::<V>() {
-                let at = start + i * size_of::<V>();
-                from.add(at).cast::<V>().read_unaligned().stream(to.add(at).cast());
-            }
-            if end - start < len {
-                to.copy_from_nonoverlapping(from, start);
-                to.add(end).copy_from_nonoverlapping(from.add(end), len - end);
-            }
-        }
-        let (mut narrow, size) = (MaybeUninit::<[u16; MAX_STREAMED]>::uninit(), self.dtype.size_bytes());
-        if size < 4 {
-            Self { dtype: self.dtype, ..Self::of_lanes(narrow.as_mut_ptr(), cols) }
-                .store(level, rows, cols, values);
-            values = narrow.as_ptr().cast();
-        }
+    pub unsafe fn stream(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
         let (rows, cols) = if self.strides[0] == cols as isize { (1, rows * cols) } else { (rows, cols) };
+        let (first, size) = (self.address(), self.dtype.size_bytes());
+        let (pitch, shift) = (self.strides[0].wrapping_mul(size as isize), size.trailing_zeros());
         with_vector!(
             level,
             for row in 0..rows {
-                run::<V>(self.at(row, 0).address(), values.cast::<u8>().add(row * cols * size), cols * size);
+                // Only whole cache lines go past the cache.
+                let (to, values) = (first.offset(row as isize * pitch), values.add(row * cols));
+                let start = ((to.addr().wrapping_neg() % 64) >> shift).min(cols);
+                let end = start + ((cols - start) & !(63 >> shift));
+                if size == 4 {
+                    stream_lines::<V>(values.add(start).cast(), to.add(4 * start), 4 * (end - start));
+                }
+                for at in (start..if size == 4 { start } else { end }).step_by(PIECE) {
+                    stream_narrowed::<V>(self.dtype, values.add(at), to.add(at * size), PIECE.min(end - at));
+                }
+                if end - start < cols {
+                    self.at(row, 0).store(level, 1, start, values);
+                    self.at(row, end).store(level, 1, cols - end, values.add(end));
+                }
             }
         );
     }
@@ -145,6 +145,9 @@ unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, 
         }
         return;
     }
+    if down == 1 && across == rows as isize && (2..V::LANES.min(5)).contains(&rows) {
+        return load_interleaved::<V, E>(from, rows, cols, out, pitch);
+    }
     let one_run = pitch == cols && down == across.wrapping_mul(cols as isize);
     if cols < 4 && rows > cols && !one_run {
         for col in 0..cols {
@@ -159,7 +162,11 @@ unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, 
         let (start, out) = (from.offset(row, 0), out.add(row * pitch));
         let mut col = 0;
         if across == 1 && aligned {
+            // Rows that lie apart are too short for the processor to see the next ones coming.
+            let size = E::BLOCK_BYTES / crate::BLOCK_LEN;
+            let later = base.wrapping_offset(from.offset(row + 4, 0).wrapping_mul(size as isize));
             while col + V::LANES <= cols {
+                prefetch(later.wrapping_add(col * size));
                 E::load::<V>(base, start + col as isize).store(out.add(col).cast());
                 col += V::LANES;
             }
@@ -169,17 +176,6 @@ unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, 
                 value.store(out.add(col).cast());
                 col += V::LANES;
             }
-        } else if across == 3 && matches!(E::BLOCK_BYTES / crate::BLOCK_LEN, 1 | 4) {
-            // One channel of pixels, while a third of the next ones arrive. The fixed stride lets
-            // the compiler use shuffles.
-            let (size, next) = (E::BLOCK_BYTES / crate::BLOCK_LEN, from.at(0, cols).address());
-            for line in 0..cols * size / 64 {
-                prefetch(next.wrapping_add(row * cols * size + 64 * line));
-            }
-            for i in 0..cols {
-                *out.add(i) = E::get(base, start + 3 * i as isize);
-            }
-            col = cols;
         }
         let mut at = start.wrapping_add(across.wrapping_mul(col as isize));
         for col in col..cols {
@@ -208,6 +204,12 @@ unsafe fn load_transposed<V: Vector, E: Element>(
                 square[i] =
                     E::load(from.base, from.start + row as isize + (col + i) as isize * from.strides[1]);
             }
+            // The next tile of a transposing copy goes on along these columns: each square fetches from one.
+            let (size, area) = (E::BLOCK_BYTES / crate::BLOCK_LEN, V::LANES * V::LANES);
+            let next = from.offset(rows + row / area * area, col + row / V::LANES % V::LANES);
+            for line in 0..area * size / 64 {
+                prefetch(from.base.wrapping_offset(next.wrapping_mul(size as isize)).wrapping_add(64 * line));
+            }
             V::transpose(&mut square);
             for i in 0..V::LANES {
                 square[i].store(out.add((row + i) * pitch + col).cast());
@@ -219,6 +221,58 @@ unsafe fn load_transposed<V: Vector, E: Element>(
             *out.add(row * pitch + col) = E::get(from.base, from.offset(row, col));
         }
     }
+}
+
+/// Loads up to four rows that alternate in one run, as the channels of pixels do.
+#[inline(always)]
+unsafe fn load_interleaved<V: Vector, E: Element>(
+    from: Plane,
+    rows: usize,
+    cols: usize,
+    out: *mut u32,
+    pitch: usize,
+) {
+    let mut col = 0;
+    // A vector reaches into the next pixels, so the last ones are left over.
+    while (col + V::LANES - 1) * rows + V::LANES <= cols * rows {
+        let mut square = [V::zero(); MAX_LANES];
+        for i in 0..V::LANES {
+            square[i] = E::load(from.base, from.start + ((col + i) * rows) as isize);
+        }
+        V::transpose(&mut square);
+        for i in 0..4 {
+            if i < rows {
+                square[i].store(out.add(i * pitch + col).cast());
+            }
+        }
+        col += V::LANES;
+    }
+    for col in col..cols {
+        for row in 0..rows {
+            *out.add(row * pitch + col) = E::get(from.base, from.offset(row, col));
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn stream_lines<V: Vector>(from: *const u8, to: *mut u8, size_bytes: usize) {
+    for line in 0..size_bytes / 64 {
+        for i in 0..64 / size_of::<V>() {
+            let at = 64 * line + i * size_of::<V>();
+            from.add(at).cast::<V>().read_unaligned().stream(to.add(at).cast());
+        }
+    }
+}
+
+/// Narrows up to [`PIECE`] lanes into whole cache lines. Small pieces let reading and writing overlap.
+#[inline(always)]
+unsafe fn stream_narrowed<V: Vector>(dtype: DType, values: *const u32, to: *mut u8, len: usize) {
+    let mut narrow = MaybeUninit::<[u16; PIECE]>::uninit();
+    for line in 0..PIECE / 16 {
+        prefetch(values.wrapping_add(4 * PIECE + 16 * line));
+    }
+    store_as::<V>(Plane { dtype, ..Plane::of_lanes(narrow.as_mut_ptr(), 0) }, 1, len, values);
+    stream_lines::<V>(narrow.as_ptr().cast(), to, len * dtype.size_bytes());
 }
 
 #[inline(always)]

@@ -21,7 +21,9 @@ const PARTS: usize = 32;
 const PART_ELEMENTS: usize = 32 * 1024;
 
 /// The most values that are folded before their rounding error is carried.
-const PLAIN_RUN: usize = 8192;
+const PLAIN_RUN: usize = 16 * 1024;
+/// About the elements of the results whose runs are read side by side.
+const ABREAST_ELEMENTS: usize = 256 * 1024;
 
 /// Folds each column of some rows into its own state.
 type Down = unsafe fn(Level, Lane, Rows, first: usize, *mut State, centres: *const f32);
@@ -31,6 +33,7 @@ pub(super) struct Reducer {
     start: fn(Lane) -> State,
     across: unsafe fn(Level, Lane, *const u32, len: usize, first: usize, &mut State, centre: f32),
     down: Option<Down>,
+    each_row: Option<unsafe fn(Level, Rows, *mut State, centres: *const f32)>,
     /// Takes in the state of later values.
     merge: fn(Lane, &mut State, State),
     /// The result is an index, so the reduced axes keep their order.
@@ -66,6 +69,7 @@ impl Reducer {
             start: F::start,
             across: across::<F>,
             down: if BARE_METAL { None } else { Some(down::<F>) },
+            each_row: if BARE_METAL { None } else { Some(fold::each_row::<F>) },
             merge: |lane, state, later| F::absorb(lane, state, later.value),
             indexes: false,
             centre: None,
@@ -117,7 +121,15 @@ impl Reducer {
             }
         }
         let down = if BARE_METAL { None } else { Some(down::<F> as _) };
-        Self { start: F::start, across: across::<F>, down, merge: merge::<F>, indexes: true, centre: None }
+        Self {
+            start: F::start,
+            across: across::<F>,
+            down,
+            each_row: None,
+            merge: merge::<F>,
+            indexes: true,
+            centre: None,
+        }
     }
 
     pub const SQUARED_DEVIATIONS: Self = Self { centre: Some(&Self::of::<Sum>()), ..Self::of::<Squares>() };
@@ -133,6 +145,8 @@ struct Nest<'a> {
     reduced: Grid,
     /// Vectors run along the results, and not along the reduced axis.
     downward: bool,
+    /// The runs of several results are read side by side.
+    abreast: bool,
     /// The operand whose lanes are the prologue's values, as they lie.
     plain: Option<usize>,
 }
@@ -178,16 +192,24 @@ impl<'a> Nest<'a> {
         let runs = input.dtype.size_bytes() == 4 && if downward { along_kept } else { along_reduced } == 1;
         let plain = command.prologue.last().and_then(loaded).filter(|_| runs && command.prologue.len() == 1);
         let capacity = capacity(command);
+        let lane = value_lane(&command.prologue);
+        let short = reduced.sizes[0] < PLAIN_RUN && kept.sizes[0] >= 4;
+        let abreast =
+            !BARE_METAL && !downward && short && plain.is_some() && lane == Lane::Float && !reducer.indexes;
         if downward {
             let cols = if plain.is_some() { STATES } else { (capacity / 8).max(8) };
             kept.cut(cols.min(div_up(kept.sizes[0], job.worker_count()).next_multiple_of(32)), 1);
             let rows = if plain.is_some() { 16 } else { capacity / cols.min(kept.sizes[0]).max(1) };
             reduced.cut(rows.min(64), 1);
+        } else if abreast {
+            let rows = div_up(ABREAST_ELEMENTS, reduced.len()).min(div_up(kept.sizes[0], job.worker_count()));
+            kept.cut(rows.next_multiple_of(4).min(STATES), 1);
+            reduced.cut(if job.level.has_vectors() { PLAIN_RUN / 4 } else { capacity / 4 }, 1);
         } else {
             kept.cut(div_up(PART_ELEMENTS / 4, reduced.len()).min(STATES), 1);
             reduced.cut(if plain.is_some() && job.level.has_vectors() { PLAIN_RUN } else { capacity }, 1);
         }
-        Self { job, lane: value_lane(&command.prologue), kept, reduced, downward, plain }
+        Self { job, lane, kept, reduced, downward, abreast, plain }
     }
 
     /// Computes and stores the results of one row of the destination.
@@ -259,6 +281,13 @@ impl<'a> Nest<'a> {
                 let (values, pitch) = self.values(evaluator, &tile);
                 let from = Rows { values, pitch, rows: tile.rows, cols: tile.cols };
                 down(level, lane, from, self.reduced.number(&run.index), states, centres);
+            });
+        }
+        if let Some(each_row) = pass.each_row.filter(|_| self.abreast && !BARE_METAL) {
+            return self.reduced.visit(&results.index, numbers, &mut |run| {
+                let tile = Tile { axes: [results.axes[1], run.axes[1]], rows: results.cols, ..*run };
+                let (values, pitch) = self.values(evaluator, &tile);
+                each_row(level, Rows { values, pitch, rows: tile.rows, cols: tile.cols }, states, centres);
             });
         }
         let mut origin = results.index;

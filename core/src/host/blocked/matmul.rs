@@ -10,8 +10,12 @@ use crate::host::job::{Job, layout};
 use crate::host::plane::Plane;
 use crate::{BLOCK_LEN, DType, Lane};
 
-/// The most rows and columns of one task's results.
-const BLOCK: [usize; 2] = [240, 256];
+/// The most rows and depth of a block of the left side, which stays in the second cache. Deep blocks
+/// add to the results less often; but with few rows each panel serves little, so it had better be packed.
+const BLOCK: [usize; 2] = [132, 512];
+const BLOCK_IF_PACKED: [usize; 2] = [48, 1024];
+/// The most floats of a right side that is packed for one run.
+const REPACKED_FLOATS: usize = 2 << 20;
 
 /// A product as it is computed, which may be the transpose of the command's: `b' a'`.
 #[derive(Clone, Copy)]
@@ -64,7 +68,7 @@ impl Product {
         let terms = [
             cost([self.rows, cols]),
             cost([self.rows, widening(0), passes(cols, BLOCK[1])]),
-            cost([cols, widening(1), passes(self.rows, BLOCK[0])]),
+            cost([cols, widening(1), passes(self.rows, 2 * BLOCK[0])]),
         ];
         terms.into_iter().fold(0, usize::saturating_add)
     }
@@ -77,18 +81,41 @@ impl Product {
         })
     }
 
-    fn cuts(&self, workers: usize) -> (Cut, Cut, Cut, Buffers<3>) {
-        let (mut rows, mut cols) = (Cut::new(self.rows, BLOCK[0], 6), Cut::new(self.cols, BLOCK[1], WIDTH));
+    fn cuts(&self, workers: usize, packed: bool) -> (Cut, Cut, Cut, Buffers<3>) {
+        let [rows, deepest] = if packed { BLOCK_IF_PACKED } else { BLOCK };
+        let depth = Cut::new(self.depth, deepest, BLOCK_LEN);
+        // A shallow block has room for more rows, and then its results for fewer columns.
+        let most = depth.step.max(DEPTH);
+        let (mut rows, mut cols) =
+            (Cut::new(self.rows, rows * deepest / most, 6), Cut::new(self.cols, most, WIDTH));
         if self.cost() > 1 << 16 {
             balance(&mut rows, 1, &mut cols, self.batch.len(), workers);
         }
-        let depth = Cut::new(self.depth, DEPTH, BLOCK_LEN);
         (
             rows,
             cols,
             depth,
             Buffers([rows.step * (depth.step + LINE), depth.step * WIDTH, rows.step * cols.step]),
         )
+    }
+
+    /// The floats of the right side's panels.
+    fn panel_floats(&self) -> usize {
+        cost([self.cols.next_multiple_of(WIDTH), self.depth])
+    }
+
+    /// Whether so many tasks read the right side that each run first packs it, in scratch memory.
+    fn repacks(&self) -> bool {
+        self.batch.len() == 1 && self.rows > 2 * BLOCK[0] && self.panel_floats() <= REPACKED_FLOATS
+    }
+
+    unsafe fn fill_panels(&self, job: &Job<'_>, panels: *mut f32) {
+        let (right, cols) = (self.matrices(job, 0).1, Cut::new(self.cols, WIDTH, WIDTH));
+        job.split(cols.parts(), self.panel_floats(), &|numbers, _| {
+            for (col, cols) in numbers.map(|number| cols.part(number)) {
+                panel::fill(job.level, &right.at(0, col), self.depth, cols, panels.add(col * self.depth));
+            }
+        });
     }
 
     fn cost(&self) -> usize {
@@ -122,18 +149,18 @@ fn method(command: &Command, packs: bool) -> Method {
 pub(in crate::host) fn plan(command: &Command, workers: usize, recorded: bool) -> Plan {
     let Method::Blocked(product) = method(command, recorded) else { return Plan::default() };
     let packs = recorded && product.can_pack(command);
-    let floats = if packs { cost([product.cols.next_multiple_of(WIDTH), product.depth]) } else { 0 };
-    product.cuts(workers).3.plan(recorded.into(), workers, floats)
+    let floats = |wanted| if wanted { product.panel_floats() } else { 0 };
+    let mut plan =
+        product.cuts(workers, packs || product.repacks()).3.plan(recorded.into(), workers, floats(packs));
+    plan.scratch_bytes =
+        plan.scratch_bytes.saturating_add(floats(!packs && product.repacks()) * size_of::<f32>());
+    plan
 }
 
 pub(in crate::host) unsafe fn pack(job: &Job<'_>) {
-    let (Method::Blocked(product), Some(panels)) = (method(job.command, true), packed(job)) else { return };
-    let (right, cols) = (product.matrices(job, 0).1, Cut::new(product.cols, WIDTH, WIDTH));
-    job.split(cols.parts(), cost([product.cols, product.depth]), &|numbers, _| {
-        for (col, cols) in numbers.map(|number| cols.part(number)) {
-            panel::fill(job.level, &right.at(0, col), product.depth, cols, panels.add(col * product.depth));
-        }
-    });
+    if let (Method::Blocked(product), Some(panels)) = (method(job.command, true), packed(job)) {
+        product.fill_panels(job, panels);
+    }
 }
 
 pub(in crate::host) unsafe fn run(job: &Job<'_>) {
@@ -145,17 +172,21 @@ pub(in crate::host) unsafe fn run(job: &Job<'_>) {
 }
 
 unsafe fn blocked(job: &Job<'_>, product: &Product) {
-    let (row_cut, col_cut, depth_cut, buffers) = product.cuts(job.worker_count());
+    let mut panels = packed(job);
+    let (row_cut, col_cut, depth_cut, buffers) =
+        product.cuts(job.worker_count(), panels.is_some() || product.repacks());
     let counts = [row_cut.parts(), col_cut.parts(), product.batch.len()];
+    if panels.is_none() && product.repacks() {
+        // They follow the last worker's buffers.
+        product.fill_panels(job, *panels.insert(buffers.of(job, job.worker_count())[0]));
+    }
     job.split(cost(counts), product.cost(), &|tasks, worker| {
         let [widened, panel, results] = buffers.of(job, worker);
         job.with_evaluator(|evaluator| {
             for [row_part, col_part, number] in tasks.map(|task| digits(task, counts)) {
                 let ((row, rows), (col, cols)) = (row_cut.part(row_part), col_cut.part(col_part));
                 let (a, b, whole) = product.matrices(job, number);
-
-                let right =
-                    packed(job).map_or(Right::Matrix(b, panel), |at| Right::Packed(at, product.depth));
+                let right = panels.map_or(Right::Matrix(b, panel), |at| Right::Packed(at, product.depth));
                 for (k, depth) in depth_cut.iter() {
                     let (a, pitch) = (a.at(row, k), depth_cut.step + LINE);
                     // Rows a multiple of 2 KiB apart would crowd into a few sets of the cache.

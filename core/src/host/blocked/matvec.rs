@@ -33,33 +33,36 @@ unsafe fn dots<V: Vector, E: Element>(work: Work) {
     let Work { matrix, rows, cols, depth, .. } = work;
     let bytes =
         |elements: isize| Plane { base: core::ptr::null(), start: elements, ..matrix }.address() as isize;
-    let (first, pitch, step) = (matrix.address().cast_const(), bytes(matrix.strides[1]), E::BLOCK_BYTES);
-    for col in (0..cols).step_by(RUNS) {
+    let (first, pitch) = (matrix.address().cast_const(), bytes(matrix.strides[1]));
+    // Each run goes on through its own share of the matrix, since memory delivers long runs fastest.
+    // The processor then fetches ahead by itself, and prefetching would only disturb that.
+    let share = cols.div_ceil(RUNS);
+    for col in 0..share {
         let mut runs = [first; RUNS];
         for j in 0..RUNS {
-            runs[j] = first.offset((col + j).min(cols - 1) as isize * pitch);
+            runs[j] = first.offset((col + j * share).min(cols - 1) as isize * pitch);
         }
         for row in 0..rows {
             let (x, mut sums) = (work.x.add(row * depth), [V::zero(); RUNS]);
+            let (whole, mut blocks) = (depth - depth % BLOCK_LEN, runs);
             for block in 0..depth / BLOCK_LEN {
+                E::dot_blocks(blocks, x.add(block * BLOCK_LEN), &mut sums);
                 for j in 0..RUNS {
-                    let at = runs[j].add(block * step);
-                    // Runs are too short for the processor to see the next ones coming.
-                    for line in 0..step.div_ceil(64) {
-                        prefetch(
-                            at.wrapping_offset(pitch.wrapping_mul(2 * RUNS as isize)).wrapping_add(64 * line),
-                        );
-                    }
-                    sums[j] = E::dot_block(at, x.add(block * BLOCK_LEN), sums[j]);
+                    blocks[j] = blocks[j].add(E::BLOCK_BYTES);
+                }
+            }
+            let mut totals = [0.0; RUNS];
+            for j in 0..RUNS {
+                totals[j] = sums[j].total();
+            }
+            for k in whole..depth {
+                for j in 0..RUNS {
+                    totals[j] += *x.add(k) * f32::from_bits(E::get(runs[j], k as isize));
                 }
             }
             for j in 0..RUNS {
-                let mut total = sums[j].total();
-                for k in depth - depth % BLOCK_LEN..depth {
-                    total += *x.add(k) * f32::from_bits(E::get(runs[j], k as isize));
-                }
-                if col + j < cols {
-                    *work.out.add(row * cols + col + j) += total;
+                if col + j * share < cols {
+                    *work.out.add(row * cols + col + j * share) += totals[j];
                 }
             }
         }
@@ -129,7 +132,7 @@ pub(super) unsafe fn run(job: &Job<'_>, product: &Product) {
     let (along_depth, most) = (down && (depth > 1 || !across), BUFFER / rows.next_power_of_two());
     let work = cost([product.batch.len(), cols, depth]) / 2;
     // Dot products divide finely at no cost; sums of rows want long runs.
-    let shares = if work < 1 << 15 { 1 } else { job.worker_count() * if along_depth { 4 } else { 1 } };
+    let shares = if work < 1 << 15 { 1 } else { job.worker_count() * if along_depth { 2 } else { 1 } };
     let col_cut = Cut::new(cols, cols.div_ceil(shares.div_ceil(product.batch.len())).min(most), 16);
     let (depth_cut, counts) = (Cut::new(depth, most, BLOCK_LEN), [col_cut.parts(), product.batch.len()]);
     job.split(cost(counts), work, &|tasks, _| {

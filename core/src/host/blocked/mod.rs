@@ -3,7 +3,9 @@
 //! Each planner decides from the command alone, so planning, packing and running agree. What a
 //! planner declines goes to the `direct` kernels.
 
+mod clamp;
 pub(super) mod conv;
+mod fetch;
 mod in_place;
 pub(super) mod matmul;
 mod matvec;

@@ -1,7 +1,7 @@
 //! The register-blocked product that matmul and convolution share.
 //!
 //! The right side comes in panels: `depth` rows of [`WIDTH`] floats. A panel stays in the first
-//! cache while the left side's rows pass it, up to six at a time.
+//! or second cache while the left side's rows pass it, up to six at a time.
 
 use crate::host::plane::Plane;
 use crate::host::simd::{Level, Vector, prefetch, with_vector};
@@ -12,6 +12,8 @@ pub(super) const WIDTH: usize = 16;
 pub(super) const DEPTH: usize = 256;
 /// The most rows whose results stay in registers.
 const ROWS: usize = 6;
+/// The rows of a panel in one turn of the innermost loop.
+const TURN: usize = 8;
 
 /// The left side: `rows` by `depth` floats.
 #[derive(Clone, Copy)]
@@ -47,7 +49,7 @@ struct Pass {
     rows: usize,
     panel: *const f32,
     results: Results,
-    /// What to prefetch, and by how many bytes that advances for every two rows of the panel.
+    /// What to prefetch, and by how many bytes that advances in each turn.
     ahead: (*const u8, usize),
 }
 
@@ -65,6 +67,9 @@ unsafe fn pass<V: Vector, const R: usize, const TABLES: bool>(pass: &Pass) {
                 left.values.add(*rows.add(row) as usize)
             }
         };
+    }
+    for i in 0..R {
+        prefetch(results.values.wrapping_add((first_row + i) * results.pitch));
     }
     for part in 0..WIDTH / (V::TILE_VECTORS * V::LANES) {
         let col = part * V::TILE_VECTORS * V::LANES;
@@ -84,14 +89,16 @@ unsafe fn pass<V: Vector, const R: usize, const TABLES: bool>(pass: &Pass) {
                 }
             }};
         }
-        for pair in 0..left.depth / 2 {
+        // The loop's own instructions compete with the products, so there are several steps to a turn.
+        for k in (0..left.depth / TURN).map(|turn| turn * TURN) {
             prefetch(ahead);
             ahead = ahead.wrapping_add(advance);
-            step!(2 * pair);
-            step!(2 * pair + 1);
+            for i in 0..TURN {
+                step!(k + i);
+            }
         }
-        if left.depth % 2 == 1 {
-            step!(left.depth - 1);
+        for k in left.depth / TURN * TURN..left.depth {
+            step!(k);
         }
         for i in 0..R {
             if R > 4 || i < rows {
@@ -122,8 +129,8 @@ pub(super) unsafe fn multiply(level: Level, left: Left, panel: *const f32, next:
     let passes = left.rows.div_ceil(ROWS).max(1);
     let (each, extra) = (left.rows / passes, left.rows % passes);
     let (ahead, advance, fetching) = match next {
-        Next::Panel(next) => (next.cast(), (2 * WIDTH * size_of::<f32>()).div_ceil(passes), 0),
-        Next::Rows(first, pitch) => (first, pitch as usize, passes.saturating_sub(2)),
+        Next::Panel(next) => (next.cast(), (TURN * WIDTH * size_of::<f32>()).div_ceil(passes).min(64), 0),
+        Next::Rows(first, pitch) => (first, pitch as usize, passes.saturating_sub(TURN)),
     };
     let mut work = Pass { left, first_row: 0, rows: 0, panel, results, ahead: (ahead, 0) };
     for number in 0..passes {
@@ -138,7 +145,7 @@ pub(super) unsafe fn multiply(level: Level, left: Left, panel: *const f32, next:
             (_, _) => run::<4, true>(level, &work),
         }
         work.first_row += work.rows;
-        work.ahead.0 = work.ahead.0.wrapping_add(work.ahead.1.wrapping_mul(left.depth / 2));
+        work.ahead.0 = work.ahead.0.wrapping_add(work.ahead.1.wrapping_mul(left.depth / TURN));
     }
 }
 

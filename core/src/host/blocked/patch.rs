@@ -11,6 +11,8 @@ use crate::host::plane::Plane;
 const MAX_TAPS: usize = 1024;
 /// The most pixels that one window of theirs may span.
 const MAX_SPAN: usize = 1 << 15;
+/// Their greatest stride. With these limits, no size of a patch overflows 32 bits.
+const MAX_STRIDE: usize = 1024;
 
 /// A window's geometry in one direction. A patch holds every `unit`-th pixel of the input, which
 /// are all that windows touch; `stride` and `dilation` count those.
@@ -41,6 +43,12 @@ impl Direction {
         first.is_some_and(|first| first + (self.extent(1) - 1) * self.unit < self.inputs)
     }
 
+    /// Whether windows are three pixels wide and one apart, and none has more than one tap in the padding on a side.
+    pub fn slides(&self) -> bool {
+        let fits = self.padding <= 1 && self.outputs < self.inputs + self.padding;
+        (self.taps, self.stride, self.dilation, self.unit) == (3, 1, 1, 1) && fits
+    }
+
     /// Cuts the results into parts of up to `most`, whose patches have up to `pixels` if they can.
     pub fn cut(&self, most: usize, pixels: usize) -> Cut {
         Cut::new(self.outputs, most.min(pixels.saturating_sub(self.extent(1)) / self.stride.max(1) + 1), 1)
@@ -69,8 +77,9 @@ pub(super) fn directions(command: &Command, window: &Window) -> Option<[Directio
         let padding = window.padding[k] as usize;
         Direction { inputs, outputs, taps, stride: stride / unit, dilation: dilation / unit, unit, padding }
     });
-    let fits =
-        (1..=MAX_TAPS).contains(&cost([y.taps, x.taps])) && cost([y.extent(1), x.extent(1)]) <= MAX_SPAN;
+    let fits = (1..=MAX_TAPS).contains(&cost([y.taps, x.taps]))
+        && cost([y.extent(1), x.extent(1)]) <= MAX_SPAN
+        && y.stride.max(x.stride) <= MAX_STRIDE;
     fits.then_some([y, x])
 }
 
@@ -156,7 +165,7 @@ impl Patch {
             false => (0..(to - from) * self.pitch).for_each(|i| *at(from).add(i) = border),
         };
         let (mut end, rows) = (self.height * self.width, if cols == 0 { 0 } else { rows });
-        if channels.1 < self.pitch {
+        if channels.1 < self.pitch || self.pitch == 1 {
             fill(0, end);
         }
         let first =
@@ -164,12 +173,19 @@ impl Patch {
         let down = stride(job.layout(1), 2).wrapping_mul(y.unit as isize);
         let mut line =
             Plane { strides: [first.strides[0].wrapping_mul(x.unit as isize), first.strides[1]], ..first };
+        let start = |row: usize| (top + row) * self.width + left;
+        if self.pitch == 1 {
+            let plane = Plane { strides: [down, line.strides[0]], ..line };
+            if rows > 0 {
+                plane.load(job.level, rows, cols, at(start(0)).cast(), self.width);
+            }
+            return;
+        }
         // Short rows are transposed better as one long one, and then moved apart.
-        let joined = self.pitch > 1 && line.strides[0] == 1 && down == cols as isize && rows > 0;
+        let joined = line.strides[0] == 1 && down == cols as isize && rows > 0;
         if joined {
             line.load(job.level, rows * cols, channels.1, self.values.cast(), self.pitch);
         }
-        let start = |row: usize| (top + row) * self.width + left;
         for row in (0..rows).filter(|_| !joined) {
             line.load(job.level, cols, channels.1, at(start(row)).cast(), self.pitch);
             line.start = line.start.wrapping_add(down);

@@ -1,5 +1,7 @@
 //! Windows that stay within one channel: depthwise convolution, and pooling of floats.
 
+use super::clamp::{self, Clamp};
+use super::fetch::Fetch;
 use super::in_place::InPlace;
 use super::patch::{Direction, Patch, Region, directions};
 use super::{Buffers, Cut, balance, cost, digits};
@@ -7,14 +9,16 @@ use crate::Lane;
 use crate::backend::Plan;
 use crate::command::{Command, Pooling, Skeleton, Window};
 use crate::host::direct::{self, taps_inside};
-
+use crate::host::evaluator::Evaluator;
 use crate::host::grid::{PerAxis, Tile, size, stride};
 use crate::host::job::{Job, layout};
 use crate::host::plane::Plane;
-use crate::host::simd::{Level, MAX_LANES, Vector, prefetch, with_vector};
+use crate::host::simd::{Level, MAX_LANES, Vector, with_vector};
 
 /// The floats that a patch should stay within.
 const PATCH_FLOATS: usize = 32 * 1024;
+/// Likewise for one channel, which should stay in the first cache.
+const PLANE_FLOATS: usize = 4096;
 /// The most channels of one task.
 const MAX_CHANNELS: usize = 256;
 /// The floats in one row of a strip of the patch.
@@ -49,50 +53,76 @@ struct Work {
     ahead: (*const u8, usize),
 }
 
-/// Spreads the fetching of later input over a number of steps.
-struct Fetch {
-    next: *const u8,
-    lines: usize,
-}
-
-impl Fetch {
+impl Work {
+    /// Spreads the fetching of later input over a number of steps.
     #[inline(always)]
-    fn new((next, bytes): (*const u8, usize), steps: usize) -> Self {
-        Self { next, lines: bytes.div_ceil(64 * steps.max(1)).min(64) }
-    }
-
-    #[inline(always)]
-    fn step(&mut self) {
-        for _ in 0..self.lines {
-            prefetch(self.next);
-            self.next = self.next.wrapping_add(64);
-        }
+    fn fetch(&self, steps: usize) -> Fetch {
+        Fetch { next: self.ahead.0, step_bytes: self.ahead.1.div_ceil(steps.max(1)).min(4096) }
     }
 }
 
-/// A weighted window of nine taps, whose weights stay in registers.
+/// The results of a weighted window of nine taps, whose weights stay in registers.
 #[inline(always)]
-unsafe fn nine_taps<V: Vector>(work: Work) {
-    // Each is a count, and the steps in the patch and in the results.
-    let (vectors, lines) = ((work.len / V::LANES, V::LANES, V::LANES), (work.lines, work.step, work.len));
-    let (outer, inner) = if work.weights_vary { (vectors, lines) } else { (lines, vectors) };
-    let (offsets, mut fetch) = (*work.offsets.cast::<[u32; 9]>(), Fetch::new(work.ahead, outer.0));
-    for i in 0..outer.0 {
+unsafe fn nine_taps<V: Vector>(from: *const f32, offsets: &[u32; 9], weights: &[V; 9]) -> V {
+    let mut sums = [V::load(from) * weights[0], V::load(from.add(offsets[1] as usize)) * weights[1]];
+    for tap in 2..9 {
+        sums[tap % 2] = V::load(from.add(offsets[tap] as usize)).fma(weights[tap], sums[tap % 2]);
+    }
+    sums[0] + sums[1]
+}
+
+#[inline(always)]
+unsafe fn nine_weights<V: Vector>(first: *const f32, pitch: usize) -> [V; 9] {
+    let mut weights = [V::zero(); 9];
+    for tap in 0..9 {
+        weights[tap] = V::load(first.add(tap * pitch));
+    }
+    weights
+}
+
+/// Nine taps, with vectors that run across channels.
+#[inline(always)]
+unsafe fn nine_by_pixel<V: Vector>(work: Work) {
+    let (offsets, mut fetch) = (*work.offsets.cast(), work.fetch(work.len / V::LANES));
+    for at in (0..work.len).step_by(V::LANES) {
         fetch.step();
-        let mut weights = [V::zero(); 9];
-        for tap in 0..9 {
-            weights[tap] = V::load(work.weights.add(if work.weights_vary {
-                tap * work.len + i * V::LANES
-            } else {
-                tap * MAX_LANES
-            }));
+        let weights = nine_weights::<V>(work.weights.add(at), work.len);
+        for line in 0..work.lines {
+            nine_taps(work.patch.add(line * work.step + at), &offsets, &weights)
+                .store(work.out.add(line * work.len + at));
         }
-        for j in 0..inner.0 {
-            let (from, mut sums) = (work.patch.add(i * outer.1 + j * inner.1), [V::zero(); 3]);
-            for tap in 0..9 {
-                sums[tap % 3] = V::load(from.add(offsets[tap] as usize)).fma(weights[tap], sums[tap % 3]);
-            }
-            (sums[0] + sums[1] + sums[2]).store(work.out.add(i * outer.2 + j * inner.2));
+    }
+}
+
+/// Nine taps, with vectors that run along the rows of one channel. `cols` results of each are
+/// clamped and stored in `to`.
+#[inline(always)]
+unsafe fn nine_by_row<V: Vector>(
+    work: Work,
+    cols: usize,
+    ([scale, bias], bounds): ([f32; 2], [f32; 2]),
+    to: Plane,
+    streams: bool,
+) {
+    let (offsets, mut fetch) = (*work.offsets.cast(), work.fetch(work.lines));
+    let (weights, terms) = (nine_weights::<V>(work.weights, MAX_LANES), [V::splat(scale), V::splat(bias)]);
+    let (first, whole) = (to.address().cast::<f32>(), cols - cols % V::LANES);
+    for line in 0..work.lines {
+        fetch.step();
+        let (from, out) = (work.patch.add(line * work.step), first.offset(line as isize * to.strides[0]));
+        for at in (0..whole / V::LANES).map(|vector| vector * V::LANES) {
+            clamp::store(nine_taps(from.add(at), &offsets, &weights), terms, bounds, out.add(at), streams);
+        }
+        if whole < cols {
+            let mut rest = [0.0; MAX_LANES];
+            clamp::store(
+                nine_taps(from.add(whole), &offsets, &weights),
+                terms,
+                bounds,
+                rest.as_mut_ptr(),
+                false,
+            );
+            V::load(rest.as_ptr()).store_first(out.add(whole), cols - whole);
         }
     }
 }
@@ -100,7 +130,7 @@ unsafe fn nine_taps<V: Vector>(work: Work) {
 #[inline(always)]
 unsafe fn combine<V: Vector>(work: Work, start: f32, take: impl Fn(V, V, *const f32) -> V) {
     let (weight_pitch, weight_step) = if work.weights_vary { (work.len, 1) } else { (MAX_LANES, 0) };
-    let mut fetch = Fetch::new(work.ahead, work.lines.div_ceil(LINES) * work.len / V::LANES);
+    let mut fetch = work.fetch(work.lines.div_ceil(LINES) * work.len / V::LANES);
     for first in (0..work.lines).step_by(LINES) {
         // Spare lines repeat the last.
         let mut lines = [0; LINES];
@@ -136,7 +166,7 @@ impl Taps {
         with_vector!(
             level,
             match self {
-                Self::Weighted if work.taps == 9 => nine_taps::<V>(work),
+                Self::Weighted if work.taps == 9 && work.weights_vary => nine_by_pixel::<V>(work),
                 Self::Weighted => combine::<V>(
                     work,
                     start,
@@ -166,6 +196,8 @@ pub(super) struct Windows {
     images: usize,
     /// Vectors run along a row of one channel, and not across channels.
     planar: bool,
+    /// The epilogue, if rows of results can go straight to the destination.
+    clamp: Option<Clamp>,
     channels: Cut,
     rows: Cut,
     cols: Cut,
@@ -181,11 +213,16 @@ impl Windows {
             if rows_run { 16 } else { MAX_CHANNELS.min(PATCH_FLOATS / (y.extent(4) * x.extent(4))).max(1) };
         let mut channels =
             if planar { Cut::new(channels, 1, 1) } else { Cut::new(channels, most, MAX_LANES) };
-        let pixels = PATCH_FLOATS / channels.step;
+        let pixels = if planar {
+            PLANE_FLOATS.max(2 * y.extent(1) * x.extent(1))
+        } else {
+            PATCH_FLOATS / channels.step
+        };
         let cols = x.cut(usize::MAX, pixels / y.extent(4));
         let mut rows = y.cut(usize::MAX, pixels / x.extent(cols.step));
         balance(&mut rows, MAX_CHANNELS, &mut channels, images * cols.parts(), workers);
-        Self { directions, images, planar, channels, rows, cols }
+        let clamp = Clamp::of(command).filter(|_| stride(layout(command, 0), 3) == 1);
+        Self { directions, images, planar, clamp, channels, rows, cols }
     }
 
     fn taps(&self) -> usize {
@@ -252,6 +289,20 @@ impl Windows {
         }
     }
 
+    /// Computes and stores a tile of one channel, for nine weighted taps.
+    unsafe fn finish_nine(&self, job: &Job<'_>, evaluator: &mut Evaluator<'_>, work: Work, tile: &Tile) {
+        let (to, buffer) = (job.plane(0, tile), Plane::of_lanes(work.out, work.len));
+        let (clamp, mut terms) = (self.clamp.unwrap_or(Clamp::NONE), [0.0; 2]);
+        clamp.load(job, tile.index[1], 1, terms.as_mut_ptr());
+        let packed = to.strides[0] == tile.cols as isize && clamp::is_aligned(&to, tile.cols, MAX_LANES);
+        let (to, streams) =
+            if self.clamp.is_some() { (to, evaluator.streams && packed) } else { (buffer, false) };
+        with_vector!(job.level, nine_by_row::<V>(work, tile.cols, (terms, clamp.bounds), to, streams));
+        if self.clamp.is_none() {
+            evaluator.finish(tile, buffer);
+        }
+    }
+
     /// Computes and stores every result. `adjust` gets each region's, and the pitch of a row or pixel.
     unsafe fn run(&self, job: &Job<'_>, how: Taps, adjust: &dyn Fn(&Region, *mut f32, usize)) {
         let ([y, x], buffers, taps) = (self.directions, self.buffers(), self.taps());
@@ -294,26 +345,24 @@ impl Windows {
                         out,
                         ahead,
                     };
-                    if self.planar {
-                        values.add(patch.height * patch.width).write_bytes(0, MAX_LANES);
-                        let (lines, len) = (region.rows.1, region.cols.1.next_multiple_of(MAX_LANES));
-                        how.combine(
-                            job.level,
-                            Work { lines, step: y.stride * patch.width, len, weights_vary: false, ..work },
-                        );
-                        let tile = Tile {
-                            axes: [2, 3],
-                            rows: lines,
-                            cols: region.cols.1,
-                            ..region.line(0, channels)
-                        };
+                    if !self.planar {
+                        self.combine_pixels(job.level, how, work, patch.width, region.rows.1);
                         adjust(&region, out, len);
-                        evaluator.finish(&tile, Plane::of_lanes(out, len));
+                        region.finish(job, evaluator, channels, out, len);
                         continue;
                     }
-                    self.combine_pixels(job.level, how, work, patch.width, region.rows.1);
-                    adjust(&region, out, len);
-                    region.finish(job, evaluator, channels, out, len);
+                    values.add(patch.height * patch.width).write_bytes(0, MAX_LANES);
+                    let (lines, len) = (region.rows.1, region.cols.1.next_multiple_of(MAX_LANES));
+                    let work = Work { lines, step: y.stride * patch.width, len, weights_vary: false, ..work };
+                    let tile =
+                        Tile { axes: [2, 3], rows: lines, cols: region.cols.1, ..region.line(0, channels) };
+                    if how == Taps::Weighted && taps == 9 {
+                        self.finish_nine(job, evaluator, work, &tile);
+                    } else {
+                        how.combine(job.level, work);
+                        adjust(&region, out, len);
+                        evaluator.finish(&tile, Plane::of_lanes(out, len));
+                    }
                 }
             });
         });

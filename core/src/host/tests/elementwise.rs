@@ -45,10 +45,10 @@ fn functions_are_accurate_over_every_exponent() {
 fn maps_are_right_between_any_layouts_and_types() {
     let random = &mut Random(9);
     let dtypes = [DType::F32, DType::F32, DType::F16, DType::BF16, DType::U8, DType::I32];
-    for round in 0..150 {
-        let shapes: [&[usize]; 6] =
-            [&[], &[9001], &[67, 131], &[50, 31, 3], &[3, 20, 41], &[2, 3, 1, 9, 4, 10]];
-        let (shape, from, to) = (shapes[round % 6], random.pick(&dtypes), random.pick(&dtypes));
+    for round in 0..200 {
+        let shapes: [&[usize]; 8] =
+            [&[], &[9001], &[67, 131], &[50, 31, 3], &[3, 20, 41], &[2, 3, 1, 9, 4, 10], &[2, 99], &[4, 800]];
+        let (shape, from, to) = (shapes[round % 8], random.pick(&dtypes), random.pick(&dtypes));
         // Small whole numbers are exact in every type.
         let [a, b] = [(); 2].map(|()| Array::new(random.layout(from, shape), |_| random.below(100) as f32));
         let mut case = Case::new(Skeleton::Map, &MAP, random.layout(to, shape), &[]);
@@ -132,21 +132,5 @@ fn chains_of_cheap_steps_round_as_single_steps_do() {
             }
         }
         case.check(&expected, 0.0, 0.0);
-    }
-}
-
-#[test]
-#[cfg(target_arch = "x86_64")]
-fn results_larger_than_the_caches_are_stored_whole() {
-    let (rows, cols) = (4099, 1027);
-    let row = Array::packed(DType::F32, &[cols], |i| i as f32 - 500.0);
-    let x = Array { layout: row.layout.broadcast_to(&[rows, cols]).unwrap(), ..row };
-    for (op, reference) in [(&rows::ABS, f64::abs as fn(f64) -> f64), (&rows::FLOOR, f64::floor)] {
-        let mut case =
-            Case::new(Skeleton::Map, &MAP, Layout::contiguous(DType::F32, &[rows, cols]).unwrap(), &[]);
-        let node = case.load(&x);
-        case.push(DType::F32, Step::Apply(op, [node; 3]));
-        let line: Vec<_> = x.values.iter().copied().map(reference).collect();
-        assert!(case.run(Host::default(), false).chunks(cols).all(|values| values == line));
     }
 }

@@ -50,9 +50,15 @@ fn reductions_are_right_across_and_down() {
         (Reduction::SquaredDeviations, &host::SQUARED_DEVIATIONS, DType::F32, |x| squares(x, mean(x))),
     ];
     let random = &mut Random(6);
-    for shape in
-        [[1, 1, 1, 1], [3, 37, 2, 3], [2, 1100, 1, 19], [1, 5, 130, 170], [1, 1, 3, 30011], [9, 7, 5, 45]]
-    {
+    for shape in [
+        [1, 1, 1, 1],
+        [3, 37, 2, 3],
+        [2, 1100, 1, 19],
+        [1, 5, 130, 170],
+        [1, 1, 3, 30011],
+        [9, 7, 5, 45],
+        [1, 7, 2, 4200],
+    ] {
         for round in 1..4 {
             let (dtype, len) = (random.pick(&FLOATS), shape[2] * shape[3]);
             let x = Array::new(random.layout(dtype, &shape), |i| match (round, i % 20_011) {

@@ -11,6 +11,7 @@ use crate::command::{Access, Command, Operand, Skeleton};
 use crate::elementwise::{ADD, RELU};
 use crate::expr::Step;
 use crate::{BLOCK_LEN, DType, Layout};
+use core::ops::Range;
 use core::ptr::NonNull;
 use half::{bf16, f16};
 use std::vec::Vec;
@@ -100,24 +101,31 @@ impl Random {
 
 /// Bytes between guards.
 #[derive(Clone)]
-struct Guarded(Vec<u64>, usize);
+struct Guarded(Vec<u64>, Range<usize>);
 
 impl Guarded {
     fn new(size_bytes: usize) -> Self {
-        Self(vec![u64::from_ne_bytes([GUARD; 8]); (size_bytes + 2 * GUARD_BYTES).div_ceil(8)], size_bytes)
+        Self::skewed(size_bytes, 0)
+    }
+
+    /// The bytes begin this far into a cache line.
+    fn skewed(size_bytes: usize, skew_bytes: usize) -> Self {
+        let words = vec![u64::from_ne_bytes([GUARD; 8]); (size_bytes + 2 * GUARD_BYTES + 64).div_ceil(8)];
+        let start = GUARD_BYTES + skew_bytes.wrapping_sub(words.as_ptr().addr()) % 64;
+        Self(words, start..start + size_bytes)
     }
 
     fn inside(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.0)[GUARD_BYTES..][..self.1]
+        &mut bytemuck::cast_slice_mut(&mut self.0)[self.1.clone()]
     }
 
     fn buffer(&mut self) -> Buffer {
-        Buffer(self.0.as_mut_ptr().expose_provenance() + GUARD_BYTES)
+        Buffer(self.0.as_mut_ptr().expose_provenance() + self.1.start)
     }
 
     fn guards_hold(&self) -> bool {
         let bytes: &[u8] = bytemuck::cast_slice(&self.0);
-        bytes[..GUARD_BYTES].iter().chain(&bytes[GUARD_BYTES + self.1..]).all(|&byte| byte == GUARD)
+        bytes[..self.1.start].iter().chain(&bytes[self.1.end..]).all(|&byte| byte == GUARD)
     }
 }
 
@@ -258,7 +266,8 @@ impl Case {
     fn run(&mut self, mut host: Host, recorded: bool) -> Vec<f64> {
         let (command, layout) = (&self.command, self.command.operands[0].layout);
         let plan = host.plan(command, recorded).unwrap();
-        let mut owned = [layout.span().end, plan.scratch_bytes, plan.packed_bytes].map(Guarded::new);
+        let skewed = |size_bytes| Guarded::skewed(size_bytes, if recorded { 0 } else { 8 });
+        let mut owned = [layout.span().end, plan.scratch_bytes, plan.packed_bytes].map(skewed);
         let [destination, scratch, packed] = owned.each_mut().map(Guarded::buffer);
         let operands: Vec<_> =
             [destination].into_iter().chain(self.inputs.iter_mut().map(Guarded::buffer)).collect();

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::command::{Pooling, Window};
+use crate::elementwise::{MAXIMUM, MINIMUM, MUL};
 use crate::host::{AVERAGE_POOL, CONV2D, MATMUL, MAX_POOL};
 
 /// Checks `a b`, where `b`'s values are indexed by `at(batch, k, n)`.
@@ -16,7 +17,14 @@ fn check_matmul(random: &mut Random, a: &Array, b: &Array, at: impl Fn(usize, us
 #[test]
 fn matmul_is_right_for_every_method_and_edge() {
     let random = &mut Random(1);
-    let large = [[1, 250, 270, 40], [1, 49, 70, 600], [1, 1, 4200, 70], [1, 3, 50, 2100], [1, 700, 1, 130]];
+    let large = [
+        [1, 280, 270, 40],
+        [1, 270, 19, 1100],
+        [1, 49, 70, 600],
+        [1, 1, 4200, 70],
+        [1, 3, 50, 2100],
+        [1, 700, 1, 130],
+    ];
     for round in 0..120 {
         let mut side = || random.pick(&[1, 2, 3, 4, 5, 6, 7, 11, 16, 17, 33, 50]);
         let small = [1 + round % 3, side(), side(), random.pick(&[0, 1, 2, 7, 32, 37, 100])];
@@ -70,6 +78,30 @@ fn taps(window: &Window, image: [usize; 2], at: [usize; 2]) -> Vec<(usize, usize
         .collect()
 }
 
+/// The results of a convolution, in row-major order.
+fn convolved(x: &Array, weights: &Array, (window, [height, width]): (Window, [usize; 2])) -> Vec<f64> {
+    let (&[images, all, rows, cols], &[filters, channels, ..]) = (x.layout.shape(), weights.layout.shape())
+    else {
+        panic!("not of rank 4")
+    };
+    let (image, area) = ([rows, cols], (window.size[0] * window.size[1]) as usize);
+    let groups = all.checked_div(channels).unwrap_or(1);
+    let windows: Vec<_> = (0..height * width).map(|i| taps(&window, image, [i / width, i % width])).collect();
+    let mut results = Vec::new();
+    for plane in 0..images * filters {
+        let x = &x.values[plane / (filters / groups) * channels * rows * cols..];
+        let weights = &weights.values[plane % filters * channels * area..];
+        let term =
+            |c: usize, &(tap, pixel): &(usize, usize)| x[c * rows * cols + pixel] * weights[c * area + tap];
+        results.extend(
+            windows.iter().map(|taps| {
+                (0..channels).flat_map(|c| taps.iter().map(move |tap| term(c, tap))).sum::<f64>()
+            }),
+        );
+    }
+    results
+}
+
 /// Returns how many times larger than the weights their packed form is.
 fn check_conv(
     random: &mut Random,
@@ -82,20 +114,7 @@ fn check_conv(
         (window.size.map(|taps| taps as usize), [random.pick(&FLOATS), random.pick(&FLOATS)]);
     let x = random.array(dtypes[0], &[images, groups * channels, image[0], image[1]]);
     let weights = random.array(dtypes[1], &[groups * filters, channels, rows, cols]);
-    let windows: Vec<_> = (0..height * width).map(|i| taps(&window, image, [i / width, i % width])).collect();
-    let mut results = Vec::new();
-    for plane in 0..images * groups * filters {
-        let x = &x.values[plane / filters * channels * image[0] * image[1]..];
-        let weights = &weights.values[plane % (groups * filters) * channels * rows * cols..];
-        let term = |c: usize, &(tap, pixel): &(usize, usize)| {
-            x[c * image[0] * image[1] + pixel] * weights[c * rows * cols + tap]
-        };
-        results.extend(
-            windows.iter().map(|taps| {
-                (0..channels).flat_map(|c| taps.iter().map(move |tap| term(c, tap))).sum::<f64>()
-            }),
-        );
-    }
+    let results = convolved(&x, &weights, (window, [height, width]));
     let destination = random.layout(DType::F32, &[images, groups * filters, height, width]);
     let case = Case::new(Skeleton::Conv2d(window, groups as u32), &CONV2D, destination, &[&x, &weights]);
     let packed_floats = Host::default().plan(&case.command, true).unwrap().packed_bytes / 4;
@@ -187,4 +206,81 @@ fn depthwise_convolution_and_pooling_are_right_for_any_window() {
         check_pool(random, channels, image, window);
     }
     check_pool(random, 2, [40, 41], window_on([40, 41], [39; 2], [1; 2], [1; 2], [1; 2]));
+}
+
+/// A packed image, in NCHW order or with its channels last.
+fn image_layout([images, channels, height, width]: [usize; 4], channels_last: bool) -> Layout {
+    match channels_last {
+        true => {
+            Layout::contiguous(DType::F32, &[images, height, width, channels]).unwrap().permute(&[0, 3, 1, 2])
+        }
+        false => Layout::contiguous(DType::F32, &[images, channels, height, width]),
+    }
+    .unwrap()
+}
+
+#[test]
+fn depthwise_layers_are_right_with_any_scale_bias_and_bounds() {
+    let random = &mut Random(11);
+    for round in 0..150 {
+        let (channels, image) =
+            (random.pick(&[3, 8, 48]), [random.pick(&[1, 5]), random.pick(&[3, 4, 7, 32, 34])]);
+        let (stride, padding) = (random.pick(&[1, 1, 2]), [1, random.pick(&[0, 1, 1, 2])]);
+        let (window, [height, mut width]) = window_on(image, [3; 2], [stride; 2], [1; 2], padding);
+        // The padding on the right may differ from that on the left.
+        width = (width + random.pick(&[0, 1, 1, 2])).max(2) - 1;
+        let (last, shape) = (round % 2 == 0, [2, channels, height, width]);
+        let x = Array::new(image_layout([2, channels, image[0], image[1]], last), |i| match i {
+            17 => f32::NAN,
+            _ => random.below(2001) as f32 / 1000.0 - 1.0,
+        });
+        let weights = random.array(DType::F32, &[channels, 1, 3, 3]);
+        let mut expected = convolved(&x, &weights, (window, [height, width]));
+        let destination =
+            if round % 5 == 0 { random.layout(DType::F32, &shape) } else { image_layout(shape, last) };
+        let mut case =
+            Case::new(Skeleton::Conv2d(window, channels as u32), &CONV2D, destination, &[&x, &weights]);
+        let mut node = case.push(DType::F32, Step::Result);
+        type Reference = fn(f64, f64) -> f64;
+        let mut steps: [(_, Reference); 5] = [
+            (&MUL, |a, b| a * b),
+            (&ADD, |a, b| a + b),
+            (&RELU, |a, _| if a < 0.0 { 0.0 } else { a }),
+            (&MAXIMUM, |a, b| if a < b { b } else { a }),
+            (&MINIMUM, |a, b| if a > b { b } else { a }),
+        ];
+        // Other orders, and terms that vary from pixel to pixel, are left to the evaluator.
+        steps.rotate_left(random.pick(&[0, 0, 0, 1, 4]));
+        for (row, reference) in steps {
+            let sizes = random.pick(&[[1, 1], [1, 1], [channels, 1], [channels, 1], [1, width]]);
+            let mut term = random.array(DType::F32, &[1, sizes[0], 1, sizes[1]]);
+            term.layout = term.layout.broadcast_to(&shape).unwrap();
+            let leaf = match sizes {
+                _ if random.below(2) == 0 => continue,
+                _ if row.arity == 1 => node,
+                [1, 1] => case.push(DType::F32, Step::Constant((term.values[0] as f32).to_bits())),
+                _ => case.load(&term),
+            };
+            node = case.push(DType::F32, Step::Apply(row, [node, leaf, leaf]));
+            for (i, value) in expected.iter_mut().enumerate() {
+                *value =
+                    reference(*value, term.values[i / width / height % sizes[0] * sizes[1] + i % sizes[1]]);
+            }
+        }
+        case.check(&expected, 2e-6, 0.0);
+    }
+}
+
+#[test]
+fn windows_take_the_largest_strides() {
+    let random = &mut Random(12);
+    // Three such strides and four taps make a power of two, whose square wraps to 0.
+    for stride in [1000, 21_844, 1_431_655_764, i32::MAX as u32] {
+        for _ in 0..8 {
+            let window = window_on([5, 6], [4; 2], [stride; 2], [1; 2], [1; 2]);
+            check_conv(random, [1, 5, 1, 1], [5, 6], window);
+            check_conv(random, [1, 1, 3, 2], [5, 6], window);
+            check_pool(random, 5, [5, 6], window);
+        }
+    }
 }

@@ -1,0 +1,83 @@
+//! The usual epilogue of a depthwise layer, which its kernel applies to results still in registers.
+
+use crate::command::Command;
+use crate::expr::Step;
+use crate::host::chain::{Chain, Op};
+use crate::host::grid::{NO_AXIS, PerAxis};
+use crate::host::job::{Job, layout};
+use crate::host::plane::Plane;
+use crate::host::simd::Vector;
+
+/// `result * scale + bias`, held within bounds. The two terms vary only from channel to channel.
+#[derive(Clone, Copy)]
+pub(super) struct Clamp {
+    terms: [Step; 2],
+    pub bounds: [f32; 2],
+}
+
+impl Clamp {
+    /// Changes no value.
+    pub const NONE: Self = Self {
+        terms: [Step::Constant(1f32.to_bits()), Step::Constant((-0f32).to_bits())],
+        bounds: [f32::NEG_INFINITY, f32::INFINITY],
+    };
+
+    /// The command's epilogue, if it is some of these steps in this order.
+    pub fn of(command: &Command) -> Option<Self> {
+        let by_channel = |step: Step| match step {
+            Step::Load(operand) => {
+                let mut axes = layout(command, operand.into()).axes().enumerate();
+                axes.all(|(axis, (size, stride))| axis == 1 || size == 1 || stride == 0)
+            }
+            _ => matches!(step, Step::Constant(_)),
+        };
+        let (mut clamp, mut stage) = (Self::NONE, 0);
+        for (op, node) in Chain::of(&command.epilogue)?.links() {
+            let step = command.epilogue.get(usize::from(node))?.step;
+            let bound = if let Step::Constant(bits) = step { f32::from_bits(bits) } else { f32::NAN };
+            match (op, stage) {
+                (Op::Take, _) if step == Step::Result => {}
+                (Op::Mul, 0) if by_channel(step) => (clamp.terms[0], stage) = (step, 1),
+                (Op::Add, ..2) if by_channel(step) => (clamp.terms[1], stage) = (step, 2),
+                (Op::Relu, ..3) => (clamp.bounds[0], stage) = (0.0, 3),
+                (Op::Max, ..3) if !bound.is_nan() => (clamp.bounds[0], stage) = (bound, 3),
+                (Op::Min, ..4) if !bound.is_nan() => (clamp.bounds[1], stage) = (bound, 4),
+                _ => return None,
+            }
+        }
+        Some(clamp)
+    }
+
+    /// Writes the scales of `channels` from the `first`, and then their biases.
+    pub unsafe fn load(&self, job: &Job<'_>, first: usize, channels: usize, out: *mut f32) {
+        for (k, term) in self.terms.iter().enumerate() {
+            let from = match term {
+                Step::Load(operand) => {
+                    job.plane_at((*operand).into(), &PerAxis([0, first, 0, 0, 0, 0, 0]), [NO_AXIS, 1])
+                }
+                Step::Constant(bits) => Plane::repeating(bits),
+                _ => continue,
+            };
+            from.load(job.level, 1, channels, out.add(k * channels).cast(), 0);
+        }
+    }
+}
+
+/// Whether each row of `cols` floats begins and ends at a multiple of `unit` floats in memory.
+pub(super) fn is_aligned(to: &Plane, cols: usize, unit: usize) -> bool {
+    let first = to.address().addr() / size_of::<f32>();
+    [first, to.strides[0].unsigned_abs(), cols].iter().all(|floats| floats.is_multiple_of(unit))
+}
+
+/// Stores finished results, past the caches if it `streams`. A NaN stays one.
+#[inline(always)]
+pub(super) unsafe fn store<V: Vector>(
+    results: V,
+    [scale, bias]: [V; 2],
+    [low, high]: [f32; 2],
+    to: *mut f32,
+    streams: bool,
+) {
+    let value = V::splat(high).lesser(V::splat(low).greater(results * scale + bias));
+    if streams { value.stream(to) } else { value.store(to) }
+}
