@@ -3,9 +3,10 @@
 //! A reader borrows the file's bytes, whether they lie in flash or are mapped. The header is checked
 //! once, when the file is opened; only an index of it is kept, in the context's pool.
 
-mod file;
+mod directory;
 mod index;
 mod json;
+mod load;
 mod npy;
 mod open;
 mod safetensors;
@@ -13,8 +14,8 @@ mod save;
 mod sniff;
 mod text;
 
-pub use file::{Directory, FileId};
-pub use open::Keeper;
+pub use directory::Directory;
+pub use open::{FileId, Keeper};
 pub use save::{Contents, Format, Named, Sink};
 pub use text::Text;
 
@@ -23,7 +24,7 @@ use crate::{DType, Error, Shape, error};
 const _: () = assert!(cfg!(target_endian = "little"), "files are used in place, so little-endian only");
 
 /// The most bytes in a file's header.
-pub const MAX_HEADER_BYTES: usize = 100_000_000;
+const MAX_HEADER_BYTES: usize = 100_000_000;
 
 /// The most tensors and metadata pairs, together, in one file.
 pub const MAX_ENTRIES: usize = 1_000_000;
@@ -48,6 +49,12 @@ impl Entry<'_> {
     /// The bytes that its elements take.
     pub fn size_bytes(&self) -> usize {
         self.data.len()
+    }
+}
+
+impl core::fmt::Debug for Entry<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        write!(f, "Entry({:?}, {} {:?})", self.name, self.type_name, self.shape)
     }
 }
 

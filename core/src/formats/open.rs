@@ -1,16 +1,20 @@
-//! Opening files: the one place where their bytes are held past a borrow.
+//! Opening and closing files, whose bytes are held past a borrow in between.
 
 #![allow(unsafe_code)]
 
 use super::index::Slot;
 use super::safetensors::{Parts, Safetensors};
-use super::{Entry, FileId, npy, sniff};
-use crate::command::Access;
-use crate::engine::{Engine, HandleKind, Owner, TensorId};
-use crate::{Layout, Result};
+use super::{Entry, npy, sniff};
+use crate::Result;
+use crate::engine::{Engine, HandleKind, Owner};
 use core::any::Any;
 use core::ffi::c_void;
 use core::ptr::NonNull;
+
+/// Names an open file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct FileId(pub u64);
 
 /// Counts the users of a file's bytes: the open file, and each tensor that uses them in place.
 #[derive(Clone, Copy)]
@@ -22,14 +26,20 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    fn retain(self) -> Owner {
-        // SAFETY: a keeper is stored only by `open_kept`, and used only while its file is a user.
+    /// Adds a user, which the result takes away again.
+    ///
+    /// # Safety
+    /// The keeper has a user.
+    pub(super) unsafe fn retain(self) -> Owner {
+        // SAFETY: the caller's promise.
         unsafe { (self.retain)(self.owner.data) };
         self.owner
     }
 
-    fn release(self) {
-        // SAFETY: as in `retain`; each call here matches one there.
+    /// # Safety
+    /// It matches one call of [`retain`](Self::retain), whose user is done with the bytes.
+    pub(super) unsafe fn release(self) {
+        // SAFETY: the caller's promise.
         unsafe { (self.owner.release)(self.owner.data) }
     }
 }
@@ -44,7 +54,7 @@ pub(super) struct OpenFile {
     pub listing: Listing<'static>,
     pub path: &'static str,
     index: Option<NonNull<Slot>>,
-    keeper: Option<Keeper>,
+    pub keeper: Option<Keeper>,
 }
 
 impl<'m> Engine<'m> {
@@ -68,11 +78,12 @@ impl<'m> Engine<'m> {
     pub unsafe fn open_kept(&mut self, bytes: &[u8], path: &str, keeper: Keeper) -> Result<FileId> {
         // SAFETY: the file is a user for as long as it holds the path and the bytes.
         let opened = unsafe { self.open_any(bytes.into(), NonNull::from(path).as_ref(), Some(keeper)) };
-        opened.inspect(|_| _ = keeper.retain()).map_err(|error| error.in_file(path))
+        // SAFETY: the caller is a user.
+        opened.inspect(|_| _ = unsafe { keeper.retain() }).map_err(|error| error.in_file(path))
     }
 
     /// # Safety
-    /// `bytes` stay valid and unchanged until the engine ends, or while `keeper` has a user.
+    /// `bytes` stay valid and unchanged while the file is open or a tensor uses them.
     unsafe fn open_any(
         &mut self,
         bytes: NonNull<[u8]>,
@@ -110,6 +121,11 @@ impl<'m> Engine<'m> {
         .inspect_err(|_| unsafe { self.pool_free(slots.cast()) })
     }
 
+    /// Makes a file's handle stale. Tensors that were loaded from it stay valid.
+    pub fn close_file(&mut self, file: FileId) -> Result<()> {
+        self.release_object::<OpenFile>(HandleKind::File, file.0)
+    }
+
     fn insert_file(&mut self, file: OpenFile) -> Result<FileId> {
         self.insert_object(HandleKind::File, file, close).map(FileId)
     }
@@ -135,42 +151,6 @@ impl<'m> Engine<'m> {
             result
         }
     }
-
-    /// A tensor over `data`, which is the data of one of the file's entries and which `layout` covers
-    /// exactly; or over a copy, if it is unaligned or the bytes of each element are to `swap`.
-    pub(super) fn tensor_over(
-        &mut self,
-        file: FileId,
-        data: NonNull<[u8]>,
-        layout: &Layout,
-        swap: bool,
-    ) -> Result<TensorId> {
-        let keeper = self.object::<OpenFile>(HandleKind::File, file.0)?.keeper;
-        let width = layout.dtype.size_bytes();
-        if !swap && !data.is_empty() && data.addr().get() & (width - 1) == 0 {
-            // SAFETY: the bytes outlive the engine, or else the storage is now a user of their keeper.
-            let tensor = unsafe { self.wrap(data, false, layout, keeper.map(Keeper::retain)) };
-            return tensor.inspect_err(|_| keeper.into_iter().for_each(Keeper::release));
-        }
-        let packed = self.empty(layout.dtype, layout.shape())?;
-        let tensor = self.map(packed, Access::Write).and_then(|first| {
-            // SAFETY: the file is open, and the map is new memory of the same size, which is
-            // initialised before it is borrowed.
-            let copy = unsafe {
-                first.copy_from_nonoverlapping(data.cast(), data.len());
-                NonNull::slice_from_raw_parts(first, data.len()).as_mut()
-            };
-            if swap {
-                copy.chunks_exact_mut(width.max(1)).for_each(<[u8]>::reverse);
-            }
-            self.unmap(packed)?;
-            if self.layout(packed)? == layout { Ok(packed) } else { self.view(packed, |_| Ok(*layout)) }
-        });
-        if tensor.as_ref().ok() != Some(&packed) {
-            self.release(packed)?;
-        }
-        tensor
-    }
 }
 
 fn close(engine: &mut Engine<'_>, file: &mut dyn Any) {
@@ -179,5 +159,8 @@ fn close(engine: &mut Engine<'_>, file: &mut dyn Any) {
         // SAFETY: the index came from the pool, and only this file used it.
         unsafe { engine.pool_free(index.cast()) };
     }
-    file.keeper.into_iter().for_each(Keeper::release);
+    if let Some(keeper) = file.keeper {
+        // SAFETY: `open_kept` made the file a user, and it is closed once.
+        unsafe { keeper.release() };
+    }
 }

@@ -29,6 +29,7 @@ impl<'a> Text<'a> {
     }
 
     /// Passes the text to `out` in order, in pieces of whole characters.
+    #[doc(hidden)]
     pub fn for_each_piece(&self, out: &mut dyn FnMut(&str)) {
         let mut rest = self.raw;
         while let Some((plain, escape)) = rest.split_once('\\').filter(|_| self.escaped) {

@@ -1,14 +1,9 @@
-//! Open files: what they list, and loading tensors from them.
+//! What an open file lists: its tensors and its metadata.
 
 use super::open::{Listing, OpenFile};
-use super::{Entry, Format, Text};
-use crate::engine::{Engine, HandleKind, TensorId};
-use crate::{DType, Error, Layout, Result, ensure, error};
-
-/// Names an open file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub struct FileId(pub u64);
+use super::{Entry, FileId, Format, Text};
+use crate::engine::{Engine, HandleKind};
+use crate::{Error, Result, error};
 
 /// What an open file holds. Rows count from 0, in the order of the file's header.
 #[derive(Clone, Copy)]
@@ -93,8 +88,14 @@ impl<'a> Directory<'a> {
 
     /// Adds the file's path to an error. Bare metal has no paths.
     #[inline]
-    fn blame(&self, error: Error) -> Error {
+    pub(super) fn blame(&self, error: Error) -> Error {
         if cfg!(target_os = "none") { error } else { error.in_file(self.path) }
+    }
+}
+
+impl core::fmt::Debug for Directory<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_list().entries((0..self.len()).filter_map(|row| self.name(row).ok())).finish()
     }
 }
 
@@ -107,64 +108,5 @@ impl Engine<'_> {
     pub fn directory(&self, file: FileId) -> Result<Directory<'_>> {
         let OpenFile { listing, path, .. } = self.object(HandleKind::File, file.0)?;
         Ok(Directory { listing, path })
-    }
-
-    /// [`load_row`](Self::load_row) for the tensor with this name. An .npy file's is the empty name.
-    pub fn load_named(&mut self, file: FileId, name: &str, shape: Option<&[usize]>) -> Result<TensorId> {
-        self.load_row(file, self.directory(file)?.find(name)?, None, shape)
-    }
-
-    /// A constant tensor with the values of a file's entry, which must have any `dtype` and `shape` given.
-    ///
-    /// Aligned little-endian data is used in place, and other data is copied. Column-major data
-    /// gives a strided view. The tensor stays valid when the file is closed.
-    pub fn load_row(
-        &mut self,
-        file: FileId,
-        row: usize,
-        dtype: Option<DType>,
-        shape: Option<&[usize]>,
-    ) -> Result<TensorId> {
-        let directory = self.directory(file)?;
-        let entry = directory.entry(row)?;
-        let layout = entry.layout(dtype, shape).map_err(|error| directory.blame(error))?;
-        let (data, swap) = (entry.data.into(), entry.big_endian && layout.dtype.size_bytes() > 1);
-        let tensor = self.tensor_over(file, data, &layout, swap)?;
-        self.keep_if(tensor, |engine| engine.freeze(tensor))
-    }
-
-    /// Makes a file's handle stale. Tensors that were loaded from it stay valid.
-    pub fn close_file(&mut self, file: FileId) -> Result<()> {
-        self.release_object::<OpenFile>(HandleKind::File, file.0)
-    }
-}
-
-impl Entry<'_> {
-    /// Where the elements lie in `data`.
-    fn layout(&self, required: Option<DType>, expected: Option<&[usize]>) -> Result<Layout> {
-        let Self { name, shape, type_name, .. } = self;
-        let Some(dtype) = self.dtype else {
-            return Err(error!(DType, "\"{}\" has dtype {}, which this library lacks", *name, *type_name));
-        };
-        let (required, expected) = (required.unwrap_or(dtype), expected.unwrap_or(shape));
-        ensure!(required == dtype, DType, "expected {} but found {} for \"{}\"", required, dtype, *name);
-        ensure!(
-            expected == &**shape,
-            Shape,
-            "expected shape {} but found {} for \"{}\"",
-            expected,
-            shape,
-            *name
-        );
-        let row_major = Layout::contiguous(dtype, shape)?;
-        if !self.column_major {
-            return Ok(row_major);
-        }
-        let (mut layout, mut stride) = (Layout::scalar(dtype, 0), 1);
-        for &size in shape.iter() {
-            layout.push(size, stride);
-            stride *= size as isize;
-        }
-        Ok(layout)
     }
 }
