@@ -1,14 +1,15 @@
 //! Files by path, which only the hosted library has.
 
 #[cfg(not(feature = "hosted"))]
-pub(crate) use bare::{open, save};
+pub(crate) use bare::{open, save, save_trace};
 #[cfg(feature = "hosted")]
-pub(crate) use hosted::{open, save};
+pub(crate) use hosted::{open, save, save_trace};
 
 use core::ffi::c_char;
 use libtensor_core::Result;
 use libtensor_core::engine::Engine;
 use libtensor_core::formats::{Contents, FileId};
+use libtensor_core::profile::Profile;
 
 #[cfg(feature = "hosted")]
 mod hosted {
@@ -17,10 +18,10 @@ mod hosted {
     use std::path::Path;
 
     /// # Safety
-    /// `path` is null or a string.
+    /// `path` is null or a string, and nothing changes that file in place while it is used.
     pub(crate) unsafe fn open(engine: &mut Engine<'_>, path: *const c_char) -> Result<FileId> {
         // SAFETY: the caller's promise.
-        files::open_in(engine, unsafe { decode(path) }?)
+        unsafe { files::map_in(engine, decode(path)?) }
     }
 
     /// # Safety
@@ -39,7 +40,17 @@ mod hosted {
         files::save_from(engine, path, &contents)
     }
 
+    /// # Safety
+    /// `path` is null or a string.
+    pub(crate) unsafe fn save_trace(profile: &Profile<'_>, path: *const c_char) -> Result<()> {
+        // SAFETY: the caller's promise.
+        files::save_trace(profile, unsafe { decode(path) }?)
+    }
+
     /// Where the system takes any bytes as a path, so do we.
+    ///
+    /// # Safety
+    /// `path` is null or a string that stays unchanged for `'a`.
     unsafe fn decode<'a>(path: *const c_char) -> Result<&'a Path> {
         #[cfg(unix)]
         if !path.is_null() {
@@ -65,5 +76,9 @@ mod bare {
 
     pub(crate) unsafe fn save(_: &mut Engine<'_>, _: *const c_char, _: Contents<'_>, _: bool) -> Result<()> {
         Err(error!(Unsupported, "bare metal has no paths; save to a buffer or a callback"))
+    }
+
+    pub(crate) unsafe fn save_trace(_: &Profile<'_>, _: *const c_char) -> Result<()> {
+        Err(error!(Unsupported, "bare metal has no paths; format the trace as text"))
     }
 }

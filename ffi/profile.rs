@@ -15,7 +15,7 @@ use crate::call::call;
 use crate::context::tensor_context;
 use crate::counters::{TENSOR_EVENT_DOWNLOAD, TENSOR_EVENT_LAUNCH, TENSOR_EVENT_UPLOAD, tensor_event_kind};
 use crate::errors::tensor_status;
-use crate::pointers::{read_struct, span, store, string, write_struct, write_text};
+use crate::pointers::{read_struct, span, store, write_struct, write_text};
 use core::ffi::{c_char, c_void};
 use core::fmt::Write;
 use libtensor_core::profile::{Clock, SpanKind};
@@ -26,8 +26,8 @@ use libtensor_core::{Result, error};
 pub struct tensor_profile_options {
     /// `sizeof(tensor_profile_options)`, or 0.
     pub size: u32,
-    /// The most spans to keep, up to 1048576; later ones are only counted. Each takes up to 48 bytes of the
-    /// pool. Default 16384, or 64 on bare metal.
+    /// The most spans to keep, up to 1048576; the table and the trace count the rest. Each takes
+    /// up to 48 bytes of the pool. Default 16384, or 64 on bare metal.
     pub spans: u32,
     /// Returns a rising count of nanoseconds. Default: the system's clock; bare metal must give one.
     pub clock_ns: Option<unsafe extern "C" fn(user: *mut c_void) -> u64>,
@@ -88,6 +88,7 @@ pub unsafe extern "C" fn tensor_profile_end(
 }
 
 /// Fills `*span`, which starts as `{0}` or with its `size` set. Spans are in the order of queueing.
+/// Past the last: ::TENSOR_ERROR_ARGUMENT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_profile_span(
     cx: Option<&mut tensor_context>,
@@ -146,14 +147,16 @@ pub unsafe extern "C" fn tensor_format_trace(
     })
 }
 
-/// Writes that JSON to a file. Errors: ::TENSOR_ERROR_IO. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
+/// Saves that JSON atomically, as tensor_save() does, and blocks meanwhile.
+///
+/// Errors: ::TENSOR_ERROR_IO. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_save_trace(
     cx: Option<&mut tensor_context>,
     path: *const c_char,
 ) -> tensor_status {
     // SAFETY: the caller passes a string.
-    call(cx, &"save_trace", |engine| platform::save(&engine.profile()?, unsafe { string(path) }?))
+    call(cx, &"save_trace", |engine| unsafe { crate::paths::save_trace(&engine.profile()?, path) })
 }
 
 /// Ends any profile, and gives its memory back to the pool.
@@ -168,33 +171,21 @@ pub extern "C" fn tensor_release_profile(cx: Option<&mut tensor_context>) -> ten
 #[cfg(feature = "hosted")]
 mod platform {
     use super::*;
-    use libtensor_core::profile::Profile;
 
     pub(super) const SPANS: usize = 16384;
 
     pub fn clock() -> Result<Clock> {
         Ok(libtensor::system_clock())
     }
-
-    pub fn save(profile: &Profile<'_>, path: &str) -> Result<()> {
-        let mut trace = String::new();
-        _ = profile.format_trace(&mut trace);
-        std::fs::write(path, trace).map_err(|cause| error!(Io, "{}: {}", &*cause.kind().to_string(), path))
-    }
 }
 
 #[cfg(not(feature = "hosted"))]
 mod platform {
     use super::*;
-    use libtensor_core::profile::Profile;
 
     pub(super) const SPANS: usize = 64;
 
     pub fn clock() -> Result<Clock> {
         Err(error!(Argument, "a profile needs a clock on bare metal"))
-    }
-
-    pub fn save(_: &Profile<'_>, _: &str) -> Result<()> {
-        Err(error!(Unsupported, "this build of the library has no files"))
     }
 }

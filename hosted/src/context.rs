@@ -48,7 +48,7 @@ pub fn context_with(config: &Config) -> Result<Context> {
     // SAFETY: the two mappings are apart, and only `release` ends them.
     let context = unsafe { Context::from_raw(tables, pool, &config.limits, Some(owner)) }?;
     if let Some(workers) = workers(config.threads)? {
-        context.set_workers(workers)?;
+        context.set_parallel(workers)?;
     }
     Ok(context)
 }

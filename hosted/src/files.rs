@@ -1,4 +1,4 @@
-//! Tensor files by path: opened by mapping them, and saved atomically.
+//! Tensor files by path: read or mapped, and saved atomically.
 //!
 //! ```
 //! # let folder = tempfile::tempdir().unwrap();
@@ -13,23 +13,62 @@
 //! # Ok::<(), libtensor::Error>(())
 //! ```
 
+use crate::replace::{failed, replace, unwritten};
 use core::ffi::c_void;
-use libtensor_core::api::{self, Context, ElementType, Tensor};
+use libtensor_core::api::{self, Context, ElementType, Profile, Tensor};
 use libtensor_core::engine::{Engine, Owner};
 use libtensor_core::formats::{Contents, FileId, Format, Keeper};
-use libtensor_core::{Error, Result, ensure, error};
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use libtensor_core::{Result, error};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-/// The most bytes that are taken from a pipe or a device, which cannot be mapped.
+/// The most bytes that are taken from a pipe or a device, which may never end.
 const MAX_STREAM_BYTES: u64 = 1 << 30;
+
+type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
 
 /// A file's bytes and path, which last as long as the file is open or a tensor uses them.
 struct Source {
-    bytes: Box<dyn AsRef<[u8]> + Send + Sync>,
+    bytes: Bytes,
     path: String,
+}
+
+impl Source {
+    fn of(path: &Path, contents: impl FnOnce(File) -> io::Result<Bytes>) -> Result<Self> {
+        let name = path.to_string_lossy().into_owned();
+        let bytes =
+            File::open(path).and_then(contents).map_err(|error| failed("open", &error).in_file(&name))?;
+        Ok(Self { bytes, path: name })
+    }
+
+    fn open_in(self, engine: &mut Engine<'_>) -> Result<FileId> {
+        let source = Arc::into_raw(Arc::new(self));
+        let keeper = Keeper { retain, owner: Owner { release, data: source.cast_mut().cast() } };
+        // SAFETY: the `Arc` counts the users of the bytes and the path, and we are one until it is dropped.
+        unsafe {
+            let source = Arc::from_raw(source);
+            engine.open_kept((*source.bytes).as_ref(), &source.path, keeper)
+        }
+    }
+}
+
+fn read(file: File) -> io::Result<Bytes> {
+    let (mut bytes, about) = (Vec::new(), file.metadata()?);
+    let most_bytes = MAX_STREAM_BYTES.max(about.len());
+    bytes.try_reserve_exact(about.len().try_into().unwrap_or(usize::MAX))?;
+    if file.take(most_bytes + 1).read_to_end(&mut bytes)? as u64 > most_bytes {
+        return Err(io::Error::other("a stream has at most 1 GiB; save it to a file first"));
+    }
+    Ok(Box::new(bytes))
+}
+
+/// # Safety
+/// Nothing changes or cuts the file while the result lives.
+unsafe fn mapped(file: File) -> io::Result<Bytes> {
+    // SAFETY: the caller's promise.
+    if file.metadata()?.is_file() { Ok(Box::new(unsafe { memmap2::Mmap::map(&file) }?)) } else { read(file) }
 }
 
 unsafe extern "C" fn retain(source: *mut c_void) {
@@ -42,22 +81,33 @@ unsafe extern "C" fn release(source: *mut c_void) {
     unsafe { Arc::decrement_strong_count(source.cast::<Source>()) }
 }
 
-/// Opens a safetensors or .npy file, telling the two apart by their contents.
+/// Reads a safetensors or .npy file, telling the two apart by their contents.
 ///
-/// The file is mapped, so no program may change or cut it in place while it is open or its tensors
-/// live. It may be deleted, or replaced as [`save`] does. Where that cannot be known, read it and use
-/// [`open_owned`].
+/// The whole file stays in memory while it is open or a tensor uses its bytes. [`map`] saves that
+/// copy. A pipe is read to its end, up to 1 GiB.
 pub fn open(context: &Context, path: impl AsRef<Path>) -> Result<api::File<'_>> {
-    let path = path.as_ref();
-    // SAFETY: the closure only opens a file, whose source may go to any thread.
-    unsafe { context.file_from_engine(|engine| open_in(engine, path)) }
+    open_source(context, || Source::of(path.as_ref(), read))
+}
+
+/// [`open`] without reading the file: it is mapped, as the C API does, and only the pages that are
+/// used are ever read.
+///
+/// # Safety
+/// No program changes or cuts the file in place while it is open or a tensor uses its bytes. It may be
+/// deleted, or replaced as [`save`] does.
+pub unsafe fn map(context: &Context, path: impl AsRef<Path>) -> Result<api::File<'_>> {
+    // SAFETY: the caller's promise.
+    open_source(context, || Source::of(path.as_ref(), |file| unsafe { mapped(file) }))
 }
 
 /// [`open`] for a file in memory, which is dropped once the file is closed and its tensors are gone.
 pub fn open_owned(context: &Context, bytes: Vec<u8>) -> Result<api::File<'_>> {
-    let source = Source { bytes: Box::new(bytes), path: String::new() };
-    // SAFETY: as in `open`.
-    unsafe { context.file_from_engine(|engine| open_source(engine, source)) }
+    open_source(context, || Ok(Source { bytes: Box::new(bytes), path: String::new() }))
+}
+
+fn open_source(context: &Context, source: impl FnOnce() -> Result<Source>) -> Result<api::File<'_>> {
+    // SAFETY: the closure only opens a file, whose source may go to any thread.
+    unsafe { context.file_from_engine(|engine| source()?.open_in(engine)) }
 }
 
 /// Saves tensors in the format that the path's extension names, `.safetensors` or `.npy`; see
@@ -78,35 +128,22 @@ pub fn save<T: ElementType>(
     unsafe { context.with_engine(&"save", write) }
 }
 
-/// [`open`], for the C API.
+/// Saves a profile as the Trace Event JSON that Perfetto opens, atomically as [`save`] does.
+pub fn save_trace(profile: &Profile<'_>, path: impl AsRef<Path>) -> Result<()> {
+    let mut trace = String::new();
+    // Writing to a string cannot fail.
+    _ = profile.format_trace(&mut trace);
+    replace(path.as_ref(), &mut |out| out.write_all(trace.as_bytes()).map_err(unwritten))
+}
+
+/// [`map`], for the C API.
+///
+/// # Safety
+/// As for [`map`].
 #[doc(hidden)]
-pub fn open_in(engine: &mut Engine<'_>, path: &Path) -> Result<FileId> {
-    let name = path.to_string_lossy().into_owned();
-    let bytes = contents_of(path).map_err(|error| failed("open", &error).in_file(&name))?;
-    open_source(engine, Source { bytes, path: name })
-}
-
-fn open_source(engine: &mut Engine<'_>, source: Source) -> Result<FileId> {
-    let source = Arc::into_raw(Arc::new(source));
-    let keeper = Keeper { retain, owner: Owner { release, data: source.cast_mut().cast() } };
-    // SAFETY: the `Arc` counts the users of the bytes and the path, and we are one until it is dropped.
-    unsafe {
-        let source = Arc::from_raw(source);
-        engine.open_kept((*source.bytes).as_ref(), &source.path, keeper)
-    }
-}
-
-fn contents_of(path: &Path) -> io::Result<Box<dyn AsRef<[u8]> + Send + Sync>> {
-    let file = File::open(path)?;
-    if file.metadata()?.is_file() {
-        // SAFETY: nothing in this process writes to the mapping; `open` asks the same of others.
-        return Ok(Box::new(unsafe { memmap2::Mmap::map(&file) }?));
-    }
-    let mut bytes = Vec::new();
-    if file.take(MAX_STREAM_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_STREAM_BYTES {
-        return Err(io::Error::other("a stream has at most 1 GiB; save it to a file first"));
-    }
-    Ok(Box::new(bytes))
+pub unsafe fn map_in(engine: &mut Engine<'_>, path: &Path) -> Result<FileId> {
+    // SAFETY: the caller's promise.
+    Source::of(path, |file| unsafe { mapped(file) })?.open_in(engine)
 }
 
 /// The format that a path's extension names: `.safetensors` or `.npy`, in any case.
@@ -122,37 +159,8 @@ pub fn format_of(path: &Path) -> Result<Format> {
     }
 }
 
-/// [`save`], for the C API: writes a file beside `path`, flushes it to the disk and renames it.
+/// [`save`], for the C API.
 #[doc(hidden)]
 pub fn save_from(engine: &mut Engine<'_>, path: &Path, contents: &Contents<'_>) -> Result<()> {
-    let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    replace(&target, &mut |out| engine.save(contents, &mut |piece| out.write_all(piece).map_err(unwritten)))
-        .map_err(|error| error.in_file(&path.to_string_lossy()))
-}
-
-fn replace(path: &Path, write: &mut dyn FnMut(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
-    let old = fs::metadata(path).ok();
-    ensure!(old.as_ref().is_none_or(fs::Metadata::is_file), Io, "only a regular file can be replaced");
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let new = tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).map_err(unwritten)?;
-    if let Some(old) = old {
-        // Some file systems have no permissions to set.
-        _ = new.as_file().set_permissions(old.permissions());
-    }
-    let mut out = BufWriter::with_capacity(1 << 16, new.as_file());
-    write(&mut out)?;
-    out.into_inner().map_err(io::IntoInnerError::into_error).and_then(File::sync_all).map_err(unwritten)?;
-    new.persist(path).map_err(|failure| unwritten(failure.error))?;
-    // The file is in place by now; this only hastens the rename to the disk.
-    _ = File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(())
-}
-
-fn unwritten(error: io::Error) -> Error {
-    failed("write", &error)
-}
-
-#[cold]
-fn failed(verb: &str, error: &io::Error) -> Error {
-    error!(Io, "cannot {} the file: {}", verb, error.to_string().as_str())
+    replace(path, &mut |out| engine.save(contents, &mut |piece| out.write_all(piece).map_err(unwritten)))
 }

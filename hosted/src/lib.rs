@@ -39,9 +39,62 @@
 //! # Ok::<(), libtensor::Error>(())
 //! ```
 //!
+//! Writes through a view reach every other view, and a map shows the elements where they lie:
+//!
+//! ```
+//! let cx = libtensor::context()?;
+//! let grid = cx.zeros::<i32>(&[2, 3])?;
+//! grid.at((.., 1))?.assign().arange(10, 10)?;
+//! grid.map_mut(|mut all| all[[1, 2]] = all[[0, 1]] + 1)?;
+//! assert_eq!(grid.to_string(), "[[ 0, 10,  0],\n [ 0, 20, 11]]");
+//! # Ok::<(), libtensor::Error>(())
+//! ```
+//!
+//! A kernel that takes a tensor's metadata handles any view of it:
+//!
+//! ```
+//! use libtensor::{Access, KernelArg};
+//!
+//! let cx = libtensor::context()?;
+//! cx.use_device(libtensor::opencl::open(&cx, &Default::default())?)?;
+//! let source = "__kernel void number(__global int *x, tensor_metadata view) {
+//!     x[tensor_index(view, get_global_id(0))] = get_global_id(0);
+//! }";
+//! let (kernel, x) = (cx.build_kernel(source, "number", "", &mut String::new())?, cx.empty::<i32>(&[3])?);
+//! let reversed = x.flip(0)?;
+//! let args = [KernelArg::tensor(&reversed, Access::Write), KernelArg::metadata(&reversed)];
+//! // SAFETY: the arguments match, and three work-items write the view's three elements.
+//! unsafe { kernel.launch(&[3], &[], &args) }?;
+//! assert_eq!(x.to_array()?, [2, 1, 0]);
+//! # Ok::<(), libtensor::Error>(())
+//! ```
+//!
+//! # Conventions
+//!
+//! - **Errors.** A call that fails changes nothing. Its [`Error`] has a [`Status`] and a message of
+//!   one line. Only indexing a map panics, as indexing a slice does.
+//! - **Shapes** broadcast as in NumPy, and types are never promoted. Negative axes count from the end.
+//! - **Aliasing.** A destination shares no element with an input and does not repeat elements, or the
+//!   op fails as [`Status::Overlap`]. Elementwise ops, softmax and the norms also work in place.
+//! - **Blocking.** Ops return once they are queued; on the host that is when they are done. The first of
+//!   its kind on a device waits for its kernel to build. Calls that give values to the host wait for them.
+//! - **Closures.** Those of a map, a loan and a recording may use the context. Inside any other, such as
+//!   a sink or a formatter, calls fail as [`Status::Busy`].
+//! - **`unsafe`** is only for what the library cannot check: a custom kernel, a driver's handles, a
+//!   mapped file, and the choice of a driver. The environment and the kernel cache's folder are trusted.
+//!
+//! ```
+//! let cx = libtensor::context()?;
+//! let (a, b) = (cx.zeros::<f32>(&[2, 3])?, cx.zeros::<f32>(&[4, 5])?);
+//! let error = a.matmul(&b).unwrap_err();
+//! assert_eq!(error.status(), libtensor::Status::Shape);
+//! assert_eq!(error.to_string(), "matmul: a is [2,3] but b is [4,5]; the inner sizes differ");
+//! # Ok::<(), libtensor::Error>(())
+//! ```
+//!
 //! # The crates
 //!
-//! This crate adds what needs an operating system (memory, [`threads`], [`files`] and [`opencl`]) to
+//! This crate adds what needs an operating system (memory, a [`ThreadPool`], [`files`] and [`opencl`]) to
 //! [`libtensor_core`], whose API it re-exports. Firmware depends on that crate alone.
 
 mod clock;
@@ -49,12 +102,14 @@ mod context;
 pub mod files;
 mod memory;
 pub mod opencl;
-pub mod threads;
+mod replace;
+mod threads;
 
 pub use clock::system_clock;
-pub use context::{Config, context, context_with, workers};
+pub use context::{Config, context, context_with};
+pub use threads::ThreadPool;
 #[doc(hidden)]
-pub use memory::Reserved;
+pub use {context::workers, memory::Reserved};
 
 pub use libtensor_core::api::*;
 pub use libtensor_core::{DType, Error, Layout, MAX_RANK, Result, Shape, Status};

@@ -2,13 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use super::{Counters, Event, Finally, Lifetime, Limits, Name};
-use crate::engine::{Engine, Observer, Owner, Watcher};
+use super::{Lifetime, Limits, Name};
+use crate::engine::{Engine, Owner};
 use crate::host::Workers;
-use crate::profile::{Clock, Profile};
 use crate::{Error, Result, error};
 use core::cell::RefCell;
-use core::mem::MaybeUninit;
+use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::NonNull;
 
 /// Tensors, devices and recordings, kept in memory that the caller gives.
@@ -16,23 +15,33 @@ use core::ptr::NonNull;
 /// One thread uses it at a time. A call from inside another (from a formatter or a trace callback,
 /// say) fails as [`Busy`](crate::Status::Busy), and what is dropped there stays until the context ends.
 pub struct Context {
-    engine: RefCell<Engine<'static>>,
-    /// Declared after the engine, so that it is dropped after it.
-    _memory: Memory,
+    /// Its borrows last until it is dropped, not for good.
+    engine: ManuallyDrop<RefCell<Engine<'static>>>,
+    owner: Option<Owner>,
 }
 
-// SAFETY: the engine's pointers lead into its own memory. Backends, workers and trace callbacks are
-// `Send`, and the unsafe ways in ask the same of whatever else they add.
+// SAFETY: the engine's pointers lead into its own memory, or into memory that is static or kept by an
+// `Arc`. Backends, workers and trace callbacks are `Send`, and the unsafe ways in ask the same of whatever
+// else they add. A loan, a map and a profile borrow the context, so it does not move while they last.
 unsafe impl Send for Context {}
 
-struct Memory(Option<Owner>);
-
-impl Drop for Memory {
+impl Drop for Context {
+    /// If the engine's end panics, a device may still be using the memory, which is then leaked.
     fn drop(&mut self) {
-        if let Some(Owner { release, data }) = self.0 {
-            // SAFETY: `Context::from_raw` was promised that this call is right once the engine is gone.
-            unsafe { release(data) };
+        // SAFETY: the engine is dropped once, and `from_raw` was promised that the owner may be called then.
+        unsafe {
+            ManuallyDrop::drop(&mut self.engine);
+            give_back(self.owner);
         }
+    }
+}
+
+/// # Safety
+/// Nothing uses the owner's memory any more, and this is its only call.
+unsafe fn give_back(owner: Option<Owner>) {
+    if let Some(Owner { release, data }) = owner {
+        // SAFETY: the caller's promise.
+        unsafe { release(data) };
     }
 }
 
@@ -74,10 +83,15 @@ impl Context {
         limits: &Limits,
         owner: Option<Owner>,
     ) -> Result<Self> {
-        let memory = Memory(owner);
-        // SAFETY: the caller's promise.
-        let engine = unsafe { Engine::new(tables.as_mut(), pool.as_mut(), limits, 0) };
-        Ok(Self { engine: RefCell::new(engine.map_err(|error| error.in_call(&"context"))?), _memory: memory })
+        // SAFETY: the caller's promise. Every write that this API starts covers its whole view.
+        match unsafe { Engine::new(tables.as_mut(), pool.as_mut(), limits, 0) } {
+            Ok(engine) => Ok(Self { engine: ManuallyDrop::new(RefCell::new(engine)), owner }),
+            Err(error) => {
+                // SAFETY: there is no engine, and no context that would call it again.
+                unsafe { give_back(owner) };
+                Err(error.in_call(&"context"))
+            }
+        }
     }
 
     /// Runs `f` on the engine. Its error is named and reported, which fails an open recording.
@@ -111,7 +125,7 @@ impl Context {
         })
     }
 
-    /// Lets an op that the current device lacks run on the host. [`Counters`] counts them.
+    /// Lets an op that the current device lacks run on the host. [`counters`](Self::counters) counts them.
     pub fn set_fallback(&self, allowed: bool) -> Result<()> {
         self.call(&"set_fallback", |engine| {
             engine.set_fallback(allowed);
@@ -119,36 +133,10 @@ impl Context {
         })
     }
 
-    /// Spreads the host's work over a parallel-for. No recording may be alive.
-    pub fn set_workers(&self, workers: impl Workers + Send + 'static) -> Result<()> {
-        self.call(&"set_workers", |engine| engine.set_workers(Some(workers)))
-    }
-
-    /// Calls `trace` for each transfer, launch and error, inside the call that causes it. It
-    /// replaces the last such callback. A panic in it aborts the program.
-    pub fn set_trace(&self, trace: impl FnMut(&Event<'_>) + Send + 'static) -> Result<()> {
-        self.call(&"set_trace", |engine| engine.set_observer(Watcher::User, Some(Trace(trace))))
-    }
-
-    /// What the context has done, and what it holds.
-    pub fn counters(&self) -> Result<Counters> {
-        self.call(&"counters", |engine| Ok(engine.counters()))
-    }
-
-    /// Times the first `spans` transfers and launches of `work`, and shows the profile to `inspect`,
-    /// inside which the context is busy. It waits for the devices before and after `work`.
-    pub fn profile<R>(
-        &self,
-        spans: usize,
-        clock: Clock,
-        work: impl FnOnce() -> Result<()>,
-        inspect: impl FnOnce(Profile<'_>) -> R,
-    ) -> Result<R> {
-        self.call(&"profile", |engine| engine.begin_profile(spans, clock))?;
-        let _release =
-            Finally(|| self.engine.try_borrow_mut().iter_mut().for_each(|engine| engine.drop_profile()));
-        work()?;
-        self.call(&"profile", |engine| engine.end_profile().and_then(|()| engine.profile().map(inspect)))
+    /// Spreads the host's work over a parallel-for, such as `libtensor::ThreadPool`. It fails as
+    /// [`State`](crate::Status::State) while there are recordings, since they are planned for their workers.
+    pub fn set_parallel(&self, workers: impl Workers + Send + 'static) -> Result<()> {
+        self.call(&"set_parallel", |engine| engine.set_workers(Some(workers)))
     }
 
     /// Gives each block an offset, a multiple of `align_bytes`, such that blocks alive at the same
@@ -174,16 +162,4 @@ fn reported(engine: &mut Engine<'_>, error: Error, name: Name) -> Error {
     let error = error.in_call(name);
     engine.report(&error);
     error
-}
-
-struct Trace<F>(F);
-
-impl<F: FnMut(&Event<'_>) + 'static> Observer for Trace<F> {
-    fn observe(&mut self, event: &Event<'_>) {
-        /// A panic cannot leave this ABI, and so cannot leave a transfer half accounted for.
-        extern "C" fn contained<F: FnMut(&Event<'_>)>(trace: &mut F, event: &Event<'_>) {
-            trace(event);
-        }
-        contained(&mut self.0, event);
-    }
 }

@@ -1,8 +1,8 @@
 //! A tensor's storage, and its copies on the devices. Coherence is automatic; these steer it.
 
-use super::{Access, Device, ElementType, Fence, Kind, Native, Tensor};
+use super::{Device, ElementType, Fence, Kind, Tensor};
+use crate::Result;
 use crate::engine::Residency;
-use crate::{BLOCK_LEN, Result};
 
 /// The storage and its copies.
 impl<'c, T: ElementType> Tensor<'c, T> {
@@ -25,7 +25,7 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     /// How many elements the storage holds, which is how far [`resize_storage`](Self::resize_storage) reuses it.
     pub fn capacity(&self) -> Result<usize> {
         let units = self.residency()?.storage_bytes / self.dtype().size_bytes();
-        Ok(if self.dtype().is_block() { units.saturating_mul(BLOCK_LEN) } else { units })
+        Ok(units.saturating_mul(self.dtype().block_len()))
     }
 
     /// Who may write the storage.
@@ -70,33 +70,14 @@ impl<'c, T: ElementType> Tensor<'c, T> {
         })
     }
 
-    /// Frees the storage's memory on a device. Bytes that only that device has move elsewhere first.
+    /// Frees the storage's memory on a device. It waits while the bytes that only that device has
+    /// move elsewhere, and fails if there is no copy there, or nowhere to move it.
     pub fn remove_copy(&self, device: Device<'_>) -> Result<()> {
         self.call(&"remove_copy", |engine, id| engine.remove_copy(id, device.id))
     }
 
-    /// Makes a device the only one with memory for the storage, and keeps every value.
+    /// Makes a device the only one with memory for the storage, and keeps every value. It waits.
     pub fn move_to(&self, device: Device<'_>) -> Result<()> {
         self.call(&"move_to", |engine, id| engine.move_to(id, device.id))
-    }
-
-    /// The view's buffer and offset on a device, up to date for reads that the caller queues on the
-    /// device's own queue. It is good until the next call that touches the storage.
-    pub fn native(&self, device: Device<'_>) -> Result<Native> {
-        self.call(&"native", |engine, id| engine.native(id, device.id, Access::Read))
-    }
-
-    /// As [`native`](Self::native), for reading and writing; the other copies become stale.
-    pub fn native_mut(&self, device: Device<'_>) -> Result<Native> {
-        self.call(&"native", |engine, id| engine.native(id, device.id, Access::ReadWrite))
-    }
-
-    /// As [`native_mut`](Self::native_mut), but nothing is moved for it, and the tensor may be unwritten.
-    ///
-    /// # Safety
-    /// The caller writes every element before the storage is used again.
-    #[allow(unsafe_code)]
-    pub unsafe fn native_overwrite(&self, device: Device<'_>) -> Result<Native> {
-        self.call(&"native", |engine, id| engine.native(id, device.id, Access::Write))
     }
 }

@@ -1,7 +1,9 @@
 //! Making tensors.
 
 use super::{Context, Device, Element, ElementType, Input, Tensor};
-use crate::{DType, Result, ensure};
+use crate::engine::{Engine, TensorId};
+use crate::{DType, Result};
+use bytemuck::TransparentWrapper;
 use core::ops::Range;
 
 impl Context {
@@ -25,12 +27,12 @@ impl Context {
         self.empty(&[size_bytes])
     }
 
-    /// A tensor with a copy of these elements, in row-major order.
+    /// A tensor with a copy of these elements, in row-major order. The length must be exact.
     pub fn from_slice<T: Element>(&self, shape: &[usize], elements: &[T]) -> Result<Tensor<'_, T>> {
         self.make(&"from_slice", |engine| engine.from_bytes(T::DTYPE, shape, bytemuck::cast_slice(elements)))
     }
 
-    /// A tensor with a copy of these bytes, in row-major order.
+    /// A tensor with a copy of these bytes, in row-major order. The size must be exact.
     pub fn from_bytes(&self, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Tensor<'_>> {
         self.make(&"from_bytes", |engine| engine.from_bytes(dtype, shape, bytes))
     }
@@ -79,16 +81,16 @@ impl Context {
         self.make(&"normal", |engine| engine.normal(None, T::DTYPE, shape, [mean, deviation], seed.into(), 0))
     }
 
-    /// Joins up to 64 tensors along `axis`, the only one on which their shapes may differ.
+    /// Joins tensors along `axis`, the only one on which their shapes may differ.
     pub fn concatenate<T: ElementType>(
         &self,
         parts: &[&Tensor<'_, T>],
         axis: isize,
     ) -> Result<Tensor<'_, T>> {
-        self.make(&"concatenate", |engine| engine.concatenate(None, &handles(parts)?, axis))
+        self.make(&"concatenate", |engine| concatenate(engine, None, parts, axis))
     }
 
-    /// A contiguous copy of a tensor of any context.
+    /// A contiguous copy of a tensor of any context. From another, it waits for the values.
     pub fn import<T: ElementType>(&self, source: &Tensor<'_, T>) -> Result<Tensor<'_, T>> {
         if core::ptr::eq(self, source.context()) {
             return self.make(&"import", |engine| engine.copy(None, source.id()));
@@ -97,11 +99,20 @@ impl Context {
     }
 }
 
-const MAX_PARTS: usize = 64;
-
-pub(super) fn handles<T: ElementType>(
+/// The engine takes a slice of handles, which the pool holds meanwhile.
+pub(super) fn concatenate<T: ElementType>(
+    engine: &mut Engine<'_>,
+    to: Option<TensorId>,
     parts: &[&Tensor<'_, T>],
-) -> Result<heapless::Vec<crate::engine::TensorId, MAX_PARTS>> {
-    ensure!(parts.len() <= MAX_PARTS, Limit, "at most {} tensors are joined at once", MAX_PARTS);
-    Ok(parts.iter().map(|part| part.id()).collect())
+    axis: isize,
+) -> Result<TensorId> {
+    let mut handles = engine.machine.pool.place_array::<u64>(parts.len())?;
+    handles.iter_mut().zip(parts).for_each(|(handle, part)| *handle = part.id().0);
+    let result = engine.concatenate(to, TransparentWrapper::wrap_slice(&handles), axis);
+    engine.machine.pool.remove(handles);
+    result
 }
+
+// SAFETY: it is `repr(transparent)` over a `u64`, and any value may be given as a handle.
+#[allow(unsafe_code)]
+unsafe impl TransparentWrapper<u64> for TensorId {}

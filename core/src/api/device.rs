@@ -22,12 +22,13 @@ impl Context {
         self.call(&"host", |engine| Ok(Device { context: self, id: engine.host() }))
     }
 
-    /// Adds a device, such as `libtensor::opencl::OpenCl`, which stays open until the context ends.
+    /// Adds a device, which stays open until the context ends. `Backend` is not stable.
+    #[doc(hidden)]
     pub fn attach(&self, backend: impl Backend + Send) -> Result<Device<'_>> {
         self.call(&"attach", |engine| Ok(Device { context: self, id: engine.attach(backend)? }))
     }
 
-    /// The host, then the devices in the order of attaching.
+    /// The host, then the devices in the order of opening.
     pub fn devices(&self) -> Result<impl Iterator<Item = Device<'_>>> {
         self.call(&"devices", |engine| Ok(engine.devices().map(|id| Device { context: self, id })))
     }
@@ -49,6 +50,12 @@ impl Context {
 }
 
 impl<'c> Device<'c> {
+    /// The number by which events, spans and printed recordings name it: 0 for the host, and then
+    /// in the order of opening.
+    pub fn number(self) -> Result<u8> {
+        self.context.call(&"device_number", |engine| engine.device_number(self.id))
+    }
+
     /// Sends the queued work on its way, and returns the fence at which it is done.
     pub fn flush(self) -> Result<Fence<'c>> {
         let context = self.context;
@@ -57,6 +64,7 @@ impl<'c> Device<'c> {
 
     /// Shows the device's backend to `f`; it fails if the backend is no `B`.
     #[cfg(not(target_os = "none"))]
+    #[doc(hidden)]
     pub fn with_backend<B: Backend, R>(self, f: impl FnOnce(&B) -> R) -> Result<R> {
         self.context.call(&"with_backend", |engine| {
             let backend = engine.backend(self.id)?;

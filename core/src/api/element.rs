@@ -10,6 +10,8 @@ mod sealed {
         const REQUIRED: Option<crate::DType>;
     }
 
+    pub trait Operand: Into<crate::engine::Arg> {}
+
     pub trait Decode: Sized {
         /// Fills `elements` from as many stored ones.
         fn decode(bytes: &[u8], elements: &mut [Self]);
@@ -27,6 +29,11 @@ pub trait Element: ElementType + sealed::Decode + bytemuck::NoUninit + Default {
     /// Its name at run time.
     const DTYPE: DType;
 }
+
+/// An [`Element`] for which any bytes are a value, so that memory can be shown as it: all but `bool`.
+pub trait Number: Element + bytemuck::Pod {}
+
+impl<T: Element + bytemuck::Pod> Number for T {}
 
 /// An element type that is known only at run time, as in a file. Block-quantized tensors have it too.
 #[derive(Debug)]
@@ -87,7 +94,9 @@ elements! {
 }
 
 /// An input of an op on tensors of `T`: a `&Tensor<T>`, or a scalar, which takes that type.
-pub trait Input<T>: Into<Arg> {}
+pub trait Input<T>: sealed::Operand {}
+
+impl<T: ElementType> sealed::Operand for &Tensor<'_, T> {}
 
 impl<T: ElementType> Input<T> for &Tensor<'_, T> {}
 
@@ -99,6 +108,8 @@ impl<T: ElementType> From<&Tensor<'_, T>> for Arg {
 
 macro_rules! scalars {
     ($($variant:ident: $($scalar:ident)*;)*) => {$($(
+        impl sealed::Operand for $scalar {}
+
         impl<T: ElementType> Input<T> for $scalar {}
 
         impl From<$scalar> for Arg {

@@ -3,9 +3,10 @@
 #![allow(unsafe_code)]
 
 use super::{Context, ElementType, Tensor};
-use crate::Result;
 use crate::engine::Engine;
 use crate::formats::{Contents, Directory, FileId, Format};
+use crate::{Result, ensure};
+use core::mem::MaybeUninit;
 
 /// An open safetensors or .npy file. Dropping it closes it; the tensors loaded from it stay valid.
 ///
@@ -13,8 +14,9 @@ use crate::formats::{Contents, Directory, FileId, Format};
 pub struct File<'c> {
     context: &'c Context,
     id: FileId,
-    /// It lasts until the file is closed, and so goes out only as long as `self` is borrowed.
-    directory: Directory<'c>,
+    /// Always there. It lasts until the file is closed, so it goes out only as long as `self` is borrowed,
+    /// and the wrapper keeps the compiler from assuming that it outlasts a `drop(file)`.
+    directory: MaybeUninit<Directory<'c>>,
 }
 
 impl Context {
@@ -37,35 +39,40 @@ impl Context {
     /// # Safety
     /// As for [`with_engine`](Self::with_engine), and nothing else owns the handle.
     #[doc(hidden)]
-    #[doc(hidden)]
     pub unsafe fn file_from_engine(
         &self,
         f: impl FnOnce(&mut Engine<'static>) -> Result<FileId>,
     ) -> Result<File<'_>> {
-        self.call(&"open", |engine| {
+        self.call(&"file_open", |engine| {
             let id = f(engine)?;
             // SAFETY: an open file neither moves nor changes, and only dropping the result closes it.
             let directory =
                 unsafe { core::mem::transmute::<Directory<'_>, Directory<'_>>(engine.directory(id)?) };
-            Ok(File { context: self, id, directory })
+            Ok(File { context: self, id, directory: MaybeUninit::new(directory) })
         })
     }
 
     /// Passes a file's bytes to `sink` in order, in pieces of any size. Each view is written in
-    /// logical order. An .npy file takes one tensor, drops its name, and has no metadata.
+    /// row-major order. An .npy file takes one tensor, drops its name, and has no metadata.
+    ///
+    /// It waits for the values. If `sink` returns false, it stops and fails as [`Io`](crate::Status::Io).
     pub fn save_with<T: ElementType>(
         &self,
         format: Format,
         tensors: &[(&str, &Tensor<'_, T>)],
         metadata: &[(&str, &str)],
-        mut sink: impl FnMut(&[u8]) -> Result<()>,
+        mut sink: impl FnMut(&[u8]) -> bool,
     ) -> Result<()> {
-        self.saving(format, tensors, metadata, |engine, contents| engine.save(contents, &mut sink))
+        let sink = &mut |piece: &[u8]| {
+            ensure!(sink(piece), Io, "the sink refused the bytes");
+            Ok(())
+        };
+        self.saving(format, tensors, metadata, |engine, contents| engine.save(contents, sink))
     }
 
-    /// [`save_with`](Self::save_with) into the start of `buffer`. Returns the file's size; if the
-    /// buffer is too small, the error states it.
-    pub fn save_into<T: ElementType>(
+    /// [`save_with`](Self::save_with) into the start of `buffer`. Returns the file's size. A buffer
+    /// that is too small is [`Limit`](crate::Status::Limit), and is left as it was.
+    pub fn save_bytes<T: ElementType>(
         &self,
         format: Format,
         tensors: &[(&str, &Tensor<'_, T>)],
@@ -73,6 +80,16 @@ impl Context {
         buffer: &mut [u8],
     ) -> Result<usize> {
         self.saving(format, tensors, metadata, |engine, contents| engine.save_into(contents, buffer))
+    }
+
+    /// The size of the file that a save would write. It reads no values.
+    pub fn file_size_bytes<T: ElementType>(
+        &self,
+        format: Format,
+        tensors: &[(&str, &Tensor<'_, T>)],
+        metadata: &[(&str, &str)],
+    ) -> Result<usize> {
+        self.saving(format, tensors, metadata, |engine, contents| engine.saved_bytes(contents))
     }
 
     fn saving<T: ElementType, R>(
@@ -92,18 +109,19 @@ impl Context {
 impl<'c> File<'c> {
     /// What the file holds: names, types, shapes and metadata.
     pub fn directory(&self) -> Directory<'_> {
-        self.directory
+        // SAFETY: `file_from_engine` set it, and the file is open while `self` is borrowed.
+        unsafe { self.directory.assume_init() }
     }
 
     /// The tensor with this name; an .npy file's has the empty name. Unless `T` is
     /// [`Dyn`](super::Dyn), the file must have it in that type.
     pub fn load<T: ElementType>(&self, name: &str) -> Result<Tensor<'c, T>> {
-        self.load_checked(self.directory.find(name), None)
+        self.load_checked(self.directory().find(name), None)
     }
 
     /// [`load`](Self::load) of a tensor that must have exactly this shape.
     pub fn load_shaped<T: ElementType>(&self, name: &str, shape: &[usize]) -> Result<Tensor<'c, T>> {
-        self.load_checked(self.directory.find(name), Some(shape))
+        self.load_checked(self.directory().find(name), Some(shape))
     }
 
     /// [`load`](Self::load) by row of the [`directory`](Self::directory).
@@ -122,12 +140,12 @@ impl<'c> File<'c> {
 
 impl Drop for File<'_> {
     fn drop(&mut self) {
-        let _ = self.context.call(&"close", |engine| engine.close_file(self.id));
+        let _ = self.context.call(&"file_close", |engine| engine.close_file(self.id));
     }
 }
 
 impl core::fmt::Debug for File<'_> {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.debug_struct("File").field("tensors", &self.directory.len()).finish_non_exhaustive()
+        f.debug_struct("File").field("tensors", &self.directory().len()).finish_non_exhaustive()
     }
 }

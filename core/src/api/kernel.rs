@@ -1,8 +1,8 @@
 //! Custom kernels.
 
-use super::{Access, Context, ElementType, KernelText, Metadata, Tensor};
+use super::{Access, Context, ElementType, Metadata, Tensor};
 use crate::command::MAX_KERNEL_ARGS;
-use crate::engine::{KernelId, LaunchArg};
+use crate::engine::{KernelId, KernelText, LaunchArg};
 use crate::{Result, ensure};
 use core::fmt::Write;
 
@@ -42,7 +42,12 @@ impl<'a> KernelArg<'a> {
 
 impl Context {
     /// Builds the kernel `entry` for the current device, with the compiler's `options`. Its log goes
-    /// to `log`. The source may use [`KERNEL_PRELUDE`](super::KERNEL_PRELUDE).
+    /// to `log`. It waits for the compiler. Every source starts with these:
+    ///
+    /// ```c
+    /// typedef struct { int shape[6], strides[6], offset, rank, count, reserved; } tensor_metadata;
+    /// int tensor_index(tensor_metadata view, int i);  // where row-major element i lies in the buffer
+    /// ```
     pub fn build_kernel(
         &self,
         source: &str,
@@ -64,6 +69,7 @@ impl Kernel<'_> {
     /// # Safety
     /// The arguments match the kernel's parameters. It touches only the elements of its tensors'
     /// views, as their accesses allow, and writes every element of those with [`Access::Write`].
+    /// If it is recorded, that holds at every replay, whatever the tensors hold then.
     #[allow(unsafe_code)]
     pub unsafe fn launch(&self, global: &[usize], local: &[usize], args: &[KernelArg<'_>]) -> Result<()> {
         self.context.call(&"launch", |engine| {
@@ -93,8 +99,17 @@ impl<T: ElementType> Tensor<'_, T> {
         self.call(&"metadata", |_, _| Metadata::of(self.layout()))
     }
 
-    /// Writes OpenCL C by which a kernel handles any view of the tensor, under the given name.
-    pub fn kernel_text(&self, name: &str, text: KernelText, out: &mut dyn Write) -> Result<()> {
-        self.call(&"kernel_text", |engine, id| engine.kernel_text(id, name, text, out))
+    /// Writes the parameters by which a kernel takes any view of the tensor under a name:
+    /// `__global const float *name, tensor_metadata name_meta`. A uniform tensor is `__constant`.
+    pub fn format_declaration(&self, name: &str, access: Access, out: &mut dyn Write) -> Result<()> {
+        self.call(&"format_declaration", |engine, id| {
+            engine.kernel_text(id, name, KernelText::Declaration(access), out)
+        })
+    }
+
+    /// Writes the expression for row-major element `i` of a tensor so declared:
+    /// `name[tensor_index(name_meta, i)]`. For f16 it is a `vload_half`, and bf16 is its 16 bits.
+    pub fn format_element(&self, name: &str, out: &mut dyn Write) -> Result<()> {
+        self.call(&"format_element", |engine, id| engine.kernel_text(id, name, KernelText::Element, out))
     }
 }

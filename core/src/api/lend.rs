@@ -1,10 +1,9 @@
-//! Tensors over memory that the user owns.
+//! Tensors over host memory that the user owns.
 
 #![allow(unsafe_code)]
 
-use super::{Context, Device, Element, ElementType, Finally, Tensor};
+use super::{Context, Element, ElementType, Finally, Number, Tensor};
 use crate::{Layout, Result};
-use bytemuck::Pod;
 use core::ptr::NonNull;
 
 impl Context {
@@ -17,39 +16,9 @@ impl Context {
             engine.wrap(memory, false, &Layout::contiguous(T::DTYPE, shape)?, None)
         })
     }
-
-    /// A tensor over a buffer of a device's driver (a `cl_mem`), which starts as the valid copy.
-    /// The buffer's reference count is left as it was found.
-    ///
-    /// # Safety
-    /// `native` is a live, initialised buffer of that device, and others touch it only as
-    /// [`Tensor::native`] allows.
-    pub unsafe fn wrap_native(
-        &self,
-        device: Device<'_>,
-        native: usize,
-        size_bytes: usize,
-        writable: bool,
-        layout: &Layout,
-    ) -> Result<Tensor<'_>> {
-        // SAFETY: the caller's promise.
-        self.make(&"wrap_native", |engine| unsafe {
-            engine.adopt(device.id, native, size_bytes, writable, layout, None)
-        })
-    }
 }
 
 impl<T: ElementType> Tensor<'_, T> {
-    /// Points a [wrapped](Context::wrap_native) storage, with its views and recordings, at another
-    /// buffer or at the same one refilled.
-    ///
-    /// # Safety
-    /// As for [`Context::wrap_native`].
-    pub unsafe fn rebind_native(&self, native: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        self.call(&"rebind_native", |engine, id| unsafe { engine.rebind_native(id, native) })
-    }
-
     /// # Safety
     /// The memory is borrowed for this call, and mutably if it is `writable`.
     unsafe fn lent<R>(
@@ -75,12 +44,14 @@ impl<T: ElementType> Tensor<'_, T> {
 }
 
 /// Loans: how a camera's frames reach a recording without a copy.
-impl<T: Element + Pod> Tensor<'_, T> {
+impl<T: Number> Tensor<'_, T> {
     /// Makes `memory` the read-only contents of the tensor's whole storage while `f` runs, for its
     /// other views and for recordings too. A device that shares memory reads it in place.
     ///
     /// The old contents are dropped, and afterwards the storage is unwritten. It returns once no
-    /// device uses `memory` any more.
+    /// device uses `memory` any more. The memory has exactly the storage's size, and is aligned for
+    /// every type that the storage has been viewed as. A storage that is constant, mapped or over
+    /// borrowed memory already is refused.
     pub fn lend<R>(&self, memory: &[T], f: impl FnOnce() -> Result<R>) -> Result<R> {
         // SAFETY: the borrow lasts for the call.
         unsafe { self.lent(NonNull::from(bytemuck::cast_slice(memory)), false, f) }

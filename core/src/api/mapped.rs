@@ -2,16 +2,15 @@
 
 #![allow(unsafe_code)]
 
-use super::{Access, Element, ElementType, Finally, Tensor};
+use super::{Access, ElementType, Finally, Number, Tensor};
 use crate::{Layout, Result};
-use bytemuck::Pod;
 use core::marker::PhantomData;
 use core::ops::{Deref, Index, IndexMut};
 use core::ptr::NonNull;
 
 impl<'c, T: ElementType> Tensor<'c, T> {
-    /// Runs `f` with the address of the first element, all of which are initialised.
-    pub(super) fn with_map<R>(&self, access: Access, f: impl FnOnce(NonNull<u8>) -> R) -> Result<R> {
+    /// Runs `f` with the address of the first element. They are all aligned and initialised.
+    fn with_map<R>(&self, access: Access, f: impl FnOnce(NonNull<u8>) -> R) -> Result<R> {
         let first = self.call(&"map", |engine, id| {
             let stale = access == Access::Write && engine.residency(id)?.current & 1 == 0;
             let (first, layout) = (engine.map(id, access)?, self.layout());
@@ -44,8 +43,9 @@ impl<'c, T: ElementType> Tensor<'c, T> {
 }
 
 /// Maps. While one lasts, ops on the storage fail as [`Busy`](crate::Status::Busy), and so does
-/// any other access that could conflict. To map bools, view them as `u8`.
-impl<T: Element + Pod> Tensor<'_, T> {
+/// any other access that could conflict, and a second map of this very handle. Each waits for the
+/// bytes that it needs. To map bools, view them as `u8`.
+impl<T: Number> Tensor<'_, T> {
     /// Shows the elements to `f` where they are, once they are up to date on the host.
     pub fn map<R>(&self, f: impl FnOnce(Mapped<'_, T>) -> R) -> Result<R> {
         self.with_map(Access::Read, |first| f(self.mapped(first)))
@@ -116,7 +116,7 @@ pub struct Mapped<'a, T> {
 #[derive(Debug)]
 pub struct MappedMut<'a, T>(Mapped<'a, T>, PhantomData<&'a mut [T]>);
 
-// SAFETY: as `&[T]`; with the `&mut [T]` that `MappedMut` adds, that one is as strict as it must be.
+// SAFETY: it gives out only `&T`. `MappedMut` holds a `&mut [T]` marker too, and so also needs `T: Send`.
 unsafe impl<T: Sync> Send for Mapped<'_, T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Sync for Mapped<'_, T> {}
@@ -125,6 +125,11 @@ impl<T> Mapped<'_, T> {
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
+    }
+
+    /// The stride of each axis, in elements.
+    pub fn strides(&self) -> &[isize] {
+        self.layout.strides()
     }
 
     #[inline]

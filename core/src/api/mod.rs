@@ -14,6 +14,18 @@
 //!     x.map(|all| all[0]).unwrap()
 //! }
 //! ```
+//!
+//! Only tensors and scalars are inputs, so a handle cannot be forged:
+//!
+//! ```compile_fail,E0277
+//! struct Forged;
+//! impl From<Forged> for libtensor_core::engine::Arg {
+//!     fn from(_: Forged) -> Self {
+//!         Self::Tensor(libtensor_core::engine::TensorId(1))
+//!     }
+//! }
+//! impl libtensor_core::api::Input<f32> for Forged {}
+//! ```
 
 mod context;
 mod copies;
@@ -24,6 +36,8 @@ mod file;
 mod kernel;
 mod lend;
 mod mapped;
+mod native;
+mod observe;
 mod ops;
 mod recording;
 #[cfg(feature = "serde")]
@@ -34,11 +48,12 @@ mod views;
 
 pub use context::Context;
 pub use device::{Device, Fence};
-pub use element::{Dyn, Element, ElementType, Input};
+pub use element::{Dyn, Element, ElementType, Input, Number};
 pub use file::File;
 pub use kernel::{Kernel, KernelArg};
 pub use mapped::{Mapped, MappedMut, Position};
-pub use ops::Assign;
+pub use native::Native;
+pub use ops::{Assign, Padding};
 pub use recording::Recording;
 #[cfg(feature = "serde")]
 pub use serialize::TensorSeed;
@@ -46,10 +61,10 @@ pub use tensor::Tensor;
 pub use views::{ANY, INFER, KEEP, Pick, Picks};
 
 pub use crate::command::{Access, Interpolation};
-pub use crate::engine::{Counters, Event, KERNEL_PRELUDE, KernelText, Kind, Limits, Metadata, Native, Value};
+pub use crate::engine::{Counters, Event, Kind, Limits, Metadata, Value};
 pub use crate::formats::{Directory, Entry, Format, Text};
 pub use crate::host::Workers;
-pub use crate::ops::{ColorSpace, Conv2dOptions, Extreme, Padding, Pool2dOptions};
+pub use crate::ops::{ColorSpace, Conv2dOptions, Extreme, Pool2dOptions};
 pub use crate::profile::{Clock, Profile, Span, SpanKind};
 pub use crate::recording::{Lifetime, Notation, Summary};
 pub use half::{bf16, f16};

@@ -1,12 +1,12 @@
 //! The ops, as a table. Each row is a method of [`Tensor`] that makes its result, and one of
 //! [`Assign`] that writes into a given tensor.
 
-use super::create::handles;
+use super::create::concatenate;
 use super::{
-    ColorSpace, Conv2dOptions, Dyn, Element, ElementType, Extreme, Input, Interpolation, Name, Padding,
-    Pool2dOptions, Tensor,
+    ColorSpace, Conv2dOptions, Dyn, Element, ElementType, Extreme, Input, Interpolation, Name, Pool2dOptions,
+    Tensor,
 };
-use crate::engine::{Engine, TensorId};
+use crate::engine::{Arg, Engine, TensorId};
 use crate::{DType, Result};
 use core::ops::Range;
 
@@ -16,6 +16,39 @@ use core::ops::Range;
 /// normalisation, but may not overlap an input in any other way.
 #[must_use = "nothing is written until an op is called"]
 pub struct Assign<'a, D>(&'a Tensor<'a, D>);
+
+impl<D: ElementType> core::fmt::Debug for Assign<'_, D> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_tuple("Assign").field(self.0).finish()
+    }
+}
+
+/// What [`Tensor::pad`] puts around a tensor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Padding {
+    /// A scalar. Around integers or bools, it is a whole number that their type holds.
+    Constant(f64),
+    /// The nearest element.
+    Edge,
+    /// The mirror image, without repeating the edge; less padding than the axis is long.
+    Reflect,
+}
+
+impl Padding {
+    fn lowered(self) -> crate::ops::Padding {
+        use crate::ops::Padding as Lowered;
+        match self {
+            // By their bits, so that -0.0 stays a float.
+            Self::Constant(value) if (value as i64 as f64).to_bits() == value.to_bits() => {
+                Lowered::Constant(Arg::Int(value as i64))
+            }
+            Self::Constant(value) => Lowered::Constant(Arg::Float(value as f32)),
+            Self::Edge => Lowered::Edge,
+            Self::Reflect => Lowered::Reflect,
+        }
+    }
+}
 
 impl<D: ElementType> Assign<'_, D> {
     #[inline]
@@ -36,6 +69,8 @@ macro_rules! ops {
         $op:ident $(<$generic:ident>)? ($($arg:ident: $type:ty $(= $lowered:expr)?),*) -> $result:ty;
     )*) => {
         #[allow(clippy::useless_conversion, reason = "the table converts every argument alike")]
+        /// Ops. Each returns once it is queued on the current device. Shapes broadcast as in NumPy, types
+        /// never mix, and negative axes count from the end. `x` is the tensor that it is called on.
         impl<'c, T: ElementType> Tensor<'c, T> {$(
             $(#[$doc])*
             pub fn $op $(<$generic: ElementType>)? (&self, $($arg: $type),*) -> Result<Tensor<'c, $result>> {
@@ -144,22 +179,22 @@ ops! { &Tensor<'_, T>;
     /// `a` where the bools `x` are true, else `b`.
     r#where<U>(a: impl Input<U>, b: impl Input<U>) -> U;
 
-    /// The sum over `axes`, or over all if there are none. With `keep_axes` they stay, with size 1.
-    sum(axes: &[isize], keep_axes: bool) -> T::Total;
+    /// The sum over `axes`, or over all if there are none. With `keepdims` they stay, with size 1.
+    sum(axes: &[isize], keepdims: bool) -> T::Total;
     /// The product, over axes as in [`sum`](Self::sum).
-    product(axes: &[isize], keep_axes: bool) -> T::Total;
+    product(axes: &[isize], keepdims: bool) -> T::Total;
     /// The mean, over axes as in [`sum`](Self::sum).
-    mean(axes: &[isize], keep_axes: bool) -> T;
+    mean(axes: &[isize], keepdims: bool) -> T;
     /// The squared deviations from the mean, divided by their count less `correction`.
-    variance(axes: &[isize], keep_axes: bool, correction: u32) -> T;
+    variance(axes: &[isize], keepdims: bool, correction: u32) -> T;
     /// The least value, or NaN if there is one, over axes as in [`sum`](Self::sum).
-    min(axes: &[isize], keep_axes: bool) -> T;
+    min(axes: &[isize], keepdims: bool) -> T;
     /// The greatest value, or NaN if there is one, over axes as in [`sum`](Self::sum).
-    max(axes: &[isize], keep_axes: bool) -> T;
+    max(axes: &[isize], keepdims: bool) -> T;
     /// The index of the first least value, row-major among `axes`.
-    argmin(axes: &[isize], keep_axes: bool) -> i32;
+    argmin(axes: &[isize], keepdims: bool) -> i32;
     /// The index of the first greatest value, row-major among `axes`.
-    argmax(axes: &[isize], keep_axes: bool) -> i32;
+    argmax(axes: &[isize], keepdims: bool) -> i32;
     /// The inclusive running sum along `axis`.
     cumsum(axis: isize) -> T::Total;
     /// The `k` largest or smallest values along `axis`, in order.
@@ -179,8 +214,6 @@ ops! { &Tensor<'_, T>;
     ) -> T;
     /// `x / sqrt(mean(x * x) + epsilon) * scale` along the last axis.
     rms_norm(scale: Option<&Tensor<'_, T>> = scale.map(Tensor::id), epsilon: f32) -> T;
-    /// Batch norm of `[N, C, ...]` for inference, given `[mean, variance, scale, bias]`.
-    batch_norm(parameters: [&Tensor<'_, T>; 4] = parameters.map(Tensor::id), epsilon: f32) -> T;
 
     /// NumPy's `x @ y`. `y` has `x`'s type, or holds narrower weights: f16, bf16 or blocks.
     matmul<W>(y: &Tensor<'_, W>) -> T::Total;
@@ -196,7 +229,7 @@ ops! { &Tensor<'_, T>;
     /// NumPy's `take_along_axis`.
     gather_along<I>(indices: &Tensor<'_, I>, axis: isize) -> T;
     /// Adds `before[k]` and `after[k]` elements to each axis; short lists apply to the last axes.
-    pad(before: &[usize], after: &[usize], padding: Padding) -> T;
+    pad(before: &[usize], after: &[usize], padding: Padding = padding.lowered()) -> T;
     /// Resamples the last two axes to `[height, width]`.
     resize2d(size: [usize; 2], interpolation: Interpolation) -> T;
     /// The NV12 planes `x` `[H, W]` and `uv` `[H / 2, W / 2, 2]` as RGB `[H, W, 3]`.
@@ -205,7 +238,7 @@ ops! { &Tensor<'_, T>;
     yuyv_to_rgb(space: ColorSpace) -> u8;
 }
 
-/// Ops that change the element type, and ops in place.
+/// Ops that change the element type or take many tensors, and ops in place.
 impl<'c, T: ElementType> Tensor<'c, T> {
     /// This tensor as the destination of an op.
     pub fn assign(&self) -> Assign<'_, T> {
@@ -244,6 +277,20 @@ impl<'c, T: ElementType> Tensor<'c, T> {
             .make(&"dequantize", |engine| engine.dequantize(None, self.id(), scale, zero_point, U::DTYPE))
     }
 
+    /// Batch norm of `[N, C, ...]` for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`.
+    /// The four are `[C]`.
+    pub fn batch_norm(
+        &self,
+        mean: &Tensor<'_, T>,
+        variance: &Tensor<'_, T>,
+        scale: &Tensor<'_, T>,
+        bias: &Tensor<'_, T>,
+        epsilon: f32,
+    ) -> Result<Self> {
+        let parameters = [mean, variance, scale, bias].map(Tensor::id);
+        self.context().make(&"batch_norm", |engine| engine.batch_norm(None, self.id(), parameters, epsilon))
+    }
+
     /// Sets every element to a scalar.
     pub fn fill(&self, value: impl Input<T>) -> Result<()> {
         self.call(&"fill", |engine, id| engine.fill(id, value.into()).map(drop))
@@ -272,7 +319,7 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     }
 }
 
-/// Ops that take their type or shape from the destination.
+/// Ops that take their type or shape from the destination, or that take many tensors.
 impl<D: ElementType> Assign<'_, D> {
     /// [`Tensor::cast`]; `x` broadcasts to the destination.
     pub fn cast<T: ElementType>(self, x: &Tensor<'_, T>) -> Result<()> {
@@ -306,9 +353,23 @@ impl<D: ElementType> Assign<'_, D> {
         })
     }
 
+    /// [`Tensor::batch_norm`].
+    pub fn batch_norm<T: ElementType>(
+        self,
+        x: &Tensor<'_, T>,
+        mean: &Tensor<'_, T>,
+        variance: &Tensor<'_, T>,
+        scale: &Tensor<'_, T>,
+        bias: &Tensor<'_, T>,
+        epsilon: f32,
+    ) -> Result<()> {
+        let parameters = [mean, variance, scale, bias].map(Tensor::id);
+        self.run(&"batch_norm", |engine, to| engine.batch_norm(to, x.id(), parameters, epsilon))
+    }
+
     /// [`Context::concatenate`](super::Context::concatenate).
     pub fn concatenate<T: ElementType>(self, parts: &[&Tensor<'_, T>], axis: isize) -> Result<()> {
-        self.run(&"concatenate", |engine, to| engine.concatenate(to, &handles(parts)?, axis))
+        self.run(&"concatenate", |engine, to| concatenate(engine, to, parts, axis))
     }
 
     /// [`Context::arange`](super::Context::arange).
@@ -359,3 +420,11 @@ macro_rules! operators {
 }
 
 operators! { Add add add; Sub sub sub; Mul mul mul; Div div div; Rem rem remainder; }
+
+impl<'c, T: ElementType> core::ops::Neg for &Tensor<'c, T> {
+    type Output = Result<Tensor<'c, T>>;
+
+    fn neg(self) -> Self::Output {
+        Tensor::neg(self)
+    }
+}

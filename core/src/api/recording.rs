@@ -19,7 +19,8 @@ impl Context {
     /// calls, such as reads and writes, act at once. If any call in `f` fails, so does this.
     ///
     /// Tensors that are dropped by the time `f` returns are temporaries: they are fused away or
-    /// packed into an arena. Those that live on are written by each replay.
+    /// packed into an arena. Those that live on are written by each replay. It waits while kernels
+    /// build. Recordings do not nest.
     pub fn record<R>(&self, f: impl FnOnce() -> Result<R>) -> Result<(Recording<'_>, R)> {
         self.call(&"record", |engine| engine.record_begin(false))?;
         let abandon = Finally(|| {
@@ -48,12 +49,12 @@ impl Recording<'_> {
     }
 
     /// Writes out the launches, transfers and bytes, as text or as a graph.
-    pub fn describe(&self, notation: Notation, out: &mut dyn fmt::Write) -> Result<()> {
-        self.context.call(&"describe", |engine| engine.describe_recording(self.id, notation, out))
+    pub fn format(&self, notation: Notation, out: &mut dyn fmt::Write) -> Result<()> {
+        self.context.call(&"format", |engine| engine.describe_recording(self.id, notation, out))
     }
 
     /// Lets the device try other kernels for about `budget`, and keeps the fastest. `progress` gets
-    /// the launches done and their total; false stops the search.
+    /// the launches done and their total; false stops the search. It waits for the device.
     pub fn tune(&self, budget: Duration, mut progress: impl FnMut(usize, usize) -> bool) -> Result<()> {
         self.context.call(&"tune", |engine| engine.tune(self.id, nanoseconds(budget), &mut progress))
     }
@@ -61,7 +62,7 @@ impl Recording<'_> {
 
 impl fmt::Display for Recording<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.describe(Notation::Text, f).or_else(|error| show_failure(&error, f))
+        self.format(Notation::Text, f).or_else(|error| show_failure(&error, f))
     }
 }
 

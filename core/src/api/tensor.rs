@@ -67,20 +67,6 @@ impl Context {
             self.call(name, |engine| f(engine).and_then(|id| Handle::new(self, engine, id, T::REQUIRED)));
         Ok(Tensor { handle: handle?, element: PhantomData })
     }
-
-    /// [`with_engine`](Self::with_engine), for an `f` that makes a tensor, which the result then owns.
-    ///
-    /// # Safety
-    /// As for [`with_engine`](Self::with_engine), and nothing else owns the handle.
-    #[allow(unsafe_code)]
-    #[doc(hidden)]
-    pub unsafe fn tensor_from_engine<T: ElementType>(
-        &self,
-        name: &'static &'static str,
-        f: impl FnOnce(&mut Engine<'static>) -> Result<TensorId>,
-    ) -> Result<Tensor<'_, T>> {
-        self.make(name, f)
-    }
 }
 
 impl<'c, T: ElementType> Tensor<'c, T> {

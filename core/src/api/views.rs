@@ -48,12 +48,18 @@ macro_rules! picks {
 picks!(usize isize i32);
 
 /// One [`Pick`], or a tuple of them for the leading axes.
-pub trait Picks {
-    /// The picks, outermost axis first.
-    fn picks(self) -> impl AsRef<[Pick]>;
+pub trait Picks: sealed::List {}
+
+impl<L: sealed::List> Picks for L {}
+
+mod sealed {
+    pub trait List {
+        /// The picks, outermost axis first.
+        fn picks(self) -> impl AsRef<[super::Pick]>;
+    }
 }
 
-impl<P: Into<Pick>> Picks for P {
+impl<P: Into<Pick>> sealed::List for P {
     fn picks(self) -> impl AsRef<[Pick]> {
         [self.into()]
     }
@@ -61,7 +67,7 @@ impl<P: Into<Pick>> Picks for P {
 
 macro_rules! tuples {
     ($(($($pick:ident $field:tt)*))*) => {$(
-        impl<$($pick: Into<Pick>),*> Picks for ($($pick,)*) {
+        impl<$($pick: Into<Pick>),*> sealed::List for ($($pick,)*) {
             fn picks(self) -> impl AsRef<[Pick]> {
                 [$(self.$field.into()),*]
             }

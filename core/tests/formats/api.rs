@@ -13,7 +13,9 @@ fn a_file_is_saved_listed_and_loaded_and_its_tensors_outlive_it() {
         let (x, flags) =
             (cx.from_slice(&[2, 2], &[1i16, 2, 3, 4])?.transpose(0, 1)?, cx.from_slice(&[1], &[true])?);
         let (tensors, buffer) = ([("x\n", x.as_dyn()), ("flags", flags.as_dyn())], vec![0; 256].leak());
-        let size = cx.save_into(Format::Safetensors, &tensors, &[("k", "v")], buffer)?;
+        let size = cx.save_bytes(Format::Safetensors, &tensors, &[("k", "v")], buffer)?;
+        assert_eq!(cx.file_size_bytes(Format::Safetensors, &tensors, &[("k", "v")])?, size);
+        assert_fails(cx.save_with(Format::Safetensors, &tensors, &[], |_| false), Status::Io, "refused");
         let file = cx.open_safetensors(&buffer[..size])?;
         let entry = file.directory().entry(0)?;
         assert!(entry.name == "x\n" && entry.dtype == Some(DType::I16) && *entry.shape == [2, 2]);
@@ -26,7 +28,7 @@ fn a_file_is_saved_listed_and_loaded_and_its_tensors_outlive_it() {
         let mut npy = Vec::new();
         cx.save_with(Format::Npy, &[("", &loaded)], &[], |piece| {
             npy.extend(piece);
-            Ok(())
+            true
         })?;
         assert_eq!(cx.open_bytes(npy.leak())?.load::<i16>("")?.to_array()?, [1, 3, 2, 4]);
         Ok(())

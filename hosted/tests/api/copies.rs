@@ -1,7 +1,6 @@
 //! A storage's copies: steering them, and how many bytes move.
 
 use crate::{copying, counting, on_each_device, refusal};
-use libtensor::opencl::OpenCl;
 use libtensor::{Device, Result, Status, Tensor};
 use std::pin::pin;
 use std::sync::Arc;
@@ -38,6 +37,7 @@ fn copies_are_added_synced_and_removed_without_loss() {
         assert_eq!(present(), [false, false, true]);
         assert_eq!(x.to_array()?, [3.0, 4.0, 5.0]);
         assert_eq!(cx.devices()?.last(), Some(farther));
+        assert_eq!((host.number()?, farther.number()?), (0, far.number()? + 1));
         Ok(())
     });
 }
@@ -65,10 +65,10 @@ fn raw_handles_keep_coherence() {
         let (x, far) = (counting(cx, &[4])?, copying(cx)?);
         let tail = x.at(2..)?;
         let native = tail.native(far)?;
-        assert!(native.handle != 0 && native.offset_bytes == 8 && tail.is_current(far)?);
+        assert!(!native.buffer.is_null() && native.offset_bytes == 8 && tail.is_current(far)?);
         let native = tail.native_mut(cx.host()?)?;
-        // SAFETY: on the host the handle is the address of the storage, and this is the view's first element.
-        unsafe { *std::ptr::with_exposed_provenance_mut::<f32>(native.handle + native.offset_bytes) *= 10.0 };
+        // SAFETY: on the host the buffer is the address of the storage, and this is the view's first element.
+        unsafe { *native.buffer.byte_add(native.offset_bytes).cast::<f32>() *= 10.0 };
         add_one_on(far, &x)?;
         assert_eq!(x.to_array()?, [1.0, 2.0, 21.0, 4.0]);
         assert_eq!([refusal(x.read(&mut [0.0; 5])), refusal(x.write(&[0.0; 3]))], [Status::Shape; 2]);
@@ -149,7 +149,7 @@ fn shared_memory_is_not_copied_even_when_lent() -> Result<()> {
     struct Page([f32; 1024]);
     let cx = libtensor::context()?;
     let device = libtensor::opencl::open(&cx, &Default::default())?;
-    let copies = u64::from(!device.with_backend(|own: &OpenCl| own.properties().unified_memory)?);
+    let copies = u64::from(!libtensor::opencl::properties(device)?.unified_memory);
     cx.use_device(device)?;
     let x = cx.empty::<f32>(&[1024])?;
     let (step, total) = cx.record(|| x.sum(&[], false))?;

@@ -1,15 +1,15 @@
 //! Custom kernels, choosing a device, and the caller's own OpenCL objects.
 
 use crate::{copying, counting, on_each_device, refusal};
-use libtensor::opencl::{self, OpenCl};
-use libtensor::{Access, Context, KernelArg, KernelText, Kind, Result, Status, Tensor};
+use libtensor::opencl;
+use libtensor::{Access, Context, KernelArg, Kind, Result, Status, Tensor};
 use std::ptr::NonNull;
 
 fn source_for(x: &Tensor<'_, f32>, table: &Tensor<'_, f32>) -> Result<String> {
     let [mut x_parameters, mut table_parameters, mut element] = [const { String::new() }; 3];
-    x.kernel_text("x", KernelText::Declaration(Access::Read), &mut x_parameters)?;
-    table.kernel_text("table", KernelText::Declaration(Access::Read), &mut table_parameters)?;
-    x.kernel_text("x", KernelText::Element, &mut element)?;
+    x.format_declaration("x", Access::Read, &mut x_parameters)?;
+    table.format_declaration("table", Access::Read, &mut table_parameters)?;
+    x.format_element("x", &mut element)?;
     assert_eq!(table_parameters, "__constant float *table, tensor_metadata table_meta");
     Ok(format!(
         "__kernel void swap_pairs({x_parameters}, {table_parameters}, __global float *out,
@@ -78,7 +78,7 @@ fn devices_are_listed_and_chosen() -> Result<()> {
     assert_eq!(libtensor::opencl::open(&cx, &options)?.to_string(), last.name);
     options.device = Some("no such device".into());
     assert_eq!(refusal(libtensor::opencl::open(&cx, &options)), Status::NoDevice);
-    assert_eq!(refusal(cx.host()?.with_backend(OpenCl::handles)), Status::Argument);
+    assert_eq!(refusal(opencl::handles(cx.host()?)), Status::Argument);
     Ok(())
 }
 
@@ -89,14 +89,14 @@ fn the_callers_queue_and_buffers_are_adopted() {
         let owner = libtensor::context()?;
         let device = copying(&owner)?;
         let frames = [owner.from_slice(&[2], &[1.0f32, 2.0])?, owner.from_slice(&[2], &[3.0, 4.0])?];
-        let buffers = [frames[0].native_mut(device)?.handle, frames[1].native_mut(device)?.handle];
+        let buffers = [frames[0].native_mut(device)?.buffer, frames[1].native_mut(device)?.buffer];
         owner.finish()?;
-        let queue = NonNull::new(device.with_backend(OpenCl::handles)?.queue).expect("a queue");
+        let queue = NonNull::new(opencl::handles(device)?.queue).expect("a queue");
 
         // SAFETY: the queue and the buffers are live, and their owner leaves them alone meanwhile.
         unsafe {
-            let adopted = cx.attach(OpenCl::adopt_queue(queue, &Default::default())?)?;
-            let x = cx.wrap_native(adopted, buffers[0], 8, true, frames[0].layout())?;
+            let adopted = opencl::adopt_queue(cx, queue, &Default::default())?;
+            let x = cx.wrap_native(adopted, buffers[0], 8, frames[0].layout(), false)?;
             x.assign().neg(&x)?;
             x.rebind_native(buffers[1])?;
             x.assign().mul(&x, 10)?;

@@ -1,6 +1,7 @@
 //! The safe API, as a user sees it, on the host and on OpenCL.
 
 mod copies;
+mod files;
 mod kernels;
 mod ops;
 mod safety;

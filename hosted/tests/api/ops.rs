@@ -18,9 +18,16 @@ fn arguments_reach_their_ops_in_order_and_results_are_typed() -> Result<()> {
     assert_eq!(x.quantize::<u8>(0.5, 10)?.to_array()?, [12, 6, 16, 18]);
     assert_eq!(x.quantize::<u8>(0.5, 10)?.dequantize::<f32>(0.25, 6)?.to_array()?, [1.5, 0.0, 2.5, 3.0]);
     assert_eq!(x.at(0)?.pad(&[1], &[0], Padding::Edge)?.to_array()?, [1.0, 1.0, -2.0]);
+    assert_eq!((-&x.at(0)?)?.pad(&[0], &[1], Padding::Constant(0.5))?.to_array()?, [-1.0, 2.0, 0.5]);
+    let whole = cx.zeros::<u32>(&[1])?;
+    assert_eq!(whole.pad(&[1], &[0], Padding::Constant(u32::MAX.into()))?.to_array()?, [u32::MAX, 0]);
+    assert_eq!(refusal(whole.pad(&[1], &[0], Padding::Constant(0.5))), Status::DType);
+    assert_eq!(cx.concatenate(&[&x; 100], 1)?.sum(&[1], false)?.to_array()?, [-100.0, 700.0]);
 
     let (scale, bias) = (cx.from_slice(&[2], &[2.0, 3.0])?, cx.from_slice(&[2], &[10.0, 20.0])?);
     assert_eq!(x.at(1)?.layer_norm(Some(&scale), Some(&bias), 0.0)?.to_array()?, [8.0, 23.0]);
+    let (mean, variance) = (x.at(0)?, cx.full(&[2], 4)?);
+    assert_eq!(x.batch_norm(&mean, &variance, &scale, &bias, 0.0)?.to_array()?, [10.0, 20.0, 12.0, 29.0]);
     let (image, weight) = (x.reshape(&[1, 1, 2, 2])?, scale.reshape(&[2, 1, 1, 1])?);
     let mut options = Conv2dOptions::default();
     options.stride = [2, 1];
@@ -55,20 +62,25 @@ fn a_recording_fuses_what_is_dropped_and_is_traced_and_profiled() {
         let (step, total) = cx.record(|| x.mul(&x)?.add(1)?.sum(&[1], false))?;
         assert_eq!((step.summary()?.recorded, step.summary()?.launches), (3, 1));
         let mut graph = String::new();
-        step.describe(Notation::Graphviz, &mut graph)?;
+        step.format(Notation::Graphviz, &mut graph)?;
         assert!(graph.starts_with("digraph") && step.to_string().contains("sum"));
         assert_eq!(refusal(step.replay()), Status::Unwritten);
 
         let (sender, launches) = mpsc::channel();
         cx.set_trace(move |event| {
-            if let Event::Launch { name, .. } = event {
-                let _ = sender.send(*name);
-            }
+            let name = match event {
+                Event::Launch { name, .. } => name,
+                Event::Upload { .. } | Event::Download { .. } => return,
+                _ => "another event",
+            };
+            sender.send(name).unwrap();
         })?;
         x.write(&[1.0, 2.0, 3.0, 4.0])?;
         let table =
             cx.profile(8, libtensor::system_clock(), || step.replay(), |profile| profile.to_string())?;
         assert!(table.contains("sum") && launches.try_iter().eq(["sum"]));
+        cx.clear_trace()?;
+        assert_eq!(launches.try_recv(), Err(mpsc::TryRecvError::Disconnected));
         assert_eq!(total.to_array()?, [7.0, 27.0]);
         Ok(())
     });

@@ -1,10 +1,13 @@
 //! What safe code could try in order to reach memory that it should not.
 
 use crate::{copying, counting, on_each_device, refusal};
-use libtensor::{Context, DType, Limits, Result, Status};
+use libtensor::{Clock, Context, DType, Limits, Result, Status, Tensor};
 use std::fmt::{self, Write};
 use std::mem::{MaybeUninit, forget};
+use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 #[test]
 fn a_call_inside_a_call_is_busy() {
@@ -72,6 +75,28 @@ fn a_map_to_overwrite_shows_nothing_that_the_memory_held() {
 }
 
 #[test]
+fn a_replay_reads_no_temporary_that_is_written_in_part() -> Result<()> {
+    let cx = libtensor::context()?;
+    let in_place = |x: &Tensor<'_, f32>| x.at(..4)?.fill(1).and_then(|()| x.assign().add(x, 0));
+    let overlapping = |x: &Tensor<'_, f32>| {
+        [(0, 8, 2), (1, 4, 2), (4, 6, 1)]
+            .iter()
+            .try_for_each(|&(start, stop, step)| x.slice(0, start, stop, step)?.fill(1))
+    };
+    for write in [&in_place as &dyn Fn(&Tensor<'_, f32>) -> Result<()>, &overlapping] {
+        drop(cx.full::<f32>(&[1 << 20], 7)?);
+        let recorded =
+            cx.record(|| cx.empty(&[8, 4096]).and_then(|x| write(&x).and_then(|()| x.cumsum(1)?.add(&x))));
+        let sums =
+            recorded.and_then(|(step, sums)| step.replay().and_then(|()| sums.at((.., -1))?.to_array::<8>()));
+        // A gap that a strided write spans may read as zero.
+        let last = sums.map(|sums| sums[7]).map_err(|error| error.status());
+        assert!(last == Ok(0.0) || last == Err(Status::Unwritten), "{sums:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_loan_ends_with_its_closure_whatever_escapes() -> Result<()> {
     let cx = libtensor::context()?;
     for device in [cx.host()?, copying(&cx)?, libtensor::opencl::open(&cx, &Default::default())?] {
@@ -88,6 +113,53 @@ fn a_loan_ends_with_its_closure_whatever_escapes() -> Result<()> {
         assert_eq!(total.item()?, 1024.0);
     }
     Ok(())
+}
+
+#[test]
+fn lent_bytes_are_aligned_for_every_view_of_their_storage() -> Result<()> {
+    #[repr(align(8))]
+    struct Aligned([u8; 24]);
+    let (cx, memory) = (libtensor::context()?, Aligned([0; _]));
+    let (made, mut resized) = (cx.empty::<f32>(&[2])?, cx.empty::<f32>(&[1])?);
+    resized.resize_storage(&[2])?;
+    let viewed = cx.arena(8)?.view_at::<f32>(0, &[2])?;
+    for floats in [made, resized, viewed] {
+        let bytes = floats.view_at::<u8>(0, &[8])?;
+        assert_eq!(refusal(bytes.lend(&memory.0[1..9], || floats.map(|_| ()))), Status::Argument);
+        assert_eq!(refusal(bytes.lend(&memory.0[4..12], || bytes.view_at::<u64>(0, &[1]))), Status::Argument);
+        assert_eq!(bytes.lend(&memory.0[4..12], || floats.map(|all| all[1]))?, 0.0);
+    }
+    Ok(())
+}
+
+/// Unwinding from either would leave a transfer in flight that nothing waits for.
+#[test]
+fn a_panic_in_a_trace_callback_or_a_clock_aborts() -> Result<()> {
+    static ARMED: AtomicBool = AtomicBool::new(false);
+    fn now_ns() -> u64 {
+        assert!(!ARMED.load(Ordering::Relaxed), "inside a call");
+        0
+    }
+    let Ok(culprit) = std::env::var("PANIC_IN") else {
+        for culprit in ["trace", "clock"] {
+            let mut child = Command::new("sh");
+            child.args(["-c", r#"ulimit -c 0; exec "$0" --nocapture a_panic_in_a_trace"#]);
+            let ended =
+                child.arg(std::env::current_exe().unwrap()).env("PANIC_IN", culprit).output().unwrap();
+            assert!(String::from_utf8_lossy(&ended.stderr).contains("inside a call"));
+            assert_eq!(ended.status.signal(), Some(libc::SIGABRT));
+        }
+        return Ok(());
+    };
+    let cx = libtensor::context()?;
+    let work = || {
+        ARMED.store(true, Ordering::Relaxed);
+        cx.zeros::<u8>(&[1]).map(drop)
+    };
+    match &*culprit {
+        "trace" => cx.set_trace(|_| _ = now_ns()).and_then(|()| work()),
+        _ => cx.profile(1, Clock::new(now_ns), work, |_| ()),
+    }
 }
 
 #[test]
