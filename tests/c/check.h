@@ -36,11 +36,14 @@
                    expected_);                                                                               \
     } while (0)
 
-#define CHECK_CONTAINS(text, part)                                                                           \
-    do {                                                                                                     \
-        const char *text_ = (text), *part_ = (part);                                                         \
-        CHECK_THAT(strstr(text_, part_), "\"%s\" lacks \"%s\"", text_, part_);                               \
-    } while (0)
+/* One expression, so that `text` may lie in a temporary. */
+#define CHECK_CONTAINS(text, part) check_contains(__FILE__, __LINE__, (text), (part))
+
+static inline void check_contains(const char *file, int line, const char *text, const char *part) {
+    if (strstr(text, part)) return;
+    fprintf(stderr, "%s:%d: \"%s\" lacks \"%s\"\n", file, line, text, part);
+    exit(1);
+}
 
 #define CHECK_OK(cx, call)                                                                                   \
     do {                                                                                                     \

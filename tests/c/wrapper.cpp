@@ -1,5 +1,6 @@
 // tensor.hpp: ownership, errors, and one use of each kind of wrapper.
 #include <array>
+#include <numeric>
 
 #include <tensor.hpp>
 
@@ -8,7 +9,8 @@
 using tensor::Tensor;
 
 static_assert(!std::is_copy_constructible_v<Tensor> && std::is_nothrow_move_assignable_v<Tensor>);
-static_assert(!std::is_copy_constructible_v<tensor::Context> && !std::is_copy_constructible_v<tensor::Map<float>>);
+static_assert(!std::is_copy_constructible_v<tensor::Context>);
+static_assert(!std::is_copy_constructible_v<tensor::Map<float>>);
 static_assert(tensor::dtype_of<const int16_t>() == TENSOR_I16 && tensor::dtype_of<uint64_t>() == TENSOR_U64);
 
 static char text[1024];
@@ -43,6 +45,8 @@ static void errors_chain(tensor::ContextRef cx) {
     CHECK_EQ((a + a.slice(0, 1)).relu().reshape({3}).read(floats), TENSOR_ERROR_SHAPE);
     CHECK_CONTAINS(cx.error_message().text, "add: ");
     CHECK_EQ(a.assign().add(a, a.slice(0, 1)), TENSOR_ERROR_SHAPE);
+    CHECK_EQ(a.reshape({2}).assign().arange(), TENSOR_ERROR_SHAPE);
+    CHECK_CONTAINS(cx.error_message().text, "reshape: ");
     int32_t integers[3];
     CHECK_EQ(a.read(integers), TENSOR_ERROR_DTYPE);
     CHECK(!a.map<int32_t>() && cx.error() == TENSOR_ERROR_DTYPE);
@@ -54,6 +58,7 @@ static void errors_chain(tensor::ContextRef cx) {
     config.tables = tables, config.table_bytes = sizeof tables;
     tensor::Context cramped(config);
     CHECK(!cramped && cramped.init_status() == TENSOR_ERROR_LIMIT && !cramped.zeros(TENSOR_U8, {1}));
+    CHECK(!strcmp(tensor::status_name(cramped.init_status()), "limit"));
 }
 
 static void maps_follow_strides_and_end_with_their_scope(tensor::ContextRef cx) {
@@ -69,12 +74,25 @@ static void maps_follow_strides_and_end_with_their_scope(tensor::ContextRef cx) 
     CHECK(!x.assign().mul(x, 2) && x.map<const float>()(0, 0) == 14);
     CHECK_VALUES(cx.concatenate({x.select(0, 0), x.select(0, 1).slice(0, 2)}, 0), 14, 2, 4, 10);
     CHECK(!x.select(1, 0).format(text) && !strcmp(text, "[14.0,  6.0]"));
+    if (auto turned = x.transpose(0, 1).map<float>()) std::iota(turned.begin(), turned.end(), 0.f);
+    CHECK_VALUES(x % 5, 0, 2, 4, 1, 3, 0);
+    for (int32_t element : x.map<const int32_t>()) CHECK_THAT(false, "a failed map has %d", element);
+}
+
+static void shapes_and_lists_may_be_known_at_run_time(tensor::ContextRef cx) {
+    Tensor x = cx.zeros(TENSOR_F32, std::array{2, 3});
+    ptrdiff_t sizes = 0;
+    for (ptrdiff_t size : x.shape()) sizes = 10 * sizes + size;
+    CHECK(sizes == 23 && !cx.zeros(TENSOR_F32, std::array<size_t, 9>{}) && cx.error() == TENSOR_ERROR_SHAPE);
+    CHECK(!x.fill(1) && !x.scatter(cx.from({1}, {2}), 5, 1));
+    const tensor_t parts[] = {x.handle(), x.handle(), x.handle()};
+    CHECK_VALUES(cx.concatenate(parts, 2, 0).sum({0}), 4, 4, 20);
 }
 
 static void recordings_keep_their_outputs(tensor::ContextRef cx) {
     Tensor x = cx.empty(TENSOR_F32, {2, 2}), total;
     tensor::Recording step = cx.record([&] { total = (x * x + 1).sum({1}); }, total);
-    CHECK(step.describe().recorded == 3 && step.describe().launches == 1);
+    CHECK(step.summary().recorded == 3 && step.summary().launches == 1);
     int launches = 0, calls = 0;
     auto trace = [&](const tensor_event &event) { launches += event.kind == TENSOR_EVENT_LAUNCH; };
     CHECK(!x.write(std::array{1.f, 2.f, 3.f, 4.f}) && !cx.set_trace(&trace) && !cx.profile_begin());
@@ -88,13 +106,15 @@ static void recordings_keep_their_outputs(tensor::ContextRef cx) {
 static void files_make_a_round_trip(tensor::ContextRef cx) {
     alignas(8) static uint8_t bytes[512];
     Tensor x = cx.from({2}, {5, 6});
-    size_t size_bytes = cx.save_bytes({{{"x", x.handle()}}, {{"key", "value"}}}, bytes, sizeof bytes), streamed = 0;
+    size_t size_bytes = cx.save_bytes({{{"x", x}}, {{"key", "value"}}}, bytes, sizeof bytes), streamed = 0;
     auto count = [&](const void *, size_t size) { return streamed += size, 0; };
-    CHECK(!cx.save_with({{{"x", x.handle()}}, {{"key", "value"}}}, count) && size_bytes && streamed == size_bytes);
-    CHECK(cx.save_bytes({{"x", x.handle()}}, nullptr, 0) && cx.save_bytes({{"x", x.handle()}, {"y", x.handle()}}, nullptr, 0));
+    CHECK(!cx.save_with({{{"x", x}}, {{"key", "value"}}}, count) && size_bytes && streamed == size_bytes);
+    CHECK(cx.save_bytes({{"x", x}}, nullptr, 0) < cx.save_bytes({{"x", x}, {"y", x.flip(0)}}, nullptr, 0));
+    CHECK(!cx.save_bytes({{"x", x.handle()}}, bytes, 1) && cx.error() == TENSOR_ERROR_LIMIT);
     tensor::File file = cx.file_open_bytes(bytes, size_bytes);
     CHECK(file.describe().tensor_count == 1 && file.describe_row(0).dtype == TENSOR_I32);
-    CHECK(!file.metadata("key", text) && !strcmp(text, "value") && file.load_shaped("x", {2}).same_contents(x));
+    CHECK(!file.metadata("key", text) && !strcmp(text, "value"));
+    CHECK(file.load_shaped("x", {2}).same_contents(x));
 }
 
 static void arenas_are_planned(tensor::ContextRef cx) {
@@ -106,9 +126,11 @@ static void arenas_are_planned(tensor::ContextRef cx) {
 }
 
 static void kernels_launch(tensor::ContextRef cx) {
-    auto kernel = cx.build_kernel("__kernel void scale(__global const float *x, tensor_metadata m, __global float *y,"
-                                  " float by) { y[get_global_id(0)] = by * x[tensor_index(m, get_global_id(0))]; }",
-                                  "scale");
+    const char *source = R"(
+        __kernel void scale(__global const float *x, tensor_metadata m, __global float *y, float by) {
+            y[get_global_id(0)] = by * x[tensor_index(m, get_global_id(0))];
+        })";
+    auto kernel = cx.build_kernel(source, "scale");
     Tensor x = cx.from({2}, {1.f, 2.f}).flip(0), y = cx.empty(TENSOR_F32, {2});
     CHECK(!kernel.launch({2}, {}, {in(x), metadata(x), out(y), tensor::scalar(3.f)}));
     CHECK_VALUES(y, 6, 3);
@@ -125,6 +147,7 @@ int main(int argc, char **argv) {
     owners_release_and_move(cx);
     errors_chain(cx);
     maps_follow_strides_and_end_with_their_scope(cx);
+    shapes_and_lists_may_be_known_at_run_time(cx);
     recordings_keep_their_outputs(cx);
     files_make_a_round_trip(cx);
     arenas_are_planned(cx);

@@ -53,7 +53,7 @@ def test_camera_tracks_the_square(device, tmp_path):
 def test_every_c_function_has_a_cxx_wrapper():
     command = [os.environ.get("CXX", "c++"), "-std=c++17", "-E", "-P", ROOT / "include/tensor.hpp"]
     source = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    declarations, wrappers = source.split("namespace tensor {")
+    declarations, wrappers = source.split("namespace tensor", 1)
     functions = set(re.findall(r"\b(tensor_\w+)\(", declarations))
     # A firmware defines the port hooks, and the library calls them.
     callable_ones = {name for name in functions if not name.startswith("tensor_port_")}
