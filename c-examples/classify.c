@@ -66,7 +66,8 @@ static tensor_t residual_block(tensor_t x, const char *block, int channels, unsi
 /* From [1,3,224,224] to the logits, [1,1000]. */
 static tensor_t resnet18(tensor_t x) {
     x = tensor_relu(cx, TENSOR_NEW, conv_norm(x, "", "conv1", "bn1", 64, 7, 2));
-    x = tensor_max_pool2d(cx, TENSOR_NEW, x, 3, 3, &(tensor_pool2d_options){.stride = {2, 2}, .padding = {1, 1}});
+    x = tensor_max_pool2d(cx, TENSOR_NEW, x, 3, 3,
+                          &(tensor_pool2d_options){.stride = {2, 2}, .padding = {1, 1}});
     for (int stage = 0; stage < 4; stage++) {
         for (int at = 0; at < 2; at++) {
             char block[32];
@@ -75,7 +76,8 @@ static tensor_t resnet18(tensor_t x) {
         }
     }
     x = tensor_mean(cx, TENSOR_NEW, x, TENSOR_AXES(2, 3));
-    x = tensor_matmul(cx, TENSOR_NEW, x, tensor_transpose(cx, weight("fc", "weight", TENSOR_DIMS(CLASSES, 512)), 0, 1));
+    tensor_t fc = weight("fc", "weight", TENSOR_DIMS(CLASSES, 512));
+    x = tensor_matmul(cx, TENSOR_NEW, x, tensor_transpose(cx, fc, 0, 1));
     return tensor_add(cx, TENSOR_NEW, x, weight("fc", "bias", TENSOR_DIMS(CLASSES)));
 }
 
@@ -102,7 +104,8 @@ static tensor_t prepare(tensor_t x) {
     x = tensor_resize2d(cx, TENSOR_NEW, x, height * SIDE / shorter, width * SIDE / shorter, TENSOR_BILINEAR);
     x = tensor_div(cx, TENSOR_NEW, centre(centre(x, 1), 2), tensor_float(255));
     x = tensor_sub(cx, TENSOR_NEW, x, tensor_from(cx, TENSOR_F32, TENSOR_DIMS(3, 1, 1), mean, sizeof mean));
-    x = tensor_div(cx, TENSOR_NEW, x, tensor_from(cx, TENSOR_F32, TENSOR_DIMS(3, 1, 1), deviation, sizeof deviation));
+    x = tensor_div(cx, TENSOR_NEW, x,
+                   tensor_from(cx, TENSOR_F32, TENSOR_DIMS(3, 1, 1), deviation, sizeof deviation));
     return tensor_unsqueeze(cx, x, 0);
 }
 
@@ -183,7 +186,8 @@ static int read_orientation(const char *path) {
     for (size_t exif = 0; exif + 16 < size; exif++) {
         if (memcmp(head + exif, "Exif\0", 6)) continue;
         /* The tag is number 0x112, one 16-bit value, in either byte order. */
-        for (const unsigned char *tag = head + exif + 16; tag + 10 <= head + size && tag < head + exif + 1024; tag += 12) {
+        for (const unsigned char *tag = head + exif + 16;
+             tag + 10 <= head + size && tag < head + exif + 1024; tag += 12) {
             bool found = !memcmp(tag, "\1\22\0\3\0\0\0\1", 8) || !memcmp(tag, "\22\1\3\0\1\0\0\0", 8);
             if (found && tag[8] + tag[9] >= 1 && tag[8] + tag[9] <= 8) return tag[8] + tag[9];
         }
@@ -214,8 +218,10 @@ int main(int argc, char **argv) {
     if (options.labels) read_labels(labels);
     int width, height;
     unsigned char *image = stbi_load(options.files[1], &width, &height, NULL, 3);
-    if (!image) fail(options.files[1], strstr(stbi_failure_reason(), "fopen") ? "it cannot be opened" : "it is not a whole PNG or JPEG");
-    if (width / 64 > height || height / 64 > width) fail(options.files[1], "one side is over 64 times the other");
+    if (!image && strstr(stbi_failure_reason(), "fopen")) fail(options.files[1], "it cannot be opened");
+    if (!image) fail(options.files[1], "it is not a whole PNG or JPEG");
+    if (width / 64 > height || height / 64 > width)
+        fail(options.files[1], "one side is over 64 times the other");
 
     if (tensor_init(&(tensor_config){.pool_bytes = options.pool}, &cx)) fail("no memory for a context", "");
     choose_device();
@@ -251,7 +257,8 @@ int main(int argc, char **argv) {
 
     int32_t best[CLASSES];
     tensor_use(cx, tensor_host(cx));
-    tensor_t top = tensor_arg_top_k(cx, TENSOR_NEW, tensor_select(cx, scores, 0, 0), options.top, 0, TENSOR_LARGEST);
+    tensor_t top = tensor_arg_top_k(cx, TENSOR_NEW, tensor_select(cx, scores, 0, 0), options.top, 0,
+                                    TENSOR_LARGEST);
     check(tensor_read(cx, top, best, options.top * sizeof *best));
     for (int32_t *at = best; at < best + options.top; at++)
         printf("%d\t%.6f\t%.6f\t%s\n", *at, results[0][*at], results[1][*at], labels[*at] ? labels[*at] : "");

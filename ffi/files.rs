@@ -73,7 +73,7 @@ pub struct tensor_file_entry {
 }
 
 /// Opens a safetensors or .npy file, telling the two apart by their contents, and checks its whole
-/// header. It takes one of `limits.objects`, and three words of the pool for each row.
+/// header; it blocks meanwhile. It takes one of `limits.objects`, and three words of the pool for each row.
 ///
 /// The file is mapped until it is closed and the tensors that use it are released. Meanwhile it may be
 /// deleted, or replaced as tensor_save() does, but must not be changed or cut in place. A pipe is read
@@ -87,7 +87,7 @@ pub unsafe extern "C" fn tensor_file_open(
     cx: Option<&mut tensor_context>,
     path: *const c_char,
 ) -> tensor_file {
-    // SAFETY: the caller passes a string.
+    // SAFETY: the caller passes a string, and leaves the file unchanged.
     call(cx, &"file_open", |engine| unsafe { crate::paths::open(engine, path) })
 }
 
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn tensor_file_open_bytes(
     data: *const c_void,
     size_bytes: usize,
 ) -> tensor_file {
-    // SAFETY: the caller lends the bytes for as long as they are used.
+    // SAFETY: the caller lends the bytes while the file or its tensors last, and only those hold them.
     call(cx, &"file_open_bytes", |engine| engine.open_file(unsafe { array(data.cast(), size_bytes) }?))
 }
 
@@ -112,15 +112,15 @@ pub unsafe extern "C" fn tensor_file_open_safetensors(
     size_bytes: usize,
 ) -> tensor_file {
     call(cx, &"file_open_safetensors", |engine| {
-        // SAFETY: the caller lends the bytes for as long as they are used.
+        // SAFETY: the caller lends the bytes while the file or its tensors last, and only those hold them.
         engine.open_safetensors(unsafe { array(data.cast(), size_bytes) }?)
     })
 }
 
-/// Closes a file. The tensors that were loaded from it stay valid.
+/// Closes a file. The tensors that were loaded from it stay valid. Null is ignored.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_file_close(cx: Option<&mut tensor_context>, file: tensor_file) -> tensor_status {
-    call(cx, &"file_close", |engine| engine.close_file(FileId(file.id)))
+    call(cx, &"file_close", |engine| if file.id == 0 { Ok(()) } else { engine.close_file(FileId(file.id)) })
 }
 
 /// A constant tensor with the values that a file has under `name`. Null is the empty name, an .npy file's.
@@ -164,21 +164,19 @@ pub extern "C" fn tensor_load_row(
     call(cx, &"load_row", |engine| engine.load_row(FileId(file.id), row, None, None))
 }
 
-/// Fills `*descriptor`, which starts as `{0}` or with its `size` set.
+/// Fills `*info`, which starts as `{0}` or with its `size` set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_file_describe(
     cx: Option<&mut tensor_context>,
     file: tensor_file,
-    descriptor: *mut tensor_file_info,
+    info: *mut tensor_file_info,
 ) -> tensor_status {
     call(cx, &"file_describe", |engine| {
         let directory = engine.directory(FileId(file.id))?;
         let format = if directory.format() == Format::Npy { TENSOR_NPY } else { TENSOR_SAFETENSORS };
         let (tensor_count, metadata_count) = (directory.len(), directory.metadata_len());
         // SAFETY: the caller passes the struct.
-        unsafe {
-            write_struct(descriptor, &tensor_file_info { size: 0, format, tensor_count, metadata_count })
-        }
+        unsafe { write_struct(info, &tensor_file_info { size: 0, format, tensor_count, metadata_count }) }
     })
 }
 

@@ -51,6 +51,8 @@ pub struct tensor_arg {
 }
 
 impl tensor_arg {
+    /// # Safety
+    /// A scalar's `value` points at its bytes.
     unsafe fn decode(&self) -> Result<LaunchArg<'_>> {
         Ok(match self.kind {
             TENSOR_ARG_IN | TENSOR_ARG_OUT | TENSOR_ARG_IN_OUT => {
@@ -67,6 +69,8 @@ impl tensor_arg {
 
 /// Builds the kernel `entry` of an OpenCL C source for the current device, and blocks meanwhile. `options`
 /// and `log` may be null. On ::TENSOR_ERROR_BUILD, `log` holds as much of the compiler's log as fits.
+///
+/// Other errors: ::TENSOR_ERROR_UNSUPPORTED unless an OpenCL device with a compiler is the current one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_build_kernel(
     cx: Option<&mut tensor_context>,
@@ -88,6 +92,10 @@ pub unsafe extern "C" fn tensor_build_kernel(
 /// Queues or records a kernel on its own device, with up to 24 arguments, 16 of them tensors. `global` has
 /// one to three sizes. `local` has as many, which divide them, or is ::TENSOR_NO_DIMS for the driver's
 /// choice. The kernel must keep to the elements of its views, and to the access that each declares.
+/// Views may overlap. A `global` size of 0 launches nothing.
+///
+/// Errors: ::TENSOR_ERROR_ARGUMENT if the arguments do not match the kernel's parameters, as far as the
+/// driver tells them; ::TENSOR_ERROR_READ_ONLY; ::TENSOR_ERROR_OVERLAP if a view that is written repeats elements.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_launch(
     cx: Option<&mut tensor_context>,
@@ -110,7 +118,8 @@ pub unsafe extern "C" fn tensor_launch(
 }
 
 /// Writes the parameters by which a kernel takes `x` under a name, as text:
-/// `__global const float *name, tensor_metadata name_meta`. A uniform tensor is `__constant`.
+/// `__global const float *name, tensor_metadata name_meta`. A uniform tensor is `__constant`. A name that is
+/// no C identifier is ::TENSOR_ERROR_ARGUMENT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_format_declaration(
     cx: Option<&mut tensor_context>,

@@ -1,7 +1,8 @@
 //! OpenCL devices.
 //!
 //! The driver is loaded when first asked for, so a program links and starts without one. Any device
-//! with OpenCL 1.2 will do. On bare metal these calls give ::TENSOR_ERROR_UNSUPPORTED.
+//! with OpenCL 1.2 will do. A driver may print, and may start threads. On bare metal these calls give
+//! ::TENSOR_ERROR_UNSUPPORTED.
 //!
 //! @code{.c}
 //! if (tensor_use(cx, tensor_opencl_open(cx, NULL))) { ... }   // on failure, ops stay on the host
@@ -235,6 +236,8 @@ mod platform {
         }
     }
 
+    /// # Safety
+    /// The strings are null or valid, the library is an OpenCL one, and the callbacks take `cache_user`.
     unsafe fn decode(given: &tensor_opencl_options) -> Result<Options> {
         // SAFETY: the caller passes strings or nulls.
         let text = |text: *const c_char| (!text.is_null()).then(|| unsafe { string(text) }).transpose();
@@ -303,8 +306,10 @@ mod platform {
             .ok_or_else(|| error!(Argument, "{} is not an OpenCL device", backend.name()))
     }
 
+    /// # Safety
+    /// As for [`decode`], and the queue is null or live.
     pub unsafe fn open(engine: &mut Engine<'_>, given: &tensor_opencl_options) -> Result<DeviceId> {
-        // SAFETY: the caller passes strings or nulls, and a live queue or null.
+        // SAFETY: the caller passes strings or nulls, and a live queue or null; only the engine gets the backend.
         engine.attach(unsafe {
             let options = decode(given)?;
             NonNull::new(given.queue)
@@ -312,6 +317,8 @@ mod platform {
         }?)
     }
 
+    /// # Safety
+    /// As for [`decode`].
     pub unsafe fn describe(given: &tensor_opencl_options, index: u32) -> Result<tensor_opencl_properties> {
         // SAFETY: the caller passes strings or nulls.
         let found = devices(&unsafe { decode(given) }?)?;

@@ -8,7 +8,7 @@
 //! Each view is written in row-major order, and aligned so that it loads in place. A save blocks until
 //! the tensors' bytes have reached the host. Before it writes anything, it refuses a name or key that
 //! comes twice (::TENSOR_ERROR_FORMAT), and a type that the format lacks (::TENSOR_ERROR_DTYPE): the
-//! block types, and bf16 in .npy.
+//! block types, and bf16 in .npy. `contents` is never null, and for .npy has one tensor and no metadata.
 
 use crate::call::call;
 use crate::context::tensor_context;

@@ -17,7 +17,7 @@
  *
  * int main(void) {
  *     tensor_context *cx;
- *     if (tensor_init(NULL, &cx)) return 1;              // or give it static arrays: no heap
+ *     if (tensor_init(NULL, &cx)) return 1;              // or give it static arrays
  *     tensor_device gpu = tensor_opencl_open(cx, NULL);  // the best GPU, if there is one
  *     if (gpu.id) tensor_use(cx, gpu);
  *
@@ -48,7 +48,7 @@
  * These hold for every function, and are not repeated there.
  *
  * - **Results.** A call that yields a handle or a pointer returns it, and null (`id` 0) on failure.
- *   Every other call returns a ::tensor_status, 0 on success. A call that is given a null handle
+ *   Other calls that can fail return a ::tensor_status, 0 on success. A call that is given a null handle
  *   fails in turn and keeps the earlier error, so a chain of calls needs one check, at its end.
  * - **Failure.** A failed call changes nothing. If a device fails in the middle of a write, those
  *   bytes read as ::TENSOR_ERROR_UNWRITTEN, never as wrong values. The library never aborts or prints.
@@ -56,24 +56,29 @@
  *   constant, ::TENSOR_ERROR_HANDLE, ::TENSOR_ERROR_BUSY, ::TENSOR_ERROR_LIMIT and
  *   ::TENSOR_ERROR_MEMORY; and where bytes move or kernels run, ::TENSOR_ERROR_UNWRITTEN,
  *   ::TENSOR_ERROR_TRANSFER, ::TENSOR_ERROR_DEVICE and ::TENSOR_ERROR_LOST.
- * - **Ownership.** Every tensor that a call returns is the caller's, until tensor_release(), the end
- *   of its scope or recording, or tensor_destroy(). Pointers are not kept unless a function says so.
- * - **Ops** take their destination first, and return it. ::TENSOR_NEW there makes a contiguous
- *   tensor of the inferred shape; any other destination must have exactly that shape and type.
- *   Shapes broadcast as in NumPy. Types are never promoted. Negative axes count from the end.
+ * - **Ownership.** Every tensor that a call makes, a view too, is the caller's until tensor_release(), the
+ *   end of its scope or recording, or tensor_destroy(). Pointers are not kept unless a function says so.
+ * - **Ops** take their destination first, and return that same handle. ::TENSOR_NEW there makes a
+ *   contiguous tensor of the inferred shape; any other destination must have exactly that shape and type.
+ *   Shapes broadcast as in NumPy. Types are never promoted. Negative axes count from the end. Where a
+ *   scalar, ::TENSOR_NEW or ::TENSOR_NONE is not allowed, it is ::TENSOR_ERROR_HANDLE.
+ * - **Errors that any op may give:** ::TENSOR_ERROR_SHAPE, ::TENSOR_ERROR_DTYPE, ::TENSOR_ERROR_OVERLAP,
+ *   ::TENSOR_ERROR_READ_ONLY, ::TENSOR_ERROR_UNSUPPORTED and ::TENSOR_ERROR_BUILD.
  * - **Aliasing.** A destination shares no element with an input, and does not repeat elements,
  *   or the op gives ::TENSOR_ERROR_OVERLAP. Elementwise ops, softmax and the norms also work in
  *   place, on the very same view.
  * - **Blocking.** Ops return once they are queued; on the host that is when they are done. Only
  *   functions that say so wait for a device's queue, besides any that must fetch another device's bytes.
+ *   Outside a recording, the first op of its kind on an OpenCL device waits for its kernel to build.
  * - **Threads.** A context serves one call at a time; a second one, from another thread or from a
  *   callback, gets ::TENSOR_ERROR_BUSY. Contexts share nothing.
- * - **Structs** that begin with `size` may grow. Zero in any field means its default, and a null
- *   pointer means all defaults. A `size` of 0 stands for the struct of version 0.1; set it to
+ * - **Structs** that begin with `size` may grow. Zero in a field means its default, and null options
+ *   mean all defaults. A `size` of 0 stands for the struct of version 0.1; set it to
  *   `sizeof` the struct to use fields added later.
  * - **Text** is UTF-8. Functions that write it take `text`, `capacity` and `length`. The text always
  *   ends in a NUL, and `*length` gets its full length without that, as `snprintf` gives. If `length`
- *   is null, text that does not fit is ::TENSOR_ERROR_LIMIT.
+ *   is null, text that does not fit is ::TENSOR_ERROR_LIMIT. A `capacity` of 0 only measures.
+ * - **Versions.** Later ones add functions, constants and fields, and keep all that is here.
  */
 
 #ifndef TENSOR_H

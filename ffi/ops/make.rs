@@ -91,7 +91,7 @@ pub extern "C" fn tensor_normal(
 
 /// Copies `x`, of any type, on the current device.
 ///
-/// ::TENSOR_NEW makes a contiguous clone. `x` broadcasts to a given `dst`.
+/// ::TENSOR_NEW makes a contiguous copy. `x` broadcasts to a given `dst`.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_copy(cx: Option<&mut tensor_context>, dst: tensor_t, x: tensor_t) -> tensor_t {
     call(cx, &"copy", |engine| engine.copy(dst.dst(), x.get()))

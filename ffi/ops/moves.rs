@@ -1,4 +1,4 @@
-//! Ops that move elements: by index, into another shape, or out of a camera's format.
+//! Ops that move elements: by index, into another shape, or from a camera.
 
 use crate::call::call;
 use crate::context::tensor_context;
@@ -11,7 +11,7 @@ use libtensor_core::{Result, error};
 /// What tensor_pad() puts around a tensor: one of the `TENSOR_PAD_` constants.
 pub type tensor_padding = u32;
 
-/// A scalar.
+/// The scalar `value`.
 pub const TENSOR_PAD_CONSTANT: tensor_padding = 0;
 /// The nearest element.
 pub const TENSOR_PAD_EDGE: tensor_padding = 1;
@@ -164,7 +164,8 @@ pub unsafe extern "C" fn tensor_concatenate(
 /// Resamples the last two axes of `x` to `height` by `width`.
 ///
 /// It matches PyTorch's `interpolate` without antialiasing or aligned corners. Integers, which round to the
-/// nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24.
+/// nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24. For an image stored
+/// as `[H,W,C]`, pass a permuted view.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_resize2d(
     cx: Option<&mut tensor_context>,

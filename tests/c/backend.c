@@ -1,4 +1,4 @@
-/* A backend written in C: its table, what it is told of commands, its failures, and the porter's self-test. */
+/* A backend written in C: its table, what it is told of commands, its failures, and the self-test. */
 #include "check.h"
 
 typedef enum {
@@ -30,7 +30,8 @@ static void drain(void) {
 static tensor_status push(void *to, const void *from, size_t size_bytes) {
     CHECK(size_bytes > 0);
     if (dev.queued == QUEUE) drain();
-    dev.queue[dev.queued].to = to, dev.queue[dev.queued].from = from, dev.queue[dev.queued++].size_bytes = size_bytes;
+    dev.queue[dev.queued].to = to, dev.queue[dev.queued].from = from;
+    dev.queue[dev.queued++].size_bytes = size_bytes;
     return TENSOR_OK;
 }
 
@@ -51,7 +52,8 @@ static void free_buffer(void *user, void *buffer) {
     if (dev.flaw != LEAKS) dev.used[slot_of(buffer)] = false;
 }
 
-static tensor_status upload(void *user, void *buffer, size_t offset_bytes, const void *from, size_t size_bytes) {
+static tensor_status upload(void *user, void *buffer, size_t offset_bytes, const void *from,
+                            size_t size_bytes) {
     (void)user;
     if (dev.upload_status) return dev.upload_status;
     return push((char *)buffer + (dev.flaw == IGNORES_UPLOAD_OFFSET ? 0 : offset_bytes), from, size_bytes);
@@ -93,10 +95,12 @@ static bool supports(void *user, const tensor_command *command) {
     tensor_operand out = {0};
     CHECK(!tensor_command_describe(command, &info) && !tensor_command_operand(command, 0, &out));
     if (info.kind != TENSOR_COMMAND_MAP || out.dtype != TENSOR_F32 || out.shape.rank != 2) return false;
-    return dev.flaw == IGNORES_STEPS || (info.operands == 3 && info.steps == 3 && !strcmp(step_of(command, 2).name, "add"));
+    if (dev.flaw == IGNORES_STEPS) return true;
+    return info.operands == 3 && info.steps == 3 && !strcmp(step_of(command, 2).name, "add");
 }
 
-static float *element(const tensor_command *command, void *const *buffers, uint32_t index, ptrdiff_t i, ptrdiff_t j) {
+static float *element(const tensor_command *command, void *const *buffers, uint32_t index, ptrdiff_t i,
+                      ptrdiff_t j) {
     tensor_operand x = {0};
     CHECK(!tensor_command_operand(command, index, &x));
     if (dev.flaw == IGNORES_STRIDES) x.strides.at[1] = 1;
@@ -110,13 +114,16 @@ static tensor_status run(void *user, const tensor_command *command, void *const 
     drain();
     for (ptrdiff_t i = 0; i < out.shape.at[0]; i++)
         for (ptrdiff_t j = 0; j < out.shape.at[1]; j++)
-            *element(command, buffers, 0, i, j) = *element(command, buffers, 1, i, j) + *element(command, buffers, 2, i, j);
+            *element(command, buffers, 0, i, j) =
+                *element(command, buffers, 1, i, j) + *element(command, buffers, 2, i, j);
     dev.runs++;
     return TENSOR_OK;
 }
 
-static const tensor_backend table = {.name = "model", .user = &dev, .allocate = allocate, .free = free_buffer, .upload = upload,
-                                     .download = download, .wait = wait, .supports = supports, .run = run};
+static const tensor_backend table = {
+    .name = "model", .user = &dev, .allocate = allocate, .free = free_buffer, .upload = upload,
+    .download = download, .wait = wait, .supports = supports, .run = run,
+};
 static tensor_context *cx;
 
 static tensor_device open_model(const tensor_backend *backend, flaw with) {
@@ -130,10 +137,18 @@ static tensor_device open_model(const tensor_backend *backend, flaw with) {
 
 static void self_test_names_each_flaw(void) {
     static const struct { flaw flaw; const char *message; } cases[] = {
-        {IGNORES_UPLOAD_OFFSET, "an upload of 3 bytes at offset 1"}, {IGNORES_DOWNLOAD_OFFSET, "a download of 3 bytes at offset 1"},
-        {ROUNDS_DOWNLOADS_UP, "wrote outside"}, {OVERLAPS, "overlap"}, {LEAKS, "were freed"}, {NEVER_FULL, "must fail when full"},
-        {WAITS_FOR_NOTHING, "and wait"}, {REORDERS, "out of order"}, {NO_INVALIDATE, "must invalidate"}, {NO_CLEAN, "must clean"},
-        {IGNORES_STRIDES, "add (strided) differs from the host's, for dtype number 12"}, {IGNORES_STEPS, "add (fused) differs"},
+        {IGNORES_UPLOAD_OFFSET, "an upload of 3 bytes at offset 1"},
+        {IGNORES_DOWNLOAD_OFFSET, "a download of 3 bytes at offset 1"},
+        {ROUNDS_DOWNLOADS_UP, "wrote outside"},
+        {OVERLAPS, "overlap"},
+        {LEAKS, "were freed"},
+        {NEVER_FULL, "must fail when full"},
+        {WAITS_FOR_NOTHING, "and wait"},
+        {REORDERS, "out of order"},
+        {NO_INVALIDATE, "must invalidate"},
+        {NO_CLEAN, "must clean"},
+        {IGNORES_STRIDES, "add (strided) differs from the host's, for dtype number 12"},
+        {IGNORES_STEPS, "add (fused) differs"},
     };
     tensor_backend sharing = table;
     sharing.map = map, sharing.unmap = unmap;
@@ -147,7 +162,8 @@ static void self_test_names_each_flaw(void) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         bool shares = cases[i].flaw == NO_INVALIDATE || cases[i].flaw == NO_CLEAN;
         tensor_device device = open_model(shares ? &sharing : &table, cases[i].flaw);
-        CHECK_THAT(tensor_backend_test(cx, device, NULL) == TENSOR_ERROR_DEVICE, "missed: %s", cases[i].message);
+        CHECK_THAT(tensor_backend_test(cx, device, NULL) == TENSOR_ERROR_DEVICE, "missed: %s",
+                   cases[i].message);
         CHECK_CONTAINS(TENSOR_ERROR_TEXT(cx), cases[i].message);
     }
 }
@@ -200,7 +216,9 @@ static void *share(void *user, void *memory, size_t size_bytes, bool writable) {
     return memory;
 }
 
-static void *map_in_place(void *user, void *buffer, size_t size_bytes) { return (void)user, (void)size_bytes, buffer; }
+static void *map_in_place(void *user, void *buffer, size_t size_bytes) {
+    return (void)user, (void)size_bytes, buffer;
+}
 
 static void free_own(void *user, void *buffer) {
     if ((uintptr_t)buffer - (uintptr_t)dev.memory < sizeof dev.memory) free_buffer(user, buffer);
@@ -241,19 +259,23 @@ static void commands_are_described(void) {
     tensor_backend listening = table;
     listening.supports = listen;
     tensor_device device = open_model(&listening, SOUND);
-    tensor_t x = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(1, 4, 9, 9)), bias = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(2));
+    tensor_t x = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(1, 4, 9, 9));
+    tensor_t bias = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(2));
     tensor_t weight = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(2, 2, 3, 2));
     tensor_use(cx, device);
     tensor_record_begin(cx);
     tensor_average_pool2d(cx, TENSOR_NEW, x, 2, 3, &(tensor_pool2d_options){.count_padding = true});
     CHECK(told.kind == TENSOR_COMMAND_AVERAGE_POOL && told.window[1] == 3 && told.count_padding);
     tensor_conv2d_options options = {.stride = {2, 1}, .padding = {0, 1}, .dilation = {1, 2}, .groups = 2};
-    tensor_t y = tensor_mul(cx, TENSOR_NEW, tensor_conv2d(cx, TENSOR_NEW, x, weight, bias, &options), tensor_float(0.5f));
+    tensor_t y = tensor_mul(cx, TENSOR_NEW, tensor_conv2d(cx, TENSOR_NEW, x, weight, bias, &options),
+                            tensor_float(0.5f));
     CHECK(tensor_record_end(cx, &y, 1).id);
 
     CHECK(told.kind == TENSOR_COMMAND_CONV2D && told.operands == 4 && told.groups == 2 && told.steps == 5);
-    CHECK(told.window[0] == 3 && told.window[1] == 2 && told.stride[0] == 2 && told.padding[1] == 1 && told.dilation[1] == 2);
-    CHECK(told_steps[0].kind == TENSOR_STEP_RESULT && told_steps[1].kind == TENSOR_STEP_LOAD && told_steps[1].args[0] == 3);
+    CHECK(told.window[0] == 3 && told.window[1] == 2 && told.stride[0] == 2 && told.padding[1] == 1 &&
+          told.dilation[1] == 2);
+    CHECK(told_steps[0].kind == TENSOR_STEP_RESULT && told_steps[1].kind == TENSOR_STEP_LOAD &&
+          told_steps[1].args[0] == 3);
     CHECK(told_steps[3].kind == TENSOR_STEP_CONSTANT && told_steps[3].bits == 0x3f000000);
     CHECK(!strcmp(told_steps[4].name, "mul") && told_steps[4].args[0] == 2 && told_steps[4].args[1] == 3);
     CHECK_EQ(tensor_command_describe(NULL, &told), TENSOR_ERROR_ARGUMENT);

@@ -4,7 +4,8 @@
 static tensor_context *cx;
 
 static void a_chain_keeps_its_first_error(void) {
-    tensor_t a = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(2, 3)), b = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(4, 5));
+    tensor_t a = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(2, 3));
+    tensor_t b = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(4, 5));
     tensor_t y = tensor_relu(cx, TENSOR_NEW, tensor_flip(cx, tensor_matmul(cx, TENSOR_NEW, a, b), 0));
     float value;
     CHECK_EQ(tensor_read(cx, y, &value, sizeof value), TENSOR_ERROR_SHAPE);
@@ -68,7 +69,8 @@ static void text_is_cut_between_characters(void) {
 }
 
 static void enter_again(void *seen, const tensor_event *event) {
-    if (event->kind == TENSOR_EVENT_LAUNCH) *(bool *)seen = !tensor_host(cx).id && tensor_destroy(cx) == TENSOR_ERROR_BUSY;
+    if (event->kind == TENSOR_EVENT_LAUNCH)
+        *(bool *)seen = !tensor_host(cx).id && tensor_destroy(cx) == TENSOR_ERROR_BUSY;
 }
 
 static void a_callback_finds_the_context_busy(void) {

@@ -92,6 +92,7 @@ static void lists_and_loads_what_was_saved(void) {
                  "constant");
     CHECK(!tensor_file_close(cx, file));
     expect_error(tensor_file_close(cx, file), TENSOR_ERROR_HANDLE, "stale");
+    CHECK(!tensor_file_close(cx, (tensor_file){0}));
     expect_error(!tensor_load(cx, (tensor_file){x.id}, "weight").id, TENSOR_ERROR_HANDLE,
                  "not a file handle");
     CHECK(!unlink("m.safetensors"));

@@ -8,7 +8,8 @@ int main(int argc, char **argv) {
     tensor_t x = tensor_full(cx, TENSOR_U8, TENSOR_DIMS(ROWS, COLUMNS), tensor_int(1));
     if (sizeof(size_t) < 8 || (!x.id && check_on_opencl(argc, argv))) {
         tensor_status status = tensor_error(cx);
-        CHECK_THAT(status == (sizeof(size_t) < 8 ? TENSOR_ERROR_SHAPE : TENSOR_ERROR_UNSUPPORTED) || status == TENSOR_ERROR_MEMORY,
+        CHECK_THAT(status == (sizeof(size_t) < 8 ? TENSOR_ERROR_SHAPE : TENSOR_ERROR_UNSUPPORTED) ||
+                   status == TENSOR_ERROR_MEMORY,
                    "%s", TENSOR_ERROR_TEXT(cx));
         return tensor_destroy(cx);
     }

@@ -17,7 +17,8 @@ static atomic_size_t tasks_run;
 
 static void *work(void *argument) {
     const share *own = argument;
-    for (size_t index = own->worker; index < own->tasks; index += WORKERS, tasks_run++) own->task(own->job, index, own->worker);
+    for (size_t index = own->worker; index < own->tasks; index += WORKERS, tasks_run++)
+        own->task(own->job, index, own->worker);
     return NULL;
 }
 

@@ -38,7 +38,8 @@ static void views_pick_and_rearrange(void) {
     CHECK_EQ(tensor_shape(cx, tensor_squeeze(cx, column, 1)).rank, 1);
     CHECK_REFUSED(tensor_select(cx, x, 0, 2), TENSOR_ERROR_ARGUMENT);
 
-    tensor_t folded = tensor_reshape(cx, counting(TENSOR_DIMS(2, 12)), TENSOR_DIMS(TENSOR_KEEP, TENSOR_INFER, 3));
+    tensor_t folded = tensor_reshape(cx, counting(TENSOR_DIMS(2, 12)),
+                                     TENSOR_DIMS(TENSOR_KEEP, TENSOR_INFER, 3));
     tensor_dims shapes[] = {TENSOR_DIMS(2, 12), TENSOR_DIMS(2, 4, TENSOR_ANY)};
     OK(tensor_check_shape(cx, folded, shapes, 2));
     CHECK_EQ(tensor_check_shape(cx, folded, shapes, 1), TENSOR_ERROR_SHAPE);
@@ -48,7 +49,8 @@ static void views_pick_and_rearrange(void) {
 }
 
 static void every_type_is_stored_viewed_and_cast(void) {
-    static const char *names[] = {"bool", "u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "f16", "bf16", "f32", "f64"};
+    static const char *names[] = {"bool", "u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "f16", "bf16",
+                                  "f32", "f64"};
     static const size_t sizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
     tensor_t x = tensor_from(cx, TENSOR_F32, TENSOR_DIMS(3), (float[]){0, 1, 100}, 12);
     for (tensor_dtype dtype = TENSOR_BOOL; dtype <= TENSOR_F64; dtype++) {
@@ -57,7 +59,8 @@ static void every_type_is_stored_viewed_and_cast(void) {
         uint8_t bytes[24];
         size_t size_bytes = 3 * tensor_dtype_bytes(dtype);
         OK(tensor_read(cx, tensor_flip(cx, tensor_cast(cx, TENSOR_NEW, x, dtype), 0), bytes, size_bytes));
-        CHECK_VALUES(tensor_from(cx, dtype, TENSOR_DIMS(3), bytes, size_bytes), dtype == TENSOR_BOOL ? 1 : 100, 1, 0);
+        CHECK_VALUES(tensor_from(cx, dtype, TENSOR_DIMS(3), bytes, size_bytes),
+                     dtype == TENSOR_BOOL ? 1 : 100, 1, 0);
     }
 }
 
@@ -76,7 +79,8 @@ static void an_arena_holds_planned_views(void) {
     tensor_lifetime blocks[] = {{24, 0, 1, 0}, {12, 1, 2, 0}, {20, 2, 3, 0}};
     size_t arena_bytes;
     OK(tensor_plan_arena(cx, blocks, 3, 8, &arena_bytes));
-    CHECK(arena_bytes == 40 && blocks[0].offset_bytes == 0 && blocks[1].offset_bytes == 24 && !blocks[2].offset_bytes);
+    CHECK(arena_bytes == 40 && blocks[0].offset_bytes == 0 && blocks[1].offset_bytes == 24 &&
+          !blocks[2].offset_bytes);
 
     tensor_t arena = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(40));
     tensor_layout layout = {.dtype = TENSOR_F32, .shape = TENSOR_DIMS(2, 3)};
@@ -84,7 +88,8 @@ static void an_arena_holds_planned_views(void) {
     layout = (tensor_layout){.dtype = TENSOR_I16, .shape = TENSOR_DIMS(2, 3), .offset_bytes = 24};
     tensor_t b = tensor_cast(cx, tensor_view(cx, arena, &layout), a, TENSOR_I16);
     tensor_descriptor own = describe(b);
-    CHECK(own.dtype == TENSOR_I16 && own.offset_bytes == 24 && own.strides.at[0] == 3 && own.storage_bytes == 40);
+    CHECK(own.dtype == TENSOR_I16 && own.offset_bytes == 24 && own.strides.at[0] == 3 &&
+          own.storage_bytes == 40);
 
     layout.shape = TENSOR_DIMS(2, 2), layout.strides = TENSOR_DIMS(1, 4);
     tensor_t restrided = tensor_view(cx, b, &layout);

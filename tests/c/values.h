@@ -19,7 +19,7 @@ static tensor_context *cx;
         for (size_t i_ = 0; i_ < sizeof wanted_ / sizeof *wanted_; i_++) {                                   \
             double value_;                                                                                   \
             OK(tensor_get_flat(cx, x_, (ptrdiff_t)i_, &value_));                                             \
-            CHECK_THAT(value_ == wanted_[i_], "element %zu of %s is %g, not %g", i_, #x, value_, wanted_[i_]); \
+            CHECK_THAT(value_ == wanted_[i_], "%s[%zu] is %g, not %g", #x, i_, value_, wanted_[i_]);         \
         }                                                                                                    \
     } while (0)
 

@@ -183,3 +183,10 @@ def test_other_types_are_refused(cx, name):
         with cx.scope():
             destination = NEW if case.before is None else retyped(case.before)
             assert refusal(cx.bind(name, destination, *map(retyped, case.args)))[0] == "dtype", dtype
+
+
+def test_every_status_is_named_as_in_the_header():
+    constants = library().constants.items()
+    names = {code: name.removeprefix("error_") for name, code in constants if name.startswith("error_")}
+    expected = {**names, 0: "ok", -1: "unknown", max(names) + 1: "unknown"}
+    assert {code: library().c.tensor_status_name(code).decode() for code in expected} == expected
