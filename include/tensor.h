@@ -17,7 +17,7 @@
  *
  * int main(void) {
  *     tensor_context *cx;
- *     if (tensor_init(NULL, &cx)) return 1;              // or give it static arrays: no heap
+ *     if (tensor_init(NULL, &cx)) return 1;              // or give it static arrays
  *     tensor_device gpu = tensor_opencl_open(cx, NULL);  // the best GPU, if there is one
  *     if (gpu.id) tensor_use(cx, gpu);
  *
@@ -48,7 +48,7 @@
  * These hold for every function, and are not repeated there.
  *
  * - **Results.** A call that yields a handle or a pointer returns it, and null (`id` 0) on failure.
- *   Every other call returns a ::tensor_status, 0 on success. A call that is given a null handle
+ *   Other calls that can fail return a ::tensor_status, 0 on success. A call that is given a null handle
  *   fails in turn and keeps the earlier error, so a chain of calls needs one check, at its end.
  * - **Failure.** A failed call changes nothing. If a device fails in the middle of a write, those
  *   bytes read as ::TENSOR_ERROR_UNWRITTEN, never as wrong values. The library never aborts or prints.
@@ -56,24 +56,29 @@
  *   constant, ::TENSOR_ERROR_HANDLE, ::TENSOR_ERROR_BUSY, ::TENSOR_ERROR_LIMIT and
  *   ::TENSOR_ERROR_MEMORY; and where bytes move or kernels run, ::TENSOR_ERROR_UNWRITTEN,
  *   ::TENSOR_ERROR_TRANSFER, ::TENSOR_ERROR_DEVICE and ::TENSOR_ERROR_LOST.
- * - **Ownership.** Every tensor that a call returns is the caller's, until tensor_release(), the end
- *   of its scope or recording, or tensor_destroy(). Pointers are not kept unless a function says so.
- * - **Ops** take their destination first, and return it. ::TENSOR_NEW there makes a contiguous
- *   tensor of the inferred shape; any other destination must have exactly that shape and type.
- *   Shapes broadcast as in NumPy. Types are never promoted. Negative axes count from the end.
+ * - **Ownership.** Every tensor that a call makes, a view too, is the caller's until tensor_release(), the
+ *   end of its scope or recording, or tensor_destroy(). Pointers are not kept unless a function says so.
+ * - **Ops** take their destination first, and return that same handle. ::TENSOR_NEW there makes a
+ *   contiguous tensor of the inferred shape; any other destination must have exactly that shape and type.
+ *   Shapes broadcast as in NumPy. Types are never promoted. Negative axes count from the end. Where a
+ *   scalar, ::TENSOR_NEW or ::TENSOR_NONE is not allowed, it is ::TENSOR_ERROR_HANDLE.
+ * - **Errors that any op may give:** ::TENSOR_ERROR_SHAPE, ::TENSOR_ERROR_DTYPE, ::TENSOR_ERROR_OVERLAP,
+ *   ::TENSOR_ERROR_READ_ONLY, ::TENSOR_ERROR_UNSUPPORTED and ::TENSOR_ERROR_BUILD.
  * - **Aliasing.** A destination shares no element with an input, and does not repeat elements,
  *   or the op gives ::TENSOR_ERROR_OVERLAP. Elementwise ops, softmax and the norms also work in
  *   place, on the very same view.
  * - **Blocking.** Ops return once they are queued; on the host that is when they are done. Only
  *   functions that say so wait for a device's queue, besides any that must fetch another device's bytes.
+ *   Outside a recording, the first op of its kind on an OpenCL device waits for its kernel to build.
  * - **Threads.** A context serves one call at a time; a second one, from another thread or from a
  *   callback, gets ::TENSOR_ERROR_BUSY. Contexts share nothing.
- * - **Structs** that begin with `size` may grow. Zero in any field means its default, and a null
- *   pointer means all defaults. A `size` of 0 stands for the struct of version 0.1; set it to
+ * - **Structs** that begin with `size` may grow. Zero in a field means its default, and null options
+ *   mean all defaults. A `size` of 0 stands for the struct of version 0.1; set it to
  *   `sizeof` the struct to use fields added later.
  * - **Text** is UTF-8. Functions that write it take `text`, `capacity` and `length`. The text always
  *   ends in a NUL, and `*length` gets its full length without that, as `snprintf` gives. If `length`
- *   is null, text that does not fit is ::TENSOR_ERROR_LIMIT.
+ *   is null, text that does not fit is ::TENSOR_ERROR_LIMIT. A `capacity` of 0 only measures.
+ * - **Versions.** Later ones add functions, constants and fields, and keep all that is here.
  */
 
 #ifndef TENSOR_H
@@ -513,7 +518,8 @@ tensor_status tensor_finish(tensor_context *cx);
  * @defgroup tensor_opencl OpenCL devices
  *
  * The driver is loaded when first asked for, so a program links and starts without one. Any device
- * with OpenCL 1.2 will do. On bare metal these calls give ::TENSOR_ERROR_UNSUPPORTED.
+ * with OpenCL 1.2 will do. A driver may print, and may start threads. On bare metal these calls give
+ * ::TENSOR_ERROR_UNSUPPORTED.
  *
  * @code{.c}
  * if (tensor_use(cx, tensor_opencl_open(cx, NULL))) { ... }   // on failure, ops stay on the host
@@ -1088,7 +1094,7 @@ tensor_t tensor_normal(tensor_context *cx, tensor_t dst, tensor_dtype dtype, ten
 /**
  * Copies `x`, of any type, on the current device.
  *
- * ::TENSOR_NEW makes a contiguous clone. `x` broadcasts to a given `dst`.
+ * ::TENSOR_NEW makes a contiguous copy. `x` broadcasts to a given `dst`.
  */
 tensor_t tensor_copy(tensor_context *cx, tensor_t dst, tensor_t x);
 
@@ -1472,7 +1478,7 @@ tensor_t tensor_average_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uin
 /** @} */
 
 /**
- * @defgroup tensor_ops_moves Ops that move elements: by index, into another shape, or out of a camera's format
+ * @defgroup tensor_ops_moves Ops that move elements: by index, into another shape, or from a camera
  * @{
  */
 
@@ -1485,7 +1491,7 @@ typedef uint32_t tensor_interpolation;
 /** How a frame's Y, U and V stand for colours: one of the `TENSOR_BT` constants. */
 typedef uint32_t tensor_color_space;
 
-/** A scalar. */
+/** The scalar `value`. */
 #define TENSOR_PAD_CONSTANT 0
 
 /** The nearest element. */
@@ -1563,7 +1569,8 @@ tensor_t tensor_concatenate(tensor_context *cx, tensor_t dst, const tensor_t *pa
  * Resamples the last two axes of `x` to `height` by `width`.
  *
  * It matches PyTorch's `interpolate` without antialiasing or aligned corners. Integers, which round to the
- * nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24.
+ * nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24. For an image stored
+ * as `[H,W,C]`, pass a permuted view.
  */
 tensor_t tensor_resize2d(tensor_context *cx, tensor_t dst, tensor_t x, size_t height, size_t width,
                          tensor_interpolation interpolation);
@@ -1711,7 +1718,7 @@ typedef struct tensor_file_entry {
 
 /**
  * Opens a safetensors or .npy file, telling the two apart by their contents, and checks its whole
- * header. It takes one of `limits.objects`, and three words of the pool for each row.
+ * header; it blocks meanwhile. It takes one of `limits.objects`, and three words of the pool for each row.
  *
  * The file is mapped until it is closed and the tensors that use it are released. Meanwhile it may be
  * deleted, or replaced as tensor_save() does, but must not be changed or cut in place. A pipe is read
@@ -1735,7 +1742,7 @@ tensor_file tensor_file_open_bytes(tensor_context *cx, const void *data, size_t 
  */
 tensor_file tensor_file_open_safetensors(tensor_context *cx, const void *data, size_t size_bytes);
 
-/** Closes a file. The tensors that were loaded from it stay valid. */
+/** Closes a file. The tensors that were loaded from it stay valid. Null is ignored. */
 tensor_status tensor_file_close(tensor_context *cx, tensor_file file);
 
 /**
@@ -1755,8 +1762,8 @@ tensor_t tensor_load_shaped(tensor_context *cx, tensor_file file, const char *na
 /** tensor_load() by row. */
 tensor_t tensor_load_row(tensor_context *cx, tensor_file file, size_t row);
 
-/** Fills `*descriptor`, which starts as `{0}` or with its `size` set. */
-tensor_status tensor_file_describe(tensor_context *cx, tensor_file file, tensor_file_info *descriptor);
+/** Fills `*info`, which starts as `{0}` or with its `size` set. */
+tensor_status tensor_file_describe(tensor_context *cx, tensor_file file, tensor_file_info *info);
 
 /** Sets `*row` to that of the tensor called `name`. If there is none: ::TENSOR_ERROR_NOT_FOUND. */
 tensor_status tensor_file_find(tensor_context *cx, tensor_file file, const char *name, size_t *row);
@@ -1790,7 +1797,7 @@ tensor_status tensor_file_metadata(tensor_context *cx, tensor_file file, const c
  * Each view is written in row-major order, and aligned so that it loads in place. A save blocks until
  * the tensors' bytes have reached the host. Before it writes anything, it refuses a name or key that
  * comes twice (::TENSOR_ERROR_FORMAT), and a type that the format lacks (::TENSOR_ERROR_DTYPE): the
- * block types, and bf16 in .npy.
+ * block types, and bf16 in .npy. `contents` is never null, and for .npy has one tensor and no metadata.
  * @{
  */
 
@@ -1945,6 +1952,8 @@ typedef struct tensor_arg {
 /**
  * Builds the kernel `entry` of an OpenCL C source for the current device, and blocks meanwhile. `options`
  * and `log` may be null. On ::TENSOR_ERROR_BUILD, `log` holds as much of the compiler's log as fits.
+ *
+ * Other errors: ::TENSOR_ERROR_UNSUPPORTED unless an OpenCL device with a compiler is the current one.
  */
 tensor_kernel tensor_build_kernel(tensor_context *cx, const char *source, const char *entry,
                                   const char *options, char *log, size_t log_capacity);
@@ -1953,13 +1962,18 @@ tensor_kernel tensor_build_kernel(tensor_context *cx, const char *source, const 
  * Queues or records a kernel on its own device, with up to 24 arguments, 16 of them tensors. `global` has
  * one to three sizes. `local` has as many, which divide them, or is ::TENSOR_NO_DIMS for the driver's
  * choice. The kernel must keep to the elements of its views, and to the access that each declares.
+ * Views may overlap. A `global` size of 0 launches nothing.
+ *
+ * Errors: ::TENSOR_ERROR_ARGUMENT if the arguments do not match the kernel's parameters, as far as the
+ * driver tells them; ::TENSOR_ERROR_READ_ONLY; ::TENSOR_ERROR_OVERLAP if a view that is written repeats elements.
  */
 tensor_status tensor_launch(tensor_context *cx, tensor_kernel kernel, tensor_dims global, tensor_dims local,
                             const tensor_arg *args, size_t count);
 
 /**
  * Writes the parameters by which a kernel takes `x` under a name, as text:
- * `__global const float *name, tensor_metadata name_meta`. A uniform tensor is `__constant`.
+ * `__global const float *name, tensor_metadata name_meta`. A uniform tensor is `__constant`. A name that is
+ * no C identifier is ::TENSOR_ERROR_ARGUMENT.
  */
 tensor_status tensor_format_declaration(tensor_context *cx, tensor_t x, const char *name,
                                         tensor_access access, char *text, size_t capacity, size_t *length);
@@ -1974,12 +1988,23 @@ tensor_status tensor_format_element(tensor_context *cx, tensor_t x, const char *
 /** Makes the handle stale. Recordings that launch the kernel keep it. Null is ignored. */
 tensor_status tensor_release_kernel(tensor_context *cx, tensor_kernel kernel);
 
-#define TENSOR_IN(x) {TENSOR_ARG_IN, (x), NULL, 0}                /**< Initialises a ::tensor_arg that is read. */
-#define TENSOR_OUT(x) {TENSOR_ARG_OUT, (x), NULL, 0}              /**< One that is written whole. */
-#define TENSOR_IN_OUT(x) {TENSOR_ARG_IN_OUT, (x), NULL, 0}        /**< One that is read and written. */
-#define TENSOR_METADATA(x) {TENSOR_ARG_METADATA, (x), NULL, 0}    /**< A tensor's metadata. */
-#define TENSOR_SCALAR(v) {TENSOR_ARG_SCALAR, {0}, &(v), sizeof(v)} /**< A variable's value. */
-#define TENSOR_LOCAL(bytes) {TENSOR_ARG_LOCAL, {0}, NULL, (bytes)} /**< Local memory. */
+/** Initialises a ::tensor_arg for a tensor that is read. */
+#define TENSOR_IN(x) {TENSOR_ARG_IN, (x), NULL, 0}
+
+/** One for a tensor that is written whole. */
+#define TENSOR_OUT(x) {TENSOR_ARG_OUT, (x), NULL, 0}
+
+/** One for a tensor that is read and written. */
+#define TENSOR_IN_OUT(x) {TENSOR_ARG_IN_OUT, (x), NULL, 0}
+
+/** One for a tensor's metadata. */
+#define TENSOR_METADATA(x) {TENSOR_ARG_METADATA, (x), NULL, 0}
+
+/** One for a variable's value. */
+#define TENSOR_SCALAR(v) {TENSOR_ARG_SCALAR, {0}, &(v), sizeof(v)}
+
+/** One for local memory. */
+#define TENSOR_LOCAL(bytes) {TENSOR_ARG_LOCAL, {0}, NULL, (bytes)}
 
 /** @} */
 
@@ -2089,8 +2114,8 @@ typedef struct tensor_profile_options {
   /** `sizeof(tensor_profile_options)`, or 0. */
   uint32_t size;
   /**
-   * The most spans to keep, up to 1048576; later ones are only counted. Each takes up to 48 bytes of the
-   * pool. Default 16384, or 64 on bare metal.
+   * The most spans to keep, up to 1048576; the table and the trace count the rest. Each takes
+   * up to 48 bytes of the pool. Default 16384, or 64 on bare metal.
    */
   uint32_t spans;
   /** Returns a rising count of nanoseconds. Default: the system's clock; bare metal must give one. */
@@ -2128,7 +2153,10 @@ tensor_status tensor_profile_begin(tensor_context *cx, const tensor_profile_opti
  */
 tensor_status tensor_profile_end(tensor_context *cx, size_t *spans);
 
-/** Fills `*span`, which starts as `{0}` or with its `size` set. Spans are in the order of queueing. */
+/**
+ * Fills `*span`, which starts as `{0}` or with its `size` set. Spans are in the order of queueing.
+ * Past the last: ::TENSOR_ERROR_ARGUMENT.
+ */
 tensor_status tensor_profile_span(tensor_context *cx, size_t index, tensor_span *span);
 
 /** Writes a table, as text, with the count, the time and the share of each op on each device. */
@@ -2140,7 +2168,11 @@ tensor_status tensor_format_profile(tensor_context *cx, char *text, size_t capac
  */
 tensor_status tensor_format_trace(tensor_context *cx, char *text, size_t capacity, size_t *length);
 
-/** Writes that JSON to a file. Errors: ::TENSOR_ERROR_IO. On bare metal: ::TENSOR_ERROR_UNSUPPORTED. */
+/**
+ * Saves that JSON atomically, as tensor_save() does, and blocks meanwhile.
+ *
+ * Errors: ::TENSOR_ERROR_IO. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
+ */
 tensor_status tensor_save_trace(tensor_context *cx, const char *path);
 
 /** Ends any profile, and gives its memory back to the pool. */

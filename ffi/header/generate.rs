@@ -7,6 +7,9 @@ use std::error::Error;
 use std::fs::{read_dir, read_to_string};
 use std::path::{Path, PathBuf};
 
+/// The longest line.
+const COLUMNS: usize = 110;
+
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The whole header, from the sources in `ffi`.
@@ -66,43 +69,80 @@ fn section(path: &Path, group: &str) -> Result<String> {
     let mut body = String::from_utf8(bytes)?
         .replace("typedef struct ", "typedef\0")
         .replace("struct tensor_", "tensor_");
-    body = body.replace("typedef\0", "typedef struct ")
-        + "\n"
-        + &read_to_string(path.with_extension("h")).unwrap_or_default();
-    if body.trim().is_empty() {
+    body = group_constants(&tidy(body.replace("typedef\0", "typedef struct ").trim()), &source);
+    let macros = read_to_string(path.with_extension("h")).unwrap_or_default();
+    let body = format!("{body}\n\n{macros}");
+    let body = body.trim();
+    if body.is_empty() {
         return Ok(String::new());
     }
     let mut doc = source.lines().map_while(|line| line.strip_prefix("//!"));
     let title = doc.next().unwrap_or_default().trim().trim_end_matches('.');
     let about: String = doc.map(|line| format!(" *{line}\n")).collect();
-    let body = tidy(body.trim()).replace("\n\n\n", "\n\n");
     Ok(format!("\n/**\n * @defgroup tensor_{group} {title}\n{about} * @{{\n */\n\n{body}\n\n/** @}} */\n"))
 }
 
-/// Puts each comment of one line on one line, and wraps long declarations.
-fn tidy(text: &str) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for line in text.lines() {
-        match &lines[..] {
-            [.., open, only] if line.trim() == "*/" && open.trim() == "/**" => {
-                let short = format!("{open}{} */", only.trim_start().trim_start_matches('*'));
-                lines.truncate(lines.len() - 2);
-                lines.push(short);
-            }
-            _ if line.ends_with(");") && !line.trim_start().starts_with('*') => lines.push(wrap(line)),
-            _ => lines.push(line.into()),
+/// Moves the constants of each type of this file to just after its typedef, whose comment explains them.
+fn group_constants(body: &str, source: &str) -> String {
+    let mut items: Vec<_> = body.split("\n\n").collect();
+    let declarations = source.lines().filter_map(|line| line.strip_prefix("pub const ")?.split_once(" = "));
+    for (name, kind) in declarations.filter_map(|(declared, _)| declared.split_once(": ")).rev() {
+        let constant = items.iter().position(|item| item.contains(&format!("\n#define {name} ")));
+        let typedef = items.iter().position(|item| item.ends_with(&format!("_t {kind};")));
+        if let (Some(constant), Some(typedef)) = (constant, typedef)
+            && typedef < constant
+        {
+            items[typedef + 1..=constant].rotate_right(1);
         }
     }
-    lines.join("\n")
+    items.join("\n\n")
 }
 
-/// Breaks a declaration between its parameters, and lines them up.
-fn wrap(declaration: &str) -> String {
-    let indent = " ".repeat(declaration.find('(').map_or(0, |at| at + 1));
-    let mut lines = vec![String::new()];
-    for piece in declaration.split_inclusive(", ") {
+/// Fills comments and wraps declarations to the header's width.
+fn tidy(text: &str) -> String {
+    let (mut lines, mut rest) = (Vec::new(), text.lines());
+    while let Some(line) = rest.next() {
+        if let Some(indent) = line.strip_suffix("/**") {
+            let inside = rest.by_ref().take_while(|line| line.trim() != "*/");
+            let words: Vec<_> = inside.map(|line| line.trim_start().trim_start_matches('*').trim()).collect();
+            lines.push(comment(indent, &words));
+        } else if line.ends_with(");") {
+            let indent = " ".repeat(line.find('(').map_or(0, |at| at + 1));
+            lines.push(fill("", &indent, line.split_inclusive(", ")));
+        } else {
+            lines.push(line.into());
+        }
+    }
+    lines.join("\n").replace("\n\n\n", "\n\n")
+}
+
+/// A comment of these lines, in which an empty one ends a paragraph. It takes one line if it can.
+fn comment(indent: &str, lines: &[&str]) -> String {
+    let short = format!("{indent}/** {} */", lines.join(" "));
+    if short.len() <= COLUMNS && !lines.contains(&"") {
+        return short;
+    }
+    let margin = format!("{indent} * ");
+    let paragraphs = lines.split(|line| line.is_empty());
+    let filled: Vec<_> = paragraphs.map(|lines| fill(&margin, &margin, words(&lines.join(" ")))).collect();
+    format!("{indent}/**\n{}\n{indent} */", filled.join(&format!("\n{indent} *\n")))
+}
+
+/// The text's words, each with the space after it. Code in backticks is one word.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_code = false;
+    text.split_inclusive(move |letter| {
+        in_code ^= letter == '`';
+        letter == ' ' && !in_code
+    })
+}
+
+/// Puts as many pieces on each line as fit. The first line starts with `first`, and the others with `indent`.
+fn fill<'a>(first: &str, indent: &str, pieces: impl Iterator<Item = &'a str>) -> String {
+    let mut lines = vec![first.to_owned()];
+    for piece in pieces {
         match lines.last_mut() {
-            Some(line) if line.is_empty() || line.len() + piece.len() <= 110 => *line += piece,
+            Some(line) if line == first || line.len() + piece.trim_end().len() <= COLUMNS => *line += piece,
             _ => lines.push(format!("{indent}{piece}")),
         }
     }
