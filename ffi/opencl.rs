@@ -54,7 +54,7 @@ pub struct tensor_opencl_options {
     /// memory runs out. Default: an eighth of the device's memory, and at most 1 GiB.
     pub spare_bytes: usize,
     /// How long one wait may take before the device counts as lost, for a device that can hang. Such a device
-    /// cannot be stopped: if it wakes, it may still finish a transfer to your memory. Default: the
+    /// cannot be stopped, so with a limit it only ever works on copies of your memory. Default: the
     /// `TENSOR_DEVICE_TIMEOUT_MS` variable, else no limit.
     pub device_timeout_ms: u64,
 }
@@ -250,10 +250,8 @@ mod platform {
         }
         options.force_copies = given.force_copies != 0;
         options.spare_bytes = Some(given.spare_bytes).filter(|&bytes| bytes > 0);
-        if given.device_timeout_ms > 0 {
-            // SAFETY: the header tells the caller what a device that wakes may do.
-            unsafe { options.set_device_timeout(Duration::from_millis(given.device_timeout_ms)) };
-        }
+        options.device_timeout =
+            Some(given.device_timeout_ms).filter(|&ms| ms > 0).map(Duration::from_millis);
         options.cache = match text(given.cache_folder)? {
             _ if load.is_some() || store.is_some() => {
                 Cache::Custom(Arc::new(Callbacks { load, store, user }))

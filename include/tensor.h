@@ -569,7 +569,7 @@ typedef struct tensor_opencl_options {
   size_t spare_bytes;
   /**
    * How long one wait may take before the device counts as lost, for a device that can hang. Such a device
-   * cannot be stopped: if it wakes, it may still finish a transfer to your memory. Default: the
+   * cannot be stopped, so with a limit it only ever works on copies of your memory. Default: the
    * `TENSOR_DEVICE_TIMEOUT_MS` variable, else no limit.
    */
   uint64_t device_timeout_ms;

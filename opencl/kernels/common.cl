@@ -10,6 +10,7 @@
 //   epilogue<width>(ARGS, at, count, result)  the epilogue's value for a result in the lane RESULT
 //   finish<width>(ARGS, at, count, result)    the same, stored in the view `dst`
 //   PREFETCH_PROLOGUE(at), PREFETCH_EPILOGUE(at)  PREFETCH for each view that they load
+//   STREAMS               whether results go past the cache; 0 unless the lowering says so
 //   USUAL_ARGS            ARGS for an entry point's twin, if the program has one
 //
 // Vectors run along slot 0. `count` is how many elements are left there, at least 1: lanes past it
@@ -35,8 +36,8 @@
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
 // A large launch is cut into pieces, so these stand for get_group_id and get_global_id.
-#define GROUP(d) ((uint)get_group_id(d) + args.first##d)
-#define ITEM(d) (GROUP(d) * (uint)get_local_size(d) + (uint)get_local_id(d))
+#define GROUP ((uint)get_group_id(0) + args.first_group)
+#define ITEM (GROUP * (uint)get_local_size(0) + (uint)get_local_id(0))
 
 // A coordinate for each slot.
 typedef struct {
@@ -148,7 +149,7 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
 #define LOAD(x, width, index, stride, count) \
     CAT3(load_, x##_type, CAT(_, width))(x##_buffer, x##_offset, index, stride, count)
 #define STORE(x, width, index, stride, count, value) \
-    CAT3(store_, x##_type, CAT(_, width))(x##_buffer, x##_offset, index, stride, count, value)
+    CAT3(store_, x##_type, CAT(_, width))(x##_buffer, x##_offset, index, stride, count, STREAMS, value)
 #define LOAD_AT(x, width, at, count) LOAD(x, width, x##_index(at), x##_s0, count)
 
 // Starts bytes on their way to a CPU's cache. They may lie outside every buffer.
@@ -158,6 +159,14 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
 #define PREFETCH_AFTER(p, units)
 #endif
 #define PREFETCH(x, index) PREFETCH_AFTER(x##_data, index)
+
+// An ordinary store first reads its cache line from memory. A streaming one does not.
+#if VECTOR_CPU && defined __clang__ && defined __x86_64__
+#define CAN_STREAM 1
+#else
+#define CAN_STREAM 0
+#endif
+#define PREFETCH_DST(index) do { if (!(CAN_STREAM && STREAMS)) PREFETCH(dst, index); } while (0)
 
 // PoCL converts halves in hardware only in vectors of four or more.
 INLINE float4 decode_halves(ushort4 bits) { return vload_half4(0, (const half *)&bits); }

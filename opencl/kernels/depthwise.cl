@@ -15,10 +15,10 @@ INLINE F tap_weights(PARAMS, int channel, int count, int tap_y, int tap_x) {
 #ifdef by_tap_type
 // Lays the weights out with their channels side by side.
 kernel void order_by_tap(PARAMS) {
-    uint tap = ITEM(0);
+    uint tap = ITEM;
     int channel = split(&tap, SIZE0), tap_y = tap / WINDOW_COLUMNS, tap_x = tap % WINDOW_COLUMNS;
     if (tap_y >= WINDOW_ROWS) return;
-    by_tap_data[ITEM(0)] = LOAD(weights, 1, channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2, 0, 1);
+    by_tap_data[ITEM] = LOAD(weights, 1, channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2, 0, 1);
 }
 #endif
 
@@ -74,10 +74,15 @@ INLINE void visit(PARAMS, At at, int count) {
     }
     for (int row = 0; VECTOR_CPU && ALONG_X && row < TALL * STEP_Y; row++)
         PREFETCH(x, base + (top + TALL * STEP_Y + WINDOW_ROWS + row) * ROW_STRIDE + left);
+    // Along channels, each row's newest column is a stream of its own, and so is each row of output.
+    bool fetches = VECTOR_CPU && UNCACHED && !ALONG_X && at.c0 % 16 == 0;
+    for (int row = 0; fetches && row < (TALL - 1) * STEP_Y + WINDOW_ROWS; row++)
+        PREFETCH(x, base + (top + row) * ROW_STRIDE + (left + WINDOW_COLUMNS - 1) * COLUMN_STRIDE + 128);
     UNROLL for (int t = 0; t < TALL; t++) {
         if (ALONG_X) at.c1 = y + t;
         else at.c2 = y + t;
         if (ALONG_X) PREFETCH(dst, dst_index(at) + TALL * dst_s1);
+        if (fetches) PREFETCH(dst, dst_index(at) + 128);
         if (y + t < OUT_ROWS) VEC(finish)(ARGS, at, count, sums[t]);
     }
 }

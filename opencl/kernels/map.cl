@@ -2,7 +2,7 @@
 
 INLINE void visit(PARAMS, At at, int count) { VEC(finish)(ARGS, at, count, 0); }
 
-#if VECTOR_CPU
+#if VECTOR_CPU && MAY_TURN
 #if RECORDED
 #define UNROLL_RECORDED UNROLL
 #else
@@ -16,12 +16,14 @@ INLINE void turn_square(PARAMS, At at) {
     UNROLL_RECORDED for (int i = 0; i < WIDTH; i++) {
         at.c1 = left + min(i, columns - 1);
         square[i] = VEC(epilogue)(ARGS, at, rows, 0);
-        // Two squares share each cache line.
+        // Two squares of 8 share each cache line. When the stores stream, a band is too long to stay
+        // in the cache, so inputs are fetched along their rows.
         At input = at, output = at;
-        input.c1 += 2 * WIDTH;
+        if (STREAMS) input.c0 += 2 * WIDTH;
+        else input.c1 += 2 * WIDTH;
         output.c0 += i, output.c1 = left + 4 * WIDTH;
         if (at.c0 / WIDTH % 2 == 0 || WIDTH == 16) PREFETCH_EPILOGUE(input);
-        if (left / WIDTH % 2 == 0 || WIDTH == 16) PREFETCH(dst, dst_index(output));
+        if (left / WIDTH % 2 == 0 || WIDTH == 16) PREFETCH_DST(dst_index(output));
     }
     UNROLL for (int turn = 1; turn < WIDTH; turn *= 2) {
         UNROLL for (int i = 0; i < WIDTH / 2; i++) {
@@ -38,7 +40,7 @@ INLINE void turn_square(PARAMS, At at) {
 // For inputs that run along slot 0 and a destination that runs along slot 1. A work-item takes one
 // of the BANDS of slot 0, for RUN columns.
 kernel void turn(PARAMS) {
-    uint index = ITEM(0);
+    uint index = ITEM;
     int left = split(&index, CEIL_DIV(SIZE1, RUN)) * RUN, top = split(&index, BANDS) * BAND;
     At at = unravel(args, index, 2);
     for (at.c1 = left; at.c1 < min(left + RUN, SIZE1); at.c1 += WIDTH)

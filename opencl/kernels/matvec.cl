@@ -1,6 +1,9 @@
 // A matrix times a few vectors, where both run along K in memory. Slot 0 is the matrix's rows and
 // slot 1 the vectors. A TEAM of neighbouring work-items takes four rows and one vector, so that
 // each load of the vector serves four times.
+//
+// The four rows are GAP apart. A CPU reads several distant streams much faster than one, so there a
+// task makes four PASSES, each a row further down, and then has four runs of adjacent results.
 
 #define ROWS 4
 
@@ -19,7 +22,9 @@ INLINE float add_products(float sum, F a, F b) {
 #endif
 
 #define SUM_ROWS(sums) (float4)(TOTAL(sums[0]), TOTAL(sums[1]), TOTAL(sums[2]), TOTAL(sums[3]))
-#define ROW_INDEX(at, r) (matrix_index(at) + ((SIZE0 & (ROWS - 1)) == 0 ? r : min(r, SIZE0 - 1 - at.c0)) * matrix_s0)
+#define WHOLE_TASKS ((SIZE0 & (ROWS * PASSES - 1)) == 0)
+#define ROW_INDEX(at, r) (matrix_index(at) + (WHOLE_TASKS ? r * GAP : min(r * GAP, SIZE0 - 1 - at.c0)) * matrix_s0)
+#define PREFETCH_ROW(p) PREFETCH_AFTER(p, 1536 / sizeof *(p))
 
 #if matrix_code == TYPE_q8_0 || matrix_code == TYPE_q4_0
 #define IS_Q8 (matrix_code == TYPE_q8_0)
@@ -54,7 +59,7 @@ INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, int vector,
         UNROLL for (int k = 0; k < 32; k += WIDTH)
             products = MAD(quants(rows[r] + pair, k % 16, k / 16), x[k / WIDTH], products);
         sums[r] = MAD(products, (F)scales[r], sums[r]);
-        PREFETCH_AFTER(rows[r] + pair, (matrix_s0 >> 5) * ROWS * BLOCK_PAIRS);
+        PREFETCH_ROW(rows[r] + pair);
     }
 }
 #else
@@ -103,18 +108,20 @@ INLINE float4 dot_rows(PARAMS, At at, int member) {
         F x = LOAD(vector, WIDTH, vector + k, 1, WIDTH);
         UNROLL for (int r = 0; r < ROWS; r++) {
             sums[r] = add_products(sums[r], LOAD(matrix, WIDTH, ROW_INDEX(at, r) + k, 1, WIDTH), x);
-            PREFETCH(matrix, ROW_INDEX(at, r) + ROWS * matrix_s0 + k);
+            PREFETCH_ROW(matrix_data + ROW_INDEX(at, r) + k);
         }
     }
     float4 dots = SUM_ROWS(sums);
-    for (int k = whole + member; k < LENGTH; k += TEAM)
-        dots += LOAD(matrix, 4, matrix_index(at) + k, matrix_s0, SIZE0 - at.c0) * LOAD(vector, 1, vector + k, 0, 1);
+    for (int k = whole + member; k < LENGTH; k += TEAM) {
+#define ELEMENT(r) LOAD(matrix, 1, ROW_INDEX(at, r) + k, 0, 1)
+        dots += (float4)(EACH4(ELEMENT)) * LOAD(vector, 1, vector + k, 0, 1);
+    }
     return dots;
 }
 #endif
 
 INLINE At locate(const Args args, uint task) {
-    int vector = split(&task, SIZE1), row = split(&task, CEIL_DIV(SIZE0, ROWS)) * ROWS;
+    int vector = split(&task, SIZE1), row = split(&task, CEIL_DIV(SIZE0, ROWS * PASSES)) * ROWS;
     At at = unravel(args, task, 2);
     at.c0 = row;
     at.c1 = vector;
@@ -125,7 +132,7 @@ INLINE At locate(const Args args, uint task) {
 #define SHARED local float4 shared[GROUP_SIZE]
 INLINE void multiply(PARAMS, local float4 *shared) {
     int id = get_local_id(0), member = id & (TEAM - 1);
-    uint task = GROUP(0) * (GROUP_SIZE / TEAM) + (uint)id / TEAM;
+    uint task = GROUP * (GROUP_SIZE / TEAM) + (uint)id / TEAM;
     At at = locate(args, task);
     float4 dots = task < TASKS ? dot_rows(ARGS, at, member) : (float4)0;
     // The team shrinks by eights, since a barrier costs more than a few reads.
@@ -145,9 +152,17 @@ INLINE void multiply(PARAMS, local float4 *shared) {
 #define SHARED local float4 *shared = 0
 // A work-item takes RUN tasks by itself.
 INLINE void multiply(PARAMS, local float4 *shared) {
-    for (uint task = ITEM(0) * RUN; task < min((ITEM(0) + 1) * RUN, (uint)TASKS); task++) {
+    for (uint task = ITEM * RUN; task < min((ITEM + 1) * RUN, (uint)TASKS); task++) {
         At at = locate(args, task);
-        finish4(ARGS, at, SIZE0 - at.c0, dot_rows(ARGS, at, 0));
+        float results[ROWS * ROWS];
+        KEEP_ROLLED for (int pass = 0; pass < PASSES; pass++, at.c0++) {
+            float4 dots = dot_rows(ARGS, at, 0);
+#define KEEP_LANE(r) results[r * PASSES + pass] = dots.s##r
+            EACH4(KEEP_LANE);
+        }
+        at.c0 -= PASSES;
+        KEEP_ROLLED for (int run = 0; run < PASSES && at.c0 < SIZE0; run++, at.c0 += GAP)
+            finish4(ARGS, at, SIZE0 - at.c0, vload4(run, results));
     }
 }
 #endif

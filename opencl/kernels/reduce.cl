@@ -87,8 +87,8 @@ typedef struct {
 
 INLINE Role find_role(const Args args, uint team) {
     uint id = get_local_id(0), teams = GROUP_SIZE / team;
-    Role role = {id & (team - 1), 1, GROUP(0) * teams + id / team};
-    Role across = {id / teams, teams, GROUP(0) * teams + (id & (teams - 1))};
+    Role role = {id & (team - 1), 1, GROUP * teams + id / team};
+    Role across = {id / teams, teams, GROUP * teams + (id & (teams - 1))};
     if (ACROSS && SIZE0 > WIDTH) return across;
     return role;
 }
@@ -192,6 +192,7 @@ kernel void reduce_usual(PARAMS) {
 }
 #endif
 
+#if MAY_SPLIT
 kernel void merge(PARAMS) {
     SHARED;
     Role role = find_role(args, MERGE_TEAM);
@@ -202,3 +203,4 @@ kernel void merge(PARAMS) {
     own = share(shared, own, role, MERGE_TEAM);
     if (role.task < OUTPUTS && role.member == 0) conclude(ARGS, locate(args, role.task), own);
 }
+#endif

@@ -69,7 +69,7 @@ INLINE float2 merge(const Args args, local float *shared, global const float2 *p
 }
 
 INLINE void run(PARAMS, local float *shared, bool stores) {
-    uint task = GROUP(0) * (GROUP_SIZE / TEAM) + (uint)get_local_id(0) / TEAM, row = task;
+    uint task = GROUP * (GROUP_SIZE / TEAM) + (uint)get_local_id(0) / TEAM, row = task;
     int member = get_local_id(0) & (TEAM - 1), part = split(&row, PARTS), length = PART_LENGTH(part);
     // A team past the last row has no elements, but keeps the barriers.
     int start = part * PART_STEPS * WIDTH, first = start + member * WIDTH, end = row < ROWS ? start + length : 0;
@@ -105,7 +105,7 @@ INLINE void run(PARAMS, local float *shared, bool stores) {
             next.c0 += length;
             PREFETCH_PROLOGUE(next);
             PREFETCH_EPILOGUE(at);
-            if (stores) PREFETCH(dst, dst_index(at));
+            if (stores) PREFETCH_DST(dst_index(at));
         })
         spread = share(args, shared, FOLD(PLUS, lanes), false);
     }
@@ -124,10 +124,12 @@ INLINE void run(PARAMS, local float *shared, bool stores) {
     })
 }
 
+#if MAY_SPLIT
 kernel void measure(PARAMS) {
     SHARED;
     run(ARGS, shared, false);
 }
+#endif
 
 kernel void normalize_rows(PARAMS) {
     SHARED;

@@ -7,7 +7,7 @@
 #endif
 
 INLINE void scan_part(PARAMS, bool stores) {
-    uint part = ITEM(0);
+    uint part = ITEM;
     int row = split(&part, ROWS);
     if (part >= PARTS) return;
     global Sum *totals = (global Sum *)totals_data + row;

@@ -6,7 +6,7 @@
 #define AREA(row, side) ((global uint2 *)entries_data + (size_t)(2 * (row) + (side)) * LENGTH)
 
 kernel void make_keys(PARAMS) {
-    uint row = ITEM(0);
+    uint row = ITEM;
     int index = split(&row, LENGTH);
     if (row >= ROWS) return;
     At at = unravel(args, row, 1);
@@ -19,7 +19,7 @@ kernel void make_keys(PARAMS) {
 
 // Merges FAN runs into one. A work-item finds the rank of one entry among them.
 kernel void merge(PARAMS) {
-    uint row = ITEM(0);
+    uint row = ITEM;
     int runs = (LENGTH - 1) / RUN_SPAN + 1, kept = min(K, RUN_SPAN);
     int rank = split(&row, kept), own = split(&row, runs), first = own / FAN * FAN;
     if (row >= ROWS || rank >= LENGTH - own * RUN_SPAN) return;

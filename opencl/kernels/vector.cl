@@ -18,6 +18,12 @@
 #define LOAD_WHOLE(type) *(global const VEC(whole_##type##_) *)p
 #define STORE_WHOLE(type) *(global VEC(whole_##type##_) *)p = bits
 #endif
+#if CAN_STREAM
+#define STREAM_WHOLE(raw) \
+    if (streams && (size_t)p % sizeof bits == 0) __builtin_nontemporal_store(bits, (global VEC(raw) *)p); else
+#else
+#define STREAM_WHOLE(raw)
+#endif
 #define GATHER_LANE(j) p[min(0x##j, count - 1) * stride]
 #define SCATTER_LANE(j) (0x##j == 0 || 0x##j < count ? p[0x##j * stride] = LANE(bits, j) : 0)
 
@@ -32,10 +38,10 @@
         return VEC(decode_##type##_)(bits);                                                                        \
     }                                                                                                              \
     INLINE void VEC(store_##type##_)(global raw *buffer, int offset, int index, int stride, int count,             \
-                                     VEC(lane) value) {                                                            \
+                                     bool streams, VEC(lane) value) {                                              \
         global raw *p = buffer + offset + index;                                                                   \
         VEC(raw) bits = VEC(encode_##type##_)(value);                                                              \
-        if (WIDTH > 1 && IS_WHOLE(raw)) STORE_WHOLE(type);                                                         \
+        if (WIDTH > 1 && IS_WHOLE(raw)) { STREAM_WHOLE(raw) STORE_WHOLE(type); }                                   \
         else EACH(SCATTER_LANE);                                                                                   \
     }
 #define INTEGER(type, raw, lane) INTEGER_CODEC(type, raw, lane) ACCESSORS(type, raw, lane)

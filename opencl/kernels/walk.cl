@@ -10,7 +10,7 @@ INLINE void visit(PARAMS, At at, int count);
 #if VECTOR_CPU
 // A work-item takes RUN cells in a row.
 INLINE void walk_cells(PARAMS) {
-    uint cell = ITEM(0) * RUN, end = min(cell + RUN, (uint)CELLS);
+    uint cell = ITEM * RUN, end = min(cell + RUN, (uint)CELLS);
     while (cell < end) {
         uint index = cell;
         int first = split(&index, SPANS), top = split(&index, BANDS) * BAND;
@@ -25,7 +25,7 @@ INLINE void walk_cells(PARAMS) {
                 ahead.c0 += BAND > SPAN ? 4 * SPAN + (row / 2 & (SPAN - 1)) : AHEAD;
                 if (AHEAD > 0 && (BAND <= SPAN || ((at.c0 / SPAN ^ row) & 1) == 0)) {
                     PREFETCH_EPILOGUE(ahead);
-                    PREFETCH(dst, dst_index(ahead));
+                    PREFETCH_DST(dst_index(ahead));
                 }
                 visit(ARGS, at, LEFT(at.c0));
             }
@@ -35,7 +35,7 @@ INLINE void walk_cells(PARAMS) {
 #else
 // Neighbouring work-items take the rows of one cell.
 INLINE void walk_cells(PARAMS) {
-    uint index = ITEM(0);
+    uint index = ITEM;
     int row = split(&index, BAND);
     if (index >= CELLS) return;
     int span = split(&index, SPANS), band = split(&index, BANDS);

@@ -74,8 +74,8 @@ INLINE uint2 encode(Number n) {
 #define BITS_64 uint2
 
 kernel void convert(PARAMS) {
-    if (ITEM(0) >= ELEMENTS) return;
-    At at = unravel(args, ITEM(0), 0);
+    if (ITEM >= ELEMENTS) return;
+    At at = unravel(args, ITEM, 0);
     CAT(BITS_, X_BITS) from = ((global const CAT(BITS_, X_BITS) *)x_data)[x_index(at)];
 #if X_BITS == 64
     uint2 bits = from;

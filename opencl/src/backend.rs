@@ -2,23 +2,17 @@
 
 #![allow(unsafe_code)] // Implements the trait's unsafe methods by passing their contracts on.
 
-use crate::buffers::{Buffers, Origin};
-use crate::cache::DeviceCache;
-use crate::custom::UserKernel;
+use crate::buffers::Origin;
 use crate::driver::{Driver, Queue, process_is_exiting};
 use crate::eager::Eager;
-use crate::memory::Sharing;
-use crate::programs::{Programs, Purpose};
 use crate::routine::Routine;
-use crate::timeline::Timeline;
+use crate::state::State;
 use crate::timing::Timing;
-use crate::tuner::Verdict;
 use crate::{Options, Properties, discover, lower};
 use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FenceNumber, Plan, Traits};
-use libtensor_core::command::{Command, Skeleton};
-use libtensor_core::{Result, Status, ensure, error};
+use libtensor_core::command::Command;
+use libtensor_core::{Result, ensure, error};
 use slab::Slab;
-use std::collections::HashMap;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
@@ -37,21 +31,6 @@ struct Inner {
     /// Plan `k + 1` is at key `k`.
     recorded: Slab<Routine>,
     state: State,
-}
-
-/// Everything that routines run on. The queues and the context come last, and so are dropped last.
-pub(crate) struct State {
-    pub properties: Properties,
-    pub shares_memory: bool,
-    /// Unknown until first needed; then `None` if the driver would copy host memory.
-    pub sharing: Option<Option<Sharing>>,
-    pub allocations: u64,
-    pub verdicts: HashMap<u64, Verdict>,
-    pub timing: Option<Timing>,
-    pub user_kernels: Slab<UserKernel>,
-    pub programs: Programs,
-    pub buffers: Buffers,
-    pub timeline: Timeline,
 }
 
 /// The driver's handles of an open device. They are borrowed: retain any that must outlive it.
@@ -73,7 +52,6 @@ impl OpenCl {
     ///
     /// # Safety
     /// The backend's methods get only what an engine gives them: its own buffers and plans, and checked commands.
-    #[allow(unsafe_code)]
     pub unsafe fn open(options: &Options) -> Result<Self> {
         let (device, properties) = discover::choose(options)?;
         Self::new(Driver::open(device)?, None, properties, options)
@@ -83,7 +61,7 @@ impl OpenCl {
     /// Ops run on that queue, and closing the device leaves every reference count as it was found.
     ///
     /// # Safety
-    /// `queue` is a live queue of the library that the options lead to.
+    /// As for [`open`](Self::open), and `queue` is a live queue of the library that the options lead to.
     pub unsafe fn adopt_queue(queue: NonNull<c_void>, options: &Options) -> Result<Self> {
         // SAFETY: the caller's promise.
         let (driver, queue) = unsafe { Driver::adopt(discover::library(options)?, queue) }?;
@@ -94,18 +72,7 @@ impl OpenCl {
     }
 
     fn new(driver: Driver, queue: Option<Queue>, properties: Properties, options: &Options) -> Result<Self> {
-        let state = State {
-            shares_memory: properties.unified_memory && !options.force_copies,
-            sharing: None,
-            allocations: 0,
-            verdicts: HashMap::new(),
-            timing: None,
-            user_kernels: Slab::new(),
-            programs: Programs::new(DeviceCache::new(&options.cache, &properties), &properties),
-            buffers: Buffers::new(&properties, options),
-            timeline: Timeline::new(driver, queue, options.device_timeout()?)?,
-            properties,
-        };
+        let state = State::new(driver, queue, properties, options)?;
         Ok(Self(ManuallyDrop::new(Box::new(Inner { eager: Eager::new(), recorded: Slab::new(), state }))))
     }
 
@@ -145,40 +112,6 @@ impl OpenCl {
     }
 }
 
-impl State {
-    fn plan(&mut self, routine: &mut Routine, command: &Command, recorded: bool) -> Result<()> {
-        let planned = match &command.skeleton {
-            Skeleton::Custom(launch) => self.prepare_custom(routine, command, launch, recorded),
-            _ if !recorded => self.plan_eager(routine, command),
-            _ => match self.verdict(command).winner {
-                0 => self.prepare(routine, command, Purpose::Recorded, 0),
-                winner => (self.prepare(routine, command, Purpose::Recorded, winner))
-                    .or_else(|_| self.prepare(routine, command, Purpose::Recorded, 0)),
-            },
-        };
-        // A lost device fails to build, too, and that is the better thing to report.
-        if planned.is_err_and(|error| matches!(error.status(), Status::Device | Status::Memory)) {
-            self.timeline.finish()?;
-        }
-        planned
-    }
-
-    /// A new program comes with those that other shapes of the command would need.
-    fn plan_eager(&mut self, routine: &mut Routine, command: &Command) -> Result<()> {
-        let programs = |state: &Self| state.programs.builds + state.programs.cache_loads;
-        let before = programs(self);
-        self.prepare(routine, command, Purpose::Eager, 0)?;
-        let siblings = if programs(self) == before { 0 } else { lower::siblings(command, &self.properties) };
-        (1..=siblings).try_for_each(|sibling| {
-            match self.prepare(&mut Routine::default(), command, Purpose::Eager, sibling) {
-                // This shape may be past a limit of a kernel that it does not use.
-                Err(error) if matches!(error.status(), Status::Unsupported | Status::Limit) => Ok(()),
-                result => result,
-            }
-        })
-    }
-}
-
 impl Drop for OpenCl {
     fn drop(&mut self) {
         let state = &mut self.0.state;
@@ -196,7 +129,8 @@ impl Drop for OpenCl {
 }
 
 // SAFETY: mapped addresses are the driver's, which aligns them for every OpenCL type, and a fence
-// is reached only once its event is complete.
+// is reached only once its event is complete. A device that is lost has finished its queues, or else
+// it has a time-out, and was never lent any memory.
 unsafe impl Backend for OpenCl {
     fn name(&self) -> &str {
         &self.properties().name
@@ -282,6 +216,7 @@ unsafe impl Backend for OpenCl {
         let (id, needs) = if recorded {
             let mut routine = Routine::default();
             state.plan(&mut routine, command, true)?;
+            routine.keep_arguments(command);
             let needs = routine.needs;
             (routines.insert(routine) + 1, needs)
         } else {
@@ -323,7 +258,7 @@ unsafe impl Backend for OpenCl {
         let state = &mut self.0.state;
         state.timeline.finish()?;
         if let Some(timing) = &mut state.timing {
-            timing.collect(&state.timeline.driver, each);
+            timing.collect(&mut state.timeline, each);
         }
         Ok(())
     }

@@ -5,7 +5,9 @@ use crate::timeline::LastUse;
 use crate::{Options, Properties};
 use libtensor_core::backend::Buffer;
 use libtensor_core::{Result, error};
+use slab::Slab;
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ptr::NonNull;
 
 /// The most released buffers that are kept, whatever their size.
@@ -50,9 +52,10 @@ struct Spare {
 }
 
 pub(crate) struct Buffers {
-    /// `Buffer(k + 1)` is at index `k`.
-    slots: Vec<Option<Slot>>,
-    vacant: Vec<usize>,
+    /// `Buffer(k + 1)` is at key `k`.
+    slots: Slab<Slot>,
+    /// The size of the pinned memory at each address.
+    pinned: BTreeMap<usize, usize>,
     /// Sorted.
     spares: Vec<Spare>,
     spare_bytes: usize,
@@ -66,8 +69,8 @@ impl Buffers {
     pub(crate) fn new(properties: &Properties, options: &Options) -> Self {
         let default_bytes = (properties.memory_bytes / 8).min(1 << 30) as usize;
         Self {
-            slots: Vec::new(),
-            vacant: Vec::new(),
+            slots: Slab::new(),
+            pinned: BTreeMap::new(),
             spares: Vec::with_capacity(MAX_SPARES + 1),
             spare_bytes: 0,
             max_spare_bytes: options.spare_bytes.unwrap_or(default_bytes),
@@ -81,12 +84,12 @@ impl Buffers {
 
     #[inline]
     pub(crate) fn get(&self, buffer: Buffer) -> Option<&Slot> {
-        self.slots.get(buffer.0.wrapping_sub(1))?.as_ref()
+        self.slots.get(buffer.0.wrapping_sub(1))
     }
 
     #[inline]
     pub(crate) fn get_mut(&mut self, buffer: Buffer) -> Option<&mut Slot> {
-        self.slots.get_mut(buffer.0.wrapping_sub(1))?.as_mut()
+        self.slots.get_mut(buffer.0.wrapping_sub(1))
     }
 
     /// Like [`get_mut`](Self::get_mut), where there must be a buffer.
@@ -98,24 +101,34 @@ impl Buffers {
     pub(crate) fn insert(&mut self, mem: Mem, size_bytes: usize, origin: Origin, writable: bool) -> Buffer {
         self.clock += 1;
         let (id, last, exposed) = (self.clock, LastUse::default(), Cell::new(origin == Origin::Adopted));
-        let index = self.vacant.pop().unwrap_or_else(|| {
-            self.slots.push(None);
-            self.vacant.reserve(self.slots.len());
-            self.slots.len() - 1
-        });
-        self.slots[index] = Some(Slot { mem, id, size_bytes, origin, writable, mapped: None, last, exposed });
-        Buffer(index + 1)
+        Buffer(
+            self.slots.insert(Slot { mem, id, size_bytes, origin, writable, mapped: None, last, exposed })
+                + 1,
+        )
     }
 
     pub(crate) fn remove(&mut self, buffer: Buffer) -> Option<Slot> {
-        let slot = self.slots.get_mut(buffer.0.wrapping_sub(1))?.take()?;
-        self.vacant.push(buffer.0 - 1);
+        let slot = self.slots.try_remove(buffer.0.wrapping_sub(1))?;
+        if let (Origin::Pinned, Some(address)) = (slot.origin, slot.mapped) {
+            self.pinned.remove(&address.addr().get());
+        }
         Some(slot)
     }
 
     /// Every name that a buffer could have.
     pub(crate) fn names(&self) -> impl Iterator<Item = Buffer> + use<> {
-        (1..=self.slots.len()).map(Buffer)
+        (1..=self.slots.capacity()).map(Buffer)
+    }
+
+    /// Notes where a pinned buffer is mapped, which it stays until it is removed.
+    pub(crate) fn note_pinned(&mut self, address: NonNull<u8>, size_bytes: usize) {
+        self.pinned.insert(address.addr().get(), size_bytes);
+    }
+
+    pub(crate) fn is_pinned(&self, memory: NonNull<[u8]>) -> bool {
+        let address = memory.addr().get();
+        let before = self.pinned.range(..=address).next_back();
+        before.is_some_and(|(start, &size_bytes)| address - start + memory.len() <= size_bytes)
     }
 
     fn capped(&self, size_bytes: usize, grown_bytes: usize) -> usize {

@@ -1,10 +1,10 @@
 //! The user's own kernels: building them, and checking each launch against their parameters.
 
-use crate::backend::State;
 use crate::driver::{Driver, Grid, Parameter, Program, Space};
 use crate::lower::Memory;
 use crate::programs::terminated;
 use crate::routine::{Bound, Routine};
+use crate::state::State;
 use libtensor_core::command::{Command, KernelArg, Launch, Operand};
 use libtensor_core::engine::{KERNEL_PRELUDE, Metadata};
 use libtensor_core::{Result, ensure, error};
@@ -177,18 +177,27 @@ impl State {
         parameter: &Parameter,
     ) -> Result<()> {
         let (space, declared) = (parameter.space, &*parameter.type_name);
-        let (fits, given) = match *arg {
-            KernelArg::Buffer(_) => (matches!(space, Space::Global | Space::Constant), "a tensor"),
-            KernelArg::Local(bytes) => (space == Space::Local && bytes > 0, "local memory of this size"),
+        let (fits, given, size_bytes) = match *arg {
+            KernelArg::Buffer(_) => (matches!(space, Space::Global | Space::Constant), "a tensor", None),
+            KernelArg::Local(bytes) => {
+                (space == Space::Local && bytes > 0, "local memory", Some(bytes as usize))
+            }
             KernelArg::Metadata(_) => {
-                (space == Space::Value && size_of_type(declared).is_none(), "a tensor's metadata")
+                (space == Space::Value && size_of_type(declared).is_none(), "a tensor's metadata", None)
             }
             KernelArg::Scalar(_, len) => {
                 let sized = size_of_type(declared).is_none_or(|bytes| bytes == usize::from(len));
-                (space == Space::Value && sized, "a scalar of this size")
+                (space == Space::Value && sized, "a scalar", Some(len.into()))
             }
         };
-        ensure!(fits, Argument, "argument {} is {}, but the kernel declares {}", index, given, declared);
+        if !fits {
+            let given =
+                size_bytes.map_or_else(|| given.to_owned(), |bytes| format!("{given} of {bytes} bytes"));
+            return Err(error!(
+                Argument,
+                "argument {} is {}, but the kernel declares {}", index, &*given, declared
+            ));
+        }
         if let KernelArg::Buffer(tensor) = *arg {
             let (operand, limit) = (operand(command, tensor)?, self.properties.max_constant_bytes);
             let read_only = parameter.is_const || space == Space::Constant;

@@ -3,6 +3,7 @@
 //! All of the memory is taken when the device is opened. A command too large for an entry is simply
 //! lowered each time.
 
+use crate::lower::node_word;
 use crate::routine::Routine;
 use libtensor_core::Result;
 use libtensor_core::command::{Command, Skeleton};
@@ -53,16 +54,12 @@ impl Key {
             }
         }
         for node in prologue.iter().chain(epilogue.iter()) {
-            let (kind, [a, b, c], more) = match node.step {
-                Step::Load(k) => (0, [k; 3], None),
-                Step::Position(k) => (1, [k; 3], None),
-                Step::Result => (2, [0; 3], None),
-                Step::Cast(k) => (3, [k; 3], None),
-                Step::Constant(bits) => (4, [0; 3], Some(bits as usize)),
-                Step::Apply(row, args) => (5, args, Some(std::ptr::from_ref(row).addr())),
-            };
-            self.push_bytes([kind << 5 | node.dtype as u8, a, b, c]);
-            more.into_iter().for_each(|word| self.push(word));
+            self.push(node_word(node) as usize);
+            match node.step {
+                Step::Constant(bits) => self.push(bits as usize),
+                Step::Apply(row, _) => self.push(std::ptr::from_ref(row).addr()),
+                _ => {}
+            }
         }
     }
 

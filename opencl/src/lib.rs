@@ -5,7 +5,7 @@
 //! `OpenCl::open` loads the driver at run time and opens the best device; a context takes it from
 //! there. Inside, `lower` turns a command into kernel source and launches without a driver,
 //! `programs` builds and caches them, `routine` queues them, `timeline` keeps the queues and fences,
-//! and `memory` the buffers. Only `driver` calls OpenCL.
+//! and `memory` the buffers; `state` holds them all. Only `driver` calls OpenCL.
 
 #![deny(unsafe_code)]
 
@@ -22,6 +22,8 @@ mod options;
 mod programs;
 mod properties;
 mod routine;
+mod staging;
+mod state;
 mod timeline;
 mod timing;
 mod tuner;

@@ -2,13 +2,14 @@
 
 #![allow(unsafe_code)] // Lends host memory to the driver.
 
-use crate::backend::State;
 use crate::buffers::{Origin, Slot};
-use crate::driver::{Call, Event};
+use crate::driver::{Call, Event, Fault};
+use crate::staging::Staged;
+use crate::state::State;
 use crate::timeline::{LastUse, Route};
 use libtensor_core::backend::{Buffer, FOREVER, FenceNumber};
 use libtensor_core::{Result, ensure, error};
-use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
+use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_USE_HOST_PTR, CL_MEM_WRITE_ONLY};
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -31,14 +32,25 @@ impl State {
     /// Makes a driver call that needs memory. If there is none, gives every spare back and tries again.
     #[inline]
     pub(crate) fn attempt<T>(&mut self, call: impl Fn(&Self) -> Call<T>) -> Result<T> {
-        call(self).or_else(|fault| {
-            if !fault.is_memory() {
-                return Err(self.timeline.diagnose(fault));
+        let mut retried = false;
+        loop {
+            match call(self) {
+                Ok(made) => return Ok(made),
+                Err(fault) => self.recover(fault, std::mem::replace(&mut retried, true))?,
             }
-            self.release_spares();
-            self.timeline.survive(fault)?;
-            call(self).map_err(|fault| self.timeline.diagnose(fault))
-        })
+        }
+    }
+
+    /// Fails, unless another try could help.
+    #[cold]
+    fn recover(&mut self, fault: Fault, retried: bool) -> Result<()> {
+        if retried || !fault.is_memory() {
+            return Err(self.timeline.diagnose(fault));
+        }
+        while let Some(spare) = self.buffers.take_any() {
+            self.destroy(spare);
+        }
+        self.timeline.survive(fault)
     }
 
     /// Like [`attempt`](Self::attempt), for a call on one buffer.
@@ -46,13 +58,6 @@ impl State {
         let made =
             self.attempt(|state| state.buffers.get(buffer).map(|slot| call(state, slot)).transpose())?;
         made.ok_or_else(|| error!(Handle, "the device has no such buffer"))
-    }
-
-    #[cold]
-    fn release_spares(&mut self) {
-        while let Some(spare) = self.buffers.take_any() {
-            self.destroy(spare);
-        }
     }
 
     pub(crate) fn allocate(&mut self, origin: Origin, size_bytes: usize) -> Result<Buffer> {
@@ -74,7 +79,9 @@ impl State {
         let buffer = self.allocate(Origin::Pinned, size_bytes)?;
         let size_bytes = self.buffers.require(buffer)?.size_bytes;
         let address = self.map(buffer, size_bytes);
-        Ok((buffer, address.inspect_err(|_| self.free(buffer))?))
+        let address = address.inspect_err(|_| self.free(buffer))?;
+        self.buffers.note_pinned(address, size_bytes);
+        Ok((buffer, address))
     }
 
     /// On a lost device, buffers stay in the table until it is closed.
@@ -106,7 +113,7 @@ impl State {
     /// # Safety
     /// As for `Backend::share`.
     pub(crate) unsafe fn share(&mut self, memory: NonNull<[u8]>, writable: bool) -> Option<Buffer> {
-        self.timeline.check().ok().filter(|()| self.shares_memory)?;
+        self.timeline.check().ok().filter(|()| self.shares_memory && !self.timeline.may_abandon())?;
         if self.sharing.is_none() {
             self.sharing = Some(self.find_sharing().ok()?);
         }
@@ -114,7 +121,7 @@ impl State {
         let fits = memory.addr().get().is_multiple_of(sharing.align_bytes)
             && size_bytes.is_multiple_of(sharing.size_step_bytes)
             && (1..=self.properties.max_buffer_bytes).contains(&(size_bytes as u64));
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's promise. Without a time-out, no wait for that work ends before it.
         let mem = fits.then(|| unsafe { self.timeline.driver.buffer_over(memory, writable) })?.ok()?;
         Some(self.buffers.insert(mem, size_bytes, Origin::Shared(memory.cast()), writable))
     }
@@ -123,17 +130,18 @@ impl State {
     /// has it fill some memory, and looks without mapping.
     fn find_sharing(&mut self) -> Result<Option<Sharing>> {
         for sharing in SHARINGS {
+            self.timeline.advance()?;
             // It is leaked if the device fails, and so may yet write to it.
             let pages = NonNull::from(Box::leak(Box::new(Pages([0; _]))));
             let size_bytes = 2048 + sharing.size_step_bytes;
             // SAFETY: the offset and the size lie within the pages.
             let start = unsafe { pages.cast::<u8>().add(sharing.align_bytes) };
-            let (memory, place) = (NonNull::slice_from_raw_parts(start, size_bytes), self.timeline.advance());
+            let memory = NonNull::slice_from_raw_parts(start, size_bytes);
             let (driver, main) = (&self.timeline.driver, &self.timeline.main);
             // SAFETY: the pages outlive the buffer and the fill.
             let mem = unsafe { driver.buffer_over(memory, true) };
             let filled = mem.and_then(|mem| driver.fill(main, &mem, 0..size_bytes, 1).map(|()| mem));
-            self.timeline.finish().and(place)?;
+            self.timeline.finish()?;
             // SAFETY: the fill is over.
             let in_place = unsafe { memory.as_ref() }.iter().all(|&byte| byte == 1);
             let filled = filled.map(drop);
@@ -157,6 +165,11 @@ impl State {
         let (held_bytes, flags) = self.timeline.driver.buffer_traits(&mem)?.ok_or_else(foreign)?;
         ensure!(held_bytes >= size_bytes, Shape, "the cl_mem has {} bytes, not {}", held_bytes, size_bytes);
         ensure!(flags & CL_MEM_WRITE_ONLY == 0, Argument, "kernels cannot read a CL_MEM_WRITE_ONLY buffer");
+        // A device that works in the host's memory would fault on its vector accesses.
+        if flags & CL_MEM_USE_HOST_PTR != 0 && self.properties.unified_memory {
+            let aligned = self.timeline.driver.host_address(&mem)?.is_multiple_of(16);
+            ensure!(aligned, Argument, "the cl_mem's host pointer is not aligned to 16 bytes");
+        }
         Ok(self.buffers.insert(mem, held_bytes, Origin::Adopted, flags & CL_MEM_READ_ONLY == 0))
     }
 
@@ -232,12 +245,15 @@ impl State {
         }
         let route = self.route(to, from.len())?;
         self.timeline.make_room()?;
+        // SAFETY: the caller's promise.
+        let mut staged = unsafe { self.stage(from, false) }?;
+        let from = staged.as_mut().map_or(from, Staged::memory);
         let event = self.attempt_on(to, |State { timeline, .. }, slot| {
             let after = if let Route::Side(after) = route { timeline.event(after) } else { None };
-            // SAFETY: the caller's promise; the event becomes the fence.
+            // SAFETY: the caller's promise, or the fence that the event becomes keeps the memory.
             unsafe { timeline.driver.write(timeline.queue(route), from, (&slot.mem, offset_bytes), after) }
         })?;
-        let fence = self.transferred(route, event)?;
+        let fence = self.transferred(route, event, staged)?;
         if route != Route::Main {
             self.buffers.require(to)?.last.side = fence;
         }
@@ -257,23 +273,38 @@ impl State {
         }
         self.use_on_main(from)?;
         self.timeline.make_room()?;
+        // SAFETY: the caller's promise; the copy lands before its fence counts as reached.
+        let mut staged = unsafe { self.stage(to, true) }?;
+        let to = staged.as_mut().map_or(to, Staged::memory);
         let event = self.attempt_on(from, |State { timeline, .. }, slot| {
-            // SAFETY: the caller's promise; the event becomes the fence.
+            // SAFETY: the caller's promise, or the fence that the event becomes keeps the memory.
             unsafe { timeline.driver.read(&timeline.main, (&slot.mem, offset_bytes), to) }
         })?;
-        self.transferred(Route::Main, event)
+        self.transferred(Route::Main, event, staged)
     }
 
-    fn transferred(&mut self, route: Route, event: Event) -> Result<FenceNumber> {
+    /// A copy for a transfer to work on, if it needs one. Pinned memory is the driver's own.
+    ///
+    /// # Safety
+    /// As for `Staging::stage`.
+    unsafe fn stage(&mut self, memory: NonNull<[u8]>, is_download: bool) -> Result<Option<Staged>> {
+        let needed = self.timeline.may_abandon() && !self.buffers.is_pinned(memory);
+        // SAFETY: the same contract.
+        needed.then(|| unsafe { self.timeline.staging.stage(memory, is_download) }).transpose()
+    }
+
+    fn transferred(&mut self, route: Route, event: Event, staged: Option<Staged>) -> Result<FenceNumber> {
+        let timed = self.timing.as_ref().and_then(|_| self.timeline.driver.retain_event(&event).ok());
+        let fence = self.timeline.mark(route, event, staged)?;
         if let Some(timing) = &mut self.timing {
-            timing.push(&self.timeline.driver, self.timeline.driver.retain_event(&event).ok(), None);
+            timing.push(&mut self.timeline, timed, None);
         }
-        self.timeline.mark(route, event)
+        Ok(fence)
     }
 
     fn transferred_nothing(&mut self) -> Result<FenceNumber> {
         if let Some(timing) = &mut self.timing {
-            timing.push(&self.timeline.driver, None, None);
+            timing.push(&mut self.timeline, None, None);
         }
         Ok(0)
     }

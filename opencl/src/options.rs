@@ -19,7 +19,10 @@ pub struct Options {
     /// The most bytes of released buffers that are kept for reuse. Without it, an eighth of the
     /// device's memory and at most 1 GiB. Below 64, every buffer has its exact size.
     pub spare_bytes: Option<usize>,
-    pub(crate) device_timeout: Option<Duration>,
+    /// How long one wait for the device may take before the device counts as lost. Without it, the
+    /// `TENSOR_DEVICE_TIMEOUT_MS` variable, and without that, no limit. With a limit, the device
+    /// works on copies of wrapped memory.
+    pub device_timeout: Option<Duration>,
 }
 
 /// A variable of the environment, unless it is unset or empty.
@@ -36,16 +39,6 @@ impl Options {
     /// Loading a library runs its code: it is an OpenCL driver or loader.
     pub unsafe fn set_library(&mut self, path: impl Into<PathBuf>) {
         self.library = Some(path.into());
-    }
-
-    /// Sets how long one wait may take before the device counts as lost. The default is the
-    /// `TENSOR_DEVICE_TIMEOUT_MS` variable, and without that, no limit.
-    ///
-    /// # Safety
-    /// A device cannot be stopped, and the memory that it was using is freed or handed back. So one
-    /// that takes this long never wakes, or the program ends when it is lost.
-    pub unsafe fn set_device_timeout(&mut self, timeout: Duration) {
-        self.device_timeout = Some(timeout);
     }
 
     pub(crate) fn device_timeout(&self) -> libtensor_core::Result<Option<Duration>> {

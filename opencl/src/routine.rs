@@ -1,14 +1,14 @@
 //! Routines: the launches of one command, ready to queue.
 
-use crate::backend::State;
 use crate::buffers::Buffers;
 use crate::driver::{Call, Driver, Grid, Kernel};
 use crate::lower::{self, Dispatch, Memory, Needs, Request};
 use crate::programs::Purpose;
+use crate::state::State;
 use libtensor_core::backend::{Bindings, Buffer};
 use libtensor_core::command::Command;
 use libtensor_core::{Result, ensure, error};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -63,13 +63,20 @@ pub(crate) struct Routine {
     buffers: Vec<(u8, Memory)>,
     bytes: Vec<u8>,
     pub needs: Needs,
+    /// If no other routine has its kernels: the ids of the buffers that its last run set on them.
+    last_ids: Vec<Cell<u64>>,
 }
 
 impl Routine {
     /// An empty routine with room for this many usual launches, to be filled again and again.
     pub(crate) fn with_capacity(steps: usize) -> Self {
         let (buffers, bytes) = (Vec::with_capacity(steps * 8), Vec::with_capacity(steps * 256));
-        Self { steps: Vec::with_capacity(steps), buffers, bytes, needs: Needs::default() }
+        Self { steps: Vec::with_capacity(steps), buffers, bytes, ..Self::default() }
+    }
+
+    /// Lets a finished routine, whose kernels are its own, leave their arguments be from run to run.
+    pub(crate) fn keep_arguments(&mut self, command: &Command) {
+        self.last_ids = vec![Cell::new(0); command.operands.len() + 2];
     }
 
     /// Becomes a copy of another routine, unless that would allocate.
@@ -169,7 +176,7 @@ impl State {
             let mut sink = |dispatch: &Dispatch<'_>| {
                 let kernel = self.programs.kernel(&self.timeline.driver, dispatch, purpose)?;
                 let (entry, global, local) = (dispatch.entry, dispatch.global, dispatch.local);
-                if local.iter().product::<usize>() > kernel.group_limit {
+                if local > kernel.group_limit {
                     group_limit = group_limit.min(kernel.group_limit);
                     return Err(error!(
                         Limit,
@@ -178,8 +185,8 @@ impl State {
                 }
                 let fits = kernel.local_bytes <= properties.local_memory_bytes as u64;
                 ensure!(fits, Limit, "the kernel {} needs more local memory than the device has", entry);
-                let dimensions = global.iter().rposition(|&size| size > 1).map_or(1, |last| last as u32 + 1);
-                let launch = (kernel, Grid { dimensions, global, local }, dispatch.packs);
+                let grid = Grid { dimensions: 1, global: [global, 1, 1], local: [local, 1, 1] };
+                let launch = (kernel, grid, dispatch.packs);
                 routine.push(launch, (0..).zip(dispatch.buffers.iter().copied()), dispatch.bytes);
                 Ok(())
             };
@@ -191,6 +198,7 @@ impl State {
     }
 
     /// Queues the launches that fill the packed memory, or else those of a run.
+    #[inline]
     pub(crate) fn launch(
         &mut self,
         routine: &Routine,
@@ -199,12 +207,25 @@ impl State {
         packs: bool,
     ) -> Result<()> {
         self.timeline.check()?;
-        self.claim(command, bindings)?;
+        // The steps that pack are not those of a run, and a failure leaves arguments unset.
+        let launched = self
+            .claim(routine, command, bindings)
+            .and_then(|is_set| self.queue(routine, bindings, packs, is_set && !packs));
+        if packs || launched.is_err() {
+            routine.last_ids.iter().for_each(|id| id.set(0));
+        }
+        launched
+    }
+
+    #[inline]
+    fn queue(&mut self, routine: &Routine, bindings: &Bindings<'_>, packs: bool, is_set: bool) -> Result<()> {
         let timed = self.timing.is_some() && !packs;
         let (mut first, mut last) = (None, None);
         for (index, step) in routine.steps.iter().enumerate().filter(|(_, step)| step.packs == packs) {
             let event = self.attempt(|State { timeline, buffers, .. }| {
-                routine.set_arguments(step, &timeline.driver, buffers, bindings)?;
+                if !is_set {
+                    routine.set_arguments(step, &timeline.driver, buffers, bindings)?;
+                }
                 timeline.driver.launch(&timeline.main, &step.kernel.kernel, &step.grid, timed)
             });
             match event {
@@ -219,24 +240,28 @@ impl State {
             }
         }
         if let Some(timing) = self.timing.as_mut().filter(|_| timed) {
-            timing.push(&self.timeline.driver, first, last);
+            timing.push(&mut self.timeline, first, last);
         }
         Ok(())
     }
 
-    /// Notes the use of every bound buffer.
+    /// Notes the use of every bound buffer, and says whether all are those of the routine's last run.
     #[inline]
-    fn claim(&mut self, command: &Command, bindings: &Bindings<'_>) -> Result<()> {
+    fn claim(&mut self, routine: &Routine, command: &Command, bindings: &Bindings<'_>) -> Result<bool> {
         let place = self.timeline.advance()?;
         self.timeline.launched = place;
-        let written = command.operands.iter().map(|operand| operand.access.writes());
-        let own = [(&bindings.scratch, true), (&bindings.packed, true)];
-        for (&buffer, written) in bindings.operands.iter().zip(written).chain(own) {
-            if let Some(slot) = self.buffers.get_mut(buffer) {
-                ensure!(slot.writable || !written, ReadOnly, "the buffer is read-only to kernels");
+        let (operands, mut same) = (bindings.operands, true);
+        for at in 0..operands.len() + 2 {
+            let own = if at == operands.len() { bindings.scratch } else { bindings.packed };
+            let mut id = NULL_ID;
+            if let Some(slot) = self.buffers.get_mut(operands.get(at).copied().unwrap_or(own)) {
+                let written = || command.operands.get(at).is_none_or(|operand| operand.access.writes());
+                ensure!(slot.writable || !written(), ReadOnly, "the buffer is read-only to kernels");
                 self.timeline.touch(&mut slot.last, place)?;
+                id = slot.id;
             }
+            same &= routine.last_ids.get(at).is_some_and(|last| last.replace(id) == id);
         }
-        Ok(())
+        Ok(same)
     }
 }

@@ -5,6 +5,7 @@
 //! Launches make no events: a fence is the event of a transfer or of a marker.
 
 use crate::driver::{Call, Driver, Event, Fault, Queue, process_is_exiting};
+use crate::staging::{Staged, Staging};
 use libtensor_core::backend::{FOREVER, FenceNumber};
 use libtensor_core::{Error, Result, error};
 use std::cell::Cell;
@@ -32,6 +33,8 @@ struct Mark {
     event: Event,
     /// The commands of the main queue that are done once it is.
     covers: u64,
+    /// What its transfer works on, if that is not the memory that was asked for.
+    staged: Option<Staged>,
 }
 
 /// Where a transfer goes.
@@ -57,6 +60,7 @@ pub(crate) struct Timeline {
     /// Whether the user has the main queue too, and may have put anything in it.
     pub exposed: Cell<bool>,
     timeout: Option<Duration>,
+    pub staging: Staging,
     lost: Option<Error>,
     /// The driver stopped answering, so any call to it could block for good.
     pub hung: bool,
@@ -78,6 +82,7 @@ impl Timeline {
             joined: 0,
             exposed: Cell::new(adopted.is_some()),
             timeout,
+            staging: Staging::default(),
             lost: None,
             hung: false,
             main: adopted.map_or_else(|| driver.queue(false), Ok)?,
@@ -94,6 +99,11 @@ impl Timeline {
             None if process_is_exiting() => Err(error!(Lost, "the process is exiting")),
             None => Ok(()),
         }
+    }
+
+    /// Whether a wait may end with work still running, so that the driver must not be lent memory.
+    pub(crate) fn may_abandon(&self) -> bool {
+        self.timeout.is_some()
     }
 
     pub(crate) fn queue(&self, route: Route) -> &Queue {
@@ -174,11 +184,12 @@ impl Timeline {
     }
 
     /// Makes a fence of the command just queued, and sends it on its way.
-    pub(crate) fn mark(&mut self, route: Route, event: Event) -> Result<FenceNumber> {
+    pub(crate) fn mark(&mut self, route: Route, event: Event, staged: Option<Staged>) -> Result<FenceNumber> {
         if route == Route::Main {
             self.marked = self.queued;
         }
-        self.marks.push_back(Mark { event, covers: if route == Route::Main { self.queued } else { 0 } });
+        let covers = if route == Route::Main { self.queued } else { 0 };
+        self.marks.push_back(Mark { event, covers, staged });
         self.flush(route)?;
         Ok(self.newest())
     }
@@ -200,7 +211,7 @@ impl Timeline {
             // Finishing the queues reaches the fence just as well.
             Err(fault) => return self.survive(fault).map(|()| self.newest()),
         };
-        self.mark(Route::Main, event)
+        self.mark(Route::Main, event, None)
     }
 
     /// Waits until a fence and all before it are reached, or says that the time ran out.
@@ -237,6 +248,16 @@ impl Timeline {
         Ok(())
     }
 
+    /// Waits for a command that has been flushed, and says whether it ended well.
+    pub(crate) fn outlast(&mut self, event: &Event) -> bool {
+        match self.check().map(|()| self.watch(event, None)) {
+            Ok(Watch::Complete) => return true,
+            Ok(Watch::Hung) => _ = self.give_up(),
+            _ => {}
+        }
+        false
+    }
+
     /// Waits for everything queued so far.
     pub(crate) fn finish(&mut self) -> Result<()> {
         let fence = self.fence()?;
@@ -247,6 +268,7 @@ impl Timeline {
         if let Some(mark) = self.marks.pop_front() {
             self.reached += 1;
             self.done = self.done.max(mark.covers);
+            mark.staged.into_iter().for_each(|staged| self.staging.land(staged));
         }
     }
 
@@ -303,6 +325,8 @@ impl Timeline {
         // Whatever still runs must be over before the engine reuses host memory.
         if self.timeout.is_none() {
             _ = (self.driver.finish(&self.side), self.driver.finish(&self.main));
+        } else {
+            self.hung |= self.marks.iter().any(|mark| matches!(self.watch(&mark.event, None), Watch::Hung));
         }
         let (call, name) = (fault.call, fault.name());
         *self.lost.get_or_insert(error!(Lost, "the device is lost: {} gave {} ({})", call, name, fault.code))

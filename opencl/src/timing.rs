@@ -1,6 +1,7 @@
 //! Device times of transfers and launches, while a profile is being taken.
 
-use crate::driver::{Driver, Event};
+use crate::driver::Event;
+use crate::timeline::Timeline;
 use libtensor_core::profile::MAX_SPANS;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -31,21 +32,21 @@ impl Timing {
         Self { start: Instant::now(), pending: VecDeque::new(), spans: Vec::new(), offset_ns: i128::MAX }
     }
 
-    pub(crate) fn push(&mut self, driver: &Driver, first: Option<Event>, last: Option<Event>) {
+    pub(crate) fn push(&mut self, timeline: &mut Timeline, first: Option<Event>, last: Option<Event>) {
         if self.spans.len() + self.pending.len() >= MAX_SPANS {
             return;
         }
         self.pending.push_back(Pending { first, last, queued_ns: self.start.elapsed().as_nanos() as u64 });
         if self.pending.len() > MAX_PENDING {
-            self.resolve_oldest(driver);
+            self.resolve_oldest(timeline);
         }
     }
 
-    fn resolve_oldest(&mut self, driver: &Driver) {
+    fn resolve_oldest(&mut self, timeline: &mut Timeline) {
         let Some(Pending { first, last, queued_ns }) = self.pending.pop_front() else { return };
         let times = first.as_ref().and_then(|first| {
             let last = last.as_ref().unwrap_or(first);
-            driver.wait(last).ok()?;
+            let driver = timeline.outlast(last).then_some(&timeline.driver)?;
             let (device_queued_ns, end) = driver.times_ns(last).ok()?;
             self.offset_ns = self.offset_ns.min(i128::from(queued_ns) - i128::from(device_queued_ns));
             Some(driver.times_ns(first).ok()?.1.start..end.end)
@@ -54,9 +55,9 @@ impl Timing {
     }
 
     /// Reports and forgets every span, in nanoseconds since timing began.
-    pub(crate) fn collect(&mut self, driver: &Driver, each: &mut dyn FnMut(Range<u64>)) {
+    pub(crate) fn collect(&mut self, timeline: &mut Timeline, each: &mut dyn FnMut(Range<u64>)) {
         while !self.pending.is_empty() {
-            self.resolve_oldest(driver);
+            self.resolve_oldest(timeline);
         }
         let on_host = |time: u64| u64::try_from(self.offset_ns.saturating_add(time.into())).unwrap_or(0);
         for span in self.spans.drain(..) {

@@ -2,12 +2,12 @@
 
 #![allow(unsafe_code)] // Transfers between its own vectors and buffers.
 
-use crate::backend::State;
 use crate::buffers::Origin;
 use crate::cache::Key;
 use crate::lower::{self, Memory};
 use crate::programs::Purpose;
 use crate::routine::Routine;
+use crate::state::State;
 use libtensor_core::backend::{Bindings, Buffer};
 use libtensor_core::command::{Command, Skeleton};
 use libtensor_core::{DType, Result, Status};
@@ -182,7 +182,7 @@ impl State {
         self.launch(routine, command, bindings, true)?;
         self.launch(routine, command, bindings, false)?;
         let mut actual = vec![0; bench.blank.len()];
-        // SAFETY: the vector is untouched until the queue is finished or the device lost.
+        // SAFETY: the vector is untouched until the queue is finished, or the device lost and so done with it.
         unsafe { self.download(destination, 0, NonNull::from(&mut actual[..])) }?;
         self.timeline.finish()?;
         Ok(agree(
@@ -219,7 +219,7 @@ impl State {
     }
 
     fn write_now(&mut self, buffer: Buffer, bytes: &[u8]) -> Result<()> {
-        // SAFETY: the bytes are borrowed until the queue is finished or the device lost.
+        // SAFETY: the bytes are borrowed until the queue is finished, or the device lost and so done with them.
         unsafe { self.upload(NonNull::from(bytes), buffer, 0) }?;
         self.timeline.finish()
     }

@@ -16,19 +16,10 @@
     panel += VECTORS;
 #define FROM_ROW(place) CAT3(load_, a_type, _1)(rows[r] + place, 0, 0, 1, 1)
 
-// The standard `prefetch` does nothing on PoCL.
-#define PREFETCH(address)
-#if VECTOR_CPU && defined __has_builtin
-#if __has_builtin(__builtin_prefetch)
-#undef PREFETCH
-#define PREFETCH(address) __builtin_prefetch((const void *)(address))
-#endif
-#endif
-
 kernel void product(PARAMS) {
-    const uint bands = CEIL_DIV(CEIL_DIV(ROWS, ITEM_M), BAND), cell = ITEM(0) / BAND;
+    const uint bands = CEIL_DIV(CEIL_DIV(ROWS, ITEM_M), BAND), cell = ITEM / BAND;
     const uint line = cell / PANELS, plane = line / bands, split = plane % SPLITS;
-    const int row = ((line - plane * bands) * BAND + ITEM(0) - cell * BAND) * ITEM_M;
+    const int row = ((line - plane * bands) * BAND + ITEM - cell * BAND) * ITEM_M;
     const int own_panel = cell - line * PANELS;
     if (row >= ROWS || plane / SPLITS >= BATCHES) return;
     const At batch = unravel(args, plane / SPLITS, ROW_END);
@@ -37,7 +28,7 @@ kernel void product(PARAMS) {
         (global const SUM *)(b_data + b_index(batch) + own_panel * PANEL_STRIDE + begin * PANEL);
 
     // The work-items of a band each fetch a share of the next panel, while they compute on this one.
-    const uint share = (ITEM(0) - cell * BAND) * (SPLIT_DEPTH * PANEL / BAND);
+    const uint share = (ITEM - cell * BAND) * (SPLIT_DEPTH * PANEL / BAND);
     size_t ahead = (size_t)panel + sizeof(TERM) * (PANEL_STRIDE + share);
 
     SUM sum[ITEM_M][VECTORS];
@@ -56,7 +47,7 @@ kernel void product(PARAMS) {
 #if VECTOR_CPU
         // With a constant step, one register indexes every row.
         for (; a_s0 == 1 && count >= 4; count -= 4, place += 4, ahead += 4 * sizeof(SUM) * VECTORS / BAND) {
-            PREFETCH(ahead);
+            PREFETCH_AFTER((global const char *)ahead, 0);
             UNROLL for (int d = 0; d < 4; d++) { ADD_TERM(FROM_ROW(place + d)) }
         }
 #else

@@ -5,7 +5,7 @@
 kernel void pack(PARAMS) {
     const uint across = PANELS * PANEL / WIDTH, along = CEIL_DIV(SIZE1, WIDTH);
     const bool along_k = b_s1 == 1 && b_s0 != 1;
-    const uint plane = ITEM(0) / (across * along), square = ITEM(0) - plane * across * along;
+    const uint plane = ITEM / (across * along), square = ITEM - plane * across * along;
     if (plane >= SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
     At at = unravel(args, plane, 2);
     const int column = (along_k ? square / along : square % across) * WIDTH;

@@ -1,9 +1,9 @@
 // Copies `a` to `staged` as f32, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it.
 kernel void stage(PARAMS) {
-    uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM(0) / vectors;
+    uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
     At to = unravel(args, line, 1);
-    to.c0 = (ITEM(0) - line * vectors) * WIDTH;
+    to.c0 = (ITEM - line * vectors) * WIDTH;
     At from = to;
     from.c1 -= PAD_X, from.c2 -= PAD_Y;
     F vector = 0;

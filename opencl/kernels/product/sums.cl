@@ -27,10 +27,10 @@ INLINE void conclude(PARAMS, At at, VEC(TERM) sum) {
 
 #if FINISHES && MAY_SPLIT
 kernel void combine(PARAMS) {
-    uint vectors = CEIL_DIV(COLUMNS, WIDTH), line = ITEM(0) / vectors;
+    uint vectors = CEIL_DIV(COLUMNS, WIDTH), line = ITEM / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
     At at = unravel(args, line, 1);
-    at.c0 = (ITEM(0) - line * vectors) * WIDTH;
+    at.c0 = (ITEM - line * vectors) * WIDTH;
     VEC(TERM) sum = 0;
     for (int split = 0; split < SPLITS; split++)
         sum += *(global const VEC(TERM) *)(sums_data + sums_index(at) + split * SPLIT_STRIDE);

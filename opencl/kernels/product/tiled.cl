@@ -123,8 +123,8 @@ INLINE void stash(local QUAD *tile, int pitch, int2 at, int along_k, QUAD quad) 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(PARAMS) {
     local QUAD stages[2 * STAGE];
     const uint item = get_local_id(0), tiles_m = CEIL_DIV(ROWS, TILE_M), tiles_n = CEIL_DIV(COLUMNS, TILE_N);
-    const uint line = GROUP(0) / tiles_n, plane = line / tiles_m, split = plane % SPLITS;
-    const int tile_n = GROUP(0) - line * tiles_n, column = tile_n * TILE_N;
+    const uint line = GROUP / tiles_n, plane = line / tiles_m, split = plane % SPLITS;
+    const int tile_n = GROUP - line * tiles_n, column = tile_n * TILE_N;
     const int row = (line - plane * tiles_m) * TILE_M;
     const At batch = unravel(args, plane / SPLITS, ROW_END);
     const int begin = split * SPLIT_DEPTH, end = begin + min(DEPTH - begin, SPLIT_DEPTH);

@@ -50,10 +50,10 @@ INLINE void gather_outputs(F *v, int step) {
 #define POINT(at) *(global F *)(points_data + (at) + (y * SIDE + x) * POINT_STRIDE)
 
 kernel void transform(PARAMS) {
-    uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM(0) / vectors;
+    uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3) return;
     At at = unravel(args, line, 1);
-    at.c0 = (ITEM(0) - line * vectors) * WIDTH;
+    at.c0 = (ITEM - line * vectors) * WIDTH;
     F patch[SIDE * SIDE];
 #if defined a_type
     SQUARE(SIDE) {

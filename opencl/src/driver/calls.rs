@@ -114,8 +114,10 @@ impl Driver {
         unsafe { self.buffer_with(flags, memory.len(), memory.as_ptr().cast()) }
     }
 
+    /// # Safety
+    /// `host` is null, or what the flags ask for.
     unsafe fn buffer_with(&self, flags: cl_mem_flags, size_bytes: usize, host: Raw) -> Call<Mem> {
-        // SAFETY: the callers pass host memory exactly when the flags ask for it.
+        // SAFETY: the caller's promise.
         let raw =
             unsafe { create!(self.api(), clCreateBuffer(self.context.raw(), flags, size_bytes, host)) }?;
         Ok(Object { raw, release: self.api().clReleaseMemObject })
@@ -171,10 +173,12 @@ impl Driver {
         unsafe { call!(self.api(), clSetKernelArg(kernel.raw(), index as u32, size_of::<Raw>(), value)) }
     }
 
-    /// Sets a parameter that is passed by value. The caller has seen to it that it is no pointer.
+    /// Sets a parameter that is passed by value.
     #[inline]
     pub(crate) fn set_value(&self, kernel: &Kernel, index: usize, value: &[u8]) -> Call {
-        // SAFETY: the driver copies the bytes.
+        // SAFETY: the driver copies the bytes, and would follow them only for a pointer parameter.
+        // Ours are generated with the source. The user's are checked against the declaration, or,
+        // where the driver keeps none, are part of the promise with which a kernel is launched.
         unsafe {
             call!(self.api(), clSetKernelArg(kernel.raw(), index as u32, value.len(), value.as_ptr().cast()))
         }
@@ -198,7 +202,7 @@ impl Driver {
         self.enqueue(true, call)?.ok_or(Fault { call: "queueing a command", code: CL_INVALID_EVENT })
     }
 
-    /// Queues a kernel. Its arguments are set, to buffers that are alive and large enough.
+    /// Queues a kernel whose arguments are set.
     #[inline]
     pub(crate) fn launch(
         &self,
@@ -210,7 +214,8 @@ impl Driver {
         let (global, local) =
             (grid.global.as_ptr(), if grid.local[0] == 0 { null() } else { grid.local.as_ptr() });
         let (api, queue, kernel, rank) = (self.api(), queue.raw(), kernel.raw(), grid.dimensions.min(3));
-        // SAFETY: each array has a size for every dimension.
+        // SAFETY: each array has a size for every dimension. The only caller has just set each
+        // buffer from the live table, and their sizes are the promise of `Backend::run` or `tune`.
         self.enqueue(timed, |event| unsafe {
             call!(api, clEnqueueNDRangeKernel(queue, kernel, rank, null(), global, local, 0, null(), event))
         })
@@ -282,7 +287,7 @@ impl Driver {
     /// Queues the end of the map that gave `address`.
     pub(crate) fn unmap(&self, queue: &Queue, mem: &Mem, address: NonNull<u8>) -> Call {
         let (api, queue, mem) = (self.api(), queue.raw(), mem.raw());
-        // SAFETY: live objects; the driver checks the address against its maps.
+        // SAFETY: live objects; the address is that of the buffer's one open map.
         unsafe { call!(api, clEnqueueUnmapMemObject(queue, mem, address.as_ptr(), 0, null(), null_mut())) }
     }
 

@@ -16,7 +16,7 @@ type Getter<'a> = &'a dyn Fn(cl_uint, usize, Raw, *mut usize) -> Call;
 /// Makes a [`Getter`]. The objects must stay alive for as long as it does.
 macro_rules! getter {
     ($api:expr, $name:ident($($object:expr),*)) => {
-        // SAFETY: the objects are alive, and `value` and `values` pass buffers of the stated size.
+        // SAFETY: the objects are alive, and every caller in this file passes room of the stated size.
         &|name, size, value, size_out| unsafe { call!($api, $name($($object,)* name, size, value, size_out)) }
     };
 }
@@ -27,10 +27,21 @@ fn value<T: Pod>(get: Getter<'_>, name: cl_uint) -> Call<T> {
     Ok(value)
 }
 
+/// Room for an answer whose length the driver gave. One that is absurd is a fault, not an abort.
+fn room<T: Clone>(len: usize, blank: T) -> Call<Vec<T>> {
+    const MAX_BYTES: usize = 1 << 28;
+    let mut room = Vec::new();
+    if len > MAX_BYTES / size_of::<T>() || room.try_reserve_exact(len).is_err() {
+        return Err(Fault { call: "a question to the driver", code: CL_OUT_OF_HOST_MEMORY });
+    }
+    room.resize(len, blank);
+    Ok(room)
+}
+
 fn values<T: Pod>(get: Getter<'_>, name: cl_uint) -> Call<Vec<T>> {
     let mut size_bytes = 0;
     get(name, 0, null_mut(), &mut size_bytes)?;
-    let mut values = vec![T::zeroed(); size_bytes.div_ceil(size_of::<T>())];
+    let mut values = room(size_bytes.div_ceil(size_of::<T>()), T::zeroed())?;
     if size_bytes > 0 {
         get(name, size_bytes, values.as_mut_ptr().cast(), null_mut())?;
     }
@@ -54,7 +65,7 @@ fn list(get: &dyn Fn(cl_uint, *mut Raw, *mut cl_uint) -> Call, none: cl_int) -> 
         Ok(()) if count > 0 => {}
         _ => return Ok(Vec::new()),
     }
-    let mut handles = vec![null_mut(); count as usize];
+    let mut handles = room(count as usize, null_mut())?;
     get(count, handles.as_mut_ptr(), null_mut())?;
     handles.retain(|handle| !handle.is_null());
     Ok(handles)
@@ -216,6 +227,11 @@ impl Driver {
         Ok(fits.then_some((value(get, CL_MEM_SIZE)?, value(get, CL_MEM_FLAGS)?)))
     }
 
+    /// Where the memory of a `CL_MEM_USE_HOST_PTR` buffer starts.
+    pub(crate) fn host_address(&self, mem: &Mem) -> Call<usize> {
+        value(getter!(self.api(), clGetMemObjectInfo(mem.raw())), CL_MEM_HOST_PTR)
+    }
+
     pub(crate) fn build_log(&self, program: &Program) -> Call<String> {
         text(getter!(self.api(), clGetProgramBuildInfo(program.raw(), self.device.id)), CL_PROGRAM_BUILD_LOG)
     }
@@ -227,7 +243,7 @@ impl Driver {
         let own =
             values::<usize>(get, CL_PROGRAM_DEVICES)?.iter().position(|&id| id == self.device.id.addr());
         let sizes = values::<usize>(get, CL_PROGRAM_BINARY_SIZES)?;
-        let mut binaries: Vec<_> = sizes.iter().map(|&size| vec![0u8; size]).collect();
+        let mut binaries = sizes.iter().map(|&size| room(size, 0u8)).collect::<Call<Vec<_>>>()?;
         let mut targets: Vec<_> = binaries.iter_mut().map(Vec::as_mut_ptr).collect();
         get(CL_PROGRAM_BINARIES, size_of_val(&targets[..]), targets.as_mut_ptr().cast(), null_mut())?;
         Ok(own.and_then(|index| binaries.into_iter().nth(index)).unwrap_or_default())
@@ -287,5 +303,26 @@ impl Driver {
         let get: Getter<'_> = getter!(self.api(), clGetEventProfilingInfo(event.raw()));
         let ran = value(get, CL_PROFILING_COMMAND_START)?..value(get, CL_PROFILING_COMMAND_END)?;
         Ok((value(get, CL_PROFILING_COMMAND_QUEUED)?, ran))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_absurd_length_from_the_driver_is_a_fault() {
+        let lengthy: Getter<'_> = &|_, _, _, size_out| {
+            // SAFETY: the first question passes a place for the size, and there is no second.
+            unsafe { size_out.write(usize::MAX) };
+            Ok(())
+        };
+        assert!(text(lengthy, CL_DEVICE_NAME).is_err_and(Fault::is_memory));
+        let countless = |_, _, count: *mut cl_uint| {
+            // SAFETY: as above.
+            unsafe { count.write(cl_uint::MAX) };
+            Ok(())
+        };
+        assert!(list(&countless, CL_DEVICE_NOT_FOUND).is_err_and(Fault::is_memory));
     }
 }

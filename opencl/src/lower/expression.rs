@@ -13,6 +13,20 @@ pub(super) fn text(expr: &Expr, index: usize) -> &'static str {
     expr[usize::from(last)].dtype.lane().and_then(|lane| row.form(lane)).map_or("", |form| form.opencl)
 }
 
+/// A node's type, kind and inputs, for a key. A constant's bits and a row are left to the caller.
+#[inline]
+pub(crate) fn node_word(node: &Node) -> u32 {
+    let (kind, [a, b, c]) = match node.step {
+        Step::Load(k) => (0, [k; 3]),
+        Step::Position(k) => (1, [k; 3]),
+        Step::Result => (2, [0; 3]),
+        Step::Cast(k) => (3, [k; 3]),
+        Step::Constant(_) => (4, [0; 3]),
+        Step::Apply(_, args) => (5, args),
+    };
+    u32::from_le_bytes([kind << 5 | node.dtype as u8, a, b, c])
+}
+
 /// The scalar type of a node's lane.
 fn lane(node: &Node) -> &'static str {
     match node.dtype.lane() {

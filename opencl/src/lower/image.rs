@@ -162,6 +162,7 @@ pub(super) fn depthwise(l: &mut Lowering<'_, '_>, window: &Window) -> Result<()>
     kernel.define("TALL", tall);
     kernel.param("ALONG_X", along_x.into());
     kernel.param("OUT_ROWS", rows);
+    kernel.define("UNCACHED", usize::from(l.recorded && l.exceeds_cache(x)));
     let loose = x.strides()[3] == 1 && window.stride[1] <= 2 && x.strides().iter().all(|&stride| stride >= 0);
     let reach = x.span().len() / x.dtype.size_bytes();
     kernel.param(

@@ -3,7 +3,7 @@
 //! `kernels/common.cl` says what each item becomes in the source.
 
 use super::usual::Usual;
-use super::{Axes, Lowering, Memory, Operands, Request};
+use super::{Axes, Lowering, Memory, Operands, Request, node_word};
 use core::hash::{Hash, Hasher};
 use libtensor_core::expr::{Expr, MAX_NODES, Step};
 use libtensor_core::{DType, Layout, MAX_RANK};
@@ -12,7 +12,7 @@ const MAX_VALUES: usize = 64;
 const MAX_VIEWS: usize = 40;
 const MAX_WORDS: usize = 4 + MAX_VALUES + MAX_VIEWS * (1 + MAX_RANK) + 2 * MAX_NODES;
 
-/// The words of a kernel's last argument. The first three are a bounded launch's first group.
+/// The words of a kernel's last argument. The first is a bounded launch's first group.
 pub(super) type Words = heapless::Vec<u32, MAX_WORDS>;
 pub(super) type Buffers = heapless::Vec<Memory, MAX_VIEWS>;
 
@@ -104,6 +104,12 @@ impl<'a> Kernel<'a> {
     /// An `int` that is a constant when recorded and an argument when eager.
     pub fn param(&mut self, name: &'static str, value: usize) {
         self.bind(name, Binding::Param, value as i32);
+    }
+
+    /// Defines whether the program has an entry point that only some shapes use. Some drivers compile
+    /// every one, so a recorded program has it only if it is `used`.
+    pub fn offer(&mut self, name: &'static str, used: bool) {
+        self.define(name, usize::from(used || !self.request.recorded));
     }
 
     /// An `int` that is always an argument. Setting it again changes it for later launches.
@@ -235,21 +241,12 @@ impl<'a> Kernel<'a> {
             view.strides[..view.slots].iter().for_each(|&stride| place(&mut key, recorded, stride as u32));
         }
         for node in self.expressions().flat_map(|(_, expr, _)| expr.iter()) {
-            let (kind, [a, b, c]) = match node.step {
-                Step::Load(k) => (0, [k; 3]),
-                Step::Position(k) => (1, [k; 3]),
-                Step::Result => (2, [0; 3]),
-                Step::Cast(k) => (3, [k; 3]),
-                Step::Constant(bits) => {
-                    place(&mut key, recorded, bits);
-                    (4, [0; 3])
-                }
-                Step::Apply(row, args) => {
-                    row.hash(&mut key);
-                    (5, args)
-                }
-            };
-            key.write_u32(u32::from_le_bytes([kind << 5 | node.dtype as u8, a, b, c]));
+            key.write_u32(node_word(node));
+            match node.step {
+                Step::Constant(bits) => place(&mut key, recorded, bits),
+                Step::Apply(row, _) => row.hash(&mut key),
+                _ => {}
+            }
         }
         key.finish()
     }

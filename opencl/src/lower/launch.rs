@@ -1,10 +1,10 @@
 //! The state of one lowering: what the device likes, the memory claimed so far, and launches.
 
 use super::kernel::{Buffers, Words};
-use super::{Dispatch, Kernel, Needs, Request, Sink};
+use super::{Axes, Dispatch, Kernel, Needs, Request, Sink};
 use crate::{DeviceKind, Properties};
 use core::ops::Deref;
-use libtensor_core::{Result, ensure};
+use libtensor_core::{Layout, Result, ensure};
 
 /// The most loop iterations that one work-item may run, all its loops together. llvmpipe ends
 /// every loop once a kernel has counted 65,535.
@@ -19,28 +19,28 @@ pub(super) const GROUP_SIZES: [usize; 2] = [256, 64];
 /// The least work for which it pays to see whether an entry point's twin applies.
 const TWIN_WORK: usize = ELEMENT_WORK << 15;
 
-/// The most work-groups along the second and third dimension that every driver takes.
-const MAX_OUTER_GROUPS: usize = 65_535;
+/// A CPU's cache line.
+pub(super) const LINE_BYTES: usize = 64;
 
-/// The work-groups of a launch.
+/// The work-groups of a launch, which has one dimension.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Grid {
-    pub groups: [usize; 3],
-    pub local: [usize; 3],
+    pub groups: usize,
+    /// The work-items of each.
+    pub local: usize,
     /// About how many multiply-adds one group takes, to keep launches clear of watchdogs.
     pub group_work: usize,
 }
 
 impl Grid {
-    /// At least `items` work-items in one dimension, each of `item_work`.
+    /// At least `items` work-items, each of `item_work`.
     pub fn linear(items: usize, local: usize, item_work: usize) -> Self {
-        let group_work = item_work.saturating_mul(local);
-        Self { groups: [items.div_ceil(local), 1, 1], local: [local, 1, 1], group_work }
+        Self { groups: items.div_ceil(local), local, group_work: item_work.saturating_mul(local) }
     }
 
     /// A team of neighbouring work-items for each task, in groups of `local`.
     pub fn teams(tasks: usize, team: usize, local: usize, item_work: usize) -> Self {
-        Self { groups: [tasks.div_ceil(local / team), 1, 1], ..Self::linear(0, local, item_work) }
+        Self { groups: tasks.div_ceil(local / team), ..Self::linear(0, local, item_work) }
     }
 }
 
@@ -75,7 +75,7 @@ impl<'a, 's> Lowering<'a, 's> {
         Self { request: *request, cpu: is_vector_cpu(request.properties), needs: Needs::default(), sink }
     }
 
-    /// The largest power of two, up to `wanted`, that a one-dimensional work-group can have.
+    /// The largest power of two, up to `wanted`, that a work-group can have.
     pub fn group(&self, wanted: usize) -> usize {
         let limit =
             self.group_limit.min(self.properties.max_work_group).min(self.properties.max_work_items[0]);
@@ -133,6 +133,25 @@ impl<'a, 's> Lowering<'a, 's> {
         if narrow { (2 * self.lanes()).min(16) } else { self.lanes() }
     }
 
+    /// Whether the device is a CPU whose cache cannot hold a view.
+    pub fn exceeds_cache(&self, layout: &Layout) -> bool {
+        let size_bytes = layout.len() as u64 * layout.dtype.size_bytes() as u64;
+        self.cpu && (1..size_bytes).contains(&self.properties.cache_bytes)
+    }
+
+    /// Whether a CPU had better store past its cache: the destination is larger, and each of its
+    /// runs along `slot` is whole cache lines.
+    pub fn streams(&self, axes: &Axes, slot: usize) -> bool {
+        let dst = &self.command.operands[0].layout;
+        let whole_lines =
+            |elements: usize| elements.is_multiple_of((LINE_BYTES / dst.dtype.size_bytes()).max(1));
+        let mut others = (0..axes.len()).filter(|&other| other != slot && axes.size(other) > 1);
+        self.exceeds_cache(dst)
+            && axes.stride(dst, slot) == 1
+            && dst.offset_bytes.is_multiple_of(LINE_BYTES)
+            && others.all(|other| whole_lines(axes.stride(dst, other).unsigned_abs()))
+    }
+
     /// Refuses loops that the driver would cut short.
     pub fn check_iterations(&self, iterations: usize) -> Result<()> {
         let fits = iterations <= MAX_ITERATIONS || !is_llvmpipe(self.properties);
@@ -160,22 +179,13 @@ impl<'a, 's> Lowering<'a, 's> {
         self.dispatch(kernel, entry, grid, true)
     }
 
-    /// The groups along each dimension of the largest piece that is safe to launch at once.
-    fn piece(&self, grid: &Grid) -> [usize; 3] {
+    /// The groups of each piece, where a launch is cut into equal pieces that are safe to run at once.
+    fn piece(&self, grid: &Grid) -> usize {
         let unit_work: u64 = if self.properties.unified_memory && !self.cpu { 1 << 28 } else { 1 << 32 };
         let units = self.properties.compute_units;
         let groups = unit_work.saturating_mul(units as u64) / grid.group_work.max(1) as u64;
-        let mut room = usize::try_from(groups).unwrap_or(usize::MAX).max(units);
-        let limits = [(1 << 30) / grid.local[0], MAX_OUTER_GROUPS, MAX_OUTER_GROUPS];
-        core::array::from_fn(|d| {
-            let most = room.min(limits[d]).max(1);
-            if grid.groups[d] <= most {
-                room /= grid.groups[d];
-                return grid.groups[d];
-            }
-            room = 1;
-            grid.groups[d].div_ceil(grid.groups[d].div_ceil(most))
-        })
+        let most = usize::try_from(groups).unwrap_or(usize::MAX).max(units).min((1 << 30) / grid.local);
+        grid.groups.div_ceil(grid.groups.div_ceil(most))
     }
 
     fn dispatch(
@@ -186,12 +196,12 @@ impl<'a, 's> Lowering<'a, 's> {
         packs: bool,
     ) -> Result<()> {
         ensure!(!kernel.overflowed, Limit, "the kernel {} has too many parameters", entry);
-        if self.sink.is_none() || grid.groups.contains(&0) {
+        if self.sink.is_none() || grid.groups == 0 {
             return Ok(());
         }
         let (mut buffers, mut words) = (Buffers::new(), Words::new());
         let key = loop {
-            words.extend([0; 3]);
+            words.extend([0]);
             let key = kernel.pack(&mut buffers, &mut words);
             let bytes = buffers.len() * (self.properties.address_bits / 8) + words.len() * 4;
             if bytes <= self.properties.max_parameter_bytes {
@@ -203,22 +213,18 @@ impl<'a, 's> Lowering<'a, 's> {
             buffers.clear();
             words.clear();
         };
-        let work = grid.groups.iter().fold(grid.group_work, |work, &groups| work.saturating_mul(groups));
+        let work = grid.group_work.saturating_mul(grid.groups);
         let twin =
             kernel.twin().filter(|usual| work >= TWIN_WORK && usual.entry == entry && usual.holds(kernel));
         let entry = twin.map_or(entry, |usual| usual.twin);
         let (piece, local) = (self.piece(&grid), grid.local);
         let Some(sink) = &mut self.sink else { return Ok(()) };
-        let mut first = [0; 3];
-        loop {
-            words.iter_mut().zip(first).for_each(|(word, first)| *word = first as u32);
-            let global = core::array::from_fn(|d| piece[d].min(grid.groups[d] - first[d]) * local[d]);
+        (0..grid.groups).step_by(piece).try_for_each(|first| {
+            words[0] = first as u32;
+            let global = piece.min(grid.groups - first) * local;
             let (buffers, bytes) = (&buffers, bytemuck::cast_slice(&words));
-            sink(&Dispatch { packs, key, entry, buffers, bytes, global, local, kernel })?;
-            let Some(d) = (0..3).find(|&d| first[d] + piece[d] < grid.groups[d]) else { return Ok(()) };
-            first[d] += piece[d];
-            first[..d].fill(0);
-        }
+            sink(&Dispatch { packs, key, entry, buffers, bytes, global, local, kernel })
+        })
     }
 }
 

@@ -30,6 +30,9 @@ const MAX_VECTORS: usize = 4;
 /// The rows of the matrix that `matvec.cl` takes together.
 const ROWS: usize = 4;
 
+/// From this many rows on, a CPU takes those of a task from far apart.
+const SPREAD_ROWS: usize = 64;
+
 /// One input of a product: its operand, and the axes that are its own and `K`.
 #[derive(Clone, Copy)]
 struct Side {
@@ -96,15 +99,17 @@ fn dots(l: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
         (_, true) => l.lanes(),
     };
     let steps = length / if layout.dtype.is_block() { 2 * width } else { width };
-    let tasks = axes.size(0).div_ceil(ROWS) * axes.count(1..MAX_RANK);
+    let passes = if l.cpu && axes.size(0) >= SPREAD_ROWS { ROWS } else { 1 };
+    let row_tasks = axes.size(0).div_ceil(ROWS * passes);
+    let (tasks, gap) = (row_tasks * axes.count(1..MAX_RANK), if passes > 1 { row_tasks * passes } else { 1 });
     let (group, shares) = l.team_group(ROWS * 4);
     let group = group.min(128);
     // About four steps for each work-item, or fewer if the device would idle.
     let wanted = (l.busy_items() / 2).div_ceil(tasks).max(1 << (steps / 4).max(8).ilog2());
     let team = if shares { steps.min(wanted).next_power_of_two().min(group) } else { 1 };
-    let task_loads = length.saturating_mul(ROWS).max(1);
+    let task_loads = length.saturating_mul(ROWS * passes).max(1);
     let run = if l.cpu {
-        tasks.div_ceil(8 * l.properties.compute_units).min((1usize << 16).div_ceil(task_loads))
+        tasks.div_ceil(4 * l.properties.compute_units).min((1usize << 18).div_ceil(task_loads))
     } else {
         1
     };
@@ -119,6 +124,9 @@ fn dots(l: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
     for (name, value) in [("LENGTH", length), ("TASKS", tasks), ("TEAM", team), ("RUN", run)] {
         kernel.param(name, value);
     }
+    let bind = if l.cpu { Kernel::param } else { Kernel::define };
+    bind(&mut kernel, "PASSES", passes);
+    bind(&mut kernel, "GAP", gap);
     kernel.tensor("matrix", matrix.operand, &axes.without(vector.own));
     kernel.tensor("vector", vector.operand, &axes.without(matrix.own));
     kernel.epilogue(&axes, &[ROWS]);

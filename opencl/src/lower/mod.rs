@@ -16,6 +16,8 @@ mod kernel;
 mod launch;
 mod matvec;
 mod movement;
+#[cfg(test)]
+mod posing;
 mod product;
 mod reduce;
 mod row;
@@ -28,6 +30,7 @@ mod walk;
 use crate::Properties;
 use axes::{Axes, Operands};
 use core::hash::{Hash, Hasher};
+pub(crate) use expression::node_word;
 use kernel::Kernel;
 use launch::{Grid, Lowering};
 use libtensor_core::command::{Command, RowOp, Skeleton};
@@ -80,9 +83,10 @@ pub(crate) struct Dispatch<'a> {
     pub buffers: &'a [Memory],
     /// The last argument, by value; never empty.
     pub bytes: &'a [u8],
-    /// Work-items in each dimension, a multiple of `local` and never 0.
-    pub global: [usize; 3],
-    pub local: [usize; 3],
+    /// Work-items: a multiple of `local` and never 0.
+    pub global: usize,
+    /// Those of one group.
+    pub local: usize,
     kernel: &'a Kernel<'a>,
 }
 

@@ -145,6 +145,7 @@ pub(super) fn launch(
     l.check_iterations((2 * part_steps / team).max(parts / merge_team))?;
 
     kernel.sizes(&slots.axes);
+    kernel.offer("MAY_SPLIT", parts > 1);
     for (name, value) in [
         ("OP", op as usize),
         ("IS_FLOAT", is_float.into()),

@@ -43,6 +43,9 @@ fn along_rows<'a>(
     kernel.in_place = true;
     kernel.sizes(&axes);
     kernel.param("ROWS", rows);
+    if l.cpu {
+        kernel.param("STREAMS", l.streams(&axes, 0).into());
+    }
     kernel.prologue(&axes, &[width]);
     kernel.epilogue(&axes, &[width]);
     (kernel, domain[last], rows)
@@ -80,6 +83,7 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
     let needed = if l.recorded { part_steps.div_ceil(team) } else { MAX_HELD };
     let held = if holds { needed.min(MAX_HELD) } else { 0 };
     kernel.usual = Some(&DENSE_ROWS);
+    kernel.offer("MAY_SPLIT", parts > 1);
     kernel.define("OP", code);
     kernel.define("GROUP_SIZE", group);
     kernel.define("SHARES", shares.into());

@@ -121,7 +121,8 @@ fn arguments(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
             }
         }
     }
-    f.write_str("typedef struct { int first0, first1, first2")?;
+    f.write_str("#ifndef STREAMS\n#define STREAMS 0\n#endif\n")?;
+    f.write_str("typedef struct { int first_group")?;
     (1..=fields).try_for_each(|field| write!(f, ", word{field}"))?;
     f.write_str("; } Args;\n")
 }

@@ -1,6 +1,8 @@
-//! What lowering promises without a driver: keys, argument sizes, bounded launches and refusals.
+//! What lowering promises: keys, argument sizes, bounded launches, refusals and streaming stores.
 
+use super::posing::{CPU, check_against, dense, open, position, settings};
 use super::{Request, lower, siblings, supports};
+use crate::programs::Purpose;
 use crate::{DeviceKind, Properties};
 use libtensor_core::command::{
     Access, Border, Command, Interpolation, Operand, Pooling, Reduction, RowOp, Skeleton, Window,
@@ -44,7 +46,6 @@ fn command(skeleton: Skeleton, layouts: &[Layout], scale: f32) -> Command {
 
 /// One command of each kind on an image of this shape, which may lie in memory in reverse order.
 fn commands(shape @ [n, c, h, w]: [usize; 4], reversed: bool, offset_bytes: usize) -> Vec<Command> {
-    let dense = |shape: &[usize]| Layout::contiguous(DType::F32, shape).unwrap();
     let mut x = if reversed { dense(&[w, h, c, n]).permute(&[3, 2, 1, 0]).unwrap() } else { dense(&shape) };
     x.offset_bytes = offset_bytes;
     let (same, window) =
@@ -75,7 +76,7 @@ fn programs(command: &Command, properties: &Properties, recorded: bool, variant:
         &request,
         Some(&mut |dispatch| {
             assert!(dispatch.buffers.len() * 8 + dispatch.bytes.len() <= properties.max_parameter_bytes);
-            assert!(dispatch.local.iter().product::<usize>() <= properties.max_work_group);
+            assert!(dispatch.local <= properties.max_work_group);
             found.push((dispatch.key, dispatch.source()));
             Ok(())
         }),
@@ -146,7 +147,7 @@ fn a_large_op_is_cut_into_launches_that_follow_each_other() {
         &request,
         Some(&mut |dispatch| {
             assert_eq!(dispatch.bytes[..4], u32::to_ne_bytes(groups));
-            groups += (dispatch.global[0] / dispatch.local[0]) as u32;
+            groups += (dispatch.global / dispatch.local) as u32;
             launches += 1;
             Ok(())
         }),
@@ -154,6 +155,27 @@ fn a_large_op_is_cut_into_launches_that_follow_each_other() {
     outcome.unwrap();
     assert_eq!(groups * 64 * 4, 1 << 28);
     assert!(launches >= 16, "{launches}");
+}
+
+#[test]
+fn results_larger_than_a_cpus_cache_stream_and_are_right() {
+    let mut device = open(CPU);
+    device.state().properties.cache_bytes = 1024;
+    let doubled = |command: &Command, data: &[Vec<f32>], at: &[usize]| {
+        2.0 * f64::from(data[1][position(&command.operands[1].layout, at)])
+    };
+    let turned = |rows, columns| dense(&[columns, rows]).transpose(0, 1).unwrap();
+    for (x, purpose) in [
+        (dense(&[757]), Purpose::Eager),
+        (turned(3, 160), Purpose::Eager),
+        (turned(1041, 144), Purpose::Recorded),
+    ] {
+        let command = command(Skeleton::Map, &[dense(x.shape()), x], 2.0);
+        assert_eq!(settings(&command, device.properties(), 0, &["STREAMS"]), [1]);
+        check_against(&mut device, &command, purpose, 0, doubled);
+    }
+    let ragged = command(Skeleton::Map, &[dense(&[40, 50]), turned(40, 50)], 2.0);
+    assert_eq!(settings(&ragged, device.properties(), 0, &["STREAMS"]), [0], "rows are not whole lines");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The traversal that every skeleton with independent outputs shares, and `Map`, which is just that.
 
 use super::axes::by_stride;
-use super::launch::ELEMENT_WORK;
+use super::launch::{ELEMENT_WORK, LINE_BYTES};
 use super::usual::{Fact, Usual};
 use super::{Axes, Grid, Kernel, Lowering, Operands};
 use libtensor_core::command::Skeleton;
@@ -23,6 +23,9 @@ static DENSE_ROWS: Usual = Usual {
         Fact::Aligned("epi", Some(1)),
     ],
 };
+
+/// The most lines that a CPU can be filling with streaming stores at once.
+const MAX_STREAMS: usize = 4;
 
 /// How `walk.cl` goes through some axes.
 #[derive(Clone, Copy)]
@@ -78,13 +81,12 @@ impl Walk {
         }
     }
 
-    /// Launches `map.cl`'s transposing entry point, for a CPU.
-    fn turn(&self, l: &mut Lowering<'_, '_>, kernel: &mut Kernel<'_>) -> Result<()> {
-        const RUN: usize = 2048;
+    /// Launches `map.cl`'s transposing entry point, for a CPU. A work-item takes `run` of slot 1.
+    fn turn(&self, l: &mut Lowering<'_, '_>, kernel: &mut Kernel<'_>, run: usize) -> Result<()> {
         let bands = self.axes.size(0).div_ceil(self.band);
-        let items = self.axes.size(1).div_ceil(RUN) * bands * self.axes.count(2..MAX_RANK);
-        self.bind(kernel, [bands, items], Some(RUN));
-        l.launch(kernel, "turn", Grid::linear(items, 1, RUN * self.band * ELEMENT_WORK))
+        let items = self.axes.size(1).div_ceil(run) * bands * self.axes.count(2..MAX_RANK);
+        self.bind(kernel, [bands, items], Some(run));
+        l.launch(kernel, "turn", Grid::linear(items, 1, run * self.band * ELEMENT_WORK))
     }
 
     pub fn launch(&self, l: &mut Lowering<'_, '_>, kernel: &mut Kernel<'_>) -> Result<()> {
@@ -97,7 +99,7 @@ pub(super) fn map(l: &mut Lowering<'_, '_>) -> Result<()> {
     let (command, dst) = (l.command, &l.command.operands[0].layout);
     let operands = Operands::stored(command);
     let axes = Axes::default().merge(command, operands, dst.shape(), by_stride(dst, 0..dst.rank()));
-    let width = l.width();
+    let mut width = l.width();
     let mut walk = Walk::new(axes, width);
     // An input whose adjacent elements lie along another slot is read in bands of that slot.
     let transposed = operands.iter().skip(1).find_map(|k| {
@@ -110,10 +112,27 @@ pub(super) fn map(l: &mut Lowering<'_, '_>) -> Result<()> {
         turns =
             l.cpu && axes.size(0).min(axes.size(slot)) >= width && operands.iter().skip(1).all(runs_along);
         walk.axes = walk.axes.moved(slot, usize::from(!turns));
-        walk.band = if turns { 128 } else { axes.size(slot).min(if l.cpu { 128 } else { 8 }) };
+        walk.band = axes.size(slot).min(if l.cpu { 128 } else { 8 });
+    }
+    let mut streams = l.streams(&walk.axes, usize::from(turns)) && (turns || walk.band <= MAX_STREAMS);
+    if turns {
+        // Each row of a square goes to another place, so only whole lines can stream.
+        if streams && l.recorded {
+            (width, walk.span) = (16, 16);
+        }
+        streams &= width * dst.dtype.size_bytes() >= LINE_BYTES;
+        // Streaming leaves only the reads to keep in order, so they go far along each row.
+        walk.band = if streams { 1024 } else { 128 };
     }
     let mut kernel = Kernel::new(l, &MAP);
     (kernel.in_place, kernel.usual) = (true, Some(&DENSE_ROWS));
     kernel.epilogue(&walk.axes, &[width]);
-    if turns { walk.turn(l, &mut kernel) } else { walk.launch(l, &mut kernel) }
+    kernel.offer("MAY_TURN", turns);
+    if l.cpu {
+        kernel.param("STREAMS", streams.into());
+    }
+    match turns {
+        true => walk.turn(l, &mut kernel, if streams { 128 } else { 2048 }),
+        false => walk.launch(l, &mut kernel),
+    }
 }

@@ -91,6 +91,7 @@ cl_int clGetMemObjectInfo(cl_mem buffer, cl_mem_info name, INFO) {
         ANSWER(CL_MEM_TYPE, cl_mem_object_type, CL_MEM_OBJECT_BUFFER);
         ANSWER(CL_MEM_SIZE, size_t, buffer->size);
         ANSWER(CL_MEM_FLAGS, cl_mem_flags, buffer->flags);
+        ANSWER(CL_MEM_HOST_PTR, void *, buffer->host);
         ANSWER(CL_MEM_REFERENCE_COUNT, cl_uint, buffer->base.references);
     default: UNKNOWN_QUESTION;
     }

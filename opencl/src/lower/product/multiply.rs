@@ -61,7 +61,7 @@ impl Run<'_> {
         kernel.define("INTEGERS", usize::from(product.term() != DType::F32));
         kernel.define("ROW_END", product.row_end());
         kernel.define("FINISHES", usize::from(matches!(product.output, Output::Finished(_))));
-        kernel.define("MAY_SPLIT", usize::from(!l.recorded || self.method.splits > 1));
+        kernel.offer("MAY_SPLIT", self.method.splits > 1);
         kernel.width(1 | width);
         bind_sizes(&mut kernel, product.sizes);
         kernel.param("DEPTH", product.depth());
@@ -113,11 +113,7 @@ impl Run<'_> {
         }
         let groups = count(&[tiles[0], tiles[1], product.batches(), self.method.splits]);
         let group_work = rows * columns * self.method.split_depth;
-        l.launch(
-            &mut kernel,
-            "product",
-            Grid { groups: [groups, 1, 1], local: [tile.items(), 1, 1], group_work },
-        )?;
+        l.launch(&mut kernel, "product", Grid { groups, local: tile.items(), group_work })?;
         self.combine(l, &mut kernel)
     }
 

@@ -1,48 +1,14 @@
 //! Runs every kernel and variant on a CPU device that poses as others, against sums in f64.
 
-#![allow(unsafe_code)] // Transfers between its own vectors and buffers.
-
-use crate::lower::{self, Dispatch, Request};
+use crate::lower;
+use crate::lower::posing::*;
 use crate::programs::Purpose;
-use crate::routine::Routine;
-use crate::{Cache, DeviceKind, OpenCl, Options, Properties};
+use crate::{OpenCl, Properties};
 use fastrand::Rng;
-use libtensor_core::backend::{Backend, Bindings, Buffer, FOREVER};
 use libtensor_core::command::{Access, Command, Operand, Skeleton, Window};
 use libtensor_core::expr::Step;
 use libtensor_core::{DType, Layout, elementwise, host};
 use std::collections::HashSet;
-use std::ptr::NonNull;
-
-type Pose = fn(&mut Properties);
-
-fn gpu(device: &mut Properties, unified: bool, local_bytes: usize, group: usize) {
-    (device.kind, device.vector_width, device.compute_units) = (DeviceKind::Gpu, 1, 4);
-    (device.unified_memory, device.dedicated_local_memory) = (unified, local_bytes > 0);
-    (device.local_memory_bytes, device.max_work_group) = (local_bytes.max(1 << 10), group);
-    (device.max_work_items, device.max_buffer_bytes) = ([group; 3], 1 << 30);
-}
-
-const CPU: Pose = |device| {
-    gpu(device, true, 0, 64);
-    (device.kind, device.vector_width) = (DeviceKind::Cpu, 8);
-};
-const DISCRETE: Pose = |device| gpu(device, false, 48 << 10, 256);
-const INTEGRATED: Pose = |device| gpu(device, true, 16 << 10, 64);
-const WITHOUT_LOCAL_MEMORY: Pose = |device| gpu(device, true, 0, 12);
-const POSES: [Pose; 4] = [CPU, DISCRETE, INTEGRATED, WITHOUT_LOCAL_MEMORY];
-
-fn open(pose: Pose) -> OpenCl {
-    let options = Options { device: Some("cpu".into()), cache: Cache::Off, ..Options::default() };
-    // SAFETY: the tests pass it its own buffers and plans, and valid commands.
-    let mut device = unsafe { OpenCl::open(&options) }.unwrap();
-    pose(&mut device.state().properties);
-    device
-}
-
-fn dense(shape: &[usize]) -> Layout {
-    Layout::contiguous(DType::F32, shape).unwrap()
-}
 
 /// A view with its axes in any order, and half the time with gaps, an offset and a flipped axis.
 fn awkward(random: &mut Rng, shape: &[usize]) -> Layout {
@@ -106,18 +72,6 @@ fn random_conv(random: &mut Rng) -> Command {
     conv(x, groups * random.usize(2..40), groups, window, |shape| awkward(random, shape))
 }
 
-fn position(layout: &Layout, index: &[usize]) -> usize {
-    let distance: isize = index.iter().zip(layout.strides()).map(|(&i, stride)| i as isize * stride).sum();
-    (layout.offset_bytes / 4).wrapping_add_signed(distance)
-}
-
-fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
-    (0..shape.iter().product()).map(move |mut flat: usize| {
-        let mut peel = |size: &usize| (flat % size, flat /= size).0;
-        shape.iter().map(&mut peel).collect()
-    })
-}
-
 /// One element of the result, by the definition.
 fn expected(command: &Command, data: &[Vec<f32>], at: &[usize]) -> f64 {
     let get = |k: usize, index: &[usize]| f64::from(data[k][position(&command.operands[k].layout, index)]);
@@ -137,71 +91,8 @@ fn expected(command: &Command, data: &[Vec<f32>], at: &[usize]) -> f64 {
     get(3, at) + terms.sum::<f64>()
 }
 
-/// Runs a variant on these contents of the operands, scratch and packed memory; returns the destination's.
-fn run(device: &mut OpenCl, command: &Command, routine: &Routine, data: &[Vec<f32>]) -> Vec<f32> {
-    let upload = |values: &Vec<f32>| {
-        let buffer = device.allocate(size_of_val(&values[..])).unwrap();
-        // SAFETY: the buffer has the values' size, and they outlive the wait below.
-        unsafe { device.upload(NonNull::from(bytemuck::cast_slice(values)), buffer, 0) }.unwrap();
-        buffer
-    };
-    let buffers: Vec<Buffer> = data.iter().map(upload).collect();
-    let bindings = Bindings { operands: &buffers[..4], scratch: buffers[4], packed: buffers[5] };
-    for packs in [true, false] {
-        device.state().launch(routine, command, &bindings, packs).unwrap();
-    }
-    let mut result = data[0].clone();
-    // SAFETY: likewise.
-    let fence =
-        unsafe { device.download(buffers[0], 0, NonNull::from(bytemuck::cast_slice_mut(&mut result))) };
-    assert!(device.wait(fence.unwrap(), FOREVER).unwrap());
-    buffers.into_iter().for_each(|buffer| device.free(buffer));
-    result
-}
-
-/// Every word that is no element of an input is NaN, so a stray read or write shows.
 fn check(device: &mut OpenCl, command: &Command, purpose: Purpose, variant: u32) {
-    const GUARD_WORDS: usize = 64;
-    let (mut routine, mut random) = (Routine::default(), Rng::with_seed(1));
-    device.state().prepare(&mut routine, command, purpose, variant).unwrap();
-    let operands = command.operands.iter().map(|operand| operand.layout.span().end);
-    let sizes = operands.chain([routine.needs.scratch_bytes, routine.needs.packed_bytes]);
-    let mut data: Vec<_> = sizes.map(|bytes| vec![f32::NAN; bytes / 4 + GUARD_WORDS]).collect();
-    for (values, Operand { layout, .. }) in data.iter_mut().zip(&command.operands).skip(1) {
-        indices(layout.shape()).for_each(|at| values[position(layout, &at)] = random.f32() - 0.5);
-    }
-    let (mut result, dst) = (run(device, command, &routine, &data), &command.operands[0].layout);
-    for at in indices(dst.shape()) {
-        let (want, got) =
-            (expected(command, &data, &at), std::mem::replace(&mut result[position(dst, &at)], f32::NAN));
-        let near = (f64::from(got) - want).abs() < 1e-4 * want.abs().max(1.0);
-        assert!(near, "variant {variant} gives {got} for {want} at {at:?}: {command:?}");
-    }
-    assert!(result.iter().all(|word| word.is_nan()), "variant {variant} writes outside: {command:?}");
-}
-
-/// Calls `visit` with each launch of a variant.
-fn launches(
-    command: &Command,
-    properties: &Properties,
-    recorded: bool,
-    variant: u32,
-    mut visit: impl FnMut(&Dispatch<'_>),
-) {
-    let request = Request { command, properties, recorded, variant, group_limit: usize::MAX };
-    let mut sink = |dispatch: &Dispatch<'_>| {
-        visit(dispatch);
-        Ok(())
-    };
-    lower::lower(&request, Some(&mut sink)).unwrap();
-}
-
-/// The settings of the product kernel that a variant runs, from its source.
-fn settings(command: &Command, properties: &Properties, variant: u32, names: &[&str]) -> Vec<usize> {
-    let mut source = String::new();
-    launches(command, properties, true, variant, |dispatch| source += &dispatch.source());
-    let value = |name| source.split_once(&format!("#define {name} "))?.1.lines().next()?.parse().ok();
-    names.iter().map(|name| value(name).unwrap_or(0)).collect()
+    check_against(device, command, purpose, variant, expected);
 }
 
 #[test]
@@ -213,6 +104,16 @@ fn eager_products_are_right_for_any_view() {
             check(&mut device, &random_conv(&mut random), Purpose::Eager, 0);
         }
         check(&mut device, &matmul([1, 5, 6, 70_000], dense), Purpose::Eager, 0);
+    }
+}
+
+#[test]
+fn a_cpu_spreads_any_number_of_rows_over_its_streams() {
+    let mut device = open(CPU);
+    for rows in [63, 64, 65, 78, 83] {
+        let mut command = matmul([2, rows, 2, 37], dense);
+        command.operands[2].layout = dense(&[2, 2, 37]).transpose(1, 2).unwrap();
+        check(&mut device, &command, Purpose::Eager, 0);
     }
 }
 
@@ -278,7 +179,7 @@ fn a_new_shape_needs_no_new_program() {
                 if random.bool() { matmul(sizes, dense) } else { matmul(sizes, |s| awkward(&mut random, s)) };
             launches(&command, &properties, false, 0, |dispatch| {
                 assert!(known.contains(&dispatch.key), "{} for {command:?}", dispatch.entry);
-                assert!(dispatch.local.iter().product::<usize>() <= properties.max_work_group);
+                assert!(dispatch.local <= properties.max_work_group);
             });
         }
     }

@@ -1,0 +1,137 @@
+//! For tests: a CPU device that poses as others, and a check of one command on it.
+
+#![allow(unsafe_code)] // Transfers between its own vectors and buffers.
+
+use crate::lower::{self, Dispatch, Request};
+use crate::programs::Purpose;
+use crate::routine::Routine;
+use crate::{Cache, DeviceKind, OpenCl, Options, Properties};
+use fastrand::Rng;
+use libtensor_core::backend::{Backend, Bindings, Buffer, FOREVER};
+use libtensor_core::command::{Command, Operand};
+use libtensor_core::{DType, Layout};
+use std::ptr::NonNull;
+
+pub(super) type Pose = fn(&mut Properties);
+
+fn gpu(device: &mut Properties, unified: bool, local_bytes: usize, group: usize) {
+    (device.kind, device.vector_width, device.compute_units) = (DeviceKind::Gpu, 1, 4);
+    (device.unified_memory, device.dedicated_local_memory) = (unified, local_bytes > 0);
+    (device.local_memory_bytes, device.max_work_group) = (local_bytes.max(1 << 10), group);
+    (device.max_work_items, device.max_buffer_bytes) = ([group; 3], 1 << 30);
+}
+
+pub(super) const CPU: Pose = |device| {
+    gpu(device, true, 0, 64);
+    (device.kind, device.vector_width) = (DeviceKind::Cpu, 8);
+};
+pub(super) const DISCRETE: Pose = |device| gpu(device, false, 48 << 10, 256);
+const INTEGRATED: Pose = |device| gpu(device, true, 16 << 10, 64);
+const WITHOUT_LOCAL_MEMORY: Pose = |device| gpu(device, true, 0, 12);
+pub(super) const POSES: [Pose; 4] = [CPU, DISCRETE, INTEGRATED, WITHOUT_LOCAL_MEMORY];
+
+pub(super) fn open(pose: Pose) -> OpenCl {
+    let options = Options { device: Some("cpu".into()), cache: Cache::Off, ..Options::default() };
+    // SAFETY: the tests pass it its own buffers and plans, and valid commands.
+    let mut device = unsafe { OpenCl::open(&options) }.unwrap();
+    pose(&mut device.state().properties);
+    device
+}
+
+pub(super) fn dense(shape: &[usize]) -> Layout {
+    Layout::contiguous(DType::F32, shape).unwrap()
+}
+
+pub(super) fn position(layout: &Layout, index: &[usize]) -> usize {
+    let distance: isize = index.iter().zip(layout.strides()).map(|(&i, stride)| i as isize * stride).sum();
+    (layout.offset_bytes / 4).wrapping_add_signed(distance)
+}
+
+pub(super) fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
+    (0..shape.iter().product()).map(move |mut flat: usize| {
+        let mut peel = |size: &usize| (flat % size, flat /= size).0;
+        shape.iter().map(&mut peel).collect()
+    })
+}
+
+/// Runs a variant on these contents of the operands, scratch and packed memory; returns the destination's.
+fn run(device: &mut OpenCl, command: &Command, routine: &Routine, data: &[Vec<f32>]) -> Vec<f32> {
+    let upload = |values: &Vec<f32>| {
+        let buffer = device.allocate(size_of_val(&values[..])).unwrap();
+        // SAFETY: the buffer has the values' size, and they outlive the wait below.
+        unsafe { device.upload(NonNull::from(bytemuck::cast_slice(values)), buffer, 0) }.unwrap();
+        buffer
+    };
+    let buffers: Vec<Buffer> = data.iter().map(upload).collect();
+    let (operands, &[scratch, packed]) = buffers.split_last_chunk().unwrap();
+    let bindings = Bindings { operands, scratch, packed };
+    for packs in [true, false] {
+        device.state().launch(routine, command, &bindings, packs).unwrap();
+    }
+    let mut result = data[0].clone();
+    // SAFETY: likewise.
+    let fence =
+        unsafe { device.download(buffers[0], 0, NonNull::from(bytemuck::cast_slice_mut(&mut result))) };
+    assert!(device.wait(fence.unwrap(), FOREVER).unwrap());
+    buffers.into_iter().for_each(|buffer| device.free(buffer));
+    result
+}
+
+/// Gives one element of a command's result from its operands' storages.
+type Oracle = fn(&Command, &[Vec<f32>], &[usize]) -> f64;
+
+/// Every word that is no element of an input is NaN, so a stray read or write shows.
+pub(super) fn check_against(
+    device: &mut OpenCl,
+    command: &Command,
+    purpose: Purpose,
+    variant: u32,
+    expected: Oracle,
+) {
+    const GUARD_WORDS: usize = 64;
+    let (mut routine, mut random) = (Routine::default(), Rng::with_seed(1));
+    device.state().prepare(&mut routine, command, purpose, variant).unwrap();
+    let operands = command.operands.iter().map(|operand| operand.layout.span().end);
+    let sizes = operands.chain([routine.needs.scratch_bytes, routine.needs.packed_bytes]);
+    let mut data: Vec<_> = sizes.map(|bytes| vec![f32::NAN; bytes / 4 + GUARD_WORDS]).collect();
+    for (values, Operand { layout, .. }) in data.iter_mut().zip(&command.operands).skip(1) {
+        indices(layout.shape()).for_each(|at| values[position(layout, &at)] = random.f32() - 0.5);
+    }
+    let (mut result, dst) = (run(device, command, &routine, &data), &command.operands[0].layout);
+    for at in indices(dst.shape()) {
+        let (want, got) =
+            (expected(command, &data, &at), std::mem::replace(&mut result[position(dst, &at)], f32::NAN));
+        let near = (f64::from(got) - want).abs() < 1e-4 * want.abs().max(1.0);
+        assert!(near, "variant {variant} gives {got} for {want} at {at:?}: {command:?}");
+    }
+    assert!(result.iter().all(|word| word.is_nan()), "variant {variant} writes outside: {command:?}");
+}
+
+/// Calls `visit` with each launch of a variant.
+pub(super) fn launches(
+    command: &Command,
+    properties: &Properties,
+    recorded: bool,
+    variant: u32,
+    mut visit: impl FnMut(&Dispatch<'_>),
+) {
+    let request = Request { command, properties, recorded, variant, group_limit: usize::MAX };
+    let mut sink = |dispatch: &Dispatch<'_>| {
+        visit(dispatch);
+        Ok(())
+    };
+    lower::lower(&request, Some(&mut sink)).unwrap();
+}
+
+/// The settings of the kernel that a variant runs, from its source.
+pub(super) fn settings(
+    command: &Command,
+    properties: &Properties,
+    variant: u32,
+    names: &[&str],
+) -> Vec<usize> {
+    let mut source = String::new();
+    launches(command, properties, true, variant, |dispatch| source += &dispatch.source());
+    let value = |name| source.split_once(&format!("#define {name} "))?.1.lines().next()?.parse().ok();
+    names.iter().map(|name| value(name).unwrap_or(0)).collect()
+}
