@@ -156,7 +156,8 @@ class Session:
     @cached_property
     def bandwidth(self) -> Contender:
         """The fastest plain addition of large arrays. Its repeats are the bytes that it reads and writes."""
-        a, b = self.random(self.count), self.random(self.count)
+        # Two windows on the same noise would share their cache lines.
+        a, b = self.random(self.count), self.random(self.count).copy()
         if self.kind == "host":
             total = np.zeros_like(a)
             arrays = [array.ctypes.data_as(ctypes.c_void_p) for array in (total, a, b)]
