@@ -112,7 +112,10 @@ extern "C" {
 /** Holds tensors, devices and recordings; tensor_init() makes one. */
 typedef struct tensor_context tensor_context;
 
-/** A tensor: a view of a storage. As an op's input it may also be a scalar from tensor_float() or tensor_int(). */
+/**
+ * A tensor: a view of a storage. As an op's input it may also be a scalar from tensor_float() or
+ * tensor_int().
+ */
 typedef struct tensor_t {
   /** 0 for null. */
   uint64_t id;
@@ -120,35 +123,6 @@ typedef struct tensor_t {
 
 /** An element type: one of the constants from ::TENSOR_BOOL to ::TENSOR_Q4_0. */
 typedef uint32_t tensor_dtype;
-
-/** What is done with a tensor's elements: ::TENSOR_READ, ::TENSOR_WRITE or ::TENSOR_READ_WRITE. */
-typedef uint32_t tensor_access;
-
-/** A device: the host, an OpenCL device, or a backend of your own. */
-typedef struct tensor_device {
-  /** 0 for null. */
-  uint64_t id;
-} tensor_device;
-
-/** A recording of ops. */
-typedef struct tensor_recording {
-  /** 0 for null. */
-  uint64_t id;
-} tensor_recording;
-
-/** A custom kernel. */
-typedef struct tensor_kernel {
-  /** 0 for null. */
-  uint64_t id;
-} tensor_kernel;
-
-/** One number for each axis: a shape, strides, an index, or a list of axes. Write one with TENSOR_DIMS(). */
-typedef struct tensor_dims {
-  /** How many of `at` are in use. */
-  int32_t rank;
-  /** The numbers, outermost axis first. */
-  ptrdiff_t at[TENSOR_MAX_RANK];
-} tensor_dims;
 
 /** One byte; any value but 0 is true. */
 #define TENSOR_BOOL 1
@@ -189,11 +163,16 @@ typedef struct tensor_dims {
 /** `double`. */
 #define TENSOR_F64 13
 
-/** GGML's Q8_0: 32 elements in a block of 34 bytes. Shapes and strides count elements; no view cuts a block. */
+/**
+ * GGML's Q8_0: 32 elements in a block of 34 bytes. Shapes and strides count elements; no view cuts a block.
+ */
 #define TENSOR_Q8_0 14
 
 /** GGML's Q4_0: 32 elements in a block of 18 bytes. */
 #define TENSOR_Q4_0 15
+
+/** What is done with a tensor's elements: ::TENSOR_READ, ::TENSOR_WRITE or ::TENSOR_READ_WRITE. */
+typedef uint32_t tensor_access;
 
 /** They are only read. */
 #define TENSOR_READ 1
@@ -204,10 +183,40 @@ typedef struct tensor_dims {
 /** They are read, or only some are written. */
 #define TENSOR_READ_WRITE 3
 
-/** A scalar for an op on float tensors, as in `tensor_mul(cx, y, x, tensor_float(0.5f))`. It needs no release. */
+/** A device: the host, an OpenCL device, or a backend of your own. */
+typedef struct tensor_device {
+  /** 0 for null. */
+  uint64_t id;
+} tensor_device;
+
+/** A recording of ops. */
+typedef struct tensor_recording {
+  /** 0 for null. */
+  uint64_t id;
+} tensor_recording;
+
+/** A custom kernel. */
+typedef struct tensor_kernel {
+  /** 0 for null. */
+  uint64_t id;
+} tensor_kernel;
+
+/** One number for each axis: a shape, strides, an index, or a list of axes. Write one with TENSOR_DIMS(). */
+typedef struct tensor_dims {
+  /** How many of `at` are in use. */
+  int32_t rank;
+  /** The numbers, outermost axis first. */
+  ptrdiff_t at[TENSOR_MAX_RANK];
+} tensor_dims;
+
+/**
+ * A scalar for an op on float tensors, as in `tensor_mul(cx, y, x, tensor_float(0.5f))`. It needs no release.
+ */
 tensor_t tensor_float(float value);
 
-/** A scalar for an op on tensors of any type that holds it. Past 40 bits, it is tensor_float() of the value. */
+/**
+ * A scalar for an op on tensors of any type that holds it. Past 40 bits, it is tensor_float() of the value.
+ */
 tensor_t tensor_int(int64_t value);
 
 /** A type's lower-case name, such as `"f32"`, in static memory; null if there is no such type. */
@@ -335,8 +344,8 @@ tensor_status tensor_error(tensor_context *cx);
 const char *tensor_error_message(tensor_context *cx, char *text, size_t capacity);
 
 /**
- * A status's lower-case name, such as `"limit"`, in static memory; `"unknown"` if there is no such status.
- * It serves where there is no context to ask, as after tensor_init() fails.
+ * A status's lower-case name, such as `"limit"`, in static memory; `"unknown"` if there is no such status. It
+ * serves where there is no context to ask, as after tensor_init() fails.
  */
 const char *tensor_status_name(tensor_status status);
 
@@ -369,21 +378,25 @@ tensor_status tensor_clear_error(tensor_context *cx);
 /**
  * How much a context can hold, up to 1048576 of each. A full table's message names its limit.
  *
- * The defaults are given for tables that the caller provides. Where the library provides them, they
- * are 65536 tensors, storages and commands (16384 in a 32-bit process), 8 devices and 1024 objects.
+ * The defaults are given for tables that the caller provides. Where the library provides them, they are 65536
+ * tensors, storages and commands (16384 in a 32-bit process), 8 devices and 1024 objects.
  */
 typedef struct tensor_limits {
   /** Tensors alive at once, views included. Default 16. */
   uint32_t tensors;
   /** Storages alive at once; until a recording ends, each result in it has one. Default `tensors`. */
   uint32_t storages;
-  /** Ops in all recordings together; those fused away are given back. Default 0, which allows no recording. */
+  /**
+   * Ops in all recordings together; those fused away are given back. Default 0, which allows no recording.
+   */
   uint32_t commands;
   /** Devices, the host included; at most 32. Default 2. */
   uint32_t devices;
   /** Recordings, custom kernels and open files together. Default 8. */
   uint32_t objects;
-  /** Separate valid ranges tracked in each copy of a storage. The default is the most: 16, or 3 on bare metal. */
+  /**
+   * Separate valid ranges tracked in each copy of a storage. The default is the most: 16, or 3 on bare metal.
+   */
   uint32_t intervals;
   /** Must be 0. */
   uint32_t reserved[2];
@@ -394,44 +407,53 @@ typedef struct tensor_config {
   /** `sizeof(tensor_config)`, or 0. */
   uint32_t size;
   /**
-   * The threads that the host's ops use, the caller's included. Default: the `TENSOR_THREADS`
-   * variable, else one for each core. Bare metal has 1, until tensor_set_parallel(). Starting
-   * a thread uses the heap, so a hosted program that must have none sets 1.
+   * The threads that the host's ops use, the caller's included. Default: the `TENSOR_THREADS` variable, else
+   * one for each core. Bare metal has 1, until tensor_set_parallel(). Starting a thread uses the heap, so a
+   * hosted program that must have none sets 1.
    */
   uint32_t threads;
-  /** Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it. */
+  /**
+   * Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it.
+   */
   void *tables;
   /** Its size: at least tensor_table_bytes(). */
   size_t table_bytes;
   /** Memory for the pool, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it. */
   void *pool;
-  /** Its size. Where the library reserves it, the default is the machine's memory; untouched pages cost nothing. */
+  /**
+   * Its size. Where the library reserves it, the default is the machine's memory; untouched pages cost
+   * nothing.
+   */
   size_t pool_bytes;
   /** The capacities. */
   tensor_limits limits;
 } tensor_config;
 
-/** The exact `table_bytes` for these limits; 0 if one is out of range. TENSOR_TABLE_BYTES() is a constant bound. */
+/**
+ * The exact `table_bytes` for these limits; 0 if one is out of range. TENSOR_TABLE_BYTES() is a constant
+ * bound.
+ */
 size_t tensor_table_bytes(tensor_limits limits);
 
 /**
  * Makes a context, and sets `*cx` to it or to null. A null `config` gives roomy defaults, when hosted.
  *
- * Errors: ::TENSOR_ERROR_LIMIT if `table_bytes` is too small, ::TENSOR_ERROR_ARGUMENT if a limit
- * is out of range, ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes.
- * tensor_status_name() puts them into words.
+ * Errors: ::TENSOR_ERROR_LIMIT if `table_bytes` is too small, ::TENSOR_ERROR_ARGUMENT if a limit is out of
+ * range, ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes. tensor_status_name()
+ * puts them into words.
  */
 tensor_status tensor_init(const tensor_config *config, tensor_context **cx);
 
 /**
- * Waits for the devices, and frees everything that the context holds. Null is ignored.
- * While a tensor is lent by tensor_to_dlpack(): ::TENSOR_ERROR_BUSY.
+ * Waits for the devices, and frees everything that the context holds. Null is ignored. While a tensor is lent
+ * by tensor_to_dlpack(): ::TENSOR_ERROR_BUSY.
  */
 tensor_status tensor_destroy(tensor_context *cx);
 
 /**
  * In strict mode, an op, replay, map or write that would move bytes between devices fails with
- * ::TENSOR_ERROR_TRANSFER. Calls that ask for bytes, such as tensor_sync() and tensor_read(), still move them.
+ * ::TENSOR_ERROR_TRANSFER. Calls that ask for bytes, such as tensor_sync() and tensor_read(), still move
+ * them.
  */
 tensor_status tensor_set_strict(tensor_context *cx, bool strict);
 
@@ -488,8 +510,8 @@ tensor_status tensor_use(tensor_context *cx, tensor_device device);
 tensor_device tensor_current_device(tensor_context *cx);
 
 /**
- * The device with this number: the host is 0, and the others follow as they were opened. They stay
- * open until the context ends. Past the last: ::TENSOR_ERROR_NO_DEVICE.
+ * The device with this number: the host is 0, and the others follow as they were opened. They stay open until
+ * the context ends. Past the last: ::TENSOR_ERROR_NO_DEVICE.
  */
 tensor_device tensor_device_at(tensor_context *cx, uint32_t number);
 
@@ -544,8 +566,8 @@ typedef struct tensor_opencl_options {
    */
   const char *library;
   /**
-   * Your own in-order `cl_command_queue`, of that library, in place of `device`. Ops then run on it, in
-   * its `cl_context`, and tensor_destroy() leaves the reference counts of both as they were found.
+   * Your own in-order `cl_command_queue`, of that library, in place of `device`. Ops then run on it, in its
+   * `cl_context`, and tensor_destroy() leaves the reference counts of both as they were found.
    */
   void *queue;
   /**
@@ -577,6 +599,15 @@ typedef struct tensor_opencl_options {
 
 /** What kind of processor a device is: a constant from ::TENSOR_OPENCL_CPU to ::TENSOR_OPENCL_GPU. */
 typedef uint32_t tensor_opencl_kind;
+
+/** The host's own processor. */
+#define TENSOR_OPENCL_CPU 1
+
+/** A DSP, an FPGA or anything else. */
+#define TENSOR_OPENCL_ACCELERATOR 2
+
+/** A graphics processor. */
+#define TENSOR_OPENCL_GPU 3
 
 /** What a driver reports about a device. Texts end with a NUL, and are cut to fit. */
 typedef struct tensor_opencl_properties {
@@ -636,15 +667,6 @@ typedef struct tensor_opencl_handles {
   void *queue;
 } tensor_opencl_handles;
 
-/** The host's own processor. */
-#define TENSOR_OPENCL_CPU 1
-
-/** A DSP, an FPGA or anything else. */
-#define TENSOR_OPENCL_ACCELERATOR 2
-
-/** A graphics processor. */
-#define TENSOR_OPENCL_GPU 3
-
 /**
  * Opens a device, which stays open until the context ends, and blocks meanwhile. Null options take the best
  * GPU, else any other OpenCL device. Make it current with tensor_use().
@@ -656,13 +678,13 @@ typedef struct tensor_opencl_handles {
 tensor_device tensor_opencl_open(tensor_context *cx, const tensor_opencl_options *options);
 
 /**
- * Describes a device without opening it. Index 0 is the best: GPUs come before accelerators and CPUs, discrete
- * ones first. Only `options->library` matters. `*properties` starts as `{0}` or with its `size` set.
+ * Describes a device without opening it. Index 0 is the best: GPUs come before accelerators and CPUs,
+ * discrete ones first. Only `options->library` matters. `*properties` starts as `{0}` or with its `size` set.
  *
  * Errors: ::TENSOR_ERROR_NO_DEVICE past the last, and those of tensor_opencl_open().
  */
-tensor_status tensor_opencl_describe(tensor_context *cx, const tensor_opencl_options *options,
-                                     uint32_t index, tensor_opencl_properties *properties);
+tensor_status tensor_opencl_describe(tensor_context *cx, const tensor_opencl_options *options, uint32_t index,
+                                     tensor_opencl_properties *properties);
 
 /** Describes an open device. ::TENSOR_ERROR_ARGUMENT if it is not an OpenCL device. */
 tensor_status tensor_opencl_get_properties(tensor_context *cx, tensor_device device,
@@ -688,7 +710,18 @@ tensor_status tensor_opencl_get_handles(tensor_context *cx, tensor_device device
 /** Who may write a storage: ::TENSOR_KIND_READ_WRITE, ::TENSOR_KIND_UNIFORM or ::TENSOR_KIND_CONSTANT. */
 typedef uint32_t tensor_kind;
 
-/** A tensor's view of its storage. Element `i` lies `sum(i[k] * strides.at[k])` elements from `offset_bytes`. */
+/** The host, ops and kernels. Tensors start so. */
+#define TENSOR_KIND_READ_WRITE 0
+
+/** Only the host. Custom kernels may take it as `__constant`, up to the device's limit. */
+#define TENSOR_KIND_UNIFORM 1
+
+/** Nobody, ever again. Recordings do work on constants once, and rearrange weights for speed. */
+#define TENSOR_KIND_CONSTANT 2
+
+/**
+ * A tensor's view of its storage. Element `i` lies `sum(i[k] * strides.at[k])` elements from `offset_bytes`.
+ */
 typedef struct tensor_descriptor {
   /** `sizeof(tensor_descriptor)`, or 0; the caller sets it. */
   uint32_t size;
@@ -722,25 +755,18 @@ typedef struct tensor_descriptor {
   bool read_only;
 } tensor_descriptor;
 
-/** The host, ops and kernels. Tensors start so. */
-#define TENSOR_KIND_READ_WRITE 0
-
-/** Only the host. Custom kernels may take it as `__constant`, up to the device's limit. */
-#define TENSOR_KIND_UNIFORM 1
-
-/** Nobody, ever again. Recordings do work on constants once, and rearrange weights for speed. */
-#define TENSOR_KIND_CONSTANT 2
-
 /**
- * A contiguous tensor for the current device. It takes no memory until it is used, and reading it
- * before it is written is ::TENSOR_ERROR_UNWRITTEN.
+ * A contiguous tensor for the current device. It takes no memory until it is used, and reading it before it
+ * is written is ::TENSOR_ERROR_UNWRITTEN.
  */
 tensor_t tensor_empty(tensor_context *cx, tensor_dtype dtype, tensor_dims shape);
 
 /** As tensor_empty(), for a chosen device, where its memory is taken at once. */
 tensor_t tensor_empty_on(tensor_context *cx, tensor_device device, tensor_dtype dtype, tensor_dims shape);
 
-/** A contiguous tensor with a copy of `data`. Unless `size_bytes` is exactly its size: ::TENSOR_ERROR_SHAPE. */
+/**
+ * A contiguous tensor with a copy of `data`. Unless `size_bytes` is exactly its size: ::TENSOR_ERROR_SHAPE.
+ */
 tensor_t tensor_from(tensor_context *cx, tensor_dtype dtype, tensor_dims shape, const void *data,
                      size_t size_bytes);
 
@@ -750,9 +776,9 @@ tensor_t tensor_import(tensor_context *cx, tensor_context *from, tensor_t x);
 /**
  * Gives `x` a new shape of any size; it becomes contiguous and unwritten.
  *
- * If nothing else uses its storage and the size fits, it keeps its memory on every device. Else it
- * gets a new storage, and other views and recordings keep the old one with its contents. Wrapped
- * memory is ::TENSOR_ERROR_ARGUMENT.
+ * If nothing else uses its storage and the size fits, it keeps its memory on every device. Else it gets a new
+ * storage, and other views and recordings keep the old one with its contents. Wrapped memory is
+ * ::TENSOR_ERROR_ARGUMENT.
  */
 tensor_status tensor_resize_storage(tensor_context *cx, tensor_t x, tensor_dims shape);
 
@@ -765,7 +791,9 @@ tensor_status tensor_describe(tensor_context *cx, tensor_t x, tensor_descriptor 
 /** A tensor's shape. On failure its rank is -1 and its sizes are 0. */
 tensor_dims tensor_shape(tensor_context *cx, tensor_t x);
 
-/** Gives ::TENSOR_ERROR_SHAPE unless `x` has one of `count` shapes, in which ::TENSOR_ANY matches any size. */
+/**
+ * Gives ::TENSOR_ERROR_SHAPE unless `x` has one of `count` shapes, in which ::TENSOR_ANY matches any size.
+ */
 tensor_status tensor_check_shape(tensor_context *cx, tensor_t x, const tensor_dims *shapes, size_t count);
 
 /** Gives ::TENSOR_ERROR_DTYPE unless `x` has this element type. */
@@ -776,9 +804,9 @@ tensor_status tensor_format_layout(tensor_context *cx, tensor_t x, char *text, s
                                    size_t *length);
 
 /**
- * Makes the handle stale, and ends its map. The storage goes with its last view or recording; queued
- * work still finishes, and device buffers are recycled. It blocks only where that ends a loan of
- * your memory, or a transfer still uses the host's copy. Null is ignored.
+ * Makes the handle stale, and ends its map. The storage goes with its last view or recording; queued work
+ * still finishes, and device buffers are recycled. It blocks only where that ends a loan of your memory, or a
+ * transfer still uses the host's copy. Null is ignored.
  */
 tensor_status tensor_release(tensor_context *cx, tensor_t x);
 
@@ -786,8 +814,8 @@ tensor_status tensor_release(tensor_context *cx, tensor_t x);
 tensor_status tensor_scope_begin(tensor_context *cx);
 
 /**
- * Ends the innermost scope and releases its tensors, except `count` in `keep`, which pass to the
- * scope around it. If one of those is no tensor, that is the error, and the scope ends all the same.
+ * Ends the innermost scope and releases its tensors, except `count` in `keep`, which pass to the scope around
+ * it. If one of those is no tensor, that is the error, and the scope ends all the same.
  */
 tensor_status tensor_scope_end(tensor_context *cx, const tensor_t *keep, size_t count);
 
@@ -844,8 +872,8 @@ tensor_t tensor_alias(tensor_context *cx, tensor_t x);
 tensor_t tensor_reshape(tensor_context *cx, tensor_t x, tensor_dims shape);
 
 /**
- * Python's `start:stop:step` on one axis. Negative bounds count from the end, and bounds past either
- * end are clamped, so `PTRDIFF_MAX` and `PTRDIFF_MIN` leave an end open. The step may be negative.
+ * Python's `start:stop:step` on one axis. Negative bounds count from the end, and bounds past either end are
+ * clamped, so `PTRDIFF_MAX` and `PTRDIFF_MIN` leave an end open. The step may be negative.
  */
 tensor_t tensor_slice(tensor_context *cx, tensor_t x, ptrdiff_t axis, ptrdiff_t start, ptrdiff_t stop,
                       ptrdiff_t step);
@@ -872,19 +900,19 @@ tensor_t tensor_squeeze(tensor_context *cx, tensor_t x, ptrdiff_t axis);
 tensor_t tensor_unsqueeze(tensor_context *cx, tensor_t x, ptrdiff_t axis);
 
 /**
- * Any view of `x`'s storage: of any type, with any strides, at any offset from the storage's start.
- * One that reaches outside the storage is ::TENSOR_ERROR_ARGUMENT.
+ * Any view of `x`'s storage: of any type, with any strides, at any offset from the storage's start. One that
+ * reaches outside the storage is ::TENSOR_ERROR_ARGUMENT.
  *
  * This makes an *arena* of a tensor: `tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(n))` with typed views in it.
  */
 tensor_t tensor_view(tensor_context *cx, tensor_t x, const tensor_layout *layout);
 
 /**
- * Packs `count` blocks by lifetime: sets each `offset_bytes` to a multiple of `align_bytes` (a power of
- * two), such that blocks alive at the same step lie apart, and sets `*arena_bytes` to the size needed.
+ * Packs `count` blocks by lifetime: sets each `offset_bytes` to a multiple of `align_bytes` (a power of two),
+ * such that blocks alive at the same step lie apart, and sets `*arena_bytes` to the size needed.
  */
-tensor_status tensor_plan_arena(tensor_context *cx, tensor_lifetime *blocks, size_t count,
-                                size_t align_bytes, size_t *arena_bytes);
+tensor_status tensor_plan_arena(tensor_context *cx, tensor_lifetime *blocks, size_t count, size_t align_bytes,
+                                size_t *arena_bytes);
 
 /** @} */
 
@@ -910,9 +938,9 @@ tensor_status tensor_write(tensor_context *cx, tensor_t x, const void *data, siz
  * Lends `x` to the host until tensor_unmap(), without a copy. It returns the address of element
  * `[0, 0, ...]`, which may differ each time; the others follow by the tensor's strides.
  *
- * While any view of a storage is mapped, ops on that storage are ::TENSOR_ERROR_BUSY. Maps for reading
- * may overlap; others must lie apart. Any thread may use the memory, so parts of the work can be
- * mapped as slices of `x`, or divided by the strides.
+ * While any view of a storage is mapped, ops on that storage are ::TENSOR_ERROR_BUSY. Maps for reading may
+ * overlap; others must lie apart. Any thread may use the memory, so parts of the work can be mapped as slices
+ * of `x`, or divided by the strides.
  */
 void *tensor_map(tensor_context *cx, tensor_t x, tensor_access access);
 
@@ -935,8 +963,8 @@ tensor_status tensor_set_flat(tensor_context *cx, tensor_t x, ptrdiff_t index, d
 tensor_status tensor_same_contents(tensor_context *cx, tensor_t a, tensor_t b, bool *same);
 
 /**
- * Writes the values as text, in nested brackets as NumPy does. Above 1000 elements, each axis shows
- * its first and last three.
+ * Writes the values as text, in nested brackets as NumPy does. Above 1000 elements, each axis shows its first
+ * and last three.
  */
 tensor_status tensor_format(tensor_context *cx, tensor_t x, char *text, size_t capacity, size_t *length);
 
@@ -964,26 +992,26 @@ typedef struct tensor_loan {
 } tensor_loan;
 
 /**
- * A tensor over `size_bytes` of host memory, aligned for its elements; strides describe padded rows.
- * A device that shares the host's memory uses it in place if it is aligned as that device needs (4096
- * bytes, and a size that is a multiple of 64, suit all), and else copies it. `loan` may be null. Unaligned
- * memory, and a layout that reaches outside it, are ::TENSOR_ERROR_ARGUMENT.
+ * A tensor over `size_bytes` of host memory, aligned for its elements; strides describe padded rows. A device
+ * that shares the host's memory uses it in place if it is aligned as that device needs (4096 bytes, and a
+ * size that is a multiple of 64, suit all), and else copies it. `loan` may be null. Unaligned memory, and a
+ * layout that reaches outside it, are ::TENSOR_ERROR_ARGUMENT.
  */
 tensor_t tensor_wrap(tensor_context *cx, const void *data, size_t size_bytes, const tensor_layout *layout,
                      const tensor_loan *loan);
 
 /**
- * Points a wrapped storage, with all its views and recordings, at other memory of at least its size
- * (the next camera frame), or at the same memory refilled. That is then the valid copy. It blocks until
- * no device uses the old memory, which gets any results and goes back to its owner. The loan's
- * `release` is for the first memory alone. Other tensors, and memory that is smaller or unaligned, are
- * ::TENSOR_ERROR_ARGUMENT; a constant one is ::TENSOR_ERROR_READ_ONLY.
+ * Points a wrapped storage, with all its views and recordings, at other memory of at least its size (the next
+ * camera frame), or at the same memory refilled. That is then the valid copy. It blocks until no device uses
+ * the old memory, which gets any results and goes back to its owner. The loan's `release` is for the first
+ * memory alone. Other tensors, and memory that is smaller or unaligned, are ::TENSOR_ERROR_ARGUMENT; a
+ * constant one is ::TENSOR_ERROR_READ_ONLY.
  */
 tensor_status tensor_rebind(tensor_context *cx, tensor_t x, const void *data, size_t size_bytes);
 
 /**
- * A tensor over a buffer of the device's driver: a `cl_mem` of its context, such as an imported dma-buf.
- * The buffer's reference count is left as it was found.
+ * A tensor over a buffer of the device's driver: a `cl_mem` of its context, such as an imported dma-buf. The
+ * buffer's reference count is left as it was found.
  */
 tensor_t tensor_wrap_native(tensor_context *cx, tensor_device device, void *buffer, size_t size_bytes,
                             const tensor_layout *layout, const tensor_loan *loan);
@@ -1018,17 +1046,19 @@ typedef struct tensor_residency {
 tensor_status tensor_locate(tensor_context *cx, tensor_t x, tensor_residency *residency);
 
 /**
- * Starts bringing `x` up to date on a device, and returns the fence at which it has arrived. To a
- * device it is a prefetch, and to the host an asynchronous read-back.
+ * Starts bringing `x` up to date on a device, and returns the fence at which it has arrived. To a device it
+ * is a prefetch, and to the host an asynchronous read-back.
  */
 tensor_fence tensor_sync(tensor_context *cx, tensor_t x, tensor_device device);
 
-/** Takes memory for `x`'s storage on a device, and moves nothing. If it has some there: ::TENSOR_ERROR_STATE. */
+/**
+ * Takes memory for `x`'s storage on a device, and moves nothing. If it has some there: ::TENSOR_ERROR_STATE.
+ */
 tensor_status tensor_add_copy(tensor_context *cx, tensor_t x, tensor_device device);
 
 /**
- * Frees the memory of `x`'s storage on a device. It blocks while that device's bytes move to the host
- * (from the host, to a device), so nothing is lost. With no copy there, or nowhere to move it:
+ * Frees the memory of `x`'s storage on a device. It blocks while that device's bytes move to the host (from
+ * the host, to a device), so nothing is lost. With no copy there, or nowhere to move it:
  * ::TENSOR_ERROR_STATE. Memory that the host shares with a device is freed by naming the device.
  */
 tensor_status tensor_remove_copy(tensor_context *cx, tensor_t x, tensor_device device);
@@ -1038,8 +1068,8 @@ tensor_status tensor_move_to(tensor_context *cx, tensor_t x, tensor_device devic
 
 /**
  * Gives the driver's own buffer (a `cl_mem`; on the host, an address) and where `x` begins in it, made
- * coherent for `access`. Queue that access on the device's own queue, before the next call that touches
- * the storage.
+ * coherent for `access`. Queue that access on the device's own queue, before the next call that touches the
+ * storage.
  */
 tensor_status tensor_native(tensor_context *cx, tensor_t x, tensor_device device, tensor_access access,
                             void **buffer, size_t *offset_bytes);
@@ -1067,8 +1097,8 @@ tensor_t tensor_fill(tensor_context *cx, tensor_t dst, tensor_t value);
 /**
  * `[count]` values, `start + i * step`. Integers and floats.
  *
- * `start` and `step` are scalars, or tensors of `dtype` with one element, which a replay reads anew. A
- * range of scalars that leaves an integer type is refused.
+ * `start` and `step` are scalars, or tensors of `dtype` with one element, which a replay reads anew. A range
+ * of scalars that leaves an integer type is refused.
  */
 tensor_t tensor_arange(tensor_context *cx, tensor_t dst, tensor_dtype dtype, size_t count, tensor_t start,
                        tensor_t step);
@@ -1076,8 +1106,8 @@ tensor_t tensor_arange(tensor_context *cx, tensor_t dst, tensor_dtype dtype, siz
 /**
  * Random floats, uniform from `low` up to but without `high`.
  *
- * Element `i`, in row-major order, is number `offset + i` (modulo 2^32) of the seed's Philox stream, which
- * is the same on every device. To continue a stream, add the count of elements to `offset`. `seed` is
+ * Element `i`, in row-major order, is number `offset + i` (modulo 2^32) of the seed's Philox stream, which is
+ * the same on every device. To continue a stream, add the count of elements to `offset`. `seed` is
  * tensor_int(), or a u32 tensor with one element, which a replay reads anew.
  */
 tensor_t tensor_uniform(tensor_context *cx, tensor_t dst, tensor_dtype dtype, tensor_dims shape, float low,
@@ -1101,9 +1131,9 @@ tensor_t tensor_copy(tensor_context *cx, tensor_t dst, tensor_t x);
 /**
  * Converts `x`, of any type, to `dtype`. `x` broadcasts to a given `dst`.
  *
- * Floats round to nearest even. To an integer type, values are truncated toward zero and saturate, and NaN
- * is 0. To bool, all but zero is true. A cast from f32, f16 or bf16 to a block type quantizes the last
- * axis, which must hold whole blocks; the reverse dequantizes.
+ * Floats round to nearest even. To an integer type, values are truncated toward zero and saturate, and NaN is
+ * 0. To bool, all but zero is true. A cast from f32, f16 or bf16 to a block type quantizes the last axis,
+ * which must hold whole blocks; the reverse dequantizes.
  */
 tensor_t tensor_cast(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dtype dtype);
 
@@ -1136,8 +1166,7 @@ tensor_t tensor_mul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 /**
  * `a / b`. Integers and floats.
  *
- * Integers divide as NumPy's `//`: toward minus infinity. A divisor of 0 gives 0, and `INT32_MIN / -1`
- * wraps.
+ * Integers divide as NumPy's `//`: toward minus infinity. A divisor of 0 gives 0, and `INT32_MIN / -1` wraps.
  */
 tensor_t tensor_div(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
@@ -1293,8 +1322,8 @@ tensor_t tensor_hard_swish(tensor_context *cx, tensor_t dst, tensor_t x);
  */
 
 /**
- * As the last of a reduction's axes, as in `TENSOR_AXES(-1, TENSOR_KEEPDIMS)`: the reduced axes stay,
- * with size 1. On its own it reduces them all.
+ * As the last of a reduction's axes, as in `TENSOR_AXES(-1, TENSOR_KEEPDIMS)`: the reduced axes stay, with
+ * size 1. On its own it reduces them all.
  */
 #define TENSOR_KEEPDIMS 1000
 
@@ -1308,8 +1337,7 @@ typedef uint32_t tensor_extreme;
 #define TENSOR_SMALLEST 1
 
 /**
- * The sum over `axes`; 0 of no values. Floats add up in f32. Bools and integers give u32 or i32, which
- * wraps.
+ * The sum over `axes`; 0 of no values. Floats add up in f32. Bools and integers give u32 or i32, which wraps.
  */
 tensor_t tensor_sum(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
@@ -1326,8 +1354,7 @@ tensor_t tensor_mean(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims a
 tensor_t tensor_variance(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes, uint32_t correction);
 
 /**
- * The least value over `axes`, or NaN if there is one. An empty axis is an error. Bools, integers and
- * floats.
+ * The least value over `axes`, or NaN if there is one. An empty axis is an error. Bools, integers and floats.
  */
 tensor_t tensor_min(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
@@ -1341,8 +1368,7 @@ tensor_t tensor_max(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims ax
 tensor_t tensor_argmin(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
 /**
- * The i32 index of the first NaN, else of the first greatest value, counted in row-major order among
- * `axes`.
+ * The i32 index of the first NaN, else of the first greatest value, counted in row-major order among `axes`.
  */
 tensor_t tensor_argmax(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
@@ -1386,8 +1412,7 @@ tensor_t tensor_layer_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_
 tensor_t tensor_rms_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, float epsilon);
 
 /**
- * Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`. Floats. `dst` may be
- * `x`.
+ * Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`. Floats. `dst` may be `x`.
  *
  * `x` is `[N,C,...]`, and the other four are `[C]`, of its type. When they are constant, as loaded weights
  * are, a recording keeps only one multiplication and one addition for each element.
@@ -1440,11 +1465,11 @@ typedef struct tensor_pool2d_options {
 /**
  * NumPy's `a @ b`: `[...,M,K]` by `[...,K,N]` gives `[...,M,N]`.
  *
- * Batch axes broadcast, and a vector counts as one row of `a` or one column of `b`. To transpose a side,
- * pass a transposed view, which costs no copy.
+ * Batch axes broadcast, and a vector counts as one row of `a` or one column of `b`. To transpose a side, pass
+ * a transposed view, which costs no copy.
  *
- * Both sides have one type, or one holds narrower weights: f16 or bf16 beside f32, or a block type, with
- * its blocks along `K`, beside any float. Floats add up in f32, and integers give i32 or u32.
+ * Both sides have one type, or one holds narrower weights: f16 or bf16 beside f32, or a block type, with its
+ * blocks along `K`, beside any float. Floats add up in f32, and integers give i32 or u32.
  */
 tensor_t tensor_matmul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
@@ -1485,12 +1510,6 @@ tensor_t tensor_average_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uin
 /** What tensor_pad() puts around a tensor: one of the `TENSOR_PAD_` constants. */
 typedef uint32_t tensor_padding;
 
-/** How tensor_resize2d() samples: ::TENSOR_NEAREST or ::TENSOR_BILINEAR. */
-typedef uint32_t tensor_interpolation;
-
-/** How a frame's Y, U and V stand for colours: one of the `TENSOR_BT` constants. */
-typedef uint32_t tensor_color_space;
-
 /** The scalar `value`. */
 #define TENSOR_PAD_CONSTANT 0
 
@@ -1500,11 +1519,17 @@ typedef uint32_t tensor_color_space;
 /** The mirror image, without repeating the edge; less padding than the axis is long. */
 #define TENSOR_PAD_REFLECT 2
 
+/** How tensor_resize2d() samples: ::TENSOR_NEAREST or ::TENSOR_BILINEAR. */
+typedef uint32_t tensor_interpolation;
+
 /** The source pixel `floor(i * in / out)`. */
 #define TENSOR_NEAREST 0
 
 /** A blend of four pixels, with their centres at halves, clamped at the edges. */
 #define TENSOR_BILINEAR 1
+
+/** How a frame's Y, U and V stand for colours: one of the `TENSOR_BT` constants. */
+typedef uint32_t tensor_color_space;
 
 /** BT.601 with Y from 16 to 235: most webcams, and standard-definition video. */
 #define TENSOR_BT601 0
@@ -1521,8 +1546,8 @@ typedef uint32_t tensor_color_space;
 /**
  * NumPy's `take`: the slices of `x` at `indices` along `axis`, which the shape of `indices` replaces.
  *
- * Indices are integers of up to 32 bits. A negative one counts from the end, and one out of range reads as
- * 0. `x` holds bools, integers or floats; or it has a block type, whose rows come out as f32.
+ * Indices are integers of up to 32 bits. A negative one counts from the end, and one out of range reads as 0.
+ * `x` holds bools, integers or floats; or it has a block type, whose rows come out as f32.
  */
 tensor_t tensor_gather(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t indices, ptrdiff_t axis);
 
@@ -1534,12 +1559,12 @@ tensor_t tensor_gather(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t in
 tensor_t tensor_gather_along(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t indices, ptrdiff_t axis);
 
 /**
- * The reverse of tensor_gather(), in place: stores the slices of `values` at `indices` along `axis`;
- * returns `dst`.
+ * The reverse of tensor_gather(), in place: stores the slices of `values` at `indices` along `axis`; returns
+ * `dst`.
  *
- * `indices` has at most one axis, and `values` broadcasts to the shape that a gather would give. An index
- * out of range stores nothing; of repeated ones, any one wins. The rest of `dst` stays, so it must have
- * been written. Bools, integers and floats.
+ * `indices` has at most one axis, and `values` broadcasts to the shape that a gather would give. An index out
+ * of range stores nothing; of repeated ones, any one wins. The rest of `dst` stays, so it must have been
+ * written. Bools, integers and floats.
  */
 tensor_t tensor_scatter(tensor_context *cx, tensor_t dst, tensor_t indices, tensor_t values, ptrdiff_t axis);
 
@@ -1555,8 +1580,8 @@ tensor_t tensor_scatter_along(tensor_context *cx, tensor_t dst, tensor_t indices
 /**
  * Adds `before[k]` and `after[k]` elements to each axis. Bools, integers and floats.
  *
- * Lists shorter than the rank apply to the last axes. `value` is a scalar, which only
- * ::TENSOR_PAD_CONSTANT uses.
+ * Lists shorter than the rank apply to the last axes. `value` is a scalar, which only ::TENSOR_PAD_CONSTANT
+ * uses.
  */
 tensor_t tensor_pad(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims before, tensor_dims after,
                     tensor_padding mode, tensor_t value);
@@ -1569,8 +1594,8 @@ tensor_t tensor_concatenate(tensor_context *cx, tensor_t dst, const tensor_t *pa
  * Resamples the last two axes of `x` to `height` by `width`.
  *
  * It matches PyTorch's `interpolate` without antialiasing or aligned corners. Integers, which round to the
- * nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24. For an image stored
- * as `[H,W,C]`, pass a permuted view.
+ * nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24. For an image stored as
+ * `[H,W,C]`, pass a permuted view.
  */
 tensor_t tensor_resize2d(tensor_context *cx, tensor_t dst, tensor_t x, size_t height, size_t width,
                          tensor_interpolation interpolation);
@@ -1631,19 +1656,21 @@ typedef uint32_t tensor_notation;
 tensor_status tensor_record_begin(tensor_context *cx);
 
 /**
- * Ends the recording, and releases the tensors made in it except `count` `outputs`, which are unwritten
- * until the first replay. Tensors from before may be written too, and need not be listed. It blocks while
- * kernels build. If any call failed since the start, it fails with the first such error and keeps nothing.
+ * Ends the recording, and releases the tensors made in it except `count` `outputs`, which are unwritten until
+ * the first replay. Tensors from before may be written too, and need not be listed. It blocks while kernels
+ * build. If any call failed since the start, it fails with the first such error and keeps nothing.
  */
 tensor_recording tensor_record_end(tensor_context *cx, const tensor_t *outputs, size_t count);
 
-/** Queues the recording's commands. It builds and allocates nothing. Inside a recording: ::TENSOR_ERROR_STATE. */
+/**
+ * Queues the recording's commands. It builds and allocates nothing. Inside a recording: ::TENSOR_ERROR_STATE.
+ */
 tensor_status tensor_replay(tensor_context *cx, tensor_recording recording);
 
 /**
- * Tries other kernels for the recording's shapes, for about `budget_ms`, on data of its own. It checks
- * each, keeps the fastest, and remembers them in the device's cache. It blocks. `progress`, which may
- * be null, gets the commands done and their total, and returns false to stop early.
+ * Tries other kernels for the recording's shapes, for about `budget_ms`, on data of its own. It checks each,
+ * keeps the fastest, and remembers them in the device's cache. It blocks. `progress`, which may be null, gets
+ * the commands done and their total, and returns false to stop early.
  */
 tensor_status tensor_tune(tensor_context *cx, tensor_recording recording, uint32_t budget_ms,
                           bool (*progress)(void *user, size_t done, size_t total), void *user);
@@ -1684,6 +1711,12 @@ typedef struct tensor_file {
 /** A file format: ::TENSOR_SAFETENSORS or ::TENSOR_NPY. */
 typedef uint32_t tensor_file_format;
 
+/** Any number of named tensors, and metadata. */
+#define TENSOR_SAFETENSORS 1
+
+/** NumPy's .npy: one tensor, without its name, and no metadata. */
+#define TENSOR_NPY 2
+
 /** What an open file holds. A row that is not below its count is ::TENSOR_ERROR_ARGUMENT. */
 typedef struct tensor_file_info {
   /** `sizeof(tensor_file_info)`, or 0; the caller sets it. */
@@ -1710,35 +1743,29 @@ typedef struct tensor_file_entry {
   char type_name[24];
 } tensor_file_entry;
 
-/** Any number of named tensors, and metadata. */
-#define TENSOR_SAFETENSORS 1
-
-/** NumPy's .npy: one tensor, without its name, and no metadata. */
-#define TENSOR_NPY 2
-
 /**
- * Opens a safetensors or .npy file, telling the two apart by their contents, and checks its whole
- * header; it blocks meanwhile. It takes one of `limits.objects`, and three words of the pool for each row.
+ * Opens a safetensors or .npy file, telling the two apart by their contents, and checks its whole header; it
+ * blocks meanwhile. It takes one of `limits.objects`, and three words of the pool for each row.
  *
  * The file is mapped until it is closed and the tensors that use it are released. Meanwhile it may be
- * deleted, or replaced as tensor_save() does, but must not be changed or cut in place. A pipe is read
- * to its end, up to 1 GiB.
+ * deleted, or replaced as tensor_save() does, but must not be changed or cut in place. A pipe is read to its
+ * end, up to 1 GiB.
  *
- * Errors, which name the file: ::TENSOR_ERROR_IO; ::TENSOR_ERROR_FORMAT if it is damaged or of another
- * kind; ::TENSOR_ERROR_LIMIT above 100 MB of header, a million rows or 32 levels of nesting; for an
- * .npy file, ::TENSOR_ERROR_DTYPE and ::TENSOR_ERROR_SHAPE. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
+ * Errors, which name the file: ::TENSOR_ERROR_IO; ::TENSOR_ERROR_FORMAT if it is damaged or of another kind;
+ * ::TENSOR_ERROR_LIMIT above 100 MB of header, a million rows or 32 levels of nesting; for an .npy file,
+ * ::TENSOR_ERROR_DTYPE and ::TENSOR_ERROR_SHAPE. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
  */
 tensor_file tensor_file_open(tensor_context *cx, const char *path);
 
 /**
- * tensor_file_open() for a file in memory, at any alignment. The bytes must stay unchanged until the
- * file is closed, and the tensors loaded from it and the recordings that use those are released.
+ * tensor_file_open() for a file in memory, at any alignment. The bytes must stay unchanged until the file is
+ * closed, and the tensors loaded from it and the recordings that use those are released.
  */
 tensor_file tensor_file_open_bytes(tensor_context *cx, const void *data, size_t size_bytes);
 
 /**
- * tensor_file_open_bytes() for safetensors alone, so that a firmware links no .npy reader. Align the
- * file to 8 bytes, and its tensors stay in flash.
+ * tensor_file_open_bytes() for safetensors alone, so that a firmware links no .npy reader. Align the file to
+ * 8 bytes, and its tensors stay in flash.
  */
 tensor_file tensor_file_open_safetensors(tensor_context *cx, const void *data, size_t size_bytes);
 
@@ -1748,15 +1775,17 @@ tensor_status tensor_file_close(tensor_context *cx, tensor_file file);
 /**
  * A constant tensor with the values that a file has under `name`. Null is the empty name, an .npy file's.
  *
- * Aligned little-endian data is used in place; other data is copied. Fortran-order data gives a strided
- * view. Nothing moves to a device before an op needs it. tensor_copy() gives one that can be written.
+ * Aligned little-endian data is used in place; other data is copied. Fortran-order data gives a strided view.
+ * Nothing moves to a device before an op needs it. tensor_copy() gives one that can be written.
  *
- * Errors, which name the file and the tensor: ::TENSOR_ERROR_NOT_FOUND, ::TENSOR_ERROR_DTYPE for a type
- * that this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6. The file's other tensors still load.
+ * Errors, which name the file and the tensor: ::TENSOR_ERROR_NOT_FOUND, ::TENSOR_ERROR_DTYPE for a type that
+ * this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6. The file's other tensors still load.
  */
 tensor_t tensor_load(tensor_context *cx, tensor_file file, const char *name);
 
-/** tensor_load() of a tensor that must have exactly `shape`. If not: ::TENSOR_ERROR_SHAPE, with both shapes. */
+/**
+ * tensor_load() of a tensor that must have exactly `shape`. If not: ::TENSOR_ERROR_SHAPE, with both shapes.
+ */
 tensor_t tensor_load_shaped(tensor_context *cx, tensor_file file, const char *name, tensor_dims shape);
 
 /** tensor_load() by row. */
@@ -1837,9 +1866,9 @@ typedef struct tensor_contents {
 typedef int32_t (*tensor_write_fn)(void *user, const void *data, size_t size_bytes);
 
 /**
- * Saves a file atomically: after a failure or a crash, `path` holds the whole old file or the whole
- * new one. It blocks until the file is on the disk. A file that is replaced passes on its permissions
- * and may still be open, and a symbolic link is followed.
+ * Saves a file atomically: after a failure or a crash, `path` holds the whole old file or the whole new one.
+ * It blocks until the file is on the disk. A file that is replaced passes on its permissions and may still be
+ * open, and a symbolic link is followed.
  *
  * Errors: ::TENSOR_ERROR_IO; ::TENSOR_ERROR_ARGUMENT if no format is given and the path ends in neither
  * `.safetensors` nor `.npy`. On bare metal: ::TENSOR_ERROR_UNSUPPORTED.
@@ -1869,29 +1898,29 @@ tensor_status tensor_save_with(tensor_context *cx, const tensor_contents *conten
  */
 
 /**
- * Lends `x`'s memory on the host or on an OpenCL device until the result's `deleter` is called, even
- * if `x` is released first. It blocks until that memory is up to date and the device is idle.
+ * Lends `x`'s memory on the host or on an OpenCL device until the result's `deleter` is called, even if `x`
+ * is released first. It blocks until that memory is up to date and the device is idle.
  *
- * ::TENSOR_READ sets the read-only flag, and is the only access that a constant tensor allows. Strides
- * are always given. On the host `byte_offset` is 0; on OpenCL, `data` is a `cl_mem` and `device_id` is 0.
+ * ::TENSOR_READ sets the read-only flag, and is the only access that a constant tensor allows. Strides are
+ * always given. On the host `byte_offset` is 0; on OpenCL, `data` is a `cl_mem` and `device_id` is 0.
  *
- * The loan is a map, as with tensor_map(), so ops on the storage are ::TENSOR_ERROR_BUSY while it lasts.
- * On OpenCL so is every other use of the storage's bytes. tensor_destroy() too is ::TENSOR_ERROR_BUSY,
- * so that the borrower's memory cannot vanish. Any thread may call the deleter, at any time, once its
- * own work on the memory is done; the context's next call then ends the loan.
+ * The loan is a map, as with tensor_map(), so ops on the storage are ::TENSOR_ERROR_BUSY while it lasts. On
+ * OpenCL so is every other use of the storage's bytes. tensor_destroy() too is ::TENSOR_ERROR_BUSY, so that
+ * the borrower's memory cannot vanish. Any thread may call the deleter, at any time, once its own work on the
+ * memory is done; the context's next call then ends the loan.
  *
- * Errors: ::TENSOR_ERROR_DTYPE for a block type, ::TENSOR_ERROR_READ_ONLY, and ::TENSOR_ERROR_UNSUPPORTED
- * for another kind of device or on bare metal.
+ * Errors: ::TENSOR_ERROR_DTYPE for a block type, ::TENSOR_ERROR_READ_ONLY, and ::TENSOR_ERROR_UNSUPPORTED for
+ * another kind of device or on bare metal.
  */
 struct DLManagedTensorVersioned *tensor_to_dlpack(tensor_context *cx, tensor_t x, tensor_device device,
                                                   tensor_access access);
 
 /**
- * A tensor over the memory that `managed` describes, on the terms of tensor_wrap(). It takes `managed`
- * over, and calls its `deleter`, if it has one, once the storage is gone. On failure `managed` is still yours.
+ * A tensor over the memory that `managed` describes, on the terms of tensor_wrap(). It takes `managed` over,
+ * and calls its `deleter`, if it has one, once the storage is gone. On failure `managed` is still yours.
  *
- * The loan covers all the bytes from the lowest element to the highest, and the read-only flag is kept.
- * A `cl_mem` must be of the current device's `cl_context`, and its producer's work must be done.
+ * The loan covers all the bytes from the lowest element to the highest, and the read-only flag is kept. A
+ * `cl_mem` must be of the current device's `cl_context`, and its producer's work must be done.
  *
  * Errors: ::TENSOR_ERROR_UNSUPPORTED for a major version other than 1 or another kind of device,
  * ::TENSOR_ERROR_DTYPE, ::TENSOR_ERROR_SHAPE, and ::TENSOR_ERROR_ARGUMENT for unaligned elements.
@@ -1919,18 +1948,6 @@ tensor_t tensor_from_dlpack(tensor_context *cx, struct DLManagedTensorVersioned 
 /** What a ::tensor_arg passes: one of the constants from ::TENSOR_ARG_IN to ::TENSOR_ARG_LOCAL. */
 typedef uint32_t tensor_arg_kind;
 
-/** One argument of a kernel. The macros from TENSOR_IN() to TENSOR_LOCAL() write these. */
-typedef struct tensor_arg {
-  /** What it passes. */
-  tensor_arg_kind kind;
-  /** For a buffer or metadata. */
-  tensor_t tensor;
-  /** For a scalar. It is copied at the launch, and a recording keeps that copy. */
-  const void *value;
-  /** For a scalar or local memory. */
-  size_t size_bytes;
-} tensor_arg;
-
 /** A tensor's buffer, which the kernel only reads. */
 #define TENSOR_ARG_IN 1
 
@@ -1949,9 +1966,21 @@ typedef struct tensor_arg {
 /** `size_bytes` of local memory. */
 #define TENSOR_ARG_LOCAL 6
 
+/** One argument of a kernel. The macros from TENSOR_IN() to TENSOR_LOCAL() write these. */
+typedef struct tensor_arg {
+  /** What it passes. */
+  tensor_arg_kind kind;
+  /** For a buffer or metadata. */
+  tensor_t tensor;
+  /** For a scalar. It is copied at the launch, and a recording keeps that copy. */
+  const void *value;
+  /** For a scalar or local memory. */
+  size_t size_bytes;
+} tensor_arg;
+
 /**
- * Builds the kernel `entry` of an OpenCL C source for the current device, and blocks meanwhile. `options`
- * and `log` may be null. On ::TENSOR_ERROR_BUILD, `log` holds as much of the compiler's log as fits.
+ * Builds the kernel `entry` of an OpenCL C source for the current device, and blocks meanwhile. `options` and
+ * `log` may be null. On ::TENSOR_ERROR_BUILD, `log` holds as much of the compiler's log as fits.
  *
  * Other errors: ::TENSOR_ERROR_UNSUPPORTED unless an OpenCL device with a compiler is the current one.
  */
@@ -1959,13 +1988,13 @@ tensor_kernel tensor_build_kernel(tensor_context *cx, const char *source, const 
                                   const char *options, char *log, size_t log_capacity);
 
 /**
- * Queues or records a kernel on its own device, with up to 24 arguments, 16 of them tensors. `global` has
- * one to three sizes. `local` has as many, which divide them, or is ::TENSOR_NO_DIMS for the driver's
- * choice. The kernel must keep to the elements of its views, and to the access that each declares.
- * Views may overlap. A `global` size of 0 launches nothing.
+ * Queues or records a kernel on its own device, with up to 24 arguments, 16 of them tensors. `global` has one
+ * to three sizes. `local` has as many, which divide them, or is ::TENSOR_NO_DIMS for the driver's choice. The
+ * kernel must keep to the elements of its views, and to the access that each declares. Views may overlap. A
+ * `global` size of 0 launches nothing.
  *
- * Errors: ::TENSOR_ERROR_ARGUMENT if the arguments do not match the kernel's parameters, as far as the
- * driver tells them; ::TENSOR_ERROR_READ_ONLY; ::TENSOR_ERROR_OVERLAP if a view that is written repeats elements.
+ * Errors: ::TENSOR_ERROR_ARGUMENT if the arguments do not match the kernel's parameters, as far as the driver
+ * tells them; ::TENSOR_ERROR_READ_ONLY; ::TENSOR_ERROR_OVERLAP if a view that is written repeats elements.
  */
 tensor_status tensor_launch(tensor_context *cx, tensor_kernel kernel, tensor_dims global, tensor_dims local,
                             const tensor_arg *args, size_t count);
@@ -2054,6 +2083,18 @@ typedef struct tensor_counters {
 /** What a ::tensor_event reports: a constant from ::TENSOR_EVENT_UPLOAD on. Later versions may add kinds. */
 typedef uint32_t tensor_event_kind;
 
+/** An upload is about to be queued. */
+#define TENSOR_EVENT_UPLOAD 1
+
+/** A download is about to be queued. */
+#define TENSOR_EVENT_DOWNLOAD 2
+
+/** A command is about to be queued. */
+#define TENSOR_EVENT_LAUNCH 3
+
+/** A call failed. */
+#define TENSOR_EVENT_ERROR 4
+
 /** Something that happened. It is valid during the callback. */
 typedef struct tensor_event {
   /** The library's `sizeof(tensor_event)`. */
@@ -2072,22 +2113,13 @@ typedef struct tensor_event {
   size_t name_length;
 } tensor_event;
 
-/** An upload is about to be queued. */
-#define TENSOR_EVENT_UPLOAD 1
-
-/** A download is about to be queued. */
-#define TENSOR_EVENT_DOWNLOAD 2
-
-/** A command is about to be queued. */
-#define TENSOR_EVENT_LAUNCH 3
-
-/** A call failed. */
-#define TENSOR_EVENT_ERROR 4
-
 /** Fills `*counters`, which starts as `{0}` or with its `size` set. */
 tensor_status tensor_get_counters(tensor_context *cx, tensor_counters *counters);
 
-/** Has `trace` called with `user` for every transfer, launch and error, inside the call that causes it. Null stops it. */
+/**
+ * Has `trace` called with `user` for every transfer, launch and error, inside the call that causes it. Null
+ * stops it.
+ */
 tensor_status tensor_set_trace(tensor_context *cx, void (*trace)(void *user, const tensor_event *event),
                                void *user);
 
@@ -2114,8 +2146,8 @@ typedef struct tensor_profile_options {
   /** `sizeof(tensor_profile_options)`, or 0. */
   uint32_t size;
   /**
-   * The most spans to keep, up to 1048576; the table and the trace count the rest. Each takes
-   * up to 48 bytes of the pool. Default 16384, or 64 on bare metal.
+   * The most spans to keep, up to 1048576; the table and the trace count the rest. Each takes up to 48 bytes
+   * of the pool. Default 16384, or 64 on bare metal.
    */
   uint32_t spans;
   /** Returns a rising count of nanoseconds. Default: the system's clock; bare metal must give one. */
@@ -2144,7 +2176,9 @@ typedef struct tensor_span {
   uint64_t duration_ns;
 } tensor_span;
 
-/** Blocks until the devices are idle, drops any earlier profile, and begins a new one. `options` may be null. */
+/**
+ * Blocks until the devices are idle, drops any earlier profile, and begins a new one. `options` may be null.
+ */
 tensor_status tensor_profile_begin(tensor_context *cx, const tensor_profile_options *options);
 
 /**
@@ -2154,8 +2188,8 @@ tensor_status tensor_profile_begin(tensor_context *cx, const tensor_profile_opti
 tensor_status tensor_profile_end(tensor_context *cx, size_t *spans);
 
 /**
- * Fills `*span`, which starts as `{0}` or with its `size` set. Spans are in the order of queueing.
- * Past the last: ::TENSOR_ERROR_ARGUMENT.
+ * Fills `*span`, which starts as `{0}` or with its `size` set. Spans are in the order of queueing. Past the
+ * last: ::TENSOR_ERROR_ARGUMENT.
  */
 tensor_status tensor_profile_span(tensor_context *cx, size_t index, tensor_span *span);
 
@@ -2200,7 +2234,33 @@ typedef struct tensor_command tensor_command;
 /** What a command computes: a constant from ::TENSOR_COMMAND_MAP on. Later versions may add kinds. */
 typedef uint32_t tensor_command_kind;
 
-/** A command's kind and parameters. Each pair is `{vertical, horizontal}`, and 0 for a kind without a window. */
+/**
+ * No inputs: the steps alone. Elementwise ops, casts, copies and fills. A loaded operand may be the
+ * destination's very view.
+ */
+#define TENSOR_COMMAND_MAP 1
+
+/**
+ * Inputs `[..., M, K]` and `[..., K, N]`, with the batch axes broadcast already; the destination is
+ * `[..., M, N]`. `K` may be 0.
+ */
+#define TENSOR_COMMAND_MATMUL 2
+
+/**
+ * Inputs `[N, C, H, W]` and `[O, C / groups, KH, KW]`; the destination is `[N, O, H', W']`. A bias is in the
+ * steps.
+ */
+#define TENSOR_COMMAND_CONV2D 3
+
+/** Input `[N, C, H, W]`; the destination is `[N, C, H', W']`. */
+#define TENSOR_COMMAND_MAX_POOL 4
+
+/** Likewise. */
+#define TENSOR_COMMAND_AVERAGE_POOL 5
+
+/**
+ * A command's kind and parameters. Each pair is `{vertical, horizontal}`, and 0 for a kind without a window.
+ */
 typedef struct tensor_command_info {
   /** `sizeof(tensor_command_info)`, or 0; the caller sets it. */
   uint32_t size;
@@ -2243,37 +2303,6 @@ typedef struct tensor_operand {
 /** How a step gets its value: a constant from ::TENSOR_STEP_RESULT on. Later versions may add kinds. */
 typedef uint32_t tensor_step_kind;
 
-/** One value for each element. It is rounded or wrapped to its type before a later step uses it. */
-typedef struct tensor_step {
-  /** `sizeof(tensor_step)`, or 0; the caller sets it. */
-  uint32_t size;
-  /** How it gets its value. */
-  tensor_step_kind kind;
-  /** The value's type. */
-  tensor_dtype dtype;
-  /** An operand or earlier steps; an op with fewer than three repeats its last. */
-  uint32_t args[3];
-  /** A constant's value. */
-  uint32_t bits;
-  /** An elementwise op's name without `tensor_`, such as `add` or `relu`; else empty. */
-  char name[20];
-} tensor_step;
-
-/** No inputs: the steps alone. Elementwise ops, casts, copies and fills. A loaded operand may be the destination's very view. */
-#define TENSOR_COMMAND_MAP 1
-
-/** Inputs `[..., M, K]` and `[..., K, N]`, with the batch axes broadcast already; the destination is `[..., M, N]`. `K` may be 0. */
-#define TENSOR_COMMAND_MATMUL 2
-
-/** Inputs `[N, C, H, W]` and `[O, C / groups, KH, KW]`; the destination is `[N, O, H', W']`. A bias is in the steps. */
-#define TENSOR_COMMAND_CONV2D 3
-
-/** Input `[N, C, H, W]`; the destination is `[N, C, H', W']`. */
-#define TENSOR_COMMAND_MAX_POOL 4
-
-/** Likewise. */
-#define TENSOR_COMMAND_AVERAGE_POOL 5
-
 /** What the command's kind computed for this element. */
 #define TENSOR_STEP_RESULT 1
 
@@ -2291,6 +2320,22 @@ typedef struct tensor_step {
 
 /** `offset_bytes` plus the sum of index times stride of operand `args[0]`, which has no buffer. */
 #define TENSOR_STEP_POSITION 6
+
+/** One value for each element. It is rounded or wrapped to its type before a later step uses it. */
+typedef struct tensor_step {
+  /** `sizeof(tensor_step)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** How it gets its value. */
+  tensor_step_kind kind;
+  /** The value's type. */
+  tensor_dtype dtype;
+  /** An operand or earlier steps; an op with fewer than three repeats its last. */
+  uint32_t args[3];
+  /** A constant's value. */
+  uint32_t bits;
+  /** An elementwise op's name without `tensor_`, such as `add` or `relu`; else empty. */
+  char name[20];
+} tensor_step;
 
 /** Fills `*info`, which starts as `{0}` or with its `size` set. */
 tensor_status tensor_command_describe(const tensor_command *command, tensor_command_info *info);
@@ -2317,7 +2362,10 @@ tensor_status tensor_command_step(const tensor_command *command, uint32_t index,
  * @{
  */
 
-/** The callbacks of a device. A *buffer* is any value but null that names device memory; the library never follows it. */
+/**
+ * The callbacks of a device. A *buffer* is any value but null that names device memory; the library never
+ * follows it.
+ */
 typedef struct tensor_backend {
   /** `sizeof(tensor_backend)`, or 0. */
   uint32_t size;
@@ -2326,43 +2374,46 @@ typedef struct tensor_backend {
   /** The first argument of every callback. */
   void *user;
   /**
-   * Required: returns a buffer with any contents, or null if memory is short. If the device runs
-   * commands, align it to 16 bytes.
+   * Required: returns a buffer with any contents, or null if memory is short. If the device runs commands,
+   * align it to 16 bytes.
    */
   void *(*allocate)(void *user, size_t size_bytes);
   /** Required: takes back a buffer from `allocate` or `share`. The library has waited for the queued work. */
   void (*free)(void *user, void *buffer);
-  /** Required: copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash. */
+  /**
+   * Required: copies from the host into a buffer. Either side may have any alignment, and `from` may be in
+   * flash.
+   */
   tensor_status (*upload)(void *user, void *buffer, size_t offset_bytes, const void *from, size_t size_bytes);
   /** Required: copies from a buffer to the host. Either side may have any alignment. */
   tensor_status (*download)(void *user, void *buffer, size_t offset_bytes, void *to, size_t size_bytes);
   /**
-   * With this, `upload`, `download` and `run` may queue their work and return; it must happen in
-   * that order. Those that succeed are counted, from 1. Returns 0 once the first `count` are done
-   * (waiting for all will do), or ::TENSOR_ERROR_TIMEOUT after `timeout_ns`, which is 0 for a poll
-   * and may be ::TENSOR_FOREVER. Host memory in a queued transfer stays valid and untouched until then.
+   * With this, `upload`, `download` and `run` may queue their work and return; it must happen in that order.
+   * Those that succeed are counted, from 1. Returns 0 once the first `count` are done (waiting for all will
+   * do), or ::TENSOR_ERROR_TIMEOUT after `timeout_ns`, which is 0 for a poll and may be ::TENSOR_FOREVER.
+   * Host memory in a queued transfer stays valid and untouched until then.
    */
   tensor_status (*wait)(void *user, uint64_t count, uint64_t timeout_ns);
   /**
-   * With this, the host uses the device's buffers in place of copies. Invalidates the host's cache
-   * over the buffer, and returns its address, aligned to 8 bytes. The library has waited for the queued work.
+   * With this, the host uses the device's buffers in place of copies. Invalidates the host's cache over the
+   * buffer, and returns its address, aligned to 8 bytes. The library has waited for the queued work.
    */
   void *(*map)(void *user, void *buffer, size_t size_bytes);
   /** Undoes `map` before the device uses the buffer again: cleans the host's cache over it. */
   void (*unmap)(void *user, void *buffer, size_t size_bytes);
   /**
-   * Needs `map`: returns a buffer that *is* this host memory, such as weights in flash, after cleaning
-   * the cache over it; or null, to have it copied. `map` must return `memory` for that buffer.
+   * Needs `map`: returns a buffer that *is* this host memory, such as weights in flash, after cleaning the
+   * cache over it; or null, to have it copied. `map` must return `memory` for that buffer.
    */
   void *(*share)(void *user, void *memory, size_t size_bytes, bool writable);
   /**
-   * Needs `run`: says whether the device can run a command. A recording also offers the fusion of
-   * commands that were accepted alone, and leaves them apart on a no. Refuse every kind and step that you do not know.
+   * Needs `run`: says whether the device can run a command. A recording also offers the fusion of commands
+   * that were accepted alone, and leaves them apart on a no. Refuse every kind and step that you do not know.
    */
   bool (*supports)(void *user, const tensor_command *command);
   /**
-   * Needs `supports`: runs a command that it accepted, with one buffer for each operand. The command
-   * and the array last only for this call, so copy what queued work needs.
+   * Needs `supports`: runs a command that it accepted, with one buffer for each operand. The command and the
+   * array last only for this call, so copy what queued work needs.
    */
   tensor_status (*run)(void *user, const tensor_command *command, void *const *buffers);
 } tensor_backend;
@@ -2375,12 +2426,13 @@ typedef struct tensor_backend {
 tensor_device tensor_backend_open(tensor_context *cx, const tensor_backend *backend);
 
 /**
- * Tests a device's backend: allocation, transfers at odd offsets, their order, waiting and shared
- * memory. Then it offers a sample of each kind of command, in several types and views, alone and
- * fused, and compares those that the device runs with the host's results. `*commands`, unless it
- * is null, gets the number of unfused ones that it accepted, of 128. Blocks.
+ * Tests a device's backend: allocation, transfers at odd offsets, their order, waiting and shared memory.
+ * Then it offers a sample of each kind of command, in several types and views, alone and fused, and compares
+ * those that the device runs with the host's results. `*commands`, unless it is null, gets the number of
+ * unfused ones that it accepted, of 128. Blocks.
  *
- * It needs 4 KiB free on the device, 12 KiB in the pool, 3 KiB of stack, and room for 12 tensors and 4 commands.
+ * It needs 4 KiB free on the device, 12 KiB in the pool, 3 KiB of stack, and room for 12 tensors and 4
+ * commands.
  *
  * Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.
  */
@@ -2400,15 +2452,15 @@ tensor_status tensor_backend_test(tensor_context *cx, tensor_device device, size
 typedef void (*tensor_task)(const void *job, size_t index, uint32_t worker);
 
 /**
- * Calls `task(job, index, worker)` once for every `index` below `tasks`, in any order, and returns when
- * all are done and their writes are visible. `worker` is below the number of workers, and no two calls
- * that run at once have the same.
+ * Calls `task(job, index, worker)` once for every `index` below `tasks`, in any order, and returns when all
+ * are done and their writes are visible. `worker` is below the number of workers, and no two calls that run
+ * at once have the same.
  */
 typedef void (*tensor_parallel_for)(void *user, size_t tasks, tensor_task task, const void *job);
 
 /**
- * Spreads the host's ops over `parallel_for`, which runs up to `workers` tasks at once (1 to 1024),
- * each with its own scratch memory in the pool. Null keeps all work in the calling thread.
+ * Spreads the host's ops over `parallel_for`, which runs up to `workers` tasks at once (1 to 1024), each with
+ * its own scratch memory in the pool. Null keeps all work in the calling thread.
  *
  * Errors: ::TENSOR_ERROR_STATE while there are recordings, since they are planned for their workers.
  */

@@ -10,14 +10,15 @@ use crate::routine::Routine;
 use crate::state::State;
 use libtensor_core::backend::{Bindings, Buffer};
 use libtensor_core::command::{Command, Skeleton};
-use libtensor_core::{DType, Result, Status};
+use libtensor_core::{DType, Result, Status, error};
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
-/// A timing is of enough runs to take this long, and the best of `ROUNDS` counts.
+/// A timing is of enough runs to take this long.
 const ROUND: Duration = Duration::from_millis(2);
-const ROUNDS: usize = 4;
-/// A variant must take less than this share of the best time so far, or the gain may be noise.
+/// A variant and the best so far are timed in turns, this many times, since a device's speed drifts.
+const ROUNDS: usize = 7;
+/// In all rounds but one, a variant must take less than this share of the time, or the gain may be noise.
 const MARGIN: f64 = 0.98;
 
 /// What is known about one command's variants.
@@ -28,10 +29,19 @@ pub(crate) struct Verdict {
     tried: u32,
 }
 
+/// Operands can be as large as the device's memory, which the host's need not be.
+fn zeros(size_bytes: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let refused = |_| error!(Memory, "tuning needs {} bytes more of the host's memory", size_bytes);
+    bytes.try_reserve_exact(size_bytes).map_err(refused)?;
+    bytes.resize(size_bytes, 0);
+    Ok(bytes)
+}
+
 /// Bytes that are ordinary values of a type, whatever the layout: floats of either sign below 2.
-fn random_bytes(dtype: DType, size_bytes: usize, seed: u64) -> Vec<u8> {
+fn random_bytes(dtype: DType, size_bytes: usize, seed: u64) -> Result<Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut bytes = vec![0; size_bytes];
+    let mut bytes = zeros(size_bytes)?;
     for element in bytes.chunks_exact_mut(dtype.align_bytes()) {
         let value = random.f32() * 2.0 - 1.0;
         let bits: u64 = match dtype {
@@ -45,7 +55,7 @@ fn random_bytes(dtype: DType, size_bytes: usize, seed: u64) -> Vec<u8> {
         };
         element.copy_from_slice(&bits.to_le_bytes()[..element.len()]);
     }
-    bytes
+    Ok(bytes)
 }
 
 /// Whether two results differ by no more than summing in another order explains.
@@ -69,7 +79,34 @@ struct Bench<'a> {
     operands: Vec<Buffer>,
     /// The destination's storage before a run.
     blank: Vec<u8>,
-    expected: Option<Vec<u8>>,
+    expected: Vec<u8>,
+}
+
+/// One variant, ready to run on a bench.
+#[derive(Default)]
+struct Entrant {
+    variant: u32,
+    routine: Routine,
+    scratch: Buffer,
+    packed: Buffer,
+}
+
+impl Entrant {
+    fn bindings<'a>(&self, operands: &'a [Buffer]) -> Bindings<'a> {
+        Bindings { operands, scratch: self.scratch, packed: self.packed }
+    }
+}
+
+/// Whether a challenger wins, given each round's ratio of its time to the holder's.
+fn wins(mut round: impl FnMut() -> Result<f64>) -> Result<bool> {
+    let mut lost = 0;
+    for _ in 0..ROUNDS {
+        lost += usize::from(round()? >= MARGIN);
+        if lost > 1 {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 impl State {
@@ -101,8 +138,10 @@ impl State {
             return Ok(());
         }
         let timing = self.timing.take();
-        let mut bench = Bench { command, operands: Vec::new(), blank: Vec::new(), expected: None };
-        let verdict = self.compete(&mut bench, variants, budget);
+        let mut bench = Bench { command, operands: Vec::new(), blank: Vec::new(), expected: Vec::new() };
+        let mut best = Entrant::default();
+        let verdict = self.compete(&mut bench, &mut best, variants, budget);
+        self.dismiss(best);
         self.timing = timing;
         bench.operands.into_iter().for_each(|buffer| self.free(buffer));
         let kept = verdict.and_then(|verdict| {
@@ -116,24 +155,34 @@ impl State {
         kept
     }
 
-    fn compete(&mut self, bench: &mut Bench<'_>, variants: u32, budget: Duration) -> Result<Verdict> {
+    fn compete(
+        &mut self,
+        bench: &mut Bench<'_>,
+        best: &mut Entrant,
+        variants: u32,
+        budget: Duration,
+    ) -> Result<Verdict> {
         let (start, known) = (Instant::now(), self.verdict(bench.command));
         self.fill_operands(bench)?;
-        let mut best = (0, self.trial(bench, 0, f64::INFINITY)?);
+        bench.expected = self.enter(bench, best)?;
         let mut tried = known.tried.max(1);
         for variant in Some(known.winner).filter(|&winner| winner > 0).into_iter().chain(tried..variants) {
             if variant >= tried && start.elapsed() >= budget {
                 break;
             }
-            match self.trial(bench, variant, best.1) {
-                Ok(seconds) if seconds < best.1 * MARGIN => best = (variant, seconds),
-                Err(error) if error.status() == Status::Lost => return Err(error),
-                // One that does not build or fit simply loses.
-                _ => {}
+            let mut other = Entrant { variant, ..Entrant::default() };
+            let outcome = self.challenge(bench, &mut other, best);
+            if matches!(outcome, Ok(true)) {
+                std::mem::swap(best, &mut other);
+            }
+            self.dismiss(other);
+            // One that does not build or fit simply loses.
+            if let Some(error) = outcome.err().filter(|error| error.status() == Status::Lost) {
+                return Err(error);
             }
             tried = tried.max(variant + 1);
         }
-        Ok(Verdict { winner: best.0, tried })
+        Ok(Verdict { winner: best.variant, tried })
     }
 
     fn fill_operands(&mut self, bench: &mut Bench<'_>) -> Result<()> {
@@ -144,7 +193,7 @@ impl State {
             let size_bytes = if used { operand.layout.span().end } else { 0 };
             let buffer = self.allocate_unless_empty(size_bytes)?;
             bench.operands.push(buffer);
-            let bytes = random_bytes(operand.layout.dtype, size_bytes, index.into());
+            let bytes = random_bytes(operand.layout.dtype, size_bytes, index.into())?;
             self.write_now(buffer, &bytes)?;
             if index == 0 {
                 bench.blank = bytes;
@@ -153,65 +202,46 @@ impl State {
         Ok(())
     }
 
-    /// The seconds that one run of a variant takes; infinite if its result is wrong.
-    fn trial(&mut self, bench: &mut Bench<'_>, variant: u32, best_seconds: f64) -> Result<f64> {
-        let mut routine = Routine::default();
-        self.prepare(&mut routine, bench.command, Purpose::Trial, variant)?;
-        let scratch = self.allocate_unless_empty(routine.needs.scratch_bytes)?;
-        let seconds = self.allocate_unless_empty(routine.needs.packed_bytes).and_then(|packed| {
-            let bindings = Bindings { operands: &bench.operands.clone(), scratch, packed };
-            let seconds = self.is_right(bench, &routine, &bindings).and_then(|right| match right {
-                true => self.measure(bench.command, &routine, &bindings, best_seconds),
-                false => Ok(f64::INFINITY),
-            });
-            self.free(packed);
-            seconds
-        });
-        self.free(scratch);
-        seconds
-    }
-
-    fn is_right(
-        &mut self,
-        bench: &mut Bench<'_>,
-        routine: &Routine,
-        bindings: &Bindings<'_>,
-    ) -> Result<bool> {
-        let (command, destination) = (bench.command, bindings.operands[0]);
-        self.write_now(destination, &bench.blank)?;
-        self.launch(routine, command, bindings, true)?;
-        self.launch(routine, command, bindings, false)?;
-        let mut actual = vec![0; bench.blank.len()];
-        // SAFETY: the vector is untouched until the queue is finished, or the device lost and so done with it.
-        unsafe { self.download(destination, 0, NonNull::from(&mut actual[..])) }?;
-        self.timeline.finish()?;
-        Ok(agree(
-            command.operands[0].layout.dtype,
-            bench.expected.get_or_insert_with(|| actual.clone()),
-            &actual,
-        ))
-    }
-
-    fn measure(
-        &mut self,
-        command: &Command,
-        routine: &Routine,
-        bindings: &Bindings<'_>,
-        best_seconds: f64,
-    ) -> Result<f64> {
-        let (mut runs, mut least) = (1, f64::INFINITY);
-        for round in 0..=ROUNDS {
-            let start = Instant::now();
-            (0..runs).try_for_each(|_| self.launch(routine, command, bindings, false))?;
-            self.timeline.finish()?;
-            let seconds = start.elapsed().as_secs_f64() / f64::from(runs);
-            least = least.min(seconds);
-            runs = (ROUND.as_secs_f64() / seconds).clamp(1.0, 200.0) as u32;
-            if round > 0 && least > 2.0 * best_seconds {
-                break;
-            }
+    /// Builds a variant, gives it its memory, and returns the destination's storage after one run.
+    fn enter(&mut self, bench: &Bench<'_>, entrant: &mut Entrant) -> Result<Vec<u8>> {
+        self.prepare(&mut entrant.routine, bench.command, Purpose::Trial, entrant.variant)?;
+        entrant.scratch = self.allocate_unless_empty(entrant.routine.needs.scratch_bytes)?;
+        entrant.packed = self.allocate_unless_empty(entrant.routine.needs.packed_bytes)?;
+        self.write_now(bench.operands[0], &bench.blank)?;
+        for packs in [true, false] {
+            self.launch(&entrant.routine, bench.command, &entrant.bindings(&bench.operands), packs)?;
         }
-        Ok(least)
+        let mut result = zeros(bench.blank.len())?;
+        // SAFETY: the vector is untouched until the queue is finished, or the device lost and so done with it.
+        unsafe { self.download(bench.operands[0], 0, NonNull::from(&mut result[..])) }?;
+        self.timeline.finish()?;
+        Ok(result)
+    }
+
+    fn dismiss(&mut self, entrant: Entrant) {
+        self.free(entrant.scratch);
+        self.free(entrant.packed);
+    }
+
+    /// Whether a variant is right, and faster than the best so far.
+    fn challenge(&mut self, bench: &Bench<'_>, other: &mut Entrant, best: &Entrant) -> Result<bool> {
+        let result = self.enter(bench, other)?;
+        if !agree(bench.command.operands[0].layout.dtype, &bench.expected, &result) {
+            return Ok(false);
+        }
+        let runs = (ROUND.as_secs_f64() / self.time(bench, best, 1)?).clamp(1.0, 200.0) as u32;
+        wins(|| Ok(self.time(bench, other, runs)? / self.time(bench, best, runs)?))
+    }
+
+    /// The seconds that some runs take, after one that warms the caches.
+    fn time(&mut self, bench: &Bench<'_>, entrant: &Entrant, runs: u32) -> Result<f64> {
+        let (bindings, mut start) = (entrant.bindings(&bench.operands), Instant::now());
+        for runs in [1, runs] {
+            start = Instant::now();
+            (0..runs).try_for_each(|_| self.launch(&entrant.routine, bench.command, &bindings, false))?;
+            self.timeline.finish()?;
+        }
+        Ok(start.elapsed().as_secs_f64())
     }
 
     fn allocate_unless_empty(&mut self, size_bytes: usize) -> Result<Buffer> {
@@ -228,6 +258,17 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_steady_gain_wins_but_noise_does_not() {
+        let outcome = |ratios: [f64; ROUNDS]| {
+            let mut ratios = ratios.into_iter();
+            wins(|| Ok(ratios.next().unwrap())).unwrap()
+        };
+        assert!(outcome([0.9, 0.95, 1.4, 0.9, 0.97, 0.9, 0.9]));
+        assert!(!outcome([0.7, 1.1, 0.6, 0.8, 1.2, 0.7, 0.9]));
+        assert!(!outcome([0.99; ROUNDS]));
+    }
 
     #[test]
     fn rounding_agrees_but_one_wrong_element_does_not() {
