@@ -134,8 +134,8 @@ impl ThreadPool {
     }
 }
 
-// SAFETY: each index is taken once from a counter, each thread has its own worker number, and
-// `run` returns only after the last helper has left the job.
+// SAFETY: each index is taken once from a counter, each thread of a run has its own worker number,
+// and `run` returns only after the last helper has left the job.
 unsafe impl Workers for ThreadPool {
     fn count(&self) -> usize {
         self.helpers.len() + 1

@@ -79,10 +79,12 @@ impl Job<'_> {
     }
 
     /// Calls `task(items, worker)` on ranges that make up `0..count`, in parallel if `cost`, the
-    /// number of elements touched, is large enough. Tasks must write to separate memory.
+    /// number of elements touched, is large enough. Tasks must write to separate memory, and
+    /// must not ask for or use the workers.
     pub unsafe fn split(&self, count: usize, cost: usize, task: &dyn Fn(Range<usize>, usize)) {
         struct Shared<'a>(&'a dyn Fn(Range<usize>, usize));
-        // SAFETY: tasks share only the job, which they read, and pointers to memory that they divide.
+        // SAFETY: tasks share pointers to memory that they divide, and the job, which they only read.
+        // Its workers need not be `Sync`, and no task calls them.
         unsafe impl Sync for Shared<'_> {}
 
         let tasks = count.min(cost / TASK_COST);

@@ -55,11 +55,12 @@ const BARE_METAL: bool = cfg!(target_os = "none");
 /// Kernels give each worker its own scratch memory and each task its own outputs, so `run` must
 /// keep its contract exactly.
 pub unsafe trait Workers {
-    /// How many tasks can run at once; at least 1, and always the same.
+    /// How many tasks can run at once; from 1 to 1024, and always the same.
     fn count(&self) -> usize;
 
     /// Calls `task(index, worker)` once for every index below `tasks`, and returns when all are
-    /// done. `worker` is below [`count`](Self::count), and no two running calls share one.
+    /// done. `worker` is below [`count`](Self::count), and no two of these calls that run at once
+    /// share one.
     fn run(&self, tasks: usize, task: &(dyn Fn(usize, usize) + Sync));
 }
 
@@ -97,10 +98,10 @@ macro_rules! calling {
 
 /// A blocked kernel, or on bare metal the direct one.
 macro_rules! blocked_or {
-    ($direct:path, $module:ident::{$run:ident, $plan:ident}, $pack:expr) => {
+    ($direct:path, $module:ident, $pack:expr) => {
         cfg_select! {
             target_os = "none" => HostKernel::new($direct),
-            _ => HostKernel { run: blocked::$module::$run, plan: Some(blocked::$module::$plan), pack: $pack },
+            _ => HostKernel { run: blocked::$module::run, plan: Some(blocked::$module::plan), pack: $pack },
         }
     };
 }
@@ -121,10 +122,10 @@ kernels! {
     RMS_NORM = calling!(row::run, row::rms_norm);
     CUM_SUM = calling!(row::run, row::cum_sum);
     TOP_K = HostKernel { plan: Some(top_k::plan), ..HostKernel::new(top_k::run) };
-    MATMUL = blocked_or!(direct::matmul, matmul::{run, plan}, Some(blocked::matmul::pack));
-    CONV2D = blocked_or!(direct::conv2d, conv::{run, plan}, Some(blocked::conv::pack));
-    MAX_POOL = blocked_or!(direct::max_pool, window::{pool, plan_pool}, None);
-    AVERAGE_POOL = blocked_or!(direct::average_pool, window::{pool, plan_pool}, None);
+    MATMUL = blocked_or!(direct::matmul, matmul, Some(blocked::matmul::pack));
+    CONV2D = blocked_or!(direct::conv2d, conv, Some(blocked::conv::pack));
+    MAX_POOL = blocked_or!(direct::max_pool, pool, None);
+    AVERAGE_POOL = blocked_or!(direct::average_pool, pool, None);
     GATHER = HostKernel::new(indexed::gather);
     SCATTER = HostKernel::new(indexed::scatter);
     PAD = HostKernel::new(indexed::pad);

@@ -111,6 +111,8 @@ impl Row<'_, '_> {
 unsafe fn moments_about<V: Vector>(values: *const f32, len: usize, centre: f32) -> (f32, f32) {
     let (mut sums, mut squares, whole) = ([V::zero(); 4], [V::zero(); 4], len / (4 * V::LANES));
     for group in 0..whole {
+        // The memory would be idle meanwhile, so the first quarter of the next row arrives.
+        prefetch(values.wrapping_add(len + group * V::LANES));
         for i in 0..4 {
             let x = V::load(values.add((4 * group + i) * V::LANES)) - V::splat(centre);
             (sums[i], squares[i]) = (sums[i] + x, x.fma(x, squares[i]));

@@ -5,7 +5,7 @@
 use super::in_place::InPlace;
 use super::panel::{self, Addressing, DEPTH, Left, Right, WIDTH};
 use super::patch::{Direction, Patch, Region, directions};
-use super::window::Windows;
+use super::staged::Staged;
 use super::winograd::Winograd;
 use super::{Buffers, Cut, balance, cost, digits, packed};
 use crate::backend::Plan;
@@ -32,7 +32,7 @@ pub(super) struct Conv {
 enum Method {
     Direct,
     InPlace(InPlace),
-    Depthwise(Windows),
+    Staged(Staged),
     Winograd(Winograd),
     Product(Conv),
 }
@@ -46,7 +46,7 @@ fn method(command: &Command, workers: usize, packs: bool) -> Method {
     };
     let conv = Conv { directions, images, groups, channels, filters: div_rem(size(weights, 0), groups).0 };
     if (conv.channels, conv.filters) == (1, 1) {
-        let staged = || Method::Depthwise(Windows::new(command, directions, workers));
+        let staged = || Method::Staged(Staged::new(command, directions, workers));
         return InPlace::new(command, *window, directions).map_or_else(staged, Method::InPlace);
     }
     Winograd::new(conv, workers).filter(|_| packs).map_or(Method::Product(conv), Method::Winograd)
@@ -57,7 +57,7 @@ pub(in crate::host) fn plan(command: &Command, workers: usize, recorded: bool) -
     match method(command, workers, packs) {
         Method::Direct => Plan::default(),
         Method::InPlace(windows) => windows.plan(workers),
-        Method::Depthwise(windows) => windows.plan(workers),
+        Method::Staged(windows) => windows.plan(workers),
         Method::Winograd(winograd) => winograd.plan(workers),
         Method::Product(conv) => {
             let floats = if packs { cost([conv.groups, conv.group_floats()]) } else { 0 };
@@ -81,14 +81,14 @@ pub(in crate::host) unsafe fn pack(job: &Job<'_>) {
                 }
             });
         }
-        Method::Direct | Method::InPlace(_) | Method::Depthwise(_) => {}
+        Method::Direct | Method::InPlace(_) | Method::Staged(_) => {}
     }
 }
 
 pub(in crate::host) unsafe fn run(job: &Job<'_>) {
     match (method(job.command, job.worker_count(), packed(job).is_some()), packed(job)) {
         (Method::InPlace(windows), _) => windows.convolve(job),
-        (Method::Depthwise(windows), _) => windows.convolve(job),
+        (Method::Staged(windows), _) => windows.convolve(job),
         (Method::Winograd(winograd), Some(panels)) => winograd.run(job, panels),
         (Method::Product(conv), _) => conv.run(job),
         _ => direct::conv2d(job),

@@ -4,7 +4,7 @@
 
 use super::clamp::{self, Clamp};
 use super::fetch::Fetch;
-use super::patch::{Direction, Region};
+use super::patch::{Direction, Region, load_taps};
 use super::{Buffers, Cut, LINE, cost, digits};
 use crate::DType;
 use crate::backend::Plan;
@@ -273,11 +273,7 @@ impl InPlace {
     }
 
     pub unsafe fn convolve(&self, job: &Job<'_>) {
-        let ([y, x], [weights, ..], channels) = (self.directions, self.buffers().of(job, 0), self.channels);
-        for row in 0..y.taps {
-            let from = job.plane_at(2, &PerAxis([0, 0, row, 0, 0, 0, 0]), [3, 0]);
-            from.load(job.level, x.taps, channels, weights.add(row * x.taps * channels).cast(), channels);
-        }
+        load_taps(job, &self.directions, (0, self.channels), self.channels, self.buffers().of(job, 0)[0]);
         self.run::<false>(job);
     }
 

@@ -11,7 +11,9 @@ pub(super) mod matmul;
 mod matvec;
 mod panel;
 mod patch;
-pub(super) mod window;
+pub(super) mod pool;
+mod staged;
+mod taps;
 mod winograd;
 
 use super::grid::div_up;

@@ -3,7 +3,7 @@
 use super::{Cut, cost};
 use crate::command::{Command, Window};
 use crate::host::evaluator::Evaluator;
-use crate::host::grid::{PerAxis, Tile, size, stride};
+use crate::host::grid::{NO_AXIS, PerAxis, Tile, size, stride};
 use crate::host::job::{Job, layout};
 use crate::host::plane::Plane;
 
@@ -81,6 +81,25 @@ pub(super) fn directions(command: &Command, window: &Window) -> Option<[Directio
         && cost([y.extent(1), x.extent(1)]) <= MAX_SPAN
         && y.stride.max(x.stride) <= MAX_STRIDE;
     fits.then_some([y, x])
+}
+
+/// Widens the depthwise weights of some channels into a run of `pitch` for each tap. Zeros fill
+/// each run, or a lone channel's weight does.
+pub(super) unsafe fn load_taps(
+    job: &Job<'_>,
+    [y, x]: &[Direction; 2],
+    (first, channels): (usize, usize),
+    pitch: usize,
+    out: *mut f32,
+) {
+    let (axis, cols) = if channels == 1 { (NO_AXIS, pitch) } else { (0, channels) };
+    if cols < pitch {
+        out.write_bytes(0, y.taps * x.taps * pitch);
+    }
+    for row in 0..y.taps {
+        let from = job.plane_at(2, &PerAxis([first, 0, row, 0, 0, 0, 0]), [3, axis]);
+        from.load(job.level, x.taps, cols, out.add(row * x.taps * pitch).cast(), pitch);
+    }
 }
 
 /// A rectangle of results in one image: the first row and column, and how many of each.

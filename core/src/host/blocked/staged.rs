@@ -1,19 +1,17 @@
-//! Windows that stay within one channel: depthwise convolution, and pooling of floats.
+//! Depthwise convolution and pooling of floats in any layout, which are first copied into patches.
 
 use super::clamp::{self, Clamp};
-use super::fetch::Fetch;
-use super::in_place::InPlace;
-use super::patch::{Direction, Patch, Region, directions};
+use super::patch::{Direction, Patch, Region, load_taps};
+use super::taps::{LINES, Taps, Work, nine_by_row};
 use super::{Buffers, Cut, balance, cost, digits};
-use crate::Lane;
 use crate::backend::Plan;
-use crate::command::{Command, Pooling, Skeleton, Window};
-use crate::host::direct::{self, taps_inside};
+use crate::command::{Command, Window};
+use crate::host::direct::taps_inside;
 use crate::host::evaluator::Evaluator;
-use crate::host::grid::{PerAxis, Tile, size, stride};
+use crate::host::grid::{Tile, size, stride};
 use crate::host::job::{Job, layout};
 use crate::host::plane::Plane;
-use crate::host::simd::{Level, MAX_LANES, Vector, with_vector};
+use crate::host::simd::{Level, MAX_LANES, with_vector};
 
 /// The floats that a patch should stay within.
 const PATCH_FLOATS: usize = 32 * 1024;
@@ -23,175 +21,9 @@ const PLANE_FLOATS: usize = 4096;
 const MAX_CHANNELS: usize = 256;
 /// The floats in one row of a strip of the patch.
 const STRIP_FLOATS: usize = 1280;
-/// How many lines are computed side by side.
-const LINES: usize = 4;
-
-/// How a window's taps combine.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Taps {
-    Weighted,
-    Sum,
-    Max,
-}
-
-/// `lines` runs of `len` results, where each run's windows begin at neighbouring floats of a patch.
-#[derive(Clone, Copy)]
-struct Work {
-    patch: *const f32,
-    lines: usize,
-    /// The distance between lines in the patch.
-    step: usize,
-    /// A multiple of [`MAX_LANES`].
-    len: usize,
-    offsets: *const u32,
-    taps: usize,
-    /// For each tap, `len` weights, or else one vector that serves the whole run.
-    weights: *const f32,
-    weights_vary: bool,
-    out: *mut f32,
-    /// Later input to fetch meanwhile, and its bytes.
-    ahead: (*const u8, usize),
-}
-
-impl Work {
-    /// Spreads the fetching of later input over a number of steps.
-    #[inline(always)]
-    fn fetch(&self, steps: usize) -> Fetch {
-        Fetch { next: self.ahead.0, step_bytes: self.ahead.1.div_ceil(steps.max(1)).min(4096) }
-    }
-}
-
-/// The results of a weighted window of nine taps, whose weights stay in registers.
-#[inline(always)]
-unsafe fn nine_taps<V: Vector>(from: *const f32, offsets: &[u32; 9], weights: &[V; 9]) -> V {
-    let mut sums = [V::load(from) * weights[0], V::load(from.add(offsets[1] as usize)) * weights[1]];
-    for tap in 2..9 {
-        sums[tap % 2] = V::load(from.add(offsets[tap] as usize)).fma(weights[tap], sums[tap % 2]);
-    }
-    sums[0] + sums[1]
-}
-
-#[inline(always)]
-unsafe fn nine_weights<V: Vector>(first: *const f32, pitch: usize) -> [V; 9] {
-    let mut weights = [V::zero(); 9];
-    for tap in 0..9 {
-        weights[tap] = V::load(first.add(tap * pitch));
-    }
-    weights
-}
-
-/// Nine taps, with vectors that run across channels.
-#[inline(always)]
-unsafe fn nine_by_pixel<V: Vector>(work: Work) {
-    let (offsets, mut fetch) = (*work.offsets.cast(), work.fetch(work.len / V::LANES));
-    for at in (0..work.len).step_by(V::LANES) {
-        fetch.step();
-        let weights = nine_weights::<V>(work.weights.add(at), work.len);
-        for line in 0..work.lines {
-            nine_taps(work.patch.add(line * work.step + at), &offsets, &weights)
-                .store(work.out.add(line * work.len + at));
-        }
-    }
-}
-
-/// Nine taps, with vectors that run along the rows of one channel. `cols` results of each are
-/// clamped and stored in `to`.
-#[inline(always)]
-unsafe fn nine_by_row<V: Vector>(
-    work: Work,
-    cols: usize,
-    ([scale, bias], bounds): ([f32; 2], [f32; 2]),
-    to: Plane,
-    streams: bool,
-) {
-    let (offsets, mut fetch) = (*work.offsets.cast(), work.fetch(work.lines));
-    let (weights, terms) = (nine_weights::<V>(work.weights, MAX_LANES), [V::splat(scale), V::splat(bias)]);
-    let (first, whole) = (to.address().cast::<f32>(), cols - cols % V::LANES);
-    for line in 0..work.lines {
-        fetch.step();
-        let (from, out) = (work.patch.add(line * work.step), first.offset(line as isize * to.strides[0]));
-        for at in (0..whole / V::LANES).map(|vector| vector * V::LANES) {
-            clamp::store(nine_taps(from.add(at), &offsets, &weights), terms, bounds, out.add(at), streams);
-        }
-        if whole < cols {
-            let mut rest = [0.0; MAX_LANES];
-            clamp::store(
-                nine_taps(from.add(whole), &offsets, &weights),
-                terms,
-                bounds,
-                rest.as_mut_ptr(),
-                false,
-            );
-            V::load(rest.as_ptr()).store_first(out.add(whole), cols - whole);
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn combine<V: Vector>(work: Work, start: f32, take: impl Fn(V, V, *const f32) -> V) {
-    let (weight_pitch, weight_step) = if work.weights_vary { (work.len, 1) } else { (MAX_LANES, 0) };
-    let mut fetch = work.fetch(work.lines.div_ceil(LINES) * work.len / V::LANES);
-    for first in (0..work.lines).step_by(LINES) {
-        // Spare lines repeat the last.
-        let mut lines = [0; LINES];
-        for i in 0..LINES {
-            lines[i] = (first + i).min(work.lines - 1);
-        }
-        for vector in 0..work.len / V::LANES {
-            let at = vector * V::LANES;
-            fetch.step();
-            let mut results = [V::splat(start); LINES];
-            for tap in 0..work.taps {
-                let from = work.patch.add(at + *work.offsets.add(tap) as usize);
-                let weights = work.weights.wrapping_add(tap * weight_pitch + at * weight_step);
-                for i in 0..LINES {
-                    results[i] = take(results[i], V::load(from.add(lines[i] * work.step)), weights);
-                }
-            }
-            for i in 0..LINES {
-                results[i].store(work.out.add(lines[i] * work.len + at));
-            }
-        }
-    }
-}
-
-impl Taps {
-    /// What padding holds, which is also where each result starts.
-    fn neutral(self) -> f32 {
-        if self == Self::Max { f32::NEG_INFINITY } else { 0.0 }
-    }
-
-    unsafe fn combine(self, level: Level, work: Work) {
-        let start = self.neutral();
-        with_vector!(
-            level,
-            match self {
-                Self::Weighted if work.taps == 9 && work.weights_vary => nine_by_pixel::<V>(work),
-                Self::Weighted => combine::<V>(
-                    work,
-                    start,
-                    #[inline(always)]
-                    |sum, x, w| x.fma(V::load(w), sum)
-                ),
-                Self::Sum => combine::<V>(
-                    work,
-                    start,
-                    #[inline(always)]
-                    |sum, x, _| sum + x
-                ),
-                Self::Max => combine::<V>(
-                    work,
-                    start,
-                    #[inline(always)]
-                    |max, x, _| x.max_or_nan(max)
-                ),
-            }
-        );
-    }
-}
 
 /// How such a command's work is cut.
-pub(super) struct Windows {
+pub(super) struct Staged {
     directions: [Direction; 2],
     images: usize,
     /// Vectors run along a row of one channel, and not across channels.
@@ -203,7 +35,7 @@ pub(super) struct Windows {
     cols: Cut,
 }
 
-impl Windows {
+impl Staged {
     pub fn new(command: &Command, directions: [Direction; 2], workers: usize) -> Self {
         let ([y, x], input) = (directions, layout(command, 1));
         let (images, channels) = (size(input.shape(), 0), size(input.shape(), 1));
@@ -245,24 +77,14 @@ impl Windows {
         self.run(job, Taps::Weighted, &|_, _, _| ());
     }
 
-    /// Widens the weights of some channels, as a run of `pitch` for each tap.
-    unsafe fn load_weights(
-        &self,
-        job: &Job<'_>,
-        (first, channels): (usize, usize),
-        pitch: usize,
-        out: *mut f32,
-    ) {
-        let [y, x] = self.directions;
-        out.write_bytes(0, self.taps() * pitch);
-        for row in 0..y.taps {
-            let mut from = job.plane_at(2, &PerAxis([first, 0, row, 0, 0, 0, 0]), [3, 0]);
-            if self.planar {
-                from.strides[1] = 0;
-            }
-            let cols = if self.planar { pitch } else { channels };
-            from.load(job.level, x.taps, cols, out.add(row * x.taps * pitch).cast(), pitch);
-        }
+    pub unsafe fn max_pool(&self, job: &Job<'_>) {
+        self.run(job, Taps::Max, &|_, _, _| ());
+    }
+
+    pub unsafe fn average_pool(&self, job: &Job<'_>, window: &Window, count_padding: bool) {
+        self.run(job, Taps::Sum, &|region, sums, pitch| {
+            self.divide(window, count_padding, region, sums, pitch)
+        });
     }
 
     /// Computes `rows` of `work.lines` pixels, in strips so narrow that their rows stay in the first cache.
@@ -325,7 +147,7 @@ impl Windows {
                     let channels = self.channels.part(channel_part);
                     let len = channels.1.next_multiple_of(MAX_LANES);
                     if how == Taps::Weighted && loaded.replace(channel_part) != Some(channel_part) {
-                        self.load_weights(job, channels, len, weights);
+                        load_taps(job, &self.directions, channels, len, weights);
                     }
                     let patch =
                         Patch::new(values, &self.directions, &region, if self.planar { 1 } else { len });
@@ -389,40 +211,6 @@ impl Windows {
                     (sums.add(row * row_pitch + col * len), down * count(1, region.cols.0 + col));
                 (0..len).for_each(|at| *sums.add(at) /= taps as f32);
             }
-        }
-    }
-}
-
-fn max_in_place(command: &Command) -> Option<InPlace> {
-    let Skeleton::Pool(window, Pooling::Max) = command.skeleton else { return None };
-    InPlace::new(command, window, directions(command, &window)?)
-}
-
-fn of_pool(command: &Command, workers: usize) -> Option<Windows> {
-    let Skeleton::Pool(ref window, _) = command.skeleton else { return None };
-    let directions =
-        directions(command, window).filter(|_| layout(command, 1).dtype.lane() == Some(Lane::Float))?;
-    Some(Windows::new(command, directions, workers))
-}
-
-pub(in crate::host) fn plan_pool(command: &Command, workers: usize, _: bool) -> Plan {
-    let staged = || of_pool(command, workers).map_or(Plan::default(), |windows| windows.plan(workers));
-    max_in_place(command).map_or_else(staged, |windows| windows.plan(workers))
-}
-
-pub(in crate::host) unsafe fn pool(job: &Job<'_>) {
-    let Skeleton::Pool(ref window, pooling) = job.command.skeleton else { return };
-    if let Some(windows) = max_in_place(job.command) {
-        return windows.max_pool(job);
-    }
-    match (of_pool(job.command, job.worker_count()), pooling) {
-        (None, Pooling::Max) => direct::max_pool(job),
-        (None, _) => direct::average_pool(job),
-        (Some(windows), Pooling::Max) => windows.run(job, Taps::Max, &|_, _, _| ()),
-        (Some(windows), Pooling::Average { count_padding }) => {
-            windows.run(job, Taps::Sum, &|region, sums, pitch| {
-                windows.divide(window, count_padding, region, sums, pitch)
-            });
         }
     }
 }
