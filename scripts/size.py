@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 KIB = 1024
+FLASH, RAM = ".vectors .library .text .data", ".stack .data .bss"
 
 
 def section_bytes(program: Path) -> dict[str, int]:
@@ -29,34 +30,20 @@ def measured(folder: Path, what: str) -> int:
 
 
 def main(folder: Path) -> int:
-    terse, flash, ram = folder / "terse", ".vectors .library .text .data", ".stack .data .bss"
-    # What, its cost, its goal, and the limit that holds where the goal is not met.
+    core, example = folder / "minimal.elf", folder / "digits.elf"
     rows = [
-        (
-            "flash: context, views, coherence, a C backend",
-            total(folder / "minimal.elf", ".library"),
-            12 * KIB,
-            31 * KIB,
-        ),
-        ("flash: the same, terse", total(terse / "minimal.elf", ".library"), 12 * KIB, 23 * KIB),
-        (
-            "flash: the example, without weights and images",
-            total(folder / "digits.elf", flash),
-            48 * KIB,
-            73 * KIB,
-        ),
-        ("flash: the same, terse", total(terse / "digits.elf", flash), 48 * KIB, 57 * KIB),
-        ("RAM: the example, with stack and accelerator", total(folder / "digits.elf", ram), 32 * KIB, None),
-        ("stack: the deepest call", measured(folder, "stack"), 2 * KIB, None),
-        ("tables: 16 tensors on two devices", measured(folder, "tables"), 4 * KIB, None),
-        ("instructions: a 32x32x32 f32 matmul", measured(folder, "matmul"), 125_000, None),
-        ("instructions: a replayed add of 1024 floats", measured(folder, "add"), 6_000, None),
+        ("flash: context, views, coherence, a C backend", total(core, ".library"), 12 * KIB),
+        ("flash: the example, without weights and images", total(example, FLASH), 48 * KIB),
+        ("RAM: the example, with stack and accelerator", total(example, RAM), 32 * KIB),
+        ("stack: the deepest call", measured(folder, "stack"), 2 * KIB),
+        ("tables: 16 tensors on two devices", measured(folder, "tables"), 4 * KIB),
+        ("instructions: a 32x32x32 f32 matmul", measured(folder, "matmul"), 125_000),
+        ("instructions: a replayed add of 1024 floats", measured(folder, "add"), 6_000),
     ]
-    print(f"{'Cortex-M4; sizes in bytes':48}{'used':>9}{'goal':>9}{'limit':>9}")
-    for what, used, goal, limit in rows:
-        verdict = "  OVER THE LIMIT" if used > (limit or goal) else "  misses the goal" if used > goal else ""
-        print(f"{what:48}{used:9,}{goal:9,}{limit or goal:9,}{verdict}")
-    return any(used > (limit or goal) for _, used, goal, limit in rows)
+    print(f"{'Cortex-M4; sizes in bytes':48}{'used':>9}{'budget':>9}")
+    for what, used, budget in rows:
+        print(f"{what:48}{used:9,}{budget:9,}{'  OVER THE BUDGET' if used > budget else ''}")
+    return any(used > budget for _, used, budget in rows)
 
 
 if __name__ == "__main__":

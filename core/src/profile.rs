@@ -45,10 +45,10 @@ pub struct Span {
 }
 
 /// A rising count of nanoseconds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Clock(Source);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Source {
     Rust(fn() -> u64),
     Foreign(unsafe extern "C" fn(*mut c_void) -> u64, *mut c_void),

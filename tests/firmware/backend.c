@@ -12,5 +12,8 @@ int main(void) {
     tensor_backend broken = accelerator;
     broken.wait = NULL;
     CHECK(tensor_backend_test(cx, tensor_backend_open(cx, &broken), NULL) == TENSOR_ERROR_DEVICE);
+    static const char words[] = "a download differs from the upload before it; check both, and wait";
+    static char message[sizeof words + 1];
+    CHECK(!memcmp(tensor_error_message(cx, message, sizeof message), words, sizeof words));
     return 0;
 }

@@ -78,6 +78,43 @@ static void files(tensor_t x) {
     }
 }
 
+static bool says(const char *expected) {
+    const char *message = tensor_error_message(cx, text, sizeof text);
+    while (*message && *message == *expected) message++, expected++;
+    return *message == *expected && !tensor_clear_error(cx);
+}
+
+static tensor_status refuse(void *user, void *buffer, size_t offset_bytes, const void *from, size_t size_bytes) {
+    (void)user, (void)buffer, (void)offset_bytes, (void)from, (void)size_bytes;
+    return 77;
+}
+
+/* Without their words, messages still give the kind of error, and what to raise. */
+static void messages(tensor_t x) {
+    CHECK(!tensor_permute(cx, x, TENSOR_DIMS(0)).id && says("bad argument"));
+    CHECK(!tensor_alias(cx, (tensor_t){0}).id && says("bad handle: null"));
+
+    tensor_backend faulty = accelerator;
+    faulty.upload = refuse;
+    CHECK(!tensor_sync(cx, x, tensor_backend_open(cx, &faulty)).device.id);
+    CHECK(says("device failed: its callback returned 77"));
+    CHECK(!tensor_backend_open(cx, &faulty).id && says("limit reached; raise limits.devices"));
+
+    tensor_scope_begin(cx);
+    while (tensor_alias(cx, x).id) {}
+    CHECK(says("limit reached; raise limits.tensors"));
+    tensor_scope_end(cx, NULL, 0);
+
+    /* The pool has 64 blocks of 16 bytes, and a block's header takes one. */
+    static uint8_t tables[TENSOR_TABLE_BYTES(16, 16, 0, 2)];
+    static _Alignas(16) uint8_t pool[1024];
+    static const tensor_config config = {.tables = tables, .table_bytes = sizeof tables, .pool = pool, .pool_bytes = sizeof pool};
+    tensor_context *outer = cx;
+    CHECK(!tensor_init(&config, &cx) && !tensor_empty_on(cx, tensor_host(cx), TENSOR_U8, TENSOR_DIMS(1200)).id);
+    CHECK(says("out of memory; raise pool_bytes by 192") && !tensor_destroy(cx));
+    cx = outer;
+}
+
 int main(void) {
     open_context();
     tensor_device device = tensor_backend_open(cx, &accelerator);
@@ -87,6 +124,7 @@ int main(void) {
     views_and_copies(x, device);
     files(x);
     overlapping_copies();
+    messages(x);
     CHECK(!tensor_permute(cx, x, TENSOR_DIMS(0)).id);
     MEASURE_STACK("tensor_error_message", tensor_error_message(cx, text, sizeof text));
     MEASURE_STACK("tensor_destroy", CHECK(!tensor_destroy(cx)));

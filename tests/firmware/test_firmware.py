@@ -25,7 +25,7 @@ def symbols(path, *flags):
     return set(tool("nm", path, "--just-symbols", *flags).splitlines()) - {""}
 
 
-@pytest.mark.parametrize("target", [*TARGETS, f"{M4}/terse"])
+@pytest.mark.parametrize("target", TARGETS)
 def test_digits_agree_with_numpy(target):
     weights, samples = (
         load_file(ROOT / f"c-examples/firmware/{name}.safetensors") for name in ("digits", "samples")

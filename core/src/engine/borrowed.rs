@@ -43,7 +43,10 @@ impl Engine<'_> {
         let storage = self.machine.create_storage(size_bytes, layout.dtype, home)?;
         let tensor = self.insert_tensor(storage, layout)?;
         let own = &mut self.machine.storages[storage];
-        (own.read_only, own.owner) = (!writable, owner);
+        own.read_only = !writable;
+        if let Some(Owner { release, data }) = owner {
+            (own.release, own.owner_data) = (Some(release), data);
+        }
         Ok((tensor, storage))
     }
 

@@ -54,7 +54,7 @@ impl Engine<'_> {
             read_only: own.read_only || own.kind == Kind::Constant,
             present,
             current,
-            last_writer: own.last_writer.map(|device| self.device_id(device)),
+            last_writer: own.last_writer.checked_sub(1).map(|device| self.device_id(device)),
         })
     }
 

@@ -14,6 +14,7 @@ pub struct Runs<'a> {
     index: [usize; MAX_RANK],
 }
 
+#[doc(hidden)]
 impl Layout {
     /// Each run of neighbouring bytes, in the logical order of the elements. A block type's blocks
     /// must run along the last axis.

@@ -72,7 +72,7 @@ impl Copies<'_, '_> {
 
     /// Notes that an acquired write has happened, or is queued.
     pub fn note_write(&mut self, device: u8, span: &Range<usize>) {
-        self.own.last_writer = Some(device);
+        self.own.last_writer = device + 1;
         self.own.damaged &= span.end - span.start < self.own.size_bytes;
         self.commit(device, span, true);
     }

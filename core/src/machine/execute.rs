@@ -70,7 +70,7 @@ impl Machine<'_> {
         self.devices.activity.launches += 1;
         for operand in command.operands.iter().filter(|operand| operand.is_tracked_write()) {
             match settled {
-                true => self.storages[operand.storage].last_writer = Some(device),
+                true => self.storages[operand.storage].last_writer = device + 1,
                 false => self.copies(operand.storage).note_write(device, &operand.layout.span()),
             }
         }

@@ -2,7 +2,7 @@
 
 use super::coherence::Replica;
 use super::intervals::Intervals;
-use super::{Copies, Machine, Owner, Storage};
+use super::{Copies, Machine, Storage};
 use crate::backend::Buffer;
 use crate::command::Access;
 use crate::error::Topic;
@@ -60,7 +60,7 @@ impl Copies<'_, '_> {
     /// Brings results home to the memory that the user lent.
     pub fn write_back(&mut self) -> Result<()> {
         let keeper = self.own.adopted;
-        if self.own.is_borrowed() && self.own.last_writer.is_some() {
+        if self.own.is_borrowed() && self.own.last_writer != 0 {
             for device in 0..self.devices.count() {
                 self.gather(device, keeper)?;
             }
@@ -71,16 +71,16 @@ impl Copies<'_, '_> {
 
     #[allow(unsafe_code)]
     pub fn return_to_owner(&mut self) {
-        if let Some(Owner { release, data }) = self.own.owner.take() {
+        if let Some(release) = self.own.release.take() {
             // SAFETY: whoever lent the memory vouched for this call, and `take` makes it the only one.
-            unsafe { release(data) };
+            unsafe { release(self.own.owner_data) };
         }
     }
 
     /// Makes every byte unwritten, and keeps the memory.
     pub fn forget_contents(&mut self) {
         self.replicas.iter_mut().for_each(|replica| replica.valid = Intervals::default());
-        (self.own.damaged, self.own.last_writer) = (false, None);
+        (self.own.damaged, self.own.last_writer) = (false, 0);
     }
 
     /// Whether no byte is valid anywhere.

@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use super::intervals::Intervals;
 use super::trace::add;
 use super::{Copies, HOST, Origin};
 use crate::Result;
@@ -80,8 +79,9 @@ impl Copies<'_, '_> {
             if device != self.own.adopted && backend.traits().shares_memory {
                 // A buffer too large for the device still fits the pool.
                 if self.has_copy(device) || self.place_on_device(device).is_ok() {
-                    self.replica(HOST).valid = self.replica(device).valid;
-                    self.replica(device).valid = Intervals::default();
+                    if let [host, .., other] = &mut self.replicas[..=usize::from(device)] {
+                        host.valid = take(&mut other.valid);
+                    }
                     (self.own.origin, self.own.shared) = (Origin::Device, device);
                     return Ok(());
                 }

@@ -45,6 +45,7 @@ pub enum Origin {
     Device,
 }
 
+/// Its default is all zeros, without padding, which takes the least code to write.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Storage {
@@ -64,7 +65,8 @@ pub struct Storage {
     pub adopted: u8,
     /// The device that it was made for, which chooses the host's memory.
     pub home: u8,
-    pub last_writer: Option<u8>,
+    /// One more than the device that wrote last; 0 if none has.
+    pub last_writer: u8,
     pub kind: Kind,
     /// The strictest alignment among the element types that it has been viewed as.
     pub align_bytes: u8,
@@ -77,7 +79,9 @@ pub struct Storage {
     pub references: u32,
     /// The host's copy, where it has an address now.
     pub address: Option<NonNull<u8>>,
-    pub owner: Option<Owner>,
+    /// The fields of its [`Owner`], if it has one.
+    pub release: Option<unsafe extern "C" fn(*mut c_void)>,
+    pub owner_data: *mut c_void,
     /// A range that holds every open map; it ends at 0 if there is none.
     pub mapped_bytes: (usize, usize),
     /// The last transfer that may still touch the host's copy; 0 for none.

@@ -150,14 +150,16 @@ impl<'m> Pool<'m> {
         header.size
     }
 
-    fn first_fit(&mut self, size: Units, tries: usize) -> Option<Units> {
-        let mut at = self.bins[bin(size)];
-        for _ in 0..tries {
+    /// A free block of at least `size` in that size's own list, among the first `tries` if given.
+    #[inline(always)]
+    fn first_fit(&mut self, size: Units, tries: Option<usize>) -> Option<Units> {
+        let (mut at, mut tried) = (self.bins[bin(size)], 0);
+        while tries != Some(tried) {
             let header = self.header(at)?;
             if header.size >= size {
                 return Some(at);
             }
-            at = header.next_free;
+            (at, tried) = (header.next_free, tried + 1);
         }
         None
     }
@@ -169,10 +171,10 @@ impl<'m> Pool<'m> {
         let found = match BINS {
             1 => None,
             _ => self
-                .first_fit(size, NEAR_FITS)
+                .first_fit(size, Some(NEAR_FITS))
                 .or_else(|| self.bins.iter().copied().skip(bin(size) + 1).find(|&at| at != NONE)),
         };
-        let found = found.or_else(|| self.first_fit(size, usize::MAX));
+        let found = found.or_else(|| self.first_fit(size, None));
         let Some(at) = found else {
             let short = (wanted - self.free_tail() as usize).saturating_mul(POOL_ALIGN_BYTES);
             return Err(Error::new(&FULL, &[size_bytes.into(), short.into()]));
