@@ -6,33 +6,32 @@
 #![cfg_attr(not(feature = "hosted"), no_std)]
 #![allow(non_camel_case_types, reason = "these are the C names")]
 #![allow(clippy::missing_safety_doc, reason = "the header's conventions state it once")]
-#![allow(dead_code, reason = "constants and struct fields are there for the header")]
 
 #[cfg(all(target_arch = "arm", target_os = "none"))]
 mod arm_memory;
-mod backend;
-mod backend_commands;
-mod borrowed;
+pub mod backend;
+pub mod backend_commands;
+pub mod borrowed;
 mod call;
-mod context;
-mod copies;
-mod counters;
-mod data;
-mod devices;
-mod dlpack;
-mod errors;
+pub mod context;
+pub mod copies;
+pub mod counters;
+pub mod data;
+pub mod devices;
+pub mod dlpack;
+pub mod errors;
 mod exchange;
-mod files;
-mod kernels;
-mod opencl;
-mod ops;
-mod parallel;
-mod paths;
+pub mod files;
+pub mod kernels;
+pub mod opencl;
+pub mod ops;
+pub mod parallel;
+pub mod paths;
 mod pointers;
-mod port;
-mod profile;
-mod recordings;
-mod saving;
-mod tensors;
-mod types;
-mod views;
+pub mod port;
+pub mod profile;
+pub mod recordings;
+pub mod saving;
+pub mod tensors;
+pub mod types;
+pub mod views;

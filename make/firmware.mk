@@ -81,7 +81,7 @@ $(BUILD)/%.out: $(BUILD)/%.elf
 
 DIGITS := $(FIRMWARE_TARGETS:%=$(BUILD)/%/digits.out)
 MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls conformance instructions)
-DEFMT_DECODE := $(CARGO_TARGET_DIR)/defmt-decode/debug/defmt-decode
+DEFMT_DECODE := $(LIBTENSOR_CACHE)/defmt-decode/debug/defmt-decode
 
 .PHONY: firmware size test-firmware lint-firmware train-digits
 TESTS += test-firmware

@@ -1,8 +1,8 @@
 //! The entry points of the ops.
 
-mod elementwise;
-mod functions;
-mod make;
-mod moves;
-mod products;
-mod reduce;
+pub mod elementwise;
+pub mod functions;
+pub mod make;
+pub mod moves;
+pub mod products;
+pub mod reduce;

@@ -2,7 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use super::{Cause, Event, HOST, Machine};
+use super::coherence::Replica;
+use super::storage::Ready;
+use super::{Cause, Event, HOST, Machine, Storage};
 use crate::backend::{Bindings, Buffer, Plan};
 use crate::command::{Access, Command, MAX_OPERANDS, Operand, Skeleton};
 use crate::{Result, ensure};
@@ -30,6 +32,23 @@ pub fn check_overlap(command: &Command) -> Result<()> {
         ensure!(fine, Overlap, "the destination overlaps an input; use another tensor for the result");
     }
     Ok(())
+}
+
+/// Looks whether a device's copy is ready, and notes it in the storage.
+#[inline(never)]
+fn find_ready(own: &mut Storage, replicas: &[Replica], device: u8) -> Option<Ready> {
+    let place = own.place(device);
+    let buffer = match device {
+        _ if !replicas.get(place)?.valid.is_all(own.size_bytes) => return None,
+        HOST if own.pending != 0 || (own.shared != HOST && !own.lent) => return None,
+        HOST => Buffer(own.address?.as_ptr().expose_provenance()),
+        _ if own.shared == device && own.lent => return None,
+        _ => replicas.get(usize::from(device))?.buffer,
+    };
+    let only = replicas.iter().enumerate().all(|(at, other)| at == place || other.valid.is_empty());
+    let ready = Ready { buffer, device, only };
+    own.ready = [ready; _];
+    Some(ready)
 }
 
 impl Machine<'_> {
@@ -79,28 +98,14 @@ impl Machine<'_> {
 
     /// The operand's buffer, if the whole storage is where the access needs it and stays so.
     #[inline]
-    fn ready_buffer(&self, operand: &Operand, device: u8) -> Option<Buffer> {
-        let (own, replicas) =
-            (&self.storages[operand.storage], &self.replicas[self.devices.replicas_of(operand.storage)]);
-        let place = own.place(device);
-        let mut ready = own.maps == 0 && replicas.get(place)?.valid.is_all(own.size_bytes);
-        if operand.access.writes() {
-            ready &= own.takes_results();
-            ready &= replicas.iter().enumerate().all(|(at, other)| at == place || other.valid.is_empty());
-        }
-        if device == HOST {
-            ready &= own.pending == 0 && (own.shared == HOST || own.lent);
-            own.address.filter(|_| ready).map(|address| Buffer(address.as_ptr().expose_provenance()))
-        } else {
-            ready &= !(own.shared == device && own.lent);
-            Some(replicas.get(usize::from(device))?.buffer).filter(|_| ready)
-        }
-    }
-
-    /// Whether the operand needs nothing done before a command on this device.
-    #[inline]
-    pub fn is_ready(&self, operand: &Operand, device: u8) -> bool {
-        self.ready_buffer(operand, device).is_some()
+    pub fn ready_buffer(&mut self, operand: &Operand, device: u8) -> Option<Buffer> {
+        let own = &mut self.storages[operand.storage];
+        let ready = match own.ready.first() {
+            Some(&known) if known.device == device && known.buffer != Buffer::NONE => known,
+            _ => find_ready(own, &self.replicas[self.devices.replicas_of(operand.storage)], device)?,
+        };
+        let allowed = own.maps == 0 && (!operand.access.writes() || (ready.only && own.takes_results()));
+        allowed.then_some(ready.buffer)
     }
 
     /// Checks that nothing forbids the operand's access just now.
@@ -121,7 +126,7 @@ impl Machine<'_> {
         let tracked = || command.operands.iter().enumerate().filter(|(_, operand)| operand.is_tracked());
         tracked().try_for_each(|(_, operand)| self.check_operand(operand))?;
         for (_, operand) in tracked().filter(|(_, operand)| !operand.access.writes()) {
-            if !self.is_ready(operand, device) {
+            if self.ready_buffer(operand, device).is_none() {
                 self.copies(operand.storage).acquire(device, &operand.layout, Access::Read, cause)?;
             }
         }

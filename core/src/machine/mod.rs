@@ -83,12 +83,9 @@ impl<'m> Machine<'m> {
     #[cfg_attr(not(target_os = "none"), inline)]
     pub fn copies(&mut self, storage: u32) -> Copies<'_, 'm> {
         let replicas = &mut self.replicas[self.devices.replicas_of(storage)];
-        Copies {
-            own: &mut self.storages[storage],
-            replicas,
-            devices: &mut self.devices,
-            pool: &mut self.pool,
-        }
+        let own = &mut self.storages[storage];
+        own.ready = Default::default();
+        Copies { own, replicas, devices: &mut self.devices, pool: &mut self.pool }
     }
 }
 

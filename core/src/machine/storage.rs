@@ -1,7 +1,7 @@
 //! Storages: what owns a tensor's bytes, and who may touch them.
 
 use super::HOST;
-use crate::backend::FenceNumber;
+use crate::backend::{Buffer, FenceNumber};
 use crate::{Layout, Result, ensure};
 use core::ffi::c_void;
 use core::ops::Range;
@@ -45,6 +45,16 @@ pub enum Origin {
     Device,
 }
 
+/// A device's copy holds all of a storage, and the device may touch it at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ready {
+    /// `Buffer::NONE` if no copy is known to be ready.
+    pub buffer: Buffer,
+    pub device: u8,
+    /// No other copy has valid bytes, so a write changes nothing about them.
+    pub only: bool,
+}
+
 /// Its default is all zeros, without padding, which takes the least code to write.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
@@ -86,6 +96,9 @@ pub struct Storage {
     pub mapped_bytes: (usize, usize),
     /// The last transfer that may still touch the host's copy; 0 for none.
     pub pending: FenceNumber,
+    /// What the last command found, which spares the next a look at the replicas. Bare metal would
+    /// rather have the memory. [`Machine::copies`](super::Machine::copies) forgets it.
+    pub ready: [Ready; cfg!(not(target_os = "none")) as usize],
 }
 
 impl Storage {
@@ -114,11 +127,8 @@ impl Storage {
     #[inline]
     pub fn check_destination(&self, view: &Layout, by_host: bool) -> Result<()> {
         self.check_writable(by_host)?;
-        ensure!(
-            !view.may_overlap_itself(),
-            Overlap,
-            "the destination repeats elements, as a broadcast view does"
-        );
+        let distinct = (cfg!(not(target_os = "none")) && view.is_contiguous()) || !view.may_overlap_itself();
+        ensure!(distinct, Overlap, "the destination repeats elements, as a broadcast view does");
         Ok(())
     }
 

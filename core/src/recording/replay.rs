@@ -1,6 +1,6 @@
 //! Replaying a recording, and tuning it.
 
-use crate::command::Access;
+use crate::command::{Access, Operand};
 use crate::engine::{Engine, RecordingId};
 use crate::machine::Cause;
 use crate::memory::NO_INDEX;
@@ -50,10 +50,11 @@ impl Engine<'_> {
                 Transfer,
                 "strict mode forbids a recording that spans devices"
             );
-            for (at, operand) in
-                own.command.operands.iter().enumerate().filter(|(_, operand)| operand.is_tracked())
-            {
-                if !self.machine.is_ready(operand, own.fixed.device) {
+            for (at, operand) in own.command.operands.iter().enumerate() {
+                if operand.storage < Operand::ARENA
+                    && self.machine.ready_buffer(operand, own.fixed.device).is_none()
+                    && operand.is_tracked()
+                {
                     self.machine.check_operand(operand)?;
                     if own.inputs >> at & 1 == 1 {
                         self.machine.copies(operand.storage).acquire(
