@@ -2,13 +2,13 @@
 
 use crate::expr::Expr;
 use crate::host::HostKernel;
-use crate::{DType, Layout, MAX_RANK, Result, Shape, error};
+use crate::{BARE_METAL, DType, Layout, MAX_RANK, Result, Shape, error};
 
 /// The most operands of one command, its destination included.
-pub const MAX_OPERANDS: usize = if cfg!(target_os = "none") { 6 } else { 16 };
+pub const MAX_OPERANDS: usize = if BARE_METAL { 6 } else { 16 };
 
 /// The most arguments of one custom kernel.
-pub const MAX_KERNEL_ARGS: usize = if cfg!(target_os = "none") { 1 } else { 24 };
+pub const MAX_KERNEL_ARGS: usize = if BARE_METAL { 1 } else { 24 };
 
 /// What a kernel, an op or a map does with a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

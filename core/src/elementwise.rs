@@ -6,9 +6,9 @@
 //!
 //! The host's float column is written on a vector `V` of any width, and its integer columns on scalars.
 
-use crate::Lane;
 use crate::host::lanes::{self, FloatOp, IntegerOp, Loop};
 use crate::host::simd::{Vector, math};
+use crate::{BARE_METAL, Lane};
 
 /// An op in one lane.
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ macro_rules! form {
             #[inline(always)]
             fn apply<V: Vector>([$($arg,)* ..]: [V; 3]) -> V { $host }
         }
-        Some(Form { host: lanes::floats::<Op>(), opencl: if cfg!(target_os = "none") { "" } else { $opencl } })
+        Some(Form { host: lanes::floats::<Op>(), opencl: if BARE_METAL { "" } else { $opencl } })
     }};
     ($name:literal, $lane:ty, ($($arg:ident),*), ($host:expr, $opencl:expr)) => {{
         struct Op;
@@ -77,7 +77,7 @@ macro_rules! form {
                 bytemuck::cast($host)
             }
         }
-        Some(Form { host: lanes::integers::<Op>(), opencl: if cfg!(target_os = "none") { "" } else { $opencl } })
+        Some(Form { host: lanes::integers::<Op>(), opencl: if BARE_METAL { "" } else { $opencl } })
     }};
 }
 

@@ -1,10 +1,10 @@
 //! Expressions: chains of elementwise steps that a skeleton evaluates once for each element.
 
 use crate::elementwise::Elementwise;
-use crate::{DType, Result, error};
+use crate::{BARE_METAL, DType, Result, error};
 
 /// The most nodes in one expression.
-pub const MAX_NODES: usize = if cfg!(target_os = "none") { 12 } else { 48 };
+pub const MAX_NODES: usize = if BARE_METAL { 12 } else { 48 };
 
 /// How a [`Node`] gets its value. A `u8` names an operand of the command, or an earlier node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -82,6 +82,9 @@ pub use dtype::{BLOCK_LEN, Lane};
 pub use error::{Error, Result, Status};
 pub use layout::{Layout, MAX_RANK, Shape};
 
+/// Flash and stack are scarce, so code keeps to its smallest form and takes no short cuts for speed.
+const BARE_METAL: bool = cfg!(target_os = "none");
+
 /// Property tests run the same cases every time.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

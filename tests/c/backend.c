@@ -147,8 +147,8 @@ static void self_test_names_each_flaw(void) {
         {REORDERS, "out of order"},
         {NO_INVALIDATE, "must invalidate"},
         {NO_CLEAN, "must clean"},
-        {IGNORES_STRIDES, "add (strided) differs from the host's, for dtype number 12"},
-        {IGNORES_STEPS, "add (fused) differs"},
+        {IGNORES_STRIDES, "add (strided, f32) differs from the host's"},
+        {IGNORES_STEPS, "add (fused, f32) differs"},
     };
     tensor_backend sharing = table;
     sharing.map = map, sharing.unmap = unmap;

@@ -71,7 +71,9 @@ impl Engine<'_> {
     #[cfg_attr(not(target_os = "none"), inline)]
     fn device_index(&self, device: DeviceId) -> Result<u32> {
         let count = u32::from(self.machine.devices.count());
-        self.issuer().decode(HandleKind::Device, device.0, |index| (index < count).then_some(0))
+        let found =
+            self.issuer().find(HandleKind::Device, device.0, |index| (index < count).then_some((0, index)));
+        found.ok_or_else(|| self.issuer().refusal(HandleKind::Device, device.0))
     }
 
     /// The CPU, which every context has.

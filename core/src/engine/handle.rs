@@ -4,7 +4,7 @@
 //! generation is offset by the context's seed, so that another context's handle misses twice.
 
 use crate::error::{Reason, Topic};
-use crate::{Error, Result, Status, error};
+use crate::{Error, Status, error};
 
 /// The most entries that any table can have.
 pub const MAX_ENTRIES: u32 = 1 << 20;
@@ -76,21 +76,19 @@ impl Issuer {
         u64::from(generation.wrapping_add(self.seed)) << 32 | u64::from(self.stamp(kind) | index)
     }
 
-    /// The index that a handle names. `generation` gives that of a live entry.
+    /// What a handle names. `entry` gives the generation and the value at an index, if it is in use.
     #[inline(always)]
-    pub fn decode(
+    pub fn find<T>(
         self,
         kind: HandleKind,
         handle: u64,
-        generation: impl FnOnce(u32) -> Option<u32>,
-    ) -> Result<u32> {
-        let index = index_of(handle);
-        match generation(index) {
-            Some(generation) if self.encode(kind, index, generation) == handle => Ok(index),
-            _ => Err(self.refusal(kind, handle)),
-        }
+        entry: impl FnOnce(u32) -> Option<(u32, T)>,
+    ) -> Option<T> {
+        let (generation, value) = entry(index_of(handle))?;
+        (self.encode(kind, index_of(handle), generation) == handle).then_some(value)
     }
 
+    /// Why [`find`](Self::find) found nothing.
     #[cold]
     #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn refusal(self, kind: HandleKind, handle: u64) -> Error {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use super::handle::index_of;
 use super::{Engine, HandleKind};
 use crate::Result;
 use crate::error::Topic;
@@ -44,10 +45,10 @@ impl Engine<'_> {
     /// The index of the `T` behind a handle, and its value.
     #[inline]
     pub(crate) fn find_object<T: Any>(&self, kind: HandleKind, handle: u64) -> Result<(u32, &T)> {
-        let index = self.issuer().decode(kind, handle, |index| self.objects.generation(index))?;
-        let object = self.objects[index].as_ref().filter(|object| object.has_handle);
-        let value = object.and_then(|object| object.value.downcast_ref());
-        value.map(|value| (index, value)).ok_or_else(|| self.issuer().refusal(kind, handle))
+        let object =
+            self.issuer().find(kind, handle, |index| self.objects.entry(index)).and_then(Option::as_ref);
+        let value = object.filter(|object| object.has_handle).and_then(|object| object.value.downcast_ref());
+        value.map(|value| (index_of(handle), value)).ok_or_else(|| self.issuer().refusal(kind, handle))
     }
 
     /// The value behind a handle.

@@ -53,21 +53,22 @@ impl<'m> Tensors<'m> {
     }
 
     #[inline(always)]
-    fn index(&self, tensor: TensorId) -> Result<u32> {
-        self.issuer.decode(HandleKind::Tensor, tensor.0, |index| self.table.generation(index))
+    pub fn find(&self, tensor: TensorId) -> Option<&Tensor> {
+        self.issuer.find(HandleKind::Tensor, tensor.0, |index| self.table.entry(index))
     }
 
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline)]
     pub fn get(&self, tensor: TensorId) -> Result<&Tensor> {
-        Ok(&self.table[self.index(tensor)?])
+        self.find(tensor).ok_or_else(|| self.issuer.refusal(HandleKind::Tensor, tensor.0))
     }
 
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline)]
     pub fn get_mut(&mut self, tensor: TensorId) -> Result<&mut Tensor> {
-        let index = self.index(tensor)?;
-        Ok(&mut self.table[index])
+        let (issuer, found) = (self.issuer, self.find(tensor).is_some());
+        let own = self.table.get_mut(index_of(tensor.0)).filter(|_| found);
+        own.ok_or_else(|| issuer.refusal(HandleKind::Tensor, tensor.0))
     }
 }
 

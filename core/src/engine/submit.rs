@@ -4,7 +4,7 @@ use super::{Engine, TensorId};
 use crate::command::{Access, Command, Operand};
 use crate::machine::{Cause, Fixed, HOST, check_overlap};
 use crate::memory::NO_INDEX;
-use crate::{Result, ensure};
+use crate::{Layout, Result, ensure};
 
 /// An op's input. A scalar takes the element type of the tensors beside it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,24 +39,42 @@ impl Engine<'_> {
         Ok(Operand { layout: own.layout, access: Access::Write, constant: false, storage: own.storage })
     }
 
+    /// Appends a tensor to a command, if it is one and `fits` says so, without making an error.
+    #[inline(always)]
+    pub(crate) fn push_if(
+        &self,
+        command: &mut Command,
+        tensor: TensorId,
+        access: Access,
+        fits: impl FnOnce(&Layout) -> bool,
+    ) -> Option<()> {
+        let own = self.tensors.find(tensor).filter(|own| fits(&own.layout))?;
+        if access.writes()
+            && !(self.machine.storages[own.storage].takes_results() && own.layout.is_contiguous())
+        {
+            return None;
+        }
+        command
+            .operands
+            .push(Operand { layout: own.layout, access, constant: false, storage: own.storage })
+            .ok()
+    }
+
     /// Records a command or runs it, on the current device or else, if allowed, on the host.
     pub(crate) fn submit(&mut self, command: &Command) -> Result<()> {
         if command.operands.first().is_none_or(|destination| destination.layout.is_empty()) {
             return Ok(());
         }
         check_overlap(command)?;
-        let supported = self.machine.devices.backend(self.current).supports(command);
-        if !supported {
-            let name = self.machine.devices.backend(self.current).name();
-            ensure!(
-                self.fallback && self.current != HOST,
-                Unsupported,
-                "this op with these types and sizes does not run on {}",
-                name
-            );
+        let device = self.current;
+        if self.machine.devices.supports(device, command) {
+            return self.dispatch(command, device, NO_INDEX);
         }
-        self.dispatch(command, if supported { self.current } else { HOST }, NO_INDEX)?;
-        self.machine.devices.activity.fallbacks += u64::from(!supported);
+        let name = self.machine.devices.backend(device).name();
+        let allowed = self.fallback && device != HOST;
+        ensure!(allowed, Unsupported, "this op with these types and sizes does not run on {}", name);
+        self.dispatch(command, HOST, NO_INDEX)?;
+        self.machine.devices.activity.fallbacks += 1;
         Ok(())
     }
 

@@ -11,7 +11,7 @@ pub(crate) use shape::check_rank;
 pub use shape::{MAX_RANK, Shape};
 pub use views::{INFER, KEEP};
 
-use crate::{BLOCK_LEN, DType, Result, ensure, error};
+use crate::{BARE_METAL, BLOCK_LEN, DType, Result, ensure, error};
 use core::ops::Range;
 use shape::Rank;
 
@@ -110,7 +110,7 @@ impl Layout {
     /// Whether some axis has size 0.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        match cfg!(target_os = "none") {
+        match BARE_METAL {
             true => self.len() == 0,
             false => (0..self.rank()).any(|axis| self.dims[axis] == 0),
         }

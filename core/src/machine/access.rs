@@ -4,11 +4,11 @@ use super::coherence::{self, NOWHERE};
 use super::{Copies, HOST, MAX_INTERVALS};
 use crate::backend::Buffer;
 use crate::command::Access;
-use crate::{Error, Layout, Result, ensure, error};
+use crate::{BARE_METAL, Error, Layout, Result, ensure, error};
 use core::ops::Range;
 
 /// A read of at most this many distant slabs, such as a crop of a planar image, fetches each alone.
-const MAX_SLABS: usize = if cfg!(target_os = "none") { 1 } else { 4 };
+const MAX_SLABS: usize = if BARE_METAL { 1 } else { 4 };
 
 /// Why bytes move; strict mode allows only what the user asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +53,9 @@ impl Copies<'_, '_> {
             access = Access::ReadWrite;
         }
         self.place(device)?;
+        if !BARE_METAL && !access.reads() && span.len() == self.own.size_bytes {
+            return Ok(());
+        }
         let Some((count, slab_bytes, step_bytes)) = slabs(view, &span).filter(|_| !access.writes()) else {
             return self.fetch(device, &span, access, cause);
         };

@@ -5,6 +5,7 @@
 use super::trace::add;
 use super::{Activity, HOST, Machine, Observer};
 use crate::backend::{Backend, Buffer, FOREVER, FenceNumber};
+use crate::command::Command;
 use crate::error::Topic;
 use crate::host::{Host, Workers};
 use crate::memory::{Placed, Stack};
@@ -66,6 +67,11 @@ impl<'m> Devices<'m> {
     #[inline]
     pub fn backend_mut(&mut self, device: u8) -> &mut dyn Backend {
         self.table[usize::from(device)].backend.as_deref_mut().unwrap_or(&mut self.host)
+    }
+
+    #[inline(always)]
+    pub fn supports(&self, device: u8, command: &Command) -> bool {
+        if device == HOST { self.host.supports(command) } else { self.backend(device).supports(command) }
     }
 
     /// The backend of any device but the host, whose code a firmware without ops thus leaves out.

@@ -20,18 +20,22 @@ pub struct Fixed {
 }
 
 /// Checks that no input overlaps the destination in a way that the skeleton does not allow.
-#[inline]
+#[inline(always)]
 pub fn check_overlap(command: &Command) -> Result<()> {
     let [destination, inputs @ ..] = &command.operands[..] else { return Ok(()) };
-    for input in inputs.iter().filter(|input| input.storage == destination.storage) {
-        let in_step =
-            matches!(command.skeleton, Skeleton::Map | Skeleton::Row(_)) && destination.is_same_view(input);
-        let fine = in_step
-            || matches!(command.skeleton, Skeleton::Custom(_))
-            || destination.layout.is_apart_from(&input.layout);
+    for input in inputs {
+        let fine = input.storage != destination.storage || may_share(&command.skeleton, destination, input);
         ensure!(fine, Overlap, "the destination overlaps an input; use another tensor for the result");
     }
     Ok(())
+}
+
+/// Whether an input may lie as it does in the destination's storage.
+#[inline(never)]
+fn may_share(skeleton: &Skeleton, destination: &Operand, input: &Operand) -> bool {
+    (matches!(skeleton, Skeleton::Map | Skeleton::Row(_)) && destination.is_same_view(input))
+        || matches!(skeleton, Skeleton::Custom(_))
+        || destination.layout.is_apart_from(&input.layout)
 }
 
 /// Looks whether a device's copy is ready, and notes it in the storage.
@@ -87,17 +91,25 @@ impl Machine<'_> {
         }
         self.devices.emit(&Event::Queued);
         self.devices.activity.launches += 1;
-        for operand in command.operands.iter().filter(|operand| operand.is_tracked_write()) {
-            match settled {
-                true => self.storages[operand.storage].last_writer = device + 1,
-                false => self.copies(operand.storage).note_write(device, &operand.layout.span()),
+        for operand in command.operands.iter().filter(|operand| operand.access.writes()) {
+            match self.storages.get_mut(operand.storage) {
+                Some(own) if settled => own.last_writer = device + 1,
+                Some(_) => self.note_result(operand, device),
+                None => {}
             }
         }
         Ok(())
     }
 
+    #[inline(never)]
+    fn note_result(&mut self, operand: &Operand, device: u8) {
+        if operand.is_tracked() {
+            self.copies(operand.storage).note_write(device, &operand.layout.span());
+        }
+    }
+
     /// The operand's buffer, if the whole storage is where the access needs it and stays so.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn ready_buffer(&mut self, operand: &Operand, device: u8) -> Option<Buffer> {
         let own = &mut self.storages[operand.storage];
         let ready = match own.ready.first() {
@@ -123,25 +135,33 @@ impl Machine<'_> {
         cause: Cause,
         buffers: &mut [Buffer],
     ) -> Result<()> {
-        let tracked = || command.operands.iter().enumerate().filter(|(_, operand)| operand.is_tracked());
-        tracked().try_for_each(|(_, operand)| self.check_operand(operand))?;
-        for (_, operand) in tracked().filter(|(_, operand)| !operand.access.writes()) {
+        let operands = &command.operands[..];
+        let tracked = |writes: bool| {
+            operands.iter().filter(move |operand| operand.access.writes() == writes && operand.is_tracked())
+        };
+        for operand in operands.iter().filter(|operand| operand.is_tracked()) {
+            self.check_operand(operand)?;
+        }
+        for operand in tracked(false) {
             if self.ready_buffer(operand, device).is_none() {
                 self.copies(operand.storage).acquire(device, &operand.layout, Access::Read, cause)?;
             }
         }
-        for (at, operand) in tracked().filter(|(_, operand)| operand.access.writes()) {
-            let Operand { storage, layout, access, .. } = operand;
-            if tracked().any(|(other, o)| other != at && o.access.writes() && o.storage == *storage) {
+        // Only a user's kernel writes more than its first operand.
+        let writes_several = matches!(command.skeleton, Skeleton::Custom(_));
+        for operand in tracked(true) {
+            let copies = &mut self.copies(operand.storage);
+            if writes_several && tracked(true).filter(|other| other.storage == operand.storage).count() > 1 {
                 // One claim would disturb the other, so the device takes over the whole storage.
-                self.copies(*storage).take_over(device, cause)?;
+                copies.take_over(device, cause)?;
             }
-            self.copies(*storage).acquire(device, layout, *access, cause)?;
+            copies.acquire(device, &operand.layout, operand.access, cause)?;
         }
-        for (operand, buffer) in
-            command.operands.iter().zip(buffers).filter(|(operand, _)| operand.is_tracked())
-        {
-            *buffer = self.copies(operand.storage).bind(device, operand.access)?;
+        for (operand, buffer) in operands.iter().zip(buffers).filter(|(operand, _)| operand.is_tracked()) {
+            *buffer = match self.ready_buffer(operand, device) {
+                Some(ready) => ready,
+                None => self.copies(operand.storage).bind(device, operand.access)?,
+            };
         }
         Ok(())
     }

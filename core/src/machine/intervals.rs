@@ -1,9 +1,11 @@
 //! A bounded set of byte ranges.
 
+use crate::BARE_METAL;
+use core::mem::{replace, take};
 use core::ops::Range;
 
 /// The most ranges that one copy of a storage tracks.
-pub const MAX_INTERVALS: usize = if cfg!(target_os = "none") { 3 } else { 16 };
+pub const MAX_INTERVALS: usize = if BARE_METAL { 3 } else { 16 };
 
 /// Past the last byte of any storage.
 const END: usize = usize::MAX;
@@ -73,14 +75,17 @@ impl Intervals {
         let (first, mut from) = (self.before(bytes.start), self.before(bytes.end + 1));
         let (mut starts, mut ends) = ((first % 2 == 1) != inside, (from % 2 == 1) != inside);
         for to in first..self.0.len() {
-            self.0[to] = if core::mem::take(&mut starts) {
+            let bound = if take(&mut starts) {
                 bytes.start
-            } else if core::mem::take(&mut ends) {
+            } else if take(&mut ends) {
                 bytes.end
             } else {
                 from += 1;
                 old.bound(from - 1)
             };
+            if replace(&mut self.0[to], bound) & bound == END && !BARE_METAL {
+                return;
+            }
         }
     }
 }

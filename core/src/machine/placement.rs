@@ -4,14 +4,11 @@
 
 use super::trace::add;
 use super::{Copies, HOST, Origin};
-use crate::Result;
 use crate::backend::Buffer;
 use crate::command::Access;
+use crate::{BARE_METAL, Result};
 use core::mem::take;
 use core::ptr::NonNull;
-
-/// Bare metal pins no memory.
-const PINS: bool = cfg!(not(target_os = "none"));
 
 impl Copies<'_, '_> {
     #[cfg_attr(target_os = "none", inline(never))]
@@ -162,7 +159,7 @@ impl Copies<'_, '_> {
             match (origin, self.own.address.take()) {
                 // SAFETY: it is a block of the pool, and no transfer or device uses it any more.
                 (Origin::Pool, Some(block)) => unsafe { self.pool.free(block) },
-                (Origin::Pinned, _) if PINS => self.devices.attached(self.own.pinned_by).free(buffer),
+                (Origin::Pinned, _) if !BARE_METAL => self.devices.attached(self.own.pinned_by).free(buffer),
                 _ => {}
             }
         }

@@ -2,7 +2,7 @@
 
 use super::HOST;
 use crate::backend::{Buffer, FenceNumber};
-use crate::{Layout, Result, ensure};
+use crate::{BARE_METAL, Layout, Result, ensure};
 use core::ffi::c_void;
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -98,7 +98,7 @@ pub struct Storage {
     pub pending: FenceNumber,
     /// What the last command found, which spares the next a look at the replicas. Bare metal would
     /// rather have the memory. [`Machine::copies`](super::Machine::copies) forgets it.
-    pub ready: [Ready; cfg!(not(target_os = "none")) as usize],
+    pub ready: [Ready; !BARE_METAL as usize],
 }
 
 impl Storage {
@@ -127,7 +127,7 @@ impl Storage {
     #[inline]
     pub fn check_destination(&self, view: &Layout, by_host: bool) -> Result<()> {
         self.check_writable(by_host)?;
-        let distinct = (cfg!(not(target_os = "none")) && view.is_contiguous()) || !view.may_overlap_itself();
+        let distinct = (!BARE_METAL && view.is_contiguous()) || !view.may_overlap_itself();
         ensure!(distinct, Overlap, "the destination repeats elements, as a broadcast view does");
         Ok(())
     }

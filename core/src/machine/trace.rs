@@ -2,8 +2,8 @@
 
 use super::Machine;
 use super::devices::Devices;
-use crate::Error;
 use crate::memory::Placed;
+use crate::{BARE_METAL, Error};
 
 /// Running totals of transfers and launches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,9 +83,16 @@ pub enum Watcher {
 }
 
 impl Devices<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, event: &Event<'_>) {
         super::logging::log(event);
+        if BARE_METAL || !matches!(self.observers, [None, None]) {
+            self.notify(event);
+        }
+    }
+
+    #[inline(never)]
+    fn notify(&mut self, event: &Event<'_>) {
         for observer in self.observers.iter_mut().flatten() {
             observer.observe(event);
         }

@@ -5,14 +5,14 @@
 use super::intervals::Intervals;
 use super::trace::add;
 use super::{Copies, Event, HOST};
-use crate::Result;
 use crate::command::Access;
+use crate::{BARE_METAL, Result};
 use core::mem::take;
 use core::ops::Range;
 use core::ptr::NonNull;
 
 /// What a backend without [`zero`](crate::backend::Backend::zero) is sent.
-static ZEROS: [u64; if cfg!(target_os = "none") { 4 } else { 128 }] = [0; _];
+static ZEROS: [u64; if BARE_METAL { 4 } else { 128 }] = [0; _];
 
 impl Copies<'_, '_> {
     /// Waits for the transfers that conflict with this access to the host's copy.

@@ -28,12 +28,15 @@ impl Machine<'_> {
     }
 
     /// The device's scratch memory, grown to at least `size_bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn scratch(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
+        let own = &self.devices.table[usize::from(device)];
+        if own.scratch_bytes >= size_bytes { Ok(own.scratch) } else { self.grow_scratch(device, size_bytes) }
+    }
+
+    #[cold]
+    fn grow_scratch(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
         let own = &mut self.devices.table[usize::from(device)];
-        if own.scratch_bytes >= size_bytes {
-            return Ok(own.scratch);
-        }
         own.scratch_bytes = 0;
         let old = take(&mut own.scratch);
         self.free_untracked(device, old);

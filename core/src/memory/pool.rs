@@ -7,21 +7,21 @@
 #![allow(unsafe_code)]
 
 use crate::error::{Reason, Topic};
-use crate::{Error, Result, Status};
+use crate::{BARE_METAL, Error, Result, Status};
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
 
 /// The alignment of every block, and the room that its header takes.
-pub const POOL_ALIGN_BYTES: usize = if cfg!(target_os = "none") { 16 } else { 64 };
+pub const POOL_ALIGN_BYTES: usize = if BARE_METAL { 16 } else { 64 };
 
 /// Blocks are named by their distance from the start, in units of the alignment.
 type Units = u32;
 const NONE: Units = Units::MAX;
 /// In `Header::previous_free`: the block is in use.
 const USED: Units = Units::MAX - 1;
-const BINS: usize = if cfg!(target_os = "none") { 1 } else { 32 };
+const BINS: usize = if BARE_METAL { 1 } else { 32 };
 /// How many blocks of its own size class a request tries before it splits a larger one.
 const NEAR_FITS: usize = 8;
 
@@ -47,6 +47,8 @@ pub struct Pool<'m> {
     used: Units,
     peak: Units,
     bins: [Units; BINS],
+    /// A bit for each list that may have a block.
+    stocked: u32,
     bytes: PhantomData<&'m mut [u8]>,
 }
 
@@ -92,7 +94,7 @@ impl<'m> Pool<'m> {
                 base.cast().write(Header { size, size_before: 0, next_free: NONE, previous_free: NONE })
             };
         }
-        Self { base, size, used: 0, peak: 0, bins, bytes: PhantomData }
+        Self { base, size, used: 0, peak: 0, bins, stocked: 1 << bin(size), bytes: PhantomData }
     }
 
     pub fn used_bytes(&self) -> usize {
@@ -121,6 +123,9 @@ impl<'m> Pool<'m> {
     /// Makes a free block and lists it.
     fn link(&mut self, at: Units, size: Units, size_before: Units) {
         let next_free = core::mem::replace(&mut self.bins[bin(size)], at);
+        if BINS > 1 {
+            self.stocked |= 1 << bin(size);
+        }
         let header = Header { size, size_before, next_free, previous_free: NONE };
         // SAFETY: the block lies inside the pool, is aligned, and is not allocated.
         unsafe {
@@ -164,16 +169,23 @@ impl<'m> Pool<'m> {
         None
     }
 
+    /// A block from the first list of larger sizes that has one.
+    fn any_larger(&mut self, size: Units) -> Option<Units> {
+        loop {
+            let list = (self.stocked & (!1 << bin(size))).trailing_zeros();
+            match *self.bins.get(list as usize)? {
+                NONE => self.stocked &= !(1 << list),
+                at => return Some(at),
+            }
+        }
+    }
+
     /// `size_bytes` with any contents, aligned to [`POOL_ALIGN_BYTES`].
     pub fn allocate(&mut self, size_bytes: usize) -> Result<NonNull<u8>> {
         let wanted = size_bytes.div_ceil(POOL_ALIGN_BYTES) + 1;
         let size = Units::try_from(wanted).unwrap_or(NONE);
-        let found = match BINS {
-            1 => None,
-            _ => self
-                .first_fit(size, Some(NEAR_FITS))
-                .or_else(|| self.bins.iter().copied().skip(bin(size) + 1).find(|&at| at != NONE)),
-        };
+        let near = || self.first_fit(size, Some(NEAR_FITS)).or_else(|| self.any_larger(size));
+        let found = (BINS > 1).then(near).flatten();
         let found = found.or_else(|| self.first_fit(size, None));
         let Some(at) = found else {
             let short = (wanted - self.free_tail() as usize).saturating_mul(POOL_ALIGN_BYTES);

@@ -75,7 +75,14 @@ impl<'m, T> Table<'m, T> {
     /// The generation of a slot that is in use.
     #[inline]
     pub fn generation(&self, index: u32) -> Option<u32> {
-        self.slots.get(index as usize).filter(|slot| slot.next == LIVE).map(|slot| slot.generation)
+        self.entry(index).map(|(generation, _)| generation)
+    }
+
+    /// The generation and the value of a slot that is in use.
+    #[inline(always)]
+    pub fn entry(&self, index: u32) -> Option<(u32, &T)> {
+        let slot = self.slots.get(index as usize)?;
+        (slot.next == LIVE).then_some((slot.generation, &slot.value))
     }
 }
 

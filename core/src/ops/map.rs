@@ -1,11 +1,11 @@
 //! Elementwise ops, with broadcasting and scalars.
 
 use super::types::{BITS, CONDITIONS, FLOATS, INTEGERS, LANES, NUMBERS, Types};
-use crate::command::Command;
+use crate::command::{Access, Command, Skeleton};
 use crate::elementwise::{self as row, Elementwise};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Result, Shape};
+use crate::{BARE_METAL, DType, Result, Shape, host};
 
 macro_rules! unary {
     ($($(#[$doc:meta])* $op:ident $row:ident $types:ident;)*) => {$(
@@ -232,6 +232,12 @@ impl Engine<'_> {
         dst: Option<TensorId>,
         args: &[Arg],
     ) -> Result<TensorId> {
+        if !BARE_METAL && let Some(dst) = dst {
+            let command = &mut Command::new(name, Skeleton::Map, &host::MAP);
+            if self.draft_alike(command, row, types, result, dst, args).is_some() {
+                return self.submit(command).map(|()| dst);
+            }
+        }
         self.op(name, dst, &mut |engine, draft| {
             let dtype = types.check(engine.common_type(dst.filter(|_| result.is_none()), args)?)?;
             let (result, shape) = (result.unwrap_or(dtype), engine.common_shape(args)?);
@@ -242,6 +248,31 @@ impl Engine<'_> {
             }
             command.epilogue.push(result, Step::Apply(row, [0, last, last])).map(drop)
         })
+    }
+
+    /// The usual case, at a third of the cost: tensors of one type, shaped as a packed destination.
+    /// Any other, and every error, is left to the general way.
+    #[inline(always)]
+    fn draft_alike(
+        &self,
+        command: &mut Command,
+        row: &'static Elementwise,
+        types: &Types,
+        result: Option<DType>,
+        dst: TensorId,
+        args: &[Arg],
+    ) -> Option<()> {
+        let &[Arg::Tensor(first), ..] = args else { return None };
+        let first = self.find_layout(first).filter(|first| types.holds(first.dtype))?;
+        let (dtype, last) = (first.dtype, args.len() as u8 - 1);
+        let result = result.unwrap_or(dtype);
+        self.push_if(command, dst, Access::Write, |own| own.dtype == result && own.is_shaped_as(first))?;
+        for (operand, arg) in (1..).zip(args) {
+            let &Arg::Tensor(tensor) = arg else { return None };
+            self.push_if(command, tensor, Access::Read, |own| own.dtype == dtype && own.is_shaped_as(first))?;
+            command.epilogue.push(dtype, Step::Load(operand)).ok()?;
+        }
+        command.epilogue.push(result, Step::Apply(row, [0, last, last])).ok().map(drop)
     }
 
     /// The type of the first tensor among `args`. Scalars alone take `dst`'s, else f32 or i32.

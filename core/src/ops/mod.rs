@@ -27,7 +27,7 @@ use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
 use crate::memory::Placed;
-use crate::{DType, Layout, Result, Shape, ensure};
+use crate::{BARE_METAL, DType, Layout, Result, Shape, ensure};
 
 /// An op's command, while it is being written.
 struct Draft {
@@ -104,7 +104,7 @@ impl<'m> Engine<'m> {
     /// runs, and on bare metal the command lies in the pool.
     #[inline(never)]
     fn op(&mut self, name: &'static str, dst: Option<TensorId>, write: Write<'_, 'm>) -> Result<TensorId> {
-        if cfg!(not(target_os = "none")) {
+        if !BARE_METAL {
             return self.submit_draft(&mut Draft::new(name, dst), write);
         }
         let mut draft = self.place_draft(name, dst)?;

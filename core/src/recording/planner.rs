@@ -5,7 +5,7 @@
 
 use crate::engine::Engine;
 use crate::sort::Order;
-use crate::{Result, ensure};
+use crate::{BARE_METAL, Result, ensure};
 
 /// A block that is alive from step `first` to step `last`, both included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +47,7 @@ const MET: usize = 2;
 const GROUP: usize = 64;
 const UNPLACED: usize = usize::MAX;
 /// How many orders are tried at most.
-const ROUNDS: u32 = if cfg!(target_os = "none") { 2 } else { 64 };
+const ROUNDS: u32 = if BARE_METAL { 2 } else { 64 };
 
 struct Planner<'a> {
     slots: &'a mut [Slot],
