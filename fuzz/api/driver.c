@@ -165,15 +165,15 @@ static void step(void) {
 }
 
 /* A sum over a broadcast of 2^60 elements is a fair call that never ends. So when a call lasts a whole tick
- * in a run that has drawn an extreme number, the driver starts to fail; a tick later, the run is given up. In
- * any other run, libFuzzer reports a hang. */
+ * in a run that has drawn an extreme number, the driver's devices are lost; a tick later, the run is given up.
+ * In any other run, libFuzzer reports a hang. */
 static sigjmp_buf give_up;
 
 static void on_tick(int signal) {
     static size_t calls_at_last_tick, stalls;
     stalls = signal && run.extreme && !run.threaded && calls == calls_at_last_tick ? stalls + 1 : 0;
     calls_at_last_tick = calls;
-    if (stalls == 1) strict_fail(0, INT32_MAX, CL_INVALID_OPERATION);
+    if (stalls == 1) strict_lose(0), strict_fail(0, INT32_MAX, CL_INVALID_OPERATION);
     if (stalls == 2) stalls = 0, siglongjmp(give_up, 1);
 }
 

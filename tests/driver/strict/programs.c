@@ -215,7 +215,7 @@ cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel
 static void infer_parameter(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
     REQUIRE(index < MAX_ARGUMENTS, "the kernel has too many parameters");
     if (index >= kernel->count) kernel->count = index + 1;
-    cl_mem buffer = NULL;
+    cl_mem buffer = kernel->arguments[index].buffer = NULL;
     if (value && size == sizeof buffer) memcpy(&buffer, value, size);
     kernel->arguments[index].space = !value                     ? CL_KERNEL_ARG_ADDRESS_LOCAL
                                      : is_alive(buffer, BUFFER) ? CL_KERNEL_ARG_ADDRESS_GLOBAL
