@@ -9,13 +9,15 @@ ARM_RUN = $(call emulator,$(AARCH64))
 # Three need OpenCL even on the host, and huge walks through gigabytes.
 ARM_C_TESTS := $(filter-out copies dlpack kernels huge,$(notdir $(basename $(wildcard tests/c/*.c))))
 
-.PHONY: test-aarch64
+.PHONY: test-aarch64 test-aarch64-classify
 TESTS += test-aarch64
 
-test-aarch64: $(ARM_C_TESTS:%=$(ARM_BUILD)/%) $(ARM_BUILD)/conformance $(ARM_BUILD)/classify $(BUILD)/classify $(RESNET)
+test-aarch64: $(ARM_C_TESTS:%=$(ARM_BUILD)/%) $(ARM_BUILD)/conformance
 	scripts/cross-cargo.sh $(AARCH64) test --quiet -p libtensor-core --lib
 	@for test in $(ARM_C_TESTS); do echo "aarch64: $$test"; $(ARM_RUN) $(ARM_BUILD)/$$test host || exit; done
 	$(ARM_RUN) $(ARM_BUILD)/conformance host
+
+test-aarch64-classify: $(ARM_BUILD)/classify $(BUILD)/classify $(RESNET) ## classify on emulated aarch64
 	$(BUILD)/classify --device host $(RESNET) c-examples/data/chelsea.png > $(ARM_BUILD)/native.txt
 	$(ARM_RUN) $(ARM_BUILD)/classify --device host $(RESNET) c-examples/data/chelsea.png > $(ARM_BUILD)/arm.txt
 	paste $(ARM_BUILD)/native.txt $(ARM_BUILD)/arm.txt | \
