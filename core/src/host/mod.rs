@@ -38,15 +38,12 @@ mod top_k;
 
 use crate::backend::{Backend, Bindings, Buffer, FenceNumber, Plan, Traits};
 use crate::command::{Command, Skeleton};
-use crate::{Result, error};
+use crate::{BARE_METAL, Result, error};
 use core::ptr::NonNull;
 use fold::{Max, Min, Product, Sum};
 use job::Job;
 use reduce::Reducer;
 use simd::Level;
-
-/// Flash and stack are scarce, so kernels keep to their smallest form.
-const BARE_METAL: bool = cfg!(target_os = "none");
 
 /// A parallel-for, which an RTOS or a thread pool supplies.
 ///
