@@ -11,10 +11,9 @@
 
 use crate::backend_commands::{is_offered, opaque, tensor_command};
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::{TENSOR_ERROR_LOST, TENSOR_ERROR_MEMORY, TENSOR_ERROR_TIMEOUT, TENSOR_OK, tensor_status};
 use crate::pointers::{read_struct, store};
-use crate::types::tensor_device;
+use crate::types::{tensor_context, tensor_device};
 use core::ffi::{c_char, c_void};
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 use libtensor_core::backend::{
@@ -26,6 +25,7 @@ use libtensor_core::{Error, Result, Status, ensure, error};
 
 /// The callbacks of a device. A *buffer* is any value but null that names device memory; the library never follows it.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct tensor_backend {
     /// `sizeof(tensor_backend)`, or 0.
     pub size: u32,
@@ -297,10 +297,11 @@ pub unsafe extern "C" fn tensor_backend_open(
 ) -> tensor_device {
     call(cx, &"backend_open", |engine| {
         // SAFETY: the caller passes a table.
-        let table = unsafe { read_struct(backend) }?;
+        let table = unsafe { read_struct(backend) };
+        let table = table.as_ref().map_err(|error| *error)?;
         // SAFETY: its name is null or a string that outlives the context.
-        let name = unsafe { check_table(&table) }?;
-        engine.attach(Callbacks { table, name, queued: 0, done: 0, allocations: 0 })
+        let name = unsafe { check_table(table) }?;
+        engine.attach(Callbacks { table: *table, name, queued: 0, done: 0, allocations: 0 })
     })
 }
 

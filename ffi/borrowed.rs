@@ -5,10 +5,9 @@
 //! to the host, rebound or released. To change it yourself, map it, or refill it and rebind.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::{memory, read_struct};
-use crate::types::{tensor_device, tensor_t};
+use crate::types::{tensor_context, tensor_device, tensor_t};
 use crate::views::tensor_layout;
 use core::ffi::c_void;
 use libtensor_core::Result;

@@ -1,7 +1,7 @@
 //! What every entry point does: take the context, run, and turn the result into its C form.
 
-use crate::context::tensor_context;
 use crate::errors::{TENSOR_OK, tensor_status};
+use crate::types::tensor_context;
 use core::cell::UnsafeCell;
 use core::ffi::c_void;
 use core::ptr::NonNull;
@@ -51,16 +51,16 @@ impl<'a> Entered<'a> {
         let shell = if shell.is_aligned() { unsafe { shell.as_ref() } } else { None };
         let shell = shell.ok_or(Status::Argument)?;
         match take(&shell.state) {
-            IDLE => {
+            Ok(_) => {
                 let mut entered = Self(shell);
                 shell.exports.collect(&mut entered.inner().engine);
                 Ok(entered)
             }
-            BUSY => {
+            Err(BUSY) => {
                 shell.refused.store(true, Ordering::Relaxed);
                 Err(Status::Busy)
             }
-            _ => Err(Status::Argument),
+            Err(_) => Err(Status::Argument),
         }
     }
 
@@ -132,21 +132,19 @@ fn leave(state: &AtomicU32) {
     state.store(IDLE, Ordering::Release);
 }
 
-/// Makes an idle context busy, and returns the state that it had.
+/// Makes an idle context busy, or fails with the state that it has.
 #[inline]
-fn take(state: &AtomicU32) -> u32 {
+fn take(state: &AtomicU32) -> Result<u32, u32> {
     #[cfg(target_has_atomic = "32")]
-    return state
-        .compare_exchange(IDLE, BUSY, Ordering::Acquire, Ordering::Relaxed)
-        .unwrap_or_else(|found| found);
+    return state.compare_exchange(IDLE, BUSY, Ordering::Acquire, Ordering::Relaxed);
     // Without compare-and-swap this stops callbacks and interrupts, but not a pre-empting thread.
     #[cfg(not(target_has_atomic = "32"))]
-    {
-        let found = state.load(Ordering::Acquire);
-        if found == IDLE {
+    match state.load(Ordering::Acquire) {
+        IDLE => {
             state.store(BUSY, Ordering::Relaxed);
+            Ok(IDLE)
         }
-        found
+        found => Err(found),
     }
 }
 

@@ -14,7 +14,7 @@
 use crate::call::{Entered, IDLE, Inner, Outcome, Shell, call};
 use crate::errors::{TENSOR_OK, tensor_status};
 use crate::pointers::{memory, read_struct, span};
-pub(crate) use crate::types::tensor_context;
+use crate::types::tensor_context;
 use core::cell::UnsafeCell;
 use core::ffi::c_void;
 use core::mem::{ManuallyDrop, MaybeUninit};

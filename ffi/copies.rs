@@ -5,11 +5,10 @@
 //! ::TENSOR_ERROR_BUSY.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::devices::tensor_fence;
 use crate::errors::tensor_status;
 use crate::pointers::{span, store, write_struct};
-use crate::types::{tensor_access, tensor_device, tensor_t, to_access};
+use crate::types::{tensor_access, tensor_context, tensor_device, tensor_t, to_access};
 use core::ffi::c_void;
 
 /// Where a tensor is. Bit `n` of a mask is the device with tensor_device_number() `n`; the host is bit 0.

@@ -1,9 +1,9 @@
 //! Counters and the trace callback.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::write_struct;
+use crate::types::tensor_context;
 use core::ffi::{c_char, c_void};
 use libtensor_core::engine::{Event, Observer, Watcher};
 

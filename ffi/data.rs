@@ -5,10 +5,9 @@
 //! at once, even while a recording is being made.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::{memory, store, write_text};
-use crate::types::{tensor_access, tensor_dims, tensor_t, to_access};
+use crate::types::{tensor_access, tensor_context, tensor_dims, tensor_t, to_access};
 use core::ffi::{c_char, c_void};
 use libtensor_core::command::Access;
 use libtensor_core::engine::At;

@@ -3,10 +3,9 @@
 //! Each device has one queue, which runs in order. A fence is a point in it.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::{store, write_text};
-use crate::types::tensor_device;
+use crate::types::{tensor_context, tensor_device};
 use core::ffi::c_char;
 use libtensor_core::engine::Fence;
 use libtensor_core::{ensure, error};

@@ -5,9 +5,8 @@
 //! it, after it or not at all. Every element type but the block types has a DLPack form.
 
 use crate::call::{Entered, Outcome, call};
-use crate::context::tensor_context;
 use crate::exchange;
-use crate::types::{tensor_access, tensor_device, tensor_t, to_access};
+use crate::types::{tensor_access, tensor_context, tensor_device, tensor_t, to_access};
 use core::ptr::NonNull;
 use libtensor_core::Status;
 

@@ -6,8 +6,8 @@
 //! Its *verbose* archive adds the call and the words, with `...` for their details.
 
 use crate::call::Entered;
-use crate::context::tensor_context;
 use crate::pointers::Text;
+use crate::types::tensor_context;
 use core::ffi::c_char;
 use libtensor_core::Status;
 

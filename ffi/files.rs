@@ -10,10 +10,9 @@
 //! @endcode
 
 use crate::call::{Outcome, call};
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::{array, optional_string, store, string, write_struct, write_text};
-use crate::types::{tensor_dims, tensor_dtype, tensor_t};
+use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t};
 use core::ffi::{c_char, c_void};
 use libtensor_core::formats::{FileId, Format, Text};
 use libtensor_core::{Result, Status};

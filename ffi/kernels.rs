@@ -12,10 +12,9 @@
 //! Strides and offset count elements; past the rank, sizes are 1 and strides 0.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::{Text, array, optional_string, string, write_text};
-use crate::types::{tensor_access, tensor_dims, tensor_kernel, tensor_t, to_access};
+use crate::types::{tensor_access, tensor_context, tensor_dims, tensor_kernel, tensor_t, to_access};
 use core::ffi::{c_char, c_void};
 use libtensor_core::command::MAX_KERNEL_ARGS;
 use libtensor_core::engine::{KernelText, LaunchArg};

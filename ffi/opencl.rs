@@ -9,10 +9,9 @@
 //! @endcode
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::{read_struct, write_struct};
-use crate::types::tensor_device;
+use crate::types::{tensor_context, tensor_device};
 use core::ffi::{c_char, c_void};
 
 /// How to choose and open an OpenCL device.

@@ -4,8 +4,8 @@
 //! has one of its own; an RTOS or a program's thread pool can take its place.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
+use crate::types::tensor_context;
 use core::ffi::c_void;
 use libtensor_core::ensure;
 use libtensor_core::host::Workers;

@@ -12,10 +12,10 @@
 //! @endcode
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::counters::{TENSOR_EVENT_DOWNLOAD, TENSOR_EVENT_LAUNCH, TENSOR_EVENT_UPLOAD, tensor_event_kind};
 use crate::errors::tensor_status;
 use crate::pointers::{read_struct, span, store, write_struct, write_text};
+use crate::types::tensor_context;
 use core::ffi::{c_char, c_void};
 use core::fmt::Write;
 use libtensor_core::profile::{Clock, SpanKind};

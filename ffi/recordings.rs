@@ -6,11 +6,10 @@
 //! tensors hold *then*, so anything that changes between replays (a frame, a position) is a tensor.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::{write_struct, write_text};
 use crate::tensors::tensor_list;
-use crate::types::{tensor_recording, tensor_t};
+use crate::types::{tensor_context, tensor_recording, tensor_t};
 use core::ffi::{c_char, c_void};
 use libtensor_core::error;
 use libtensor_core::recording::Notation;

@@ -11,11 +11,10 @@
 //! block types, and bf16 in .npy. `contents` is never null, and for .npy has one tensor and no metadata.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::files::{TENSOR_NPY, TENSOR_SAFETENSORS, tensor_file_format};
 use crate::pointers::{array, memory, optional_string, read_struct, span, store, string};
-use crate::types::tensor_t;
+use crate::types::{tensor_context, tensor_t};
 use core::ffi::{c_char, c_void};
 use libtensor_core::formats::{Contents, Format, Named};
 use libtensor_core::{Result, ensure, error};

@@ -1,10 +1,9 @@
 //! Making, describing and releasing tensors.
 
 use crate::call::{Outcome, call};
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::{array, memory, write_struct, write_text};
-use crate::types::{tensor_device, tensor_dims, tensor_dtype, tensor_t, to_dtype};
+use crate::types::{tensor_context, tensor_device, tensor_dims, tensor_dtype, tensor_t, to_dtype};
 use core::ffi::{c_char, c_void};
 use libtensor_core::command::Access;
 use libtensor_core::engine::{Kind, TensorId};

@@ -5,10 +5,9 @@
 //! range is ::TENSOR_ERROR_ARGUMENT, and sizes that do not fit are ::TENSOR_ERROR_SHAPE.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::errors::tensor_status;
 use crate::pointers::{span, store};
-use crate::types::{tensor_dims, tensor_dtype, tensor_t, to_dtype};
+use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
 use libtensor_core::recording::Lifetime;
 use libtensor_core::{Layout, Result};
 

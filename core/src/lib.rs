@@ -24,17 +24,17 @@
 //!
 //! # The layers
 //!
-//! A call passes down through these modules, and none calls upward.
+//! Each of these modules uses only those below it, except that a command names its host kernel.
 //!
 //! | module | its job |
 //! |---|---|
-//! | [`api`] | typed tensors that borrow their context; the C ABI stands beside it |
+//! | [`api`], `self_test` | typed tensors that borrow their context, beside which the C ABI stands; a porter's test |
 //! | `ops`, `formats` | check arguments and infer shapes; read and write safetensors and .npy |
-//! | `engine` | handles, views, maps and custom kernels |
-//! | `command`, `expr`, `elementwise` | one checked unit of work: a loop nest with expressions on it |
-//! | `recording` | folds constants, fuses commands and packs their temporaries |
+//! | `recording`, `profile` | fold constants, fuse commands and pack their temporaries; time what ran |
+//! | `engine` | handles, views, maps, custom kernels, and capturing commands |
 //! | `machine` | storages, and the transfers that keep their copies coherent by byte range |
-//! | `backend` | the trait behind which `host`, OpenCL and a backend written in C stand |
+//! | `host`, `backend` | the CPU's kernels, and the trait behind which they, OpenCL and a backend in C stand |
+//! | `command`, `expr`, `elementwise` | one checked unit of work: a loop nest with expressions on it |
 //! | `layout`, `memory` | where elements lie; tables and a pool in the caller's bytes |
 //!
 //! Only what this documentation shows is stable. The other modules serve the sibling
@@ -74,6 +74,7 @@ pub mod ops;
 pub mod profile;
 #[doc(hidden)]
 pub mod recording;
+mod self_test;
 mod sort;
 
 pub use dtype::DType;
@@ -84,6 +85,13 @@ pub use layout::{Layout, MAX_RANK, Shape};
 
 /// Flash and stack are scarce, so code keeps to its smallest form and takes no short cuts for speed.
 const BARE_METAL: bool = cfg!(target_os = "none");
+
+/// A product that saturates; one copy of it serves a firmware.
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline)]
+const fn times(a: usize, b: usize) -> usize {
+    a.saturating_mul(b)
+}
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

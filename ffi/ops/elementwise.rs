@@ -11,8 +11,7 @@
 //! device lacks is ::TENSOR_ERROR_UNSUPPORTED, unless tensor_set_fallback() allows the host.
 
 use crate::call::call;
-use crate::context::tensor_context;
-use crate::types::{tensor_dtype, tensor_t, to_dtype};
+use crate::types::{tensor_context, tensor_dtype, tensor_t, to_dtype};
 
 /// `a + b`; integers wrap. Integers and floats.
 #[unsafe(no_mangle)]

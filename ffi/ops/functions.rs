@@ -3,8 +3,7 @@
 //! The result has the type and shape of `x`, and `dst` may be `x`.
 
 use crate::call::call;
-use crate::context::tensor_context;
-use crate::types::tensor_t;
+use crate::types::{tensor_context, tensor_t};
 
 /// The absolute value; that of the lowest integer wraps to itself. Integers and floats.
 #[unsafe(no_mangle)]

@@ -1,8 +1,7 @@
 //! Ops that make, fill, copy and cast tensors.
 
 use crate::call::call;
-use crate::context::tensor_context;
-use crate::types::{tensor_dims, tensor_dtype, tensor_t, to_dtype};
+use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
 
 /// A new tensor of zeros, of any type.
 #[unsafe(no_mangle)]

@@ -1,9 +1,8 @@
 //! Ops that move elements: by index, into another shape, or from a camera.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::tensors::tensor_list;
-use crate::types::{tensor_dims, tensor_t};
+use crate::types::{tensor_context, tensor_dims, tensor_t};
 use libtensor_core::command::Interpolation;
 use libtensor_core::ops::{ColorSpace, Padding};
 use libtensor_core::{Result, error};

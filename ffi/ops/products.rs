@@ -1,9 +1,8 @@
 //! Matrix products, convolution and pooling.
 
 use crate::call::call;
-use crate::context::tensor_context;
 use crate::pointers::read_struct;
-use crate::types::tensor_t;
+use crate::types::{tensor_context, tensor_t};
 use libtensor_core::ops::{Conv2dOptions, Pool2dOptions};
 
 /// How tensor_conv2d() moves. Each pair is `{vertical, horizontal}`.

@@ -4,8 +4,7 @@
 //! all of them. They leave the shape, unless the list ends in ::TENSOR_KEEPDIMS.
 
 use crate::call::call;
-use crate::context::tensor_context;
-use crate::types::{tensor_dims, tensor_t};
+use crate::types::{tensor_context, tensor_dims, tensor_t};
 use libtensor_core::ops::Extreme;
 use libtensor_core::{Result, error};
 

@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use super::{DeviceId, Engine, HandleKind, Observer, Watcher};
-use crate::backend::{Backend, BackendCounters, FenceNumber};
+use super::{Counters, DeviceId, Engine, HandleKind, Observer, Watcher};
+use crate::backend::{Backend, FenceNumber};
 use crate::host::Workers;
 use crate::machine::HOST;
 use crate::{Result, ensure};
@@ -16,44 +16,6 @@ pub struct Fence {
     pub device: DeviceId,
     /// Rises along the queue; 0 is always reached.
     pub number: FenceNumber,
-}
-
-/// What a context has done, and what it holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Counters {
-    /// Copies from the host to a device. Where memory is shared there are none.
-    pub uploads: u64,
-    /// The bytes in those.
-    pub upload_bytes: u64,
-    /// Copies from a device to the host. From one device to another is one of each.
-    pub downloads: u64,
-    /// The bytes in those.
-    pub download_bytes: u64,
-    /// Commands run, on the host too.
-    pub launches: u64,
-    /// Times that the host waited for a device, or mapped its memory.
-    pub waits: u64,
-    /// Ops run or recorded on the host because the current device lacks them.
-    pub fallbacks: u64,
-    /// Programs compiled from source.
-    pub builds: u64,
-    /// Programs loaded from the cache.
-    pub cache_loads: u64,
-    /// Buffers obtained from a driver; a recycled one does not count.
-    pub allocations: u64,
-    /// Tensors alive now.
-    pub tensors: usize,
-    /// Storages alive now.
-    pub storages: usize,
-    /// Commands in recordings now.
-    pub commands: usize,
-    /// Bytes of the pool in use now.
-    pub pool_bytes: usize,
-    /// The most that `pool_bytes` has been.
-    pub pool_peak_bytes: usize,
-    /// The largest block that the pool could give now.
-    pub pool_largest_free_bytes: usize,
 }
 
 impl Engine<'_> {
@@ -164,30 +126,21 @@ impl Engine<'_> {
 
     /// What the context has done, and what it holds.
     pub fn counters(&mut self) -> Counters {
-        let mut backends = BackendCounters::default();
+        let mut counters = self.machine.devices.counters;
         for device in 0..self.machine.devices.count() {
             let own = self.machine.devices.backend(device).counters();
-            backends.builds += own.builds;
-            backends.cache_loads += own.cache_loads;
-            backends.allocations += own.allocations;
+            counters.builds += own.builds;
+            counters.cache_loads += own.cache_loads;
+            counters.allocations += own.allocations;
         }
         Counters {
-            uploads: self.machine.devices.activity.uploads,
-            upload_bytes: self.machine.devices.activity.upload_bytes,
-            downloads: self.machine.devices.activity.downloads,
-            download_bytes: self.machine.devices.activity.download_bytes,
-            launches: self.machine.devices.activity.launches,
-            waits: self.machine.devices.activity.waits,
-            fallbacks: self.machine.devices.activity.fallbacks,
-            builds: backends.builds,
-            cache_loads: backends.cache_loads,
-            allocations: backends.allocations,
             tensors: self.tensors.live(),
             storages: self.machine.storages.live(),
             commands: self.commands.live(),
             pool_bytes: self.machine.pool.used_bytes(),
             pool_peak_bytes: self.machine.pool.peak_bytes(),
             pool_largest_free_bytes: self.machine.pool.largest_free_bytes(),
+            ..counters
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The capacities of a context, and the bytes that its tables take.
 
+use super::capture::Recorded;
 use super::handle::MAX_ENTRIES;
 use super::objects::Object;
 use super::registry::Tensor;
 use crate::machine::{MAX_INTERVALS, Machine};
 use crate::memory::{Region, Table};
-use crate::recording::Recorded;
 use crate::{Result, ensure};
 
 /// The most devices in one context, the host included.

@@ -1,6 +1,7 @@
 //! The engine: a context at the level of handles. The C ABI and the safe Rust API are thin layers on it.
 
 mod borrowed;
+pub(crate) mod capture;
 mod copies;
 mod custom;
 mod devices;
@@ -12,16 +13,15 @@ mod loans;
 mod objects;
 pub(crate) mod print;
 mod registry;
-mod self_test;
 mod submit;
 mod tensors;
 mod views;
 
 pub use crate::layout::{INFER, KEEP};
-pub use crate::machine::{Event, Kind, Observer, Owner, Watcher};
+pub use crate::machine::{Counters, Event, Kind, Observer, Owner, Watcher};
 pub use copies::{Native, Residency};
 pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata};
-pub use devices::{Counters, Fence};
+pub use devices::Fence;
 pub use elements::{At, Value};
 pub use handle::{DeviceId, HandleKind, KernelId, RecordingId, TensorId};
 pub use limits::{Limits, MAX_DEVICES};
@@ -30,8 +30,8 @@ pub use submit::Arg;
 
 use crate::machine::{HOST, MAX_INTERVALS, Machine};
 use crate::memory::{Region, Table};
-use crate::recording::{Capture, Recorded};
 use crate::{Error, Result};
+use capture::{Capture, Recorded};
 use core::mem::MaybeUninit;
 use handle::Issuer;
 use objects::Object;
@@ -41,8 +41,8 @@ use registry::Tensors;
 #[repr(C)]
 pub struct Engine<'m> {
     /// The device that ops run on.
-    current: u8,
-    fallback: bool,
+    pub(crate) current: u8,
+    pub(crate) fallback: bool,
     tensors: Tensors<'m>,
     pub(crate) machine: Machine<'m>,
     pub(crate) commands: Table<'m, Recorded>,

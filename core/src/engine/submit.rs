@@ -74,7 +74,7 @@ impl Engine<'_> {
         let allowed = self.fallback && device != HOST;
         ensure!(allowed, Unsupported, "this op with these types and sizes does not run on {}", name);
         self.dispatch(command, HOST, NO_INDEX)?;
-        self.machine.devices.activity.fallbacks += 1;
+        self.machine.devices.counters.fallbacks += 1;
         Ok(())
     }
 

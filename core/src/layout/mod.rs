@@ -11,7 +11,7 @@ pub(crate) use shape::check_rank;
 pub use shape::{MAX_RANK, Shape};
 pub use views::{INFER, KEEP};
 
-use crate::{BARE_METAL, BLOCK_LEN, DType, Result, ensure, error};
+use crate::{BARE_METAL, BLOCK_LEN, DType, Result, ensure, error, times};
 use core::ops::Range;
 use shape::Rank;
 
@@ -258,13 +258,6 @@ impl Layout {
     pub fn axis(&self, axis: isize) -> Result<usize> {
         wrap_index(axis, self.rank()).ok_or_else(|| error!(Argument, "{} has no axis {}", self.shape(), axis))
     }
-}
-
-/// A product that saturates; one copy of it serves a firmware.
-#[cfg_attr(target_os = "none", inline(never))]
-#[cfg_attr(not(target_os = "none"), inline)]
-pub(crate) const fn times(a: usize, b: usize) -> usize {
-    a.saturating_mul(b)
 }
 
 /// `index` within `0..len`, counting from the end when it is negative.

@@ -1,7 +1,7 @@
 //! The layouts of views. None of these copies, and each stays within the elements of its source.
 
-use super::{Layout, MAX_RANK, check_rank, times, wrap_index};
-use crate::{BLOCK_LEN, Result, ensure, error};
+use super::{Layout, MAX_RANK, check_rank, wrap_index};
+use crate::{BLOCK_LEN, Result, ensure, error, times};
 use core::ops::Range;
 
 /// In a reshape: the size that makes the number of elements come out.

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::trace::add;
-use super::{Activity, HOST, Machine, Observer};
+use super::{Counters, HOST, Machine, Observer};
 use crate::backend::{Backend, Buffer, FOREVER, FenceNumber};
 use crate::command::Command;
 use crate::error::Topic;
@@ -30,7 +30,8 @@ pub struct Devices<'m> {
     pub strict: bool,
     pub(super) observers: [Option<Placed<dyn Observer>>; 2],
     workers: Option<Placed<dyn Workers>>,
-    pub activity: Activity,
+    /// The totals of transfers, launches and waits. The rest is filled in when asked for.
+    pub counters: Counters,
     host: Host,
 }
 
@@ -38,8 +39,8 @@ impl<'m> Devices<'m> {
     #[inline(always)]
     pub(super) fn new(mut table: Stack<'m, Device>, interval_capacity: u8) -> Self {
         table.put(0, Device::default);
-        let (observers, activity, host) = ([None, None], Activity::default(), Host::default());
-        Self { table, lost: 0, interval_capacity, strict: false, observers, workers: None, activity, host }
+        let (observers, counters, host) = ([None, None], Counters::default(), Host::default());
+        Self { table, lost: 0, interval_capacity, strict: false, observers, workers: None, counters, host }
     }
 
     #[inline]
@@ -127,13 +128,13 @@ impl<'m> Devices<'m> {
         if device == HOST {
             return Ok(true);
         }
-        self.activity.waits += u64::from(fence != 0 && timeout_ns != 0);
+        self.counters.waits += u64::from(fence != 0 && timeout_ns != 0);
         self.call_attached(device, |backend| backend.wait(fence, timeout_ns))
     }
 
     #[inline(never)]
     pub(super) fn wait_until(&mut self, device: u8, fence: FenceNumber) -> Result<()> {
-        add(&mut self.activity.waits, usize::from(fence != 0));
+        add(&mut self.counters.waits, usize::from(fence != 0));
         let reached = self.call_attached(device, |backend| backend.wait(fence, FOREVER))?;
         ensure!(reached, Timeout, "the device did not finish");
         Ok(())

@@ -90,7 +90,7 @@ impl Machine<'_> {
             return result;
         }
         self.devices.emit(&Event::Queued);
-        self.devices.activity.launches += 1;
+        self.devices.counters.launches += 1;
         for operand in command.operands.iter().filter(|operand| operand.access.writes()) {
             match self.storages.get_mut(operand.storage) {
                 Some(own) if settled => own.last_writer = device + 1,

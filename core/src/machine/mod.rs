@@ -22,8 +22,7 @@ pub(crate) use execute::{Fixed, check_overlap};
 pub(crate) use intervals::MAX_INTERVALS;
 pub use storage::{Kind, Owner};
 pub(crate) use storage::{Origin, Storage};
-use trace::Activity;
-pub use trace::{Event, Observer, Watcher};
+pub use trace::{Counters, Event, Observer, Watcher};
 
 use crate::Result;
 use crate::memory::{Pool, Region, Stack, Table};

@@ -100,7 +100,7 @@ impl Copies<'_, '_> {
         let (shared, size_bytes) = (self.own.shared, self.own.size_bytes);
         if shared != HOST && !self.own.lent {
             let buffer = self.buffer(shared);
-            add(&mut self.devices.activity.waits, 1);
+            add(&mut self.devices.counters.waits, 1);
             self.own.address =
                 Some(self.devices.call_attached(shared, |backend| backend.map(buffer, size_bytes))?);
             self.own.lent = true;

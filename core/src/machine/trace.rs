@@ -5,15 +5,15 @@ use super::devices::Devices;
 use crate::memory::Placed;
 use crate::{BARE_METAL, Error};
 
-/// Running totals of transfers and launches.
+/// What a context has done, and what it holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Activity {
-    /// Copies from the host to a device.
+pub struct Counters {
+    /// Copies from the host to a device. Where memory is shared there are none.
     pub uploads: u64,
     /// The bytes in those.
     pub upload_bytes: u64,
-    /// Copies from a device to the host.
+    /// Copies from a device to the host. From one device to another is one of each.
     pub downloads: u64,
     /// The bytes in those.
     pub download_bytes: u64,
@@ -21,8 +21,26 @@ pub struct Activity {
     pub launches: u64,
     /// Times that the host waited for a device, or mapped its memory.
     pub waits: u64,
-    /// Commands run or recorded on the host because the current device lacks them.
+    /// Ops run or recorded on the host because the current device lacks them.
     pub fallbacks: u64,
+    /// Programs compiled from source.
+    pub builds: u64,
+    /// Programs loaded from the cache.
+    pub cache_loads: u64,
+    /// Buffers obtained from a driver; a recycled one does not count.
+    pub allocations: u64,
+    /// Tensors alive now.
+    pub tensors: usize,
+    /// Storages alive now.
+    pub storages: usize,
+    /// Commands in recordings now.
+    pub commands: usize,
+    /// Bytes of the pool in use now.
+    pub pool_bytes: usize,
+    /// The most that `pool_bytes` has been.
+    pub pool_peak_bytes: usize,
+    /// The largest block that the pool could give now.
+    pub pool_largest_free_bytes: usize,
 }
 
 /// Adds to a total; one copy of it serves a firmware.

@@ -61,7 +61,7 @@ impl Copies<'_, '_> {
             (self.own.pending, self.own.pending_device) = (self.own.pending.max(fence), device);
             self.own.pending_download |= download;
         }
-        let totals = &mut self.devices.activity;
+        let totals = &mut self.devices.counters;
         let (count, total) = match download {
             true => (&mut totals.downloads, &mut totals.download_bytes),
             false => (&mut totals.uploads, &mut totals.upload_bytes),

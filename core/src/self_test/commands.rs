@@ -107,10 +107,10 @@ impl Trial<'_> {
         let inputs = [self.input(engine, self.shapes[0], 0)?, self.input(engine, self.shapes[1], 1)?];
         let expected = self.compute(engine, inputs)?;
         engine.current = device;
-        let fallbacks = engine.machine.devices.activity.fallbacks;
+        let fallbacks = engine.machine.devices.counters.fallbacks;
         let actual = self.compute(engine, inputs)?;
         *ran +=
-            usize::from(self.form != Form::Fused && engine.machine.devices.activity.fallbacks == fallbacks);
+            usize::from(self.form != Form::Fused && engine.machine.devices.counters.fallbacks == fallbacks);
         engine.current = HOST;
         are_close(engine, expected, actual)
     }

@@ -3,7 +3,7 @@
 mod commands;
 mod memory;
 
-use super::{DeviceId, Engine};
+use crate::engine::{DeviceId, Engine};
 use crate::machine::HOST;
 use crate::{Result, ensure};
 use core::mem::replace;
