@@ -17,7 +17,7 @@ use crate::{Context, Device, Result};
 use core::ffi::c_void;
 use core::ptr::NonNull;
 
-pub use libtensor_opencl::{Cache, CacheStore, DeviceKind, Handles, Options, Properties, Vendor, devices};
+pub use libtensor_opencl::{Cache, CacheStore, DeviceKind, Handles, Options, Properties, devices};
 #[doc(hidden)]
 pub use libtensor_opencl::{MAX_CACHE_ENTRY_BYTES, OpenCl};
 

@@ -32,6 +32,6 @@ pub use backend::Handles;
 pub use cache::{Cache, CacheStore};
 pub use discover::devices;
 pub use options::Options;
-pub use properties::{DeviceKind, Properties, Vendor};
+pub use properties::{DeviceKind, Properties};
 #[doc(hidden)]
 pub use {backend::OpenCl, cache::MAX_CACHE_ENTRY_BYTES};

@@ -12,28 +12,6 @@ pub enum DeviceKind {
     Gpu,
 }
 
-/// Who designed a device, where that suggests a default.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Vendor {
-    /// AMD.
-    Amd,
-    /// Arm (Mali).
-    Arm,
-    /// Imagination (PowerVR).
-    Imagination,
-    /// Intel.
-    Intel,
-    /// NVIDIA.
-    Nvidia,
-    /// Qualcomm (Adreno).
-    Qualcomm,
-    /// VeriSilicon (Vivante).
-    Vivante,
-    /// Anyone else.
-    Other,
-}
-
 /// What a driver reports about one device. The default is the least that OpenCL 1.2's embedded
 /// profile allows, with a compiler.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,8 +27,8 @@ pub struct Properties {
     pub driver_version: String,
     /// The kind of processor.
     pub kind: DeviceKind,
-    /// Its designer.
-    pub vendor: Vendor,
+    /// Whether Arm designed it. A Mali loads vectors from any address.
+    pub(crate) is_arm: bool,
     /// Cores, or multiprocessors; at least 1.
     pub compute_units: usize,
     /// The highest clock rate, or 0 if unknown.
@@ -67,8 +45,6 @@ pub struct Properties {
     pub max_parameter_bytes: usize,
     /// The most bytes in one `__constant` argument.
     pub max_constant_bytes: usize,
-    /// The most `__constant` arguments to one kernel.
-    pub max_constant_args: usize,
     /// The largest buffer.
     pub max_buffer_bytes: u64,
     /// All of global memory.
@@ -87,8 +63,6 @@ pub struct Properties {
     pub has_fp16: bool,
     /// Whether `fma` on floats is done in hardware.
     pub has_fma: bool,
-    /// Whether floats keep subnormal values.
-    pub has_subnormals: bool,
     /// Whether `-cl-fp32-correctly-rounded-divide-sqrt` is accepted.
     pub has_exact_division: bool,
     /// Whether the device and the host use the same RAM.
@@ -105,7 +79,7 @@ impl Default for Properties {
             version: String::new(),
             driver_version: String::new(),
             kind: DeviceKind::Gpu,
-            vendor: Vendor::Other,
+            is_arm: false,
             compute_units: 1,
             clock_mhz: 0,
             max_work_group: 1,
@@ -114,7 +88,6 @@ impl Default for Properties {
             dedicated_local_memory: false,
             max_parameter_bytes: 256,
             max_constant_bytes: 1 << 10,
-            max_constant_args: 4,
             max_buffer_bytes: 1 << 20,
             memory_bytes: 4 << 20,
             cache_bytes: 0,
@@ -124,7 +97,6 @@ impl Default for Properties {
             has_fp64: false,
             has_fp16: false,
             has_fma: false,
-            has_subnormals: false,
             has_exact_division: false,
             unified_memory: false,
             has_compiler: true,

@@ -3,12 +3,14 @@
 use super::calls::{Driver, Event, Kernel, Mem, Program, Queue};
 use super::fault::{Call, Fault, call};
 use super::library::{Api, Raw};
-use crate::{DeviceKind, Properties, Vendor};
+use crate::{DeviceKind, Properties};
 use bytemuck::Pod;
 use opencl_sys::*;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
+
+const ARM_VENDOR_ID: usize = 0x13b5;
 
 /// One of the `clGet...Info` calls, on an object: it takes a name, a size, a value and a size out.
 type Getter<'a> = &'a dyn Fn(cl_uint, usize, Raw, *mut usize) -> Call;
@@ -101,21 +103,6 @@ impl Api {
     }
 }
 
-fn vendor(id: cl_uint, name: &str) -> Vendor {
-    const VENDORS: [(Vendor, cl_uint, &str); 7] = [
-        (Vendor::Amd, 0x1002, "amd"),
-        (Vendor::Arm, 0x13b5, "arm"),
-        (Vendor::Imagination, 0x1010, "imagination"),
-        (Vendor::Intel, 0x8086, "intel"),
-        (Vendor::Nvidia, 0x10de, "nvidia"),
-        (Vendor::Qualcomm, 0x5143, "qualcomm"),
-        (Vendor::Vivante, 0x56_4956, "vivante"),
-    ];
-    let name = name.to_lowercase();
-    let by_name = VENDORS.iter().find(|row| name.contains(row.2));
-    by_name.or(VENDORS.iter().find(|row| row.1 == id)).map_or(Vendor::Other, |row| row.0)
-}
-
 impl Device {
     pub(crate) fn api(&self) -> Api {
         self.api
@@ -165,7 +152,8 @@ impl Device {
             version,
             driver_version: text(get, CL_DRIVER_VERSION)?,
             kind,
-            vendor: vendor(value(get, CL_DEVICE_VENDOR_ID)?, &text(get, CL_DEVICE_VENDOR)?),
+            is_arm: number(CL_DEVICE_VENDOR_ID)? == ARM_VENDOR_ID
+                || text(get, CL_DEVICE_VENDOR)?.to_lowercase().contains("arm"),
             compute_units: number(CL_DEVICE_MAX_COMPUTE_UNITS)?.max(1),
             clock_mhz: number(CL_DEVICE_MAX_CLOCK_FREQUENCY)?,
             max_work_group: value::<usize>(get, CL_DEVICE_MAX_WORK_GROUP_SIZE)?.max(1),
@@ -174,7 +162,6 @@ impl Device {
             dedicated_local_memory: value::<cl_uint>(get, CL_DEVICE_LOCAL_MEM_TYPE)? == CL_LOCAL,
             max_parameter_bytes: value(get, CL_DEVICE_MAX_PARAMETER_SIZE)?,
             max_constant_bytes: bytes(CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE)?,
-            max_constant_args: number(CL_DEVICE_MAX_CONSTANT_ARGS)?,
             max_buffer_bytes: value(get, CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
             memory_bytes: value(get, CL_DEVICE_GLOBAL_MEM_SIZE)?,
             cache_bytes: value(get, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE)?,
@@ -184,7 +171,6 @@ impl Device {
             has_fp64: has("cl_khr_fp64"),
             has_fp16: has("cl_khr_fp16"),
             has_fma: floats & CL_FP_FMA != 0,
-            has_subnormals: floats & CL_FP_DENORM != 0,
             has_exact_division: floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             // OpenCL 2.0 deprecated this question, so a driver may refuse it.
             unified_memory: flag(CL_DEVICE_HOST_UNIFIED_MEMORY).unwrap_or(kind == DeviceKind::Cpu),

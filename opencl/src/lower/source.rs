@@ -3,7 +3,6 @@
 use super::expression;
 use super::kernel::{Binding, Kernel, View};
 use super::launch::is_vector_cpu;
-use crate::Vendor;
 use core::fmt::{self, Display, Formatter};
 use libtensor_core::DType;
 use libtensor_core::command::Skeleton;
@@ -71,7 +70,7 @@ fn features(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         ("VECTOR_CPU", cpu),
         ("EXACT_DIVISION", properties.has_exact_division),
         ("HAS_FMA", properties.has_fma),
-        ("ANY_ALIGNMENT", cpu || properties.vendor == Vendor::Arm),
+        ("ANY_ALIGNMENT", cpu || properties.is_arm),
     ];
     flags.iter().try_for_each(|(name, flag)| writeln!(f, "#define {name} {}", u8::from(*flag)))?;
     for &dtype in DType::ALL {
