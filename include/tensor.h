@@ -2431,8 +2431,7 @@ tensor_device tensor_backend_open(tensor_context *cx, const tensor_backend *back
  * those that the device runs with the host's results. `*commands`, unless it is null, gets the number of
  * unfused ones that it accepted, of 128. Blocks.
  *
- * It needs 4 KiB free on the device, 12 KiB in the pool, 3 KiB of stack, and room for 12 tensors and 4
- * commands.
+ * It needs 4 KiB free on the device, 12 KiB in the pool, and room for 12 tensors and 4 commands.
  *
  * Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.
  */

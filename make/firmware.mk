@@ -80,7 +80,7 @@ $(BUILD)/%.out: $(BUILD)/%.elf
 	  { echo "$< failed:"; tail -n 40 $@ $@.err; exit 1; }
 
 DIGITS := $(FIRMWARE_TARGETS:%=$(BUILD)/%/digits.out)
-MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls conformance instructions)
+MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions)
 DEFMT_DECODE := $(LIBTENSOR_CACHE)/defmt-decode/debug/defmt-decode
 
 .PHONY: firmware size test-firmware lint-firmware train-digits
@@ -99,7 +99,7 @@ $(DEFMT_DECODE): FORCE | rust
 $(BUILD)/$(M4)/defmt/log.txt: $(BUILD)/$(M4)/defmt/log.out $(DEFMT_DECODE)
 	$(DEFMT_DECODE) $(<:.out=.elf) $< > $@
 
-test-firmware: firmware size $(BUILD)/$(M4)/backend.out $(BUILD)/$(M4)/defmt/log.txt \
+test-firmware: firmware size $(BUILD)/$(M4)/defmt/log.txt \
     $(BUILD)/$(RISCV)/backend.out $(BUILD)/$(RISCV)/conformance.out $(BUILD)/$(M4)/files.out
 	$(PYTEST) tests/firmware
 

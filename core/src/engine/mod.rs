@@ -109,6 +109,11 @@ impl<'m> Engine<'m> {
     #[cold]
     pub fn report(&mut self, error: &Error) {
         self.machine.devices.emit(&Event::Error(error));
+        self.fail_recording(error);
+    }
+
+    #[inline(always)]
+    pub(crate) fn fail_recording(&mut self, error: &Error) {
         if let Some(capture) = &mut self.capture {
             capture.failure.get_or_insert(*error);
         }

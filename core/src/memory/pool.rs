@@ -54,7 +54,7 @@ pub struct Pool<'m> {
 
 #[inline(always)]
 fn bin(size: Units) -> usize {
-    ((size | 1).ilog2() as usize).min(BINS - 1)
+    if BARE_METAL { 0 } else { (size | 1).ilog2() as usize }
 }
 
 fn bytes(units: Units) -> usize {

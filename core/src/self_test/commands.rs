@@ -1,7 +1,7 @@
 //! Tests the commands that a backend accepts against the host, over types, views and fusion.
 
 use crate::command::Access;
-use crate::engine::{Arg, Engine, TensorId};
+use crate::engine::{Arg, Engine, RecordingId, TensorId};
 use crate::error::Reason;
 use crate::machine::HOST;
 use crate::ops::{Conv2dOptions, Pool2dOptions};
@@ -40,7 +40,7 @@ struct Case {
 }
 
 const IMAGES: [[&[usize]; 2]; 2] = [[&[2, 3, 4, 5], &[2, 3, 3, 2]], [&[1, 4, 8, 8], &[4, 4, 3, 3]]];
-const CASES: [Case; 5] = [
+static CASES: [Case; 5] = [
     Case {
         faults: faults!("add", numbers),
         shapes: [[&[3, 5], &[1, 5]], [&[8, 16], &[8, 16]]],
@@ -73,46 +73,61 @@ const CASES: [Case; 5] = [
     },
 ];
 
+/// These functions stay apart, so that only the frames that an op needs lie beneath it.
 #[inline(never)]
 pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<usize> {
     let mut ran = 0;
-    for case in &CASES {
-        for (&(dtype, ref faults), shapes) in
-            case.faults.iter().flat_map(|row| case.shapes.iter().map(move |s| (row, s)))
-        {
-            for (form, fault) in FORMS.into_iter().zip(faults) {
-                engine.scope_begin()?;
-                let outcome = Trial { case, dtype, shapes, form }.agrees(engine, device, &mut ran);
-                engine.scope_end(&[])?;
-                if !outcome? {
-                    return Err(Error::new(fault, &[]));
-                }
-            }
-        }
+    for trial in (0..).map_while(Trial::numbered) {
+        engine.scope_begin()?;
+        let outcome = trial.run(engine, device, &mut ran);
+        engine.scope_end(&[]).and(outcome)?;
     }
     Ok(ran)
 }
 
-struct Trial<'a> {
-    case: &'a Case,
+struct Trial {
+    case: &'static Case,
     dtype: DType,
-    shapes: &'a [&'a [usize]; 2],
+    shapes: &'static [&'static [usize]; 2],
     form: Form,
+    fault: &'static Reason,
 }
 
-impl Trial<'_> {
+impl Trial {
+    /// Counts through the forms, then the shapes, the types and the cases.
     #[inline(never)]
-    fn agrees(&self, engine: &mut Engine<'_>, device: u8, ran: &mut usize) -> Result<bool> {
+    fn numbered(number: usize) -> Option<Self> {
+        let (form, shapes, row) = (number % FORMS.len(), number / FORMS.len() % 2, number / FORMS.len() / 2);
+        let mut rows = CASES.iter().flat_map(|case| case.faults.iter().map(move |row| (case, row)));
+        let (case, (dtype, faults)) = rows.nth(row)?;
+        Some(Self {
+            case,
+            dtype: *dtype,
+            shapes: &case.shapes[shapes],
+            form: FORMS[form],
+            fault: &faults[form],
+        })
+    }
+
+    #[inline(always)]
+    fn run(&self, engine: &mut Engine<'_>, device: u8, ran: &mut usize) -> Result<()> {
         engine.current = HOST;
         let inputs = [self.input(engine, self.shapes[0], 0)?, self.input(engine, self.shapes[1], 1)?];
-        let expected = self.compute(engine, inputs)?;
-        engine.current = device;
-        let fallbacks = engine.machine.devices.counters.fallbacks;
-        let actual = self.compute(engine, inputs)?;
+        let (mut results, fallbacks) = (inputs, engine.machine.devices.counters.fallbacks);
+        for (result, device) in results.iter_mut().zip([HOST, device]) {
+            engine.current = device;
+            if self.form == Form::Fused {
+                let recording = self.record(engine, &inputs, result)?;
+                let replayed = engine.replay(recording);
+                engine.release_recording(recording).and(replayed)?;
+            } else {
+                *result = (self.case.op)(engine, inputs[0], inputs[1])?;
+            }
+        }
         *ran +=
             usize::from(self.form != Form::Fused && engine.machine.devices.counters.fallbacks == fallbacks);
         engine.current = HOST;
-        are_close(engine, expected, actual)
+        if are_close(engine, results[0], results[1])? { Ok(()) } else { Err(Error::new(self.fault, &[])) }
     }
 
     /// Small whole numbers, which every type holds exactly.
@@ -142,21 +157,24 @@ impl Trial<'_> {
         Ok(layout)
     }
 
+    /// Records the op with an add and a ReLU after it.
     #[inline(never)]
-    fn compute(&self, engine: &mut Engine<'_>, [a, b]: [TensorId; 2]) -> Result<TensorId> {
-        if self.form != Form::Fused {
-            return (self.case.op)(engine, a, b);
-        }
+    fn record(
+        &self,
+        engine: &mut Engine<'_>,
+        &[a, b]: &[TensorId; 2],
+        result: &mut TensorId,
+    ) -> Result<RecordingId> {
         engine.record_begin(true)?;
-        let result = (self.case.op)(engine, a, b)
-            .and_then(|x| engine.add(None, x.into(), Arg::Int(1)))
-            .and_then(|x| engine.relu(None, x));
-        let recording = engine.record_end(result.as_ref().map_or(&[], core::slice::from_ref));
-        let replayed = recording.and_then(|recording| {
-            let replayed = engine.replay(recording);
-            engine.release_recording(recording).and(replayed)
-        });
-        result.and_then(|result| replayed.map(|()| result))
+        let mut chain = || {
+            *result = (self.case.op)(engine, a, b)?;
+            *result = engine.add(None, (*result).into(), Arg::Int(1))?;
+            engine.relu(None, *result).map(|last| *result = last)
+        };
+        if let Err(error) = chain() {
+            engine.fail_recording(&error);
+        }
+        engine.record_end(core::slice::from_ref(result))
     }
 }
 
