@@ -65,7 +65,8 @@ endif
 
 TESTS += test-packaging
 
-test-packaging: package $(RESNET) $(ARM_BUILD)/libtensor.a $(BUILD)/$(M4)/libtensor.a | python-test
+test-packaging: package $(RESNET) $(ARM_BUILD)/libtensor.a $(BUILD)/$(M4)/libtensor.a $(BUILD)/$(M4)/defmt/libtensor.a \
+    | python-test
 	$(PYTEST) tests/packaging
 
 abi-baseline: packages-abi ## take the header's ABI as the one that later versions must keep

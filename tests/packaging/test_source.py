@@ -1,7 +1,7 @@
 """Building from source inside another project, with CMake and with Cargo."""
 
-import shlex
 import shutil
+import subprocess
 
 import pytest
 from outside import CARGO_DIR, PROFILE, ROOT, VERSION, assert_sees_a_cat, attempt, cmake, run
@@ -13,7 +13,8 @@ CORTEX_M = ROOT / "cmake/toolchains/cortex-m.cmake"
 
 @pytest.fixture
 def cargo_dir(monkeypatch):
-    """Builds of a copy share their dependencies, and are not optimised."""
+    """Builds of a copy share their dependencies with the checkout's, and are not optimised."""
+    monkeypatch.setenv("CARGO_BUILD_BUILD_DIR", str(CARGO_DIR))
     monkeypatch.setenv("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
     monkeypatch.setenv("CARGO_PROFILE_DEV_DEBUG", "false")
     monkeypatch.setenv("CARGO_PROFILE_DEV_PANIC", "abort")
@@ -36,10 +37,22 @@ def test_toolchain_file_for_aarch64(consumer):
     assert run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", output / "add") == "3 5 7\n"
 
 
+def firmware_output(consumer, main, **settings):
+    """The bytes that a program for the Cortex-M4 writes."""
+    output = cmake(consumer, "program", CMAKE_TOOLCHAIN_FILE=CORTEX_M, FIRMWARE_MAIN=main, **settings)
+    qemu = "timeout 60 qemu-system-arm -M mps2-an386 -display none -monitor none -serial none -net none"
+    return subprocess.check_output([*qemu.split(), "-semihosting", "-kernel", output / "program"])
+
+
 def test_toolchain_file_for_cortex_m(consumer):
-    program = cmake(consumer, "digits", CMAKE_TOOLCHAIN_FILE=CORTEX_M, **CHECKOUT) / "digits"
-    board = shlex.split("-M mps2-an386 -display none -monitor none -serial none -net none -semihosting")
-    assert "of 360 right" in run("timeout", 60, "qemu-system-arm", *board, "-kernel", program)
+    assert b"of 360 right" in firmware_output(consumer, "firmware/digits.c", **CHECKOUT)
+
+
+def test_the_defmt_option_links_a_program_that_logs(consumer, monkeypatch):
+    monkeypatch.setenv("CARGO_BUILD_BUILD_DIR", str(CARGO_DIR))
+    settings = CHECKOUT | {"LIBTENSOR_DEFMT": "ON", "LIBTENSOR_CARGO_DIR": CARGO_DIR / "defmt"}
+    assert firmware_output(consumer, ROOT / "tests/firmware/log.c", **settings)
+    assert " .defmt " in run("readelf", "--sections", consumer / "out/program")
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,14 @@ else()
 endif()
 
 if(CMAKE_SYSTEM_NAME STREQUAL Generic)
-  add_executable(digits firmware/digits.c firmware/accelerator.c firmware/board/board.c)
-  target_compile_options(digits PRIVATE -Os -ffreestanding -Wa,-I${PROJECT_SOURCE_DIR}/firmware)
-  target_link_options(digits PRIVATE -nostdlib
+  add_executable(program ${FIRMWARE_MAIN} firmware/accelerator.c firmware/board/board.c)
+  target_compile_options(program PRIVATE -Os -ffreestanding -Wa,-I${PROJECT_SOURCE_DIR}/firmware)
+  target_include_directories(program PRIVATE firmware)
+  target_link_options(program PRIVATE -nostdlib
     LINKER:--defsym=flash_origin=0,--defsym=flash_bytes=4M
-    LINKER:--defsym=ram_origin=0x20000000,--defsym=ram_bytes=32K,--defsym=stack_bytes=4K
+    LINKER:--defsym=ram_origin=0x20000000,--defsym=ram_bytes=256K,--defsym=stack_bytes=16K
     -T${PROJECT_SOURCE_DIR}/firmware/board/board.ld)
-  target_link_libraries(digits libtensor::tensor gcc)
+  target_link_libraries(program libtensor::tensor gcc)
   return()
 endif()
 
