@@ -21,7 +21,7 @@ test-harness-%: $(SHARED_LIB) $(STRICT) python-test
 # For time, `make test` gives the profiles the kernels that depend most on limits, and spares Oclgrind one.
 test-harnesses: STRICT_CHOICE = -k 'add-u8 or sum-f32 or softmax or matmul-f32 or conv2d'
 test-harnesses: OCLGRIND_CHOICE = -k 'not matmul-q4_0'
-test-harnesses: $(addprefix test-harness-,mali vivante discrete embedded oclgrind rusticl)
+test-harnesses: $(addprefix test-harness-,mali intel vivante discrete embedded oclgrind rusticl)
 
 test-harness-rusticl: $(SHARED_LIB) python-test
 	$(ON_RUSTICL) $(HARNESS)
