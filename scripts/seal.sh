@@ -23,13 +23,16 @@ trap 'rm -rf "$work"' EXIT
 emulation=
 unwind_tables=
 case $tools in *riscv*-elf-) emulation=-melf32lriscv unwind_tables=--remove-section=.eh_frame ;; esac
+# Bare-metal compilers write no note about the stack, and ld warns if only some of its inputs have one.
+stack_note=
+case $tools in *-none-eabi- | *-elf-) stack_note=--remove-section=.note.GNU-stack ;; esac
 "${tools}ld" $emulation -r --gc-sections --unique --force-group-allocation "@$work/roots" "$1" -o "$work/tensor.o"
 # ld leaves the undefined symbols of what it dropped, and makes the weak ones strong, which would break
 # the weak references of other archives.
 "${tools}readelf" --syms --wide "$work/tensor.o" |
     awk '$7 == "UND" { print $8 } END { print "# objcopy refuses an empty file" }' > "$work/undefined"
 "${tools}objcopy" --wildcard --keep-global-symbol='tensor_*' --strip-unneeded-symbols="$work/undefined" \
-    $unwind_tables -R .llvmbc -R .llvmcmd --strip-debug "$work/tensor.o"
+    $unwind_tables $stack_note -R .llvmbc -R .llvmcmd --strip-debug "$work/tensor.o"
 "${tools}ar" rcsD "$work/libtensor.a" "$work/tensor.o"
 if grep -q _defmt_ "$work/roots"; then
     find "${CARGO_BUILD_BUILD_DIR:-$(dirname "$1")}" -name defmt.x -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2- > "$work/newest"
