@@ -52,10 +52,11 @@ typedef int32_t set_kernel_arg(void *kernel, uint32_t index, size_t size, const 
 typedef int32_t enqueue_kernel(void *queue, void *kernel, uint32_t dimensions, const size_t *offset,
                                const size_t *global, const size_t *local, uint32_t waits, void *events, void *event);
 
-/* Launches through the driver's own entry points, setting `arguments` buffers each time. */
-bool launch_many(set_kernel_arg *set, enqueue_kernel *enqueue, void *queue, void *kernel, void **buffers,
+/* Launches `count` kernels through the driver's own entry points, setting `arguments` buffers each time. */
+bool launch_many(set_kernel_arg *set, enqueue_kernel *enqueue, void *queue, void **kernels, void **buffers,
                  uint32_t arguments, size_t items, const size_t *group, int count) {
     while (count--) {
+        void *kernel = *kernels++;
         for (uint32_t k = 0; k < arguments; k++)
             if (set(kernel, k, sizeof *buffers, buffers + k)) return true;
         if (enqueue(queue, kernel, 1, NULL, &items, group, 0, NULL, NULL)) return true;

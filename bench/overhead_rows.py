@@ -27,18 +27,21 @@ def native(s: Session, name: str, *args: Any) -> Call:
     return call
 
 
-def time_raw_launch(s: Session, row: Row, a: np.ndarray, arguments: int) -> None:
-    """Enters the launch of an addition through the driver alone, with and without a group size."""
-    raw = s.raw
-    buffers = [raw.allocate(a.nbytes), *[raw.upload(a)] * 2]
+def time_raw_launches(s: Session, row: Row, name: str, a: np.ndarray, outputs: int, arguments: int) -> None:
+    """Enters a stream of additions through the driver alone, with and without a group size.
+
+    Each of its `outputs` has a kernel object, and each launch first sets this many `arguments`.
+    """
+    raw, x, items = s.raw, s.raw.upload(a), ctypes.c_size_t(a.size)
+    buffers = [[raw.allocate(a.nbytes), x, x] for _ in range(outputs)]
+    kernels = (ctypes.c_void_p * STREAM)(*raw.kernels("add", 1, buffers) * (STREAM // outputs))
     entries = raw.driver.clSetKernelArg, raw.driver.clEnqueueNDRangeKernel
-    handles = raw.queue, raw.kernel("add", 1, buffers), (ctypes.c_void_p * 3)(*buffers)
-    items = ctypes.c_size_t(a.size)
+    handles = raw.queue, kernels, (ctypes.c_void_p * 3)(*buffers[0])
     for group in (None, ctypes.byref(items)):
         stream = native(s, "launch_many", *entries, *handles, arguments, items, group, STREAM)
         stream()
-        check(raw.download(buffers[0], a.shape), a + a)
-        s.enter(row.others, "raw OpenCL", Contender(stream, raw.finish, STREAM))
+        check(raw.download(buffers[-1][0], a.shape), a + a)
+        s.enter(row.others, name, Contender(stream, raw.finish, STREAM))
 
 
 def launches(s: Session) -> None:
@@ -59,8 +62,11 @@ def launches(s: Session) -> None:
             check(cx.numpy(sums[0]), a + a)
             s.leaving.callback(cx.release_recording, recording)
             s.enter(row.ours, how, Contender(stream, cx.bind("finish"), STREAM))
-            if s.kind != "host":
-                time_raw_launch(s, row, a, 3 * (how == "eager"))
+            if s.kind != "host" and how == "eager":
+                time_raw_launches(s, row, "raw OpenCL", a, outputs=1, arguments=3)
+            elif s.kind != "host":
+                time_raw_launches(s, row, "raw OpenCL", a, outputs=STREAM, arguments=0)
+                time_raw_launches(s, row, "raw, with one kernel", a, outputs=1, arguments=0)
         limit, seconds = "150 ns", 150e-9
         if s.kind != "host":
             limit, seconds = f"raw + {allowance * 1e6:g} µs", row.others["raw OpenCL"] + allowance

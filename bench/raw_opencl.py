@@ -73,14 +73,19 @@ class RawOpenCl:
 
     def kernel(self, name: str, width: int, buffers: list[c_void_p]) -> c_void_p:
         """A kernel of ceilings.cl on vectors of `width` floats, with its arguments set."""
+        return self.kernels(name, width, [buffers])[0]
+
+    def kernels(self, name: str, width: int, arguments: list[list[c_void_p]]) -> list[c_void_p]:
+        """Like `kernel`: an object of one program for each list of buffers."""
         source = c_char_p(Path(__file__).with_name("ceilings.cl").read_bytes())
         program = self.create("clCreateProgramWithSource", self.context, 1, byref(source), None)
         options = f"-w -DFLOATS=float{width if width > 1 else ''}".encode()
         self.call("clBuildProgram", program, 1, byref(self.device), options, None, None)
-        kernel = self.create("clCreateKernel", program, name.encode())
-        for index, buffer in enumerate(buffers):
-            self.call("clSetKernelArg", kernel, index, c_size_t(ctypes.sizeof(buffer)), byref(buffer))
-        return kernel
+        kernels = [self.create("clCreateKernel", program, name.encode()) for _ in arguments]
+        for kernel, buffers in zip(kernels, arguments, strict=True):
+            for index, buffer in enumerate(buffers):
+                self.call("clSetKernelArg", kernel, index, c_size_t(ctypes.sizeof(buffer)), byref(buffer))
+        return kernels
 
     def launch(self, kernel: c_void_p, items: int) -> None:
         self.call(
