@@ -272,23 +272,24 @@ impl Skeleton {
     }
 }
 
-/// One checked unit of work for a backend.
+/// One checked unit of work for a backend. What every launch reads comes first, within one page.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub struct Command {
     /// The op's name, for messages and traces.
     pub name: &'static str,
-    /// The loop nest and its parameters.
-    pub skeleton: Skeleton,
     /// The host's code for it. Naming it here lets a linker drop the kernels of unused ops.
     pub host: &'static HostKernel,
-    /// The shape over which the prologue runs; rank 0 where there is no prologue.
-    pub domain: Shape,
     /// The destination, the skeleton's inputs, then the expressions' operands.
     pub operands: heapless::Vec<Operand, MAX_OPERANDS, u8>,
-    /// Makes the values that the skeleton consumes; empty where the skeleton has none.
-    pub prologue: Expr,
+    /// The loop nest and its parameters.
+    pub skeleton: Skeleton,
+    /// The shape over which the prologue runs; rank 0 where there is no prologue.
+    pub domain: Shape,
     /// Makes the values that are stored; empty where the skeleton has none.
     pub epilogue: Expr,
+    /// Makes the values that the skeleton consumes; empty where the skeleton has none.
+    pub prologue: Expr,
 }
 
 impl Command {

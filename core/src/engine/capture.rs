@@ -8,8 +8,8 @@ use crate::memory::NO_INDEX;
 use crate::{Error, Result, ensure, error};
 
 /// A command in the engine's table. It holds a reference to each operand's storage.
+#[repr(C)]
 pub struct Recorded {
-    pub command: Command,
     pub fixed: Fixed,
     pub next: u32,
     /// An object that the command needs, or `NO_INDEX`.
@@ -20,6 +20,8 @@ pub struct Recorded {
     pub crossings: u16,
     pub planned: bool,
     pub owns_arena: bool,
+    /// Last, so that a replay finds the fields above beside its first operands.
+    pub command: Command,
 }
 
 /// The recording that is being made.
