@@ -12,7 +12,8 @@ static tensor_status verdict(const char *header) {
     for (size_t at = 0; at < start; at++) bytes[at] = npy ? (uint8_t)"\x93NUMPY\x01\0\0"[at] : 0;
     for (; header[length]; length++) bytes[start + length] = (uint8_t)header[length];
     bytes[npy ? 8 : 0] = (uint8_t)length;
-    return tensor_file_close(cx, tensor_file_open_bytes(cx, bytes, start + length + 8));
+    tensor_file file = tensor_file_open_bytes(cx, bytes, start + length + 8);
+    return file.id ? tensor_file_close(cx, file) : tensor_error(cx);
 }
 
 int main(void) {
