@@ -53,15 +53,17 @@ def launches(s: Session) -> None:
             cx, a = s.cx, s.random(TINY)
             x, sums = cx.tensor(a), [cx.empty("f32", [TINY]) for _ in range(STREAM)]
             recording, _ = cx.record(lambda cx=cx, x=x, sums=sums: [cx.add(total, x, x) for total in sums])
-            stream = (
-                cx.bind("replay", recording)
-                if how == "replayed"
-                else native(s, "add_many", cx.pointer, sums[0], x, x, STREAM)
-            )
+            count = STREAM
+            if how == "replayed":
+                stream = cx.bind("replay", recording)
+            else:
+                # On the host, Python's own call would show beside only 100 ops.
+                count *= s.by_kind(1, 1, 10)
+                stream = native(s, "add_many", cx.pointer, sums[0], x, x, count)
             stream()
             check(cx.numpy(sums[0]), a + a)
             s.leaving.callback(cx.release_recording, recording)
-            s.enter(row.ours, how, Contender(stream, cx.bind("finish"), STREAM))
+            s.enter(row.ours, how, Contender(stream, cx.bind("finish"), count))
             if s.kind != "host" and how == "eager":
                 time_raw_launches(s, row, "raw OpenCL", a, outputs=1, arguments=3)
             elif s.kind != "host":

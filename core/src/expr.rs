@@ -53,7 +53,7 @@ impl Expr {
     }
 
     /// Appends a node and returns its index.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn push(&mut self, dtype: DType, step: Step) -> Result<u8> {
         let index = self.0.len() as u8;
         match self.0.push(Node { dtype, step }) {

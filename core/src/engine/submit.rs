@@ -39,7 +39,7 @@ impl Engine<'_> {
         Ok(Operand { layout: own.layout, access: Access::Write, constant: false, storage: own.storage })
     }
 
-    /// Appends a tensor to a command, if it is one and `fits` says so, without making an error.
+    /// Appends a tensor to a command, if it is one and `fits` says so, and returns its layout. It makes no error.
     #[inline(always)]
     pub(crate) fn push_if(
         &self,
@@ -47,7 +47,7 @@ impl Engine<'_> {
         tensor: TensorId,
         access: Access,
         fits: impl FnOnce(&Layout) -> bool,
-    ) -> Option<()> {
+    ) -> Option<&Layout> {
         let own = self.tensors.find(tensor).filter(|own| fits(&own.layout))?;
         if access.writes()
             && !(self.machine.storages[own.storage].takes_results() && own.layout.is_contiguous())
@@ -57,7 +57,8 @@ impl Engine<'_> {
         command
             .operands
             .push(Operand { layout: own.layout, access, constant: false, storage: own.storage })
-            .ok()
+            .ok()?;
+        Some(&own.layout)
     }
 
     /// Records a command or runs it, on the current device or else, if allowed, on the host.

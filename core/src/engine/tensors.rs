@@ -21,12 +21,6 @@ impl Engine<'_> {
         Ok(&self.tensor(tensor)?.layout)
     }
 
-    /// [`layout`](Self::layout), without making an error.
-    #[inline(always)]
-    pub(crate) fn find_layout(&self, tensor: TensorId) -> Option<&Layout> {
-        self.tensors.find(tensor).map(|own| &own.layout)
-    }
-
     /// A contiguous tensor for the current device. It is unwritten, and takes no memory until used.
     pub fn empty(&mut self, dtype: DType, shape: &[usize]) -> Result<TensorId> {
         let layout = Layout::contiguous(dtype, shape);

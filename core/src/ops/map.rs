@@ -222,8 +222,50 @@ impl Engine<'_> {
     }
 
     /// One row of the table on `args`. The result has their type, unless `result` names another.
+    #[inline(always)]
+    fn apply_row<const N: usize>(
+        &mut self,
+        name: &'static str,
+        row: &'static Elementwise,
+        types: &'static Types,
+        result: Option<DType>,
+        dst: Option<TensorId>,
+        args: &[Arg; N],
+    ) -> Result<TensorId> {
+        if !BARE_METAL
+            && let (None, Some(dst)) = (result, dst)
+            && let Some(submitted) = self.apply_alike(name, row, types, dst, args)
+        {
+            return submitted.map(|()| dst);
+        }
+        self.apply_any(name, row, types, result, dst, args)
+    }
+
+    /// The usual case, at a third of the cost: tensors of the type and shape of a packed destination.
+    /// Any other, and every fault in the arguments, is left to [`apply_any`](Self::apply_any).
     #[inline(never)]
-    fn apply_row(
+    fn apply_alike<const N: usize>(
+        &mut self,
+        name: &'static str,
+        row: &'static Elementwise,
+        types: &Types,
+        dst: TensorId,
+        args: &[Arg; N],
+    ) -> Option<Result<()>> {
+        let command = &mut Command::new(name, Skeleton::Map, &host::MAP);
+        let out = self.push_if(command, dst, Access::Write, |own| types.holds(own.dtype))?;
+        let (dtype, last) = (out.dtype, N as u8 - 1);
+        for (operand, arg) in (1..).zip(args) {
+            let &Arg::Tensor(tensor) = arg else { return None };
+            self.push_if(command, tensor, Access::Read, |own| own.dtype == dtype && own.is_shaped_as(out))?;
+            command.epilogue.push(dtype, Step::Load(operand)).ok()?;
+        }
+        command.epilogue.push(dtype, Step::Apply(row, [0, last, last])).ok()?;
+        Some(self.submit(command))
+    }
+
+    #[inline(never)]
+    fn apply_any(
         &mut self,
         name: &'static str,
         row: &'static Elementwise,
@@ -232,12 +274,6 @@ impl Engine<'_> {
         dst: Option<TensorId>,
         args: &[Arg],
     ) -> Result<TensorId> {
-        if !BARE_METAL && let Some(dst) = dst {
-            let command = &mut Command::new(name, Skeleton::Map, &host::MAP);
-            if self.draft_alike(command, row, types, result, dst, args).is_some() {
-                return self.submit(command).map(|()| dst);
-            }
-        }
         self.op(name, dst, &mut |engine, draft| {
             let dtype = types.check(engine.common_type(dst.filter(|_| result.is_none()), args)?)?;
             let (result, shape) = (result.unwrap_or(dtype), engine.common_shape(args)?);
@@ -248,31 +284,6 @@ impl Engine<'_> {
             }
             command.epilogue.push(result, Step::Apply(row, [0, last, last])).map(drop)
         })
-    }
-
-    /// The usual case, at a third of the cost: tensors of one type, shaped as a packed destination.
-    /// Any other, and every error, is left to the general way.
-    #[inline(always)]
-    fn draft_alike(
-        &self,
-        command: &mut Command,
-        row: &'static Elementwise,
-        types: &Types,
-        result: Option<DType>,
-        dst: TensorId,
-        args: &[Arg],
-    ) -> Option<()> {
-        let &[Arg::Tensor(first), ..] = args else { return None };
-        let first = self.find_layout(first).filter(|first| types.holds(first.dtype))?;
-        let (dtype, last) = (first.dtype, args.len() as u8 - 1);
-        let result = result.unwrap_or(dtype);
-        self.push_if(command, dst, Access::Write, |own| own.dtype == result && own.is_shaped_as(first))?;
-        for (operand, arg) in (1..).zip(args) {
-            let &Arg::Tensor(tensor) = arg else { return None };
-            self.push_if(command, tensor, Access::Read, |own| own.dtype == dtype && own.is_shaped_as(first))?;
-            command.epilogue.push(dtype, Step::Load(operand)).ok()?;
-        }
-        command.epilogue.push(result, Step::Apply(row, [0, last, last])).ok().map(drop)
     }
 
     /// The type of the first tensor among `args`. Scalars alone take `dst`'s, else f32 or i32.
