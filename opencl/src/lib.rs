@@ -19,6 +19,8 @@ mod eager;
 mod lower;
 mod memory;
 mod options;
+#[doc(hidden)]
+pub mod process;
 mod programs;
 mod properties;
 mod routine;
