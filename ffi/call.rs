@@ -8,6 +8,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use libtensor_core::engine::Engine;
 use libtensor_core::error::WORDS;
+use libtensor_core::float_mode::DefaultFloatMode;
 use libtensor_core::{Error, Result, Status, error};
 
 /// In [`Shell::state`]. Any other value is no context.
@@ -77,6 +78,7 @@ impl<'a> Entered<'a> {
         name: Name,
         f: impl FnOnce(&mut Engine<'static>) -> Result<T>,
     ) -> R {
+        let _mode = DefaultFloatMode::enter();
         match f(&mut self.inner().engine) {
             Ok(value) => R::success(value),
             Err(error) => R::failure(self.fail(name, error)),

@@ -10,7 +10,8 @@ use core::ffi::c_void;
 use libtensor_core::ensure;
 use libtensor_core::host::Workers;
 
-/// One piece of an op. It needs no more stack than any call of the library.
+/// One piece of an op. It needs no more stack than any call of the library, and when hosted computes in
+/// the default floating-point mode, whatever its thread's.
 pub type tensor_task = Option<unsafe extern "C" fn(job: *const c_void, index: usize, worker: u32)>;
 
 /// Calls `task(job, index, worker)` once for every `index` below `tasks`, in any order, and returns when

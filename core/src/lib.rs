@@ -61,6 +61,8 @@ pub mod error;
 #[doc(hidden)]
 pub mod expr;
 #[doc(hidden)]
+pub mod float_mode;
+#[doc(hidden)]
 pub mod formats;
 #[doc(hidden)]
 pub mod host;

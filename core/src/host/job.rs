@@ -93,7 +93,10 @@ impl Job<'_> {
                 let tasks = tasks.min(workers.count().saturating_mul(TASKS_PER_WORKER));
                 let (shared, (each, extra)) = (&Shared(task), super::grid::div_rem(count, tasks));
                 let start = move |index: usize| index * each + index.min(extra);
-                workers.run(tasks, &move |index, worker| (shared.0)(start(index)..start(index + 1), worker));
+                workers.run(tasks, &move |index, worker| {
+                    let _mode = crate::float_mode::DefaultFloatMode::enter();
+                    (shared.0)(start(index)..start(index + 1), worker);
+                });
             }
             _ => task(0..count, 0),
         }
