@@ -98,11 +98,11 @@ static void messages(tensor_t x) {
     faulty.upload = refuse;
     CHECK(!tensor_sync(cx, x, tensor_backend_open(cx, &faulty)).device.id);
     CHECK(says("device failed: its callback returned 77"));
-    CHECK(!tensor_backend_open(cx, &faulty).id && says("limit reached; raise limits.devices"));
+    CHECK(!tensor_backend_open(cx, &faulty).id && says("limit reached; raise limits.devices from 3"));
 
     tensor_scope_begin(cx);
     while (tensor_alias(cx, x).id) {}
-    CHECK(says("limit reached; raise limits.tensors"));
+    CHECK(says("limit reached; raise limits.tensors from 32"));
     tensor_scope_end(cx, NULL, 0);
 
     /* The pool has 64 blocks of 16 bytes, and a block's header takes one. */

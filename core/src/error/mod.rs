@@ -77,15 +77,15 @@ pub enum Topic {
     None,
     /// The handle is null.
     Null,
-    /// Raise `limits.tensors`.
+    /// Raise `limits.tensors` from the last detail.
     Tensors,
-    /// Raise `limits.storages`.
+    /// Raise `limits.storages` from the last detail.
     Storages,
-    /// Raise `limits.commands`.
+    /// Raise `limits.commands` from the last detail.
     Commands,
-    /// Raise `limits.devices`.
+    /// Raise `limits.devices` from the last detail.
     Devices,
-    /// Raise `limits.objects`.
+    /// Raise `limits.objects` from the last detail.
     Objects,
     /// Raise `table_bytes` by the last detail.
     TableBytes,

@@ -17,8 +17,8 @@ const COUNT_SHIFT: u32 = 11;
 const STATUSES: &str = ",bad argument,bad handle,bad shape,bad element type,limit reached,out of memory,busy,\
     unwritten,read-only,overlap,call out of order,unsupported,transfer forbidden,timed out,device failed,\
     device lost,,,,no such device,bad file,not found,I/O error";
-const TOPICS: &str = ",: null,limits.tensors,limits.storages,limits.commands,limits.devices,limits.objects,\
-    table_bytes by ,pool_bytes by ,: its callback returned ";
+const TOPICS: &str = ",: null,limits.tensors from ,limits.storages from ,limits.commands from ,\
+    limits.devices from ,limits.objects from ,table_bytes by ,pool_bytes by ,: its callback returned ";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Repr(NonZeroUsize);
@@ -30,7 +30,7 @@ impl Repr {
             return Self(core::ptr::NonNull::from(reason).expose_provenance());
         }
         let code = Self::code(reason.status, reason.topic);
-        match details.last().filter(|_| reason.topic >= Topic::TableBytes) {
+        match details.last().filter(|_| reason.topic >= Topic::Tensors) {
             Some(&Detail::Count(count)) => code.counting(count),
             Some(&Detail::Signed(count)) => code.counting(count as usize),
             _ => code,
@@ -97,7 +97,7 @@ impl Repr {
         out(entry(TOPICS, topic));
         match (self.0.get() >> COUNT_SHIFT).checked_sub(1) {
             Some(count) => write_number(count, out),
-            None if topic >= Topic::TableBytes as usize => out(b"..."),
+            None if topic >= Topic::Tensors as usize => out(b"..."),
             None => {}
         }
     }
