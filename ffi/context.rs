@@ -20,13 +20,13 @@ use core::ffi::c_void;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use libtensor_core::engine::{Engine, Limits};
+use libtensor_core::engine::{Engine, Growth, Limits};
 use libtensor_core::{Result, ensure};
 
 /// How much a context can hold, up to 1048576 of each. A full table's message names its limit.
 ///
 /// The defaults are given for tables that the caller provides. Where the library provides them, they
-/// are 65536 tensors, storages and commands (16384 in a 32-bit process), 8 devices and 1024 objects.
+/// grow with use, by default to 65536 tensors, storages and commands (16384 in a 32-bit process), 8 devices and 1024 objects.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct tensor_limits {
@@ -68,15 +68,17 @@ pub struct tensor_config {
     pub size: u32,
     /// The threads that the host's ops use, the caller's included. Default: the `TENSOR_THREADS`
     /// variable, else one for each core. Bare metal has 1, until tensor_set_parallel(). Starting
-    /// a thread uses the heap, so a hosted program that must have none sets 1.
+    /// a thread uses the heap, so a hosted program that must have none sets 1. If the system refuses
+    /// some threads, the others do their work.
     pub threads: u32,
-    /// Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it.
+    /// Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library provide it.
     pub tables: *mut c_void,
     /// Its size: at least tensor_table_bytes().
     pub table_bytes: usize,
-    /// Memory for the pool, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it.
+    /// Memory for the pool, at any alignment, until tensor_destroy(). Null lets a hosted library provide it.
     pub pool: *mut c_void,
-    /// Its size. Where the library reserves it, the default is the machine's memory; untouched pages cost nothing.
+    /// Its size. Where the library provides it, the default is a pool that starts at 2 MiB, grows up to the
+    /// machine's memory, and gives back what is freed.
     pub pool_bytes: usize,
     /// The capacities.
     pub limits: tensor_limits,
@@ -147,7 +149,8 @@ unsafe fn make(config: &tensor_config) -> Result<*mut Home> {
     let limits = config.limits.decode(if roomy { &Limits::ROOMY } else { &SMALL });
     limits.check()?;
     ensure!(config.limits.reserved == [0; 2], Argument, "limits.reserved is not 0");
-    let (reserved, [tables, pool], seed) = platform::memory(config, &limits)?;
+    // SAFETY: `reserved` is dropped after the engine, here and in `tensor_destroy`.
+    let (reserved, [tables, pool], growth, seed) = unsafe { platform::memory(config, &limits) }?;
     ensure!(tables.len() >= HOME_BYTES, Limit, "table_bytes is too small");
     let start = tables.cast::<u8>().as_ptr();
     // SAFETY: the tables hold `HOME_BYTES` for an aligned `Home`, and the engine gets the rest.
@@ -156,7 +159,8 @@ unsafe fn make(config: &tensor_config) -> Result<*mut Home> {
         let bytes =
             |first: *mut u8, len| core::slice::from_raw_parts_mut(first.cast::<MaybeUninit<u8>>(), len);
         let tables = bytes(start.add(HOME_BYTES), tables.len() - HOME_BYTES);
-        let mut engine = Engine::new(tables, bytes(pool.cast().as_ptr(), pool.len()), &limits, seed)?;
+        let mut engine =
+            Engine::growing(tables, bytes(pool.cast().as_ptr(), pool.len()), &limits, seed, growth)?;
         platform::start_threads(&mut engine, config.threads)?;
         let inner = UnsafeCell::new(Inner { engine, error: None, failed_call: None });
         let (state, refused) = (AtomicU32::new(IDLE), AtomicBool::new(false));
@@ -173,24 +177,30 @@ mod platform {
 
     use std::hash::{BuildHasher, RandomState};
 
-    pub type Reserved = [Option<libtensor::Reserved>; 2];
+    pub type Reserved = Option<libtensor::Memory>;
 
-    /// The tables and the pool, and a seed that no earlier context at this address had.
-    pub fn memory(config: &tensor_config, limits: &Limits) -> Result<(Reserved, Regions, u32)> {
-        let table_bytes = limits.table_bytes().saturating_add(HOME_BYTES);
-        let mut tables =
-            config.tables.is_null().then(|| libtensor::Reserved::new(table_bytes)).transpose()?;
-        let mut pool =
-            config.pool.is_null().then(|| libtensor::Reserved::pool(config.pool_bytes)).transpose()?;
-        let either = |own: &mut Option<libtensor::Reserved>, given: *mut c_void, size_bytes| match own {
-            Some(own) => Ok(NonNull::from(own.bytes())),
-            None => super::memory(given, size_bytes),
-        };
-        let regions = [
-            either(&mut tables, config.tables, config.table_bytes)?,
-            either(&mut pool, config.pool, config.pool_bytes)?,
-        ];
-        Ok(([tables, pool], regions, RandomState::new().hash_one(0) as u32))
+    /// The tables and the pool, how they grow, and a seed that no earlier context at this address had.
+    ///
+    /// # Safety
+    /// What is reserved outlives every use of the rest.
+    pub unsafe fn memory(
+        config: &tensor_config,
+        limits: &Limits,
+    ) -> Result<(Reserved, Regions, Growth<'static>, u32)> {
+        let own =
+            (config.tables.is_null() || config.pool.is_null()).then(libtensor::Memory::new).transpose()?;
+        let mut growth = Growth::default();
+        let tables = match &own {
+            // SAFETY: the caller's promise, and a context serves one call at a time.
+            Some(own) if config.tables.is_null() => unsafe { own.tables(limits, HOME_BYTES, &mut growth) },
+            _ => super::memory(config.tables, config.table_bytes),
+        }?;
+        let pool = match &own {
+            // SAFETY: as above.
+            Some(own) if config.pool.is_null() => unsafe { own.pool(config.pool_bytes, &mut growth) },
+            _ => super::memory(config.pool, config.pool_bytes),
+        }?;
+        Ok((own, [tables, pool], growth, RandomState::new().hash_one(0) as u32))
     }
 
     pub fn start_threads(engine: &mut Engine<'_>, threads: u32) -> Result<()> {
@@ -204,13 +214,18 @@ mod platform {
 
     pub type Reserved = Option<core::convert::Infallible>;
 
-    pub fn memory(config: &tensor_config, _: &Limits) -> Result<(Reserved, Regions, u32)> {
+    #[inline(always)]
+    pub unsafe fn memory(
+        config: &tensor_config,
+        _: &Limits,
+    ) -> Result<(Reserved, Regions, Growth<'static>, u32)> {
         Ok((
             None,
             [
                 super::memory(config.tables, config.table_bytes)?,
                 super::memory(config.pool, config.pool_bytes)?,
             ],
+            Growth::default(),
             0,
         ))
     }

@@ -40,7 +40,8 @@ pub struct tensor_counters {
     pub commands: usize,
     /// Bytes of the pool in use now.
     pub pool_bytes: usize,
-    /// The most that `pool_bytes` has been.
+    /// A tensor_config::pool_bytes that suffices for the same calls, with the same threads and devices: the
+    /// furthest that the pool's blocks have reached, with the gaps between them.
     pub pool_peak_bytes: usize,
     /// The largest block that the pool could give now.
     pub pool_largest_free_bytes: usize,

@@ -72,6 +72,9 @@
  *   Outside a recording, the first op of its kind on an OpenCL device waits for its kernel to build.
  * - **Threads.** A context serves one call at a time; a second one, from another thread or from a
  *   callback, gets ::TENSOR_ERROR_BUSY. Contexts share nothing.
+ * - **Processes.** After `fork`, the child may use the host and destroy the context. The library's threads
+ *   take no asynchronous signal. A hosted library computes in the default floating-point mode (to nearest,
+ *   with subnormals) whatever the caller's is, and restores that.
  * - **Structs** that begin with `size` may grow. Zero in a field means its default, and null options
  *   mean all defaults. A `size` of 0 stands for the struct of version 0.1; set it to
  *   `sizeof` the struct to use fields added later.
@@ -378,8 +381,9 @@ tensor_status tensor_clear_error(tensor_context *cx);
 /**
  * How much a context can hold, up to 1048576 of each. A full table's message names its limit.
  *
- * The defaults are given for tables that the caller provides. Where the library provides them, they are 65536
- * tensors, storages and commands (16384 in a 32-bit process), 8 devices and 1024 objects.
+ * The defaults are given for tables that the caller provides. Where the library provides them, they grow with
+ * use, by default to 65536 tensors, storages and commands (16384 in a 32-bit process), 8 devices and 1024
+ * objects.
  */
 typedef struct tensor_limits {
   /** Tensors alive at once, views included. Default 16. */
@@ -409,20 +413,20 @@ typedef struct tensor_config {
   /**
    * The threads that the host's ops use, the caller's included. Default: the `TENSOR_THREADS` variable, else
    * one for each core. Bare metal has 1, until tensor_set_parallel(). Starting a thread uses the heap, so a
-   * hosted program that must have none sets 1.
+   * hosted program that must have none sets 1. If the system refuses some threads, the others do their work.
    */
   uint32_t threads;
   /**
-   * Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it.
+   * Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library provide it.
    */
   void *tables;
   /** Its size: at least tensor_table_bytes(). */
   size_t table_bytes;
-  /** Memory for the pool, at any alignment, until tensor_destroy(). Null lets a hosted library reserve it. */
+  /** Memory for the pool, at any alignment, until tensor_destroy(). Null lets a hosted library provide it. */
   void *pool;
   /**
-   * Its size. Where the library reserves it, the default is the machine's memory; untouched pages cost
-   * nothing.
+   * Its size. Where the library provides it, the default is a pool that starts at 2 MiB, grows up to the
+   * machine's memory, and gives back what is freed.
    */
   size_t pool_bytes;
   /** The capacities. */
@@ -2074,7 +2078,10 @@ typedef struct tensor_counters {
   size_t commands;
   /** Bytes of the pool in use now. */
   size_t pool_bytes;
-  /** The most that `pool_bytes` has been. */
+  /**
+   * A tensor_config::pool_bytes that suffices for the same calls, with the same threads and devices: the
+   * furthest that the pool's blocks have reached, with the gaps between them.
+   */
   size_t pool_peak_bytes;
   /** The largest block that the pool could give now. */
   size_t pool_largest_free_bytes;
@@ -2447,7 +2454,10 @@ tensor_status tensor_backend_test(tensor_context *cx, tensor_device device, size
  * @{
  */
 
-/** One piece of an op. It needs no more stack than any call of the library. */
+/**
+ * One piece of an op. It needs no more stack than any call of the library, and when hosted computes in the
+ * default floating-point mode, whatever its thread's.
+ */
 typedef void (*tensor_task)(const void *job, size_t index, uint32_t worker);
 
 /**

@@ -6,8 +6,8 @@ ARM_BUILD := $(BUILD)/tests/aarch64
 ARM_LINK = $(call tool_prefix,$(AARCH64))gcc -std=c11 $(WARNINGS) -O1 -Iinclude -idirafter /usr/include $(filter %.c %.a,$^) \
   -o $@ -Wl,--gc-sections $(SYSTEM_LIBS)
 ARM_RUN = $(call emulator,$(AARCH64))
-# Three need OpenCL even on the host, and huge walks through gigabytes.
-ARM_C_TESTS := $(filter-out copies dlpack kernels huge,$(notdir $(basename $(wildcard tests/c/*.c))))
+# Three need OpenCL even on the host, huge walks through gigabytes, and process would measure the emulator.
+ARM_C_TESTS := $(filter-out copies dlpack kernels huge process,$(notdir $(basename $(wildcard tests/c/*.c))))
 
 .PHONY: test-aarch64 test-aarch64-classify
 TESTS += test-aarch64

@@ -72,6 +72,9 @@
  *   Outside a recording, the first op of its kind on an OpenCL device waits for its kernel to build.
  * - **Threads.** A context serves one call at a time; a second one, from another thread or from a
  *   callback, gets ::TENSOR_ERROR_BUSY. Contexts share nothing.
+ * - **Processes.** After `fork`, the child may use the host and destroy the context. The library's threads
+ *   take no asynchronous signal. A hosted library computes in the default floating-point mode (to nearest,
+ *   with subnormals) whatever the caller's is, and restores that.
  * - **Structs** that begin with `size` may grow. Zero in a field means its default, and null options
  *   mean all defaults. A `size` of 0 stands for the struct of version 0.1; set it to
  *   `sizeof` the struct to use fields added later.

@@ -78,6 +78,8 @@
 //!   op fails as [`Status::Overlap`]. Elementwise ops, softmax and the norms also work in place.
 //! - **Blocking.** Ops return once they are queued; on the host that is when they are done. The first of
 //!   its kind on a device waits for its kernel to build. Calls that give values to the host wait for them.
+//! - **Processes.** After `fork`, the child may use the host and drop the context. The library's threads take
+//!   no asynchronous signal. The host computes in the default floating-point mode, whatever the thread's is.
 //! - **Closures.** Those of a map, a loan and a recording may use the context. Inside any other, such as
 //!   a sink or a formatter, calls fail as [`Status::Busy`].
 //! - **`unsafe`** is only for what the library cannot check: a custom kernel, a driver's handles, a
@@ -100,6 +102,7 @@
 mod clock;
 mod context;
 pub mod files;
+mod helper;
 mod memory;
 pub mod opencl;
 mod replace;
@@ -109,7 +112,7 @@ pub use clock::system_clock;
 pub use context::{Config, context, context_with};
 pub use threads::ThreadPool;
 #[doc(hidden)]
-pub use {context::workers, memory::Reserved};
+pub use {context::workers, memory::Memory};
 
 pub use libtensor_core::api::*;
 pub use libtensor_core::{DType, Error, Layout, MAX_RANK, Result, Shape, Status};

@@ -3,14 +3,16 @@
 //! The caller publishes a job and works on it at once; helpers join while it is open. So a run
 //! never waits for a sleeping thread to wake, only for those that took a task.
 
+use crate::helper::Helper;
 use libtensor_core::host::Workers;
-use libtensor_core::{Result, ensure, error};
+use libtensor_core::{Result, ensure};
+use libtensor_opencl::process::Process;
 use std::cell::UnsafeCell;
 use std::hint::spin_loop;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 /// The most threads of one pool.
@@ -33,10 +35,31 @@ struct Shared {
     next_task: AtomicUsize,
     /// The task and the number of indices. Written only while the job is closed and has no helpers.
     job: UnsafeCell<(*const Task<'static>, usize)>,
-    /// A caller is in `run`.
-    busy: AtomicBool,
     stopping: AtomicBool,
-    asleep: Box<[AtomicBool]>,
+    beds: Box<[Bed]>,
+    /// Where the helpers run.
+    process: Process,
+}
+
+/// Where a helper sleeps. `thread::park` would allocate, which a [`Helper`] must not.
+#[derive(Default)]
+struct Bed {
+    taken: AtomicBool,
+    woken: Mutex<bool>,
+    bell: Condvar,
+}
+
+impl Bed {
+    /// Waits for a [`wake`](Self::wake) since the last sleep.
+    fn sleep(&self) {
+        let woken = self.woken.lock().and_then(|woken| self.bell.wait_while(woken, |woken| !*woken));
+        *woken.unwrap_or_else(PoisonError::into_inner) = false;
+    }
+
+    fn wake(&self) {
+        *self.woken.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        self.bell.notify_one();
+    }
 }
 
 // SAFETY: `state` orders every access to `job`, whose task is `Sync` and outlives the helpers' stay.
@@ -79,10 +102,10 @@ impl Shared {
                 thread::yield_now();
             } else {
                 // Either this thread sees the new job, or the caller sees that it sleeps.
-                self.asleep[worker - 1].store(true, Relaxed);
+                self.beds[worker - 1].taken.store(true, Relaxed);
                 fence(SeqCst);
                 if !self.try_help(worker, &mut done) {
-                    thread::park();
+                    self.beds[worker - 1].sleep();
                 }
                 idle_since = None;
             }
@@ -99,38 +122,73 @@ impl<F: FnMut()> Drop for Finally<F> {
     }
 }
 
-/// Threads that run the host's kernels. A run allocates nothing, and the calling thread works too.
-///
-/// Idle threads spin for 200 µs and then sleep. If several threads call
-/// [`run`](Workers::run) at once, one gets the pool and the others work alone.
-pub struct ThreadPool {
+/// The helpers of one process, and what they share.
+struct Crew {
     shared: Arc<Shared>,
-    helpers: Vec<JoinHandle<()>>,
+    /// Dropping one waits for its end.
+    helpers: Vec<Helper>,
 }
 
-impl ThreadPool {
-    /// A pool of `threads`, the caller's included; 0 means one for each core. The limit is 1024.
-    pub fn new(threads: usize) -> Result<Self> {
-        ensure!(threads <= MAX_THREADS, Limit, "{} threads are above the limit of {}", threads, MAX_THREADS);
-        let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
-        let threads = if threads == 0 { cores() } else { threads };
+impl Crew {
+    /// Starts as many of `helpers` as the system allows.
+    fn start(helpers: usize, stack_bytes: usize) -> Self {
         let shared = Arc::new(Shared {
             state: AtomicU32::new(0),
             next_task: AtomicUsize::new(0),
             job: UnsafeCell::new((&|_, _| (), 0)),
-            busy: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
-            asleep: (1..threads).map(|_| AtomicBool::new(false)).collect(),
+            beds: (0..helpers).map(|_| Bed::default()).collect(),
+            process: Process::current(),
         });
-        let mut pool = Self { shared, helpers: Vec::with_capacity(threads - 1) };
-        for worker in 1..threads {
-            let shared = Arc::clone(&pool.shared);
-            let helper = thread::Builder::new().name("libtensor".into()).spawn(move || shared.serve(worker));
-            pool.helpers.push(
-                helper.map_err(|_| error!(Memory, "thread {} of {} cannot start", worker + 1, threads))?,
-            );
+        let start = |worker| {
+            let shared = Arc::clone(&shared);
+            Helper::start(stack_bytes, move || shared.serve(worker))
+        };
+        Self { helpers: (1..=helpers).map_while(start).collect(), shared }
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        // In a forked child the helpers are gone, and may have left with a lock.
+        if self.shared.process.is_current() {
+            self.shared.stopping.store(true, Relaxed);
+            self.shared.beds.iter().for_each(Bed::wake);
         }
-        Ok(pool)
+    }
+}
+
+/// Threads that run the host's kernels. A run allocates nothing, and the calling thread works too.
+///
+/// Idle threads spin for 200 µs and then sleep. If several threads call
+/// [`run`](Workers::run) at once, one gets the pool and the others work alone. The threads take no
+/// asynchronous signal. In a forked child, the first run starts them anew.
+pub struct ThreadPool {
+    /// A caller is in `run`, and it alone may reach `crew`.
+    busy: AtomicBool,
+    crew: UnsafeCell<Crew>,
+    count: usize,
+    stack_bytes: usize,
+}
+
+// SAFETY: `busy` gives `crew` to one thread at a time.
+unsafe impl Sync for ThreadPool {}
+
+impl ThreadPool {
+    /// A pool of `threads`, the caller's included; 0 means one for each core. The limit is 1024.
+    ///
+    /// If the system refuses some, the others do their work. [`count`](Workers::count) stays as asked,
+    /// so that ops divide their work and take scratch memory the same way.
+    pub fn new(threads: usize) -> Result<Self> {
+        Self::with_stacks(threads, 2 << 20)
+    }
+
+    pub(crate) fn with_stacks(threads: usize, stack_bytes: usize) -> Result<Self> {
+        ensure!(threads <= MAX_THREADS, Limit, "{} threads are above the limit of {}", threads, MAX_THREADS);
+        let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
+        let count = if threads == 0 { cores() } else { threads };
+        let crew = UnsafeCell::new(Crew::start(count - 1, stack_bytes));
+        Ok(Self { busy: AtomicBool::new(false), crew, count, stack_bytes })
     }
 }
 
@@ -138,14 +196,20 @@ impl ThreadPool {
 // and `run` returns only after the last helper has left the job.
 unsafe impl Workers for ThreadPool {
     fn count(&self) -> usize {
-        self.helpers.len() + 1
+        self.count
     }
 
     fn run(&self, tasks: usize, task: &(dyn Fn(usize, usize) + Sync)) {
-        let shared = &*self.shared;
-        if tasks < 2 || shared.busy.swap(true, Acquire) {
+        if tasks < 2 || self.busy.swap(true, Acquire) {
             return (0..tasks).for_each(|index| task(index, 0));
         }
+        let _leave = Finally(|| self.busy.store(false, Release));
+        // SAFETY: this thread holds `busy`.
+        let crew = unsafe { &mut *self.crew.get() };
+        if !crew.shared.process.is_current() {
+            *crew = Crew::start(self.count - 1, self.stack_bytes);
+        }
+        let shared = &*crew.shared;
         // SAFETY: holding `busy` with the job closed, this thread alone reaches it; and no helper
         // uses the task after `_close`, so its lifetime may be erased.
         unsafe { *shared.job.get() = (std::mem::transmute::<&Task<'_>, &Task<'static>>(task), tasks) };
@@ -161,26 +225,14 @@ unsafe impl Workers for ThreadPool {
                     thread::yield_now();
                 }
             }
-            shared.busy.store(false, Release);
         });
         fence(SeqCst);
-        for (helper, asleep) in self.helpers.iter().zip(&shared.asleep).take(tasks - 1) {
-            if asleep.load(Relaxed) && asleep.swap(false, Relaxed) {
-                helper.thread().unpark();
+        for bed in shared.beds.iter().take(crew.helpers.len().min(tasks - 1)) {
+            if bed.taken.load(Relaxed) && bed.taken.swap(false, Relaxed) {
+                bed.wake();
             }
         }
         shared.work(task, tasks, 0);
-    }
-}
-
-impl Drop for ThreadPool {
-    fn drop(&mut self) {
-        self.shared.stopping.store(true, Relaxed);
-        for helper in self.helpers.drain(..) {
-            helper.thread().unpark();
-            // A helper fails only if a task panicked, which has been reported.
-            _ = helper.join();
-        }
     }
 }
 
@@ -221,9 +273,9 @@ mod tests {
 
     #[test]
     fn sleeping_helpers_wake_and_work_at_once() {
-        let (pool, all) = (ThreadPool::new(3).unwrap(), Barrier::new(3));
+        let (mut pool, all) = (ThreadPool::new(3).unwrap(), Barrier::new(3));
         for _ in 0..3 {
-            while !pool.shared.asleep.iter().all(|asleep| asleep.load(Relaxed)) {
+            while !pool.crew.get_mut().shared.beds.iter().all(|bed| bed.taken.load(Relaxed)) {
                 thread::sleep(SPIN);
             }
             let workers = AtomicU32::new(0);
@@ -233,6 +285,13 @@ mod tests {
             });
             assert_eq!(workers.into_inner(), 0b111);
         }
+    }
+
+    #[test]
+    fn without_room_for_a_stack_the_caller_works_alone() {
+        let mut pool = ThreadPool::with_stacks(4, usize::MAX / 4 * 3).unwrap();
+        assert_eq!(pool.crew.get_mut().helpers.len(), 0);
+        check_run(&pool, 100);
     }
 
     #[test]

@@ -3,7 +3,8 @@
 #![allow(unsafe_code)]
 
 use super::{Lifetime, Limits, Name};
-use crate::engine::{Engine, Owner};
+use crate::engine::{Engine, Growth, Owner};
+use crate::float_mode::DefaultFloatMode;
 use crate::host::Workers;
 use crate::{Error, Result, error};
 use core::cell::RefCell;
@@ -56,7 +57,7 @@ impl Context {
         limits: &Limits,
     ) -> Result<Self> {
         // SAFETY: the memory is ours for good.
-        unsafe { Self::from_raw(tables.into(), pool.into(), limits, None) }
+        unsafe { Self::from_raw(tables.into(), pool.into(), limits, Growth::default(), None) }
     }
 
     /// Runs `f` with a context in borrowed memory, and ends the context before returning.
@@ -67,7 +68,7 @@ impl Context {
         f: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
         // SAFETY: `f` cannot move or keep the context, which is dropped here, also on a panic.
-        let context = unsafe { Self::from_raw(tables.into(), pool.into(), limits, None) }?;
+        let context = unsafe { Self::from_raw(tables.into(), pool.into(), limits, Growth::default(), None) }?;
         f(&context)
     }
 
@@ -75,16 +76,17 @@ impl Context {
     ///
     /// # Safety
     /// The two regions are apart, and valid and untouched by others until the context is dropped
-    /// (for good, if it is leaked). `owner` may be called on any thread.
+    /// (for good, if it is leaked), and so is what they grow from. That and `owner` may be called on any thread.
     #[doc(hidden)]
     pub unsafe fn from_raw(
         mut tables: NonNull<[MaybeUninit<u8>]>,
         mut pool: NonNull<[MaybeUninit<u8>]>,
         limits: &Limits,
+        growth: Growth<'static>,
         owner: Option<Owner>,
     ) -> Result<Self> {
         // SAFETY: the caller's promise. Every write that this API starts covers its whole view.
-        match unsafe { Engine::new(tables.as_mut(), pool.as_mut(), limits, 0) } {
+        match unsafe { Engine::growing(tables.as_mut(), pool.as_mut(), limits, 0, growth) } {
             Ok(engine) => Ok(Self { engine: ManuallyDrop::new(RefCell::new(engine)), owner }),
             Err(error) => {
                 // SAFETY: there is no engine, and no context that would call it again.
@@ -98,6 +100,7 @@ impl Context {
     #[inline]
     pub(crate) fn call<R>(&self, name: Name, f: impl FnOnce(&mut Engine<'static>) -> Result<R>) -> Result<R> {
         let Ok(mut engine) = self.engine.try_borrow_mut() else { return Err(busy(name)) };
+        let _mode = DefaultFloatMode::enter();
         f(&mut engine).map_err(|error| reported(&mut engine, error, name))
     }
 

@@ -133,13 +133,14 @@ impl Engine<'_> {
             counters.cache_loads += own.cache_loads;
             counters.allocations += own.allocations;
         }
+        let [pool_bytes, pool_peak_bytes, pool_largest_free_bytes] = self.machine.pool.usage();
         Counters {
             tensors: self.tensors.live(),
             storages: self.machine.storages.live(),
             commands: self.commands.live(),
-            pool_bytes: self.machine.pool.used_bytes(),
-            pool_peak_bytes: self.machine.pool.peak_bytes(),
-            pool_largest_free_bytes: self.machine.pool.largest_free_bytes(),
+            pool_bytes,
+            pool_peak_bytes,
+            pool_largest_free_bytes,
             ..counters
         }
     }

@@ -31,7 +31,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// For a program with an operating system, where untouched entries cost nothing.
+    /// For a program with an operating system, whose tables grow as they are used.
     pub const ROOMY: Self = {
         let many = if usize::BITS < 64 { 1 << 14 } else { 1 << 16 };
         Self { devices: 8, objects: 1024, ..Self::new(many, many, many) }
@@ -49,6 +49,12 @@ impl Limits {
             .saturating_add(Table::<Recorded>::bytes_for(self.commands))
             .saturating_add(Table::<Option<Object>>::bytes_for(self.objects))
             .saturating_add(Region::SLACK_BYTES)
+    }
+
+    /// What [`table_bytes`](Self::table_bytes) is for tables that grow.
+    #[doc(hidden)]
+    pub const fn first_table_bytes(&self) -> usize {
+        Machine::table_bytes(0, self.devices) + Region::SLACK_BYTES
     }
 
     /// Checks that each limit is one that a context can have.

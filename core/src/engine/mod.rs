@@ -19,6 +19,7 @@ mod views;
 
 pub use crate::layout::{INFER, KEEP};
 pub use crate::machine::{Counters, Event, Kind, Observer, Owner, Watcher};
+pub use crate::memory::{Growth, System, refused};
 pub use copies::{Native, Residency};
 pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata};
 pub use devices::Fence;
@@ -70,15 +71,32 @@ impl<'m> Engine<'m> {
         limits: &Limits,
         seed: u32,
     ) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::growing(tables, pool, limits, seed, Growth::default()) }
+    }
+
+    /// [`new`](Self::new), with regions that may grow. Such tables need [`Limits::first_table_bytes`].
+    ///
+    /// # Safety
+    /// As for `new`.
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    pub unsafe fn growing(
+        tables: &'m mut [MaybeUninit<u8>],
+        pool: &'m mut [MaybeUninit<u8>],
+        limits: &Limits,
+        seed: u32,
+        growth: Growth<'m>,
+    ) -> Result<Self> {
         limits.check()?;
         let address = tables.as_ptr().addr() as u64;
         let issuer = Issuer::new(seed.wrapping_add((address ^ address >> 32) as u32));
-        let region = &mut Region::new(tables);
+        let region = &mut Region::new(tables, growth.tables);
         let intervals = limits.intervals.min(MAX_INTERVALS as u32) as u8;
         let tensors = Tensors::new(region, limits.tensors, issuer);
         let (commands, objects) = (Table::new(region, limits.commands), Table::new(region, limits.objects));
         Ok(Self {
-            machine: Machine::new(region, pool, limits.storages, limits.devices, intervals)?,
+            machine: Machine::new(region, pool, growth.pool, limits.storages, limits.devices, intervals)?,
             tensors,
             commands,
             objects,

@@ -11,6 +11,7 @@ use crate::{DType, Result};
 impl Machine<'_> {
     /// A storage with one reference. It takes no memory until a copy is needed.
     pub fn create_storage(&mut self, size_bytes: usize, dtype: DType, home: u8) -> Result<u32> {
+        self.replicas.reserve(self.devices.replicas_of(self.storages.next_index() + 1).start)?;
         let storage = self.storages.insert(Topic::Storages, Storage::default)?;
         if let Some(own) = self.storages.get_mut(storage) {
             (own.size_bytes, own.references) = (size_bytes, 1);

@@ -25,7 +25,7 @@ pub(crate) use storage::{Origin, Storage};
 pub use trace::{Counters, Event, Observer, Watcher};
 
 use crate::Result;
-use crate::memory::{Pool, Region, Stack, Table};
+use crate::memory::{Pool, Region, Stack, System, Table};
 use coherence::Replica;
 use core::mem::MaybeUninit;
 use devices::{Device, Devices};
@@ -67,14 +67,18 @@ impl<'m> Machine<'m> {
     pub fn new(
         region: &mut Region<'m>,
         pool: &'m mut [MaybeUninit<u8>],
+        system: Option<&'m dyn System>,
         storages: u32,
         devices: u32,
         intervals: u8,
     ) -> Result<Self> {
-        let (replicas, devices) = (region.carve(storages * devices), region.carve(devices));
+        let (replicas, devices) = (region.carve_or_grow(storages * devices), region.carve(devices));
         let storages = Table::new(region, storages);
         region.check()?;
-        let (pool, devices) = (Pool::new(pool), Devices::new(devices, intervals));
+        let (mut pool, devices) = (Pool::new(pool), Devices::new(devices, intervals));
+        if let Some(system) = system {
+            pool.grow_from(system)?;
+        }
         Ok(Self { storages, replicas, dispose: |copies| copies.free_all(), pool, devices })
     }
 

@@ -37,7 +37,8 @@ pub struct Counters {
     pub commands: usize,
     /// Bytes of the pool in use now.
     pub pool_bytes: usize,
-    /// The most that `pool_bytes` has been.
+    /// A size of pool that suffices for the same calls, with the same threads and devices: the furthest
+    /// that its blocks have reached, with the gaps between them.
     pub pool_peak_bytes: usize,
     /// The largest block that the pool could give now.
     pub pool_largest_free_bytes: usize,

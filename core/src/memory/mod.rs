@@ -1,9 +1,14 @@
-//! Memory without a heap: tables carved from the caller's bytes, and the pool.
+//! Memory without a heap: tables and a pool, in the caller's bytes or in what a [`System`] gives.
 
+mod blocks;
+mod growing;
 mod pool;
 mod region;
+mod system;
 mod table;
 
-pub(crate) use pool::{POOL_ALIGN_BYTES, Placed, Pool};
+pub(crate) use blocks::POOL_ALIGN_BYTES;
+pub(crate) use pool::{Placed, Pool};
 pub(crate) use region::{Region, Stack};
+pub use system::{Growth, System, refused};
 pub(crate) use table::{NO_INDEX, Table};

@@ -1,29 +1,17 @@
-//! The data pool: an allocator over the caller's bytes.
-//!
-//! Blocks carry a header and join their free neighbours at once, so a pool whose blocks are all
-//! freed is one block again. Free blocks are listed by the power of two of their size, or
-//! on bare metal, where they are few, in one list.
+//! The data pool: an allocator over the caller's bytes, which may grow beyond them.
 
 #![allow(unsafe_code)]
 
+use super::System;
+use super::blocks::{Blocks, Headers, InPlace, POOL_ALIGN_BYTES, block_bytes, mark};
+use super::growing::Growing;
+use super::system::{IfHosted, refused};
 use crate::error::{Reason, Topic};
-use crate::{BARE_METAL, Error, Result, Status};
+use crate::{Error, Result, Status};
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
-
-/// The alignment of every block, and the room that its header takes.
-pub const POOL_ALIGN_BYTES: usize = if BARE_METAL { 16 } else { 64 };
-
-/// Blocks are named by their distance from the start, in units of the alignment.
-type Units = u32;
-const NONE: Units = Units::MAX;
-/// In `Header::previous_free`: the block is in use.
-const USED: Units = Units::MAX - 1;
-const BINS: usize = if BARE_METAL { 1 } else { 32 };
-/// How many blocks of its own size class a request tries before it splits a larger one.
-const NEAR_FITS: usize = 8;
 
 const FULL: Reason = Reason::about(
     Topic::PoolBytes,
@@ -31,203 +19,77 @@ const FULL: Reason = Reason::about(
     "the pool has no room for {} bytes; raise pool_bytes by {}",
 );
 
-#[derive(Clone, Copy)]
-struct Header {
-    /// With the header.
-    size: Units,
-    /// Of the block before; 0 for the first.
-    size_before: Units,
-    next_free: Units,
-    previous_free: Units,
-}
-
 pub struct Pool<'m> {
-    base: NonNull<u8>,
-    size: Units,
-    used: Units,
-    peak: Units,
-    bins: [Units; BINS],
-    /// A bit for each list that may have a block.
-    stocked: u32,
+    blocks: Blocks<InPlace>,
+    /// It lies in the first block.
+    growing: IfHosted<NonNull<Growing<'m>>>,
     bytes: PhantomData<&'m mut [u8]>,
-}
-
-#[inline(always)]
-fn bin(size: Units) -> usize {
-    if BARE_METAL { 0 } else { (size | 1).ilog2() as usize }
-}
-
-fn bytes(units: Units) -> usize {
-    units as usize * POOL_ALIGN_BYTES
-}
-
-/// Tells AddressSanitizer which bytes may be touched, so that the fuzzer sees a step outside a block.
-#[inline(always)]
-fn mark(_first: NonNull<u8>, _size_bytes: usize, _in_use: bool) {
-    #[cfg(fuzzing)]
-    {
-        unsafe extern "C" {
-            safe fn __asan_poison_memory_region(first: NonNull<u8>, size_bytes: usize);
-            safe fn __asan_unpoison_memory_region(first: NonNull<u8>, size_bytes: usize);
-        }
-        (if _in_use { __asan_unpoison_memory_region } else { __asan_poison_memory_region })(
-            _first,
-            _size_bytes,
-        );
-    }
 }
 
 impl<'m> Pool<'m> {
     #[inline(always)]
     pub fn new(memory: &'m mut [MaybeUninit<u8>]) -> Self {
-        let skipped = memory.as_ptr().addr().wrapping_neg() % POOL_ALIGN_BYTES;
-        let memory = memory.get_mut(skipped..).unwrap_or_default();
-        let size = (memory.len() / POOL_ALIGN_BYTES).min(USED as usize - 1) as Units;
-        let base = NonNull::from(memory).cast();
-        let mut bins = [NONE; _];
-        mark(base, bytes(size), false);
-        if size > 0 {
-            bins[bin(size)] = 0;
-            mark(base, size_of::<Header>(), true);
-            // SAFETY: the pool is aligned, and has room for a header.
-            unsafe {
-                base.cast().write(Header { size, size_before: 0, next_free: NONE, previous_free: NONE })
-            };
-        }
-        Self { base, size, used: 0, peak: 0, bins, stocked: 1 << bin(size), bytes: PhantomData }
+        let first = memory.as_mut_ptr().expose_provenance();
+        let skipped = first.wrapping_neg() % POOL_ALIGN_BYTES;
+        let size_bytes = memory.len().saturating_sub(skipped) & !(POOL_ALIGN_BYTES - 1);
+        let start = first.wrapping_add(skipped);
+        mark(start, size_bytes, false);
+        // SAFETY: the range is empty, or is the aligned part of memory that is ours for 'm.
+        let blocks = unsafe { Blocks::new(InPlace, start, size_bytes) };
+        Self { blocks, growing: IfHosted::new(None), bytes: PhantomData }
     }
 
-    pub fn used_bytes(&self) -> usize {
-        bytes(self.used)
+    /// Lets a pool that holds nothing yet grow.
+    pub fn grow_from(&mut self, system: &'m dyn System) -> Result<()> {
+        self.growing = IfHosted::new(Some(self.place(Growing::new(system))?.as_ptr()));
+        Ok(())
     }
 
-    pub fn peak_bytes(&self) -> usize {
-        bytes(self.peak)
-    }
-
-    pub fn largest_free_bytes(&mut self) -> usize {
-        let (mut at, mut largest) = (self.bins.iter().copied().rfind(|&at| at != NONE).unwrap_or(NONE), 1);
-        while let Some(header) = self.header(at) {
-            (at, largest) = (header.next_free, largest.max(header.size));
-        }
-        bytes(largest - 1)
-    }
-
-    /// The header of the block at `at`; `None` for `NONE` and for the end of the pool.
-    fn header(&mut self, at: Units) -> Option<&mut Header> {
-        // SAFETY: `at` lies inside the pool and is aligned. Callers name only starts of blocks,
-        // where `link` has written a header that no allocation covers.
-        (at < self.size).then(|| unsafe { self.base.add(bytes(at)).cast().as_mut() })
-    }
-
-    /// Makes a free block and lists it.
-    fn link(&mut self, at: Units, size: Units, size_before: Units) {
-        let next_free = core::mem::replace(&mut self.bins[bin(size)], at);
-        if BINS > 1 {
-            self.stocked |= 1 << bin(size);
-        }
-        let header = Header { size, size_before, next_free, previous_free: NONE };
-        // SAFETY: the block lies inside the pool, is aligned, and is not allocated.
-        unsafe {
-            mark(self.base.add(bytes(at)), size_of::<Header>(), true);
-            self.base.add(bytes(at)).cast().write(header);
-        }
-        if let Some(next) = self.header(next_free) {
-            next.previous_free = at;
-        }
-        if let Some(after) = self.header(at + size) {
-            after.size_before = size;
-        }
-    }
-
-    /// Takes a block off its list and returns its size, if it is a free one; else 0.
-    fn unlink(&mut self, at: Units) -> Units {
-        let Some(&mut header) = self.header(at).filter(|header| header.previous_free != USED) else {
-            return 0;
-        };
-        match self.header(header.previous_free) {
-            Some(previous) => previous.next_free = header.next_free,
-            None => self.bins[bin(header.size)] = header.next_free,
-        }
-        if let Some(next) = self.header(header.next_free) {
-            next.previous_free = header.previous_free;
-        }
-        header.size
-    }
-
-    /// A free block of at least `size` in that size's own list, among the first `tries` if given.
     #[inline(always)]
-    fn first_fit(&mut self, size: Units, tries: Option<usize>) -> Option<Units> {
-        let (mut at, mut tried) = (self.bins[bin(size)], 0);
-        while tries != Some(tried) {
-            let header = self.header(at)?;
-            if header.size >= size {
-                return Some(at);
-            }
-            (at, tried) = (header.next_free, tried + 1);
-        }
-        None
+    fn growing(&mut self) -> Option<(&mut Growing<'m>, &mut Blocks<InPlace>)> {
+        // SAFETY: its block is never freed, and only this pool reaches it.
+        self.growing.get().map(|mut growing| (unsafe { growing.as_mut() }, &mut self.blocks))
     }
 
-    /// A block from the first list of larger sizes that has one.
-    fn any_larger(&mut self, size: Units) -> Option<Units> {
-        loop {
-            let list = (self.stocked & (!1 << bin(size))).trailing_zeros();
-            match *self.bins.get(list as usize)? {
-                NONE => self.stocked &= !(1 << list),
-                at => return Some(at),
-            }
+    /// The bytes in use, the size of a pool that suffices for all so far, and the largest block to be had.
+    #[inline(always)]
+    pub fn usage(&mut self) -> [usize; 3] {
+        #[inline(always)]
+        fn of(blocks: &mut Blocks<impl Headers>) -> [usize; 3] {
+            [blocks.used_bytes, blocks.peak_bytes(), blocks.largest_free_bytes()]
+        }
+        match self.growing() {
+            Some((growing, _)) => of(&mut growing.model),
+            None => of(&mut self.blocks),
         }
     }
 
     /// `size_bytes` with any contents, aligned to [`POOL_ALIGN_BYTES`].
     pub fn allocate(&mut self, size_bytes: usize) -> Result<NonNull<u8>> {
-        let wanted = size_bytes.div_ceil(POOL_ALIGN_BYTES) + 1;
-        let size = Units::try_from(wanted).unwrap_or(NONE);
-        let near = || self.first_fit(size, Some(NEAR_FITS)).or_else(|| self.any_larger(size));
-        let found = (BINS > 1).then(near).flatten();
-        let found = found.or_else(|| self.first_fit(size, None));
-        let Some(at) = found else {
-            let short = (wanted - self.free_tail() as usize).saturating_mul(POOL_ALIGN_BYTES);
-            return Err(Error::new(&FULL, &[size_bytes.into(), short.into()]));
+        let wanted = block_bytes(size_bytes);
+        let at = match self.growing() {
+            Some((growing, blocks)) => growing.take(blocks, wanted).ok_or_else(|| refused(size_bytes))?,
+            None => self.blocks.take(wanted).ok_or_else(|| {
+                Error::new(&FULL, &[size_bytes.into(), (wanted - self.blocks.rest_bytes()).into()])
+            })?,
         };
-        let rest = self.unlink(at) - size;
-        if rest > 0 {
-            self.link(at + size, rest, size);
-        }
-        if let Some(header) = self.header(at) {
-            (header.size, header.previous_free) = (size, USED);
-        }
-        self.used += size;
-        self.peak = self.peak.max(self.used);
-        // SAFETY: the block is at least one unit, so this is inside the pool or at its end.
-        let block = unsafe { self.base.add(bytes(at + 1)) };
-        mark(block, size_bytes, true);
-        Ok(block)
-    }
-
-    /// The size of the last block if it is free: what a larger pool would add to.
-    fn free_tail(&mut self) -> Units {
-        let (mut at, mut tail) = (0, 0);
-        while let Some(header) = self.header(at) {
-            tail = if header.previous_free == USED { 0 } else { header.size };
-            at += header.size;
-        }
-        tail
+        mark(at + POOL_ALIGN_BYTES, size_bytes, true);
+        // SAFETY: the data follows its header, so is not at 0.
+        Ok(unsafe { NonNull::new_unchecked(core::ptr::with_exposed_provenance_mut(at + POOL_ALIGN_BYTES)) })
     }
 
     /// # Safety
     /// `block` came from this pool's [`allocate`](Self::allocate), and nothing uses it any more.
     pub unsafe fn free(&mut self, block: NonNull<u8>) {
-        let mut at = ((block.addr().get() - self.base.addr().get()) / POOL_ALIGN_BYTES - 1) as Units;
-        let Some(&mut Header { mut size, size_before, .. }) = self.header(at) else { return };
-        mark(block, bytes(size - 1), false);
-        self.used -= size;
-        size += self.unlink(at + size);
-        let before = self.unlink(at - size_before);
-        (at, size) = (at - before, size + before);
-        let size_before = self.header(at).map_or(0, |header| header.size_before);
-        self.link(at, size, size_before);
+        let at = block.addr().get() - POOL_ALIGN_BYTES;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some((growing, blocks)) = self.growing() {
+                return growing.release(blocks, at);
+            }
+            mark(block.addr().get(), InPlace.get(at).size_bytes - POOL_ALIGN_BYTES, false);
+            self.blocks.release(at);
+        }
     }
 
     /// Moves a value into the pool.
@@ -318,6 +180,8 @@ impl<T: ?Sized> DerefMut for Placed<T> {
 mod tests {
     use super::*;
     use proptest::prelude::*;
+    use std::boxed::Box;
+    use std::cell::{Cell, RefCell};
     use std::string::ToString;
     use std::vec::Vec;
 
@@ -331,7 +195,7 @@ mod tests {
         fn blocks_never_overlap_and_all_join_again(steps in prop::collection::vec((0..3000usize, any::<bool>()), 0..300)) {
             let mut memory = Bytes([MaybeUninit::uninit(); _]);
             let mut pool = Pool::new(&mut memory.0);
-            let whole = pool.largest_free_bytes();
+            let [_, _, whole] = pool.usage();
             let mut live: Vec<(Placed<[u8]>, u8)> = Vec::new();
             for (mark, (size, frees)) in steps.into_iter().enumerate() {
                 if frees && !live.is_empty() {
@@ -340,12 +204,97 @@ mod tests {
                     block.fill(mark as u8);
                     live.push((block, mark as u8));
                 } else {
-                    prop_assert!(pool.largest_free_bytes() <= size);
+                    prop_assert!(pool.usage()[2] <= size);
                 }
                 prop_assert!(live.iter().all(|(block, mark)| block.iter().all(|byte| byte == mark)));
             }
             live.into_iter().for_each(|(block, _)| pool.remove(block));
-            prop_assert_eq!((pool.used_bytes(), pool.largest_free_bytes()), (0, whole));
+            prop_assert_eq!((pool.usage()[0], pool.usage()[2]), (0, whole));
+        }
+    }
+
+    /// The heap, which counts what is out and refuses every `refuse_each`th request.
+    struct Heap {
+        out: RefCell<Vec<Box<[Line]>>>,
+        requests: Cell<usize>,
+        refuse_each: usize,
+    }
+
+    #[derive(Clone)]
+    #[repr(align(64))]
+    struct Line(#[expect(dead_code, reason = "it is reached through pointers")] [u8; 64]);
+
+    // SAFETY: each box is zeroed, aligned, and kept until it is given back.
+    unsafe impl System for Heap {
+        fn memory_bytes(&self) -> usize {
+            1 << 30
+        }
+
+        fn take(&self, size_bytes: usize) -> Option<NonNull<u8>> {
+            self.requests.update(|requests| requests + 1);
+            if self.requests.get().is_multiple_of(self.refuse_each) {
+                return None;
+            }
+            let mut out = self.out.borrow_mut();
+            out.push(std::vec![Line([0; _]); size_bytes.div_ceil(64)].into());
+            NonNull::new(out.last_mut()?.as_mut_ptr().cast())
+        }
+
+        unsafe fn give_back(&self, memory: NonNull<u8>, _: bool) {
+            let mut out = self.out.borrow_mut();
+            let at = out.iter().position(|own| own.as_ptr().addr() == memory.addr().get());
+            out.swap_remove(at.unwrap());
+        }
+    }
+
+    /// Takes and frees seeded blocks, each marked at both ends, and returns which requests were refused.
+    /// Those in `skipped` are not made.
+    fn churn(pool: &mut Pool<'_>, seed: u64, largest_bits: u32, skipped: &[usize]) -> Vec<usize> {
+        let (mut random, mut live, mut refused) = (fastrand::Rng::with_seed(seed), Vec::new(), Vec::new());
+        for step in 0..3000 {
+            let bits = if random.u8(..) < 4 { largest_bits } else { random.u32(1..14) };
+            let (size, pick) = (random.usize(1..1 << bits), random.usize(..));
+            if step < 1500 && pick % 4 != 0 {
+                match (!skipped.contains(&step)).then(|| pool.allocate(size)) {
+                    Some(Ok(block)) => {
+                        // SAFETY: both bytes are in the block.
+                        [0, size - 1].iter().for_each(|&at| unsafe { block.add(at).write(step as u8) });
+                        live.push((block, size, step as u8));
+                    }
+                    Some(Err(_)) => refused.push(step),
+                    None => {}
+                }
+            } else if !live.is_empty() {
+                let (block, size, mark) = live.swap_remove(pick / 4 % live.len());
+                // SAFETY: the block is ours until it is freed, and both bytes were written.
+                unsafe {
+                    assert_eq!([0, size - 1].map(|at| block.add(at).read()), [mark; 2]);
+                    pool.free(block);
+                }
+            }
+        }
+        assert_eq!(pool.usage()[0], 0);
+        refused
+    }
+
+    #[test]
+    fn a_pool_of_the_peak_takes_the_same_requests() {
+        let mut memory = Box::<[u8]>::new_uninit_slice(128 << 20);
+        for seed in [0, 1, 10, 11, 14, 15] {
+            let heap = Heap { out: RefCell::default(), requests: Cell::new(0), refuse_each: 3 + seed };
+            let (grows, bits) = (seed % 2 == 1, 12 + seed as u32 % 12);
+            let mut pool = Pool::new(if grows { &mut memory[..1 << 16] } else { &mut memory });
+            if grows {
+                pool.grow_from(&heap).unwrap();
+            }
+            let refused = churn(&mut pool, seed as u64, bits, &[]);
+            assert!(heap.out.borrow().len() <= 1, "only the segment with the model's headers may stay");
+            let [_, peak, _] = pool.usage();
+            let mut again = |start: usize, size: usize| {
+                churn(&mut Pool::new(&mut memory[start..start + size]), seed as u64, bits, &refused).len()
+            };
+            assert_eq!([again(0, peak), again(1, peak), again(seed, peak + 1000)], [0; 3], "seed {seed}");
+            assert!(again(0, peak * 3 / 4) > 0, "seed {seed}");
         }
     }
 

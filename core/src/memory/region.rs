@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use super::System;
+use super::system::{IfHosted, refused};
 use crate::error::{Reason, Topic};
 use crate::{Error, Result, Status};
 use core::marker::PhantomData;
@@ -12,6 +14,9 @@ use core::ptr::NonNull;
 /// Every array starts on a multiple of this, which no table's element type exceeds.
 const ALIGN_BYTES: usize = 8;
 
+/// The least that a growing table takes.
+const FIRST_BYTES: usize = 60 << 10;
+
 const TOO_SMALL: Reason =
     Reason::about(Topic::TableBytes, Status::Limit, "the tables are too small; raise table_bytes by {}");
 
@@ -21,6 +26,8 @@ pub struct Region<'m> {
     size_bytes: usize,
     /// With the slack; more than `size_bytes` once an array did not fit.
     used_bytes: usize,
+    /// Where tables that grow get their memory.
+    system: IfHosted<&'m dyn System>,
     bytes: PhantomData<&'m mut [MaybeUninit<u8>]>,
 }
 
@@ -29,9 +36,15 @@ impl<'m> Region<'m> {
     pub const SLACK_BYTES: usize = ALIGN_BYTES - 1;
 
     #[inline(always)]
-    pub fn new(bytes: &'m mut [MaybeUninit<u8>]) -> Self {
+    pub fn new(bytes: &'m mut [MaybeUninit<u8>], system: Option<&'m dyn System>) -> Self {
         let (size_bytes, first) = (bytes.len(), NonNull::from(bytes).cast());
-        Self { first, size_bytes, used_bytes: Self::SLACK_BYTES, bytes: PhantomData }
+        Self {
+            first,
+            size_bytes,
+            used_bytes: Self::SLACK_BYTES,
+            system: IfHosted::new(system),
+            bytes: PhantomData,
+        }
     }
 
     /// The bytes that [`carve`](Self::carve) takes.
@@ -45,7 +58,17 @@ impl<'m> Region<'m> {
         const { assert!(align_of::<T>() <= ALIGN_BYTES) };
         // SAFETY: the bytes are ours for 'm, are aligned, and hold that many values, which
         // `MaybeUninit` lets have any contents.
-        Stack { slots: unsafe { &mut *(self.take(size_of::<T>(), capacity as usize) as *mut [_]) }, len: 0 }
+        let slots = unsafe { &mut *(self.take(size_of::<T>(), capacity as usize) as *mut [_]) };
+        Stack { slots, len: 0, growth: IfHosted::new(None) }
+    }
+
+    /// Like [`carve`](Self::carve), but if there is a system, the values go into its memory as they come.
+    #[inline(always)]
+    pub fn carve_or_grow<T>(&mut self, limit: u32) -> Stack<'m, T> {
+        match self.system.get() {
+            Some(system) => Stack { growth: IfHosted::new(Some((system, limit))), ..self.carve(0) },
+            None => self.carve(limit),
+        }
     }
 
     /// The first of `count` elements, and their number.
@@ -81,11 +104,43 @@ const fn padded(element_bytes: usize, count: usize) -> usize {
 pub struct Stack<'m, T> {
     slots: &'m mut [MaybeUninit<T>],
     len: usize,
+    /// Where larger memory comes from, and the most values that it may hold.
+    growth: IfHosted<(&'m dyn System, u32)>,
 }
 
 impl<T> Stack<'_, T> {
     pub fn capacity(&self) -> usize {
         self.slots.len()
+    }
+
+    /// Makes room for `len` values, if it can grow to that many.
+    #[inline(always)]
+    pub fn reserve(&mut self, len: usize) -> Result<()> {
+        if len > self.capacity()
+            && let Some((system, limit)) = self.growth.get()
+            && len <= limit as usize
+        {
+            return self.move_to(system, (2 * len).max(FIRST_BYTES / size_of::<T>()).min(limit as usize));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn move_to(&mut self, system: &dyn System, capacity: usize) -> Result<()> {
+        let size_bytes = size_of::<T>().saturating_mul(capacity);
+        let first = system.take(size_bytes).ok_or_else(|| refused(size_bytes))?.cast();
+        let (old, old_capacity) = (NonNull::from(&mut *self.slots).cast(), self.capacity());
+        // SAFETY: the new memory is ours, aligned and larger. The values are moved, so nothing uses the
+        // old, which came from the same system unless it is empty.
+        unsafe {
+            first.copy_from_nonoverlapping(old, self.len);
+            self.slots = NonNull::slice_from_raw_parts(first, capacity).as_mut();
+            if old_capacity > 0 {
+                system.give_back(old.cast(), false);
+            }
+        }
+        Ok(())
     }
 
     /// Overwrites the value at `index`, or appends one there; false when full.

@@ -1,4 +1,4 @@
-//! A fixed-capacity table whose slots are reused, each under a new generation.
+//! A bounded table whose slots are reused, each under a new generation.
 
 use super::{Region, Stack};
 use crate::error::Topic;
@@ -32,7 +32,7 @@ impl<'m, T> Table<'m, T> {
 
     #[inline(always)]
     pub fn new(region: &mut Region<'m>, capacity: u32) -> Self {
-        Self { slots: region.carve(capacity), free: 0, live: 0 }
+        Self { slots: region.carve_or_grow(capacity), free: 0, live: 0 }
     }
 
     /// How many slots are in use.
@@ -45,10 +45,17 @@ impl<'m, T> Table<'m, T> {
         self.slots.len() as u32
     }
 
+    /// The slot that the next value will get.
+    #[inline(always)]
+    pub fn next_index(&self) -> u32 {
+        self.free
+    }
+
     /// Takes a slot for a value. When the table is full, the error asks to raise `limit`.
     #[inline(always)]
     pub fn insert(&mut self, limit: Topic, value: impl FnOnce() -> T) -> Result<u32> {
         let index = self.free;
+        self.slots.reserve(index as usize + 1)?;
         let (generation, next) =
             self.slots.get(index as usize).map_or((0, index + 1), |slot| (slot.generation, slot.next));
         if !self.slots.put(index as usize, || Slot { value: value(), generation, next: LIVE }) {

@@ -1,0 +1,56 @@
+//! The hook through which tables and a pool get more memory.
+
+#![allow(unsafe_code)]
+
+use crate::{BARE_METAL, Error, error};
+use core::ptr::NonNull;
+
+/// A source of memory. The engine does not give back what it holds at its end, so the source frees that.
+///
+/// # Safety
+/// What [`take`](Self::take) returns is initialised, aligned to 64 bytes, and the engine's alone until it
+/// is given back or the source is dropped.
+pub unsafe trait System {
+    /// The size of the largest pool worth having.
+    fn memory_bytes(&self) -> usize;
+
+    /// `size_bytes` with any contents, unless the system refuses.
+    fn take(&self, size_bytes: usize) -> Option<NonNull<u8>>;
+
+    /// Takes memory back. If it is `reusable`, its bytes are initialised, and its like may be asked for soon.
+    ///
+    /// # Safety
+    /// It came from this source's [`take`](Self::take), and nothing uses it any more.
+    unsafe fn give_back(&self, memory: NonNull<u8>, reusable: bool);
+}
+
+/// Which of a context's regions grow, and from where. By default neither does.
+#[derive(Clone, Copy, Default)]
+pub struct Growth<'m> {
+    /// The tables start empty, and are moved as they grow to their limits.
+    pub tables: Option<&'m dyn System>,
+    /// The pool that is given is only the first part.
+    pub pool: Option<&'m dyn System>,
+}
+
+/// The error for memory that a [`System`] would not give.
+#[cold]
+pub fn refused(size_bytes: usize) -> Error {
+    error!(Memory, "the system refuses {} more bytes of memory", size_bytes)
+}
+
+/// An `Option` that on bare metal is always `None`, and takes neither room nor code.
+#[derive(Clone, Copy)]
+pub struct IfHosted<T>([Option<T>; !BARE_METAL as usize]);
+
+impl<T: Copy> IfHosted<T> {
+    #[inline(always)]
+    pub fn new(value: Option<T>) -> Self {
+        Self([value; _])
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> Option<T> {
+        if let [value] = self.0[..] { value } else { None }
+    }
+}
