@@ -1,5 +1,6 @@
 //! Tests the commands that a backend accepts against the host, over types, views and fusion.
 
+use super::edges::{EDGES, Edge};
 use crate::command::Access;
 use crate::engine::{Arg, Engine, RecordingId, TensorId};
 use crate::error::Reason;
@@ -32,11 +33,24 @@ macro_rules! faults {
     };
 }
 
+/// The whole numbers that a trial's inputs hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Values {
+    /// From -5 to 5, whose sums every type holds exactly.
+    Small,
+    /// -128 and -127 (as u8, 128 and 129), whose products overflow whatever is narrower than the result.
+    Least,
+    /// Odd and even ones beyond 2^24, which f32 cannot hold.
+    Large,
+}
+
+pub(super) type Op = fn(&mut Engine<'_>, TensorId, TensorId) -> Result<TensorId>;
+
 struct Case {
     faults: &'static [(DType, [Reason; FORMS.len()])],
     /// The two inputs' shapes: once awkward, and once in the multiples that accelerators prefer.
     shapes: [[&'static [usize]; 2]; 2],
-    op: fn(&mut Engine<'_>, TensorId, TensorId) -> Result<TensorId>,
+    op: Op,
 }
 
 const IMAGES: [[&[usize]; 2]; 2] = [[&[2, 3, 4, 5], &[2, 3, 3, 2]], [&[1, 4, 8, 8], &[4, 4, 3, 3]]];
@@ -86,27 +100,37 @@ pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<usize> {
 }
 
 struct Trial {
-    case: &'static Case,
+    op: Op,
     dtype: DType,
     shapes: &'static [&'static [usize]; 2],
     form: Form,
+    values: Values,
+    /// Whether it is one of the 128 whose number the caller is told.
+    counts: bool,
     fault: &'static Reason,
 }
 
 impl Trial {
-    /// Counts through the forms, then the shapes, the types and the cases.
+    /// Counts through the forms, then the shapes, the types and the cases. The edges follow.
     #[inline(never)]
     fn numbered(number: usize) -> Option<Self> {
         let (form, shapes, row) = (number % FORMS.len(), number / FORMS.len() % 2, number / FORMS.len() / 2);
         let mut rows = CASES.iter().flat_map(|case| case.faults.iter().map(move |row| (case, row)));
-        let (case, (dtype, faults)) = rows.nth(row)?;
-        Some(Self {
-            case,
-            dtype: *dtype,
-            shapes: &case.shapes[shapes],
-            form: FORMS[form],
-            fault: &faults[form],
-        })
+        let Some((case, (dtype, faults))) = rows.nth(row) else {
+            let rows: usize = CASES.iter().map(|case| case.faults.len()).sum();
+            return Self::at_edge(number - rows * 2 * FORMS.len());
+        };
+        let (fault, form, shapes) = (&faults[form], FORMS[form], &case.shapes[shapes]);
+        let (values, counts) = (Values::Small, form != Form::Fused);
+        Some(Self { op: case.op, dtype: *dtype, shapes, form, values, counts, fault })
+    }
+
+    /// Each edge, in each of its types, is tried contiguous and then transposed.
+    fn at_edge(number: usize) -> Option<Self> {
+        let mut rows = EDGES.iter().flat_map(|edge| edge.dtypes.iter().map(move |&dtype| (edge, dtype)));
+        let (&Edge { op, ref shapes, values, ref fault, .. }, dtype) = rows.nth(number / 2)?;
+        let form = if number.is_multiple_of(2) { Form::Contiguous } else { Form::Transposed };
+        Some(Self { op, dtype, shapes, form, values, counts: false, fault })
     }
 
     #[inline(always)]
@@ -121,22 +145,29 @@ impl Trial {
                 let replayed = engine.replay(recording);
                 engine.release_recording(recording).and(replayed)?;
             } else {
-                *result = (self.case.op)(engine, inputs[0], inputs[1])?;
+                *result = (self.op)(engine, inputs[0], inputs[1])?;
             }
         }
-        *ran +=
-            usize::from(self.form != Form::Fused && engine.machine.devices.counters.fallbacks == fallbacks);
+        *ran += usize::from(self.counts && engine.machine.devices.counters.fallbacks == fallbacks);
         engine.current = HOST;
-        if are_close(engine, results[0], results[1])? { Ok(()) } else { Err(Error::new(self.fault, &[])) }
+        if are_close(engine, results[0], results[1])? { Ok(()) } else { Err(self.failure()) }
     }
 
-    /// Small whole numbers, which every type holds exactly.
+    #[inline(never)]
+    fn failure(&self) -> Error {
+        Error::new(self.fault, &[self.dtype.into(), self.shapes[0].into(), self.shapes[1].into()])
+    }
+
     #[inline(never)]
     fn input(&self, engine: &mut Engine<'_>, shape: &[usize], seed: usize) -> Result<TensorId> {
-        let bytes = engine.empty(DType::I8, &[shape.iter().product::<usize>() + 1])?;
-        fill(engine, bytes, seed)?;
+        let byte = if self.dtype == DType::U8 { DType::U8 } else { DType::I8 };
+        let bytes = engine.empty(byte, &[shape.iter().product::<usize>() + 1])?;
+        fill(engine, bytes, self.values, seed)?;
         let flat = engine.cast(None, bytes, self.dtype)?;
         engine.release(bytes)?;
+        if self.values == Values::Large {
+            engine.mul(Some(flat), flat.into(), Arg::Int((1 << 24) + 1))?;
+        }
         let view = engine.view(flat, |_| self.layout(shape))?;
         engine.release(flat)?;
         Ok(view)
@@ -167,7 +198,7 @@ impl Trial {
     ) -> Result<RecordingId> {
         engine.record_begin(true)?;
         let mut chain = || {
-            *result = (self.case.op)(engine, a, b)?;
+            *result = (self.op)(engine, a, b)?;
             *result = engine.add(None, (*result).into(), Arg::Int(1))?;
             engine.relu(None, *result).map(|last| *result = last)
         };
@@ -179,24 +210,28 @@ impl Trial {
 }
 
 #[allow(unsafe_code)]
-fn fill(engine: &mut Engine<'_>, bytes: TensorId, seed: usize) -> Result<()> {
+fn fill(engine: &mut Engine<'_>, bytes: TensorId, values: Values, seed: usize) -> Result<()> {
     let (len, address) = (engine.layout(bytes)?.len(), engine.map(bytes, Access::Write)?);
     for at in 0..len {
+        // Without a period, no wrong stride or dropped tail can give the right sums.
+        let place = (2 * at + seed + 1) as u32;
+        let random = place.wrapping_mul(place).wrapping_mul(0x9e37_79b9) >> 16;
+        let value = if values == Values::Least { 128 + random % 2 } else { (random % 11).wrapping_sub(5) };
         // SAFETY: the tensor is contiguous, mapped, and `len` bytes long.
-        unsafe { address.add(at).write((((at * at + 5 * at + seed) % 11) as u8).wrapping_sub(5)) };
+        unsafe { address.add(at).write(value as u8) };
     }
     engine.unmap(bytes)
 }
 
-/// The tolerance leaves room for an accelerator that computes in f16.
+/// The tolerance leaves room for an accelerator that computes floats in f16. Integers are subtracted
+/// in their own type, and so must be equal.
 #[inline(never)]
 fn are_close(engine: &mut Engine<'_>, expected: TensorId, actual: TensorId) -> Result<bool> {
     const TOLERANCE: f32 = 0.01;
-    let (expected, actual) =
-        (engine.cast(None, expected, DType::F32)?, engine.cast(None, actual, DType::F32)?);
     engine.sub(Some(actual), actual.into(), expected.into())?;
+    let difference = engine.cast(None, actual, DType::F32)?;
     let mut close = true;
-    engine.read_with(actual, &mut |bytes| {
+    engine.read_with(difference, &mut |bytes| {
         close &= bytes.as_chunks().0.iter().all(|&bits| f32::from_ne_bytes(bits).abs() <= TOLERANCE);
         Ok(())
     })?;

@@ -1,6 +1,7 @@
 //! The self-test that a porter runs against a new backend.
 
 mod commands;
+mod edges;
 mod memory;
 
 use crate::engine::{DeviceId, Engine};
@@ -11,10 +12,11 @@ use core::mem::replace;
 impl Engine<'_> {
     /// Checks that a device's backend keeps its contract: allocation, transfers at odd offsets,
     /// their order, waiting, shared memory, and a sample of the commands that it accepts, which must
-    /// agree with the host. The error names the first fault. Returns how many unfused commands it accepted.
+    /// agree with the host. The error names the first fault. Returns how many it accepted of the 128
+    /// basic commands; those that are fused, or try tails, windows and wide sums, are not counted.
     ///
-    /// It needs 4 KiB free on the device, 12 KiB in the pool, and room for 12 tensors, 4 commands and
-    /// a recording.
+    /// It needs 4 KiB free on the device, 12 KiB in the pool (64 KiB when hosted), and room for 12
+    /// tensors, 4 commands and a recording.
     pub fn test_device(&mut self, device: DeviceId) -> Result<usize> {
         let number = self.device_number(device)?;
         ensure!(number != HOST, Argument, "the host is the reference; test another device");
