@@ -6,6 +6,21 @@
 //! destination, the steps are evaluated in order, and the last one's value is stored. A plain matmul
 //! has the one step RESULT. Fused with a bias and a ReLU, it has RESULT, LOAD, APPLY `add` and APPLY `relu`.
 //!
+//! An APPLY step has the name of the elementwise function that computes it, without `tensor_`, and that
+//! function's arguments in order. These are the exceptions:
+//!
+//! | function | its steps |
+//! |---|---|
+//! | tensor_remainder() | `mod` |
+//! | tensor_greater(), tensor_greater_equal() | `less`, `less_equal`, with the arguments swapped |
+//! | tensor_bit_not() | `bit_xor` with a constant |
+//! | tensor_clamp() | `maximum`, then `minimum` |
+//! | tensor_quantize(), tensor_dequantize(), tensor_arange() | casts, `add`, `sub`, `mul`, `div` and `round` |
+//! | tensor_uniform(), tensor_normal() | among others, `philox` and `box_muller` |
+//! | tensor_nv12_to_rgb(), tensor_yuyv_to_rgb() | `pack_yuv` and `yuv_to_rgb` |
+//!
+//! The four names in the last two rows are internal, and later versions may add names. Accept only those that you know.
+//!
 //! These functions take no context, so callbacks may call them. Ops of other kinds are not offered;
 //! see tensor_set_fallback().
 
@@ -104,7 +119,7 @@ pub struct tensor_step {
     pub args: [u32; 3],
     /// A constant's value.
     pub bits: u32,
-    /// An elementwise op's name without `tensor_`, such as `add` or `relu`; else empty.
+    /// The op of an APPLY step, such as `add`, `relu`, or `mod` for tensor_remainder(); else empty.
     pub name: [c_char; 20],
 }
 

@@ -281,6 +281,53 @@ static void commands_are_described(void) {
     CHECK_EQ(tensor_command_describe(NULL, &told), TENSOR_ERROR_ARGUMENT);
 }
 
+/* The names that the last op gave its steps, each followed by a space. */
+static char names[256];
+
+static bool note_names(void *user, const tensor_command *command) {
+    tensor_step step = {0};
+    (void)user, names[0] = 0;
+    for (uint32_t i = 0; !tensor_command_step(command, i, &step); i++) {
+        CHECK_EQ(step.kind == TENSOR_STEP_APPLY, step.name[0] != 0);
+        if (step.name[0]) strcat(strcat(names, step.name), " ");
+    }
+    return true;
+}
+
+#define NAMED(expected, op, ...)                                                                             \
+    CHECK_THAT(tensor_##op(cx, TENSOR_NEW, __VA_ARGS__).id && !strcmp(names, expected " "), #op ": %s", names)
+#define ITS_OWN(op, ...) NAMED(#op, op, __VA_ARGS__)
+
+static void steps_have_the_names_that_the_header_says(void) {
+    tensor_backend listening = table;
+    listening.supports = note_names;
+    tensor_device device = open_model(&listening, SOUND);
+    tensor_t x = tensor_empty(cx, TENSOR_F32, TENSOR_DIMS(2)), n = tensor_empty(cx, TENSOR_I32, TENSOR_DIMS(2));
+    tensor_t mask = tensor_empty(cx, TENSOR_BOOL, TENSOR_DIMS(2));
+    tensor_t yuyv = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(2, 2, 2));
+    tensor_use(cx, device);
+    tensor_record_begin(cx);
+    ITS_OWN(add, x, x); ITS_OWN(sub, x, x); ITS_OWN(mul, x, x); ITS_OWN(div, x, x); ITS_OWN(pow, x, x);
+    ITS_OWN(minimum, x, x); ITS_OWN(maximum, x, x); ITS_OWN(equal, x, x); ITS_OWN(not_equal, x, x);
+    ITS_OWN(less, x, x); ITS_OWN(less_equal, x, x); ITS_OWN(where, mask, x, x); ITS_OWN(leaky_relu, x, x);
+    ITS_OWN(bit_and, n, n); ITS_OWN(bit_or, n, n); ITS_OWN(bit_xor, n, n);
+    ITS_OWN(shift_left, n, n); ITS_OWN(shift_right, n, n);
+    ITS_OWN(abs, x); ITS_OWN(neg, x); ITS_OWN(sqrt, x); ITS_OWN(rsqrt, x); ITS_OWN(exp, x); ITS_OWN(log, x);
+    ITS_OWN(sin, x); ITS_OWN(cos, x); ITS_OWN(tanh, x); ITS_OWN(erf, x); ITS_OWN(floor, x); ITS_OWN(ceil, x);
+    ITS_OWN(round, x); ITS_OWN(relu, x); ITS_OWN(sigmoid, x); ITS_OWN(gelu, x); ITS_OWN(silu, x);
+    ITS_OWN(hard_swish, x);
+    NAMED("mod", remainder, x, x);
+    NAMED("less", greater, x, x);
+    NAMED("less_equal", greater_equal, x, x);
+    NAMED("bit_xor", bit_not, n);
+    NAMED("maximum minimum", clamp, x, x, x);
+    NAMED("div round add", quantize, x, x, n, TENSOR_I32);
+    NAMED("sub mul", dequantize, n, x, n, TENSOR_F32);
+    NAMED("mul add", arange, TENSOR_F32, 2, tensor_float(1), tensor_float(2));
+    NAMED("philox philox box_muller add", normal, TENSOR_F32, TENSOR_DIMS(2), 0, 1, tensor_int(1), 0);
+    NAMED("pack_yuv yuv_to_rgb", yuyv_to_rgb, yuyv, 0);
+}
+
 int main(int argc, char **argv) {
     if (check_on_opencl(argc, argv)) { /* the self-test holds for any backend */
         size_t commands = 0;
@@ -294,5 +341,6 @@ int main(int argc, char **argv) {
     failures_and_fences();
     shared_memory_is_not_copied();
     commands_are_described();
+    steps_have_the_names_that_the_header_says();
     return tensor_destroy(cx);
 }
