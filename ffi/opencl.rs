@@ -50,7 +50,8 @@ pub struct tensor_opencl_options {
     /// Yours, for those two. They are called inside your calls to the context, until tensor_destroy().
     pub cache_user: *mut c_void,
     /// The most bytes of released buffers that are kept for reuse; 1 keeps none. They go back to the driver when
-    /// memory runs out. Default: an eighth of the device's memory, and at most 1 GiB.
+    /// memory runs out. More than 32 MiB are kept only while a loop reuses them.
+    /// Default: an eighth of the device's memory, and at most 1 GiB.
     pub spare_bytes: usize,
     /// How long one wait may take before the device counts as lost, for a device that can hang. Such a device
     /// cannot be stopped, so with a limit it only ever works on copies of your memory. Default: the

@@ -590,7 +590,8 @@ typedef struct tensor_opencl_options {
   void *cache_user;
   /**
    * The most bytes of released buffers that are kept for reuse; 1 keeps none. They go back to the driver when
-   * memory runs out. Default: an eighth of the device's memory, and at most 1 GiB.
+   * memory runs out. More than 32 MiB are kept only while a loop reuses them. Default: an eighth of the
+   * device's memory, and at most 1 GiB.
    */
   size_t spare_bytes;
   /**
@@ -2230,6 +2231,21 @@ tensor_status tensor_release_profile(tensor_context *cx);
  * destination, the steps are evaluated in order, and the last one's value is stored. A plain matmul
  * has the one step RESULT. Fused with a bias and a ReLU, it has RESULT, LOAD, APPLY `add` and APPLY `relu`.
  *
+ * An APPLY step has the name of the elementwise function that computes it, without `tensor_`, and that
+ * function's arguments in order. These are the exceptions:
+ *
+ * | function | its steps |
+ * |---|---|
+ * | tensor_remainder() | `mod` |
+ * | tensor_greater(), tensor_greater_equal() | `less`, `less_equal`, with the arguments swapped |
+ * | tensor_bit_not() | `bit_xor` with a constant |
+ * | tensor_clamp() | `maximum`, then `minimum` |
+ * | tensor_quantize(), tensor_dequantize(), tensor_arange() | casts, `add`, `sub`, `mul`, `div` and `round` |
+ * | tensor_uniform(), tensor_normal() | among others, `philox` and `box_muller` |
+ * | tensor_nv12_to_rgb(), tensor_yuyv_to_rgb() | `pack_yuv` and `yuv_to_rgb` |
+ *
+ * The four names in the last two rows are internal, and later versions may add names. Accept only those that you know.
+ *
  * These functions take no context, so callbacks may call them. Ops of other kinds are not offered;
  * see tensor_set_fallback().
  * @{
@@ -2340,7 +2356,7 @@ typedef struct tensor_step {
   uint32_t args[3];
   /** A constant's value. */
   uint32_t bits;
-  /** An elementwise op's name without `tensor_`, such as `add` or `relu`; else empty. */
+  /** The op of an APPLY step, such as `add`, `relu`, or `mod` for tensor_remainder(); else empty. */
   char name[20];
 } tensor_step;
 
@@ -2438,7 +2454,8 @@ tensor_device tensor_backend_open(tensor_context *cx, const tensor_backend *back
  * those that the device runs with the host's results. `*commands`, unless it is null, gets the number of
  * unfused ones that it accepted, of 128. Blocks.
  *
- * It needs 4 KiB free on the device, 12 KiB in the pool, and room for 12 tensors and 4 commands.
+ * It needs 4 KiB free on the device, 12 KiB in the pool (64 KiB when hosted), and room for 12 tensors and 4
+ * commands.
  *
  * Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.
  */

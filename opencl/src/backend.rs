@@ -3,7 +3,7 @@
 #![allow(unsafe_code)] // Implements the trait's unsafe methods by passing their contracts on.
 
 use crate::buffers::Origin;
-use crate::driver::{Driver, Queue, process_is_exiting};
+use crate::driver::{Driver, Queue, driver_is_gone};
 use crate::eager::Eager;
 use crate::routine::Routine;
 use crate::state::State;
@@ -116,7 +116,7 @@ impl Drop for OpenCl {
     fn drop(&mut self) {
         let state = &mut self.0.state;
         _ = state.timeline.finish();
-        if !state.timeline.hung && !process_is_exiting() {
+        if !state.timeline.hung && !driver_is_gone() {
             state.buffers.names().for_each(|buffer| state.destroy(buffer));
             _ = state.timeline.finish();
         }

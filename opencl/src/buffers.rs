@@ -1,6 +1,8 @@
 //! The table of a device's buffers, and the released ones that are kept for reuse.
 
 use crate::driver::Mem;
+use crate::host_ranges::HostRanges;
+use crate::spares::Spares;
 use crate::timeline::LastUse;
 use crate::{Options, Properties};
 use libtensor_core::backend::Buffer;
@@ -8,10 +10,8 @@ use libtensor_core::{Result, error};
 use slab::Slab;
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::ptr::NonNull;
-
-/// The most released buffers that are kept, whatever their size.
-const MAX_SPARES: usize = 1024;
 
 /// Sizes are rounded up to a multiple of this or more.
 const MIN_STEP_BYTES: usize = 64;
@@ -42,24 +42,13 @@ pub(crate) struct Slot {
     pub exposed: Cell<bool>,
 }
 
-/// Ordered so that the best fit comes first, and among equals the one most likely still in a cache.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Spare {
-    origin: Origin,
-    size_bytes: usize,
-    age: u64,
-    buffer: usize,
-}
-
 pub(crate) struct Buffers {
     /// `Buffer(k + 1)` is at key `k`.
     slots: Slab<Slot>,
     /// The size of the pinned memory at each address.
     pinned: BTreeMap<usize, usize>,
-    /// Sorted.
-    spares: Vec<Spare>,
-    spare_bytes: usize,
-    max_spare_bytes: usize,
+    pub host_ranges: HostRanges,
+    pub spares: Spares<Origin, Buffer>,
     /// Sizes that rounding never passes: a buffer above the first cannot be `__constant`.
     ceilings: [usize; 2],
     clock: u64,
@@ -71,9 +60,8 @@ impl Buffers {
         Self {
             slots: Slab::new(),
             pinned: BTreeMap::new(),
-            spares: Vec::with_capacity(MAX_SPARES + 1),
-            spare_bytes: 0,
-            max_spare_bytes: options.spare_bytes.unwrap_or(default_bytes),
+            host_ranges: HostRanges::default(),
+            spares: Spares::new(options.spare_bytes.unwrap_or(default_bytes)),
             ceilings: [
                 properties.max_constant_bytes,
                 properties.max_buffer_bytes.try_into().unwrap_or(usize::MAX),
@@ -109,8 +97,11 @@ impl Buffers {
 
     pub(crate) fn remove(&mut self, buffer: Buffer) -> Option<Slot> {
         let slot = self.slots.try_remove(buffer.0.wrapping_sub(1))?;
-        if let (Origin::Pinned, Some(address)) = (slot.origin, slot.mapped) {
-            self.pinned.remove(&address.addr().get());
+        match (slot.origin, slot.mapped) {
+            (Origin::Pinned, Some(address)) => _ = self.pinned.remove(&address.addr().get()),
+            (Origin::Shared(address), _) => self.host_ranges.remove_shared(address.addr().get()),
+            (Origin::Adopted, _) => self.host_ranges.remove_adopted(buffer),
+            _ => {}
         }
         Some(slot)
     }
@@ -137,20 +128,16 @@ impl Buffers {
 
     /// The size to ask the driver for: a little more, so that a slowly growing tensor is reused.
     pub(crate) fn rounded(&self, size_bytes: usize) -> usize {
-        if self.max_spare_bytes < MIN_STEP_BYTES {
+        if self.spares.max_bytes < MIN_STEP_BYTES {
             return size_bytes;
         }
         let step = ((1 << size_bytes.max(1).ilog2()) / 8).clamp(MIN_STEP_BYTES, 64 << 10);
         self.capped(size_bytes, size_bytes.checked_next_multiple_of(step).unwrap_or(size_bytes))
     }
 
-    /// Takes the smallest spare that fits and wastes no more than a quarter.
-    pub(crate) fn reuse(&mut self, origin: Origin, size_bytes: usize) -> Option<Buffer> {
-        let most = self.capped(size_bytes, self.rounded(size_bytes).saturating_add(size_bytes / 4));
-        let index =
-            self.spares.partition_point(|spare| (spare.origin, spare.size_bytes) < (origin, size_bytes));
-        self.spares.get(index).filter(|spare| spare.origin == origin && spare.size_bytes <= most)?;
-        Some(self.take_spare(index))
+    /// The sizes of spare that serve a request, and waste no more than a quarter.
+    pub(crate) fn fitting_sizes(&self, size_bytes: usize) -> RangeInclusive<usize> {
+        size_bytes..=self.capped(size_bytes, self.rounded(size_bytes).saturating_add(size_bytes / 4))
     }
 
     /// Keeps a released buffer for reuse, unless it is unfit for that.
@@ -158,33 +145,10 @@ impl Buffers {
         let Some(slot) = self.get(buffer) else { return false };
         let (origin, size_bytes) = (slot.origin, slot.size_bytes);
         let ours = matches!((origin, slot.mapped), (Origin::Device, None) | (Origin::Pinned, Some(_)));
-        if !ours || slot.exposed.get() || size_bytes > self.max_spare_bytes {
-            return false;
+        let fit = ours && !slot.exposed.get() && size_bytes <= self.spares.max_bytes;
+        if fit {
+            self.spares.keep(origin, size_bytes, buffer);
         }
-        self.clock += 1;
-        let spare = Spare { origin, size_bytes, age: !self.clock, buffer: buffer.0 };
-        self.spares.insert(self.spares.partition_point(|other| *other < spare), spare);
-        self.spare_bytes += size_bytes;
-        true
-    }
-
-    /// Takes the oldest spare, while there are too many.
-    pub(crate) fn take_excess(&mut self) -> Option<Buffer> {
-        if self.spares.len() <= MAX_SPARES && self.spare_bytes <= self.max_spare_bytes {
-            return None;
-        }
-        let (oldest, _) = self.spares.iter().enumerate().max_by_key(|(_, spare)| spare.age)?;
-        Some(self.take_spare(oldest))
-    }
-
-    /// Takes any spare.
-    pub(crate) fn take_any(&mut self) -> Option<Buffer> {
-        Some(self.take_spare(self.spares.len().checked_sub(1)?))
-    }
-
-    fn take_spare(&mut self, index: usize) -> Buffer {
-        let spare = self.spares.remove(index);
-        self.spare_bytes -= spare.size_bytes;
-        Buffer(spare.buffer)
+        fit
     }
 }

@@ -6,7 +6,7 @@ use crate::programs::terminated;
 use crate::routine::{Bound, Routine};
 use crate::state::State;
 use libtensor_core::command::{Command, KernelArg, Launch, Operand};
-use libtensor_core::engine::{KERNEL_PRELUDE, Metadata};
+use libtensor_core::engine::{KERNEL_PRELUDE, Metadata, check_constant_size};
 use libtensor_core::{Result, ensure, error};
 use opencl_sys::{CL_INVALID_ARG_SIZE, CL_INVALID_KERNEL_NAME};
 use std::ffi::CString;
@@ -30,6 +30,10 @@ impl UserKernel {
         })?;
         let parameters = driver.parameters(&kernel)?;
         Ok(Self { program, entry: entry.clone(), shared: Rc::new(Bound::new(driver, kernel)?), parameters })
+    }
+
+    pub(crate) fn is_constant(&self, index: usize) -> bool {
+        matches!(self.parameters.get(index), Some(Some(Parameter { space: Space::Constant, .. })))
     }
 }
 
@@ -123,6 +127,8 @@ impl State {
         });
         routine.clear();
         routine.push((kernel, grid, false), buffers, &[]);
+        let is_constant = |index: &usize| user.is_constant(*index);
+        routine.constant_parameters = (0..given).filter(is_constant).map(|index| 1 << index).sum();
         Ok(())
     }
 
@@ -133,7 +139,7 @@ impl State {
         let most = usize::MAX >> usize::BITS.saturating_sub(limits.address_bits.max(32) as u32);
         let items = global.iter().try_fold(1usize, |items, &size| items.checked_mul(size));
         let fits = items.is_some_and(|items| (1..=most).contains(&items));
-        ensure!(fits, Argument, "the device cannot launch {} work-items", global);
+        ensure!(fits, Argument, "the device cannot launch {} work-items: at most {} in all", global, most);
         let chosen = local.iter().any(|&size| size > 0);
         if chosen {
             let divides = global.iter().zip(local).all(|(&all, &group)| all.is_multiple_of(group));
@@ -203,8 +209,9 @@ impl State {
             let read_only = parameter.is_const || space == Space::Constant;
             let fits = !(read_only && operand.access.writes());
             ensure!(fits, ReadOnly, "argument {} is an output, but the kernel only reads it", index);
-            let fits = space != Space::Constant || operand.layout.span().end <= limit;
-            ensure!(fits, Limit, "argument {} is __constant, which holds at most {} bytes", index, limit);
+            if space == Space::Constant {
+                check_constant_size(index, operand.layout.span().end, limit)?;
+            }
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Finds the library, lists its devices best first, and chooses one.
 
-use crate::driver::{Api, Device, LIBRARY_NAMES};
+use crate::driver::{Api, Device, LIBRARY_NAMES, NONE_LOADS, is_inherited, starting, why_unloadable};
 use crate::options::variable;
 use crate::{DeviceKind, Options, Properties};
-use libtensor_core::{Error, Result, Status, ensure, error};
+use libtensor_core::{Error, Result, ensure, error};
 use std::cmp::Reverse;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::sync::{Mutex, PoisonError};
 
 type Found = (Device, Properties);
@@ -52,31 +52,59 @@ pub(crate) fn library(options: &Options) -> Result<Api> {
 }
 
 fn list(options: &Options) -> Result<Vec<Found>> {
+    ensure!(
+        !is_inherited(),
+        NoDevice,
+        "the OpenCL driver was started before a fork, and works only in the parent; fork first, or exec"
+    );
+    starting(|| match options.library.clone().map(OsString::from).or_else(|| variable("OPENCL_DYLIB_PATH")) {
+        Some(path) => {
+            ensure!(!path.is_empty(), NoLibrary, "the path of the OpenCL library is empty");
+            let unloadable =
+                |cause: String| error!(NoLibrary, "the OpenCL library did not load: {}", &*cause);
+            list_in(Api::load(&path).map_err(unloadable)?, &path)
+        }
+        None => list_in_usual_libraries(),
+    })
+}
+
+fn list_in_usual_libraries() -> Result<Vec<Found>> {
+    // A loader without an .icd file must not hide a driver that goes by another name.
+    let (mut failure, mut causes) = (None, Vec::new());
+    for name in LIBRARY_NAMES.iter().map(OsStr::new) {
+        match Api::load(name).map(|api| list_in(api, name)) {
+            Ok(Ok(found)) => return Ok(found),
+            Ok(Err(error)) => failure = failure.or(Some(error)),
+            Err(cause) => causes.push(cause),
+        }
+    }
+    // A library that is there, and does not load, says more than those that are absent.
+    let cause = causes.iter().min_by_key(|cause| cause.contains("No such file"));
+    Err(failure.unwrap_or_else(|| error!(NoLibrary, NONE_LOADS, cause.map_or("", String::as_str))))
+}
+
+/// Why the first driver that is registered with the ICD loader, and does not load, does not. The
+/// loader passes over such a driver without a word.
+fn unloadable_driver() -> Option<String> {
+    let folder = variable("OCL_ICD_VENDORS").unwrap_or_else(|| "/etc/OpenCL/vendors".into());
+    let files = std::fs::read_dir(folder).ok()?.filter_map(|entry| Some(entry.ok()?.path()));
+    let mut files: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == "icd")).collect();
+    files.sort();
+    files.iter().find_map(|file| why_unloadable(std::fs::read_to_string(file).ok()?.trim().as_ref()))
+}
+
+fn list_in(api: Api, name: &OsStr) -> Result<Vec<Found>> {
     // Some drivers list no device to one thread while another is still initialising them.
     static LISTING: Mutex<()> = Mutex::new(());
     let _alone = LISTING.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(path) = options.library.clone().map(OsString::from).or_else(|| variable("OPENCL_DYLIB_PATH"))
-    {
-        ensure!(!path.is_empty(), NoLibrary, "the path of the OpenCL library is empty");
-        return list_in(&path);
-    }
-    // A loader without an .icd file must not hide a driver that goes by another name.
-    let mut failure = None;
-    for name in LIBRARY_NAMES {
-        match list_in(&name.into()) {
-            Ok(found) => return Ok(found),
-            Err(error) if error.status() == Status::NoLibrary => {}
-            Err(error) => failure = failure.or(Some(error)),
-        }
-    }
-    let names = || LIBRARY_NAMES.join(", ");
-    Err(failure.unwrap_or_else(|| error!(NoLibrary, "no OpenCL 1.2 library loads; tried {}", &*names())))
-}
-
-fn list_in(name: &OsString) -> Result<Vec<Found>> {
-    let platforms = Api::load(name)?.platforms()?;
+    let platforms = api.platforms()?;
     let (name, platform_count) = (name.to_string_lossy(), platforms.len());
-    ensure!(platform_count > 0, NoPlatform, "no OpenCL platform is installed; {} lists none", &*name);
+    if platform_count == 0 {
+        return Err(match name.contains("libOpenCL").then(unloadable_driver).flatten() {
+            Some(cause) => error!(NoPlatform, "no OpenCL platform, since a driver did not load: {}", &*cause),
+            None => error!(NoPlatform, "no OpenCL platform is installed; {} lists none", &*name),
+        });
+    }
     // Nor does one broken platform or device hide the others.
     let (mut found, mut failure) = (Vec::new(), None);
     for devices in platforms {

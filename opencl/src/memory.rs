@@ -9,10 +9,17 @@ use crate::state::State;
 use crate::timeline::{LastUse, Route};
 use libtensor_core::backend::{Buffer, FOREVER, FenceNumber};
 use libtensor_core::{Result, ensure, error};
-use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_USE_HOST_PTR, CL_MEM_WRITE_ONLY};
+use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_USE_HOST_PTR, CL_MEM_WRITE_ONLY, cl_mem_flags};
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::NonNull;
+
+/// Of `cl_qcom_ext_host_ptr`: the host pointer is that of a descriptor, such as of an ION allocation.
+/// The memory itself is aligned to the device's pages.
+const CL_MEM_EXT_HOST_PTR_QCOM: cl_mem_flags = 1 << 29;
+
+/// The commands from one review of the spares to the next.
+const REVIEW_COMMANDS: u64 = 1 << 14;
 
 /// What the driver asks of host memory before it uses it in place.
 #[derive(Clone, Copy)]
@@ -45,9 +52,15 @@ impl State {
     #[cold]
     fn recover(&mut self, fault: Fault, retried: bool) -> Result<()> {
         if retried || !fault.is_memory() {
-            return Err(self.timeline.diagnose(fault));
+            self.timeline.survive(fault)?;
+            let (mib, call, name) = ((self.properties.memory_bytes >> 20) as usize, fault.call, fault.name());
+            let full = error!(
+                Memory,
+                "the device is out of memory, of which it has {} MiB: {} returned {}", mib, call, name
+            );
+            return Err(if fault.is_memory() { full } else { fault.into() });
         }
-        while let Some(spare) = self.buffers.take_any() {
+        while let Some(spare) = self.buffers.spares.take_any() {
             self.destroy(spare);
         }
         self.timeline.survive(fault)
@@ -62,13 +75,15 @@ impl State {
 
     pub(crate) fn allocate(&mut self, origin: Origin, size_bytes: usize) -> Result<Buffer> {
         self.timeline.check()?;
-        if let Some(buffer) = self.buffers.reuse(origin, size_bytes) {
+        let sizes = self.buffers.fitting_sizes(size_bytes);
+        if let Some(buffer) = self.buffers.spares.take(origin, &sizes) {
             return Ok(buffer);
         }
         let largest = self.properties.max_buffer_bytes.try_into().unwrap_or(usize::MAX);
         let fits = size_bytes <= largest;
         ensure!(fits, Memory, "{} bytes are more than the device's largest buffer, {}", size_bytes, largest);
-        let size_bytes = self.buffers.rounded(size_bytes);
+        let size_bytes =
+            self.buffers.spares.recall(origin, &sizes).unwrap_or_else(|| self.buffers.rounded(size_bytes));
         let host_visible = self.shares_memory || origin == Origin::Pinned;
         let mem = self.attempt(|state| state.timeline.driver.buffer(size_bytes, host_visible))?;
         self.allocations += 1;
@@ -92,9 +107,19 @@ impl State {
         if !self.buffers.keep(buffer) {
             self.destroy(buffer);
         }
-        while let Some(spare) = self.buffers.take_excess() {
+        while let Some(spare) = self.buffers.spares.take_excess() {
             self.destroy(spare);
         }
+    }
+
+    /// Gives back the spares that nothing has wanted since the last review.
+    #[cold]
+    pub(crate) fn review_spares(&mut self, place: u64) {
+        self.next_review = place + REVIEW_COMMANDS;
+        while let Some(spare) = self.buffers.spares.take_idle() {
+            self.destroy(spare);
+        }
+        while self.timeline.staging.spares.take_idle().is_some() {}
     }
 
     /// Gives a buffer back to the driver, which keeps it for as long as queued work needs it.
@@ -118,11 +143,14 @@ impl State {
             self.sharing = Some(self.find_sharing().ok()?);
         }
         let (sharing, size_bytes) = (self.sharing??, memory.len());
-        let fits = memory.addr().get().is_multiple_of(sharing.align_bytes)
+        let addresses = memory.addr().get()..memory.addr().get() + size_bytes;
+        let fits = addresses.start.is_multiple_of(sharing.align_bytes)
+            && !self.buffers.host_ranges.overlaps(&addresses)
             && size_bytes.is_multiple_of(sharing.size_step_bytes)
             && (1..=self.properties.max_buffer_bytes).contains(&(size_bytes as u64));
         // SAFETY: the caller's promise. Without a time-out, no wait for that work ends before it.
         let mem = fits.then(|| unsafe { self.timeline.driver.buffer_over(memory, writable) })?.ok()?;
+        self.buffers.host_ranges.insert_shared(addresses);
         Some(self.buffers.insert(mem, size_bytes, Origin::Shared(memory.cast()), writable))
     }
 
@@ -165,12 +193,19 @@ impl State {
         let (held_bytes, flags) = self.timeline.driver.buffer_traits(&mem)?.ok_or_else(foreign)?;
         ensure!(held_bytes >= size_bytes, Shape, "the cl_mem has {} bytes, not {}", held_bytes, size_bytes);
         ensure!(flags & CL_MEM_WRITE_ONLY == 0, Argument, "kernels cannot read a CL_MEM_WRITE_ONLY buffer");
+        let is_over_host = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_EXT_HOST_PTR_QCOM) == CL_MEM_USE_HOST_PTR;
+        let address = if is_over_host && self.properties.unified_memory {
+            self.timeline.driver.host_address(&mem)?
+        } else {
+            0
+        };
         // A device that works in the host's memory would fault on its vector accesses.
-        if flags & CL_MEM_USE_HOST_PTR != 0 && self.properties.unified_memory {
-            let aligned = self.timeline.driver.host_address(&mem)?.is_multiple_of(16);
-            ensure!(aligned, Argument, "the cl_mem's host pointer is not aligned to 16 bytes");
+        ensure!(address.is_multiple_of(16), Argument, "the cl_mem's host pointer is not aligned to 16 bytes");
+        let buffer = self.buffers.insert(mem, held_bytes, Origin::Adopted, flags & CL_MEM_READ_ONLY == 0);
+        if address != 0 {
+            self.buffers.host_ranges.insert_adopted(buffer, address..address.saturating_add(held_bytes));
         }
-        Ok(self.buffers.insert(mem, held_bytes, Origin::Adopted, flags & CL_MEM_READ_ONLY == 0))
+        Ok(buffer)
     }
 
     /// Counts a command on the main queue that uses a buffer.

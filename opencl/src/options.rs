@@ -17,7 +17,8 @@ pub struct Options {
     /// Where built kernels and tuning results are kept.
     pub cache: Cache,
     /// The most bytes of released buffers that are kept for reuse. Without it, an eighth of the
-    /// device's memory and at most 1 GiB. Below 64, every buffer has its exact size.
+    /// device's memory and at most 1 GiB. More than 32 MiB are kept only while a loop reuses them.
+    /// Below 64, every buffer has its exact size.
     pub spare_bytes: Option<usize>,
     /// How long one wait for the device may take before the device counts as lost. Without it, the
     /// `TENSOR_DEVICE_TIMEOUT_MS` variable, and without that, no limit. With a limit, the device

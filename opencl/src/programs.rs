@@ -4,8 +4,8 @@ use crate::Properties;
 use crate::cache::{DeviceCache, Key};
 use crate::driver::{Call, Driver, Kernel, Program};
 use crate::lower::{self, Dispatch};
-use crate::routine::Bound;
-use libtensor_core::{Result, Status, ensure, error};
+use crate::routine::{Bound, gives_way};
+use libtensor_core::{Error, Result, Status, ensure, error};
 use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
@@ -36,6 +36,8 @@ pub(crate) enum Purpose {
 
 pub(crate) struct Programs {
     built: HashMap<u64, Built>,
+    /// The keys of those that did not build, oldest first, and why.
+    pub failed: Vec<(u64, Error)>,
     clock: u64,
     pub cache: DeviceCache,
     has_compiler: bool,
@@ -52,7 +54,16 @@ pub(crate) fn terminated(text: &str, what: &str) -> Result<CString> {
 impl Programs {
     pub(crate) fn new(cache: DeviceCache, properties: &Properties) -> Self {
         let (has_compiler, options) = (properties.has_compiler, lower::build_options(properties));
-        Self { built: HashMap::new(), clock: 0, cache, has_compiler, options, builds: 0, cache_loads: 0 }
+        Self {
+            built: HashMap::new(),
+            failed: Vec::new(),
+            clock: 0,
+            cache,
+            has_compiler,
+            options,
+            builds: 0,
+            cache_loads: 0,
+        }
     }
 
     /// The kernel for a dispatch. An eager one that was seen before costs one look-up.
@@ -82,7 +93,7 @@ impl Programs {
     ) -> Result<Rc<Bound>> {
         let mut built = match self.built.remove(&dispatch.key) {
             Some(built) => built,
-            None => self.obtain(driver, &dispatch.source())?,
+            None => self.obtain_once(driver, dispatch)?,
         };
         if let Some(key) = built.unsaved.take_if(|_| purpose != Purpose::Trial) {
             self.save(driver, &built.program, key);
@@ -98,6 +109,21 @@ impl Programs {
         }
         self.built.insert(dispatch.key, Built { used_at: self.clock, ..built });
         Ok(kernel?)
+    }
+
+    /// Like [`obtain`](Self::obtain), but a program that the compiler gave up on is not built again.
+    fn obtain_once(&mut self, driver: &Driver, dispatch: &Dispatch<'_>) -> Result<Built> {
+        if let Some(&(_, error)) = self.failed.iter().find(|&&(key, _)| key == dispatch.key) {
+            return Err(error);
+        }
+        self.obtain(driver, &dispatch.source()).inspect_err(|error| {
+            if gives_way(error) {
+                if self.failed.len() == MAX_PROGRAMS {
+                    self.failed.remove(0);
+                }
+                self.failed.push((dispatch.key, *error));
+            }
+        })
     }
 
     fn obtain(&mut self, driver: &Driver, source: &str) -> Result<Built> {

@@ -2,12 +2,13 @@
 
 use crate::buffers::Buffers;
 use crate::driver::{Call, Driver, Grid, Kernel};
-use crate::lower::{self, Dispatch, Memory, Needs, Request};
+use crate::lower::{self, Dispatch, Fallback, Memory, Needs, Request};
 use crate::programs::Purpose;
 use crate::state::State;
 use libtensor_core::backend::{Bindings, Buffer};
 use libtensor_core::command::Command;
-use libtensor_core::{Result, ensure, error};
+use libtensor_core::engine::check_constant_size;
+use libtensor_core::{Error, Result, Status, ensure, error};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
@@ -63,6 +64,8 @@ pub(crate) struct Routine {
     buffers: Vec<(u8, Memory)>,
     bytes: Vec<u8>,
     pub needs: Needs,
+    /// A bit for each parameter that a user's kernel declares `__constant`.
+    pub constant_parameters: u32,
     /// If no other routine has its kernels: the ids of the buffers that its last run set on them.
     last_ids: Vec<Cell<u64>>,
 }
@@ -99,6 +102,7 @@ impl Routine {
         self.buffers.clear();
         self.bytes.clear();
         self.needs = Needs::default();
+        self.constant_parameters = 0;
     }
 
     /// Appends a launch.
@@ -157,9 +161,14 @@ fn bound(bindings: &Bindings<'_>, memory: Memory) -> Buffer {
     }
 }
 
+/// Whether a kernel failed in a way that another might not: it did not build, the compiler ran out of
+/// resources, or what it built does not fit the device.
+pub(crate) fn gives_way(error: &Error) -> bool {
+    matches!(error.status(), Status::Build | Status::Memory | Status::Limit)
+}
+
 impl State {
-    /// Lowers a command into `routine`, building what is missing. If a kernel turns out to take
-    /// smaller work-groups than the lowering assumed, lowers again under that limit.
+    /// Makes `routine` of exactly this variant of a command.
     pub(crate) fn prepare(
         &mut self,
         routine: &mut Routine,
@@ -167,7 +176,45 @@ impl State {
         purpose: Purpose,
         variant: u32,
     ) -> Result<()> {
-        let (properties, recorded) = (&self.properties, purpose != Purpose::Eager);
+        self.lower(routine, command, purpose, (purpose != Purpose::Eager, variant, Fallback::None))
+    }
+
+    /// Makes `routine` of a command's default variant, or else of the first fallback that builds and
+    /// fits. After those for its exact shapes, a recorded command has the programs of an eager one.
+    pub(crate) fn prepare_default(
+        &mut self,
+        routine: &mut Routine,
+        command: &Command,
+        purpose: Purpose,
+    ) -> Result<()> {
+        let failed_before = self.programs.failed.len();
+        let error = match self.prepare(routine, command, purpose, 0) {
+            Err(error) if gives_way(&error) => error,
+            result => return result,
+        };
+        let recorded = if purpose == Purpose::Eager { &[false][..] } else { &[true, false] };
+        for &recorded in recorded {
+            for fallback in lower::fallbacks(command) {
+                if self.lower(routine, command, purpose, (recorded, 0, fallback)).is_ok() {
+                    return Ok(());
+                }
+            }
+        }
+        // When nothing builds, the cause may pass, as a full disk does. The next call tries afresh.
+        self.programs.failed.truncate(failed_before);
+        Err(error)
+    }
+
+    /// Lowers a command into `routine`, building what is missing. If a kernel turns out to take
+    /// smaller work-groups than the lowering assumed, lowers again under that limit.
+    fn lower(
+        &mut self,
+        routine: &mut Routine,
+        command: &Command,
+        purpose: Purpose,
+        (recorded, variant, fallback): (bool, u32, Fallback),
+    ) -> Result<()> {
+        let properties = &self.properties;
         let mut request =
             Request { command, properties, recorded, variant, group_limit: properties.max_work_group };
         loop {
@@ -183,14 +230,21 @@ impl State {
                         "the kernel {} takes at most {} work-items", entry, group_limit
                     ));
                 }
-                let fits = kernel.local_bytes <= properties.local_memory_bytes as u64;
-                ensure!(fits, Limit, "the kernel {} needs more local memory than the device has", entry);
+                let (bytes, limit) = (kernel.local_bytes as usize, properties.local_memory_bytes);
+                ensure!(
+                    bytes <= limit,
+                    Limit,
+                    "the kernel {} needs {} bytes of local memory, of {}",
+                    entry,
+                    bytes,
+                    limit
+                );
                 let grid = Grid { dimensions: 1, global: [global, 1, 1], local: [local, 1, 1] };
                 let launch = (kernel, grid, dispatch.packs);
                 routine.push(launch, (0..).zip(dispatch.buffers.iter().copied()), dispatch.bytes);
                 Ok(())
             };
-            match lower::lower(&request, Some(&mut sink)) {
+            match lower::lower_by(&request, fallback, Some(&mut sink)) {
                 Err(_) if group_limit < request.group_limit => request.group_limit = group_limit,
                 needs => return needs.map(|needs| routine.needs = needs),
             }
@@ -207,6 +261,9 @@ impl State {
         packs: bool,
     ) -> Result<()> {
         self.timeline.check()?;
+        if routine.constant_parameters != 0 {
+            self.check_constant_buffers(routine, bindings)?;
+        }
         // The steps that pack are not those of a run, and a failure leaves arguments unset.
         let launched = self
             .claim(routine, command, bindings)
@@ -215,6 +272,18 @@ impl State {
             routine.last_ids.iter().for_each(|id| id.set(0));
         }
         launched
+    }
+
+    /// The limit on `__constant` is on the whole buffer, however little of it a view takes.
+    fn check_constant_buffers(&self, routine: &Routine, bindings: &Bindings<'_>) -> Result<()> {
+        for &(index, memory) in &routine.buffers {
+            if routine.constant_parameters >> index & 1 == 1
+                && let Some(slot) = self.buffers.get(bound(bindings, memory))
+            {
+                check_constant_size(index.into(), slot.size_bytes, self.properties.max_constant_bytes)?;
+            }
+        }
+        Ok(())
     }
 
     #[inline]
@@ -250,6 +319,9 @@ impl State {
     fn claim(&mut self, routine: &Routine, command: &Command, bindings: &Bindings<'_>) -> Result<bool> {
         let place = self.timeline.advance()?;
         self.timeline.launched = place;
+        if place >= self.next_review {
+            self.review_spares(place);
+        }
         let (operands, mut same) = (bindings.operands, true);
         for at in 0..operands.len() + 2 {
             let own = if at == operands.len() { bindings.scratch } else { bindings.packed };

@@ -5,12 +5,13 @@
 
 #![allow(unsafe_code)] // Copies to and from the memory that a transfer was asked for.
 
-use crate::driver::process_is_exiting;
+use crate::driver::driver_is_gone;
+use crate::spares::Spares;
 use libtensor_core::{Result, error};
 use std::ptr::NonNull;
 
-/// The most copies that are kept for reuse.
-const MAX_SPARES: usize = 4;
+/// The most bytes of copies that are kept for reuse.
+const MAX_SPARE_BYTES: usize = 1 << 30;
 
 /// The memory that one transfer works on.
 pub(crate) struct Staged {
@@ -29,29 +30,38 @@ impl Staged {
 impl Drop for Staged {
     fn drop(&mut self) {
         // Nothing can be waited for any more.
-        if process_is_exiting() {
+        if driver_is_gone() {
             std::mem::forget(std::mem::take(&mut self.bytes));
         }
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Staging {
-    spares: heapless::Vec<Staged, MAX_SPARES>,
+    pub spares: Spares<(), Vec<u8>>,
 }
 
 impl Staging {
+    pub(crate) fn new() -> Self {
+        Self { spares: Spares::new(MAX_SPARE_BYTES) }
+    }
+
     /// Stands in for an upload's source, or for the destination of what `is_download`.
     ///
     /// # Safety
     /// A source is valid now. A destination stays valid and untouched until the result is given to
     /// [`land`](Self::land), if it ever is.
     pub(crate) unsafe fn stage(&mut self, memory: NonNull<[u8]>, is_download: bool) -> Result<Staged> {
-        let mut staged = self.spares.pop().unwrap_or(Staged { bytes: Vec::new(), home: None });
-        staged.home = is_download.then_some(memory);
+        // Pages past the length are never touched, and so take no memory.
+        let capacity = memory.len().checked_next_power_of_two().unwrap_or(memory.len());
+        let sizes = capacity..=capacity;
+        let bytes = self.spares.take((), &sizes).unwrap_or_else(|| {
+            self.spares.recall((), &sizes);
+            Vec::new()
+        });
+        let mut staged = Staged { bytes, home: is_download.then_some(memory) };
         staged.bytes.clear();
         let refused = |_| error!(Memory, "there is no memory for a copy of {} bytes", memory.len());
-        staged.bytes.try_reserve_exact(memory.len()).map_err(refused)?;
+        staged.bytes.try_reserve_exact(capacity).map_err(refused)?;
         staged.bytes.resize(memory.len(), 0);
         if !is_download {
             // SAFETY: the caller's promise; the vector is as long, and is ours.
@@ -63,11 +73,12 @@ impl Staging {
     }
 
     /// Takes the copy of a transfer that is complete, and delivers it if it was a download.
-    pub(crate) fn land(&mut self, staged: Staged) {
+    pub(crate) fn land(&mut self, mut staged: Staged) {
         if let Some(home) = staged.home {
             // SAFETY: `stage` was promised this memory until now, and made the vector as long.
             unsafe { staged.bytes.as_ptr().copy_to_nonoverlapping(home.as_ptr().cast(), home.len()) };
         }
-        _ = self.spares.push(staged);
+        self.spares.keep((), staged.bytes.capacity(), std::mem::take(&mut staged.bytes));
+        while self.spares.take_excess().is_some() {}
     }
 }

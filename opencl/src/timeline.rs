@@ -4,7 +4,7 @@
 //! takes the *side* queue, so that it need not wait behind kernels that do not concern it.
 //! Launches make no events: a fence is the event of a transfer or of a marker.
 
-use crate::driver::{Call, Driver, Event, Fault, Queue, process_is_exiting};
+use crate::driver::{Call, Driver, Event, Fault, Queue, driver_is_gone, is_inherited};
 use crate::staging::{Staged, Staging};
 use libtensor_core::backend::{FOREVER, FenceNumber};
 use libtensor_core::{Error, Result, error};
@@ -82,7 +82,7 @@ impl Timeline {
             joined: 0,
             exposed: Cell::new(adopted.is_some()),
             timeout,
-            staging: Staging::default(),
+            staging: Staging::new(),
             lost: None,
             hung: false,
             main: adopted.map_or_else(|| driver.queue(false), Ok)?,
@@ -96,7 +96,7 @@ impl Timeline {
     pub(crate) fn check(&self) -> Result<()> {
         match &self.lost {
             Some(error) => Err(*error),
-            None if process_is_exiting() => Err(error!(Lost, "the process is exiting")),
+            None if driver_is_gone() => Err(gone()),
             None => Ok(()),
         }
     }
@@ -350,6 +350,14 @@ impl Timeline {
         }
         self.side = side;
         Ok(true)
+    }
+}
+
+#[cold]
+fn gone() -> Error {
+    match is_inherited() {
+        true => error!(Lost, "the device was opened before a fork, and works only in the parent process"),
+        false => error!(Lost, "the process is exiting"),
     }
 }
 

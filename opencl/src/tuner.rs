@@ -149,7 +149,7 @@ impl State {
             self.verdicts.insert(tuning_key, verdict);
             let key = self.verdict_key(tuning_key, variants);
             self.programs.cache.store(key, bytemuck::bytes_of(&[verdict.winner, verdict.tried]));
-            self.prepare(&mut Routine::default(), command, Purpose::Recorded, verdict.winner)
+            self.prepare_winner(&mut Routine::default(), command, verdict.winner)
         });
         self.programs.drop_trials();
         kept
@@ -187,7 +187,7 @@ impl State {
 
     fn fill_operands(&mut self, bench: &mut Bench<'_>) -> Result<()> {
         let mut routine = Routine::default();
-        self.prepare(&mut routine, bench.command, Purpose::Trial, 0)?;
+        self.prepare_default(&mut routine, bench.command, Purpose::Trial)?;
         for (index, operand) in (0..).zip(&bench.command.operands) {
             let used = routine.uses(Memory::Operand(index)) && !operand.layout.is_empty();
             let size_bytes = if used { operand.layout.span().end } else { 0 };
@@ -204,7 +204,10 @@ impl State {
 
     /// Builds a variant, gives it its memory, and returns the destination's storage after one run.
     fn enter(&mut self, bench: &Bench<'_>, entrant: &mut Entrant) -> Result<Vec<u8>> {
-        self.prepare(&mut entrant.routine, bench.command, Purpose::Trial, entrant.variant)?;
+        match entrant.variant {
+            0 => self.prepare_default(&mut entrant.routine, bench.command, Purpose::Trial),
+            variant => self.prepare(&mut entrant.routine, bench.command, Purpose::Trial, variant),
+        }?;
         entrant.scratch = self.allocate_unless_empty(entrant.routine.needs.scratch_bytes)?;
         entrant.packed = self.allocate_unless_empty(entrant.routine.needs.packed_bytes)?;
         self.write_now(bench.operands[0], &bench.blank)?;

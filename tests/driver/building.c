@@ -185,6 +185,29 @@ TEST(a_custom_kernels_arguments_are_checked_before_the_driver_sees_them) {
     close_strict(cx);
 }
 
+/* The driver aborts on a __constant buffer that is too large. */
+TEST(the_limit_on_constant_memory_is_on_the_whole_buffer) {
+    tensor_context *cx = strict_context("mali");
+    tensor_kernel kernel = tensor_build_kernel(cx, SCALE, "scale", NULL, NULL, 0);
+    tensor_t out = ramp(cx, 16, 0), slice = tensor_slice(cx, ramp(cx, 1 << 20, 1), 0, 0, 16, 1);
+    REFUSED(scale(cx, kernel, out, slice, 2), TENSOR_ERROR_LIMIT, "at most 65536 bytes, but its storage has 4194304");
+
+    tensor_opencl_handles handles = {0};
+    MUST(tensor_opencl_get_handles(cx, tensor_current_device(cx), &handles));
+    cl_mem own = clCreateBuffer(handles.context, CL_MEM_READ_WRITE, 65537, NULL, NULL);
+    tensor_layout layout = {.dtype = TENSOR_F32, .shape = TENSOR_DIMS(16)};
+    tensor_t adopted = tensor_wrap_native(cx, tensor_current_device(cx), own, 64, &layout, NULL);
+    REFUSED(scale(cx, kernel, out, adopted, 2), TENSOR_ERROR_LIMIT, "has 65537");
+    CHECK(!clReleaseMemObject(own));
+    MUST(read_ramp(cx, out, 16, 0, 1));
+
+    MUST(scale(cx, kernel, out, tensor_copy(cx, TENSOR_NEW, slice), 2));
+    MUST(read_ramp(cx, out, 16, 2, 2));
+    MUST(scale(cx, kernel, out, tensor_slice(cx, ramp(cx, 1 << 14, 1), 0, 0, 16, 1), 3));
+    MUST(read_ramp(cx, out, 16, 3, 3));
+    close_strict(cx);
+}
+
 TEST(a_cached_custom_kernel_runs_without_a_compiler) {
     const char *folder = scratch_folder(), *profiles[] = {"embedded", "embedded,compiler=0"};
     FOR(k, COUNT(profiles)) {

@@ -179,6 +179,11 @@ static const struct fallback {
     {"clCreateProgramWithBinary", false},
     {"clBuildProgram of a binary", false},
     {"clGetProgramInfo", false},
+    /* Another kernel does the work. */
+    {"clBuildProgram", true},
+    {"clCreateProgramWithSource", true},
+    {"clCreateKernel", true},
+    {"clGetKernelWorkGroupInfo", true},
     /* The answer is optional. */
     {"clGetProgramBuildInfo", false},
     {"clGetDeviceInfo of unified memory", false},

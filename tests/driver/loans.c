@@ -1,6 +1,7 @@
 /* Host memory that the driver is given must never be touched in a way that crashes the program. */
 #include "common.h"
 
+#include <CL/cl_ext.h>
 #include <sys/mman.h>
 
 enum { PAGE = 4096, FLOATS = PAGE / sizeof(float) };
@@ -65,5 +66,59 @@ TEST(a_buffer_over_unaligned_memory_is_refused) {
     REFUSED(tensor_wrap_native(cx, device, unaligned, 16, &layout, NULL), TENSOR_ERROR_ARGUMENT, "aligned");
     MUST(read_ramp(cx, tensor_wrap_native(cx, device, aligned, 16, &layout, NULL), 4, 4, 1));
     CHECK(!clReleaseMemObject(aligned) && !clReleaseMemObject(unaligned));
+    close_strict(cx);
+}
+
+static tensor_t wrap_part(tensor_context *cx, float *first, size_t count) {
+    tensor_layout layout = {.dtype = TENSOR_F32, .shape = TENSOR_DIMS(count)};
+    return tensor_wrap(cx, first, count * sizeof *first, &layout, &(tensor_loan){.read_only = true});
+}
+
+/* Adds up two tensors over a ramp, and returns the bytes that were uploaded for it. */
+static size_t uploads_for_sum(tensor_context *cx, tensor_t a, tensor_t b, size_t count, float first) {
+    const size_t before = counters_of(cx).upload_bytes;
+    MUST(read_ramp(cx, tensor_add(cx, TENSOR_NEW, a, b), count, first, 2));
+    return counters_of(cx).upload_bytes - before;
+}
+
+/* The driver aborts on two buffers over the same bytes. */
+TEST(memory_that_is_wrapped_twice_lies_under_one_buffer) {
+    tensor_context *cx = strict_context("intel");
+    float *page = new_page();
+    float *pages = aligned_alloc(PAGE, 5 * PAGE);
+    FOR(i, 5 * FLOATS) pages[i] = i;
+    const size_t count = 2 * FLOATS, bytes = 2 * PAGE;
+    tensor_t middle = wrap_part(cx, pages + FLOATS, count);
+    CHECK_EQ(uploads_for_sum(cx, middle, middle, count, 2 * FLOATS), 0);
+    FOR(start, 4) {
+        tensor_t other = wrap_part(cx, pages + start * FLOATS, count);
+        CHECK_EQ(uploads_for_sum(cx, middle, other, count, (1 + start) * FLOATS), start < 3 ? bytes : 0);
+        MUST(tensor_release(cx, other));
+    }
+    MUST(tensor_release(cx, middle));
+    middle = wrap_part(cx, pages + FLOATS, count);
+    CHECK_EQ(uploads_for_sum(cx, middle, middle, count, 2 * FLOATS), 0);
+
+    /* The caller's own buffer counts too. */
+    cl_mem own = clCreateBuffer(handles_of(cx).context, CL_MEM_USE_HOST_PTR, PAGE, page, NULL);
+    tensor_layout layout = {.dtype = TENSOR_F32, .shape = TENSOR_DIMS(FLOATS)};
+    tensor_t adopted = tensor_wrap_native(cx, tensor_current_device(cx), own, PAGE, &layout, NULL);
+    CHECK_EQ(uploads_for_sum(cx, adopted, wrap_part(cx, page, FLOATS), FLOATS, 0), PAGE);
+    CHECK(!clReleaseMemObject(own));
+    close_strict(cx);
+}
+
+TEST(an_ion_buffer_is_taken_wherever_its_descriptor_lies) {
+    tensor_context *cx = strict_context("intel");
+    struct {
+        _Alignas(16) void *before;
+        cl_mem_ion_host_ptr ion;
+    } frame = {.ion = {{CL_MEM_ION_HOST_PTR_QCOM, CL_MEM_HOST_UNCACHED_QCOM}, -1, new_page()}};
+    const cl_mem_flags flags = CL_MEM_USE_HOST_PTR | CL_MEM_EXT_HOST_PTR_QCOM;
+    cl_mem buffer = clCreateBuffer(handles_of(cx).context, flags, PAGE, &frame.ion, NULL);
+    tensor_layout layout = {.dtype = TENSOR_F32, .shape = TENSOR_DIMS(FLOATS)};
+    tensor_t x = tensor_wrap_native(cx, tensor_current_device(cx), buffer, PAGE, &layout, NULL);
+    MUST(read_ramp(cx, tensor_add(cx, TENSOR_NEW, x, x), FLOATS, 0, 2));
+    CHECK(!clReleaseMemObject(buffer));
     close_strict(cx);
 }

@@ -1,6 +1,7 @@
 /* Sharing, mapping, recycling and running out of memory. */
 #include "common.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 enum { MIB = 1 << 20, FLOATS_PER_MIB = MIB / 4 };
@@ -115,6 +116,58 @@ TEST(spare_buffers_are_reused_bounded_and_given_back) {
     CHECK(strict_count().buffer_bytes >= 3 * MIB);
     MUST(read_ramp(cx, tensor_full(cx, TENSOR_F32, TENSOR_DIMS(7 * FLOATS_PER_MIB), tensor_float(5)),
                    7 * FLOATS_PER_MIB, 5, 0));
+    close_strict(cx);
+}
+
+static tensor_t floats(tensor_context *cx, size_t count) {
+    return tensor_full(cx, TENSOR_F32, TENSOR_DIMS(count), tensor_float(1));
+}
+
+static long held_bytes(tensor_context *cx) {
+    MUST(tensor_finish(cx));
+    return strict_count().buffer_bytes;
+}
+
+TEST(spare_buffers_follow_use) {
+    tensor_context *cx = strict_context("intel,dry=1,alone=1");
+    tensor_t grown = floats(cx, 16000), part = floats(cx, 16000), many[16];
+    FOR(step, 149) {
+        tensor_t next = tensor_concatenate(cx, TENSOR_NEW, (tensor_t[]){grown, part}, 2, 0);
+        MUST(tensor_release(cx, grown));
+        grown = next;
+    }
+    CHECK(held_bytes(cx) <= 42 * MIB);
+
+    /* What is released once goes back. A loop keeps what it reuses, until it ends. */
+    MUST(tensor_release(cx, grown));
+    long made = 0;
+    FOR(frame, 5) {
+        FOR(k, COUNT(many)) many[k] = floats(cx, 16 * FLOATS_PER_MIB);
+        FOR(k, COUNT(many)) MUST(tensor_release(cx, many[k]));
+        CHECK(frame > 0 || held_bytes(cx) <= 33 * MIB);
+        if (frame == 1) made = strict_count().buffers_made;
+    }
+    CHECK_EQ(strict_count().buffers_made, made);
+    FOR(launch, 2 << 14) CHECK(tensor_fill(cx, part, tensor_float(1)).id);
+    CHECK(held_bytes(cx) <= 33 * MIB);
+    close_strict(cx);
+}
+
+static size_t heap_bytes(void) {
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+}
+
+/* Under a time-out, wrapped memory travels through a copy. */
+TEST(the_copy_for_one_large_transfer_is_not_kept) {
+    enum { BYTES = 64 * MIB };
+    setenv("TENSOR_DEVICE_TIMEOUT_MS", "600000", 1);
+    tensor_context *cx = strict_context("discrete,dry=1,alone=1");
+    tensor_layout layout = {.dtype = TENSOR_U8, .shape = TENSOR_DIMS(BYTES)};
+    tensor_t x = tensor_wrap(cx, calloc(1, BYTES), BYTES, &layout, NULL);
+    const size_t before = heap_bytes();
+    MUST(tensor_wait(cx, tensor_sync(cx, x, tensor_current_device(cx)), TENSOR_FOREVER));
+    MUST(tensor_remove_copy(cx, x, tensor_current_device(cx)));
+    CHECK(held_bytes(cx) == 0 && heap_bytes() < before + MIB);
     close_strict(cx);
 }
 

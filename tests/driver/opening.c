@@ -19,7 +19,7 @@ TEST(child_opens_by_a_usual_name) {
 TEST(child_finds_no_library) {
     tensor_context *cx = new_context();
     REFUSED(tensor_opencl_open(cx, NULL), TENSOR_ERROR_NO_LIBRARY,
-            "libOpenCL.so, libGLES_mali.so, libmali.so, libPVROCL.so");
+            "libOpenCL.so, libGLES_mali.so, libmali.so, libPVROCL.so (./libOpenCL.so.1: file too short)");
     MUST(read_ramp(cx, tensor_add(cx, TENSOR_NEW, ramp(cx, 5, 0), tensor_float(1)), 5, 1, 1));
 }
 
@@ -38,6 +38,16 @@ TEST(each_usual_library_name_opens) {
     CHECK(run_test("child_finds_no_library"));
     setenv("OPENCL_DYLIB_PATH", STRICT_LIBRARY, 1);
     CHECK(run_test("child_opens_by_a_usual_name"));
+}
+
+/* The system's loader passes over such a driver in silence. */
+TEST(a_registered_driver_that_does_not_load_is_named_with_the_cause) {
+    CHECK(!chdir(scratch_folder()));
+    FILE *entry = fopen("vendor.icd", "w");
+    CHECK(entry && fputs("./libvendor.so\n", entry) >= 0 && !fclose(entry) && !fclose(fopen("libvendor.so", "w")));
+    setenv("OCL_ICD_VENDORS", ".", 1), unsetenv("OCL_ICD_FILENAMES"), unsetenv("OPENCL_DYLIB_PATH");
+    tensor_context *cx = new_context();
+    REFUSED(tensor_opencl_open(cx, NULL), TENSOR_ERROR_NO_PLATFORM, "./libvendor.so: file too short");
 }
 
 TEST(what_is_missing_gets_its_own_error) {

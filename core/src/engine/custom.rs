@@ -38,8 +38,10 @@ impl Metadata {
         ensure!(
             largest <= i32::MAX as usize,
             Unsupported,
-            "{} is too large for 32-bit indices",
-            layout.shape()
+            "the view {} reaches {} elements, and metadata indexes at most {}",
+            layout.shape(),
+            largest,
+            i32::MAX
         );
         let (offset, rank, count) =
             ((layout.offset_bytes / size_bytes) as i32, layout.rank() as i32, layout.len() as i32);
@@ -72,6 +74,20 @@ pub enum KernelText {
     Declaration(Access),
     /// A macro's body for element `i` in row-major order: `x[tensor_index(x_meta, i)]`.
     Element,
+}
+
+/// Fails if a buffer is too large for the `__constant` parameter at `index`.
+#[doc(hidden)]
+pub fn check_constant_size(index: usize, buffer_bytes: usize, limit: usize) -> Result<()> {
+    ensure!(
+        buffer_bytes <= limit,
+        Limit,
+        "argument {} is __constant, which holds at most {} bytes, but its storage has {} or more; copy the view",
+        index,
+        limit,
+        buffer_bytes
+    );
+    Ok(())
 }
 
 struct Kernel {

@@ -21,7 +21,7 @@ pub use crate::layout::{INFER, KEEP};
 pub use crate::machine::{Counters, Event, Kind, Observer, Owner, Watcher};
 pub use crate::memory::{Growth, System, refused};
 pub use copies::{Native, Residency};
-pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata};
+pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata, check_constant_size};
 pub use devices::Fence;
 pub use elements::{At, Value};
 pub use handle::{DeviceId, HandleKind, KernelId, RecordingId, TensorId};

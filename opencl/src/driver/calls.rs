@@ -1,7 +1,8 @@
 //! Owners of driver objects, and the calls that make objects and queue work. None allocates.
 
 use super::fault::{Call, Fault, call, create};
-use super::library::{Api, Raw, process_is_exiting, watch_for_exit};
+use super::guard::{keeping_float_mode, starting};
+use super::library::{Api, Raw, driver_is_gone, watch_for_exit};
 use super::query::Device;
 use opencl_sys::*;
 use std::ffi::{CStr, c_void};
@@ -30,7 +31,7 @@ impl<const KIND: char> Object<KIND> {
 
 impl<const KIND: char> Drop for Object<KIND> {
     fn drop(&mut self) {
-        if !process_is_exiting() {
+        if !driver_is_gone() {
             // SAFETY: this owner holds one reference. A failure leaves nothing to be done.
             unsafe { (self.release)(self.raw()) };
         }
@@ -62,8 +63,9 @@ impl Driver {
         let properties = [CL_CONTEXT_PLATFORM, device.platform as isize, 0];
         let api = &device.api;
         // SAFETY: the list ends with 0, and names the device's own platform.
-        let raw =
-            unsafe { create!(api, clCreateContext(properties.as_ptr(), 1, &device.id, None, null_mut())) }?;
+        let raw = starting(|| unsafe {
+            create!(api, clCreateContext(properties.as_ptr(), 1, &device.id, None, null_mut()))
+        })?;
         watch_for_exit();
         Ok(Self { context: Object { raw, release: api.clReleaseContext }, device })
     }
@@ -93,7 +95,9 @@ impl Driver {
     pub(crate) fn queue(&self, timed: bool) -> Call<Queue> {
         let (api, flags) = (self.api(), if timed { CL_QUEUE_PROFILING_ENABLE } else { 0 });
         // SAFETY: the device is the context's.
-        let raw = unsafe { create!(api, clCreateCommandQueue(self.context.raw(), self.device.id, flags)) }?;
+        let raw = starting(|| unsafe {
+            create!(api, clCreateCommandQueue(self.context.raw(), self.device.id, flags))
+        })?;
         Ok(Object { raw, release: api.clReleaseCommandQueue })
     }
 
@@ -154,7 +158,9 @@ impl Driver {
     pub(crate) fn build(&self, program: &Program, options: &CStr) -> Call {
         let id = &self.device.id;
         // SAFETY: one device, and a terminated string. Without a callback the call blocks.
-        unsafe { call!(self.api(), clBuildProgram(program.raw(), 1, id, options.as_ptr(), None, null_mut())) }
+        keeping_float_mode(|| unsafe {
+            call!(self.api(), clBuildProgram(program.raw(), 1, id, options.as_ptr(), None, null_mut()))
+        })
     }
 
     /// A kernel with no argument set. It keeps its program alive.

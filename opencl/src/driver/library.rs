@@ -1,19 +1,27 @@
 //! Loads an OpenCL library at run time, so that a program starts without one.
 
-use libtensor_core::{Result, error};
 use opencl_sys::*;
 use std::ffi::{OsStr, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
-/// Where drivers live, in the order tried: the ICD loader, then those that ship without one.
-pub(crate) const LIBRARY_NAMES: &[&str] = if cfg!(target_vendor = "apple") {
-    &["/System/Library/Frameworks/OpenCL.framework/OpenCL"]
-} else if cfg!(windows) {
-    &["OpenCL.dll"]
-} else {
-    &["libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so", "libmali.so", "libPVROCL.so"]
-};
+macro_rules! library_names {
+    ($first:literal $(, $other:literal)*) => {
+        /// Where drivers live, in the order tried: the ICD loader, then those that ship without one.
+        pub(crate) const LIBRARY_NAMES: &[&str] = &[$first $(, $other)*];
+        /// The message for when none of them loads, with a place for the cause.
+        pub(crate) const NONE_LOADS: &str =
+            concat!("no OpenCL 1.2 library loads; tried ", $first $(, ", ", $other)*, " ({})");
+    };
+}
+
+#[cfg(target_vendor = "apple")]
+library_names!("/System/Library/Frameworks/OpenCL.framework/OpenCL");
+#[cfg(windows)]
+library_names!("OpenCL.dll");
+#[cfg(not(any(target_vendor = "apple", windows)))]
+library_names!("libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so", "libmali.so", "libPVROCL.so");
 
 /// Any of the driver's handles.
 pub(super) type Raw = *mut c_void;
@@ -92,29 +100,61 @@ api! {
     clFinish(Raw) -> cl_int;
 }
 
+/// Loads a library for the rest of the process: drivers run threads of their own, and few survive
+/// being unloaded. The error is the system's, and names the library.
+fn load_for_good(name: &OsStr) -> Result<ManuallyDrop<libloading::Library>, String> {
+    // SAFETY: the user or the system named this as an OpenCL library, whose initialisers are sound.
+    unsafe { libloading::Library::new(name) }.map(ManuallyDrop::new).map_err(|cause| {
+        let (cause, shown) = (cause.to_string(), name.to_string_lossy());
+        if cause.contains(&*shown) { cause } else { format!("{shown}: {cause}") }
+    })
+}
+
+/// Why a driver that is registered with the ICD loader does not load, if it does not.
+pub(crate) fn why_unloadable(name: &OsStr) -> Option<String> {
+    load_for_good(name).err()
+}
+
 impl Api {
-    /// Loads a library for the rest of the process: drivers run threads of their own, and few
-    /// survive being unloaded.
-    pub(crate) fn load(name: &OsStr) -> Result<Self> {
-        let shown = name.to_string_lossy();
-        // SAFETY: the user or the system named this as an OpenCL library, whose initialisers are sound.
-        let library = unsafe { libloading::Library::new(name) }.map_err(|cause| {
-            let cause = cause.to_string();
-            let cause = if cause.contains(&*shown) { cause } else { format!("{shown}: {cause}") };
-            error!(NoLibrary, "the OpenCL library did not load: {}", cause.as_str())
-        })?;
-        let api = Self::bind(&library);
-        std::mem::forget(library);
-        api.map_err(|missing| error!(NoLibrary, "no {} (OpenCL 1.2) in the library {}", missing, &*shown))
+    /// The error says why, and names the library.
+    pub(crate) fn load(name: &OsStr) -> Result<Self, String> {
+        let api = Self::bind(&*load_for_good(name)?)
+            .map_err(|missing| format!("no {missing} (OpenCL 1.2) in {}", name.to_string_lossy()))?;
+        #[cfg(unix)]
+        watch_for_forks();
+        Ok(api)
     }
 }
 
-static EXITING: AtomicBool = AtomicBool::new(false);
+/// Why the driver must not be called: 0, or any of the bits below.
+static GONE: AtomicU8 = AtomicU8::new(0);
+/// Its own global destructors may have run.
+const EXITING: u8 = 1;
+/// It was started before a fork, and its threads and its mappings of the device stayed with the parent.
+const INHERITED: u8 = 2;
 
-/// Whether the driver's own global destructors may have run, so that it must not be called.
+/// Whether the driver must not be called, not even to release an object.
 #[inline]
-pub(crate) fn process_is_exiting() -> bool {
-    EXITING.load(Ordering::Relaxed)
+pub(crate) fn driver_is_gone() -> bool {
+    GONE.load(Ordering::Relaxed) != 0
+}
+
+/// Whether it is gone because this process is a forked child.
+pub(crate) fn is_inherited() -> bool {
+    GONE.load(Ordering::Relaxed) & INHERITED != 0
+}
+
+#[cfg(unix)]
+fn watch_for_forks() {
+    extern "C" fn in_child() {
+        GONE.fetch_or(INHERITED, Ordering::Relaxed);
+    }
+    // Registering twice does no harm, and unlike a `Once`, this cannot be inherited half done.
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.load(Ordering::Acquire) {
+        // SAFETY: the handler only writes atomics, which a child may do.
+        REGISTERED.store(unsafe { libc::pthread_atfork(None, None, Some(in_child)) } == 0, Ordering::Release);
+    }
 }
 
 /// Call once a driver is in use. Exit handlers run last to first, so this one comes before the
@@ -124,7 +164,7 @@ pub(super) fn watch_for_exit() {
         safe fn atexit(handler: extern "C" fn()) -> c_int;
     }
     extern "C" fn note_exit() {
-        EXITING.store(true, Ordering::Relaxed);
+        GONE.fetch_or(EXITING, Ordering::Relaxed);
     }
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| _ = atexit(note_exit));

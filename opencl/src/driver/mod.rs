@@ -4,10 +4,12 @@
 
 mod calls;
 mod fault;
+mod guard;
 mod library;
 mod query;
 
 pub(crate) use calls::{Driver, Event, Grid, Kernel, Mem, Program, Queue};
 pub(crate) use fault::{Call, Fault};
-pub(crate) use library::{Api, LIBRARY_NAMES, process_is_exiting};
+pub(crate) use guard::starting;
+pub(crate) use library::{Api, LIBRARY_NAMES, NONE_LOADS, driver_is_gone, is_inherited, why_unloadable};
 pub(crate) use query::{Device, Parameter, Space};

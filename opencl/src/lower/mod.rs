@@ -109,28 +109,92 @@ pub(crate) fn build_options(properties: &Properties) -> &'static str {
     }
 }
 
-/// Whether kernels can index every operand and take every buffer.
-pub(crate) fn supports(command: &Command, properties: &Properties) -> bool {
+/// Fails, naming the limit, unless kernels can index every operand and take every buffer.
+pub(crate) fn check_limits(command: &Command, properties: &Properties) -> Result<()> {
     /// Scratch and packed memory, and the first group of a bounded launch.
     const OWN_BYTES: usize = 48;
     match &command.skeleton {
-        Skeleton::Custom(_) => return true,
-        Skeleton::Pool(window, _) | Skeleton::Conv2d(window, _) if !image::window_fits(command, window) => {
-            return false;
+        Skeleton::Custom(_) => return Ok(()),
+        Skeleton::Pool(window, _) | Skeleton::Conv2d(window, _) => {
+            let fits = image::window_fits(command, window);
+            ensure!(
+                fits,
+                Unsupported,
+                "the window reaches too far: OpenCL ops index at most {} elements",
+                MAX_INDEX
+            );
         }
         _ => {}
     }
-    let indexable = |layout: &Layout| {
-        let unit_bytes = layout.dtype.align_bytes().trailing_zeros();
-        let per_unit = if layout.dtype.is_block() { 4 } else { 1 };
-        layout.len() <= MAX_INDEX && layout.span().end >> unit_bytes <= MAX_INDEX / per_unit
-    };
     let positions = Operands::positions(&command.prologue) | Operands::positions(&command.epilogue);
     let shared = Operands::of(&command.prologue) & Operands::of(&command.epilogue);
     let views = command.operands.len() + shared.iter().count();
-    views * (properties.address_bits / 8 + 4) + OWN_BYTES <= properties.max_parameter_bytes
-        && command.domain.iter().fold(1usize, |count, &size| count.saturating_mul(size)) <= MAX_INDEX
-        && command.operands.iter().enumerate().all(|(k, x)| positions.has(k) || indexable(&x.layout))
+    let (bytes, limit) =
+        (views * (properties.address_bits / 8 + 4) + OWN_BYTES, properties.max_parameter_bytes);
+    ensure!(
+        bytes <= limit,
+        Unsupported,
+        "the op needs {} bytes of kernel arguments, and the device takes {}",
+        bytes,
+        limit
+    );
+    let reach = |layout: &Layout| {
+        let units = layout.span().end >> layout.dtype.align_bytes().trailing_zeros();
+        layout.len().max(units.saturating_mul(if layout.dtype.is_block() { 4 } else { 1 }))
+    };
+    let domain = command.domain.iter().fold(1usize, |count, &size| count.saturating_mul(size));
+    let indexed = command.operands.iter().enumerate().filter(|&(k, _)| !positions.has(k));
+    let most = indexed.map(|(_, operand)| reach(&operand.layout)).fold(domain, usize::max);
+    ensure!(
+        most <= MAX_INDEX,
+        Unsupported,
+        "a view reaches {} elements, and OpenCL ops index at most {}",
+        most,
+        MAX_INDEX
+    );
+    Ok(())
+}
+
+/// Whether the command is within the limits.
+pub(crate) fn supports(command: &Command, properties: &Properties) -> bool {
+    check_limits(command, properties).is_ok()
+}
+
+/// How to run a command when a kernel of its default variant does not build, or does not fit.
+#[derive(Clone, Copy)]
+pub(crate) enum Fallback {
+    /// The request as it stands.
+    None,
+    /// As on a device that has no local memory.
+    WithoutLocalMemory,
+    /// The plain GEMM of this rank, in place of Winograd's algorithm, or of the matrix-vector or the
+    /// depthwise kernel. The last rank uses no local memory.
+    Gemm(u32),
+}
+
+/// A command's fallbacks, best first.
+pub(crate) fn fallbacks(command: &Command) -> impl Iterator<Item = Fallback> + use<> {
+    let is_product = matches!(command.skeleton, Skeleton::Matmul | Skeleton::Conv2d(..));
+    let is_matvec = matches!(command.skeleton, Skeleton::Matmul) && matvec::suits(command);
+    let ranks = if is_product { product::RANKS } else { 0 };
+    let unshared = (!is_product || is_matvec).then_some(Fallback::WithoutLocalMemory);
+    [Fallback::None].into_iter().chain(unshared).chain((0..ranks).map(Fallback::Gemm))
+}
+
+/// Like [`lower`], by a fallback.
+pub(crate) fn lower_by(request: &Request<'_>, fallback: Fallback, sink: Option<Sink<'_>>) -> Result<Needs> {
+    match fallback {
+        Fallback::None => lower(request, sink),
+        Fallback::WithoutLocalMemory => {
+            let properties = &Properties { dedicated_local_memory: false, ..request.properties.clone() };
+            lower(&Request { properties, ..*request }, sink)
+        }
+        Fallback::Gemm(rank) => {
+            let mut lowering = Lowering::new(request, sink);
+            product::lower_ranked(&mut lowering, rank)?;
+            indexable(lowering.needs)
+        }
+    }
 }
 
 /// Lowers a supported command that is not `Custom`. Without a sink it only finds the needs.
@@ -161,9 +225,18 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         Skeleton::Matmul | Skeleton::Conv2d(..) => product::lower(l),
         Skeleton::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
     }?;
-    let needs = lowering.needs;
-    let fits = needs.scratch_bytes.max(needs.packed_bytes) / 4 <= MAX_INDEX;
-    ensure!(fits, Unsupported, "the op's working memory is too large for 32-bit indices");
+    indexable(lowering.needs)
+}
+
+fn indexable(needs: Needs) -> Result<Needs> {
+    let words = needs.scratch_bytes.max(needs.packed_bytes) / 4;
+    ensure!(
+        words <= MAX_INDEX,
+        Unsupported,
+        "the op's working memory has {} elements, and OpenCL ops index at most {}",
+        words,
+        MAX_INDEX
+    );
     Ok(needs)
 }
 

@@ -1,10 +1,14 @@
 /* The strict driver's buffers: allocated late, guarded, and mapped somewhere new each time. */
 #include "internal.h"
 
+#include <CL/cl_ext.h>
 #include <stdint.h>
 #include <sys/mman.h>
 
 enum { GUARD_BYTES = 128, GUARD = 0xa5, RUBBISH = 0xff, POISONED_MAPS = 64 };
+
+/* The buffers over the host's memory that are alive, or that queued work still uses. */
+static cl_mem over_host;
 
 /* A discrete card's host-visible buffers take none of its memory. */
 static bool takes_device_memory(cl_mem buffer) {
@@ -30,6 +34,11 @@ static void poison(cl_mem buffer) {
 static void destroy_buffer(void *self) {
     cl_mem buffer = self;
     poison(buffer);
+    for (cl_mem *link = &over_host; buffer->host && *link; link = &(*link)->next_over_host) {
+        if (*link != buffer) continue;
+        *link = buffer->next_over_host;
+        break;
+    }
     if (buffer->real) pocl->clReleaseMemObject(buffer->real);
     if (buffer->bytes && buffer->bytes != buffer->host) free(buffer->bytes - GUARD_BYTES);
     counts.buffer_bytes -= buffer->charged;
@@ -64,6 +73,23 @@ void check_guards(cl_mem buffer) {
     }
 }
 
+/* Under cl_qcom_ion_host_ptr, the argument describes the memory. */
+static void *place_over_host(cl_mem buffer, void *argument) {
+    unsigned char *host = buffer->host_argument = argument;
+    if (buffer->flags & CL_MEM_EXT_HOST_PTR_QCOM) {
+        const cl_mem_ion_host_ptr *ion = argument;
+        REQUIRE(ion->ext_host_ptr.allocation_type == CL_MEM_ION_HOST_PTR_QCOM, "the allocation is not ION's");
+        host = ion->ion_hostptr;
+        REQUIRE(host && (uintptr_t)host % 4096 == 0, "the ION memory is not aligned to a page");
+    }
+    for (cl_mem other = over_host; other; other = other->next_over_host) {
+        const bool apart = host + buffer->size <= other->host || other->host + other->size <= host;
+        REQUIRE(apart || other->base.context != buffer->base.context, "two buffers overlap in host memory");
+    }
+    buffer->next_over_host = over_host, over_host = buffer;
+    return buffer->host = host;
+}
+
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status) {
     const bool visible = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR);
     ENTER_CREATE_AS(visible ? "clCreateBuffer that the host sees" : __func__);
@@ -71,7 +97,8 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void 
     REQUIRE(size > 0 && size <= settings.buffer_bytes, "the buffer is empty or too large");
     REQUIRE(!host == !(flags & CL_MEM_USE_HOST_PTR), "the flags and the host's memory disagree");
     cl_mem buffer = make(BUFFER, sizeof *buffer, context, destroy_buffer);
-    buffer->flags = flags, buffer->size = size, buffer->host = host;
+    buffer->flags = flags, buffer->size = size;
+    if (host) host = place_over_host(buffer, host);
     counts.buffers_made++;
     size_t alignment = settings.in_place_alignment;
     if (host && alignment && (uintptr_t)host % alignment == 0 && size % 64 == 0) {
@@ -91,7 +118,7 @@ cl_int clGetMemObjectInfo(cl_mem buffer, cl_mem_info name, INFO) {
         ANSWER(CL_MEM_TYPE, cl_mem_object_type, CL_MEM_OBJECT_BUFFER);
         ANSWER(CL_MEM_SIZE, size_t, buffer->size);
         ANSWER(CL_MEM_FLAGS, cl_mem_flags, buffer->flags);
-        ANSWER(CL_MEM_HOST_PTR, void *, buffer->host);
+        ANSWER(CL_MEM_HOST_PTR, void *, buffer->host_argument);
         ANSWER(CL_MEM_REFERENCE_COUNT, cl_uint, buffer->base.references);
     default: UNKNOWN_QUESTION;
     }
@@ -164,6 +191,7 @@ void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking
         buffer->mapped =
             buffer->host ? buffer->host : mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         REQUIRE(buffer->mapped != MAP_FAILED, "out of memory");
+        if (!buffer->host) madvise(buffer->mapped, size, MADV_DONTFORK);
         command->to = buffer->mapped, buffer->mapped_size = size;
     }
     if ((code = submit(command, code, blocking, event))) FAIL_WITH(code);

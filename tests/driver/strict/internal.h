@@ -18,6 +18,8 @@ typedef struct profile {
     size_t work_group, kernel_work_group, local_bytes, dedicated_local, parameter_bytes, constant_bytes;
     size_t memory_bytes, buffer_bytes;
     size_t in_place_alignment; /* at which CL_MEM_USE_HOST_PTR makes no hidden copy; 0 for never */
+    size_t added_local_bytes;  /* what the compiler adds to a kernel that declares local memory */
+    size_t rounds_up;          /* starting and building leave the caller's rounding mode changed */
     size_t compiler, driver_version;
     size_t platforms; /* the last has the device; with three, the first has a CPU and the second nothing */
     size_t devices;
@@ -48,6 +50,8 @@ struct _cl_mem {
     size_t size;
     unsigned char *bytes; /* the device's; null until the first use */
     unsigned char *host;  /* given with CL_MEM_USE_HOST_PTR */
+    void *host_argument;  /* the same, or the descriptor that named it */
+    cl_mem next_over_host;
     unsigned char *mapped;
     size_t mapped_size, charged;
     bool committed;
@@ -109,6 +113,7 @@ cl_int answer(const void *value, size_t size, size_t room, void *out, size_t *si
 
 /* profiles.c */
 void start_pocl(void);
+void disturb_caller(void);
 bool is_device(cl_device_id device);
 
 /* queues.c */

@@ -13,7 +13,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *living;
 static long serials, first_failing, last_failing, losing;
 static cl_int failing_code;
-static bool torn_down;
+static bool torn_down, forked;
 
 void violation(const char *call, const char *what) {
     fprintf(stderr, "strict driver: %s: %s\n", call, what);
@@ -24,12 +24,18 @@ static void tear_down(void) {
     torn_down = true;
 }
 
+static void note_fork(void) {
+    forked = true;
+}
+
 cl_int enter(const char *call) {
+    if (forked) violation(call, "the driver was started before a fork");
     if (torn_down) violation(call, "the driver's global destructors have run");
     pthread_mutex_lock(&lock);
     if (!counts.calls) {
         start_pocl();
         atexit(tear_down);
+        pthread_atfork(NULL, NULL, note_fork);
     }
     counts.calls++;
     device_lost |= counts.calls == losing;
@@ -63,6 +69,7 @@ void strict_lose(long skip) {
 void strict_heal(void) {
     last_failing = losing = 0;
     device_lost = false;
+    strict_refuse(NULL, CL_SUCCESS);
 }
 
 static int by_address(const void *a, const void *b) {
@@ -154,6 +161,7 @@ cl_context clCreateContext(const cl_context_properties *properties, cl_uint coun
     REQUIRE(count == 1 && is_device(devices[0]) && (notify || !data), "the arguments are invalid");
     cl_context context = make(CONTEXT, sizeof *context, NULL, NULL);
     context->device = devices[0];
+    disturb_caller();
     return context;
 }
 

@@ -2,6 +2,7 @@
 #include "internal.h"
 
 #include <dlfcn.h>
+#include <fenv.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -35,7 +36,8 @@ static const profile PROFILES[] = {
 static const struct { const char *name; size_t offset; } SETTINGS[] = {
     SETTING(work_group), SETTING(kernel_work_group), SETTING(memory_bytes), SETTING(buffer_bytes),
     SETTING(compiler), SETTING(driver_version), SETTING(platforms), SETTING(devices), SETTING(dry),
-    SETTING(alone), SETTING(hang), SETTING(in_place_alignment),
+    SETTING(alone), SETTING(hang), SETTING(in_place_alignment), SETTING(added_local_bytes),
+    SETTING(rounds_up),
 };
 /* clang-format on */
 
@@ -92,6 +94,10 @@ void start_pocl(void) {
     REQUIRE(pocl_queue, "PoCL's device does not open");
 }
 
+void disturb_caller(void) {
+    if (settings.rounds_up) fesetround(FE_UPWARD);
+}
+
 bool is_device(cl_device_id device) {
     return device == &cpu || device == &gpu;
 }
@@ -99,6 +105,7 @@ bool is_device(cl_device_id device) {
 cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *out, cl_uint *count) {
     ENTER();
     REQUIRE(out ? room > 0 : count != NULL, "the arguments are invalid");
+    disturb_caller();
     if (count) *count = settings.platforms;
     for (size_t k = 0; out && k < room && k < settings.platforms; k++)
         out[k] = &platforms[3 - settings.platforms + k];

@@ -104,6 +104,13 @@ static cl_int build_with_pocl(cl_program program, const char *options) {
     return build->status;
 }
 
+static const char *refused_text;
+static cl_int refusal;
+
+void strict_refuse(const char *text, cl_int code) {
+    refused_text = text, refusal = code;
+}
+
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
                       void (*notify)(cl_program, void *), void *data) {
     ENTER_AS(program && program->from_binary ? "clBuildProgram of a binary" : __func__);
@@ -113,6 +120,8 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *dev
     REQUIRE(!strstr(options, "-cl-std=CL2") && !strstr(options, "-cl-std=CL3"),
             "the device has OpenCL C 1.2");
     REQUIRE(!strstr(options, "correctly-rounded"), "the device cannot round division correctly");
+    disturb_caller();
+    if (refused_text && strstr(program->source, refused_text)) return counts.refused_builds++, refusal;
     cl_int status = pocl ? build_with_pocl(program, options) : CL_SUCCESS;
     program->built = !status;
     program->described = !program->from_binary && strstr(options, "-cl-kernel-arg-info");
@@ -171,6 +180,7 @@ cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status) {
         pocl->clGetKernelInfo(real, CL_KERNEL_NUM_ARGS, sizeof kernel->count, &kernel->count, NULL);
         pocl->clGetKernelWorkGroupInfo(real, pocl_device, CL_KERNEL_LOCAL_MEM_SIZE, 8, &kernel->local_bytes,
                                        NULL);
+        if (kernel->local_bytes) kernel->local_bytes += settings.added_local_bytes;
     }
     REQUIRE(kernel->count <= MAX_ARGUMENTS, "the kernel has too many parameters");
     for (cl_uint k = 0; k < kernel->count; k++) {

@@ -4,6 +4,7 @@
  * It aborts on whatever the specification forbids or leaves undefined. It runs a command as late as
  * it may: never before a flush, and only once something waits for it. New buffers hold rubbish, are
  * allocated at their first use and have guard bytes. Each map has a new address, and the old faults.
+ * A forked child inherits no map, and may make no call.
  *
  * The STRICT_PROFILE variable, or strict_configure, names a profile of profiles.c and may change
  * its settings: "mali" or "mali,work_group=12,compiler=0". */
@@ -23,6 +24,7 @@ typedef struct strict_counts {
     long buffer_bytes;    /* allocated now */
     long buffers_made;
     long source_builds;
+    long refused_builds; /* that strict_refuse has failed */
     long launches;
     long arguments_set;
     long copied_bytes;       /* by reads and writes */
@@ -37,6 +39,9 @@ void strict_fail(long skip, long count, cl_int code);
 
 /* Lets `skip` calls pass, then loses the device as a watchdog would: nothing runs any more. */
 void strict_lose(long skip);
+
+/* Fails with `code` every build of a source that contains `text`, which is kept. Null ends it. */
+void strict_refuse(const char *text, cl_int code);
 
 /* Ends all faults, and gives later contexts a working device. */
 void strict_heal(void);

@@ -201,7 +201,7 @@ pub(super) fn forms(l: &Lowering<'_, '_>, product: &Product) -> heapless::Vec<Fo
 }
 
 /// How many methods the tuner tries for a product.
-pub(super) const RANKS: u32 = 4;
+pub(in crate::lower) const RANKS: u32 = 4;
 
 /// The method of this rank, from the cheapest on. The last rank is a guess against the estimates:
 /// no local memory on a device that has it, and else the form for a larger register file.

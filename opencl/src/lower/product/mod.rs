@@ -11,7 +11,8 @@ mod winograd;
 
 use super::launch::ELEMENT_WORK;
 use super::{Grid, Lowering};
-use choice::{RANKS, choose, forms};
+pub(super) use choice::RANKS;
+use choice::{choose, forms};
 use libtensor_core::Result;
 use libtensor_core::command::Skeleton;
 use multiply::multiply;
@@ -54,6 +55,12 @@ pub(super) fn variants(l: &Lowering<'_, '_>) -> u32 {
 /// The last eager variant. From [`FIRST_SIBLING`] on, each is one form, whatever the shape.
 pub(super) fn siblings(l: &Lowering<'_, '_>) -> u32 {
     FIRST_SIBLING - 1 + product(l).map_or(0, |product| forms(l, &product).len() as u32)
+}
+
+/// The plain GEMM of this rank, which takes any matmul or convolution.
+pub(super) fn lower_ranked(l: &mut Lowering<'_, '_>, rank: u32) -> Result<()> {
+    let product = product(l)?;
+    multiply(l, &product, choose(l, &product, rank), None)
 }
 
 pub(super) fn lower(l: &mut Lowering<'_, '_>) -> Result<()> {
