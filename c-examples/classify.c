@@ -5,6 +5,7 @@
  * frame is then one upload, one replay and one download. Errors chain through null handles, so the
  * whole network needs one check. */
 #define _POSIX_C_SOURCE 200809L
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -177,23 +178,20 @@ static void read_labels(char *labels[CLASSES]) {
     if (count != CLASSES) fail(options.labels, "it must have 1000 lines of UTF-8, one label each");
 }
 
-/* Phones save a photo as the sensor lay, with a tag that stb_image ignores. 1 is upright. */
+/* Phones save a photo as the sensor lay, with an Exif tag that stb_image ignores. 1 is upright.
+ * gexiv2 is loaded here and not linked, so that the program builds and cross-builds with libtensor's flags alone. */
 static int read_orientation(const char *path) {
-    static unsigned char head[1 << 16];
-    FILE *file = fopen(path, "rb");
-    size_t size = file ? fread(head, 1, sizeof head, file) : 0;
-    if (file) fclose(file);
-    for (size_t exif = 0; exif + 16 < size; exif++) {
-        if (memcmp(head + exif, "Exif\0", 6)) continue;
-        /* The tag is number 0x112, one 16-bit value, in either byte order. */
-        for (const unsigned char *tag = head + exif + 16;
-             tag + 10 <= head + size && tag < head + exif + 1024; tag += 12) {
-            bool found = !memcmp(tag, "\1\22\0\3\0\0\0\1", 8) || !memcmp(tag, "\22\1\3\0\1\0\0\0", 8);
-            if (found && tag[8] + tag[9] >= 1 && tag[8] + tag[9] <= 8) return tag[8] + tag[9];
-        }
-        break;
-    }
-    return 1;
+    void *gexiv2 = dlopen("libgexiv2.so.2", RTLD_LAZY);
+    if (!gexiv2) return fprintf(stderr, "the photo is taken to be upright (%s)\n", dlerror()), 1;
+    void *(*new_metadata)(void);
+    int (*open_path)(void *metadata, const char *path, void *error), (*get_orientation)(void *metadata);
+    *(void **)&new_metadata = dlsym(gexiv2, "gexiv2_metadata_new");
+    *(void **)&open_path = dlsym(gexiv2, "gexiv2_metadata_open_path");
+    *(void **)&get_orientation = dlsym(gexiv2, "gexiv2_metadata_get_orientation");
+    static void *metadata; /* It lasts until the program ends. */
+    metadata = new_metadata();
+    int orientation = open_path(metadata, path, NULL) ? get_orientation(metadata) : 0;
+    return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
 static bool show_progress(void *unused, size_t done, size_t total) {

@@ -71,13 +71,19 @@ def test_photos_in_other_forms_are_cats_too(tmp_path):
     assert all(281 <= best(path)[0] <= 285 for path in tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("orientation", range(2, 9))
+@pytest.mark.parametrize("orientation", range(1, 10), ids=lambda n: n if n < 9 else "invalid")
 def test_a_phones_photo_is_turned_as_pillow_turns_it(orientation, tmp_path):
     exif = Image.Exif()
+    exif.endian = "<>"[orientation % 2]
     exif[0x010F], exif[0x0112] = "a maker", orientation
     Image.open(CAT).save(tmp_path / "phone.jpg", quality=100, subsampling=0, exif=exif)
-    ImageOps.exif_transpose(Image.open(tmp_path / "phone.jpg")).save(tmp_path / "turned.png")
-    assert best(tmp_path / "phone.jpg") == pytest.approx(best(tmp_path / "turned.png"), abs=0.03)
+    # The same pixels, so that one run on the turned picture serves both.
+    Image.open(tmp_path / "phone.jpg").save(tmp_path / "phone.png", exif=exif, compress_level=0)
+    turned = ImageOps.exif_transpose(Image.open(tmp_path / "phone.png"))
+    Image.fromarray(np.asarray(turned)).save(tmp_path / "turned.png", compress_level=0)
+    expected = best(tmp_path / "turned.png")
+    assert best(tmp_path / "phone.png") == pytest.approx(expected, abs=1e-3)
+    assert best(tmp_path / "phone.jpg") == pytest.approx(expected, abs=0.03)
 
 
 def test_labels_as_windows_saves_them(tmp_path):
