@@ -19,20 +19,26 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
 
 #[cfg(feature = "defmt")]
 const _: () = {
+    use core::sync::atomic::{AtomicBool, Ordering, compiler_fence};
+
     unsafe extern "C" {
         safe fn tensor_port_log_begin();
         fn tensor_port_log_write(bytes: *const u8, size_bytes: usize);
         safe fn tensor_port_log_end();
     }
 
-    /// Belongs to whoever is between the begin and end hooks.
+    /// Whether a frame is being written. The hooks keep out other threads and interrupts, but not a
+    /// hook's own call of the library.
+    static IN_FRAME: AtomicBool = AtomicBool::new(false);
+
+    /// Belongs to whoever set `IN_FRAME`.
     static mut ENCODER: defmt::Encoder = defmt::Encoder::new();
 
     /// # Safety
-    /// The caller is between the begin and end hooks.
+    /// The caller set `IN_FRAME`.
     unsafe fn encoder() -> &'static mut defmt::Encoder {
         let encoder = &raw mut ENCODER;
-        // SAFETY: the hooks keep everyone else out.
+        // SAFETY: the caller's promise; nobody else gets past `acquire` meanwhile.
         unsafe { &mut *encoder }
     }
 
@@ -44,10 +50,16 @@ const _: () = {
     #[defmt::global_logger]
     struct Logger;
 
-    // SAFETY: the hooks make a frame exclusive, and defmt calls `write` and `release` only within one.
+    // SAFETY: the hooks and `IN_FRAME` make a frame exclusive, and
+    // defmt calls `write` and `release` only within one.
     unsafe impl defmt::Logger for Logger {
         fn acquire() {
             tensor_port_log_begin();
+            // The Cortex-M0 has no swap. An interrupt between the load and the store ends its frame
+            // before we begin ours, as long as no access of the encoder moves above the store.
+            assert!(!IN_FRAME.load(Ordering::Acquire), "a defmt frame began inside another");
+            IN_FRAME.store(true, Ordering::Relaxed);
+            compiler_fence(Ordering::SeqCst);
             // SAFETY: the frame has just begun.
             unsafe { encoder() }.start_frame(sink);
         }
@@ -60,9 +72,11 @@ const _: () = {
         unsafe fn release() {
             // SAFETY: defmt has acquired the logger.
             unsafe { encoder() }.end_frame(sink);
+            IN_FRAME.store(false, Ordering::Release);
             tensor_port_log_end();
         }
 
+        // Every byte has gone to the write hook already.
         unsafe fn flush() {}
     }
 
