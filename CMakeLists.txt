@@ -19,15 +19,28 @@ endif()
 
 include(cmake/RustTarget.cmake)
 set(target "${LIBTENSOR_RUST_TARGET}")
-if(CMAKE_CROSSCOMPILING AND NOT target)
-  libtensor_find_rust_target(target)
+set(rustflags "")
+if(CMAKE_CROSSCOMPILING)
+  libtensor_probe_compiler()
+  if(NOT target AND NOT probed_target)
+    message(FATAL_ERROR "libtensor knows no Rust target for ${CMAKE_C_COMPILER} with the flags "
+      "'${CMAKE_C_FLAGS}'. Put -mcpu or -march in CMAKE_C_FLAGS, or set LIBTENSOR_RUST_TARGET.")
+  elseif(NOT target OR target STREQUAL probed_target)
+    set(target "${probed_target}")
+    set(rustflags "${probed_rustflags}")
+    if(probed_unused)
+      message(WARNING "libtensor will not use: ${probed_unused}. Rust's ${target} leaves that out, "
+        "so the host's ops are slower than this processor allows.")
+    endif()
+  endif()
 endif()
 
 set(cargo "${LIBTENSOR_CARGO}")
 set(tools "${LIBTENSOR_TOOL_PREFIX}")
 if(target)
-  message(STATUS "libtensor: building for ${target}")
-  set(cargo "${PROJECT_SOURCE_DIR}/scripts/cross-cargo.sh" ${target})
+  string(STRIP "${target} ${rustflags}" description)
+  message(STATUS "libtensor: building for ${description}")
+  set(cargo "LIBTENSOR_RUSTFLAGS=${rustflags}" "${PROJECT_SOURCE_DIR}/scripts/cross-cargo.sh" ${target})
   if(NOT tools)
     string(REGEX REPLACE "objcopy$" "" tools "${CMAKE_OBJCOPY}")
   endif()
@@ -65,9 +78,11 @@ add_custom_target(libtensor_cargo
   BYPRODUCTS "${unsealed}"
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   USES_TERMINAL VERBATIM)
+# Cargo keeps a build for each set of flags, so a change of them can bring an older archive back.
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/rustflags.txt" CONTENT "${rustflags}")
 add_custom_command(OUTPUT "${archive}"
   COMMAND "${PROJECT_SOURCE_DIR}/scripts/seal.sh" "${unsealed}" "${archive}" ${tools}
-  DEPENDS libtensor_cargo "${unsealed}"
+  DEPENDS libtensor_cargo "${unsealed}" "${PROJECT_BINARY_DIR}/rustflags.txt"
   VERBATIM)
 add_custom_target(libtensor_seal ALL DEPENDS "${archive}")
 

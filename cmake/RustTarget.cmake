@@ -1,16 +1,18 @@
-# Sets `result` to the Rust target whose code links with what the C compiler makes under CMAKE_C_FLAGS.
-# Asking the compiler makes any toolchain file work, and keeps hard-float and soft-float apart.
-function(libtensor_find_rust_target result)
+# Asks the C compiler what it compiles for under CMAKE_C_FLAGS, which makes any toolchain file work. Sets:
+#   probed_target     the Rust target whose code links with the compiler's; empty if there is none
+#   probed_rustflags  what makes that target use the FPU that the compiler uses
+#   probed_unused     hardware that the compiler may use and the archive will not
+function(libtensor_probe_compiler)
   set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
   set(probe "${PROJECT_BINARY_DIR}/rust-target")
   try_compile(compiled "${probe}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/rust-target.c"
     COMPILE_DEFINITIONS -fno-lto -w COPY_FILE "${probe}.a")
-  if(compiled)
-    file(STRINGS "${probe}.a" found REGEX "rust-target=")
-  endif()
-  if(NOT found MATCHES "rust-target=([-a-z0-9_.]+)")
-    message(FATAL_ERROR "libtensor knows no Rust target for ${CMAKE_C_COMPILER} with the flags "
-      "'${CMAKE_C_FLAGS}'. Put -mcpu or -march in CMAKE_C_FLAGS, or set LIBTENSOR_RUST_TARGET.")
-  endif()
-  set(${result} ${CMAKE_MATCH_1} PARENT_SCOPE)
+  foreach(fact target rustflags unused)
+    set(found "")
+    if(compiled)
+      file(STRINGS "${probe}.a" found REGEX "libtensor-${fact}=" LIMIT_COUNT 1)
+    endif()
+    string(REGEX REPLACE ".*libtensor-${fact}=(, )?" "" found "${found}")
+    set(probed_${fact} "${found}" PARENT_SCOPE)
+  endforeach()
 endfunction()

@@ -13,6 +13,7 @@ core::arch::global_asm!(
 .endm
 
 .pushsection .text.__aeabi_memcpy, "ax"
+.balign 2
 entry memmove, memmove4, memmove8
     subs r3, r0, r1
     cmp r3, r2

@@ -5,6 +5,10 @@ M4 := thumbv7em-none-eabihf
 M33 := thumbv8m.main-none-eabihf
 RISCV := riscv32imac-unknown-none-elf
 FIRMWARE_TARGETS := $(M0) $(M4) $(M33) $(RISCV)
+# The soft-float ABI. These use an FPU only in a core's folder, as build/<target>/cortex-m4/libtensor.a.
+M4_SOFT := thumbv7em-none-eabi
+M33_SOFT := thumbv8m.main-none-eabi
+FPU_FOLDERS := $(M4_SOFT)/cortex-m4 $(M4_SOFT)/cortex-m7 $(M33_SOFT)/cortex-m33
 
 # For each: the compiler's flags, where flash and RAM begin, and the emulator.
 CPU_$(M0) := -mcpu=cortex-m0 -mthumb
@@ -16,6 +20,9 @@ QEMU_$(M4) := qemu-system-arm -M mps2-an386
 CPU_$(M33) := -mcpu=cortex-m33 -mthumb -mfloat-abi=hard
 MEMORY_$(M33) := 0x10000000 0x30000000
 QEMU_$(M33) := qemu-system-arm -M mps2-an505
+CPU_$(M4_SOFT) := -mcpu=cortex-m4 -mthumb -mfloat-abi=softfp
+MEMORY_$(M4_SOFT) := $(MEMORY_$(M4))
+QEMU_$(M4_SOFT) := $(QEMU_$(M4))
 CPU_$(RISCV) := -march=rv32imac -mabi=ilp32
 MEMORY_$(RISCV) := 0x80000000 0x80400000
 QEMU_$(RISCV) := qemu-system-riscv32 -M virt -bios none
@@ -30,7 +37,7 @@ FIRMWARE_HEADERS := $(HEADERS) $(wildcard tests/firmware/*.h)
 FLASH_BYTES = 4M
 RAM_BYTES = 256K
 STACK_BYTES = 16K
-firmware_target = $(filter $(FIRMWARE_TARGETS),$(subst /, ,$@))
+firmware_target = $(filter $(FIRMWARE_TARGETS) $(M4_SOFT),$(subst /, ,$@))
 
 LINK_FIRMWARE = $(call tool_prefix,$(firmware_target))gcc $(CPU_$(firmware_target)) -std=c11 $(WARNINGS) -Os \
   -ffreestanding -nostdlib -ffunction-sections -fdata-sections -Iinclude -I$(EXAMPLE_DIR) -Wa,-I$(EXAMPLE_DIR) \
@@ -39,10 +46,12 @@ LINK_FIRMWARE = $(call tool_prefix,$(firmware_target))gcc $(CPU_$(firmware_targe
   -Wl,--defsym=stack_bytes=$(STACK_BYTES),--gc-sections,-z,noexecstack,-Map=$(@:.elf=.map) \
   $(addprefix -T,$(filter %.ld,$^)) $(FIRMWARE_FLAGS) $(filter %.c,$^) $(filter %.a,$^) -lgcc -o $@
 
-# $1 is the target, and $2 is empty or a variant, as /FEATURE. The variants share what Cargo has built.
+# $1 is the target, and $2 a variant: an optional /CORE, then an optional /FEATURE. They share what Cargo has built.
 define firmware_rules
 $(CARGO_TARGET_DIR)$2/$1/firmware/libtensor.a: FORCE | rust
-	scripts/cross-cargo.sh $1 build --profile firmware --no-default-features $(2:/%=--features %) --target-dir $(CARGO_TARGET_DIR)$2
+	$(patsubst %,LIBTENSOR_RUSTFLAGS=-Ctarget-cpu=%,$(filter cortex-%,$(subst /, ,$2))) \
+	scripts/cross-cargo.sh $1 build --profile firmware --no-default-features \
+	  $(patsubst %,--features %,$(filter-out cortex-%,$(subst /, ,$2))) --target-dir $(CARGO_TARGET_DIR)$2
 
 $(BUILD)/$1$2/libtensor.a: export CARGO_BUILD_BUILD_DIR = $(abspath $(CARGO_TARGET_DIR))
 $(BUILD)/$1$2/libtensor.a: $(CARGO_TARGET_DIR)$2/$1/firmware/libtensor.a scripts/seal.sh | packages-firmware
@@ -52,20 +61,28 @@ $(BUILD)/$1$2/digits.elf: $(EXAMPLE_DIR)/digits.c $(wildcard $(EXAMPLE_DIR)/*.sa
     $(BOARD) $(HEADERS) $(BUILD)/$1$2/libtensor.a
 	@$$(LINK_FIRMWARE)
 
+$(BUILD)/$1$2/plain.elf: $(EXAMPLE_DIR)/digits.c $(wildcard $(EXAMPLE_DIR)/*.safetensors) $(ACCELERATOR) \
+    $(filter-out %.ld,$(BOARD)) tests/firmware/plain.ld $(HEADERS) $(BUILD)/$1$2/libtensor.a
+	@$$(LINK_FIRMWARE)
+
 $(BUILD)/$1$2/%.elf: tests/firmware/%.c $(ACCELERATOR) $(BOARD) $(FIRMWARE_HEADERS) $(BUILD)/$1$2/libtensor.a
 	@$$(LINK_FIRMWARE)
 
 $(BUILD)/$1$2/conformance.elf: $(BUILD)/conformance_vectors.c
 endef
-$(foreach target,$(FIRMWARE_TARGETS),$(eval $(call firmware_rules,$(target),)) \
-  $(foreach variant,/verbose /defmt,$(eval $(call firmware_rules,$(target),$(variant)))))
+target_of = $(firstword $(subst /, ,$1))
+$(foreach base,$(FIRMWARE_TARGETS) $(M4_SOFT) $(M33_SOFT) $(FPU_FOLDERS), \
+  $(foreach folder,$(base) $(base)/verbose $(base)/defmt, \
+    $(eval $(call firmware_rules,$(call target_of,$(folder)),$(folder:$(call target_of,$(folder))%=%)))))
 
-$(BUILD)/%/digits.elf: private RAM_BYTES = 32K
+$(BUILD)/%/digits.elf $(BUILD)/%/plain.elf: private RAM_BYTES = 32K
 $(BUILD)/%/digits.elf: private STACK_BYTES = 4K
 $(BUILD)/$(M0)/%.elf: private FLASH_BYTES = 256K
 $(BUILD)/%/conformance.elf: private FIRMWARE_FLAGS = -Og
 
-$(BUILD)/$(M4)/defmt/log.elf: private FIRMWARE_FLAGS = -T$(@D)/defmt.x
+$(BUILD)/%/plain.elf: private FIRMWARE_FLAGS = -Wl,--fatal-warnings,-u,tensor_init $(@D)/libtensor.a
+$(BUILD)/%/defmt/log.elf: private FIRMWARE_FLAGS = -T$(@D)/defmt.x
+$(BUILD)/%/defmt/log_reentry.elf: private FIRMWARE_FLAGS = -T$(@D)/defmt.x -Wl,--wrap=tensor_port_panic
 
 $(BUILD)/conformance_vectors.c: $(wildcard tests/python/*.py tests/python/*.h tests/python/*/*.py) $(HEADERS) | python-test
 	$(PYTHON) tests/python/conformance.py $@
@@ -99,7 +116,8 @@ $(DEFMT_DECODE): FORCE | rust
 $(BUILD)/$(M4)/defmt/log.txt: $(BUILD)/$(M4)/defmt/log.out $(DEFMT_DECODE)
 	$(DEFMT_DECODE) $(<:.out=.elf) $< > $@
 
-test-firmware: firmware size $(BUILD)/$(M4)/defmt/log.txt \
+test-firmware: firmware size $(BUILD)/$(M4)/defmt/log.txt $(BUILD)/$(M4)/defmt/log_reentry.out \
+    $(FIRMWARE_TARGETS:%=$(BUILD)/%/plain.out) $(BUILD)/$(M4_SOFT)/cortex-m4/instructions.out \
     $(BUILD)/$(RISCV)/backend.out $(BUILD)/$(RISCV)/conformance.out $(BUILD)/$(M4)/files.out
 	$(PYTEST) tests/firmware
 

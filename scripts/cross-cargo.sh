@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: cross-cargo.sh TARGET COMMAND [ARGUMENT...]
 # Runs a Cargo command for another target, with its standard library and, for a Linux target of
-# targets.txt, its linker and emulator.
+# targets.txt, its linker and emulator. LIBTENSOR_RUSTFLAGS adds flags for that target alone.
 set -eu
 
 scripts=$(dirname "$0")
@@ -18,9 +18,9 @@ if [ -n "$emulator" ]; then
 fi
 
 sysroot=$("$scripts/sysroot.sh" "$target")
-if [ -n "$sysroot" ]; then
-    set -- --config "target.'$target'.rustflags=['--sysroot', '$sysroot']" "$@"
+for flag in ${LIBTENSOR_RUSTFLAGS:-} ${sysroot:+"--sysroot=$sysroot"}; do
+    set -- --config "target.'$target'.rustflags=['$flag']" "$@"
     # Cargo would let this variable replace the setting above.
-    [ -z "${RUSTFLAGS+set}" ] || export RUSTFLAGS="$RUSTFLAGS --sysroot $sysroot"
-fi
+    [ -z "${RUSTFLAGS+set}" ] || export RUSTFLAGS="$RUSTFLAGS $flag"
+done
 exec "${CARGO:-cargo}" "$command" --target "$target" "$@"

@@ -4,7 +4,7 @@
 # program's own sqrt and fmod, and clash with any other Rust archive. Each function keeps its
 # section, so the program's --gc-sections still drops what it does not call.
 # An archive with defmt gets the linker script defmt.x beside it.
-set -eu
+set -euf
 
 tools=${3:-}
 mkdir -p "$(dirname "$2")"
@@ -23,10 +23,14 @@ trap 'rm -rf "$work"' EXIT
 emulation=
 unwind_tables=
 case $tools in *riscv*-elf-) emulation=-melf32lriscv unwind_tables=--remove-section=.eh_frame ;; esac
+# --unique alone would keep RISC-V's sections of attributes apart too, and ld then blanks all but one.
+unique=--unique
+case $tools in *riscv*) unique='--unique=.text* --unique=.*data* --unique=.*bss* --unique=.defmt*' ;; esac
 # Bare-metal compilers write no note about the stack, and ld warns if only some of its inputs have one.
 stack_note=
 case $tools in *-none-eabi- | *-elf-) stack_note=--remove-section=.note.GNU-stack ;; esac
-"${tools}ld" $emulation -r --gc-sections --unique --force-group-allocation "@$work/roots" "$1" -o "$work/tensor.o"
+# shellcheck disable=SC2086 # One argument for each pattern.
+"${tools}ld" $emulation -r --gc-sections $unique --force-group-allocation "@$work/roots" "$1" -o "$work/tensor.o"
 # ld leaves the undefined symbols of what it dropped, and makes the weak ones strong, which would break
 # the weak references of other archives.
 "${tools}readelf" --syms --wide "$work/tensor.o" |

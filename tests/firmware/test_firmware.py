@@ -61,6 +61,26 @@ def test_archives_are_sealed_and_need_only_the_port_hook(target):
     assert not [name for name in symbols(archive) if "__rust_alloc" in name]
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_archives_ask_nothing_of_the_linker_script_or_the_start_up_code(target):
+    assert (BUILD / target / "plain.out").read_text() == (BUILD / target / "digits.out").read_text()
+    listing = tool("readelf", f"{target}/libtensor.a", "--sections", "--wide")
+    loaded = re.findall(r"\] (\S+) .* ([WXMSL]*A[WXMSL]*) +\d+ +\d+ +(\d+)$", listing, re.MULTILINE)
+    assert len(loaded) > 1000
+    for name, flags, alignment in loaded:
+        assert re.match(r"\.(text|s?rodata|ARM\.exidx)\b", name), "no data to set up, and no constructors"
+        assert "X" not in flags or int(alignment) >= 2, name
+    assert "Unknown attributes" not in tool("readelf", f"{target}/libtensor.a", "--arch-specific")
+
+
+def test_the_soft_float_abi_uses_the_fpu():
+    hard, soft = (
+        int(re.findall(r"measured matmul (\d+)", (BUILD / folder / "instructions.out").read_text())[0])
+        for folder in (M4, "thumbv7em-none-eabi/cortex-m4")
+    )
+    assert soft < 1.1 * hard
+
+
 @pytest.mark.parametrize("target", [M4, RISCV])
 def test_conformance_vectors_pass(target):
     passed = re.search(
