@@ -19,7 +19,8 @@ fi
 
 sysroot=$("$scripts/sysroot.sh" "$target")
 for flag in ${LIBTENSOR_RUSTFLAGS:-} ${sysroot:+"--sysroot=$sysroot"}; do
-    set -- --config "target.'$target'.rustflags=['$flag']" "$@"
+    # Unquoted: Cargo splits a name such as thumbv8m.main at the dot, and would not find it whole.
+    set -- --config "target.$target.rustflags=['$flag']" "$@"
     # Cargo would let this variable replace the setting above.
     [ -z "${RUSTFLAGS+set}" ] || export RUSTFLAGS="$RUSTFLAGS $flag"
 done
