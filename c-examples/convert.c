@@ -1,4 +1,4 @@
-/* Lists the tensors of a safetensors or .npy file, or converts one such file to another. */
+/* Lists the tensors of a file, or converts it to safetensors or .npy. */
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,8 +9,8 @@ static const char USAGE[] =
     "usage: convert [--name NAME] FILE                     list: name, dtype and shape\n"
     "       convert [--name NAME] [--dtype DTYPE] IN OUT   convert, by OUT's extension\n"
     "\n"
-    "Files are .safetensors or .npy.\n"
-    "  --name NAME    picks one tensor of a safetensors file, or names an .npy's (default: the file's stem)\n"
+    "OUT is .safetensors or .npy. The input may also be an .npz, or a model.safetensors.index.json.\n"
+    "  --name NAME    picks one tensor of the input, or names an .npy's (default: the file's stem)\n"
     "  --dtype DTYPE  casts every tensor to bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32 or "
     "f64\n";
 
@@ -20,7 +20,7 @@ static tensor_context *cx;
 static struct {
     tensor_file file;
     size_t first, count;
-    const char *npy_name; /* Null for safetensors. */
+    const char *npy_name; /* Null for the other formats. */
 } in;
 
 _Noreturn static void fail(const char *message, const char *subject) {

@@ -1,7 +1,8 @@
 //! Reading files.
 //!
 //! An open file is a list of *rows*, one for each tensor, in the order of its header. A safetensors
-//! file also has rows of metadata; an .npy file has one tensor, whose name is empty.
+//! file also has rows of metadata; an .npy file has one tensor, whose name is empty. An .npz
+//! archive has NumPy's names. A sharded model has the rows of its index, and the metadata of its shards.
 //!
 //! @code{.c}
 //! tensor_file file = tensor_file_open(cx, "model.safetensors");
@@ -35,13 +36,17 @@ impl Outcome<FileId> for tensor_file {
     }
 }
 
-/// A file format: ::TENSOR_SAFETENSORS or ::TENSOR_NPY.
+/// A file format. Only ::TENSOR_SAFETENSORS and ::TENSOR_NPY can be saved, or read on bare metal.
 pub type tensor_file_format = u32;
 
 /// Any number of named tensors, and metadata.
 pub const TENSOR_SAFETENSORS: tensor_file_format = 1;
 /// NumPy's .npy: one tensor, without its name, and no metadata.
 pub const TENSOR_NPY: tensor_file_format = 2;
+/// NumPy's .npz: a zip archive of named .npy files, stored or deflated.
+pub const TENSOR_NPZ: tensor_file_format = 3;
+/// Safetensors files that an index names, such as `model.safetensors.index.json`.
+pub const TENSOR_SHARDED: tensor_file_format = 4;
 
 /// What an open file holds. A row that is not below its count is ::TENSOR_ERROR_ARGUMENT.
 #[repr(C)]
@@ -65,14 +70,18 @@ pub struct tensor_file_entry {
     pub dtype: tensor_dtype,
     /// The size of each axis.
     pub shape: tensor_dims,
-    /// The bytes that the elements take.
+    /// The bytes that the elements take; 0 for a type that this library lacks in an .npz archive.
     pub size_bytes: usize,
     /// The element type as the file spells it, such as `F8_E4M3` or `<f4`.
     pub type_name: [c_char; 24],
 }
 
-/// Opens a safetensors or .npy file, telling the two apart by their contents, and checks its whole
+/// Opens a file of any ::tensor_file_format, telling them apart by their contents, and checks its whole
 /// header; it blocks meanwhile. It takes one of `limits.objects`, and three words of the pool for each row.
+///
+/// For a sharded model, pass the index's path. Every shard is opened, and must be in the index's folder or
+/// below it; symbolic links are followed. An .npz archive may inflate to 1 GiB or to 100 times its size,
+/// whichever is more. The rows of these two are on the heap.
 ///
 /// The file is mapped until it is closed and the tensors that use it are released. Meanwhile it may be
 /// deleted, or replaced as tensor_save() does, but must not be changed or cut in place. A pipe is read
@@ -92,14 +101,17 @@ pub unsafe extern "C" fn tensor_file_open(
 
 /// tensor_file_open() for a file in memory, at any alignment. The bytes must stay unchanged until the
 /// file is closed, and the tensors loaded from it and the recordings that use those are released.
+/// The index of a sharded model needs its path.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_file_open_bytes(
     cx: Option<&mut tensor_context>,
     data: *const c_void,
     size_bytes: usize,
 ) -> tensor_file {
-    // SAFETY: the caller lends the bytes while the file or its tensors last, and only those hold them.
-    call(cx, &"file_open_bytes", |engine| engine.open_file(unsafe { array(data.cast(), size_bytes) }?))
+    call(cx, &"file_open_bytes", |engine| {
+        // SAFETY: the caller lends the bytes while the file or its tensors last, and only those hold them.
+        crate::paths::open_bytes(engine, unsafe { array(data.cast(), size_bytes) }?)
+    })
 }
 
 /// tensor_file_open_bytes() for safetensors alone, so that a firmware links no .npy reader. Align the
@@ -128,7 +140,8 @@ pub extern "C" fn tensor_file_close(cx: Option<&mut tensor_context>, file: tenso
 /// view. Nothing moves to a device before an op needs it. tensor_copy() gives one that can be written.
 ///
 /// Errors, which name the file and the tensor: ::TENSOR_ERROR_NOT_FOUND, ::TENSOR_ERROR_DTYPE for a type
-/// that this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6. The file's other tensors still load.
+/// that this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6, ::TENSOR_ERROR_FORMAT for a
+/// damaged array of an .npz archive, whose CRC each load checks. The file's other tensors still load.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_load(
     cx: Option<&mut tensor_context>,
@@ -172,7 +185,12 @@ pub unsafe extern "C" fn tensor_file_describe(
 ) -> tensor_status {
     call(cx, &"file_describe", |engine| {
         let directory = engine.directory(FileId(file.id))?;
-        let format = if directory.format() == Format::Npy { TENSOR_NPY } else { TENSOR_SAFETENSORS };
+        let format = match directory.format() {
+            Format::Npy => TENSOR_NPY,
+            Format::Npz => TENSOR_NPZ,
+            Format::Sharded => TENSOR_SHARDED,
+            _ => TENSOR_SAFETENSORS,
+        };
         let (tensor_count, metadata_count) = (directory.len(), directory.metadata_len());
         // SAFETY: the caller passes the struct.
         unsafe { write_struct(info, &tensor_file_info { size: 0, format, tensor_count, metadata_count }) }
@@ -210,6 +228,7 @@ pub unsafe extern "C" fn tensor_file_name(
 }
 
 /// Fills `*entry`, which starts as `{0}` or with its `size` set. For a rank above 6: ::TENSOR_ERROR_SHAPE.
+/// It also fails for an array of an .npz archive that is structured, or whose header cannot be read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_file_describe_row(
     cx: Option<&mut tensor_context>,

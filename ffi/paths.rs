@@ -1,9 +1,9 @@
-//! Files by path, which only the hosted library has.
+//! Files by path, and .npz archives, which only the hosted library has.
 
 #[cfg(not(feature = "hosted"))]
-pub(crate) use bare::{open, save, save_trace};
+pub(crate) use bare::{open, open_bytes, save, save_trace};
 #[cfg(feature = "hosted")]
-pub(crate) use hosted::{open, save, save_trace};
+pub(crate) use hosted::{open, open_bytes, save, save_trace};
 
 use core::ffi::c_char;
 use libtensor_core::Result;
@@ -15,6 +15,7 @@ use libtensor_core::profile::Profile;
 mod hosted {
     use super::*;
     use libtensor::files;
+    pub(crate) use libtensor::files::open_bytes_in as open_bytes;
     use std::path::Path;
 
     /// # Safety
@@ -72,6 +73,10 @@ mod bare {
 
     pub(crate) unsafe fn open(_: &mut Engine<'_>, _: *const c_char) -> Result<FileId> {
         Err(error!(Unsupported, "bare metal has no paths; open the file's bytes"))
+    }
+
+    pub(crate) fn open_bytes<'m>(engine: &mut Engine<'m>, bytes: &'m [u8]) -> Result<FileId> {
+        engine.open_file(bytes)
     }
 
     pub(crate) unsafe fn save(_: &mut Engine<'_>, _: *const c_char, _: Contents<'_>, _: bool) -> Result<()> {

@@ -73,7 +73,7 @@ unsafe fn decode(
         let format = match given.format {
             0 | TENSOR_SAFETENSORS => Format::Safetensors,
             TENSOR_NPY => Format::Npy,
-            other => return Err(error!(Argument, "{} is no file format", other)),
+            other => return Err(error!(Argument, "{} is no file format that can be saved", other)),
         };
         let (tensors, metadata) =
             (array(given.tensors, given.tensor_count)?, array(given.metadata, given.metadata_count)?);

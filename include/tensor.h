@@ -1697,7 +1697,8 @@ tensor_status tensor_release_recording(tensor_context *cx, tensor_recording reco
  * @defgroup tensor_files Reading files
  *
  * An open file is a list of *rows*, one for each tensor, in the order of its header. A safetensors
- * file also has rows of metadata; an .npy file has one tensor, whose name is empty.
+ * file also has rows of metadata; an .npy file has one tensor, whose name is empty. An .npz
+ * archive has NumPy's names. A sharded model has the rows of its index, and the metadata of its shards.
  *
  * @code{.c}
  * tensor_file file = tensor_file_open(cx, "model.safetensors");
@@ -1713,7 +1714,7 @@ typedef struct tensor_file {
   uint64_t id;
 } tensor_file;
 
-/** A file format: ::TENSOR_SAFETENSORS or ::TENSOR_NPY. */
+/** A file format. Only ::TENSOR_SAFETENSORS and ::TENSOR_NPY can be saved, or read on bare metal. */
 typedef uint32_t tensor_file_format;
 
 /** Any number of named tensors, and metadata. */
@@ -1721,6 +1722,12 @@ typedef uint32_t tensor_file_format;
 
 /** NumPy's .npy: one tensor, without its name, and no metadata. */
 #define TENSOR_NPY 2
+
+/** NumPy's .npz: a zip archive of named .npy files, stored or deflated. */
+#define TENSOR_NPZ 3
+
+/** Safetensors files that an index names, such as `model.safetensors.index.json`. */
+#define TENSOR_SHARDED 4
 
 /** What an open file holds. A row that is not below its count is ::TENSOR_ERROR_ARGUMENT. */
 typedef struct tensor_file_info {
@@ -1742,15 +1749,19 @@ typedef struct tensor_file_entry {
   tensor_dtype dtype;
   /** The size of each axis. */
   tensor_dims shape;
-  /** The bytes that the elements take. */
+  /** The bytes that the elements take; 0 for a type that this library lacks in an .npz archive. */
   size_t size_bytes;
   /** The element type as the file spells it, such as `F8_E4M3` or `<f4`. */
   char type_name[24];
 } tensor_file_entry;
 
 /**
- * Opens a safetensors or .npy file, telling the two apart by their contents, and checks its whole header; it
- * blocks meanwhile. It takes one of `limits.objects`, and three words of the pool for each row.
+ * Opens a file of any ::tensor_file_format, telling them apart by their contents, and checks its whole
+ * header; it blocks meanwhile. It takes one of `limits.objects`, and three words of the pool for each row.
+ *
+ * For a sharded model, pass the index's path. Every shard is opened, and must be in the index's folder or
+ * below it; symbolic links are followed. An .npz archive may inflate to 1 GiB or to 100 times its size,
+ * whichever is more. The rows of these two are on the heap.
  *
  * The file is mapped until it is closed and the tensors that use it are released. Meanwhile it may be
  * deleted, or replaced as tensor_save() does, but must not be changed or cut in place. A pipe is read to its
@@ -1764,7 +1775,8 @@ tensor_file tensor_file_open(tensor_context *cx, const char *path);
 
 /**
  * tensor_file_open() for a file in memory, at any alignment. The bytes must stay unchanged until the file is
- * closed, and the tensors loaded from it and the recordings that use those are released.
+ * closed, and the tensors loaded from it and the recordings that use those are released. The index of a
+ * sharded model needs its path.
  */
 tensor_file tensor_file_open_bytes(tensor_context *cx, const void *data, size_t size_bytes);
 
@@ -1784,7 +1796,8 @@ tensor_status tensor_file_close(tensor_context *cx, tensor_file file);
  * Nothing moves to a device before an op needs it. tensor_copy() gives one that can be written.
  *
  * Errors, which name the file and the tensor: ::TENSOR_ERROR_NOT_FOUND, ::TENSOR_ERROR_DTYPE for a type that
- * this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6. The file's other tensors still load.
+ * this library lacks, ::TENSOR_ERROR_SHAPE for a rank above 6, ::TENSOR_ERROR_FORMAT for a damaged array of
+ * an .npz archive, whose CRC each load checks. The file's other tensors still load.
  */
 tensor_t tensor_load(tensor_context *cx, tensor_file file, const char *name);
 
@@ -1806,7 +1819,10 @@ tensor_status tensor_file_find(tensor_context *cx, tensor_file file, const char 
 tensor_status tensor_file_name(tensor_context *cx, tensor_file file, size_t row, char *text, size_t capacity,
                                size_t *length);
 
-/** Fills `*entry`, which starts as `{0}` or with its `size` set. For a rank above 6: ::TENSOR_ERROR_SHAPE. */
+/**
+ * Fills `*entry`, which starts as `{0}` or with its `size` set. For a rank above 6: ::TENSOR_ERROR_SHAPE. It
+ * also fails for an array of an .npz archive that is structured, or whose header cannot be read.
+ */
 tensor_status tensor_file_describe_row(tensor_context *cx, tensor_file file, size_t row,
                                        tensor_file_entry *entry);
 
@@ -2506,10 +2522,16 @@ tensor_status tensor_set_parallel(tensor_context *cx, uint32_t workers, tensor_p
  * @{
  */
 
-/** Reports a bug in the library; no input is known to reach it. It should not return: reset or halt. */
+/**
+ * Reports a bug in the library, or a defmt frame that begins inside another; no input is known to
+ * reach it. It should not return: reset or halt.
+ */
 void tensor_port_panic(void);
 
-/** With defmt only: a frame begins. If threads or interrupts use other contexts, lock them out here. */
+/**
+ * With defmt only: a frame begins. If threads or interrupts use other contexts, lock them out here.
+ * The three log hooks must not call the library: a frame inside a frame ends in tensor_port_panic().
+ */
 void tensor_port_log_begin(void);
 
 /** With defmt only: the next bytes of the frame, for a UART, RTT or any other sink. */

@@ -13,43 +13,80 @@
 //! # Ok::<(), libtensor::Error>(())
 //! ```
 
+mod members;
+mod npz;
+mod shards;
+
 use crate::replace::{failed, replace, unwritten};
 use core::ffi::c_void;
 use libtensor_core::api::{self, Context, ElementType, Profile, Tensor};
 use libtensor_core::engine::{Engine, Owner};
 use libtensor_core::formats::{Contents, FileId, Format, Keeper};
-use libtensor_core::{Result, error};
+use libtensor_core::{Result, ensure, error};
+use members::Members;
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::panic::RefUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 
 /// The most bytes that are taken from a pipe or a device, which may never end.
 const MAX_STREAM_BYTES: u64 = 1 << 30;
 
-type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
+type Bytes = Box<dyn AsRef<[u8]> + Send + Sync + RefUnwindSafe>;
 
-/// A file's bytes and path, which last as long as the file is open or a tensor uses them.
+/// Reads or maps a file.
+type Reader<'a> = &'a dyn Fn(File) -> io::Result<Bytes>;
+
+/// A file's contents and path, which last as long as the file is open or a tensor uses them.
 struct Source {
-    bytes: Bytes,
+    body: Body,
     path: String,
 }
 
+enum Body {
+    /// A file that core reads.
+    Plain(Bytes),
+    Container(Members),
+}
+
 impl Source {
-    fn of(path: &Path, contents: impl FnOnce(File) -> io::Result<Bytes>) -> Result<Self> {
+    fn from_path(engine: &mut Engine<'_>, path: &Path, reader: Reader<'_>) -> Result<Self> {
         let name = path.to_string_lossy().into_owned();
         let bytes =
-            File::open(path).and_then(contents).map_err(|error| failed("open", &error).in_file(&name))?;
-        Ok(Self { bytes, path: name })
+            File::open(path).and_then(reader).map_err(|error| failed("open", &error).in_file(&name))?;
+        if !shards::is_json((*bytes).as_ref()) {
+            return Self::from_bytes(bytes, name);
+        }
+        Ok(Self { body: Body::Container(shards::open(engine, (*bytes).as_ref(), path, reader)?), path: name })
+    }
+
+    fn from_bytes(bytes: Bytes, path: String) -> Result<Self> {
+        ensure!(
+            !shards::is_json((*bytes).as_ref()),
+            Format,
+            "this is JSON text; an index of shards opens only by its path"
+        );
+        if !npz::is_zip((*bytes).as_ref()) {
+            return Ok(Self { body: Body::Plain(bytes), path });
+        }
+        Ok(Self {
+            body: Body::Container(npz::open(bytes, &path).map_err(|error| error.in_file(&path))?),
+            path,
+        })
     }
 
     fn open_in(self, engine: &mut Engine<'_>) -> Result<FileId> {
         let source = Arc::into_raw(Arc::new(self));
         let keeper = Keeper { retain, owner: Owner { release, data: source.cast_mut().cast() } };
-        // SAFETY: the `Arc` counts the users of the bytes and the path, and we are one until it is dropped.
+        // SAFETY: the `Arc` counts the users of the body and the path, and we are one until it is dropped.
+        // A member's data has the size that core's readers gave it.
         unsafe {
             let source = Arc::from_raw(source);
-            engine.open_kept((*source.bytes).as_ref(), &source.path, keeper)
+            match &source.body {
+                Body::Plain(bytes) => engine.open_kept((**bytes).as_ref(), &source.path, keeper),
+                Body::Container(members) => engine.open_container(members, &source.path, keeper),
+            }
         }
     }
 }
@@ -81,33 +118,37 @@ unsafe extern "C" fn release(source: *mut c_void) {
     unsafe { Arc::decrement_strong_count(source.cast::<Source>()) }
 }
 
-/// Reads a safetensors or .npy file, telling the two apart by their contents.
+/// Reads a safetensors, .npy or .npz file, or a sharded model by its `model.safetensors.index.json`,
+/// telling them apart by their contents.
 ///
-/// The whole file stays in memory while it is open or a tensor uses its bytes. [`map`] saves that
-/// copy. A pipe is read to its end, up to 1 GiB.
+/// The whole file, or every shard, stays in memory while it is open or a tensor uses its bytes.
+/// [`map`] saves that copy. A pipe is read to its end, up to 1 GiB.
 pub fn open(context: &Context, path: impl AsRef<Path>) -> Result<api::File<'_>> {
-    open_source(context, || Source::of(path.as_ref(), read))
+    open_source(context, |engine| Source::from_path(engine, path.as_ref(), &read))
 }
 
 /// [`open`] without reading the file: it is mapped, as the C API does, and only the pages that are
 /// used are ever read.
 ///
 /// # Safety
-/// No program changes or cuts the file in place while it is open or a tensor uses its bytes. It may be
+/// No program changes or cuts the file, or a shard, in place while it is open or a tensor uses its bytes. It may be
 /// deleted, or replaced as [`save`] does.
 pub unsafe fn map(context: &Context, path: impl AsRef<Path>) -> Result<api::File<'_>> {
     // SAFETY: the caller's promise.
-    open_source(context, || Source::of(path.as_ref(), |file| unsafe { mapped(file) }))
+    open_source(context, |engine| Source::from_path(engine, path.as_ref(), &|file| unsafe { mapped(file) }))
 }
 
 /// [`open`] for a file in memory, which is dropped once the file is closed and its tensors are gone.
 pub fn open_owned(context: &Context, bytes: Vec<u8>) -> Result<api::File<'_>> {
-    open_source(context, || Ok(Source { bytes: Box::new(bytes), path: String::new() }))
+    open_source(context, |_| Source::from_bytes(Box::new(bytes), String::new()))
 }
 
-fn open_source(context: &Context, source: impl FnOnce() -> Result<Source>) -> Result<api::File<'_>> {
+fn open_source(
+    context: &Context,
+    source: impl FnOnce(&mut Engine<'_>) -> Result<Source>,
+) -> Result<api::File<'_>> {
     // SAFETY: the closure only opens a file, whose source may go to any thread.
-    unsafe { context.file_from_engine(|engine| source()?.open_in(engine)) }
+    unsafe { context.file_from_engine(|engine| source(engine)?.open_in(engine)) }
 }
 
 /// Saves tensors in the format that the path's extension names, `.safetensors` or `.npy`; see
@@ -143,7 +184,16 @@ pub fn save_trace(profile: &Profile<'_>, path: impl AsRef<Path>) -> Result<()> {
 #[doc(hidden)]
 pub unsafe fn map_in(engine: &mut Engine<'_>, path: &Path) -> Result<FileId> {
     // SAFETY: the caller's promise.
-    Source::of(path, |file| unsafe { mapped(file) })?.open_in(engine)
+    Source::from_path(engine, path, &|file| unsafe { mapped(file) })?.open_in(engine)
+}
+
+/// [`open_owned`] for lent bytes, for the C API. What core can read takes no heap.
+#[doc(hidden)]
+pub fn open_bytes_in(engine: &mut Engine<'_>, bytes: &'static [u8]) -> Result<FileId> {
+    if !npz::is_zip(bytes) && !shards::is_json(bytes) {
+        return engine.open_file(bytes);
+    }
+    Source::from_bytes(Box::new(bytes), String::new())?.open_in(engine)
 }
 
 /// The format that a path's extension names: `.safetensors` or `.npy`, in any case.

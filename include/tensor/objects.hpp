@@ -51,7 +51,7 @@ public:
     }
 };
 
-/** An open safetensors or .npy file. The tensors that were loaded from it outlive it. */
+/** An open file of any tensor_file_format. The tensors that were loaded from it outlive it. */
 class File : public detail::Owner<tensor_file, tensor_file_close> {
 public:
     using Owner::Owner;

@@ -8,7 +8,7 @@ use crate::formats::{Contents, Directory, FileId, Format};
 use crate::{Result, ensure};
 use core::mem::MaybeUninit;
 
-/// An open safetensors or .npy file. Dropping it closes it; the tensors loaded from it stay valid.
+/// An open file of any [`Format`]. Dropping it closes it; the tensors loaded from it stay valid.
 ///
 /// Loaded tensors are constant. Aligned little-endian data is used in place, and other data is copied.
 pub struct File<'c> {
@@ -22,7 +22,8 @@ pub struct File<'c> {
 impl Context {
     /// Opens the safetensors or .npy file that `bytes` hold, telling the two apart by their contents.
     ///
-    /// The bytes are static because a device may go on reading them if a tensor is leaked.
+    /// The bytes are static because a device may go on reading them if a tensor is leaked. An .npz
+    /// archive takes a heap: open its bytes with the hosted crate's `files::open_owned`.
     pub fn open_bytes(&self, bytes: &'static [u8]) -> Result<File<'_>> {
         // SAFETY: the closure only opens a file.
         unsafe { self.file_from_engine(|engine| engine.open_file(bytes)) }

@@ -8,8 +8,8 @@ use crate::{Error, Result, error};
 /// What an open file holds. Rows count from 0, in the order of the file's header.
 #[derive(Clone, Copy)]
 pub struct Directory<'a> {
-    listing: &'a Listing<'a>,
-    path: &'a str,
+    pub(super) listing: &'a Listing<'a>,
+    pub(super) path: &'a str,
 }
 
 impl<'a> Directory<'a> {
@@ -18,6 +18,7 @@ impl<'a> Directory<'a> {
         match self.listing {
             Listing::Safetensors(_) => Format::Safetensors,
             Listing::Npy(_) => Format::Npy,
+            Listing::Container(file, _) => file.format(),
         }
     }
 
@@ -27,6 +28,7 @@ impl<'a> Directory<'a> {
         match self.listing {
             Listing::Safetensors(file) => file.tensors.len(),
             Listing::Npy(_) => 1,
+            Listing::Container(file, _) => file.tensors().count(),
         }
     }
 
@@ -40,6 +42,7 @@ impl<'a> Directory<'a> {
         let row = match self.listing {
             Listing::Safetensors(file) => file.find(file.tensors, name),
             Listing::Npy(_) => name.is_empty().then_some(0),
+            Listing::Container(file, _) => file.tensors().find(name),
         };
         row.ok_or_else(|| self.blame(error!(NotFound, "there is no tensor \"{}\"", name)))
     }
@@ -48,15 +51,19 @@ impl<'a> Directory<'a> {
     pub fn name(&self, row: usize) -> Result<Text<'a>> {
         match self.listing {
             Listing::Safetensors(file) if row < self.len() => Ok(file.name(&file.tensors[row])),
+            Listing::Container(file, _) if row < self.len() => Ok(file.tensors().name(row).into()),
             _ => self.entry(row).map(|entry| entry.name),
         }
     }
 
-    /// A row's tensor. It fails past the last row, and for a rank above [`MAX_RANK`](crate::MAX_RANK).
+    /// A row's tensor. It fails past the last row, for a rank above [`MAX_RANK`](crate::MAX_RANK), and
+    /// for an array of an .npz archive that is structured or whose header is damaged.
     pub fn entry(&self, row: usize) -> Result<Entry<'a>> {
         let entry = match self.listing {
             Listing::Safetensors(file) => file.tensors.get(row).map(|slot| file.entry(slot)),
             Listing::Npy(entry) => (row == 0).then_some(Ok(*entry)),
+            Listing::Container(file, _) if row < self.len() => return file.entry(row),
+            Listing::Container(..) => None,
         };
         entry.unwrap_or_else(|| Err(no_row(row, self.len()))).map_err(|error| self.blame(error))
     }
@@ -66,6 +73,7 @@ impl<'a> Directory<'a> {
         match self.listing {
             Listing::Safetensors(file) => file.metadata.len(),
             Listing::Npy(_) => 0,
+            Listing::Container(file, _) => file.metadata().count(),
         }
     }
 
@@ -73,6 +81,7 @@ impl<'a> Directory<'a> {
     pub fn metadata_key(&self, row: usize) -> Result<Text<'a>> {
         match self.listing {
             Listing::Safetensors(file) if row < file.metadata.len() => Ok(file.name(&file.metadata[row])),
+            Listing::Container(file, _) if row < self.metadata_len() => Ok(file.metadata().name(row).into()),
             _ => Err(self.blame(no_row(row, self.metadata_len()))),
         }
     }
@@ -82,6 +91,9 @@ impl<'a> Directory<'a> {
         let value = match self.listing {
             Listing::Safetensors(file) => file.value_of(key),
             Listing::Npy(_) => None,
+            Listing::Container(file, _) => {
+                file.metadata().find(key).map(|row| file.metadata_value(row).into())
+            }
         };
         value.ok_or_else(|| self.blame(error!(NotFound, "there is no metadata \"{}\"", key)))
     }

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::open::OpenFile;
+use super::open::{Listing, OpenFile};
 use super::{Entry, FileId};
 use crate::command::Access;
 use crate::engine::{Engine, HandleKind, TensorId};
@@ -30,8 +30,26 @@ impl Engine<'_> {
         let entry = directory.entry(row)?;
         let layout = entry.layout(dtype, shape).map_err(|error| directory.blame(error))?;
         let (data, swap) = (entry.data.into(), entry.big_endian && layout.dtype.size_bytes() > 1);
-        // SAFETY: opening the file checked that each entry's data has the size of its shape and type.
-        let tensor = unsafe { self.tensor_over(file, data, &layout, swap) }?;
+        let size_bytes = entry.size_bytes();
+        let compressed = entry.data.len() < size_bytes;
+        // SAFETY: the file stays open until we return, and with it the listing.
+        let listing = unsafe { NonNull::from(directory.listing).cast::<Listing<'_>>().as_ref() };
+        let tensor = match listing {
+            // SAFETY: the closure gets new memory of `size_bytes`, and zeroes it before it is borrowed.
+            Listing::Container(container, _) if compressed => unsafe {
+                self.tensor_filled(&layout, size_bytes, swap, |first| {
+                    first.write_bytes(0, size_bytes);
+                    container.unpack(row, NonNull::slice_from_raw_parts(first, size_bytes).as_mut())
+                })
+            },
+            _ => {
+                if let Listing::Container(container, _) = listing {
+                    container.unpack(row, &mut [])?;
+                }
+                // SAFETY: opening the file checked that each entry's data has the size of its shape and type.
+                unsafe { self.tensor_over(file, data, &layout, swap) }
+            }
+        }?;
         self.keep_if(tensor, |engine| engine.freeze(tensor))
     }
 
@@ -56,18 +74,36 @@ impl Engine<'_> {
                 tensor.inspect_err(|_| keeper.into_iter().for_each(|keeper| keeper.release()))
             };
         }
+        // SAFETY: the file is open, and the closure fills new memory of the data's size.
+        unsafe {
+            self.tensor_filled(layout, data.len(), swap, |first| {
+                first.copy_from_nonoverlapping(data.cast(), data.len());
+                Ok(())
+            })
+        }
+    }
+
+    /// A new tensor of this layout, whose bytes `fill` writes.
+    ///
+    /// # Safety
+    /// `layout` covers exactly `size_bytes`, and `fill` initialises that many, even if it fails.
+    unsafe fn tensor_filled(
+        &mut self,
+        layout: &Layout,
+        size_bytes: usize,
+        swap: bool,
+        fill: impl FnOnce(NonNull<u8>) -> Result<()>,
+    ) -> Result<TensorId> {
         let packed = self.empty(layout.dtype, layout.shape())?;
         let tensor = self.map(packed, Access::Write).and_then(|first| {
-            // SAFETY: the file is open, and the map is new memory of the same size, which is
-            // initialised before it is borrowed.
-            let copy = unsafe {
-                first.copy_from_nonoverlapping(data.cast(), data.len());
-                NonNull::slice_from_raw_parts(first, data.len()).as_mut()
-            };
+            let filled = fill(first);
             if swap {
-                copy.chunks_exact_mut(width.max(1)).for_each(<[u8]>::reverse);
+                // SAFETY: the map is of this size, and `fill` has initialised it.
+                let copy = unsafe { NonNull::slice_from_raw_parts(first, size_bytes).as_mut() };
+                copy.chunks_exact_mut(layout.dtype.size_bytes().max(1)).for_each(<[u8]>::reverse);
             }
             self.unmap(packed)?;
+            filled?;
             if self.layout(packed)? == layout { Ok(packed) } else { self.view(packed, |_| Ok(*layout)) }
         });
         if tensor.as_ref().ok() != Some(&packed) {

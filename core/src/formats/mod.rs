@@ -3,6 +3,7 @@
 //! A reader borrows the file's bytes, whether they lie in flash or are mapped. The header is checked
 //! once, when the file is opened; only an index of it is kept, in the context's pool.
 
+mod container;
 mod directory;
 mod index;
 mod json;
@@ -14,17 +15,20 @@ mod save;
 mod sniff;
 mod text;
 
+pub use container::{Container, Names, read_weight_map};
 pub use directory::Directory;
+pub use npy::{NPY_HEAD_BYTES, describe_npy};
 pub use open::{FileId, Keeper};
 pub use save::{Contents, Format, Named, Sink};
 pub use text::Text;
 
 use crate::{DType, Error, Shape, error};
+use container::HOSTED;
 
 const _: () = assert!(cfg!(target_endian = "little"), "files are used in place, so little-endian only");
 
 /// The most bytes in a file's header.
-const MAX_HEADER_BYTES: usize = 100_000_000;
+pub const MAX_HEADER_BYTES: usize = 100_000_000;
 
 /// The most tensors and metadata pairs, together, in one file.
 pub const MAX_ENTRIES: usize = 1_000_000;
@@ -40,15 +44,19 @@ pub struct Entry<'a> {
     pub type_name: Text<'a>,
     /// Its shape.
     pub shape: Shape,
+    /// Empty if it is compressed.
     data: &'a [u8],
     column_major: bool,
     big_endian: bool,
 }
 
 impl Entry<'_> {
-    /// The bytes that its elements take.
+    /// The bytes that its elements take; 0 for a type that this library lacks in an .npz archive.
     pub fn size_bytes(&self) -> usize {
-        self.data.len()
+        match self.dtype {
+            Some(dtype) if HOSTED.is_some() => npy::size_bytes(dtype, &self.shape).unwrap_or(0),
+            _ => self.data.len(),
+        }
     }
 }
 

@@ -2,11 +2,12 @@
 
 #![allow(unsafe_code)]
 
+use super::container::{Container, HOSTED, Hosted};
 use super::index::Slot;
 use super::safetensors::{Parts, Safetensors};
 use super::{Entry, npy, sniff};
-use crate::Result;
 use crate::engine::{Engine, HandleKind, Owner};
+use crate::{Result, error};
 use core::any::Any;
 use core::ffi::c_void;
 use core::ptr::NonNull;
@@ -47,6 +48,7 @@ impl Keeper {
 pub(super) enum Listing<'a> {
     Safetensors(Safetensors<'a>),
     Npy(Entry<'a>),
+    Container(&'a dyn Container, Hosted),
 }
 
 /// Its borrows last until it is closed, not for good; they go out only as long as the engine is borrowed.
@@ -78,6 +80,26 @@ impl<'m> Engine<'m> {
     pub unsafe fn open_kept(&mut self, bytes: &[u8], path: &str, keeper: Keeper) -> Result<FileId> {
         // SAFETY: the file is a user for as long as it holds the path and the bytes.
         let opened = unsafe { self.open_any(bytes.into(), NonNull::from(path).as_ref(), Some(keeper)) };
+        // SAFETY: the caller is a user.
+        opened.inspect(|_| _ = unsafe { keeper.retain() }).map_err(|error| error.in_file(path))
+    }
+
+    /// [`open_kept`](Self::open_kept) for a container.
+    ///
+    /// # Safety
+    /// `container` and `path` stay valid and unchanged while the keeper has a user, and the caller is
+    /// one. An entry's data is empty, or has the size of its shape and type.
+    pub unsafe fn open_container(
+        &mut self,
+        container: &(dyn Container + 'static),
+        path: &str,
+        keeper: Keeper,
+    ) -> Result<FileId> {
+        let Some(hosted) = HOSTED else { return Err(error!(Unsupported, "bare metal opens no containers")) };
+        // SAFETY: the file is a user for as long as it holds the two.
+        let (container, path) = unsafe { (NonNull::from(container).as_ref(), NonNull::from(path).as_ref()) };
+        let listing = Listing::Container(container, hosted);
+        let opened = self.insert_file(OpenFile { listing, path, index: None, keeper: Some(keeper) });
         // SAFETY: the caller is a user.
         opened.inspect(|_| _ = unsafe { keeper.retain() }).map_err(|error| error.in_file(path))
     }

@@ -12,6 +12,10 @@ pub enum Format {
     Safetensors,
     /// NumPy's .npy: one tensor, without its name.
     Npy,
+    /// NumPy's .npz: a zip archive of named .npy files. Only the hosted crate reads it, and nothing writes it.
+    Npz,
+    /// Safetensors files that an index names, such as `model.safetensors.index.json`. As for `Npz`.
+    Sharded,
 }
 
 /// Takes a file's bytes in order, piece by piece. An error ends the save.
@@ -61,7 +65,7 @@ impl Engine<'_> {
     pub fn saved_bytes(&self, contents: &Contents<'_>) -> Result<usize> {
         match contents.format {
             Format::Safetensors => safetensors::write::measure(self, contents).map(|sizes| sizes.file_bytes),
-            Format::Npy => npy::write::measure(self.layout(only_tensor(contents)?)?),
+            _ => npy::write::measure(self.layout(only_tensor(contents)?)?),
         }
     }
 
@@ -70,7 +74,7 @@ impl Engine<'_> {
     pub fn save(&mut self, contents: &Contents<'_>, sink: &mut Sink<'_>) -> Result<()> {
         match contents.format {
             Format::Safetensors => safetensors::write::write(self, contents, sink),
-            Format::Npy => {
+            _ => {
                 let tensor = only_tensor(contents)?;
                 npy::write::header(self.layout(tensor)?, sink)?;
                 self.read_with(tensor, sink)
@@ -92,7 +96,9 @@ impl Engine<'_> {
     }
 }
 
+/// The tensor of a file that is not safetensors, and so must be .npy.
 fn only_tensor(contents: &Contents<'_>) -> Result<TensorId> {
+    ensure!(contents.format == Format::Npy, Unsupported, "only safetensors and .npy files can be saved");
     let count = contents.tensors.len;
     ensure!(count == 1, Argument, "an .npy file holds one tensor, not {}", count);
     ensure!(contents.metadata.len == 0, Argument, "an .npy file holds no metadata");

@@ -12,7 +12,7 @@ pub(super) fn mistaken(bytes: &[u8]) -> Error {
     match bytes {
         [] => error!(Format, "the file is empty"),
         [b'P', b'K', 3, 4, ..] if first_member(bytes).is_some_and(|name| name.ends_with(b".npy")) => {
-            error!(Format, "this is an .npz archive; unzip it to get its .npy files")
+            error!(Format, "this is an .npz archive; unzip it, or open its path in the hosted library")
         }
         [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, 0x8a | 0x95 | b'c' | b'}', ..] => {
             error!(Format, "this is a zip or a pickle, such as a PyTorch .pt file; save it as safetensors")

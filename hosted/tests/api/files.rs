@@ -1,7 +1,7 @@
 //! Files by path.
 
 use crate::{counting, refusal};
-use libtensor::{Result, Status, files};
+use libtensor::{Format, Result, Status, files};
 use std::fs;
 
 #[test]
@@ -32,6 +32,28 @@ fn a_mapped_file_outlives_its_replacement() -> Result<()> {
     files::save(&cx, &path, &[("x", &x.neg()?)], &[])?;
     let new = files::open_owned(&cx, fs::read(&path).unwrap())?.load::<f32>("x")?;
     assert_eq!((x.to_array()?, new.to_array()?), ([0.0, 1.0, 2.0], [0.0, -1.0, -2.0]));
+    Ok(())
+}
+
+#[test]
+fn a_sharded_model_is_read_or_mapped_and_its_tensors_outlive_it() -> Result<()> {
+    let (cx, folder) = (libtensor::context()?, tempfile::tempdir().unwrap());
+    let (x, index) = (counting(&cx, &[3])?, folder.path().join("model.safetensors.index.json"));
+    files::save(&cx, folder.path().join("1.safetensors"), &[("a", &x)], &[("format", "pt")])?;
+    files::save(&cx, folder.path().join("2.safetensors"), &[("b", &x.neg()?)], &[])?;
+    fs::write(&index, r#"{"weight_map": {"b": "2.safetensors", "a": "1.safetensors"}}"#).unwrap();
+    // SAFETY: nothing changes the files.
+    for file in [files::open(&cx, &index)?, unsafe { files::map(&cx, &index) }?] {
+        let directory = file.directory();
+        assert_eq!((directory.format(), directory.len(), directory.find("a")?), (Format::Sharded, 2, 1));
+        assert_eq!(directory.metadata("format")?, "pt");
+        assert_eq!([refusal(directory.name(2)), refusal(directory.metadata_key(1))], [Status::Argument; 2]);
+        let b = file.load::<f32>("b")?;
+        drop(file);
+        assert_eq!(b.to_array()?, [0.0, -1.0, -2.0]);
+    }
+    assert_eq!(refusal(files::open_owned(&cx, fs::read(&index).unwrap())), Status::Format);
+    assert_eq!(refusal(cx.file_size_bytes(Format::Sharded, &[("a", &x)], &[])), Status::Unsupported);
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use super::sniff::NPY_MAGIC;
 use super::{Entry, MAX_HEADER_BYTES, Text, cut_off, leading_number};
 use crate::layout::check_rank;
 use crate::{DType, Error, MAX_RANK, Result, Shape, ensure, error};
+use core::ops::Range;
 
 /// NumPy's name for each type that both sides have, without the byte order.
 const TYPES: [(DType, &str); 12] = [
@@ -25,7 +26,37 @@ const TYPES: [(DType, &str); 12] = [
 
 /// The array in a file that starts with [`NPY_MAGIC`]. As in NumPy, more bytes may follow it.
 pub(super) fn parse(file: &[u8]) -> Result<Entry<'_>> {
-    let (header, data) = split(file)?;
+    let (header, data) = split(file, MAX_HEADER_BYTES)?;
+    let (descr, column_major, shape) = fields(header)?;
+    let dtype = dtype_named(descr)?;
+    let size_bytes = size_bytes(dtype, &shape)?;
+    let needed = file.len() - data.len() + size_bytes;
+    let data = data.get(..size_bytes).ok_or_else(|| cut_off(file.len(), needed))?;
+    let (name, type_name, big_endian) = (Text::default(), descr.into(), descr.starts_with('>'));
+    Ok(Entry { name, type_name, dtype: Some(dtype), shape, data, column_major, big_endian })
+}
+
+/// How much of a file [`describe_npy`] may need. Only structured arrays have longer headers.
+pub const NPY_HEAD_BYTES: usize = 1 << 14;
+
+/// The array in a file of `file_bytes` that starts with `head`, and where its data lies. The entry has
+/// no data. A type that we lack is no error, so that an archive can list it.
+pub fn describe_npy(head: &[u8], file_bytes: usize) -> Result<(Entry<'_>, Range<usize>)> {
+    ensure!(head.starts_with(NPY_MAGIC), Format, "this is not an .npy file");
+    let (header, rest) = split(head, NPY_HEAD_BYTES - 12)?;
+    let (descr, column_major, shape) = fields(header)?;
+    let (dtype, start) = (dtype_named(descr).ok(), head.len() - rest.len());
+    let end = start + dtype.map_or(Ok(0), |dtype| size_bytes(dtype, &shape))?;
+    if end > file_bytes {
+        return Err(cut_off(file_bytes, end));
+    }
+    let (name, type_name, big_endian) = (Text::default(), descr.into(), descr.starts_with('>'));
+    Ok((Entry { name, type_name, dtype, shape, data: &[], column_major, big_endian }, start..end))
+}
+
+/// A header's `descr`, `fortran_order` and `shape`.
+#[inline(always)]
+fn fields(header: &[u8]) -> Result<(&str, bool, Shape)> {
     let mut literal = Literal(header);
     let (mut descr, mut column_major, mut shape) = (None, None, None);
     literal.expect("{")?;
@@ -46,20 +77,20 @@ pub(super) fn parse(file: &[u8]) -> Result<Entry<'_>> {
     let (Some(descr), Some(column_major), Some(shape)) = (descr, column_major, shape) else {
         return Err(expected("descr, fortran_order and shape"));
     };
-    let dtype = dtype_named(descr)?;
+    Ok((descr, column_major, shape))
+}
+
+#[inline(always)]
+pub(super) fn size_bytes(dtype: DType, shape: &[usize]) -> Result<usize> {
     let elements = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));
     let Some(size_bytes) = dtype.bytes_of(elements) else {
         return Err(error!(Format, "the shape overflows: it is too large to address"));
     };
-    let size_bytes = if shape.contains(&0) { 0 } else { size_bytes };
-    let needed = file.len() - data.len() + size_bytes;
-    let data = data.get(..size_bytes).ok_or_else(|| cut_off(file.len(), needed))?;
-    let (name, type_name, big_endian) = (Text::default(), descr.into(), descr.starts_with('>'));
-    Ok(Entry { name, type_name, dtype: Some(dtype), shape, data, column_major, big_endian })
+    Ok(if shape.contains(&0) { 0 } else { size_bytes })
 }
 
 /// The header and what follows it.
-fn split(file: &[u8]) -> Result<(&[u8], &[u8])> {
+fn split(file: &[u8], most_bytes: usize) -> Result<(&[u8], &[u8])> {
     let (len, rest) = match *file.get(NPY_MAGIC.len()..).unwrap_or(&[]) {
         [1, 0, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]), rest),
         [2 | 3, 0, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
@@ -70,13 +101,7 @@ fn split(file: &[u8]) -> Result<(&[u8], &[u8])> {
         }
     };
     let len = len as usize;
-    ensure!(
-        len <= MAX_HEADER_BYTES,
-        Limit,
-        "the header has {} bytes; the limit is {}",
-        len,
-        MAX_HEADER_BYTES
-    );
+    ensure!(len <= most_bytes, Limit, "the header has {} bytes; the limit is {}", len, most_bytes);
     rest.split_at_checked(len).ok_or_else(|| cut_off(file.len(), file.len() - rest.len() + len))
 }
 
