@@ -2,6 +2,7 @@
 
 #![allow(clippy::needless_range_loop, reason = "counted loops take half the flash of zipped iterators")]
 
+mod overlap;
 mod relations;
 mod runs;
 mod shape;

@@ -1,7 +1,6 @@
-//! How views of one storage relate: whether they share elements, and how one maps through another.
+//! How one view of a storage maps through another.
 
 use super::{Layout, MAX_RANK};
-use core::ops::Range;
 
 #[doc(hidden)]
 impl Layout {
@@ -15,35 +14,6 @@ impl Layout {
     /// Whether the elements fill their span exactly once, in any order of the axes.
     pub fn is_dense(&self) -> bool {
         self.span().len() == self.size_bytes() && !self.may_overlap_itself()
-    }
-
-    /// The span of what is left when the axes whose strides are multiples of `period` are dropped.
-    fn window(&self, period_bytes: usize) -> Range<usize> {
-        let mut rest = Self::scalar(self.dtype, self.offset_bytes);
-        for (size, stride) in self.axes() {
-            let whole = stride % crate::BLOCK_LEN as isize == 0 || !self.dtype.is_block();
-            if !(whole && self.distance_bytes(stride).unsigned_abs().is_multiple_of(period_bytes)) {
-                rest.push(size, stride);
-            }
-        }
-        rest.span()
-    }
-
-    /// Whether two views of one storage provably share no byte: their spans are apart, or they
-    /// interleave, as two columns of a matrix do.
-    pub fn is_apart_from(&self, other: &Self) -> bool {
-        let (own, theirs) = (self.span(), other.span());
-        if own.is_empty() || theirs.is_empty() || own.end <= theirs.start || theirs.end <= own.start {
-            return true;
-        }
-        self.strides().iter().any(|&stride| {
-            let period = self.distance_bytes(stride).unsigned_abs();
-            period != 0 && {
-                let (own, theirs) = (self.window(period), other.window(period));
-                let ahead = (theirs.start % period + period - own.start % period) % period;
-                ahead >= own.len() && theirs.len() <= period - ahead
-            }
-        })
     }
 
     /// Where `self` would be read if `view` were read in place of `dense`.

@@ -1,7 +1,7 @@
 //! Layout arithmetic against the list of every element's place.
 
 use crate::support::{Random, assert_fails, places};
-use libtensor_core::{DType, Layout, Status};
+use libtensor_core::{DType, Layout, Result, Status};
 use std::collections::HashSet;
 
 fn random_view(random: &mut Random) -> Layout {
@@ -46,24 +46,62 @@ fn a_reshape_succeeds_exactly_when_strides_can_express_it() {
 }
 
 #[test]
-fn spans_runs_and_overlaps_agree_with_the_places() {
-    let (random, mut interleaved) = (&mut Random(3), 0);
+fn spans_and_runs_agree_with_the_places() {
+    let random = &mut Random(3);
     for _ in 0..20_000 {
-        let (a, b) = (random_view(random), random_view(random));
+        let a = random_view(random);
         let own = places(&a);
         assert_eq!(a.span(), own.iter().min().unwrap() * 2..own.iter().max().unwrap() * 2 + 2);
         assert_eq!(a.is_dense(), a.span().len() == own.len() * 2);
         let visited = Vec::from_iter(a.runs().flat_map(|run| run.start / 2..run.end / 2));
         assert_eq!(visited, own);
-        if a.is_apart_from(&b) {
-            assert!(
-                HashSet::<usize>::from_iter(own).is_disjoint(&HashSet::from_iter(places(&b))),
-                "{a:?} {b:?}"
-            );
-            interleaved += usize::from(a.span().start < b.span().end && b.span().start < a.span().end);
+    }
+}
+
+/// Any strides and type within 256 bytes, or a slice of a slice of a matrix.
+fn any_view(random: &mut Random) -> Layout {
+    if random.one_in(2) {
+        return random_view(random);
+    }
+    loop {
+        let (dtype, rank) = (random.pick(&[DType::U8, DType::I16, DType::F32, DType::F64]), random.below(4));
+        let shape: Vec<_> = (0..rank).map(|_| 1 + random.below(4)).collect();
+        let strides: Vec<_> = (0..rank).map(|_| random.below(41) as isize - 20).collect();
+        let view = Layout::strided(dtype, &shape, &strides, random.below(24) * dtype.size_bytes()).unwrap();
+        if view.check(256).is_ok() {
+            return view;
         }
     }
-    assert!(interleaved > 100);
+}
+
+#[test]
+fn views_are_apart_exactly_when_they_share_no_byte() {
+    let bytes = |view: &Layout| -> HashSet<_> {
+        let width = view.dtype.size_bytes();
+        places(view).into_iter().flat_map(|place| place * width..(place + 1) * width).collect()
+    };
+    let (random, mut interleaved) = (&mut Random(5), 0);
+    for _ in 0..30_000 {
+        let (a, b) = (any_view(random), any_view(random));
+        let apart = bytes(&a).is_disjoint(&bytes(&b));
+        assert_eq!(a.is_apart_from(&b), apart, "{a:?} {b:?}");
+        interleaved += usize::from(apart && a.span().start < b.span().end && b.span().start < a.span().end);
+    }
+    assert!(interleaved > 3000, "{interleaved}");
+}
+
+#[test]
+fn large_views_and_views_of_blocks_are_told_apart() -> Result<()> {
+    let every_other = Layout::contiguous(DType::F32, &[2, 5, 8])?.slice(1, 0, 5, 2)?;
+    assert!(every_other.slice(2, 0, 4, 1)?.is_apart_from(&every_other.slice(2, 4, 8, 1)?));
+    let tall = Layout::contiguous(DType::F32, &[1 << 20, 3])?;
+    let rows = |start, step| tall.slice(0, start, isize::MAX, step);
+    assert!(rows(0, 2)?.is_apart_from(&rows(1, 4)?) && rows(0, 4)?.is_apart_from(&rows(1, 6)?));
+    assert!(!rows(0, 4)?.is_apart_from(&rows(2, 6)?));
+    let blocks = Layout::contiguous(DType::Q8_0, &[4, 96])?;
+    assert!(blocks.slice(1, 0, 64, 1)?.is_apart_from(&blocks.slice(1, 64, 96, 1)?));
+    assert!(!blocks.slice(1, 0, 64, 1)?.is_apart_from(&blocks.slice(1, 32, 96, 1)?));
+    Ok(())
 }
 
 /// The expected indices are those of Python's `list(range(5))[start:stop:step]`.
