@@ -4,6 +4,9 @@
 //! calls act at once. Ending does work on constants once, fuses chains of elementwise ops into their
 //! neighbours, packs the temporaries into one arena, and builds the kernels. A replay reads what its
 //! tensors hold *then*, so anything that changes between replays (a frame, a position) is a tensor.
+//!
+//! Making a temporary constant changes nothing: whatever comes from constants alone is computed once anyway.
+//! An output, or a tensor from before, cannot be constant if the recording writes it: ::TENSOR_ERROR_READ_ONLY.
 
 use crate::call::call;
 use crate::errors::tensor_status;
@@ -62,6 +65,8 @@ pub unsafe extern "C" fn tensor_record_end(
 }
 
 /// Queues the recording's commands. It builds and allocates nothing. Inside a recording: ::TENSOR_ERROR_STATE.
+/// A replay that is refused, as for reading what was never written, has changed nothing. If a device fails
+/// part-way, what the replay had written by then reads as an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_replay(
     cx: Option<&mut tensor_context>,

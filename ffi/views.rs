@@ -70,7 +70,7 @@ pub extern "C" fn tensor_alias(cx: Option<&mut tensor_context>, x: tensor_t) -> 
 }
 
 /// The same elements in row-major order, under another shape. A size may be ::TENSOR_KEEP, and one
-/// ::TENSOR_INFER. Where strides cannot express it, as after a transpose, it fails: tensor_copy() it first.
+/// ::TENSOR_INFER. Where strides cannot express it, as after a transpose, it fails: see tensor_reshape_or_copy().
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_reshape(
     cx: Option<&mut tensor_context>,
@@ -78,6 +78,30 @@ pub extern "C" fn tensor_reshape(
     shape: tensor_dims,
 ) -> tensor_t {
     call(cx, &"reshape", |engine| engine.reshape(x.get(), shape.list()?))
+}
+
+/// Sets `*possible` to whether tensor_reshape() would succeed. Asking fails no recording, unless no
+/// copy could have that shape either.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_can_reshape(
+    cx: Option<&mut tensor_context>,
+    x: tensor_t,
+    shape: tensor_dims,
+    possible: *mut bool,
+) -> tensor_status {
+    // SAFETY: the caller passes a place for the result.
+    call(cx, &"can_reshape", |engine| unsafe { store(possible, engine.can_reshape(x.get(), shape.list()?)?) })
+}
+
+/// NumPy's `reshape`: tensor_reshape() where that succeeds, and else of a tensor_copy() of `x`. Use it for
+/// reading, since a write reaches `x` only in the first case. In a recording, the copy can fuse away.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_reshape_or_copy(
+    cx: Option<&mut tensor_context>,
+    x: tensor_t,
+    shape: tensor_dims,
+) -> tensor_t {
+    call(cx, &"reshape_or_copy", |engine| engine.reshape_or_copy(x.get(), shape.list()?))
 }
 
 /// Python's `start:stop:step` on one axis. Negative bounds count from the end, and bounds past either
@@ -170,6 +194,7 @@ pub unsafe extern "C" fn tensor_view(
 
 /// Packs `count` blocks by lifetime: sets each `offset_bytes` to a multiple of `align_bytes` (a power of
 /// two), such that blocks alive at the same step lie apart, and sets `*arena_bytes` to the size needed.
+/// Meanwhile it takes up to 72 bytes of the pool for each block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_plan_arena(
     cx: Option<&mut tensor_context>,

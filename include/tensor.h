@@ -872,9 +872,22 @@ tensor_t tensor_alias(tensor_context *cx, tensor_t x);
 
 /**
  * The same elements in row-major order, under another shape. A size may be ::TENSOR_KEEP, and one
- * ::TENSOR_INFER. Where strides cannot express it, as after a transpose, it fails: tensor_copy() it first.
+ * ::TENSOR_INFER. Where strides cannot express it, as after a transpose, it fails: see
+ * tensor_reshape_or_copy().
  */
 tensor_t tensor_reshape(tensor_context *cx, tensor_t x, tensor_dims shape);
+
+/**
+ * Sets `*possible` to whether tensor_reshape() would succeed. Asking fails no recording, unless no copy could
+ * have that shape either.
+ */
+tensor_status tensor_can_reshape(tensor_context *cx, tensor_t x, tensor_dims shape, bool *possible);
+
+/**
+ * NumPy's `reshape`: tensor_reshape() where that succeeds, and else of a tensor_copy() of `x`. Use it for
+ * reading, since a write reaches `x` only in the first case. In a recording, the copy can fuse away.
+ */
+tensor_t tensor_reshape_or_copy(tensor_context *cx, tensor_t x, tensor_dims shape);
 
 /**
  * Python's `start:stop:step` on one axis. Negative bounds count from the end, and bounds past either end are
@@ -914,7 +927,8 @@ tensor_t tensor_view(tensor_context *cx, tensor_t x, const tensor_layout *layout
 
 /**
  * Packs `count` blocks by lifetime: sets each `offset_bytes` to a multiple of `align_bytes` (a power of two),
- * such that blocks alive at the same step lie apart, and sets `*arena_bytes` to the size needed.
+ * such that blocks alive at the same step lie apart, and sets `*arena_bytes` to the size needed. Meanwhile it
+ * takes up to 72 bytes of the pool for each block.
  */
 tensor_status tensor_plan_arena(tensor_context *cx, tensor_lifetime *blocks, size_t count, size_t align_bytes,
                                 size_t *arena_bytes);
@@ -1608,7 +1622,7 @@ tensor_t tensor_resize2d(tensor_context *cx, tensor_t dst, tensor_t x, size_t he
 /**
  * An NV12 frame, as the u8 planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to u8 `[H,W,3]`.
  *
- * For NV21, flip the last axis of `uv`.
+ * Half of an odd size is rounded up. For NV21, flip the last axis of `uv`.
  */
 tensor_t tensor_nv12_to_rgb(tensor_context *cx, tensor_t dst, tensor_t y, tensor_t uv,
                             tensor_color_space space);
@@ -1629,6 +1643,9 @@ tensor_t tensor_yuyv_to_rgb(tensor_context *cx, tensor_t dst, tensor_t frame, te
  * calls act at once. Ending does work on constants once, fuses chains of elementwise ops into their
  * neighbours, packs the temporaries into one arena, and builds the kernels. A replay reads what its
  * tensors hold *then*, so anything that changes between replays (a frame, a position) is a tensor.
+ *
+ * Making a temporary constant changes nothing: whatever comes from constants alone is computed once anyway.
+ * An output, or a tensor from before, cannot be constant if the recording writes it: ::TENSOR_ERROR_READ_ONLY.
  * @{
  */
 
@@ -1669,6 +1686,8 @@ tensor_recording tensor_record_end(tensor_context *cx, const tensor_t *outputs, 
 
 /**
  * Queues the recording's commands. It builds and allocates nothing. Inside a recording: ::TENSOR_ERROR_STATE.
+ * A replay that is refused, as for reading what was never written, has changed nothing. If a device fails
+ * part-way, what the replay had written by then reads as an error.
  */
 tensor_status tensor_replay(tensor_context *cx, tensor_recording recording);
 

@@ -46,19 +46,38 @@ pub struct Operand {
     pub access: Access,
     /// The contents never change, so a recorded command may keep a packed form of them.
     pub constant: bool,
-    /// The engine's index of the storage, or [`Operand::NO_STORAGE`].
+    /// The engine's index of the storage, a number from [`Operand::ARENA`] on, or [`Operand::NO_STORAGE`].
     pub(crate) storage: u32,
 }
 
 impl Operand {
     pub(crate) const NO_STORAGE: u32 = u32::MAX;
-    /// The operand lies in its recording's arena.
-    pub(crate) const ARENA: u32 = u32::MAX - 1;
+    /// The operand lies in its recording's arena. The numbers above this also name its writer.
+    pub(crate) const ARENA: u32 = 1 << 31;
+
+    #[inline]
+    pub(crate) fn has_storage(&self) -> bool {
+        self.storage < Self::ARENA
+    }
+
+    pub(crate) fn is_in_arena(&self) -> bool {
+        (Self::ARENA..Self::NO_STORAGE).contains(&self.storage)
+    }
+
+    /// The same access in the arena, where the launch `writer` left bytes that it reads or keeps.
+    pub(crate) fn in_arena(&self, layout: Layout, writer: Option<u32>) -> Self {
+        Self { layout, storage: Self::ARENA + writer.map_or(0, |writer| writer + 1), ..*self }
+    }
+
+    /// What [`in_arena`](Self::in_arena) was given.
+    pub(crate) fn arena_writer(&self) -> Option<u32> {
+        self.storage.checked_sub(Self::ARENA + 1).filter(|_| self.is_in_arena())
+    }
 
     /// Whether it has elements in a storage, so that coherence applies.
     #[inline]
     pub(crate) fn is_tracked(&self) -> bool {
-        self.storage < Self::ARENA && !self.layout.is_empty()
+        self.has_storage() && !self.layout.is_empty()
     }
 
     #[inline]

@@ -31,3 +31,20 @@ pub trait Order {
         }
     }
 }
+
+/// Sorts a slice so that no item is `less` than one before it.
+pub fn sort_by<T>(items: &mut [T], less: &dyn Fn(&T, &T) -> bool) {
+    struct Slice<'a, T>(&'a mut [T], &'a dyn Fn(&T, &T) -> bool);
+
+    impl<T> Order for Slice<'_, T> {
+        fn less(&self, a: usize, b: usize) -> bool {
+            (self.1)(&self.0[a], &self.0[b])
+        }
+
+        fn swap(&mut self, a: usize, b: usize) {
+            self.0.swap(a, b);
+        }
+    }
+    let len = items.len();
+    Slice(items, less).sort(len);
+}

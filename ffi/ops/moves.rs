@@ -181,7 +181,7 @@ pub extern "C" fn tensor_resize2d(
 
 /// An NV12 frame, as the u8 planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to u8 `[H,W,3]`.
 ///
-/// For NV21, flip the last axis of `uv`.
+/// Half of an odd size is rounded up. For NV21, flip the last axis of `uv`.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_nv12_to_rgb(
     cx: Option<&mut tensor_context>,

@@ -117,15 +117,25 @@ static void on_unmap(void *device, void *handle, size_t size_bytes) {
     buffer->mapped = false;
 }
 
+/* A device refuses by whim, but always the same commands. */
+static bool is_accepted(const tensor_command *command) {
+    tensor_operand operand = {0};
+    size_t whim = 0;
+    for (uint32_t index = 0; !tensor_command_operand(command, index, &operand); index++)
+        whim = whim * 31 + operand.offset_bytes / 64 + operand.dtype + operand.contiguous;
+    return whim % 8 != 7;
+}
+
 static bool on_supports(void *device, const tensor_command *command) {
     tensor_command_info info = {0};
     REQUIRE(device && !tensor_command_describe(command, &info));
     tensor_command_step(command, (uint32_t)any_integer(), any_growable(sizeof(tensor_step), NULL));
     tensor_command_operand(command, (uint32_t)any_integer(), any_growable(sizeof(tensor_operand), NULL));
-    return !rarely();
+    return is_accepted(command);
 }
 
 static tensor_status on_run(void *device, const tensor_command *command, void *const *buffers) {
+    REQUIRE(is_accepted(command));
     tensor_operand operand = {0};
     for (uint32_t index = 0; !tensor_command_operand(command, index, &operand); index++)
         if (buffers[index])

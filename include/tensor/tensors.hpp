@@ -99,6 +99,8 @@ public:
 
     Tensor alias() const { return {cx_, tensor_alias(cx_, id_)}; }
     Tensor reshape(Dims sizes) const { return {cx_, tensor_reshape(cx_, id_, sizes)}; }
+    Tensor reshape_or_copy(Dims sizes) const { return {cx_, tensor_reshape_or_copy(cx_, id_, sizes)}; }
+    bool can_reshape(Dims sizes) const { return detail::get<bool>(tensor_can_reshape, cx_, id_, sizes); }
     Tensor slice(ptrdiff_t axis, ptrdiff_t start, ptrdiff_t stop = PTRDIFF_MAX, ptrdiff_t step = 1) const {
         return {cx_, tensor_slice(cx_, id_, axis, start, stop, step)};
     }

@@ -45,6 +45,7 @@ static void errors_chain(tensor::ContextRef cx) {
     CHECK_EQ((a + a.slice(0, 1)).relu().reshape({3}).read(floats), TENSOR_ERROR_SHAPE);
     CHECK_CONTAINS(cx.error_message().text, "add: ");
     CHECK_EQ(a.assign().add(a, a.slice(0, 1)), TENSOR_ERROR_SHAPE);
+    CHECK(a.can_reshape({TENSOR_INFER}) && a.reshape_or_copy({TENSOR_INFER}).count() == a.count());
     CHECK_EQ(a.reshape({2}).assign().arange(), TENSOR_ERROR_SHAPE);
     CHECK_CONTAINS(cx.error_message().text, "reshape: ");
     int32_t integers[3];

@@ -1,5 +1,7 @@
 """Recordings against the same ops run one by one, on seeded random graphs with views."""
 
+import math
+
 import numpy as np
 import pytest
 from binding import NEW
@@ -50,7 +52,18 @@ class Graph:
             lambda: cx.where(NEW, cx.less(NEW, self.weight(self.shape(x)), 0), x, self.partner(x)),
             lambda: cx.add(NEW, x, cx.cast(NEW, cx.arange(NEW, "u8", self.shape(x)[-1], 0, 0 if self.shape(x)[-1] > 9 else 1), "f32")),
             lambda: cx.copy(NEW, x),
+            lambda: cx.add(NEW, x, self.reinterpreted_fill(self.shape(x))),
+            lambda: cx.neg(NEW, self.frozen(cx.abs(NEW, x))),
         ])()  # fmt: skip
+
+    def reinterpreted_fill(self, shape):
+        """A fill of bytes, too large to be folded, of which some are read as floats near 0.75."""
+        filled = self.cx.full("u8", [4 * math.prod(shape) + 32768], 0x3F)
+        return self.cx.view(filled, {"dtype": "f32", "shape": shape})
+
+    def frozen(self, x):
+        self.cx.set_kind(x, "kind_constant")
+        return x
 
     def view(self, x):
         cx, shape = self.cx, self.shape(x)
@@ -59,7 +72,7 @@ class Graph:
             lambda: cx.permute(x, self.rng.permutation(len(shape)).tolist()),
             lambda: cx.flip(x, axis),
             lambda: cx.slice(x, axis, shape[axis] // 3, shape[axis], self.pick([1, 2])),
-            lambda: cx.reshape(cx.copy(NEW, x), self.pick([[shape[0], -1], [-1, shape[-1]], shape[::-1]])),
+            lambda: cx.reshape_or_copy(x, self.pick([[shape[0], -1], [-1, shape[-1]], shape[::-1]])),
             lambda: cx.broadcast(cx.slice(x, axis, 0, 1, 1), shape),
         ])()  # fmt: skip
 

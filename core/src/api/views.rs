@@ -1,7 +1,7 @@
-//! Views: other layouts of the same storage. None of them copies.
+//! Views: other layouts of the same storage. Only `reshape_or_copy` may copy.
 
 use super::{Element, ElementType, Name, Tensor};
-use crate::{Layout, MAX_RANK, Result, Shape, engine, ensure};
+use crate::{Layout, Result, engine, ensure};
 use core::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
 /// In [`Tensor::reshape`], the size that makes the number of elements come out.
@@ -132,13 +132,20 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     }
 
     /// Another shape with as many elements, where a size may be [`KEEP`] and one [`INFER`]. It
-    /// fails where that would need a [`copy`](Self::copy).
+    /// fails where that would need a copy.
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
-        self.context().make(&"reshape", |engine| {
-            let mut sizes = [0; MAX_RANK];
-            sizes.iter_mut().zip(Shape::new(shape)?.iter()).for_each(|(to, &size)| *to = size as isize);
-            engine.reshape(self.id(), &sizes[..shape.len().min(MAX_RANK)])
-        })
+        self.context().make(&"reshape", |engine| engine.reshape(self.id(), bytemuck::cast_slice(shape)))
+    }
+
+    /// Whether [`reshape`](Self::reshape) would succeed. It fails only if no copy could have the shape either.
+    pub fn can_reshape(&self, shape: &[usize]) -> Result<bool> {
+        self.call(&"can_reshape", |engine, id| engine.can_reshape(id, bytemuck::cast_slice(shape)))
+    }
+
+    /// NumPy's `reshape`: a view where that is possible, and else a [`copy`](Self::copy) of that shape.
+    pub fn reshape_or_copy(&self, shape: &[usize]) -> Result<Self> {
+        let sizes = bytemuck::cast_slice(shape);
+        self.context().make(&"reshape_or_copy", |engine| engine.reshape_or_copy(self.id(), sizes))
     }
 
     /// Any shape and strides from the same first element, if they stay within the storage.

@@ -1,7 +1,7 @@
 //! Capturing commands into the engine's table, for `recording` to optimise and replay.
 
 use super::Engine;
-use crate::command::{Command, Operand, Skeleton};
+use crate::command::{Command, Skeleton};
 use crate::error::Topic;
 use crate::machine::Fixed;
 use crate::memory::NO_INDEX;
@@ -14,9 +14,11 @@ pub struct Recorded {
     pub next: u32,
     /// An object that the command needs, or `NO_INDEX`.
     pub object: u32,
-    /// A bit for each operand that is read here and last written elsewhere: before the replay, or
-    /// (in `crossings`) by another device during it.
+    /// A bit for each operand that is read, and whose storage no earlier command writes.
     pub inputs: u16,
+    /// A bit for each operand that may need bytes from before the replay; the inputs are among them.
+    pub inherits: u16,
+    /// A bit for each operand that may need bytes that another device wrote during the replay.
     pub crossings: u16,
     pub planned: bool,
     pub owns_arena: bool,
@@ -72,6 +74,7 @@ impl Engine<'_> {
             next: NO_INDEX,
             object,
             inputs: 0,
+            inherits: 0,
             crossings: 0,
             planned: false,
             owns_arena: false,
@@ -81,8 +84,10 @@ impl Engine<'_> {
             return Err(error!(Limit, "a kernel is recorded at most 65534 times"));
         }
         self.commands[index].command.assign(command);
-        for storage in storages(command) {
-            self.machine.storages[storage].references += 1;
+        for operand in command.operands.iter().filter(|operand| operand.has_storage()) {
+            let own = &mut self.machine.storages[operand.storage];
+            own.references += 1;
+            own.recorded_result |= operand.access.writes();
         }
         if let Some(capture) = &mut self.capture {
             *if capture.last == NO_INDEX {
@@ -120,6 +125,6 @@ impl Engine<'_> {
 }
 
 /// The storage of each operand that has one.
-pub fn storages(command: &Command) -> impl Iterator<Item = u32> {
-    command.operands.iter().map(|operand| operand.storage).filter(|&storage| storage < Operand::ARENA)
+pub fn storages(command: &Command) -> impl Iterator<Item = u32> + Clone {
+    command.operands.iter().filter(|operand| operand.has_storage()).map(|operand| operand.storage)
 }

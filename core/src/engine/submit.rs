@@ -2,7 +2,7 @@
 
 use super::{Engine, TensorId};
 use crate::command::{Access, Command, Operand};
-use crate::machine::{Cause, Fixed, HOST, check_overlap};
+use crate::machine::{Cause, HOST, Needs, OVERLAP, check_overlap};
 use crate::memory::NO_INDEX;
 use crate::{Layout, Result, ensure};
 
@@ -66,17 +66,55 @@ impl Engine<'_> {
         if command.operands.first().is_none_or(|destination| destination.layout.is_empty()) {
             return Ok(());
         }
+        let device = self.choose_device(command)?;
+        self.dispatch(command, device, NO_INDEX)?;
+        if device != self.current {
+            self.machine.devices.counters.fallbacks += 1;
+        }
+        Ok(())
+    }
+
+    /// Meets the failures that submitting one of the commands that write `whole` could, and changes no value.
+    pub(crate) fn rehearse(&mut self, command: &Command, whole: TensorId) -> Result<()> {
+        let whole = self.tensor(whole)?;
+        let [destination, inputs @ ..] = &command.operands[..] else { return Ok(()) };
+        let apart =
+            |input: &Operand| input.storage != whole.storage || whole.layout.is_apart_from(&input.layout);
+        ensure!(inputs.iter().all(apart), Overlap, OVERLAP);
+        if destination.layout.is_empty() {
+            return Ok(());
+        }
+        let device = self.choose_device(command)?;
+        if self.capture.is_some() {
+            return Ok(());
+        }
+        command
+            .operands
+            .iter()
+            .try_for_each(|operand| self.machine.rehearse_access(operand, device, Needs::All))
+    }
+
+    /// Makes a tensor that was written in part read as an error.
+    #[cold]
+    pub(crate) fn distrust(&mut self, tensor: TensorId) {
+        if let (Some(own), None) = (self.tensors.find(tensor), &self.capture)
+            && !own.layout.is_empty()
+        {
+            self.machine.copies(own.storage).note_damage(&own.layout.span());
+        }
+    }
+
+    #[inline(always)]
+    fn choose_device(&self, command: &Command) -> Result<u8> {
         check_overlap(command)?;
         let device = self.current;
         if self.machine.devices.supports(device, command) {
-            return self.dispatch(command, device, NO_INDEX);
+            return Ok(device);
         }
         let name = self.machine.devices.backend(device).name();
         let allowed = self.fallback && device != HOST;
         ensure!(allowed, Unsupported, "this op with these types and sizes does not run on {}", name);
-        self.dispatch(command, HOST, NO_INDEX)?;
-        self.machine.devices.counters.fallbacks += 1;
-        Ok(())
+        Ok(HOST)
     }
 
     /// `object` is the index of an object that the command needs, or `NO_INDEX`.
@@ -85,7 +123,6 @@ impl Engine<'_> {
         if let Some(capture) = &self.capture {
             return (capture.record)(self, command, device, object);
         }
-        let plan = self.machine.devices.call(device, |backend| backend.plan(command, false))?;
-        self.machine.execute(command, &Fixed { device, plan, ..Fixed::default() }, Cause::Implied)
+        self.machine.run_once(command, device, Cause::Implied)
     }
 }

@@ -160,7 +160,7 @@ impl Layout {
                 ensure!(
                     follows,
                     Shape,
-                    "this view of {} cannot become {} without a copy",
+                    "this view of {} cannot become {} without a copy; use reshape_or_copy",
                     self.shape(),
                     view.shape()
                 );

@@ -56,11 +56,44 @@ impl Copies<'_, '_> {
         if !BARE_METAL && !access.reads() && span.len() == self.own.size_bytes {
             return Ok(());
         }
-        let Some((count, slab_bytes, step_bytes)) = slabs(view, &span).filter(|_| !access.writes()) else {
-            return self.fetch(device, &span, access, cause);
-        };
-        let mut starts = (0..count).map(|slab| span.start + slab * step_bytes);
-        starts.try_for_each(|start| self.fetch(device, &(start..start + slab_bytes), access, cause))
+        extents(view, span, access).try_for_each(|bytes| self.fetch(device, &bytes, access, cause))
+    }
+
+    /// Fails where [`acquire`](Self::acquire) would for an implied access, but moves nothing, and
+    /// looks only at the gaps: `first_gap` finds the first one within some bytes.
+    pub(super) fn check_fetch(
+        &mut self,
+        device: u8,
+        view: &Layout,
+        access: Access,
+        first_gap: &dyn Fn(Range<usize>) -> Range<usize>,
+    ) -> Result<()> {
+        if !access.reads() && view.is_dense() {
+            return Ok(());
+        }
+        for extent in extents(view, view.span(), access) {
+            let mut gap = first_gap(extent.clone());
+            while gap.start < gap.end {
+                let (source, end) = self.source(device, gap.start);
+                let piece = gap.start..end.min(gap.end);
+                if source == NOWHERE && (self.own.damaged || (access.reads() && touches(view, &piece))) {
+                    return Err(self.unwritten(&piece));
+                } else if source != NOWHERE && source != self.own.place(device) {
+                    self.check_transfer(&piece, Cause::Implied)?;
+                    self.devices.call(source as u8, |_| Ok(()))?;
+                    self.place(HOST)?;
+                }
+                gap = if end < gap.end { end..gap.end } else { first_gap(gap.end..extent.end) };
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn check_transfer(&self, piece: &Range<usize>, cause: Cause) -> Result<()> {
+        let allowed = cause == Cause::Asked || !self.devices.strict;
+        ensure!(allowed, Transfer, "strict mode forbids moving {} bytes; sync the tensor first", piece.len());
+        Ok(())
     }
 
     /// Acquires a view for an access that is sure to happen, and returns the device's buffer.
@@ -93,16 +126,9 @@ impl Copies<'_, '_> {
     fn check_written(&self, device: u8, view: &Layout, mut rest: Range<usize>) -> Result<()> {
         while rest.start < rest.end {
             let (source, end) = self.source(device, rest.start);
-            if source == NOWHERE {
-                let unwritten = || self.unwritten(&(rest.start..end.min(rest.end)));
-                if view.dtype.is_block() {
-                    return Err(unwritten());
-                }
-                for run in view.runs() {
-                    if rest.start < run.end && run.start < end {
-                        return Err(unwritten());
-                    }
-                }
+            let piece = rest.start..end.min(rest.end);
+            if source == NOWHERE && touches(view, &piece) {
+                return Err(self.unwritten(&piece));
             }
             rest.start = end;
         }
@@ -111,7 +137,11 @@ impl Copies<'_, '_> {
 
     #[cold]
     fn unwritten(&self, bytes: &Range<usize>) -> Error {
-        let cause = if self.own.damaged { "lost in a failure" } else { "never written" };
+        let cause = match (self.own.damaged, self.own.recorded_result) {
+            (true, _) => "lost in a failure",
+            (_, true) => "never written; a recording's ops write only when it is replayed",
+            _ => "never written",
+        };
         error!(Unwritten, "bytes {} to {} of the tensor were {}", bytes.start, bytes.end, cause)
     }
 
@@ -142,13 +172,7 @@ impl Copies<'_, '_> {
                 self.place(HOST)?;
                 rest = self.claim(device, bytes, access.writes());
             } else {
-                let allowed = cause == Cause::Asked || !self.devices.strict;
-                ensure!(
-                    allowed,
-                    Transfer,
-                    "strict mode forbids moving {} bytes; sync the tensor first",
-                    piece.len()
-                );
+                self.check_transfer(&piece, cause)?;
                 self.carry(source as u8, device, &piece, !access.writes())?;
             }
         }
@@ -198,6 +222,20 @@ impl Copies<'_, '_> {
         }
         self.settle(Access::ReadWrite)
     }
+}
+
+/// Whether some element of the view lies in these bytes of its span. For a block type, any may.
+#[inline(always)]
+fn touches(view: &Layout, bytes: &Range<usize>) -> bool {
+    view.dtype.is_block() || view.runs().any(|run| bytes.start < run.end && run.start < bytes.end)
+}
+
+/// The bytes that an access fetches: the view's span, or for a read its slabs.
+#[inline(always)]
+fn extents(view: &Layout, span: Range<usize>, access: Access) -> impl Iterator<Item = Range<usize>> + use<> {
+    let slabs = slabs(view, &span).filter(|_| !access.writes());
+    let (count, slab_bytes, step_bytes) = slabs.unwrap_or((1, span.end - span.start, 0));
+    (0..count).map(move |slab| span.start + slab * step_bytes).map(move |start| start..start + slab_bytes)
 }
 
 /// The view as `count` slabs of `slab_bytes` that start `step_bytes` apart, if they are few and distant.

@@ -19,13 +19,15 @@ pub struct Fixed {
     pub packed: Buffer,
 }
 
+pub const OVERLAP: &str = "the destination overlaps an input; use another tensor for the result";
+
 /// Checks that no input overlaps the destination in a way that the skeleton does not allow.
 #[inline(always)]
 pub fn check_overlap(command: &Command) -> Result<()> {
     let [destination, inputs @ ..] = &command.operands[..] else { return Ok(()) };
     for input in inputs {
         let fine = input.storage != destination.storage || may_share(&command.skeleton, destination, input);
-        ensure!(fine, Overlap, "the destination overlaps an input; use another tensor for the result");
+        ensure!(fine, Overlap, OVERLAP);
     }
     Ok(())
 }
@@ -56,6 +58,13 @@ fn find_ready(own: &mut Storage, replicas: &[Replica], device: u8) -> Option<Rea
 }
 
 impl Machine<'_> {
+    /// Plans and queues a checked command, which its device supports, for one run.
+    #[inline]
+    pub fn run_once(&mut self, command: &Command, device: u8, cause: Cause) -> Result<()> {
+        let plan = self.devices.call(device, |backend| backend.plan(command, false))?;
+        self.execute(command, &Fixed { device, plan, ..Fixed::default() }, cause)
+    }
+
     /// Queues a checked command, which its device supports, under its plan.
     #[inline]
     pub fn execute(&mut self, command: &Command, fixed: &Fixed, cause: Cause) -> Result<()> {
@@ -66,7 +75,7 @@ impl Machine<'_> {
         for (operand, buffer) in command.operands.iter().zip(&mut buffers) {
             match operand.storage {
                 Operand::NO_STORAGE => {}
-                Operand::ARENA => *buffer = fixed.arena,
+                Operand::ARENA.. => *buffer = fixed.arena,
                 _ => match self.ready_buffer(operand, device) {
                     Some(ready) => *buffer = ready,
                     None => settled = false,

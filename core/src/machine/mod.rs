@@ -12,14 +12,16 @@ mod intervals;
 mod lifetime;
 mod logging;
 mod placement;
+mod rehearsal;
 mod storage;
 mod trace;
 mod transfer;
 mod untracked;
 
 pub(crate) use access::Cause;
-pub(crate) use execute::{Fixed, check_overlap};
+pub(crate) use execute::{Fixed, OVERLAP, check_overlap};
 pub(crate) use intervals::MAX_INTERVALS;
+pub(crate) use rehearsal::Needs;
 pub use storage::{Kind, Owner};
 pub(crate) use storage::{Origin, Storage};
 pub use trace::{Counters, Event, Observer, Watcher};

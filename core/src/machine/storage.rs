@@ -55,7 +55,7 @@ pub struct Ready {
     pub only: bool,
 }
 
-/// Its default is all zeros, without padding, which takes the least code to write.
+/// Its default is all zeros, which takes the least code to write.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Storage {
@@ -87,6 +87,8 @@ pub struct Storage {
     pub size_bytes: usize,
     /// Tensors, and operands of recorded commands.
     pub references: u32,
+    /// A recorded op has it as its destination, which may be why it is not written yet.
+    pub recorded_result: bool,
     /// The host's copy, where it has an address now.
     pub address: Option<NonNull<u8>>,
     /// The fields of its [`Owner`], if it has one.

@@ -34,8 +34,15 @@ impl Machine<'_> {
         if own.scratch_bytes >= size_bytes { Ok(own.scratch) } else { self.grow_scratch(device, size_bytes) }
     }
 
+    /// The old memory goes first, so that it need not fit beside the new. If the new does not fit
+    /// either, as much as before is taken again, since recordings count on it.
     #[cold]
     fn grow_scratch(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
+        let old_bytes = self.devices.table[usize::from(device)].scratch_bytes;
+        self.replace_scratch(device, size_bytes).inspect_err(|_| _ = self.replace_scratch(device, old_bytes))
+    }
+
+    fn replace_scratch(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
         let own = &mut self.devices.table[usize::from(device)];
         own.scratch_bytes = 0;
         let old = take(&mut own.scratch);

@@ -1,11 +1,11 @@
-//! Camera frames to RGB. Each is one map over views of the frame, so it fuses with what follows.
+//! Camera frames to RGB. A frame of even sizes is one map over its views, so it fuses with what follows.
 
 use super::types::BYTES;
 use super::{Draft, position, size_of_axis, word};
-use crate::command::Operand;
+use crate::command::{Operand, Skeleton};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Layout, Result, elementwise as row, ensure, error};
+use crate::{DType, Layout, Result, elementwise as row, error, host};
 
 /// How a frame's Y, U and V stand for colours. The numbers are those of the C API.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -24,7 +24,7 @@ pub enum ColorSpace {
 
 impl Engine<'_> {
     /// An NV12 frame, as the u8 planes `y` `[H, W]` and `uv` `[H / 2, W / 2, 2]`, to u8 `[H, W, 3]`.
-    /// For NV21, flip the last axis of `uv`.
+    /// Half of an odd size is rounded up. For NV21, flip the last axis of `uv`.
     pub fn nv12_to_rgb(
         &mut self,
         dst: Option<TensorId>,
@@ -32,14 +32,31 @@ impl Engine<'_> {
         uv: TensorId,
         space: ColorSpace,
     ) -> Result<TensorId> {
-        self.op("nv12_to_rgb", dst, &mut |engine, draft| {
-            let (y, uv) = (engine.input(y)?, engine.input(uv)?);
+        // An odd last row or column has its chroma to itself, so it is a part with cells of another size.
+        let parts = if self.layout(y)?.shape().iter().all(|size| size % 2 == 0) { 1 } else { 4 };
+        self.op_in_parts("nv12_to_rgb", dst, parts, &mut |engine, draft, part| {
+            let (mut y, mut uv) = (engine.input(y)?, engine.input(uv)?);
             BYTES.check(y.layout.dtype).and(BYTES.check(uv.layout.dtype))?;
-            let (luma, chroma) = (y.layout.shape(), uv.layout.shape());
-            let fits =
-                matches!((luma, chroma), (&[h, w], &[rows, pairs, 2]) if [h, w] == [rows * 2, pairs * 2]);
-            ensure!(fits, Shape, "y is {} and uv is {}, not [H,W] and [H/2,W/2,2]", luma, chroma);
-            engine.write_rgb(draft, &y, &uv, 2, space)
+            let size = match (y.layout.shape(), uv.layout.shape()) {
+                (&[h, w], chroma) if chroma == [h.div_ceil(2), w.div_ceil(2), 2] => [h, w],
+                (luma, chroma) => {
+                    return Err(error!(
+                        Shape,
+                        "y is {} and uv is {}, not [H,W] and [H/2,W/2,2] rounded up", luma, chroma
+                    ));
+                }
+            };
+            let (mut out, mut cell) = (engine.destination(draft, DType::U8, &[size[0], size[1], 3])?, [2, 2]);
+            for axis in 0..2 {
+                let (pairs, is_last) = ((size[axis] / 2) as isize, part >> axis & 1 == 1);
+                for (operand, scale) in [(&mut out, 2), (&mut y, 2), (&mut uv, 1)] {
+                    let (start, stop) =
+                        if is_last { (pairs * scale, isize::MAX) } else { (0, pairs * scale) };
+                    operand.layout = operand.layout.slice(axis as isize, start, stop, 1)?;
+                }
+                cell[axis] -= usize::from(is_last);
+            }
+            write_rgb(draft, out, &y, &uv, cell, space)
         })
     }
 
@@ -65,44 +82,41 @@ impl Engine<'_> {
             };
             let uv = y.with(y.layout.select(2, 1)?.reshape(&[height, width / 2, 2])?);
             y.layout = y.layout.select(2, 0)?;
-            engine.write_rgb(draft, &y, &uv, 1, space)
+            let out = engine.destination(draft, DType::U8, &[height, width, 3])?;
+            write_rgb(draft, out, &y, &uv, [1, 2], space)
         })
     }
+}
 
-    /// Each pair of `uv` `[H / rows, W / 2, 2]` colours `rows` by 2 pixels of `y` `[H, W]`.
-    fn write_rgb(
-        &mut self,
-        draft: &mut Draft,
-        y: &Operand,
-        uv: &Operand,
-        rows: usize,
-        space: ColorSpace,
-    ) -> Result<()> {
-        let [bands, pairs] = [0, 1].map(|axis| size_of_axis(&uv.layout, axis));
-        let command = self.begin_map(draft, DType::U8, &[bands * rows, pairs * 2, 3])?;
-        // Every operand is a view over the cells of pixels that share their chroma.
-        let cells = |strides: [isize; 5], offset_bytes| {
-            Layout::strided(DType::U8, &[bands, rows, pairs, 2, 3], &strides, offset_bytes)
-        };
-        let by_pixel = |image: &Layout| {
-            let [down, across, channel] = [0, 1, 2].map(|axis| stride_of(image, axis));
-            [down.wrapping_mul(rows as isize), down, across.wrapping_mul(2), across, channel]
-        };
-        if let Some(out) = command.operands.first_mut() {
-            out.layout = cells(by_pixel(&out.layout), out.layout.offset_bytes)?;
-        }
-        let luma = by_pixel(&y.layout);
-        let chroma = [stride_of(&uv.layout, 0), 0, stride_of(&uv.layout, 1), 0, 0];
-        for (plane, strides, skip) in [(y, luma, 0), (uv, chroma, 0), (uv, chroma, stride_of(&uv.layout, 2))]
-        {
-            let layout = cells(strides, plane.layout.offset_bytes.wrapping_add_signed(skip))?;
-            let operand = command.push(plane.with(layout))?;
-            command.epilogue.push(DType::U8, Step::Load(operand))?;
-        }
-        let pixel = command.epilogue.apply(DType::U32, &row::PACK_YUV, &[0, 1, 2])?;
-        let (channel, space) = (position(command, cells([0, 0, 0, 0, 1], 0)?)?, word(command, space as u32)?);
-        command.epilogue.apply(DType::U8, &row::YUV_TO_RGB, &[pixel, channel, space]).map(drop)
+/// Each pair of `uv` colours a cell of `rows` by `columns` pixels of `y`.
+fn write_rgb(
+    draft: &mut Draft,
+    mut out: Operand,
+    y: &Operand,
+    uv: &Operand,
+    [rows, columns]: [usize; 2],
+    space: ColorSpace,
+) -> Result<()> {
+    let shape = [size_of_axis(&uv.layout, 0), rows, size_of_axis(&uv.layout, 1), columns, 3];
+    // Every operand is a view over the cells.
+    let cells =
+        |strides: [isize; 5], offset_bytes| Layout::strided(DType::U8, &shape, &strides, offset_bytes);
+    let by_pixel = |image: &Layout| {
+        let [down, across, channel] = [0, 1, 2].map(|axis| stride_of(image, axis));
+        [down.wrapping_mul(rows as isize), down, across.wrapping_mul(columns as isize), across, channel]
+    };
+    out.layout = cells(by_pixel(&out.layout), out.layout.offset_bytes)?;
+    let command = draft.begin(Skeleton::Map, &host::MAP, &out)?;
+    let luma = by_pixel(&y.layout);
+    let chroma = [stride_of(&uv.layout, 0), 0, stride_of(&uv.layout, 1), 0, 0];
+    for (plane, strides, skip) in [(y, luma, 0), (uv, chroma, 0), (uv, chroma, stride_of(&uv.layout, 2))] {
+        let layout = cells(strides, plane.layout.offset_bytes.wrapping_add_signed(skip))?;
+        let operand = command.push(plane.with(layout))?;
+        command.epilogue.push(DType::U8, Step::Load(operand))?;
     }
+    let pixel = command.epilogue.apply(DType::U32, &row::PACK_YUV, &[0, 1, 2])?;
+    let (channel, space) = (position(command, cells([0, 0, 0, 0, 1], 0)?)?, word(command, space as u32)?);
+    command.epilogue.apply(DType::U8, &row::YUV_TO_RGB, &[pixel, channel, space]).map(drop)
 }
 
 /// The stride of an axis; 0 if there is no such axis.

@@ -41,8 +41,9 @@ impl Engine<'_> {
             _ => types::constant(value, if dtype.is_block() { DType::F32 } else { dtype })?.into(),
         };
         // A 64-bit element is filled as two words: along one more axis, or else by a second command.
-        let ([first, second], mut twice) = (bytemuck::cast::<u64, [u32; 2]>(bits), false);
-        let result = self.op(name, dst, &mut |engine, draft| {
+        let wide = dtype.lane().is_none() && !dtype.is_block();
+        let twice = wide && shape.iter().filter(|&&size| size != 1).count() == MAX_RANK;
+        self.op_in_parts(name, dst, 1 + usize::from(twice), &mut |engine, draft, part| {
             let (mut out, mut words) = (engine.destination(draft, dtype, shape)?, [bits as u32; 2]);
             if dtype.is_block() {
                 let plain = bits == 0 && out.layout.is_contiguous();
@@ -50,28 +51,16 @@ impl Engine<'_> {
                 let halves = out.layout.size_bytes() / 2;
                 out.layout = Layout::scalar(DType::U16, out.layout.offset_bytes);
                 out.layout.push(halves, 1);
-            } else if dtype.lane().is_none() {
-                out.layout = first_words(&out.layout);
-                twice = out.layout.rank() == MAX_RANK;
-                words = [first, if twice { first } else { second }];
-                if !twice {
+            } else if wide {
+                (out.layout, words) = (first_words(&out.layout), bytemuck::cast(bits));
+                if twice {
+                    out.layout.offset_bytes += 4 * part;
+                    words = [words[part % 2]; 2];
+                } else {
                     out.layout.push(2, 1);
                 }
             }
             write_fill(draft, &out, words)
-        })?;
-        if !twice {
-            return Ok(result);
-        }
-        self.finish_result(dst, result, |engine| {
-            engine
-                .op(name, Some(result), &mut |engine, draft| {
-                    let mut out = engine.output(result)?;
-                    out.layout = first_words(&out.layout);
-                    out.layout.offset_bytes += 4;
-                    write_fill(draft, &out, [second; 2])
-                })
-                .map(drop)
         })
     }
 

@@ -159,14 +159,38 @@ impl<'m> Engine<'m> {
         draft.begin(Skeleton::Map, &host::MAP, &out)
     }
 
-    /// Lets further commands complete `result`. If they fail, it is released unless it is `dst`.
-    fn finish_result(
+    /// Submits `count` commands, each of which writes one part of the result, and returns it.
+    ///
+    /// A refusal of any part leaves the caller's destination as it was. If a device fails between
+    /// two parts, the destination reads as an error.
+    fn op_in_parts(
         &mut self,
+        name: &'static str,
         dst: Option<TensorId>,
-        result: TensorId,
-        rest: impl FnOnce(&mut Self) -> Result<()>,
+        count: usize,
+        write: &mut dyn FnMut(&mut Self, &mut Draft, usize) -> Result<()>,
     ) -> Result<TensorId> {
-        rest(self).map(|()| result).inspect_err(|_| self.discard_result(dst, Some(result)))
+        if let Some(dst) = dst.filter(|_| count > 1) {
+            for part in 0..count {
+                self.op(name, Some(dst), &mut |engine, draft| {
+                    write(engine, draft, part)?;
+                    engine.rehearse(&draft.command, dst)?;
+                    // A command without a destination is not submitted.
+                    draft.command.operands.clear();
+                    Ok(())
+                })?;
+            }
+        }
+        let result = self.op(name, dst, &mut |engine, draft| write(engine, draft, 0))?;
+        for part in 1..count {
+            self.op(name, Some(result), &mut |engine, draft| write(engine, draft, part)).inspect_err(
+                |_| {
+                    self.distrust(result);
+                    self.discard_result(dst, Some(result));
+                },
+            )?;
+        }
+        Ok(result)
     }
 
     #[cold]

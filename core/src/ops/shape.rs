@@ -1,13 +1,12 @@
-//! Ops that copy into another shape: pad, concatenate and resize.
+//! Ops that copy into another shape: reshape, pad, concatenate and resize.
 
 use super::convert::{align_blocks, write_conversion};
 use super::types::{self, LANES, NUMBERS};
 use super::{input_and_result, same_type, size_of_axis, with_size};
-use crate::command::{Access, Border, Interpolation, Operand, Skeleton};
+use crate::command::{Border, Interpolation, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
-use crate::machine::Cause;
-use crate::{DType, MAX_RANK, Result, Shape, elementwise as row, ensure, error, host};
+use crate::{DType, Layout, MAX_RANK, Result, Shape, elementwise as row, ensure, error, host};
 
 /// What [`Engine::pad`] puts around a tensor.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +21,22 @@ pub enum Padding {
 }
 
 impl Engine<'_> {
+    /// Whether [`reshape`](Self::reshape) can give a view of these sizes. It fails only if no copy could have them either.
+    pub fn can_reshape(&self, x: TensorId, sizes: &[isize]) -> Result<bool> {
+        let own = self.layout(x)?;
+        Layout::contiguous(DType::U8, own.shape())?.reshape_inferring(sizes)?;
+        Ok(own.reshape_inferring(sizes).and_then(|view| view.check_blocks()).is_ok())
+    }
+
+    /// NumPy's `reshape`: a view of `x` where strides can express it, and else of a copy.
+    pub fn reshape_or_copy(&mut self, x: TensorId, sizes: &[isize]) -> Result<TensorId> {
+        if self.can_reshape(x, sizes)? {
+            return self.reshape(x, sizes);
+        }
+        let packed = self.copy(None, x)?;
+        self.releasing(packed, |engine| engine.reshape(packed, sizes))
+    }
+
     /// Adds `before[k]` and `after[k]` elements to each axis. Lists shorter than the rank apply to
     /// the last axes.
     pub fn pad(
@@ -80,19 +95,15 @@ impl Engine<'_> {
         axis: isize,
     ) -> Result<TensorId> {
         let (dtype, shape, axis) = self.joined(parts, axis)?;
-        let result = match dst {
-            Some(dst) => self.check_parts(&self.output_of(dst, dtype, &shape)?, parts, axis).map(|()| dst)?,
-            None => self.empty(dtype, &shape)?,
-        };
-        self.finish_result(dst, result, |engine| {
-            let mut start = 0;
-            for &part in parts {
-                engine.op("concatenate", Some(result), &mut |engine, draft| {
-                    let (out, mut input) = (engine.destination(draft, dtype, &shape)?, engine.input(part)?);
-                    write_conversion(draft, &slot_for(&out, &mut input, axis, &mut start)?, &input)
-                })?;
-            }
-            Ok(())
+        let mut start = 0;
+        self.op_in_parts("concatenate", dst, parts.len(), &mut |engine, draft, part| {
+            let (mut out, mut input) =
+                (engine.destination(draft, dtype, &shape)?, engine.input(parts[part])?);
+            let first = if part == 0 { 0 } else { start };
+            start = first + size_of_axis(&input.layout, axis) as isize;
+            out.layout = out.layout.slice(axis as isize, first, start, 1)?;
+            align_blocks(&mut out, &mut input)?;
+            write_conversion(draft, &out, &input)
         })
     }
 
@@ -109,29 +120,6 @@ impl Engine<'_> {
             total = total.saturating_add(size_of_axis(part, axis));
         }
         Ok((first.dtype, with_size(first.shape(), axis, total)?, axis))
-    }
-
-    /// Finds out whether every part can be copied, by fetching it, so that a refusal of a later one
-    /// leaves the destination as it was.
-    #[inline(never)]
-    fn check_parts(&mut self, out: &Operand, parts: &[TensorId], axis: usize) -> Result<()> {
-        let (device, mut start) = (self.device_number(self.current_device())?, 0);
-        for &part in parts {
-            let mut input = self.input(part)?;
-            slot_for(out, &mut input, axis, &mut start)?;
-            let apart = out.storage != input.storage || out.layout.is_apart_from(&input.layout);
-            ensure!(apart, Overlap, "the destination overlaps an input; use another tensor for the result");
-            if self.capture.is_none() && !input.layout.is_empty() {
-                self.machine.check_operand(&input)?;
-                self.machine.copies(input.storage).acquire(
-                    device,
-                    &input.layout,
-                    Access::Read,
-                    Cause::Implied,
-                )?;
-            }
-        }
-        Ok(())
     }
 
     /// Resamples the last two axes of `x` to `[height, width]`, as PyTorch's `interpolate` does
@@ -164,13 +152,4 @@ impl Engine<'_> {
             command.epilogue.push(dtype, Step::Cast(whole)).map(drop)
         })
     }
-}
-
-/// The part of `out` that takes `input`, from `start` on `axis`; moves `start` past it.
-fn slot_for(out: &Operand, input: &mut Operand, axis: usize, start: &mut isize) -> Result<Operand> {
-    let stop = start.saturating_add_unsigned(size_of_axis(&input.layout, axis));
-    let mut slot = out.with(out.layout.slice(axis as isize, *start, stop, 1)?);
-    *start = stop;
-    align_blocks(&mut slot, input)?;
-    Ok(slot)
 }

@@ -1,61 +1,54 @@
 //! Packing a recording's temporaries into one arena for each device.
 
-use super::Summary;
 use super::graph::{Graph, NOBODY};
-use super::planner::{Lifetime, Slot, pack};
-use crate::Result;
+use super::planner::{Lifetime, Packing, pack};
+use super::usage::Placement;
 use crate::command::{Access, Operand};
 use crate::memory::POOL_ALIGN_BYTES;
-
-/// In `Usage::note`: the storage keeps memory of its own. Else it counts the bytes written so far,
-/// and later names the storage's slot.
-const OUTSIDE: u32 = u32::MAX;
-const WHOLE: u32 = u32::MAX - 1;
+use crate::{Layout, Result};
 
 /// Each piece of a temporary is compared with all before it, so one of more pieces keeps its own memory.
 const MAX_PIECES: usize = 256;
 
 impl Graph<'_, '_> {
-    pub fn pack_arenas(&mut self, summary: &mut Summary) -> Result<()> {
+    pub fn pack_arenas(&mut self) -> Result<()> {
         for device in 0..self.engine.machine.devices.count() {
-            let count = self.choose_temporaries(device);
-            if count > 0 {
-                let mut slots = self.engine.machine.pool.place_array(count)?;
-                let result = self.pack_arena(device, &mut slots, summary);
-                self.engine.machine.pool.remove(slots);
-                result?;
+            self.choose_temporaries(device);
+            let mut round = 0;
+            while let count @ 1.. = self.number_blocks() {
+                let mut blocks = self.engine.machine.pool.place_array(count)?;
+                let packed = self.try_arena(device, &mut blocks, round);
+                self.engine.machine.pool.remove(blocks);
+                if packed? {
+                    break;
+                }
+                round += 1;
             }
         }
         Ok(())
     }
 
-    /// Numbers the temporaries that need no coherence: only this device's ops touch them, and each
+    /// Chooses the temporaries that need no coherence: only this device's ops touch them, and each
     /// is written whole before it is read.
-    fn choose_temporaries(&mut self, device: u8) -> usize {
-        self.usage.iter_mut().for_each(|usage| usage.note = if usage.temporary { 0 } else { OUTSIDE });
+    fn choose_temporaries(&mut self, device: u8) {
+        self.usages.place_temporaries(Placement::Filling { written_bytes: 0 });
         self.each_operand(&mut |graph, at, slot, operand| {
-            let note = graph.usage(operand).note;
-            let foreign = graph.is_custom(at) || graph.recorded(at).fixed.device != device;
             let reads = |other: &Operand| other.storage == operand.storage && other.access.reads();
-            graph.usage(operand).note = match note {
-                _ if foreign => OUTSIDE,
-                OUTSIDE | WHOLE => note,
-                _ if graph.command(at).operands.iter().any(reads) => OUTSIDE,
-                _ if graph.replaces_storage(operand) => WHOLE,
-                _ => graph.written_with(at, slot, operand, note).unwrap_or(OUTSIDE),
+            let placement = match graph.usages.placement(operand) {
+                _ if graph.is_custom(at) || graph.device(at) != device => None,
+                Placement::Filling { .. } if graph.command(at).operands.iter().any(reads) => None,
+                Placement::Filling { .. } if graph.replaces_storage(operand) => {
+                    Some(Placement::Arena { block: 0 })
+                }
+                Placement::Filling { written_bytes } => graph.with_piece(at, slot, operand, written_bytes),
+                decided => Some(decided),
             };
+            graph.usages.set_placement(operand, placement.unwrap_or(Placement::Unchanged));
         });
-        let mut count = 0;
-        for usage in self.usage.iter_mut() {
-            let chosen = usage.note == WHOLE;
-            usage.note = if chosen { count } else { OUTSIDE };
-            count += u32::from(chosen);
-        }
-        count as usize
     }
 
-    /// The bytes written after this piece, if it lies apart from the earlier ones, as in a concatenation.
-    fn written_with(&self, at: usize, slot: usize, piece: &Operand, written: u32) -> Option<u32> {
+    /// The placement after this piece, if it lies apart from the earlier ones, as in a concatenation.
+    fn with_piece(&self, at: usize, slot: usize, piece: &Operand, written_bytes: usize) -> Option<Placement> {
         let (mut writer, mut pieces) = (self.vertices[at].writers[slot], 1);
         while writer != NOBODY {
             let earlier = &self.command(writer as usize).operands.first()?.layout;
@@ -64,35 +57,64 @@ impl Graph<'_, '_> {
             }
             (writer, pieces) = (self.vertices[writer as usize].writers[0], pieces + 1);
         }
-        let written = (written as usize).checked_add(piece.layout.size_bytes())?;
-        let whole = written == self.engine.machine.storages[piece.storage].size_bytes;
-        let note = if whole { WHOLE } else { u32::try_from(written).ok().filter(|&bytes| bytes < WHOLE)? };
-        (piece.access == Access::Write).then_some(note)
+        let written_bytes = written_bytes + piece.layout.size_bytes();
+        let whole = written_bytes == self.engine.machine.storages[piece.storage].size_bytes;
+        let placement =
+            if whole { Placement::Arena { block: 0 } } else { Placement::Filling { written_bytes } };
+        (piece.access == Access::Write).then_some(placement)
     }
 
-    fn pack_arena(&mut self, device: u8, slots: &mut [Slot], summary: &mut Summary) -> Result<()> {
+    /// Numbers the temporaries that are chosen, and counts them.
+    fn number_blocks(&mut self) -> usize {
+        let mut count = 0;
+        for usage in self.usages.0.iter_mut() {
+            if let Placement::Arena { block } = &mut usage.placement {
+                (*block, count) = (count, count + 1);
+            }
+        }
+        count as usize
+    }
+
+    fn block_of(&self, operand: &Operand) -> Option<usize> {
+        let Placement::Arena { block } = self.usages.placement(operand) else { return None };
+        Some(block as usize)
+    }
+
+    fn in_arena(&self, operand: &Operand, blocks: &[Lifetime]) -> Option<Layout> {
+        let mut layout = operand.layout;
+        layout.offset_bytes += blocks[self.block_of(operand)?].offset_bytes;
+        Some(layout)
+    }
+
+    /// Moves the chosen temporaries into an arena, unless the device refuses the offset of some.
+    fn try_arena(&mut self, device: u8, blocks: &mut [Lifetime], round: usize) -> Result<bool> {
         self.each_operand(&mut |graph, at, _, operand| {
-            if let Some(slot) = slots.get_mut(graph.usage(operand).note as usize) {
+            if let Some(block) = graph.block_of(operand).map(|block| &mut blocks[block]) {
                 let size_bytes = graph.engine.machine.storages[operand.storage].size_bytes;
-                let first = if slot.lifetime.size_bytes == 0 { at as u32 } else { slot.lifetime.first };
-                slot.lifetime = Lifetime::new(size_bytes, first, at as u32);
+                let first = if block.size_bytes == 0 { at as u32 } else { block.first };
+                *block = Lifetime::new(size_bytes, first, at as u32);
             }
         });
-        let (arena_bytes, peak_bytes) = pack(slots, POOL_ALIGN_BYTES)?;
-        summary.arena_bytes += arena_bytes;
-        summary.peak_bytes += peak_bytes;
+        let Packing { arena_bytes, peak_bytes } =
+            pack(&mut self.engine.machine.pool, blocks, POOL_ALIGN_BYTES)?;
+        if self.withdraw_refused(round, &|graph, operand| graph.in_arena(operand, blocks))? {
+            return Ok(false);
+        }
         let arena = self.engine.machine.allocate_untracked(device, arena_bytes)?;
+        self.summary.arena_bytes += arena_bytes;
+        self.summary.peak_bytes += peak_bytes;
         let mut owned = false;
-        self.each_operand(&mut |graph, at, index, operand| {
-            if let Some(slot) = slots.get(graph.usage(operand).note as usize) {
+        self.each_operand(&mut |graph, at, slot, operand| {
+            if let Some(layout) = graph.in_arena(operand, blocks) {
+                let writer = Some(graph.vertices[at].writers[slot]).filter(|&writer| writer != NOBODY);
+                let moved = operand.in_arena(layout, writer.filter(|_| graph.depends(operand)));
                 let own = graph.recorded_mut(at);
                 own.fixed.arena = arena;
                 own.owns_arena |= !core::mem::replace(&mut owned, true);
-                own.command.operands[index].storage = Operand::ARENA;
-                own.command.operands[index].layout.offset_bytes += slot.lifetime.offset_bytes;
+                own.command.operands[slot] = moved;
                 graph.engine.machine.release_storage(operand.storage);
             }
         });
-        Ok(())
+        Ok(true)
     }
 }

@@ -28,7 +28,7 @@ impl Display for Named<'_> {
         let Operand { layout, storage, constant, .. } = self.0;
         write!(f, "{}{}", layout.dtype, List(layout.shape()))?;
         match *storage {
-            Operand::ARENA => write!(f, "@{}", layout.offset_bytes),
+            Operand::ARENA.. => write!(f, "@{}", layout.offset_bytes),
             _ => write!(f, "#{storage}{}", if *constant { " const" } else { "" }),
         }
     }
@@ -136,7 +136,7 @@ impl Engine<'_> {
                     format_args!("{}\\n{} bytes", Named(operand), touched_bytes(own, slot)),
                 );
                 let style = if own.crossings >> slot & 1 == 1 { "dashed" } else { "solid" };
-                if storage != Operand::ARENA {
+                if !operand.is_in_arena() {
                     writeln!(out, "  storage{storage} [shape=ellipse, label=\"#{storage}\"];")?;
                     match operand.access.writes() {
                         true => writeln!(out, "  launch{at} -> storage{storage} [label=\"{label}\"];")?,
@@ -145,30 +145,12 @@ impl Engine<'_> {
                             "  storage{storage} -> launch{at} [label=\"{label}\", style={style}];"
                         )?,
                     }
-                } else if operand.access.reads() {
-                    writeln!(
-                        out,
-                        "  launch{} -> launch{at} [label=\"{label}\"];",
-                        self.arena_writer(recording, at, own, operand)
-                    )?;
+                } else if let Some(writer) = operand.arena_writer() {
+                    // A result in several pieces passes from each of its writers to the next.
+                    writeln!(out, "  launch{writer} -> launch{at} [label=\"{label}\"];")?;
                 }
             }
         }
         writeln!(out, "}}")
-    }
-
-    /// The last launch before `at` that wrote where an operand in the arena lies.
-    fn arena_writer(&self, recording: &Recording, at: usize, reader: &Recorded, operand: &Operand) -> usize {
-        let writes = |own: &Recorded| {
-            let written = own.command.operands.first().filter(|first| first.storage == Operand::ARENA);
-            own.fixed.device == reader.fixed.device
-                && written.is_some_and(|written| !written.layout.is_apart_from(&operand.layout))
-        };
-        self.launches(recording)
-            .take(at)
-            .enumerate()
-            .filter(|(_, own)| writes(own))
-            .last()
-            .map_or(at, |(writer, _)| writer)
     }
 }

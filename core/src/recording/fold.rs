@@ -5,7 +5,7 @@ use crate::Result;
 use crate::command::{Command, Skeleton};
 use crate::engine::Kind;
 use crate::expr::Step;
-use crate::machine::{Cause, Fixed};
+use crate::machine::Cause;
 
 /// Up to this size a result is always folded, so that work on it can be too.
 const SMALL_BYTES: usize = 16 << 10;
@@ -14,28 +14,25 @@ impl Graph<'_, '_> {
     /// Runs each command that makes a temporary from constants alone; its result is a constant.
     /// Until `all`, large fills, widening casts and plain copies are left for their readers to absorb.
     pub fn fold(&mut self, all: bool) -> Result<()> {
-        self.try_each(&mut |graph, at| {
+        self.try_each_command(&mut |graph, at| {
             let command = graph.command(at);
             let [destination, inputs @ ..] = &command.operands[..] else { return Ok(()) };
             let folds = !graph.is_custom(at)
                 && graph.replaces_storage(destination)
-                && graph
-                    .usage
-                    .get(destination.storage as usize)
-                    .is_some_and(|usage| usage.temporary && usage.writes == 1)
+                && graph.usages.of(destination).is_some_and(|usage| usage.temporary && usage.writes == 1)
                 && inputs.iter().all(|input| graph.is_constant(input))
                 && (all || !is_cheaper_unfolded(command));
             if folds { graph.run_once(at) } else { Ok(()) }
-        })
+        })?;
+        self.connect()
     }
 
     fn run_once(&mut self, at: usize) -> Result<()> {
         let (machine, own) = (&mut self.engine.machine, &self.engine.commands[self.vertices[at].index]);
-        let (device, storage) = (own.fixed.device, own.command.operands[0].storage);
-        let plan = machine.devices.call(device, |backend| backend.plan(&own.command, false))?;
-        machine.execute(&own.command, &Fixed { device, plan, ..Fixed::default() }, Cause::Asked)?;
-        machine.storages[storage].kind = Kind::Constant;
-        self.usage[storage as usize].temporary = false;
+        let destination = own.command.operands[0];
+        machine.run_once(&own.command, own.fixed.device, Cause::Asked)?;
+        machine.storages[destination.storage].kind = Kind::Constant;
+        self.usages.of_mut(&destination).into_iter().for_each(|usage| usage.temporary = false);
         self.remove(at);
         Ok(())
     }

@@ -4,24 +4,22 @@ use super::graph::{Graph, NOBODY};
 use super::splice::{Part, Splice};
 use crate::Result;
 use crate::command::Skeleton;
-use crate::machine::check_overlap;
 use crate::memory::NO_INDEX;
 
 impl Graph<'_, '_> {
     pub fn fuse(&mut self) -> Result<()> {
         let mut room = self.engine.machine.pool.place_array::<Splice>(1)?;
-        self.usage.iter_mut().for_each(|usage| usage.writer = NOBODY);
-        let _ = self.try_each(&mut |graph, at| {
+        self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
+        self.each_command(&mut |graph, at| {
             // Each fusion may leave another producer with this command as its only reader.
             while !graph.is_custom(at)
                 && (1..graph.command(at).operands.len())
                     .any(|slot| graph.fuse_operand(at, slot, &mut room[0]))
             {}
             graph.note_writes(at);
-            Ok(())
         });
         self.engine.machine.pool.remove(room);
-        Ok(())
+        self.connect()
     }
 
     /// The writer of an operand, if it can wait until the operand's command runs.
@@ -31,20 +29,21 @@ impl Graph<'_, '_> {
             self.vertices.get(from).filter(|vertex| vertex.index != NO_INDEX && vertex.readers == 1)?;
         let [destination, inputs @ ..] = &self.command(from).operands[..] else { return None };
         let unchanged = inputs.iter().zip(&vertex.writers[1..]).all(|(input, &writer)| {
-            let last = self.usage.get(input.storage as usize).map_or(NOBODY, |usage| usage.writer);
+            let last = self.usages.writer(input);
             self.is_constant(input) || last == writer || last == from as u32
         });
-        let together = self.recorded(from).fixed.device == self.recorded(at).fixed.device;
-        (together && unchanged && !self.is_custom(from) && self.replaces_storage(destination)).then_some(from)
+        let together = self.device(from) == self.device(at);
+        // A view of another type reads the result's bytes, and fusing passes on only its values.
+        let same_type = destination.layout.dtype == self.command(at).operands[slot].layout.dtype;
+        let whole = !self.is_custom(from) && self.replaces_storage(destination);
+        (together && unchanged && same_type && whole).then_some(from)
     }
 
     fn fuse_operand(&mut self, at: usize, slot: usize, splice: &mut Splice) -> bool {
         let Some(from) = self.movable_writer(at, slot) else { return false };
         let producer = Part { command: self.command(from), writers: &self.vertices[from].writers };
         let consumer = Part { command: self.command(at), writers: &self.vertices[at].writers };
-        let backend = self.engine.machine.devices.backend(self.recorded(at).fixed.device);
-        let accepted =
-            |splice: &Splice| check_overlap(&splice.command).is_ok() && backend.supports(&splice.command);
+        let accepted = |splice: &Splice| self.is_accepted(at, &splice.command);
         let fused = (matches!(producer.command.skeleton, Skeleton::Map)
             && splice.inline(producer, consumer, slot).is_some()
             && accepted(splice))
@@ -52,9 +51,9 @@ impl Graph<'_, '_> {
                 && splice.append(producer, consumer, slot).is_some()
                 && accepted(splice));
         if fused {
-            let storage = self.command(from).operands[0].storage as usize;
-            if self.usage[storage].writer == from as u32 {
-                self.usage[storage].writer = self.vertices[from].writers[0];
+            let result = self.command(from).operands[0];
+            if let Some(usage) = self.usages.of_mut(&result).filter(|usage| usage.writer == from as u32) {
+                usage.writer = self.vertices[from].writers[0];
             }
             self.replace(at, &splice.command, &splice.writers);
             self.remove(from);

@@ -1,33 +1,35 @@
 //! Laying temporaries out channels-last, where a device's convolutions prefer that.
 
 use super::graph::Graph;
-use crate::Layout;
+use super::usage::Placement;
 use crate::command::{Operand, Skeleton};
-
-/// In `Usage::note`, beside `2 * position + slot` of the operand that shows the storage as an image.
-const UNDECIDED: u32 = u32::MAX;
-const REFUSED: u32 = u32::MAX - 1;
+use crate::{Layout, Result};
 
 impl Graph<'_, '_> {
-    pub fn lay_out_channels_last(&mut self) {
-        self.usage
-            .iter_mut()
-            .for_each(|usage| usage.note = if usage.temporary { UNDECIDED } else { REFUSED });
+    pub fn lay_out_channels_last(&mut self) -> Result<()> {
+        self.usages.place_temporaries(Placement::Undecided);
         self.each_operand(&mut |graph, at, slot, operand| {
-            if graph.usage(operand).note == UNDECIDED && graph.is_image(at, slot, operand) {
-                graph.usage(operand).note = (2 * at + slot) as u32;
+            if graph.usages.placement(operand) == Placement::Undecided && graph.is_image(at, slot, operand) {
+                graph
+                    .usages
+                    .set_placement(operand, Placement::ChannelsLast { at: at as u32, slot: slot as u8 });
             }
         });
         self.each_operand(&mut |graph, at, _, operand| {
             if graph.is_custom(at) || graph.channels_last(operand).is_none() {
-                graph.usage(operand).note = REFUSED;
+                graph.usages.set_placement(operand, Placement::Unchanged);
             }
         });
+        let mut round = 0;
+        while self.withdraw_refused(round, &|graph, operand| graph.channels_last(operand))? {
+            round += 1;
+        }
         self.each_operand(&mut |graph, at, slot, operand| {
             if let Some(layout) = graph.channels_last(operand) {
                 graph.recorded_mut(at).command.operands[slot].layout = layout;
             }
         });
+        Ok(())
     }
 
     /// Whether the operand is a whole storage in NCHW order, which a window moves over.
@@ -35,17 +37,15 @@ impl Graph<'_, '_> {
         let machine = &self.engine.machine;
         slot < 2
             && matches!(self.command(at).skeleton, Skeleton::Conv2d(..) | Skeleton::Pool(..))
-            && machine.devices.backend(self.recorded(at).fixed.device).traits().channels_last
+            && machine.devices.backend(self.device(at)).traits().channels_last
             && operand.layout.is_contiguous()
             && operand.layout.size_bytes() == machine.storages[operand.storage].size_bytes
     }
 
     /// The operand's layout once its storage is channels-last.
     fn channels_last(&self, operand: &Operand) -> Option<Layout> {
-        let note =
-            self.usage.get(operand.storage as usize).map(|usage| usage.note).filter(|&note| note < REFUSED)?
-                as usize;
-        let image = &self.command(note / 2).operands.get(note % 2)?.layout;
+        let Placement::ChannelsLast { at, slot } = self.usages.placement(operand) else { return None };
+        let image = &self.command(at as usize).operands.get(usize::from(slot))?.layout;
         let &[batch, channels, height, width] = image.shape() else { return None };
         let dense = Layout::contiguous(image.dtype, image.shape()).ok()?;
         let new = Layout::contiguous(image.dtype, &[batch, height, width, channels])

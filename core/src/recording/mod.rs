@@ -1,25 +1,28 @@
 //! Recordings: commands that are captured once, optimised, and replayed.
 //!
-//! Ending a recording runs these passes over a graph of its commands, each in
-//! time about linear in their number: fold work on constants, fuse, lay temporaries out for the
-//! device, pack them into an arena, and have the backends plan every command.
+//! Ending a recording runs `passes` over a graph of its commands, each in time about linear in
+//! their number: fold work on constants, fuse, lay temporaries out for the device, pack them into
+//! an arena, and have the backends plan every command.
 
+mod acceptance;
 mod arena;
+mod check;
 mod describe;
 mod fold;
 mod fuse;
 mod graph;
 mod layouts;
+mod passes;
 mod planner;
 mod replay;
 mod splice;
+mod usage;
 
 pub use describe::Notation;
 pub use planner::Lifetime;
 
 use crate::engine::capture::{Capture, Recorded, storages};
 use crate::engine::{Engine, HandleKind, RecordingId, TensorId};
-use crate::memory::NO_INDEX;
 use crate::{Result, error};
 use core::any::Any;
 use graph::Graph;
@@ -74,18 +77,10 @@ impl Engine<'_> {
                 engine.release_commands(recording.first);
             }
         }
-        let mut summary = Summary { recorded: capture.count, ..Summary::default() };
         let mut graph = Graph::new(self, capture.first, capture.count)?;
-        let optimised = graph.optimise(&mut summary);
+        let (passed, summary) = (graph.run_passes(), graph.summary);
         capture.first = graph.finish();
-        optimised?;
-        let mut index = capture.first;
-        while index != NO_INDEX {
-            self.prepare(index)?;
-            summary.launches += 1;
-            summary.packed_bytes += self.commands[index].fixed.plan.packed_bytes;
-            index = self.commands[index].next;
-        }
+        passed?;
         self.insert_object(HandleKind::Recording, Recording { first: capture.first, summary }, close)
             .map(RecordingId)
     }

@@ -1,10 +1,11 @@
 //! Replaying a recording, and tuning it.
 
-use crate::command::{Access, Operand};
+use super::Recorded;
 use crate::engine::{Engine, RecordingId};
-use crate::machine::Cause;
-use crate::memory::NO_INDEX;
+use crate::machine::{Cause, HOST, Needs};
+use crate::memory::{NO_INDEX, Table};
 use crate::{Result, ensure};
+use core::ops::Range;
 
 impl Engine<'_> {
     /// Plans a command, or plans it anew.
@@ -20,17 +21,20 @@ impl Engine<'_> {
 
     /// Queues a recording's commands on what its tensors hold now. It builds and allocates nothing.
     ///
-    /// If a device fails part-way, what the replay had written by then reads as an error.
+    /// A replay that is refused changes nothing. If a device fails part-way, what the replay had
+    /// written by then reads as an error.
     pub fn replay(&mut self, recording: RecordingId) -> Result<()> {
         let first = self.recording(recording)?.first;
         ensure!(self.capture.is_none(), State, "a replay cannot be recorded");
+        let mut cause = Cause::Implied;
         if first != NO_INDEX && self.commands[first].next != NO_INDEX {
-            self.fetch_inputs(first)?;
+            self.rehearse_replay(first)?;
+            cause = Cause::Asked;
         }
         let mut index = first;
         while index != NO_INDEX {
             let own = &self.commands[index];
-            let result = self.machine.execute(&own.command, &own.fixed, Cause::Implied);
+            let result = self.machine.execute(&own.command, &own.fixed, cause);
             if result.is_err() {
                 self.note_failures(first, index);
                 return result;
@@ -42,29 +46,30 @@ impl Engine<'_> {
 
     /// Meets every failure that can be foreseen before the first command changes anything.
     #[inline(never)]
-    fn fetch_inputs(&mut self, mut index: u32) -> Result<()> {
+    fn rehearse_replay(&mut self, first: u32) -> Result<()> {
+        let (machine, commands) = (&mut self.machine, &self.commands);
+        let mut index = first;
         while index != NO_INDEX {
-            let own = &self.commands[index];
-            ensure!(
-                own.crossings == 0 || !self.machine.devices.strict,
-                Transfer,
-                "strict mode forbids a recording that spans devices"
-            );
-            for (at, operand) in own.command.operands.iter().enumerate() {
-                if operand.storage < Operand::ARENA
-                    && self.machine.ready_buffer(operand, own.fixed.device).is_none()
-                    && operand.is_tracked()
-                {
-                    self.machine.check_operand(operand)?;
-                    if own.inputs >> at & 1 == 1 {
-                        self.machine.copies(operand.storage).acquire(
-                            own.fixed.device,
-                            &operand.layout,
-                            Access::Read,
-                            Cause::Implied,
-                        )?;
-                    }
+            let own = &commands[index];
+            let device = own.fixed.device;
+            let allowed = own.crossings == 0 || !machine.devices.strict;
+            ensure!(allowed, Transfer, "strict mode forbids a recording that spans devices");
+            machine.rehearse_launch(&own.fixed)?;
+            for (slot, operand) in own.command.operands.iter().enumerate() {
+                let has = |bits: u16| bits >> slot & 1 == 1;
+                if has(own.crossings) {
+                    machine.copies(operand.storage).place(HOST)?;
                 }
+                if !operand.has_storage() || machine.ready_buffer(operand, device).is_some() {
+                    continue;
+                }
+                let first_gap = |bytes| first_gap(commands, first..index, operand.storage, bytes);
+                let needs = match (has(own.inputs), has(own.inherits)) {
+                    (true, _) => Needs::All,
+                    (_, true) => Needs::Gaps(&first_gap),
+                    _ => Needs::Nothing,
+                };
+                machine.rehearse_access(operand, device, needs)?;
             }
             index = own.next;
         }
@@ -107,5 +112,37 @@ impl Engine<'_> {
         }
         progress(total, total);
         Ok(())
+    }
+}
+
+/// The first range of `bytes` that none of the `earlier` commands writes; empty if there is none.
+fn first_gap(
+    commands: &Table<'_, Recorded>,
+    earlier: Range<u32>,
+    storage: u32,
+    mut bytes: Range<usize>,
+) -> Range<usize> {
+    // Narrowing from both ends takes one look for pieces in rising or in falling order.
+    loop {
+        let (before, mut gap_end, mut index) = (bytes.clone(), bytes.end, earlier.start);
+        while index != earlier.end {
+            let operands = commands[index].command.operands.iter();
+            for written in operands.filter(|operand| operand.storage == storage && operand.access.writes()) {
+                let span = written.layout.span();
+                if span.contains(&bytes.start) {
+                    bytes.start = span.end;
+                } else if bytes.start < span.start && bytes.end <= span.end {
+                    bytes.end = bytes.end.min(span.start);
+                } else if bytes.start < span.start {
+                    gap_end = gap_end.min(span.start);
+                }
+            }
+            index = commands[index].next;
+        }
+        if bytes.is_empty() {
+            return bytes;
+        } else if bytes == before {
+            return bytes.start..gap_end;
+        }
     }
 }

@@ -122,7 +122,10 @@ impl Splice {
         for (at, node) in nodes.iter().enumerate() {
             let rename = |old: u8| renamed[usize::from(old) % MAX_NODES];
             let new = match (node.step, known) {
-                (Step::Load(slot), Some((replaced, value))) if usize::from(slot) == replaced => value,
+                (Step::Load(slot), Some((replaced, value))) if usize::from(slot) == replaced => {
+                    debug_assert_eq!(self.expression(side)[usize::from(value)].dtype, node.dtype);
+                    value
+                }
                 (step, _) => {
                     let step = match step {
                         Step::Load(slot) => Step::Load(self.operand(part, slot, through)?),

@@ -3,8 +3,9 @@
 
 use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FenceNumber, Plan, Traits};
 use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::expr::Step;
 use libtensor_core::host::Host;
-use libtensor_core::{Result, error};
+use libtensor_core::{Result, ensure, error};
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 use std::ptr::NonNull;
@@ -31,7 +32,54 @@ pub struct Controls {
     pub fatal: Cell<bool>,
     /// A failing launch has written part of its destination.
     pub midway: Cell<bool>,
-    pub lacks_matmul: Cell<bool>,
+    /// A buffer of more bytes than this is refused.
+    pub largest_bytes: Cell<Option<usize>>,
+    pub lacks: Cell<Lack>,
+}
+
+/// The commands that a device refuses.
+#[derive(Clone, Copy, Default, PartialEq, Debug)]
+pub enum Lack {
+    #[default]
+    Nothing,
+    Matmul,
+    /// All but maps of contiguous views.
+    AllButPackedMaps,
+    Strides,
+    /// Those whose operands do not all have their last axis packed, or all not.
+    MixedOrders,
+    Offsets,
+    /// Those with more than one op in their expressions.
+    Fusions,
+}
+
+impl Lack {
+    pub const ALL: [Self; 7] = [
+        Self::Nothing,
+        Self::Matmul,
+        Self::AllButPackedMaps,
+        Self::Strides,
+        Self::MixedOrders,
+        Self::Offsets,
+        Self::Fusions,
+    ];
+
+    fn refuses(self, command: &Command) -> bool {
+        let mut layouts = command.operands.iter().map(|operand| &operand.layout);
+        let nodes = command.prologue.iter().chain(command.epilogue.iter());
+        match self {
+            Self::Nothing => false,
+            Self::Matmul => command.skeleton == Skeleton::Matmul,
+            Self::AllButPackedMaps => command.skeleton != Skeleton::Map || Self::Strides.refuses(command),
+            Self::Strides => layouts.any(|layout| !layout.is_contiguous()),
+            Self::MixedOrders => {
+                let packed = layouts.filter(|layout| layout.strides().last() == Some(&1)).count();
+                0 < packed && packed < command.operands.len()
+            }
+            Self::Offsets => layouts.any(|layout| layout.offset_bytes != 0),
+            Self::Fusions => nodes.filter(|node| matches!(node.step, Step::Apply(..))).count() > 1,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -184,6 +232,8 @@ unsafe impl Backend for Fake {
 
     fn allocate(&mut self, size_bytes: usize) -> Result<Buffer> {
         assert!(size_bytes > 0);
+        let fits = self.controls.largest_bytes.get().is_none_or(|largest| size_bytes <= largest);
+        ensure!(fits, Memory, "the fake device is full");
         self.attempt().map(|()| self.add(size_bytes, None))
     }
 
@@ -266,10 +316,11 @@ unsafe impl Backend for Fake {
     }
 
     fn supports(&self, command: &Command) -> bool {
-        !(self.controls.lacks_matmul.get() && command.skeleton == Skeleton::Matmul)
+        !self.controls.lacks.get().refuses(command)
     }
 
     fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {
+        assert!(self.supports(command), "the device was given a command that it refuses");
         self.attempt()?;
         Host::default().plan(command, recorded).inspect(|_| self.plans += isize::from(recorded))
     }

@@ -8,5 +8,6 @@ mod handles;
 mod layouts;
 mod planner;
 mod recordings;
+mod refusals;
 mod simulation;
 mod support;

@@ -1,14 +1,13 @@
 //! What recordings fuse, fold, refuse and print.
 
-use crate::fake::{Controls, Fake, Memory};
-use crate::support::{assert_fails, counting, floats, read, roomy};
-use libtensor_core::command::Access;
-use libtensor_core::engine::{Arg, Engine, RecordingId, TensorId};
+use crate::fake::{Controls, Fake, Lack, Memory};
+use crate::support::{assert_fails, counting, floats, read, roomy, with_engine};
+use libtensor_core::engine::{Arg, Engine, Kind, Limits, RecordingId, TensorId};
 use libtensor_core::recording::Notation;
-use libtensor_core::{DType, Result, Status};
+use libtensor_core::{DType, Layout, Result, Status};
 use std::rc::Rc;
 
-fn record(
+pub fn record(
     engine: &mut Engine<'_>,
     f: impl FnOnce(&mut Engine<'_>) -> Result<TensorId>,
 ) -> (RecordingId, TensorId) {
@@ -128,18 +127,119 @@ fn a_failure_inside_fails_the_recording_and_keeps_nothing() {
     });
 }
 
+/// The expected bytes are those of the scalar, which the test lays out itself.
 #[test]
-fn a_replay_that_cannot_finish_does_not_start() {
+fn a_fill_seen_as_another_type_keeps_its_bytes() {
+    let ones = |dtype| match dtype {
+        DType::F16 => vec![0, 0x3c],
+        DType::BF16 => vec![0x80, 0x3f],
+        DType::F32 => 1f32.to_le_bytes().into(),
+        DType::F64 => 1f64.to_le_bytes().into(),
+        _ => 1u64.to_le_bytes()[..dtype.size_bytes()].into(),
+    };
+    let types = || DType::ALL.iter().copied().filter(|dtype| !dtype.is_block());
     roomy(|engine| {
-        let (state, late) = (counting(engine, &[2]), engine.empty(DType::F32, &[2]).unwrap());
+        // A large fill is left for its reader to absorb, and a small one is folded.
+        for size_bytes in [64, 32768] {
+            for (from, to) in types().flat_map(|from| types().map(move |to| (from, to))) {
+                let (recording, copy) = record(engine, |engine| {
+                    let filled = engine.full(from, &[size_bytes / from.size_bytes()], Arg::Int(1))?;
+                    let view =
+                        engine.view(filled, |_| Layout::contiguous(to, &[size_bytes / to.size_bytes()]))?;
+                    engine.copy(None, view)
+                });
+                engine.replay(recording).unwrap();
+                let (mut found, mut expected) = (vec![0; size_bytes], ones(from).repeat(size_bytes));
+                expected
+                    .iter_mut()
+                    .filter(|_| to == DType::Bool)
+                    .for_each(|byte| *byte = u8::from(*byte != 0));
+                engine.read(copy, &mut found).unwrap();
+                assert!(found == expected[..size_bytes], "{from} as {to}");
+                engine.release_recording(recording).and(engine.release(copy)).unwrap();
+            }
+        }
+    });
+}
+
+#[test]
+fn a_temporary_that_is_frozen_still_follows_its_input() {
+    roomy(|engine| {
+        let (x, weight) = (counting(engine, &[64, 64]), counting(engine, &[64, 64]));
+        for kind in [Kind::Constant, Kind::Uniform] {
+            let (recording, y) = record(engine, |engine| {
+                let positive = engine.relu(None, weight)?;
+                engine.set_kind(positive, kind)?;
+                engine.matmul(None, x, positive)
+            });
+            for scale in [2f32, -1.0] {
+                let diagonal: Vec<_> =
+                    (0..64 * 64).map(|at| if at % 65 == 0 { scale } else { 0.0 }).collect();
+                engine.write(weight, bytemuck::cast_slice(&diagonal)).unwrap();
+                engine.replay(recording).unwrap();
+                let expected: Vec<_> = (0..64 * 64).map(|at| at as f32 * scale.max(0.0)).collect();
+                assert!(read::<f32>(engine, y).unwrap() == expected);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_constant_that_each_replay_would_write_is_refused() {
+    roomy(|engine| {
+        let x = counting(engine, &[64, 64]);
+        for dst in [None, Some(counting(engine, &[64, 64]))] {
+            engine.record_begin(true).unwrap();
+            let weight = engine.relu(dst, x).unwrap();
+            engine.freeze(weight).unwrap();
+            let y = engine.matmul(None, x, weight).unwrap();
+            assert_fails(
+                engine.record_end(&[y, weight]),
+                Status::ReadOnly,
+                "compute it before the recording",
+            );
+        }
+    });
+}
+
+#[test]
+fn reading_a_result_too_early_names_the_recording() {
+    roomy(|engine| {
+        let x = counting(engine, &[2]);
+        engine.record_begin(true).unwrap();
+        let y = engine.neg(None, x).unwrap();
+        assert_fails(read::<f32>(engine, y), Status::Unwritten, "only when it is replayed");
+        engine.record_end(&[y]).unwrap();
+        assert_fails(engine.neg(None, y), Status::Unwritten, "only when it is replayed");
+    });
+}
+
+#[test]
+fn a_small_recording_needs_little_memory_however_many_tensors_there_were() {
+    let limits = Limits::new(20_000, 20_000, 8);
+    with_engine(&limits, 32 << 10, |engine| {
+        let many: Vec<_> = (0..19_000).map(|_| engine.empty(DType::F32, &[1]).unwrap()).collect();
+        let x = counting(engine, &[2]);
+        many.into_iter().for_each(|tensor| engine.release(tensor).unwrap());
+        assert_eq!(replayed(engine, |engine| engine.neg(None, x)), (1, vec![0.0, -1.0]));
+    });
+}
+
+#[test]
+fn the_graph_leads_from_each_piece_of_a_temporary_to_its_reader() {
+    roomy(|engine| {
+        let x = counting(engine, &[2, 2]);
         let (recording, _) = record(engine, |engine| {
-            engine.add(Some(state), state.into(), Arg::Int(1))?;
-            engine.neg(None, late)
+            engine.neg(None, x)?;
+            let joined = engine.concatenate(None, &[x, x], 1)?;
+            let sums = engine.cumsum(None, x, 0)?;
+            engine.matmul(None, sums, joined)
         });
-        assert_fails(engine.replay(recording), Status::Unwritten, "never written");
-        engine.map(late, Access::Write).unwrap();
-        assert_fails(engine.replay(recording), Status::Busy, "mapped");
-        assert_eq!(read::<f32>(engine, state).unwrap(), [0.0, 1.0]);
+        let mut graph = String::new();
+        engine.describe_recording(recording, Notation::Graphviz, &mut graph).unwrap();
+        let edges = graph.lines().filter_map(|line| line.trim().split(" [").next());
+        let between_launches: Vec<_> = edges.filter(|edge| edge.matches("launch").count() == 2).collect();
+        assert_eq!(between_launches, ["launch0 -> launch1", "launch2 -> launch3", "launch1 -> launch3"]);
     });
 }
 
@@ -147,7 +247,7 @@ fn a_replay_that_cannot_finish_does_not_start() {
 fn a_missing_op_falls_back_only_if_allowed_and_the_text_shows_the_transfers() {
     roomy(|engine| {
         let controls = Rc::new(Controls::default());
-        controls.lacks_matmul.set(true);
+        controls.lacks.set(Lack::Matmul);
         let device = engine.attach(Fake::controlled(Memory::Discrete, &controls)).unwrap();
         engine.use_device(device).unwrap();
         let x = counting(engine, &[2, 2]);

@@ -46,6 +46,9 @@ fn views_pick_and_rearrange() {
         assert_eq!(column.squeeze(1)?.strides(), [4]);
         assert_eq!([x.at(2), x.at(usize::MAX), x.at((0, 0, 0, 0))].map(refusal), [Status::Argument; 3]);
         assert_eq!([x.reshape(&[5, INFER]), x.reshape(&[1; 7])].map(refusal), [Status::Shape; 2]);
+        let corners = x.at((.., 0, ..2))?;
+        assert!(corners.can_reshape(&[2, 1, 2])? && !corners.can_reshape(&[4])?);
+        assert_eq!(corners.reshape_or_copy(&[INFER])?.to_array()?, [0, 1, 12, 13]);
 
         x.check_shapes(&[&[24], &[2, ANY, 4]])?;
         let message = x.check_shape(&[2, 3]).unwrap_err().to_string();

@@ -187,9 +187,11 @@ FRAMES = [
 
 @op("nv12_to_rgb", ["u8"])
 def nv12_to_rgb(rng, dtype):
-    for (height, width), space in FRAMES:
-        y, uv = random(rng, dtype, (height, width)), random(rng, dtype, (height // 2, width // 2, 2))
-        u, v = np.moveaxis(uv.repeat(2, 0).repeat(2, 1), 2, 0)
+    odd = [(size, "bt709") for size in [(5, 7), (4, 3), (3, 4), (1, 1)]]
+    for (height, width), space in FRAMES + odd:
+        y = random(rng, dtype, (height, width))
+        uv = random(rng, dtype, ((height + 1) // 2, (width + 1) // 2, 2))
+        u, v = np.moveaxis(uv.repeat(2, 0).repeat(2, 1)[:height, :width], 2, 0)
         yield Case((y, uv, space), *to_rgb(y, u, v, space))
 
 

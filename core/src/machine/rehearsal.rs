@@ -1,0 +1,46 @@
+//! Rehearsals: meeting the failures of several commands before the first of them changes anything.
+
+use super::{Cause, Fixed, Machine};
+use crate::Result;
+use crate::command::{Access, Operand};
+use core::ops::Range;
+
+/// Which of an operand's bytes must be there already, since no earlier command will write them.
+#[derive(Clone, Copy)]
+pub enum Needs<'a> {
+    Nothing,
+    All,
+    /// Finds the first range of them within some bytes; an empty one if there is none.
+    Gaps(&'a dyn Fn(Range<usize>) -> Range<usize>),
+}
+
+impl Machine<'_> {
+    /// Checks that the device is not lost, and takes the scratch memory.
+    #[inline]
+    pub fn rehearse_launch(&mut self, fixed: &Fixed) -> Result<()> {
+        self.devices.call(fixed.device, |_| Ok(()))?;
+        self.scratch(fixed.device, fixed.plan.scratch_bytes).map(drop)
+    }
+
+    /// Checks that the access will be allowed and find its bytes, and takes its memory. No value changes.
+    #[inline(never)]
+    pub fn rehearse_access(&mut self, operand: &Operand, device: u8, needs: Needs<'_>) -> Result<()> {
+        if !operand.is_tracked() {
+            return Ok(());
+        }
+        self.check_operand(operand)?;
+        let (copies, view) = (&mut self.copies(operand.storage), &operand.layout);
+        copies.place(device)?;
+        match needs {
+            Needs::Nothing => Ok(()),
+            Needs::All if operand.access.reads() => {
+                copies.acquire(device, view, Access::Read, Cause::Implied)
+            }
+            Needs::All => copies.check_fetch(device, view, operand.access, &|bytes| bytes),
+            // Finding the gaps takes a look at every earlier command, so it is the second try.
+            Needs::Gaps(first_gap) => copies
+                .check_fetch(device, view, operand.access, &|bytes| bytes)
+                .or_else(|_| copies.check_fetch(device, view, operand.access, first_gap)),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The checker: what must hold after every pass. It runs in tests and debug builds.
+//!
+//! Nothing that a user does can fail it, so a failure is a fault in the pass that it names.
+
+use super::graph::{Graph, NOBODY};
+use crate::Lane;
+use crate::backend::Buffer;
+use crate::command::{Command, Operand, Skeleton};
+use crate::elementwise::WHERE;
+use crate::engine::Kind;
+use crate::expr::{Node, Step};
+
+/// The rule that is broken, if one is.
+type Verdict = Result<(), &'static str>;
+
+fn require(holds: bool, fault: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(fault) }
+}
+
+impl Graph<'_, '_> {
+    pub fn check(&mut self, pass: &str) {
+        self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
+        self.each_command(&mut |graph, at| {
+            if let Err(fault) = graph.check_command(at) {
+                panic!("after the pass \"{pass}\", {fault}: {:#?}", graph.command(at));
+            }
+            graph.note_writes(at);
+        });
+    }
+
+    fn check_command(&mut self, at: usize) -> Verdict {
+        for slot in 0..self.command(at).operands.len() {
+            let operand = self.command(at).operands[slot];
+            self.check_memory(at, &operand)?;
+        }
+        if self.is_custom(at) {
+            return Ok(());
+        }
+        check_types_and_views(self.command(at))?;
+        require(self.is_accepted(at, self.command(at)), "its device refuses a command")
+    }
+
+    fn check_memory(&mut self, at: usize, operand: &Operand) -> Verdict {
+        let (own, writes) = (self.recorded(at), operand.access.writes());
+        let (device, planned) = (own.fixed.device, own.planned);
+        if operand.is_in_arena() {
+            let inside = operand.layout.check(self.summary.arena_bytes).is_ok();
+            require(inside && own.fixed.arena != Buffer::NONE, "an operand is outside the arena")?;
+            let writer = operand.arena_writer().filter(|&writer| (writer as usize) < at);
+            return require(writes || writer.is_some(), "the arena is read before it is written");
+        }
+        let Some(&usage) = self.usages.of(operand) else {
+            return require(operand.storage == Operand::NO_STORAGE && !writes, "a result has no storage");
+        };
+        let machine = &mut self.engine.machine;
+        let Some((_, &storage)) = machine.storages.entry(operand.storage) else {
+            return Err("a storage is gone");
+        };
+        require(operand.layout.check(storage.size_bytes).is_ok(), "a view is outside its storage")?;
+        let constant = storage.kind == Kind::Constant;
+        require(!(constant && writes), "a constant is written")?;
+        require(constant || !operand.constant, "a variable is taken for a constant")?;
+        if !operand.is_tracked() {
+            return Ok(());
+        }
+        let unwritten = usage.temporary && usage.writer == NOBODY;
+        require(!(unwritten && operand.access.reads()), "a temporary is read before it is written")?;
+        // A storage that is mapped gets its memory at the first replay.
+        let placed = storage.maps > 0 || machine.copies(operand.storage).has_copy(device);
+        require(placed || !planned, "an operand has no memory on its device")
+    }
+}
+
+fn check_types_and_views(command: &Command) -> Verdict {
+    let [destination, ..] = &command.operands[..] else { return Err("a command has no destination") };
+    require(!destination.layout.may_overlap_itself(), "a destination repeats elements")?;
+    check_expression(command, &command.prologue, &command.domain)?;
+    check_expression(command, &command.epilogue, destination.layout.shape())?;
+    let stored = match command.skeleton {
+        Skeleton::Convert => return Ok(()),
+        Skeleton::Scatter(_) => command.prologue.last(),
+        _ => command.epilogue.last(),
+    };
+    let fits = stored.is_some_and(|node| node.dtype == destination.layout.dtype);
+    require(fits, "a value is stored as another type")
+}
+
+fn check_expression(command: &Command, nodes: &[Node], shape: &[usize]) -> Verdict {
+    for (at, node) in nodes.iter().enumerate() {
+        let lane = |earlier: u8| nodes[..at].get(usize::from(earlier)).and_then(|node| node.dtype.lane());
+        match node.step {
+            Step::Load(slot) | Step::Position(slot) => {
+                let operand = command.operands.get(usize::from(slot)).ok_or("an operand is missing")?;
+                let loads = matches!(node.step, Step::Load(_));
+                require(operand.layout.shape() == shape, "a view has another shape than its expression")?;
+                require(loads == (operand.storage != Operand::NO_STORAGE), "a load has no memory")?;
+                require(!loads || operand.layout.dtype == node.dtype, "a view is loaded as another type")?;
+            }
+            Step::Cast(from) => require(lane(from).is_some(), "a cast has no earlier value")?,
+            Step::Apply(op, [a, b, c]) => {
+                let own = lane(c).filter(|&own| op.form(own).is_some()).ok_or("an op lacks its type")?;
+                let first = if *op == WHERE { Lane::Unsigned } else { own };
+                require(lane(a) == Some(first) && lane(b) == Some(own), "an op's arguments differ in type")?;
+            }
+            Step::Result => require(command.skeleton != Skeleton::Map, "a map takes a result")?,
+            Step::Constant(_) => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! What the passes know about each storage that a recording names.
+
+use super::graph::NOBODY;
+use crate::Result;
+use crate::command::Operand;
+use crate::memory::{Placed, Pool};
+use crate::sort::sort_by;
+
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub storage: u32,
+    /// The operands that name it, and those that write it.
+    pub references: u32,
+    pub writes: u32,
+    /// The last writer, as far as a pass has come.
+    pub writer: u32,
+    /// Only the recording names it, and it holds nothing between replays.
+    pub temporary: bool,
+    pub contents: Contents,
+    pub placement: Placement,
+}
+
+/// What a replay has written of a storage, as far as a pass has come.
+#[derive(Clone, Copy, Default)]
+pub struct Contents {
+    /// Nothing is left from before the replay.
+    pub replaced: bool,
+    /// A bit for each device whose writes it still holds.
+    pub devices: u32,
+}
+
+/// What the running pass means to do with a temporary's memory.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Placement {
+    #[default]
+    Unchanged,
+    Undecided,
+    /// Lay it out channels-last. This operand of this command shows it as an image.
+    ChannelsLast {
+        at: u32,
+        slot: u8,
+    },
+    /// Put it into the arena, if pieces that lie apart come to fill it.
+    Filling {
+        written_bytes: usize,
+    },
+    /// Put it into the arena, as this block.
+    Arena {
+        block: u32,
+    },
+}
+
+/// The usages in the order of their storages, so that their number follows the recording and not the context.
+pub struct Usages(pub Placed<[Usage]>);
+
+impl Usages {
+    pub fn new(pool: &mut Pool<'_>, storages: impl Iterator<Item = u32> + Clone) -> Result<Self> {
+        let mut sorted = pool.place_array::<u32>(storages.clone().count())?;
+        sorted.iter_mut().zip(storages).for_each(|(entry, storage)| *entry = storage);
+        sort_by(&mut sorted, &|a, b| a < b);
+        let groups = sorted.chunk_by(|a, b| a == b);
+        let usages = pool.place_array::<Usage>(groups.clone().count()).map(|mut usages| {
+            for (usage, group) in usages.iter_mut().zip(groups) {
+                (usage.storage, usage.references, usage.writer) = (group[0], group.len() as u32, NOBODY);
+            }
+            Self(usages)
+        });
+        pool.remove(sorted);
+        usages
+    }
+
+    fn position(&self, operand: &Operand) -> Option<usize> {
+        self.0.binary_search_by_key(&operand.storage, |usage| usage.storage).ok()
+    }
+
+    /// The usage of an operand's storage, if it has one.
+    pub fn of(&self, operand: &Operand) -> Option<&Usage> {
+        self.0.get(self.position(operand)?)
+    }
+
+    pub fn of_mut(&mut self, operand: &Operand) -> Option<&mut Usage> {
+        self.position(operand).and_then(|at| self.0.get_mut(at))
+    }
+
+    /// The last writer of an operand's storage, as far as a pass has come.
+    pub fn writer(&self, operand: &Operand) -> u32 {
+        self.of(operand).map_or(NOBODY, |usage| usage.writer)
+    }
+
+    pub fn placement(&self, operand: &Operand) -> Placement {
+        self.of(operand).map_or(Placement::Unchanged, |usage| usage.placement)
+    }
+
+    pub fn set_placement(&mut self, operand: &Operand, placement: Placement) {
+        if let Some(usage) = self.of_mut(operand) {
+            usage.placement = placement;
+        }
+    }
+
+    /// Gives each temporary this placement, and leaves the other storages unchanged.
+    pub fn place_temporaries(&mut self, placement: Placement) {
+        for usage in self.0.iter_mut() {
+            usage.placement = if usage.temporary { placement } else { Placement::Unchanged };
+        }
+    }
+}
