@@ -80,8 +80,9 @@ pub struct tensor_backend {
             writable: bool,
         ) -> *mut c_void,
     >,
-    /// Needs `run`: says whether the device can run a command. A recording also offers the fusion of
-    /// commands that were accepted alone, and leaves them apart on a no. Refuse every kind and step that you do not know.
+    /// Needs `run`: says whether the device can run a command, and gives the same answer each time. A recording
+    /// also offers commands fused, or with other strides and offsets, and on a no keeps those that were accepted.
+    /// Refuse every kind and step that you do not know.
     pub supports: Option<unsafe extern "C" fn(user: *mut c_void, command: *const tensor_command) -> bool>,
     /// Needs `supports`: runs a command that it accepted, with one buffer for each operand. The command
     /// and the array last only for this call, so copy what queued work needs.

@@ -2465,8 +2465,9 @@ typedef struct tensor_backend {
    */
   void *(*share)(void *user, void *memory, size_t size_bytes, bool writable);
   /**
-   * Needs `run`: says whether the device can run a command. A recording also offers the fusion of commands
-   * that were accepted alone, and leaves them apart on a no. Refuse every kind and step that you do not know.
+   * Needs `run`: says whether the device can run a command, and gives the same answer each time. A recording
+   * also offers commands fused, or with other strides and offsets, and on a no keeps those that were
+   * accepted. Refuse every kind and step that you do not know.
    */
   bool (*supports)(void *user, const tensor_command *command);
   /**

@@ -3,7 +3,7 @@
 use super::handle::{Issuer, index_of};
 use super::{Engine, HandleKind, TensorId};
 use crate::error::Topic;
-use crate::machine::Machine;
+use crate::machine::{Machine, is_large};
 use crate::memory::{NO_INDEX, Region, Table};
 use crate::{Layout, Result, ensure};
 use core::mem::take;
@@ -112,6 +112,10 @@ impl Engine<'_> {
             older.newer = newer;
         }
         *table.get_mut(newer).map_or(newest, |newer| &mut newer.older) = older;
+        let own = &self.machine.storages[storage];
+        if is_large(own.size_bytes) && own.references == 1 && self.commands.live() == 0 {
+            self.machine.release_large_scratch();
+        }
         self.machine.release_storage(storage);
     }
 

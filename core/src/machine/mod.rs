@@ -25,6 +25,7 @@ pub(crate) use rehearsal::Needs;
 pub use storage::{Kind, Owner};
 pub(crate) use storage::{Origin, Storage};
 pub use trace::{Counters, Event, Observer, Watcher};
+pub(crate) use untracked::is_large;
 
 use crate::Result;
 use crate::memory::{Pool, Region, Stack, System, Table};

@@ -3,10 +3,16 @@
 #![allow(unsafe_code)]
 
 use super::{HOST, Machine};
-use crate::Result;
 use crate::backend::Buffer;
+use crate::{BARE_METAL, Result};
 use core::mem::take;
 use core::ptr::NonNull;
+
+/// Whether this much memory is worth giving back to an operating system.
+#[inline(always)]
+pub fn is_large(size_bytes: usize) -> bool {
+    !BARE_METAL && size_bytes >= 16 << 20
+}
 
 impl Machine<'_> {
     pub fn allocate_untracked(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
@@ -40,6 +46,16 @@ impl Machine<'_> {
     fn grow_scratch(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
         let old_bytes = self.devices.table[usize::from(device)].scratch_bytes;
         self.replace_scratch(device, size_bytes).inspect_err(|_| _ = self.replace_scratch(device, old_bytes))
+    }
+
+    /// Gives back the scratch memory that large tensors needed. No recording may count on it.
+    #[cold]
+    pub fn release_large_scratch(&mut self) {
+        for device in 0..self.devices.count() {
+            if is_large(self.devices.table[usize::from(device)].scratch_bytes) {
+                let _ = self.replace_scratch(device, 0);
+            }
+        }
     }
 
     fn replace_scratch(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {

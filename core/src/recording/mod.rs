@@ -75,6 +75,9 @@ impl Engine<'_> {
         fn close(engine: &mut Engine<'_>, recording: &mut dyn Any) {
             if let Some(recording) = recording.downcast_ref::<Recording>() {
                 engine.release_commands(recording.first);
+                if engine.commands.live() == 0 {
+                    engine.machine.release_large_scratch();
+                }
             }
         }
         let mut graph = Graph::new(self, capture.first, capture.count)?;

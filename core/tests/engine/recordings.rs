@@ -2,7 +2,9 @@
 
 use crate::fake::{Controls, Fake, Lack, Memory};
 use crate::support::{assert_fails, counting, floats, read, roomy, with_engine};
+use libtensor_core::command::Access;
 use libtensor_core::engine::{Arg, Engine, Kind, Limits, RecordingId, TensorId};
+use libtensor_core::ops::Extreme;
 use libtensor_core::recording::Notation;
 use libtensor_core::{DType, Layout, Result, Status};
 use std::rc::Rc;
@@ -222,6 +224,27 @@ fn a_small_recording_needs_little_memory_however_many_tensors_there_were() {
         let x = counting(engine, &[2]);
         many.into_iter().for_each(|tensor| engine.release(tensor).unwrap());
         assert_eq!(replayed(engine, |engine| engine.neg(None, x)), (1, vec![0.0, -1.0]));
+    });
+}
+
+#[test]
+fn large_scratch_memory_goes_with_the_tensors_and_recordings_that_needed_it() {
+    const COUNT: usize = 4 << 20;
+    roomy(|engine| {
+        let one = counting(engine, &[1]);
+        let (many, before) = (engine.view(one, |own| own.broadcast_to(&[COUNT])).unwrap(), engine.counters());
+        let sort = |engine: &mut Engine<'_>| engine.arg_top_k(None, many, COUNT, 0, Extreme::Largest);
+        let (recording, order) = record(engine, sort);
+        assert!(engine.counters().pool_bytes > 8 * COUNT);
+        engine.release(order).and(engine.release_recording(recording)).unwrap();
+        assert_eq!(engine.counters().pool_bytes, before.pool_bytes);
+        // The op takes its scratch memory before it finds that its input is mapped.
+        let order = engine.empty(DType::I32, &[COUNT]).unwrap();
+        engine.map(one, Access::Read).unwrap();
+        assert_fails(engine.arg_top_k(Some(order), many, COUNT, 0, Extreme::Largest), Status::Busy, "mapped");
+        assert!(engine.counters().pool_bytes > 4 * COUNT);
+        engine.release(order).unwrap();
+        assert_eq!(engine.counters().pool_bytes, before.pool_bytes);
     });
 }
 

@@ -140,7 +140,8 @@ fn a_device_that_is_full_or_lost_stops_a_replay() {
         counted.assert_refused(engine, Status::Memory, "full");
         controls.largest_bytes.set(None);
         engine.add_copy(large, device).unwrap();
-        (controls.fatal.set(true), controls.fail_in.set(1));
+        controls.fatal.set(true);
+        controls.fail_in.set(1);
         assert_fails(engine.fence(device), Status::Lost, "lost");
         counted.assert_refused(engine, Status::Lost, "lost");
     });
