@@ -10,6 +10,7 @@ use crate::DType;
 use crate::elementwise::{self as rows, Elementwise};
 use crate::expr::{Node, Step};
 use core::mem::MaybeUninit;
+use core::ptr::slice_from_raw_parts_mut;
 
 /// The most links of a chain.
 const MAX_LINKS: usize = 16;
@@ -113,6 +114,7 @@ impl Chain {
     /// Stores the chain's values in a tile, unless some operand's rows do not suit it.
     ///
     /// With `affine` terms, the results are first taken to `(x - terms[0]) * terms[1] + terms[2]`.
+    /// `room` is aligned for vectors, and is written only if the chain runs.
     pub unsafe fn run(
         &self,
         job: &Job<'_>,
@@ -120,6 +122,7 @@ impl Chain {
         results: &Plane,
         affine: Option<&[f32; 3]>,
         streams: bool,
+        room: *mut [f32],
     ) -> bool {
         let (to, nodes): (_, &[Node]) = (job.plane(0, tile), &job.command.epilogue);
         let mut links = MaybeUninit::<[Link; MAX_LINKS + 3]>::uninit();
@@ -159,45 +162,50 @@ impl Chain {
                 }
             }
         }
-        let (links, mut periods) = (core::slice::from_raw_parts_mut(links, len), MaybeUninit::uninit());
-        let period =
-            (to.strides[0] == tile.cols as isize).then(|| join_rows(links, tile, &mut periods)).flatten();
+        // The room holds a group for each link, and then the periods.
+        let Some(spare) = room.len().checked_sub(len * GROUP_FLOATS) else { return false };
+        if to.strides[1] != 1 || tile.len() < MIN_COLS {
+            return false;
+        }
+        let (links, repeated) = (core::slice::from_raw_parts_mut(links, len), room.cast::<f32>());
+        let periods =
+            slice_from_raw_parts_mut(repeated.add(len * GROUP_FLOATS).cast(), spare / PERIOD_FLOATS);
+        let period = (to.strides[0] == tile.cols as isize).then(|| join_rows(links, tile, periods)).flatten();
         let (rows, cols) = if period.is_some() { (1, tile.len()) } else { (tile.rows, tile.cols) };
-        if to.strides[1] != 1 || cols < MIN_COLS {
+        if cols < MIN_COLS {
             return false;
         }
         // A row op's next row arrives while this one is stored.
         let ahead = if affine.is_some() { cols } else { 512 };
         with_vector!(
             job.level,
-            run::<V>(links, to, [rows, cols, period.unwrap_or(usize::MAX)], ahead, streams)
+            run::<V>(links, repeated.cast(), to, [rows, cols, period.unwrap_or(usize::MAX)], ahead, streams)
         );
         true
     }
 }
 
-/// Room for a few operands of one period and one group.
-type Periods = [[f32; JOINED_COLS + GROUP_FLOATS]; 4];
+/// Room for an operand of one period and one group.
+const PERIOD_FLOATS: usize = JOINED_COLS + GROUP_FLOATS;
 
 /// Lets the links run through a tile's rows as one, if they can, and returns their period.
-unsafe fn join_rows(links: &mut [Link], tile: &Tile, periods: &mut MaybeUninit<Periods>) -> Option<usize> {
+unsafe fn join_rows(links: &mut [Link], tile: &Tile, periods: *mut [[f32; PERIOD_FLOATS]]) -> Option<usize> {
     let repeats = |link: &Link| link.pitch == 0 && link.mask != 0;
     let follows = |link: &Link| link.pitch as usize == tile.cols & link.mask;
-    let room = if tile.cols < JOINED_COLS && tile.rows >= 8 { 4 } else { 0 };
+    let room = if tile.cols < JOINED_COLS && tile.rows >= 8 { periods.len().min(4) } else { 0 };
     if !links.iter().all(|link| repeats(link) || follows(link))
         || links.iter().filter(|link| repeats(link)).count() > room
     {
         return None;
     }
-    let (period, mut next) =
-        (div_up(GROUP_FLOATS, tile.cols) * tile.cols, periods.as_mut_ptr().cast::<f32>());
+    let (period, mut next) = (div_up(GROUP_FLOATS, tile.cols) * tile.cols, periods.cast::<f32>());
     for link in links.iter_mut().filter(|link| repeats(link)) {
         for start in (0..period + GROUP_FLOATS).step_by(tile.cols.max(1)) {
             next.add(start)
                 .copy_from_nonoverlapping(link.values, tile.cols.min(period + GROUP_FLOATS - start));
         }
         (link.values, link.mask, link.phase_mask) = (next, 0, usize::MAX);
-        next = next.add(JOINED_COLS + GROUP_FLOATS);
+        next = next.add(PERIOD_FLOATS);
     }
     Some(period)
 }
@@ -278,15 +286,15 @@ unsafe fn groups<V: Vector, const N: usize>(
 #[inline(always)]
 unsafe fn run<V: Vector>(
     links: &mut [Link],
+    repeated: *mut [V; GROUP],
     to: Plane,
     [rows, cols, period]: [usize; 3],
     ahead: usize,
     streams: bool,
 ) {
-    let mut repeated = MaybeUninit::<[[V; GROUP]; MAX_LINKS + 3]>::uninit();
     for row in 0..rows {
         for k in 0..links.len() {
-            let (link, group) = (&mut links[k], repeated.as_mut_ptr().cast::<[V; GROUP]>().add(k));
+            let (link, group) = (&mut links[k], repeated.add(k));
             let from = link.values.offset(row as isize * link.pitch);
             if link.mask | link.phase_mask != 0 {
                 link.row = from;

@@ -10,10 +10,10 @@ use crate::command::Command;
 use crate::expr::{MAX_NODES, Node, Step};
 use crate::{DType, Lane};
 use core::mem::MaybeUninit;
-use core::ptr::{null, null_mut};
+use core::ptr::{null, null_mut, slice_from_raw_parts_mut};
 
 /// Lanes for the values of all nodes together.
-const WORDS: usize = if BARE_METAL { 3 * MAX_NODES } else { 6144 };
+pub(super) const WORDS: usize = if BARE_METAL { 3 * MAX_NODES } else { 6144 };
 /// How many nodes can keep a broadcast value from one tile to the next.
 const REMEMBERED: usize = if BARE_METAL { 0 } else { u64::BITS as usize };
 
@@ -187,13 +187,24 @@ impl<'a> Evaluator<'a> {
 
     /// Like [`finish`](Self::finish), if the epilogue can [run as a chain](Chain::run) on this tile.
     #[inline]
-    pub unsafe fn finish_chain(&self, tile: &Tile, results: &Plane, affine: Option<&[f32; 3]>) -> bool {
-        !BARE_METAL
-            && self
-                .chain
-                .iter()
-                .flatten()
-                .any(|chain| chain.run(self.job, tile, results, affine, self.streams))
+    pub unsafe fn finish_chain(&mut self, tile: &Tile, results: &Plane, affine: Option<&[f32; 3]>) -> bool {
+        let [Some(chain)] = &self.chain[..] else { return false };
+        // A chain keeps its values in registers, so it may work in the epilogue's slots.
+        let first_slot = self.job.command.prologue.len();
+        let used = first_slot * self.capacity;
+        let room = slice_from_raw_parts_mut(self.memory.cast::<f32>().add(used), WORDS - used);
+        let ran = chain.run(self.job, tile, results, affine, self.streams, room);
+        if ran {
+            self.remembered &= (1 << first_slot) - 1;
+        }
+        ran
+    }
+
+    /// Lends the memory of all slots, until the next evaluation.
+    #[cfg(not(target_os = "none"))]
+    pub fn lend(&mut self) -> *mut [f32; WORDS] {
+        self.remembered = 0;
+        self.memory.cast()
     }
 
     /// How many rows and columns to evaluate at once. Transposing takes rows in eights.

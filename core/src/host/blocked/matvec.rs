@@ -133,14 +133,18 @@ pub(super) unsafe fn run(job: &Job<'_>, product: &Product) {
     let work = cost([product.batch.len(), cols, depth]) / 2;
     // Dot products divide finely at no cost; sums of rows want long runs.
     let shares = if work < 1 << 15 { 1 } else { job.worker_count() * if along_depth { 2 } else { 1 } };
-    let col_cut = Cut::new(cols, cols.div_ceil(shares.div_ceil(product.batch.len())).min(most), 16);
+    // Partial sums have half a buffer.
+    let most_cols = if depth > most { most / 2 } else { most };
+    let col_cut = Cut::new(cols, cols.div_ceil(shares.div_ceil(product.batch.len())).min(most_cols), 16);
     let (depth_cut, counts) = (Cut::new(depth, most, BLOCK_LEN), [col_cut.parts(), product.batch.len()]);
     job.split(cost(counts), work, &|tasks, _| {
-        let mut buffers = MaybeUninit::<[[f32; BUFFER]; 3]>::uninit();
-        let [widened, results, partial] =
-            [0, 1, 2].map(|i| buffers.as_mut_ptr().cast::<f32>().add(i * BUFFER));
+        let mut results = MaybeUninit::<[f32; BUFFER]>::uninit();
+        let results = results.as_mut_ptr().cast::<f32>();
         job.with_evaluator(|evaluator| {
             for [part, number] in tasks.map(|task| digits(task, counts)) {
+                const { assert!(BUFFER + BUFFER / 2 <= crate::host::evaluator::WORDS) };
+                let widened = evaluator.lend().cast::<f32>();
+                let partial = widened.add(BUFFER);
                 let ((col, cols), (a, b, whole)) = (col_cut.part(part), product.matrices(job, number));
                 for (k, depth) in depth_cut.iter() {
                     let x = a.at(0, k).as_lanes(rows, depth).unwrap_or_else(|| {
