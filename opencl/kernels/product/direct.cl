@@ -3,6 +3,8 @@
 //
 // A row of `a` is runs of RUN terms: one for a matrix, and for an image, which is padded already,
 // one for each tap. There are RUNS_X runs at STEP_X from each other, and then a step of STEP_Y.
+//
+// If it FINDS_TAPS, the image has only one more row and column, of zeros, for all taps in the padding.
 
 #define PANEL (VECTORS * WIDTH)
 #define SUM VEC(TERM)
@@ -44,6 +46,15 @@ kernel void product(PARAMS) {
         int count = SPLITS == 1 ? RUN : min(RUN - (int)skipped, end - k);
         ptrdiff_t place = (int)(run_y * STEP_Y + (run - run_y * RUNS_X) * STEP_X + skipped * a_s0);
         k += count;
+#if ROW_END > 2
+        UNROLL for (int r = 0; r < ITEM_M; r++) {
+            if (!FINDS_TAPS) break;
+            At at = with_row(args, batch, min(row + r, ROWS - 1));
+            at.c1 = min(at.c1 * STRIDE_X - PAD_X + (run - run_y * RUNS_X) * DILATION_X, (uint)IMAGE_X);
+            at.c2 = min(at.c2 * STRIDE_Y - PAD_Y + run_y * DILATION_Y, (uint)IMAGE_Y);
+            rows[r] = a_data + a_index(at);
+        }
+#endif
 #if VECTOR_CPU
         // With a constant step, one register indexes every row.
         for (; a_s0 == 1 && count >= 4; count -= 4, place += 4, ahead += 4 * sizeof(SUM) * VECTORS / BAND) {

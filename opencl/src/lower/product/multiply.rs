@@ -103,13 +103,9 @@ impl Run<'_> {
         kernel.param("PANEL_STRIDE", panel_stride);
         self.bind_quads(&mut kernel, tile, panels.is_some());
         if let Some(image) = &product.image {
-            image.bind(&mut kernel);
+            image.bind_taps(&mut kernel);
             kernel.param("CHANNELS", product.channels.max(1));
             kernel.param("TAPS_X", product.taps()[1].max(1));
-            let steps = image.window.stride.into_iter().chain(image.window.dilation);
-            for (name, step) in ["STRIDE_Y", "STRIDE_X", "DILATION_Y", "DILATION_X"].into_iter().zip(steps) {
-                kernel.param(name, step as usize);
-            }
         }
         let groups = count(&[tiles[0], tiles[1], product.batches(), self.method.splits]);
         let group_work = rows * columns * self.method.split_depth;
@@ -144,6 +140,10 @@ impl Run<'_> {
         let mut kernel = self.kernel(l, &DIRECT, a, panels.view());
         kernel.define("ITEM_M", rows);
         kernel.define("VECTORS", block.vectors);
+        if let Some(image) = &product.image {
+            image.bind_taps(&mut kernel);
+            kernel.param("FINDS_TAPS", product.is_mostly_padding().into());
+        }
         let grid = [("BAND", band), ("BATCHES", product.batches()), ("PANEL_STRIDE", panels.stride)];
         grid.into_iter().chain(runs).for_each(|(name, value)| kernel.param(name, value));
         for first in (0..all).step_by(panels.room) {
@@ -165,10 +165,10 @@ impl Run<'_> {
 }
 
 /// `a` with the strides from one window to the next, and the runs of terms within a window. Taps
-/// whose channels follow each other make one run.
+/// whose channels follow each other make one run. A kernel that finds each tap steps by itself.
 fn runs(product: &Product, mut a: Side) -> (Side, [(&'static str, usize); 4]) {
     let (mut run, mut runs_x, mut steps) = (product.channels, product.taps()[1], [0; 2]);
-    if let Some(image) = &product.image {
+    if let Some(image) = product.image.filter(|_| !product.is_mostly_padding()) {
         for (d, step) in steps.iter_mut().enumerate() {
             *step = a.strides[2 - d].wrapping_mul(image.window.dilation[d] as isize);
             a.strides[2 - d] = a.strides[2 - d].wrapping_mul(image.window.stride[d] as isize);

@@ -107,13 +107,14 @@ fn sizes_of_b(product: &Product) -> Sizes {
 }
 
 /// The `a` that the kernel without local memory reads. It checks no borders, so an image gets its
-/// padding first; and a processor converts single elements slowly, so 16-bit floats are widened.
+/// padding first, or if that is too large, one row and column of zeros to stand for it. And a
+/// processor converts single elements slowly, so 16-bit floats are widened.
 pub(super) fn stage(l: &mut Lowering<'_, '_>, product: &Product) -> Result<Side> {
     const UNMOVED: Window = Window { size: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
     let (a, width) = (product.a, vector_width(l));
     let mut sizes = a.distinct(product.sizes, product.row_end());
     sizes[0] = product.channels;
-    let image = product.image.unwrap_or(Image { window: UNMOVED, size: [sizes[2], sizes[1]] });
+    let mut image = product.image.unwrap_or(Image { window: UNMOVED, size: [sizes[2], sizes[1]] });
     let mut needed = l.cpu && matches!(a.dtype, DType::F16 | DType::BF16);
     // Terms that lie far apart each take a cache line, again for every panel.
     needed |= l.cpu
@@ -125,6 +126,9 @@ pub(super) fn stage(l: &mut Lowering<'_, '_>, product: &Product) -> Result<Side>
         [sizes[2], sizes[1]] = product.reach(image.window);
         let inside = image.window.padding == [0; 2] && sizes[2] <= image.size[0] && sizes[1] <= image.size[1];
         needed |= !(l.recorded && inside);
+    }
+    if product.is_mostly_padding() {
+        ([sizes[2], sizes[1]], image.window) = (image.size.map(|size| size + 1), UNMOVED);
     }
     if !needed {
         return Ok(a);

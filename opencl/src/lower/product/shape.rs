@@ -123,6 +123,15 @@ impl Image {
         kernel.param("PAD_Y", self.window.padding[0] as usize);
         kernel.param("PAD_X", self.window.padding[1] as usize);
     }
+
+    /// Makes those too that find the coordinates of a tap.
+    pub fn bind_taps(&self, kernel: &mut Kernel<'_>) {
+        self.bind(kernel);
+        let steps = self.window.stride.into_iter().chain(self.window.dilation);
+        for (name, step) in ["STRIDE_Y", "STRIDE_X", "DILATION_Y", "DILATION_X"].into_iter().zip(steps) {
+            kernel.param(name, step as usize);
+        }
+    }
 }
 
 /// A matrix product has the slots column, row and four of the batch. A convolution has filter, x,
@@ -187,6 +196,13 @@ impl Product {
             let taps =
                 (window.size[d] as usize).saturating_sub(1).saturating_mul(window.dilation[d] as usize);
             last.saturating_add(taps).saturating_add(1)
+        })
+    }
+
+    /// Whether it is a convolution whose image would be several times as large with its padding.
+    pub fn is_mostly_padding(&self) -> bool {
+        self.image.is_some_and(|image| {
+            count(&self.reach(image.window)) / 4 > count(&image.size.map(|size| size + 1))
         })
     }
 

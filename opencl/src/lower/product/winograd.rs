@@ -36,7 +36,8 @@ impl<'p> Winograd<'p> {
         let dense = window.size == [3; 2] && window.stride == [1; 2] && window.dilation == [1; 2];
         let deep = conv.batches() == 1 && (8..=SAFE_DEPTH).contains(&conv.channels);
         let most_words = (l.properties.max_buffer_bytes / 8).min(MAX_INDEX as u64 / 2) as f32;
-        (dense && deep && this.words().iter().all(|&words| words < most_words)).then_some(this)
+        (dense && deep && !conv.is_mostly_padding() && this.words().iter().all(|&words| words < most_words))
+            .then_some(this)
     }
 
     fn points(&self) -> usize {
