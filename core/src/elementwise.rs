@@ -109,6 +109,8 @@ table! {
     MUL "mul" (a, b) (a * b, "a * b") (a.wrapping_mul(b), "AS_I(AS_U(a) * AS_U(b))") (a.wrapping_mul(b), "a * b");
     /// Integers divide as NumPy's `//`: toward minus infinity, 0 for a divisor of 0, and `MIN / -1` wraps.
     DIV "div" (a, b) (a / b, "a / b") (floor_div(a, b), "floor_div(a, b)") (a.checked_div(b).unwrap_or(0), "b == 0 ? (U)0 : a / max(b, (U)1)");
+    /// A division that every device rounds correctly, for a quotient that is then rounded to an integer.
+    EXACT_DIV "div" (a, b) (a / b, "divide(a, b)") _ _;
     /// NumPy's `%`: the sign is the divisor's, and an integer divisor of 0 gives 0.
     MOD "mod" (a, b) (a.each_with(b, float_mod), "float_mod(a, b)")
         (if b == 0 { 0 } else { a.wrapping_sub(floor_div(a, b).wrapping_mul(b)) }, "b == 0 ? (I)0 : AS_I(AS_U(a) - AS_U(floor_div(a, b)) * AS_U(b))")

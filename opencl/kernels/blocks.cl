@@ -13,25 +13,6 @@ INLINE void visit(PARAMS, At at, int count) {
     for (int pair = 0; pair < BLOCK_PAIRS; pair++) BLOCK_AT(dst, at)[pair] = BLOCK_AT(x, at)[pair];
 }
 #else
-#if EXACT_DIVISION
-#define divide(a, b) ((a) / (b))
-#else
-// a / b, correctly rounded wherever all three are normal numbers. OpenCL's own may be 2.5 ulp off.
-INLINE float divide(float a, float b) {
-    uint rest = as_uint(a) & 0x7fffff | 0x800000, divisor = as_uint(b) & 0x7fffff | 0x800000, quotient = 0;
-    int field = (int)(as_uint(a) >> 23 & 255) - (int)(as_uint(b) >> 23 & 255) + 127 - (rest < divisor);
-    if (!isnormal(a) || !isnormal(b) || field < 1 || field > 254) return a / b;
-    rest <<= rest < divisor;
-    for (int bit = 0; bit < 25; bit++) {
-        quotient = quotient << 1 | (rest >= divisor);
-        rest = (rest >= divisor ? rest - divisor : rest) << 1;
-    }
-    // A quotient of two floats never lies half way between two others.
-    uint size = ((uint)(field - 1) << 23) + ((quotient + 1) >> 1);
-    return as_float(size | (as_uint(a) ^ as_uint(b)) & 0x80000000u);
-}
-#endif
-
 INLINE void put_bytes(global ushort *pairs, I bytes) {
 #if VECTOR_CPU
     VEC(vstore)(VEC(convert_uchar)(bytes), 0, (global uchar *)pairs);
@@ -52,14 +33,14 @@ INLINE void visit(PARAMS, At at, int count) {
         sizes = max(sizes, AS_U(fabs(values[i / WIDTH])));
     }
     uint size = FOLD(GREATER, sizes);
-    // Q4_0 takes the sign of the first value of that size.
+    // Q4_0 takes the sign of the first value of that size, unless that is 0.
     UNROLL for (int i = 0; i < 32; i += WIDTH) {
         U bits = AS_U(values[i / WIDTH]);
         places = min(places, (bits & 0x7fffffffu) == size ? AS_U(i + IOTA) << 1 | bits >> 31 : (U)UINT_MAX);
     }
-    float extreme = as_float(size | FOLD(LESSER, places) << 31);
-    float scale = dst_code == TYPE_q8_0 ? divide(as_float(size), 127.0f) : extreme * -0.125f;
-    float inverse = scale == 0.0f ? 0.0f : divide(1.0f, scale);
+    float extreme = size == 0 ? 0.0f : as_float(size | FOLD(LESSER, places) << 31);
+    float scale = dst_code == TYPE_q8_0 ? divide_1(as_float(size), 127.0f) : extreme * -0.125f;
+    float inverse = scale == 0.0f ? 0.0f : divide_1(1.0f, scale);
     global ushort *block = BLOCK_AT(dst, at);
     vstore_half(scale, 0, (global half *)block);
 #define SCALED(i) (values[(i) / WIDTH] * inverse)

@@ -111,6 +111,17 @@ typedef struct {
 #define FOLD16(op, v) FOLD8(op, op((v).lo, (v).hi))
 #define PLUS(a, b) ((a) + (b))
 
+// A long sum of floats is a `total` and a `rest`. Terms are added to the rest, and after PLAIN_TERMS
+// of them CARRY moves all of it to the total but the rounding error, as in Kahan's summation.
+#define PLAIN_TERMS 64
+#define CARRY(type, total, rest)                                 \
+    do {                                                         \
+        type carried = (total) + (rest);                         \
+        (rest) += (total) - carried;                             \
+        (total) = carried;                                       \
+        (rest) = fabs(rest) < (type)INFINITY ? (rest) : (type)0; \
+    } while (0)
+
 // Each element type: its number, how memory holds it, and its lane.
 #define TYPE_f16 10
 #define TYPE_bf16 11
@@ -168,10 +179,18 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
 #endif
 #define PREFETCH_DST(index) do { if (!(CAN_STREAM && STREAMS)) PREFETCH(dst, index); } while (0)
 
+// No variable may be a half, and a ushort may not be read as one. So the bits of halves pass through
+// a union with bytes, which may alias any type.
+#define HALF_BITS(type) union { type bits; uchar bytes[sizeof(type)]; }
+
 // PoCL converts halves in hardware only in vectors of four or more.
-INLINE float4 decode_halves(ushort4 bits) { return vload_half4(0, (const half *)&bits); }
+INLINE float4 decode_halves(ushort4 bits) {
+    HALF_BITS(ushort4) halves = {bits};
+    return vload_half4(0, (const half *)halves.bytes);
+}
 INLINE float decode_half(ushort bits) {
-    return VECTOR_CPU ? decode_halves((ushort4)bits).x : vload_half(0, (const half *)&bits);
+    HALF_BITS(ushort) halves = {bits};
+    return VECTOR_CPU ? decode_halves((ushort4)bits).x : vload_half(0, (const half *)halves.bytes);
 }
 
 #if defined USES_q8_0 || defined USES_q4_0

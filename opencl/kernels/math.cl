@@ -1,11 +1,26 @@
-// exp, tanh and erf at the current WIDTH. A CPU driver's own take a call or a loop over the lanes,
-// so there they are minimax polynomials, within 3 ulp.
+// The functions that a driver computes slowly or wrongly, at the current WIDTH.
 
 #define EXP VEC(exp_)
 #define EXP_NEGATIVE VEC(exp_negative_)
 #define TANH VEC(tanh_)
 #define ERF VEC(erf_)
+#define SIN VEC(sin_)
+#define COS VEC(cos_)
 
+// One lane of 2^23 or more spoils the others in PoCL's sin and cos, so such lanes are computed apart.
+#define EITHER(a, b) ((a) | (b))
+#define LARGE_LANES_APART(name, function)                                       \
+    INLINE F name(F x) {                                                        \
+        I is_large = fabs(x) >= 0x1p23f;                                        \
+        F result = function(is_large ? (F)0 : x);                               \
+        if (FOLD(EITHER, is_large)) result = is_large ? function(x) : result;   \
+        return result;                                                          \
+    }
+LARGE_LANES_APART(SIN, sin)
+LARGE_LANES_APART(COS, cos)
+
+// A CPU driver's exp, tanh and erf take a call or a loop over the lanes, so there they are minimax
+// polynomials, within 3 ulp.
 #if VECTOR_CPU
 #define HORNER3(x, a, b, c) MAD(MAD(x, (F)(a), (F)(b)), x, (F)(c))
 #define HORNER5(x, a, b, c, d, e) MAD(MAD(HORNER3(x, a, b, c), x, (F)(d)), x, (F)(e))

@@ -1,6 +1,6 @@
 // Pooling. `x` has no strides in Y_SLOT and X_SLOT; they are ROW_STRIDE and COLUMN_STRIDE.
 //
-// A huge window takes several launches of PASS_TAPS taps each, which hand on their state in `carry`.
+// A huge window takes several launches of PASS_TAPS taps each, which hand on their state in `state`.
 
 #define TAPS (WINDOW_ROWS * WINDOW_COLUMNS)
 
@@ -15,19 +15,21 @@
 INLINE void visit(PARAMS, At at, int count) {
     I top = lane_coordinates(at, count, Y_SLOT) * STEP_Y - PAD_Y;
     I left = lane_coordinates(at, count, X_SLOT) * STEP_X - PAD_X;
-    bool uniform = Y_SLOT != 0 && X_SLOT != 0, one_pass = TAPS <= PASS_TAPS;
+    bool lanes_agree = Y_SLOT != 0 && X_SLOT != 0, one_pass = TAPS <= PASS_TAPS;
     int first = one_pass ? 0 : FIRST_TAP, end = min(first + PASS_TAPS, TAPS);
     int place = ((at.c3 * SIZE2 + at.c2) * SIZE1 + at.c1) * SPANS + at.c0 / WIDTH;
     X result = NOTHING;
-    F taken = 0;
+    F total = 0;
+    I taken = 0;
     if (first > 0) {
-        result = VEC(CAT(as_, LANE_OF(x)))(VEC(vload)(2 * (size_t)place, carry_data));
-        taken = VEC(vload)(2 * (size_t)place + 1, carry_data);
+        result = VEC(CAT(as_, LANE_OF(x)))(VEC(vload)(3 * (size_t)place, state_data));
+        total = AS_F(VEC(vload)(3 * (size_t)place + 1, state_data));
+        taken = AS_I(VEC(vload)(3 * (size_t)place + 2, state_data));
     }
     int tap_y = first / WINDOW_COLUMNS, tap_x = first % WINDOW_COLUMNS;
     UNROLL_TAPS for (int tap = first; tap < end; tap++) {
         I row = top + tap_y * GAP_Y, column = left + tap_x * GAP_X;
-        if (uniform) {
+        if (lanes_agree) {
             if ((uint)LANE(row, 0) < (uint)ROWS && (uint)LANE(column, 0) < (uint)COLUMNS) {
                 int shift = LANE(row, 0) * ROW_STRIDE + LANE(column, 0) * COLUMN_STRIDE;
                 X value = LOAD(x, WIDTH, x_index(at) + shift, x_s0, count);
@@ -38,17 +40,21 @@ INLINE void visit(PARAMS, At at, int count) {
             I inside = (AS_U(row) < (uint)ROWS) & (AS_U(column) < (uint)COLUMNS);
             X value = pick(ARGS, x_index(at) + (inside ? row * ROW_STRIDE + column * COLUMN_STRIDE : (I)0));
             result = inside ? COMBINE(result, value) : result;
-            taken += inside ? (F)1 : (F)0;
+            taken += inside ? (I)1 : (I)0;
         }
         if (++tap_x == WINDOW_COLUMNS) tap_x = 0, tap_y++;
+#if AVERAGE
+        if (tap % PLAIN_TERMS == PLAIN_TERMS - 1) CARRY(F, total, result);
+#endif
     }
     if (end < TAPS) {
-        VEC(vstore)(AS_F(result), 2 * (size_t)place, carry_data);
-        VEC(vstore)(taken, 2 * (size_t)place + 1, carry_data);
+        VEC(vstore)(AS_U(result), 3 * (size_t)place, state_data);
+        VEC(vstore)(AS_U(total), 3 * (size_t)place + 1, state_data);
+        VEC(vstore)(AS_U(taken), 3 * (size_t)place + 2, state_data);
         return;
     }
 #if AVERAGE
-    result /= COUNT_PADDING ? (F)TAPS : taken;
+    result = (total + result) / (COUNT_PADDING ? (F)TAPS : VEC(convert_float)(taken));
 #endif
     VEC(finish)(ARGS, at, count, result);
 }

@@ -1,49 +1,122 @@
 // Top-k, as a merge sort that keeps only the first K of each sorted run.
 //
-// An entry is a key and an index. Each row has two areas of LENGTH entries, which passes use in
-// turn. The run that stands for RUN_SPAN elements starts where the first of them would.
+// An entry is a key and an index. A search finds the best K of its CANDIDATES: `make_runs` sorts
+// them into runs of KEPT entries, ENTRIES in all, and each launch of `merge` joins FAN runs into one.
+//
+// A row that is much longer than K is cut into blocks. Its best K elements lie in the K blocks whose
+// own best are best, so one search chooses those blocks and a second looks inside them.
 
-#define AREA(row, side) ((global uint2 *)entries_data + (size_t)(2 * (row) + (side)) * LENGTH)
+// The SOURCE of a search's candidates.
+#define EVERY_ELEMENT 0
+#define BEST_OF_EACH_BLOCK 1
+#define CHOSEN_BLOCKS 2
 
-kernel void make_keys(PARAMS) {
-    uint row = ITEM;
-    int index = split(&row, LENGTH);
-    if (row >= ROWS) return;
-    At at = unravel(args, row, 1);
+// Each row has two areas that launches use in turn, and then the best entry of each chosen block.
+#define AREA(row, side) ((global uint2 *)entries_data + (size_t)(row) * ROW_ENTRIES + (side) * AREA_ENTRIES)
+#define CHOSEN(row) AREA(row, 2)
+
+// A CPU's block is adjacent elements. A GPU's blocks interleave, so that neighbours load adjacent ones.
+#define BLOCK_LENGTH (1 << BLOCK_BITS)
+#define BLOCKS CEIL_DIV(SIZE0, BLOCK_LENGTH)
+#define BLOCK_OF(index) (VECTOR_CPU ? (index) >> BLOCK_BITS : (index) % (uint)BLOCKS)
+#define IN_BLOCK(block, i) (VECTOR_CPU ? ((block) << BLOCK_BITS) + (i) : (block) + (i) * BLOCKS)
+
+// No two entries of a row are equal, since their indices differ.
+INLINE int precedes(uint2 a, uint2 b) { return (a.x > b.x) | (a.x == b.x) & (a.y < b.y); }
+
+INLINE uint key_at(PARAMS, At at, int index) {
     at.c0 = index;
-    uint key = KEY(prologue1(ARGS, at, 1));
-    AREA(row, 0)[index] = (uint2)(GREATEST ? key : ~key, index);
+    return KEY(prologue1(ARGS, at, 1)) ^ (GREATEST ? 0 : UINT_MAX);
 }
 
-#define PRECEDES(key, run) (((key) > entry.x) | ((key) == entry.x) & ((run) < own))
+INLINE uint2 candidate(PARAMS, uint row, At at, int number) {
+    if (SOURCE == BEST_OF_EACH_BLOCK) {
+        uint best = 0;
+        int place = IN_BLOCK(number, 0);
+        for (int i = 0; i < BLOCK_LENGTH; i++) {
+            // Past the row's end, an element that was seen already changes nothing.
+            int index = IN_BLOCK(number, i) < SIZE0 ? IN_BLOCK(number, i) : IN_BLOCK(number, 0);
+            uint key = key_at(ARGS, at, index);
+            place = key > best ? index : place;
+            best = max(key, best);
+        }
+        return (uint2)(best, place);
+    }
+    if (SOURCE == CHOSEN_BLOCKS)
+        number = IN_BLOCK(BLOCK_OF(CHOSEN(row)[number >> BLOCK_BITS].y), number & (BLOCK_LENGTH - 1));
+    return (uint2)(number < SIZE0 ? key_at(ARGS, at, number) : 0, number);
+}
 
-// Merges FAN runs into one. A work-item finds the rank of one entry among them.
+// Stores one of a search's results.
+INLINE void deliver(PARAMS, uint row, At at, int rank, uint2 entry) {
+    at.c0 = rank;
+    if (SOURCE == BEST_OF_EACH_BLOCK) CHOSEN(row)[rank] = entry;
+    else finish1(ARGS, at, 1, entry.y);
+}
+
+#if VECTOR_CPU
+// Puts an entry in place of the root, which is the worst of the heap.
+INLINE void replace_worst(global uint2 *heap, uint size, uint2 entry) {
+    uint hole = 0;
+    for (uint child = 1; child < size; child = 2 * hole + 1) {
+        child += precedes(heap[child], heap[min(child + 1, size - 1)]);
+        if (!precedes(entry, heap[child])) break;
+        heap[hole] = heap[child];
+        hole = child;
+    }
+    heap[hole] = entry;
+}
+
+// A work-item keeps the best of RUN_SPAN candidates in a heap, and sorts them.
+kernel void make_runs(PARAMS) {
+    uint row = ITEM;
+    int run = split(&row, CEIL_DIV(ENTRIES, KEPT)), first = run * RUN_SPAN;
+    if (row >= ROWS) return;
+    int count = min(RUN_SPAN, CANDIDATES - first), size = min(KEPT, count);
+    At at = unravel(args, row, 1);
+    global uint2 *heap = AREA(row, 0) + run * KEPT;
+    for (int i = 0; i < size; i++) heap[i] = (uint2)(0, UINT_MAX);
+    for (int i = 0; i < count; i++) {
+        uint2 entry = candidate(ARGS, row, at, first + i);
+        if (entry.x >= heap[0].x && precedes(entry, heap[0])) replace_worst(heap, size, entry);
+    }
+    for (int rank = size - 1; rank >= 0; rank--) {
+        uint2 worst = heap[0];
+        replace_worst(heap, rank, heap[rank]);
+        heap[rank] = worst;
+        if (count == CANDIDATES) deliver(ARGS, row, at, rank, worst);
+    }
+}
+#else
+// Each candidate is a run of its own.
+kernel void make_runs(PARAMS) {
+    uint row = ITEM;
+    int number = split(&row, CANDIDATES);
+    if (row < ROWS) AREA(row, 0)[number] = candidate(ARGS, row, unravel(args, row, 1), number);
+}
+#endif
+
+// A work-item finds the rank of one entry among FAN runs, which become one of MERGED entries.
 kernel void merge(PARAMS) {
     uint row = ITEM;
-    int runs = (LENGTH - 1) / RUN_SPAN + 1, kept = min(K, RUN_SPAN);
-    int rank = split(&row, kept), own = split(&row, runs), first = own / FAN * FAN;
-    if (row >= ROWS || rank >= LENGTH - own * RUN_SPAN) return;
+    int place = split(&row, ENTRIES), runs = (ENTRIES - 1) / KEPT + 1;
+    if (row >= ROWS) return;
     global const uint2 *from = AREA(row, SIDE);
-    uint2 entry = from[own * RUN_SPAN + rank];
-    int end = min(first + FAN, runs);
-    if (RUN_SPAN == 1) {
-        for (int run = first; run < end; run++) rank += PRECEDES(from[run].x, run);
+    uint2 entry = from[place];
+    int own = (uint)place / KEPT, rank = place - own * KEPT, first = own & -FAN, end = min(first + FAN, runs);
+    if (KEPT == 1) {
+        for (int run = first; run < end; run++) rank += precedes(from[run], entry);
     } else {
         for (int run = first; run < end && rank < K; run++) {
             if (run == own) continue;
-            global const uint2 *other = from + run * RUN_SPAN;
+            global const uint2 *other = from + run * KEPT;
             int low = 0;
-            for (int left = min(kept, LENGTH - run * RUN_SPAN); left > 1; left -= left / 2)
-                low += PRECEDES(other[low + left / 2].x, run) ? left / 2 : 0;
-            rank += low + PRECEDES(other[low].x, run);
+            for (int left = min(KEPT, ENTRIES - run * KEPT); left > 1; left -= left / 2)
+                low += precedes(other[low + left / 2], entry) ? left / 2 : 0;
+            rank += low + precedes(other[low], entry);
         }
     }
     if (rank >= K) return;
-    if (runs > FAN) {
-        AREA(row, 1 - SIDE)[first * RUN_SPAN + rank] = entry;
-    } else {
-        At at = unravel(args, row, 1);
-        at.c0 = rank;
-        finish1(ARGS, at, 1, entry.y);
-    }
+    if (runs > FAN) AREA(row, 1 - SIDE)[own / FAN * MERGED + rank] = entry;
+    else deliver(ARGS, row, unravel(args, row, 1), rank, entry);
 }

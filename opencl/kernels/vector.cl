@@ -8,15 +8,27 @@
 // A whole vector moves at once if its elements are adjacent and, where that matters, aligned.
 // Buffers are aligned to 16 bytes, and no access asks for more.
 #define ALIGNMENT(raw) (WIDTH * sizeof(raw) < 16 ? WIDTH * sizeof(raw) : 16)
+#undef LOAD_WHOLE
+#undef STORE_WHOLE
 #if ANY_ALIGNMENT
 #define IS_WHOLE(raw) (stride == 1 && count >= WIDTH)
-#define LOAD_WHOLE(type) VEC(vload)(0, p)
-#define STORE_WHOLE(type) VEC(vstore)(bits, 0, p)
+#define LOAD_WHOLE(raw) VEC(vload)(0, p)
+#define STORE_WHOLE(raw) VEC(vstore)(bits, 0, p)
 #else
 #define IS_WHOLE(raw) \
     (stride == 1 && count >= WIDTH && ((offset + index) & (int)(ALIGNMENT(raw) / sizeof(raw) - 1)) == 0)
-#define LOAD_WHOLE(type) *(global const VEC(whole_##type##_) *)p
-#define STORE_WHOLE(type) *(global VEC(whole_##type##_) *)p = bits
+#if WIDTH < 8
+#define LOAD_WHOLE(raw) *(global const VEC(raw) *)p
+#define STORE_WHOLE(raw) *(global VEC(raw) *)p = bits
+#else
+// Only a CPU has more than 8 lanes. Eight of 32 bits would ask for 32 bytes, so they move as two fours.
+#define LOAD_WHOLE(raw)                                                                             \
+    (sizeof(raw) == 4 ? (VEC(raw))(((global const raw##4 *)p)[0], ((global const raw##4 *)p)[1]) \
+                      : *(global const VEC(raw) *)p)
+#define STORE_WHOLE(raw)                                                                            \
+    if (sizeof(raw) == 4) ((global raw##4 *)p)[0] = bits.lo, ((global raw##4 *)p)[1] = bits.hi;  \
+    else *(global VEC(raw) *)p = bits
+#endif
 #endif
 #if CAN_STREAM
 #define STREAM_WHOLE(raw) \
@@ -28,12 +40,11 @@
 #define SCATTER_LANE(j) (0x##j == 0 || 0x##j < count ? p[0x##j * stride] = LANE(bits, j) : 0)
 
 #define ACCESSORS(type, raw, lane)                                                                                 \
-    typedef VEC(raw) VEC(whole_##type##_) __attribute__((aligned(ALIGNMENT(raw))));                                \
     INLINE VEC(lane) VEC(load_##type##_)(global const raw *buffer, int offset, int index, int stride, int count) { \
         global const raw *p = buffer + offset + index;                                                             \
         VEC(raw) bits;                                                                                             \
         if (WIDTH == 1 || stride == 0) bits = (VEC(raw))(*p);                                                      \
-        else if (IS_WHOLE(raw)) bits = LOAD_WHOLE(type);                                                           \
+        else if (IS_WHOLE(raw)) bits = LOAD_WHOLE(raw);                                                            \
         else bits = (VEC(raw))(EACH(GATHER_LANE));                                                                 \
         return VEC(decode_##type##_)(bits);                                                                        \
     }                                                                                                              \
@@ -41,7 +52,7 @@
                                      bool streams, VEC(lane) value) {                                              \
         global raw *p = buffer + offset + index;                                                                   \
         VEC(raw) bits = VEC(encode_##type##_)(value);                                                              \
-        if (WIDTH > 1 && IS_WHOLE(raw)) { STREAM_WHOLE(raw) STORE_WHOLE(type); }                                   \
+        if (WIDTH > 1 && IS_WHOLE(raw)) { STREAM_WHOLE(raw) STORE_WHOLE(raw); }                                    \
         else EACH(SCATTER_LANE);                                                                                   \
     }
 #define INTEGER(type, raw, lane) INTEGER_CODEC(type, raw, lane) ACCESSORS(type, raw, lane)
@@ -80,12 +91,15 @@ ACCESSORS(f32, float, float)
 #if WIDTH == 1
 INLINE float decode_f16_1(ushort bits) { return decode_half(bits); }
 #else
-INLINE F VEC(decode_f16_)(VEC(ushort) bits) { return VEC(vload_half)(0, (const half *)&bits); }
+INLINE F VEC(decode_f16_)(VEC(ushort) bits) {
+    HALF_BITS(VEC(ushort)) halves = {bits};
+    return VEC(vload_half)(0, (const half *)halves.bytes);
+}
 #endif
 INLINE VEC(ushort) VEC(encode_f16_)(F value) {
-    VEC(ushort) bits;
-    VEC(vstore_half)(value, 0, (half *)&bits);
-    return bits;
+    HALF_BITS(VEC(ushort)) halves;
+    VEC(vstore_half)(value, 0, (half *)halves.bytes);
+    return halves.bits;
 }
 ACCESSORS(f16, ushort, float)
 #endif
@@ -128,3 +142,22 @@ INLINE I VEC(saturate_int)(F x) {
 INLINE U VEC(saturate_uint)(F x) {
     return x >= 0x1p32f ? (U)UINT_MAX : VEC(convert_uint)((x > 0.0f) & (x < 0x1p32f) ? x : (F)0);
 }
+
+// a / b, correctly rounded wherever all three are normal numbers. OpenCL's own may be 3 ulp off.
+#define divide VEC(divide_)
+#if EXACT_DIVISION
+INLINE F divide(F a, F b) { return a / b; }
+#else
+INLINE F divide(F a, F b) {
+    U dividend = AS_U(a) & 0x7fffff | 0x800000, divisor = AS_U(b) & 0x7fffff | 0x800000;
+    U shift = dividend < divisor ? (U)1 : (U)0, a_field = AS_U(a) >> 23 & 255, b_field = AS_U(b) >> 23 & 255;
+    U field = a_field - b_field + 127 - shift;
+    dividend <<= shift;
+    // An estimate from below of the quotient's 25 bits, whose remainder is small enough to survive wrapping.
+    U quotient = VEC(convert_uint)(VEC(convert_float)(dividend) / VEC(convert_float)(divisor) * 0x1p24f) - 16;
+    quotient += ((dividend << 24) - quotient * divisor) / divisor;
+    // A quotient of two floats never lies half way between two others.
+    U size = ((field - 1) << 23) + ((quotient + 1) >> 1), sign_bit = (AS_U(a) ^ AS_U(b)) & 0x80000000u;
+    return (a_field - 1 < 254) & (b_field - 1 < 254) & (field - 1 < 254) ? AS_F(size | sign_bit) : a / b;
+}
+#endif

@@ -73,6 +73,22 @@ def huge_window(rng):
     return "average_pool2d", Case((x, 270, 260, None), narrow(values, "f32"), 1e-6)
 
 
+def mostly_padding(channels, **options):
+    def case(rng):
+        x, weight = random(rng, "f32", (2, channels, 4, 5)), random(rng, "f32", (6, channels, 3, 3))
+        values = onnx_oracle.run("Conv", x, weight, **onnx_oracle.window_attributes(options, (1, 1)))
+        return "conv2d", Case((x, weight, None, options), narrow(values, "f32"), 1e-5)
+
+    return case
+
+
+def quantized_ties(rng):
+    """Quotients within a step of a half, which an inexact division would move across it."""
+    scale = narrow(np.exp(rng.normal(size=(20000,)) * 5), "f32")
+    x = narrow((rng.integers(-30000, 30000, 20000) // rng.choice([1, 300], 20000) + 0.5) * scale, "f32")
+    return "quantize", Case((x, scale, 0, "i16"), narrow(np.rint(x / scale), "i16"))
+
+
 def nearest_past_32_bits(rng):
     x = random(rng, "u8", (1, 70001))
     return "resize2d", Case((x, 1, 90001, "nearest"), x[:, np.arange(90001) * 70001 // 90001])
@@ -96,6 +112,12 @@ PATHS = {
     "depthwise": (depthwise((2, 12, 14, 14), 1), [EAGER, RECORDED, (["channels_last"], "constant")]),
     "strided_depthwise": (depthwise((1, 9, 21, 40), 2), [EAGER, (["channels_last"], "variable")]),
     "huge_window": (huge_window, [EAGER]),
+    "dilated_into_padding": (
+        mostly_padding(5, padding=(2000, 1999), dilation=(2000, 1998)),
+        [EAGER, RECORDED],
+    ),
+    "strided_over_padding": (mostly_padding(1, padding=(901, 9), stride=(300, 1)), [EAGER]),
+    "quantized_ties": (quantized_ties, [EAGER]),
     "nearest_past_32_bits": (nearest_past_32_bits, [EAGER]),
 }
 
@@ -106,6 +128,101 @@ def test_path(cx, path):
     name, case = make(np.random.default_rng(1))
     for layouts, recorded in ways:
         harness.run(cx, name, case, layouts, recorded)
+
+
+@pytest.mark.parametrize(
+    ("rows", "length", "k"),
+    [(4, 100_003, 1000), (1, 70001, 70001), (1, 70001, 1), (4, 9001, 3000), (700, 67, 3)],
+)
+def test_top_k_of_long_rows_in_any_order(cx, rows, length, k):
+    rng = np.random.default_rng(1)
+    noise = random(rng, "f32", (rows, length))
+    least = np.full_like(noise, -np.inf)
+    for x in (noise, np.sort(noise), np.rint(noise), least, np.where(noise > 2, np.nan, least)):
+        order = np.argsort(np.where(np.isnan(x), np.inf, x) * -1, kind="stable")
+        harness.compare(
+            cx.numpy(cx.arg_top_k(NEW, cx.tensor(x), k, 1, "largest")), narrow(order[:, :k], "i32")
+        )
+    order = np.argsort(np.rint(noise), kind="stable")
+    indices = cx.arg_top_k(NEW, cx.tensor(np.rint(noise)), k, 1, "smallest")
+    harness.compare(cx.numpy(indices), narrow(order[:, :k], "i32"))
+
+
+def two_levels(shape, low, high):
+    """Rows of one value and then another: equal terms round the same way each time."""
+    x = np.full(shape, low, np.float32)
+    x[..., shape[-1] // 3 :] = high
+    return x
+
+
+def softmax_of(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+def normalized(x):
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5)
+
+
+# Each op's arguments after `x`, the two values of its rows, its oracle, and the error that is allowed near 0.
+LONG_SUMS = {
+    "sum": ([(1,)], (200.7, 200.7), lambda x: x.sum(1), 0),
+    "variance": ([(1,), 0], (1234.567, 1234.9), lambda x: x.var(1), 0),
+    "cumsum": ([1], (200.7, 200.7), lambda x: x.cumsum(1), 0),
+    "softmax": ([1], (0.3, 0), softmax_of, 0),
+    "rms_norm": ([None, 1e-5], (200.7, 200.7), normalized, 0),
+    "layer_norm": (
+        [None, None, 1e-5],
+        (1234.567, 1234.57),
+        lambda x: normalized(x - x.mean(1)[:, None]),
+        1e-5,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LONG_SUMS)
+def test_long_sums_keep_their_digits(cx, name):
+    args, levels, oracle, floor = LONG_SUMS[name]
+    for shape, order in [((1, 8_000_003), "C"), ((40, 4096), "C"), ((9, 65000), "C"), ((32, 60001), "F")]:
+        x = two_levels(shape, *levels)
+        view = cx.tensor(x) if order == "C" else cx.transpose(cx.tensor(x.T), 0, 1)
+        result, expected = cx.numpy(getattr(cx, name)(NEW, view, *args)), oracle(exact(x[:1]))
+        assert (np.abs(result - expected) <= np.maximum(1e-5 * np.abs(expected), floor)).all(), shape
+
+
+def test_equal_values_do_not_deviate(cx):
+    for length in (7, 768, 4096, 300_001):
+        x = cx.tensor(np.full((3, length), 1234.567, np.float32))
+        assert np.abs(cx.numpy(cx.layer_norm(NEW, x, None, None, 1e-5))).max() < 1e-6
+        assert not cx.numpy(cx.variance(NEW, x, (1,), 0)).any()
+
+
+@pytest.mark.parametrize(("height", "width"), [(2160, 3840), (32, 32), (1, 70001)])
+def test_a_large_window_keeps_its_digits(cx, height, width):
+    x = cx.tensor(np.full((1, 1, height, width), 200.7, np.float32))
+    np.testing.assert_allclose(cx.numpy(cx.average_pool2d(NEW, x, height, width, None)), 200.7, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "left", "right"),
+    [
+        ("matmul", (1, 1 << 19), (1 << 19, 3)),
+        ("matmul", (5, 1 << 19), (1 << 19, 5)),
+        ("conv2d", (1, 1 << 17, 1, 1), (2, 1 << 17, 1, 1)),
+        ("conv2d", (1, 1, 512, 1024), (1, 1, 512, 1024)),
+    ],
+)
+def test_a_very_long_product_keeps_its_digits(cx, name, left, right):
+    def multiply(a):
+        options = [None, None] if name == "conv2d" else []
+        return cx.numpy(getattr(cx, name)(NEW, cx.tensor(a), cx.tensor(np.ones(right, np.float32)), *options))
+
+    terms = math.prod(left[1:])
+    np.testing.assert_allclose(multiply(np.full(left, 200.7, np.float32)), 200.7 * terms, 1e-3)
+    # A huge first term may swallow its own run, but not the later ones. A lone row is a sum, whose parts differ.
+    if left != (1, terms):
+        a = np.ones(left, np.float32)
+        a.reshape(-1, terms)[:, 0] = 2**37
+        np.testing.assert_allclose(exact(multiply(a)) - 2**37, terms, 0, 1 << 15)
 
 
 @pytest.mark.parametrize(

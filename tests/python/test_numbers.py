@@ -55,6 +55,70 @@ def test_known_result(cx, title):
     )
 
 
+def test_a_q4_block_of_negative_zeros_has_ggmls_scale(cx):
+    block = cx.numpy(cx.cast(NEW, cx.tensor(f32(np.full(32, -0.0))), "q4_0"))
+    assert block.raw.tobytes() == b"\x00\x80" + b"\x88" * 16
+
+
+def test_nearest_resize_divides_exactly(cx):
+    """With the ratio in a float, as PyTorch has it, some pixels would be their neighbours."""
+    columns = np.arange(82)
+    assert np.any(np.floor(f32(columns) * f32(2 / 82)) != columns * 2 // 82)
+    resized = cx.resize2d(NEW, cx.tensor(narrow([[0, 1]], "u8")), 1, 82, "nearest")
+    np.testing.assert_array_equal(cx.numpy(resized)[0], columns * 2 // 82)
+
+
+def test_each_element_at_a_repeated_index_gets_one_of_its_values(cx):
+    values = f32(np.arange(300 * 200).reshape(300, 200))
+    target = cx.scatter(cx.zeros("f32", [2, 200]), cx.tensor(i32(np.ones(300))), cx.tensor(values), 0)
+    untouched, stored = cx.numpy(target)
+    assert not untouched.any()
+    assert (values == stored).any(0).all()
+
+
+BINARY = ["pow", "remainder", "div"]
+# Each group fuses into one kernel. A type stands for a cast to it and back.
+LANE_GROUPS = {
+    "transcendental": ["sin", "cos", "exp", "log", "tanh", "erf"],
+    "rounding": ["sqrt", "rsqrt", "floor", "ceil", "round", "abs", "hard_swish"],
+    "binary and casts": [*BINARY, "f16", "i32"],
+}
+
+
+@pytest.mark.parametrize("group", LANE_GROUPS)
+def test_no_lane_disturbs_its_neighbours(cx, group):
+    names, rng = LANE_GROUPS[group], np.random.default_rng(1)
+    odd = f32([1e4, 2**23, -1e20, 3e38, math.inf, -math.inf, NAN, 1e-42, 0])
+    usual = f32(rng.permutation(np.geomspace(1e-9, 80, 256)) * rng.choice([1, 1, 1, -1], 256))
+    # The usual values, each odd value alone, and each odd value among the usual ones, in every lane.
+    is_odd = np.arange(256) % 17 == 0
+    rows = np.vstack([usual, np.repeat(odd[:, None], 256, 1), np.where(is_odd, odd[:, None], usual)])
+    stack = np.tile(rows, (len(names), 1, 1))
+    x, y = cx.tensor(stack), cx.tensor(stack * f32(0.37))
+    picks = [cx.tensor(np.indices(stack.shape)[0] == number) for number in range(len(names))]
+
+    def apply(name):
+        if name in ("f16", "i32"):
+            return cx.cast(NEW, cx.cast(NEW, x, name), "f32")
+        return getattr(cx, name)(NEW, *([x, y] if name in BINARY else [x]))
+
+    def each_on_its_plane():
+        result = x
+        for name, pick in zip(names, picks, strict=True):
+            result = cx.where(NEW, pick, apply(name), result)
+        return [result]
+
+    recording, [result] = cx.record(each_on_its_plane)
+    cx.replay(recording)
+    cx.release_recording(recording)
+    for name, plane in zip(names, cx.numpy(result), strict=True):
+        alone, among = np.split(plane[1:], 2)
+        np.testing.assert_array_equal(among, np.where(is_odd, alone, plane[0]), err_msg=name)
+        if name in ("sin", "cos"):
+            with np.errstate(invalid="ignore"):
+                np.testing.assert_allclose(plane, getattr(np, name)(exact(rows)), 1e-6, 1e-7)
+
+
 def test_gelu_is_about_zero_far_below_zero(cx):
     assert abs(cx.numpy(cx.gelu(NEW, cx.tensor(f32([-13.24]))))[0]) < 1e-6
 

@@ -41,12 +41,13 @@ pub(super) enum Op {
 }
 
 /// Each row's op when the running value is its first argument, and when it is the second.
-static OPS: [(&Elementwise, Op, Option<Op>); 9] = [
+static OPS: [(&Elementwise, Op, Option<Op>); 10] = [
     (&rows::ADD, Op::Add, Some(Op::Add)),
     (&rows::MUL, Op::Mul, Some(Op::Mul)),
     (&rows::RELU, Op::Relu, None),
     (&rows::SUB, Op::Sub, Some(Op::SubFrom)),
     (&rows::DIV, Op::Div, None),
+    (&rows::EXACT_DIV, Op::Div, None),
     (&rows::MINIMUM, Op::Min, None),
     (&rows::MAXIMUM, Op::Max, None),
     (&rows::ABS, Op::Abs, None),

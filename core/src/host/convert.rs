@@ -58,12 +58,12 @@ unsafe fn convert_blocks(job: &Job<'_>, to: Plane, from: Plane, tile: &Tile) {
     }
 }
 
-/// The first value of the greatest magnitude, or the first NaN.
+/// The first value of the greatest magnitude, or the first NaN. A block of zeros has +0, whatever their signs.
 fn peak(values: &[f32; BLOCK_LEN]) -> f32 {
     // As integers, magnitudes order as they do as floats, with NaN above them all.
     let magnitude = |value: &f32| value.abs().to_bits();
     let greatest = values.iter().map(magnitude).max().unwrap_or(0);
-    values.iter().copied().find(|value| magnitude(value) == greatest).unwrap_or(0.0)
+    values.iter().copied().find(|value| greatest > 0 && magnitude(value) == greatest).unwrap_or(0.0)
 }
 
 /// Stores a block's scale and returns what takes values to quants.

@@ -14,9 +14,11 @@ use crate::{DType, Lane};
 /// The side of the square of f32 results that stays in registers.
 const SQUARE: usize = 4;
 
+/// The products that are added before their rounding error is carried.
+const GROUP: usize = 256;
+
 /// A sum of products of `len` elements, along the row of `a` and down the column of `b`.
 unsafe fn dot(a: &Plane, b: &Plane, len: usize) -> u32 {
-    const GROUP: usize = 256;
     let (lane, mut state) = (a.dtype.lane().unwrap_or(Lane::Float), State::default());
     let (mut left, mut right) = (a.start, b.start);
     for start in (0..len).step_by(GROUP) {
@@ -150,19 +152,22 @@ pub(super) unsafe fn conv2d(job: &Job<'_>) {
             let (mut x, [top, left], [rows, cols]) =
                 taps(job, window, index, div_rem(index[1], outputs).0 * channels);
             let mut weights = job.plane_at(2, &PerAxis([index[1], 0, top, left, 0, 0, 0]), [2, 3]);
-            let mut state = State::default();
+            let (mut state, mut sum, mut terms) = (State::default(), 0.0, 0);
             for _ in 0..channels {
-                let mut sum = 0.0;
                 for row in 0..rows {
-                    (0..cols).for_each(|col| {
-                        sum += f32::from_bits(x.get(row, col)) * f32::from_bits(weights.get(row, col))
-                    });
+                    for col in 0..cols {
+                        sum += f32::from_bits(x.get(row, col)) * f32::from_bits(weights.get(row, col));
+                        terms += 1;
+                        if terms == GROUP {
+                            Sum::absorb(Lane::Float, &mut state, sum.to_bits());
+                            (sum, terms) = (0.0, 0);
+                        }
+                    }
                 }
-                Sum::absorb(Lane::Float, &mut state, sum.to_bits());
                 (x.start, weights.start) =
                     (x.start.wrapping_add(steps[0]), weights.start.wrapping_add(steps[1]));
             }
-            state.value
+            (f32::from_bits(state.value) + sum).to_bits()
         });
     });
 }

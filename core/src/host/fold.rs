@@ -76,6 +76,14 @@ folds! {
         |signed| if signed { (a as i32).min(b as i32) as u32 } else { a.min(b) }, {};
     Max (f32::NEG_INFINITY, i32::MIN, 0), |a, b| a.max_or_nan(b),
         |signed| if signed { (a as i32).max(b as i32) as u32 } else { a.max(b) }, {};
+    Deviations (0.0, 0, 0), |a, b| a + b, |_| a.wrapping_add(b), {
+        const ADDS: bool = true;
+
+        #[inline(always)]
+        fn take<V: Vector>(partial: V, x: V, centre: V) -> V {
+            partial + (x - centre)
+        }
+    };
     Squares (0.0, 0, 0), |a, b| a + b, |_| a.wrapping_add(b), {
         const ADDS: bool = true;
 

@@ -2,7 +2,7 @@
 
 use super::BARE_METAL;
 use super::evaluator::{Evaluator, capacity, value_lane};
-use super::fold::{self, Fold, Rows, Squares, State, Sum, order_key};
+use super::fold::{self, Deviations, Fold, Rows, Squares, State, order_key};
 use super::grid::{Grid, PerAxis, Tile, div_up, stride};
 use super::job::Job;
 use super::plane::Plane;
@@ -28,6 +28,9 @@ const ABREAST_ELEMENTS: usize = 256 * 1024;
 /// Folds each column of some rows into its own state.
 type Down = unsafe fn(Level, Lane, Rows, first: usize, *mut State, centres: *const f32);
 
+/// Writes the centre of each of a tile's results; the rest is as for [`Nest::fold_all`].
+type Centre = unsafe fn(&Nest<'_>, &mut Evaluator<'_>, &Tile, parts: usize, *mut State, centres: *mut f32);
+
 /// One kind of reduction. `first` is the index of the first value among the reduced axes.
 pub(super) struct Reducer {
     start: fn(Lane) -> State,
@@ -38,8 +41,8 @@ pub(super) struct Reducer {
     merge: fn(Lane, &mut State, State),
     /// The result is an index, so the reduced axes keep their order.
     indexes: bool,
-    /// A first pass with this finds the sum whose mean is the centre.
-    centre: Option<&'static Reducer>,
+    /// Without it, centres are 0.
+    centre: Option<Centre>,
 }
 
 impl Reducer {
@@ -132,7 +135,28 @@ impl Reducer {
         }
     }
 
-    pub const SQUARED_DEVIATIONS: Self = Self { centre: Some(&Self::of::<Sum>()), ..Self::of::<Squares>() };
+    pub const SQUARED_DEVIATIONS: Self = Self { centre: Some(means), ..Self::of::<Squares>() };
+}
+
+/// Each mean is the first value plus the mean distance from it, so that a large one loses no digits.
+unsafe fn means(
+    nest: &Nest<'_>,
+    evaluator: &mut Evaluator<'_>,
+    results: &Tile,
+    parts: usize,
+    states: *mut State,
+    centres: *mut f32,
+) {
+    let (count, capacity) = (nest.reduced.len(), capacity(nest.job.command).max(1));
+    if count == 0 {
+        return;
+    }
+    for start in (0..results.cols).step_by(capacity) {
+        let firsts = results.part(0, start, 1, capacity.min(results.cols - start));
+        centres.add(start).copy_from_nonoverlapping(evaluator.prologue(&firsts).cast(), firsts.cols);
+    }
+    nest.fold_all(&const { Reducer::of::<Deviations>() }, evaluator, results, parts, states, centres);
+    (0..results.cols).for_each(|i| *centres.add(i) += f32::from_bits((*states.add(i)).value) / count as f32);
 }
 
 /// The loop nest of one reduction.
@@ -218,20 +242,30 @@ impl<'a> Nest<'a> {
         let mut centres = MaybeUninit::<[f32; STATES]>::uninit();
         let (states, centres) = (states.as_mut_ptr().cast::<State>(), centres.as_mut_ptr().cast::<f32>());
         centres.write_bytes(0, results.cols);
-        for pass in reducer.centre.into_iter().chain([reducer]) {
-            if !BARE_METAL && parts > 1 {
-                self.fold_in_parts(pass, results, parts, states, centres);
-            } else {
-                self.fold(pass, evaluator, results, 0..self.reduced.tiles(), states, centres);
-            }
-            if reducer.centre.is_some() {
-                let count = self.reduced.len().max(1) as f32;
-                (0..results.cols)
-                    .for_each(|i| *centres.add(i) = f32::from_bits((*states.add(i)).value) / count);
-            }
+        if let Some(centre) = reducer.centre {
+            centre(self, evaluator, results, parts, states, centres);
         }
+        self.fold_all(reducer, evaluator, results, parts, states, centres);
         let first = if reducer.indexes { &raw const (*states).extra } else { &raw const (*states).value };
         evaluator.finish(results, Plane { strides: [0, 2], ..Plane::of_lanes(first, 0) });
+    }
+
+    /// Folds the reduced axes into one state for each column of `results`, in so many parts.
+    #[inline]
+    unsafe fn fold_all(
+        &self,
+        pass: &Reducer,
+        evaluator: &mut Evaluator<'_>,
+        results: &Tile,
+        parts: usize,
+        states: *mut State,
+        centres: *const f32,
+    ) {
+        if !BARE_METAL && parts > 1 {
+            self.fold_in_parts(pass, results, parts, states, centres);
+        } else {
+            self.fold(pass, evaluator, results, 0..self.reduced.tiles(), states, centres);
+        }
     }
 
     #[inline(never)]

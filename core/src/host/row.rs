@@ -2,7 +2,7 @@
 
 use super::BARE_METAL;
 use super::evaluator::{Evaluator, capacity, value_lane};
-use super::fold::{self, Fold, Max, Squares, State, Sum};
+use super::fold::{self, Deviations, Fold, Max, Squares, State, Sum};
 use super::grid::{Grid, Tile, size};
 use super::job::Job;
 use super::plane::Plane;
@@ -13,6 +13,9 @@ use core::mem::MaybeUninit;
 
 /// Lanes of a tile's results. A longer row is read again for each pass over it.
 const BUFFER: usize = if BARE_METAL { 16 } else { 4096 };
+
+/// The most terms that a processor without vectors adds before their rounding error is carried.
+const SCALAR_RUN: usize = 256;
 
 /// A row of this length is a tile of its own.
 const LONG: usize = 256;
@@ -71,29 +74,32 @@ impl Row<'_, '_> {
     unsafe fn exponentials(&mut self, keep: bool) -> (f32, f32) {
         let (level, max, mut sum) = (self.job.level, self.fold::<Max>(0.0), State::default());
         self.pass(false, &mut |values, out, len| {
-            Sum::absorb(
-                Lane::Float,
-                &mut sum,
-                exponentials(level, values, keep.then_some(out), len, max).to_bits(),
-            );
+            let mut add = |start: usize, len: usize| {
+                let run = exponentials(level, values.add(start), keep.then_some(out.add(start)), len, max);
+                Sum::absorb(Lane::Float, &mut sum, run.to_bits());
+            };
+            if BUFFER <= SCALAR_RUN || level.has_vectors() {
+                add(0, len);
+            } else {
+                (0..len).step_by(SCALAR_RUN).for_each(|start| add(start, SCALAR_RUN.min(len - start)));
+            }
         });
         (max, f32::from_bits(sum.value))
     }
 
-    /// The mean, and the sum of squared distances from it.
-    unsafe fn moments(&mut self) -> (f32, f32) {
+    /// A centre near the mean, and the sums of the distances from it and of their squares.
+    unsafe fn moments(&mut self) -> [f32; 3] {
         let (level, values, len) = (self.job.level, self.values.cast(), self.len);
         if level.has_vectors() && len >= LONG && !self.values.is_null() {
             let guess = with_vector!(level, fold::floats_across::<V, Sum>(values, 32, 0.0)) / 32.0;
             let (sum, squares) = with_vector!(level, moments_about::<V>(values, len, guess));
             // One pass is enough unless the correction would cancel much of the sum.
-            let correction = sum * (sum / len as f32);
-            if correction <= 0.5 * squares {
-                return (guess + sum / len as f32, squares - correction);
+            if sum * (sum / len as f32) <= 0.5 * squares {
+                return [guess, sum, squares];
             }
         }
-        let mean = self.fold::<Sum>(0.0) / len as f32;
-        (mean, self.fold::<Squares>(mean))
+        let centre = self.fold::<Sum>(0.0) / len as f32;
+        [centre, self.fold::<Deviations>(centre), self.fold::<Squares>(centre)]
     }
 
     /// `1 / sqrt(squares / len + epsilon)`.
@@ -213,8 +219,11 @@ pub(super) unsafe fn log_softmax(row: &mut Row<'_, '_>) {
 }
 
 pub(super) unsafe fn layer_norm(row: &mut Row<'_, '_>) {
-    let (mean, squares) = row.moments();
-    row.finish_affine([mean, row.inverse_deviation(squares), 0.0]);
+    let [centre, sum, squares] = row.moments();
+    let drift = sum / row.len as f32;
+    let (mean, scale) = (centre + drift, row.inverse_deviation((squares - sum * drift).max(0.0)));
+    // The shift holds the digits of the mean that a float lacks.
+    row.finish_affine([mean, scale, (mean - centre - drift) * scale]);
 }
 
 pub(super) unsafe fn rms_norm(row: &mut Row<'_, '_>) {

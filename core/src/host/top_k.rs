@@ -2,7 +2,7 @@
 
 use super::evaluator::{capacity, value_lane};
 use super::fold::order_key;
-use super::grid::{PerAxis, Tile};
+use super::grid::{PerAxis, Tile, div_up};
 use super::job::{Job, layout};
 use super::plane::Plane;
 use super::row::rows_grid;
@@ -39,6 +39,14 @@ impl Order for Best<'_> {
     }
 }
 
+/// The numbers below `count`, with their bits reversed. A sorted row that is read in this order
+/// soon fills the heap with good values, and does not pass every one through it.
+fn scattered(count: usize) -> impl Iterator<Item = usize> {
+    let all = count.next_power_of_two();
+    let reversed = move |number: usize| number.reverse_bits().rotate_left(all.trailing_zeros());
+    (0..all).map(reversed).filter(move |&number| number < count)
+}
+
 pub(super) unsafe fn run(job: &Job<'_>) {
     let (k, lane, capacity) = (kept(job.command), value_lane(&job.command.prologue), capacity(job.command));
     let flip = if matches!(job.command.skeleton, Skeleton::TopK(true)) { 0 } else { u32::MAX };
@@ -52,7 +60,7 @@ pub(super) unsafe fn run(job: &Job<'_>) {
                 // Zeros are worse than any entry, since no index is `u32::MAX`.
                 entries.write_bytes(0, k);
                 let (mut heap, mut part) = (Best(core::slice::from_raw_parts_mut(entries, k)), *row);
-                for start in (0..len).step_by(capacity.max(1)) {
+                for start in scattered(div_up(len, capacity)).map(|chunk| chunk * capacity) {
                     (part.index[row.col_axis()], part.cols) = (start, capacity.min(len - start));
                     let values = evaluator.prologue(&part);
                     for at in 0..part.cols {

@@ -178,7 +178,7 @@ impl Engine<'_> {
             let command = engine.begin_map(draft, INTEGERS.check(dtype)?, &shape)?;
             let x = engine.load(command, Arg::Tensor(x), real, &shape)?;
             let (scale, zero) = engine.load_affine(command, (scale, real), (zero_point, dtype), &shape)?;
-            let steps = command.epilogue.apply(DType::F32, &row::DIV, &[x, scale])?;
+            let steps = command.epilogue.apply(DType::F32, &row::EXACT_DIV, &[x, scale])?;
             let steps = command.epilogue.apply(DType::F32, &row::ROUND, &[steps])?;
             let level = command.epilogue.apply(DType::F32, &row::ADD, &[steps, zero])?;
             command.epilogue.push(dtype, Step::Cast(level)).map(drop)

@@ -31,10 +31,12 @@ kernel void combine(PARAMS) {
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
     At at = unravel(args, line, 1);
     at.c0 = (ITEM - line * vectors) * WIDTH;
-    VEC(TERM) sum = 0;
-    for (int split = 0; split < SPLITS; split++)
-        sum += *(global const VEC(TERM) *)(sums_data + sums_index(at) + split * SPLIT_STRIDE);
-    conclude(ARGS, at, sum);
+    VEC(TERM) total = 0, rest = 0;
+    for (int split = 0; split < SPLITS; split++) {
+        rest += *(global const VEC(TERM) *)(sums_data + sums_index(at) + split * SPLIT_STRIDE);
+        CARRY_SUMS(total, rest);
+    }
+    conclude(ARGS, at, total + rest);
 }
 #endif
 

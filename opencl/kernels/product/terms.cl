@@ -2,7 +2,9 @@
 #if INTEGERS
 #define TERM uint
 #define ACCUMULATE(sum, a, b) sum += (a) * (b)
+#define CARRY_SUMS(total, rest)
 #else
 #define TERM float
 #define ACCUMULATE(sum, a, b) sum = MAD(a, b, sum)
+#define CARRY_SUMS(total, rest) CARRY(F, total, rest)
 #endif

@@ -19,9 +19,9 @@
 #define STAGE (STAGE_A + TILE_K * PITCH_N)
 
 // Which row or column (x) and term (y) of a tile a quad starts at.
-INLINE int2 place(uint quad, uint width, int along_k) {
-    if (along_k) return (int2)(quad / 2 % width, quad % 2 * 4 + quad / (2 * width) * 8);
-    return (int2)(quad % (width / 4) * 4, quad / (width / 4));
+INLINE int2 place(uint number, uint width, int along_k) {
+    if (along_k) return (int2)(number / 2 % width, number % 2 * 4 + number / (2 * width) * 8);
+    return (int2)(number % (width / 4) * 4, number / (width / 4));
 }
 
 // fetch_<side> loads a quad whose first `count` elements are inside; the rest are 0.
@@ -30,17 +30,17 @@ INLINE int2 place(uint quad, uint width, int along_k) {
 #define ELEMENT(side, index) CAT(as_, TERM)(LOAD(side, 1, index, 1, 1))
 #define DEFINE_SIDE(side, across, along, along_k, whole)                                           \
     INLINE QUAD fetch_##side(PARAMS, int index, int step, int count) {                             \
-        QUAD quad = 0;                                                                             \
+        QUAD vec4 = 0;                                                                             \
         if (whole) {                                                                               \
-            if (count <= 0) return quad;                                                           \
+            if (count <= 0) return vec4;                                                           \
             if (side##_code >= TYPE_q8_0) return AS_QUAD(LOAD(side, 4, index & -4, 1, 4));         \
             return AS_QUAD(CAT3(load_, side##_type, _4)(side##_data + index, 0, 0, 1, 4));         \
         }                                                                                          \
-        if (count > 0) quad.x = ELEMENT(side, index);                                              \
-        if (count > 1) quad.y = ELEMENT(side, index + step);                                       \
-        if (count > 2) quad.z = ELEMENT(side, index + 2 * step);                                   \
-        if (count > 3) quad.w = ELEMENT(side, index + 3 * step);                                   \
-        return quad;                                                                               \
+        if (count > 0) vec4.x = ELEMENT(side, index);                                              \
+        if (count > 1) vec4.y = ELEMENT(side, index + step);                                       \
+        if (count > 2) vec4.z = ELEMENT(side, index + 2 * step);                                   \
+        if (count > 3) vec4.w = ELEMENT(side, index + 3 * step);                                   \
+        return vec4;                                                                               \
     }                                                                                              \
     INLINE QUAD quad_##side(PARAMS, int first, int i, int size, int k, int left) {                 \
         int index = first + min(i, along_k ? size - 1 : (size - 1) & -4) * across + k * along;     \
@@ -78,12 +78,12 @@ INLINE QUAD quad_of_rows(PARAMS, At batch, int row, int k, int left) {
 }
 #endif
 
-INLINE void stash(local QUAD *tile, int pitch, int2 at, int along_k, QUAD quad) {
+INLINE void stash(local QUAD *tile, int pitch, int2 at, int along_k, QUAD vec4) {
     if (along_k) {
         local TERM *to = (local TERM *)(tile + at.y * pitch) + at.x;
-        to[0] = quad.x, to[4 * pitch] = quad.y, to[8 * pitch] = quad.z, to[12 * pitch] = quad.w;
+        to[0] = vec4.x, to[4 * pitch] = vec4.y, to[8 * pitch] = vec4.z, to[12 * pitch] = vec4.w;
     } else {
-        tile[at.y * pitch + (uint)at.x / 4] = quad;
+        tile[at.y * pitch + (uint)at.x / 4] = vec4;
     }
 }
 
@@ -174,13 +174,13 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void product(PARAMS) {
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int q = 0; q < CEIL_DIV(PASS_QUADS, ITEMS); q++) {
-            uint quad = item + q * ITEMS, r = pass + quad / (TILE_N / 4 * ITEMS_M);
-            int i = row + (r / 4 * ITEMS_M + quad / (TILE_N / 4) % ITEMS_M) * 4 + r % 4;
+            uint number = item + q * ITEMS, r = pass + number / (TILE_N / 4 * ITEMS_M);
+            int i = row + (r / 4 * ITEMS_M + number / (TILE_N / 4) % ITEMS_M) * 4 + r % 4;
             At at = with_row(args, batch, i);
-            at.c0 = column + quad % (TILE_N / 4) * 4;
-            if ((PASS_QUADS % ITEMS != 0 && quad >= PASS_QUADS) || i >= ROWS || at.c0 >= COLUMNS) continue;
-            QUAD total = stages[quad];
-            UNROLL for (int s = 1; s < SLICES; s++) total += stages[quad + s * PASS_QUADS];
+            at.c0 = column + number % (TILE_N / 4) * 4;
+            if ((PASS_QUADS % ITEMS != 0 && number >= PASS_QUADS) || i >= ROWS || at.c0 >= COLUMNS) continue;
+            QUAD total = stages[number];
+            UNROLL for (int s = 1; s < SLICES; s++) total += stages[number + s * PASS_QUADS];
             deliver(ARGS, at, split, total);
         }
     }

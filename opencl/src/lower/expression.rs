@@ -5,7 +5,7 @@ use libtensor_core::expr::{Expr, Node, Step};
 use libtensor_core::{DType, Lane};
 
 /// The built-in functions that `math.cl` replaces, under their names in capitals.
-pub(super) const OWN_MATH: [&str; 3] = ["exp(", "tanh(", "erf("];
+pub(super) const OWN_MATH: [&str; 5] = ["exp(", "tanh(", "erf(", "sin(", "cos("];
 
 /// The table's OpenCL expression for a node; empty if it applies no row.
 pub(super) fn text(expr: &Expr, index: usize) -> &'static str {

@@ -117,8 +117,8 @@ pub(super) fn pool(l: &mut Lowering<'_, '_>, window: &Window, pooling: Pooling) 
     kernel.param("COUNT_PADDING", usize::from(pooling == Pooling::Average { count_padding: true }));
     kernel.define("PASS_TAPS", MAX_ITERATIONS);
     let carried = if taps > MAX_ITERATIONS { axes.size(0).next_multiple_of(width) } else { 0 };
-    let offset = l.scratch(carried.saturating_mul(2 * axes.count(1..4)));
-    kernel.buffer("carry", Memory::Scratch, DType::F32, offset);
+    let offset = l.scratch(carried.saturating_mul(axes.count(1..4)).saturating_mul(3));
+    kernel.buffer("state", Memory::Scratch, DType::U32, offset);
     let grid = walk.describe(l, &mut kernel);
     (0..taps).step_by(MAX_ITERATIONS).try_for_each(|first| {
         kernel.arg("FIRST_TAP", first);

@@ -1,16 +1,17 @@
 //! The skeletons that work along the last axis: softmax, the norms, the running sum and top-k.
 
+mod top_k;
+
 use super::axes::by_stride;
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
-use super::reduce::ORDER;
 use super::usual::{Fact, Usual};
 use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
 use libtensor_core::command::RowOp;
 use libtensor_core::{DType, MAX_RANK, Result};
+pub(super) use top_k::top_k;
 
 static ROW: [&str; 1] = [include_str!("../../kernels/row.cl")];
 static SCAN: [&str; 1] = [include_str!("../../kernels/scan.cl")];
-static TOP_K: [&str; 2] = [ORDER, include_str!("../../kernels/top_k.cl")];
 
 static DENSE_ROWS: Usual = Usual {
     entry: "normalize_rows",
@@ -65,7 +66,7 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
     };
     let width = l.loop_width();
     let (mut kernel, length, rows) = along_rows(l, &ROW, width);
-    let (group, shares) = l.team_group(3 * 4);
+    let (group, shares) = l.team_group(3 * if matches!(op, RowOp::LayerNorm(_)) { 8 } else { 4 });
     let steps = length.div_ceil(width);
     let wanted = l.busy_items().div_ceil(rows);
     let team =
@@ -92,7 +93,7 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
     kernel.param("TEAM", team);
     kernel.param("PARTS", parts);
     kernel.param("PART_STEPS", part_steps);
-    let offset = l.scratch(if parts > 1 { 2 * rows * parts } else { 0 });
+    let offset = l.scratch(if parts > 1 { 4 * rows * parts } else { 0 });
     kernel.buffer("partials", Memory::Scratch, DType::F32, offset);
     let grid = Grid::teams(rows * parts, team, group, part_steps.div_ceil(team) * width * 4 * ELEMENT_WORK);
     if parts > 1 {
@@ -128,31 +129,4 @@ fn scan(l: &mut Lowering<'_, '_>) -> Result<()> {
         l.launch(&mut kernel, "total", grid)?;
     }
     l.launch(&mut kernel, "scan", grid)
-}
-
-pub(super) fn top_k(l: &mut Lowering<'_, '_>, greatest: bool) -> Result<()> {
-    /// The runs that one pass merges.
-    const FAN: usize = 32;
-    let (mut kernel, length, rows) = along_rows(l, &TOP_K, 1);
-    let k = l.command.operands[0].layout.len() / rows;
-    kernel.define("FAN", FAN);
-    kernel.param("GREATEST", greatest.into());
-    kernel.param("LENGTH", length);
-    kernel.param("K", k);
-    kernel.arg("RUN_SPAN", 1);
-    kernel.arg("SIDE", 0);
-    let offset = l.scratch((rows * length).saturating_mul(4));
-    kernel.buffer("entries", Memory::Scratch, DType::U32, offset);
-    let group = l.group(64);
-    l.launch(&mut kernel, "make_keys", Grid::linear(rows * length, group, ELEMENT_WORK))?;
-    let spans =
-        core::iter::successors(Some(1usize), |span| span.checked_mul(FAN).filter(|&next| next < length));
-    for (pass, span) in spans.enumerate() {
-        kernel.arg("RUN_SPAN", span);
-        kernel.arg("SIDE", pass % 2);
-        let (kept, runs) = (k.min(span), length.div_ceil(span));
-        let work = FAN * (kept.ilog2() as usize + 1) * ELEMENT_WORK;
-        l.launch(&mut kernel, "merge", Grid::linear(rows * runs * kept, group, work))?;
-    }
-    Ok(())
 }

@@ -1,9 +1,10 @@
 //! What lowering promises: keys, argument sizes, bounded launches, refusals and streaming stores.
 
 use super::posing::{CPU, check_against, dense, open, position, settings};
-use super::{Request, lower, siblings, supports};
+use super::{Request, lower, siblings, supports, variants};
 use crate::programs::Purpose;
 use crate::{DeviceKind, Properties};
+use libtensor_core::backend::Backend;
 use libtensor_core::command::{
     Access, Border, Command, Interpolation, Operand, Pooling, Reduction, RowOp, Skeleton, Window,
 };
@@ -155,6 +156,98 @@ fn a_large_op_is_cut_into_launches_that_follow_each_other() {
     outcome.unwrap();
     assert_eq!(groups * 64 * 4, 1 << 28);
     assert!(launches >= 16, "{launches}");
+}
+
+#[test]
+fn scratch_stays_in_proportion_to_the_tensors() {
+    let window = |stride, dilation, padding| Window {
+        size: [3; 2],
+        stride: [stride; 2],
+        dilation: [dilation; 2],
+        padding: [padding; 2],
+    };
+    for (window, side) in [
+        (window(1, 2000, 2000), 4),
+        (window(1, 85, 85), 4),
+        (window(2000, 1, 2000), 3),
+        (window(1, 1, 100), 202),
+    ] {
+        let (x, image) = (dense(&[1, 512, 4, 4]), |channels| dense(&[1, channels, side, side]));
+        let mut rows: Vec<(_, _, &[Layout])> = Vec::new();
+        let (full, depthwise) =
+            ([image(2), x, dense(&[2, 512, 3, 3])], [image(512), x, dense(&[512, 1, 3, 3])]);
+        rows.push((Skeleton::Conv2d(window, 1), &host::CONV2D, &full));
+        rows.push((Skeleton::Conv2d(window, 512), &host::CONV2D, &depthwise));
+        rows.push((Skeleton::Pool(window, Pooling::Max), &host::MAX_POOL, &depthwise[..2]));
+        for (skeleton, kernel, layouts) in rows {
+            let mut command = command(skeleton, layouts, 1.0);
+            command.host = kernel;
+            command.operands.iter_mut().skip(2).for_each(|weights| weights.constant = true);
+            let most_bytes = (2 << 20) + 16 * layouts.iter().map(Layout::size_bytes).sum::<usize>();
+            for recorded in [false, true] {
+                let plan = host::Host::default().plan(&command, recorded).unwrap();
+                assert!(plan.scratch_bytes <= most_bytes, "{plan:?} for {command:?}");
+                for properties in &devices() {
+                    let properties = &Properties { max_buffer_bytes: 1 << 32, ..properties.clone() };
+                    for variant in 0..if recorded { variants(&command, properties) } else { 1 } {
+                        let request = Request {
+                            command: &command,
+                            properties,
+                            recorded,
+                            variant,
+                            group_limit: usize::MAX,
+                        };
+                        let needs = lower(&request, None).unwrap();
+                        assert!(needs.scratch_bytes <= most_bytes, "{needs:?} for {command:?}");
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Whether OpenCL C, in any version, reserves a word that kernels have no use for.
+fn is_reserved(word: &str) -> bool {
+    const WORDS: &str = "complex imaginary quad ulonglong uniform pipe generic private constant read_only write_only \
+        read_write sampler_t event_t clk_event_t queue_t ndrange_t reserve_id_t cl_mem_fence_flags auto register \
+        extern volatile signed vec_step";
+    const ELEMENTS: &str = "char uchar short ushort int uint long ulong float double";
+    let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
+    let (lanes, is_in) = (&word[stem.len()..], |list: &str, word| list.split(' ').any(|other| other == word));
+    let matrix = stem.strip_suffix('x').map(|rows| rows.trim_end_matches(|c: char| c.is_ascii_digit()));
+    // Macros take the types of one lane away before the compiler sees them.
+    let is_width = ["", "1", "2", "3", "4", "8", "16"].contains(&lanes);
+    is_in(WORDS, word)
+        || !lanes.is_empty()
+            && (is_in("bool half quad ulonglong", stem) || matches!(matrix, Some("float" | "double")))
+        || is_in(ELEMENTS, stem) && !is_width
+        || word.starts_with("image") && word.ends_with("_t")
+}
+
+#[test]
+fn no_kernel_uses_a_reserved_word() {
+    assert!(["quad", "uniform", "float4x4", "bool2", "int5"].into_iter().all(is_reserved));
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let read = |path| std::fs::read_to_string(root.join(path)).unwrap();
+    let files =
+        ["kernels", "kernels/product"].iter().flat_map(|folder| root.join(folder).read_dir().unwrap());
+    let mut sources: Vec<_> =
+        files.map(|file| file.unwrap().path()).filter(|path| path.is_file()).map(read).collect();
+    sources.push(read("../core/src/engine/prelude.cl".into()));
+    // The strings of the table of elementwise ops.
+    sources.extend(read("../core/src/elementwise.rs".into()).split('"').skip(1).step_by(2).map(String::from));
+    for (properties, recorded) in devices().iter().zip([true, false, false]) {
+        let all =
+            commands(SHAPES[2], false, 0).into_iter().flat_map(|c| programs(&c, properties, recorded, 0));
+        sources.extend(all.map(|(_, source)| source));
+    }
+    for line in sources.iter().flat_map(|source| source.lines()).collect::<HashSet<_>>() {
+        let code = line.split("//").next().unwrap_or(line);
+        let mut words =
+            code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| word.len() > 3);
+        assert!(!words.clone().any(is_reserved), "{line}");
+        assert!(!words.any(|word| word == "half") || code.contains("half *"), "{line}");
+    }
 }
 
 #[test]

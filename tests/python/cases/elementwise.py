@@ -145,7 +145,6 @@ def where(rng, dtype):
 
 @op("quantize", INTEGERS)
 def quantize(rng, dtype):
-    # Scales are powers of two, so that no device's division moves a value across a half.
     for x in [random(rng, "f32", shape, 30) for shape in SHAPES] + [extremes("f32") / 4]:
         yield Case((x, 0.25, 3, dtype), saturate(np.asarray(np.rint(exact(x) * 4) + 3), dtype))
     x, scale = random(rng, "f16", (3, 11), 20), narrow([[0.5], [2], [0.125]], "f16")
@@ -175,7 +174,8 @@ def cast(rng, dtype):
         for other, shape in zip(FLOATS * 2, [(3, 64), (32,), (2, 3, 96), (757, 32)], strict=False):
             x = random(rng, other, shape, 3)
             x[..., :32] *= shape != (3, 64)
-            blocks = Blocks.of(x, dtype)
+            # gguf's Python keeps the sign of a zero in a scale, and GGML's C does not.
+            blocks = Blocks.of(exact(x) + 0.0, dtype)
             yield Case((x, dtype), blocks)
             yield Case((blocks, other), narrow(blocks.values, other))
         yield Case((blocks.T, "f32"), blocks.T.values)

@@ -3,6 +3,7 @@
 //! The depth runs over channels, then taps. The left side is a patch, read in place.
 
 use super::in_place::InPlace;
+use super::long_sums::LongSums;
 use super::panel::{self, Addressing, DEPTH, Left, Right, WIDTH};
 use super::patch::{Direction, Patch, Region, directions};
 use super::staged::Staged;
@@ -101,8 +102,8 @@ struct Blocks {
     cols: Cut,
     filters: Cut,
     channels: Cut,
-    /// The patch, a panel, the results, and the tables of pixels and of taps.
-    buffers: Buffers<5>,
+    /// The patch, a panel, the results and their totals, and the tables of pixels and of taps.
+    buffers: Buffers<6>,
 }
 
 impl Blocks {
@@ -117,7 +118,8 @@ impl Blocks {
         balance(&mut rows, cols.step, &mut filters, cost([conv.images, conv.groups, cols.parts()]), workers);
         let (depth, results) = (channels.step * conv.taps(), rows.step * cols.step);
         let patch = y.extent(rows.step) * x.extent(cols.step) * channels.step;
-        let buffers = Buffers([patch, depth * WIDTH, results * filters.step, results, depth]);
+        let totals = LongSums::floats(results * filters.step, channels.parts());
+        let buffers = Buffers([patch, depth * WIDTH, results * filters.step, totals, results, depth]);
         Self { rows, cols, filters, channels, buffers }
     }
 }
@@ -189,7 +191,7 @@ impl Conv {
         let counts =
             [blocks.filters.parts(), self.groups, blocks.cols.parts(), blocks.rows.parts(), self.images];
         job.split(cost(counts), self.cost(), &|tasks, worker| {
-            let [values, panel, results, rows, taps] = blocks.buffers.of(job, worker);
+            let [values, panel, results, totals, rows, taps] = blocks.buffers.of(job, worker);
             let addressing = Addressing::Tables { rows: rows.cast(), taps: taps.cast() };
             job.with_evaluator(|evaluator| {
                 for [filter_part, group, col_part, row_part, image] in tasks.map(|task| digits(task, counts))
@@ -206,7 +208,10 @@ impl Conv {
                         panels.map_or(Right::Filled(&fill, panel), |at| Right::Packed(at, self.depth()));
                     let patch = Patch::new(values, &self.directions, &region, blocks.channels.step);
                     self.fill_tables(&patch, &region, rows.cast(), taps.cast());
-                    for (channel, channels) in blocks.channels.iter() {
+                    let pitch = filters.1.next_multiple_of(WIDTH);
+                    let len = region.rows.1 * region.cols.1 * pitch;
+                    let sums = LongSums { results, totals, len, blocks: blocks.channels.parts() };
+                    for (block, (channel, channels)) in blocks.channels.iter().enumerate() {
                         patch.load(
                             job,
                             &self.directions,
@@ -217,8 +222,8 @@ impl Conv {
                         let (rows, depth) = (region.rows.1 * region.cols.1, channels * self.taps());
                         let left = Left { values, rows, depth, addressing };
                         right.multiply(job.level, left, channel * self.taps(), filters, results);
+                        sums.after(block);
                     }
-                    let pitch = filters.1.next_multiple_of(WIDTH);
                     region.finish(job, evaluator, (first_filter + filters.0, filters.1), results, pitch);
                 }
             });

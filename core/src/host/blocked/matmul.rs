@@ -1,5 +1,6 @@
 //! `Matmul` on floats: picks a method, and runs the blocked one.
 
+use super::long_sums::LongSums;
 use super::panel::{self, Addressing, DEPTH, Left, Right, WIDTH};
 use super::{Buffers, Cut, LINE, balance, cost, digits, matvec, packed};
 use crate::backend::Plan;
@@ -81,7 +82,7 @@ impl Product {
         })
     }
 
-    fn cuts(&self, workers: usize, packed: bool) -> (Cut, Cut, Cut, Buffers<3>) {
+    fn cuts(&self, workers: usize, packed: bool) -> (Cut, Cut, Cut, Buffers<4>) {
         let [rows, deepest] = if packed { BLOCK_IF_PACKED } else { BLOCK };
         let depth = Cut::new(self.depth, deepest, BLOCK_LEN);
         // A shallow block has room for more rows, and then its results for fewer columns.
@@ -91,12 +92,9 @@ impl Product {
         if self.cost() > 1 << 16 {
             balance(&mut rows, 1, &mut cols, self.batch.len(), workers);
         }
-        (
-            rows,
-            cols,
-            depth,
-            Buffers([rows.step * (depth.step + LINE), depth.step * WIDTH, rows.step * cols.step]),
-        )
+        let (widened, results) = (rows.step * (depth.step + LINE), rows.step * cols.step);
+        let totals = LongSums::floats(results, depth.parts());
+        (rows, cols, depth, Buffers([widened, depth.step * WIDTH, results, totals]))
     }
 
     /// The floats of the right side's panels.
@@ -181,13 +179,15 @@ unsafe fn blocked(job: &Job<'_>, product: &Product) {
         product.fill_panels(job, *panels.insert(buffers.of(job, job.worker_count())[0]));
     }
     job.split(cost(counts), product.cost(), &|tasks, worker| {
-        let [widened, panel, results] = buffers.of(job, worker);
+        let [widened, panel, results, totals] = buffers.of(job, worker);
         job.with_evaluator(|evaluator| {
             for [row_part, col_part, number] in tasks.map(|task| digits(task, counts)) {
                 let ((row, rows), (col, cols)) = (row_cut.part(row_part), col_cut.part(col_part));
                 let (a, b, whole) = product.matrices(job, number);
                 let right = panels.map_or(Right::Matrix(b, panel), |at| Right::Packed(at, product.depth));
-                for (k, depth) in depth_cut.iter() {
+                let len = rows * cols.next_multiple_of(WIDTH);
+                let sums = LongSums { results, totals, len, blocks: depth_cut.parts() };
+                for (block, (k, depth)) in depth_cut.iter().enumerate() {
                     let (a, pitch) = (a.at(row, k), depth_cut.step + LINE);
                     // Rows a multiple of 2 KiB apart would crowd into a few sets of the cache.
                     let (values, pitch) = if a.has_lane_rows(depth) && (a.strides[0] % 512 != 0 || cols <= 64)
@@ -199,6 +199,7 @@ unsafe fn blocked(job: &Job<'_>, product: &Product) {
                     };
                     let left = Left { values, rows, depth, addressing: Addressing::Pitch(pitch) };
                     right.multiply(job.level, left, k, (col, cols), results);
+                    sums.after(block);
                 }
                 let tile = whole.part(row, col, rows, cols);
                 evaluator.finish(&tile, Plane::of_lanes(results, cols.next_multiple_of(WIDTH)));

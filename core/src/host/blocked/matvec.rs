@@ -1,5 +1,6 @@
 //! Products of a few rows with a matrix, which is read once, in its own type and order.
 
+use super::long_sums::carry;
 use super::matmul::Product;
 use super::{Cut, cost, digits};
 use crate::host::element::{BF16, Element, F16, Q4, Q8, Word};
@@ -151,16 +152,20 @@ pub(super) unsafe fn run(job: &Job<'_>, product: &Product) {
                         a.at(0, k).load(job.level, rows, depth, widened.cast(), depth);
                         widened.cast()
                     });
-                    // Each part of a long sum starts from zero, for accuracy.
+                    // Each part of a long sum starts from the rounding error of those before it.
                     let out = if k == 0 { results } else { partial };
-                    out.write_bytes(0, rows * cols);
+                    if k <= depth_cut.step {
+                        out.write_bytes(0, rows * cols);
+                    }
                     multiply(
                         job.level,
                         Work { x: x.cast(), matrix: b.at(k, col), out, rows, cols, depth },
                         along_depth,
                     );
                     if k > 0 {
-                        (0..rows * cols).for_each(|i| *results.add(i) += *partial.add(i));
+                        for i in 0..rows * cols {
+                            (*results.add(i), *partial.add(i)) = carry(*results.add(i), *partial.add(i));
+                        }
                     }
                 }
                 evaluator.finish(&whole.part(0, col, rows, cols), Plane::of_lanes(results, cols));

@@ -7,6 +7,7 @@ mod clamp;
 pub(super) mod conv;
 mod fetch;
 mod in_place;
+mod long_sums;
 pub(super) mod matmul;
 mod matvec;
 mod panel;

@@ -8,6 +8,9 @@ use crate::host::simd::{Level, MAX_LANES, Vector, with_vector};
 /// How many lines are computed side by side.
 pub(super) const LINES: usize = 4;
 
+/// The taps of an average that are added in one run.
+const RUN: usize = 64;
+
 /// How a window's taps combine.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Taps {
@@ -109,8 +112,13 @@ pub(super) unsafe fn nine_by_row<V: Vector>(
     }
 }
 
+/// Takes each tap into the results. `IN_RUNS`, they are sums that are set aside every [`RUN`] taps.
 #[inline(always)]
-unsafe fn combine<V: Vector>(work: Work, start: f32, take: impl Fn(V, V, *const f32) -> V) {
+unsafe fn combine<V: Vector, const IN_RUNS: bool>(
+    work: Work,
+    start: f32,
+    take: impl Fn(V, V, *const f32) -> V,
+) {
     let (weight_pitch, weight_step) = if work.weights_vary { (work.len, 1) } else { (MAX_LANES, 0) };
     let mut fetch = work.fetch(work.lines.div_ceil(LINES) * work.len / V::LANES);
     for first in (0..work.lines).step_by(LINES) {
@@ -122,16 +130,20 @@ unsafe fn combine<V: Vector>(work: Work, start: f32, take: impl Fn(V, V, *const 
         for vector in 0..work.len / V::LANES {
             let at = vector * V::LANES;
             fetch.step();
-            let mut results = [V::splat(start); LINES];
+            let (mut results, mut totals) = ([V::splat(start); LINES], [V::zero(); LINES]);
             for tap in 0..work.taps {
                 let from = work.patch.add(at + *work.offsets.add(tap) as usize);
                 let weights = work.weights.wrapping_add(tap * weight_pitch + at * weight_step);
                 for i in 0..LINES {
                     results[i] = take(results[i], V::load(from.add(lines[i] * work.step)), weights);
                 }
+                for i in 0..if IN_RUNS && tap % RUN == RUN - 1 { LINES } else { 0 } {
+                    (totals[i], results[i]) = (totals[i] + results[i], V::zero());
+                }
             }
             for i in 0..LINES {
-                results[i].store(work.out.add(lines[i] * work.len + at));
+                (if IN_RUNS { totals[i] + results[i] } else { results[i] })
+                    .store(work.out.add(lines[i] * work.len + at));
             }
         }
     }
@@ -149,19 +161,19 @@ impl Taps {
             level,
             match self {
                 Self::Weighted if work.taps == 9 && work.weights_vary => nine_by_pixel::<V>(work),
-                Self::Weighted => combine::<V>(
+                Self::Weighted => combine::<V, false>(
                     work,
                     start,
                     #[inline(always)]
                     |sum, x, w| x.fma(V::load(w), sum)
                 ),
-                Self::Sum => combine::<V>(
+                Self::Sum => combine::<V, true>(
                     work,
                     start,
                     #[inline(always)]
                     |sum, x, _| sum + x
                 ),
-                Self::Max => combine::<V>(
+                Self::Max => combine::<V, false>(
                     work,
                     start,
                     #[inline(always)]

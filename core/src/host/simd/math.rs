@@ -119,9 +119,6 @@ pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     // The bits of pi / 2 in four parts; the first three have exact multiples up to 2^13.
     const QUARTER_TURN: [u32; 4] = [0x3fc9_0000, 0x39fd_a000, 0x33a2_2000, 0x2c34_611a];
     let (zero, one) = (V::zero(), V::splat(1.0));
-    if V::select(x.magnitude().is_less(V::splat(8192.0)), zero, one).total() != 0.0 {
-        return x.each_with(x, |x, _| if COSINE { libm::cosf(x) } else { libm::sinf(x) });
-    }
     let n = x.fma(V::splat(FRAC_2_PI), V::splat(ROUNDER)) - V::splat(ROUNDER);
     let mut r = x;
     for part in QUARTER_TURN {
@@ -133,7 +130,12 @@ pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     // From -2 to 2.
     let quadrant = n - V::splat(4.0) * (n.fma(V::splat(0.25), V::splat(ROUNDER)) - V::splat(ROUNDER));
     let even = V::select(quadrant.is_equal(zero), sin, sin.negated());
-    V::select(quadrant.magnitude().is_equal(one), cos * quadrant, even)
+    let near = V::select(quadrant.magnitude().is_equal(one), cos * quadrant, even);
+    let is_near = x.magnitude().is_less(V::splat(8192.0));
+    if V::select(is_near, zero, one).total() == 0.0 {
+        return near;
+    }
+    V::select(is_near, near, x.each_with(x, |x, _| if COSINE { libm::cosf(x) } else { libm::sinf(x) }))
 }
 
 /// A normal number from two uniform 32-bit words, by Box and Muller's method.

@@ -1,0 +1,103 @@
+//! `TopK`: one search of each row, or of its blocks and then of the best of those. `top_k.cl` has the terms.
+
+use super::along_rows;
+use crate::lower::launch::ELEMENT_WORK;
+use crate::lower::reduce::ORDER;
+use crate::lower::{Grid, Kernel, Lowering, Memory};
+use libtensor_core::{DType, Result};
+
+static TOP_K: [&str; 2] = [ORDER, include_str!("../../../kernels/top_k.cl")];
+
+/// The fewest elements, in all rows, that earn the launches of a second search.
+const BLOCKED_ELEMENTS: usize = 1 << 15;
+/// The longest block, which one work-item reads.
+const MAX_BLOCK_LENGTH: usize = 64;
+/// The fewest elements that earn a CPU's work-item a heap of its own.
+const HEAP_ELEMENTS: usize = 1 << 14;
+
+#[derive(Clone, Copy)]
+enum Source {
+    EveryElement,
+    BestOfEachBlock,
+    ChosenBlocks,
+}
+
+/// A search for the best `k` candidates of each row.
+#[derive(Clone, Copy)]
+struct Search {
+    source: Source,
+    rows: usize,
+    k: usize,
+    candidates: usize,
+    /// The elements that are read for one candidate.
+    loads: usize,
+}
+
+impl Search {
+    /// The candidates that make one of the first runs.
+    fn run_span(&self, l: &Lowering<'_, '_>) -> usize {
+        let heaps =
+            l.properties.compute_units.div_ceil(self.rows).min(self.candidates * self.loads / HEAP_ELEMENTS);
+        if l.cpu { self.candidates.div_ceil(heaps.max(1)) } else { 1 }
+    }
+
+    /// The entries that are left when each `span` of so many keeps its best `k`.
+    fn survivors(&self, entries: usize, span: usize) -> usize {
+        entries / span * self.k.min(span) + self.k.min(entries % span)
+    }
+
+    fn launch(&self, l: &mut Lowering<'_, '_>, kernel: &mut Kernel<'_>) -> Result<()> {
+        let (Self { rows, k, candidates, .. }, span) = (*self, self.run_span(l));
+        let (mut kept, mut entries) = (k.min(span), self.survivors(candidates, span));
+        let mut runs = candidates.div_ceil(span);
+        let first = [("SOURCE", self.source as usize), ("CANDIDATES", candidates), ("RUN_SPAN", span)];
+        first.into_iter().for_each(|(name, value)| kernel.arg(name, value));
+        let bind = |kernel: &mut Kernel<'_>, values: [usize; 5]| {
+            let names = ["ENTRIES", "KEPT", "FAN", "MERGED", "SIDE"];
+            names.into_iter().zip(values).for_each(|(name, value)| kernel.arg(name, value));
+        };
+        bind(kernel, [entries, kept, 1, kept, 0]);
+        let work = span.saturating_mul((self.loads + kept.ilog2() as usize) * ELEMENT_WORK);
+        l.launch(kernel, "make_runs", Grid::linear(rows * runs, l.group(if l.cpu { 1 } else { 64 }), work))?;
+        // A CPU's lone heap delivers its own results.
+        let (mut side, mut is_delivered) = (0, l.cpu && runs == 1);
+        while !is_delivered {
+            // A wide fan saves launches and costs work, which a device that would idle has to spare.
+            let fan = 1 << (16 * l.busy_items() / (rows * entries)).clamp(4, 32).ilog2();
+            let span = kept.saturating_mul(fan);
+            bind(kernel, [entries, kept, fan, k.min(span), side]);
+            let work = fan * (kept.ilog2() as usize + 1) * ELEMENT_WORK;
+            l.launch(kernel, "merge", Grid::linear(rows * entries, l.group(64), work))?;
+            (kept, entries, runs) = (k.min(span), self.survivors(entries, span), runs.div_ceil(fan));
+            (side, is_delivered) = (1 - side, runs == 1);
+        }
+        Ok(())
+    }
+}
+
+pub(in crate::lower) fn top_k(l: &mut Lowering<'_, '_>, greatest: bool) -> Result<()> {
+    let (mut kernel, length, rows) = along_rows(l, &TOP_K, 1);
+    let k = l.command.operands[0].layout.len() / rows;
+    // This length gives both searches about as many candidates.
+    let block_length = 1 << (length / k).isqrt().min(MAX_BLOCK_LENGTH).ilog2();
+    let whole = Search { source: Source::EveryElement, rows, k, candidates: length, loads: 1 };
+    let blocks = length.div_ceil(block_length);
+    let in_blocks = [
+        Search { source: Source::BestOfEachBlock, candidates: blocks, loads: block_length, ..whole },
+        Search { source: Source::ChosenBlocks, candidates: k * block_length, ..whole },
+    ];
+    let is_blocked = block_length >= 4 && rows * length >= BLOCKED_ELEMENTS.max(l.busy_items());
+    let searches = if is_blocked { &in_blocks[..] } else { &[whole] };
+
+    let entries = searches.iter().map(|search| search.survivors(search.candidates, search.run_span(l)));
+    let area_entries = entries.max().unwrap_or(0);
+    let row_entries = 2 * area_entries + if is_blocked { k } else { 0 };
+    kernel.param("GREATEST", greatest.into());
+    kernel.param("K", k);
+    kernel.param("BLOCK_BITS", block_length.ilog2() as usize);
+    kernel.param("AREA_ENTRIES", area_entries);
+    kernel.param("ROW_ENTRIES", row_entries);
+    let offset = l.scratch(row_entries.saturating_mul(2 * rows));
+    kernel.buffer("entries", Memory::Scratch, DType::U32, offset);
+    searches.iter().try_for_each(|search| search.launch(l, &mut kernel))
+}
