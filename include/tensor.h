@@ -1250,8 +1250,9 @@ tensor_t tensor_where(tensor_context *cx, tensor_t dst, tensor_t condition, tens
 /**
  * `round(x / scale) + zero_point` of floats, saturated to the integer type `dtype`.
  *
- * Halves round to even. A tensor `scale` has the type of `x`, and a tensor `zero_point` has `dtype`; both
- * broadcast, which gives each channel its own. For the block types, use tensor_cast().
+ * The quotient is the nearest f32 on every device, and halves round to even. A tensor `scale` has the type of
+ * `x`, and a tensor `zero_point` has `dtype`; both broadcast, which gives each channel its own. For the block
+ * types, use tensor_cast().
  */
 tensor_t tensor_quantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, tensor_t zero_point,
                          tensor_dtype dtype);
@@ -1541,10 +1542,16 @@ typedef uint32_t tensor_padding;
 /** How tensor_resize2d() samples: ::TENSOR_NEAREST or ::TENSOR_BILINEAR. */
 typedef uint32_t tensor_interpolation;
 
-/** The source pixel `floor(i * in / out)`. */
+/**
+ * The source pixel `floor(i * in / out)`, in exact integers. PyTorch's "nearest" rounds `in / out` to a float
+ * first, and so may take a neighbour.
+ */
 #define TENSOR_NEAREST 0
 
-/** A blend of four pixels, with their centres at halves, clamped at the edges. */
+/**
+ * A blend of the four pixels around `(i + 0.5) * (in / out) - 0.5`, computed in f32 and clamped at the edges,
+ * as in PyTorch's "bilinear" without aligned corners.
+ */
 #define TENSOR_BILINEAR 1
 
 /** How a frame's Y, U and V stand for colours: one of the `TENSOR_BT` constants. */
@@ -1582,8 +1589,8 @@ tensor_t tensor_gather_along(tensor_context *cx, tensor_t dst, tensor_t x, tenso
  * `dst`.
  *
  * `indices` has at most one axis, and `values` broadcasts to the shape that a gather would give. An index out
- * of range stores nothing; of repeated ones, any one wins. The rest of `dst` stays, so it must have been
- * written. Bools, integers and floats.
+ * of range stores nothing. Where indices repeat, each element gets any one of its values, so a slice may mix
+ * several. The rest of `dst` stays, so it must have been written. Bools, integers and floats.
  */
 tensor_t tensor_scatter(tensor_context *cx, tensor_t dst, tensor_t indices, tensor_t values, ptrdiff_t axis);
 
@@ -1591,7 +1598,7 @@ tensor_t tensor_scatter(tensor_context *cx, tensor_t dst, tensor_t indices, tens
  * NumPy's `put_along_axis`, in place; returns `dst`.
  *
  * `indices` has the rank of `dst` and broadcasts to it on the other axes, and `values` broadcasts to the
- * indices. The rest is as in tensor_scatter().
+ * indices. The rest is as in tensor_scatter(): unlike in NumPy, the last of repeated indices need not win.
  */
 tensor_t tensor_scatter_along(tensor_context *cx, tensor_t dst, tensor_t indices, tensor_t values,
                               ptrdiff_t axis);
@@ -1612,8 +1619,8 @@ tensor_t tensor_concatenate(tensor_context *cx, tensor_t dst, const tensor_t *pa
 /**
  * Resamples the last two axes of `x` to `height` by `width`.
  *
- * It matches PyTorch's `interpolate` without antialiasing or aligned corners. Integers, which round to the
- * nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24. For an image stored as
+ * ::TENSOR_NEAREST and ::TENSOR_BILINEAR give their rules; neither antialiases. Integers, which round to
+ * nearest even, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24. For an image stored as
  * `[H,W,C]`, pass a permuted view.
  */
 tensor_t tensor_resize2d(tensor_context *cx, tensor_t dst, tensor_t x, size_t height, size_t width,

@@ -184,7 +184,7 @@ pub enum Border {
     Reflect,
 }
 
-/// How a resize samples, as PyTorch's `interpolate` does without antialiasing.
+/// How a resize samples. Neither way antialiases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Interpolation {

@@ -259,8 +259,9 @@ pub extern "C" fn tensor_where(
 
 /// `round(x / scale) + zero_point` of floats, saturated to the integer type `dtype`.
 ///
-/// Halves round to even. A tensor `scale` has the type of `x`, and a tensor `zero_point` has `dtype`; both
-/// broadcast, which gives each channel its own. For the block types, use tensor_cast().
+/// The quotient is the nearest f32 on every device, and halves round to even. A tensor `scale` has the type
+/// of `x`, and a tensor `zero_point` has `dtype`; both broadcast, which gives each channel its own. For the
+/// block types, use tensor_cast().
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_quantize(
     cx: Option<&mut tensor_context>,

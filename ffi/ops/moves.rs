@@ -29,9 +29,11 @@ fn to_padding(code: tensor_padding, value: tensor_t) -> Result<Padding> {
 /// How tensor_resize2d() samples: ::TENSOR_NEAREST or ::TENSOR_BILINEAR.
 pub type tensor_interpolation = u32;
 
-/// The source pixel `floor(i * in / out)`.
+/// The source pixel `floor(i * in / out)`, in exact integers. PyTorch's "nearest" rounds `in / out` to a
+/// float first, and so may take a neighbour.
 pub const TENSOR_NEAREST: tensor_interpolation = 0;
-/// A blend of four pixels, with their centres at halves, clamped at the edges.
+/// A blend of the four pixels around `(i + 0.5) * (in / out) - 0.5`, computed in f32 and clamped at the
+/// edges, as in PyTorch's "bilinear" without aligned corners.
 pub const TENSOR_BILINEAR: tensor_interpolation = 1;
 
 fn to_interpolation(code: tensor_interpolation) -> Result<Interpolation> {
@@ -97,8 +99,8 @@ pub extern "C" fn tensor_gather_along(
 /// returns `dst`.
 ///
 /// `indices` has at most one axis, and `values` broadcasts to the shape that a gather would give. An index
-/// out of range stores nothing; of repeated ones, any one wins. The rest of `dst` stays, so it must have
-/// been written. Bools, integers and floats.
+/// out of range stores nothing. Where indices repeat, each element gets any one of its values, so a slice may
+/// mix several. The rest of `dst` stays, so it must have been written. Bools, integers and floats.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_scatter(
     cx: Option<&mut tensor_context>,
@@ -113,7 +115,7 @@ pub extern "C" fn tensor_scatter(
 /// NumPy's `put_along_axis`, in place; returns `dst`.
 ///
 /// `indices` has the rank of `dst` and broadcasts to it on the other axes, and `values` broadcasts to the
-/// indices. The rest is as in tensor_scatter().
+/// indices. The rest is as in tensor_scatter(): unlike in NumPy, the last of repeated indices need not win.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_scatter_along(
     cx: Option<&mut tensor_context>,
@@ -162,8 +164,8 @@ pub unsafe extern "C" fn tensor_concatenate(
 
 /// Resamples the last two axes of `x` to `height` by `width`.
 ///
-/// It matches PyTorch's `interpolate` without antialiasing or aligned corners. Integers, which round to the
-/// nearest, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24. For an image stored
+/// ::TENSOR_NEAREST and ::TENSOR_BILINEAR give their rules; neither antialiases. Integers, which round to
+/// nearest even, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24. For an image stored
 /// as `[H,W,C]`, pass a permuted view.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_resize2d(

@@ -55,7 +55,7 @@ impl Engine<'_> {
 
     /// The reverse of [`gather`](Self::gather), in place: stores the slices of `values` at
     /// `indices` along `axis` of `dst`. `values` broadcasts to the shape that a gather would give.
-    /// Of repeated indices, any one wins.
+    /// Where indices repeat, each element gets any one of its values, so a slice may mix several.
     pub fn scatter(
         &mut self,
         dst: TensorId,
@@ -73,7 +73,7 @@ impl Engine<'_> {
     }
 
     /// NumPy's `put_along_axis`: `indices` has `dst`'s rank and broadcasts to it on the other axes,
-    /// and `values` broadcasts to the indices. Of repeated indices, any one wins.
+    /// and `values` broadcasts to the indices. Repeated ones are as in [`scatter`](Self::scatter).
     pub fn scatter_along(
         &mut self,
         dst: TensorId,

@@ -122,8 +122,8 @@ impl Engine<'_> {
         Ok((first.dtype, with_size(first.shape(), axis, total)?, axis))
     }
 
-    /// Resamples the last two axes of `x` to `[height, width]`, as PyTorch's `interpolate` does
-    /// without antialiasing or aligned corners. Integers are rounded to the nearest.
+    /// Resamples the last two axes of `x` to `[height, width]`, by the rule of an
+    /// [`Interpolation`]. Integers round to nearest even.
     pub fn resize2d(
         &mut self,
         dst: Option<TensorId>,
