@@ -28,8 +28,11 @@ const ABREAST_ELEMENTS: usize = 256 * 1024;
 /// Folds each column of some rows into its own state.
 type Down = unsafe fn(Level, Lane, Rows, first: usize, *mut State, centres: *const f32);
 
-/// Writes the centre of each of a tile's results; the rest is as for [`Nest::fold_all`].
-type Centre = unsafe fn(&Nest<'_>, &mut Evaluator<'_>, &Tile, parts: usize, *mut State, centres: *mut f32);
+/// Finds means as the first value plus the mean distance from it, so that a large one loses no digits.
+struct Centring {
+    first_values: unsafe fn(&Nest<'_>, &mut Evaluator<'_>, &Tile, centres: *mut f32),
+    distances: Reducer,
+}
 
 /// One kind of reduction. `first` is the index of the first value among the reduced axes.
 pub(super) struct Reducer {
@@ -42,7 +45,7 @@ pub(super) struct Reducer {
     /// The result is an index, so the reduced axes keep their order.
     indexes: bool,
     /// Without it, centres are 0.
-    centre: Option<Centre>,
+    centre: Option<&'static Centring>,
 }
 
 impl Reducer {
@@ -135,28 +138,26 @@ impl Reducer {
         }
     }
 
-    pub const SQUARED_DEVIATIONS: Self = Self { centre: Some(means), ..Self::of::<Squares>() };
+    /// The values or the indices in a row of states.
+    #[inline(always)]
+    unsafe fn results(&self, states: *const State) -> Plane {
+        let first = if self.indexes { &raw const (*states).extra } else { &raw const (*states).value };
+        Plane { strides: [0, 2], ..Plane::of_lanes(first, 0) }
+    }
+
+    pub const SQUARED_DEVIATIONS: Self = Self {
+        centre: Some(&Centring { first_values, distances: Self::of::<Deviations>() }),
+        ..Self::of::<Squares>()
+    };
 }
 
-/// Each mean is the first value plus the mean distance from it, so that a large one loses no digits.
-unsafe fn means(
-    nest: &Nest<'_>,
-    evaluator: &mut Evaluator<'_>,
-    results: &Tile,
-    parts: usize,
-    states: *mut State,
-    centres: *mut f32,
-) {
-    let (count, capacity) = (nest.reduced.len(), capacity(nest.job.command).max(1));
-    if count == 0 {
-        return;
-    }
-    for start in (0..results.cols).step_by(capacity) {
-        let firsts = results.part(0, start, 1, capacity.min(results.cols - start));
+unsafe fn first_values(nest: &Nest<'_>, evaluator: &mut Evaluator<'_>, results: &Tile, centres: *mut f32) {
+    let (mut firsts, capacity) = (*results, capacity(nest.job.command).max(1));
+    for start in (0..if nest.reduced.len() > 0 { results.cols } else { 0 }).step_by(capacity) {
+        firsts.cols = capacity.min(results.cols - start);
         centres.add(start).copy_from_nonoverlapping(evaluator.prologue(&firsts).cast(), firsts.cols);
+        firsts.index[results.col_axis()] += firsts.cols;
     }
-    nest.fold_all(&const { Reducer::of::<Deviations>() }, evaluator, results, parts, states, centres);
-    (0..results.cols).for_each(|i| *centres.add(i) += f32::from_bits((*states.add(i)).value) / count as f32);
 }
 
 /// The loop nest of one reduction.
@@ -182,13 +183,11 @@ pub(super) unsafe fn run(job: &Job<'_>, reducer: &Reducer) {
     let parts = div_up(count.saturating_mul(kept.len()), PART_ELEMENTS).min(PARTS).min(nest.reduced.tiles());
     if !BARE_METAL && parts > 1 && kept.len() < PARTS {
         // Few results: the workers share each one.
-        job.with_evaluator(|evaluator| {
-            kept.visit(&PerAxis::default(), 0..kept.tiles(), &mut |tile| {
-                nest.produce(reducer, evaluator, tile, parts)
-            });
+        kept.visit(&PerAxis::default(), 0..kept.tiles(), &mut |tile| {
+            nest.produce_in_parts(reducer, tile, parts)
         });
     } else {
-        job.for_tiles(kept, count.max(1), &|evaluator, tile| nest.produce(reducer, evaluator, tile, 1));
+        job.for_tiles(kept, count.max(1), &|evaluator, tile| nest.produce(reducer, evaluator, tile));
     }
 }
 
@@ -237,35 +236,44 @@ impl<'a> Nest<'a> {
     }
 
     /// Computes and stores the results of one row of the destination.
-    unsafe fn produce(&self, reducer: &Reducer, evaluator: &mut Evaluator<'_>, results: &Tile, parts: usize) {
+    unsafe fn produce(&self, reducer: &Reducer, evaluator: &mut Evaluator<'_>, results: &Tile) {
         let mut states = MaybeUninit::<[State; STATES]>::uninit();
         let mut centres = MaybeUninit::<[f32; STATES]>::uninit();
         let (states, centres) = (states.as_mut_ptr().cast::<State>(), centres.as_mut_ptr().cast::<f32>());
         centres.write_bytes(0, results.cols);
         if let Some(centre) = reducer.centre {
-            centre(self, evaluator, results, parts, states, centres);
+            (centre.first_values)(self, evaluator, results, centres);
+            self.fold(&centre.distances, evaluator, results, 0..self.reduced.tiles(), states, centres);
+            self.add_mean_distances(results, states, centres);
         }
-        self.fold_all(reducer, evaluator, results, parts, states, centres);
-        let first = if reducer.indexes { &raw const (*states).extra } else { &raw const (*states).value };
-        evaluator.finish(results, Plane { strides: [0, 2], ..Plane::of_lanes(first, 0) });
+        self.fold(reducer, evaluator, results, 0..self.reduced.tiles(), states, centres);
+        evaluator.finish(results, reducer.results(states));
     }
 
-    /// Folds the reduced axes into one state for each column of `results`, in so many parts.
-    #[inline]
-    unsafe fn fold_all(
-        &self,
-        pass: &Reducer,
-        evaluator: &mut Evaluator<'_>,
-        results: &Tile,
-        parts: usize,
-        states: *mut State,
-        centres: *const f32,
-    ) {
-        if !BARE_METAL && parts > 1 {
-            self.fold_in_parts(pass, results, parts, states, centres);
-        } else {
-            self.fold(pass, evaluator, results, 0..self.reduced.tiles(), states, centres);
+    /// [`produce`](Self::produce) for fewer than [`PARTS`] results. This thread takes parts too, so it
+    /// holds no evaluator meanwhile: two would double its stack.
+    #[inline(never)]
+    unsafe fn produce_in_parts(&self, reducer: &Reducer, results: &Tile, parts: usize) {
+        let (mut states, mut centres) = ([State::default(); PARTS], [0.0; PARTS]);
+        let (states, centres) = (states.as_mut_ptr(), centres.as_mut_ptr());
+        if let Some(centre) = reducer.centre {
+            self.briefly(&|evaluator| (centre.first_values)(self, evaluator, results, centres));
+            self.fold_in_parts(&centre.distances, results, parts, states, centres);
+            self.add_mean_distances(results, states, centres);
         }
+        self.fold_in_parts(reducer, results, parts, states, centres);
+        self.briefly(&|evaluator| evaluator.finish(results, reducer.results(states)));
+    }
+
+    #[inline(never)]
+    fn briefly(&self, body: &dyn Fn(&mut Evaluator<'_>)) {
+        self.job.with_evaluator(body);
+    }
+
+    #[inline]
+    unsafe fn add_mean_distances(&self, results: &Tile, states: *const State, centres: *mut f32) {
+        let count = self.reduced.len().max(1) as f32;
+        (0..results.cols).for_each(|i| *centres.add(i) += f32::from_bits((*states.add(i)).value) / count);
     }
 
     #[inline(never)]
