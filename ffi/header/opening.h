@@ -72,6 +72,8 @@
  *   Outside a recording, the first op of its kind on an OpenCL device waits for its kernel to build.
  * - **Threads.** A context serves one call at a time; a second one, from another thread or from a
  *   callback, gets ::TENSOR_ERROR_BUSY. Contexts share nothing.
+ * - **Stack.** A call on the host takes at most 58 KiB, or 2 KiB on a Cortex-M4. Callbacks and an OpenCL driver
+ *   add their own.
  * - **Processes.** After `fork`, the child may use the host and destroy the context. The library's threads
  *   take no asynchronous signal. A hosted library computes in the default floating-point mode (to nearest,
  *   with subnormals) whatever the caller's is, and restores that.

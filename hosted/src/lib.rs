@@ -78,6 +78,7 @@
 //!   op fails as [`Status::Overlap`]. Elementwise ops, softmax and the norms also work in place.
 //! - **Blocking.** Ops return once they are queued; on the host that is when they are done. The first of
 //!   its kind on a device waits for its kernel to build. Calls that give values to the host wait for them.
+//! - **Stack.** In an optimised build a call on the host takes at most 58 KiB. An OpenCL driver adds its own.
 //! - **Processes.** After `fork`, the child may use the host and drop the context. The library's threads take
 //!   no asynchronous signal. The host computes in the default floating-point mode, whatever the thread's is.
 //! - **Closures.** Those of a map, a loan and a recording may use the context. Inside any other, such as

@@ -1,0 +1,130 @@
+/* No call on the host takes more stack than the header says: each kernel, eager and recorded, by painting.
+ * With STACK_REPORT set, it prints each figure. */
+#define _GNU_SOURCE
+#include <pthread.h>
+
+#include "check.h"
+
+enum { STATED_BYTES = 58 << 10, PAINT = 0xa5 };
+static _Alignas(4096) unsigned char stack[1 << 20];
+static tensor_context *cx;
+
+#define NEW cx, TENSOR_NEW
+#define TYPED(dtype, ...) constant(dtype, TENSOR_DIMS(__VA_ARGS__))
+#define F32(...) TYPED(TENSOR_F32, __VA_ARGS__)
+#define INDICES(...) TYPED(TENSOR_I32, __VA_ARGS__)
+#define TURNED(x) tensor_transpose(cx, x, -1, -2)
+#define CONV(x, weight, ...) tensor_conv2d(NEW, x, weight, TENSOR_NONE, &(tensor_conv2d_options){__VA_ARGS__})
+/* In a recording the ops around a kernel fuse with it, and a temporary image is channels-last. */
+#define INPUT(...) tensor_abs(NEW, variable(TENSOR_DIMS(__VA_ARGS__)))
+#define IMAGE(channels) CONV(INPUT(1, 3, 24, 24), F32(channels, 3, 3, 3), .padding = {1, 1})
+
+static tensor_t constant(tensor_dtype dtype, tensor_dims shape) {
+    static float zeros[1 << 20];
+    tensor_t x = tensor_wrap(cx, zeros, sizeof zeros, &(tensor_layout){.dtype = dtype, .shape = shape}, NULL);
+    CHECK_OK(cx, tensor_set_kind(cx, x, TENSOR_KIND_CONSTANT));
+    return x;
+}
+
+/* A tensor that a recording cannot fold. */
+static tensor_t variable(tensor_dims shape) {
+    static float zeros[1 << 20];
+    return tensor_wrap(cx, zeros, sizeof zeros, &(tensor_layout){.dtype = TENSOR_F32, .shape = shape}, NULL);
+}
+
+#define CASES(X)                                                                                             \
+    X(map, tensor_pow(NEW, tensor_sin(NEW, INPUT(300, 300)), TURNED(INPUT(300, 300))))                       \
+    X(chain, tensor_add(NEW, INPUT(300, 300), F32(300)))                                                     \
+    X(normal, tensor_normal(NEW, TENSOR_F32, TENSOR_DIMS(300, 300), 0, 1, tensor_int(1), 0))                 \
+    X(convert, tensor_cast(NEW, tensor_cast(NEW, INPUT(256, 256), TENSOR_Q4_0), TENSOR_F32))                 \
+    X(wide, tensor_cast(NEW, tensor_cast(NEW, INPUT(256, 256), TENSOR_F64), TENSOR_F16))                     \
+    X(sum_all, tensor_sum(NEW, tensor_exp(NEW, INPUT(400, 400)), TENSOR_ALL_AXES))                           \
+    X(sum_down, tensor_mean(NEW, INPUT(300, 300), TENSOR_AXES(0)))                                           \
+    X(variance_all, tensor_variance(NEW, INPUT(2, 90000), TENSOR_AXES(1), 1))                                \
+    X(variance_across, tensor_variance(NEW, INPUT(300, 300), TENSOR_AXES(1), 1))                             \
+    X(argmax, tensor_argmax(NEW, INPUT(400, 400), TENSOR_ALL_AXES))                                          \
+    X(softmax, tensor_softmax(NEW, INPUT(100, 1000), 1))                                                     \
+    X(log_softmax, tensor_log_softmax(NEW, INPUT(9000, 8), 0))                                               \
+    X(layer_norm, tensor_layer_norm(NEW, INPUT(100, 1000), F32(1000), F32(1000), 1e-5f))                     \
+    X(rms_norm, tensor_rms_norm(NEW, INPUT(8, 9000), F32(9000), 1e-5f))                                      \
+    X(cumsum, tensor_cumsum(NEW, INPUT(8, 9000), 1))                                                         \
+    X(batch_norm, tensor_batch_norm(NEW, IMAGE(16), F32(16), F32(16), F32(16), F32(16), 1e-5f))              \
+    X(top_k, tensor_top_k(NEW, INPUT(8, 9000), 100, 1, TENSOR_LARGEST))                                      \
+    X(matvec, tensor_matmul(NEW, INPUT(2, 600), F32(600, 600)))                                              \
+    X(matvec_q4, tensor_matmul(NEW, INPUT(1, 512), TURNED(TYPED(TENSOR_Q4_0, 512, 512))))                    \
+    X(folded_matvec, tensor_add(NEW, tensor_matmul(NEW, F32(2, 600), F32(600, 600)), INPUT(2, 600)))         \
+    X(folded_norm, tensor_add(NEW, tensor_rms_norm(NEW, F32(8, 9000), F32(9000), 1), INPUT(8, 9000)))        \
+    X(matmul, tensor_matmul(NEW, INPUT(100, 100), F32(100, 100)))                                            \
+    X(matmul_i8, tensor_matmul(NEW, TYPED(TENSOR_I8, 50, 50), tensor_cast(NEW, INPUT(50, 50), TENSOR_I8)))   \
+    X(conv, CONV(IMAGE(16), F32(32, 16, 5, 5), .stride = {2, 2}))                                            \
+    X(winograd, CONV(IMAGE(64), F32(64, 64, 3, 3), .padding = {1, 1}))                                       \
+    X(depthwise, CONV(IMAGE(32), F32(32, 1, 3, 3), .padding = {1, 1}, .groups = 32))                         \
+    X(planar_depthwise, CONV(variable(TENSOR_DIMS(1, 8, 64, 64)), F32(8, 1, 5, 5), .groups = 8))             \
+    X(max_pool, tensor_max_pool2d(NEW, IMAGE(32), 3, 3, NULL))                                               \
+    X(average_pool, tensor_average_pool2d(NEW, IMAGE(32), 2, 2, NULL))                                       \
+    X(gather, tensor_gather(NEW, INPUT(300, 300), INDICES(200), 0))                                          \
+    X(scatter, tensor_scatter(cx, INPUT(300, 300), INDICES(200), INPUT(200, 300), 0))                        \
+    X(pad, tensor_pad(NEW, INPUT(300, 300), TENSOR_DIMS(1, 1), TENSOR_DIMS(1, 1), TENSOR_PAD_EDGE, TENSOR_NONE)) \
+    X(concatenate, tensor_concatenate(NEW, (tensor_t[]){INPUT(300, 300), F32(300, 300)}, 2, 1))              \
+    X(resize, tensor_resize2d(NEW, IMAGE(3), 100, 100, TENSOR_BILINEAR))                                     \
+    X(camera, tensor_nv12_to_rgb(NEW, TYPED(TENSOR_U8, 200, 200), TYPED(TENSOR_U8, 100, 100, 2), TENSOR_BT601))
+
+#define DEFINE(name, call)                                                                                   \
+    static tensor_t case_##name(void) { return call; }
+CASES(DEFINE)
+
+static const struct {
+    const char *name;
+    tensor_t (*make)(void);
+} cases[] = {
+#define LIST(name, call) {#name, case_##name},
+    CASES(LIST)};
+
+static size_t current;
+static bool recording, epilogue;
+static unsigned char *top;
+
+static void *run(void *unused) {
+    static char text[1024];
+    size_t length;
+    top = __builtin_frame_address(0);
+    tensor_scope_begin(cx);
+    if (recording) tensor_record_begin(cx);
+    tensor_t y = tensor_cast(NEW, cases[current].make(), TENSOR_F32);
+    y = tensor_relu(NEW, tensor_mul(NEW, y, tensor_float(2)));
+    if (epilogue) y = tensor_cast(NEW, tensor_gelu(NEW, y), TENSOR_F16);
+    if (recording) {
+        tensor_recording step = tensor_record_end(cx, &y, 1);
+        CHECK_OK(cx, tensor_replay(cx, step) || tensor_release_recording(cx, step));
+    }
+    CHECK_OK(cx, tensor_format(cx, y, text, sizeof text, &length));
+    tensor_scope_end(cx, NULL, 0);
+    return unused;
+}
+
+/* The calling thread takes every task, which is its deepest case. */
+static void in_turn(void *user, size_t tasks, tensor_task task, const void *job) {
+    for (size_t index = 0; index < tasks; index++) task(job, index, (uint32_t)(index % 2));
+    (void)user;
+}
+
+int main(int argc, char **argv) {
+    cx = check_open(argc, argv);
+    tensor_use(cx, tensor_host(cx)); /* a driver's needs are its own */
+    CHECK_OK(cx, tensor_set_parallel(cx, 2, in_turn, NULL));
+    pthread_attr_t attributes;
+    CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstack(&attributes, stack, sizeof stack));
+    for (current = 0; current < sizeof cases / sizeof *cases; current++) {
+        memset(stack, PAINT, sizeof stack);
+        for (int way = 0; way < 3; way++) {
+            pthread_t thread;
+            recording = way > 0, epilogue = way > 1;
+            CHECK(!pthread_create(&thread, &attributes, run, NULL) && !pthread_join(thread, NULL));
+        }
+        const unsigned char *lowest = stack;
+        while (*lowest == PAINT) lowest++;
+        if (getenv("STACK_REPORT")) printf("%-20s %td\n", cases[current].name, top - lowest);
+        else CHECK_THAT(top - lowest <= STATED_BYTES, "%s takes %td bytes", cases[current].name, top - lowest);
+    }
+    return tensor_destroy(cx);
+}
