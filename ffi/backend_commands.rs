@@ -168,7 +168,7 @@ pub unsafe extern "C" fn tensor_command_describe(
 ) -> tensor_status {
     let describe = |command: &Command| {
         let (Window { size: window, stride, dilation, padding }, groups) = match command.skeleton {
-            Skeleton::Conv2d(window, groups) => (window, groups),
+            Skeleton::Conv2d(window, groups, _) => (window, groups),
             Skeleton::Pool(window, _) => (window, 0),
             _ => (Window { size: [0; 2], stride: [0; 2], dilation: [0; 2], padding: [0; 2] }, 0),
         };

@@ -280,6 +280,18 @@ pub extern "C" fn tensor_set_fallback(cx: Option<&mut tensor_context>, allowed: 
     })
 }
 
+/// Lets the convolutions that are recorded from now on use Winograd's algorithm, as at first, or not.
+///
+/// It is faster for many 3x3 layers of stride 1 with constant weights. But it errs by up to 3e-5 of the largest
+/// output, and spreads a NaN or an infinity over the 2x2 or 4x4 block of outputs around it.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_set_winograd(cx: Option<&mut tensor_context>, allowed: bool) -> tensor_status {
+    call(cx, &"set_winograd", |engine| {
+        engine.set_winograd(allowed);
+        Ok(())
+    })
+}
+
 /// The library's version, in the form of ::TENSOR_VERSION.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_version() -> u32 {

@@ -159,6 +159,15 @@ pub struct Window {
     pub padding: [u32; 2],
 }
 
+/// Which algorithms may compute a [`Skeleton::Conv2d`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Algorithms {
+    /// Winograd's too, which rounds more and spreads a NaN.
+    Any,
+    /// Only those that add up each output's own products.
+    Plain,
+}
+
 /// How [`Skeleton::Pool`] combines a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pooling {
@@ -258,7 +267,7 @@ pub enum Skeleton {
     Matmul,
     /// Inputs `x` `[N, C, H, W]` and `weight` `[O, C / groups, size...]`, each f32, f16 or bf16,
     /// and an epilogue; the destination is `[N, O, H', W']`. Padding is zeros; `C` may be 0.
-    Conv2d(Window, u32),
+    Conv2d(Window, u32, Algorithms),
     /// Input `x` `[N, C, H, W]` and an epilogue; the destination is `[N, C, H', W']`.
     Pool(Window, Pooling),
     /// Inputs `x` and `index`, and an epilogue. `index` has the destination's shape and an integer

@@ -199,3 +199,24 @@ def test_batch_norm_and_relu_ride_with_a_convolution(cx):
         result, np.maximum((sums - mean) / np.sqrt(variance + 0.1) * scale + bias, 0), atol=1e-4
     )
     assert count == 1
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_winograd_keeps_its_bound_and_can_be_turned_off(cx, allowed):
+    rng = np.random.default_rng(3)
+    x, weight = random(rng, "f32", (1, 128, 30, 30)), random(rng, "f32", (128, 128, 3, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(exact(x), (3, 3), (2, 3))
+    expected = np.einsum("nchwyx,ocyx->nohw", windows, exact(weight), optimize=True)
+    image, kernel = cx.tensor(x), cx.tensor(weight)
+    cx.set_kind(kernel, "kind_constant")
+    cx.set_winograd(allowed)
+    recording, [y] = cx.record(lambda: [cx.conv2d(NEW, image, kernel, None, None)])
+    cx.set_winograd(True)
+    cx.replay(recording)
+    error = np.abs(cx.numpy(y) - expected).max() / np.abs(expected).max()
+    # One pixel is under nine windows.
+    cx.set(image, [0, 0, 13, 13], np.nan)
+    cx.replay(recording)
+    spoiled = np.isnan(cx.numpy(y)[0, 0]).sum()
+    cx.release_recording(recording)
+    assert (error < 3e-5 and spoiled > 9) if allowed else (error < 3e-6 and spoiled == 9), (error, spoiled)

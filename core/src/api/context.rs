@@ -136,6 +136,15 @@ impl Context {
         })
     }
 
+    /// Lets the convolutions that are recorded from now on use Winograd's algorithm, as at first, or not.
+    /// It is faster for many 3×3 layers, but errs by up to 3e-5 of the largest output, and spreads a NaN.
+    pub fn set_winograd(&self, allowed: bool) -> Result<()> {
+        self.call(&"set_winograd", |engine| {
+            engine.set_winograd(allowed);
+            Ok(())
+        })
+    }
+
     /// Spreads the host's work over a parallel-for, such as `libtensor::ThreadPool`. It fails as
     /// [`State`](crate::Status::State) while there are recordings, since they are planned for their workers.
     pub fn set_parallel(&self, workers: impl Workers + Send + 'static) -> Result<()> {

@@ -44,6 +44,7 @@ pub struct Engine<'m> {
     /// The device that ops run on.
     pub(crate) current: u8,
     pub(crate) fallback: bool,
+    pub(crate) winograd: bool,
     tensors: Tensors<'m>,
     pub(crate) machine: Machine<'m>,
     pub(crate) commands: Table<'m, Recorded>,
@@ -104,6 +105,7 @@ impl<'m> Engine<'m> {
             capture: None,
             current: HOST,
             fallback: false,
+            winograd: true,
         })
     }
 
@@ -120,6 +122,11 @@ impl<'m> Engine<'m> {
     /// Lets an op that the current device lacks run on the host.
     pub fn set_fallback(&mut self, allowed: bool) {
         self.fallback = allowed;
+    }
+
+    /// Lets the convolutions that are recorded from now on use Winograd's algorithm, as at first, or not.
+    pub fn set_winograd(&mut self, allowed: bool) {
+        self.winograd = allowed;
     }
 
     /// Tells the observers of a failed call, and fails the recording that is being made. The

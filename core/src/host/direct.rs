@@ -143,7 +143,7 @@ fn tap_count(window: &Window) -> usize {
 }
 
 pub(super) unsafe fn conv2d(job: &Job<'_>) {
-    let Skeleton::Conv2d(ref window, groups) = job.command.skeleton else { return };
+    let Skeleton::Conv2d(ref window, groups, _) = job.command.skeleton else { return };
     let channels = size(job.layout(2).shape(), 1);
     let (outputs, _) = div_rem(size(job.layout(2).shape(), 0), groups as usize);
     let steps = [stride(job.layout(1), 1), stride(job.layout(2), 1)];

@@ -3,7 +3,7 @@
 use super::matmul::product_type;
 use super::types::{FLOATS, LANES};
 use super::{input_and_result, same_type};
-use crate::command::{Pooling, Skeleton, Window};
+use crate::command::{Algorithms, Pooling, Skeleton, Window};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
@@ -58,8 +58,9 @@ impl Engine<'_> {
             let (window, shape) = engine.check_conv2d(x, weight, bias, options)?;
             let dtype = engine.layout(x)?.dtype;
             let out = engine.destination(draft, dtype, &shape)?;
-            let command =
-                draft.begin(Skeleton::Conv2d(window, options.groups.max(1)), &host::CONV2D, &out)?;
+            let algorithms = if engine.winograd { Algorithms::Any } else { Algorithms::Plain };
+            let skeleton = Skeleton::Conv2d(window, options.groups.max(1), algorithms);
+            let command = draft.begin(skeleton, &host::CONV2D, &out)?;
             command.push(engine.input(x)?)?;
             command.push(engine.input(weight)?)?;
             let sum = command.epilogue.push(bias.map_or(dtype, |_| DType::F32), Step::Result)?;

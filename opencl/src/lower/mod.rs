@@ -115,7 +115,7 @@ pub(crate) fn check_limits(command: &Command, properties: &Properties) -> Result
     const OWN_BYTES: usize = 48;
     match &command.skeleton {
         Skeleton::Custom(_) => return Ok(()),
-        Skeleton::Pool(window, _) | Skeleton::Conv2d(window, _) => {
+        Skeleton::Pool(window, _) | Skeleton::Conv2d(window, ..) => {
             let fits = image::window_fits(command, window);
             ensure!(
                 fits,
@@ -217,9 +217,11 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         Skeleton::Pool(window, pooling) => image::pool(l, window, *pooling),
         Skeleton::Matmul if sibling == 1 => matvec::alternatives(l),
         Skeleton::Matmul if sibling == 0 && matvec::suits(command) => matvec::lower(l),
-        Skeleton::Conv2d(_, 1) if sibling == 1 => Ok(()),
-        Skeleton::Conv2d(window, _) if sibling == 1 => image::depthwise(l, window),
-        Skeleton::Conv2d(window, groups) if sibling == 0 && image::is_depthwise(command, window, *groups) => {
+        Skeleton::Conv2d(_, 1, _) if sibling == 1 => Ok(()),
+        Skeleton::Conv2d(window, ..) if sibling == 1 => image::depthwise(l, window),
+        Skeleton::Conv2d(window, groups, _)
+            if sibling == 0 && image::is_depthwise(command, window, *groups) =>
+        {
             image::depthwise(l, window)
         }
         Skeleton::Matmul | Skeleton::Conv2d(..) => product::lower(l),
@@ -247,7 +249,7 @@ pub(crate) fn variants(command: &Command, properties: &Properties) -> u32 {
     let by_group = if wide { launch::GROUP_SIZES.len() as u32 } else { 1 };
     match &command.skeleton {
         Skeleton::Matmul if matvec::suits(command) => by_group,
-        Skeleton::Conv2d(window, groups) if image::is_depthwise(command, window, *groups) => {
+        Skeleton::Conv2d(window, groups, _) if image::is_depthwise(command, window, *groups) => {
             image::STRIP_ROWS.len() as u32 + 1
         }
         Skeleton::Matmul | Skeleton::Conv2d(..) => product::variants(&Lowering::new(&request, None)),

@@ -6,7 +6,7 @@ use crate::programs::Purpose;
 use crate::{DeviceKind, Properties};
 use libtensor_core::backend::Backend;
 use libtensor_core::command::{
-    Access, Border, Command, Interpolation, Operand, Pooling, Reduction, RowOp, Skeleton, Window,
+    Access, Algorithms, Border, Command, Interpolation, Operand, Pooling, Reduction, RowOp, Skeleton, Window,
 };
 use libtensor_core::elementwise::MUL;
 use libtensor_core::expr::Step;
@@ -60,7 +60,7 @@ fn commands(shape @ [n, c, h, w]: [usize; 4], reversed: bool, offset_bytes: usiz
         (Skeleton::Pad([0, 0, 0, n, 0, 0], Border::Constant(c as u32)), &[dense(&[n, c, h, w + n]), x]),
         (Skeleton::Resize(Interpolation::Bilinear), &[dense(&[n, c, w, h]), x]),
         (Skeleton::Pool(window, Pooling::Max), &[same, x]),
-        (Skeleton::Conv2d(window, c as u32), &[same, x, dense(&[c, 1, 3, 3])]),
+        (Skeleton::Conv2d(window, c as u32, Algorithms::Any), &[same, x, dense(&[c, 1, 3, 3])]),
         (Skeleton::Matmul, &[dense(&[n, c, h, h]), x, x.transpose(2, 3).unwrap()]),
     ];
     rows.into_iter().map(|(skeleton, layouts)| command(skeleton, layouts, h as f32)).collect()
@@ -176,8 +176,8 @@ fn scratch_stays_in_proportion_to_the_tensors() {
         let mut rows: Vec<(_, _, &[Layout])> = Vec::new();
         let (full, depthwise) =
             ([image(2), x, dense(&[2, 512, 3, 3])], [image(512), x, dense(&[512, 1, 3, 3])]);
-        rows.push((Skeleton::Conv2d(window, 1), &host::CONV2D, &full));
-        rows.push((Skeleton::Conv2d(window, 512), &host::CONV2D, &depthwise));
+        rows.push((Skeleton::Conv2d(window, 1, Algorithms::Any), &host::CONV2D, &full));
+        rows.push((Skeleton::Conv2d(window, 512, Algorithms::Any), &host::CONV2D, &depthwise));
         rows.push((Skeleton::Pool(window, Pooling::Max), &host::MAX_POOL, &depthwise[..2]));
         for (skeleton, kernel, layouts) in rows {
             let mut command = command(skeleton, layouts, 1.0);

@@ -10,7 +10,7 @@ use super::staged::Staged;
 use super::winograd::Winograd;
 use super::{Buffers, Cut, balance, cost, digits, packed};
 use crate::backend::Plan;
-use crate::command::{Command, Skeleton};
+use crate::command::{Algorithms, Command, Skeleton};
 use crate::host::direct;
 use crate::host::grid::{NO_AXIS, PerAxis, div_rem, size, stride};
 use crate::host::job::{Job, layout};
@@ -39,7 +39,7 @@ enum Method {
 }
 
 fn method(command: &Command, workers: usize, packs: bool) -> Method {
-    let Skeleton::Conv2d(ref window, groups) = command.skeleton else { return Method::Direct };
+    let Skeleton::Conv2d(ref window, groups, algorithms) = command.skeleton else { return Method::Direct };
     let (weights, groups) = (layout(command, 2).shape(), groups as usize);
     let (images, channels) = (size(layout(command, 0).shape(), 0), size(weights, 1));
     let Some(directions) = directions(command, window).filter(|_| channels > 0) else {
@@ -50,7 +50,8 @@ fn method(command: &Command, workers: usize, packs: bool) -> Method {
         let staged = || Method::Staged(Staged::new(command, directions, workers));
         return InPlace::new(command, *window, directions).map_or_else(staged, Method::InPlace);
     }
-    Winograd::new(conv, workers).filter(|_| packs).map_or(Method::Product(conv), Method::Winograd)
+    let allowed = packs && algorithms == Algorithms::Any;
+    Winograd::new(conv, workers).filter(|_| allowed).map_or(Method::Product(conv), Method::Winograd)
 }
 
 pub(in crate::host) fn plan(command: &Command, workers: usize, recorded: bool) -> Plan {

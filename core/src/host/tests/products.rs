@@ -1,7 +1,7 @@
 //! Matmul, convolution and pooling, on shapes that reach each method and each edge of its tiles.
 
 use super::*;
-use crate::command::{Pooling, Window};
+use crate::command::{Algorithms, Pooling, Window};
 use crate::elementwise::{MAXIMUM, MINIMUM, MUL};
 use crate::host::{AVERAGE_POOL, CONV2D, MATMUL, MAX_POOL};
 
@@ -116,7 +116,12 @@ fn check_conv(
     let weights = random.array(dtypes[1], &[groups * filters, channels, rows, cols]);
     let results = convolved(&x, &weights, (window, [height, width]));
     let destination = random.layout(DType::F32, &[images, groups * filters, height, width]);
-    let case = Case::new(Skeleton::Conv2d(window, groups as u32), &CONV2D, destination, &[&x, &weights]);
+    let case = Case::new(
+        Skeleton::Conv2d(window, groups as u32, Algorithms::Any),
+        &CONV2D,
+        destination,
+        &[&x, &weights],
+    );
     let packed_floats = Host::default().plan(&case.command, true).unwrap().packed_bytes / 4;
     // The results' deviation is a third of this root, so each is within 1e-4 of that.
     case.check_fused(random, 1, &results, 3e-5 * ((1 + channels * rows * cols) as f64).sqrt());
@@ -238,8 +243,12 @@ fn depthwise_layers_are_right_with_any_scale_bias_and_bounds() {
         let mut expected = convolved(&x, &weights, (window, [height, width]));
         let destination =
             if round % 5 == 0 { random.layout(DType::F32, &shape) } else { image_layout(shape, last) };
-        let mut case =
-            Case::new(Skeleton::Conv2d(window, channels as u32), &CONV2D, destination, &[&x, &weights]);
+        let mut case = Case::new(
+            Skeleton::Conv2d(window, channels as u32, Algorithms::Any),
+            &CONV2D,
+            destination,
+            &[&x, &weights],
+        );
         let mut node = case.push(DType::F32, Step::Result);
         type Reference = fn(f64, f64) -> f64;
         let mut steps: [(_, Reference); 5] = [

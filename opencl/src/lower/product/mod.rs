@@ -31,7 +31,7 @@ fn linear(l: &Lowering<'_, '_>, items: usize, elements: usize) -> Grid {
 
 fn product(l: &Lowering<'_, '_>) -> Result<Product> {
     match l.command.skeleton {
-        Skeleton::Conv2d(window, groups) => Product::conv2d(l.command, window, groups as usize),
+        Skeleton::Conv2d(window, groups, _) => Product::conv2d(l.command, window, groups as usize),
         _ => Ok(Product::matmul(l.command)),
     }
 }
