@@ -469,6 +469,14 @@ tensor_status tensor_set_strict(tensor_context *cx, bool strict);
  */
 tensor_status tensor_set_fallback(tensor_context *cx, bool allowed);
 
+/**
+ * Lets the convolutions that are recorded from now on use Winograd's algorithm, as at first, or not.
+ *
+ * It is faster for many 3x3 layers of stride 1 with constant weights. But it errs by up to 3e-5 of the
+ * largest output, and spreads a NaN or an infinity over the 2x2 or 4x4 block of outputs around it.
+ */
+tensor_status tensor_set_winograd(tensor_context *cx, bool allowed);
+
 /** The library's version, in the form of ::TENSOR_VERSION. */
 uint32_t tensor_version(void);
 

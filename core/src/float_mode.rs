@@ -102,6 +102,7 @@ impl DefaultFloatMode {
     }
 
     #[inline(always)]
+    #[allow(clippy::bad_bit_mask, reason = "the mask is empty where there is no register")]
     fn unusual(&self) -> Option<Bits> {
         if let [found] = self.found[..] { (found & MODE != DEFAULT).then_some(found) } else { None }
     }

@@ -1,5 +1,6 @@
 //! Naming what a file is when it is not what was asked for.
 
+use crate::error::WORDS;
 use crate::{Error, error};
 
 /// The first bytes of an .npy file.
@@ -10,6 +11,7 @@ pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 pub(super) fn mistaken(bytes: &[u8]) -> Error {
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
     match bytes {
+        _ if !WORDS => error!(Format, "this is not safetensors"),
         [] => error!(Format, "the file is empty"),
         [b'P', b'K', 3, 4, ..] if first_member(bytes).is_some_and(|name| name.ends_with(b".npy")) => {
             error!(Format, "this is an .npz archive; unzip it, or open its path in the hosted library")

@@ -78,6 +78,7 @@ impl Tile {
     }
 
     /// `rows` by `cols` of its elements, from `[row, col]`.
+    #[cfg(not(target_os = "none"))]
     #[inline]
     pub fn part(&self, row: usize, col: usize, rows: usize, cols: usize) -> Self {
         let mut index = self.index;

@@ -102,6 +102,13 @@ impl Layout {
         self.shape().iter().copied().zip(self.strides.iter().copied())
     }
 
+    /// The size and stride of one axis; `(1, 0)` for one that it lacks.
+    #[inline]
+    #[doc(hidden)]
+    pub fn size_and_stride(&self, axis: usize) -> (usize, isize) {
+        if axis < self.rank() { (self.dims[axis], self.strides[axis]) } else { (1, 0) }
+    }
+
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {

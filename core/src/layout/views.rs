@@ -14,10 +14,15 @@ impl Layout {
     /// The layout of only these axes, with every other index at 0.
     pub fn sub_axes(&self, axes: Range<usize>) -> Self {
         let mut view = Self::scalar(self.dtype, self.offset_bytes);
-        for (size, stride) in self.axes().take(axes.end).skip(axes.start) {
-            view.push(size, stride);
-        }
+        view.append(self, axes);
         view
+    }
+
+    /// Appends these axes of another layout.
+    fn append(&mut self, from: &Self, axes: Range<usize>) {
+        for axis in axes.start..axes.end.min(from.rank()) {
+            self.push(from.dims[axis], from.strides[axis]);
+        }
     }
 
     /// Keeps `count` elements of `axis`, from `start` and `step` apart; the caller has checked them.
@@ -106,7 +111,7 @@ impl Layout {
         let at = self.axis(axis)?;
         ensure!(self.dims.get(at) == Some(&1), Shape, "axis {} of {} is not of size 1", at, self.shape());
         let mut view = self.sub_axes(0..at);
-        self.axes().skip(at + 1).for_each(|(size, stride)| view.push(size, stride));
+        view.append(self, at + 1..MAX_RANK);
         Ok(view)
     }
 
@@ -117,8 +122,9 @@ impl Layout {
             return Err(error!(Argument, "{} has no axis {}", self.shape(), axis));
         };
         let mut view = self.sub_axes(0..at);
-        view.push(1, self.axes().nth(at).map_or(1, |(size, stride)| stride.wrapping_mul(size as isize)));
-        self.axes().skip(at).for_each(|(size, stride)| view.push(size, stride));
+        let (size, stride) = self.size_and_stride(at);
+        view.push(1, if at < self.rank() { stride.wrapping_mul(size as isize) } else { 1 });
+        view.append(self, at..MAX_RANK);
         Ok(view)
     }
 

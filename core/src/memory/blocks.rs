@@ -92,7 +92,7 @@ pub fn block_bytes(size_bytes: usize) -> usize {
 
 #[inline(always)]
 fn bin(size_bytes: usize) -> usize {
-    if BINS == 1 { 0 } else { (((size_bytes / POOL_ALIGN_BYTES) | 1).ilog2() as usize).min(BINS - 1) }
+    (((size_bytes / POOL_ALIGN_BYTES) | 1).ilog2() as usize).clamp(0, BINS - 1)
 }
 
 pub struct Blocks<H> {

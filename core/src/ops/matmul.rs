@@ -96,7 +96,7 @@ fn arrange(out: &mut Layout, a: &mut Layout, b: &mut Layout) -> Result<()> {
 #[inline(never)]
 fn merge_batches(out: &mut Layout, a: &mut Layout, b: &mut Layout) {
     while let Some(axis) = out.rank().checked_sub(3) {
-        let inner = |layout: &Layout, skip: usize| layout.axes().nth(axis + skip).unwrap_or((1, 0));
+        let inner = |layout: &Layout, skip: usize| layout.size_and_stride(axis + skip);
         let (count, rows) = (inner(out, 0).0, inner(out, 1).0);
         let joins = |layout: &Layout| inner(layout, 0).1 == inner(layout, 1).1.wrapping_mul(rows as isize);
         if count != 1 && !(inner(b, 0).1 == 0 && (rows == 1 || joins(out) && joins(a))) {

@@ -168,6 +168,12 @@ impl Trial {
         if self.values == Values::Large {
             engine.mul(Some(flat), flat.into(), Arg::Int((1 << 24) + 1))?;
         }
+        self.in_form(engine, flat, shape)
+    }
+
+    /// Replaces a flat tensor by a view. It is apart, so that no layout lies on the stack while ops run.
+    #[inline(never)]
+    fn in_form(&self, engine: &mut Engine<'_>, flat: TensorId, shape: &[usize]) -> Result<TensorId> {
         let view = engine.view(flat, |_| self.layout(shape))?;
         engine.release(flat)?;
         Ok(view)
