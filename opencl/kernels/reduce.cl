@@ -75,14 +75,13 @@ INLINE State combine(State a, State b) {
 // What a work-item has gathered. `carry` moves it on to `earlier`, which a long sum does every RUN_TERMS.
 typedef struct {
     State earlier, recent;
-    int terms;
 } Tally;
 
 #define RUN_TERMS (4 * PLAIN_TERMS)
 #define IS_LONG (IS_FLOAT && (OP == SUM || OP == SQUARED_DEVIATIONS) && PART_STEPS > RUN_TERMS * TEAM)
 
 INLINE Tally carry(Tally tally) {
-    Tally next = {combine(tally.earlier, tally.recent), EMPTY, 0};
+    Tally next = {combine(tally.earlier, tally.recent), EMPTY};
     if (OP == SUM && IS_FLOAT) {
         F total = AS_F(tally.earlier.value), rest = AS_F(tally.recent.value);
         CARRY(F, total, rest);
@@ -145,42 +144,32 @@ INLINE void conclude(PARAMS, At at, State s) {
     VEC(finish)(ARGS, at, ACROSS ? LEFT(at.c0) : 1, VEC(CAT(as_, RESULT))(s.OUTCOME));
 }
 
-// Takes DEPTH steps of a line, `gap` apart and before `stop`, at once so that their loads overlap.
-INLINE State take_steps(PARAMS, State own, At at, int line, int step, int gap, int stop, V pivot) {
-    V terms[DEPTH];
-    UNROLL for (int d = 0; d < DEPTH; d++) {
-        int next = step + d * gap < stop ? step + d * gap : step;
-        if (!ACROSS) at.c0 = next * WIDTH;
-        else if (KEPT_SLOT > 1) at.c1 = next;
-        terms[d] = TERM(at, LEFT(at.c0));
-        At ahead = at;
-        ahead.c0 += 4 * WIDTH;
-        if (ACROSS) PREFETCH_TERM(ahead);
-    }
-    UNROLL for (int d = 0; d < DEPTH; d++) {
-        int next = step + d * gap, left = ACROSS ? WIDTH : LEFT(next * WIDTH);
-        if (next >= stop) break;
-        I index = ACROSS ? (I)(line * LINE_STEPS + next) : line * SIZE0 + next * WIDTH + IOTA;
-        State s = single(OP == SQUARED_DEVIATIONS ? terms[d] - pivot : terms[d], index), empty = EMPTY;
+// Takes every TEAM-th step of a line, from `step` on and before `stop`, DEPTH at a time so that
+// their loads overlap. A CPU takes them from far apart, since it reads several streams faster than one.
+INLINE State take_line(PARAMS, State own, At at, int line, int step, int stop, V pivot) {
+    int gap = VECTOR_CPU ? CEIL_DIV(stop - step, DEPTH) : TEAM;
+    for (int end = VECTOR_CPU ? step + gap : stop; step < end; step += VECTOR_CPU ? 1 : DEPTH * TEAM) {
+        V terms[DEPTH];
+        UNROLL for (int d = 0; d < DEPTH; d++) {
+            int next = step + d * gap < stop ? step + d * gap : step;
+            if (!ACROSS) at.c0 = next * WIDTH;
+            else if (KEPT_SLOT > 1) at.c1 = next;
+            terms[d] = TERM(at, LEFT(at.c0));
+            At ahead = at;
+            ahead.c0 += 4 * WIDTH;
+            if (ACROSS) PREFETCH_TERM(ahead);
+        }
+        UNROLL for (int d = 0; d < DEPTH; d++) {
+            int next = step + d * gap, left = ACROSS ? WIDTH : LEFT(next * WIDTH);
+            if (next >= stop) break;
+            I index = ACROSS ? (I)(line * LINE_STEPS + next) : line * SIZE0 + next * WIDTH + IOTA;
+            State s = single(OP == SQUARED_DEVIATIONS ? terms[d] - pivot : terms[d], index), empty = EMPTY;
 #define MASKED(field) (IOTA < left ? s.field : empty.field)
-        if (left < WIDTH) s = state(MASKED(value), MASKED(second), MASKED(third));
-        own = combine(own, s);
+            if (left < WIDTH) s = state(MASKED(value), MASKED(second), MASKED(third));
+            own = combine(own, s);
+        }
     }
     return own;
-}
-
-// Takes every TEAM-th step of a line, from `step` on and before `stop`. A CPU takes them from far
-// apart, since it reads several streams faster than one.
-INLINE Tally take_line(PARAMS, Tally tally, At at, int line, int step, int stop, V pivot) {
-    int gap = VECTOR_CPU ? CEIL_DIV(stop - step, DEPTH) : TEAM, end = VECTOR_CPU ? step + gap : stop;
-    int advance = VECTOR_CPU ? 1 : DEPTH * TEAM;
-    do {
-        int pause = IS_LONG ? step + min(end - step, (RUN_TERMS - tally.terms) / DEPTH * advance) : end;
-        for (; step < pause; step += advance, tally.terms += DEPTH)
-            tally.recent = take_steps(ARGS, tally.recent, at, line, step, gap, stop, pivot);
-        if (IS_LONG && tally.terms == RUN_TERMS) tally = carry(tally);
-    } while (IS_LONG && step < end);
-    return tally;
 }
 
 INLINE void reduce_part(PARAMS, local U *shared) {
@@ -188,18 +177,20 @@ INLINE void reduce_part(PARAMS, local U *shared) {
     uint part = role.task;
     int output = split(&part, OUTPUTS);
     At at = locate(args, output);
-    Tally tally = {EMPTY, EMPTY, 0};
+    Tally tally = {EMPTY, EMPTY};
     if (part < PARTS && STEPS > 0) {
         // Deviations are taken from the first value, so that a large mean costs no precision.
         V pivot = OP == SQUARED_DEVIATIONS ? TERM(at, ACROSS ? LEFT(at.c0) : 1) : (V)0;
         int start = PARTS > 1 ? part * PART_STEPS : 0, end = start + min(PART_STEPS, STEPS - start);
+        int pause = IS_LONG ? start + min(RUN_TERMS * TEAM, end - start) : end;
         for (int step = start + role.member; step < end;) {
             int line = ONE_LINE ? 0 : step / max(LINE_STEPS, 1), before = line * LINE_STEPS;
-            int stop = min(LINE_STEPS, end - before);
+            int stop = min(LINE_STEPS, pause - before);
             At origin = unravel_into(args, at, line, ACROSS ? 2 : 1, KEPT_SLOT);
-            tally = take_line(ARGS, tally, origin, line, step - before, stop, pivot);
-            if (ONE_LINE) break;
+            tally.recent = take_line(ARGS, tally.recent, origin, line, step - before, stop, pivot);
+            if (ONE_LINE && !IS_LONG) break;
             step += (before + stop - step + TEAM - 1) & -TEAM;
+            if (IS_LONG && step >= pause) tally = carry(tally), pause += min(RUN_TERMS * TEAM, end - pause);
         }
     }
     State own = share(shared, IS_LONG ? combine(tally.earlier, tally.recent) : tally.recent, role, TEAM);
@@ -224,7 +215,7 @@ kernel void reduce_usual(PARAMS) {
 kernel void merge(PARAMS) {
     SHARED;
     Role role = find_role(args, MERGE_TEAM);
-    Tally tally = {EMPTY, EMPTY, 0};
+    Tally tally = {EMPTY, EMPTY};
     for (int part = role.member; role.task < OUTPUTS && part < PARTS; tally = carry(tally))
         for (int pause = min(part + PLAIN_TERMS * MERGE_TEAM, PARTS); part < pause; part += MERGE_TEAM)
             tally.recent = combine(tally.recent, GET(PARTIAL(role.task, part), 1));
