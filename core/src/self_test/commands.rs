@@ -1,6 +1,6 @@
 //! Tests the commands that a backend accepts against the host, over types, views and fusion.
 
-use super::edges::{EDGES, Edge};
+use super::edges::{CONV2D, EDGES, Edge, POOL};
 use crate::command::Access;
 use crate::engine::{Arg, Engine, RecordingId, TensorId};
 use crate::error::Reason;
@@ -69,21 +69,18 @@ static CASES: [Case; 5] = [
         faults: faults!("conv2d", floats),
         shapes: IMAGES,
         op: |engine, x, weight| {
-            let options = Conv2dOptions { stride: [2, 1], padding: [1, 1], ..Default::default() };
-            engine.conv2d(None, x, weight, None, &options)
+            engine.conv2d(None, x, weight, None, &Conv2dOptions { stride: [2, 1], padding: [1, 1], ..CONV2D })
         },
     },
     Case {
         faults: faults!("max_pool2d", numbers),
         shapes: IMAGES,
-        op: |engine, x, _| engine.max_pool2d(None, x, [2, 2], &Pool2dOptions::default()),
+        op: |engine, x, _| engine.max_pool2d(None, x, [2, 2], &POOL),
     },
     Case {
         faults: faults!("average_pool2d", floats),
         shapes: IMAGES,
-        op: |engine, x, _| {
-            engine.average_pool2d(None, x, [3, 3], &Pool2dOptions { padding: [1, 1], ..Default::default() })
-        },
+        op: |engine, x, _| engine.average_pool2d(None, x, [3, 3], &Pool2dOptions { padding: [1, 1], ..POOL }),
     },
 ];
 

@@ -25,19 +25,26 @@ const NUMBERS: &[DType] = &[F32, F16, I8, I32];
 const ADD: Op = |engine, a, b| engine.add(None, a.into(), b.into());
 const MATMUL: Op = |engine, a, b| engine.matmul(None, a, b);
 
+pub(super) const CONV2D: Conv2dOptions =
+    Conv2dOptions { stride: [1; 2], padding: [0; 2], extra_padding: [0; 2], dilation: [1; 2], groups: 1 };
+pub(super) const POOL: Pool2dOptions = Pool2dOptions {
+    stride: [0; 2],
+    padding: [0; 2],
+    extra_padding: [0; 2],
+    dilation: [0; 2],
+    count_padding: false,
+};
+
+// Options are constants, and so take no stack.
 macro_rules! conv2d {
     ($($field:ident: $value:expr),*) => {
-        |engine, x, weight| {
-            const DEFAULT: Conv2dOptions =
-                Conv2dOptions { stride: [1; 2], padding: [0; 2], extra_padding: [0; 2], dilation: [1; 2], groups: 1 };
-            engine.conv2d(None, x, weight, None, &Conv2dOptions { $($field: $value,)* ..DEFAULT })
-        }
+        |engine, x, weight| engine.conv2d(None, x, weight, None, &Conv2dOptions { $($field: $value,)* ..CONV2D })
     };
 }
 
 macro_rules! pool {
     ($op:ident $size:tt $(, $field:ident: $value:expr)*) => {
-        |engine, x, _| engine.$op(None, x, $size, &Pool2dOptions { $($field: $value,)* ..Default::default() })
+        |engine, x, _| engine.$op(None, x, $size, &Pool2dOptions { $($field: $value,)* ..POOL })
     };
 }
 
