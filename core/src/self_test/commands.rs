@@ -133,10 +133,14 @@ impl Trial {
     #[inline(always)]
     fn run(&self, engine: &mut Engine<'_>, device: u8, ran: &mut usize) -> Result<()> {
         engine.current = HOST;
-        let inputs = [self.input(engine, self.shapes[0], 0)?, self.input(engine, self.shapes[1], 1)?];
-        let (mut results, fallbacks) = (inputs, engine.machine.devices.counters.fallbacks);
-        for (result, device) in results.iter_mut().zip([HOST, device]) {
-            engine.current = device;
+        let mut inputs = [TensorId(0); 2];
+        for (seed, (input, shape)) in inputs.iter_mut().zip(self.shapes).enumerate() {
+            self.make_values(engine, shape, seed, input)?;
+            self.lay_out(engine, shape, input)?;
+        }
+        // The counter cannot wrap within one trial.
+        let (mut results, fallbacks) = (inputs, engine.machine.devices.counters.fallbacks as u8);
+        for result in &mut results {
             if self.form == Form::Fused {
                 let recording = self.record(engine, &inputs, result)?;
                 let replayed = engine.replay(recording);
@@ -144,10 +148,11 @@ impl Trial {
             } else {
                 *result = (self.op)(engine, inputs[0], inputs[1])?;
             }
+            engine.current = device;
         }
-        *ran += usize::from(self.counts && engine.machine.devices.counters.fallbacks == fallbacks);
+        *ran += usize::from(self.counts && engine.machine.devices.counters.fallbacks as u8 == fallbacks);
         engine.current = HOST;
-        if are_close(engine, results[0], results[1])? { Ok(()) } else { Err(self.failure()) }
+        if are_close(engine, &results)? { Ok(()) } else { Err(self.failure()) }
     }
 
     #[inline(never)]
@@ -156,24 +161,29 @@ impl Trial {
     }
 
     #[inline(never)]
-    fn input(&self, engine: &mut Engine<'_>, shape: &[usize], seed: usize) -> Result<TensorId> {
+    fn make_values(
+        &self,
+        engine: &mut Engine<'_>,
+        shape: &[usize],
+        seed: usize,
+        flat: &mut TensorId,
+    ) -> Result<()> {
         let byte = if self.dtype == DType::U8 { DType::U8 } else { DType::I8 };
         let bytes = engine.empty(byte, &[shape.iter().product::<usize>() + 1])?;
         fill(engine, bytes, self.values, seed)?;
-        let flat = engine.cast(None, bytes, self.dtype)?;
-        engine.release(bytes)?;
+        *flat = engine.cast(None, bytes, self.dtype)?;
         if self.values == Values::Large {
-            engine.mul(Some(flat), flat.into(), Arg::Int((1 << 24) + 1))?;
+            engine.mul(Some(*flat), (*flat).into(), Arg::Int((1 << 24) + 1))?;
         }
-        self.in_form(engine, flat, shape)
+        engine.release(bytes)
     }
 
-    /// Replaces a flat tensor by a view. It is apart, so that no layout lies on the stack while ops run.
+    /// Replaces flat values by a view of them.
     #[inline(never)]
-    fn in_form(&self, engine: &mut Engine<'_>, flat: TensorId, shape: &[usize]) -> Result<TensorId> {
-        let view = engine.view(flat, |_| self.layout(shape))?;
-        engine.release(flat)?;
-        Ok(view)
+    fn lay_out(&self, engine: &mut Engine<'_>, shape: &[usize], input: &mut TensorId) -> Result<()> {
+        let flat = *input;
+        *input = engine.view(flat, |_| self.layout(shape))?;
+        engine.release(flat)
     }
 
     #[inline(never)]
@@ -229,7 +239,7 @@ fn fill(engine: &mut Engine<'_>, bytes: TensorId, values: Values, seed: usize) -
 /// The tolerance leaves room for an accelerator that computes floats in f16. Integers are subtracted
 /// in their own type, and so must be equal.
 #[inline(never)]
-fn are_close(engine: &mut Engine<'_>, expected: TensorId, actual: TensorId) -> Result<bool> {
+fn are_close(engine: &mut Engine<'_>, &[expected, actual]: &[TensorId; 2]) -> Result<bool> {
     const TOLERANCE: f32 = 0.01;
     engine.sub(Some(actual), actual.into(), expected.into())?;
     let difference = engine.cast(None, actual, DType::F32)?;
