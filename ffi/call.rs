@@ -54,6 +54,7 @@ impl<'a> Entered<'a> {
         match take(&shell.state) {
             Ok(_) => {
                 let mut entered = Self(shell);
+                entered.inner().engine.notice_fork();
                 shell.exports.collect(&mut entered.inner().engine);
                 Ok(entered)
             }

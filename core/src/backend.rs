@@ -122,6 +122,22 @@ macro_rules! driver_methods {
         /// Drops a user's kernel. Queued work may still use it.
         $vis fn release_kernel(&mut self, _kernel: usize) {}
 
+        /// Whether a user's kernel declares its parameter at `index` as `__constant`.
+        $vis fn takes_constant(&self, _kernel: usize, _index: usize) -> bool {
+            false
+        }
+
+        /// For a command that [`supports`](Self::supports) refuses: fails with the limit that it passes, if any.
+        $vis fn check_limits(&self, _command: &Command) -> Result<()> {
+            Ok(())
+        }
+
+        /// Whether the device stayed with the parent of this process. It is asked only once
+        /// [`FORKED`](crate::engine::FORKED) is set.
+        $vis fn is_inherited(&self) -> bool {
+            false
+        }
+
         /// The driver's own handle of a buffer: a `cl_mem`, for OpenCL.
         $vis fn native(&self, buffer: Buffer) -> usize {
             buffer.0

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)] // Implements the trait's unsafe methods by passing their contracts on.
 
 use crate::buffers::Origin;
-use crate::driver::{Driver, Queue, driver_is_gone};
+use crate::driver::{Driver, Queue, driver_is_gone, is_inherited};
 use crate::eager::Eager;
 use crate::routine::Routine;
 use crate::state::State;
@@ -277,6 +277,18 @@ unsafe impl Backend for OpenCl {
         if self.is_alive() {
             self.0.state.user_kernels.try_remove(kernel.wrapping_sub(1));
         }
+    }
+
+    fn takes_constant(&self, kernel: usize, index: usize) -> bool {
+        self.0.state.user_kernels.get(kernel.wrapping_sub(1)).is_some_and(|user| user.is_constant(index))
+    }
+
+    fn check_limits(&self, command: &Command) -> Result<()> {
+        lower::check_limits(command, self.properties())
+    }
+
+    fn is_inherited(&self) -> bool {
+        is_inherited()
     }
 
     fn native(&self, buffer: Buffer) -> usize {

@@ -6,7 +6,7 @@ use crate::programs::terminated;
 use crate::routine::{Bound, Routine};
 use crate::state::State;
 use libtensor_core::command::{Command, KernelArg, Launch, Operand};
-use libtensor_core::engine::{KERNEL_PRELUDE, Metadata, check_constant_size};
+use libtensor_core::engine::{KERNEL_PRELUDE, Metadata};
 use libtensor_core::{Result, ensure, error};
 use opencl_sys::{CL_INVALID_ARG_SIZE, CL_INVALID_KERNEL_NAME};
 use std::ffi::CString;
@@ -205,13 +205,10 @@ impl State {
             ));
         }
         if let KernelArg::Buffer(tensor) = *arg {
-            let (operand, limit) = (operand(command, tensor)?, self.properties.max_constant_bytes);
+            let operand = operand(command, tensor)?;
             let read_only = parameter.is_const || space == Space::Constant;
             let fits = !(read_only && operand.access.writes());
             ensure!(fits, ReadOnly, "argument {} is an output, but the kernel only reads it", index);
-            if space == Space::Constant {
-                check_constant_size(index, operand.layout.span().end, limit)?;
-            }
         }
         Ok(())
     }

@@ -191,6 +191,10 @@ TEST(the_limit_on_constant_memory_is_on_the_whole_buffer) {
     tensor_kernel kernel = tensor_build_kernel(cx, SCALE, "scale", NULL, NULL, 0);
     tensor_t out = ramp(cx, 16, 0), slice = tensor_slice(cx, ramp(cx, 1 << 20, 1), 0, 0, 16, 1);
     REFUSED(scale(cx, kernel, out, slice, 2), TENSOR_ERROR_LIMIT, "at most 65536 bytes, but its storage has 4194304");
+    MUST(tensor_record_begin(cx));
+    CHECK_EQ(scale(cx, kernel, out, slice, 2), TENSOR_ERROR_LIMIT);
+    CHECK(!tensor_record_end(cx, NULL, 0).id);
+    tensor_clear_error(cx);
 
     tensor_opencl_handles handles = {0};
     MUST(tensor_opencl_get_handles(cx, tensor_current_device(cx), &handles));

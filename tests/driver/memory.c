@@ -93,7 +93,8 @@ TEST(a_buffer_above_the_cap_is_refused_and_the_host_still_works) {
 TEST(a_tensor_too_large_to_index_is_refused) {
     tensor_context *cx = strict_context("vivante,dry=1,buffer_bytes=0x200000000,memory_bytes=0x400000000");
     tensor_t huge = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(5, 1 << 30));
-    REFUSED(tensor_fill(cx, huge, tensor_int(1)), TENSOR_ERROR_UNSUPPORTED, "fill");
+    REFUSED(tensor_fill(cx, huge, tensor_int(1)), TENSOR_ERROR_UNSUPPORTED,
+            "reaches 5368709120 elements, and OpenCL ops index at most 2130706432");
     REFUSED(tensor_fill(cx, tensor_select(cx, tensor_select(cx, huge, 0, 4), 0, 7), tensor_int(1)),
             TENSOR_ERROR_UNSUPPORTED, "fill");
     CHECK_EQ(strict_count().launches, 0);

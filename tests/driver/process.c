@@ -31,7 +31,8 @@ static void fork_with(tensor_context *cx) {
     if (child == 0) {
         alarm(60);
         REFUSED(tensor_add(cx, doubled, doubled, doubled), TENSOR_ERROR_LOST, "before a fork");
-        CHECK_EQ(tensor_replay(cx, step), TENSOR_ERROR_LOST);
+        CHECK(tensor_replay(cx, step) != TENSOR_OK);
+        CHECK_CONTAINS(TENSOR_ERROR_TEXT(cx), "fork");
         CHECK_EQ(tensor_finish(cx), TENSOR_ERROR_LOST);
         tensor_clear_error(cx);
         REFUSED(open_strict(cx, (tensor_opencl_options){0}), TENSOR_ERROR_NO_DEVICE, "before a fork");
@@ -53,6 +54,41 @@ TEST(a_forked_child_has_the_host_but_not_the_device) {
     fork_with(pocl_context());
     fork_with(strict_context("discrete"));
     fork_with(strict_context("intel"));
+}
+
+/* The strict driver's maps are missing in a child, as a GPU's are. */
+static void fork_with_host_copies(const char *profile) {
+    tensor_context *cx = strict_context(profile);
+    float *memory = aligned_alloc(4096, 2 * LENGTH * sizeof *memory);
+    FOR(i, 2 * LENGTH) memory[i] = i;
+    const tensor_layout layout = {.dtype = TENSOR_F32, .shape = TENSOR_DIMS(LENGTH)};
+    tensor_t input = tensor_wrap(cx, memory, 4 * LENGTH, &layout, NULL);
+    tensor_t output = tensor_wrap(cx, memory + LENGTH, 4 * LENGTH, &layout, NULL);
+    tensor_t mapped = ramp(cx, LENGTH, 0);
+    const tensor_device device = tensor_current_device(cx);
+    MUST(tensor_use(cx, tensor_host(cx)));
+    tensor_t pooled = ramp(cx, LENGTH, 0);
+    MUST(tensor_use(cx, device));
+    CHECK(tensor_add(cx, output, input, pooled).id);
+    MUST(tensor_use(cx, tensor_host(cx)));
+    MUST(read_ramp(cx, tensor_add(cx, TENSOR_NEW, mapped, mapped), LENGTH, 0, 2));
+    const pid_t child = fork();
+    if (child == 0) {
+        REFUSED(tensor_add(cx, TENSOR_NEW, mapped, mapped), TENSOR_ERROR_UNWRITTEN, "parent of a fork");
+        REFUSED(read_ramp(cx, output, LENGTH, 0, 2), TENSOR_ERROR_UNWRITTEN, "parent of a fork");
+        MUST(read_ramp(cx, tensor_add(cx, mapped, input, pooled), LENGTH, 0, 2));
+        MUST(read_ramp(cx, tensor_add(cx, output, mapped, pooled), LENGTH, 0, 3));
+        _exit(tensor_destroy(cx));
+    }
+    check_child(child);
+    MUST(read_ramp(cx, mapped, LENGTH, 0, 1));
+    MUST(read_ramp(cx, output, LENGTH, 0, 2));
+    close_strict(cx);
+}
+
+TEST(a_forked_child_never_touches_the_drivers_memory) {
+    fork_with_host_copies("discrete");
+    fork_with_host_copies("intel");
 }
 
 TEST(a_child_that_was_forked_first_opens_its_own_device) {

@@ -100,6 +100,7 @@ impl Context {
     #[inline]
     pub(crate) fn call<R>(&self, name: Name, f: impl FnOnce(&mut Engine<'static>) -> Result<R>) -> Result<R> {
         let Ok(mut engine) = self.engine.try_borrow_mut() else { return Err(busy(name)) };
+        engine.notice_fork();
         let _mode = DefaultFloatMode::enter();
         f(&mut engine).map_err(|error| reported(&mut engine, error, name))
     }

@@ -82,7 +82,7 @@ pub fn check_constant_size(index: usize, buffer_bytes: usize, limit: usize) -> R
     ensure!(
         buffer_bytes <= limit,
         Limit,
-        "argument {} is __constant, which holds at most {} bytes, but its storage has {} or more; copy the view",
+        "argument {} is __constant, which holds at most {} bytes, but its storage has {}; copy the view",
         index,
         limit,
         buffer_bytes
@@ -168,9 +168,18 @@ impl Engine<'_> {
         launch.global[..global.len()].copy_from_slice(global);
         launch.local[..local.len()].copy_from_slice(local);
         let mut command = Command::new("kernel", Skeleton::Map, &crate::host::NONE);
-        for arg in args {
+        let backend = self.machine.devices.backend(device);
+        for (index, arg) in args.iter().enumerate() {
             if let LaunchArg::Tensor(tensor, access) = *arg {
                 command.push(self.kernel_operand(tensor, access, device, args)?)?;
+                // The backend sees buffers only at a launch, which for a recording would be too late.
+                if backend.takes_constant(name, index) {
+                    check_constant_size(
+                        index,
+                        self.storage_of(tensor)?.size_bytes,
+                        backend.traits().max_uniform_bytes,
+                    )?;
+                }
             }
         }
         let mut buffers = 0..;

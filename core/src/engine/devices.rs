@@ -79,6 +79,12 @@ impl Engine<'_> {
         self.device_id(self.current)
     }
 
+    /// In a forked child, gives up the devices that stayed with the parent. Every call from outside starts with it.
+    #[inline(always)]
+    pub fn notice_fork(&mut self) {
+        self.machine.notice_fork();
+    }
+
     /// Sends a device's queued work on its way, and returns the fence at which it is done.
     pub fn fence(&mut self, device: DeviceId) -> Result<Fence> {
         Ok(Fence { device, number: self.machine.devices.fence(self.device_number(device)?)? })

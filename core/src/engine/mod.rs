@@ -18,7 +18,7 @@ mod tensors;
 mod views;
 
 pub use crate::layout::{INFER, KEEP};
-pub use crate::machine::{Counters, Event, Kind, Observer, Owner, Watcher};
+pub use crate::machine::{Counters, Event, FORKED, Kind, Observer, Owner, Watcher};
 pub use crate::memory::{Growth, System, refused};
 pub use copies::{Native, Residency};
 pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata, check_constant_size};

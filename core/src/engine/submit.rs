@@ -113,6 +113,9 @@ impl Engine<'_> {
         }
         let name = self.machine.devices.backend(device).name();
         let allowed = self.fallback && device != HOST;
+        if !allowed {
+            self.machine.devices.backend(device).check_limits(command)?;
+        }
         ensure!(allowed, Unsupported, "this op with these types and sizes does not run on {}", name);
         Ok(HOST)
     }

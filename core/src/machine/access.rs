@@ -138,6 +138,9 @@ impl Copies<'_, '_> {
     #[cold]
     fn unwritten(&self, bytes: &Range<usize>) -> Error {
         let cause = match (self.own.damaged, self.own.recorded_result) {
+            (true, _) if (1..self.devices.count()).any(|device| self.devices.is_inherited(device)) => {
+                "lost in a failure, or left with a device in the parent of a fork"
+            }
             (true, _) => "lost in a failure",
             (_, true) => "never written; a recording's ops write only when it is replayed",
             _ => "never written",

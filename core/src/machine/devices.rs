@@ -9,7 +9,7 @@ use crate::command::Command;
 use crate::error::Topic;
 use crate::host::{Host, Workers};
 use crate::memory::{Placed, Stack};
-use crate::{Error, Result, Status, ensure};
+use crate::{BARE_METAL, Error, Result, Status, ensure, error};
 use core::ops::Range;
 
 #[derive(Default)]
@@ -26,6 +26,8 @@ pub struct Devices<'m> {
     pub(super) table: Stack<'m, Device>,
     /// A bit for each device that is lost.
     pub(super) lost: u32,
+    /// Those of them that stayed with the parent of a fork.
+    inherited: [u32; !BARE_METAL as usize],
     pub(super) interval_capacity: u8,
     pub strict: bool,
     pub(super) observers: [Option<Placed<dyn Observer>>; 2],
@@ -40,7 +42,17 @@ impl<'m> Devices<'m> {
     pub(super) fn new(mut table: Stack<'m, Device>, interval_capacity: u8) -> Self {
         table.put(0, Device::default);
         let (observers, counters, host) = ([None, None], Counters::default(), Host::default());
-        Self { table, lost: 0, interval_capacity, strict: false, observers, workers: None, counters, host }
+        Self {
+            table,
+            lost: 0,
+            inherited: [0; _],
+            interval_capacity,
+            strict: false,
+            observers,
+            workers: None,
+            counters,
+            host,
+        }
     }
 
     #[inline]
@@ -58,6 +70,15 @@ impl<'m> Devices<'m> {
     #[inline]
     pub fn is_lost(&self, device: u8) -> bool {
         self.lost >> device & 1 == 1
+    }
+
+    #[inline]
+    pub(super) fn is_inherited(&self, device: u8) -> bool {
+        self.inherited.iter().any(|bits| bits >> device & 1 == 1)
+    }
+
+    pub(super) fn note_inherited(&mut self, device: u8) {
+        self.inherited.iter_mut().chain([&mut self.lost]).for_each(|bits| *bits |= 1 << device);
     }
 
     #[inline]
@@ -109,7 +130,16 @@ impl<'m> Devices<'m> {
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline)]
     fn live(&mut self, device: u8) -> Result<&mut Placed<dyn Backend>> {
-        ensure!(!self.is_lost(device), Lost, "device {} is lost", usize::from(device));
+        if self.is_lost(device) {
+            let number = usize::from(device);
+            ensure!(
+                !self.is_inherited(device),
+                Lost,
+                "device {} was opened before a fork, and works only in the parent",
+                number
+            );
+            return Err(error!(Lost, "device {} is lost", number));
+        }
         Ok(self.placed(device))
     }
 

@@ -8,6 +8,7 @@ mod coherence;
 mod devices;
 mod eviction;
 mod execute;
+mod fork;
 mod intervals;
 mod lifetime;
 mod logging;
@@ -20,6 +21,7 @@ mod untracked;
 
 pub(crate) use access::Cause;
 pub(crate) use execute::{Fixed, OVERLAP, check_overlap};
+pub use fork::FORKED;
 pub(crate) use intervals::MAX_INTERVALS;
 pub(crate) use rehearsal::Needs;
 pub use storage::{Kind, Owner};

@@ -148,6 +148,7 @@ pub(crate) fn is_inherited() -> bool {
 fn watch_for_forks() {
     extern "C" fn in_child() {
         GONE.fetch_or(INHERITED, Ordering::Relaxed);
+        libtensor_core::engine::FORKED.store(true, Ordering::Relaxed);
     }
     // Registering twice does no harm, and unlike a `Once`, this cannot be inherited half done.
     static REGISTERED: AtomicBool = AtomicBool::new(false);
