@@ -155,7 +155,13 @@ impl<'a, 's> Lowering<'a, 's> {
     /// Refuses loops that the driver would cut short.
     pub fn check_iterations(&self, iterations: usize) -> Result<()> {
         let fits = iterations <= MAX_ITERATIONS || !is_llvmpipe(self.properties);
-        ensure!(fits, Unsupported, "the axis is too long for this driver's limit on loops");
+        ensure!(
+            fits,
+            Unsupported,
+            "a loop of {} turns is above this driver's limit of {}",
+            iterations,
+            MAX_ITERATIONS
+        );
         Ok(())
     }
 
