@@ -1,6 +1,6 @@
 //! The C ABI. It decodes handles, integers and pointers, calls the engine, and holds no logic.
 //!
-//! Each module is a section of tensor.h, and its doc comments are the manual. What the header's
+//! Each module is a section of tensor.h, and its doc comments are the manual; `make generate` writes it. What the header's
 //! conventions ask of a C caller is what makes each `unsafe` entry point sound.
 
 #![cfg_attr(not(feature = "hosted"), no_std)]

@@ -1107,64 +1107,65 @@ tensor_status tensor_native(tensor_context *cx, tensor_t x, tensor_device device
 
 /**
  * @defgroup tensor_ops_make Ops that make, fill, copy and cast tensors
+ *
+ * Each returns its destination. The types that they name are explained with the elementwise ops.
  * @{
  */
 
-/** A new tensor of zeros, of any type. */
-tensor_t tensor_zeros(tensor_context *cx, tensor_dtype dtype, tensor_dims shape);
-
-/** A new tensor, filled with the scalar `value`. */
-tensor_t tensor_full(tensor_context *cx, tensor_dtype dtype, tensor_dims shape, tensor_t value);
-
 /**
- * Sets every element of `dst` to the scalar `value`, and returns `dst`.
- *
- * Any type; a block type must be contiguous, and takes only 0.
+ * Sets every element of `dst` to the scalar `value`. A block type must be contiguous, and takes only 0.
+ * Types: bools, integers, floats and 64-bit types.
  */
 tensor_t tensor_fill(tensor_context *cx, tensor_t dst, tensor_t value);
 
+/** A new tensor, filled with the scalar `value`. Types: bools, integers, floats and 64-bit types. */
+tensor_t tensor_full(tensor_context *cx, tensor_dtype dtype, tensor_dims shape, tensor_t value);
+
+/** A new tensor of zeros. Types: any. */
+tensor_t tensor_zeros(tensor_context *cx, tensor_dtype dtype, tensor_dims shape);
+
 /**
- * `[count]` values, `start + i * step`. Integers and floats.
+ * `[count]` values, `start + i * step`.
  *
  * `start` and `step` are scalars, or tensors of `dtype` with one element, which a replay reads anew. A range
- * of scalars that leaves an integer type is refused.
+ * of scalars that leaves an integer type is refused. Types: integers and floats.
  */
 tensor_t tensor_arange(tensor_context *cx, tensor_t dst, tensor_dtype dtype, size_t count, tensor_t start,
                        tensor_t step);
 
 /**
- * Random floats, uniform from `low` up to but without `high`.
+ * Random numbers, uniform from `low` up to but without `high`.
  *
  * Element `i`, in row-major order, is number `offset + i` (modulo 2^32) of the seed's Philox stream, which is
- * the same on every device. To continue a stream, add the count of elements to `offset`. `seed` is
- * tensor_int(), or a u32 tensor with one element, which a replay reads anew.
+ * the same on every device. To continue a stream, add the count of elements to `offset`. `seed` is an integer
+ * scalar, or a u32 tensor with one element, which a replay reads anew. Types: floats.
  */
 tensor_t tensor_uniform(tensor_context *cx, tensor_t dst, tensor_dtype dtype, tensor_dims shape, float low,
                         float high, tensor_t seed, uint32_t offset);
 
 /**
- * Random floats from a normal distribution.
+ * Random numbers from a normal distribution.
  *
- * `seed` and `offset` are as in tensor_uniform(). Devices agree to within their `log` and `cos`.
+ * `seed` and `offset` are as in tensor_uniform(). Devices agree to within their `log` and `cos`. Types:
+ * floats.
  */
 tensor_t tensor_normal(tensor_context *cx, tensor_t dst, tensor_dtype dtype, tensor_dims shape, float mean,
                        float deviation, tensor_t seed, uint32_t offset);
 
 /**
- * Copies `x`, of any type, on the current device.
- *
- * ::TENSOR_NEW makes a contiguous copy. `x` broadcasts to a given `dst`.
- */
-tensor_t tensor_copy(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/**
- * Converts `x`, of any type, to `dtype`. `x` broadcasts to a given `dst`.
+ * Converts `x` to `dtype`. `x` broadcasts to a given `dst`.
  *
  * Floats round to nearest even. To an integer type, values are truncated toward zero and saturate, and NaN is
  * 0. To bool, all but zero is true. A cast from f32, f16 or bf16 to a block type quantizes the last axis,
- * which must hold whole blocks; the reverse dequantizes.
+ * which must hold whole blocks; the reverse dequantizes. Types: any.
  */
 tensor_t tensor_cast(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dtype dtype);
+
+/**
+ * Copies `x` on the current device. A new result is contiguous, and `x` broadcasts to a given `dst`. Types:
+ * any.
+ */
+tensor_t tensor_copy(tensor_context *cx, tensor_t dst, tensor_t x);
 
 /** @} */
 
@@ -1183,77 +1184,132 @@ tensor_t tensor_cast(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dtype 
  * @{
  */
 
-/** `a + b`; integers wrap. Integers and floats. */
+/** `a + b`; integers wrap. Types: integers and floats. */
 tensor_t tensor_add(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a - b`; integers wrap. Integers and floats. */
+/** `a - b`; integers wrap. Types: integers and floats. */
 tensor_t tensor_sub(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a * b`; integers wrap. Integers and floats. */
+/** `a * b`; integers wrap. Types: integers and floats. */
 tensor_t tensor_mul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
 /**
- * `a / b`. Integers and floats.
- *
- * Integers divide as NumPy's `//`: toward minus infinity. A divisor of 0 gives 0, and `INT32_MIN / -1` wraps.
+ * `a / b`. Integers divide as NumPy's `//`: toward minus infinity. A divisor of 0 gives 0, and
+ * `INT32_MIN / -1` wraps. Types: integers and floats.
  */
 tensor_t tensor_div(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0. Integers and floats. */
+/** NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0. Types: integers and floats. */
 tensor_t tensor_remainder(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a` to the power `b`. Floats. */
+/** `a` to the power `b`. Types: floats. */
 tensor_t tensor_pow(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** The lesser of each pair, or NaN if either is. Bools, integers and floats. */
+/** The lesser of each pair, or NaN if either is. Types: bools, integers and floats. */
 tensor_t tensor_minimum(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** The greater of each pair, or NaN if either is. Bools, integers and floats. */
+/** The greater of each pair, or NaN if either is. Types: bools, integers and floats. */
 tensor_t tensor_maximum(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `minimum(maximum(x, low), high)`. Integers and floats. */
-tensor_t tensor_clamp(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t low, tensor_t high);
-
-/** `a == b`, as bools. Bools, integers and floats. */
+/** `a == b`, as bools. Types: bools, integers and floats. */
 tensor_t tensor_equal(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a != b`, as bools. Bools, integers and floats. */
+/** `a != b`, as bools. Types: bools, integers and floats. */
 tensor_t tensor_not_equal(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a < b`, as bools. Bools, integers and floats. */
+/** `a < b`, as bools. Types: bools, integers and floats. */
 tensor_t tensor_less(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a <= b`, as bools. Bools, integers and floats. */
+/** `a <= b`, as bools. Types: bools, integers and floats. */
 tensor_t tensor_less_equal(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a > b`, as bools. Bools, integers and floats. */
-tensor_t tensor_greater(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
-
-/** `a >= b`, as bools. Bools, integers and floats. */
-tensor_t tensor_greater_equal(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
-
-/** `a & b` of integers, and the logical and of bools. */
+/** `a & b` of integers, and the logical and of bools. Types: bools and integers. */
 tensor_t tensor_bit_and(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a | b` of integers, and the logical or of bools. */
+/** `a | b` of integers, and the logical or of bools. Types: bools and integers. */
 tensor_t tensor_bit_or(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a ^ b` of integers, and the logical exclusive or of bools. */
+/** `a ^ b` of integers, and the logical exclusive or of bools. Types: bools and integers. */
 tensor_t tensor_bit_xor(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `~x` of integers, and the logical not of bools. */
-tensor_t tensor_bit_not(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** `a << b` of integers. A negative or too large count gives 0. */
+/** `a << b`. A negative or too large count gives 0. Types: integers. */
 tensor_t tensor_shift_left(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
-/** `a >> b` of integers, keeping the sign. A negative or too large count shifts every bit out. */
+/** `a >> b`, keeping the sign. A negative or too large count shifts every bit out. Types: integers. */
 tensor_t tensor_shift_right(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
+/** The absolute value; that of the lowest integer wraps to itself. Types: integers and floats. */
+tensor_t tensor_abs(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `-x`; integers wrap. Types: integers and floats. */
+tensor_t tensor_neg(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The square root. Types: floats. */
+tensor_t tensor_sqrt(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `1 / sqrt(x)`. Types: floats. */
+tensor_t tensor_rsqrt(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `e` to the power `x`. Types: floats. */
+tensor_t tensor_exp(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The natural logarithm. Types: floats. */
+tensor_t tensor_log(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The sine, of radians. Types: floats. */
+tensor_t tensor_sin(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The cosine, of radians. Types: floats. */
+tensor_t tensor_cos(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The hyperbolic tangent. Types: floats. */
+tensor_t tensor_tanh(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The error function. Types: floats. */
+tensor_t tensor_erf(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** Rounds down. Types: floats. */
+tensor_t tensor_floor(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** Rounds up. Types: floats. */
+tensor_t tensor_ceil(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** Rounds to the nearest integer, and halves to even. Types: floats. */
+tensor_t tensor_round(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `max(x, 0)`; NaN stays. Types: integers and floats. */
+tensor_t tensor_relu(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `x` where it is not negative, else `x * slope`. A tensor `slope` makes it a PReLU. Types: floats. */
+tensor_t tensor_leaky_relu(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t slope);
+
+/** `1 / (1 + exp(-x))`. Types: floats. */
+tensor_t tensor_sigmoid(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The exact GELU, `x (1 + erf(x / sqrt(2))) / 2`. Types: floats. */
+tensor_t tensor_gelu(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `x * sigmoid(x)`. Types: floats. */
+tensor_t tensor_silu(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `x * clamp(x + 3, 0, 6) / 6`. Types: floats. */
+tensor_t tensor_hard_swish(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `a > b`, as bools. Types: bools, integers and floats. */
+tensor_t tensor_greater(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `a >= b`, as bools. Types: bools, integers and floats. */
+tensor_t tensor_greater_equal(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** `~x` of integers, and the logical not of bools. Types: bools and integers. */
+tensor_t tensor_bit_not(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `minimum(maximum(x, low), high)`. Types: integers and floats. */
+tensor_t tensor_clamp(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t low, tensor_t high);
+
 /**
- * `a` where the bool `condition` holds, else `b`. Bools, integers and floats.
- *
- * If both are scalars, the result has the type of `dst`, or else f32 or i32.
+ * `a` where the bool `condition` holds, else `b`. If both are scalars, the result has the type of `dst`, or
+ * else f32 or i32. Types: bools, integers and floats.
  */
 tensor_t tensor_where(tensor_context *cx, tensor_t dst, tensor_t condition, tensor_t a, tensor_t b);
 
@@ -1262,7 +1318,7 @@ tensor_t tensor_where(tensor_context *cx, tensor_t dst, tensor_t condition, tens
  *
  * The quotient is the nearest f32 on every device, and halves round to even. A tensor `scale` has the type of
  * `x`, and a tensor `zero_point` has `dtype`; both broadcast, which gives each channel its own. For the block
- * types, use tensor_cast().
+ * types, use tensor_cast(). Types: integers.
  */
 tensor_t tensor_quantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, tensor_t zero_point,
                          tensor_dtype dtype);
@@ -1270,76 +1326,10 @@ tensor_t tensor_quantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t 
 /**
  * `(x - zero_point) * scale` of integers, as the float type `dtype`.
  *
- * A tensor `scale` has `dtype`, and a tensor `zero_point` has the type of `x`.
+ * A tensor `scale` has `dtype`, and a tensor `zero_point` has the type of `x`. Types: integers.
  */
 tensor_t tensor_dequantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, tensor_t zero_point,
                            tensor_dtype dtype);
-
-/** @} */
-
-/**
- * @defgroup tensor_ops_functions Functions of one tensor, and activations
- *
- * The result has the type and shape of `x`, and `dst` may be `x`.
- * @{
- */
-
-/** The absolute value; that of the lowest integer wraps to itself. Integers and floats. */
-tensor_t tensor_abs(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** `-x`; integers wrap. Integers and floats. */
-tensor_t tensor_neg(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** The square root. Floats. */
-tensor_t tensor_sqrt(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** `1 / sqrt(x)`. Floats. */
-tensor_t tensor_rsqrt(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** `e` to the power `x`. Floats. */
-tensor_t tensor_exp(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** The natural logarithm. Floats. */
-tensor_t tensor_log(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** The sine, of radians. Floats. */
-tensor_t tensor_sin(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** The cosine, of radians. Floats. */
-tensor_t tensor_cos(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** The hyperbolic tangent. Floats. */
-tensor_t tensor_tanh(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** The error function. Floats. */
-tensor_t tensor_erf(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** Rounds down. Floats. */
-tensor_t tensor_floor(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** Rounds up. Floats. */
-tensor_t tensor_ceil(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** Rounds to the nearest integer, and halves to even. Floats. */
-tensor_t tensor_round(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** `max(x, 0)`; NaN stays. Integers and floats. */
-tensor_t tensor_relu(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** `x` where it is not negative, else `x * slope`. A tensor `slope` makes it a PReLU. Floats. */
-tensor_t tensor_leaky_relu(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t slope);
-
-/** `1 / (1 + exp(-x))`. Floats. */
-tensor_t tensor_sigmoid(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** The exact GELU, `x (1 + erf(x / sqrt(2))) / 2`. Floats. */
-tensor_t tensor_gelu(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** `x * sigmoid(x)`. Floats. */
-tensor_t tensor_silu(tensor_context *cx, tensor_t dst, tensor_t x);
-
-/** `x * clamp(x + 3, 0, 6) / 6`. Floats. */
-tensor_t tensor_hard_swish(tensor_context *cx, tensor_t dst, tensor_t x);
 
 /** @} */
 
@@ -1366,92 +1356,107 @@ typedef uint32_t tensor_extreme;
 /** The least values, least first. */
 #define TENSOR_SMALLEST 1
 
+/** As a reduction's axes: all of them. */
+#define TENSOR_ALL_AXES TENSOR_NO_DIMS
+
 /**
  * The sum over `axes`; 0 of no values. Floats add up in f32. Bools and integers give u32 or i32, which wraps.
+ * Types: bools, integers and floats.
  */
 tensor_t tensor_sum(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
-/** The product over `axes`; 1 of no values. Its type is as in tensor_sum(). */
+/**
+ * The product over `axes`; 1 of no values. Its type is as in tensor_sum(). Types: bools, integers and floats.
+ */
 tensor_t tensor_product(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
-/** The mean over `axes`; NaN of no values. Floats. */
+/** The mean over `axes`; NaN of no values. Types: floats. */
 tensor_t tensor_mean(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
 /**
  * The squared deviations from the mean over `axes`, divided by their count less `correction` (NumPy's
- * `ddof`). Floats.
+ * `ddof`). Types: floats.
  */
 tensor_t tensor_variance(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes, uint32_t correction);
 
 /**
- * The least value over `axes`, or NaN if there is one. An empty axis is an error. Bools, integers and floats.
+ * The least value over `axes`, or NaN if there is one. An empty axis is an error. Types: bools, integers and
+ * floats.
  */
 tensor_t tensor_min(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
 /**
- * The greatest value over `axes`, or NaN if there is one. An empty axis is an error. Bools, integers and
- * floats.
+ * The greatest value over `axes`, or NaN if there is one. An empty axis is an error. Types: bools, integers
+ * and floats.
  */
 tensor_t tensor_max(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
-/** The i32 index of the first NaN, else of the first least value, counted in row-major order among `axes`. */
+/**
+ * The i32 index of the first NaN, else of the first least value, counted in row-major order among `axes`.
+ * Types: bools, integers and floats.
+ */
 tensor_t tensor_argmin(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
 /**
  * The i32 index of the first NaN, else of the first greatest value, counted in row-major order among `axes`.
+ * Types: bools, integers and floats.
  */
 tensor_t tensor_argmax(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes);
 
-/** The inclusive running sum along `axis`. Its type is as in tensor_sum(). `dst` may be `x`. */
-tensor_t tensor_cumsum(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis);
-
-/**
- * The `k` largest or smallest values along `axis`, in order. NaN counts as largest. Bools, integers and
- * floats.
- */
-tensor_t tensor_top_k(tensor_context *cx, tensor_t dst, tensor_t x, size_t k, ptrdiff_t axis,
-                      tensor_extreme extreme);
-
-/**
- * The i32 indices of the values that tensor_top_k() gives; among equals, the lower index comes first.
- *
- * tensor_gather_along() turns them into the values, without a second search.
- */
-tensor_t tensor_arg_top_k(tensor_context *cx, tensor_t dst, tensor_t x, size_t k, ptrdiff_t axis,
-                          tensor_extreme extreme);
-
-/** `exp(x) / sum(exp(x))` along `axis`, without overflow. Floats. `dst` may be `x`. */
+/** `exp(x) / sum(exp(x))` along `axis`, without overflow. `dst` may be `x`. Types: floats. */
 tensor_t tensor_softmax(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis);
 
-/** The logarithm of tensor_softmax(), without underflow. Floats. `dst` may be `x`. */
+/** The logarithm of tensor_softmax(), without underflow. `dst` may be `x`. Types: floats. */
 tensor_t tensor_log_softmax(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis);
 
 /**
- * `(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis. Floats. `dst` may be `x`.
+ * The inclusive running sum along `axis`. Its type is as in tensor_sum(). `dst` may be `x`. Types: bools,
+ * integers and floats.
+ */
+tensor_t tensor_cumsum(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis);
+
+/**
+ * `(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis.
  *
- * `scale` and `bias` have the type of `x` and broadcast to it; either may be ::TENSOR_NONE.
+ * `scale` and `bias` have the type of `x` and broadcast to it. `dst` may be `x`. Types: floats. `scale` may
+ * be ::TENSOR_NONE. `bias` may be ::TENSOR_NONE.
  */
 tensor_t tensor_layer_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, tensor_t bias,
                            float epsilon);
 
 /**
- * `x / sqrt(mean(x * x) + epsilon) * scale` along the last axis. Floats. `dst` may be `x`.
+ * `x / sqrt(mean(x * x) + epsilon) * scale` along the last axis.
  *
- * `scale` has the type of `x` and broadcasts to it, or is ::TENSOR_NONE.
+ * `scale` has the type of `x` and broadcasts to it. `dst` may be `x`. Types: floats. `scale` may be
+ * ::TENSOR_NONE.
  */
 tensor_t tensor_rms_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, float epsilon);
 
 /**
- * Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`. Floats. `dst` may be `x`.
+ * The i32 indices of the values that tensor_top_k() gives; among equals, the lower index comes first.
+ *
+ * tensor_gather_along() turns them into the values, without a second search. Types: bools, integers and
+ * floats.
+ */
+tensor_t tensor_arg_top_k(tensor_context *cx, tensor_t dst, tensor_t x, size_t k, ptrdiff_t axis,
+                          tensor_extreme extreme);
+
+/**
+ * The `k` largest or smallest values along `axis`, in order. NaN counts as largest. Types: bools, integers
+ * and floats.
+ */
+tensor_t tensor_top_k(tensor_context *cx, tensor_t dst, tensor_t x, size_t k, ptrdiff_t axis,
+                      tensor_extreme extreme);
+
+/**
+ * Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`.
  *
  * `x` is `[N,C,...]`, and the other four are `[C]`, of its type. When they are constant, as loaded weights
- * are, a recording keeps only one multiplication and one addition for each element.
+ * are, a recording keeps only one multiplication and one addition for each element. `dst` may be `x`. Types:
+ * floats.
  */
 tensor_t tensor_batch_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t mean, tensor_t variance,
                            tensor_t scale, tensor_t bias, float epsilon);
-
-/** As a reduction's axes: all of them. */
-#define TENSOR_ALL_AXES TENSOR_NO_DIMS
 
 /** @} */
 
@@ -1499,7 +1504,8 @@ typedef struct tensor_pool2d_options {
  * a transposed view, which costs no copy.
  *
  * Both sides have one type, or one holds narrower weights: f16 or bf16 beside f32, or a block type, with its
- * blocks along `K`, beside any float. Floats add up in f32, and integers give i32 or u32.
+ * blocks along `K`, beside any float. Floats add up in f32, and integers give i32 or u32. Types: integers,
+ * floats and blocks.
  */
 tensor_t tensor_matmul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
@@ -1507,25 +1513,23 @@ tensor_t tensor_matmul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b)
  * The cross-correlation of `x` `[N,C,H,W]` with `weight` `[O,C/groups,KH,KW]`, plus `bias` `[O]`; gives
  * `[N,O,H',W']`.
  *
- * Floats; beside an f32 `x`, the weight and the bias may be f16 or bf16. `bias` may be ::TENSOR_NONE, and
- * `options` null. `H'` is `(H + 2 padding + extra_padding - dilation (KH - 1) - 1) / stride + 1`, rounded
- * down. For images stored as `[N,H,W,C]`, pass a permuted view.
+ * Beside an f32 `x`, the weight and the bias may be f16 or bf16. `H'` is
+ * `(H + 2 padding + extra_padding - dilation (KH - 1) - 1) / stride + 1`, rounded down. For images stored as
+ * `[N,H,W,C]`, pass a permuted view. Types: floats. `bias` may be ::TENSOR_NONE. `options` may be null.
  */
 tensor_t tensor_conv2d(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t weight, tensor_t bias,
                        const tensor_conv2d_options *options);
 
 /**
- * The greatest value in each `height` by `width` window of `x` `[N,C,H,W]`, or NaN if there is one.
- *
- * Bools, integers and floats. The result's size is as in tensor_conv2d(). `options` may be null.
+ * The greatest value in each window of `x` `[N,C,H,W]`, or NaN if there is one. The result's size is as in
+ * tensor_conv2d(). Types: bools, integers and floats. `options` may be null.
  */
 tensor_t tensor_max_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uint32_t height, uint32_t width,
                            const tensor_pool2d_options *options);
 
 /**
- * The mean of each `height` by `width` window of `x` `[N,C,H,W]`.
- *
- * Floats. The result's size is as in tensor_conv2d(). `options` may be null.
+ * The mean of each window of `x` `[N,C,H,W]`. The result's size is as in tensor_conv2d(). Types: floats.
+ * `options` may be null.
  */
 tensor_t tensor_average_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uint32_t height, uint32_t width,
                                const tensor_pool2d_options *options);
@@ -1583,72 +1587,65 @@ typedef uint32_t tensor_color_space;
  * NumPy's `take`: the slices of `x` at `indices` along `axis`, which the shape of `indices` replaces.
  *
  * Indices are integers of up to 32 bits. A negative one counts from the end, and one out of range reads as 0.
- * `x` holds bools, integers or floats; or it has a block type, whose rows come out as f32.
+ * Rows of a block type come out as f32. Types: bools, integers, floats and blocks.
  */
 tensor_t tensor_gather(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t indices, ptrdiff_t axis);
 
 /**
- * NumPy's `take_along_axis`: `indices` has the rank of `x`, and the two broadcast on the other axes.
- *
- * Types and indices are as in tensor_gather().
+ * NumPy's `take_along_axis`: `indices` has the rank of `x`, and the two broadcast on the other axes. Indices
+ * are as in tensor_gather(). Types: bools, integers and floats.
  */
 tensor_t tensor_gather_along(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t indices, ptrdiff_t axis);
 
 /**
- * The reverse of tensor_gather(), in place: stores the slices of `values` at `indices` along `axis`; returns
- * `dst`.
+ * The reverse of tensor_gather(), in place: stores the slices of `values` at `indices` along `axis` of `dst`.
  *
  * `indices` has at most one axis, and `values` broadcasts to the shape that a gather would give. An index out
  * of range stores nothing. Where indices repeat, each element gets any one of its values, so a slice may mix
- * several. The rest of `dst` stays, so it must have been written. Bools, integers and floats.
+ * several. The rest of `dst` stays, so it must have been written. Types: bools, integers and floats.
  */
 tensor_t tensor_scatter(tensor_context *cx, tensor_t dst, tensor_t indices, tensor_t values, ptrdiff_t axis);
 
 /**
- * NumPy's `put_along_axis`, in place; returns `dst`.
+ * NumPy's `put_along_axis`, in place.
  *
  * `indices` has the rank of `dst` and broadcasts to it on the other axes, and `values` broadcasts to the
  * indices. The rest is as in tensor_scatter(): unlike in NumPy, the last of repeated indices need not win.
+ * Types: bools, integers and floats.
  */
 tensor_t tensor_scatter_along(tensor_context *cx, tensor_t dst, tensor_t indices, tensor_t values,
                               ptrdiff_t axis);
 
 /**
- * Adds `before[k]` and `after[k]` elements to each axis. Bools, integers and floats.
- *
- * Lists shorter than the rank apply to the last axes. `value` is a scalar, which only ::TENSOR_PAD_CONSTANT
- * uses.
+ * Adds `before[k]` and `after[k]` elements to each axis. Lists shorter than the rank apply to the last axes.
+ * Types: bools, integers and floats. `value` is a scalar, which only ::TENSOR_PAD_CONSTANT uses.
  */
 tensor_t tensor_pad(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims before, tensor_dims after,
                     tensor_padding mode, tensor_t value);
 
-/** Joins `count` tensors of any one type along `axis`, the only one on which their shapes may differ. */
+/** Joins tensors of one type along `axis`, the only one on which their shapes may differ. Types: any. */
 tensor_t tensor_concatenate(tensor_context *cx, tensor_t dst, const tensor_t *parts, size_t count,
                             ptrdiff_t axis);
 
 /**
- * Resamples the last two axes of `x` to `height` by `width`.
+ * Resamples the last two axes of `x` to another height and width.
  *
- * ::TENSOR_NEAREST and ::TENSOR_BILINEAR give their rules; neither antialiases. Integers, which round to
- * nearest even, and floats; ::TENSOR_NEAREST takes bools too. Each side is below 2^24. For an image stored as
- * `[H,W,C]`, pass a permuted view.
+ * Each interpolation states its rule; neither antialiases. Integers round to nearest even, and only nearest
+ * sampling takes bools. Each side is below 2^24. For an image stored as `[H,W,C]`, pass a permuted view.
+ * Types: bools, integers and floats.
  */
 tensor_t tensor_resize2d(tensor_context *cx, tensor_t dst, tensor_t x, size_t height, size_t width,
                          tensor_interpolation interpolation);
 
 /**
- * An NV12 frame, as the u8 planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to u8 `[H,W,3]`.
+ * An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.
  *
- * Half of an odd size is rounded up. For NV21, flip the last axis of `uv`.
+ * Half of an odd size is rounded up. For NV21, flip the last axis of `uv`. Types: u8.
  */
 tensor_t tensor_nv12_to_rgb(tensor_context *cx, tensor_t dst, tensor_t y, tensor_t uv,
                             tensor_color_space space);
 
-/**
- * A YUYV frame, u8 `[H,W,2]` with an even `W`, to u8 `[H,W,3]`.
- *
- * For UYVY, flip its last axis.
- */
+/** A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. For UYVY, flip its last axis. Types: u8. */
 tensor_t tensor_yuyv_to_rgb(tensor_context *cx, tensor_t dst, tensor_t frame, tensor_color_space space);
 
 /** @} */

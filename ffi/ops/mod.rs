@@ -1,8 +1,28 @@
-//! The entry points of the ops.
+//! The ops. Each public module opens a section of tensor.h, with the types that its ops take.
+//! The ops themselves are declared in libtensor-core.
 
 pub mod elementwise;
-pub mod functions;
 pub mod make;
 pub mod moves;
 pub mod products;
 pub mod reduce;
+
+use crate::call::call;
+use crate::pointers::read_struct;
+use crate::tensors::tensor_list;
+use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
+use {moves::*, products::*, reduce::*};
+
+/// A row of `entries.rs` is `"name" entry(parameters) = the engine's method(arguments);`.
+macro_rules! entries {
+    ($($name:literal $entry:ident($($parameter:ident: $type:ty),*) = $op:ident($($argument:expr),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe, reason = "only some ops take a pointer")]
+        unsafe extern "C" fn $entry(cx: Option<&mut tensor_context>, $($parameter: $type),*) -> tensor_t {
+            // SAFETY: the caller passes null or a struct of options, and as many handles as it counts.
+            call(cx, &$name, |engine| unsafe { engine.$op($($argument),*) })
+        }
+    )*};
+}
+
+mod entries;

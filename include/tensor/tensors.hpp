@@ -5,7 +5,6 @@
 #include "devices.hpp"
 
 #define TENSOR_UNPACK_(...) __VA_ARGS__
-#define TENSOR_BINARY_(op) TENSOR_OP_(op, (Input y), y)
 
 namespace tensor {
 
@@ -39,6 +38,7 @@ public:
     tensor_status op(Input x, TENSOR_UNPACK_ parameters) const {                                             \
         return done(tensor_##op(cx_, id_, x, __VA_ARGS__));                                                  \
     }
+#define TENSOR_IN_PLACE_(op, parameters, ...)
 #include "op_table.hpp"
 
     tensor_status concatenate(const tensor_t *parts, size_t count, ptrdiff_t axis) const {
@@ -178,19 +178,12 @@ public:
         return tensor_to_dlpack(cx_, id_, device.handle(), access);
     }
 
-    // Ops that write this tensor.
+    // Ops. They make their result, unless they work in place or go through assign().
 
     Assign assign() const { return {cx_, id_}; }
-    tensor_status fill(Input value) const { return detail::status_of(cx_, tensor_fill(cx_, id_, value)); }
-    tensor_status scatter(Input indices, Input values, ptrdiff_t axis) const {
-        return detail::status_of(cx_, tensor_scatter(cx_, id_, indices, values, axis));
-    }
-    tensor_status scatter_along(Input indices, Input values, ptrdiff_t axis) const {
-        return detail::status_of(cx_, tensor_scatter_along(cx_, id_, indices, values, axis));
-    }
 
-    // Ops that make their result.
-
+#define TENSOR_IN_PLACE_(op, parameters, ...)                                                                \
+    tensor_status op parameters const { return detail::status_of(cx_, tensor_##op(cx_, id_, __VA_ARGS__)); }
 #define TENSOR_UNARY_(op)                                                                                    \
     Tensor op() const { return {cx_, tensor_##op(cx_, TENSOR_NEW, id_)}; }
 #define TENSOR_OP_(op, parameters, ...)                                                                      \
@@ -216,7 +209,6 @@ inline Input::Input(const Tensor &x) : id_(x.handle()) {}
 } // namespace tensor
 
 #undef TENSOR_UNPACK_
-#undef TENSOR_BINARY_
 #undef TENSOR_OPERATOR_
 
 #endif

@@ -66,7 +66,7 @@ impl Context {
         seed: impl Input<u32>,
     ) -> Result<Tensor<'_, T>> {
         self.make(&"uniform", |engine| {
-            engine.uniform(None, T::DTYPE, shape, [range.start, range.end], seed.into(), 0)
+            engine.uniform(None, T::DTYPE, shape, range.start, range.end, seed.into(), 0)
         })
     }
 
@@ -78,7 +78,7 @@ impl Context {
         deviation: f32,
         seed: impl Input<u32>,
     ) -> Result<Tensor<'_, T>> {
-        self.make(&"normal", |engine| engine.normal(None, T::DTYPE, shape, [mean, deviation], seed.into(), 0))
+        self.make(&"normal", |engine| engine.normal(None, T::DTYPE, shape, mean, deviation, seed.into(), 0))
     }
 
     /// Joins tensors along `axis`, the only one on which their shapes may differ.

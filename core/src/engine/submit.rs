@@ -4,7 +4,7 @@ use super::{Engine, TensorId};
 use crate::command::{Access, Command, Operand};
 use crate::machine::{Cause, HOST, Needs, OVERLAP, check_overlap};
 use crate::memory::NO_INDEX;
-use crate::{Layout, Result, ensure};
+use crate::{Result, ensure};
 
 /// An op's input. A scalar takes the element type of the tensors beside it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,28 +37,6 @@ impl Engine<'_> {
         let own = self.tensor(tensor)?;
         self.machine.storages[own.storage].check_destination(&own.layout, false)?;
         Ok(Operand { layout: own.layout, access: Access::Write, constant: false, storage: own.storage })
-    }
-
-    /// Appends a tensor to a command, if it is one and `fits` says so, and returns its layout. It makes no error.
-    #[inline(always)]
-    pub(crate) fn push_if(
-        &self,
-        command: &mut Command,
-        tensor: TensorId,
-        access: Access,
-        fits: impl FnOnce(&Layout) -> bool,
-    ) -> Option<&Layout> {
-        let own = self.tensors.find(tensor).filter(|own| fits(&own.layout))?;
-        if access.writes()
-            && !(self.machine.storages[own.storage].takes_results() && own.layout.is_contiguous())
-        {
-            return None;
-        }
-        command
-            .operands
-            .push(Operand { layout: own.layout, access, constant: false, storage: own.storage })
-            .ok()?;
-        Some(&own.layout)
     }
 
     /// Records a command or runs it, on the current device or else, if allowed, on the host.

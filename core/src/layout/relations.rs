@@ -4,13 +4,6 @@ use super::{Layout, MAX_RANK};
 
 #[doc(hidden)]
 impl Layout {
-    /// Whether both have one shape.
-    #[inline(always)]
-    pub(crate) fn is_shaped_as(&self, other: &Self) -> bool {
-        let differences = (0..MAX_RANK).fold(0, |bits, axis| bits | (self.dims[axis] ^ other.dims[axis]));
-        self.rank == other.rank && differences == 0
-    }
-
     /// Whether the elements fill their span exactly once, in any order of the axes.
     pub fn is_dense(&self) -> bool {
         self.span().len() == self.size_bytes() && !self.may_overlap_itself()

@@ -10,5 +10,6 @@ mod table;
 pub(crate) use blocks::POOL_ALIGN_BYTES;
 pub(crate) use pool::{Placed, Pool};
 pub(crate) use region::{Region, Stack};
+pub(crate) use system::IfHosted;
 pub use system::{Growth, System, refused};
 pub(crate) use table::{NO_INDEX, Table};

@@ -45,7 +45,7 @@ pub struct IfHosted<T>([Option<T>; !BARE_METAL as usize]);
 
 impl<T: Copy> IfHosted<T> {
     #[inline(always)]
-    pub fn new(value: Option<T>) -> Self {
+    pub const fn new(value: Option<T>) -> Self {
         Self([value; _])
     }
 

@@ -1,7 +1,7 @@
 //! Camera frames to RGB. A frame of even sizes is one map over its views, so it fuses with what follows.
 
 use super::types::BYTES;
-use super::{Draft, position, size_of_axis, word};
+use super::{Bytes, Destination, Draft, position, size_of_axis, word};
 use crate::command::{Operand, Skeleton};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
@@ -23,15 +23,16 @@ pub enum ColorSpace {
 }
 
 impl Engine<'_> {
-    /// An NV12 frame, as the u8 planes `y` `[H, W]` and `uv` `[H / 2, W / 2, 2]`, to u8 `[H, W, 3]`.
-    /// Half of an odd size is rounded up. For NV21, flip the last axis of `uv`.
+    /// An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.
+    ///
+    /// Half of an odd size is rounded up. For NV21, flip the last axis of `uv`. Types: u8.
     pub fn nv12_to_rgb(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         y: TensorId,
         uv: TensorId,
         space: ColorSpace,
-    ) -> Result<TensorId> {
+    ) -> Result<Bytes> {
         // An odd last row or column has its chroma to itself, so it is a part with cells of another size.
         let parts = if self.layout(y)?.shape().iter().all(|size| size % 2 == 0) { 1 } else { 4 };
         self.op_in_parts("nv12_to_rgb", dst, parts, &mut |engine, draft, part| {
@@ -60,13 +61,8 @@ impl Engine<'_> {
         })
     }
 
-    /// A YUYV frame, u8 `[H, W, 2]` with an even `W`, to u8 `[H, W, 3]`. For UYVY, flip its last axis.
-    pub fn yuyv_to_rgb(
-        &mut self,
-        dst: Option<TensorId>,
-        frame: TensorId,
-        space: ColorSpace,
-    ) -> Result<TensorId> {
+    /// A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. For UYVY, flip its last axis. Types: u8.
+    pub fn yuyv_to_rgb(&mut self, dst: Destination, frame: TensorId, space: ColorSpace) -> Result<Bytes> {
         self.op("yuyv_to_rgb", dst, &mut |engine, draft| {
             let mut y = engine.input(frame)?;
             BYTES.check(y.layout.dtype)?;

@@ -1,22 +1,24 @@
 //! Casts and copies, between any two types that the library stores.
 
-use super::{Draft, block_axis, same_type, stretch, swap_with_last};
+use super::{Chosen, Destination, Draft, block_axis, same_type, stretch, swap_with_last};
 use crate::command::{Operand, Skeleton};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::{DType, Lane, Result, Shape, ensure, host};
 
 impl Engine<'_> {
-    /// Converts `x` to `dtype`; it broadcasts to a given `dst`. Floats round to nearest even. To an
-    /// integer type, values are truncated toward zero and saturate, and NaN is 0. To bool, all but
-    /// zero is true. A cast from f32, f16 or bf16 to a block type quantizes, and the reverse
-    /// dequantizes.
-    pub fn cast(&mut self, dst: Option<TensorId>, x: TensorId, dtype: DType) -> Result<TensorId> {
+    /// Converts `x` to `dtype`. `x` broadcasts to a given `dst`.
+    ///
+    /// Floats round to nearest even. To an integer type, values are truncated toward zero and saturate, and
+    /// NaN is 0. To bool, all but zero is true. A cast from f32, f16 or bf16 to a block type quantizes the
+    /// last axis, which must hold whole blocks; the reverse dequantizes. Types: any.
+    pub fn cast(&mut self, dst: Destination, x: TensorId, dtype: DType) -> Result<Chosen> {
         self.convert("cast", dst, x, dtype)
     }
 
-    /// Copies `x`, on the current device, to a new contiguous tensor or broadcast into `dst`.
-    pub fn copy(&mut self, dst: Option<TensorId>, x: TensorId) -> Result<TensorId> {
+    /// Copies `x` on the current device. A new result is contiguous, and `x` broadcasts to a given `dst`.
+    /// Types: any.
+    pub fn copy(&mut self, dst: Destination, x: TensorId) -> Result<TensorId> {
         let dtype = self.layout(x)?.dtype;
         same_type(self.layout(dst.unwrap_or(x))?.dtype, dtype)?;
         self.convert("copy", dst, x, dtype)
@@ -25,7 +27,7 @@ impl Engine<'_> {
     fn convert(
         &mut self,
         name: &'static str,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         dtype: DType,
     ) -> Result<TensorId> {

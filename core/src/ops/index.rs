@@ -4,20 +4,25 @@
 //! device cannot report it without a wait.
 
 use super::types::{INDICES, LANES};
-use super::{Draft, block_axis, input_and_result, size_of_axis, stretch, swap_with_last, with_size};
+use super::{
+    Destination, Draft, Indices, block_axis, input_and_result, size_of_axis, stretch, swap_with_last,
+    with_size,
+};
 use crate::command::{Access, Operand, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::layout::check_rank;
 use crate::{DType, Layout, Result, Shape, ensure, error, host};
 
 impl Engine<'_> {
-    /// NumPy's `take`: the slices of `x` at `indices` along `axis`, which the shape of `indices`
-    /// replaces. Rows of a block type come out as f32.
+    /// NumPy's `take`: the slices of `x` at `indices` along `axis`, which the shape of `indices` replaces.
+    ///
+    /// Indices are integers of up to 32 bits. A negative one counts from the end, and one out of range reads
+    /// as 0. Rows of a block type come out as f32. Types: bools, integers, floats and blocks.
     pub fn gather(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
-        indices: TensorId,
+        indices: Indices,
         axis: isize,
     ) -> Result<TensorId> {
         self.op("gather", dst, &mut |engine, draft| {
@@ -33,12 +38,13 @@ impl Engine<'_> {
         })
     }
 
-    /// NumPy's `take_along_axis`: `indices` has `x`'s rank, and the two broadcast on the other axes.
+    /// NumPy's `take_along_axis`: `indices` has the rank of `x`, and the two broadcast on the other axes.
+    /// Indices are as in [`gather`](Self::gather). Types: bools, integers and floats.
     pub fn gather_along(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
-        indices: TensorId,
+        indices: Indices,
         axis: isize,
     ) -> Result<TensorId> {
         self.op("gather_along", dst, &mut |engine, draft| {
@@ -53,16 +59,14 @@ impl Engine<'_> {
         })
     }
 
-    /// The reverse of [`gather`](Self::gather), in place: stores the slices of `values` at
-    /// `indices` along `axis` of `dst`. `values` broadcasts to the shape that a gather would give.
-    /// Where indices repeat, each element gets any one of its values, so a slice may mix several.
-    pub fn scatter(
-        &mut self,
-        dst: TensorId,
-        indices: TensorId,
-        values: Arg,
-        axis: isize,
-    ) -> Result<TensorId> {
+    /// The reverse of [`gather`](Self::gather), in place: stores the slices of `values` at `indices` along
+    /// `axis` of `dst`.
+    ///
+    /// `indices` has at most one axis, and `values` broadcasts to the shape that a gather would give. An
+    /// index out of range stores nothing. Where indices repeat, each element gets any one of its values, so a
+    /// slice may mix several. The rest of `dst` stays, so it must have been written. Types: bools, integers
+    /// and floats.
+    pub fn scatter(&mut self, dst: TensorId, indices: Indices, values: Arg, axis: isize) -> Result<TensorId> {
         self.op("scatter", Some(dst), &mut |engine, draft| {
             let (mut indices, mut target) = (engine.indices(indices)?, *engine.layout(dst)?);
             let (axis, rank) = (target.axis(axis)?, indices.layout.rank());
@@ -72,12 +76,15 @@ impl Engine<'_> {
         })
     }
 
-    /// NumPy's `put_along_axis`: `indices` has `dst`'s rank and broadcasts to it on the other axes,
-    /// and `values` broadcasts to the indices. Repeated ones are as in [`scatter`](Self::scatter).
+    /// NumPy's `put_along_axis`, in place.
+    ///
+    /// `indices` has the rank of `dst` and broadcasts to it on the other axes, and `values` broadcasts to the
+    /// indices. The rest is as in [`scatter`](Self::scatter): unlike in NumPy, the last of repeated indices
+    /// need not win. Types: bools, integers and floats.
     pub fn scatter_along(
         &mut self,
         dst: TensorId,
-        indices: TensorId,
+        indices: Indices,
         values: Arg,
         axis: isize,
     ) -> Result<TensorId> {

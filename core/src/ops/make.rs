@@ -1,7 +1,7 @@
 //! Ops that make values from nothing: fills, ranges and random numbers.
 
 use super::types::{self, FLOATS, NUMBERS, lane_type};
-use super::{Draft, float, position, word};
+use super::{Destination, Draft, float, position, word};
 use crate::command::{Command, Operand, Skeleton};
 use crate::elementwise as row;
 use crate::engine::{Arg, Engine, TensorId};
@@ -9,19 +9,20 @@ use crate::expr::Step;
 use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure, host};
 
 impl Engine<'_> {
-    /// Sets every element of `dst` to a scalar. A block type must be contiguous, and takes only 0.
+    /// Sets every element of `dst` to the scalar `value`. A block type must be contiguous, and takes only 0.
+    /// Types: bools, integers, floats and 64-bit types.
     pub fn fill(&mut self, dst: TensorId, value: Arg) -> Result<TensorId> {
         let layout = self.layout(dst)?;
         let (dtype, shape) = (layout.dtype, Shape::new(layout.shape())?);
         self.filled("fill", Some(dst), dtype, &shape, value)
     }
 
-    /// A new tensor, filled with a scalar.
+    /// A new tensor, filled with the scalar `value`. Types: bools, integers, floats and 64-bit types.
     pub fn full(&mut self, dtype: DType, shape: &[usize], value: Arg) -> Result<TensorId> {
         self.filled("full", None, dtype, shape, value)
     }
 
-    /// A new tensor of zeros.
+    /// A new tensor of zeros. Types: any.
     pub fn zeros(&mut self, dtype: DType, shape: &[usize]) -> Result<TensorId> {
         self.filled("zeros", None, dtype, shape, Arg::Int(0))
     }
@@ -29,7 +30,7 @@ impl Engine<'_> {
     fn filled(
         &mut self,
         name: &'static str,
-        dst: Option<TensorId>,
+        dst: Destination,
         dtype: DType,
         shape: &[usize],
         value: Arg,
@@ -64,11 +65,13 @@ impl Engine<'_> {
         })
     }
 
-    /// `count` values, `start + i * step`. Either may be a tensor of `dtype` with one element,
-    /// which a replay reads anew.
+    /// `[count]` values, `start + i * step`.
+    ///
+    /// `start` and `step` are scalars, or tensors of `dtype` with one element, which a replay reads anew. A
+    /// range of scalars that leaves an integer type is refused. Types: integers and floats.
     pub fn arange(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         dtype: DType,
         count: usize,
         start: Arg,
@@ -99,15 +102,19 @@ impl Engine<'_> {
         })
     }
 
-    /// Random floats, uniform in `low..high`. Element `i`, in row-major order, is number
-    /// `offset + i` (modulo 2^32) of the seed's stream, which is the same on every device. `seed`
-    /// is an integer, or a u32 tensor with one element, which a replay reads anew.
+    /// Random numbers, uniform from `low` up to but without `high`.
+    ///
+    /// Element `i`, in row-major order, is number `offset + i` (modulo 2^32) of the seed's Philox stream,
+    /// which is the same on every device. To continue a stream, add the count of elements to `offset`. `seed`
+    /// is an integer scalar, or a u32 tensor with one element, which a replay reads anew. Types: floats.
+    #[allow(clippy::too_many_arguments, reason = "they are those of the C function")]
     pub fn uniform(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         dtype: DType,
         shape: &[usize],
-        [low, high]: [f32; 2],
+        low: f32,
+        high: f32,
         seed: Arg,
         offset: u32,
     ) -> Result<TensorId> {
@@ -129,14 +136,18 @@ impl Engine<'_> {
         })
     }
 
-    /// Random floats from a normal distribution, with `seed` and `offset` as in
-    /// [`uniform`](Self::uniform). Devices agree to within their `log` and `cos`.
+    /// Random numbers from a normal distribution.
+    ///
+    /// `seed` and `offset` are as in [`uniform`](Self::uniform). Devices agree to within their `log` and
+    /// `cos`. Types: floats.
+    #[allow(clippy::too_many_arguments, reason = "they are those of the C function")]
     pub fn normal(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         dtype: DType,
         shape: &[usize],
-        [mean, deviation]: [f32; 2],
+        mean: f32,
+        deviation: f32,
         seed: Arg,
         offset: u32,
     ) -> Result<TensorId> {

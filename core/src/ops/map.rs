@@ -1,123 +1,61 @@
 //! Elementwise ops, with broadcasting and scalars.
 
 use super::types::{BITS, CONDITIONS, FLOATS, INTEGERS, LANES, NUMBERS, Types};
-use crate::command::{Access, Command, Skeleton};
+use super::{Bools, Chosen, Destination, ResultArg};
+use crate::command::Command;
 use crate::elementwise::{self as row, Elementwise};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
-use crate::{BARE_METAL, DType, Result, Shape, host};
+use crate::{DType, Result, Shape};
 
-macro_rules! unary {
-    ($($(#[$doc:meta])* $op:ident $row:ident $types:ident;)*) => {$(
-        $(#[$doc])*
-        #[inline]
-        pub fn $op(&mut self, dst: Option<TensorId>, x: TensorId) -> Result<TensorId> {
-            self.apply_row(stringify!($op), &row::$row, &$types, None, dst, &[Arg::Tensor(x)])
-        }
-    )*};
+/// A method for each row of the elementwise table.
+macro_rules! methods {
+    ($($(#[$doc:meta])* $op:ident = $row:ident $args:tt of $types:ident $(-> $result:ident)? { $($forms:tt)* })*) => {
+        $(method!($(#[$doc])* $op $row $args $types $(-> $result)?);)*
+    };
 }
 
-macro_rules! binary {
-    (|$a:ident, $b:ident| -> $result:expr; $($(#[$doc:meta])* $op:ident $row:ident $args:tt $types:ident;)*) => {$(
+macro_rules! method {
+    ($(#[$doc:meta])* $op:ident $row:ident ($x:ident) $($rest:tt)*) => {
+        method!($(#[$doc])* $op $row TensorId ($x) $($rest)*);
+    };
+    ($(#[$doc:meta])* $op:ident $row:ident ($($arg:ident),*) $($rest:tt)*) => {
+        method!($(#[$doc])* $op $row Arg ($($arg),*) $($rest)*);
+    };
+    ($(#[$doc:meta])* $op:ident $row:ident $input:ident ($($arg:ident),*) $types:ident $(-> $result:ident)?) => {
         $(#[$doc])*
         #[inline]
-        pub fn $op(&mut self, dst: Option<TensorId>, $a: Arg, $b: Arg) -> Result<TensorId> {
-            self.apply_row(stringify!($op), &row::$row, &$types, $result, dst, &$args)
+        pub fn $op(&mut self, dst: Destination, $($arg: $input),*) -> Result<TensorId> {
+            let result = result_type!($($result)?);
+            self.apply(stringify!($op), &row::$row, &$types, result, dst, &[$($arg.into()),*])
         }
-    )*};
+    };
+}
+
+macro_rules! result_type {
+    () => {
+        None
+    };
+    (Bools) => {
+        Some(DType::Bool)
+    };
 }
 
 impl Engine<'_> {
-    unary! {
-        /// The absolute value; that of the lowest integer wraps to itself.
-        abs ABS NUMBERS;
-        /// `-x`; integers wrap.
-        neg NEG NUMBERS;
-        /// The square root.
-        sqrt SQRT FLOATS;
-        /// `1 / sqrt(x)`.
-        rsqrt RSQRT FLOATS;
-        /// `e` to the power `x`.
-        exp EXP FLOATS;
-        /// The natural logarithm.
-        log LOG FLOATS;
-        /// The sine, of radians.
-        sin SIN FLOATS;
-        /// The cosine, of radians.
-        cos COS FLOATS;
-        /// The hyperbolic tangent.
-        tanh TANH FLOATS;
-        /// The error function.
-        erf ERF FLOATS;
-        /// Rounds down.
-        floor FLOOR FLOATS;
-        /// Rounds up.
-        ceil CEIL FLOATS;
-        /// Rounds to the nearest integer, and halves to even.
-        round ROUND FLOATS;
-        /// `max(x, 0)`; NaN stays.
-        relu RELU NUMBERS;
-        /// `1 / (1 + exp(-x))`.
-        sigmoid SIGMOID FLOATS;
-        /// The exact GELU, `x (1 + erf(x / sqrt(2))) / 2`.
-        gelu GELU FLOATS;
-        /// `x * sigmoid(x)`.
-        silu SILU FLOATS;
-        /// `x * clamp(x + 3, 0, 6) / 6`.
-        hard_swish HARD_SWISH FLOATS;
+    row::elementwise_ops!(methods);
+
+    /// `a > b`, as bools. Types: bools, integers and floats.
+    pub fn greater(&mut self, dst: Destination, a: Arg, b: Arg) -> Result<Bools> {
+        self.apply("greater", &row::LESS, &LANES, Some(DType::Bool), dst, &[b, a])
     }
 
-    binary! { |a, b| -> None;
-        /// `a + b`; integers wrap.
-        add ADD [a, b] NUMBERS;
-        /// `a - b`; integers wrap.
-        sub SUB [a, b] NUMBERS;
-        /// `a * b`; integers wrap.
-        mul MUL [a, b] NUMBERS;
-        /// `a / b`. Integers divide as NumPy's `//`: toward minus infinity, and by 0 to 0.
-        div DIV [a, b] NUMBERS;
-        /// NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0.
-        remainder MOD [a, b] NUMBERS;
-        /// `a` to the power `b`.
-        pow POW [a, b] FLOATS;
-        /// The lesser of each pair, or NaN if either is.
-        minimum MINIMUM [a, b] LANES;
-        /// The greater of each pair, or NaN if either is.
-        maximum MAXIMUM [a, b] LANES;
-        /// `a & b`, which on bools is the logical and.
-        bit_and AND [a, b] BITS;
-        /// `a | b`, which on bools is the logical or.
-        bit_or OR [a, b] BITS;
-        /// `a ^ b`, which on bools is the logical exclusive or.
-        bit_xor XOR [a, b] BITS;
-        /// `a << b`; a negative or too large count gives 0.
-        shift_left SHIFT_LEFT [a, b] INTEGERS;
-        /// `a >> b`, keeping the sign; a negative or too large count shifts every bit out.
-        shift_right SHIFT_RIGHT [a, b] INTEGERS;
+    /// `a >= b`, as bools. Types: bools, integers and floats.
+    pub fn greater_equal(&mut self, dst: Destination, a: Arg, b: Arg) -> Result<Bools> {
+        self.apply("greater_equal", &row::LESS_EQUAL, &LANES, Some(DType::Bool), dst, &[b, a])
     }
 
-    binary! { |x, slope| -> None;
-        /// `x` where it is not negative, else `x * slope`.
-        leaky_relu LEAKY_RELU [x, slope] FLOATS;
-    }
-
-    binary! { |a, b| -> Some(DType::Bool);
-        /// `a == b`, as bools.
-        equal EQUAL [a, b] LANES;
-        /// `a != b`, as bools.
-        not_equal NOT_EQUAL [a, b] LANES;
-        /// `a < b`, as bools.
-        less LESS [a, b] LANES;
-        /// `a <= b`, as bools.
-        less_equal LESS_EQUAL [a, b] LANES;
-        /// `a > b`, as bools.
-        greater LESS [b, a] LANES;
-        /// `a >= b`, as bools.
-        greater_equal LESS_EQUAL [b, a] LANES;
-    }
-
-    /// `!x`: every bit of an integer flipped, or the logical not of a bool.
-    pub fn bit_not(&mut self, dst: Option<TensorId>, x: TensorId) -> Result<TensorId> {
+    /// `~x` of integers, and the logical not of bools. Types: bools and integers.
+    pub fn bit_not(&mut self, dst: Destination, x: TensorId) -> Result<TensorId> {
         let ones = match self.layout(x)?.dtype {
             DType::Bool => 1,
             DType::U8 => u8::MAX.into(),
@@ -125,11 +63,11 @@ impl Engine<'_> {
             DType::U32 => u32::MAX.into(),
             _ => -1,
         };
-        self.apply_row("bit_not", &row::XOR, &BITS, None, dst, &[Arg::Tensor(x), Arg::Int(ones)])
+        self.apply("bit_not", &row::BIT_XOR, &BITS, None, dst, &[Arg::Tensor(x), Arg::Int(ones)])
     }
 
-    /// `minimum(maximum(x, low), high)`.
-    pub fn clamp(&mut self, dst: Option<TensorId>, x: TensorId, low: Arg, high: Arg) -> Result<TensorId> {
+    /// `minimum(maximum(x, low), high)`. Types: integers and floats.
+    pub fn clamp(&mut self, dst: Destination, x: TensorId, low: Arg, high: Arg) -> Result<TensorId> {
         self.op("clamp", dst, &mut |engine, draft| {
             let dtype = NUMBERS.check(engine.layout(x)?.dtype)?;
             let shape = engine.common_shape(&[Arg::Tensor(x), low, high])?;
@@ -143,14 +81,15 @@ impl Engine<'_> {
         })
     }
 
-    /// `a` where the bool `condition` holds, else `b`.
+    /// `a` where the bool `condition` holds, else `b`. If both are scalars, the result has the type of `dst`,
+    /// or else f32 or i32. Types: bools, integers and floats.
     pub fn r#where(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         condition: TensorId,
-        a: Arg,
-        b: Arg,
-    ) -> Result<TensorId> {
+        a: ResultArg,
+        b: ResultArg,
+    ) -> Result<Chosen> {
         self.op("where", dst, &mut |engine, draft| {
             CONDITIONS.check(engine.layout(condition)?.dtype)?;
             let dtype = LANES.check(engine.common_type(dst, &[a, b])?)?;
@@ -162,16 +101,19 @@ impl Engine<'_> {
         })
     }
 
-    /// `round(x / scale) + zero_point` as the integer type `dtype`, saturating; halves round to
-    /// even. A tensor `scale` has `x`'s type, and a tensor `zero_point` has `dtype`.
+    /// `round(x / scale) + zero_point` of floats, saturated to the integer type `dtype`.
+    ///
+    /// The quotient is the nearest f32 on every device, and halves round to even. A tensor `scale` has the
+    /// type of `x`, and a tensor `zero_point` has `dtype`; both broadcast, which gives each channel its own.
+    /// For the block types, use [`cast`](Self::cast). Types: integers.
     pub fn quantize(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         scale: Arg,
-        zero_point: Arg,
+        zero_point: ResultArg,
         dtype: DType,
-    ) -> Result<TensorId> {
+    ) -> Result<Chosen> {
         self.op("quantize", dst, &mut |engine, draft| {
             let real = FLOATS.check(engine.layout(x)?.dtype)?;
             let shape = engine.common_shape(&[Arg::Tensor(x), scale, zero_point])?;
@@ -185,16 +127,17 @@ impl Engine<'_> {
         })
     }
 
-    /// `(x - zero_point) * scale` as the float type `dtype`. A tensor `scale` has `dtype`, and a
-    /// tensor `zero_point` has `x`'s type.
+    /// `(x - zero_point) * scale` of integers, as the float type `dtype`.
+    ///
+    /// A tensor `scale` has `dtype`, and a tensor `zero_point` has the type of `x`. Types: integers.
     pub fn dequantize(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
-        scale: Arg,
+        scale: ResultArg,
         zero_point: Arg,
         dtype: DType,
-    ) -> Result<TensorId> {
+    ) -> Result<Chosen> {
         self.op("dequantize", dst, &mut |engine, draft| {
             let levels = INTEGERS.check(engine.layout(x)?.dtype)?;
             let shape = engine.common_shape(&[Arg::Tensor(x), scale, zero_point])?;
@@ -222,73 +165,30 @@ impl Engine<'_> {
     }
 
     /// One row of the table on `args`. The result has their type, unless `result` names another.
-    #[inline(always)]
-    fn apply_row<const N: usize>(
+    #[inline(never)]
+    fn apply(
         &mut self,
         name: &'static str,
         row: &'static Elementwise,
         types: &'static Types,
         result: Option<DType>,
-        dst: Option<TensorId>,
-        args: &[Arg; N],
-    ) -> Result<TensorId> {
-        if !BARE_METAL
-            && let (None, Some(dst)) = (result, dst)
-            && let Some(submitted) = self.apply_alike(name, row, types, dst, args)
-        {
-            return submitted.map(|()| dst);
-        }
-        self.apply_any(name, row, types, result, dst, args)
-    }
-
-    /// The usual case, at a third of the cost: tensors of the type and shape of a packed destination.
-    /// Any other, and every fault in the arguments, is left to [`apply_any`](Self::apply_any).
-    #[inline(never)]
-    fn apply_alike<const N: usize>(
-        &mut self,
-        name: &'static str,
-        row: &'static Elementwise,
-        types: &Types,
-        dst: TensorId,
-        args: &[Arg; N],
-    ) -> Option<Result<()>> {
-        let command = &mut Command::new(name, Skeleton::Map, &host::MAP);
-        let out = self.push_if(command, dst, Access::Write, |own| types.holds(own.dtype))?;
-        let (dtype, last) = (out.dtype, N as u8 - 1);
-        for (operand, arg) in (1..).zip(args) {
-            let &Arg::Tensor(tensor) = arg else { return None };
-            self.push_if(command, tensor, Access::Read, |own| own.dtype == dtype && own.is_shaped_as(out))?;
-            command.epilogue.push(dtype, Step::Load(operand)).ok()?;
-        }
-        command.epilogue.push(dtype, Step::Apply(row, [0, last, last])).ok()?;
-        Some(self.submit(command))
-    }
-
-    #[inline(never)]
-    fn apply_any(
-        &mut self,
-        name: &'static str,
-        row: &'static Elementwise,
-        types: &'static Types,
-        result: Option<DType>,
-        dst: Option<TensorId>,
+        dst: Destination,
         args: &[Arg],
     ) -> Result<TensorId> {
         self.op(name, dst, &mut |engine, draft| {
             let dtype = types.check(engine.common_type(dst.filter(|_| result.is_none()), args)?)?;
             let (result, shape) = (result.unwrap_or(dtype), engine.common_shape(args)?);
             let command = engine.begin_map(draft, result, &shape)?;
-            let mut last = 0;
             for &arg in args {
-                last = engine.load(command, arg, dtype, &shape)?;
+                engine.load(command, arg, dtype, &shape)?;
             }
-            command.epilogue.push(result, Step::Apply(row, [0, last, last])).map(drop)
+            command.epilogue.apply(result, row, &[0, 1, 2][..args.len().min(3)]).map(drop)
         })
     }
 
     /// The type of the first tensor among `args`. Scalars alone take `dst`'s, else f32 or i32.
     #[inline]
-    fn common_type(&self, dst: Option<TensorId>, args: &[Arg]) -> Result<DType> {
+    fn common_type(&self, dst: Destination, args: &[Arg]) -> Result<DType> {
         let first = args.iter().find_map(|arg| if let Arg::Tensor(t) = *arg { Some(t) } else { None });
         match first.or(dst) {
             Some(tensor) => Ok(self.layout(tensor)?.dtype),

@@ -1,18 +1,21 @@
 //! Matrix products.
 
 use super::types::{NUMBERS, total_type};
-use super::{block_axis, input_and_result, same_type, size_of_axis};
+use super::{Destination, Totals, Weights, block_axis, input_and_result, same_type, size_of_axis};
 use crate::command::Skeleton;
 use crate::engine::{Engine, TensorId};
 use crate::{DType, Lane, Layout, Result, Shape, ensure, host};
 
 impl Engine<'_> {
-    /// NumPy's `a @ b`: `[..., M, K]` by `[..., K, N]`, with the batch axes broadcast; a vector
-    /// counts as one row of `a` or one column of `b`. Transposed views cost no copy.
+    /// NumPy's `a @ b`: `[...,M,K]` by `[...,K,N]` gives `[...,M,N]`.
     ///
-    /// Both have one type, or one side holds narrower weights: f16 or bf16 beside f32, or blocks
-    /// along `K` beside any float. Integers give i32 or u32.
-    pub fn matmul(&mut self, dst: Option<TensorId>, a: TensorId, b: TensorId) -> Result<TensorId> {
+    /// Batch axes broadcast, and a vector counts as one row of `a` or one column of `b`. To transpose a side,
+    /// pass a transposed view, which costs no copy.
+    ///
+    /// Both sides have one type, or one holds narrower weights: f16 or bf16 beside f32, or a block type, with
+    /// its blocks along `K`, beside any float. Floats add up in f32, and integers give i32 or u32. Types:
+    /// integers, floats and blocks.
+    pub fn matmul(&mut self, dst: Destination, a: TensorId, b: Weights) -> Result<Totals> {
         self.op("matmul", dst, &mut |engine, draft| {
             let (mut a, mut b) = (engine.input(a)?, engine.input(b)?);
             let dtype = total_type(NUMBERS.check(product_type(a.layout.dtype, b.layout.dtype)?)?);

@@ -1,9 +1,12 @@
 //! The ops: each checks its arguments, infers the result's shape and submits [`Command`]s.
 //!
-//! Every op takes its destination first. `None` makes a new contiguous tensor; `Some` must have
-//! the result's type and shape. Shapes and broadcasting are NumPy's. Types are never promoted, and
-//! a scalar takes the type of the tensors beside it. Each op names its own table rows and host
-//! kernel, so that a linker drops those of the ops that a program does not call.
+//! An op is declared once: as a row of `elementwise::table`, or as a method here whose text ends by
+//! naming its types. `make generate` writes its C entry, its part of the header and of the docs, and its
+//! methods in Rust and C++ from that; [`roles`] has the names that a signature uses for it.
+//!
+//! A given destination must have the result's type and shape. Shapes and broadcasting are NumPy's.
+//! Types are never promoted, and a scalar takes the type of the tensors beside it. Each op names its own
+//! table rows and host kernel, so that a linker drops those of the ops that a program does not call.
 
 mod camera;
 mod convert;
@@ -12,12 +15,14 @@ mod make;
 mod map;
 mod matmul;
 mod reduce;
+pub mod roles;
 mod rows;
 mod shape;
 mod types;
 mod window;
 
 pub use camera::ColorSpace;
+pub use roles::*;
 pub use rows::Extreme;
 pub use shape::Padding;
 pub use window::{Conv2dOptions, Pool2dOptions};
@@ -41,7 +46,7 @@ type Write<'a, 'm> = &'a mut dyn FnMut(&mut Engine<'m>, &mut Draft) -> Result<()
 
 impl Draft {
     #[inline(always)]
-    fn new(name: &'static str, dst: Option<TensorId>) -> Self {
+    fn new(name: &'static str, dst: Destination) -> Self {
         Self { command: Command::new(name, Skeleton::Map, &host::NONE), result: dst }
     }
 
@@ -103,7 +108,7 @@ impl<'m> Engine<'m> {
     /// A firmware's stack must hold a kernel's frames. So those of `write` are gone before the kernel
     /// runs, and on bare metal the command lies in the pool.
     #[inline(never)]
-    fn op(&mut self, name: &'static str, dst: Option<TensorId>, write: Write<'_, 'm>) -> Result<TensorId> {
+    fn op(&mut self, name: &'static str, dst: Destination, write: Write<'_, 'm>) -> Result<TensorId> {
         if !BARE_METAL {
             return self.submit_draft(&mut Draft::new(name, dst), write);
         }
@@ -114,7 +119,7 @@ impl<'m> Engine<'m> {
     }
 
     #[inline(never)]
-    fn place_draft(&mut self, name: &'static str, dst: Option<TensorId>) -> Result<Placed<Draft>> {
+    fn place_draft(&mut self, name: &'static str, dst: Destination) -> Result<Placed<Draft>> {
         self.machine.pool.place(Draft::new(name, dst))
     }
 
@@ -166,7 +171,7 @@ impl<'m> Engine<'m> {
     fn op_in_parts(
         &mut self,
         name: &'static str,
-        dst: Option<TensorId>,
+        dst: Destination,
         count: usize,
         write: &mut dyn FnMut(&mut Self, &mut Draft, usize) -> Result<()>,
     ) -> Result<TensorId> {
@@ -194,7 +199,7 @@ impl<'m> Engine<'m> {
     }
 
     #[cold]
-    fn discard_result(&mut self, dst: Option<TensorId>, result: Option<TensorId>) {
+    fn discard_result(&mut self, dst: Destination, result: Option<TensorId>) {
         if let (None, Some(made)) = (dst, result) {
             let _ = self.release(made);
         }

@@ -1,7 +1,7 @@
 //! Reductions over any axes.
 
 use super::types::{FLOATS, LANES, Types, total_type};
-use super::{consume, float};
+use super::{Axes, Destination, Positions, Totals, consume, float};
 use crate::command::{Command, Reduction, Skeleton};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
@@ -10,7 +10,6 @@ use crate::{DType, Layout, Result, Shape, elementwise as row, ensure};
 
 /// What tells one reduction from another.
 struct Kind {
-    name: &'static str,
     reduction: Reduction,
     host: &'static HostKernel,
     types: &'static Types,
@@ -18,78 +17,95 @@ struct Kind {
     finish: fn(&mut Command, DType, usize) -> Result<u8>,
 }
 
-macro_rules! kind {
-    ($op:ident $reduction:ident $host:ident $types:ident $finish:ident) => {
-        &Kind {
-            name: stringify!($op),
-            reduction: Reduction::$reduction,
-            host: &host::$host,
-            types: &$types,
-            finish: $finish,
-        }
-    };
-}
+impl Kind {
+    /// A reduction of any type with a lane, whose result is stored as it is.
+    const fn plain(reduction: Reduction, host: &'static HostKernel) -> Self {
+        Self { reduction, host, types: &LANES, finish: as_it_is }
+    }
 
-macro_rules! reductions {
-    ($($(#[$doc:meta])* $op:ident $($kind:ident)*;)*) => {$(
-        $(#[$doc])*
-        ///
-        /// No `axes` means all of them. With `keep_axes` they stay in the result, with size 1.
-        pub fn $op(&mut self, dst: Option<TensorId>, x: TensorId, axes: &[isize], keep_axes: bool) -> Result<TensorId> {
-            static KIND: &Kind = kind!($op $($kind)*);
-            self.reduce(KIND, dst, x, axes, keep_axes, 0)
-        }
-    )*};
+    /// A reduction of floats, whose result is divided by their count.
+    const fn averaged(reduction: Reduction, host: &'static HostKernel) -> Self {
+        Self { reduction, host, types: &FLOATS, finish: divided }
+    }
 }
 
 impl Engine<'_> {
-    reductions! {
-        /// The sum; 0 of no values. Bools and narrow integers give u32 or i32, which wraps.
-        sum Sum SUM LANES as_it_is;
-        /// The product; 1 of no values. Bools and narrow integers give u32 or i32, which wraps.
-        product Product PRODUCT LANES as_it_is;
-        /// The mean of floats; NaN of no values.
-        mean Sum SUM FLOATS divided;
-        /// The least value, or NaN if there is one.
-        min Min MIN LANES as_it_is;
-        /// The greatest value, or NaN if there is one.
-        max Max MAX LANES as_it_is;
-        /// The i32 index of the first NaN, else the first least value, row-major among `axes`.
-        argmin ArgMin ARG_MIN LANES as_it_is;
-        /// The i32 index of the first NaN, else the first greatest value, row-major among `axes`.
-        argmax ArgMax ARG_MAX LANES as_it_is;
+    /// The sum over `axes`; 0 of no values. Floats add up in f32. Bools and integers give u32 or i32, which
+    /// wraps. Types: bools, integers and floats.
+    pub fn sum(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<Totals> {
+        self.reduce("sum", &const { Kind::plain(Reduction::Sum, &host::SUM) }, dst, x, axes, 0)
     }
 
-    /// The squared deviations from the mean, divided by their count less `correction` (NumPy's
-    /// `ddof`). The axes are as in [`sum`](Self::sum).
+    /// The product over `axes`; 1 of no values. Its type is as in [`sum`](Self::sum). Types: bools, integers
+    /// and floats.
+    pub fn product(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<Totals> {
+        self.reduce("product", &const { Kind::plain(Reduction::Product, &host::PRODUCT) }, dst, x, axes, 0)
+    }
+
+    /// The mean over `axes`; NaN of no values. Types: floats.
+    pub fn mean(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<TensorId> {
+        self.reduce("mean", &const { Kind::averaged(Reduction::Sum, &host::SUM) }, dst, x, axes, 0)
+    }
+
+    /// The squared deviations from the mean over `axes`, divided by their count less `correction` (NumPy's
+    /// `ddof`). Types: floats.
     pub fn variance(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
-        axes: &[isize],
-        keep_axes: bool,
+        axes: Axes<'_>,
         correction: u32,
     ) -> Result<TensorId> {
-        static KIND: &Kind = kind!(variance SquaredDeviations SQUARED_DEVIATIONS FLOATS divided);
-        self.reduce(KIND, dst, x, axes, keep_axes, correction)
+        self.reduce(
+            "variance",
+            &const { Kind::averaged(Reduction::SquaredDeviations, &host::SQUARED_DEVIATIONS) },
+            dst,
+            x,
+            axes,
+            correction,
+        )
+    }
+
+    /// The least value over `axes`, or NaN if there is one. An empty axis is an error. Types: bools, integers
+    /// and floats.
+    pub fn min(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<TensorId> {
+        self.reduce("min", &const { Kind::plain(Reduction::Min, &host::MIN) }, dst, x, axes, 0)
+    }
+
+    /// The greatest value over `axes`, or NaN if there is one. An empty axis is an error. Types: bools,
+    /// integers and floats.
+    pub fn max(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<TensorId> {
+        self.reduce("max", &const { Kind::plain(Reduction::Max, &host::MAX) }, dst, x, axes, 0)
+    }
+
+    /// The i32 index of the first NaN, else of the first least value, counted in row-major order among
+    /// `axes`. Types: bools, integers and floats.
+    pub fn argmin(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<Positions> {
+        self.reduce("argmin", &const { Kind::plain(Reduction::ArgMin, &host::ARG_MIN) }, dst, x, axes, 0)
+    }
+
+    /// The i32 index of the first NaN, else of the first greatest value, counted in row-major order among
+    /// `axes`. Types: bools, integers and floats.
+    pub fn argmax(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<Positions> {
+        self.reduce("argmax", &const { Kind::plain(Reduction::ArgMax, &host::ARG_MAX) }, dst, x, axes, 0)
     }
 
     fn reduce(
         &mut self,
+        name: &'static str,
         kind: &Kind,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
-        axes: &[isize],
-        keep_axes: bool,
+        axes: Axes<'_>,
         correction: u32,
     ) -> Result<TensorId> {
-        self.op(kind.name, dst, &mut |engine, draft| {
+        self.op(name, dst, &mut |engine, draft| {
             let mut input = engine.input(x)?;
-            let reduced = axis_mask(&input.layout, axes)?;
-            let (shape, count) = split(&mut input.layout, reduced, keep_axes)?;
+            let reduced = axis_mask(&input.layout, axes.list)?;
+            let (shape, count) = split(&mut input.layout, reduced, axes.keepdims)?;
             let dtype = result_type(kind.reduction, kind.types.check(input.layout.dtype)?, count)?;
             let mut out = engine.destination(draft, dtype, &shape)?;
-            if keep_axes {
+            if axes.keepdims {
                 out.layout = only(&out.layout, !reduced);
             }
             let command = draft.begin(Skeleton::Reduce(kind.reduction), kind.host, &out)?;
@@ -123,11 +139,11 @@ fn only(layout: &Layout, mask: u32) -> Layout {
 
 /// Moves the reduced axes last. Returns the result's shape, and how many values make each element.
 #[inline(never)]
-fn split(layout: &mut Layout, reduced: u32, keep_axes: bool) -> Result<(Shape, usize)> {
+fn split(layout: &mut Layout, reduced: u32, keepdims: bool) -> Result<(Shape, usize)> {
     let (mut outer, inner) = (only(layout, !reduced), only(layout, reduced));
-    let mut shape = Shape::new(if keep_axes { layout.shape() } else { outer.shape() })?;
+    let mut shape = Shape::new(if keepdims { layout.shape() } else { outer.shape() })?;
     for (axis, size) in shape.iter_mut().enumerate() {
-        if keep_axes && reduced >> axis & 1 == 1 {
+        if keepdims && reduced >> axis & 1 == 1 {
             *size = 1;
         }
     }

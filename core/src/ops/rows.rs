@@ -2,6 +2,7 @@
 
 use super::reduce::check_indexable;
 use super::types::{FLOATS, LANES, total_type};
+use super::{Destination, LastAxis, Positions, Totals};
 use super::{consume, float, same_type, size_of_axis, stretch, swap_with_last, with_size};
 use crate::command::{Command, RowOp, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
@@ -27,26 +28,28 @@ fn as_it_is(_: &Engine<'_>, command: &mut Command, dtype: DType, _: &[usize]) ->
 }
 
 impl Engine<'_> {
-    /// `exp(x) / sum(exp(x))` along `axis`, without overflow.
-    pub fn softmax(&mut self, dst: Option<TensorId>, x: TensorId, axis: isize) -> Result<TensorId> {
+    /// `exp(x) / sum(exp(x))` along `axis`, without overflow. `dst` may be `x`. Types: floats.
+    pub fn softmax(&mut self, dst: Destination, x: TensorId, axis: LastAxis) -> Result<TensorId> {
         self.along(("softmax", RowOp::Softmax, &host::SOFTMAX), dst, x, axis, &as_it_is)
     }
 
-    /// The logarithm of [`softmax`](Self::softmax), without underflow.
-    pub fn log_softmax(&mut self, dst: Option<TensorId>, x: TensorId, axis: isize) -> Result<TensorId> {
+    /// The logarithm of [`softmax`](Self::softmax), without underflow. `dst` may be `x`. Types: floats.
+    pub fn log_softmax(&mut self, dst: Destination, x: TensorId, axis: LastAxis) -> Result<TensorId> {
         self.along(("log_softmax", RowOp::LogSoftmax, &host::LOG_SOFTMAX), dst, x, axis, &as_it_is)
     }
 
-    /// The inclusive running sum along `axis`. Bools and narrow integers give u32 or i32.
-    pub fn cumsum(&mut self, dst: Option<TensorId>, x: TensorId, axis: isize) -> Result<TensorId> {
+    /// The inclusive running sum along `axis`. Its type is as in [`sum`](Self::sum). `dst` may be `x`. Types:
+    /// bools, integers and floats.
+    pub fn cumsum(&mut self, dst: Destination, x: TensorId, axis: isize) -> Result<Totals> {
         self.along(("cumsum", RowOp::CumSum, &host::CUM_SUM), dst, x, axis, &as_it_is)
     }
 
-    /// `(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis. `scale` and
-    /// `bias` broadcast to `x`.
+    /// `(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis.
+    ///
+    /// `scale` and `bias` have the type of `x` and broadcast to it. `dst` may be `x`. Types: floats.
     pub fn layer_norm(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         scale: Option<TensorId>,
         bias: Option<TensorId>,
@@ -58,10 +61,12 @@ impl Engine<'_> {
         })
     }
 
-    /// `x / sqrt(mean(x * x) + epsilon) * scale` along the last axis. `scale` broadcasts to `x`.
+    /// `x / sqrt(mean(x * x) + epsilon) * scale` along the last axis.
+    ///
+    /// `scale` has the type of `x` and broadcasts to it. `dst` may be `x`. Types: floats.
     pub fn rms_norm(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         scale: Option<TensorId>,
         epsilon: f32,
@@ -95,7 +100,7 @@ impl Engine<'_> {
     fn along(
         &mut self,
         (name, op, kernel): (&'static str, RowOp, &'static HostKernel),
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         axis: isize,
         finish: Finish<'_>,
@@ -116,16 +121,19 @@ impl Engine<'_> {
         })
     }
 
-    /// The i32 indices of the `k` largest or smallest values along `axis`, in order. NaN counts as
-    /// largest, and among equals the lower index comes first.
+    /// The i32 indices of the values that [`top_k`](Self::top_k) gives; among equals, the lower index comes
+    /// first.
+    ///
+    /// [`gather_along`](Self::gather_along) turns them into the values, without a second search. Types:
+    /// bools, integers and floats.
     pub fn arg_top_k(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         k: usize,
-        axis: isize,
+        axis: LastAxis,
         extreme: Extreme,
-    ) -> Result<TensorId> {
+    ) -> Result<Positions> {
         self.op("arg_top_k", dst, &mut |engine, draft| {
             let mut input = engine.input(x)?;
             LANES.check(input.layout.dtype)?;
@@ -150,29 +158,37 @@ impl Engine<'_> {
         })
     }
 
-    /// The values at the indices that [`arg_top_k`](Self::arg_top_k) gives.
+    /// The `k` largest or smallest values along `axis`, in order. NaN counts as largest. Types: bools,
+    /// integers and floats.
     pub fn top_k(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         k: usize,
-        axis: isize,
+        axis: LastAxis,
         extreme: Extreme,
     ) -> Result<TensorId> {
         let indices = self.arg_top_k(None, x, k, axis, extreme)?;
         self.releasing(indices, |engine| engine.gather_along(dst, x, indices, axis))
     }
 
-    /// Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`, where `x`
-    /// is `[N, C, ...]` and the four, given as `[mean, variance, scale, bias]`, are `[C]`. When they
-    /// are frozen, a recording keeps only one multiplication and one addition for each element.
+    /// Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`.
+    ///
+    /// `x` is `[N,C,...]`, and the other four are `[C]`, of its type. When they are constant, as loaded
+    /// weights are, a recording keeps only one multiplication and one addition for each element. `dst` may be
+    /// `x`. Types: floats.
+    #[allow(clippy::too_many_arguments, reason = "they are those of the C function")]
     pub fn batch_norm(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
-        parameters: [TensorId; 4],
+        mean: TensorId,
+        variance: TensorId,
+        scale: TensorId,
+        bias: TensorId,
         epsilon: f32,
     ) -> Result<TensorId> {
+        let parameters = [mean, variance, scale, bias];
         let (name, [mean, variance, scale, bias]) = ("batch_norm", parameters.map(Arg::Tensor));
         let (dtype, channels) = self.check_batch_norm(x, &parameters, epsilon)?;
         let each = &[channels];

@@ -2,7 +2,7 @@
 
 use super::convert::{align_blocks, write_conversion};
 use super::types::{self, LANES, NUMBERS};
-use super::{input_and_result, same_type, size_of_axis, with_size};
+use super::{Destination, input_and_result, same_type, size_of_axis, with_size};
 use crate::command::{Border, Interpolation, Skeleton};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
@@ -37,11 +37,11 @@ impl Engine<'_> {
         self.releasing(packed, |engine| engine.reshape(packed, sizes))
     }
 
-    /// Adds `before[k]` and `after[k]` elements to each axis. Lists shorter than the rank apply to
-    /// the last axes.
+    /// Adds `before[k]` and `after[k]` elements to each axis. Lists shorter than the rank apply to the last
+    /// axes. Types: bools, integers and floats.
     pub fn pad(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         before: &[usize],
         after: &[usize],
@@ -87,13 +87,8 @@ impl Engine<'_> {
         })
     }
 
-    /// Joins tensors of one type along `axis`, the only one on which their shapes may differ.
-    pub fn concatenate(
-        &mut self,
-        dst: Option<TensorId>,
-        parts: &[TensorId],
-        axis: isize,
-    ) -> Result<TensorId> {
+    /// Joins tensors of one type along `axis`, the only one on which their shapes may differ. Types: any.
+    pub fn concatenate(&mut self, dst: Destination, parts: &[TensorId], axis: isize) -> Result<TensorId> {
         let (dtype, shape, axis) = self.joined(parts, axis)?;
         let mut start = 0;
         self.op_in_parts("concatenate", dst, parts.len(), &mut |engine, draft, part| {
@@ -122,11 +117,14 @@ impl Engine<'_> {
         Ok((first.dtype, with_size(first.shape(), axis, total)?, axis))
     }
 
-    /// Resamples the last two axes of `x` to `[height, width]`, by the rule of an
-    /// [`Interpolation`]. Integers round to nearest even.
+    /// Resamples the last two axes of `x` to another height and width.
+    ///
+    /// Each interpolation states its rule; neither antialiases. Integers round to nearest even, and only
+    /// nearest sampling takes bools. Each side is below 2^24. For an image stored as `[H,W,C]`, pass a
+    /// permuted view. Types: bools, integers and floats.
     pub fn resize2d(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         size: [usize; 2],
         interpolation: Interpolation,

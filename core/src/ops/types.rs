@@ -39,15 +39,11 @@ sets! {
 }
 
 impl Types {
-    #[inline(always)]
-    pub(super) fn holds(&self, dtype: DType) -> bool {
-        self.codes >> dtype as u32 & 1 == 1
-    }
-
     /// Passes `dtype` on if it is in the set.
     #[inline]
     pub(super) fn check(&'static self, dtype: DType) -> Result<DType> {
-        if self.holds(dtype) { Ok(dtype) } else { Err(Error::new(&self.refusal, &[Detail::DType(dtype)])) }
+        let holds = self.codes >> dtype as u32 & 1 == 1;
+        if holds { Ok(dtype) } else { Err(Error::new(&self.refusal, &[Detail::DType(dtype)])) }
     }
 }
 

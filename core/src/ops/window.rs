@@ -2,7 +2,7 @@
 
 use super::matmul::product_type;
 use super::types::{FLOATS, LANES};
-use super::{input_and_result, same_type};
+use super::{Destination, Weights, input_and_result, same_type};
 use crate::command::{Algorithms, Pooling, Skeleton, Window};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
@@ -44,14 +44,18 @@ pub struct Pool2dOptions {
 }
 
 impl Engine<'_> {
-    /// The cross-correlation of `x` `[N, C, H, W]` with `weight` `[O, C / groups, KH, KW]`, plus
-    /// `bias` `[O]`. Beside an f32 `x`, the weight and the bias may be f16 or bf16.
+    /// The cross-correlation of `x` `[N,C,H,W]` with `weight` `[O,C/groups,KH,KW]`, plus `bias` `[O]`; gives
+    /// `[N,O,H',W']`.
+    ///
+    /// Beside an f32 `x`, the weight and the bias may be f16 or bf16. `H'` is
+    /// `(H + 2 padding + extra_padding - dilation (KH - 1) - 1) / stride + 1`, rounded down. For images
+    /// stored as `[N,H,W,C]`, pass a permuted view. Types: floats.
     pub fn conv2d(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
-        weight: TensorId,
-        bias: Option<TensorId>,
+        weight: Weights,
+        bias: Option<Weights>,
         options: &Conv2dOptions,
     ) -> Result<TensorId> {
         self.op("conv2d", dst, &mut |engine, draft| {
@@ -116,10 +120,11 @@ impl Engine<'_> {
         Ok((window, [batch, outputs, height, width]))
     }
 
-    /// The greatest value in each window of `size` over `x` `[N, C, H, W]`, or NaN if there is one.
+    /// The greatest value in each window of `x` `[N,C,H,W]`, or NaN if there is one. The result's size is as
+    /// in [`conv2d`](Self::conv2d). Types: bools, integers and floats.
     pub fn max_pool2d(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         size: [u32; 2],
         options: &Pool2dOptions,
@@ -127,10 +132,11 @@ impl Engine<'_> {
         self.pool(("max_pool2d", Pooling::Max, &host::MAX_POOL), dst, x, size, options)
     }
 
-    /// The mean of each window of `size` over the floats `x` `[N, C, H, W]`.
+    /// The mean of each window of `x` `[N,C,H,W]`. The result's size is as in [`conv2d`](Self::conv2d).
+    /// Types: floats.
     pub fn average_pool2d(
         &mut self,
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         size: [u32; 2],
         options: &Pool2dOptions,
@@ -142,7 +148,7 @@ impl Engine<'_> {
     fn pool(
         &mut self,
         (name, pooling, kernel): (&'static str, Pooling, &'static HostKernel),
-        dst: Option<TensorId>,
+        dst: Destination,
         x: TensorId,
         size: [u32; 2],
         options: &Pool2dOptions,

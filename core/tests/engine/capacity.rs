@@ -3,6 +3,7 @@
 use crate::fake::{Controls, Fake, Memory};
 use crate::support::{limits, read, with_engine};
 use libtensor_core::engine::{Arg, Engine, Limits, TensorId};
+use libtensor_core::ops::Axes;
 use libtensor_core::{DType, Result, Status};
 use std::rc::Rc;
 
@@ -20,7 +21,7 @@ fn scenario(engine: &mut Engine<'_>, x: TensorId) -> Result<Vec<f32>> {
             let weight = engine.add(None, square.into(), Arg::Int(1))?;
             let product = engine.matmul(None, x, weight)?;
             let product = engine.neg(None, product)?;
-            engine.sum(None, product, &[0], false)
+            engine.sum(None, product, Axes { list: &[0], keepdims: false })
         })()
         .inspect_err(|error| engine.report(error));
         let recording = engine.record_end(output.as_ref().map_or(&[], std::slice::from_ref))?;

@@ -5,7 +5,7 @@ use crate::fake::{Controls, Fake, Lack, Memory};
 use crate::support::{Random, floats, read, roomy};
 use libtensor_core::command::{Access, Interpolation};
 use libtensor_core::engine::{Arg, DeviceId, Engine, Kind, TensorId};
-use libtensor_core::ops::{Conv2dOptions, Extreme, Padding, Pool2dOptions};
+use libtensor_core::ops::{Axes, Conv2dOptions, Extreme, Padding, Pool2dOptions};
 use libtensor_core::{DType, Layout, Result};
 use std::rc::Rc;
 
@@ -111,9 +111,9 @@ impl Program<'_, '_> {
             10 => engine.matmul(None, a, self.weights[0])?,
             11 | 12 => engine.conv2d(None, a, self.weights[1], None, &conv)?,
             13 => engine.cumsum(None, a, axis)?,
-            14 => {
-                engine.sum(None, a, &[axis], true).and_then(|sum| engine.sub(None, sum.into(), b.into()))?
-            }
+            14 => engine
+                .sum(None, a, Axes { list: &[axis], keepdims: true })
+                .and_then(|sum| engine.sub(None, sum.into(), b.into()))?,
             15 => {
                 let ramp = engine.arange(None, DType::F32, 6, Arg::Int(0), Arg::Int(1))?;
                 engine.add(None, ramp.into(), a.into())?

@@ -4,6 +4,7 @@ use crate::fake::{Controls, Fake, Lack, Memory};
 use crate::support::{assert_fails, counting, floats, read, roomy, with_engine};
 use libtensor_core::command::Access;
 use libtensor_core::engine::{Arg, Engine, Kind, Limits, RecordingId, TensorId};
+use libtensor_core::ops::Axes;
 use libtensor_core::ops::Extreme;
 use libtensor_core::recording::Notation;
 use libtensor_core::{DType, Layout, Result, Status};
@@ -52,7 +53,7 @@ fn chains_ride_before_and_after_a_reduction_and_a_product() {
         let half = engine.cast(None, x, DType::F16).unwrap();
         let norm = replayed(engine, |engine| {
             let squares = engine.mul(None, x.into(), x.into())?;
-            let sums = engine.sum(None, squares, &[0], false)?;
+            let sums = engine.sum(None, squares, Axes { list: &[0], keepdims: false })?;
             engine.add(None, sums.into(), bias.into())
         });
         assert_eq!(norm, (1, vec![0.0, 11.0]));
@@ -74,8 +75,8 @@ fn constants_are_folded_and_replays_see_new_inputs_without_allocating() {
         let x = counting(engine, &[2]);
         let (recording, y) = record(engine, |engine| {
             let table = counting(engine, &[2, 2]);
-            let sums = engine.sum(None, table, &[1], false)?;
-            engine.argmax(None, x, &[], false)?;
+            let sums = engine.sum(None, table, Axes { list: &[1], keepdims: false })?;
+            engine.argmax(None, x, Axes { list: &[], keepdims: false })?;
             engine.add(None, x.into(), sums.into())
         });
         assert_fails(read::<f32>(engine, y), Status::Unwritten, "never written");
@@ -280,7 +281,7 @@ fn a_missing_op_falls_back_only_if_allowed_and_the_text_shows_the_transfers() {
             let product = engine.matmul(None, x, x)?;
             let sums = engine.cumsum(None, product, 0)?;
             let sums = engine.neg(None, sums)?;
-            engine.sum(None, sums, &[1], false)
+            engine.sum(None, sums, Axes { list: &[1], keepdims: false })
         });
         engine.replay(recording).unwrap();
         assert_eq!((read::<f32>(engine, y).unwrap(), engine.counters().fallbacks), (vec![-5.0, -22.0], 1));

@@ -5,7 +5,7 @@ use crate::recordings::record;
 use crate::support::{Random, assert_fails, counting, floats, read, roomy};
 use libtensor_core::command::Access;
 use libtensor_core::engine::{Arg, DeviceId, Engine, RecordingId, TensorId};
-use libtensor_core::ops::{ColorSpace, Extreme};
+use libtensor_core::ops::{Axes, ColorSpace, Extreme};
 use libtensor_core::{DType, Result, Status};
 use std::rc::Rc;
 
@@ -85,7 +85,7 @@ fn a_replay_is_refused_exactly_when_it_would_read_what_is_not_there() {
                 }
                 let view;
                 (view, elements_read) = piece(engine, random, LEN);
-                engine.sum(None, view, &[], false)
+                engine.sum(None, view, Axes { list: &[], keepdims: false })
             });
             let (seen, strict) = (&model[elements_read], random.one_in(2));
             let unwritten = seen.contains(&None);

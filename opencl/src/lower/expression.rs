@@ -1,16 +1,14 @@
 //! Prologues and epilogues as OpenCL C functions of the current `WIDTH`.
 
 use core::fmt::{Formatter, Result};
+use libtensor_core::elementwise::OpenClForm;
 use libtensor_core::expr::{Expr, Node, Step};
 use libtensor_core::{DType, Lane};
 
-/// The built-in functions that `math.cl` replaces, under their names in capitals.
-pub(super) const OWN_MATH: [&str; 5] = ["exp(", "tanh(", "erf(", "sin(", "cos("];
-
-/// The table's OpenCL expression for a node; empty if it applies no row.
-pub(super) fn text(expr: &Expr, index: usize) -> &'static str {
-    let Step::Apply(row, [.., last]) = expr[index].step else { return "" };
-    expr[usize::from(last)].dtype.lane().and_then(|lane| row.form(lane)).map_or("", |form| form.opencl)
+/// The OpenCL C of a node, if it applies an elementwise op.
+pub(super) fn form(expr: &Expr, index: usize) -> Option<OpenClForm> {
+    let Step::Apply(op, [.., last]) = expr[index].step else { return None };
+    op.opencl(expr[usize::from(last)].dtype.lane()?)
 }
 
 /// A node's type, kind and inputs, for a key. A constant's bits and a row are left to the caller.
@@ -95,15 +93,13 @@ fn step(
             cast(f, &expr[usize::from(from)], from, node)?;
             return Ok(node.dtype.is_float());
         }
-        Step::Apply(row, args) => {
+        Step::Apply(_, args) => {
+            let OpenClForm { parameters, expression, .. } = form(expr, index).ok_or(core::fmt::Error)?;
             write!(f, "typedef VEC({}) T; ", lane(&expr[usize::from(args[2])]))?;
-            for (name, arg) in ["a", "b", "c"].iter().zip(args).take(row.arity.into()) {
+            for (name, arg) in parameters.iter().zip(args) {
                 write!(f, "VEC({}) {name} = n{arg}; ", lane(&expr[usize::from(arg)]))?;
             }
-            let text = OWN_MATH
-                .iter()
-                .fold(text(expr, index).to_owned(), |text, name| text.replace(name, &name.to_uppercase()));
-            write!(f, "n{index} = VEC(as_{own})({text});")?;
+            write!(f, "n{index} = VEC(as_{own})({expression});")?;
         }
     }
     Ok(matches!(node.step, Step::Result | Step::Apply(..)))

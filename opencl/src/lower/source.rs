@@ -6,6 +6,7 @@ use super::launch::is_vector_cpu;
 use core::fmt::{self, Display, Formatter};
 use libtensor_core::DType;
 use libtensor_core::command::Skeleton;
+use libtensor_core::elementwise::Helpers;
 use libtensor_core::expr::Step;
 
 const COMMON: &str = include_str!("../../kernels/common.cl");
@@ -22,18 +23,15 @@ impl Display for Source<'_> {
         let kernel = self.0;
         features(f, kernel)?;
         f.write_str(COMMON)?;
-        let names = |words: &[&str]| {
-            let mut nodes = kernel
+        let calls = |file| {
+            let mut forms = kernel
                 .expressions()
-                .flat_map(|(_, expr, _)| (0..expr.len()).map(|k| expression::text(expr, k)));
-            nodes.any(|text| words.iter().any(|word| text.contains(word)))
+                .flat_map(|(_, expr, _)| (0..expr.len()).map(|k| expression::form(expr, k)));
+            forms.any(|form| form.is_some_and(|form| form.helpers == Some(file)))
         };
         let helpers = [
-            (ELEMENTWISE, names(&["floor_div(", "float_mod(", "philox(", "yuv_to_rgb("])),
-            (
-                MATH,
-                names(&expression::OWN_MATH) || matches!(kernel.request.command.skeleton, Skeleton::Row(_)),
-            ),
+            (ELEMENTWISE, calls(Helpers::ElementwiseCl)),
+            (MATH, calls(Helpers::MathCl) || matches!(kernel.request.command.skeleton, Skeleton::Row(_))),
         ];
         for width in each(kernel.widths) {
             writeln!(f, "#undef WIDTH\n#define WIDTH {width}\n{VECTOR}")?;

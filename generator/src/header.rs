@@ -3,33 +3,41 @@
 //! cbindgen alone lists all constants, then all types, then all functions. Running it on one file
 //! at a time keeps each topic together, under the file's own doc comment as its heading.
 
-use std::error::Error;
+use crate::Result;
+use crate::bindings::c_declaration;
+use crate::declarations::Op;
+use crate::text::{c_comment, c_prototype};
 use std::fs::{read_dir, read_to_string};
 use std::path::{Path, PathBuf};
 
-/// The longest line.
-const COLUMNS: usize = 110;
+const TOPICS: &str = "ffi/header/topics.txt";
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
-
-/// The whole header, from the sources in `ffi`.
-pub fn header(ffi: &Path, version: &str) -> Result<String> {
+/// The whole header. Each line of `TOPICS` names a section's file, and then those that declare its ops.
+pub fn whole(ops: &[Op], version: &str) -> Result<String> {
+    let ffi = Path::new("ffi");
     let mut text = read_to_string(ffi.join("header/opening.h"))?;
     for (part, number) in ["MAJOR", "MINOR", "PATCH"].iter().zip(version.split('.')) {
         text = text.replace(&format!("@{part}@"), number);
     }
-    let order = read_to_string(ffi.join("header/topics.txt"))?;
-    let rank = |path: &Path| order.lines().position(|line| ffi.join(line) == path).unwrap_or(usize::MAX);
+    let topics = read_to_string(TOPICS)?;
+    let topics: Vec<Vec<_>> = topics.lines().map(|line| line.split(' ').collect()).collect();
+    if let Some(op) = ops.iter().find(|op| !topics.iter().any(|topic| topic.contains(&op.path.as_str()))) {
+        return Err(format!("{TOPICS} gives {} no section", op.path).into());
+    }
+    let rank = |path: &Path| topics.iter().position(|topic| ffi.join(topic[0]) == path).unwrap_or(usize::MAX);
     let mut files = sources(ffi)?;
     files.sort_by_key(|path| (rank(path), path.clone()));
     for path in files {
-        text +=
-            &section(&path, &path.strip_prefix(ffi)?.with_extension("").to_string_lossy().replace('/', "_"))?;
+        let op_paths = topics.get(rank(&path)).map_or(&[][..], |topic| &topic[1..]);
+        let own_ops = op_paths.iter().flat_map(|path| ops.iter().filter(move |op| op.path == *path));
+        let declarations: Vec<_> = own_ops.map(|op| c_declaration(op, ops)).collect();
+        let group = path.strip_prefix(ffi)?.with_extension("").to_string_lossy().replace('/', "_");
+        text += &section(&path, &group, &declarations.join("\n\n"))?;
     }
     Ok(text + "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n")
 }
 
-/// The files that declare anything: all but module lists and this folder.
+/// The files that declare anything: all but module lists and the header's own.
 fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in read_dir(folder)? {
@@ -46,8 +54,8 @@ fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// A file's public items whose names start with `tensor_` or `TENSOR_`. Macros that cbindgen cannot
-/// express are in a C file of the same name, which follows them.
-fn section(path: &Path, group: &str) -> Result<String> {
+/// express are in a C file of the same name, which follows them. Last come the section's `ops`.
+fn section(path: &Path, group: &str, ops: &str) -> Result<String> {
     let source = read_to_string(path)?;
     let mut config = cbindgen::Config {
         language: cbindgen::Language::C,
@@ -71,8 +79,8 @@ fn section(path: &Path, group: &str) -> Result<String> {
         .replace("struct tensor_", "tensor_");
     body = group_constants(&tidy(body.replace("typedef\0", "typedef struct ").trim()), &source);
     let macros = read_to_string(path.with_extension("h")).unwrap_or_default();
-    let body = format!("{body}\n\n{macros}");
-    let body = body.trim();
+    let parts = [&body, &macros, ops].map(str::trim);
+    let body = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
     if body.is_empty() {
         return Ok(String::new());
     }
@@ -105,46 +113,12 @@ fn tidy(text: &str) -> String {
         if let Some(indent) = line.strip_suffix("/**") {
             let inside = rest.by_ref().take_while(|line| line.trim() != "*/");
             let words: Vec<_> = inside.map(|line| line.trim_start().trim_start_matches('*').trim()).collect();
-            lines.push(comment(indent, &words));
+            lines.push(c_comment(indent, &words.join("\n")));
         } else if line.ends_with(");") {
-            let indent = " ".repeat(line.find('(').map_or(0, |at| at + 1));
-            lines.push(fill("", &indent, line.split_inclusive(", ")));
+            lines.push(c_prototype(line));
         } else {
             lines.push(line.into());
         }
     }
     lines.join("\n").replace("\n\n\n", "\n\n")
-}
-
-/// A comment of these lines, in which an empty one ends a paragraph. It takes one line if it can.
-fn comment(indent: &str, lines: &[&str]) -> String {
-    let short = format!("{indent}/** {} */", lines.join(" "));
-    if short.len() <= COLUMNS && !lines.contains(&"") {
-        return short;
-    }
-    let margin = format!("{indent} * ");
-    let paragraphs = lines.split(|line| line.is_empty());
-    let filled: Vec<_> = paragraphs.map(|lines| fill(&margin, &margin, words(&lines.join(" ")))).collect();
-    format!("{indent}/**\n{}\n{indent} */", filled.join(&format!("\n{indent} *\n")))
-}
-
-/// The text's words, each with the space after it. Code in backticks is one word.
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    let mut in_code = false;
-    text.split_inclusive(move |letter| {
-        in_code ^= letter == '`';
-        letter == ' ' && !in_code
-    })
-}
-
-/// Puts as many pieces on each line as fit. The first line starts with `first`, and the others with `indent`.
-fn fill<'a>(first: &str, indent: &str, pieces: impl Iterator<Item = &'a str>) -> String {
-    let mut lines = vec![first.to_owned()];
-    for piece in pieces {
-        match lines.last_mut() {
-            Some(line) if line == first || line.len() + piece.trim_end().len() <= COLUMNS => *line += piece,
-            _ => lines.push(format!("{indent}{piece}")),
-        }
-    }
-    lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n")
 }

@@ -1,0 +1,255 @@
+//! The Rust methods of each op.
+//!
+//! Written by `make generate`, from the declarations in core/src/ops and core/src/elementwise.
+
+use super::*;
+
+ops! {
+    /// `a + b`; integers wrap. Types: integers and floats.
+    "add" add<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// `a - b`; integers wrap. Types: integers and floats.
+    "sub" sub<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// `a * b`; integers wrap. Types: integers and floats.
+    "mul" mul<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// `a / b`. Integers divide as NumPy's `//`: toward minus infinity. A divisor of 0 gives 0, and
+    /// `INT32_MIN / -1` wraps. Types: integers and floats.
+    "div" div<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0. Types: integers and floats.
+    "remainder" remainder<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// `a` to the power `b`. Types: floats.
+    "pow" pow<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// The lesser of each pair, or NaN if either is. Types: bools, integers and floats.
+    "minimum" minimum<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// The greater of each pair, or NaN if either is. Types: bools, integers and floats.
+    "maximum" maximum<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// `a == b`, as bools. Types: bools, integers and floats.
+    "equal" equal<>(a: impl Input<T>, b: impl Input<T>) -> bool = (b.into());
+    /// `a != b`, as bools. Types: bools, integers and floats.
+    "not_equal" not_equal<>(a: impl Input<T>, b: impl Input<T>) -> bool = (b.into());
+    /// `a < b`, as bools. Types: bools, integers and floats.
+    "less" less<>(a: impl Input<T>, b: impl Input<T>) -> bool = (b.into());
+    /// `a <= b`, as bools. Types: bools, integers and floats.
+    "less_equal" less_equal<>(a: impl Input<T>, b: impl Input<T>) -> bool = (b.into());
+    /// `a & b` of integers, and the logical and of bools. Types: bools and integers.
+    "bit_and" bit_and<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// `a | b` of integers, and the logical or of bools. Types: bools and integers.
+    "bit_or" bit_or<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// `a ^ b` of integers, and the logical exclusive or of bools. Types: bools and integers.
+    "bit_xor" bit_xor<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// `a << b`. A negative or too large count gives 0. Types: integers.
+    "shift_left" shift_left<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// `a >> b`, keeping the sign. A negative or too large count shifts every bit out. Types: integers.
+    "shift_right" shift_right<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// The absolute value; that of the lowest integer wraps to itself. Types: integers and floats.
+    "abs" abs<>(x: &Tensor<'_, T>) -> T = ();
+    /// `-x`; integers wrap. Types: integers and floats.
+    "neg" neg<>(x: &Tensor<'_, T>) -> T = ();
+    /// The square root. Types: floats.
+    "sqrt" sqrt<>(x: &Tensor<'_, T>) -> T = ();
+    /// `1 / sqrt(x)`. Types: floats.
+    "rsqrt" rsqrt<>(x: &Tensor<'_, T>) -> T = ();
+    /// `e` to the power `x`. Types: floats.
+    "exp" exp<>(x: &Tensor<'_, T>) -> T = ();
+    /// The natural logarithm. Types: floats.
+    "log" log<>(x: &Tensor<'_, T>) -> T = ();
+    /// The sine, of radians. Types: floats.
+    "sin" sin<>(x: &Tensor<'_, T>) -> T = ();
+    /// The cosine, of radians. Types: floats.
+    "cos" cos<>(x: &Tensor<'_, T>) -> T = ();
+    /// The hyperbolic tangent. Types: floats.
+    "tanh" tanh<>(x: &Tensor<'_, T>) -> T = ();
+    /// The error function. Types: floats.
+    "erf" erf<>(x: &Tensor<'_, T>) -> T = ();
+    /// Rounds down. Types: floats.
+    "floor" floor<>(x: &Tensor<'_, T>) -> T = ();
+    /// Rounds up. Types: floats.
+    "ceil" ceil<>(x: &Tensor<'_, T>) -> T = ();
+    /// Rounds to the nearest integer, and halves to even. Types: floats.
+    "round" round<>(x: &Tensor<'_, T>) -> T = ();
+    /// `max(x, 0)`; NaN stays. Types: integers and floats.
+    "relu" relu<>(x: &Tensor<'_, T>) -> T = ();
+    /// `x` where it is not negative, else `x * slope`. A tensor `slope` makes it a PReLU. Types: floats.
+    "leaky_relu" leaky_relu<>(x: impl Input<T>, slope: impl Input<T>) -> T = (slope.into());
+    /// `1 / (1 + exp(-x))`. Types: floats.
+    "sigmoid" sigmoid<>(x: &Tensor<'_, T>) -> T = ();
+    /// The exact GELU, `x (1 + erf(x / sqrt(2))) / 2`. Types: floats.
+    "gelu" gelu<>(x: &Tensor<'_, T>) -> T = ();
+    /// `x * sigmoid(x)`. Types: floats.
+    "silu" silu<>(x: &Tensor<'_, T>) -> T = ();
+    /// `x * clamp(x + 3, 0, 6) / 6`. Types: floats.
+    "hard_swish" hard_swish<>(x: &Tensor<'_, T>) -> T = ();
+    /// An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.
+    ///
+    /// Half of an odd size is rounded up. For NV21, flip the last axis of `uv`. Types: u8.
+    "nv12_to_rgb" nv12_to_rgb<>(y: &Tensor<'_, T>, uv: &Tensor<'_, T>, space: ColorSpace) -> u8 = (uv.id(),
+        space);
+    /// A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. For UYVY, flip its last axis. Types: u8.
+    "yuyv_to_rgb" yuyv_to_rgb<>(frame: &Tensor<'_, T>, space: ColorSpace) -> u8 = (space);
+    /// Copies `x` on the current device. A new result is contiguous, and `x` broadcasts to a given `dst`.
+    /// Types: any.
+    "copy" copy<>(x: &Tensor<'_, T>) -> T = ();
+    /// NumPy's `take`: the slices of `x` at `indices` along `axis`, which the shape of `indices` replaces.
+    ///
+    /// Indices are integers of up to 32 bits. A negative one counts from the end, and one out of range reads
+    /// as 0. Rows of a block type come out as f32. Types: bools, integers, floats and blocks.
+    "gather" gather<I>(x: &Tensor<'_, T>, indices: &Tensor<'_, I>, axis: isize) -> T = (indices.id(), axis);
+    /// NumPy's `take_along_axis`: `indices` has the rank of `x`, and the two broadcast on the other axes.
+    /// Indices are as in [`gather`](Self::gather). Types: bools, integers and floats.
+    "gather_along" gather_along<I>(x: &Tensor<'_, T>, indices: &Tensor<'_, I>,
+        axis: isize) -> T = (indices.id(), axis);
+    /// `a > b`, as bools. Types: bools, integers and floats.
+    "greater" greater<>(a: impl Input<T>, b: impl Input<T>) -> bool = (b.into());
+    /// `a >= b`, as bools. Types: bools, integers and floats.
+    "greater_equal" greater_equal<>(a: impl Input<T>, b: impl Input<T>) -> bool = (b.into());
+    /// `~x` of integers, and the logical not of bools. Types: bools and integers.
+    "bit_not" bit_not<>(x: &Tensor<'_, T>) -> T = ();
+    /// `minimum(maximum(x, low), high)`. Types: integers and floats.
+    "clamp" clamp<>(x: &Tensor<'_, T>, low: impl Input<T>, high: impl Input<T>) -> T = (low.into(),
+        high.into());
+    /// `a` where the bool `condition` holds, else `b`. If both are scalars, the result has the type of `dst`,
+    /// or else f32 or i32. Types: bools, integers and floats.
+    "where" r#where<U>(condition: &Tensor<'_, T>, a: impl Input<U>, b: impl Input<U>) -> U = (a.into(),
+        b.into());
+    /// NumPy's `a @ b`: `[...,M,K]` by `[...,K,N]` gives `[...,M,N]`.
+    ///
+    /// Batch axes broadcast, and a vector counts as one row of `a` or one column of `b`. To transpose a side,
+    /// pass a transposed view, which costs no copy.
+    ///
+    /// Both sides have one type, or one holds narrower weights: f16 or bf16 beside f32, or a block type, with
+    /// its blocks along `K`, beside any float. Floats add up in f32, and integers give i32 or u32. Types:
+    /// integers, floats and blocks.
+    "matmul" matmul<W>(a: &Tensor<'_, T>, b: &Tensor<'_, W>) -> T::Total = (b.id());
+    /// The sum over `axes`; 0 of no values. Floats add up in f32. Bools and integers give u32 or i32, which
+    /// wraps. Types: bools, integers and floats.
+    "sum" sum<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool) -> T::Total = (Axes { list: axes,
+        keepdims });
+    /// The product over `axes`; 1 of no values. Its type is as in [`sum`](Self::sum). Types: bools, integers
+    /// and floats.
+    "product" product<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool) -> T::Total = (Axes { list: axes,
+        keepdims });
+    /// The mean over `axes`; NaN of no values. Types: floats.
+    "mean" mean<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool) -> T = (Axes { list: axes, keepdims });
+    /// The squared deviations from the mean over `axes`, divided by their count less `correction` (NumPy's
+    /// `ddof`). Types: floats.
+    "variance" variance<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool,
+        correction: u32) -> T = (Axes { list: axes, keepdims }, correction);
+    /// The least value over `axes`, or NaN if there is one. An empty axis is an error. Types: bools, integers
+    /// and floats.
+    "min" min<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool) -> T = (Axes { list: axes, keepdims });
+    /// The greatest value over `axes`, or NaN if there is one. An empty axis is an error. Types: bools,
+    /// integers and floats.
+    "max" max<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool) -> T = (Axes { list: axes, keepdims });
+    /// The i32 index of the first NaN, else of the first least value, counted in row-major order among
+    /// `axes`. Types: bools, integers and floats.
+    "argmin" argmin<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool) -> i32 = (Axes { list: axes,
+        keepdims });
+    /// The i32 index of the first NaN, else of the first greatest value, counted in row-major order among
+    /// `axes`. Types: bools, integers and floats.
+    "argmax" argmax<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool) -> i32 = (Axes { list: axes,
+        keepdims });
+    /// `exp(x) / sum(exp(x))` along `axis`, without overflow. `dst` may be `x`. Types: floats.
+    "softmax" softmax<>(x: &Tensor<'_, T>, axis: isize) -> T = (axis);
+    /// The logarithm of [`softmax`](Self::softmax), without underflow. `dst` may be `x`. Types: floats.
+    "log_softmax" log_softmax<>(x: &Tensor<'_, T>, axis: isize) -> T = (axis);
+    /// The inclusive running sum along `axis`. Its type is as in [`sum`](Self::sum). `dst` may be `x`. Types:
+    /// bools, integers and floats.
+    "cumsum" cumsum<>(x: &Tensor<'_, T>, axis: isize) -> T::Total = (axis);
+    /// `(x - mean) / sqrt(variance + epsilon) * scale + bias` along the last axis.
+    ///
+    /// `scale` and `bias` have the type of `x` and broadcast to it. `dst` may be `x`. Types: floats.
+    "layer_norm" layer_norm<>(x: &Tensor<'_, T>, scale: Option<&Tensor<'_, T>>, bias: Option<&Tensor<'_, T>>,
+        epsilon: f32) -> T = (scale.map(Tensor::id), bias.map(Tensor::id), epsilon);
+    /// `x / sqrt(mean(x * x) + epsilon) * scale` along the last axis.
+    ///
+    /// `scale` has the type of `x` and broadcasts to it. `dst` may be `x`. Types: floats.
+    "rms_norm" rms_norm<>(x: &Tensor<'_, T>, scale: Option<&Tensor<'_, T>>,
+        epsilon: f32) -> T = (scale.map(Tensor::id), epsilon);
+    /// The i32 indices of the values that [`top_k`](Self::top_k) gives; among equals, the lower index comes
+    /// first.
+    ///
+    /// [`gather_along`](Self::gather_along) turns them into the values, without a second search. Types:
+    /// bools, integers and floats.
+    "arg_top_k" arg_top_k<>(x: &Tensor<'_, T>, k: usize, axis: isize, extreme: Extreme) -> i32 = (k, axis,
+        extreme);
+    /// The `k` largest or smallest values along `axis`, in order. NaN counts as largest. Types: bools,
+    /// integers and floats.
+    "top_k" top_k<>(x: &Tensor<'_, T>, k: usize, axis: isize, extreme: Extreme) -> T = (k, axis, extreme);
+    /// Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`.
+    ///
+    /// `x` is `[N,C,...]`, and the other four are `[C]`, of its type. When they are constant, as loaded
+    /// weights are, a recording keeps only one multiplication and one addition for each element. `dst` may be
+    /// `x`. Types: floats.
+    "batch_norm" batch_norm<>(x: &Tensor<'_, T>, mean: &Tensor<'_, T>, variance: &Tensor<'_, T>,
+        scale: &Tensor<'_, T>, bias: &Tensor<'_, T>, epsilon: f32) -> T = (mean.id(), variance.id(),
+        scale.id(), bias.id(), epsilon);
+    /// Adds `before[k]` and `after[k]` elements to each axis. Lists shorter than the rank apply to the last
+    /// axes. Types: bools, integers and floats.
+    "pad" pad<>(x: &Tensor<'_, T>, before: &[usize], after: &[usize], padding: Padding) -> T = (before, after,
+        padding.lowered());
+    /// Resamples the last two axes of `x` to another height and width.
+    ///
+    /// Each interpolation states its rule; neither antialiases. Integers round to nearest even, and only
+    /// nearest sampling takes bools. Each side is below 2^24. For an image stored as `[H,W,C]`, pass a
+    /// permuted view. Types: bools, integers and floats.
+    "resize2d" resize2d<>(x: &Tensor<'_, T>, size: [usize; 2], interpolation: Interpolation) -> T = (size,
+        interpolation);
+    /// The cross-correlation of `x` `[N,C,H,W]` with `weight` `[O,C/groups,KH,KW]`, plus `bias` `[O]`; gives
+    /// `[N,O,H',W']`.
+    ///
+    /// Beside an f32 `x`, the weight and the bias may be f16 or bf16. `H'` is
+    /// `(H + 2 padding + extra_padding - dilation (KH - 1) - 1) / stride + 1`, rounded down. For images
+    /// stored as `[N,H,W,C]`, pass a permuted view. Types: floats.
+    "conv2d" conv2d<W>(x: &Tensor<'_, T>, weight: &Tensor<'_, W>, bias: Option<&Tensor<'_, W>>,
+        options: &Conv2dOptions) -> T = (weight.id(), bias.map(Tensor::id), options);
+    /// The greatest value in each window of `x` `[N,C,H,W]`, or NaN if there is one. The result's size is as
+    /// in [`conv2d`](Self::conv2d). Types: bools, integers and floats.
+    "max_pool2d" max_pool2d<>(x: &Tensor<'_, T>, size: [u32; 2], options: &Pool2dOptions) -> T = (size,
+        options);
+    /// The mean of each window of `x` `[N,C,H,W]`. The result's size is as in [`conv2d`](Self::conv2d).
+    /// Types: floats.
+    "average_pool2d" average_pool2d<>(x: &Tensor<'_, T>, size: [u32; 2],
+        options: &Pool2dOptions) -> T = (size, options);
+}
+
+conversions! {
+    /// Converts `x` to `dtype`. `x` broadcasts to a given `dst`.
+    ///
+    /// Floats round to nearest even. To an integer type, values are truncated toward zero and saturate, and
+    /// NaN is 0. To bool, all but zero is true. A cast from f32, f16 or bf16 to a block type quantizes the
+    /// last axis, which must hold whole blocks; the reverse dequantizes. Types: any.
+    "cast" cast<>(x: &Tensor<'_, T>) -> U = ();
+    /// `round(x / scale) + zero_point` of floats, saturated to the integer type `dtype`.
+    ///
+    /// The quotient is the nearest f32 on every device, and halves round to even. A tensor `scale` has the
+    /// type of `x`, and a tensor `zero_point` has `dtype`; both broadcast, which gives each channel its own.
+    /// For the block types, use [`cast`](Self::cast). Types: integers.
+    "quantize" quantize<>(x: &Tensor<'_, T>, scale: impl Input<T>,
+        zero_point: impl Input<U>) -> U = (scale.into(), zero_point.into());
+    /// `(x - zero_point) * scale` of integers, as the float type `dtype`.
+    ///
+    /// A tensor `scale` has `dtype`, and a tensor `zero_point` has the type of `x`. Types: integers.
+    "dequantize" dequantize<>(x: &Tensor<'_, T>, scale: impl Input<U>,
+        zero_point: impl Input<T>) -> U = (scale.into(), zero_point.into());
+}
+
+ops_in_place! {
+    /// The reverse of [`gather`](Self::gather), in place: stores the slices of `values` at `indices` along
+    /// `axis` of `dst`.
+    ///
+    /// `indices` has at most one axis, and `values` broadcasts to the shape that a gather would give. An
+    /// index out of range stores nothing. Where indices repeat, each element gets any one of its values, so a
+    /// slice may mix several. The rest of `dst` stays, so it must have been written. Types: bools, integers
+    /// and floats.
+    "scatter" scatter<I>(dst: &Tensor<'_, T>, indices: &Tensor<'_, I>, values: impl Input<T>,
+        axis: isize) -> T = (indices.id(), values.into(), axis);
+    /// NumPy's `put_along_axis`, in place.
+    ///
+    /// `indices` has the rank of `dst` and broadcasts to it on the other axes, and `values` broadcasts to the
+    /// indices. The rest is as in [`scatter`](Self::scatter): unlike in NumPy, the last of repeated indices
+    /// need not win. Types: bools, integers and floats.
+    "scatter_along" scatter_along<I>(dst: &Tensor<'_, T>, indices: &Tensor<'_, I>, values: impl Input<T>,
+        axis: isize) -> T = (indices.id(), values.into(), axis);
+    /// Sets every element of `dst` to the scalar `value`. A block type must be contiguous, and takes only 0.
+    /// Types: bools, integers, floats and 64-bit types.
+    "fill" fill<>(dst: &Tensor<'_, T>, value: impl Input<T>) -> T = (value.into());
+}

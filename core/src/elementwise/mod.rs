@@ -1,0 +1,150 @@
+//! Elementwise ops: each has a host function and an OpenCL expression in every lane that it takes.
+
+mod functions;
+mod table;
+
+pub(crate) use table::elementwise_ops;
+
+use crate::Lane;
+use crate::host::lanes::{self, FloatOp, IntegerOp, Loop};
+use crate::host::simd::{Vector, math};
+use crate::memory::IfHosted;
+use functions::*;
+
+/// One row of the table. Rows compare by address.
+pub struct Elementwise {
+    /// Its name as a step, which backends in C and printed recordings show; also a valid C identifier.
+    pub name: &'static str,
+    /// How many arguments it takes.
+    pub arity: u8,
+    forms: [Option<Form>; 3],
+}
+
+/// An op in one lane.
+#[derive(Clone, Copy)]
+pub struct Form {
+    /// The host's loop.
+    pub(crate) host: Loop,
+    opencl: IfHosted<OpenClForm>,
+}
+
+/// An op in OpenCL C.
+#[derive(Clone, Copy)]
+pub struct OpenClForm {
+    /// The names by which the expression reads its arguments.
+    pub parameters: &'static [&'static str],
+    /// It holds for scalars and vectors alike.
+    pub expression: &'static str,
+    /// Where the functions that it calls are, unless they are built in or in `vector.cl`.
+    pub helpers: Option<Helpers>,
+}
+
+/// A file of `opencl/kernels`, which a program includes only if it needs to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Helpers {
+    /// `elementwise.cl`.
+    ElementwiseCl,
+    /// `math.cl`.
+    MathCl,
+}
+
+impl Elementwise {
+    /// The op on arguments in `lane`, if it is defined there.
+    #[inline]
+    pub fn form(&self, lane: Lane) -> Option<&Form> {
+        self.forms[lane as usize].as_ref()
+    }
+
+    /// Its OpenCL C for arguments in `lane`.
+    pub fn opencl(&self, lane: Lane) -> Option<OpenClForm> {
+        self.form(lane)?.opencl.get()
+    }
+}
+
+impl PartialEq for Elementwise {
+    fn eq(&self, other: &Self) -> bool {
+        core::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Elementwise {}
+
+impl core::hash::Hash for Elementwise {
+    fn hash<H: core::hash::Hasher>(&self, state: &mut H) {
+        core::ptr::hash(self, state);
+    }
+}
+
+impl core::fmt::Debug for Elementwise {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// The host's loop over an expression in a lane.
+macro_rules! host_loop {
+    (f32, ($($arg:ident),*), $host:expr $(, $unrolled:ident)?) => {{
+        struct Op;
+        impl FloatOp for Op {
+            $(const $unrolled: bool = true;)?
+
+            #[inline(always)]
+            fn apply<V: Vector>([$($arg,)* ..]: [V; 3]) -> V { $host }
+        }
+        lanes::floats::<Op>()
+    }};
+    ($lane:ty, ($($arg:ident),*), $host:expr) => {{
+        struct Op;
+        impl IntegerOp for Op {
+            #[inline(always)]
+            fn apply(args: [u32; 3]) -> u32 {
+                let [$($arg,)* ..]: [$lane; 3] = bytemuck::cast(args);
+                bytemuck::cast($host)
+            }
+        }
+        lanes::integers::<Op>()
+    }};
+}
+
+/// The [`Form`] of one column of a row, if the row has that column.
+macro_rules! form {
+    ($lane:tt $args:tt) => { None };
+    ($lane:tt ($($arg:ident),*) $($unrolled:ident)? ($host:expr, $opencl:expr $(, $helpers:ident)?)) => {
+        Some(Form {
+            host: host_loop!($lane, ($($arg),*), $host $(, $unrolled)?),
+            opencl: IfHosted::new(Some(OpenClForm {
+                parameters: &[$(stringify!($arg)),*],
+                expression: $opencl,
+                helpers: [$(Some(Helpers::$helpers),)? None][0],
+            })),
+        })
+    };
+}
+
+/// A static for each row of the table.
+macro_rules! statics {
+    ($(
+        $(#[$doc:meta])*
+        $op:ident = $row:ident $args:tt $(of $types:ident)? $(-> $result:ident)? {
+            $(step: $step:literal,)?
+            $(float: $($unrolled:ident)? ($($float:tt)*) $(,)?)?
+            $(signed: $signed:tt $(,)?)?
+            $(unsigned: $unsigned:tt $(,)?)?
+        }
+    )*) => {$(
+        $(#[$doc])*
+        pub static $row: Elementwise = Elementwise {
+            name: [$($step,)? stringify!($op)][0],
+            arity: statics!(@count $args),
+            forms: [
+                form!(f32 $args $($($unrolled)? ($($float)*))?),
+                form!(i32 $args $($signed)?),
+                form!(u32 $args $($unsigned)?),
+            ],
+        };
+    )*};
+    (@count ($($arg:ident),*)) => { [$(stringify!($arg)),*].len() as u8 };
+}
+
+table::elementwise_ops!(statics);
+table::inner_steps!(statics);

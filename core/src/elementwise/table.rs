@@ -1,0 +1,204 @@
+//! The table of elementwise ops. A row is all that the library knows of its op:
+//!
+//! ```text
+//! /// Its text in the manual.
+//! name = STATIC(parameters) of TYPES -> Result {
+//!     float: (the host's expression, "OpenCL's expression", the file with the functions that it calls),
+//!     signed: ...,
+//!     unsigned: ...,
+//! }
+//! ```
+//!
+//! - `TYPES` is a set from `ops/types.rs`, and the row has a column for each lane that holds one of them.
+//!   Without `-> Bools`, the result has the arguments' type. A lone parameter is a tensor, and others may be scalars.
+//! - The host's float column is written on a `simd::Vector` `V` of any width, and its integer columns on
+//!   scalars. `UNROLLED` marks an op of one or two arguments that costs less than the loop around it.
+//! - In OpenCL, `F`, `I` and `U` are the float, int and uint types of the width in use, `T` is the lane's
+//!   own, and `AS_I` and `AS_U` reinterpret.
+//!
+//! Each macro here hands its rows to another: `mod.rs` makes the statics, and `ops/map.rs` the engine's
+//! methods. `make generate` reads the rows too, for the three APIs and the docs.
+
+macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
+    /// `a + b`; integers wrap.
+    add = ADD(a, b) of NUMBERS {
+        float: UNROLLED(a + b, "a + b"),
+        signed: (a.wrapping_add(b), "AS_I(AS_U(a) + AS_U(b))"),
+        unsigned: (a.wrapping_add(b), "a + b"),
+    }
+    /// `a - b`; integers wrap.
+    sub = SUB(a, b) of NUMBERS {
+        float: UNROLLED(a - b, "a - b"),
+        signed: (a.wrapping_sub(b), "AS_I(AS_U(a) - AS_U(b))"),
+        unsigned: (a.wrapping_sub(b), "a - b"),
+    }
+    /// `a * b`; integers wrap.
+    mul = MUL(a, b) of NUMBERS {
+        float: UNROLLED(a * b, "a * b"),
+        signed: (a.wrapping_mul(b), "AS_I(AS_U(a) * AS_U(b))"),
+        unsigned: (a.wrapping_mul(b), "a * b"),
+    }
+    /// `a / b`. Integers divide as NumPy's `//`: toward minus infinity. A divisor of 0 gives 0, and
+    /// `INT32_MIN / -1` wraps.
+    div = DIV(a, b) of NUMBERS {
+        float: (a / b, "a / b"),
+        signed: (floor_div(a, b), "floor_div(a, b)", ElementwiseCl),
+        unsigned: (a.checked_div(b).unwrap_or(0), "b == 0 ? (U)0 : a / max(b, (U)1)"),
+    }
+    /// NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0.
+    remainder = REMAINDER(a, b) of NUMBERS {
+        step: "mod",
+        float: (a.each_with(b, float_mod), "float_mod(a, b)", ElementwiseCl),
+        signed: (
+            if b == 0 { 0 } else { a.wrapping_sub(floor_div(a, b).wrapping_mul(b)) },
+            "b == 0 ? (I)0 : AS_I(AS_U(a) - AS_U(floor_div(a, b)) * AS_U(b))",
+            ElementwiseCl
+        ),
+        unsigned: (a.checked_rem(b).unwrap_or(0), "a % max(b, (U)1)"),
+    }
+    /// `a` to the power `b`.
+    pow = POW(a, b) of FLOATS { float: (a.each_with(b, libm::powf), "pow(a, b)") }
+    /// The lesser of each pair, or NaN if either is.
+    minimum = MINIMUM(a, b) of LANES {
+        float: (a.min_or_nan(b), "(a < b) | (a != a) ? a : b"),
+        signed: (a.min(b), "min(a, b)"),
+        unsigned: (a.min(b), "min(a, b)"),
+    }
+    /// The greater of each pair, or NaN if either is.
+    maximum = MAXIMUM(a, b) of LANES {
+        float: (a.max_or_nan(b), "(a > b) | (a != a) ? a : b"),
+        signed: (a.max(b), "max(a, b)"),
+        unsigned: (a.max(b), "max(a, b)"),
+    }
+
+    /// `a == b`, as bools.
+    equal = EQUAL(a, b) of LANES -> Bools {
+        float: (bit_if(a.is_equal(b), 1), "a == b ? (U)1 : (U)0"),
+        signed: (u32::from(a == b), "a == b ? (U)1 : (U)0"),
+        unsigned: (u32::from(a == b), "a == b ? (U)1 : (U)0"),
+    }
+    /// `a != b`, as bools.
+    not_equal = NOT_EQUAL(a, b) of LANES -> Bools {
+        float: (bit_if(a.is_equal(b), 0), "a != b ? (U)1 : (U)0"),
+        signed: (u32::from(a != b), "a != b ? (U)1 : (U)0"),
+        unsigned: (u32::from(a != b), "a != b ? (U)1 : (U)0"),
+    }
+    /// `a < b`, as bools.
+    less = LESS(a, b) of LANES -> Bools {
+        float: (bit_if(a.is_less(b), 1), "a < b ? (U)1 : (U)0"),
+        signed: (u32::from(a < b), "a < b ? (U)1 : (U)0"),
+        unsigned: (u32::from(a < b), "a < b ? (U)1 : (U)0"),
+    }
+    /// `a <= b`, as bools.
+    less_equal = LESS_EQUAL(a, b) of LANES -> Bools {
+        float: (bit_if(a.is_at_most(b), 1), "a <= b ? (U)1 : (U)0"),
+        signed: (u32::from(a <= b), "a <= b ? (U)1 : (U)0"),
+        unsigned: (u32::from(a <= b), "a <= b ? (U)1 : (U)0"),
+    }
+
+    /// `a & b` of integers, and the logical and of bools.
+    bit_and = BIT_AND(a, b) of BITS { signed: (a & b, "a & b"), unsigned: (a & b, "a & b") }
+    /// `a | b` of integers, and the logical or of bools.
+    bit_or = BIT_OR(a, b) of BITS { signed: (a | b, "a | b"), unsigned: (a | b, "a | b") }
+    /// `a ^ b` of integers, and the logical exclusive or of bools.
+    bit_xor = BIT_XOR(a, b) of BITS { signed: (a ^ b, "a ^ b"), unsigned: (a ^ b, "a ^ b") }
+    /// `a << b`. A negative or too large count gives 0.
+    shift_left = SHIFT_LEFT(a, b) of INTEGERS {
+        signed: (a.unbounded_shl(b as u32), "AS_U(b) > 31 ? (I)0 : AS_I(AS_U(a) << AS_U(b))"),
+        unsigned: (a.unbounded_shl(b), "b > 31 ? (U)0 : a << b"),
+    }
+    /// `a >> b`, keeping the sign. A negative or too large count shifts every bit out.
+    shift_right = SHIFT_RIGHT(a, b) of INTEGERS {
+        signed: (a.unbounded_shr(b as u32), "a >> AS_I(min(AS_U(b), (U)31))"),
+        unsigned: (a.unbounded_shr(b), "b > 31 ? (U)0 : a >> b"),
+    }
+
+    /// The absolute value; that of the lowest integer wraps to itself.
+    abs = ABS(x) of NUMBERS {
+        float: (x.magnitude(), "fabs(x)"),
+        signed: (x.wrapping_abs(), "AS_I(abs(x))"),
+        unsigned: (x, "x"),
+    }
+    /// `-x`; integers wrap.
+    neg = NEG(x) of NUMBERS {
+        float: (x.negated(), "-x"),
+        signed: (x.wrapping_neg(), "AS_I(-AS_U(x))"),
+        unsigned: (x.wrapping_neg(), "-x"),
+    }
+    /// The square root.
+    sqrt = SQRT(x) of FLOATS { float: (x.root(), "sqrt(x)") }
+    /// `1 / sqrt(x)`.
+    rsqrt = RSQRT(x) of FLOATS { float: (V::splat(1.0) / x.root(), "rsqrt(x)") }
+    /// `e` to the power `x`.
+    exp = EXP(x) of FLOATS { float: (math::exp(x), "EXP(x)", MathCl) }
+    /// The natural logarithm.
+    log = LOG(x) of FLOATS { float: (math::log(x), "log(x)") }
+    /// The sine, of radians.
+    sin = SIN(x) of FLOATS { float: (math::sine::<V, false>(x), "SIN(x)", MathCl) }
+    /// The cosine, of radians.
+    cos = COS(x) of FLOATS { float: (math::sine::<V, true>(x), "COS(x)", MathCl) }
+    /// The hyperbolic tangent.
+    tanh = TANH(x) of FLOATS { float: (math::tanh(x), "TANH(x)", MathCl) }
+    /// The error function.
+    erf = ERF(x) of FLOATS { float: (math::erf(x), "ERF(x)", MathCl) }
+    /// Rounds down.
+    floor = FLOOR(x) of FLOATS { float: (x.round_down(), "floor(x)") }
+    /// Rounds up.
+    ceil = CEIL(x) of FLOATS { float: (x.round_up(), "ceil(x)") }
+    /// Rounds to the nearest integer, and halves to even.
+    round = ROUND(x) of FLOATS { float: (x.round_even(), "rint(x)") }
+
+    /// `max(x, 0)`; NaN stays.
+    relu = RELU(x) of NUMBERS {
+        float: (V::zero().greater(x), "x < 0.0f ? (F)0 : x"),
+        signed: (x.max(0), "max(x, (I)0)"),
+        unsigned: (x, "x"),
+    }
+    /// `x` where it is not negative, else `x * slope`. A tensor `slope` makes it a PReLU.
+    leaky_relu = LEAKY_RELU(x, slope) of FLOATS {
+        float: (V::select(x.is_less(V::zero()), x * slope, x), "x < 0.0f ? x * slope : x"),
+    }
+    /// `1 / (1 + exp(-x))`.
+    sigmoid = SIGMOID(x) of FLOATS {
+        float: (math::scaled_sigmoid(V::splat(1.0), x), "1.0f / (1.0f + EXP(-x))", MathCl),
+    }
+    /// The exact GELU, `x (1 + erf(x / sqrt(2))) / 2`.
+    gelu = GELU(x) of FLOATS { float: (math::gelu(x), "0.5f * x * (1.0f + ERF(x * 0.70710678f))", MathCl) }
+    /// `x * sigmoid(x)`.
+    silu = SILU(x) of FLOATS { float: (math::scaled_sigmoid(x, x), "x / (1.0f + EXP(-x))", MathCl) }
+    /// `x * clamp(x + 3, 0, 6) / 6`.
+    hard_swish = HARD_SWISH(x) of FLOATS {
+        float: (math::hard_swish(x), "x * (clamp(x + 3.0f, 0.0f, 6.0f) / 6.0f)"),
+    }
+}}}
+
+/// The steps that are no op of their own, but a part of others.
+macro_rules! inner_steps { ($consumer:ident) => { $consumer! {
+    /// `condition` is a bool, in the unsigned lane whatever the others are.
+    where = WHERE(condition, a, b) {
+        float: (V::select(condition.int_to_float().is_equal(V::zero()), b, a), "AS_U(condition) != 0 ? a : b"),
+        signed: (if condition != 0 { a } else { b }, "AS_U(condition) != 0 ? a : b"),
+        unsigned: (if condition != 0 { a } else { b }, "condition != 0 ? a : b"),
+    }
+    /// A division that every device rounds correctly, for a quotient that is then rounded to an integer.
+    div = EXACT_DIV(a, b) { float: (a / b, "divide(a, b)") }
+    /// The first word of Philox2x32-10.
+    philox = PHILOX(low, high, key) { unsigned: (philox(low, high, key), "philox(low, high, key)", ElementwiseCl) }
+    /// A normal number, from two random 32-bit words that were cast to floats.
+    box_muller = BOX_MULLER(radius, angle, deviation) {
+        float: (
+            math::box_muller(radius, angle, deviation),
+            "deviation * sqrt(-2.0f * log(radius * 2.3283064e-10f + 1.1641532e-10f)) * COS(angle * 1.4629181e-9f)",
+            MathCl
+        ),
+    }
+    /// Three bytes in one word, for `YUV_TO_RGB`.
+    pack_yuv = PACK_YUV(y, u, v) { unsigned: (y | u << 8 | v << 16, "y | u << 8 | v << 16") }
+    /// The red, green or blue of a packed pixel. Bit 0 of `space` picks BT.709 over BT.601, and bit 1
+    /// the full range over 16 to 235.
+    yuv_to_rgb = YUV_TO_RGB(pixel, channel, space) {
+        unsigned: (yuv_to_rgb(pixel, channel, space), "yuv_to_rgb(pixel, channel, space)", ElementwiseCl),
+    }
+}}}
+
+pub(crate) use {elementwise_ops, inner_steps};

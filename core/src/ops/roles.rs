@@ -1,0 +1,35 @@
+//! The names by which a declaration says what a parameter or a result is for. `make generate` gives
+//! each its form in C, C++ and Rust.
+
+use crate::engine::{Arg, TensorId};
+
+/// Where a result goes. `None` makes a new contiguous tensor.
+pub type Destination = Option<TensorId>;
+/// A tensor of integers, whatever the first input's type.
+pub type Indices = TensorId;
+/// A tensor that may have a narrower type than the first input.
+pub type Weights = TensorId;
+/// A tensor or a scalar of the result's type, which need not be the first input's.
+pub type ResultArg = Arg;
+/// An axis that is usually the last.
+pub type LastAxis = isize;
+
+/// The axes of a reduction.
+#[derive(Clone, Copy)]
+pub struct Axes<'a> {
+    /// None means all of them.
+    pub list: &'a [isize],
+    /// They stay in the result, with size 1.
+    pub keepdims: bool,
+}
+
+/// A result of the type that the arguments choose. A plain `TensorId` has the first input's type.
+pub type Chosen = TensorId;
+/// A result in which bools and narrow integers have widened to 32 bits.
+pub type Totals = TensorId;
+/// A result of bools.
+pub type Bools = TensorId;
+/// A result of u8.
+pub type Bytes = TensorId;
+/// A result of i32 indices.
+pub type Positions = TensorId;

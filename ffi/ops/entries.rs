@@ -1,0 +1,139 @@
+//! The C entry of each op.
+//!
+//! Written by `make generate`, from the declarations in core/src/ops and core/src/elementwise.
+
+use super::*;
+
+entries! {
+    "add" tensor_add(dst: tensor_t, a: tensor_t, b: tensor_t) = add(dst.dst(), a.arg(), b.arg());
+    "sub" tensor_sub(dst: tensor_t, a: tensor_t, b: tensor_t) = sub(dst.dst(), a.arg(), b.arg());
+    "mul" tensor_mul(dst: tensor_t, a: tensor_t, b: tensor_t) = mul(dst.dst(), a.arg(), b.arg());
+    "div" tensor_div(dst: tensor_t, a: tensor_t, b: tensor_t) = div(dst.dst(), a.arg(), b.arg());
+    "remainder" tensor_remainder(dst: tensor_t, a: tensor_t, b: tensor_t) = remainder(dst.dst(), a.arg(),
+        b.arg());
+    "pow" tensor_pow(dst: tensor_t, a: tensor_t, b: tensor_t) = pow(dst.dst(), a.arg(), b.arg());
+    "minimum" tensor_minimum(dst: tensor_t, a: tensor_t, b: tensor_t) = minimum(dst.dst(), a.arg(), b.arg());
+    "maximum" tensor_maximum(dst: tensor_t, a: tensor_t, b: tensor_t) = maximum(dst.dst(), a.arg(), b.arg());
+    "equal" tensor_equal(dst: tensor_t, a: tensor_t, b: tensor_t) = equal(dst.dst(), a.arg(), b.arg());
+    "not_equal" tensor_not_equal(dst: tensor_t, a: tensor_t, b: tensor_t) = not_equal(dst.dst(), a.arg(),
+        b.arg());
+    "less" tensor_less(dst: tensor_t, a: tensor_t, b: tensor_t) = less(dst.dst(), a.arg(), b.arg());
+    "less_equal" tensor_less_equal(dst: tensor_t, a: tensor_t, b: tensor_t) = less_equal(dst.dst(), a.arg(),
+        b.arg());
+    "bit_and" tensor_bit_and(dst: tensor_t, a: tensor_t, b: tensor_t) = bit_and(dst.dst(), a.arg(), b.arg());
+    "bit_or" tensor_bit_or(dst: tensor_t, a: tensor_t, b: tensor_t) = bit_or(dst.dst(), a.arg(), b.arg());
+    "bit_xor" tensor_bit_xor(dst: tensor_t, a: tensor_t, b: tensor_t) = bit_xor(dst.dst(), a.arg(), b.arg());
+    "shift_left" tensor_shift_left(dst: tensor_t, a: tensor_t, b: tensor_t) = shift_left(dst.dst(), a.arg(),
+        b.arg());
+    "shift_right" tensor_shift_right(dst: tensor_t, a: tensor_t, b: tensor_t) = shift_right(dst.dst(),
+        a.arg(), b.arg());
+    "abs" tensor_abs(dst: tensor_t, x: tensor_t) = abs(dst.dst(), x.get());
+    "neg" tensor_neg(dst: tensor_t, x: tensor_t) = neg(dst.dst(), x.get());
+    "sqrt" tensor_sqrt(dst: tensor_t, x: tensor_t) = sqrt(dst.dst(), x.get());
+    "rsqrt" tensor_rsqrt(dst: tensor_t, x: tensor_t) = rsqrt(dst.dst(), x.get());
+    "exp" tensor_exp(dst: tensor_t, x: tensor_t) = exp(dst.dst(), x.get());
+    "log" tensor_log(dst: tensor_t, x: tensor_t) = log(dst.dst(), x.get());
+    "sin" tensor_sin(dst: tensor_t, x: tensor_t) = sin(dst.dst(), x.get());
+    "cos" tensor_cos(dst: tensor_t, x: tensor_t) = cos(dst.dst(), x.get());
+    "tanh" tensor_tanh(dst: tensor_t, x: tensor_t) = tanh(dst.dst(), x.get());
+    "erf" tensor_erf(dst: tensor_t, x: tensor_t) = erf(dst.dst(), x.get());
+    "floor" tensor_floor(dst: tensor_t, x: tensor_t) = floor(dst.dst(), x.get());
+    "ceil" tensor_ceil(dst: tensor_t, x: tensor_t) = ceil(dst.dst(), x.get());
+    "round" tensor_round(dst: tensor_t, x: tensor_t) = round(dst.dst(), x.get());
+    "relu" tensor_relu(dst: tensor_t, x: tensor_t) = relu(dst.dst(), x.get());
+    "leaky_relu" tensor_leaky_relu(dst: tensor_t, x: tensor_t, slope: tensor_t) = leaky_relu(dst.dst(),
+        x.arg(), slope.arg());
+    "sigmoid" tensor_sigmoid(dst: tensor_t, x: tensor_t) = sigmoid(dst.dst(), x.get());
+    "gelu" tensor_gelu(dst: tensor_t, x: tensor_t) = gelu(dst.dst(), x.get());
+    "silu" tensor_silu(dst: tensor_t, x: tensor_t) = silu(dst.dst(), x.get());
+    "hard_swish" tensor_hard_swish(dst: tensor_t, x: tensor_t) = hard_swish(dst.dst(), x.get());
+    "nv12_to_rgb" tensor_nv12_to_rgb(dst: tensor_t, y: tensor_t, uv: tensor_t,
+        space: tensor_color_space) = nv12_to_rgb(dst.dst(), y.get(), uv.get(), to_color_space(space)?);
+    "yuyv_to_rgb" tensor_yuyv_to_rgb(dst: tensor_t, frame: tensor_t,
+        space: tensor_color_space) = yuyv_to_rgb(dst.dst(), frame.get(), to_color_space(space)?);
+    "cast" tensor_cast(dst: tensor_t, x: tensor_t, dtype: tensor_dtype) = cast(dst.dst(), x.get(),
+        to_dtype(dtype)?);
+    "copy" tensor_copy(dst: tensor_t, x: tensor_t) = copy(dst.dst(), x.get());
+    "gather" tensor_gather(dst: tensor_t, x: tensor_t, indices: tensor_t, axis: isize) = gather(dst.dst(),
+        x.get(), indices.get(), axis);
+    "gather_along" tensor_gather_along(dst: tensor_t, x: tensor_t, indices: tensor_t,
+        axis: isize) = gather_along(dst.dst(), x.get(), indices.get(), axis);
+    "scatter" tensor_scatter(dst: tensor_t, indices: tensor_t, values: tensor_t,
+        axis: isize) = scatter(dst.get(), indices.get(), values.arg(), axis);
+    "scatter_along" tensor_scatter_along(dst: tensor_t, indices: tensor_t, values: tensor_t,
+        axis: isize) = scatter_along(dst.get(), indices.get(), values.arg(), axis);
+    "fill" tensor_fill(dst: tensor_t, value: tensor_t) = fill(dst.get(), value.arg());
+    "full" tensor_full(dtype: tensor_dtype, shape: tensor_dims, value: tensor_t) = full(to_dtype(dtype)?,
+        shape.shape()?, value.arg());
+    "zeros" tensor_zeros(dtype: tensor_dtype, shape: tensor_dims) = zeros(to_dtype(dtype)?, shape.shape()?);
+    "arange" tensor_arange(dst: tensor_t, dtype: tensor_dtype, count: usize, start: tensor_t,
+        step: tensor_t) = arange(dst.dst(), to_dtype(dtype)?, count, start.arg(), step.arg());
+    "uniform" tensor_uniform(dst: tensor_t, dtype: tensor_dtype, shape: tensor_dims, low: f32, high: f32,
+        seed: tensor_t, offset: u32) = uniform(dst.dst(), to_dtype(dtype)?, shape.shape()?, low, high,
+        seed.arg(), offset);
+    "normal" tensor_normal(dst: tensor_t, dtype: tensor_dtype, shape: tensor_dims, mean: f32, deviation: f32,
+        seed: tensor_t, offset: u32) = normal(dst.dst(), to_dtype(dtype)?, shape.shape()?, mean, deviation,
+        seed.arg(), offset);
+    "greater" tensor_greater(dst: tensor_t, a: tensor_t, b: tensor_t) = greater(dst.dst(), a.arg(), b.arg());
+    "greater_equal" tensor_greater_equal(dst: tensor_t, a: tensor_t, b: tensor_t) = greater_equal(dst.dst(),
+        a.arg(), b.arg());
+    "bit_not" tensor_bit_not(dst: tensor_t, x: tensor_t) = bit_not(dst.dst(), x.get());
+    "clamp" tensor_clamp(dst: tensor_t, x: tensor_t, low: tensor_t, high: tensor_t) = clamp(dst.dst(),
+        x.get(), low.arg(), high.arg());
+    "where" tensor_where(dst: tensor_t, condition: tensor_t, a: tensor_t, b: tensor_t) = r#where(dst.dst(),
+        condition.get(), a.arg(), b.arg());
+    "quantize" tensor_quantize(dst: tensor_t, x: tensor_t, scale: tensor_t, zero_point: tensor_t,
+        dtype: tensor_dtype) = quantize(dst.dst(), x.get(), scale.arg(), zero_point.arg(), to_dtype(dtype)?);
+    "dequantize" tensor_dequantize(dst: tensor_t, x: tensor_t, scale: tensor_t, zero_point: tensor_t,
+        dtype: tensor_dtype) = dequantize(dst.dst(), x.get(), scale.arg(), zero_point.arg(),
+        to_dtype(dtype)?);
+    "matmul" tensor_matmul(dst: tensor_t, a: tensor_t, b: tensor_t) = matmul(dst.dst(), a.get(), b.get());
+    "sum" tensor_sum(dst: tensor_t, x: tensor_t, axes: tensor_dims) = sum(dst.dst(), x.get(),
+        to_axes(&axes)?);
+    "product" tensor_product(dst: tensor_t, x: tensor_t, axes: tensor_dims) = product(dst.dst(), x.get(),
+        to_axes(&axes)?);
+    "mean" tensor_mean(dst: tensor_t, x: tensor_t, axes: tensor_dims) = mean(dst.dst(), x.get(),
+        to_axes(&axes)?);
+    "variance" tensor_variance(dst: tensor_t, x: tensor_t, axes: tensor_dims,
+        correction: u32) = variance(dst.dst(), x.get(), to_axes(&axes)?, correction);
+    "min" tensor_min(dst: tensor_t, x: tensor_t, axes: tensor_dims) = min(dst.dst(), x.get(),
+        to_axes(&axes)?);
+    "max" tensor_max(dst: tensor_t, x: tensor_t, axes: tensor_dims) = max(dst.dst(), x.get(),
+        to_axes(&axes)?);
+    "argmin" tensor_argmin(dst: tensor_t, x: tensor_t, axes: tensor_dims) = argmin(dst.dst(), x.get(),
+        to_axes(&axes)?);
+    "argmax" tensor_argmax(dst: tensor_t, x: tensor_t, axes: tensor_dims) = argmax(dst.dst(), x.get(),
+        to_axes(&axes)?);
+    "softmax" tensor_softmax(dst: tensor_t, x: tensor_t, axis: isize) = softmax(dst.dst(), x.get(), axis);
+    "log_softmax" tensor_log_softmax(dst: tensor_t, x: tensor_t, axis: isize) = log_softmax(dst.dst(),
+        x.get(), axis);
+    "cumsum" tensor_cumsum(dst: tensor_t, x: tensor_t, axis: isize) = cumsum(dst.dst(), x.get(), axis);
+    "layer_norm" tensor_layer_norm(dst: tensor_t, x: tensor_t, scale: tensor_t, bias: tensor_t,
+        epsilon: f32) = layer_norm(dst.dst(), x.get(), scale.optional(), bias.optional(), epsilon);
+    "rms_norm" tensor_rms_norm(dst: tensor_t, x: tensor_t, scale: tensor_t,
+        epsilon: f32) = rms_norm(dst.dst(), x.get(), scale.optional(), epsilon);
+    "arg_top_k" tensor_arg_top_k(dst: tensor_t, x: tensor_t, k: usize, axis: isize,
+        extreme: tensor_extreme) = arg_top_k(dst.dst(), x.get(), k, axis, to_extreme(extreme)?);
+    "top_k" tensor_top_k(dst: tensor_t, x: tensor_t, k: usize, axis: isize,
+        extreme: tensor_extreme) = top_k(dst.dst(), x.get(), k, axis, to_extreme(extreme)?);
+    "batch_norm" tensor_batch_norm(dst: tensor_t, x: tensor_t, mean: tensor_t, variance: tensor_t,
+        scale: tensor_t, bias: tensor_t, epsilon: f32) = batch_norm(dst.dst(), x.get(), mean.get(),
+        variance.get(), scale.get(), bias.get(), epsilon);
+    "pad" tensor_pad(dst: tensor_t, x: tensor_t, before: tensor_dims, after: tensor_dims,
+        mode: tensor_padding, value: tensor_t) = pad(dst.dst(), x.get(), before.shape()?, after.shape()?,
+        to_padding(mode, value)?);
+    "concatenate" tensor_concatenate(dst: tensor_t, parts: *const tensor_t, count: usize,
+        axis: isize) = concatenate(dst.dst(), tensor_list(parts, count)?, axis);
+    "resize2d" tensor_resize2d(dst: tensor_t, x: tensor_t, height: usize, width: usize,
+        interpolation: tensor_interpolation) = resize2d(dst.dst(), x.get(), [height, width],
+        to_interpolation(interpolation)?);
+    "conv2d" tensor_conv2d(dst: tensor_t, x: tensor_t, weight: tensor_t, bias: tensor_t,
+        options: *const tensor_conv2d_options) = conv2d(dst.dst(), x.get(), weight.get(), bias.optional(),
+        &read_struct(options)?.decode());
+    "max_pool2d" tensor_max_pool2d(dst: tensor_t, x: tensor_t, height: u32, width: u32,
+        options: *const tensor_pool2d_options) = max_pool2d(dst.dst(), x.get(), [height, width],
+        &read_struct(options)?.decode());
+    "average_pool2d" tensor_average_pool2d(dst: tensor_t, x: tensor_t, height: u32, width: u32,
+        options: *const tensor_pool2d_options) = average_pool2d(dst.dst(), x.get(), [height, width],
+        &read_struct(options)?.decode());
+}
