@@ -1,79 +1,75 @@
 //! The copies and fills that the compiler calls on bare-metal Arm. Rust's own take 3 KB of flash to
 //! speed up unaligned data; these move aligned data by words, and the rest by bytes.
+//!
+//! Their accesses are volatile, or the compiler would turn each loop into a call of itself.
 
-// Thumb-1, so that the Cortex-M0 runs it too. Arguments are (to, from, size), and (to, size, value).
-core::arch::global_asm!(
-    r#"
-.macro entry names:vararg
-    .irp name, \names
-        .global __aeabi_\name
-        .thumb_func
-        __aeabi_\name:
-    .endr
-.endm
+use core::mem::MaybeUninit;
 
-.pushsection .text.__aeabi_memcpy, "ax"
-.balign 2
-entry memmove, memmove4, memmove8
-    subs r3, r0, r1
-    cmp r3, r2
-    bhs 2f                  @ copying upward overwrites nothing that is still to be read
-1:  subs r2, #1
-    ldrb r3, [r1, r2]
-    strb r3, [r0, r2]
-    bne 1b
-    bx lr
-entry memcpy
-2:  movs r3, r0
-    orrs r3, r1
-    lsls r3, r3, #30
-    bne 7f
-entry memcpy4, memcpy8
-    push {{r4-r6}}
-    b 4f
-3:  ldmia r1!, {{r3-r6}}
-    stmia r0!, {{r3-r6}}
-4:  subs r2, #16
-    bhs 3b
-    pop {{r4-r6}}
-    adds r2, #16
-    b 6f
-5:  ldmia r1!, {{r3}}
-    stmia r0!, {{r3}}
-6:  subs r2, #4
-    bhs 5b
-    adds r2, #4
-7:  adds r2, r2, r1
-    b 9f
-8:  ldrb r3, [r1]
-    strb r3, [r0]
-    adds r0, #1
-    adds r1, #1
-9:  cmp r1, r2
-    bne 8b
-    bx lr
+type Byte = MaybeUninit<u8>;
+type Word = MaybeUninit<u32>;
 
-entry memclr, memclr4, memclr8
-    movs r2, #0
-entry memset, memset4, memset8
-    lsls r3, r0, #30
-    bne 5f
-    uxtb r2, r2
-    lsls r3, r2, #8
-    orrs r2, r3
-    lsls r3, r2, #16
-    orrs r2, r3
-    movs r3, r2
-    b 3f
-2:  stmia r0!, {{r2, r3}}
-3:  subs r1, #8
-    bhs 2b
-    adds r1, #8
-    b 5f
-4:  strb r2, [r0, r1]
-5:  subs r1, #1
-    bhs 4b
-    bx lr
-.popsection
-"#
-);
+/// Defines a function under each of the names that Arm's run-time ABI gives it, one for each alignment.
+macro_rules! entries {
+    ($($name:ident)* = $parameters:tt $body:block) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "aapcs" fn $name $parameters {
+            // SAFETY: the compiler passes valid memory.
+            unsafe $body
+        }
+    )*};
+}
+
+entries!(__aeabi_memcpy __aeabi_memcpy4 __aeabi_memcpy8 = (to: *mut Byte, from: *const Byte, size_bytes: usize) {
+    copy_upward(to, from, size_bytes)
+});
+
+entries!(__aeabi_memmove __aeabi_memmove4 __aeabi_memmove8 = (to: *mut Byte, from: *const Byte, size_bytes: usize) {
+    copy_either_way(to, from, size_bytes)
+});
+
+entries!(__aeabi_memset __aeabi_memset4 __aeabi_memset8 = (to: *mut u8, size_bytes: usize, value: i32) {
+    fill(to, size_bytes, value as u8)
+});
+
+entries!(__aeabi_memclr __aeabi_memclr4 __aeabi_memclr8 = (to: *mut u8, size_bytes: usize) {
+    fill(to, size_bytes, 0)
+});
+
+#[inline(never)]
+unsafe fn copy_upward(mut to: *mut Byte, mut from: *const Byte, size_bytes: usize) {
+    // SAFETY: both hold that many bytes, and words are aligned.
+    unsafe {
+        let end = from.add(size_bytes);
+        if (to.addr() | from.addr()).is_multiple_of(4) {
+            while from != end.sub(size_bytes % 4) {
+                to.cast::<Word>().write_volatile(from.cast::<Word>().read_volatile());
+                (to, from) = (to.add(4), from.add(4));
+            }
+        }
+        while from != end {
+            to.write_volatile(from.read_volatile());
+            (to, from) = (to.add(1), from.add(1));
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn copy_either_way(to: *mut Byte, from: *const Byte, size_bytes: usize) {
+    // SAFETY: both hold that many bytes, and no byte is overwritten before it is read.
+    unsafe {
+        if to.addr().wrapping_sub(from.addr()) >= size_bytes {
+            return copy_upward(to, from, size_bytes);
+        }
+        (0..size_bytes).rev().for_each(|at| to.add(at).write_volatile(from.add(at).read_volatile()));
+    }
+}
+
+#[inline(never)]
+unsafe fn fill(to: *mut u8, size_bytes: usize, value: u8) {
+    let words = if to.addr().is_multiple_of(4) { size_bytes / 4 } else { 0 };
+    // SAFETY: it holds that many bytes, and words are aligned.
+    unsafe {
+        (0..words).for_each(|at| to.cast::<u32>().add(at).write_volatile(u32::from_ne_bytes([value; 4])));
+        (4 * words..size_bytes).for_each(|at| to.add(at).write_volatile(value));
+    }
+}

@@ -28,7 +28,7 @@ use crate::errors::{TENSOR_ERROR_ARGUMENT, TENSOR_OK, tensor_status};
 use crate::pointers::write_struct;
 use crate::types::{tensor_dims, tensor_dtype};
 use core::ffi::c_char;
-use libtensor_core::command::{Command, Pooling, Skeleton, Window};
+use libtensor_core::command::{Command, OpKind, Pooling, Window};
 use libtensor_core::expr::Step;
 
 /// One checked unit of work.
@@ -124,20 +124,20 @@ pub struct tensor_step {
 }
 
 #[inline(always)]
-fn kind(skeleton: &Skeleton) -> Option<tensor_command_kind> {
-    match skeleton {
-        Skeleton::Map => Some(TENSOR_COMMAND_MAP),
-        Skeleton::Matmul => Some(TENSOR_COMMAND_MATMUL),
-        Skeleton::Conv2d(..) => Some(TENSOR_COMMAND_CONV2D),
-        Skeleton::Pool(_, Pooling::Max) => Some(TENSOR_COMMAND_MAX_POOL),
-        Skeleton::Pool(_, Pooling::Average { .. }) => Some(TENSOR_COMMAND_AVERAGE_POOL),
+fn kind_of(kind: &OpKind) -> Option<tensor_command_kind> {
+    match kind {
+        OpKind::Map => Some(TENSOR_COMMAND_MAP),
+        OpKind::Matmul => Some(TENSOR_COMMAND_MATMUL),
+        OpKind::Conv2d(..) => Some(TENSOR_COMMAND_CONV2D),
+        OpKind::Pool(_, Pooling::Max) => Some(TENSOR_COMMAND_MAX_POOL),
+        OpKind::Pool(_, Pooling::Average { .. }) => Some(TENSOR_COMMAND_AVERAGE_POOL),
         _ => None,
     }
 }
 
 #[inline(always)]
 pub(crate) fn is_offered(command: &Command) -> bool {
-    kind(&command.skeleton).is_some()
+    kind_of(&command.kind).is_some()
 }
 
 /// The command as a callback sees it.
@@ -167,15 +167,14 @@ pub unsafe extern "C" fn tensor_command_describe(
     info: *mut tensor_command_info,
 ) -> tensor_status {
     let describe = |command: &Command| {
-        let (Window { size: window, stride, dilation, padding }, groups) = match command.skeleton {
-            Skeleton::Conv2d(window, groups, _) => (window, groups),
-            Skeleton::Pool(window, _) => (window, 0),
+        let (Window { size: window, stride, dilation, padding }, groups) = match command.kind {
+            OpKind::Conv2d(window, groups, _) => (window, groups),
+            OpKind::Pool(window, _) => (window, 0),
             _ => (Window { size: [0; 2], stride: [0; 2], dilation: [0; 2], padding: [0; 2] }, 0),
         };
-        let count_padding =
-            matches!(command.skeleton, Skeleton::Pool(_, Pooling::Average { count_padding: true }));
+        let count_padding = matches!(command.kind, OpKind::Pool(_, Pooling::Average { count_padding: true }));
         let (kind, operands, steps) =
-            (kind(&command.skeleton)?, command.operands.len() as u32, command.epilogue.len() as u32);
+            (kind_of(&command.kind)?, command.operands.len() as u32, command.epilogue.len() as u32);
         Some(tensor_command_info {
             size: 0,
             kind,
@@ -229,7 +228,7 @@ pub unsafe extern "C" fn tensor_command_step(
             Step::Load(operand) => (TENSOR_STEP_LOAD, [operand; 3], 0, ""),
             Step::Constant(bits) => (TENSOR_STEP_CONSTANT, [0; 3], bits, ""),
             Step::Cast(from) => (TENSOR_STEP_CAST, [from; 3], 0, ""),
-            Step::Apply(row, args) => (TENSOR_STEP_APPLY, args, 0, row.name),
+            Step::Apply(op, args) => (TENSOR_STEP_APPLY, args, 0, op.name),
             Step::Position(operand) => (TENSOR_STEP_POSITION, [operand; 3], 0, ""),
         };
         let mut name = [0; 20];

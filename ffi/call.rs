@@ -42,8 +42,6 @@ pub(crate) type Name = &'static &'static str;
 pub(crate) struct Entered<'a>(pub &'a Shell);
 
 impl<'a> Entered<'a> {
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn new(cx: Option<&'a mut tensor_context>) -> Result<Self, Status> {
         // The C type has no size, so that two threads' references to it claim no memory.
         let address = cx.map_or(0, |cx| core::ptr::from_mut(cx).addr());
@@ -129,8 +127,6 @@ impl Drop for Entered<'_> {
     }
 }
 
-#[cfg_attr(target_os = "none", inline(never))]
-#[cfg_attr(not(target_os = "none"), inline)]
 fn leave(state: &AtomicU32) {
     state.store(IDLE, Ordering::Release);
 }

@@ -143,7 +143,7 @@ pub unsafe extern "C" fn tensor_save_with(
     user: *mut c_void,
 ) -> tensor_status {
     /// Headers and strided views come a few bytes at a time, and are gathered up to this size.
-    const BATCH_BYTES: usize = if cfg!(target_os = "none") { 64 } else { 4096 };
+    const BATCH_BYTES: usize = libtensor_core::capacities::WRITE_BATCH_BYTES;
     call(cx, &"save_with", |engine| {
         let write = write.ok_or_else(|| error!(Argument, "the callback is null"))?;
         let pass = |piece: &[u8]| {

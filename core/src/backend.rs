@@ -7,6 +7,7 @@
 
 use crate::command::Command;
 use crate::{Result, error};
+use core::any::Any;
 use core::ops::Range;
 use core::ptr::NonNull;
 
@@ -75,99 +76,6 @@ pub struct BackendCounters {
     pub allocations: u64,
 }
 
-/// The methods of [`Backend`] that only a driver on an operating system has a use for. On bare metal
-/// they are fixed as they stand here, and so take no place in a backend's table of methods.
-macro_rules! driver_methods {
-    ($vis:vis,) => {
-        /// Host memory that transfers faster than the pool's, or `None`. It stays at its address until
-        /// it is given to [`free`](Self::free), and is never an operand.
-        $vis fn allocate_pinned(&mut self, _size_bytes: usize) -> Option<(Buffer, NonNull<u8>)> {
-            None
-        }
-
-        /// Queues the zeroing of a range. Without it (`Ok(false)`), the engine uploads zeros.
-        $vis fn zero(&mut self, _buffer: Buffer, _bytes: Range<usize>) -> Result<bool> {
-            Ok(false)
-        }
-
-        /// Tries other ways to run a command for about `budget_ns`, on data of its own, and remembers
-        /// the fastest for later plans. Returns the time spent.
-        $vis fn tune(&mut self, _command: &Command, _budget_ns: u64) -> Result<u64> {
-            Ok(0)
-        }
-
-        /// Starts or stops timing. `Ok(false)`: the device cannot time its own work.
-        $vis fn set_timing(&mut self, _on: bool) -> Result<bool> {
-            Ok(false)
-        }
-
-        /// Waits for the timed work, and reports when each successful `upload`, `download` and `run`
-        /// ran, in call order and in nanoseconds since timing began.
-        $vis fn collect_times(&mut self, _each: &mut dyn FnMut(Range<u64>)) -> Result<()> {
-            Ok(())
-        }
-
-        /// Builds a user's kernel after [`KERNEL_PRELUDE`](crate::engine::KERNEL_PRELUDE), passing the
-        /// compiler's log to `log`. Returns a name for it, never 0.
-        $vis fn build_kernel(
-            &mut self,
-            _source: &str,
-            _entry: &str,
-            _options: &str,
-            _log: &mut dyn FnMut(&str),
-        ) -> Result<usize> {
-            Err(error!(Unsupported, "the device builds no kernels"))
-        }
-
-        /// Drops a user's kernel. Queued work may still use it.
-        $vis fn release_kernel(&mut self, _kernel: usize) {}
-
-        /// Whether a user's kernel declares its parameter at `index` as `__constant`.
-        $vis fn takes_constant(&self, _kernel: usize, _index: usize) -> bool {
-            false
-        }
-
-        /// For a command that [`supports`](Self::supports) refuses: fails with the limit that it passes, if any.
-        $vis fn check_limits(&self, _command: &Command) -> Result<()> {
-            Ok(())
-        }
-
-        /// Whether the device stayed with the parent of this process. It is asked only once
-        /// [`FORKED`](crate::engine::FORKED) is set.
-        $vis fn is_inherited(&self) -> bool {
-            false
-        }
-
-        /// The driver's own handle of a buffer: a `cl_mem`, for OpenCL.
-        $vis fn native(&self, buffer: Buffer) -> usize {
-            buffer.0
-        }
-
-        /// A buffer for a driver's handle that the user owns, which must hold `size_bytes`. The engine
-        /// never maps it, and [`free`](Self::free) leaves the handle as it was found.
-        ///
-        /// # Safety
-        /// `native` is a live handle of this device's driver.
-        $vis unsafe fn adopt(&mut self, _native: usize, _size_bytes: usize) -> Result<Buffer> {
-            Err(error!(Unsupported, "the device adopts no buffers"))
-        }
-    };
-}
-
-#[cfg(target_os = "none")]
-impl dyn Backend {
-    driver_methods!(pub,);
-}
-
-/// What a backend must be. A hosted program finds a backend's own type again through [`Any`](core::any::Any).
-#[cfg(not(target_os = "none"))]
-pub use core::any::Any as Identified;
-/// What a backend must be; a type's identity would cost flash.
-#[cfg(target_os = "none")]
-pub trait Identified: 'static {}
-#[cfg(target_os = "none")]
-impl<T: 'static> Identified for T {}
-
 /// A device with its own memory.
 ///
 /// A call that fails has changed nothing, unless its error is marked
@@ -180,7 +88,7 @@ impl<T: 'static> Identified for T {}
 /// The engine reads and writes through the addresses that [`allocate_pinned`](Self::allocate_pinned)
 /// and [`map`](Self::map) return, so they must be valid for the whole buffer and aligned to 8
 /// bytes. A transfer must not touch host memory once its fence is reached.
-pub unsafe trait Backend: Identified {
+pub unsafe trait Backend: Any {
     /// The device's name, for people.
     fn name(&self) -> &str;
 
@@ -277,12 +185,82 @@ pub unsafe trait Backend: Identified {
     /// Queues the command.
     ///
     /// # Safety
-    /// The command keeps the rules of its [`Skeleton`](crate::command::Skeleton), the plan is this
+    /// The command keeps the rules of its [`OpKind`](crate::command::OpKind), the plan is this
     /// backend's for it, and each buffer is unmapped and holds its operand's whole layout.
     unsafe fn run(&mut self, _command: &Command, _plan: &Plan, _bindings: &Bindings<'_>) -> Result<()> {
         Err(error!(Unsupported, "the device runs no commands"))
     }
 
-    #[cfg(not(target_os = "none"))]
-    driver_methods!(,);
+    /// Host memory that transfers faster than the pool's, or `None`. It stays at its address until
+    /// it is given to [`free`](Self::free), and is never an operand.
+    fn allocate_pinned(&mut self, _size_bytes: usize) -> Option<(Buffer, NonNull<u8>)> {
+        None
+    }
+
+    /// Queues the zeroing of a range. Without it (`Ok(false)`), the engine uploads zeros.
+    fn zero(&mut self, _buffer: Buffer, _bytes: Range<usize>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Tries other ways to run a command for about `budget_ns`, on data of its own, and remembers
+    /// the fastest for later plans. Returns the time spent.
+    fn tune(&mut self, _command: &Command, _budget_ns: u64) -> Result<u64> {
+        Ok(0)
+    }
+
+    /// Starts or stops timing. `Ok(false)`: the device cannot time its own work.
+    fn set_timing(&mut self, _on: bool) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Waits for the timed work, and reports when each successful `upload`, `download` and `run`
+    /// ran, in call order and in nanoseconds since timing began.
+    fn collect_times(&mut self, _each: &mut dyn FnMut(Range<u64>)) -> Result<()> {
+        Ok(())
+    }
+
+    /// Builds a user's kernel after [`KERNEL_PRELUDE`](crate::engine::KERNEL_PRELUDE), passing the
+    /// compiler's log to `log`. Returns a name for it, never 0.
+    fn build_kernel(
+        &mut self,
+        _source: &str,
+        _entry: &str,
+        _options: &str,
+        _log: &mut dyn FnMut(&str),
+    ) -> Result<usize> {
+        Err(error!(Unsupported, "the device builds no kernels"))
+    }
+
+    /// Drops a user's kernel. Queued work may still use it.
+    fn release_kernel(&mut self, _kernel: usize) {}
+
+    /// Whether a user's kernel declares its parameter at `index` as `__constant`.
+    fn takes_constant(&self, _kernel: usize, _index: usize) -> bool {
+        false
+    }
+
+    /// For a command that [`supports`](Self::supports) refuses: fails with the limit that it passes, if any.
+    fn check_limits(&self, _command: &Command) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the device stayed with the parent of this process. It is asked only once
+    /// [`FORKED`](crate::engine::FORKED) is set.
+    fn is_inherited(&self) -> bool {
+        false
+    }
+
+    /// The driver's own handle of a buffer: a `cl_mem`, for OpenCL.
+    fn native(&self, buffer: Buffer) -> usize {
+        buffer.0
+    }
+
+    /// A buffer for a driver's handle that the user owns, which must hold `size_bytes`. The engine
+    /// never maps it, and [`free`](Self::free) leaves the handle as it was found.
+    ///
+    /// # Safety
+    /// `native` is a live handle of this device's driver.
+    unsafe fn adopt(&mut self, _native: usize, _size_bytes: usize) -> Result<Buffer> {
+        Err(error!(Unsupported, "the device adopts no buffers"))
+    }
 }

@@ -2,13 +2,9 @@
 
 use crate::expr::Expr;
 use crate::host::HostKernel;
-use crate::{BARE_METAL, DType, Layout, MAX_RANK, Result, Shape, error};
+use crate::{DType, Layout, MAX_RANK, Result, Shape, error};
 
-/// The most operands of one command, its destination included.
-pub const MAX_OPERANDS: usize = if BARE_METAL { 6 } else { 16 };
-
-/// The most arguments of one custom kernel.
-pub const MAX_KERNEL_ARGS: usize = if BARE_METAL { 1 } else { 24 };
+pub use crate::capacities::{MAX_KERNEL_ARGS, MAX_OPERANDS};
 
 /// What a kernel, an op or a map does with a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -112,7 +108,7 @@ impl Operand {
     }
 }
 
-/// How [`Skeleton::Reduce`] combines values. Floats accumulate in f32, integers wrap in their lane.
+/// How [`OpKind::Reduce`] combines values. Floats accumulate in f32, integers wrap in their lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reduction {
     /// The sum; 0 of no values. A mean is this with a division in the epilogue.
@@ -131,7 +127,7 @@ pub enum Reduction {
     SquaredDeviations,
 }
 
-/// What [`Skeleton::Row`] computes along the last axis. All but `CumSum` take floats only.
+/// What [`OpKind::Row`] computes along the last axis. All but `CumSum` take floats only.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RowOp {
     /// `exp(x - max) / sum(exp(x - max))`.
@@ -159,7 +155,7 @@ pub struct Window {
     pub padding: [u32; 2],
 }
 
-/// Which algorithms may compute a [`Skeleton::Conv2d`].
+/// Which algorithms may compute a [`OpKind::Conv2d`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Algorithms {
     /// Winograd's too, which rounds more and spreads a NaN.
@@ -168,7 +164,7 @@ pub enum Algorithms {
     Plain,
 }
 
-/// How [`Skeleton::Pool`] combines a window.
+/// How [`OpKind::Pool`] combines a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pooling {
     /// The greatest tap inside the input, or NaN if there is one; the lane's lowest value (minus
@@ -182,7 +178,7 @@ pub enum Pooling {
     },
 }
 
-/// What [`Skeleton::Pad`] puts outside the input.
+/// What [`OpKind::Pad`] puts outside the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Border {
     /// A value, as the bits of the input's lane.
@@ -235,16 +231,16 @@ pub struct Launch {
 ///
 /// Operand 0 is the destination, which is never empty; the *inputs* named here follow it. Later
 /// operands belong to the expressions. Those of the **prologue** have the command's `domain` as
-/// their shape, and the prologue's value is what the skeleton consumes. Those of the **epilogue**
+/// their shape, and the prologue's value is what the op kind consumes. Those of the **epilogue**
 /// have the destination's shape; its [`Step::Result`](crate::expr::Step::Result) is what the
-/// skeleton produced, and its value, of the destination's type, is stored.
+/// op kind produced, and its value, of the destination's type, is stored.
 ///
 /// No operand shares an element with the destination (they may interleave, as two columns of a
 /// matrix do), with one exception: in `Map` and `Row`, an expression's
 /// operand may be the very same view.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "there is no heap to box a launch in")]
-pub enum Skeleton {
+pub enum OpKind {
     /// No inputs: the epilogue alone, without a `Result`.
     Map,
     /// Input `x`, of the destination's shape; no expressions. A cast (by the rules of
@@ -289,7 +285,7 @@ pub enum Skeleton {
     Custom(Launch),
 }
 
-impl Skeleton {
+impl OpKind {
     /// How many inputs follow the destination and belong to no expression.
     pub fn inputs(&self) -> usize {
         match self {
@@ -308,30 +304,30 @@ pub struct Command {
     pub name: &'static str,
     /// The host's code for it. Naming it here lets a linker drop the kernels of unused ops.
     pub host: &'static HostKernel,
-    /// The destination, the skeleton's inputs, then the expressions' operands.
+    /// The destination, the op kind's inputs, then the expressions' operands.
     pub operands: heapless::Vec<Operand, MAX_OPERANDS, u8>,
     /// The loop nest and its parameters.
-    pub skeleton: Skeleton,
+    pub kind: OpKind,
     /// The shape over which the prologue runs; rank 0 where there is no prologue.
     pub domain: Shape,
-    /// Makes the values that are stored; empty where the skeleton has none.
+    /// Makes the values that are stored; empty where the op kind has none.
     pub epilogue: Expr,
-    /// Makes the values that the skeleton consumes; empty where the skeleton has none.
+    /// Makes the values that the op kind consumes; empty where the op kind has none.
     pub prologue: Expr,
 }
 
 impl Command {
     /// A command without operands or expressions.
     #[inline]
-    pub fn new(name: &'static str, skeleton: Skeleton, host: &'static HostKernel) -> Self {
+    pub fn new(name: &'static str, kind: OpKind, host: &'static HostKernel) -> Self {
         let (domain, operands) = (Shape::default(), heapless::Vec::new());
-        Self { name, skeleton, host, domain, operands, prologue: Expr::new(), epilogue: Expr::new() }
+        Self { name, kind, host, domain, operands, prologue: Expr::new(), epilogue: Expr::new() }
     }
 
     /// Makes this a copy of `other` in place, where `clone` would build one on the stack.
     pub(crate) fn assign(&mut self, other: &Self) {
         (self.name, self.host, self.domain) = (other.name, other.host, other.domain);
-        self.skeleton = other.skeleton.clone();
+        self.kind = other.kind.clone();
         self.operands.clear();
         let _ = self.operands.extend_from_slice(&other.operands);
         self.prologue.assign(&other.prologue);

@@ -131,7 +131,7 @@ impl DType {
     #[doc(hidden)]
     pub const fn bytes_of(self, count: usize) -> Option<usize> {
         let units = if self.is_block() { count.div_ceil(BLOCK_LEN) } else { count };
-        let bytes = crate::times(units, self.size_bytes());
+        let bytes = units.saturating_mul(self.size_bytes());
         if bytes <= isize::MAX as usize { Some(bytes) } else { None }
     }
 }

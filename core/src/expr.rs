@@ -1,10 +1,9 @@
-//! Expressions: chains of elementwise steps that a skeleton evaluates once for each element.
+//! Expressions: chains of elementwise steps that an op kind evaluates once for each element.
 
 use crate::elementwise::Elementwise;
-use crate::{BARE_METAL, DType, Result, error};
+use crate::{DType, Result, error};
 
-/// The most nodes in one expression.
-pub const MAX_NODES: usize = if BARE_METAL { 12 } else { 48 };
+pub use crate::capacities::MAX_NODES;
 
 /// How a [`Node`] gets its value. A `u8` names an operand of the command, or an earlier node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,12 +15,12 @@ pub enum Step {
     Position(u8),
     /// The bits of a value in the node's [`Lane`](crate::Lane), exact in the node's type.
     Constant(u32),
-    /// What the skeleton computed for this element, rounded (or wrapped) to the node's type.
+    /// What the op kind computed for this element, rounded (or wrapped) to the node's type.
     Result,
     /// This node, converted. Floats round to nearest even. To an integer type, values are
     /// truncated toward zero and saturate, and NaN is 0. To bool, all but zero is true.
     Cast(u8),
-    /// A row of the table on these nodes (unused ones repeat the last), computed in the lane of
+    /// An elementwise op on these nodes (unused ones repeat the last), computed in the lane of
     /// the last and then rounded (floats) or wrapped (integers) to the node's type.
     Apply(&'static Elementwise, [u8; 3]),
 }
@@ -53,7 +52,7 @@ impl Expr {
     }
 
     /// Appends a node and returns its index.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn push(&mut self, dtype: DType, step: Step) -> Result<u8> {
         let index = self.0.len() as u8;
         match self.0.push(Node { dtype, step }) {
@@ -62,11 +61,11 @@ impl Expr {
         }
     }
 
-    /// Appends `row` applied to one, two or three earlier nodes.
+    /// Appends `op` applied to one, two or three earlier nodes.
     #[inline]
-    pub fn apply(&mut self, dtype: DType, row: &'static Elementwise, args: &[u8]) -> Result<u8> {
+    pub fn apply(&mut self, dtype: DType, op: &'static Elementwise, args: &[u8]) -> Result<u8> {
         let arg = |k: usize| args.get(k).or(args.last()).copied().unwrap_or(0);
-        self.push(dtype, Step::Apply(row, [arg(0), arg(1), arg(2)]))
+        self.push(dtype, Step::Apply(op, [arg(0), arg(1), arg(2)]))
     }
 }
 

@@ -32,10 +32,11 @@
 //! | `ops`, `formats` | check arguments and infer shapes; read and write safetensors and .npy |
 //! | `recording`, `profile` | fold constants, fuse commands and pack their temporaries; time what ran |
 //! | `engine` | handles, views, maps, custom kernels, and capturing commands |
-//! | `machine` | storages, and the transfers that keep their copies coherent by byte range |
+//! | `storage` | storages, and the transfers that keep their copies coherent by byte range |
 //! | `host`, `backend` | the CPU's kernels, and the trait behind which they, OpenCL and a backend in C stand |
 //! | `command`, `expr`, `elementwise` | one checked unit of work: a loop nest with expressions on it |
 //! | `layout`, `memory` | where elements lie; tables and a pool in the caller's bytes |
+//! | `capacities` | the limits that differ between firmware and a hosted program |
 //!
 //! Only what this documentation shows is stable. The other modules serve the sibling
 //! crates, and may change in any release.
@@ -49,6 +50,8 @@ extern crate std;
 pub mod api;
 #[doc(hidden)]
 pub mod backend;
+#[doc(hidden)]
+pub mod capacities;
 #[doc(hidden)]
 pub mod command;
 mod dtype;
@@ -68,7 +71,6 @@ pub mod formats;
 pub mod host;
 #[doc(hidden)]
 pub mod layout;
-mod machine;
 mod memory;
 #[doc(hidden)]
 pub mod ops;
@@ -78,22 +80,13 @@ pub mod profile;
 pub mod recording;
 mod self_test;
 mod sort;
+mod storage;
 
 pub use dtype::DType;
 #[doc(hidden)]
 pub use dtype::{BLOCK_LEN, Lane};
 pub use error::{Error, Result, Status};
 pub use layout::{Layout, MAX_RANK, Shape};
-
-/// Flash and stack are scarce, so code keeps to its smallest form and takes no short cuts for speed.
-const BARE_METAL: bool = cfg!(target_os = "none");
-
-/// A product that saturates; one copy of it serves a firmware.
-#[cfg_attr(target_os = "none", inline(never))]
-#[cfg_attr(not(target_os = "none"), inline)]
-const fn times(a: usize, b: usize) -> usize {
-    a.saturating_mul(b)
-}
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

@@ -6,13 +6,13 @@
 use crate::lower::node_word;
 use crate::routine::Routine;
 use libtensor_core::Result;
-use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::command::{Command, OpKind};
 use libtensor_core::expr::Step;
 
 const ENTRIES: usize = 128;
 const KEY_WORDS: usize = 64;
 
-/// Everything about a command but its skeleton and its buffers.
+/// Everything about a command but its op kind and its buffers.
 struct Key {
     words: [usize; KEY_WORDS],
     /// May pass the capacity, and then the key stands for nothing.
@@ -72,7 +72,7 @@ impl Key {
 struct Entry {
     /// Empty while the entry is unused.
     words: Vec<usize>,
-    skeleton: Skeleton,
+    kind: OpKind,
     routine: Routine,
 }
 
@@ -89,7 +89,7 @@ impl Eager {
     pub(crate) fn new() -> Self {
         let entry = || Entry {
             words: Vec::with_capacity(KEY_WORDS),
-            skeleton: Skeleton::Map,
+            kind: OpKind::Map,
             routine: Routine::with_capacity(3),
         };
         Self {
@@ -115,13 +115,13 @@ impl Eager {
     ) -> Result<()> {
         self.current = None;
         // Preparing a custom launch sets arguments on a kernel that other launches share.
-        if matches!(command.skeleton, Skeleton::Custom(_)) {
+        if matches!(command.kind, OpKind::Custom(_)) {
             return prepare(&mut self.roomy);
         }
         self.key.set(command);
         let (index, words) = (self.key.entry(), self.key.words.get(..self.key.len));
         let entry = &mut self.entries[index];
-        if words == Some(&entry.words) && entry.skeleton == command.skeleton {
+        if words == Some(&entry.words) && entry.kind == command.kind {
             self.current = Some(index);
             return Ok(());
         }
@@ -130,7 +130,7 @@ impl Eager {
             && entry.routine.copy_if_room(&self.roomy)
         {
             words.clone_into(&mut entry.words);
-            entry.skeleton.clone_from(&command.skeleton);
+            entry.kind.clone_from(&command.kind);
         }
         Ok(())
     }

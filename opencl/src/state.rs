@@ -11,7 +11,7 @@ use crate::timeline::Timeline;
 use crate::timing::Timing;
 use crate::tuner::Verdict;
 use crate::{Options, Properties, lower};
-use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::command::{Command, OpKind};
 use libtensor_core::{Result, Status};
 use slab::Slab;
 use std::collections::HashMap;
@@ -57,8 +57,8 @@ impl State {
 
     /// Makes `routine` of a command: the tuner's winner, if it is `recorded` and has one.
     pub(crate) fn plan(&mut self, routine: &mut Routine, command: &Command, recorded: bool) -> Result<()> {
-        let planned = match &command.skeleton {
-            Skeleton::Custom(launch) => self.prepare_custom(routine, command, launch, recorded),
+        let planned = match &command.kind {
+            OpKind::Custom(launch) => self.prepare_custom(routine, command, launch, recorded),
             _ if !recorded => self.plan_eager(routine, command),
             _ => {
                 let winner = self.verdict(command).winner;

@@ -9,7 +9,7 @@ use crate::programs::Purpose;
 use crate::routine::Routine;
 use crate::state::State;
 use libtensor_core::backend::{Bindings, Buffer};
-use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::command::{Command, OpKind};
 use libtensor_core::{DType, Result, Status, error};
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
@@ -132,7 +132,7 @@ impl State {
     pub(crate) fn tune(&mut self, command: &Command, budget: Duration) -> Result<()> {
         self.timeline.check()?;
         let tunable =
-            !matches!(command.skeleton, Skeleton::Custom(_)) && lower::supports(command, &self.properties);
+            !matches!(command.kind, OpKind::Custom(_)) && lower::supports(command, &self.properties);
         let variants = if tunable { lower::variants(command, &self.properties) } else { 1 };
         if variants == 1 || budget.is_zero() || self.verdict(command).tried >= variants {
             return Ok(());

@@ -1,7 +1,7 @@
 //! Drives the backend directly on a CPU device: results, the cache, and the heap in steady state.
 
 use libtensor_core::backend::{Backend, Bindings, Buffer, FOREVER, Plan};
-use libtensor_core::command::{Access, Command, Operand, Skeleton};
+use libtensor_core::command::{Access, Command, OpKind, Operand};
 use libtensor_core::expr::Step;
 use libtensor_core::{DType, Layout, elementwise, host};
 use libtensor_opencl::{Cache, OpenCl, Options};
@@ -43,7 +43,7 @@ fn open(cache: Cache, force_copies: bool) -> OpenCl {
 /// `out = x + addend`, over `len` floats.
 fn add(len: usize, addend: f32) -> Command {
     let layout = Layout::contiguous(DType::F32, &[len]).unwrap();
-    let mut command = Command::new("add", Skeleton::Map, &host::MAP);
+    let mut command = Command::new("add", OpKind::Map, &host::MAP);
     command.push(Operand::detached(layout, Access::Write)).unwrap();
     command.push(Operand::detached(layout, Access::Read)).unwrap();
     let x = command.epilogue.push(DType::F32, Step::Load(1)).unwrap();

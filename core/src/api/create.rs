@@ -106,10 +106,10 @@ pub(super) fn concatenate<T: ElementType>(
     parts: &[&Tensor<'_, T>],
     axis: isize,
 ) -> Result<TensorId> {
-    let mut handles = engine.machine.pool.place_array::<u64>(parts.len())?;
+    let mut handles = engine.storages.pool.place_array::<u64>(parts.len())?;
     handles.iter_mut().zip(parts).for_each(|(handle, part)| *handle = part.id().0);
     let result = engine.concatenate(to, TransparentWrapper::wrap_slice(&handles), axis);
-    engine.machine.pool.remove(handles);
+    engine.storages.pool.remove(handles);
     result
 }
 

@@ -63,7 +63,6 @@ impl<'c> Device<'c> {
     }
 
     /// Shows the device's backend to `f`; it fails if the backend is no `B`.
-    #[cfg(not(target_os = "none"))]
     #[doc(hidden)]
     pub fn with_backend<B: Backend, R>(self, f: impl FnOnce(&B) -> R) -> Result<R> {
         self.context.call(&"with_backend", |engine| {

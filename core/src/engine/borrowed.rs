@@ -5,7 +5,7 @@
 use super::{DeviceId, Engine, Kind, Owner, TensorId};
 use crate::backend::Buffer;
 use crate::command::Access;
-use crate::machine::{HOST, Origin};
+use crate::storage::{HOST, Origin};
 use crate::{Layout, Result, ensure};
 use core::ptr::NonNull;
 
@@ -40,9 +40,9 @@ impl Engine<'_> {
     ) -> Result<(TensorId, u32)> {
         ensure!(size_bytes <= isize::MAX as usize, Argument, "{} bytes are too many to address", size_bytes);
         layout.check(size_bytes)?;
-        let storage = self.machine.create_storage(size_bytes, layout.dtype, home)?;
+        let storage = self.storages.create_storage(size_bytes, layout.dtype, home)?;
         let tensor = self.insert_tensor(storage, layout)?;
-        let own = &mut self.machine.storages[storage];
+        let own = &mut self.storages.table[storage];
         own.read_only = !writable;
         if let Some(Owner { release, data }) = owner {
             (own.release, own.owner_data) = (Some(release), data);
@@ -51,15 +51,15 @@ impl Engine<'_> {
     }
 
     fn point_at(&mut self, storage: u32, memory: NonNull<[u8]>) {
-        let own = &mut self.machine.storages[storage];
+        let own = &mut self.storages.table[storage];
         (own.origin, own.address) = (Origin::Wrapped, Some(memory.cast()));
-        self.machine.borrow(storage, HOST, Buffer::NONE);
+        self.storages.borrow(storage, HOST, Buffer::NONE);
     }
 
     /// The storage of a borrowed tensor, once it is ready to take other memory.
     fn rebindable(&mut self, tensor: TensorId, size_bytes: usize) -> Result<u32> {
         let storage = self.tensor(tensor)?.storage;
-        let own = &self.machine.storages[storage];
+        let own = &self.storages.table[storage];
         ensure!(own.kind != Kind::Constant, ReadOnly, "a constant tensor stays constant");
         ensure!(
             size_bytes >= own.size_bytes,
@@ -80,15 +80,15 @@ impl Engine<'_> {
     /// As for [`wrap`](Self::wrap), and the memory is writable if the first was.
     pub unsafe fn rebind(&mut self, tensor: TensorId, memory: NonNull<[u8]>) -> Result<()> {
         let storage = self.rebindable(tensor, memory.len())?;
-        let own = &self.machine.storages[storage];
+        let own = &self.storages.table[storage];
         ensure!(own.origin == Origin::Wrapped, Argument, "the tensor does not wrap host memory");
         check_alignment(memory.cast(), own.align_bytes.into())?;
         if own.address == Some(memory.cast()) {
-            self.machine.copies(storage).bind(HOST, Access::Write)?;
+            self.storages.copies(storage).bind(HOST, Access::Write)?;
         } else {
-            self.machine.copies(storage).write_back()?;
-            self.machine.copies(storage).free_copy(HOST);
-            self.machine.copies(storage).return_to_owner();
+            self.storages.copies(storage).write_back()?;
+            self.storages.copies(storage).free_copy(HOST);
+            self.storages.copies(storage).return_to_owner();
         }
         self.point_at(storage, memory);
         Ok(())
@@ -105,7 +105,7 @@ impl Engine<'_> {
         writable: bool,
     ) -> Result<u32> {
         let storage = self.rebindable(tensor, usize::MAX)?;
-        let own = &self.machine.storages[storage];
+        let own = &self.storages.table[storage];
         ensure!(!own.is_borrowed(), State, "the tensor is over borrowed memory already");
         let size_bytes = own.size_bytes;
         ensure!(
@@ -116,26 +116,26 @@ impl Engine<'_> {
             memory.len()
         );
         check_alignment(memory.cast(), own.align_bytes.into())?;
-        for device in (0..self.machine.devices.count()).rev() {
-            if device == HOST || self.machine.devices.backend(device).traits().shares_memory {
-                self.machine.copies(storage).free_copy(device);
+        for device in (0..self.storages.devices.count()).rev() {
+            if device == HOST || self.storages.devices.backend(device).traits().shares_memory {
+                self.storages.copies(storage).free_copy(device);
             }
         }
-        self.machine.storages[storage].read_only = !writable;
+        self.storages.table[storage].read_only = !writable;
         self.point_at(storage, memory);
         Ok(storage)
     }
 
     /// Brings results home to the memory that a storage borrows.
     pub(crate) fn write_back(&mut self, storage: u32) -> Result<()> {
-        self.machine.copies(storage).write_back()
+        self.storages.copies(storage).write_back()
     }
 
     /// Leaves the storage unwritten, once no device uses the borrowed memory.
     pub(crate) fn end_borrowing(&mut self, storage: u32) {
-        self.machine.copies(storage).free_copy(HOST);
-        self.machine.copies(storage).forget_contents();
-        self.machine.storages[storage].read_only = false;
+        self.storages.copies(storage).free_copy(HOST);
+        self.storages.copies(storage).forget_contents();
+        self.storages.table[storage].read_only = false;
     }
 
     /// A tensor over a buffer of the device's driver (a `cl_mem`), which starts as the valid copy.
@@ -156,12 +156,12 @@ impl Engine<'_> {
         let device = self.device_number(device)?;
         // SAFETY: the caller's promise.
         let buffer =
-            self.machine.devices.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
+            self.storages.devices.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
         let borrowed = self.borrow(size_bytes, writable, layout, owner, device);
         let (tensor, storage) =
-            borrowed.inspect_err(|_| self.machine.devices.backend_mut(device).free(buffer))?;
-        self.machine.storages[storage].adopted = device;
-        self.machine.borrow(storage, device, buffer);
+            borrowed.inspect_err(|_| self.storages.devices.backend_mut(device).free(buffer))?;
+        self.storages.table[storage].adopted = device;
+        self.storages.borrow(storage, device, buffer);
         Ok(tensor)
     }
 
@@ -172,18 +172,18 @@ impl Engine<'_> {
     pub unsafe fn rebind_native(&mut self, tensor: TensorId, native: usize) -> Result<()> {
         let storage = self.rebindable(tensor, usize::MAX)?;
         let (device, size_bytes) =
-            (self.machine.storages[storage].adopted, self.machine.storages[storage].size_bytes);
+            (self.storages.table[storage].adopted, self.storages.table[storage].size_bytes);
         ensure!(device != HOST, Argument, "the tensor does not hold an adopted buffer");
-        let mut buffer = self.machine.copies(storage).buffer(device);
-        if self.machine.devices.backend(device).native(buffer) != native {
-            self.machine.copies(storage).write_back()?;
+        let mut buffer = self.storages.copies(storage).buffer(device);
+        if self.storages.devices.backend(device).native(buffer) != native {
+            self.storages.copies(storage).write_back()?;
             // SAFETY: the caller's promise.
             buffer =
-                self.machine.devices.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
-            self.machine.copies(storage).free_copy(device);
-            self.machine.copies(storage).return_to_owner();
+                self.storages.devices.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
+            self.storages.copies(storage).free_copy(device);
+            self.storages.copies(storage).return_to_owner();
         }
-        self.machine.borrow(storage, device, buffer);
+        self.storages.borrow(storage, device, buffer);
         Ok(())
     }
 }

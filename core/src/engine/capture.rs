@@ -1,16 +1,16 @@
 //! Capturing commands into the engine's table, for `recording` to optimise and replay.
 
 use super::Engine;
-use crate::command::{Command, Skeleton};
+use crate::command::{Command, OpKind};
 use crate::error::Topic;
-use crate::machine::Fixed;
 use crate::memory::NO_INDEX;
+use crate::storage::PreparedLaunch;
 use crate::{Error, Result, ensure, error};
 
 /// A command in the engine's table. It holds a reference to each operand's storage.
 #[repr(C)]
 pub struct Recorded {
-    pub fixed: Fixed,
+    pub prepared: PreparedLaunch,
     pub next: u32,
     /// An object that the command needs, or `NO_INDEX`.
     pub object: u32,
@@ -69,8 +69,8 @@ impl Engine<'_> {
 
     fn record_command(&mut self, command: &Command, device: u8, object: u32) -> Result<()> {
         let index = self.commands.insert(Topic::Commands, || Recorded {
-            command: Command::new("", Skeleton::Map, &crate::host::NONE),
-            fixed: Fixed { device, ..Fixed::default() },
+            command: Command::new("", OpKind::Map, &crate::host::NONE),
+            prepared: PreparedLaunch { device, ..PreparedLaunch::default() },
             next: NO_INDEX,
             object,
             inputs: 0,
@@ -85,7 +85,7 @@ impl Engine<'_> {
         }
         self.commands[index].command.assign(command);
         for operand in command.operands.iter().filter(|operand| operand.has_storage()) {
-            let own = &mut self.machine.storages[operand.storage];
+            let own = &mut self.storages.table[operand.storage];
             own.references += 1;
             own.recorded_result |= operand.access.writes();
         }
@@ -111,12 +111,12 @@ impl Engine<'_> {
     pub(crate) fn release_command(&mut self, index: u32) {
         let own = &self.commands[index];
         if own.planned {
-            self.machine.discard(&own.fixed);
+            self.storages.discard(&own.prepared);
         }
         if own.owns_arena {
-            self.machine.free_untracked(own.fixed.device, own.fixed.arena);
+            self.storages.free_untracked(own.prepared.device, own.prepared.arena);
         }
-        storages(&own.command).for_each(|storage| self.machine.release_storage(storage));
+        storages_of(&own.command).for_each(|storage| self.storages.release_storage(storage));
         if own.object != NO_INDEX {
             self.drop_object_reference(own.object);
         }
@@ -125,6 +125,6 @@ impl Engine<'_> {
 }
 
 /// The storage of each operand that has one.
-pub fn storages(command: &Command) -> impl Iterator<Item = u32> + Clone {
+pub fn storages_of(command: &Command) -> impl Iterator<Item = u32> + Clone {
     command.operands.iter().filter(|operand| operand.has_storage()).map(|operand| operand.storage)
 }

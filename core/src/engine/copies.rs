@@ -3,7 +3,7 @@
 use super::registry::Tensor;
 use super::{DeviceId, Engine, Fence, Kind, TensorId};
 use crate::command::Access;
-use crate::machine::{Cause, Copies, HOST};
+use crate::storage::{Cause, Copies, HOST};
 use crate::{Layout, Result, ensure};
 
 /// A tensor's storage, and where it is. Bit `n` of a mask is the device with
@@ -40,13 +40,13 @@ impl Engine<'_> {
     /// A tensor's storage, and where it is.
     pub fn residency(&mut self, tensor: TensorId) -> Result<Residency> {
         let Tensor { storage, layout, .. } = *self.tensor(tensor)?;
-        let (copies, span) = (self.machine.copies(storage), layout.span());
+        let (copies, span) = (self.storages.copies(storage), layout.span());
         let (own, mut present, mut current) = (*copies.own, 0, 0);
         for device in 0..copies.devices.count() {
             present |= u32::from(copies.has_copy(device)) << device;
             current |= u32::from(copies.is_current(device, &span)) << device;
         }
-        let generation = self.machine.storages.generation(storage).unwrap_or(0);
+        let generation = self.storages.table.generation(storage).unwrap_or(0);
         Ok(Residency {
             key: self.issuer().encode(super::HandleKind::Tensor, storage, generation),
             storage_bytes: own.size_bytes,
@@ -67,7 +67,7 @@ impl Engine<'_> {
         f: impl FnOnce(&Layout, &mut Copies<'_, '_>, u8) -> Result<T>,
     ) -> Result<T> {
         let (device, view) = (self.device_number(device)?, self.tensors.get_mut(tensor)?);
-        let copies = &mut self.machine.copies(view.storage);
+        let copies = &mut self.storages.copies(view.storage);
         copies.own.check_unmapped()?;
         f(&view.layout, copies, device)
     }

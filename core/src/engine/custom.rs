@@ -2,7 +2,7 @@
 
 use super::print::unwritable;
 use super::{Engine, HandleKind, KernelId, Kind, TensorId};
-use crate::command::{Access, Command, KernelArg, Launch, MAX_KERNEL_ARGS, Operand, Skeleton};
+use crate::command::{Access, Command, KernelArg, Launch, MAX_KERNEL_ARGS, OpKind, Operand};
 use crate::{DType, Layout, MAX_RANK, Result, ensure, error};
 use core::any::Any;
 use core::fmt::Write;
@@ -123,14 +123,16 @@ impl Engine<'_> {
     ) -> Result<KernelId> {
         fn close(engine: &mut Engine<'_>, kernel: &mut dyn Any) {
             if let Some(kernel) = kernel.downcast_ref::<Kernel>() {
-                engine.machine.devices.backend_mut(kernel.device).release_kernel(kernel.name);
+                engine.storages.devices.backend_mut(kernel.device).release_kernel(kernel.name);
             }
         }
         let device = self.current;
-        let name =
-            self.machine.devices.call(device, |backend| backend.build_kernel(source, entry, options, log))?;
+        let name = self
+            .storages
+            .devices
+            .call(device, |backend| backend.build_kernel(source, entry, options, log))?;
         let handle = self.insert_object(HandleKind::Kernel, Kernel { device, name }, close);
-        handle.map(KernelId).inspect_err(|_| self.machine.devices.backend_mut(device).release_kernel(name))
+        handle.map(KernelId).inspect_err(|_| self.storages.devices.backend_mut(device).release_kernel(name))
     }
 
     /// Makes the handle stale. Recordings that launch the kernel keep it.
@@ -167,8 +169,8 @@ impl Engine<'_> {
         };
         launch.global[..global.len()].copy_from_slice(global);
         launch.local[..local.len()].copy_from_slice(local);
-        let mut command = Command::new("kernel", Skeleton::Map, &crate::host::NONE);
-        let backend = self.machine.devices.backend(device);
+        let mut command = Command::new("kernel", OpKind::Map, &crate::host::NONE);
+        let backend = self.storages.devices.backend(device);
         for (index, arg) in args.iter().enumerate() {
             if let LaunchArg::Tensor(tensor, access) = *arg {
                 command.push(self.kernel_operand(tensor, access, device, args)?)?;
@@ -197,7 +199,7 @@ impl Engine<'_> {
             };
             let _ = launch.args.push(arg);
         }
-        command.skeleton = Skeleton::Custom(launch);
+        command.kind = OpKind::Custom(launch);
         if global.contains(&0) { Ok(()) } else { self.dispatch(&command, device, object) }
     }
 
@@ -217,7 +219,7 @@ impl Engine<'_> {
             Argument,
             "a view with an offset or strides needs its metadata as an argument too"
         );
-        let limit = self.machine.devices.backend(device).traits().max_uniform_bytes;
+        let limit = self.storages.devices.backend(device).traits().max_uniform_bytes;
         let fits = storage.kind != Kind::Uniform || storage.size_bytes <= limit;
         ensure!(
             fits,

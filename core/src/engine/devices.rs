@@ -5,7 +5,7 @@
 use super::{Counters, DeviceId, Engine, HandleKind, Observer, Watcher};
 use crate::backend::{Backend, FenceNumber};
 use crate::host::Workers;
-use crate::machine::HOST;
+use crate::storage::HOST;
 use crate::{Result, ensure};
 use core::any::Any;
 
@@ -29,10 +29,8 @@ impl Engine<'_> {
         self.device_index(device).map(|index| index as u8)
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     fn device_index(&self, device: DeviceId) -> Result<u32> {
-        let count = u32::from(self.machine.devices.count());
+        let count = u32::from(self.storages.devices.count());
         let found =
             self.issuer().find(HandleKind::Device, device.0, |index| (index < count).then_some((0, index)));
         found.ok_or_else(|| self.issuer().refusal(HandleKind::Device, device.0))
@@ -46,18 +44,18 @@ impl Engine<'_> {
     /// Every device, by number.
     pub fn devices(&self) -> impl Iterator<Item = DeviceId> + use<> {
         let issuer = self.issuer();
-        (0..self.machine.devices.count())
+        (0..self.storages.devices.count())
             .map(move |device| DeviceId(issuer.encode(HandleKind::Device, device.into(), 0)))
     }
 
     /// Moves a backend into the pool, as a device that stays open until the context ends.
     pub fn attach<B: Backend>(&mut self, backend: B) -> Result<DeviceId> {
-        self.machine.attach(backend).map(|device| self.device_id(device))
+        self.storages.attach(backend).map(|device| self.device_id(device))
     }
 
     /// A device's backend; when hosted, upcast it to [`Any`] to reach its own type.
     pub fn backend(&self, device: DeviceId) -> Result<&dyn Backend> {
-        Ok(self.machine.devices.backend(self.device_number(device)?))
+        Ok(self.storages.devices.backend(self.device_number(device)?))
     }
 
     /// A device's backend, to change its own settings.
@@ -65,7 +63,7 @@ impl Engine<'_> {
     /// # Safety
     /// The caller leaves alone the buffers, maps and plans that the engine holds.
     pub unsafe fn backend_mut(&mut self, device: DeviceId) -> Result<&mut dyn Backend> {
-        Ok(self.machine.devices.backend_mut(self.device_number(device)?))
+        Ok(self.storages.devices.backend_mut(self.device_number(device)?))
     }
 
     /// Runs later ops on this device, and makes later tensors for it.
@@ -82,24 +80,24 @@ impl Engine<'_> {
     /// In a forked child, gives up the devices that stayed with the parent. Every call from outside starts with it.
     #[inline(always)]
     pub fn notice_fork(&mut self) {
-        self.machine.notice_fork();
+        self.storages.notice_fork();
     }
 
     /// Sends a device's queued work on its way, and returns the fence at which it is done.
     pub fn fence(&mut self, device: DeviceId) -> Result<Fence> {
-        Ok(Fence { device, number: self.machine.devices.fence(self.device_number(device)?)? })
+        Ok(Fence { device, number: self.storages.devices.fence(self.device_number(device)?)? })
     }
 
     /// Waits up to `timeout_ns` (0 polls) and says whether the fence was reached.
     pub fn wait(&mut self, fence: Fence, timeout_ns: u64) -> Result<bool> {
-        self.machine.devices.wait(self.device_number(fence.device)?, fence.number, timeout_ns)
+        self.storages.devices.wait(self.device_number(fence.device)?, fence.number, timeout_ns)
     }
 
     /// Waits for everything that is queued, on every device that is not lost or is the current one.
     pub fn finish(&mut self) -> Result<()> {
-        for device in 1..self.machine.devices.count() {
-            if device == self.current || !self.machine.devices.is_lost(device) {
-                self.machine.devices.finish(device)?;
+        for device in 1..self.storages.devices.count() {
+            if device == self.current || !self.storages.devices.is_lost(device) {
+                self.storages.devices.finish(device)?;
             }
         }
         Ok(())
@@ -109,40 +107,40 @@ impl Engine<'_> {
     /// in the calling thread. Recordings are planned for their workers, so none may be alive.
     pub fn set_workers<W: Workers + 'static>(&mut self, workers: Option<W>) -> Result<()> {
         ensure!(self.commands.live() == 0, State, "release the recordings before changing the threads");
-        let placed = workers.map(|workers| self.machine.pool.place(workers)).transpose()?;
+        let placed = workers.map(|workers| self.storages.pool.place(workers)).transpose()?;
         // SAFETY: the closure only unsizes.
-        self.machine
+        self.storages
             .set_workers(placed.map(|placed| unsafe { placed.unsize::<dyn Workers>(|workers| workers) }));
         Ok(())
     }
 
     /// Replaces an observer, which is moved into the pool.
     pub fn set_observer<O: Observer>(&mut self, watcher: Watcher, observer: Option<O>) -> Result<()> {
-        let placed = observer.map(|observer| self.machine.pool.place(observer)).transpose()?;
+        let placed = observer.map(|observer| self.storages.pool.place(observer)).transpose()?;
         // SAFETY: the closure only unsizes.
         let placed = placed.map(|placed| unsafe { placed.unsize::<dyn Observer>(|observer| observer) });
-        self.machine.set_observer(watcher, placed);
+        self.storages.set_observer(watcher, placed);
         Ok(())
     }
 
     /// An observer, if it is an `O`.
     pub fn observer<O: Observer>(&mut self, watcher: Watcher) -> Option<&mut O> {
-        (self.machine.observer(watcher)? as &mut dyn Any).downcast_mut()
+        (self.storages.observer(watcher)? as &mut dyn Any).downcast_mut()
     }
 
     /// What the context has done, and what it holds.
     pub fn counters(&mut self) -> Counters {
-        let mut counters = self.machine.devices.counters;
-        for device in 0..self.machine.devices.count() {
-            let own = self.machine.devices.backend(device).counters();
+        let mut counters = self.storages.devices.counters;
+        for device in 0..self.storages.devices.count() {
+            let own = self.storages.devices.backend(device).counters();
             counters.builds += own.builds;
             counters.cache_loads += own.cache_loads;
             counters.allocations += own.allocations;
         }
-        let [pool_bytes, pool_peak_bytes, pool_largest_free_bytes] = self.machine.pool.usage();
+        let [pool_bytes, pool_peak_bytes, pool_largest_free_bytes] = self.storages.pool.usage();
         Counters {
             tensors: self.tensors.live(),
-            storages: self.machine.storages.live(),
+            storages: self.storages.table.live(),
             commands: self.commands.live(),
             pool_bytes,
             pool_peak_bytes,

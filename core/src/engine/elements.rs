@@ -5,7 +5,7 @@
 use super::{Engine, TensorId};
 use crate::command::Access;
 use crate::layout::wrap_index;
-use crate::machine::Cause;
+use crate::storage::Cause;
 use crate::{BLOCK_LEN, DType, Layout, Result, ensure, error};
 use bytemuck::pod_read_unaligned as load;
 use half::{bf16, f16};
@@ -148,7 +148,7 @@ impl Reached {
 impl Engine<'_> {
     pub(super) fn reach_all(&mut self, tensor: TensorId) -> Result<Reached> {
         let own = *self.tensor(tensor)?;
-        let storage_start = self.machine.reach(own.storage, &own.layout, Access::Read, Cause::Asked)?;
+        let storage_start = self.storages.reach(own.storage, &own.layout, Access::Read, Cause::Asked)?;
         Ok(Reached { layout: own.layout, storage_start })
     }
 
@@ -168,7 +168,7 @@ impl Engine<'_> {
     /// One element. It waits, and moves only that element.
     pub fn get(&mut self, tensor: TensorId, at: At<'_>) -> Result<Value> {
         let (storage, layout, within) = self.unit(tensor, at)?;
-        let storage_start = self.machine.reach(storage, &layout, Access::Read, Cause::Asked)?;
+        let storage_start = self.storages.reach(storage, &layout, Access::Read, Cause::Asked)?;
         Ok(Reached { layout, storage_start }.value(within))
     }
 
@@ -176,7 +176,7 @@ impl Engine<'_> {
     pub fn set(&mut self, tensor: TensorId, at: At<'_>, value: f64) -> Result<()> {
         let (storage, layout, _) = self.unit(tensor, at)?;
         let unit = encode(layout.dtype, value)?;
-        let start = self.machine.reach(storage, &layout, Access::Write, Cause::Implied)?;
+        let start = self.storages.reach(storage, &layout, Access::Write, Cause::Implied)?;
         // SAFETY: the element lies within the host's copy, and is of at most 8 bytes.
         unsafe {
             start.add(layout.offset_bytes).copy_from_nonoverlapping(unit.as_ptr(), layout.dtype.size_bytes())

@@ -90,7 +90,6 @@ impl Issuer {
 
     /// Why [`find`](Self::find) found nothing.
     #[cold]
-    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn refusal(self, kind: HandleKind, handle: u64) -> Error {
         let name = match kind {
             HandleKind::Tensor => "tensor",

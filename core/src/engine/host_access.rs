@@ -5,11 +5,11 @@
 use super::registry::Tensor;
 use super::{Engine, TensorId};
 use crate::command::Access;
-use crate::machine::{Cause, HOST, Machine};
+use crate::storage::{Cause, HOST, Storages};
 use crate::{DType, Layout, Result, ensure};
 use core::ptr::NonNull;
 
-impl Machine<'_> {
+impl Storages<'_> {
     /// Makes the host's copy of a view ready for an access, notes a write, and returns the address
     /// of the storage's first byte.
     pub(super) fn reach(
@@ -65,30 +65,30 @@ impl Engine<'_> {
     /// With [`Access::Write`], the caller writes every element. While any view of a storage is
     /// mapped, ops on the storage fail. Maps for reading may overlap; others must lie apart.
     pub fn map(&mut self, tensor: TensorId, access: Access) -> Result<NonNull<u8>> {
-        let (view, machine) = (self.tensors.get_mut(tensor)?, &mut self.machine);
+        let (view, storages) = (self.tensors.get_mut(tensor)?, &mut self.storages);
         ensure!(
-            !view.mapped && machine.storages[view.storage].maps < u16::MAX,
+            !view.mapped && storages.table[view.storage].maps < u16::MAX,
             Busy,
             "the tensor is mapped already"
         );
-        let first = machine.reach(view.storage, &view.layout, access, Cause::Implied)?;
-        machine.storages[view.storage].begin_map(view.layout.span(), access.writes());
+        let first = storages.reach(view.storage, &view.layout, access, Cause::Implied)?;
+        storages.table[view.storage].begin_map(view.layout.span(), access.writes());
         view.mapped = true;
         Ok(NonNull::new(first.wrapping_add(view.layout.offset_bytes)).unwrap_or(NonNull::dangling()))
     }
 
     /// Ends a tensor's map.
     pub fn unmap(&mut self, tensor: TensorId) -> Result<()> {
-        let (view, machine) = (self.tensors.get_mut(tensor)?, &mut self.machine);
-        ensure!(view.end_map(machine), State, "the tensor is not mapped");
+        let (view, storages) = (self.tensors.get_mut(tensor)?, &mut self.storages);
+        ensure!(view.end_map(storages), State, "the tensor is not mapped");
         Ok(())
     }
 
     /// Passes the elements to `sink` in logical order, a run of neighbouring bytes at a time.
     pub fn read_with(&mut self, tensor: TensorId, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let (Tensor { storage, layout, .. }, machine) = (self.tensors.get_mut(tensor)?, &mut self.machine);
+        let (Tensor { storage, layout, .. }, storages) = (self.tensors.get_mut(tensor)?, &mut self.storages);
         check_packed(layout, layout.size_bytes())?;
-        let first = machine.reach(*storage, layout, Access::Read, Cause::Asked)?;
+        let first = storages.reach(*storage, layout, Access::Read, Cause::Asked)?;
         // SAFETY: the runs lie within the host's copy, which is written and which nothing changes
         // while the engine is borrowed: a map for writing would have made `reach` fail.
         layout
@@ -119,10 +119,10 @@ impl Engine<'_> {
         packed: NonNull<[u8]>,
         access: Access,
     ) -> Result<()> {
-        let (Tensor { storage, layout, .. }, machine) = (self.tensors.get_mut(tensor)?, &mut self.machine);
+        let (Tensor { storage, layout, .. }, storages) = (self.tensors.get_mut(tensor)?, &mut self.storages);
         check_packed(layout, packed.len())?;
         let cause = if access.writes() { Cause::Implied } else { Cause::Asked };
-        let first = machine.reach(*storage, layout, access, cause)?;
+        let first = storages.reach(*storage, layout, access, cause)?;
         let mut next = packed.cast::<u8>().as_ptr();
         for run in layout.runs() {
             // SAFETY: the runs lie within the host's copy, and their sizes add up to `packed`'s.

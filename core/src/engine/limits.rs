@@ -4,8 +4,9 @@ use super::capture::Recorded;
 use super::handle::MAX_ENTRIES;
 use super::objects::Object;
 use super::registry::Tensor;
-use crate::machine::{MAX_INTERVALS, Machine};
+use crate::capacities::MAX_INTERVALS;
 use crate::memory::{Region, Table};
+use crate::storage::Storages;
 use crate::{Result, ensure};
 
 /// The most devices in one context, the host included.
@@ -44,7 +45,7 @@ impl Limits {
 
     /// The bytes of table memory that a context with these limits needs, at any alignment.
     pub const fn table_bytes(&self) -> usize {
-        Machine::table_bytes(self.storages, self.devices)
+        Storages::table_bytes(self.storages, self.devices)
             .saturating_add(Table::<Tensor>::bytes_for(self.tensors))
             .saturating_add(Table::<Recorded>::bytes_for(self.commands))
             .saturating_add(Table::<Option<Object>>::bytes_for(self.objects))
@@ -54,7 +55,7 @@ impl Limits {
     /// What [`table_bytes`](Self::table_bytes) is for tables that grow.
     #[doc(hidden)]
     pub const fn first_table_bytes(&self) -> usize {
-        Machine::table_bytes(0, self.devices) + Region::SLACK_BYTES
+        Storages::table_bytes(0, self.devices) + Region::SLACK_BYTES
     }
 
     /// Checks that each limit is one that a context can have.

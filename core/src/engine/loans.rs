@@ -3,7 +3,7 @@
 use super::{DeviceId, Engine, Native, TensorId};
 use crate::Result;
 use crate::command::Access;
-use crate::machine::HOST;
+use crate::storage::HOST;
 
 /// A reference to a storage and a map of it, until it is given to [`Engine::end_loan`].
 #[derive(Debug)]
@@ -28,12 +28,12 @@ impl Engine<'_> {
             Native { handle: first?.as_ptr().expose_provenance(), offset_bytes: 0 }
         } else {
             let native = self.native(tensor, device, access)?;
-            self.machine.devices.finish(number)?;
-            let own = &mut self.machine.storages[storage];
+            self.storages.devices.finish(number)?;
+            let own = &mut self.storages.table[storage];
             own.begin_map(0..own.size_bytes, true);
             native
         };
-        self.machine.storages[storage].references += 1;
+        self.storages.table[storage].references += 1;
         Ok((Loan { storage }, native))
     }
 
@@ -43,7 +43,7 @@ impl Engine<'_> {
     /// This engine made it, and the borrower is done with the memory.
     #[allow(unsafe_code)]
     pub unsafe fn end_loan(&mut self, loan: Loan) {
-        self.machine.storages[loan.storage].end_map();
-        self.machine.release_storage(loan.storage);
+        self.storages.table[loan.storage].end_map();
+        self.storages.release_storage(loan.storage);
     }
 }

@@ -18,8 +18,8 @@ mod tensors;
 mod views;
 
 pub use crate::layout::{INFER, KEEP};
-pub use crate::machine::{Counters, Event, FORKED, Kind, Observer, Owner, Watcher};
 pub use crate::memory::{Growth, System, refused};
+pub use crate::storage::{Counters, Event, FORKED, Kind, Observer, Owner, Watcher};
 pub use copies::{Native, Residency};
 pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata, check_constant_size};
 pub use devices::Fence;
@@ -29,8 +29,9 @@ pub use limits::{Limits, MAX_DEVICES};
 pub use loans::Loan;
 pub use submit::Arg;
 
-use crate::machine::{HOST, MAX_INTERVALS, Machine};
+use crate::capacities::MAX_INTERVALS;
 use crate::memory::{Region, Table};
+use crate::storage::{HOST, Storages};
 use crate::{Error, Result};
 use capture::{Capture, Recorded};
 use core::mem::MaybeUninit;
@@ -46,11 +47,9 @@ pub struct Engine<'m> {
     pub(crate) fallback: bool,
     pub(crate) winograd: bool,
     tensors: Tensors<'m>,
-    pub(crate) machine: Machine<'m>,
+    pub(crate) storages: Storages<'m>,
     pub(crate) commands: Table<'m, Recorded>,
     objects: Table<'m, Option<Object>>,
-    /// Set with the first object, so that a firmware without any links nothing for closing them.
-    close_objects: Option<fn(&mut Self)>,
     /// The recording that is being made.
     pub(crate) capture: Option<Capture>,
 }
@@ -97,11 +96,10 @@ impl<'m> Engine<'m> {
         let tensors = Tensors::new(region, limits.tensors, issuer);
         let (commands, objects) = (Table::new(region, limits.commands), Table::new(region, limits.objects));
         Ok(Self {
-            machine: Machine::new(region, pool, growth.pool, limits.storages, limits.devices, intervals)?,
+            storages: Storages::new(region, pool, growth.pool, limits.storages, limits.devices, intervals)?,
             tensors,
             commands,
             objects,
-            close_objects: None,
             capture: None,
             current: HOST,
             fallback: false,
@@ -116,7 +114,7 @@ impl<'m> Engine<'m> {
 
     /// Makes an op that would move bytes between devices fail, until [`sync`](Self::sync) has.
     pub fn set_strict(&mut self, strict: bool) {
-        self.machine.devices.strict = strict;
+        self.storages.devices.strict = strict;
     }
 
     /// Lets an op that the current device lacks run on the host.
@@ -133,7 +131,7 @@ impl<'m> Engine<'m> {
     /// layers above call it once for each error that they return.
     #[cold]
     pub fn report(&mut self, error: &Error) {
-        self.machine.devices.emit(&Event::Error(error));
+        self.storages.devices.emit(&Event::Error(error));
         self.fail_recording(error);
     }
 
@@ -147,8 +145,6 @@ impl<'m> Engine<'m> {
 
 impl Drop for Engine<'_> {
     fn drop(&mut self) {
-        if let Some(close) = self.close_objects {
-            close(self);
-        }
+        (0..self.objects.high_water()).for_each(|index| self.close_object(index));
     }
 }

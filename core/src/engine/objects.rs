@@ -28,17 +28,15 @@ impl Engine<'_> {
         close: fn(&mut Engine<'_>, &mut dyn Any),
     ) -> Result<u64> {
         // SAFETY: the closure only unsizes.
-        let value = unsafe { self.machine.pool.place(value)?.unsize::<dyn Any>(|value| value) };
+        let value = unsafe { self.storages.pool.place(value)?.unsize::<dyn Any>(|value| value) };
         let index = match self.objects.insert(Topic::Objects, || None) {
             Ok(index) => index,
             Err(error) => {
-                self.machine.pool.remove(value);
+                self.storages.pool.remove(value);
                 return Err(error);
             }
         };
         self.objects[index] = Some(Object { value, close, references: 1, has_handle: true });
-        self.close_objects =
-            Some(|engine| (0..engine.objects.high_water()).for_each(|index| engine.close_object(index)));
         Ok(self.issuer().encode(kind, index, self.objects.generation(index).unwrap_or(0)))
     }
 
@@ -80,17 +78,17 @@ impl Engine<'_> {
         }
     }
 
-    fn close_object(&mut self, index: u32) {
+    pub(super) fn close_object(&mut self, index: u32) {
         if let Some(mut object) = self.objects[index].take() {
             self.objects.remove(index);
             (object.close)(self, &mut *object.value);
-            self.machine.pool.remove(object.value);
+            self.storages.pool.remove(object.value);
         }
     }
 
     /// A block of the pool with any contents, aligned to 16 bytes or better.
     pub fn pool_allocate(&mut self, size_bytes: usize) -> Result<NonNull<u8>> {
-        self.machine.pool.allocate(size_bytes)
+        self.storages.pool.allocate(size_bytes)
     }
 
     /// Gives a block back.
@@ -99,6 +97,6 @@ impl Engine<'_> {
     /// It came from this engine's [`pool_allocate`](Self::pool_allocate), and nothing uses it any more.
     pub unsafe fn pool_free(&mut self, block: NonNull<u8>) {
         // SAFETY: the caller's promise.
-        unsafe { self.machine.pool.free(block) }
+        unsafe { self.storages.pool.free(block) }
     }
 }

@@ -3,8 +3,8 @@
 use super::handle::{Issuer, index_of};
 use super::{Engine, HandleKind, TensorId};
 use crate::error::Topic;
-use crate::machine::{Machine, is_large};
 use crate::memory::{NO_INDEX, Region, Table};
+use crate::storage::{Storages, is_large};
 use crate::{Layout, Result, ensure};
 use core::mem::take;
 
@@ -25,9 +25,9 @@ pub struct Tensor {
 
 impl Tensor {
     /// Ends its map, and says whether it had one.
-    pub fn end_map(&mut self, machine: &mut Machine<'_>) -> bool {
+    pub fn end_map(&mut self, storages: &mut Storages<'_>) -> bool {
         if self.mapped {
-            machine.storages[self.storage].end_map();
+            storages.table[self.storage].end_map();
         }
         take(&mut self.mapped)
     }
@@ -57,14 +57,10 @@ impl<'m> Tensors<'m> {
         self.issuer.find(HandleKind::Tensor, tensor.0, |index| self.table.entry(index))
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn get(&self, tensor: TensorId) -> Result<&Tensor> {
         self.find(tensor).ok_or_else(|| self.issuer.refusal(HandleKind::Tensor, tensor.0))
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn get_mut(&mut self, tensor: TensorId) -> Result<&mut Tensor> {
         let (issuer, found) = (self.issuer, self.find(tensor).is_some());
         let own = self.table.get_mut(index_of(tensor.0)).filter(|_| found);
@@ -86,7 +82,7 @@ impl Engine<'_> {
             kept: false,
         };
         let index =
-            table.insert(Topic::Tensors, new).inspect_err(|_| self.machine.release_storage(storage))?;
+            table.insert(Topic::Tensors, new).inspect_err(|_| self.storages.release_storage(storage))?;
         let handle = issuer.encode(HandleKind::Tensor, index, table.generation(index).unwrap_or(0));
         if let Some(older) = table.get_mut(older) {
             older.newer = index;
@@ -105,18 +101,18 @@ impl Engine<'_> {
     fn remove_tensor(&mut self, index: u32) {
         let Tensors { newest, table, .. } = &mut self.tensors;
         let Some(own) = table.get_mut(index) else { return };
-        own.end_map(&mut self.machine);
+        own.end_map(&mut self.storages);
         let Tensor { storage, older, newer, .. } = *own;
         table.remove(index);
         if let Some(older) = table.get_mut(older) {
             older.newer = newer;
         }
         *table.get_mut(newer).map_or(newest, |newer| &mut newer.older) = older;
-        let own = &self.machine.storages[storage];
+        let own = &self.storages.table[storage];
         if is_large(own.size_bytes) && own.references == 1 && self.commands.live() == 0 {
-            self.machine.release_large_scratch();
+            self.storages.release_large_scratch();
         }
-        self.machine.release_storage(storage);
+        self.storages.release_storage(storage);
     }
 
     /// How many scopes are open.

@@ -2,8 +2,8 @@
 
 use super::{Engine, TensorId};
 use crate::command::{Access, Command, Operand};
-use crate::machine::{Cause, HOST, Needs, OVERLAP, check_overlap};
 use crate::memory::NO_INDEX;
+use crate::storage::{Cause, HOST, Needs, OVERLAP, check_overlap};
 use crate::{Result, ensure};
 
 /// An op's input. A scalar takes the element type of the tensors beside it.
@@ -35,7 +35,7 @@ impl Engine<'_> {
     #[inline]
     pub(crate) fn output(&self, tensor: TensorId) -> Result<Operand> {
         let own = self.tensor(tensor)?;
-        self.machine.storages[own.storage].check_destination(&own.layout, false)?;
+        self.storages.table[own.storage].check_destination(&own.layout, false)?;
         Ok(Operand { layout: own.layout, access: Access::Write, constant: false, storage: own.storage })
     }
 
@@ -47,7 +47,7 @@ impl Engine<'_> {
         let device = self.choose_device(command)?;
         self.dispatch(command, device, NO_INDEX)?;
         if device != self.current {
-            self.machine.devices.counters.fallbacks += 1;
+            self.storages.devices.counters.fallbacks += 1;
         }
         Ok(())
     }
@@ -69,7 +69,7 @@ impl Engine<'_> {
         command
             .operands
             .iter()
-            .try_for_each(|operand| self.machine.rehearse_access(operand, device, Needs::All))
+            .try_for_each(|operand| self.storages.rehearse_access(operand, device, Needs::All))
     }
 
     /// Makes a tensor that was written in part read as an error.
@@ -78,7 +78,7 @@ impl Engine<'_> {
         if let (Some(own), None) = (self.tensors.find(tensor), &self.capture)
             && !own.layout.is_empty()
         {
-            self.machine.copies(own.storage).note_damage(&own.layout.span());
+            self.storages.copies(own.storage).note_damage(&own.layout.span());
         }
     }
 
@@ -86,13 +86,13 @@ impl Engine<'_> {
     fn choose_device(&self, command: &Command) -> Result<u8> {
         check_overlap(command)?;
         let device = self.current;
-        if self.machine.devices.supports(device, command) {
+        if self.storages.devices.supports(device, command) {
             return Ok(device);
         }
-        let name = self.machine.devices.backend(device).name();
+        let name = self.storages.devices.backend(device).name();
         let allowed = self.fallback && device != HOST;
         if !allowed {
-            self.machine.devices.backend(device).check_limits(command)?;
+            self.storages.devices.backend(device).check_limits(command)?;
         }
         ensure!(allowed, Unsupported, "this op with these types and sizes does not run on {}", name);
         Ok(HOST)
@@ -104,6 +104,6 @@ impl Engine<'_> {
         if let Some(capture) = &self.capture {
             return (capture.record)(self, command, device, object);
         }
-        self.machine.run_once(command, device, Cause::Implied)
+        self.storages.run_once(command, device, Cause::Implied)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::registry::Tensor;
 use super::{DeviceId, Engine, Kind, TensorId};
-use crate::machine::Storage;
+use crate::storage::Storage;
 use crate::{DType, Layout, Result, ensure};
 
 impl Engine<'_> {
@@ -12,7 +12,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn storage_of(&self, tensor: TensorId) -> Result<&Storage> {
-        Ok(&self.machine.storages[self.tensor(tensor)?.storage])
+        Ok(&self.storages.table[self.tensor(tensor)?.storage])
     }
 
     /// A tensor's element type, shape, strides and offset.
@@ -25,7 +25,7 @@ impl Engine<'_> {
     pub fn empty(&mut self, dtype: DType, shape: &[usize]) -> Result<TensorId> {
         let layout = Layout::contiguous(dtype, shape);
         let layout = layout.as_ref().map_err(|error| *error)?;
-        let storage = self.machine.create_storage(layout.size_bytes(), dtype, self.current)?;
+        let storage = self.storages.create_storage(layout.size_bytes(), dtype, self.current)?;
         self.insert_tensor(storage, layout)
     }
 
@@ -35,8 +35,8 @@ impl Engine<'_> {
         let tensor = self.empty(dtype, shape)?;
         self.keep_if(tensor, |engine| {
             let storage = engine.tensor(tensor)?.storage;
-            engine.machine.storages[storage].home = device;
-            engine.machine.copies(storage).place(device)
+            engine.storages.table[storage].home = device;
+            engine.storages.copies(storage).place(device)
         })
     }
 
@@ -55,17 +55,17 @@ impl Engine<'_> {
     pub fn resize(&mut self, tensor: TensorId, shape: &[usize]) -> Result<()> {
         let view = self.tensors.get_mut(tensor)?;
         let (old, layout) = (view.storage, Layout::contiguous(view.layout.dtype, shape)?);
-        let own = self.machine.storages[old];
+        let own = self.storages.table[old];
         own.check_unmapped()?;
         own.check_writable(true)?;
         ensure!(!own.is_borrowed(), Argument, "the memory is the caller's, and cannot be resized");
         if own.references == 1 && layout.size_bytes() <= own.size_bytes {
-            self.machine.copies(old).forget_contents();
+            self.storages.copies(old).forget_contents();
         } else {
-            let new = self.machine.create_storage(layout.size_bytes(), layout.dtype, own.home)?;
-            self.machine.storages[new].kind = own.kind;
+            let new = self.storages.create_storage(layout.size_bytes(), layout.dtype, own.home)?;
+            self.storages.table[new].kind = own.kind;
             view.storage = new;
-            self.machine.release_storage(old);
+            self.storages.release_storage(old);
         }
         view.layout = layout;
         Ok(())
@@ -74,7 +74,7 @@ impl Engine<'_> {
     /// Restricts who may write a tensor's storage. A constant storage stays constant.
     pub fn set_kind(&mut self, tensor: TensorId, kind: Kind) -> Result<()> {
         let storage = self.tensor(tensor)?.storage;
-        let own = &mut self.machine.storages[storage];
+        let own = &mut self.storages.table[storage];
         own.check_unmapped()?;
         ensure!(
             own.kind != Kind::Constant || kind == Kind::Constant,

@@ -2,7 +2,7 @@
 
 use super::borrowed::check_alignment;
 use super::{Engine, TensorId};
-use crate::machine::Origin;
+use crate::storage::Origin;
 use crate::{Layout, Result};
 
 /// The views that pick among their source's elements, and so need no check against its storage.
@@ -35,7 +35,7 @@ impl Engine<'_> {
     fn part_of_storage(&mut self, storage: u32, layout: &Result<Layout>) -> Result<TensorId> {
         let layout = layout.as_ref().map_err(|error| *error)?;
         layout.check_blocks()?;
-        self.machine.storages[storage].references += 1;
+        self.storages.table[storage].references += 1;
         self.insert_tensor(storage, layout)
     }
 
@@ -50,7 +50,7 @@ impl Engine<'_> {
 
     fn view_of_storage(&mut self, storage: u32, layout: &Result<Layout>) -> Result<TensorId> {
         if let Ok(layout) = layout {
-            let own = &mut self.machine.storages[storage];
+            let own = &mut self.storages.table[storage];
             layout.check(own.size_bytes)?;
             if let (Origin::Wrapped, Some(address)) = (own.origin, own.address) {
                 check_alignment(address, layout.dtype.align_bytes())?;

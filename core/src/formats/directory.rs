@@ -101,7 +101,7 @@ impl<'a> Directory<'a> {
     /// Adds the file's path to an error. Bare metal has no paths.
     #[inline]
     pub(super) fn blame(&self, error: Error) -> Error {
-        if cfg!(target_os = "none") { error } else { error.in_file(self.path) }
+        error.in_file(self.path)
     }
 }
 

@@ -8,7 +8,7 @@ use super::grid::{PerAxis, div_rem, size, stride};
 use super::job::{Job, each_index};
 use super::plane::Plane;
 use super::simd::Vector;
-use crate::command::{Pooling, Skeleton, Window};
+use crate::command::{OpKind, Pooling, Window};
 use crate::{DType, Lane};
 
 /// The side of the square of f32 results that stays in registers.
@@ -143,7 +143,7 @@ fn tap_count(window: &Window) -> usize {
 }
 
 pub(super) unsafe fn conv2d(job: &Job<'_>) {
-    let Skeleton::Conv2d(ref window, groups, _) = job.command.skeleton else { return };
+    let OpKind::Conv2d(ref window, groups, _) = job.command.kind else { return };
     let channels = size(job.layout(2).shape(), 1);
     let (outputs, _) = div_rem(size(job.layout(2).shape(), 0), groups as usize);
     let steps = [stride(job.layout(1), 1), stride(job.layout(2), 1)];
@@ -187,12 +187,12 @@ unsafe fn pool<F: Fold>(job: &Job<'_>, window: &Window, finish: impl Fn(u32, usi
 }
 
 pub(super) unsafe fn max_pool(job: &Job<'_>) {
-    let Skeleton::Pool(ref window, _) = job.command.skeleton else { return };
+    let OpKind::Pool(ref window, _) = job.command.kind else { return };
     pool::<Max>(job, window, |max, _| max);
 }
 
 pub(super) unsafe fn average_pool(job: &Job<'_>) {
-    let Skeleton::Pool(ref window, pooling) = job.command.skeleton else { return };
+    let OpKind::Pool(ref window, pooling) = job.command.kind else { return };
     let all = (pooling == Pooling::Average { count_padding: true }).then(|| tap_count(window));
     pool::<Sum>(job, window, |sum, inside| (f32::from_bits(sum) / all.unwrap_or(inside) as f32).to_bits());
 }

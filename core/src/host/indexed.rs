@@ -6,7 +6,7 @@ use super::grid::{Grid, NO_AXIS, PerAxis, size, stride};
 use super::job::Job;
 use super::plane::Plane;
 use crate::Lane;
-use crate::command::{Border, Skeleton};
+use crate::command::{Border, OpKind};
 
 /// The coordinate that an element of `indices` names on an axis of `len`, if it is in range.
 #[inline(always)]
@@ -29,7 +29,7 @@ fn plane_without(job: &Job<'_>, operand: usize, tile: &super::grid::Tile, axis: 
 }
 
 pub(super) unsafe fn gather(job: &Job<'_>) {
-    let Skeleton::Gather(axis) = job.command.skeleton else { return };
+    let OpKind::Gather(axis) = job.command.kind else { return };
     let axis = usize::from(axis);
     let (len, step) = (size(job.layout(1).shape(), axis), stride(job.layout(1), axis));
     job.produce(job.destination_grid(), 1, &|tile, out| {
@@ -52,7 +52,7 @@ pub(super) unsafe fn gather(job: &Job<'_>) {
 
 /// Among values for one place, the last along the axis wins.
 pub(super) unsafe fn scatter(job: &Job<'_>) {
-    let Skeleton::Scatter(axis) = job.command.skeleton else { return };
+    let OpKind::Scatter(axis) = job.command.kind else { return };
     let (axis, domain) = (usize::from(axis), &job.command.domain);
     let (len, step) = (size(job.layout(0).shape(), axis), stride(job.layout(0), axis));
     let mut grid = Grid::new(domain, 0..domain.len());
@@ -104,7 +104,7 @@ fn source(at: usize, before: usize, len: usize, border: Border) -> Option<usize>
 }
 
 pub(super) unsafe fn pad(job: &Job<'_>) {
-    let Skeleton::Pad(ref before, border) = job.command.skeleton else { return };
+    let OpKind::Pad(ref before, border) = job.command.kind else { return };
     let (shape, before) = (job.layout(1).shape(), |axis: usize| before.get(axis).copied().unwrap_or(0));
     let constant = if let Border::Constant(bits) = border { bits } else { 0 };
     let source = |at, axis| source(at, before(axis), size(shape, axis), border);

@@ -37,13 +37,15 @@ mod tests;
 mod top_k;
 
 use crate::backend::{Backend, Bindings, Buffer, FenceNumber, Plan, Traits};
-use crate::command::{Command, Skeleton};
-use crate::{BARE_METAL, Result, error};
+use crate::command::{Command, OpKind};
+use crate::{Result, error};
 use core::ptr::NonNull;
 use fold::{Max, Min, Product, Sum};
 use job::Job;
 use reduce::Reducer;
 use simd::Level;
+
+const BARE_METAL: bool = !crate::capacities::FAST_PATHS;
 
 /// A parallel-for, which an RTOS or a thread pool supplies.
 ///
@@ -83,11 +85,11 @@ macro_rules! kernels {
     )*};
 }
 
-/// The kernel that calls a skeleton's loop with a parameter.
+/// The kernel that calls an op kind's loop with a parameter.
 macro_rules! calling {
-    ($skeleton:path, $parameter:expr) => {{
+    ($kind:path, $parameter:expr) => {{
         unsafe fn run(job: &Job<'_>) {
-            $skeleton(job, $parameter)
+            $kind(job, $parameter)
         }
         HostKernel::new(run)
     }};
@@ -192,7 +194,7 @@ unsafe impl Backend for Host {
 
     #[inline]
     fn supports(&self, command: &Command) -> bool {
-        !matches!(command.skeleton, Skeleton::Custom(_))
+        !matches!(command.kind, OpKind::Custom(_))
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use super::grid::{NO_AXIS, Tile, size, stride};
 use super::job::Job;
 use super::plane::Plane;
 use crate::Lane;
-use crate::command::{Interpolation, Skeleton};
+use crate::command::{Interpolation, OpKind};
 
 /// How many columns of a tile have their taps worked out at once.
 const COLUMNS: usize = if BARE_METAL { 2 } else { 256 };
@@ -67,7 +67,7 @@ fn sample(bilinear: bool, lane: Option<Lane>, y: Taps, x: Taps, get: impl Fn(isi
 
 pub(super) unsafe fn run(job: &Job<'_>) {
     let (destination, input) = (job.layout(0), job.layout(1));
-    let bilinear = matches!(job.command.skeleton, Skeleton::Resize(Interpolation::Bilinear));
+    let bilinear = matches!(job.command.kind, OpKind::Resize(Interpolation::Bilinear));
     let (height, width) = (input.rank().wrapping_sub(2), input.rank().wrapping_sub(1));
     let [vertical, horizontal] = [height, width].map(|axis| {
         let (from, to) = (size(input.shape(), axis), size(destination.shape(), axis));

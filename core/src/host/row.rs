@@ -8,7 +8,7 @@ use super::job::Job;
 use super::plane::Plane;
 use super::simd::{Level, Vector, math, prefetch, with_vector};
 use crate::Lane;
-use crate::command::{RowOp, Skeleton};
+use crate::command::{OpKind, RowOp};
 use core::mem::MaybeUninit;
 
 /// Lanes of a tile's results. A longer row is read again for each pass over it.
@@ -104,8 +104,8 @@ impl Row<'_, '_> {
 
     /// `1 / sqrt(squares / len + epsilon)`.
     fn inverse_deviation(&self, squares: f32) -> f32 {
-        let epsilon = match self.job.command.skeleton {
-            Skeleton::Row(RowOp::LayerNorm(epsilon) | RowOp::RmsNorm(epsilon)) => epsilon,
+        let epsilon = match self.job.command.kind {
+            OpKind::Row(RowOp::LayerNorm(epsilon) | RowOp::RmsNorm(epsilon)) => epsilon,
             _ => 0.0,
         };
         1.0 / (squares / self.len as f32 + epsilon).root()

@@ -7,7 +7,7 @@ use super::job::{Job, layout};
 use super::plane::Plane;
 use super::row::rows_grid;
 use crate::backend::Plan;
-use crate::command::{Command, Skeleton};
+use crate::command::{Command, OpKind};
 use crate::sort::Order;
 
 /// A value's key above its inverted index, so that the better entry is the greater.
@@ -49,7 +49,7 @@ fn scattered(count: usize) -> impl Iterator<Item = usize> {
 
 pub(super) unsafe fn run(job: &Job<'_>) {
     let (k, lane, capacity) = (kept(job.command), value_lane(&job.command.prologue), capacity(job.command));
-    let flip = if matches!(job.command.skeleton, Skeleton::TopK(true)) { 0 } else { u32::MAX };
+    let flip = if matches!(job.command.kind, OpKind::TopK(true)) { 0 } else { u32::MAX };
     let mut grid = rows_grid(job);
     let len = grid.sizes[0];
     grid.cut(len, 1);

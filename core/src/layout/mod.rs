@@ -12,7 +12,7 @@ pub(crate) use shape::check_rank;
 pub use shape::{MAX_RANK, Shape};
 pub use views::{INFER, KEEP};
 
-use crate::{BARE_METAL, BLOCK_LEN, DType, Result, ensure, error, times};
+use crate::{BLOCK_LEN, DType, Result, ensure, error};
 use core::ops::Range;
 use shape::Rank;
 
@@ -49,7 +49,7 @@ impl Layout {
         let mut count = 1;
         for axis in (0..shape.len()).rev() {
             (layout.dims[axis], layout.strides[axis]) = (shape[axis], count as isize);
-            count = times(count, shape[axis].max(1));
+            count = shape[axis].max(1).saturating_mul(count);
         }
         layout.check_addressable(count)?;
         let whole = !dtype.is_block() || matches!(shape, [.., row] if row % BLOCK_LEN == 0);
@@ -112,16 +112,13 @@ impl Layout {
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
-        self.shape().iter().fold(1, |count, &size| times(count, size))
+        self.shape().iter().fold(1, |count, size| size.saturating_mul(count))
     }
 
     /// Whether some axis has size 0.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        match BARE_METAL {
-            true => self.len() == 0,
-            false => (0..self.rank()).any(|axis| self.dims[axis] == 0),
-        }
+        self.shape().contains(&0)
     }
 
     /// The bytes that the elements take when packed.
@@ -208,8 +205,8 @@ impl Layout {
         let (mut count, mut reach) = (1, 1usize);
         for axis in 0..self.rank() {
             if let size @ 2.. = self.dims[axis] {
-                count = times(count, size);
-                reach = reach.saturating_add(times(self.strides[axis].unsigned_abs(), size - 1));
+                count = size.saturating_mul(count);
+                reach = reach.saturating_add(self.strides[axis].unsigned_abs().saturating_mul(size - 1));
             }
         }
         self.check_addressable(count.max(reach))?;

@@ -27,8 +27,6 @@ impl Layout {
 
 impl Runs<'_> {
     /// Moves on from one run, and returns it.
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     fn advance(&mut self) -> Range<usize> {
         let run = self.at..self.at + self.run_bytes;
         for axis in (0..self.outer.min(MAX_RANK)).rev() {

@@ -1,7 +1,7 @@
 //! The layouts of views. None of these copies, and each stays within the elements of its source.
 
 use super::{Layout, MAX_RANK, check_rank, wrap_index};
-use crate::{BLOCK_LEN, Result, ensure, error, times};
+use crate::{BLOCK_LEN, Result, ensure, error};
 use core::ops::Range;
 
 /// In a reshape: the size that makes the number of elements come out.
@@ -191,7 +191,7 @@ impl Layout {
                 }
                 size => return Err(error!(Shape, "axis {} cannot have size {}", axis, size)),
             };
-            known = times(known, shape[axis]);
+            known = shape[axis].saturating_mul(known);
         }
         if let Some(size) = shape.get_mut(inferred) {
             let len = self.len();

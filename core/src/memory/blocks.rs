@@ -1,22 +1,18 @@
 //! Where in a range of addresses each block goes.
 //!
 //! Blocks have a header and join their free neighbours at once. Free blocks are listed by the power of
-//! two of their size, or on bare metal, where they are few, in one list. The rest of the range, above the
+//! two of their size, or in firmware, where they are few, in one list. The rest of the range, above the
 //! last block in use, is cut only when they do not serve. So no choice depends on the range's size, and a
 //! range as large as the peak takes the same requests again.
 
 #![allow(unsafe_code)]
 
-use crate::BARE_METAL;
-
-/// The alignment of every block, and the room that its header takes.
-pub const POOL_ALIGN_BYTES: usize = if BARE_METAL { 16 } else { 64 };
+use crate::capacities::{POOL_ALIGN_BYTES, POOL_LISTS as BINS};
 
 /// Blocks are named by their header's address, which is never one of these.
 pub const NONE: usize = 0;
 /// In `Header::previous_free`: the block is in use.
 const USED: usize = 1;
-const BINS: usize = if BARE_METAL { 1 } else { 32 };
 /// How many blocks of its own size class a request tries before it splits a larger one.
 const NEAR_FITS: usize = 8;
 

@@ -6,7 +6,8 @@
 #![allow(unsafe_code)]
 
 use super::System;
-use super::blocks::{Blocks, Header, Headers, InPlace, NONE, POOL_ALIGN_BYTES, block_bytes};
+use super::blocks::{Blocks, Header, Headers, InPlace, NONE, block_bytes};
+use crate::capacities::POOL_ALIGN_BYTES;
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 
 /// A block of this size has its own memory. Smaller ones share huge pages.

@@ -7,7 +7,6 @@ mod region;
 mod system;
 mod table;
 
-pub(crate) use blocks::POOL_ALIGN_BYTES;
 pub(crate) use pool::{Placed, Pool};
 pub(crate) use region::{Region, Stack};
 pub(crate) use system::IfHosted;

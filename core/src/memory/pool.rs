@@ -3,9 +3,10 @@
 #![allow(unsafe_code)]
 
 use super::System;
-use super::blocks::{Blocks, Headers, InPlace, POOL_ALIGN_BYTES, block_bytes, mark};
+use super::blocks::{Blocks, Headers, InPlace, block_bytes, mark};
 use super::growing::Growing;
 use super::system::{IfHosted, refused};
+use crate::capacities::POOL_ALIGN_BYTES;
 use crate::error::{Reason, Topic};
 use crate::{Error, Result, Status};
 use core::marker::PhantomData;

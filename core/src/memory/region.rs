@@ -95,7 +95,7 @@ impl<'m> Region<'m> {
 
 #[inline(always)]
 const fn padded(element_bytes: usize, count: usize) -> usize {
-    crate::times(element_bytes, count).saturating_add(ALIGN_BYTES - 1) & !(ALIGN_BYTES - 1)
+    element_bytes.saturating_mul(count).saturating_add(ALIGN_BYTES - 1) & !(ALIGN_BYTES - 1)
 }
 
 /// A vector in borrowed memory. It only grows, so pages that are never needed are never touched,

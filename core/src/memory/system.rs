@@ -2,7 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use crate::{BARE_METAL, Error, error};
+use crate::capacities::HOSTED;
+use crate::{Error, error};
 use core::ptr::NonNull;
 
 /// A source of memory. The engine does not give back what it holds at its end, so the source frees that.
@@ -41,7 +42,7 @@ pub fn refused(size_bytes: usize) -> Error {
 
 /// An `Option` that on bare metal is always `None`, and takes neither room nor code.
 #[derive(Clone, Copy)]
-pub struct IfHosted<T>([Option<T>; !BARE_METAL as usize]);
+pub struct IfHosted<T>([Option<T>; HOSTED as usize]);
 
 impl<T: Copy> IfHosted<T> {
     #[inline(always)]

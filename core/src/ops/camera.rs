@@ -2,10 +2,10 @@
 
 use super::types::BYTES;
 use super::{Bytes, Destination, Draft, position, size_of_axis, word};
-use crate::command::{Operand, Skeleton};
+use crate::command::{OpKind, Operand};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Layout, Result, elementwise as row, error, host};
+use crate::{DType, Layout, Result, elementwise, error, host};
 
 /// How a frame's Y, U and V stand for colours. The numbers are those of the C API.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -102,7 +102,7 @@ fn write_rgb(
         [down.wrapping_mul(rows as isize), down, across.wrapping_mul(columns as isize), across, channel]
     };
     out.layout = cells(by_pixel(&out.layout), out.layout.offset_bytes)?;
-    let command = draft.begin(Skeleton::Map, &host::MAP, &out)?;
+    let command = draft.begin(OpKind::Map, &host::MAP, &out)?;
     let luma = by_pixel(&y.layout);
     let chroma = [stride_of(&uv.layout, 0), 0, stride_of(&uv.layout, 1), 0, 0];
     for (plane, strides, skip) in [(y, luma, 0), (uv, chroma, 0), (uv, chroma, stride_of(&uv.layout, 2))] {
@@ -110,9 +110,9 @@ fn write_rgb(
         let operand = command.push(plane.with(layout))?;
         command.epilogue.push(DType::U8, Step::Load(operand))?;
     }
-    let pixel = command.epilogue.apply(DType::U32, &row::PACK_YUV, &[0, 1, 2])?;
+    let pixel = command.epilogue.apply(DType::U32, &elementwise::PACK_YUV, &[0, 1, 2])?;
     let (channel, space) = (position(command, cells([0, 0, 0, 0, 1], 0)?)?, word(command, space as u32)?);
-    command.epilogue.apply(DType::U8, &row::YUV_TO_RGB, &[pixel, channel, space]).map(drop)
+    command.epilogue.apply(DType::U8, &elementwise::YUV_TO_RGB, &[pixel, channel, space]).map(drop)
 }
 
 /// The stride of an axis; 0 if there is no such axis.

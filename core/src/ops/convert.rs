@@ -1,7 +1,7 @@
 //! Casts and copies, between any two types that the library stores.
 
 use super::{Chosen, Destination, Draft, block_axis, same_type, stretch, swap_with_last};
-use crate::command::{Operand, Skeleton};
+use crate::command::{OpKind, Operand};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::{DType, Lane, Result, Shape, ensure, host};
@@ -46,9 +46,9 @@ impl Engine<'_> {
 pub(super) fn write_conversion(draft: &mut Draft, out: &Operand, input: &Operand) -> Result<()> {
     let (to, from) = (out.layout.dtype, input.layout.dtype);
     if to.lane().is_none() || from.lane().is_none() {
-        return draft.begin(Skeleton::Convert, &host::CONVERT, out)?.push(*input).map(drop);
+        return draft.begin(OpKind::Convert, &host::CONVERT, out)?.push(*input).map(drop);
     }
-    let command = draft.begin(Skeleton::Map, &host::MAP, out)?;
+    let command = draft.begin(OpKind::Map, &host::MAP, out)?;
     let operand = command.push(*input)?;
     let value = command.epilogue.push(from, Step::Load(operand))?;
     if to != from {

@@ -8,7 +8,7 @@ use super::{
     Destination, Draft, Indices, block_axis, input_and_result, size_of_axis, stretch, swap_with_last,
     with_size,
 };
-use crate::command::{Access, Operand, Skeleton};
+use crate::command::{Access, OpKind, Operand};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::layout::check_rank;
 use crate::{DType, Layout, Result, Shape, ensure, error, host};
@@ -111,7 +111,7 @@ impl Engine<'_> {
     ) -> Result<()> {
         let out = Operand { access: Access::ReadWrite, ..self.output(dst)? };
         let dtype = LANES.check(out.layout.dtype)?;
-        let command = draft.begin(Skeleton::Scatter(axis as u8), &host::SCATTER, &out)?;
+        let command = draft.begin(OpKind::Scatter(axis as u8), &host::SCATTER, &out)?;
         command.domain = Shape::new(indices.layout.shape())?;
         command.push(*indices)?;
         let step = self.step(command, values, dtype, &shape_of_values(&indices.layout, axis, single)?)?;
@@ -136,7 +136,7 @@ fn write_gather(draft: &mut Draft, mut operands: [&mut Operand; 3], mut axis: us
         operands.iter_mut().try_for_each(|operand| swap_with_last(operand, blocks))?;
     }
     let [out, x, indices] = operands;
-    let command = draft.begin(Skeleton::Gather(axis as u8), &host::GATHER, out)?;
+    let command = draft.begin(OpKind::Gather(axis as u8), &host::GATHER, out)?;
     command.push(*x)?;
     input_and_result(command, indices, out.layout.dtype)
 }

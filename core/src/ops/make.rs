@@ -2,8 +2,8 @@
 
 use super::types::{self, FLOATS, NUMBERS, lane_type};
 use super::{Destination, Draft, float, position, word};
-use crate::command::{Command, Operand, Skeleton};
-use crate::elementwise as row;
+use crate::command::{Command, OpKind, Operand};
+use crate::elementwise;
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
 use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure, host};
@@ -96,9 +96,9 @@ impl Engine<'_> {
                 }
                 _ => engine.load(command, step, exact(step), shape)?,
             };
-            let distance = command.epilogue.apply(lane, &row::MUL, &[index, step])?;
+            let distance = command.epilogue.apply(lane, &elementwise::MUL, &[index, step])?;
             let start = engine.load(command, start, exact(start), shape)?;
-            command.epilogue.apply(dtype, &row::ADD, &[distance, start]).map(drop)
+            command.epilogue.apply(dtype, &elementwise::ADD, &[distance, start]).map(drop)
         })
     }
 
@@ -124,15 +124,15 @@ impl Engine<'_> {
             ensure!(bounded, Argument, "low and high must be finite in {}, and low the lesser", dtype);
             let command = engine.begin_map(draft, dtype, shape)?;
             let counter = engine.load_counter(command, shape, seed, offset)?;
-            let bits = command.epilogue.apply(DType::U32, &row::PHILOX, &counter)?;
+            let bits = command.epilogue.apply(DType::U32, &elementwise::PHILOX, &counter)?;
             let mut value = command.epilogue.push(DType::F32, Step::Cast(bits))?;
             let unit = (high - low) / 4_294_967_296.0;
-            for (row, constant) in [(&row::MUL, unit), (&row::ADD, low)] {
+            for (op, constant) in [(&elementwise::MUL, unit), (&elementwise::ADD, low)] {
                 let constant = float(command, constant)?;
-                value = command.epilogue.apply(DType::F32, row, &[value, constant])?;
+                value = command.epilogue.apply(DType::F32, op, &[value, constant])?;
             }
             let top = float(command, next_below(high, dtype))?;
-            command.epilogue.apply(dtype, &row::MINIMUM, &[value, top]).map(drop)
+            command.epilogue.apply(dtype, &elementwise::MINIMUM, &[value, top]).map(drop)
         })
     }
 
@@ -156,13 +156,14 @@ impl Engine<'_> {
             ensure!(valid, Argument, "the mean and deviation must be finite, and the deviation not negative");
             let command = engine.begin_map(draft, FLOATS.check(dtype)?, shape)?;
             let [index, upper, key] = engine.load_counter(command, shape, seed, offset)?;
-            let first = command.epilogue.apply(DType::U32, &row::PHILOX, &[index, upper, key])?;
-            let second = command.epilogue.apply(DType::U32, &row::PHILOX, &[index, first, key])?;
+            let first = command.epilogue.apply(DType::U32, &elementwise::PHILOX, &[index, upper, key])?;
+            let second = command.epilogue.apply(DType::U32, &elementwise::PHILOX, &[index, first, key])?;
             let radius = command.epilogue.push(DType::F32, Step::Cast(first))?;
             let angle = command.epilogue.push(DType::F32, Step::Cast(second))?;
             let (mean, deviation) = (float(command, mean)?, float(command, deviation)?);
-            let value = command.epilogue.apply(DType::F32, &row::BOX_MULLER, &[radius, angle, deviation])?;
-            command.epilogue.apply(dtype, &row::ADD, &[value, mean]).map(drop)
+            let value =
+                command.epilogue.apply(DType::F32, &elementwise::BOX_MULLER, &[radius, angle, deviation])?;
+            command.epilogue.apply(dtype, &elementwise::ADD, &[value, mean]).map(drop)
         })
     }
 
@@ -186,13 +187,13 @@ impl Engine<'_> {
 
 /// Drafts a fill with a lane's bits. If the two words differ, they alternate along the last axis.
 fn write_fill(draft: &mut Draft, out: &Operand, [even, odd]: [u32; 2]) -> Result<()> {
-    let command = draft.begin(Skeleton::Map, &host::MAP, out)?;
+    let command = draft.begin(OpKind::Map, &host::MAP, out)?;
     let first = command.epilogue.push(out.layout.dtype, Step::Constant(even))?;
     if even != odd {
         let pair = Layout::contiguous(DType::U8, &[2])?.broadcast_to(out.layout.shape())?;
         let (index, second) = (position(command, pair)?, word(command, odd)?);
         let is_odd = command.epilogue.push(DType::Bool, Step::Cast(index))?;
-        command.epilogue.apply(DType::U32, &row::WHERE, &[is_odd, second, first])?;
+        command.epilogue.apply(DType::U32, &elementwise::WHERE, &[is_odd, second, first])?;
     }
     Ok(())
 }

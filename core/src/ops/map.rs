@@ -3,7 +3,7 @@
 use super::types::{BITS, CONDITIONS, FLOATS, INTEGERS, LANES, NUMBERS, Types};
 use super::{Bools, Chosen, Destination, ResultArg};
 use crate::command::Command;
-use crate::elementwise::{self as row, Elementwise};
+use crate::elementwise::{self, Elementwise};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
 use crate::{DType, Result, Shape};
@@ -27,7 +27,7 @@ macro_rules! method {
         #[inline]
         pub fn $op(&mut self, dst: Destination, $($arg: $input),*) -> Result<TensorId> {
             let result = result_type!($($result)?);
-            self.apply(stringify!($op), &row::$row, &$types, result, dst, &[$($arg.into()),*])
+            self.apply(stringify!($op), &elementwise::$row, &$types, result, dst, &[$($arg.into()),*])
         }
     };
 }
@@ -42,16 +42,16 @@ macro_rules! result_type {
 }
 
 impl Engine<'_> {
-    row::elementwise_ops!(methods);
+    elementwise::elementwise_ops!(methods);
 
     /// `a > b`, as bools. Types: bools, integers and floats.
     pub fn greater(&mut self, dst: Destination, a: Arg, b: Arg) -> Result<Bools> {
-        self.apply("greater", &row::LESS, &LANES, Some(DType::Bool), dst, &[b, a])
+        self.apply("greater", &elementwise::LESS, &LANES, Some(DType::Bool), dst, &[b, a])
     }
 
     /// `a >= b`, as bools. Types: bools, integers and floats.
     pub fn greater_equal(&mut self, dst: Destination, a: Arg, b: Arg) -> Result<Bools> {
-        self.apply("greater_equal", &row::LESS_EQUAL, &LANES, Some(DType::Bool), dst, &[b, a])
+        self.apply("greater_equal", &elementwise::LESS_EQUAL, &LANES, Some(DType::Bool), dst, &[b, a])
     }
 
     /// `~x` of integers, and the logical not of bools. Types: bools and integers.
@@ -63,7 +63,7 @@ impl Engine<'_> {
             DType::U32 => u32::MAX.into(),
             _ => -1,
         };
-        self.apply("bit_not", &row::BIT_XOR, &BITS, None, dst, &[Arg::Tensor(x), Arg::Int(ones)])
+        self.apply("bit_not", &elementwise::BIT_XOR, &BITS, None, dst, &[Arg::Tensor(x), Arg::Int(ones)])
     }
 
     /// `minimum(maximum(x, low), high)`. Types: integers and floats.
@@ -73,9 +73,9 @@ impl Engine<'_> {
             let shape = engine.common_shape(&[Arg::Tensor(x), low, high])?;
             let command = engine.begin_map(draft, dtype, &shape)?;
             let mut node = engine.load(command, Arg::Tensor(x), dtype, &shape)?;
-            for (row, bound) in [(&row::MAXIMUM, low), (&row::MINIMUM, high)] {
+            for (op, bound) in [(&elementwise::MAXIMUM, low), (&elementwise::MINIMUM, high)] {
                 let bound = engine.load(command, bound, dtype, &shape)?;
-                node = command.epilogue.apply(dtype, row, &[node, bound])?;
+                node = command.epilogue.apply(dtype, op, &[node, bound])?;
             }
             Ok(())
         })
@@ -97,7 +97,7 @@ impl Engine<'_> {
             let command = engine.begin_map(draft, dtype, &shape)?;
             let condition = engine.load(command, Arg::Tensor(condition), DType::Bool, &shape)?;
             let (a, b) = (engine.load(command, a, dtype, &shape)?, engine.load(command, b, dtype, &shape)?);
-            command.epilogue.apply(dtype, &row::WHERE, &[condition, a, b]).map(drop)
+            command.epilogue.apply(dtype, &elementwise::WHERE, &[condition, a, b]).map(drop)
         })
     }
 
@@ -120,9 +120,9 @@ impl Engine<'_> {
             let command = engine.begin_map(draft, INTEGERS.check(dtype)?, &shape)?;
             let x = engine.load(command, Arg::Tensor(x), real, &shape)?;
             let (scale, zero) = engine.load_affine(command, (scale, real), (zero_point, dtype), &shape)?;
-            let steps = command.epilogue.apply(DType::F32, &row::EXACT_DIV, &[x, scale])?;
-            let steps = command.epilogue.apply(DType::F32, &row::ROUND, &[steps])?;
-            let level = command.epilogue.apply(DType::F32, &row::ADD, &[steps, zero])?;
+            let steps = command.epilogue.apply(DType::F32, &elementwise::EXACT_DIV, &[x, scale])?;
+            let steps = command.epilogue.apply(DType::F32, &elementwise::ROUND, &[steps])?;
+            let level = command.epilogue.apply(DType::F32, &elementwise::ADD, &[steps, zero])?;
             command.epilogue.push(dtype, Step::Cast(level)).map(drop)
         })
     }
@@ -145,8 +145,8 @@ impl Engine<'_> {
             let x = engine.load(command, Arg::Tensor(x), levels, &shape)?;
             let x = command.epilogue.push(DType::F32, Step::Cast(x))?;
             let (scale, zero) = engine.load_affine(command, (scale, dtype), (zero_point, levels), &shape)?;
-            let steps = command.epilogue.apply(DType::F32, &row::SUB, &[x, zero])?;
-            command.epilogue.apply(dtype, &row::MUL, &[steps, scale]).map(drop)
+            let steps = command.epilogue.apply(DType::F32, &elementwise::SUB, &[x, zero])?;
+            command.epilogue.apply(dtype, &elementwise::MUL, &[steps, scale]).map(drop)
         })
     }
 
@@ -164,12 +164,12 @@ impl Engine<'_> {
         Ok((scale, command.epilogue.push(DType::F32, Step::Cast(zero))?))
     }
 
-    /// One row of the table on `args`. The result has their type, unless `result` names another.
+    /// An elementwise op on `args`. The result has their type, unless `result` names another.
     #[inline(never)]
     fn apply(
         &mut self,
         name: &'static str,
-        row: &'static Elementwise,
+        op: &'static Elementwise,
         types: &'static Types,
         result: Option<DType>,
         dst: Destination,
@@ -182,7 +182,7 @@ impl Engine<'_> {
             for &arg in args {
                 engine.load(command, arg, dtype, &shape)?;
             }
-            command.epilogue.apply(result, row, &[0, 1, 2][..args.len().min(3)]).map(drop)
+            command.epilogue.apply(result, op, &[0, 1, 2][..args.len().min(3)]).map(drop)
         })
     }
 

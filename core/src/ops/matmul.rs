@@ -2,7 +2,7 @@
 
 use super::types::{NUMBERS, total_type};
 use super::{Destination, Totals, Weights, block_axis, input_and_result, same_type, size_of_axis};
-use crate::command::Skeleton;
+use crate::command::OpKind;
 use crate::engine::{Engine, TensorId};
 use crate::{DType, Lane, Layout, Result, Shape, ensure, host};
 
@@ -28,7 +28,7 @@ impl Engine<'_> {
                 }
             }
             merge_batches(&mut out.layout, &mut a.layout, &mut b.layout);
-            let command = draft.begin(Skeleton::Matmul, &host::MATMUL, &out)?;
+            let command = draft.begin(OpKind::Matmul, &host::MATMUL, &out)?;
             command.push(a)?;
             input_and_result(command, &b, dtype)
         })

@@ -27,12 +27,13 @@ pub use rows::Extreme;
 pub use shape::Padding;
 pub use window::{Conv2dOptions, Pool2dOptions};
 
-use crate::command::{Command, Operand, Skeleton};
+use crate::capacities::COMMANDS_ON_STACK;
+use crate::command::{Command, OpKind, Operand};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
 use crate::memory::Placed;
-use crate::{BARE_METAL, DType, Layout, Result, Shape, ensure};
+use crate::{DType, Layout, Result, Shape, ensure};
 
 /// An op's command, while it is being written.
 struct Draft {
@@ -47,18 +48,13 @@ type Write<'a, 'm> = &'a mut dyn FnMut(&mut Engine<'m>, &mut Draft) -> Result<()
 impl Draft {
     #[inline(always)]
     fn new(name: &'static str, dst: Destination) -> Self {
-        Self { command: Command::new(name, Skeleton::Map, &host::NONE), result: dst }
+        Self { command: Command::new(name, OpKind::Map, &host::NONE), result: dst }
     }
 
     /// Chooses the command's loop nest and destination, and returns it for the rest.
     #[inline]
-    fn begin(
-        &mut self,
-        skeleton: Skeleton,
-        host: &'static HostKernel,
-        out: &Operand,
-    ) -> Result<&mut Command> {
-        (self.command.skeleton, self.command.host) = (skeleton, host);
+    fn begin(&mut self, kind: OpKind, host: &'static HostKernel, out: &Operand) -> Result<&mut Command> {
+        (self.command.kind, self.command.host) = (kind, host);
         self.command.push(*out)?;
         Ok(&mut self.command)
     }
@@ -106,21 +102,21 @@ impl<'m> Engine<'m> {
     /// Submits the command that `write` drafts, and returns its destination.
     ///
     /// A firmware's stack must hold a kernel's frames. So those of `write` are gone before the kernel
-    /// runs, and on bare metal the command lies in the pool.
+    /// runs, and the command may lie in the pool.
     #[inline(never)]
     fn op(&mut self, name: &'static str, dst: Destination, write: Write<'_, 'm>) -> Result<TensorId> {
-        if !BARE_METAL {
+        if COMMANDS_ON_STACK {
             return self.submit_draft(&mut Draft::new(name, dst), write);
         }
         let mut draft = self.place_draft(name, dst)?;
         let result = self.submit_draft(&mut draft, write);
-        self.machine.pool.remove(draft);
+        self.storages.pool.remove(draft);
         result
     }
 
     #[inline(never)]
     fn place_draft(&mut self, name: &'static str, dst: Destination) -> Result<Placed<Draft>> {
-        self.machine.pool.place(Draft::new(name, dst))
+        self.storages.pool.place(Draft::new(name, dst))
     }
 
     #[inline(always)]
@@ -161,7 +157,7 @@ impl<'m> Engine<'m> {
         shape: &[usize],
     ) -> Result<&'d mut Command> {
         let out = self.destination(draft, dtype, shape)?;
-        draft.begin(Skeleton::Map, &host::MAP, &out)
+        draft.begin(OpKind::Map, &host::MAP, &out)
     }
 
     /// Submits `count` commands, each of which writes one part of the result, and returns it.
@@ -258,7 +254,7 @@ fn position(command: &mut Command, layout: Layout) -> Result<u8> {
     command.epilogue.push(DType::U32, Step::Position(operand))
 }
 
-/// Appends a skeleton's input, and an epilogue that stores the result as it is.
+/// Appends an op kind's input, and an epilogue that stores the result as it is.
 fn input_and_result(command: &mut Command, input: &Operand, dtype: DType) -> Result<()> {
     command.push(*input)?;
     command.epilogue.push(dtype, Step::Result).map(drop)

@@ -2,14 +2,14 @@
 
 use super::types::{FLOATS, LANES, Types, total_type};
 use super::{Axes, Destination, Positions, Totals, consume, float};
-use crate::command::{Command, Reduction, Skeleton};
+use crate::command::{Command, OpKind, Reduction};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
-use crate::{DType, Layout, Result, Shape, elementwise as row, ensure};
+use crate::{DType, Layout, Result, Shape, elementwise, ensure};
 
 /// What tells one reduction from another.
-struct Kind {
+struct Recipe {
     reduction: Reduction,
     host: &'static HostKernel,
     types: &'static Types,
@@ -17,7 +17,7 @@ struct Kind {
     finish: fn(&mut Command, DType, usize) -> Result<u8>,
 }
 
-impl Kind {
+impl Recipe {
     /// A reduction of any type with a lane, whose result is stored as it is.
     const fn plain(reduction: Reduction, host: &'static HostKernel) -> Self {
         Self { reduction, host, types: &LANES, finish: as_it_is }
@@ -33,18 +33,18 @@ impl Engine<'_> {
     /// The sum over `axes`; 0 of no values. Floats add up in f32. Bools and integers give u32 or i32, which
     /// wraps. Types: bools, integers and floats.
     pub fn sum(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<Totals> {
-        self.reduce("sum", &const { Kind::plain(Reduction::Sum, &host::SUM) }, dst, x, axes, 0)
+        self.reduce("sum", &const { Recipe::plain(Reduction::Sum, &host::SUM) }, dst, x, axes, 0)
     }
 
     /// The product over `axes`; 1 of no values. Its type is as in [`sum`](Self::sum). Types: bools, integers
     /// and floats.
     pub fn product(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<Totals> {
-        self.reduce("product", &const { Kind::plain(Reduction::Product, &host::PRODUCT) }, dst, x, axes, 0)
+        self.reduce("product", &const { Recipe::plain(Reduction::Product, &host::PRODUCT) }, dst, x, axes, 0)
     }
 
     /// The mean over `axes`; NaN of no values. Types: floats.
     pub fn mean(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<TensorId> {
-        self.reduce("mean", &const { Kind::averaged(Reduction::Sum, &host::SUM) }, dst, x, axes, 0)
+        self.reduce("mean", &const { Recipe::averaged(Reduction::Sum, &host::SUM) }, dst, x, axes, 0)
     }
 
     /// The squared deviations from the mean over `axes`, divided by their count less `correction` (NumPy's
@@ -58,7 +58,7 @@ impl Engine<'_> {
     ) -> Result<TensorId> {
         self.reduce(
             "variance",
-            &const { Kind::averaged(Reduction::SquaredDeviations, &host::SQUARED_DEVIATIONS) },
+            &const { Recipe::averaged(Reduction::SquaredDeviations, &host::SQUARED_DEVIATIONS) },
             dst,
             x,
             axes,
@@ -69,31 +69,31 @@ impl Engine<'_> {
     /// The least value over `axes`, or NaN if there is one. An empty axis is an error. Types: bools, integers
     /// and floats.
     pub fn min(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<TensorId> {
-        self.reduce("min", &const { Kind::plain(Reduction::Min, &host::MIN) }, dst, x, axes, 0)
+        self.reduce("min", &const { Recipe::plain(Reduction::Min, &host::MIN) }, dst, x, axes, 0)
     }
 
     /// The greatest value over `axes`, or NaN if there is one. An empty axis is an error. Types: bools,
     /// integers and floats.
     pub fn max(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<TensorId> {
-        self.reduce("max", &const { Kind::plain(Reduction::Max, &host::MAX) }, dst, x, axes, 0)
+        self.reduce("max", &const { Recipe::plain(Reduction::Max, &host::MAX) }, dst, x, axes, 0)
     }
 
     /// The i32 index of the first NaN, else of the first least value, counted in row-major order among
     /// `axes`. Types: bools, integers and floats.
     pub fn argmin(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<Positions> {
-        self.reduce("argmin", &const { Kind::plain(Reduction::ArgMin, &host::ARG_MIN) }, dst, x, axes, 0)
+        self.reduce("argmin", &const { Recipe::plain(Reduction::ArgMin, &host::ARG_MIN) }, dst, x, axes, 0)
     }
 
     /// The i32 index of the first NaN, else of the first greatest value, counted in row-major order among
     /// `axes`. Types: bools, integers and floats.
     pub fn argmax(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<Positions> {
-        self.reduce("argmax", &const { Kind::plain(Reduction::ArgMax, &host::ARG_MAX) }, dst, x, axes, 0)
+        self.reduce("argmax", &const { Recipe::plain(Reduction::ArgMax, &host::ARG_MAX) }, dst, x, axes, 0)
     }
 
     fn reduce(
         &mut self,
         name: &'static str,
-        kind: &Kind,
+        recipe: &Recipe,
         dst: Destination,
         x: TensorId,
         axes: Axes<'_>,
@@ -103,14 +103,14 @@ impl Engine<'_> {
             let mut input = engine.input(x)?;
             let reduced = axis_mask(&input.layout, axes.list)?;
             let (shape, count) = split(&mut input.layout, reduced, axes.keepdims)?;
-            let dtype = result_type(kind.reduction, kind.types.check(input.layout.dtype)?, count)?;
+            let dtype = result_type(recipe.reduction, recipe.types.check(input.layout.dtype)?, count)?;
             let mut out = engine.destination(draft, dtype, &shape)?;
             if axes.keepdims {
                 out.layout = only(&out.layout, !reduced);
             }
-            let command = draft.begin(Skeleton::Reduce(kind.reduction), kind.host, &out)?;
+            let command = draft.begin(OpKind::Reduce(recipe.reduction), recipe.host, &out)?;
             consume(command, &input)?;
-            (kind.finish)(command, dtype, count.saturating_sub(correction as usize)).map(drop)
+            (recipe.finish)(command, dtype, count.saturating_sub(correction as usize)).map(drop)
         })
     }
 }
@@ -176,5 +176,5 @@ fn as_it_is(command: &mut Command, dtype: DType, _: usize) -> Result<u8> {
 fn divided(command: &mut Command, dtype: DType, count: usize) -> Result<u8> {
     let total = command.epilogue.push(DType::F32, Step::Result)?;
     let count = float(command, count as f32)?;
-    command.epilogue.apply(dtype, &row::DIV, &[total, count])
+    command.epilogue.apply(dtype, &elementwise::DIV, &[total, count])
 }

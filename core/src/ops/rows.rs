@@ -4,11 +4,11 @@ use super::reduce::check_indexable;
 use super::types::{FLOATS, LANES, total_type};
 use super::{Destination, LastAxis, Positions, Totals};
 use super::{consume, float, same_type, size_of_axis, stretch, swap_with_last, with_size};
-use crate::command::{Command, RowOp, Skeleton};
+use crate::command::{Command, OpKind, RowOp};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
-use crate::{DType, Result, Shape, elementwise as row, ensure};
+use crate::{DType, Result, Shape, elementwise, ensure};
 
 /// Which end of the order top-k takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -88,10 +88,12 @@ impl Engine<'_> {
     ) -> Result<()> {
         let wide_if = |more: Option<TensorId>| if more.is_some() { DType::F32 } else { dtype };
         let mut value = command.epilogue.push(wide_if(scale.or(bias)), Step::Result)?;
-        for (row, tensor, result) in [(&row::MUL, scale, wide_if(bias)), (&row::ADD, bias, dtype)] {
+        for (op, tensor, result) in
+            [(&elementwise::MUL, scale, wide_if(bias)), (&elementwise::ADD, bias, dtype)]
+        {
             if let Some(tensor) = tensor {
                 let other = self.load(command, Arg::Tensor(tensor), dtype, shape)?;
-                value = command.epilogue.apply(result, row, &[value, other])?;
+                value = command.epilogue.apply(result, op, &[value, other])?;
             }
         }
         Ok(())
@@ -115,7 +117,7 @@ impl Engine<'_> {
             let mut out = engine.destination(draft, dtype, input.layout.shape())?;
             swap_with_last(&mut input, axis)?;
             swap_with_last(&mut out, axis)?;
-            let command = draft.begin(Skeleton::Row(op), kernel, &out)?;
+            let command = draft.begin(OpKind::Row(op), kernel, &out)?;
             consume(command, &input)?;
             finish(engine, command, dtype, out.layout.shape())
         })
@@ -152,7 +154,7 @@ impl Engine<'_> {
                 engine.destination(draft, DType::I32, &with_size(input.layout.shape(), axis, k)?)?;
             swap_with_last(&mut input, axis)?;
             swap_with_last(&mut out, axis)?;
-            let command = draft.begin(Skeleton::TopK(extreme == Extreme::Largest), &host::TOP_K, &out)?;
+            let command = draft.begin(OpKind::TopK(extreme == Extreme::Largest), &host::TOP_K, &out)?;
             consume(command, &input)?;
             command.epilogue.push(DType::I32, Step::Result).map(drop)
         })
@@ -195,19 +197,19 @@ impl Engine<'_> {
         let gain = self.op(name, None, &mut |engine, draft| {
             let command = engine.begin_map(draft, DType::F32, each)?;
             let terms = [engine.load(command, variance, dtype, each)?, float(command, epsilon)?];
-            let spread = command.epilogue.apply(DType::F32, &row::ADD, &terms)?;
-            let spread = command.epilogue.apply(DType::F32, &row::SQRT, &[spread])?;
+            let spread = command.epilogue.apply(DType::F32, &elementwise::ADD, &terms)?;
+            let spread = command.epilogue.apply(DType::F32, &elementwise::SQRT, &[spread])?;
             let scale = engine.load(command, scale, dtype, each)?;
-            command.epilogue.apply(DType::F32, &row::DIV, &[scale, spread]).map(drop)
+            command.epilogue.apply(DType::F32, &elementwise::DIV, &[scale, spread]).map(drop)
         })?;
         self.releasing(gain, |engine| {
             let shift = engine.op(name, None, &mut |engine, draft| {
                 let command = engine.begin_map(draft, DType::F32, each)?;
                 let gain = engine.load(command, Arg::Tensor(gain), DType::F32, each)?;
                 let mean = engine.load(command, mean, dtype, each)?;
-                let centre = command.epilogue.apply(DType::F32, &row::MUL, &[mean, gain])?;
+                let centre = command.epilogue.apply(DType::F32, &elementwise::MUL, &[mean, gain])?;
                 let bias = engine.load(command, bias, dtype, each)?;
-                command.epilogue.apply(DType::F32, &row::SUB, &[bias, centre]).map(drop)
+                command.epilogue.apply(DType::F32, &elementwise::SUB, &[bias, centre]).map(drop)
             })?;
             engine.releasing(shift, |engine| {
                 engine.op(name, dst, &mut |engine, draft| {
@@ -215,9 +217,9 @@ impl Engine<'_> {
                     let command = engine.begin_map(draft, dtype, &shape)?;
                     let x = engine.load(command, Arg::Tensor(x), dtype, &shape)?;
                     let gain = engine.load_channels(command, gain, &shape)?;
-                    let scaled = command.epilogue.apply(DType::F32, &row::MUL, &[x, gain])?;
+                    let scaled = command.epilogue.apply(DType::F32, &elementwise::MUL, &[x, gain])?;
                     let shift = engine.load_channels(command, shift, &shape)?;
-                    command.epilogue.apply(dtype, &row::ADD, &[scaled, shift]).map(drop)
+                    command.epilogue.apply(dtype, &elementwise::ADD, &[scaled, shift]).map(drop)
                 })
             })
         })

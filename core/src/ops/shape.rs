@@ -3,10 +3,10 @@
 use super::convert::{align_blocks, write_conversion};
 use super::types::{self, LANES, NUMBERS};
 use super::{Destination, input_and_result, same_type, size_of_axis, with_size};
-use crate::command::{Border, Interpolation, Skeleton};
+use crate::command::{Border, Interpolation, OpKind};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Layout, MAX_RANK, Result, Shape, elementwise as row, ensure, error, host};
+use crate::{DType, Layout, MAX_RANK, Result, Shape, elementwise, ensure, error, host};
 
 /// What [`Engine::pad`] puts around a tensor.
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +83,7 @@ impl Engine<'_> {
                 (*size, *offset) = (size.saturating_add(before).saturating_add(after), before);
             }
             let out = engine.destination(draft, dtype, &shape)?;
-            input_and_result(draft.begin(Skeleton::Pad(offsets, border), &host::PAD, &out)?, &input, dtype)
+            input_and_result(draft.begin(OpKind::Pad(offsets, border), &host::PAD, &out)?, &input, dtype)
         })
     }
 
@@ -141,12 +141,12 @@ impl Engine<'_> {
             ensure!(largest < 1 << 24, Limit, "a side of {} is above the limit of 2^24 - 1", largest);
             *image = size;
             let out = engine.destination(draft, dtype, &shape)?;
-            let command = draft.begin(Skeleton::Resize(interpolation), &host::RESIZE, &out)?;
+            let command = draft.begin(OpKind::Resize(interpolation), &host::RESIZE, &out)?;
             if !blends || dtype.is_float() {
                 return input_and_result(command, &input, dtype);
             }
             input_and_result(command, &input, DType::F32)?;
-            let whole = command.epilogue.apply(DType::F32, &row::ROUND, &[0])?;
+            let whole = command.epilogue.apply(DType::F32, &elementwise::ROUND, &[0])?;
             command.epilogue.push(dtype, Step::Cast(whole)).map(drop)
         })
     }

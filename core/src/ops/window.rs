@@ -3,11 +3,11 @@
 use super::matmul::product_type;
 use super::types::{FLOATS, LANES};
 use super::{Destination, Weights, input_and_result, same_type};
-use crate::command::{Algorithms, Pooling, Skeleton, Window};
+use crate::command::{Algorithms, OpKind, Pooling, Window};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
-use crate::{DType, Layout, Result, elementwise as row, ensure, error};
+use crate::{DType, Layout, Result, elementwise, ensure, error};
 
 /// How a convolution moves. Start from `default()` and set fields; each pair is
 /// `[vertical, horizontal]`, and 0 means the default.
@@ -63,14 +63,14 @@ impl Engine<'_> {
             let dtype = engine.layout(x)?.dtype;
             let out = engine.destination(draft, dtype, &shape)?;
             let algorithms = if engine.winograd { Algorithms::Any } else { Algorithms::Plain };
-            let skeleton = Skeleton::Conv2d(window, options.groups.max(1), algorithms);
-            let command = draft.begin(skeleton, &host::CONV2D, &out)?;
+            let kind = OpKind::Conv2d(window, options.groups.max(1), algorithms);
+            let command = draft.begin(kind, &host::CONV2D, &out)?;
             command.push(engine.input(x)?)?;
             command.push(engine.input(weight)?)?;
             let sum = command.epilogue.push(bias.map_or(dtype, |_| DType::F32), Step::Result)?;
             if let Some(bias) = bias {
                 let bias = engine.load_channels(command, bias, &shape)?;
-                command.epilogue.apply(dtype, &row::ADD, &[sum, bias])?;
+                command.epilogue.apply(dtype, &elementwise::ADD, &[sum, bias])?;
             }
             Ok(())
         })
@@ -165,7 +165,7 @@ impl Engine<'_> {
             };
             let [height, width] = positions(&window, options.extra_padding, [height, width], true)?;
             let out = engine.destination(draft, dtype, &[batch, channels, height, width])?;
-            input_and_result(draft.begin(Skeleton::Pool(window, pooling), kernel, &out)?, &input, dtype)
+            input_and_result(draft.begin(OpKind::Pool(window, pooling), kernel, &out)?, &input, dtype)
         })
     }
 }

@@ -156,9 +156,9 @@ impl Engine<'_> {
     }
 
     fn start_timing(&mut self) -> Result<()> {
-        for device in 1..self.machine.devices.count() {
-            if !self.machine.devices.is_lost(device)
-                && self.machine.devices.call(device, |backend| backend.set_timing(true))?
+        for device in 1..self.storages.devices.count() {
+            if !self.storages.devices.is_lost(device)
+                && self.storages.devices.call(device, |backend| backend.set_timing(true))?
             {
                 let profiler = self.profiler()?;
                 profiler.timed_since_ns[usize::from(device) % 32] = Some(profiler.now_ns());
@@ -173,13 +173,13 @@ impl Engine<'_> {
         ensure!(profiler.clock.take().is_some(), State, "the profile has ended already");
         let mut spans = NonNull::slice_from_raw_parts(profiler.spans, profiler.len);
         let mut result = Ok(());
-        for device in 1..self.machine.devices.count() {
+        for device in 1..self.storages.devices.count() {
             let Some(since_ns) = self.profiler()?.timed_since_ns[usize::from(device) % 32].take() else {
                 continue;
             };
             // SAFETY: these spans are written, and the profiler no longer touches them.
             let mut own = unsafe { spans.as_mut() }.iter_mut().filter(|span| span.device == device);
-            result = result.and(self.machine.devices.call(device, |backend| {
+            result = result.and(self.storages.devices.call(device, |backend| {
                 let collected = backend.collect_times(&mut |ran| {
                     if let Some(span) = own.next() {
                         span.start_ns = ran.start.saturating_add(since_ns);
@@ -198,11 +198,11 @@ impl Engine<'_> {
         let block = profiler.spans.cast();
         let timed =
             (0..32).filter(|&k| profiler.timed_since_ns[k].is_some()).fold(0u32, |set, k| set | 1 << k);
-        for device in (1..self.machine.devices.count()).filter(|device| timed >> device & 1 == 1) {
+        for device in (1..self.storages.devices.count()).filter(|device| timed >> device & 1 == 1) {
             // A device that fails to stop has only wasted some time.
-            let _ = self.machine.devices.call(device, |backend| backend.set_timing(false));
+            let _ = self.storages.devices.call(device, |backend| backend.set_timing(false));
         }
-        self.machine.set_observer(Watcher::Profiler, None);
+        self.storages.set_observer(Watcher::Profiler, None);
         // SAFETY: it is the pool's, and its only user is gone.
         unsafe { self.pool_free(block) };
     }

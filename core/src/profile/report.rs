@@ -17,7 +17,7 @@ pub(super) trait DeviceNames {
 
 impl DeviceNames for Engine<'_> {
     fn name(&self, device: u8) -> &str {
-        self.machine.devices.backend(device).name()
+        self.storages.devices.backend(device).name()
     }
 }
 

@@ -17,7 +17,7 @@ impl Graph<'_, '_> {
     /// Leaves the temporaries of each command unchanged that its device would refuse once they are
     /// `moved`. Says whether there were any; the pass then asks again, with the next `round`.
     pub fn withdraw_refused(&mut self, round: usize, moved: Moved<'_>) -> Result<bool> {
-        let mut room = self.engine.machine.pool.place_array::<Splice>(1)?;
+        let mut room = self.engine.storages.pool.place_array::<Splice>(1)?;
         let (trial, mut refused) = (&mut room[0].command, false);
         self.each_command(&mut |graph, at| {
             trial.assign(graph.command(at));
@@ -32,7 +32,7 @@ impl Graph<'_, '_> {
                 trial.operands.iter().for_each(|own| graph.usages.set_placement(own, Placement::Unchanged));
             }
         });
-        self.engine.machine.pool.remove(room);
+        self.engine.storages.pool.remove(room);
         if refused && round + 1 == ROUNDS {
             self.usages.place_temporaries(Placement::Unchanged);
         }

@@ -3,8 +3,8 @@
 use super::graph::{Graph, NOBODY};
 use super::planner::{Lifetime, Packing, pack};
 use super::usage::Placement;
+use crate::capacities::POOL_ALIGN_BYTES;
 use crate::command::{Access, Operand};
-use crate::memory::POOL_ALIGN_BYTES;
 use crate::{Layout, Result};
 
 /// Each piece of a temporary is compared with all before it, so one of more pieces keeps its own memory.
@@ -12,13 +12,13 @@ const MAX_PIECES: usize = 256;
 
 impl Graph<'_, '_> {
     pub fn pack_arenas(&mut self) -> Result<()> {
-        for device in 0..self.engine.machine.devices.count() {
+        for device in 0..self.engine.storages.devices.count() {
             self.choose_temporaries(device);
             let mut round = 0;
             while let count @ 1.. = self.number_blocks() {
-                let mut blocks = self.engine.machine.pool.place_array(count)?;
+                let mut blocks = self.engine.storages.pool.place_array(count)?;
                 let packed = self.try_arena(device, &mut blocks, round);
-                self.engine.machine.pool.remove(blocks);
+                self.engine.storages.pool.remove(blocks);
                 if packed? {
                     break;
                 }
@@ -58,7 +58,7 @@ impl Graph<'_, '_> {
             (writer, pieces) = (self.vertices[writer as usize].writers[0], pieces + 1);
         }
         let written_bytes = written_bytes + piece.layout.size_bytes();
-        let whole = written_bytes == self.engine.machine.storages[piece.storage].size_bytes;
+        let whole = written_bytes == self.engine.storages.table[piece.storage].size_bytes;
         let placement =
             if whole { Placement::Arena { block: 0 } } else { Placement::Filling { written_bytes } };
         (piece.access == Access::Write).then_some(placement)
@@ -90,17 +90,17 @@ impl Graph<'_, '_> {
     fn try_arena(&mut self, device: u8, blocks: &mut [Lifetime], round: usize) -> Result<bool> {
         self.each_operand(&mut |graph, at, _, operand| {
             if let Some(block) = graph.block_of(operand).map(|block| &mut blocks[block]) {
-                let size_bytes = graph.engine.machine.storages[operand.storage].size_bytes;
+                let size_bytes = graph.engine.storages.table[operand.storage].size_bytes;
                 let first = if block.size_bytes == 0 { at as u32 } else { block.first };
                 *block = Lifetime::new(size_bytes, first, at as u32);
             }
         });
         let Packing { arena_bytes, peak_bytes } =
-            pack(&mut self.engine.machine.pool, blocks, POOL_ALIGN_BYTES)?;
+            pack(&mut self.engine.storages.pool, blocks, POOL_ALIGN_BYTES)?;
         if self.withdraw_refused(round, &|graph, operand| graph.in_arena(operand, blocks))? {
             return Ok(false);
         }
-        let arena = self.engine.machine.allocate_untracked(device, arena_bytes)?;
+        let arena = self.engine.storages.allocate_untracked(device, arena_bytes)?;
         self.summary.arena_bytes += arena_bytes;
         self.summary.peak_bytes += peak_bytes;
         let mut owned = false;
@@ -109,10 +109,10 @@ impl Graph<'_, '_> {
                 let writer = Some(graph.vertices[at].writers[slot]).filter(|&writer| writer != NOBODY);
                 let moved = operand.in_arena(layout, writer.filter(|_| graph.depends(operand)));
                 let own = graph.recorded_mut(at);
-                own.fixed.arena = arena;
+                own.prepared.arena = arena;
                 own.owns_arena |= !core::mem::replace(&mut owned, true);
                 own.command.operands[slot] = moved;
-                graph.engine.machine.release_storage(operand.storage);
+                graph.engine.storages.release_storage(operand.storage);
             }
         });
         Ok(true)

@@ -5,7 +5,7 @@
 use super::graph::{Graph, NOBODY};
 use crate::Lane;
 use crate::backend::Buffer;
-use crate::command::{Command, Operand, Skeleton};
+use crate::command::{Command, OpKind, Operand};
 use crate::elementwise::WHERE;
 use crate::engine::Kind;
 use crate::expr::{Node, Step};
@@ -42,18 +42,18 @@ impl Graph<'_, '_> {
 
     fn check_memory(&mut self, at: usize, operand: &Operand) -> Verdict {
         let (own, writes) = (self.recorded(at), operand.access.writes());
-        let (device, planned) = (own.fixed.device, own.planned);
+        let (device, planned) = (own.prepared.device, own.planned);
         if operand.is_in_arena() {
             let inside = operand.layout.check(self.summary.arena_bytes).is_ok();
-            require(inside && own.fixed.arena != Buffer::NONE, "an operand is outside the arena")?;
+            require(inside && own.prepared.arena != Buffer::NONE, "an operand is outside the arena")?;
             let writer = operand.arena_writer().filter(|&writer| (writer as usize) < at);
             return require(writes || writer.is_some(), "the arena is read before it is written");
         }
         let Some(&usage) = self.usages.of(operand) else {
             return require(operand.storage == Operand::NO_STORAGE && !writes, "a result has no storage");
         };
-        let machine = &mut self.engine.machine;
-        let Some((_, &storage)) = machine.storages.entry(operand.storage) else {
+        let storages = &mut self.engine.storages;
+        let Some((_, &storage)) = storages.table.entry(operand.storage) else {
             return Err("a storage is gone");
         };
         require(operand.layout.check(storage.size_bytes).is_ok(), "a view is outside its storage")?;
@@ -66,7 +66,7 @@ impl Graph<'_, '_> {
         let unwritten = usage.temporary && usage.writer == NOBODY;
         require(!(unwritten && operand.access.reads()), "a temporary is read before it is written")?;
         // A storage that is mapped gets its memory at the first replay.
-        let placed = storage.maps > 0 || machine.copies(operand.storage).has_copy(device);
+        let placed = storage.maps > 0 || storages.copies(operand.storage).has_copy(device);
         require(placed || !planned, "an operand has no memory on its device")
     }
 }
@@ -76,9 +76,9 @@ fn check_types_and_views(command: &Command) -> Verdict {
     require(!destination.layout.may_overlap_itself(), "a destination repeats elements")?;
     check_expression(command, &command.prologue, &command.domain)?;
     check_expression(command, &command.epilogue, destination.layout.shape())?;
-    let stored = match command.skeleton {
-        Skeleton::Convert => return Ok(()),
-        Skeleton::Scatter(_) => command.prologue.last(),
+    let stored = match command.kind {
+        OpKind::Convert => return Ok(()),
+        OpKind::Scatter(_) => command.prologue.last(),
         _ => command.epilogue.last(),
     };
     let fits = stored.is_some_and(|node| node.dtype == destination.layout.dtype);
@@ -102,7 +102,7 @@ fn check_expression(command: &Command, nodes: &[Node], shape: &[usize]) -> Verdi
                 let first = if *op == WHERE { Lane::Unsigned } else { own };
                 require(lane(a) == Some(first) && lane(b) == Some(own), "an op's arguments differ in type")?;
             }
-            Step::Result => require(command.skeleton != Skeleton::Map, "a map takes a result")?,
+            Step::Result => require(command.kind != OpKind::Map, "a map takes a result")?,
             Step::Constant(_) => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Recorded, Recording};
 use crate::Result;
-use crate::command::{Operand, Skeleton};
+use crate::command::{OpKind, Operand};
 use crate::engine::print::{List, unwritable};
 use crate::engine::{Engine, RecordingId};
 use crate::expr::Step;
@@ -44,7 +44,7 @@ impl Display for Steps<'_> {
         f.write_str(command.name)?;
         for node in command.prologue.iter().chain(command.epilogue.iter()) {
             match node.step {
-                Step::Apply(row, _) => write!(f, "{separator}{}", row.name)?,
+                Step::Apply(op, _) => write!(f, "{separator}{}", op.name)?,
                 Step::Cast(_) => write!(f, "{separator}to {}", node.dtype)?,
                 _ => continue,
             }
@@ -62,9 +62,9 @@ fn in_memory(own: &Recorded) -> impl Iterator<Item = (usize, &Operand)> {
 /// The bytes that a command reads or writes of an operand, counting repeated elements once.
 fn touched_bytes(own: &Recorded, slot: usize) -> usize {
     let (command, layout) = (&own.command, &own.command.operands[slot].layout);
-    let count = match (&command.skeleton, slot) {
-        (Skeleton::Gather(_), 1) => command.operands[0].layout.len(),
-        (Skeleton::Scatter(_), 0) => command.domain.iter().product(),
+    let count = match (&command.kind, slot) {
+        (OpKind::Gather(_), 1) => command.operands[0].layout.len(),
+        (OpKind::Scatter(_), 0) => command.domain.iter().product(),
         _ => layout.len(),
     };
     layout.dtype.bytes_of(count).unwrap_or(usize::MAX).min(layout.span().len())
@@ -93,7 +93,7 @@ impl Engine<'_> {
 
     fn write_text(&self, recording: &Recording, out: &mut dyn Write) -> fmt::Result {
         for (at, own) in self.launches(recording).enumerate() {
-            let device = own.fixed.device;
+            let device = own.prepared.device;
             for (slot, operand) in in_memory(own).filter(|(_, operand)| !operand.constant) {
                 let when = match (own.inputs >> slot & 1, own.crossings >> slot & 1) {
                     (1, _) => " if it changed elsewhere",
@@ -129,7 +129,7 @@ impl Engine<'_> {
     fn write_graph(&self, recording: &Recording, out: &mut dyn Write) -> fmt::Result {
         writeln!(out, "digraph recording {{\n  node [shape=box];")?;
         for (at, own) in self.launches(recording).enumerate() {
-            writeln!(out, "  launch{at} [label=\"{}\\ndevice {}\"];", Steps(own), own.fixed.device)?;
+            writeln!(out, "  launch{at} [label=\"{}\\ndevice {}\"];", Steps(own), own.prepared.device)?;
             for (slot, operand) in in_memory(own) {
                 let (storage, label) = (
                     operand.storage,

@@ -2,10 +2,10 @@
 
 use super::graph::Graph;
 use crate::Result;
-use crate::command::{Command, Skeleton};
+use crate::command::{Command, OpKind};
 use crate::engine::Kind;
 use crate::expr::Step;
-use crate::machine::Cause;
+use crate::storage::Cause;
 
 /// Up to this size a result is always folded, so that work on it can be too.
 const SMALL_BYTES: usize = 16 << 10;
@@ -28,10 +28,10 @@ impl Graph<'_, '_> {
     }
 
     fn run_once(&mut self, at: usize) -> Result<()> {
-        let (machine, own) = (&mut self.engine.machine, &self.engine.commands[self.vertices[at].index]);
+        let (storages, own) = (&mut self.engine.storages, &self.engine.commands[self.vertices[at].index]);
         let destination = own.command.operands[0];
-        machine.run_once(&own.command, own.fixed.device, Cause::Asked)?;
-        machine.storages[destination.storage].kind = Kind::Constant;
+        storages.run_once(&own.command, own.prepared.device, Cause::Asked)?;
+        storages.table[destination.storage].kind = Kind::Constant;
         self.usages.of_mut(&destination).into_iter().for_each(|usage| usage.temporary = false);
         self.remove(at);
         Ok(())
@@ -44,7 +44,7 @@ fn is_cheaper_unfolded(command: &Command) -> bool {
     let size_bytes = destination.layout.size_bytes();
     let read_bytes: usize =
         inputs.iter().filter(|input| input.is_tracked()).map(|input| input.layout.span().len()).sum();
-    matches!(command.skeleton, Skeleton::Map)
+    matches!(command.kind, OpKind::Map)
         && !command.epilogue.iter().any(|node| matches!(node.step, Step::Apply(..)))
         && size_bytes > SMALL_BYTES
         && (size_bytes > read_bytes

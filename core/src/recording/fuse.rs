@@ -3,12 +3,12 @@
 use super::graph::{Graph, NOBODY};
 use super::splice::{Part, Splice};
 use crate::Result;
-use crate::command::Skeleton;
+use crate::command::OpKind;
 use crate::memory::NO_INDEX;
 
 impl Graph<'_, '_> {
     pub fn fuse(&mut self) -> Result<()> {
-        let mut room = self.engine.machine.pool.place_array::<Splice>(1)?;
+        let mut room = self.engine.storages.pool.place_array::<Splice>(1)?;
         self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
         self.each_command(&mut |graph, at| {
             // Each fusion may leave another producer with this command as its only reader.
@@ -18,7 +18,7 @@ impl Graph<'_, '_> {
             {}
             graph.note_writes(at);
         });
-        self.engine.machine.pool.remove(room);
+        self.engine.storages.pool.remove(room);
         self.connect()
     }
 
@@ -44,10 +44,10 @@ impl Graph<'_, '_> {
         let producer = Part { command: self.command(from), writers: &self.vertices[from].writers };
         let consumer = Part { command: self.command(at), writers: &self.vertices[at].writers };
         let accepted = |splice: &Splice| self.is_accepted(at, &splice.command);
-        let fused = (matches!(producer.command.skeleton, Skeleton::Map)
+        let fused = (matches!(producer.command.kind, OpKind::Map)
             && splice.inline(producer, consumer, slot).is_some()
             && accepted(splice))
-            || (matches!(consumer.command.skeleton, Skeleton::Map)
+            || (matches!(consumer.command.kind, OpKind::Map)
                 && splice.append(producer, consumer, slot).is_some()
                 && accepted(splice));
         if fused {

@@ -1,11 +1,11 @@
 //! A recording's commands as a graph: who writes what, and who reads it.
 
 use super::usage::Usages;
-use super::{Recorded, Summary, storages};
-use crate::command::{Access, Command, MAX_OPERANDS, Operand, Skeleton};
+use super::{Recorded, Summary, storages_of};
+use crate::command::{Access, Command, MAX_OPERANDS, OpKind, Operand};
 use crate::engine::{Engine, Kind};
-use crate::machine::check_overlap;
 use crate::memory::{NO_INDEX, Placed};
+use crate::storage::check_overlap;
 use crate::{Result, ensure};
 
 /// Commands are named by their position in the recording.
@@ -30,14 +30,16 @@ pub struct Graph<'e, 'm> {
 
 impl<'e, 'm> Graph<'e, 'm> {
     pub fn new(engine: &'e mut Engine<'m>, first: u32, count: usize) -> Result<Self> {
-        let (pool, commands) = (&mut engine.machine.pool, &engine.commands);
+        let (pool, commands) = (&mut engine.storages.pool, &engine.commands);
         let mut vertices = pool.place_array::<Vertex>(count)?;
         let mut index = first;
         for vertex in vertices.iter_mut() {
             (vertex.index, index) = (index, commands[index].next);
         }
-        match Usages::new(pool, vertices.iter().flat_map(|vertex| storages(&commands[vertex.index].command)))
-        {
+        match Usages::new(
+            pool,
+            vertices.iter().flat_map(|vertex| storages_of(&commands[vertex.index].command)),
+        ) {
             Ok(usages) => Ok(Self {
                 engine,
                 vertices,
@@ -57,8 +59,8 @@ impl<'e, 'm> Graph<'e, 'm> {
         for vertex in self.vertices.iter().rev().filter(|vertex| vertex.index != NO_INDEX) {
             self.engine.commands[vertex.index].next = core::mem::replace(&mut first, vertex.index);
         }
-        self.engine.machine.pool.remove(self.vertices);
-        self.engine.machine.pool.remove(self.usages.0);
+        self.engine.storages.pool.remove(self.vertices);
+        self.engine.storages.pool.remove(self.usages.0);
         first
     }
 
@@ -104,27 +106,26 @@ impl<'e, 'm> Graph<'e, 'm> {
     }
 
     pub fn device(&self, at: usize) -> u8 {
-        self.recorded(at).fixed.device
+        self.recorded(at).prepared.device
     }
 
     pub fn is_custom(&self, at: usize) -> bool {
-        matches!(self.command(at).skeleton, Skeleton::Custom(_))
+        matches!(self.command(at).kind, OpKind::Custom(_))
     }
 
     /// Whether `command` could take the place of the one at `at`.
     pub fn is_accepted(&self, at: usize, command: &Command) -> bool {
-        check_overlap(command).is_ok() && self.engine.machine.devices.supports(self.device(at), command)
+        check_overlap(command).is_ok() && self.engine.storages.devices.supports(self.device(at), command)
     }
 
     pub fn is_constant(&self, operand: &Operand) -> bool {
         operand.storage == Operand::NO_STORAGE
-            || self.engine.machine.storages[operand.storage].kind == Kind::Constant
+            || self.engine.storages.table[operand.storage].kind == Kind::Constant
     }
 
     /// Whether the operand is written, and leaves nothing of its storage's old contents.
     pub fn replaces_storage(&self, operand: &Operand) -> bool {
-        let (layout, size_bytes) =
-            (&operand.layout, self.engine.machine.storages[operand.storage].size_bytes);
+        let (layout, size_bytes) = (&operand.layout, self.engine.storages.table[operand.storage].size_bytes);
         operand.access == Access::Write && layout.size_bytes() == size_bytes
     }
 
@@ -193,9 +194,9 @@ impl<'e, 'm> Graph<'e, 'm> {
     /// Gives a command another body, and the references that go with it.
     pub fn replace(&mut self, at: usize, command: &Command, writers: &[u32; MAX_OPERANDS]) {
         self.count_readers(at, -1);
-        let (machine, own) = (&mut self.engine.machine, &mut self.engine.commands[self.vertices[at].index]);
-        storages(command).for_each(|storage| machine.storages[storage].references += 1);
-        storages(&own.command).for_each(|storage| machine.release_storage(storage));
+        let (storages, own) = (&mut self.engine.storages, &mut self.engine.commands[self.vertices[at].index]);
+        storages_of(command).for_each(|storage| storages.table[storage].references += 1);
+        storages_of(&own.command).for_each(|storage| storages.release_storage(storage));
         own.command.assign(command);
         self.vertices[at].writers = *writers;
         self.count_readers(at, 1);

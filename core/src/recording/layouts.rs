@@ -2,7 +2,7 @@
 
 use super::graph::Graph;
 use super::usage::Placement;
-use crate::command::{Operand, Skeleton};
+use crate::command::{OpKind, Operand};
 use crate::{Layout, Result};
 
 impl Graph<'_, '_> {
@@ -34,12 +34,12 @@ impl Graph<'_, '_> {
 
     /// Whether the operand is a whole storage in NCHW order, which a window moves over.
     fn is_image(&self, at: usize, slot: usize, operand: &Operand) -> bool {
-        let machine = &self.engine.machine;
+        let storages = &self.engine.storages;
         slot < 2
-            && matches!(self.command(at).skeleton, Skeleton::Conv2d(..) | Skeleton::Pool(..))
-            && machine.devices.backend(self.device(at)).traits().channels_last
+            && matches!(self.command(at).kind, OpKind::Conv2d(..) | OpKind::Pool(..))
+            && storages.devices.backend(self.device(at)).traits().channels_last
             && operand.layout.is_contiguous()
-            && operand.layout.size_bytes() == machine.storages[operand.storage].size_bytes
+            && operand.layout.size_bytes() == storages.table[operand.storage].size_bytes
     }
 
     /// The operand's layout once its storage is channels-last.

@@ -21,7 +21,7 @@ mod usage;
 pub use describe::Notation;
 pub use planner::Lifetime;
 
-use crate::engine::capture::{Capture, Recorded, storages};
+use crate::engine::capture::{Capture, Recorded, storages_of};
 use crate::engine::{Engine, HandleKind, RecordingId, TensorId};
 use crate::{Result, error};
 use core::any::Any;
@@ -76,7 +76,7 @@ impl Engine<'_> {
             if let Some(recording) = recording.downcast_ref::<Recording>() {
                 engine.release_commands(recording.first);
                 if engine.commands.live() == 0 {
-                    engine.machine.release_large_scratch();
+                    engine.storages.release_large_scratch();
                 }
             }
         }

@@ -35,9 +35,9 @@ impl Graph<'_, '_> {
     /// What only the recording names is a temporary if it is blank, and constant if it is not written.
     fn find_private_storages(&mut self) -> Result<()> {
         self.each_command(&mut |graph, at| graph.note_writes(at));
-        let machine = &mut self.engine.machine;
+        let storages = &mut self.engine.storages;
         for usage in self.usages.0.iter_mut() {
-            let copies = machine.copies(usage.storage);
+            let copies = storages.copies(usage.storage);
             let private = copies.own.references == usage.references && !copies.own.is_borrowed();
             usage.temporary = private && copies.is_blank();
             if usage.temporary {
@@ -106,7 +106,7 @@ impl Graph<'_, '_> {
         self.try_each_command(&mut |graph, at| {
             graph.engine.prepare(graph.vertices[at].index)?;
             graph.summary.launches += 1;
-            graph.summary.packed_bytes += graph.recorded(at).fixed.plan.packed_bytes;
+            graph.summary.packed_bytes += graph.recorded(at).prepared.plan.packed_bytes;
             Ok(())
         })
     }

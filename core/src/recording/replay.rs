@@ -2,8 +2,8 @@
 
 use super::Recorded;
 use crate::engine::{Engine, RecordingId};
-use crate::machine::{Cause, HOST, Needs};
 use crate::memory::{NO_INDEX, Table};
+use crate::storage::{Cause, HOST, Needs};
 use crate::{Result, ensure};
 use core::ops::Range;
 
@@ -11,11 +11,11 @@ impl Engine<'_> {
     /// Plans a command, or plans it anew.
     pub(super) fn prepare(&mut self, index: u32) -> Result<()> {
         let own = &mut self.commands[index];
-        let fixed = self.machine.prepare(&own.command, own.fixed.device, own.fixed.arena)?;
+        let prepared = self.storages.prepare(&own.command, own.prepared.device, own.prepared.arena)?;
         if own.planned {
-            self.machine.discard(&own.fixed);
+            self.storages.discard(&own.prepared);
         }
-        (own.fixed, own.planned) = (fixed, true);
+        (own.prepared, own.planned) = (prepared, true);
         Ok(())
     }
 
@@ -34,7 +34,7 @@ impl Engine<'_> {
         let mut index = first;
         while index != NO_INDEX {
             let own = &self.commands[index];
-            let result = self.machine.execute(&own.command, &own.fixed, cause);
+            let result = self.storages.execute(&own.command, &own.prepared, cause);
             if result.is_err() {
                 self.note_failures(first, index);
                 return result;
@@ -47,20 +47,20 @@ impl Engine<'_> {
     /// Meets every failure that can be foreseen before the first command changes anything.
     #[inline(never)]
     fn rehearse_replay(&mut self, first: u32) -> Result<()> {
-        let (machine, commands) = (&mut self.machine, &self.commands);
+        let (storages, commands) = (&mut self.storages, &self.commands);
         let mut index = first;
         while index != NO_INDEX {
             let own = &commands[index];
-            let device = own.fixed.device;
-            let allowed = own.crossings == 0 || !machine.devices.strict;
+            let device = own.prepared.device;
+            let allowed = own.crossings == 0 || !storages.devices.strict;
             ensure!(allowed, Transfer, "strict mode forbids a recording that spans devices");
-            machine.rehearse_launch(&own.fixed)?;
+            storages.rehearse_launch(&own.prepared)?;
             for (slot, operand) in own.command.operands.iter().enumerate() {
                 let has = |bits: u16| bits >> slot & 1 == 1;
                 if has(own.crossings) {
-                    machine.copies(operand.storage).place(HOST)?;
+                    storages.copies(operand.storage).place(HOST)?;
                 }
-                if !operand.has_storage() || machine.ready_buffer(operand, device).is_some() {
+                if !operand.has_storage() || storages.ready_buffer(operand, device).is_some() {
                     continue;
                 }
                 let first_gap = |bytes| first_gap(commands, first..index, operand.storage, bytes);
@@ -69,7 +69,7 @@ impl Engine<'_> {
                     (_, true) => Needs::Gaps(&first_gap),
                     _ => Needs::Nothing,
                 };
-                machine.rehearse_access(operand, device, needs)?;
+                storages.rehearse_access(operand, device, needs)?;
             }
             index = own.next;
         }
@@ -80,7 +80,7 @@ impl Engine<'_> {
     #[cold]
     fn note_failures(&mut self, mut index: u32, end: u32) {
         while index != end {
-            self.machine.note_failure(&self.commands[index].command);
+            self.storages.note_failure(&self.commands[index].command);
             index = self.commands[index].next;
         }
     }
@@ -103,9 +103,9 @@ impl Engine<'_> {
             let share_ns = (left_ns / (total - done) as u64).saturating_mul(2).min(left_ns);
             let own = &self.commands[index];
             left_ns = left_ns.saturating_sub(
-                self.machine
+                self.storages
                     .devices
-                    .call(own.fixed.device, |backend| backend.tune(&own.command, share_ns))?,
+                    .call(own.prepared.device, |backend| backend.tune(&own.command, share_ns))?,
             );
             self.prepare(index)?;
             index = self.commands[index].next;

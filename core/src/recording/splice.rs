@@ -1,6 +1,6 @@
 //! Building the one command that does the work of a producer and of its only consumer.
 
-use crate::command::{Command, Interpolation, MAX_OPERANDS, Operand, Skeleton};
+use crate::command::{Command, Interpolation, MAX_OPERANDS, OpKind, Operand};
 use crate::expr::{Expr, MAX_NODES, Node, Step};
 use crate::{DType, Layout};
 
@@ -34,7 +34,7 @@ pub struct Splice {
 impl Default for Splice {
     #[inline]
     fn default() -> Self {
-        Self { command: Command::new("", Skeleton::Map, &crate::host::NONE), writers: [0; _], first_own: 0 }
+        Self { command: Command::new("", OpKind::Map, &crate::host::NONE), writers: [0; _], first_own: 0 }
     }
 }
 
@@ -46,8 +46,8 @@ impl Splice {
             view: &consumer.command.operands.get(slot)?.layout,
         };
         self.start(consumer);
-        if slot <= consumer.command.skeleton.inputs() {
-            let source = usize::from(absorbed_source(producer.command, &consumer.command.skeleton)?);
+        if slot <= consumer.command.kind.inputs() {
+            let source = usize::from(absorbed_source(producer.command, &consumer.command.kind)?);
             *self.command.operands.get_mut(slot)? =
                 moved(producer.command.operands.get(source)?, Some(through))?;
             *self.writers.get_mut(slot)? = *producer.writers.get(source)?;
@@ -100,10 +100,10 @@ impl Splice {
         self.end_with(Side::Epilogue, last)
     }
 
-    /// Starts as `part`'s skeleton, destination and inputs.
+    /// Starts as `part`'s op kind, destination and inputs.
     fn start(&mut self, part: Part<'_>) {
         self.command.assign(part.command);
-        self.command.operands.truncate(1 + part.command.skeleton.inputs());
+        self.command.operands.truncate(1 + part.command.kind.inputs());
         self.command.prologue.assign(&[]);
         self.command.epilogue.assign(&[]);
         self.writers = *part.writers;
@@ -131,7 +131,7 @@ impl Splice {
                         Step::Load(slot) => Step::Load(self.operand(part, slot, through)?),
                         Step::Position(slot) => Step::Position(self.operand(part, slot, through)?),
                         Step::Cast(value) => Step::Cast(rename(value)),
-                        Step::Apply(row, args) => Step::Apply(row, args.map(rename)),
+                        Step::Apply(op, args) => Step::Apply(op, args.map(rename)),
                         Step::Constant(_) | Step::Result => step,
                     };
                     self.node(side, Node { step, ..*node })?
@@ -191,7 +191,7 @@ fn moved(operand: &Operand, through: Option<Through<'_>>) -> Option<Operand> {
 }
 
 /// The operand that a map copies or widens exactly, if `reader` can take it in the map's place.
-fn absorbed_source(map: &Command, reader: &Skeleton) -> Option<u8> {
+fn absorbed_source(map: &Command, reader: &OpKind) -> Option<u8> {
     let ([Node { dtype: from, step: Step::Load(source) }]
     | [Node { dtype: from, step: Step::Load(source) }, Node { step: Step::Cast(0), .. }]) = map.epilogue[..]
     else {
@@ -200,9 +200,9 @@ fn absorbed_source(map: &Command, reader: &Skeleton) -> Option<u8> {
     let to = map.epilogue.last()?.dtype;
     let widens = to == DType::F32 && from.size_bytes() < 4;
     let takes = match reader {
-        Skeleton::Resize(Interpolation::Bilinear) => widens,
-        Skeleton::Matmul | Skeleton::Conv2d(..) | Skeleton::Resize(_) => widens && from.is_float(),
+        OpKind::Resize(Interpolation::Bilinear) => widens,
+        OpKind::Matmul | OpKind::Conv2d(..) | OpKind::Resize(_) => widens && from.is_float(),
         _ => false,
     };
-    (takes || (from == to && !matches!(reader, Skeleton::Convert))).then_some(source)
+    (takes || (from == to && !matches!(reader, OpKind::Convert))).then_some(source)
 }

@@ -4,8 +4,8 @@ use super::edges::{CONV2D, EDGES, Edge, POOL};
 use crate::command::Access;
 use crate::engine::{Arg, Engine, RecordingId, TensorId};
 use crate::error::Reason;
-use crate::machine::HOST;
 use crate::ops::{Conv2dOptions, Pool2dOptions};
+use crate::storage::HOST;
 use crate::{DType, Error, Layout, Result, Shape, Status};
 
 /// How a case's inputs lie in memory, or that it is recorded with an add and a ReLU after it.
@@ -139,7 +139,7 @@ impl Trial {
             self.lay_out(engine, shape, input)?;
         }
         // The counter cannot wrap within one trial.
-        let (mut results, fallbacks) = (inputs, engine.machine.devices.counters.fallbacks as u8);
+        let (mut results, fallbacks) = (inputs, engine.storages.devices.counters.fallbacks as u8);
         for result in &mut results {
             if self.form == Form::Fused {
                 let recording = self.record(engine, &inputs, result)?;
@@ -150,7 +150,7 @@ impl Trial {
             }
             engine.current = device;
         }
-        *ran += usize::from(self.counts && engine.machine.devices.counters.fallbacks as u8 == fallbacks);
+        *ran += usize::from(self.counts && engine.storages.devices.counters.fallbacks as u8 == fallbacks);
         engine.current = HOST;
         if are_close(engine, &results)? { Ok(()) } else { Err(self.failure()) }
     }

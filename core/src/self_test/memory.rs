@@ -43,8 +43,8 @@ pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<()> {
     let host = engine.pool_allocate(HOST_BYTES)?;
     // SAFETY: the block is new, and has that size.
     unsafe { host.write_bytes(0, HOST_BYTES) };
-    let result = engine.machine.devices.call(device, |backend| Probe { backend, host }.test());
-    engine.machine.devices.drain(device);
+    let result = engine.storages.devices.call(device, |backend| Probe { backend, host }.test());
+    engine.storages.devices.drain(device);
     // SAFETY: it is the block from above, and the device is done with it.
     unsafe { engine.pool_free(host) };
     result

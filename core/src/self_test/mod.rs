@@ -5,7 +5,7 @@ mod edges;
 mod memory;
 
 use crate::engine::{DeviceId, Engine};
-use crate::machine::HOST;
+use crate::storage::HOST;
 use crate::{Result, ensure};
 use core::mem::replace;
 
@@ -25,10 +25,10 @@ impl Engine<'_> {
         let settings = (
             self.current,
             replace(&mut self.fallback, true),
-            replace(&mut self.machine.devices.strict, false),
+            replace(&mut self.storages.devices.strict, false),
         );
         let result = commands::test(self, number);
-        (self.current, self.fallback, self.machine.devices.strict) = settings;
+        (self.current, self.fallback, self.storages.devices.strict) = settings;
         result
     }
 }

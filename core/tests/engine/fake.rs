@@ -2,7 +2,7 @@
 //! backend's contract, and fails on demand. It computes with the host's kernels, on its own memory.
 
 use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FenceNumber, Plan, Traits};
-use libtensor_core::command::{Command, Skeleton};
+use libtensor_core::command::{Command, OpKind};
 use libtensor_core::expr::Step;
 use libtensor_core::host::Host;
 use libtensor_core::{Result, ensure, error};
@@ -69,8 +69,8 @@ impl Lack {
         let nodes = command.prologue.iter().chain(command.epilogue.iter());
         match self {
             Self::Nothing => false,
-            Self::Matmul => command.skeleton == Skeleton::Matmul,
-            Self::AllButPackedMaps => command.skeleton != Skeleton::Map || Self::Strides.refuses(command),
+            Self::Matmul => command.kind == OpKind::Matmul,
+            Self::AllButPackedMaps => command.kind != OpKind::Map || Self::Strides.refuses(command),
             Self::Strides => layouts.any(|layout| !layout.is_contiguous()),
             Self::MixedOrders => {
                 let packed = layouts.filter(|layout| layout.strides().last() == Some(&1)).count();

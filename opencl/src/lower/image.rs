@@ -1,4 +1,4 @@
-//! The skeletons that read a neighbourhood in the last two axes: resize, pooling and depthwise
+//! The op kinds that read a neighbourhood in the last two axes: resize, pooling and depthwise
 //! convolution.
 
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};

@@ -1,6 +1,6 @@
 //! Lowering: turns a command into kernel launches, without a driver and without a heap.
 //!
-//! Each skeleton has a module here and a file in `kernels/`. The module describes a [`Kernel`]
+//! Each op kind has a module here and a file in `kernels/`. The module describes a [`Kernel`]
 //! (named parameters, views, expressions) and launches its entry points. Source text is made only
 //! when the caller has no program for a [`Dispatch::key`].
 //!
@@ -33,7 +33,7 @@ use core::hash::{Hash, Hasher};
 pub(crate) use expression::node_word;
 use kernel::Kernel;
 use launch::{Grid, Lowering};
-use libtensor_core::command::{Command, RowOp, Skeleton};
+use libtensor_core::command::{Command, OpKind, RowOp};
 use libtensor_core::expr::Step;
 use libtensor_core::{Layout, Result, ensure, error};
 
@@ -113,9 +113,9 @@ pub(crate) fn build_options(properties: &Properties) -> &'static str {
 pub(crate) fn check_limits(command: &Command, properties: &Properties) -> Result<()> {
     /// Scratch and packed memory, and the first group of a bounded launch.
     const OWN_BYTES: usize = 48;
-    match &command.skeleton {
-        Skeleton::Custom(_) => return Ok(()),
-        Skeleton::Pool(window, _) | Skeleton::Conv2d(window, ..) => {
+    match &command.kind {
+        OpKind::Custom(_) => return Ok(()),
+        OpKind::Pool(window, _) | OpKind::Conv2d(window, ..) => {
             let fits = image::window_fits(command, window);
             ensure!(
                 fits,
@@ -174,8 +174,8 @@ pub(crate) enum Fallback {
 
 /// A command's fallbacks, best first.
 pub(crate) fn fallbacks(command: &Command) -> impl Iterator<Item = Fallback> + use<> {
-    let is_product = matches!(command.skeleton, Skeleton::Matmul | Skeleton::Conv2d(..));
-    let is_matvec = matches!(command.skeleton, Skeleton::Matmul) && matvec::suits(command);
+    let is_product = matches!(command.kind, OpKind::Matmul | OpKind::Conv2d(..));
+    let is_matvec = matches!(command.kind, OpKind::Matmul) && matvec::suits(command);
     let ranks = if is_product { product::RANKS } else { 0 };
     let unshared = (!is_product || is_matvec).then_some(Fallback::WithoutLocalMemory);
     [Fallback::None].into_iter().chain(unshared).chain((0..ranks).map(Fallback::Gemm))
@@ -204,28 +204,28 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
     let command = request.command;
     // An eager variant above 0 names a sibling, whatever the shape. The first is the bandwidth-bound one.
     let sibling = if request.recorded { 0 } else { request.variant };
-    match &command.skeleton {
-        Skeleton::Map => walk::map(l),
-        Skeleton::Convert => convert::lower(l),
-        Skeleton::Reduce(op) => reduce::lower(l, *op),
-        Skeleton::Row(op) => row::lower(l, *op),
-        Skeleton::TopK(greatest) => row::top_k(l, *greatest),
-        Skeleton::Gather(axis) => movement::gather(l, (*axis).into()),
-        Skeleton::Scatter(axis) => movement::scatter(l, (*axis).into()),
-        Skeleton::Pad(before, border) => movement::pad(l, before, *border),
-        Skeleton::Resize(interpolation) => image::resize(l, *interpolation),
-        Skeleton::Pool(window, pooling) => image::pool(l, window, *pooling),
-        Skeleton::Matmul if sibling == 1 => matvec::alternatives(l),
-        Skeleton::Matmul if sibling == 0 && matvec::suits(command) => matvec::lower(l),
-        Skeleton::Conv2d(_, 1, _) if sibling == 1 => Ok(()),
-        Skeleton::Conv2d(window, ..) if sibling == 1 => image::depthwise(l, window),
-        Skeleton::Conv2d(window, groups, _)
+    match &command.kind {
+        OpKind::Map => walk::map(l),
+        OpKind::Convert => convert::lower(l),
+        OpKind::Reduce(op) => reduce::lower(l, *op),
+        OpKind::Row(op) => row::lower(l, *op),
+        OpKind::TopK(greatest) => row::top_k(l, *greatest),
+        OpKind::Gather(axis) => movement::gather(l, (*axis).into()),
+        OpKind::Scatter(axis) => movement::scatter(l, (*axis).into()),
+        OpKind::Pad(before, border) => movement::pad(l, before, *border),
+        OpKind::Resize(interpolation) => image::resize(l, *interpolation),
+        OpKind::Pool(window, pooling) => image::pool(l, window, *pooling),
+        OpKind::Matmul if sibling == 1 => matvec::alternatives(l),
+        OpKind::Matmul if sibling == 0 && matvec::suits(command) => matvec::lower(l),
+        OpKind::Conv2d(_, 1, _) if sibling == 1 => Ok(()),
+        OpKind::Conv2d(window, ..) if sibling == 1 => image::depthwise(l, window),
+        OpKind::Conv2d(window, groups, _)
             if sibling == 0 && image::is_depthwise(command, window, *groups) =>
         {
             image::depthwise(l, window)
         }
-        Skeleton::Matmul | Skeleton::Conv2d(..) => product::lower(l),
-        Skeleton::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
+        OpKind::Matmul | OpKind::Conv2d(..) => product::lower(l),
+        OpKind::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
     }?;
     indexable(lowering.needs)
 }
@@ -247,13 +247,13 @@ pub(crate) fn variants(command: &Command, properties: &Properties) -> u32 {
     let request = Request { command, properties, recorded: true, variant: 0, group_limit: usize::MAX };
     let wide = !launch::is_vector_cpu(properties) && properties.max_work_group > launch::GROUP_SIZES[1];
     let by_group = if wide { launch::GROUP_SIZES.len() as u32 } else { 1 };
-    match &command.skeleton {
-        Skeleton::Matmul if matvec::suits(command) => by_group,
-        Skeleton::Conv2d(window, groups, _) if image::is_depthwise(command, window, *groups) => {
+    match &command.kind {
+        OpKind::Matmul if matvec::suits(command) => by_group,
+        OpKind::Conv2d(window, groups, _) if image::is_depthwise(command, window, *groups) => {
             image::STRIP_ROWS.len() as u32 + 1
         }
-        Skeleton::Matmul | Skeleton::Conv2d(..) => product::variants(&Lowering::new(&request, None)),
-        Skeleton::Custom(_) | Skeleton::TopK(_) | Skeleton::Row(RowOp::CumSum) => 1,
+        OpKind::Matmul | OpKind::Conv2d(..) => product::variants(&Lowering::new(&request, None)),
+        OpKind::Custom(_) | OpKind::TopK(_) | OpKind::Row(RowOp::CumSum) => 1,
         _ => by_group,
     }
 }
@@ -262,8 +262,8 @@ pub(crate) fn variants(command: &Command, properties: &Properties) -> u32 {
 /// programs, to be built together so that a new shape builds nothing. They are never launched.
 pub(crate) fn siblings(command: &Command, properties: &Properties) -> u32 {
     let request = Request { command, properties, recorded: false, variant: 0, group_limit: usize::MAX };
-    match command.skeleton {
-        Skeleton::Matmul | Skeleton::Conv2d(..) => product::siblings(&Lowering::new(&request, None)),
+    match command.kind {
+        OpKind::Matmul | OpKind::Conv2d(..) => product::siblings(&Lowering::new(&request, None)),
         _ => 0,
     }
 }
@@ -271,7 +271,7 @@ pub(crate) fn siblings(command: &Command, properties: &Properties) -> u32 {
 /// Names a command's types, shapes, strides and ops, the same in every process.
 pub(crate) fn tuning_key(command: &Command) -> u64 {
     let mut key = kernel::Mixer::default();
-    format!("{:?}{:?}", command.skeleton, command.domain).hash(&mut key);
+    format!("{:?}{:?}", command.kind, command.domain).hash(&mut key);
     for operand in &command.operands {
         let layout = &operand.layout;
         (layout.dtype, layout.shape(), layout.strides(), operand.constant).hash(&mut key);

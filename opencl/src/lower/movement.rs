@@ -1,4 +1,4 @@
-//! The skeletons that move elements by computed coordinates: gather, scatter and pad.
+//! The op kinds that move elements by computed coordinates: gather, scatter and pad.
 
 use super::walk::{WALK, Walk};
 use super::{Axes, Kernel, Lowering};

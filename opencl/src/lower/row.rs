@@ -1,4 +1,4 @@
-//! The skeletons that work along the last axis: softmax, the norms, the running sum and top-k.
+//! The op kinds that work along the last axis: softmax, the norms, the running sum and top-k.
 
 mod top_k;
 

@@ -5,7 +5,7 @@ use super::kernel::{Binding, Kernel, View};
 use super::launch::is_vector_cpu;
 use core::fmt::{self, Display, Formatter};
 use libtensor_core::DType;
-use libtensor_core::command::Skeleton;
+use libtensor_core::command::OpKind;
 use libtensor_core::elementwise::Helpers;
 use libtensor_core::expr::Step;
 
@@ -31,7 +31,7 @@ impl Display for Source<'_> {
         };
         let helpers = [
             (ELEMENTWISE, calls(Helpers::ElementwiseCl)),
-            (MATH, calls(Helpers::MathCl) || matches!(kernel.request.command.skeleton, Skeleton::Row(_))),
+            (MATH, calls(Helpers::MathCl) || matches!(kernel.request.command.kind, OpKind::Row(_))),
         ];
         for width in each(kernel.widths) {
             writeln!(f, "#undef WIDTH\n#define WIDTH {width}\n{VECTOR}")?;

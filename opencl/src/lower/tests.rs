@@ -6,7 +6,7 @@ use crate::programs::Purpose;
 use crate::{DeviceKind, Properties};
 use libtensor_core::backend::Backend;
 use libtensor_core::command::{
-    Access, Algorithms, Border, Command, Interpolation, Operand, Pooling, Reduction, RowOp, Skeleton, Window,
+    Access, Algorithms, Border, Command, Interpolation, OpKind, Operand, Pooling, Reduction, RowOp, Window,
 };
 use libtensor_core::elementwise::MUL;
 use libtensor_core::expr::Step;
@@ -29,16 +29,16 @@ fn devices() -> [Properties; 3] {
 }
 
 /// A command whose result, if it has one, is scaled by a constant.
-fn command(skeleton: Skeleton, layouts: &[Layout], scale: f32) -> Command {
-    let mut command = Command::new("test", skeleton, &host::NONE);
+fn command(kind: OpKind, layouts: &[Layout], scale: f32) -> Command {
+    let mut command = Command::new("test", kind, &host::NONE);
     for (k, layout) in layouts.iter().enumerate() {
         command.push(Operand::detached(*layout, if k == 0 { Access::Write } else { Access::Read })).unwrap();
     }
-    if matches!(command.skeleton, Skeleton::Reduce(_) | Skeleton::Row(_)) {
+    if matches!(command.kind, OpKind::Reduce(_) | OpKind::Row(_)) {
         command.domain = Shape::new(layouts[1].shape()).unwrap();
         command.prologue.push(DType::F32, Step::Load(1)).unwrap();
     }
-    let first = if command.skeleton == Skeleton::Map { Step::Load(1) } else { Step::Result };
+    let first = if command.kind == OpKind::Map { Step::Load(1) } else { Step::Result };
     command.epilogue.push(DType::F32, first).unwrap();
     command.epilogue.push(DType::F32, Step::Constant(scale.to_bits())).unwrap();
     command.epilogue.apply(DType::F32, &MUL, &[0, 1]).unwrap();
@@ -52,18 +52,18 @@ fn commands(shape @ [n, c, h, w]: [usize; 4], reversed: bool, offset_bytes: usiz
     let (same, window) =
         (dense(&shape), Window { size: [3; 2], stride: [1; 2], dilation: [1; 2], padding: [1; 2] });
     let indices = Layout::contiguous(DType::I32, &shape).unwrap();
-    let rows: [(Skeleton, &[Layout]); 9] = [
-        (Skeleton::Map, &[same, x]),
-        (Skeleton::Reduce(Reduction::Sum), &[dense(&[n, c]), x]),
-        (Skeleton::Row(RowOp::LayerNorm(w as f32)), &[same, x]),
-        (Skeleton::Gather(2), &[same, x, indices]),
-        (Skeleton::Pad([0, 0, 0, n, 0, 0], Border::Constant(c as u32)), &[dense(&[n, c, h, w + n]), x]),
-        (Skeleton::Resize(Interpolation::Bilinear), &[dense(&[n, c, w, h]), x]),
-        (Skeleton::Pool(window, Pooling::Max), &[same, x]),
-        (Skeleton::Conv2d(window, c as u32, Algorithms::Any), &[same, x, dense(&[c, 1, 3, 3])]),
-        (Skeleton::Matmul, &[dense(&[n, c, h, h]), x, x.transpose(2, 3).unwrap()]),
+    let rows: [(OpKind, &[Layout]); 9] = [
+        (OpKind::Map, &[same, x]),
+        (OpKind::Reduce(Reduction::Sum), &[dense(&[n, c]), x]),
+        (OpKind::Row(RowOp::LayerNorm(w as f32)), &[same, x]),
+        (OpKind::Gather(2), &[same, x, indices]),
+        (OpKind::Pad([0, 0, 0, n, 0, 0], Border::Constant(c as u32)), &[dense(&[n, c, h, w + n]), x]),
+        (OpKind::Resize(Interpolation::Bilinear), &[dense(&[n, c, w, h]), x]),
+        (OpKind::Pool(window, Pooling::Max), &[same, x]),
+        (OpKind::Conv2d(window, c as u32, Algorithms::Any), &[same, x, dense(&[c, 1, 3, 3])]),
+        (OpKind::Matmul, &[dense(&[n, c, h, h]), x, x.transpose(2, 3).unwrap()]),
     ];
-    rows.into_iter().map(|(skeleton, layouts)| command(skeleton, layouts, h as f32)).collect()
+    rows.into_iter().map(|(kind, layouts)| command(kind, layouts, h as f32)).collect()
 }
 
 const SHAPES: [[usize; 4]; 5] =
@@ -141,7 +141,7 @@ fn a_large_op_is_cut_into_launches_that_follow_each_other() {
         ..Properties::default()
     };
     let layout = Layout::contiguous(DType::F32, &[1 << 28]).unwrap();
-    let command = &command(Skeleton::Map, &[layout; 2], 1.0);
+    let command = &command(OpKind::Map, &[layout; 2], 1.0);
     let request = Request { command, properties: &properties, recorded: false, variant: 0, group_limit: 64 };
     let (mut groups, mut launches) = (0, 0);
     let outcome = lower(
@@ -176,11 +176,11 @@ fn scratch_stays_in_proportion_to_the_tensors() {
         let mut rows: Vec<(_, _, &[Layout])> = Vec::new();
         let (full, depthwise) =
             ([image(2), x, dense(&[2, 512, 3, 3])], [image(512), x, dense(&[512, 1, 3, 3])]);
-        rows.push((Skeleton::Conv2d(window, 1, Algorithms::Any), &host::CONV2D, &full));
-        rows.push((Skeleton::Conv2d(window, 512, Algorithms::Any), &host::CONV2D, &depthwise));
-        rows.push((Skeleton::Pool(window, Pooling::Max), &host::MAX_POOL, &depthwise[..2]));
-        for (skeleton, kernel, layouts) in rows {
-            let mut command = command(skeleton, layouts, 1.0);
+        rows.push((OpKind::Conv2d(window, 1, Algorithms::Any), &host::CONV2D, &full));
+        rows.push((OpKind::Conv2d(window, 512, Algorithms::Any), &host::CONV2D, &depthwise));
+        rows.push((OpKind::Pool(window, Pooling::Max), &host::MAX_POOL, &depthwise[..2]));
+        for (kind, kernel, layouts) in rows {
+            let mut command = command(kind, layouts, 1.0);
             command.host = kernel;
             command.operands.iter_mut().skip(2).for_each(|weights| weights.constant = true);
             let most_bytes = (2 << 20) + 16 * layouts.iter().map(Layout::size_bytes).sum::<usize>();
@@ -263,11 +263,11 @@ fn results_larger_than_a_cpus_cache_stream_and_are_right() {
         (turned(3, 160), Purpose::Eager),
         (turned(1041, 144), Purpose::Recorded),
     ] {
-        let command = command(Skeleton::Map, &[dense(x.shape()), x], 2.0);
+        let command = command(OpKind::Map, &[dense(x.shape()), x], 2.0);
         assert_eq!(settings(&command, device.properties(), 0, &["STREAMS"]), [1]);
         check_against(&mut device, &command, purpose, 0, doubled);
     }
-    let ragged = command(Skeleton::Map, &[dense(&[40, 50]), turned(40, 50)], 2.0);
+    let ragged = command(OpKind::Map, &[dense(&[40, 50]), turned(40, 50)], 2.0);
     assert_eq!(settings(&ragged, device.properties(), 0, &["STREAMS"]), [0], "rows are not whole lines");
 }
 
@@ -277,7 +277,7 @@ fn views_past_32_bit_indices_are_refused() {
     let view =
         |size, stride, offset_bytes| Layout::strided(DType::F32, &[size], &[stride], offset_bytes).unwrap();
     let fits =
-        |x: Layout| supports(&command(Skeleton::Map, &[view(x.len(), 1, 0), x], 1.0), &Properties::default());
+        |x: Layout| supports(&command(OpKind::Map, &[view(x.len(), 1, 0), x], 1.0), &Properties::default());
     assert!(fits(view(1 << 30, 1, 1 << 30)));
     for x in [view(1 << 31, 0, 0), view(2, 1 << 31, 0), view(2, 1, 1 << 33), view(2, -(1 << 32), 1 << 34)] {
         assert!(!fits(x), "{x:?}");

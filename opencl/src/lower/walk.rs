@@ -1,10 +1,10 @@
-//! The traversal that every skeleton with independent outputs shares, and `Map`, which is just that.
+//! The traversal that every op kind with independent outputs shares, and `Map`, which is just that.
 
 use super::axes::by_stride;
 use super::launch::{ELEMENT_WORK, LINE_BYTES};
 use super::usual::{Fact, Usual};
 use super::{Axes, Grid, Kernel, Lowering, Operands};
-use libtensor_core::command::Skeleton;
+use libtensor_core::command::OpKind;
 use libtensor_core::{MAX_RANK, Result};
 
 pub(super) const WALK: &str = include_str!("../../kernels/walk.cl");
@@ -77,7 +77,7 @@ impl Walk {
         kernel.param("CELLS", cells);
         if let Some(run) = run {
             kernel.param("RUN", run);
-            kernel.define("AHEAD", if kernel.request.command.skeleton == Skeleton::Map { 256 } else { 0 });
+            kernel.define("AHEAD", if kernel.request.command.kind == OpKind::Map { 256 } else { 0 });
         }
     }
 

@@ -10,7 +10,7 @@ use super::staged::Staged;
 use super::winograd::Winograd;
 use super::{Buffers, Cut, balance, cost, digits, packed};
 use crate::backend::Plan;
-use crate::command::{Algorithms, Command, Skeleton};
+use crate::command::{Algorithms, Command, OpKind};
 use crate::host::direct;
 use crate::host::grid::{NO_AXIS, PerAxis, div_rem, size, stride};
 use crate::host::job::{Job, layout};
@@ -39,7 +39,7 @@ enum Method {
 }
 
 fn method(command: &Command, workers: usize, packs: bool) -> Method {
-    let Skeleton::Conv2d(ref window, groups, algorithms) = command.skeleton else { return Method::Direct };
+    let OpKind::Conv2d(ref window, groups, algorithms) = command.kind else { return Method::Direct };
     let (weights, groups) = (layout(command, 2).shape(), groups as usize);
     let (images, channels) = (size(layout(command, 0).shape(), 0), size(weights, 1));
     let Some(directions) = directions(command, window).filter(|_| channels > 0) else {

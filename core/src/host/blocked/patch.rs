@@ -124,7 +124,7 @@ impl Region {
             stride(job.layout(operand), 2)
                 == stride(job.layout(operand), 3).wrapping_mul(self.cols.1 as isize)
         };
-        let one_line = joins(0) && (1 + job.command.skeleton.inputs()..job.operands.len()).all(joins);
+        let one_line = joins(0) && (1 + job.command.kind.inputs()..job.operands.len()).all(joins);
         let (lines, rows) =
             if one_line { (1, self.rows.1 * self.cols.1) } else { (self.rows.1, self.cols.1) };
         for line in 0..lines {

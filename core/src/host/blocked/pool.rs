@@ -5,17 +5,17 @@ use super::patch::directions;
 use super::staged::Staged;
 use crate::Lane;
 use crate::backend::Plan;
-use crate::command::{Command, Pooling, Skeleton};
+use crate::command::{Command, OpKind, Pooling};
 use crate::host::direct;
 use crate::host::job::{Job, layout};
 
 fn in_place(command: &Command) -> Option<InPlace> {
-    let Skeleton::Pool(window, Pooling::Max) = command.skeleton else { return None };
+    let OpKind::Pool(window, Pooling::Max) = command.kind else { return None };
     InPlace::new(command, window, directions(command, &window)?)
 }
 
 fn staged(command: &Command, workers: usize) -> Option<Staged> {
-    let Skeleton::Pool(ref window, _) = command.skeleton else { return None };
+    let OpKind::Pool(ref window, _) = command.kind else { return None };
     let directions =
         directions(command, window).filter(|_| layout(command, 1).dtype.lane() == Some(Lane::Float))?;
     Some(Staged::new(command, directions, workers))
@@ -27,7 +27,7 @@ pub(in crate::host) fn plan(command: &Command, workers: usize, _: bool) -> Plan 
 }
 
 pub(in crate::host) unsafe fn run(job: &Job<'_>) {
-    let Skeleton::Pool(ref window, pooling) = job.command.skeleton else { return };
+    let OpKind::Pool(ref window, pooling) = job.command.kind else { return };
     if let Some(windows) = in_place(job.command) {
         return windows.max_pool(job);
     }

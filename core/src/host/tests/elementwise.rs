@@ -33,7 +33,7 @@ fn functions_are_accurate_over_every_exponent() {
         special.into_iter().chain(every_exponent).chain((-14000..14000).map(|i| i as f32 / 128.0)).collect();
     let x = Array::packed(DType::F32, &[inputs.len()], |i| inputs[i]);
     for (row, reference, absolute) in functions {
-        let mut case = Case::new(Skeleton::Map, &MAP, x.layout, &[]);
+        let mut case = Case::new(OpKind::Map, &MAP, x.layout, &[]);
         let node = case.load(&x);
         case.push(DType::F32, Step::Apply(row, [node; 3]));
         let expected: Vec<_> = x.values.iter().map(|&x| f64::from(reference(x) as f32)).collect();
@@ -51,7 +51,7 @@ fn maps_are_right_between_any_layouts_and_types() {
         let (shape, from, to) = (shapes[round % 8], random.pick(&dtypes), random.pick(&dtypes));
         // Small whole numbers are exact in every type.
         let [a, b] = [(); 2].map(|()| Array::new(random.layout(from, shape), |_| random.below(100) as f32));
-        let mut case = Case::new(Skeleton::Map, &MAP, random.layout(to, shape), &[]);
+        let mut case = Case::new(OpKind::Map, &MAP, random.layout(to, shape), &[]);
         let (mut node, mut expected) = (case.load(&a), a.values.clone());
         if random.below(2) == 0 {
             let other = case.load(&b);
@@ -84,7 +84,7 @@ fn casts_round_and_saturate() {
     let x = Array::packed(DType::F32, &[5 * inputs.len()], |i| inputs[i % inputs.len()]);
     for dtype in [DType::F16, DType::BF16, DType::I32, DType::U8] {
         let expected = Array::packed(dtype, x.layout.shape(), |i| x.values[i] as f32);
-        let mut case = Case::new(Skeleton::Map, &MAP, expected.layout, &[]);
+        let mut case = Case::new(OpKind::Map, &MAP, expected.layout, &[]);
         let node = case.load(&x);
         case.push(dtype, Step::Cast(node));
         case.check(&expected.values, 0.0, 0.0);
@@ -109,7 +109,7 @@ fn chains_of_cheap_steps_round_as_single_steps_do() {
     for _ in 0..200 {
         let shape = [random.pick(&[1, 3, 11]), random.pick(&[3, 24, 45, 64, 255, 301])];
         let x = random.filled(Layout::contiguous(DType::F32, &shape).unwrap());
-        let mut case = Case::new(Skeleton::Map, &MAP, x.layout, &[]);
+        let mut case = Case::new(OpKind::Map, &MAP, x.layout, &[]);
         let (mut node, mut expected) = (case.load(&x), x.values.clone());
         for _ in 0..random.below(10) {
             let ((row, reference), sizes) = (random.pick(&steps), shape.map(|size| random.pick(&[1, size])));

@@ -6,14 +6,8 @@ use crate::elementwise::NEG;
 use crate::{Shape, host};
 
 /// A case whose prologue has the values of `x`: as they lie, or through two negations.
-fn over(
-    x: &Array,
-    skeleton: Skeleton,
-    kernel: &'static HostKernel,
-    destination: Layout,
-    computed: bool,
-) -> Case {
-    let mut case = Case::new(skeleton, kernel, destination, &[x]);
+fn over(x: &Array, kind: OpKind, kernel: &'static HostKernel, destination: Layout, computed: bool) -> Case {
+    let mut case = Case::new(kind, kernel, destination, &[x]);
     case.command.domain = Shape::new(x.layout.shape()).unwrap();
     let mut node = case.command.prologue.push(x.layout.dtype, Step::Load(1)).unwrap();
     for _ in 0..if computed { 2 } else { 0 } {
@@ -68,7 +62,7 @@ fn reductions_are_right_across_and_down() {
             for (reduction, kernel, dtype, reference) in reductions {
                 let expected: Vec<_> = x.values.chunks(len).map(reference).collect();
                 let destination = random.layout(dtype, &shape[..2]);
-                let mut case = over(&x, Skeleton::Reduce(reduction), kernel, destination, round % 2 == 1);
+                let mut case = over(&x, OpKind::Reduce(reduction), kernel, destination, round % 2 == 1);
                 case.check(&expected, 1e-6 * (len as f64).sqrt(), 2e-6);
             }
         }
@@ -82,13 +76,13 @@ fn sums_of_millions_of_terms_are_accurate() {
     let expected = x.values.iter().sum::<f64>() * (TERMS / 1000) as f64;
     x.layout = x.layout.broadcast_to(&[TERMS / 1000, 1000]).unwrap();
     let total = Layout::scalar(DType::F32, 0);
-    over(&x, Skeleton::Reduce(Reduction::Sum), &host::SUM, total, false).check(&[expected], 0.0, 1e-6);
+    over(&x, OpKind::Reduce(Reduction::Sum), &host::SUM, total, false).check(&[expected], 0.0, 1e-6);
 
     let mut ones = Array::packed(DType::F32, &[1, 1], |_| 0.1);
     ones.layout = ones.layout.broadcast_to(&[1, TERMS]).unwrap();
     let column = Array::packed(DType::F16, &[TERMS, 1], |_| 1.0);
     let mut case = Case::new(
-        Skeleton::Matmul,
+        OpKind::Matmul,
         &host::MATMUL,
         Layout::contiguous(DType::F32, &[1, 1]).unwrap(),
         &[&ones, &column],
@@ -131,7 +125,7 @@ fn rows_are_right_short_and_long() {
                 let x = random.array(dtype, &shape);
                 let expected: Vec<_> =
                     x.values.chunks(shape[2]).flat_map(|row| row_reference(op, row)).collect();
-                over(&x, Skeleton::Row(op), kernel, random.layout(DType::F32, &shape), computed)
+                over(&x, OpKind::Row(op), kernel, random.layout(DType::F32, &shape), computed)
                     .check(&expected, absolute, 1e-5);
             }
         }
@@ -150,7 +144,7 @@ fn top_k_gives_each_worker_its_own_heap() {
             order.into_iter().take(k).map(|index| index as f64)
         };
         let expected: Vec<_> = x.values.chunks(3000).flat_map(sorted).collect();
-        over(&x, Skeleton::TopK(greatest), &host::TOP_K, random.layout(DType::I32, &[20, k]), false)
+        over(&x, OpKind::TopK(greatest), &host::TOP_K, random.layout(DType::I32, &[20, k]), false)
             .check(&expected, 0.0, 0.0);
     }
 }
@@ -159,7 +153,7 @@ fn top_k_gives_each_worker_its_own_heap() {
 fn layer_norm_is_stable_when_a_row_begins_far_from_its_mean() {
     let x = Array::packed(DType::F32, &[1, 4000], |i| if i < 32 { 0.0 } else { 1000.0 + (i % 7) as f32 });
     let op = RowOp::LayerNorm(1e-5);
-    over(&x, Skeleton::Row(op), &host::LAYER_NORM, x.layout, false).check(
+    over(&x, OpKind::Row(op), &host::LAYER_NORM, x.layout, false).check(
         &row_reference(op, &x.values),
         1e-5,
         1e-5,

@@ -7,7 +7,7 @@ mod products;
 use super::simd::Level;
 use super::{Host, HostKernel, Workers};
 use crate::backend::{Backend, Bindings, Buffer};
-use crate::command::{Access, Command, Operand, Skeleton};
+use crate::command::{Access, Command, OpKind, Operand};
 use crate::elementwise::{ADD, RELU};
 use crate::expr::Step;
 use crate::{BLOCK_LEN, DType, Layout};
@@ -189,8 +189,8 @@ struct Case {
 }
 
 impl Case {
-    fn new(skeleton: Skeleton, kernel: &'static HostKernel, destination: Layout, inputs: &[&Array]) -> Self {
-        let mut case = Self { command: Command::new("test", skeleton, kernel), inputs: Vec::new() };
+    fn new(kind: OpKind, kernel: &'static HostKernel, destination: Layout, inputs: &[&Array]) -> Self {
+        let mut case = Self { command: Command::new("test", kind, kernel), inputs: Vec::new() };
         case.command.push(Operand::detached(destination, Access::Write)).unwrap();
         inputs.iter().for_each(|input| _ = case.operand(input));
         case
@@ -212,7 +212,7 @@ impl Case {
         self.push(array.layout.dtype, Step::Load(operand))
     }
 
-    /// Checks the skeleton's f32 results under the epilogue `relu(result + bias + other)`, where the
+    /// Checks the op kind's f32 results under the epilogue `relu(result + bias + other)`, where the
     /// bias varies along one axis.
     fn check_fused(mut self, random: &mut Random, axis: usize, results: &[f64], tolerance: f64) {
         let shape = self.command.operands[0].layout.shape().to_vec();

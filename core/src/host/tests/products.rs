@@ -10,7 +10,7 @@ fn check_matmul(random: &mut Random, a: &Array, b: &Array, at: impl Fn(usize, us
     let (&[batch, m, k], &[_, _, n]) = (a.layout.shape(), b.layout.shape()) else { panic!("not of rank 3") };
     let dot = |i: usize| (0..k).map(|j| a.values[i / n * k + j] * b.values[at(i / n / m, j, i % n)]).sum();
     let results: Vec<f64> = (0..batch * m * n).map(dot).collect();
-    let case = Case::new(Skeleton::Matmul, &MATMUL, random.layout(DType::F32, &[batch, m, n]), &[a, b]);
+    let case = Case::new(OpKind::Matmul, &MATMUL, random.layout(DType::F32, &[batch, m, n]), &[a, b]);
     case.check_fused(random, 2, &results, 3e-6 * (1.0 + k as f64).sqrt());
 }
 
@@ -117,7 +117,7 @@ fn check_conv(
     let results = convolved(&x, &weights, (window, [height, width]));
     let destination = random.layout(DType::F32, &[images, groups * filters, height, width]);
     let case = Case::new(
-        Skeleton::Conv2d(window, groups as u32, Algorithms::Any),
+        OpKind::Conv2d(window, groups as u32, Algorithms::Any),
         &CONV2D,
         destination,
         &[&x, &weights],
@@ -187,7 +187,7 @@ fn check_pool(
     };
     let kernel = if pooling == Pooling::Max { &MAX_POOL } else { &AVERAGE_POOL };
     let destination = random.layout(DType::F32, &[2, channels, height, width]);
-    let mut case = Case::new(Skeleton::Pool(window, pooling), kernel, destination, &[&x]);
+    let mut case = Case::new(OpKind::Pool(window, pooling), kernel, destination, &[&x]);
     case.push(DType::F32, Step::Result);
     case.check(&(0..destination.len()).map(result).collect::<Vec<_>>(), 1e-6, 0.0);
 }
@@ -244,7 +244,7 @@ fn depthwise_layers_are_right_with_any_scale_bias_and_bounds() {
         let destination =
             if round % 5 == 0 { random.layout(DType::F32, &shape) } else { image_layout(shape, last) };
         let mut case = Case::new(
-            Skeleton::Conv2d(window, channels as u32, Algorithms::Any),
+            OpKind::Conv2d(window, channels as u32, Algorithms::Any),
             &CONV2D,
             destination,
             &[&x, &weights],

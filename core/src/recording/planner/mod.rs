@@ -195,6 +195,6 @@ impl Engine<'_> {
             "a block's last step is before its first"
         );
         ensure!(u32::try_from(blocks.len()).is_ok(), Limit, "there are more than 2^32 - 1 blocks");
-        pack(&mut self.machine.pool, blocks, align_bytes).map(|packing| packing.arena_bytes)
+        pack(&mut self.storages.pool, blocks, align_bytes).map(|packing| packing.arena_bytes)
     }
 }

@@ -14,7 +14,7 @@ use super::{Grid, Lowering};
 pub(super) use choice::RANKS;
 use choice::{choose, forms};
 use libtensor_core::Result;
-use libtensor_core::command::Skeleton;
+use libtensor_core::command::OpKind;
 use multiply::multiply;
 use shape::Product;
 use winograd::{SPANS, Winograd};
@@ -30,8 +30,8 @@ fn linear(l: &Lowering<'_, '_>, items: usize, elements: usize) -> Grid {
 }
 
 fn product(l: &Lowering<'_, '_>) -> Result<Product> {
-    match l.command.skeleton {
-        Skeleton::Conv2d(window, groups, _) => Product::conv2d(l.command, window, groups as usize),
+    match l.command.kind {
+        OpKind::Conv2d(window, groups, _) => Product::conv2d(l.command, window, groups as usize),
         _ => Ok(Product::matmul(l.command)),
     }
 }

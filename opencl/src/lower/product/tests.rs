@@ -5,7 +5,7 @@ use crate::lower::posing::*;
 use crate::programs::Purpose;
 use crate::{OpenCl, Properties};
 use fastrand::Rng;
-use libtensor_core::command::{Access, Algorithms, Command, Operand, Skeleton, Window};
+use libtensor_core::command::{Access, Algorithms, Command, OpKind, Operand, Window};
 use libtensor_core::expr::Step;
 use libtensor_core::{DType, Layout, elementwise, host};
 use std::collections::HashSet;
@@ -24,8 +24,8 @@ fn awkward(random: &mut Rng, shape: &[usize]) -> Layout {
 }
 
 /// The product of operands 1 and 2, plus operand 3.
-fn command(skeleton: Skeleton, layouts: [Layout; 4]) -> Command {
-    let mut command = Command::new("product", skeleton, &host::NONE);
+fn command(kind: OpKind, layouts: [Layout; 4]) -> Command {
+    let mut command = Command::new("product", kind, &host::NONE);
     for (k, layout) in layouts.into_iter().enumerate() {
         let mut operand = Operand::detached(layout, if k == 0 { Access::Write } else { Access::Read });
         operand.constant = k == 2;
@@ -37,7 +37,7 @@ fn command(skeleton: Skeleton, layouts: [Layout; 4]) -> Command {
 }
 
 fn matmul([batch, m, n, k]: [usize; 4], mut view: impl FnMut(&[usize]) -> Layout) -> Command {
-    command(Skeleton::Matmul, [[m, n], [m, k], [k, n], [m, n]].map(|[r, c]| view(&[batch, r, c])))
+    command(OpKind::Matmul, [[m, n], [m, k], [k, n], [m, n]].map(|[r, c]| view(&[batch, r, c])))
 }
 
 fn conv(
@@ -53,7 +53,7 @@ fn conv(
     });
     let (dst, [taps_y, taps_x]) = ([x[0], filters, height, width], window.size.map(|size| size as usize));
     let shapes = [dst, x, [filters, x[1] / groups, taps_y, taps_x], dst];
-    command(Skeleton::Conv2d(window, groups as u32, Algorithms::Any), shapes.map(|shape| view(&shape)))
+    command(OpKind::Conv2d(window, groups as u32, Algorithms::Any), shapes.map(|shape| view(&shape)))
 }
 
 /// Sizes from 5 on, which the matrix-vector kernel leaves to us; half are multiples of four.
@@ -76,7 +76,7 @@ fn random_conv(random: &mut Rng) -> Command {
 fn expected(command: &Command, data: &[Vec<f32>], at: &[usize]) -> f64 {
     let get = |k: usize, index: &[usize]| f64::from(data[k][position(&command.operands[k].layout, index)]);
     let [dst, a, b] = [0, 1, 2].map(|k| command.operands[k].layout.shape());
-    let Skeleton::Conv2d(window, groups, _) = command.skeleton else {
+    let OpKind::Conv2d(window, groups, _) = command.kind else {
         return get(3, at)
             + (0..a[2]).map(|k| get(1, &[at[0], at[1], k]) * get(2, &[at[0], k, at[2]])).sum::<f64>();
     };

@@ -7,7 +7,7 @@ use super::multiply::multiply;
 use super::prepare::Panels;
 use super::shape::{Image, Output, Product, Side, Sizes, bind_sizes, count};
 use crate::lower::{Grid, Kernel, Lowering, MAX_INDEX, Memory};
-use libtensor_core::command::{Algorithms, Skeleton};
+use libtensor_core::command::{Algorithms, OpKind};
 use libtensor_core::{DType, Result};
 
 static TEXT: [&str; 1] = [include_str!("../../../kernels/product/winograd.cl")];
@@ -30,7 +30,7 @@ pub(super) struct Winograd<'p> {
 impl<'p> Winograd<'p> {
     /// `None` unless it is allowed, the filters are 3x3, dense and constant, and the memory is to be had.
     pub fn new(l: &Lowering<'_, '_>, conv: &'p Product, span: usize) -> Option<Self> {
-        let allowed = matches!(l.command.skeleton, Skeleton::Conv2d(.., Algorithms::Any));
+        let allowed = matches!(l.command.kind, OpKind::Conv2d(.., Algorithms::Any));
         let image = conv.image.filter(|_| allowed && l.recorded && l.command.operands[2].constant)?;
         let window = image.window;
         let patches = [conv.sizes[1].div_ceil(span), conv.sizes[2].div_ceil(span), conv.sizes[3]];

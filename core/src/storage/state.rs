@@ -2,7 +2,8 @@
 
 use super::HOST;
 use crate::backend::{Buffer, FenceNumber};
-use crate::{BARE_METAL, Layout, Result, ensure};
+use crate::capacities::READY_COPIES;
+use crate::{Layout, Result, ensure};
 use core::ffi::c_void;
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -98,9 +99,8 @@ pub struct Storage {
     pub mapped_bytes: (usize, usize),
     /// The last transfer that may still touch the host's copy; 0 for none.
     pub pending: FenceNumber,
-    /// What the last command found, which spares the next a look at the replicas. Bare metal would
-    /// rather have the memory. [`Machine::copies`](super::Machine::copies) forgets it.
-    pub ready: [Ready; !BARE_METAL as usize],
+    /// What the last command found. [`Storages::copies`](super::Storages::copies) forgets it.
+    pub ready: [Ready; READY_COPIES],
 }
 
 impl Storage {
@@ -129,7 +129,7 @@ impl Storage {
     #[inline]
     pub fn check_destination(&self, view: &Layout, by_host: bool) -> Result<()> {
         self.check_writable(by_host)?;
-        let distinct = (!BARE_METAL && view.is_contiguous()) || !view.may_overlap_itself();
+        let distinct = view.is_contiguous() || !view.may_overlap_itself();
         ensure!(distinct, Overlap, "the destination repeats elements, as a broadcast view does");
         Ok(())
     }

@@ -2,17 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use super::trace::add;
 use super::{Copies, HOST, Origin};
+use crate::Result;
 use crate::backend::Buffer;
 use crate::command::Access;
-use crate::{BARE_METAL, Result};
 use core::mem::take;
 use core::ptr::NonNull;
 
 impl Copies<'_, '_> {
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn buffer(&self, device: u8) -> Buffer {
         self.replicas[usize::from(device)].buffer
     }
@@ -100,7 +97,7 @@ impl Copies<'_, '_> {
         let (shared, size_bytes) = (self.own.shared, self.own.size_bytes);
         if shared != HOST && !self.own.lent {
             let buffer = self.buffer(shared);
-            add(&mut self.devices.counters.waits, 1);
+            self.devices.counters.waits += 1;
             self.own.address =
                 Some(self.devices.call_attached(shared, |backend| backend.map(buffer, size_bytes))?);
             self.own.lent = true;
@@ -159,7 +156,7 @@ impl Copies<'_, '_> {
             match (origin, self.own.address.take()) {
                 // SAFETY: it is a block of the pool, and no transfer or device uses it any more.
                 (Origin::Pool, Some(block)) => unsafe { self.pool.free(block) },
-                (Origin::Pinned, _) if !BARE_METAL => self.devices.attached(self.own.pinned_by).free(buffer),
+                (Origin::Pinned, _) => self.devices.attached(self.own.pinned_by).free(buffer),
                 _ => {}
             }
         }

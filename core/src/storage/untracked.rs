@@ -2,19 +2,20 @@
 
 #![allow(unsafe_code)]
 
-use super::{HOST, Machine};
+use super::{HOST, Storages};
+use crate::Result;
 use crate::backend::Buffer;
-use crate::{BARE_METAL, Result};
+use crate::capacities::MOST_KEPT_SCRATCH_BYTES;
 use core::mem::take;
 use core::ptr::NonNull;
 
 /// Whether this much memory is worth giving back to an operating system.
 #[inline(always)]
 pub fn is_large(size_bytes: usize) -> bool {
-    !BARE_METAL && size_bytes >= 16 << 20
+    size_bytes.saturating_add(1) > MOST_KEPT_SCRATCH_BYTES
 }
 
-impl Machine<'_> {
+impl Storages<'_> {
     pub fn allocate_untracked(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
         match device {
             _ if size_bytes == 0 => Ok(Buffer::NONE),

@@ -1,6 +1,6 @@
 //! Rehearsals: meeting the failures of several commands before the first of them changes anything.
 
-use super::{Cause, Fixed, Machine};
+use super::{Cause, PreparedLaunch, Storages};
 use crate::Result;
 use crate::command::{Access, Operand};
 use core::ops::Range;
@@ -14,12 +14,12 @@ pub enum Needs<'a> {
     Gaps(&'a dyn Fn(Range<usize>) -> Range<usize>),
 }
 
-impl Machine<'_> {
+impl Storages<'_> {
     /// Checks that the device is not lost, and takes the scratch memory.
     #[inline]
-    pub fn rehearse_launch(&mut self, fixed: &Fixed) -> Result<()> {
-        self.devices.call(fixed.device, |_| Ok(()))?;
-        self.scratch(fixed.device, fixed.plan.scratch_bytes).map(drop)
+    pub fn rehearse_launch(&mut self, prepared: &PreparedLaunch) -> Result<()> {
+        self.devices.call(prepared.device, |_| Ok(()))?;
+        self.scratch(prepared.device, prepared.plan.scratch_bytes).map(drop)
     }
 
     /// Checks that the access will be allowed and find its bytes, and takes its memory. No value changes.

@@ -1,14 +1,12 @@
 //! Accesses to a view: fetching what is missing, and noting what is valid afterwards.
 
 use super::coherence::{self, NOWHERE};
-use super::{Copies, HOST, MAX_INTERVALS};
+use super::{Copies, HOST};
 use crate::backend::Buffer;
+use crate::capacities::{MAX_INTERVALS, MAX_SLABS};
 use crate::command::Access;
-use crate::{BARE_METAL, Error, Layout, Result, ensure, error};
+use crate::{Error, Layout, Result, ensure, error};
 use core::ops::Range;
-
-/// A read of at most this many distant slabs, such as a crop of a planar image, fetches each alone.
-const MAX_SLABS: usize = if BARE_METAL { 1 } else { 4 };
 
 /// Why bytes move; strict mode allows only what the user asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,18 +16,15 @@ pub enum Cause {
 }
 
 impl Copies<'_, '_> {
-    #[cfg_attr(target_os = "none", inline(never))]
     fn source(&self, device: u8, at: usize) -> (usize, usize) {
         coherence::source(self.replicas, self.own.place(device), at, self.devices.lost)
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
     fn claim(&self, device: u8, bytes: &Range<usize>, writes: bool) -> Range<usize> {
         let capacity = self.devices.interval_capacity.into();
         coherence::claim(self.replicas, self.own.place(device), bytes.clone(), writes, capacity)
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
     fn commit(&mut self, device: u8, bytes: &Range<usize>, writes: bool) {
         let claim = self.claim(device, bytes, writes);
         coherence::commit(self.replicas, self.own.place(device), &claim, writes);
@@ -53,7 +48,7 @@ impl Copies<'_, '_> {
             access = Access::ReadWrite;
         }
         self.place(device)?;
-        if !BARE_METAL && !access.reads() && span.len() == self.own.size_bytes {
+        if !access.reads() && span.len() == self.own.size_bytes {
             return Ok(());
         }
         extents(view, span, access).try_for_each(|bytes| self.fetch(device, &bytes, access, cause))

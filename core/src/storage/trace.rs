@@ -1,9 +1,9 @@
-//! Counting and observing what the machine does.
+//! Counting and observing what a context does.
 
-use super::Machine;
+use super::Storages;
 use super::devices::Devices;
+use crate::Error;
 use crate::memory::Placed;
-use crate::{BARE_METAL, Error};
 
 /// What a context has done, and what it holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,13 +42,6 @@ pub struct Counters {
     pub pool_peak_bytes: usize,
     /// The largest block that the pool could give now.
     pub pool_largest_free_bytes: usize,
-}
-
-/// Adds to a total; one copy of it serves a firmware.
-#[cfg_attr(target_os = "none", inline(never))]
-#[cfg_attr(not(target_os = "none"), inline)]
-pub(super) fn add(total: &mut u64, amount: usize) {
-    *total += amount as u64;
 }
 
 /// Something that happened in a context. Devices are numbered as opened; the host is 0.
@@ -102,23 +95,16 @@ pub enum Watcher {
 }
 
 impl Devices<'_> {
-    #[inline(always)]
+    #[inline]
     pub fn emit(&mut self, event: &Event<'_>) {
         super::logging::log(event);
-        if BARE_METAL || !matches!(self.observers, [None, None]) {
-            self.notify(event);
-        }
-    }
-
-    #[inline(never)]
-    fn notify(&mut self, event: &Event<'_>) {
         for observer in self.observers.iter_mut().flatten() {
             observer.observe(event);
         }
     }
 }
 
-impl Machine<'_> {
+impl Storages<'_> {
     pub fn observer(&mut self, watcher: Watcher) -> Option<&mut dyn Observer> {
         self.devices.observers[watcher as usize].as_deref_mut()
     }

@@ -1,11 +1,8 @@
 //! A bounded set of byte ranges.
 
-use crate::BARE_METAL;
+use crate::capacities::MAX_INTERVALS;
 use core::mem::{replace, take};
 use core::ops::Range;
-
-/// The most ranges that one copy of a storage tracks.
-pub const MAX_INTERVALS: usize = if BARE_METAL { 3 } else { 16 };
 
 /// Past the last byte of any storage.
 const END: usize = usize::MAX;
@@ -40,7 +37,6 @@ impl Intervals {
     }
 
     /// How many bounds lie before `at`.
-    #[cfg_attr(target_os = "none", inline(never))]
     fn before(&self, at: usize) -> usize {
         let mut count = 0;
         while self.bound(count) < at {
@@ -83,7 +79,7 @@ impl Intervals {
                 from += 1;
                 old.bound(from - 1)
             };
-            if replace(&mut self.0[to], bound) & bound == END && !BARE_METAL {
+            if replace(&mut self.0[to], bound) & bound == END {
                 return;
             }
         }

@@ -3,16 +3,16 @@
 #![allow(unsafe_code)]
 
 use super::intervals::Intervals;
-use super::trace::add;
 use super::{Copies, Event, HOST};
+use crate::Result;
+use crate::capacities::ZERO_BYTES;
 use crate::command::Access;
-use crate::{BARE_METAL, Result};
 use core::mem::take;
 use core::ops::Range;
 use core::ptr::NonNull;
 
 /// What a backend without [`zero`](crate::backend::Backend::zero) is sent.
-static ZEROS: [u64; if BARE_METAL { 4 } else { 128 }] = [0; _];
+static ZEROS: [u64; ZERO_BYTES / 8] = [0; _];
 
 impl Copies<'_, '_> {
     /// Waits for the transfers that conflict with this access to the host's copy.
@@ -66,8 +66,7 @@ impl Copies<'_, '_> {
             true => (&mut totals.downloads, &mut totals.download_bytes),
             false => (&mut totals.uploads, &mut totals.upload_bytes),
         };
-        add(count, 1);
-        add(total, bytes);
+        (*count, *total) = (*count + 1, *total + bytes as u64);
         self.devices.emit(&Event::Queued);
         Ok(())
     }

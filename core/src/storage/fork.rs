@@ -3,18 +3,18 @@
 //! A driver's pinned and mapped memory is either missing in the child or still shared with the parent,
 //! so the host must not touch a copy that lies there.
 
-use super::{Copies, HOST, Machine, Origin};
-use crate::BARE_METAL;
+use super::{Copies, HOST, Origin, Storages};
+use crate::capacities::HOSTED;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 /// Set in a forked child by a backend whose devices stay with the parent.
 pub static FORKED: AtomicBool = AtomicBool::new(false);
 
-impl Machine<'_> {
+impl Storages<'_> {
     /// Call it before anything else in each call from outside. Where no driver was forked, it costs one load.
     #[inline(always)]
     pub fn notice_fork(&mut self) {
-        if !BARE_METAL && FORKED.load(Ordering::Relaxed) {
+        if HOSTED && FORKED.load(Ordering::Relaxed) {
             self.abandon_inherited_devices();
         }
     }
@@ -24,8 +24,8 @@ impl Machine<'_> {
         for device in 1..self.devices.count() {
             if !self.devices.is_inherited(device) && self.devices.backend(device).is_inherited() {
                 self.devices.note_inherited(device);
-                for storage in 0..self.storages.high_water() {
-                    if self.storages.generation(storage).is_some() {
+                for storage in 0..self.table.high_water() {
+                    if self.table.generation(storage).is_some() {
                         self.copies(storage).abandon(device);
                     }
                 }

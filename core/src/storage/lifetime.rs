@@ -2,18 +2,18 @@
 
 use super::coherence::Replica;
 use super::intervals::Intervals;
-use super::{Copies, Machine, Storage};
+use super::{Copies, Storage, Storages};
 use crate::backend::Buffer;
 use crate::command::Access;
 use crate::error::Topic;
 use crate::{DType, Result};
 
-impl Machine<'_> {
+impl Storages<'_> {
     /// A storage with one reference. It takes no memory until a copy is needed.
     pub fn create_storage(&mut self, size_bytes: usize, dtype: DType, home: u8) -> Result<u32> {
-        self.replicas.reserve(self.devices.replicas_of(self.storages.next_index() + 1).start)?;
-        let storage = self.storages.insert(Topic::Storages, Storage::default)?;
-        if let Some(own) = self.storages.get_mut(storage) {
+        self.replicas.reserve(self.devices.replicas_of(self.table.next_index() + 1).start)?;
+        let storage = self.table.insert(Topic::Storages, Storage::default)?;
+        if let Some(own) = self.table.get_mut(storage) {
             (own.size_bytes, own.references) = (size_bytes, 1);
             (own.home, own.align_bytes) = (home, dtype.align_bytes() as u8);
         }
@@ -22,25 +22,23 @@ impl Machine<'_> {
     }
 
     pub fn release_storage(&mut self, storage: u32) {
-        self.storages[storage].references -= 1;
-        if self.storages[storage].references == 0 {
+        self.table[storage].references -= 1;
+        if self.table[storage].references == 0 {
             self.destroy_storage(storage);
         }
     }
 
     pub(super) fn destroy_storage(&mut self, storage: u32) {
-        (self.dispose)(&mut self.copies(storage));
-        self.storages.remove(storage);
+        let mut copies = self.copies(storage);
+        // A release cannot fail, so results that cannot reach the user's memory are given up.
+        let _ = copies.write_back();
+        (0..copies.devices.count()).rev().for_each(|device| copies.free_copy(device));
+        copies.return_to_owner();
+        self.table.remove(storage);
     }
 
     /// Makes the user's memory on one device the only valid copy of a storage, for all bytes.
     pub fn borrow(&mut self, storage: u32, device: u8, buffer: Buffer) {
-        self.dispose = |copies| {
-            // A release cannot fail, so results that cannot reach the user's memory are given up.
-            let _ = copies.write_back();
-            copies.free_all();
-            copies.return_to_owner();
-        };
         let mut copies = self.copies(storage);
         copies.forget_contents();
         let Replica { buffer: own, valid } = &mut copies.replicas[usize::from(device)];
@@ -52,12 +50,6 @@ impl Machine<'_> {
 }
 
 impl Copies<'_, '_> {
-    pub(super) fn free_all(&mut self) {
-        for device in (0..self.replicas.len()).rev() {
-            self.free_copy(device as u8);
-        }
-    }
-
     /// Brings results home to the memory that the user lent.
     pub fn write_back(&mut self) -> Result<()> {
         let keeper = self.own.adopted;

@@ -1,6 +1,6 @@
-//! The machine: storages, their copies on each device, and the transfers that keep them coherent.
+//! Storages, their copies on each device, and the transfers that keep them coherent.
 //!
-//! It lies beneath the handles. Storages are indices into its table, and devices are numbers, of
+//! They lie beneath the engine's handles. Storages are indices into a table, and devices are numbers, of
 //! which [`HOST`] is the first.
 
 mod access;
@@ -14,18 +14,17 @@ mod lifetime;
 mod logging;
 mod placement;
 mod rehearsal;
-mod storage;
+mod state;
 mod trace;
 mod transfer;
 mod untracked;
 
 pub(crate) use access::Cause;
-pub(crate) use execute::{Fixed, OVERLAP, check_overlap};
+pub(crate) use execute::{OVERLAP, PreparedLaunch, check_overlap};
 pub use fork::FORKED;
-pub(crate) use intervals::MAX_INTERVALS;
 pub(crate) use rehearsal::Needs;
-pub use storage::{Kind, Owner};
-pub(crate) use storage::{Origin, Storage};
+pub use state::{Kind, Owner};
+pub(crate) use state::{Origin, Storage};
 pub use trace::{Counters, Event, Observer, Watcher};
 pub(crate) use untracked::is_large;
 
@@ -38,15 +37,14 @@ use devices::{Device, Devices};
 /// The number of the host among the devices.
 pub(crate) const HOST: u8 = 0;
 
+/// All storages, with the pool and the devices that hold their copies.
+///
 /// Here and in its parts, `repr(C)` keeps the busy fields within reach of Thumb's short loads.
 #[repr(C)]
-pub(crate) struct Machine<'m> {
-    pub storages: Table<'m, Storage>,
+pub(crate) struct Storages<'m> {
+    pub table: Table<'m, Storage>,
     /// One for each storage and each possible device, by storage.
     replicas: Stack<'m, Replica>,
-    /// Frees a storage's copies. Borrowing replaces it, so that a firmware that borrows no memory
-    /// links nothing for giving it back.
-    dispose: fn(&mut Copies<'_, '_>),
     pub pool: Pool<'m>,
     pub devices: Devices<'m>,
 }
@@ -60,7 +58,7 @@ pub(crate) struct Copies<'a, 'm> {
     pool: &'a mut Pool<'m>,
 }
 
-impl<'m> Machine<'m> {
+impl<'m> Storages<'m> {
     pub const fn table_bytes(storages: u32, devices: u32) -> usize {
         Table::<Storage>::bytes_for(storages)
             .saturating_add(Region::bytes_for::<Replica>(storages.saturating_mul(devices)))
@@ -78,37 +76,33 @@ impl<'m> Machine<'m> {
         intervals: u8,
     ) -> Result<Self> {
         let (replicas, devices) = (region.carve_or_grow(storages * devices), region.carve(devices));
-        let storages = Table::new(region, storages);
+        let table = Table::new(region, storages);
         region.check()?;
         let (mut pool, devices) = (Pool::new(pool), Devices::new(devices, intervals));
         if let Some(system) = system {
             pool.grow_from(system)?;
         }
-        Ok(Self { storages, replicas, dispose: |copies| copies.free_all(), pool, devices })
+        Ok(Self { table, replicas, pool, devices })
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn copies(&mut self, storage: u32) -> Copies<'_, 'm> {
         let replicas = &mut self.replicas[self.devices.replicas_of(storage)];
-        let own = &mut self.storages[storage];
+        let own = &mut self.table[storage];
         own.ready = Default::default();
         Copies { own, replicas, devices: &mut self.devices, pool: &mut self.pool }
     }
 }
 
 impl Copies<'_, '_> {
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     fn replica(&mut self, device: u8) -> &mut Replica {
         &mut self.replicas[usize::from(device)]
     }
 }
 
-impl Drop for Machine<'_> {
+impl Drop for Storages<'_> {
     fn drop(&mut self) {
-        for storage in 0..self.storages.high_water() {
-            if self.storages.generation(storage).is_some() {
+        for storage in 0..self.table.high_water() {
+            if self.table.generation(storage).is_some() {
                 self.destroy_storage(storage);
             }
         }

@@ -3,15 +3,15 @@
 #![allow(unsafe_code)]
 
 use super::coherence::Replica;
-use super::storage::Ready;
-use super::{Cause, Event, HOST, Machine, Storage};
+use super::state::Ready;
+use super::{Cause, Event, HOST, Storage, Storages};
 use crate::backend::{Bindings, Buffer, Plan};
-use crate::command::{Access, Command, MAX_OPERANDS, Operand, Skeleton};
+use crate::command::{Access, Command, MAX_OPERANDS, OpKind, Operand};
 use crate::{Result, ensure};
 
 /// What a command runs with besides its operands' storages.
 #[derive(Clone, Copy, Default)]
-pub struct Fixed {
+pub struct PreparedLaunch {
     pub device: u8,
     pub plan: Plan,
     /// For the operands that a recording has packed into its arena.
@@ -21,12 +21,12 @@ pub struct Fixed {
 
 pub const OVERLAP: &str = "the destination overlaps an input; use another tensor for the result";
 
-/// Checks that no input overlaps the destination in a way that the skeleton does not allow.
+/// Checks that no input overlaps the destination in a way that the op kind does not allow.
 #[inline(always)]
 pub fn check_overlap(command: &Command) -> Result<()> {
     let [destination, inputs @ ..] = &command.operands[..] else { return Ok(()) };
     for input in inputs {
-        let fine = input.storage != destination.storage || may_share(&command.skeleton, destination, input);
+        let fine = input.storage != destination.storage || may_share(&command.kind, destination, input);
         ensure!(fine, Overlap, OVERLAP);
     }
     Ok(())
@@ -34,9 +34,9 @@ pub fn check_overlap(command: &Command) -> Result<()> {
 
 /// Whether an input may lie as it does in the destination's storage.
 #[inline(never)]
-fn may_share(skeleton: &Skeleton, destination: &Operand, input: &Operand) -> bool {
-    (matches!(skeleton, Skeleton::Map | Skeleton::Row(_)) && destination.is_same_view(input))
-        || matches!(skeleton, Skeleton::Custom(_))
+fn may_share(kind: &OpKind, destination: &Operand, input: &Operand) -> bool {
+    (matches!(kind, OpKind::Map | OpKind::Row(_)) && destination.is_same_view(input))
+        || matches!(kind, OpKind::Custom(_))
         || destination.layout.is_apart_from(&input.layout)
 }
 
@@ -57,25 +57,25 @@ fn find_ready(own: &mut Storage, replicas: &[Replica], device: u8) -> Option<Rea
     Some(ready)
 }
 
-impl Machine<'_> {
+impl Storages<'_> {
     /// Plans and queues a checked command, which its device supports, for one run.
     #[inline]
     pub fn run_once(&mut self, command: &Command, device: u8, cause: Cause) -> Result<()> {
         let plan = self.devices.call(device, |backend| backend.plan(command, false))?;
-        self.execute(command, &Fixed { device, plan, ..Fixed::default() }, cause)
+        self.execute(command, &PreparedLaunch { device, plan, ..PreparedLaunch::default() }, cause)
     }
 
     /// Queues a checked command, which its device supports, under its plan.
     #[inline]
-    pub fn execute(&mut self, command: &Command, fixed: &Fixed, cause: Cause) -> Result<()> {
-        let device = fixed.device;
-        let scratch = self.scratch(device, fixed.plan.scratch_bytes)?;
+    pub fn execute(&mut self, command: &Command, prepared: &PreparedLaunch, cause: Cause) -> Result<()> {
+        let device = prepared.device;
+        let scratch = self.scratch(device, prepared.plan.scratch_bytes)?;
         let mut buffers = [Buffer::NONE; MAX_OPERANDS];
         let mut settled = true;
         for (operand, buffer) in command.operands.iter().zip(&mut buffers) {
             match operand.storage {
                 Operand::NO_STORAGE => {}
-                Operand::ARENA.. => *buffer = fixed.arena,
+                Operand::ARENA.. => *buffer = prepared.arena,
                 _ => match self.ready_buffer(operand, device) {
                     Some(ready) => *buffer = ready,
                     None => settled = false,
@@ -86,12 +86,12 @@ impl Machine<'_> {
             self.prepare_operands(command, device, cause, &mut buffers)?;
         }
         let operands = &buffers[..command.operands.len().min(MAX_OPERANDS)];
-        let bindings = Bindings { operands, scratch, packed: fixed.packed };
+        let bindings = Bindings { operands, scratch, packed: prepared.packed };
         self.devices.emit(&Event::Launch { device, name: command.name });
-        // SAFETY: ops keep their skeletons' rules, every layout is checked against its storage,
+        // SAFETY: ops keep their op kinds' rules, every layout is checked against its storage,
         // and each buffer has just been found ready or been bound.
         let result =
-            self.devices.call(device, |backend| unsafe { backend.run(command, &fixed.plan, &bindings) });
+            self.devices.call(device, |backend| unsafe { backend.run(command, &prepared.plan, &bindings) });
         if let Err(error) = &result {
             if error.wrote() {
                 self.note_failure(command);
@@ -101,7 +101,7 @@ impl Machine<'_> {
         self.devices.emit(&Event::Queued);
         self.devices.counters.launches += 1;
         for operand in command.operands.iter().filter(|operand| operand.access.writes()) {
-            match self.storages.get_mut(operand.storage) {
+            match self.table.get_mut(operand.storage) {
                 Some(own) if settled => own.last_writer = device + 1,
                 Some(_) => self.note_result(operand, device),
                 None => {}
@@ -118,9 +118,9 @@ impl Machine<'_> {
     }
 
     /// The operand's buffer, if the whole storage is where the access needs it and stays so.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub fn ready_buffer(&mut self, operand: &Operand, device: u8) -> Option<Buffer> {
-        let own = &mut self.storages[operand.storage];
+        let own = &mut self.table[operand.storage];
         let ready = match own.ready.first() {
             Some(&known) if known.device == device && known.buffer != Buffer::NONE => known,
             _ => find_ready(own, &self.replicas[self.devices.replicas_of(operand.storage)], device)?,
@@ -131,7 +131,7 @@ impl Machine<'_> {
 
     /// Checks that nothing forbids the operand's access just now.
     pub fn check_operand(&self, operand: &Operand) -> Result<()> {
-        let own = &self.storages[operand.storage];
+        let own = &self.table[operand.storage];
         own.check_unmapped()?;
         if operand.access.writes() { own.check_writable(false) } else { Ok(()) }
     }
@@ -157,7 +157,7 @@ impl Machine<'_> {
             }
         }
         // Only a user's kernel writes more than its first operand.
-        let writes_several = matches!(command.skeleton, Skeleton::Custom(_));
+        let writes_several = matches!(command.kind, OpKind::Custom(_));
         for operand in tracked(true) {
             let copies = &mut self.copies(operand.storage);
             if writes_several && tracked(true).filter(|other| other.storage == operand.storage).count() > 1 {
@@ -184,14 +184,14 @@ impl Machine<'_> {
     }
 
     /// Plans a recorded command, and takes and fills all the memory that running it needs.
-    pub fn prepare(&mut self, command: &Command, device: u8, arena: Buffer) -> Result<Fixed> {
+    pub fn prepare(&mut self, command: &Command, device: u8, arena: Buffer) -> Result<PreparedLaunch> {
         let plan = self.devices.call(device, |backend| backend.plan(command, true))?;
-        let mut fixed = Fixed { device, plan, arena, packed: Buffer::NONE };
-        self.pack(command, &mut fixed).map(|()| fixed).inspect_err(|_| self.discard(&fixed))
+        let mut prepared = PreparedLaunch { device, plan, arena, packed: Buffer::NONE };
+        self.pack(command, &mut prepared).map(|()| prepared).inspect_err(|_| self.discard(&prepared))
     }
 
-    fn pack(&mut self, command: &Command, fixed: &mut Fixed) -> Result<()> {
-        let (device, plan) = (fixed.device, fixed.plan);
+    fn pack(&mut self, command: &Command, prepared: &mut PreparedLaunch) -> Result<()> {
+        let (device, plan) = (prepared.device, prepared.plan);
         let mut buffers = [Buffer::NONE; MAX_OPERANDS];
         for (operand, buffer) in
             command.operands.iter().zip(&mut buffers).filter(|(operand, _)| operand.is_tracked())
@@ -200,7 +200,7 @@ impl Machine<'_> {
                 self.check_operand(operand)?;
                 self.copies(operand.storage).acquire(device, &operand.layout, Access::Read, Cause::Asked)?;
                 *buffer = self.copies(operand.storage).bind(device, Access::Read)?;
-            } else if self.storages[operand.storage].maps == 0 {
+            } else if self.table[operand.storage].maps == 0 {
                 self.copies(operand.storage).place(device)?;
             }
         }
@@ -208,19 +208,19 @@ impl Machine<'_> {
         if plan.packed_bytes == 0 {
             return Ok(());
         }
-        fixed.packed = self.allocate_untracked(device, plan.packed_bytes)?;
+        prepared.packed = self.allocate_untracked(device, plan.packed_bytes)?;
         let bindings = Bindings {
             operands: &buffers[..command.operands.len().min(MAX_OPERANDS)],
             scratch,
-            packed: fixed.packed,
+            packed: prepared.packed,
         };
         // SAFETY: as in `execute`, for the constant operands, which are all that it touches.
         self.devices.call(device, |backend| unsafe { backend.pack(command, &plan, &bindings) })
     }
 
     /// Undoes [`prepare`](Self::prepare).
-    pub fn discard(&mut self, fixed: &Fixed) {
-        self.devices.backend_mut(fixed.device).discard(&fixed.plan);
-        self.free_untracked(fixed.device, fixed.packed);
+    pub fn discard(&mut self, prepared: &PreparedLaunch) {
+        self.devices.backend_mut(prepared.device).discard(&prepared.plan);
+        self.free_untracked(prepared.device, prepared.packed);
     }
 }

@@ -2,14 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use super::trace::add;
-use super::{Counters, HOST, Machine, Observer};
+use super::{Counters, HOST, Observer, Storages};
 use crate::backend::{Backend, Buffer, FOREVER, FenceNumber};
+use crate::capacities::HOSTED;
 use crate::command::Command;
 use crate::error::Topic;
 use crate::host::{Host, Workers};
 use crate::memory::{Placed, Stack};
-use crate::{BARE_METAL, Error, Result, Status, ensure, error};
+use crate::{Error, Result, Status, ensure, error};
 use core::ops::Range;
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct Devices<'m> {
     /// A bit for each device that is lost.
     pub(super) lost: u32,
     /// Those of them that stayed with the parent of a fork.
-    inherited: [u32; !BARE_METAL as usize],
+    inherited: [u32; HOSTED as usize],
     pub(super) interval_capacity: u8,
     pub strict: bool,
     pub(super) observers: [Option<Placed<dyn Observer>>; 2],
@@ -102,8 +102,6 @@ impl<'m> Devices<'m> {
         &mut **self.placed(device)
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     fn placed(&mut self, device: u8) -> &mut Placed<dyn Backend> {
         self.table
             .get_mut(usize::from(device))
@@ -127,8 +125,6 @@ impl<'m> Devices<'m> {
         f(&mut **self.live(device)?).map_err(|error| self.note(device, error))
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
     fn live(&mut self, device: u8) -> Result<&mut Placed<dyn Backend>> {
         if self.is_lost(device) {
             let number = usize::from(device);
@@ -164,7 +160,7 @@ impl<'m> Devices<'m> {
 
     #[inline(never)]
     pub(super) fn wait_until(&mut self, device: u8, fence: FenceNumber) -> Result<()> {
-        add(&mut self.counters.waits, usize::from(fence != 0));
+        self.counters.waits += u64::from(fence != 0);
         let reached = self.call_attached(device, |backend| backend.wait(fence, FOREVER))?;
         ensure!(reached, Timeout, "the device did not finish");
         Ok(())
@@ -188,7 +184,7 @@ impl<'m> Devices<'m> {
     }
 }
 
-impl Machine<'_> {
+impl Storages<'_> {
     pub fn attach<B: Backend>(&mut self, backend: B) -> Result<u8> {
         let table = &mut self.devices.table;
         let device = table.len();

@@ -1,0 +1,45 @@
+//! What a build has room for: the limits and buffer sizes that differ between firmware and a hosted program.
+//!
+//! Bare metal has the firmware's. The feature `firmware-capacities` gives them to any target, so that
+//! unit tests and sanitizers can run the code that they select.
+
+/// Whether there is an operating system, and so memory to ask for, drivers and forks. The feature does not change it.
+pub const HOSTED: bool = cfg!(not(target_os = "none"));
+
+const FIRMWARE: bool = !HOSTED || cfg!(feature = "firmware-capacities");
+
+/// One of two values, for the build at hand.
+const fn choose<T: Copy>(hosted: T, firmware: T) -> T {
+    if FIRMWARE { firmware } else { hosted }
+}
+
+/// Whether there is flash for code that only saves time.
+pub const FAST_PATHS: bool = choose(true, false);
+/// Whether the stack has room for a whole command beside a kernel's frames. Else it lies in the pool.
+pub const COMMANDS_ON_STACK: bool = choose(true, false);
+
+/// The most operands of one command, its destination included.
+pub const MAX_OPERANDS: usize = choose(16, 6);
+/// The most nodes in one expression.
+pub const MAX_NODES: usize = choose(48, 12);
+/// The most arguments of one custom kernel.
+pub const MAX_KERNEL_ARGS: usize = choose(24, 1);
+
+/// The most valid ranges that one copy of a storage tracks.
+pub const MAX_INTERVALS: usize = choose(16, 3);
+/// A read of at most this many distant slabs, such as a crop of a planar image, fetches each alone.
+pub const MAX_SLABS: usize = choose(4, 1);
+/// How many copies a storage remembers as ready, which spares the next command a look at all of them.
+pub const READY_COPIES: usize = choose(1, 0);
+/// The zeros that a backend is sent at a time, if it cannot make them itself.
+pub const ZERO_BYTES: usize = choose(1024, 32);
+
+/// The alignment of every block of the pool, and the room that its header takes.
+pub const POOL_ALIGN_BYTES: usize = choose(64, 4 * size_of::<usize>());
+/// The pool's lists of free blocks, one for each power of two.
+pub const POOL_LISTS: usize = choose(32, 1);
+/// Scratch memory of this size is given back when no recording needs it.
+pub const MOST_KEPT_SCRATCH_BYTES: usize = choose(16 << 20, usize::MAX);
+
+/// The bytes that saving a file gathers on the stack before it hands them on.
+pub const WRITE_BATCH_BYTES: usize = choose(4096, 64);
