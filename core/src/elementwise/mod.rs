@@ -6,7 +6,7 @@ mod table;
 pub(crate) use table::elementwise_ops;
 
 use crate::Lane;
-use crate::host::lanes::{self, FloatOp, IntegerOp, Loop};
+use crate::host::lanes::{self, FloatOp, Instruction, IntegerOp, Loop};
 use crate::host::simd::{Vector, math};
 use crate::memory::IfHosted;
 use functions::*;
@@ -83,10 +83,10 @@ impl core::fmt::Debug for Elementwise {
 
 /// The host's loop over an expression in a lane.
 macro_rules! host_loop {
-    (f32, ($($arg:ident),*), $host:expr $(, $unrolled:ident)?) => {{
+    (f32, ($($arg:ident),*), $host:expr $(, $instruction:ident)?) => {{
         struct Op;
         impl FloatOp for Op {
-            $(const $unrolled: bool = true;)?
+            $(const INSTRUCTION: Option<Instruction> = Some(Instruction::$instruction);)?
 
             #[inline(always)]
             fn apply<V: Vector>([$($arg,)* ..]: [V; 3]) -> V { $host }
@@ -109,9 +109,9 @@ macro_rules! host_loop {
 /// The [`Form`] of one column of a row, if the row has that column.
 macro_rules! form {
     ($lane:tt $args:tt) => { None };
-    ($lane:tt ($($arg:ident),*) $($unrolled:ident)? ($host:expr, $opencl:expr $(, $helpers:ident)?)) => {
+    ($lane:tt ($($arg:ident),*) $($instruction:ident)? ($host:expr, $opencl:expr $(, $helpers:ident)?)) => {
         Some(Form {
-            host: host_loop!($lane, ($($arg),*), $host $(, $unrolled)?),
+            host: host_loop!($lane, ($($arg),*), $host $(, $instruction)?),
             opencl: IfHosted::new(Some(OpenClForm {
                 parameters: &[$(stringify!($arg)),*],
                 expression: $opencl,
@@ -127,7 +127,7 @@ macro_rules! statics {
         $(#[$doc:meta])*
         $op:ident = $row:ident $args:tt $(of $types:ident)? $(-> $result:ident)? {
             $(step: $step:literal,)?
-            $(float: $($unrolled:ident)? ($($float:tt)*) $(,)?)?
+            $(float: $($instruction:ident)? ($($float:tt)*) $(,)?)?
             $(signed: $signed:tt $(,)?)?
             $(unsigned: $unsigned:tt $(,)?)?
         }
@@ -137,7 +137,7 @@ macro_rules! statics {
             name: [$($step,)? stringify!($op)][0],
             arity: statics!(@count $args),
             forms: [
-                form!(f32 $args $($($unrolled)? ($($float)*))?),
+                form!(f32 $args $($($instruction)? ($($float)*))?),
                 form!(i32 $args $($signed)?),
                 form!(u32 $args $($unsigned)?),
             ],

@@ -12,7 +12,7 @@
 //! - `TYPES` is a set from `ops/types.rs`, and the row has a column for each lane that holds one of them.
 //!   Without `-> Bools`, the result has the arguments' type. A lone parameter is a tensor, and others may be scalars.
 //! - The host's float column is written on a `simd::Vector` `V` of any width, and its integer columns on
-//!   scalars. `UNROLLED` marks an op of one or two arguments that costs less than the loop around it.
+//!   scalars. A name before the float column says that the op is that one `Instruction`, so its loop is unrolled.
 //! - In OpenCL, `F`, `I` and `U` are the float, int and uint types of the width in use, `T` is the lane's
 //!   own, and `AS_I` and `AS_U` reinterpret.
 //!
@@ -22,19 +22,19 @@
 macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     /// `a + b`; integers wrap.
     add = ADD(a, b) of NUMBERS {
-        float: UNROLLED(a + b, "a + b"),
+        float: Add(a + b, "a + b"),
         signed: (a.wrapping_add(b), "AS_I(AS_U(a) + AS_U(b))"),
         unsigned: (a.wrapping_add(b), "a + b"),
     }
     /// `a - b`; integers wrap.
     sub = SUB(a, b) of NUMBERS {
-        float: UNROLLED(a - b, "a - b"),
+        float: Sub(a - b, "a - b"),
         signed: (a.wrapping_sub(b), "AS_I(AS_U(a) - AS_U(b))"),
         unsigned: (a.wrapping_sub(b), "a - b"),
     }
     /// `a * b`; integers wrap.
     mul = MUL(a, b) of NUMBERS {
-        float: UNROLLED(a * b, "a * b"),
+        float: Mul(a * b, "a * b"),
         signed: (a.wrapping_mul(b), "AS_I(AS_U(a) * AS_U(b))"),
         unsigned: (a.wrapping_mul(b), "a * b"),
     }

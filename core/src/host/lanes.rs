@@ -9,10 +9,18 @@ use crate::{DType, Lane};
 /// Computes `out[i] = f(a[i], b[i], c[i])` for `i < len`, on the bits of a lane.
 pub(crate) type Loop = unsafe fn(Level, out: *mut u32, args: &[*const u32; 3], len: usize);
 
+/// An instruction on two floats that every FPU has.
+#[derive(Clone, Copy)]
+pub(crate) enum Instruction {
+    Add,
+    Sub,
+    Mul,
+}
+
 /// A row's function in the float lane.
 pub(crate) trait FloatOp {
-    /// Whether it has at most two arguments, and costs less than the loop around it.
-    const UNROLLED: bool = false;
+    /// The one instruction that it is. That costs less than the loop around it, which is then unrolled.
+    const INSTRUCTION: Option<Instruction> = None;
     fn apply<V: Vector>(args: [V; 3]) -> V;
 }
 
@@ -21,30 +29,39 @@ pub(crate) trait IntegerOp {
     fn apply(args: [u32; 3]) -> u32;
 }
 
-/// Applies an op to eight floats of two arguments, and moves the pointers on. Optimising for size, the
-/// compiler would spend an instruction or more on each load and store.
+/// Applies an instruction to `count` times eight floats (at least once), and moves the pointers on.
+/// Optimising for size, the compiler would spend an instruction or more on each load and store.
 #[cfg(all(target_arch = "arm", target_os = "none", target_abi = "eabihf"))]
 #[inline(always)]
-unsafe fn apply_to_eight<Op: FloatOp>(out: &mut *mut f32, args: &mut [*const f32; 3]) {
-    let (mut a, mut b) = ([0f32; 8], [0f32; 8]);
-    core::arch::asm!(
-        "vldmia {0}!, {{s0-s7}}",
-        "vldmia {1}!, {{s8-s15}}",
-        inout(reg) args[0], inout(reg) args[1],
-        out("s0") a[0], out("s1") a[1], out("s2") a[2], out("s3") a[3],
-        out("s4") a[4], out("s5") a[5], out("s6") a[6], out("s7") a[7],
-        out("s8") b[0], out("s9") b[1], out("s10") b[2], out("s11") b[3],
-        out("s12") b[4], out("s13") b[5], out("s14") b[6], out("s15") b[7],
-        options(nostack, readonly, preserves_flags),
-    );
-    let result = |k: usize| Op::apply([a[k], b[k], b[k]]);
-    core::arch::asm!(
-        "vstmia {0}!, {{s0-s7}}",
-        inout(reg) *out,
-        in("s0") result(0), in("s1") result(1), in("s2") result(2), in("s3") result(3),
-        in("s4") result(4), in("s5") result(5), in("s6") result(6), in("s7") result(7),
-        options(nostack, preserves_flags),
-    );
+unsafe fn apply_in_eights(
+    instruction: Instruction,
+    out: &mut *mut f32,
+    [a, b, _]: &mut [*const f32; 3],
+    count: usize,
+) {
+    // The target does not declare its FPU to `asm!`, so float registers cannot be operands.
+    macro_rules! run {
+        ($mnemonic:literal) => { run!($mnemonic, 0 8, 1 9, 2 10, 3 11, 4 12, 5 13, 6 14, 7 15) };
+        ($mnemonic:literal, $($x:literal $y:literal),*) => {
+            core::arch::asm!(
+                "2: vldmia r1!, {{s0-s7}}",
+                "vldmia r2!, {{s8-s15}}",
+                $(concat!($mnemonic, ".f32 s", $x, ", s", $x, ", s", $y),)*
+                "vstmia r0!, {{s0-s7}}",
+                "subs r3, #1",
+                "bne 2b",
+                inout("r0") *out, inout("r1") *a, inout("r2") *b, inout("r3") count => _,
+                out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+                out("d4") _, out("d5") _, out("d6") _, out("d7") _,
+                options(nostack),
+            )
+        };
+    }
+    match instruction {
+        Instruction::Add => run!("vadd"),
+        Instruction::Sub => run!("vsub"),
+        Instruction::Mul => run!("vmul"),
+    }
 }
 
 /// The [`Loop`] of a [`FloatOp`].
@@ -52,9 +69,11 @@ pub(crate) const fn floats<Op: FloatOp>() -> Loop {
     #[inline(always)]
     unsafe fn run<V: Vector, Op: FloatOp>(mut out: *mut f32, mut args: [*const f32; 3], mut len: usize) {
         #[cfg(all(target_arch = "arm", target_os = "none", target_abi = "eabihf"))]
-        while Op::UNROLLED && len >= 8 {
-            apply_to_eight::<Op>(&mut out, &mut args);
-            len -= 8;
+        if let Some(instruction) = Op::INSTRUCTION
+            && len >= 8
+        {
+            apply_in_eights(instruction, &mut out, &mut args, len / 8);
+            len %= 8;
         }
         macro_rules! turns {
             ($($i:literal)*) => {
@@ -69,7 +88,7 @@ pub(crate) const fn floats<Op: FloatOp>() -> Loop {
                 }
             };
         }
-        if Op::UNROLLED && V::LANES > 1 {
+        if Op::INSTRUCTION.is_some() && V::LANES > 1 {
             turns!(0 1 2 3);
         }
         turns!(0);
