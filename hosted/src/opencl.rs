@@ -50,7 +50,7 @@ fn attach(context: &Context, backend: Result<OpenCl>) -> Result<Device<'_>> {
 
 /// What the driver reports about an open device. It fails as `Argument` for a device of another kind.
 pub fn properties(device: Device<'_>) -> Result<Properties> {
-    device.with_backend(|own: &OpenCl| own.properties().clone())
+    device.with_backend(|backend: &OpenCl| backend.properties().clone())
 }
 
 /// An open device's handles, for making buffers and queueing work of your own between ops. Fences then

@@ -10,8 +10,8 @@
 //   epilogue<width>(ARGS, at, count, result)  the epilogue's value for a result in the lane RESULT
 //   finish<width>(ARGS, at, count, result)    the same, stored in the view `dst`
 //   PREFETCH_PROLOGUE(at), PREFETCH_EPILOGUE(at)  PREFETCH for each view that they load
-//   STREAMS               whether results go past the cache; 0 unless the lowering says so
-//   USUAL_ARGS            ARGS for an entry point's twin, if the program has one
+//   NON_TEMPORAL          whether results are stored past the cache; 0 unless the lowering says so
+//   SPECIALISED_ARGS      ARGS for an entry point's specialised variant, if the program has one
 //
 // Vectors run along slot 0. `count` is how many elements are left there, at least 1: lanes past it
 // are never stored, and load the last element again. WIDTH is the greatest width in use.
@@ -32,7 +32,6 @@
 #define KEEP_ROLLED _Pragma("unroll 1")
 #define PASTE(a, b) a##b
 #define CAT(a, b) PASTE(a, b)
-#define CAT3(a, b, c) CAT(CAT(a, b), c)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
 // A large launch is cut into pieces, so these stand for get_group_id and get_global_id.
@@ -136,6 +135,7 @@ typedef uint raw_u32;
 typedef int raw_i32;
 typedef float raw_f32;
 typedef uint2 raw_u64, raw_i64, raw_f64;
+#define RAW_OF(x) CAT(raw_, x##_type)
 #define LANE_OF(x) CAT(lane_, x##_type)
 #define lane_bool uint
 #define lane_u8 uint
@@ -156,11 +156,17 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
 #define HIGHEST_int INT_MAX
 #define HIGHEST_uint UINT_MAX
 
+// The name of one of vector.cl's functions, such as load_f32_4. The second macro sees its arguments expanded.
+#define ACCESSOR(verb, type, width) PASTE_ACCESSOR(verb, type, width)
+#define PASTE_ACCESSOR(verb, type, width) verb##type##_##width
+
 // `width` elements of a view in its lane, `stride` apart from element `index` on. Block types load too.
 #define LOAD(x, width, index, stride, count) \
-    CAT3(load_, x##_type, CAT(_, width))(x##_buffer, x##_offset, index, stride, count)
+    ACCESSOR(load_, x##_type, width)(x##_buffer, x##_offset, index, stride, count)
 #define STORE(x, width, index, stride, count, value) \
-    CAT3(store_, x##_type, CAT(_, width))(x##_buffer, x##_offset, index, stride, count, STREAMS, value)
+    ACCESSOR(store_, x##_type, width)(x##_buffer, x##_offset, index, stride, count, NON_TEMPORAL, value)
+// Adjacent elements from an aligned address; not for block types.
+#define LOAD_FROM(x, width, address) ACCESSOR(load_, x##_type, width)(address, 0, 0, 1, width)
 #define LOAD_AT(x, width, at, count) LOAD(x, width, x##_index(at), x##_s0, count)
 
 // Starts bytes on their way to a CPU's cache. They may lie outside every buffer.
@@ -171,13 +177,13 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
 #endif
 #define PREFETCH(x, index) PREFETCH_AFTER(x##_data, index)
 
-// An ordinary store first reads its cache line from memory. A streaming one does not.
+// An ordinary store first reads its cache line from memory. A non-temporal one does not.
 #if VECTOR_CPU && defined __clang__ && defined __x86_64__
-#define CAN_STREAM 1
+#define HAS_NON_TEMPORAL 1
 #else
-#define CAN_STREAM 0
+#define HAS_NON_TEMPORAL 0
 #endif
-#define PREFETCH_DST(index) do { if (!(CAN_STREAM && STREAMS)) PREFETCH(dst, index); } while (0)
+#define PREFETCH_DST(index) do { if (!(HAS_NON_TEMPORAL && NON_TEMPORAL)) PREFETCH(dst, index); } while (0)
 
 // No variable may be a half, and a ushort may not be read as one. So the bits of halves pass through
 // a union with bytes, which may alias any type.

@@ -1,6 +1,9 @@
-// Depthwise convolution. The slots are columns, rows and channels if ALONG_X, else channels, columns
-// and rows; then images. A visit makes TALL rows of output, which share most of their taps.
-// `x` has no strides for rows and columns; they are ROW_STRIDE and COLUMN_STRIDE.
+// Depthwise convolution. `x` has no strides for rows and columns; they are ROW_STRIDE and COLUMN_STRIDE.
+//
+//   ALONG_X     the slots are columns, rows and channels if set, else channels, columns and rows; then images
+//   STRIP_ROWS  the rows of output that one visit makes; they share most of their taps
+//   REACH       on a CPU, the index of `x`'s last element, or 0 if whole vectors may not be loaded
+//   UNCACHED    whether `x` is larger than a CPU's cache, so that prefetching pays
 
 // `weights` has its own slots: channels, rows and columns.
 INLINE F tap_weights(PARAMS, int channel, int count, int tap_y, int tap_x) {
@@ -22,11 +25,11 @@ kernel void order_by_tap(PARAMS) {
 }
 #endif
 
-// Elements that are STEP_X apart, which is 1 or 2, from whole vectors.
+// Elements that are STRIDE_X apart, which is 1 or 2, from whole vectors.
 INLINE F loose_row(PARAMS, int index) {
     F first = LOAD(x, WIDTH, index, 1, WIDTH);
 #if WIDTH > 1
-    if (STEP_X == 2) return (F)(first.even, LOAD(x, WIDTH, index + WIDTH, 1, WIDTH).even);
+    if (STRIDE_X == 2) return (F)(first.even, LOAD(x, WIDTH, index + WIDTH, 1, WIDTH).even);
 #endif
     return first;
 }
@@ -40,7 +43,7 @@ INLINE F tap_values(PARAMS, int base, int count, int row, int column, bool loose
         F value = LOAD(x, WIDTH, base + clamp(column, 0, COLUMNS - 1) * COLUMN_STRIDE, x_s0, count);
         return inside & ((uint)column < (uint)COLUMNS) ? value : (F)0;
     }
-    I columns = column + IOTA * STEP_X;
+    I columns = column + IOTA * STRIDE_X;
     F value = loose ? loose_row(ARGS, base + column)
                     : pick(ARGS, base + clamp(columns, (I)0, (I)(COLUMNS - 1)) * COLUMN_STRIDE);
     return AS_U(columns) < (inside ? (uint)COLUMNS : 0u) ? value : (F)0;
@@ -49,22 +52,22 @@ INLINE F tap_values(PARAMS, int base, int count, int row, int column, bool loose
 INLINE void visit(PARAMS, At at, int count) {
     // On a CPU, a row's last vector overlaps the one before rather than being stored lane by lane.
     if (VECTOR_CPU && ALONG_X && SIZE0 >= WIDTH) at.c0 = min(at.c0, SIZE0 - WIDTH), count = WIDTH;
-    int y = (ALONG_X ? at.c1 : at.c2) * TALL, channel = ALONG_X ? at.c2 : at.c0, base = x_index(at);
-    int top = y * STEP_Y - PAD_Y, left = (ALONG_X ? at.c0 : at.c1) * STEP_X - PAD_X;
-    F sums[TALL];
-    UNROLL for (int t = 0; t < TALL; t++) sums[t] = 0;
-#define TAKE_TAPS(unroll, loose)                                                                   \
-    unroll for (int tap_x = 0; tap_x < WINDOW_COLUMNS; tap_x++)                                    \
-        unroll for (int tap_y = 0; tap_y < WINDOW_ROWS; tap_y++) {                                 \
-            F weight = tap_weights(ARGS, channel, count, tap_y, tap_x);                            \
-            UNROLL for (int t = 0; t < TALL; t++) {                                                \
-                int row = top + (t * STEP_Y + tap_y * GAP_Y), column = left + tap_x * GAP_X;       \
-                sums[t] = MAD(tap_values(ARGS, base, count, row, column, loose), weight, sums[t]); \
-            }                                                                                      \
+    int y = (ALONG_X ? at.c1 : at.c2) * STRIP_ROWS, channel = ALONG_X ? at.c2 : at.c0, base = x_index(at);
+    int top = y * STRIDE_Y - PAD_Y, left = (ALONG_X ? at.c0 : at.c1) * STRIDE_X - PAD_X;
+    F sums[STRIP_ROWS];
+    UNROLL for (int t = 0; t < STRIP_ROWS; t++) sums[t] = 0;
+#define TAKE_TAPS(unroll, loose)                                                                         \
+    unroll for (int tap_x = 0; tap_x < WINDOW_COLUMNS; tap_x++)                                          \
+        unroll for (int tap_y = 0; tap_y < WINDOW_ROWS; tap_y++) {                                       \
+            F weight = tap_weights(ARGS, channel, count, tap_y, tap_x);                                  \
+            UNROLL for (int t = 0; t < STRIP_ROWS; t++) {                                                \
+                int row = top + (t * STRIDE_Y + tap_y * DILATION_Y), column = left + tap_x * DILATION_X; \
+                sums[t] = MAD(tap_values(ARGS, base, count, row, column, loose), weight, sums[t]);       \
+            }                                                                                            \
         }
 #if VECTOR_CPU
     // Loose loads stay between the view's first element and its last, which is at REACH.
-    int farthest = (ROWS - 1) * ROW_STRIDE + left + (WINDOW_COLUMNS - 1) * GAP_X + WIDTH * STEP_X;
+    int farthest = (ROWS - 1) * ROW_STRIDE + left + (WINDOW_COLUMNS - 1) * DILATION_X + WIDTH * STRIDE_X;
     if (ALONG_X && !(REACH > 0 && base + left >= 0 && base + farthest <= REACH)) {
         TAKE_TAPS(KEEP_ROLLED, false)
     } else
@@ -72,16 +75,16 @@ INLINE void visit(PARAMS, At at, int count) {
     {
         TAKE_TAPS(UNROLL_TAPS, VECTOR_CPU)
     }
-    for (int row = 0; VECTOR_CPU && ALONG_X && row < TALL * STEP_Y; row++)
-        PREFETCH(x, base + (top + TALL * STEP_Y + WINDOW_ROWS + row) * ROW_STRIDE + left);
+    for (int row = 0; VECTOR_CPU && ALONG_X && row < STRIP_ROWS * STRIDE_Y; row++)
+        PREFETCH(x, base + (top + STRIP_ROWS * STRIDE_Y + WINDOW_ROWS + row) * ROW_STRIDE + left);
     // Along channels, each row's newest column is a stream of its own, and so is each row of output.
     bool fetches = VECTOR_CPU && UNCACHED && !ALONG_X && at.c0 % 16 == 0;
-    for (int row = 0; fetches && row < (TALL - 1) * STEP_Y + WINDOW_ROWS; row++)
+    for (int row = 0; fetches && row < (STRIP_ROWS - 1) * STRIDE_Y + WINDOW_ROWS; row++)
         PREFETCH(x, base + (top + row) * ROW_STRIDE + (left + WINDOW_COLUMNS - 1) * COLUMN_STRIDE + 128);
-    UNROLL for (int t = 0; t < TALL; t++) {
+    UNROLL for (int t = 0; t < STRIP_ROWS; t++) {
         if (ALONG_X) at.c1 = y + t;
         else at.c2 = y + t;
-        if (ALONG_X) PREFETCH(dst, dst_index(at) + TALL * dst_s1);
+        if (ALONG_X) PREFETCH(dst, dst_index(at) + STRIP_ROWS * dst_s1);
         if (fetches) PREFETCH(dst, dst_index(at) + 128);
         if (y + t < OUT_ROWS) VEC(finish)(ARGS, at, count, sums[t]);
     }

@@ -16,7 +16,7 @@ INLINE F float_mod(F a, F b) {
 
 #define philox VEC(philox_)
 INLINE U philox(U low, U high, U key) {
-    UNROLL for (int turn = 0; turn < 10; turn++, key += 0x9E3779B9u) {
+    UNROLL for (int step = 0; step < 10; step++, key += 0x9E3779B9u) {
         U mixed = mul_hi(low, (U)0xD256D193u) ^ key ^ high;
         high = low * 0xD256D193u;
         low = mixed;
@@ -25,7 +25,7 @@ INLINE U philox(U low, U high, U key) {
 }
 
 // A coefficient in units of 2^-16, for BT.601 and BT.709 in the limited range, then in the full one.
-#define BY_MATRIX(limited601, limited709, full601, full709)        \
+#define BY_MATRIX(limited601, limited709, full601, full709)                \
     ((matrix & 2) == 0 ? (matrix & 1) == 0 ? (I)limited601 : (I)limited709 \
                        : (matrix & 1) == 0 ? (I)full601 : (I)full709)
 #define yuv_to_rgb VEC(yuv_to_rgb_)

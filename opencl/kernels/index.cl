@@ -16,8 +16,8 @@ INLINE void visit(PARAMS, At at, int count) {
         if (LANE(place, 0) >= 0) STORE(dst, WIDTH, base + LANE(place, 0) * AXIS_STRIDE, dst_s0, count, value);
         return;
     }
-#define PUT_LANE(j)                                                                                 \
-    (0x##j < count && LANE(place, j) >= 0                                                           \
+#define PUT_LANE(j)                                                                                  \
+    (0x##j < count && LANE(place, j) >= 0                                                            \
          ? STORE(dst, 1, base + 0x##j * dst_s0 + LANE(place, j) * AXIS_STRIDE, 0, 1, LANE(value, j)) \
          : (void)0)
     EACH(PUT_LANE);

@@ -66,6 +66,7 @@ INLINE F ERF(F x) {
 #else
 INLINE F EXP(F x) { return exp(x); }
 INLINE F EXP_NEGATIVE(F x) { return exp(x); }
-INLINE F TANH(F x) { return tanh(x); }
-INLINE F ERF(F x) { return erf(x); }
+// A driver's may end an ulp short of 1, and GELU multiplies that by x, however large.
+INLINE F TANH(F x) { return fabs(x) > 10.0f ? copysign((F)1, x) : tanh(x); }
+INLINE F ERF(F x) { return fabs(x) > 4.0f ? copysign((F)1, x) : erf(x); }
 #endif

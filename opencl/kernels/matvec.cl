@@ -1,9 +1,13 @@
-// A matrix times a few vectors, where both run along K in memory. Slot 0 is the matrix's rows and
-// slot 1 the vectors. A TEAM of neighbouring work-items takes four rows and one vector, so that
-// each load of the vector serves four times.
+// GEMV: a matrix times a few vectors, where both run along K in memory. Slot 0 is the matrix's rows
+// and slot 1 the vectors. A task is four rows and one vector, so that each load of the vector serves
+// four times.
 //
-// The four rows are GAP apart. A CPU reads several distant streams much faster than one, so there a
-// task makes four PASSES, each a row further down, and then has four runs of adjacent results.
+//   K, TASKS       the length of each dot product, and the tasks in all
+//   REDUCERS       the neighbouring work-items that share a task, and end with a work-group reduction
+//   GROUP_REDUCES  whether there is local memory for that; without it, a work-item takes RUN tasks
+//   GAP            the distance between the four rows. A CPU reads several distant streams much faster than one
+//   PASSES         with such a gap, a task makes four passes, each a row further down, and then has four
+//                  runs of adjacent results; else 1
 
 #define ROWS 4
 
@@ -23,7 +27,8 @@ INLINE float add_products(float sum, F a, F b) {
 
 #define SUM_ROWS(sums) (float4)(TOTAL(sums[0]), TOTAL(sums[1]), TOTAL(sums[2]), TOTAL(sums[3]))
 #define WHOLE_TASKS ((SIZE0 & (ROWS * PASSES - 1)) == 0)
-#define ROW_INDEX(at, r) (matrix_index(at) + (WHOLE_TASKS ? r * GAP : min(r * GAP, SIZE0 - 1 - at.c0)) * matrix_s0)
+#define ROW_INDEX(at, r) \
+    (matrix_index(at) + (WHOLE_TASKS ? r * GAP : min(r * GAP, SIZE0 - 1 - at.c0)) * matrix_s0)
 #define PREFETCH_ROW(p) PREFETCH_AFTER(p, 1536 / sizeof *(p))
 
 #if matrix_code == TYPE_q8_0 || matrix_code == TYPE_q4_0
@@ -91,20 +96,20 @@ INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, int vector,
 }
 #endif
 
-INLINE float4 dot_rows(PARAMS, At at, int member) {
+INLINE float4 dot_rows(PARAMS, At at, int reducer) {
     global const ushort *rows[ROWS];
     Sum sums[ROWS] = {0, 0, 0, 0};
     UNROLL for (int r = 0; r < ROWS; r++) rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * BLOCK_PAIRS;
     // Unrolled, it takes so many registers that a GPU runs too few work-items to hide its loads.
-    KEEP_ROLLED for (uint step = member; step < LENGTH / 32 * BLOCK_STEPS; step += TEAM)
+    KEEP_ROLLED for (uint step = reducer; step < K / 32 * BLOCK_STEPS; step += REDUCERS)
         take_step(ARGS, sums, rows, vector_index(at), step);
     return SUM_ROWS(sums);
 }
 #else
-INLINE float4 dot_rows(PARAMS, At at, int member) {
-    int vector = vector_index(at), whole = LENGTH & -WIDTH;
+INLINE float4 dot_rows(PARAMS, At at, int reducer) {
+    int vector = vector_index(at), whole = K & -WIDTH;
     Sum sums[ROWS] = {0, 0, 0, 0};
-    for (int k = member * WIDTH; k < whole; k += TEAM * WIDTH) {
+    for (int k = reducer * WIDTH; k < whole; k += REDUCERS * WIDTH) {
         F x = LOAD(vector, WIDTH, vector + k, 1, WIDTH);
         UNROLL for (int r = 0; r < ROWS; r++) {
             sums[r] = add_products(sums[r], LOAD(matrix, WIDTH, ROW_INDEX(at, r) + k, 1, WIDTH), x);
@@ -112,7 +117,7 @@ INLINE float4 dot_rows(PARAMS, At at, int member) {
         }
     }
     float4 dots = SUM_ROWS(sums);
-    for (int k = whole + member; k < LENGTH; k += TEAM) {
+    for (int k = whole + reducer; k < K; k += REDUCERS) {
 #define ELEMENT(r) LOAD(matrix, 1, ROW_INDEX(at, r) + k, 0, 1)
         dots += (float4)(EACH4(ELEMENT)) * LOAD(vector, 1, vector + k, 0, 1);
     }
@@ -128,30 +133,30 @@ INLINE At locate(const Args args, uint task) {
     return at;
 }
 
-#if SHARES
-#define SHARED local float4 shared[GROUP_SIZE]
-INLINE void multiply(PARAMS, local float4 *shared) {
-    int id = get_local_id(0), member = id & (TEAM - 1);
-    uint task = GROUP * (GROUP_SIZE / TEAM) + (uint)id / TEAM;
+#if GROUP_REDUCES
+#define LOCAL_BUFFER local float4 exchange[GROUP_SIZE]
+INLINE void multiply(PARAMS, local float4 *exchange) {
+    int id = get_local_id(0), reducer = id & (REDUCERS - 1);
+    uint task = GROUP * (GROUP_SIZE / REDUCERS) + (uint)id / REDUCERS;
     At at = locate(args, task);
-    float4 dots = task < TASKS ? dot_rows(ARGS, at, member) : (float4)0;
-    // The team shrinks by eights, since a barrier costs more than a few reads.
-    int members = TEAM;
+    float4 dots = task < TASKS ? dot_rows(ARGS, at, reducer) : (float4)0;
+    // The active reducers shrink by eights, since a barrier costs more than a few reads.
+    int active = REDUCERS;
     do {
-        int next = max(members / 8, 1);
-        if (member >= next && member < members) shared[id] = dots;
+        int next = max(active / 8, 1);
+        if (reducer >= next && reducer < active) exchange[id] = dots;
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (member < next) {
+        if (reducer < next) {
             UNROLL for (int k = 1; k < 8; k++)
-                if (k < members) dots += shared[id + k * next];
+                if (k < active) dots += exchange[id + k * next];
         }
-    } while ((members /= 8) > 1);
-    if (task < TASKS && member == 0) finish4(ARGS, at, SIZE0 - at.c0, dots);
+    } while ((active /= 8) > 1);
+    if (task < TASKS && reducer == 0) finish4(ARGS, at, SIZE0 - at.c0, dots);
 }
 #else
-#define SHARED local float4 *shared = 0
+#define LOCAL_BUFFER local float4 *exchange = 0
 // A work-item takes RUN tasks by itself.
-INLINE void multiply(PARAMS, local float4 *shared) {
+INLINE void multiply(PARAMS, local float4 *exchange) {
     for (uint task = ITEM * RUN; task < min((ITEM + 1) * RUN, (uint)TASKS); task++) {
         At at = locate(args, task);
         float results[ROWS * ROWS];
@@ -168,13 +173,13 @@ INLINE void multiply(PARAMS, local float4 *shared) {
 #endif
 
 kernel void matvec(PARAMS) {
-    SHARED;
-    multiply(ARGS, shared);
+    LOCAL_BUFFER;
+    multiply(ARGS, exchange);
 }
 
-#ifdef USUAL_ARGS
-kernel void matvec_usual(PARAMS) {
-    SHARED;
-    multiply(USUAL_ARGS, shared);
+#ifdef SPECIALISED_ARGS
+kernel void matvec_specialised(PARAMS) {
+    LOCAL_BUFFER;
+    multiply(SPECIALISED_ARGS, exchange);
 }
 #endif

@@ -11,7 +11,7 @@
 INLINE void visit(PARAMS, At at, int count) {
     At from = {0, 0, 0, 0, 0, 0};
     bool outside = LENGTH0 == 0;
-#define PLACE(slot)                                                  \
+#define PLACE(slot)                                                     \
     outside |= (uint)(at.c##slot - BEFORE##slot) >= (uint)LENGTH##slot; \
     from.c##slot = SOURCE(int, at.c##slot - BEFORE##slot, LENGTH##slot);
     PLACE(1) PLACE(2) PLACE(3) PLACE(4) PLACE(5)

@@ -1,6 +1,8 @@
 // Pooling. `x` has no strides in Y_SLOT and X_SLOT; they are ROW_STRIDE and COLUMN_STRIDE.
 //
-// A huge window takes several launches of PASS_TAPS taps each, which hand on their state in `state`.
+//   AVERAGE               the mean if set, else the greatest value
+//   COUNT_PADDING         whether taps in the padding count toward a mean
+//   FIRST_TAP, PASS_TAPS  the taps of this launch. A huge window takes several, which hand on their `state`
 
 #define TAPS (WINDOW_ROWS * WINDOW_COLUMNS)
 
@@ -13,8 +15,8 @@
 #endif
 
 INLINE void visit(PARAMS, At at, int count) {
-    I top = lane_coordinates(at, count, Y_SLOT) * STEP_Y - PAD_Y;
-    I left = lane_coordinates(at, count, X_SLOT) * STEP_X - PAD_X;
+    I top = lane_coordinates(at, count, Y_SLOT) * STRIDE_Y - PAD_Y;
+    I left = lane_coordinates(at, count, X_SLOT) * STRIDE_X - PAD_X;
     bool lanes_agree = Y_SLOT != 0 && X_SLOT != 0, one_pass = TAPS <= PASS_TAPS;
     int first = one_pass ? 0 : FIRST_TAP, end = min(first + PASS_TAPS, TAPS);
     int place = ((at.c3 * SIZE2 + at.c2) * SIZE1 + at.c1) * SPANS + at.c0 / WIDTH;
@@ -28,7 +30,7 @@ INLINE void visit(PARAMS, At at, int count) {
     }
     int tap_y = first / WINDOW_COLUMNS, tap_x = first % WINDOW_COLUMNS;
     UNROLL_TAPS for (int tap = first; tap < end; tap++) {
-        I row = top + tap_y * GAP_Y, column = left + tap_x * GAP_X;
+        I row = top + tap_y * DILATION_Y, column = left + tap_x * DILATION_X;
         if (lanes_agree) {
             if ((uint)LANE(row, 0) < (uint)ROWS && (uint)LANE(column, 0) < (uint)COLUMNS) {
                 int shift = LANE(row, 0) * ROW_STRIDE + LANE(column, 0) * COLUMN_STRIDE;

@@ -1,9 +1,15 @@
 // Reductions, and the matrix-vector products that are reductions of `a * b`.
 //
-// Vectors run along a reduced axis, or ACROSS a kept one. The reduced slots come next, up to
-// KEPT_SLOT, and then the other kept ones. An output is an element, or a vector if ACROSS. It takes
-// STEPS vectors, in lines of LINE_STEPS along the first reduced slot. Its steps are cut into PARTS,
-// each for a TEAM of work-items, and a second launch merges the parts.
+//   OP, FIELDS         the reduction, and the vectors in its state
+//   ACROSS             whether vectors run along a kept axis, rather than a reduced one. If so, an
+//                      output is a vector, and else an element
+//   KEPT_SLOT          the reduced slots come first, or after slot 0 if ACROSS, and end before this one
+//   STEPS, LINE_STEPS  the vectors that make one of the OUTPUTS, and those along the first reduced slot
+//   UNROLL_STEPS       the steps whose loads overlap
+//   PARTS, PART_STEPS  the parts into which an output's steps are cut; `merge` joins them
+//   REDUCERS           the work-items that take one part, and end with a work-group reduction
+//   MERGE_REDUCERS     the same for `merge`
+//   GROUP_REDUCES      whether there is local memory for that; without it, REDUCERS is 1
 
 #define SUM 0
 #define PRODUCT 1
@@ -60,7 +66,8 @@ INLINE State combine(State a, State b) {
 #define OUTCOME value
 
 #else
-#define NEUTRAL (OP == MIN ? CAT(HIGHEST_, PROLOGUE) : OP == MAX ? CAT(LOWEST_, PROLOGUE) : (PROLOGUE)(OP == PRODUCT))
+#define NEUTRAL \
+    (OP == MIN ? CAT(HIGHEST_, PROLOGUE) : OP == MAX ? CAT(LOWEST_, PROLOGUE) : (PROLOGUE)(OP == PRODUCT))
 #define EMPTY state(AS_U((V)NEUTRAL), 0, 0)
 INLINE State single(V term, I index) { return state(AS_U(term), 0, 0); }
 INLINE State combine(State a, State b) {
@@ -78,7 +85,7 @@ typedef struct {
 } Tally;
 
 #define RUN_TERMS (4 * PLAIN_TERMS)
-#define IS_LONG (IS_FLOAT && (OP == SUM || OP == SQUARED_DEVIATIONS) && PART_STEPS > RUN_TERMS * TEAM)
+#define IS_LONG (IS_FLOAT && (OP == SUM || OP == SQUARED_DEVIATIONS) && PART_STEPS > RUN_TERMS * REDUCERS)
 
 INLINE Tally carry(Tally tally) {
     Tally next = {combine(tally.earlier, tally.recent), EMPTY};
@@ -96,36 +103,36 @@ INLINE Tally carry(Tally tally) {
 #define GET(p, gap) state((p)[0], FIELDS > 1 ? (p)[gap] : (U)0, FIELDS > 2 ? (p)[2 * (gap)] : (U)0)
 #define PARTIAL(output, part) ((global U *)partials_data + ((part) * OUTPUTS + (output)) * FIELDS)
 
-// The work-items of a team are neighbours, unless neighbouring outputs are adjacent in memory.
+// The reducers of one task are neighbours, unless neighbouring outputs are adjacent in memory.
 typedef struct {
-    int member, gap;
+    int reducer, gap;
     uint task;
 } Role;
 
-INLINE Role find_role(const Args args, uint team) {
-    uint id = get_local_id(0), teams = GROUP_SIZE / team;
-    Role role = {id & (team - 1), 1, GROUP * teams + id / team};
-    Role across = {id / teams, teams, GROUP * teams + (id & (teams - 1))};
+INLINE Role find_role(const Args args, uint reducers) {
+    uint id = get_local_id(0), reductions = GROUP_SIZE / reducers;
+    Role role = {id & (reducers - 1), 1, GROUP * reductions + id / reducers};
+    Role across = {id / reductions, reductions, GROUP * reductions + (id & (reductions - 1))};
     if (ACROSS && SIZE0 > WIDTH) return across;
     return role;
 }
 
-#if SHARES
-#define SHARED local U shared[FIELDS * GROUP_SIZE]
-// Leaves the team's state with its first member.
-INLINE State share(local U *shared, State own, Role role, int team) {
-    local U *mine = shared + get_local_id(0);
-    int reach = team / 2;
+#if GROUP_REDUCES
+#define LOCAL_BUFFER local U exchange[FIELDS * GROUP_SIZE]
+// The work-group reduction: a tree, which leaves a task's state with its first reducer.
+INLINE State group_reduce(local U *exchange, State partial, Role role, int reducers) {
+    local U *mine = exchange + get_local_id(0);
+    int reach = reducers / 2;
     do {
-        if (role.member >= reach && role.member < 2 * reach) PUT(mine, GROUP_SIZE, own);
+        if (role.reducer >= reach && role.reducer < 2 * reach) PUT(mine, GROUP_SIZE, partial);
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (role.member < reach) own = combine(own, GET(mine + reach * role.gap, GROUP_SIZE));
+        if (role.reducer < reach) partial = combine(partial, GET(mine + reach * role.gap, GROUP_SIZE));
     } while ((reach /= 2) > 0);
-    return own;
+    return partial;
 }
 #else
-#define SHARED local U *shared = 0
-#define share(shared, own, role, team) (own)
+#define LOCAL_BUFFER local U *exchange = 0
+#define group_reduce(exchange, partial, role, reducers) (partial)
 #endif
 
 INLINE At locate(const Args args, uint output) {
@@ -135,7 +142,7 @@ INLINE At locate(const Args args, uint output) {
     return at;
 }
 
-INLINE void conclude(PARAMS, At at, State s) {
+INLINE void finish_state(PARAMS, At at, State s) {
 #define HALF(part) \
     state((U)(s.value.part, s.value.part), (U)(s.second.part, s.second.part), (U)(s.third.part, s.third.part))
     if (!ACROSS) {
@@ -144,13 +151,14 @@ INLINE void conclude(PARAMS, At at, State s) {
     VEC(finish)(ARGS, at, ACROSS ? LEFT(at.c0) : 1, VEC(CAT(as_, RESULT))(s.OUTCOME));
 }
 
-// Takes every TEAM-th step of a line, from `step` on and before `stop`, DEPTH at a time so that
-// their loads overlap. A CPU takes them from far apart, since it reads several streams faster than one.
-INLINE State take_line(PARAMS, State own, At at, int line, int step, int stop, V pivot) {
-    int gap = VECTOR_CPU ? CEIL_DIV(stop - step, DEPTH) : TEAM;
-    for (int end = VECTOR_CPU ? step + gap : stop; step < end; step += VECTOR_CPU ? 1 : DEPTH * TEAM) {
-        V terms[DEPTH];
-        UNROLL for (int d = 0; d < DEPTH; d++) {
+// Takes every REDUCERS-th step of a line, from `step` on and before `stop`, UNROLL_STEPS at a time.
+// A CPU takes them from far apart, since it reads several streams faster than one.
+INLINE State take_line(PARAMS, State partial, At at, int line, int step, int stop, V pivot) {
+    int gap = VECTOR_CPU ? CEIL_DIV(stop - step, UNROLL_STEPS) : REDUCERS;
+    for (int end = VECTOR_CPU ? step + gap : stop; step < end;
+         step += VECTOR_CPU ? 1 : UNROLL_STEPS * REDUCERS) {
+        V terms[UNROLL_STEPS];
+        UNROLL for (int d = 0; d < UNROLL_STEPS; d++) {
             int next = step + d * gap < stop ? step + d * gap : step;
             if (!ACROSS) at.c0 = next * WIDTH;
             else if (KEPT_SLOT > 1) at.c1 = next;
@@ -159,21 +167,21 @@ INLINE State take_line(PARAMS, State own, At at, int line, int step, int stop, V
             ahead.c0 += 4 * WIDTH;
             if (ACROSS) PREFETCH_TERM(ahead);
         }
-        UNROLL for (int d = 0; d < DEPTH; d++) {
+        UNROLL for (int d = 0; d < UNROLL_STEPS; d++) {
             int next = step + d * gap, left = ACROSS ? WIDTH : LEFT(next * WIDTH);
             if (next >= stop) break;
             I index = ACROSS ? (I)(line * LINE_STEPS + next) : line * SIZE0 + next * WIDTH + IOTA;
             State s = single(OP == SQUARED_DEVIATIONS ? terms[d] - pivot : terms[d], index), empty = EMPTY;
 #define MASKED(field) (IOTA < left ? s.field : empty.field)
             if (left < WIDTH) s = state(MASKED(value), MASKED(second), MASKED(third));
-            own = combine(own, s);
+            partial = combine(partial, s);
         }
     }
-    return own;
+    return partial;
 }
 
-INLINE void reduce_part(PARAMS, local U *shared) {
-    Role role = find_role(args, TEAM);
+INLINE void reduce_part(PARAMS, local U *exchange) {
+    Role role = find_role(args, REDUCERS);
     uint part = role.task;
     int output = split(&part, OUTPUTS);
     At at = locate(args, output);
@@ -182,44 +190,48 @@ INLINE void reduce_part(PARAMS, local U *shared) {
         // Deviations are taken from the first value, so that a large mean costs no precision.
         V pivot = OP == SQUARED_DEVIATIONS ? TERM(at, ACROSS ? LEFT(at.c0) : 1) : (V)0;
         int start = PARTS > 1 ? part * PART_STEPS : 0, end = start + min(PART_STEPS, STEPS - start);
-        int pause = IS_LONG ? start + min(RUN_TERMS * TEAM, end - start) : end;
-        for (int step = start + role.member; step < end;) {
+        int pause = IS_LONG ? start + min(RUN_TERMS * REDUCERS, end - start) : end;
+        for (int step = start + role.reducer; step < end;) {
             int line = ONE_LINE ? 0 : step / max(LINE_STEPS, 1), before = line * LINE_STEPS;
             int stop = min(LINE_STEPS, pause - before);
             At origin = unravel_into(args, at, line, ACROSS ? 2 : 1, KEPT_SLOT);
             tally.recent = take_line(ARGS, tally.recent, origin, line, step - before, stop, pivot);
             if (ONE_LINE && !IS_LONG) break;
-            step += (before + stop - step + TEAM - 1) & -TEAM;
-            if (IS_LONG && step >= pause) tally = carry(tally), pause += min(RUN_TERMS * TEAM, end - pause);
+            step += (before + stop - step + REDUCERS - 1) & -REDUCERS;
+            if (IS_LONG && step >= pause) {
+                tally = carry(tally);
+                pause += min(RUN_TERMS * REDUCERS, end - pause);
+            }
         }
     }
-    State own = share(shared, IS_LONG ? combine(tally.earlier, tally.recent) : tally.recent, role, TEAM);
-    if (part >= PARTS || role.member != 0) return;
-    if (PARTS > 1) PUT(PARTIAL(output, part), 1, own);
-    else conclude(ARGS, at, own);
+    State partial = IS_LONG ? combine(tally.earlier, tally.recent) : tally.recent;
+    partial = group_reduce(exchange, partial, role, REDUCERS);
+    if (part >= PARTS || role.reducer != 0) return;
+    if (PARTS > 1) PUT(PARTIAL(output, part), 1, partial);
+    else finish_state(ARGS, at, partial);
 }
 
 kernel void reduce(PARAMS) {
-    SHARED;
-    reduce_part(ARGS, shared);
+    LOCAL_BUFFER;
+    reduce_part(ARGS, exchange);
 }
 
-#ifdef USUAL_ARGS
-kernel void reduce_usual(PARAMS) {
-    SHARED;
-    reduce_part(USUAL_ARGS, shared);
+#ifdef SPECIALISED_ARGS
+kernel void reduce_specialised(PARAMS) {
+    LOCAL_BUFFER;
+    reduce_part(SPECIALISED_ARGS, exchange);
 }
 #endif
 
 #if MAY_SPLIT
 kernel void merge(PARAMS) {
-    SHARED;
-    Role role = find_role(args, MERGE_TEAM);
+    LOCAL_BUFFER;
+    Role role = find_role(args, MERGE_REDUCERS);
     Tally tally = {EMPTY, EMPTY};
-    for (int part = role.member; role.task < OUTPUTS && part < PARTS; tally = carry(tally))
-        for (int pause = min(part + PLAIN_TERMS * MERGE_TEAM, PARTS); part < pause; part += MERGE_TEAM)
+    for (int part = role.reducer; role.task < OUTPUTS && part < PARTS; tally = carry(tally))
+        for (int pause = min(part + PLAIN_TERMS * MERGE_REDUCERS, PARTS); part < pause; part += MERGE_REDUCERS)
             tally.recent = combine(tally.recent, GET(PARTIAL(role.task, part), 1));
-    State own = share(shared, combine(tally.earlier, tally.recent), role, MERGE_TEAM);
-    if (role.task < OUTPUTS && role.member == 0) conclude(ARGS, locate(args, role.task), own);
+    State partial = group_reduce(exchange, combine(tally.earlier, tally.recent), role, MERGE_REDUCERS);
+    if (role.task < OUTPUTS && role.reducer == 0) finish_state(ARGS, locate(args, role.task), partial);
 }
 #endif

@@ -1,4 +1,8 @@
 // Resize. `x` has no strides in Y_SLOT and X_SLOT; they are ROW_STRIDE and COLUMN_STRIDE.
+//
+//   BILINEAR          bilinear if set, else nearest
+//   Y_RATIO, X_RATIO  for bilinear, the bits of the input's size over the output's
+//   NARROW            for nearest, whether the two sizes' product fits 32 bits
 
 #if BILINEAR
 // The two neighbours of each output along one axis, and the weight of the second. The position is
@@ -35,7 +39,8 @@ INLINE void visit(PARAMS, At at, int count) {
     I y = lane_coordinates(at, count, Y_SLOT), x = lane_coordinates(at, count, X_SLOT);
 #if BILINEAR
     I top, bottom, left, right;
-    F down = neighbours(y, Y_RATIO, ROWS, &top, &bottom), across = neighbours(x, X_RATIO, COLUMNS, &left, &right);
+    F down = neighbours(y, Y_RATIO, ROWS, &top, &bottom);
+    F across = neighbours(x, X_RATIO, COLUMNS, &left, &right);
 #define TAP(row, column) VEC(convert_float)(sample(ARGS, at, count, row, column))
     F upper = (1.0f - across) * TAP(top, left) + across * TAP(top, right);
     F lower = (1.0f - across) * TAP(bottom, left) + across * TAP(bottom, right);

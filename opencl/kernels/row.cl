@@ -2,9 +2,12 @@
 // a spread around it, and the results. Layer norm's second pass also sums the distances from the
 // centre, its drift, which corrects the rounding of the mean.
 //
-// A TEAM of neighbouring work-items takes one of a row's PARTS, of PART_STEPS vectors, and each
-// holds its first HELD vectors in registers. With several parts, `measure` leaves the centre and
-// spread of each in `partials`, and `normalize_rows` merges them.
+//   ROWS               the rows in all
+//   PARTS, PART_STEPS  the parts into which a row is cut, and the vectors of each. With several, `measure`
+//                      leaves the centre and spread of each in `partials`, and `normalize_rows` merges them
+//   REDUCERS           the neighbouring work-items that take one part, with a work-group reduction in each pass
+//   GROUP_REDUCES      whether there is local memory for that; without it, REDUCERS is 1
+//   HELD               the vectors that a work-item keeps in registers from pass to pass
 
 #define SOFTMAX 0
 #define LOG_SOFTMAX 1
@@ -13,7 +16,7 @@
 #define BY_MAX (OP == SOFTMAX || OP == LOG_SOFTMAX)
 #define GREATER(a, b) ((b) > (a) ? (b) : (a))
 
-// What the members of a team exchange: a centre or a spread, and for layer norm a drift.
+// What reducers exchange: a centre or a spread, and for layer norm a drift.
 #if OP == LAYER_NORM
 #define Figures float2
 #define FIGURES(main, drift) (float2)(main, drift)
@@ -26,124 +29,111 @@
 #define DRIFT(figures) 0.0f
 #endif
 
-#if SHARES
-#define SHARED local Figures shared[3 * GROUP_SIZE]
-// The greatest or the sum of a team's values, for every member. It goes by eights, since a barrier
-// costs more than a few reads.
-INLINE Figures share(const Args args, local Figures *shared, Figures own, bool greatest) {
+#if GROUP_REDUCES
+#define LOCAL_BUFFER local Figures exchange[3 * GROUP_SIZE]
+// The work-group reduction: the greatest or the sum of a part's values, for each of its reducers. It goes
+// by eights, since a barrier costs more than a few reads.
+INLINE Figures group_reduce(const Args args, local Figures *exchange, Figures partial, bool greatest) {
     int id = get_local_id(0), gap = 1;
     do {
-        int fan = min(8, TEAM / gap), first = id & ~((fan - 1) * gap);
-        shared[id] = own;
+        int fan = min(8, REDUCERS / gap), first = id & ~((fan - 1) * gap);
+        exchange[id] = partial;
         barrier(CLK_LOCAL_MEM_FENCE);
-        own = shared[first];
+        partial = exchange[first];
         UNROLL for (int k = 1; k < 8; k++)
-            if (k < fan) own = greatest ? GREATER(own, shared[first + k * gap]) : own + shared[first + k * gap];
-        shared += GROUP_SIZE;
-    } while ((gap *= 8) < TEAM);
+            if (k < fan) {
+                Figures other = exchange[first + k * gap];
+                partial = greatest ? GREATER(partial, other) : partial + other;
+            }
+        exchange += GROUP_SIZE;
+    } while ((gap *= 8) < REDUCERS);
     barrier(CLK_LOCAL_MEM_FENCE);
-    return own;
+    return partial;
 }
 #else
-#define SHARED local Figures *shared = 0
-#define share(args, shared, own, greatest) (own)
+#define LOCAL_BUFFER local Figures *exchange = 0
+#define group_reduce(args, exchange, partial, greatest) (partial)
 #endif
 
 // Runs `body` with each `value` of this work-item, its `count`, and `at` in place. If the value
 // `is_held`, later passes get what the body makes of it. `carry` runs after every PLAIN_TERMS.
-#define FOR_VECTORS(body, carry)                                                        \
-    UNROLL for (int h = 0; h < HELD; h++) {                                             \
-        at.c0 = first + h * TEAM * WIDTH;                                               \
-        int count = LEFT(at.c0), is_held = true;                                        \
-        F value = held[h];                                                              \
-        if (at.c0 < end) body;                                                          \
-        held[h] = value;                                                                \
-    }                                                                                   \
-    if (PART_STEPS > HELD * TEAM)                                                       \
-        for (at.c0 = first + HELD * TEAM * WIDTH; at.c0 < end;) {                       \
-            int stop = at.c0 + min(end - at.c0, PLAIN_TERMS * TEAM * WIDTH);            \
-            for (; at.c0 < stop; at.c0 += TEAM * WIDTH) {                               \
-                int count = LEFT(at.c0), is_held = false;                               \
-                F value = VEC(prologue)(ARGS, at, count);                               \
-                body;                                                                   \
-            }                                                                           \
-            if (at.c0 < end) carry;                                                     \
+#define FOR_VECTORS(body, carry)                                                 \
+    UNROLL for (int h = 0; h < HELD; h++) {                                      \
+        at.c0 = first + h * REDUCERS * WIDTH;                                    \
+        int count = LEFT(at.c0), is_held = true;                                 \
+        F value = held[h];                                                       \
+        if (at.c0 < end) body;                                                   \
+        held[h] = value;                                                         \
+    }                                                                            \
+    if (PART_STEPS > HELD * REDUCERS)                                            \
+        for (at.c0 = first + HELD * REDUCERS * WIDTH; at.c0 < end;) {            \
+            int stop = at.c0 + min(end - at.c0, PLAIN_TERMS * REDUCERS * WIDTH); \
+            for (; at.c0 < stop; at.c0 += REDUCERS * WIDTH) {                    \
+                int count = LEFT(at.c0), is_held = false;                        \
+                F value = VEC(prologue)(ARGS, at, count);                        \
+                body;                                                            \
+            }                                                                    \
+            if (at.c0 < end) carry;                                              \
         }
 #define COUNTED(v) (count >= WIDTH ? (v) : IOTA < count ? (v) : (F)0)
 #define PART_LENGTH(part) min(PART_STEPS * WIDTH, SIZE0 - (int)(part) * PART_STEPS * WIDTH)
 
 // The centre, spread and drift of a whole row, from those of its parts.
-INLINE float4 merge(const Args args, local Figures *shared, global const float4 *parts, int member) {
+INLINE float4 merge(const Args args, local Figures *exchange, global const float4 *parts, int reducer) {
     float centre = BY_MAX ? -INFINITY : 0.0f;
-    for (int p = member; p < PARTS; p += TEAM)
+    for (int p = reducer; p < PARTS; p += REDUCERS)
         centre = BY_MAX ? GREATER(centre, parts[p].x) : centre + (parts[p].x - parts[0].x) * PART_LENGTH(p);
-    centre = MAIN(share(args, shared, FIGURES(centre, 0), BY_MAX));
+    centre = MAIN(group_reduce(args, exchange, FIGURES(centre, 0), BY_MAX));
     if (!BY_MAX) centre = parts[0].x + centre / SIZE0;
     Figures total = 0, rest = 0;
-    for (int p = member; p < PARTS; p += TEAM) {
+    for (int p = reducer; p < PARTS; p += REDUCERS) {
         float gap = parts[p].x - centre, spread = parts[p].y, drift = parts[p].z, moved = gap * PART_LENGTH(p);
         rest += FIGURES(BY_MAX ? spread * exp(gap) : spread + gap * (moved + 2.0f * drift), moved + drift);
         CARRY(Figures, total, rest);
     }
-    total = share(args, shared, total + rest, false);
+    total = group_reduce(args, exchange, total + rest, false);
     return (float4)(centre, MAIN(total), DRIFT(total), 0);
 }
 
-INLINE void run(PARAMS, local Figures *shared, bool stores) {
-    uint task = GROUP * (GROUP_SIZE / TEAM) + (uint)get_local_id(0) / TEAM, row = task;
-    int member = get_local_id(0) & (TEAM - 1), part = split(&row, PARTS), length = PART_LENGTH(part);
-    // A team past the last row has no elements, but keeps the barriers.
-    int start = part * PART_STEPS * WIDTH, first = start + member * WIDTH, end = row < ROWS ? start + length : 0;
-    global float4 *parts = (global float4 *)partials_data + min(row, (uint)ROWS - 1) * PARTS;
-    At at = unravel(args, row, 1);
-    F held[HELD + 1];
-    UNROLL for (int h = 0; h < HELD; h++) {
-        at.c0 = first + h * TEAM * WIDTH;
-        held[h] = at.c0 < end ? VEC(prologue)(ARGS, at, LEFT(at.c0)) : (F)0;
-    }
+// The first pass, over the vectors from `first` to `end` of a part of `length` elements.
+INLINE float find_centre(PARAMS, local Figures *exchange, F *held, At at, int first, int end, int length) {
+    F lanes = BY_MAX ? -INFINITY : 0.0f, total = 0;
+    FOR_VECTORS({
+        lanes = BY_MAX ? GREATER(lanes, value) : lanes + COUNTED(value);
+    }, {
+        if (!BY_MAX) CARRY(F, total, lanes);
+    })
+    float partial = BY_MAX ? FOLD(GREATER, lanes) : FOLD(PLUS, total + lanes);
+    float centre = MAIN(group_reduce(args, exchange, FIGURES(partial, 0), BY_MAX));
+    return BY_MAX ? centre : centre / length;
+}
 
-    float centre = 0.0f, spread, drift;
-    if (stores && PARTS > 1) {
-        float4 whole = merge(args, shared, parts, member);
-        centre = whole.x, spread = whole.y, drift = whole.z;
-    } else {
-        F lanes = BY_MAX ? -INFINITY : 0.0f, total = 0;
-        if (OP != RMS_NORM) {
-            FOR_VECTORS(lanes = BY_MAX ? GREATER(lanes, value) : lanes + COUNTED(value),
-                        { if (!BY_MAX) CARRY(F, total, lanes); })
-            float own = BY_MAX ? FOLD(GREATER, lanes) : FOLD(PLUS, total + lanes);
-            centre = MAIN(share(args, shared, FIGURES(own, 0), BY_MAX));
-            if (!BY_MAX) centre /= length;
-        }
-        // A part that is masked out whole must add 0 to its row, not NaN.
-        float origin = BY_MAX && centre == -INFINITY ? 0.0f : centre;
-        F gaps = 0, total_gaps = 0;
-        lanes = total = 0;
-        FOR_VECTORS({
-            F gap = value - origin;
-            F term = BY_MAX ? EXP_NEGATIVE(gap) : gap * gap;
-            lanes += COUNTED(term);
-            gaps += COUNTED(gap);
-            if (OP == SOFTMAX) value = term;
-            // This pass reads from the cache, which leaves the memory free for what comes next.
-            At next = at;
-            next.c0 += length;
-            PREFETCH_PROLOGUE(next);
-            PREFETCH_EPILOGUE(at);
-            if (stores) PREFETCH_DST(dst_index(at));
-        }, {
-            CARRY(F, total, lanes);
-            CARRY(F, total_gaps, gaps);
-        })
-        Figures sums = FIGURES(FOLD(PLUS, total + lanes), FOLD(PLUS, total_gaps + gaps));
-        sums = share(args, shared, sums, false);
-        spread = MAIN(sums), drift = DRIFT(sums);
-    }
+// The second: this work-item's share of the spread and the drift. Softmax holds on to its exponentials.
+INLINE Figures find_spread(PARAMS, F *held, At at, int first, int end, int length, float centre, bool stores) {
+    // A part that is masked out whole must add 0 to its row, not NaN.
+    float origin = BY_MAX && centre == -INFINITY ? 0.0f : centre;
+    F lanes = 0, total = 0, gaps = 0, total_gaps = 0;
+    FOR_VECTORS({
+        F gap = value - origin;
+        F term = BY_MAX ? EXP_NEGATIVE(gap) : gap * gap;
+        lanes += COUNTED(term);
+        gaps += COUNTED(gap);
+        if (OP == SOFTMAX) value = term;
+        // This pass reads from the cache, which leaves the memory free for what comes next.
+        At next = at;
+        next.c0 += length;
+        PREFETCH_PROLOGUE(next);
+        PREFETCH_EPILOGUE(at);
+        if (stores) PREFETCH_DST(dst_index(at));
+    }, {
+        CARRY(F, total, lanes);
+        CARRY(F, total_gaps, gaps);
+    })
+    return FIGURES(FOLD(PLUS, total + lanes), FOLD(PLUS, total_gaps + gaps));
+}
 
-    if (!stores) {
-        if (row < ROWS && member == 0) parts[part] = (float4)(centre, spread, drift, 0);
-        return;
-    }
+// The third, with the figures of the whole row.
+INLINE void store_results(PARAMS, F *held, At at, int first, int end, float centre, float spread, float drift) {
     // Layer norm's shift ends as the digits of the mean that a float lacks.
     float shift = OP == LOG_SOFTMAX ? log(spread) : OP == LAYER_NORM ? drift / SIZE0 : 0.0f;
     if (OP == LAYER_NORM) {
@@ -160,21 +150,50 @@ INLINE void run(PARAMS, local Figures *shared, bool stores) {
     }, {})
 }
 
+// Takes one part. Unless it `stores` results, it leaves the part's figures in `partials`.
+INLINE void run(PARAMS, local Figures *exchange, bool stores) {
+    uint row = GROUP * (GROUP_SIZE / REDUCERS) + (uint)get_local_id(0) / REDUCERS;
+    int reducer = get_local_id(0) & (REDUCERS - 1), part = split(&row, PARTS), length = PART_LENGTH(part);
+    int start = part * PART_STEPS * WIDTH, first = start + reducer * WIDTH;
+    // Work-items past the last row have no elements, but keep the barriers.
+    int end = row < ROWS ? start + length : 0;
+    global float4 *parts = (global float4 *)partials_data + min(row, (uint)ROWS - 1) * PARTS;
+    At at = unravel(args, row, 1);
+    F held[HELD + 1];
+    UNROLL for (int h = 0; h < HELD; h++) {
+        at.c0 = first + h * REDUCERS * WIDTH;
+        held[h] = at.c0 < end ? VEC(prologue)(ARGS, at, LEFT(at.c0)) : (F)0;
+    }
+
+    float centre = 0.0f, spread, drift;
+    if (stores && PARTS > 1) {
+        float4 whole = merge(args, exchange, parts, reducer);
+        centre = whole.x, spread = whole.y, drift = whole.z;
+    } else {
+        if (OP != RMS_NORM) centre = find_centre(ARGS, exchange, held, at, first, end, length);
+        Figures sums = find_spread(ARGS, held, at, first, end, length, centre, stores);
+        sums = group_reduce(args, exchange, sums, false);
+        spread = MAIN(sums), drift = DRIFT(sums);
+    }
+    if (stores) store_results(ARGS, held, at, first, end, centre, spread, drift);
+    else if (row < ROWS && reducer == 0) parts[part] = (float4)(centre, spread, drift, 0);
+}
+
 #if MAY_SPLIT
 kernel void measure(PARAMS) {
-    SHARED;
-    run(ARGS, shared, false);
+    LOCAL_BUFFER;
+    run(ARGS, exchange, false);
 }
 #endif
 
 kernel void normalize_rows(PARAMS) {
-    SHARED;
-    run(ARGS, shared, true);
+    LOCAL_BUFFER;
+    run(ARGS, exchange, true);
 }
 
-#ifdef USUAL_ARGS
-kernel void normalize_usual(PARAMS) {
-    SHARED;
-    run(USUAL_ARGS, shared, true);
+#ifdef SPECIALISED_ARGS
+kernel void normalize_specialised(PARAMS) {
+    LOCAL_BUFFER;
+    run(SPECIALISED_ARGS, exchange, true);
 }
 #endif

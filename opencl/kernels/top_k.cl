@@ -103,12 +103,13 @@ kernel void merge(PARAMS) {
     if (row >= ROWS) return;
     global const uint2 *from = AREA(row, SIDE);
     uint2 entry = from[place];
-    int own = (uint)place / KEPT, rank = place - own * KEPT, first = own & -FAN, end = min(first + FAN, runs);
+    int home = (uint)place / KEPT, rank = place - home * KEPT;
+    int first = home & -FAN, end = min(first + FAN, runs);
     if (KEPT == 1) {
         for (int run = first; run < end; run++) rank += precedes(from[run], entry);
     } else {
         for (int run = first; run < end && rank < K; run++) {
-            if (run == own) continue;
+            if (run == home) continue;
             global const uint2 *other = from + run * KEPT;
             int low = 0;
             for (int left = min(KEPT, ENTRIES - run * KEPT); left > 1; left -= left / 2)
@@ -117,6 +118,6 @@ kernel void merge(PARAMS) {
         }
     }
     if (rank >= K) return;
-    if (runs > FAN) AREA(row, 1 - SIDE)[own / FAN * MERGED + rank] = entry;
+    if (runs > FAN) AREA(row, 1 - SIDE)[home / FAN * MERGED + rank] = entry;
     else deliver(ARGS, row, unravel(args, row, 1), rank, entry);
 }

@@ -1,7 +1,7 @@
 // Conversions, loads and stores of the current WIDTH. A program holds this once for each width.
 
 // decode_<type>_<width> takes bits from memory to the lane; encode rounds or wraps them back.
-#define INTEGER_CODEC(type, raw, lane)                                                           \
+#define INTEGER_CODEC(type, raw, lane)                                                          \
     INLINE VEC(lane) VEC(decode_##type##_)(VEC(raw) bits) { return VEC(convert_##lane)(bits); } \
     INLINE VEC(raw) VEC(encode_##type##_)(VEC(lane) value) { return VEC(convert_##raw)(value); }
 
@@ -22,19 +22,19 @@
 #define STORE_WHOLE(raw) *(global VEC(raw) *)p = bits
 #else
 // Only a CPU has more than 8 lanes. Eight of 32 bits would ask for 32 bytes, so they move as two fours.
-#define LOAD_WHOLE(raw)                                                                             \
+#define LOAD_WHOLE(raw)                                                                          \
     (sizeof(raw) == 4 ? (VEC(raw))(((global const raw##4 *)p)[0], ((global const raw##4 *)p)[1]) \
                       : *(global const VEC(raw) *)p)
-#define STORE_WHOLE(raw)                                                                            \
-    if (sizeof(raw) == 4) ((global raw##4 *)p)[0] = bits.lo, ((global raw##4 *)p)[1] = bits.hi;  \
+#define STORE_WHOLE(raw)                                                                        \
+    if (sizeof(raw) == 4) ((global raw##4 *)p)[0] = bits.lo, ((global raw##4 *)p)[1] = bits.hi; \
     else *(global VEC(raw) *)p = bits
 #endif
 #endif
-#if CAN_STREAM
-#define STREAM_WHOLE(raw) \
-    if (streams && (size_t)p % sizeof bits == 0) __builtin_nontemporal_store(bits, (global VEC(raw) *)p); else
+#if HAS_NON_TEMPORAL
+#define STORE_NON_TEMPORAL(raw) \
+    if (non_temporal && (size_t)p % sizeof bits == 0) __builtin_nontemporal_store(bits, (global VEC(raw) *)p); else
 #else
-#define STREAM_WHOLE(raw)
+#define STORE_NON_TEMPORAL(raw)
 #endif
 #define GATHER_LANE(j) p[min(0x##j, count - 1) * stride]
 #define SCATTER_LANE(j) (0x##j == 0 || 0x##j < count ? p[0x##j * stride] = LANE(bits, j) : 0)
@@ -49,10 +49,10 @@
         return VEC(decode_##type##_)(bits);                                                                        \
     }                                                                                                              \
     INLINE void VEC(store_##type##_)(global raw *buffer, int offset, int index, int stride, int count,             \
-                                     bool streams, VEC(lane) value) {                                              \
+                                     bool non_temporal, VEC(lane) value) {                                         \
         global raw *p = buffer + offset + index;                                                                   \
         VEC(raw) bits = VEC(encode_##type##_)(value);                                                              \
-        if (WIDTH > 1 && IS_WHOLE(raw)) { STREAM_WHOLE(raw) STORE_WHOLE(raw); }                                    \
+        if (WIDTH > 1 && IS_WHOLE(raw)) { STORE_NON_TEMPORAL(raw) STORE_WHOLE(raw); }                              \
         else EACH(SCATTER_LANE);                                                                                   \
     }
 #define INTEGER(type, raw, lane) INTEGER_CODEC(type, raw, lane) ACCESSORS(type, raw, lane)

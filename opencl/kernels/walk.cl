@@ -1,7 +1,16 @@
-// Calls `visit` once for every SPAN elements along slot 0; a later file defines it.
+// The walk: the loops of every kernel whose outputs are independent. It calls `visit`, which a later
+// file defines, once for every SPAN elements along slot 0.
 //
-// A cell is one such span in each of BAND neighbours along slot 1. Where an operand is transposed,
-// its adjacent elements lie along slot 1, and a band uses its cache lines whole.
+//   SPAN         the elements of one visit
+//   BAND, BANDS  the neighbours along slot 1 whose spans make one cell, and how many such bands there
+//                are. Where an operand is transposed, a band uses its cache lines whole
+//   CELLS        the cells in all
+//   RUN          on a CPU, the cells of one work-item
+//   AHEAD        on a CPU, how many elements ahead it prefetches; 0 unless the lowering says so
+
+#ifndef AHEAD
+#define AHEAD 0
+#endif
 
 INLINE void visit(PARAMS, At at, int count);
 
@@ -47,8 +56,8 @@ INLINE void walk_cells(PARAMS) {
 #endif
 
 kernel void walk(PARAMS) { walk_cells(ARGS); }
-#ifdef USUAL_ARGS
-kernel void walk_usual(PARAMS) { walk_cells(USUAL_ARGS); }
+#ifdef SPECIALISED_ARGS
+kernel void walk_specialised(PARAMS) { walk_cells(SPECIALISED_ARGS); }
 #endif
 
 // The coordinates in `slot` of a vector's lanes; those past `count` repeat the last.

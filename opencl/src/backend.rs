@@ -5,7 +5,7 @@
 use crate::buffers::Origin;
 use crate::driver::{Driver, Queue, driver_is_gone, is_inherited};
 use crate::eager::Eager;
-use crate::routine::Routine;
+use crate::launch_list::LaunchList;
 use crate::state::State;
 use crate::timing::Timing;
 use crate::{Options, Properties, discover, lower};
@@ -26,10 +26,10 @@ pub struct OpenCl(ManuallyDrop<Box<Inner>>);
 unsafe impl Send for OpenCl {}
 
 struct Inner {
-    /// Its current routine is plan 0.
+    /// Its current launch list is plan 0.
     eager: Eager,
     /// Plan `k + 1` is at key `k`.
-    recorded: Slab<Routine>,
+    recorded: Slab<LaunchList>,
     state: State,
 }
 
@@ -91,16 +91,16 @@ impl OpenCl {
 
     fn launch(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>, packs: bool) -> Result<()> {
         let Inner { eager, recorded, state } = &mut **self.0;
-        let routine = plan.id.checked_sub(1).map_or(Some(eager.current()), |key| recorded.get(key));
+        let list = plan.id.checked_sub(1).map_or(Some(eager.current()), |key| recorded.get(key));
         state.launch(
-            routine.ok_or_else(|| error!(Handle, "the device has no such plan"))?,
+            list.ok_or_else(|| error!(Handle, "the device has no such plan"))?,
             command,
             bindings,
             packs,
         )
     }
 
-    /// For tests that pose as another device, or pick a variant.
+    /// For tests that give the device another profile, or pick a variant.
     #[cfg(test)]
     pub(crate) fn state(&mut self) -> &mut State {
         &mut self.0.state
@@ -211,16 +211,16 @@ unsafe impl Backend for OpenCl {
     }
 
     fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {
-        let Inner { eager, recorded: routines, state } = &mut **self.0;
+        let Inner { eager, recorded: lists, state } = &mut **self.0;
         state.timeline.check()?;
         let (id, needs) = if recorded {
-            let mut routine = Routine::default();
-            state.plan(&mut routine, command, true)?;
-            routine.keep_arguments(command);
-            let needs = routine.needs;
-            (routines.insert(routine) + 1, needs)
+            let mut list = LaunchList::default();
+            state.plan(&mut list, command, true)?;
+            list.keep_arguments(command);
+            let needs = list.needs;
+            (lists.insert(list) + 1, needs)
         } else {
-            eager.plan(command, |routine| state.plan(routine, command, false))?;
+            eager.plan(command, |list| state.plan(list, command, false))?;
             (0, eager.current().needs)
         };
         Ok(Plan { id, scratch_bytes: needs.scratch_bytes, packed_bytes: needs.packed_bytes })

@@ -4,7 +4,7 @@
 //! name and contents. Nothing that fails the check is used, and no failure here is an error.
 
 use crate::Properties;
-use crate::options::variable;
+use crate::process::variable;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,9 +1,10 @@
 //! The user's own kernels: building them, and checking each launch against their parameters.
 
+use crate::bound::Bound;
 use crate::driver::{Driver, Grid, Parameter, Program, Space};
+use crate::launch_list::LaunchList;
 use crate::lower::Memory;
 use crate::programs::terminated;
-use crate::routine::{Bound, Routine};
 use crate::state::State;
 use libtensor_core::command::{Command, KernelArg, Launch, Operand};
 use libtensor_core::engine::{KERNEL_PRELUDE, Metadata};
@@ -97,10 +98,10 @@ impl State {
         Ok(self.user_kernels.insert(kernel) + 1)
     }
 
-    /// Checks a launch, sets every argument but the buffers, and makes `routine` of it.
+    /// Checks a launch, sets every argument but the buffers, and makes `list` of it.
     pub(crate) fn prepare_custom(
         &self,
-        routine: &mut Routine,
+        list: &mut LaunchList,
         command: &Command,
         launch: &Launch,
         recorded: bool,
@@ -125,10 +126,10 @@ impl State {
             KernelArg::Buffer(operand) => Some((index, Memory::Operand(operand))),
             _ => None,
         });
-        routine.clear();
-        routine.push((kernel, grid, false), buffers, &[]);
+        list.clear();
+        list.push((kernel, grid, false), buffers, &[]);
         let is_constant = |index: &usize| user.is_constant(*index);
-        routine.constant_parameters = (0..given).filter(is_constant).map(|index| 1 << index).sum();
+        list.constant_parameters = (0..given).filter(is_constant).map(|index| 1 << index).sum();
         Ok(())
     }
 

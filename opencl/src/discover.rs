@@ -1,7 +1,7 @@
 //! Finds the library, lists its devices best first, and chooses one.
 
 use crate::driver::{Api, Device, LIBRARY_NAMES, NONE_LOADS, is_inherited, starting, why_unloadable};
-use crate::options::variable;
+use crate::process::variable;
 use crate::{DeviceKind, Options, Properties};
 use libtensor_core::{Error, Result, ensure, error};
 use std::cmp::Reverse;

@@ -1,10 +1,10 @@
-//! The routines of recent eager commands, so that a command that comes again is not lowered again.
+//! The launch lists of recent eager commands, so that a command that comes again is not lowered again.
 //!
 //! All of the memory is taken when the device is opened. A command too large for an entry is simply
 //! lowered each time.
 
+use crate::launch_list::LaunchList;
 use crate::lower::node_word;
-use crate::routine::Routine;
 use libtensor_core::Result;
 use libtensor_core::command::{Command, OpKind};
 use libtensor_core::expr::Step;
@@ -73,14 +73,14 @@ struct Entry {
     /// Empty while the entry is unused.
     words: Vec<usize>,
     kind: OpKind,
-    routine: Routine,
+    list: LaunchList,
 }
 
 pub(crate) struct Eager {
     entries: Vec<Entry>,
     key: Key,
     /// Takes any command.
-    roomy: Routine,
+    roomy: LaunchList,
     /// The entry of the command that was planned last; without one, it is in `roomy`.
     current: Option<usize>,
 }
@@ -90,28 +90,28 @@ impl Eager {
         let entry = || Entry {
             words: Vec::with_capacity(KEY_WORDS),
             kind: OpKind::Map,
-            routine: Routine::with_capacity(3),
+            list: LaunchList::with_capacity(3),
         };
         Self {
             entries: std::iter::repeat_with(entry).take(ENTRIES).collect(),
             key: Key { words: [0; _], len: 0, hash: 0 },
-            roomy: Routine::with_capacity(128),
+            roomy: LaunchList::with_capacity(128),
             current: None,
         }
     }
 
-    /// The routine of the command that was planned last.
+    /// The launch list of the command that was planned last.
     #[inline]
-    pub(crate) fn current(&self) -> &Routine {
-        self.current.map_or(&self.roomy, |index| &self.entries[index].routine)
+    pub(crate) fn current(&self) -> &LaunchList {
+        self.current.map_or(&self.roomy, |index| &self.entries[index].list)
     }
 
-    /// Finds a command's routine, or has `prepare` make it.
+    /// Finds a command's launch list, or has `prepare` make it.
     #[inline]
     pub(crate) fn plan(
         &mut self,
         command: &Command,
-        prepare: impl FnOnce(&mut Routine) -> Result<()>,
+        prepare: impl FnOnce(&mut LaunchList) -> Result<()>,
     ) -> Result<()> {
         self.current = None;
         // Preparing a custom launch sets arguments on a kernel that other launches share.
@@ -127,7 +127,7 @@ impl Eager {
         }
         prepare(&mut self.roomy)?;
         if let Some(words) = words
-            && entry.routine.copy_if_room(&self.roomy)
+            && entry.list.copy_if_room(&self.roomy)
         {
             words.clone_into(&mut entry.words);
             entry.kind.clone_from(&command.kind);

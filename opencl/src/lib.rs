@@ -4,12 +4,14 @@
 //!
 //! `OpenCl::open` loads the driver at run time and opens the best device; a context takes it from
 //! there. Inside, `lower` turns a command into kernel source and launches without a driver,
-//! `programs` builds and caches them, `routine` queues them, `timeline` keeps the queues and fences,
-//! and `memory` the buffers; `state` holds them all. Only `driver` calls OpenCL.
+//! `programs` builds and caches them, `plan` picks a variant, `launch_list` queues its launches,
+//! `timeline` keeps the queues and fences, and `memory` the buffers; `state` holds them all. Only
+//! `driver` calls OpenCL.
 
 #![deny(unsafe_code)]
 
 mod backend;
+mod bound;
 mod buffers;
 mod cache;
 mod custom;
@@ -17,14 +19,15 @@ mod discover;
 mod driver;
 mod eager;
 mod host_ranges;
+mod launch_list;
 mod lower;
 mod memory;
 mod options;
+mod plan;
 #[doc(hidden)]
 pub mod process;
 mod programs;
 mod properties;
-mod routine;
 mod spares;
 mod staging;
 mod state;

@@ -1,6 +1,7 @@
 //! How a device is chosen and opened.
 
 use crate::Cache;
+use crate::process::variable;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -24,11 +25,6 @@ pub struct Options {
     /// `TENSOR_DEVICE_TIMEOUT_MS` variable, and without that, no limit. With a limit, the device
     /// works on copies of wrapped memory.
     pub device_timeout: Option<Duration>,
-}
-
-/// A variable of the environment, unless it is unset or empty.
-pub(crate) fn variable(name: &str) -> Option<std::ffi::OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
 #[allow(unsafe_code)]

@@ -1,10 +1,10 @@
 //! Built programs: found in memory, else in the persistent cache, else built from source.
 
 use crate::Properties;
+use crate::bound::Bound;
 use crate::cache::{DeviceCache, Key};
 use crate::driver::{Call, Driver, Kernel, Program};
 use crate::lower::{self, Dispatch};
-use crate::routine::{Bound, gives_way};
 use libtensor_core::{Error, Result, Status, ensure, error};
 use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
 use std::collections::HashMap;
@@ -44,6 +44,12 @@ pub(crate) struct Programs {
     options: &'static str,
     pub builds: u64,
     pub cache_loads: u64,
+}
+
+/// Whether a kernel failed in a way that another might not: it did not build, the compiler ran out of
+/// resources, or what it built does not fit the device.
+pub(crate) fn gives_way(error: &Error) -> bool {
+    matches!(error.status(), Status::Build | Status::Memory | Status::Limit)
 }
 
 /// Text for the driver, which would stop at a NUL.

@@ -4,12 +4,12 @@
 
 use crate::buffers::Origin;
 use crate::cache::Key;
-use crate::lower::{self, Memory};
+use crate::launch_list::LaunchList;
+use crate::lower::{self, Memory, Occasion, Variant};
 use crate::programs::Purpose;
-use crate::routine::Routine;
 use crate::state::State;
 use libtensor_core::backend::{Bindings, Buffer};
-use libtensor_core::command::{Command, OpKind};
+use libtensor_core::command::Command;
 use libtensor_core::{DType, Result, Status, error};
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
@@ -21,10 +21,10 @@ const ROUNDS: usize = 7;
 /// In all rounds but one, a variant must take less than this share of the time, or the gain may be noise.
 const MARGIN: f64 = 0.98;
 
-/// What is known about one command's variants.
+/// What is known about one command's variants, by their places among those for tuning.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Verdict {
-    pub winner: u32,
+    winner: u32,
     /// How many have been tried, so that tuning goes on where a budget ended it.
     tried: u32,
 }
@@ -76,6 +76,7 @@ fn agree(dtype: DType, expected: &[u8], actual: &[u8]) -> bool {
 /// One command's operands on the device, and what its default variant makes of them.
 struct Bench<'a> {
     command: &'a Command,
+    variants: &'a [Variant],
     operands: Vec<Buffer>,
     /// The destination's storage before a run.
     blank: Vec<u8>,
@@ -85,8 +86,9 @@ struct Bench<'a> {
 /// One variant, ready to run on a bench.
 #[derive(Default)]
 struct Entrant {
-    variant: u32,
-    routine: Routine,
+    /// Its place among the variants.
+    number: u32,
+    list: LaunchList,
     scratch: Buffer,
     packed: Buffer,
 }
@@ -110,37 +112,44 @@ fn wins(mut round: impl FnMut() -> Result<f64>) -> Result<bool> {
 }
 
 impl State {
-    fn verdict_key(&self, tuning_key: u64, variants: u32) -> Key {
-        self.programs.cache.key(b"tuning", bytemuck::bytes_of(&[tuning_key, variants.into()]))
+    fn verdict_key(&self, tuning_key: u64, variants: &[Variant]) -> Key {
+        self.programs.cache.key(b"tuning", bytemuck::bytes_of(&[tuning_key, variants.len() as u64]))
+    }
+
+    /// The variant that a recording of the command runs.
+    pub(crate) fn winner(&mut self, command: &Command) -> Variant {
+        let variants = lower::variants(command, &self.properties, Occasion::Tuning);
+        variants.get(self.verdict(command, &variants).winner as usize).copied().unwrap_or(Variant::Default)
     }
 
     /// What tuning has found for a command, in this process or an earlier one.
-    pub(crate) fn verdict(&mut self, command: &Command) -> Verdict {
-        let variants = lower::variants(command, &self.properties);
-        if variants == 1 {
+    fn verdict(&mut self, command: &Command, variants: &[Variant]) -> Verdict {
+        if variants.len() == 1 {
             return Verdict::default();
         }
         let tuning_key = lower::tuning_key(command);
         let stored = || {
             let bytes = self.programs.cache.load(self.verdict_key(tuning_key, variants))?;
             let [winner, tried] = bytemuck::try_pod_read_unaligned(&bytes).ok()?;
-            (winner < variants).then_some(Verdict { winner, tried })
+            (winner < variants.len() as u32).then_some(Verdict { winner, tried })
         };
         self.verdicts.get(&tuning_key).copied().or_else(stored).unwrap_or_default()
     }
 
     pub(crate) fn tune(&mut self, command: &Command, budget: Duration) -> Result<()> {
         self.timeline.check()?;
-        let tunable =
-            !matches!(command.kind, OpKind::Custom(_)) && lower::supports(command, &self.properties);
-        let variants = if tunable { lower::variants(command, &self.properties) } else { 1 };
-        if variants == 1 || budget.is_zero() || self.verdict(command).tried >= variants {
+        if budget.is_zero() || !lower::supports(command, &self.properties) {
+            return Ok(());
+        }
+        let variants = &lower::variants(command, &self.properties, Occasion::Tuning);
+        if variants.len() == 1 || self.verdict(command, variants).tried as usize >= variants.len() {
             return Ok(());
         }
         let timing = self.timing.take();
-        let mut bench = Bench { command, operands: Vec::new(), blank: Vec::new(), expected: Vec::new() };
+        let mut bench =
+            Bench { command, variants, operands: Vec::new(), blank: Vec::new(), expected: Vec::new() };
         let mut best = Entrant::default();
-        let verdict = self.compete(&mut bench, &mut best, variants, budget);
+        let verdict = self.compete(&mut bench, &mut best, budget);
         self.dismiss(best);
         self.timing = timing;
         bench.operands.into_iter().for_each(|buffer| self.free(buffer));
@@ -149,28 +158,23 @@ impl State {
             self.verdicts.insert(tuning_key, verdict);
             let key = self.verdict_key(tuning_key, variants);
             self.programs.cache.store(key, bytemuck::bytes_of(&[verdict.winner, verdict.tried]));
-            self.prepare_winner(&mut Routine::default(), command, verdict.winner)
+            self.prepare_winner(&mut LaunchList::default(), command, variants[verdict.winner as usize])
         });
         self.programs.drop_trials();
         kept
     }
 
-    fn compete(
-        &mut self,
-        bench: &mut Bench<'_>,
-        best: &mut Entrant,
-        variants: u32,
-        budget: Duration,
-    ) -> Result<Verdict> {
-        let (start, known) = (Instant::now(), self.verdict(bench.command));
+    fn compete(&mut self, bench: &mut Bench<'_>, best: &mut Entrant, budget: Duration) -> Result<Verdict> {
+        let (start, known) = (Instant::now(), self.verdict(bench.command, bench.variants));
         self.fill_operands(bench)?;
         bench.expected = self.enter(bench, best)?;
         let mut tried = known.tried.max(1);
-        for variant in Some(known.winner).filter(|&winner| winner > 0).into_iter().chain(tried..variants) {
-            if variant >= tried && start.elapsed() >= budget {
+        let untried = tried..bench.variants.len() as u32;
+        for number in Some(known.winner).filter(|&winner| winner > 0).into_iter().chain(untried) {
+            if number >= tried && start.elapsed() >= budget {
                 break;
             }
-            let mut other = Entrant { variant, ..Entrant::default() };
+            let mut other = Entrant { number, ..Entrant::default() };
             let outcome = self.challenge(bench, &mut other, best);
             if matches!(outcome, Ok(true)) {
                 std::mem::swap(best, &mut other);
@@ -180,16 +184,16 @@ impl State {
             if let Some(error) = outcome.err().filter(|error| error.status() == Status::Lost) {
                 return Err(error);
             }
-            tried = tried.max(variant + 1);
+            tried = tried.max(number + 1);
         }
-        Ok(Verdict { winner: best.variant, tried })
+        Ok(Verdict { winner: best.number, tried })
     }
 
     fn fill_operands(&mut self, bench: &mut Bench<'_>) -> Result<()> {
-        let mut routine = Routine::default();
-        self.prepare_default(&mut routine, bench.command, Purpose::Trial)?;
+        let mut list = LaunchList::default();
+        self.prepare_default(&mut list, bench.command, Purpose::Trial)?;
         for (index, operand) in (0..).zip(&bench.command.operands) {
-            let used = routine.uses(Memory::Operand(index)) && !operand.layout.is_empty();
+            let used = list.uses(Memory::Operand(index)) && !operand.layout.is_empty();
             let size_bytes = if used { operand.layout.span().end } else { 0 };
             let buffer = self.allocate_unless_empty(size_bytes)?;
             bench.operands.push(buffer);
@@ -204,15 +208,15 @@ impl State {
 
     /// Builds a variant, gives it its memory, and returns the destination's storage after one run.
     fn enter(&mut self, bench: &Bench<'_>, entrant: &mut Entrant) -> Result<Vec<u8>> {
-        match entrant.variant {
-            0 => self.prepare_default(&mut entrant.routine, bench.command, Purpose::Trial),
-            variant => self.prepare(&mut entrant.routine, bench.command, Purpose::Trial, variant),
+        match bench.variants[entrant.number as usize] {
+            Variant::Default => self.prepare_default(&mut entrant.list, bench.command, Purpose::Trial),
+            variant => self.prepare(&mut entrant.list, bench.command, Purpose::Trial, variant),
         }?;
-        entrant.scratch = self.allocate_unless_empty(entrant.routine.needs.scratch_bytes)?;
-        entrant.packed = self.allocate_unless_empty(entrant.routine.needs.packed_bytes)?;
+        entrant.scratch = self.allocate_unless_empty(entrant.list.needs.scratch_bytes)?;
+        entrant.packed = self.allocate_unless_empty(entrant.list.needs.packed_bytes)?;
         self.write_now(bench.operands[0], &bench.blank)?;
         for packs in [true, false] {
-            self.launch(&entrant.routine, bench.command, &entrant.bindings(&bench.operands), packs)?;
+            self.launch(&entrant.list, bench.command, &entrant.bindings(&bench.operands), packs)?;
         }
         let mut result = zeros(bench.blank.len())?;
         // SAFETY: the vector is untouched until the queue is finished, or the device lost and so done with it.
@@ -241,7 +245,7 @@ impl State {
         let (bindings, mut start) = (entrant.bindings(&bench.operands), Instant::now());
         for runs in [1, runs] {
             start = Instant::now();
-            (0..runs).try_for_each(|_| self.launch(&entrant.routine, bench.command, &bindings, false))?;
+            (0..runs).try_for_each(|_| self.launch(&entrant.list, bench.command, &bindings, false))?;
             self.timeline.finish()?;
         }
         Ok(start.elapsed().as_secs_f64())

@@ -226,13 +226,13 @@ impl Driver {
     pub(crate) fn binary(&self, program: &Program) -> Call<Vec<u8>> {
         let get: Getter<'_> = getter!(self.api(), clGetProgramInfo(program.raw()));
         // An adopted context may have other devices, each with a place in these lists.
-        let own =
+        let position =
             values::<usize>(get, CL_PROGRAM_DEVICES)?.iter().position(|&id| id == self.device.id.addr());
         let sizes = values::<usize>(get, CL_PROGRAM_BINARY_SIZES)?;
         let mut binaries = sizes.iter().map(|&size| room(size, 0u8)).collect::<Call<Vec<_>>>()?;
         let mut targets: Vec<_> = binaries.iter_mut().map(Vec::as_mut_ptr).collect();
         get(CL_PROGRAM_BINARIES, size_of_val(&targets[..]), targets.as_mut_ptr().cast(), null_mut())?;
-        Ok(own.and_then(|index| binaries.into_iter().nth(index)).unwrap_or_default())
+        Ok(position.and_then(|index| binaries.into_iter().nth(index)).unwrap_or_default())
     }
 
     /// The most work-items in a work-group of this kernel.

@@ -59,8 +59,8 @@ pub(super) fn epilogue(f: &mut Formatter<'_>, expr: &Expr) -> Result {
 /// Every node is rounded to its type, but for the last if it is `stored`: a store rounds too.
 fn body(f: &mut Formatter<'_>, prefix: &str, expr: &Expr, stored: bool) -> Result {
     for (index, node) in expr.iter().enumerate() {
-        let (own, last) = (lane(node), index + 1 == expr.len());
-        write!(f, "    VEC({own}) n{index}; {{ ")?;
+        let (scalar, last) = (lane(node), index + 1 == expr.len());
+        write!(f, "    VEC({scalar}) n{index}; {{ ")?;
         let rounds = step(f, prefix, expr, index)?;
         let exact = matches!(node.dtype, DType::F32 | DType::I32 | DType::U32);
         if rounds && !exact && !(last && stored) {
@@ -79,14 +79,16 @@ fn step(
     index: usize,
 ) -> core::result::Result<bool, core::fmt::Error> {
     let node = &expr[index];
-    let own = lane(node);
+    let scalar = lane(node);
     match node.step {
         Step::Load(k) => write!(f, "n{index} = LOAD_AT({prefix}{k}, WIDTH, at, count);")?,
         Step::Position(k) => {
             let view = format_args!("{prefix}{k}");
             write!(f, "n{index} = (uint){view}_offset + {view}_index(at) + AS_U(IOTA) * (uint){view}_s0;")?;
         }
-        Step::Constant(_) => write!(f, "n{index} = (VEC({own}))as_{own}((int){prefix}_constant{index});")?,
+        Step::Constant(_) => {
+            write!(f, "n{index} = (VEC({scalar}))as_{scalar}((int){prefix}_constant{index});")?
+        }
         Step::Result => write!(f, "n{index} = result;")?,
         Step::Cast(from) => {
             write!(f, "n{index} = ")?;
@@ -99,7 +101,7 @@ fn step(
             for (name, arg) in parameters.iter().zip(args) {
                 write!(f, "VEC({}) {name} = n{arg}; ", lane(&expr[usize::from(arg)]))?;
             }
-            write!(f, "n{index} = VEC(as_{own})({expression});")?;
+            write!(f, "n{index} = VEC(as_{scalar})({expression});")?;
         }
     }
     Ok(matches!(node.step, Step::Result | Step::Apply(..)))

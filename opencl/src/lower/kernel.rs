@@ -2,8 +2,8 @@
 //!
 //! `kernels/common.cl` says what each item becomes in the source.
 
-use super::usual::Usual;
-use super::{Axes, Lowering, Memory, Operands, Request, node_word};
+use super::specialise::Specialisation;
+use super::{Axes, Memory, Operands, Request, node_word};
 use core::hash::{Hash, Hasher};
 use libtensor_core::expr::{Expr, MAX_NODES, Step};
 use libtensor_core::{DType, Layout, MAX_RANK};
@@ -69,8 +69,10 @@ pub(super) struct Kernel<'a> {
     pub epilogue_widths: u8,
     /// Whether an input may be the destination itself, which rules `restrict` out.
     pub in_place: bool,
-    /// The twin that an eager program has, if any.
-    pub usual: Option<&'static Usual>,
+    /// What an eager program has a specialised entry point for, if it has one.
+    pub specialisation: Option<&'static Specialisation>,
+    /// Whether its own files call the functions of `math.cl`.
+    pub uses_math: bool,
     /// Whether more was described than fits.
     pub overflowed: bool,
 }
@@ -78,20 +80,18 @@ pub(super) struct Kernel<'a> {
 impl<'a> Kernel<'a> {
     /// A program of these files, in order, which follow the shared and the generated code.
     #[inline]
-    pub fn new(lowering: &Lowering<'a, '_>, text: &'static [&'static str]) -> Self {
-        let (values, views) = (heapless::Vec::new(), heapless::Vec::new());
-        let request = lowering.request;
-        let (widths, prologue_widths, epilogue_widths) = (0, 0, 0);
+    pub fn new(request: &Request<'a>, text: &'static [&'static str]) -> Self {
         Self {
-            request,
+            request: *request,
             text,
-            values,
-            views,
-            widths,
-            prologue_widths,
-            epilogue_widths,
+            values: heapless::Vec::new(),
+            views: heapless::Vec::new(),
+            widths: 0,
+            prologue_widths: 0,
+            epilogue_widths: 0,
+            uses_math: false,
             in_place: false,
-            usual: None,
+            specialisation: None,
             overflowed: false,
         }
     }
@@ -104,6 +104,21 @@ impl<'a> Kernel<'a> {
     /// An `int` that is a constant when recorded and an argument when eager.
     pub fn param(&mut self, name: &'static str, value: usize) {
         self.bind(name, Binding::Param, value as i32);
+    }
+
+    /// [`define`](Self::define) for each.
+    pub fn defines(&mut self, values: impl IntoIterator<Item = (&'static str, usize)>) {
+        values.into_iter().for_each(|(name, value)| self.define(name, value));
+    }
+
+    /// [`param`](Self::param) for each.
+    pub fn params(&mut self, values: impl IntoIterator<Item = (&'static str, usize)>) {
+        values.into_iter().for_each(|(name, value)| self.param(name, value));
+    }
+
+    /// Two parameters for one of a window's settings.
+    pub fn pair(&mut self, names: [&'static str; 2], values: [u32; 2]) {
+        self.params(names.into_iter().zip(values.map(|value| value as usize)));
     }
 
     /// Defines whether the program has an entry point that only some shapes use. Some drivers compile
@@ -139,7 +154,7 @@ impl<'a> Kernel<'a> {
         self.param(stride, Axes::of(layout.shape(), &[axis]).stride(layout, 0) as usize);
     }
 
-    /// Makes loads, stores and conversions of this vector width: 1, 2, 4, 8 or 16.
+    /// Makes loads, stores and conversions of a vector width: 1, 2, 4, 8 or 16, or several joined by `|`.
     pub fn width(&mut self, width: usize) {
         self.widths |= width as u8;
     }
@@ -202,9 +217,9 @@ impl<'a> Kernel<'a> {
             .filter(|(.., widths)| *widths != 0)
     }
 
-    /// A recorded program knows everything already, and has no twin.
-    pub fn twin(&self) -> Option<&'static Usual> {
-        self.usual.filter(|_| !self.request.recorded)
+    /// A recorded program knows everything already, and needs no specialised entry point.
+    pub fn eager_specialisation(&self) -> Option<&'static Specialisation> {
+        self.specialisation.filter(|_| !self.request.recorded)
     }
 
     /// Whether values of this binding are constants in the source.
@@ -219,7 +234,10 @@ impl<'a> Kernel<'a> {
         let mut key = Mixer::default();
         let widths = u32::from_le_bytes([self.widths, self.prologue_widths, self.epilogue_widths, 0]);
         key.write_usize(self.text.as_ptr().addr());
-        key.write_usize(self.twin().map_or(0, |usual| core::ptr::from_ref(usual).addr()));
+        key.write_usize(
+            self.eager_specialisation()
+                .map_or(0, |specialisation| core::ptr::from_ref(specialisation).addr()),
+        );
         key.write_u32(widths << 2 | u32::from(self.in_place) << 1 | u32::from(recorded));
         // The capacities of `words` and `buffers` cover everything that a kernel can hold.
         let mut place = |key: &mut Mixer, constant: bool, word: u32| match constant {

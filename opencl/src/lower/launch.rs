@@ -1,7 +1,7 @@
 //! The state of one lowering: what the device likes, the memory claimed so far, and launches.
 
 use super::kernel::{Buffers, Words};
-use super::{Axes, Dispatch, Kernel, Needs, Request, Sink};
+use super::{Axes, Dispatch, Kernel, Needs, Request, Sink, Variant};
 use crate::{DeviceKind, Properties};
 use core::ops::Deref;
 use libtensor_core::{Layout, Result, ensure};
@@ -13,11 +13,8 @@ pub(super) const MAX_ITERATIONS: usize = 1 << 15;
 /// What moving one element to or from memory costs, in multiply-adds.
 pub(super) const ELEMENT_WORK: usize = 16;
 
-/// The sizes of work-group that the tuner tries for the kernels that memory bounds.
-pub(super) const GROUP_SIZES: [usize; 2] = [256, 64];
-
-/// The least work for which it pays to see whether an entry point's twin applies.
-const TWIN_WORK: usize = ELEMENT_WORK << 15;
+/// The least work for which it pays to see whether an entry point's specialised variant applies.
+const SPECIALISED_WORK: usize = ELEMENT_WORK << 15;
 
 /// A CPU's cache line.
 pub(super) const LINE_BYTES: usize = 64;
@@ -38,9 +35,9 @@ impl Grid {
         Self { groups: items.div_ceil(local), local, group_work: item_work.saturating_mul(local) }
     }
 
-    /// A team of neighbouring work-items for each task, in groups of `local`.
-    pub fn teams(tasks: usize, team: usize, local: usize, item_work: usize) -> Self {
-        Self { groups: tasks.div_ceil(local / team), ..Self::linear(0, local, item_work) }
+    /// `reducers` neighbouring work-items for each task, in groups of `local`.
+    pub fn reductions(tasks: usize, reducers: usize, local: usize, item_work: usize) -> Self {
+        Self { groups: tasks.div_ceil(local / reducers), ..Self::linear(0, local, item_work) }
     }
 }
 
@@ -85,18 +82,21 @@ impl<'a, 's> Lowering<'a, 's> {
     /// The local memory worth using: none unless it is on the chip.
     pub fn local_bytes(&self) -> usize {
         let dedicated = self.properties.dedicated_local_memory && !self.cpu;
-        if dedicated { self.properties.local_memory_bytes } else { 0 }
+        if dedicated && self.variant != Variant::WithoutLocalMemory {
+            self.properties.local_memory_bytes
+        } else {
+            0
+        }
     }
 
     /// The size of work-group that the variant asks for, within the device's limit.
     pub fn tuned_group(&self) -> usize {
-        let variant = if self.recorded { self.variant as usize } else { 0 };
-        self.group(GROUP_SIZES[variant % GROUP_SIZES.len()])
+        self.group(self.variant.group_size())
     }
 
-    /// A group size, and whether each of its work-items has `item_bytes` of local memory through
-    /// which to share results with a team.
-    pub fn team_group(&self, item_bytes: usize) -> (usize, bool) {
+    /// A group size, and whether each of its work-items has `item_bytes` of local memory for a
+    /// work-group reduction.
+    pub fn reduction_group(&self, item_bytes: usize) -> (usize, bool) {
         // Some drivers keep a little for themselves.
         let room = self.local_bytes().saturating_sub(64) / item_bytes;
         match self.group(room.min(self.tuned_group())) {
@@ -139,9 +139,9 @@ impl<'a, 's> Lowering<'a, 's> {
         self.cpu && (1..size_bytes).contains(&self.properties.cache_bytes)
     }
 
-    /// Whether a CPU had better store past its cache: the destination is larger, and each of its
-    /// runs along `slot` is whole cache lines.
-    pub fn streams(&self, axes: &Axes, slot: usize) -> bool {
+    /// Whether a CPU should use non-temporal stores, which go past its cache: the destination is
+    /// larger, and each of its runs along `slot` is whole cache lines.
+    pub fn non_temporal(&self, axes: &Axes, slot: usize) -> bool {
         let dst = &self.command.operands[0].layout;
         let whole_lines =
             |elements: usize| elements.is_multiple_of((LINE_BYTES / dst.dtype.size_bytes()).max(1));
@@ -220,9 +220,10 @@ impl<'a, 's> Lowering<'a, 's> {
             words.clear();
         };
         let work = grid.group_work.saturating_mul(grid.groups);
-        let twin =
-            kernel.twin().filter(|usual| work >= TWIN_WORK && usual.entry == entry && usual.holds(kernel));
-        let entry = twin.map_or(entry, |usual| usual.twin);
+        let specialised = kernel.eager_specialisation().filter(|specialisation| {
+            work >= SPECIALISED_WORK && specialisation.entry == entry && specialisation.holds(kernel)
+        });
+        let entry = specialised.map_or(entry, |specialisation| specialisation.specialised);
         let (piece, local) = (self.piece(&grid), grid.local);
         let Some(sink) = &mut self.sink else { return Ok(()) };
         (0..grid.groups).step_by(piece).try_for_each(|first| {

@@ -11,20 +11,21 @@
 mod axes;
 mod convert;
 mod expression;
+mod gemm;
 mod image;
 mod kernel;
 mod launch;
 mod matvec;
 mod movement;
-#[cfg(test)]
-mod posing;
-mod product;
 mod reduce;
 mod row;
 mod source;
+mod specialise;
+#[cfg(test)]
+mod test_profiles;
 #[cfg(test)]
 mod tests;
-mod usual;
+mod variant;
 mod walk;
 
 use crate::Properties;
@@ -36,6 +37,7 @@ use launch::{Grid, Lowering};
 use libtensor_core::command::{Command, OpKind, RowOp};
 use libtensor_core::expr::Step;
 use libtensor_core::{Layout, Result, ensure, error};
+pub(crate) use variant::{Occasion, Variant, Variants};
 
 /// The most elements in a view, or between a buffer's start and a view's end. Indices are 32-bit
 /// signed, and kernels round sizes up to whole tiles.
@@ -48,10 +50,15 @@ pub(crate) struct Request<'a> {
     pub properties: &'a Properties,
     /// Whether programs may be built for the command's exact shapes.
     pub recorded: bool,
-    /// Below [`variants`]; 0 is the default for the device.
-    pub variant: u32,
+    pub variant: Variant,
     /// The most work-items in a group: the device's limit, or a built kernel's lower one.
     pub group_limit: usize,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(command: &'a Command, properties: &'a Properties, recorded: bool, variant: Variant) -> Self {
+        Self { command, properties, recorded, variant, group_limit: properties.max_work_group }
+    }
 }
 
 /// The memory that a command needs beside its operands.
@@ -112,7 +119,7 @@ pub(crate) fn build_options(properties: &Properties) -> &'static str {
 /// Fails, naming the limit, unless kernels can index every operand and take every buffer.
 pub(crate) fn check_limits(command: &Command, properties: &Properties) -> Result<()> {
     /// Scratch and packed memory, and the first group of a bounded launch.
-    const OWN_BYTES: usize = 48;
+    const EXTRA_BYTES: usize = 48;
     match &command.kind {
         OpKind::Custom(_) => return Ok(()),
         OpKind::Pool(window, _) | OpKind::Conv2d(window, ..) => {
@@ -130,7 +137,7 @@ pub(crate) fn check_limits(command: &Command, properties: &Properties) -> Result
     let shared = Operands::of(&command.prologue) & Operands::of(&command.epilogue);
     let views = command.operands.len() + shared.iter().count();
     let (bytes, limit) =
-        (views * (properties.address_bits / 8 + 4) + OWN_BYTES, properties.max_parameter_bytes);
+        (views * (properties.address_bits / 8 + 4) + EXTRA_BYTES, properties.max_parameter_bytes);
     ensure!(
         bytes <= limit,
         Unsupported,
@@ -160,77 +167,24 @@ pub(crate) fn supports(command: &Command, properties: &Properties) -> bool {
     check_limits(command, properties).is_ok()
 }
 
-/// How to run a command when a kernel of its default variant does not build, or does not fit.
-#[derive(Clone, Copy)]
-pub(crate) enum Fallback {
-    /// The request as it stands.
-    None,
-    /// As on a device that has no local memory.
-    WithoutLocalMemory,
-    /// The plain GEMM of this rank, in place of Winograd's algorithm, or of the matrix-vector or the
-    /// depthwise kernel. The last rank uses no local memory.
-    Gemm(u32),
-}
-
-/// A command's fallbacks, best first.
-pub(crate) fn fallbacks(command: &Command) -> impl Iterator<Item = Fallback> + use<> {
-    let is_product = matches!(command.kind, OpKind::Matmul | OpKind::Conv2d(..));
-    let is_matvec = matches!(command.kind, OpKind::Matmul) && matvec::suits(command);
-    let ranks = if is_product { product::RANKS } else { 0 };
-    let unshared = (!is_product || is_matvec).then_some(Fallback::WithoutLocalMemory);
-    [Fallback::None].into_iter().chain(unshared).chain((0..ranks).map(Fallback::Gemm))
-}
-
-/// Like [`lower`], by a fallback.
-pub(crate) fn lower_by(request: &Request<'_>, fallback: Fallback, sink: Option<Sink<'_>>) -> Result<Needs> {
-    match fallback {
-        Fallback::None => lower(request, sink),
-        Fallback::WithoutLocalMemory => {
-            let properties = &Properties { dedicated_local_memory: false, ..request.properties.clone() };
-            lower(&Request { properties, ..*request }, sink)
-        }
-        Fallback::Gemm(rank) => {
-            let mut lowering = Lowering::new(request, sink);
-            product::lower_ranked(&mut lowering, rank)?;
-            indexable(lowering.needs)
-        }
-    }
-}
-
 /// Lowers a supported command that is not `Custom`. Without a sink it only finds the needs.
 pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Needs> {
-    let mut lowering = Lowering::new(request, sink);
-    let l = &mut lowering;
-    let command = request.command;
-    // An eager variant above 0 names a sibling, whatever the shape. The first is the bandwidth-bound one.
-    let sibling = if request.recorded { 0 } else { request.variant };
-    match &command.kind {
-        OpKind::Map => walk::map(l),
-        OpKind::Convert => convert::lower(l),
-        OpKind::Reduce(op) => reduce::lower(l, *op),
-        OpKind::Row(op) => row::lower(l, *op),
-        OpKind::TopK(greatest) => row::top_k(l, *greatest),
-        OpKind::Gather(axis) => movement::gather(l, (*axis).into()),
-        OpKind::Scatter(axis) => movement::scatter(l, (*axis).into()),
-        OpKind::Pad(before, border) => movement::pad(l, before, *border),
-        OpKind::Resize(interpolation) => image::resize(l, *interpolation),
-        OpKind::Pool(window, pooling) => image::pool(l, window, *pooling),
-        OpKind::Matmul if sibling == 1 => matvec::alternatives(l),
-        OpKind::Matmul if sibling == 0 && matvec::suits(command) => matvec::lower(l),
-        OpKind::Conv2d(_, 1, _) if sibling == 1 => Ok(()),
-        OpKind::Conv2d(window, ..) if sibling == 1 => image::depthwise(l, window),
-        OpKind::Conv2d(window, groups, _)
-            if sibling == 0 && image::is_depthwise(command, window, *groups) =>
-        {
-            image::depthwise(l, window)
-        }
-        OpKind::Matmul | OpKind::Conv2d(..) => product::lower(l),
+    let lowering = &mut Lowering::new(request, sink);
+    match &request.command.kind {
+        OpKind::Map => walk::map(lowering),
+        OpKind::Convert => convert::lower(lowering),
+        OpKind::Reduce(op) => reduce::lower(lowering, *op),
+        OpKind::Row(op) => row::lower(lowering, *op),
+        OpKind::TopK(greatest) => row::top_k(lowering, *greatest),
+        OpKind::Gather(axis) => movement::gather(lowering, (*axis).into()),
+        OpKind::Scatter(axis) => movement::scatter(lowering, (*axis).into()),
+        OpKind::Pad(before, border) => movement::pad(lowering, before, *border),
+        OpKind::Resize(interpolation) => image::resize(lowering, *interpolation),
+        OpKind::Pool(window, pooling) => image::pool(lowering, window, *pooling),
+        OpKind::Matmul | OpKind::Conv2d(..) => gemm::lower(lowering),
         OpKind::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
     }?;
-    indexable(lowering.needs)
-}
-
-fn indexable(needs: Needs) -> Result<Needs> {
+    let needs = lowering.needs;
     let words = needs.scratch_bytes.max(needs.packed_bytes) / 4;
     ensure!(
         words <= MAX_INDEX,
@@ -242,29 +196,14 @@ fn indexable(needs: Needs) -> Result<Needs> {
     Ok(needs)
 }
 
-/// How many ways there are to run a recorded command; at least 1.
-pub(crate) fn variants(command: &Command, properties: &Properties) -> u32 {
-    let request = Request { command, properties, recorded: true, variant: 0, group_limit: usize::MAX };
-    let wide = !launch::is_vector_cpu(properties) && properties.max_work_group > launch::GROUP_SIZES[1];
-    let by_group = if wide { launch::GROUP_SIZES.len() as u32 } else { 1 };
-    match &command.kind {
-        OpKind::Matmul if matvec::suits(command) => by_group,
-        OpKind::Conv2d(window, groups, _) if image::is_depthwise(command, window, *groups) => {
-            image::STRIP_ROWS.len() as u32 + 1
-        }
-        OpKind::Matmul | OpKind::Conv2d(..) => product::variants(&Lowering::new(&request, None)),
-        OpKind::Custom(_) | OpKind::TopK(_) | OpKind::Row(RowOp::CumSum) => 1,
-        _ => by_group,
-    }
-}
-
-/// An eager command picks a program by its shape. Its variants from 1 to this number are all those
-/// programs, to be built together so that a new shape builds nothing. They are never launched.
-pub(crate) fn siblings(command: &Command, properties: &Properties) -> u32 {
-    let request = Request { command, properties, recorded: false, variant: 0, group_limit: usize::MAX };
+/// The variants of a command that are worth trying on an occasion.
+pub(crate) fn variants(command: &Command, properties: &Properties, occasion: Occasion) -> Variants {
+    let request = Request::new(command, properties, occasion == Occasion::Tuning, Variant::Default);
+    let lowering = &Lowering::new(&request, None);
     match command.kind {
-        OpKind::Matmul | OpKind::Conv2d(..) => product::siblings(&Lowering::new(&request, None)),
-        _ => 0,
+        OpKind::Matmul | OpKind::Conv2d(..) => gemm::variants(lowering, occasion),
+        OpKind::Custom(_) | OpKind::TopK(_) | OpKind::Row(RowOp::CumSum) => variant::fixed(occasion),
+        _ => variant::by_group_size(lowering, occasion),
     }
 }
 

@@ -8,32 +8,32 @@ use libtensor_core::{Lane, Layout, MAX_RANK, Result};
 static INDEX: [&str; 2] = [WALK, include_str!("../../kernels/index.cl")];
 static PAD: [&str; 2] = [WALK, include_str!("../../kernels/pad.cl")];
 
-pub(super) fn gather(l: &mut Lowering<'_, '_>, axis: usize) -> Result<()> {
-    let (dst, width) = (&l.command.operands[0].layout, l.width());
+pub(super) fn gather(lowering: &mut Lowering<'_, '_>, axis: usize) -> Result<()> {
+    let (dst, width) = (&lowering.command.operands[0].layout, lowering.width());
     let walk = Walk::new(Axes::in_memory_order(dst, dst.shape()), width);
-    let mut kernel = indexed(l, &walk, axis, ("x", 1), 2);
+    let mut kernel = indexed(lowering, &walk, axis, ("x", 1), 2);
     kernel.epilogue(&walk.axes, &[width]);
-    walk.launch(l, &mut kernel)
+    walk.launch(lowering, &mut kernel)
 }
 
-pub(super) fn scatter(l: &mut Lowering<'_, '_>, axis: usize) -> Result<()> {
-    let (dst, width) = (&l.command.operands[0].layout, l.width());
-    let walk = Walk::new(Axes::in_memory_order(dst, &l.command.domain), width);
-    let mut kernel = indexed(l, &walk, axis, ("dst", 0), 1);
+pub(super) fn scatter(lowering: &mut Lowering<'_, '_>, axis: usize) -> Result<()> {
+    let (dst, width) = (&lowering.command.operands[0].layout, lowering.width());
+    let walk = Walk::new(Axes::in_memory_order(dst, &lowering.command.domain), width);
+    let mut kernel = indexed(lowering, &walk, axis, ("dst", 0), 1);
     kernel.prologue(&walk.axes, &[width]);
-    walk.launch(l, &mut kernel)
+    walk.launch(lowering, &mut kernel)
 }
 
 /// A kernel in which the operand `indices` picks places along `axis` of the view `name`.
 fn indexed<'a>(
-    l: &Lowering<'a, '_>,
+    lowering: &Lowering<'a, '_>,
     walk: &Walk,
     axis: usize,
     (name, operand): (&'static str, usize),
     indices: usize,
 ) -> Kernel<'a> {
-    let layout = |k: usize| -> &Layout { &l.command.operands[k].layout };
-    let mut kernel = Kernel::new(l, &INDEX);
+    let layout = |k: usize| -> &Layout { &lowering.command.operands[k].layout };
+    let mut kernel = Kernel::new(lowering, &INDEX);
     kernel.width(1);
     kernel.define("SCATTER", usize::from(operand == 0));
     kernel.define("SIGNED", usize::from(layout(indices).dtype.lane() == Some(Lane::Signed)));
@@ -43,12 +43,13 @@ fn indexed<'a>(
     kernel
 }
 
-pub(super) fn pad(l: &mut Lowering<'_, '_>, before: &[usize; MAX_RANK], border: Border) -> Result<()> {
+pub(super) fn pad(lowering: &mut Lowering<'_, '_>, before: &[usize; MAX_RANK], border: Border) -> Result<()> {
     const BEFORE: [&str; MAX_RANK] = ["BEFORE0", "BEFORE1", "BEFORE2", "BEFORE3", "BEFORE4", "BEFORE5"];
     const LENGTH: [&str; MAX_RANK] = ["LENGTH0", "LENGTH1", "LENGTH2", "LENGTH3", "LENGTH4", "LENGTH5"];
-    let (dst, x, width) = (&l.command.operands[0].layout, &l.command.operands[1].layout, l.width());
+    let (dst, x, width) =
+        (&lowering.command.operands[0].layout, &lowering.command.operands[1].layout, lowering.width());
     let walk = Walk::new(Axes::in_memory_order(dst, dst.shape()), width);
-    let mut kernel = Kernel::new(l, &PAD);
+    let mut kernel = Kernel::new(lowering, &PAD);
     let (kind, fill) = match border {
         Border::Constant(bits) => (0, bits),
         Border::Edge => (1, 0),
@@ -64,5 +65,5 @@ pub(super) fn pad(l: &mut Lowering<'_, '_>, before: &[usize; MAX_RANK], border: 
     kernel.width(1);
     kernel.tensor("x", 1, &walk.axes);
     kernel.epilogue(&walk.axes, &[width]);
-    walk.launch(l, &mut kernel)
+    walk.launch(lowering, &mut kernel)
 }

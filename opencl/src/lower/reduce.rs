@@ -2,7 +2,7 @@
 
 use super::axes::by_stride;
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
-use super::usual::{Fact, Usual};
+use super::specialise::{Fact, Specialisation};
 use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
 use libtensor_core::command::Reduction;
 use libtensor_core::{DType, MAX_RANK, Result};
@@ -12,9 +12,9 @@ const REDUCE: &str = include_str!("../../kernels/reduce.cl");
 static PLAIN: [&str; 1] = [REDUCE];
 static SEARCH: [&str; 2] = [ORDER, REDUCE];
 
-static DENSE_ROWS: Usual = Usual {
+static DENSE_ROWS: Specialisation = Specialisation {
     entry: "reduce",
-    twin: "reduce_usual",
+    specialised: "reduce_specialised",
     facts: &[
         Fact::Is("ACROSS", 0),
         Fact::Is("KEPT_SLOT", 1),
@@ -22,9 +22,9 @@ static DENSE_ROWS: Usual = Usual {
         Fact::Aligned("pro", Some(1)),
     ],
 };
-static ROW_MAJOR_B: Usual = Usual {
+static ROW_MAJOR_B: Specialisation = Specialisation {
     entry: "reduce",
-    twin: "reduce_usual",
+    specialised: "reduce_specialised",
     facts: &[
         Fact::Is("ACROSS", 1),
         Fact::Is("KEPT_SLOT", 2),
@@ -57,9 +57,10 @@ impl Slots {
     }
 }
 
-pub(super) fn lower(l: &mut Lowering<'_, '_>, op: Reduction) -> Result<()> {
-    let (command, domain, dst) = (l.command, &l.command.domain, &l.command.operands[0].layout);
-    let (inputs, width) = (Operands::of(&command.prologue), l.loop_width());
+pub(super) fn lower(lowering: &mut Lowering<'_, '_>, op: Reduction) -> Result<()> {
+    let (command, domain, dst) =
+        (lowering.command, &lowering.command.domain, &lowering.command.operands[0].layout);
+    let (inputs, width) = (Operands::of(&command.prologue), lowering.loop_width());
     let searches = matches!(op, Reduction::ArgMin | Reduction::ArgMax);
     // The input that spans the most memory decides the order, except that a search counts in the domain's.
     let lead = inputs.iter().map(|k| &command.operands[k].layout).max_by_key(|layout| layout.span().len());
@@ -77,16 +78,22 @@ pub(super) fn lower(l: &mut Lowering<'_, '_>, op: Reduction) -> Result<()> {
             / axes.size(slot).clamp(1, width)
     };
     let slots = Slots::new(axes, reduced, reduced < axes.len() && cost(reduced) < cost(0));
-    let mut kernel = Kernel::new(l, if searches { &SEARCH } else { &PLAIN });
-    kernel.usual = Some(&DENSE_ROWS);
+    let mut kernel = Kernel::new(lowering, if searches { &SEARCH } else { &PLAIN });
+    kernel.specialisation = Some(&DENSE_ROWS);
     kernel.prologue(&slots.axes, &[width]);
     kernel.epilogue(&slots.axes, &[width]);
-    launch(l, &mut kernel, &slots, op, command.prologue.last().is_some_and(|node| node.dtype.is_float()))
+    launch(
+        lowering,
+        &mut kernel,
+        &slots,
+        op,
+        command.prologue.last().is_some_and(|node| node.dtype.is_float()),
+    )
 }
 
 /// A kernel for a sum whose terms are the products of the views `a` and `b`.
-pub(super) fn of_products<'a>(l: &Lowering<'a, '_>) -> Kernel<'a> {
-    Kernel { usual: Some(&ROW_MAJOR_B), ..Kernel::new(l, &PLAIN) }
+pub(super) fn dot_kernel<'a>(lowering: &Lowering<'a, '_>) -> Kernel<'a> {
+    Kernel { specialisation: Some(&ROW_MAJOR_B), ..Kernel::new(lowering, &PLAIN) }
 }
 
 /// How the steps of a reduction are shared out, in the terms of `reduce.cl`.
@@ -94,69 +101,67 @@ struct Division {
     outputs: usize,
     steps: usize,
     line_steps: usize,
-    depth: usize,
-    team: usize,
+    unroll_steps: usize,
+    reducers: usize,
     part_steps: usize,
     parts: usize,
-    merge_team: usize,
+    merge_reducers: usize,
 }
 
 impl Division {
-    /// Into teams of at most `largest` work-items.
-    fn new(l: &Lowering<'_, '_>, &Slots { axes, across, kept_slot }: &Slots, largest: usize) -> Self {
-        let vectors = axes.size(0).div_ceil(l.loop_width());
+    /// With at most `largest` reducers for each part.
+    fn new(lowering: &Lowering<'_, '_>, &Slots { axes, across, kept_slot }: &Slots, largest: usize) -> Self {
+        let vectors = axes.size(0).div_ceil(lowering.loop_width());
         let outputs = axes.count(kept_slot..MAX_RANK) * if across { vectors } else { 1 };
         let steps = axes.count(1..kept_slot) * if across { 1 } else { vectors };
         let line_steps = if across { axes.count(1..kept_slot.min(2)) } else { vectors };
-        let depth = match (l.cpu, l.recorded) {
+        let unroll_steps = match (lowering.cpu, lowering.recorded) {
             (true, true) if !across && line_steps >= 64 => 4,
-            (false, _) if !l.properties.unified_memory => 4,
+            (false, _) if !lowering.properties.unified_memory => 4,
             _ => 1,
         };
         // Across, a group keeps neighbouring outputs side by side, so that its loads are whole lines.
         let largest = if across { (largest / vectors.next_power_of_two().min(32)).max(1) } else { largest };
-        let wanted = l.busy_items().div_ceil(outputs);
-        let team = steps.div_ceil(depth).min(if across { wanted } else { wanted.max(32) });
-        let team = team.next_power_of_two().min(largest);
-        let part_steps = part_steps(l, steps, wanted, team, across && vectors > 16);
+        let wanted = lowering.busy_items().div_ceil(outputs);
+        let reducers = steps.div_ceil(unroll_steps).min(if across { wanted } else { wanted.max(32) });
+        let reducers = reducers.next_power_of_two().min(largest);
+        let part_steps = part_steps(lowering, steps, wanted, reducers, across && vectors > 16);
         let parts = steps.div_ceil(part_steps).max(1);
-        let merge_team = parts.next_power_of_two().min(largest);
-        Self { outputs, steps, line_steps, depth, team, part_steps, parts, merge_team }
+        let merge_reducers = parts.next_power_of_two().min(largest);
+        Self { outputs, steps, line_steps, unroll_steps, reducers, part_steps, parts, merge_reducers }
     }
 }
 
 /// Launches the one or two stages of a reduction.
 pub(super) fn launch(
-    l: &mut Lowering<'_, '_>,
+    lowering: &mut Lowering<'_, '_>,
     kernel: &mut Kernel<'_>,
     slots: &Slots,
     op: Reduction,
     is_float: bool,
 ) -> Result<()> {
-    let width = l.loop_width();
+    let width = lowering.loop_width();
     let fields = match op {
         Reduction::SquaredDeviations => 3,
         Reduction::ArgMin | Reduction::ArgMax => 2,
         _ => 1,
     };
-    let (group, shares) = l.team_group(fields * width * 4);
-    let Division { outputs, steps, line_steps, depth, team, part_steps, parts, merge_team } =
-        Division::new(l, slots, if shares { group } else { 1 });
-    l.check_iterations((2 * part_steps / team).max(parts / merge_team))?;
+    let (group, group_reduces) = lowering.reduction_group(fields * width * 4);
+    let Division { outputs, steps, line_steps, unroll_steps, reducers, part_steps, parts, merge_reducers } =
+        Division::new(lowering, slots, if group_reduces { group } else { 1 });
+    lowering.check_iterations((2 * part_steps / reducers).max(parts / merge_reducers))?;
 
     kernel.sizes(&slots.axes);
     kernel.offer("MAY_SPLIT", parts > 1);
-    for (name, value) in [
+    kernel.defines([
         ("OP", op as usize),
         ("IS_FLOAT", is_float.into()),
         ("FIELDS", fields),
-        ("DEPTH", depth),
+        ("UNROLL_STEPS", unroll_steps),
         ("GROUP_SIZE", group),
-        ("SHARES", shares.into()),
-    ] {
-        kernel.define(name, value);
-    }
-    for (name, value) in [
+        ("GROUP_REDUCES", group_reduces.into()),
+    ]);
+    kernel.params([
         ("ACROSS", slots.across.into()),
         ("KEPT_SLOT", slots.kept_slot),
         ("OUTPUTS", outputs),
@@ -164,27 +169,40 @@ pub(super) fn launch(
         ("LINE_STEPS", line_steps),
         ("PARTS", parts),
         ("PART_STEPS", part_steps),
-        ("TEAM", team),
-        ("MERGE_TEAM", merge_team),
-    ] {
-        kernel.param(name, value);
-    }
-    let offset = l.scratch(if parts > 1 { (outputs * parts).saturating_mul(fields * width) } else { 0 });
+        ("REDUCERS", reducers),
+        ("MERGE_REDUCERS", merge_reducers),
+    ]);
+    let offset =
+        lowering.scratch(if parts > 1 { (outputs * parts).saturating_mul(fields * width) } else { 0 });
     kernel.buffer("partials", Memory::Scratch, DType::U32, offset);
-    let work = |steps: usize, team| steps.div_ceil(team).max(1).saturating_mul(width * ELEMENT_WORK);
-    l.launch(kernel, "reduce", Grid::teams(outputs * parts, team, group, work(part_steps, team)))?;
+    let work = |steps: usize, reducers| steps.div_ceil(reducers).max(1).saturating_mul(width * ELEMENT_WORK);
+    lowering.launch(
+        kernel,
+        "reduce",
+        Grid::reductions(outputs * parts, reducers, group, work(part_steps, reducers)),
+    )?;
     let merges = if parts > 1 { outputs } else { 0 };
-    l.launch(kernel, "merge", Grid::teams(merges, merge_team, group, work(parts, merge_team)))
+    lowering.launch(
+        kernel,
+        "merge",
+        Grid::reductions(merges, merge_reducers, group, work(parts, merge_reducers)),
+    )
 }
 
 /// The steps of one part, when `wanted` work-items for each output would keep the device busy.
-fn part_steps(l: &Lowering<'_, '_>, steps: usize, wanted: usize, team: usize, strided: bool) -> usize {
+fn part_steps(
+    lowering: &Lowering<'_, '_>,
+    steps: usize,
+    wanted: usize,
+    reducers: usize,
+    strided: bool,
+) -> usize {
     // A second launch has to earn its cost. A CPU prefetches only so many rows at a time.
-    let (least, most) = match (l.cpu, strided) {
+    let (least, most) = match (lowering.cpu, strided) {
         (true, true) if steps > 64 => (16, 16.max(steps.isqrt() / 8)),
         (true, _) => (1024, 4096),
         (false, _) => (48, MAX_ITERATIONS / 8),
     };
-    let each = steps.div_ceil(wanted.next_multiple_of(team)).clamp(least, most);
-    (each * team).max(steps.div_ceil(MAX_ITERATIONS).next_multiple_of(team)).min(steps.max(1))
+    let each = steps.div_ceil(wanted.next_multiple_of(reducers)).clamp(least, most);
+    (each * reducers).max(steps.div_ceil(MAX_ITERATIONS).next_multiple_of(reducers)).min(steps.max(1))
 }

@@ -5,7 +5,6 @@ use super::kernel::{Binding, Kernel, View};
 use super::launch::is_vector_cpu;
 use core::fmt::{self, Display, Formatter};
 use libtensor_core::DType;
-use libtensor_core::command::OpKind;
 use libtensor_core::elementwise::Helpers;
 use libtensor_core::expr::Step;
 
@@ -31,7 +30,7 @@ impl Display for Source<'_> {
         };
         let helpers = [
             (ELEMENTWISE, calls(Helpers::ElementwiseCl)),
-            (MATH, calls(Helpers::MathCl) || matches!(kernel.request.command.kind, OpKind::Row(_))),
+            (MATH, calls(Helpers::MathCl) || kernel.uses_math),
         ];
         for width in each(kernel.widths) {
             writeln!(f, "#undef WIDTH\n#define WIDTH {width}\n{VECTOR}")?;
@@ -118,7 +117,7 @@ fn arguments(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
             }
         }
     }
-    f.write_str("#ifndef STREAMS\n#define STREAMS 0\n#endif\n")?;
+    f.write_str("#ifndef NON_TEMPORAL\n#define NON_TEMPORAL 0\n#endif\n")?;
     f.write_str("typedef struct { int first_group")?;
     (1..=fields).try_for_each(|field| write!(f, ", word{field}"))?;
     f.write_str("; } Args;\n")
@@ -157,8 +156,8 @@ fn parameters(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         views.try_for_each(|view| write!(f, " PREFETCH({view}, {view}_index(at));"))?;
         f.write_str(" } while (0)\n")?;
     }
-    kernel.twin().map_or(Ok(()), |usual| {
-        f.write_str("#define USUAL_ARGS BUFFERS usual(args)\n")?;
-        usual.write(f, kernel)
+    kernel.eager_specialisation().map_or(Ok(()), |specialisation| {
+        f.write_str("#define SPECIALISED_ARGS BUFFERS specialise(args)\n")?;
+        specialisation.write(f, kernel)
     })
 }

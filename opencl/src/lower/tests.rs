@@ -1,7 +1,7 @@
-//! What lowering promises: keys, argument sizes, bounded launches, refusals and streaming stores.
+//! What lowering promises: keys, argument sizes, bounded launches, refusals and non-temporal stores.
 
-use super::posing::{CPU, check_against, dense, open, position, settings};
-use super::{Request, lower, siblings, supports, variants};
+use super::test_profiles::{CPU, check_against, dense, launches, open, position, settings};
+use super::{Occasion, Request, Variant, lower, supports, variants};
 use crate::programs::Purpose;
 use crate::{DeviceKind, Properties};
 use libtensor_core::backend::Backend;
@@ -70,19 +70,18 @@ const SHAPES: [[usize; 4]; 5] =
     [[1, 2, 1, 1], [2, 3, 4, 64], [1, 64, 56, 56], [1, 2, 2, 100_000], [3, 5, 757, 3]];
 
 /// The key and source of each launch.
-fn programs(command: &Command, properties: &Properties, recorded: bool, variant: u32) -> Vec<(u64, String)> {
+fn programs(
+    command: &Command,
+    properties: &Properties,
+    recorded: bool,
+    variant: Variant,
+) -> Vec<(u64, String)> {
     let mut found = Vec::new();
-    let request = Request { command, properties, recorded, variant, group_limit: usize::MAX };
-    let outcome = lower(
-        &request,
-        Some(&mut |dispatch| {
-            assert!(dispatch.buffers.len() * 8 + dispatch.bytes.len() <= properties.max_parameter_bytes);
-            assert!(dispatch.local <= properties.max_work_group);
-            found.push((dispatch.key, dispatch.source()));
-            Ok(())
-        }),
-    );
-    outcome.unwrap();
+    launches(command, properties, recorded, variant, |dispatch| {
+        assert!(dispatch.buffers.len() * 8 + dispatch.bytes.len() <= properties.max_parameter_bytes);
+        assert!(dispatch.local <= properties.max_work_group);
+        found.push((dispatch.key, dispatch.source()));
+    });
     found
 }
 
@@ -90,9 +89,9 @@ fn programs(command: &Command, properties: &Properties, recorded: bool, variant:
 fn a_key_stands_for_one_source() {
     for properties in devices() {
         let mut sources = HashMap::new();
-        for (shape, turn) in SHAPES.into_iter().flat_map(|shape| (0..8).map(move |turn| (shape, turn))) {
-            for command in commands(shape, turn & 1 != 0, turn & 4) {
-                for (key, source) in programs(&command, &properties, turn & 2 != 0, 0) {
+        for (shape, case) in SHAPES.into_iter().flat_map(|shape| (0..8).map(move |case| (shape, case))) {
+            for command in commands(shape, case & 1 != 0, case & 4) {
+                for (key, source) in programs(&command, &properties, case & 2 != 0, Variant::Default) {
                     assert!(*sources.entry(key).or_insert_with(|| source.clone()) == source, "{command:?}");
                 }
             }
@@ -106,13 +105,15 @@ fn an_eager_command_of_a_new_shape_needs_no_new_program() {
         let properties = Properties { max_parameter_bytes: 1024, ..properties };
         let mut built = HashSet::new();
         for first in commands(SHAPES[0], false, 0) {
-            let all =
-                (0..=siblings(&first, &properties)).flat_map(|v| programs(&first, &properties, false, v));
+            let all = [Variant::Default]
+                .into_iter()
+                .chain(variants(&first, &properties, Occasion::BuildingAhead))
+                .flat_map(|v| programs(&first, &properties, false, v));
             built.extend(all.map(|(key, _)| key));
         }
-        for (turn, shape) in SHAPES.into_iter().cycle().take(10).enumerate() {
-            for command in commands(shape, turn % 2 == 1, 4 * turn) {
-                let needed = programs(&command, &properties, false, 0);
+        for (case, shape) in SHAPES.into_iter().cycle().take(10).enumerate() {
+            for command in commands(shape, case % 2 == 1, 4 * case) {
+                let needed = programs(&command, &properties, false, Variant::Default);
                 assert!(needed.iter().all(|(key, _)| built.contains(key)), "{command:?}");
             }
         }
@@ -125,7 +126,8 @@ fn recorded_commands_that_differ_in_offsets_share_programs() {
     for properties in devices() {
         for (here, there) in here.iter().zip(&there) {
             assert!(
-                programs(here, &properties, true, 0) == programs(there, &properties, true, 0),
+                programs(here, &properties, true, Variant::Default)
+                    == programs(there, &properties, true, Variant::Default),
                 "{here:?}"
             );
         }
@@ -142,20 +144,14 @@ fn a_large_op_is_cut_into_launches_that_follow_each_other() {
     };
     let layout = Layout::contiguous(DType::F32, &[1 << 28]).unwrap();
     let command = &command(OpKind::Map, &[layout; 2], 1.0);
-    let request = Request { command, properties: &properties, recorded: false, variant: 0, group_limit: 64 };
-    let (mut groups, mut launches) = (0, 0);
-    let outcome = lower(
-        &request,
-        Some(&mut |dispatch| {
-            assert_eq!(dispatch.bytes[..4], u32::to_ne_bytes(groups));
-            groups += (dispatch.global / dispatch.local) as u32;
-            launches += 1;
-            Ok(())
-        }),
-    );
-    outcome.unwrap();
+    let (mut groups, mut pieces) = (0, 0);
+    launches(command, &properties, false, Variant::Default, |dispatch| {
+        assert_eq!(dispatch.bytes[..4], u32::to_ne_bytes(groups));
+        groups += (dispatch.global / dispatch.local) as u32;
+        pieces += 1;
+    });
     assert_eq!(groups * 64 * 4, 1 << 28);
-    assert!(launches >= 16, "{launches}");
+    assert!(pieces >= 16, "{pieces}");
 }
 
 #[test]
@@ -189,19 +185,28 @@ fn scratch_stays_in_proportion_to_the_tensors() {
                 assert!(plan.scratch_bytes <= most_bytes, "{plan:?} for {command:?}");
                 for properties in &devices() {
                     let properties = &Properties { max_buffer_bytes: 1 << 32, ..properties.clone() };
-                    for variant in 0..if recorded { variants(&command, properties) } else { 1 } {
-                        let request = Request {
-                            command: &command,
-                            properties,
-                            recorded,
-                            variant,
-                            group_limit: usize::MAX,
-                        };
-                        let needs = lower(&request, None).unwrap();
+                    let all = variants(&command, properties, Occasion::Tuning);
+                    for &variant in if recorded { &all[..] } else { &all[..1] } {
+                        let needs =
+                            lower(&Request::new(&command, properties, recorded, variant), None).unwrap();
                         assert!(needs.scratch_bytes <= most_bytes, "{needs:?} for {command:?}");
                     }
                 }
             }
+        }
+    }
+}
+
+#[test]
+fn scratch_does_not_grow_with_a_convolutions_taps() {
+    let window = Window { size: [320; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
+    let layouts = [dense(&[1, 16, 512, 512]), dense(&[1, 1, 831, 831]), dense(&[16, 1, 320, 320])];
+    let command = command(OpKind::Conv2d(window, 1, Algorithms::Any), &layouts, 1.0);
+    let most_bytes = 3 * layouts.iter().map(Layout::size_bytes).sum::<usize>();
+    for properties in &devices() {
+        for recorded in [false, true] {
+            let needs = lower(&Request::new(&command, properties, recorded, Variant::Default), None).unwrap();
+            assert!(needs.scratch_bytes <= most_bytes, "{needs:?} on {properties:?}");
         }
     }
 }
@@ -229,16 +234,18 @@ fn no_kernel_uses_a_reserved_word() {
     assert!(["quad", "uniform", "float4x4", "bool2", "int5"].into_iter().all(is_reserved));
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let read = |path| std::fs::read_to_string(root.join(path)).unwrap();
-    let files =
-        ["kernels", "kernels/product"].iter().flat_map(|folder| root.join(folder).read_dir().unwrap());
+    let files = ["kernels", "kernels/gemm"].iter().flat_map(|folder| root.join(folder).read_dir().unwrap());
     let mut sources: Vec<_> =
         files.map(|file| file.unwrap().path()).filter(|path| path.is_file()).map(read).collect();
     sources.push(read("../core/src/engine/prelude.cl".into()));
     // The strings of the table of elementwise ops.
-    sources.extend(read("../core/src/elementwise.rs".into()).split('"').skip(1).step_by(2).map(String::from));
+    sources.extend(
+        read("../core/src/elementwise/table.rs".into()).split('"').skip(1).step_by(2).map(String::from),
+    );
     for (properties, recorded) in devices().iter().zip([true, false, false]) {
-        let all =
-            commands(SHAPES[2], false, 0).into_iter().flat_map(|c| programs(&c, properties, recorded, 0));
+        let all = commands(SHAPES[2], false, 0)
+            .into_iter()
+            .flat_map(|c| programs(&c, properties, recorded, Variant::Default));
         sources.extend(all.map(|(_, source)| source));
     }
     for line in sources.iter().flat_map(|source| source.lines()).collect::<HashSet<_>>() {
@@ -251,24 +258,28 @@ fn no_kernel_uses_a_reserved_word() {
 }
 
 #[test]
-fn results_larger_than_a_cpus_cache_stream_and_are_right() {
+fn results_larger_than_a_cpus_cache_bypass_it_and_are_right() {
     let mut device = open(CPU);
     device.state().properties.cache_bytes = 1024;
     let doubled = |command: &Command, data: &[Vec<f32>], at: &[usize]| {
         2.0 * f64::from(data[1][position(&command.operands[1].layout, at)])
     };
-    let turned = |rows, columns| dense(&[columns, rows]).transpose(0, 1).unwrap();
+    let transposed = |rows, columns| dense(&[columns, rows]).transpose(0, 1).unwrap();
     for (x, purpose) in [
         (dense(&[757]), Purpose::Eager),
-        (turned(3, 160), Purpose::Eager),
-        (turned(1041, 144), Purpose::Recorded),
+        (transposed(3, 160), Purpose::Eager),
+        (transposed(1041, 144), Purpose::Recorded),
     ] {
         let command = command(OpKind::Map, &[dense(x.shape()), x], 2.0);
-        assert_eq!(settings(&command, device.properties(), 0, &["STREAMS"]), [1]);
-        check_against(&mut device, &command, purpose, 0, doubled);
+        assert_eq!(settings(&command, device.properties(), Variant::Default, &["NON_TEMPORAL"]), [1]);
+        check_against(&mut device, &command, purpose, Variant::Default, doubled);
     }
-    let ragged = command(OpKind::Map, &[dense(&[40, 50]), turned(40, 50)], 2.0);
-    assert_eq!(settings(&ragged, device.properties(), 0, &["STREAMS"]), [0], "rows are not whole lines");
+    let ragged = command(OpKind::Map, &[dense(&[40, 50]), transposed(40, 50)], 2.0);
+    assert_eq!(
+        settings(&ragged, device.properties(), Variant::Default, &["NON_TEMPORAL"]),
+        [0],
+        "rows are not whole lines"
+    );
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! `TopK`: one search of each row, or of its blocks and then of the best of those. `top_k.cl` has the terms.
+//! `TopK`: one search of each row, or of its blocks and then of the best of those.
+//! `top_k.cl` explains the names.
 
 use super::along_rows;
 use crate::lower::launch::ELEMENT_WORK;
@@ -35,10 +36,13 @@ struct Search {
 
 impl Search {
     /// The candidates that make one of the first runs.
-    fn run_span(&self, l: &Lowering<'_, '_>) -> usize {
-        let heaps =
-            l.properties.compute_units.div_ceil(self.rows).min(self.candidates * self.loads / HEAP_ELEMENTS);
-        if l.cpu { self.candidates.div_ceil(heaps.max(1)) } else { 1 }
+    fn run_span(&self, lowering: &Lowering<'_, '_>) -> usize {
+        let heaps = lowering
+            .properties
+            .compute_units
+            .div_ceil(self.rows)
+            .min(self.candidates * self.loads / HEAP_ELEMENTS);
+        if lowering.cpu { self.candidates.div_ceil(heaps.max(1)) } else { 1 }
     }
 
     /// The entries that are left when each `span` of so many keeps its best `k`.
@@ -46,8 +50,8 @@ impl Search {
         entries / span * self.k.min(span) + self.k.min(entries % span)
     }
 
-    fn launch(&self, l: &mut Lowering<'_, '_>, kernel: &mut Kernel<'_>) -> Result<()> {
-        let (Self { rows, k, candidates, .. }, span) = (*self, self.run_span(l));
+    fn launch(&self, lowering: &mut Lowering<'_, '_>, kernel: &mut Kernel<'_>) -> Result<()> {
+        let (Self { rows, k, candidates, .. }, span) = (*self, self.run_span(lowering));
         let (mut kept, mut entries) = (k.min(span), self.survivors(candidates, span));
         let mut runs = candidates.div_ceil(span);
         let first = [("SOURCE", self.source as usize), ("CANDIDATES", candidates), ("RUN_SPAN", span)];
@@ -58,16 +62,20 @@ impl Search {
         };
         bind(kernel, [entries, kept, 1, kept, 0]);
         let work = span.saturating_mul((self.loads + kept.ilog2() as usize) * ELEMENT_WORK);
-        l.launch(kernel, "make_runs", Grid::linear(rows * runs, l.group(if l.cpu { 1 } else { 64 }), work))?;
+        lowering.launch(
+            kernel,
+            "make_runs",
+            Grid::linear(rows * runs, lowering.group(if lowering.cpu { 1 } else { 64 }), work),
+        )?;
         // A CPU's lone heap delivers its own results.
-        let (mut side, mut is_delivered) = (0, l.cpu && runs == 1);
+        let (mut side, mut is_delivered) = (0, lowering.cpu && runs == 1);
         while !is_delivered {
             // A wide fan saves launches and costs work, which a device that would idle has to spare.
-            let fan = 1 << (16 * l.busy_items() / (rows * entries)).clamp(4, 32).ilog2();
+            let fan = 1 << (16 * lowering.busy_items() / (rows * entries)).clamp(4, 32).ilog2();
             let span = kept.saturating_mul(fan);
             bind(kernel, [entries, kept, fan, k.min(span), side]);
             let work = fan * (kept.ilog2() as usize + 1) * ELEMENT_WORK;
-            l.launch(kernel, "merge", Grid::linear(rows * entries, l.group(64), work))?;
+            lowering.launch(kernel, "merge", Grid::linear(rows * entries, lowering.group(64), work))?;
             (kept, entries, runs) = (k.min(span), self.survivors(entries, span), runs.div_ceil(fan));
             (side, is_delivered) = (1 - side, runs == 1);
         }
@@ -75,9 +83,9 @@ impl Search {
     }
 }
 
-pub(in crate::lower) fn top_k(l: &mut Lowering<'_, '_>, greatest: bool) -> Result<()> {
-    let (mut kernel, length, rows) = along_rows(l, &TOP_K, 1);
-    let k = l.command.operands[0].layout.len() / rows;
+pub(in crate::lower) fn top_k(lowering: &mut Lowering<'_, '_>, greatest: bool) -> Result<()> {
+    let (mut kernel, length, rows) = along_rows(lowering, &TOP_K, 1);
+    let k = lowering.command.operands[0].layout.len() / rows;
     // This length gives both searches about as many candidates.
     let block_length = 1 << (length / k).isqrt().min(MAX_BLOCK_LENGTH).ilog2();
     let whole = Search { source: Source::EveryElement, rows, k, candidates: length, loads: 1 };
@@ -86,10 +94,11 @@ pub(in crate::lower) fn top_k(l: &mut Lowering<'_, '_>, greatest: bool) -> Resul
         Search { source: Source::BestOfEachBlock, candidates: blocks, loads: block_length, ..whole },
         Search { source: Source::ChosenBlocks, candidates: k * block_length, ..whole },
     ];
-    let is_blocked = block_length >= 4 && rows * length >= BLOCKED_ELEMENTS.max(l.busy_items());
+    let is_blocked = block_length >= 4 && rows * length >= BLOCKED_ELEMENTS.max(lowering.busy_items());
     let searches = if is_blocked { &in_blocks[..] } else { &[whole] };
 
-    let entries = searches.iter().map(|search| search.survivors(search.candidates, search.run_span(l)));
+    let entries =
+        searches.iter().map(|search| search.survivors(search.candidates, search.run_span(lowering)));
     let area_entries = entries.max().unwrap_or(0);
     let row_entries = 2 * area_entries + if is_blocked { k } else { 0 };
     kernel.param("GREATEST", greatest.into());
@@ -97,7 +106,7 @@ pub(in crate::lower) fn top_k(l: &mut Lowering<'_, '_>, greatest: bool) -> Resul
     kernel.param("BLOCK_BITS", block_length.ilog2() as usize);
     kernel.param("AREA_ENTRIES", area_entries);
     kernel.param("ROW_ENTRIES", row_entries);
-    let offset = l.scratch(row_entries.saturating_mul(2 * rows));
+    let offset = lowering.scratch(row_entries.saturating_mul(2 * rows));
     kernel.buffer("entries", Memory::Scratch, DType::U32, offset);
-    searches.iter().try_for_each(|search| search.launch(l, &mut kernel))
+    searches.iter().try_for_each(|search| search.launch(lowering, &mut kernel))
 }

@@ -1,5 +1,5 @@
-// Copies `a` to `staged` as f32, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it.
-kernel void stage(PARAMS) {
+// Copies `a` to `padded` as f32, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it.
+kernel void pad_input(PARAMS) {
     uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
     At to = unravel(args, line, 1);
@@ -8,5 +8,5 @@ kernel void stage(PARAMS) {
     from.c1 -= PAD_X, from.c2 -= PAD_Y;
     F vector = 0;
     if ((uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y) vector = LOAD_AT(a, WIDTH, from, SIZE0 - to.c0);
-    STORE(staged, WIDTH, staged_index(to), 1, SIZE0 - to.c0, vector);
+    STORE(padded, WIDTH, padded_index(to), 1, SIZE0 - to.c0, vector);
 }

@@ -1,10 +1,10 @@
-//! For tests: a CPU device that poses as others, and a check of one command on it.
+//! Test device profiles: a CPU device with another's properties, and a check of one command on it.
 
 #![allow(unsafe_code)] // Transfers between its own vectors and buffers.
 
-use crate::lower::{self, Dispatch, Request};
+use crate::launch_list::LaunchList;
+use crate::lower::{self, Dispatch, Request, Variant};
 use crate::programs::Purpose;
-use crate::routine::Routine;
 use crate::{Cache, DeviceKind, OpenCl, Options, Properties};
 use fastrand::Rng;
 use libtensor_core::backend::{Backend, Bindings, Buffer, FOREVER};
@@ -12,7 +12,7 @@ use libtensor_core::command::{Command, Operand};
 use libtensor_core::{DType, Layout};
 use std::ptr::NonNull;
 
-pub(super) type Pose = fn(&mut Properties);
+pub(super) type Profile = fn(&mut Properties);
 
 fn gpu(device: &mut Properties, unified: bool, local_bytes: usize, group: usize) {
     (device.kind, device.vector_width, device.compute_units) = (DeviceKind::Gpu, 1, 4);
@@ -21,20 +21,20 @@ fn gpu(device: &mut Properties, unified: bool, local_bytes: usize, group: usize)
     (device.max_work_items, device.max_buffer_bytes) = ([group; 3], 1 << 30);
 }
 
-pub(super) const CPU: Pose = |device| {
+pub(super) const CPU: Profile = |device| {
     gpu(device, true, 0, 64);
     (device.kind, device.vector_width) = (DeviceKind::Cpu, 8);
 };
-pub(super) const DISCRETE: Pose = |device| gpu(device, false, 48 << 10, 256);
-const INTEGRATED: Pose = |device| gpu(device, true, 16 << 10, 64);
-const WITHOUT_LOCAL_MEMORY: Pose = |device| gpu(device, true, 0, 12);
-pub(super) const POSES: [Pose; 4] = [CPU, DISCRETE, INTEGRATED, WITHOUT_LOCAL_MEMORY];
+pub(super) const DISCRETE: Profile = |device| gpu(device, false, 48 << 10, 256);
+pub(super) const INTEGRATED: Profile = |device| gpu(device, true, 16 << 10, 64);
+const WITHOUT_LOCAL_MEMORY: Profile = |device| gpu(device, true, 0, 12);
+pub(super) const PROFILES: [Profile; 4] = [CPU, DISCRETE, INTEGRATED, WITHOUT_LOCAL_MEMORY];
 
-pub(super) fn open(pose: Pose) -> OpenCl {
+pub(super) fn open(profile: Profile) -> OpenCl {
     let options = Options { device: Some("cpu".into()), cache: Cache::Off, ..Options::default() };
     // SAFETY: the tests pass it its own buffers and plans, and valid commands.
     let mut device = unsafe { OpenCl::open(&options) }.unwrap();
-    pose(&mut device.state().properties);
+    profile(&mut device.state().properties);
     device
 }
 
@@ -55,7 +55,7 @@ pub(super) fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
 }
 
 /// Runs a variant on these contents of the operands, scratch and packed memory; returns the destination's.
-fn run(device: &mut OpenCl, command: &Command, routine: &Routine, data: &[Vec<f32>]) -> Vec<f32> {
+fn run(device: &mut OpenCl, command: &Command, list: &LaunchList, data: &[Vec<f32>]) -> Vec<f32> {
     let upload = |values: &Vec<f32>| {
         let buffer = device.allocate(size_of_val(&values[..])).unwrap();
         // SAFETY: the buffer has the values' size, and they outlive the wait below.
@@ -66,7 +66,7 @@ fn run(device: &mut OpenCl, command: &Command, routine: &Routine, data: &[Vec<f3
     let (operands, &[scratch, packed]) = buffers.split_last_chunk().unwrap();
     let bindings = Bindings { operands, scratch, packed };
     for packs in [true, false] {
-        device.state().launch(routine, command, &bindings, packs).unwrap();
+        device.state().launch(list, command, &bindings, packs).unwrap();
     }
     let mut result = data[0].clone();
     // SAFETY: likewise.
@@ -85,26 +85,26 @@ pub(super) fn check_against(
     device: &mut OpenCl,
     command: &Command,
     purpose: Purpose,
-    variant: u32,
+    variant: Variant,
     expected: Oracle,
 ) {
     const GUARD_WORDS: usize = 64;
-    let (mut routine, mut random) = (Routine::default(), Rng::with_seed(1));
-    device.state().prepare(&mut routine, command, purpose, variant).unwrap();
+    let (mut list, mut random) = (LaunchList::default(), Rng::with_seed(1));
+    device.state().prepare(&mut list, command, purpose, variant).unwrap();
     let operands = command.operands.iter().map(|operand| operand.layout.span().end);
-    let sizes = operands.chain([routine.needs.scratch_bytes, routine.needs.packed_bytes]);
+    let sizes = operands.chain([list.needs.scratch_bytes, list.needs.packed_bytes]);
     let mut data: Vec<_> = sizes.map(|bytes| vec![f32::NAN; bytes / 4 + GUARD_WORDS]).collect();
     for (values, Operand { layout, .. }) in data.iter_mut().zip(&command.operands).skip(1) {
         indices(layout.shape()).for_each(|at| values[position(layout, &at)] = random.f32() - 0.5);
     }
-    let (mut result, dst) = (run(device, command, &routine, &data), &command.operands[0].layout);
+    let (mut result, dst) = (run(device, command, &list, &data), &command.operands[0].layout);
     for at in indices(dst.shape()) {
         let (want, got) =
             (expected(command, &data, &at), std::mem::replace(&mut result[position(dst, &at)], f32::NAN));
         let near = (f64::from(got) - want).abs() < 1e-4 * want.abs().max(1.0);
-        assert!(near, "variant {variant} gives {got} for {want} at {at:?}: {command:?}");
+        assert!(near, "variant {variant:?} gives {got} for {want} at {at:?}: {command:?}");
     }
-    assert!(result.iter().all(|word| word.is_nan()), "variant {variant} writes outside: {command:?}");
+    assert!(result.iter().all(|word| word.is_nan()), "variant {variant:?} writes outside: {command:?}");
 }
 
 /// Calls `visit` with each launch of a variant.
@@ -112,10 +112,10 @@ pub(super) fn launches(
     command: &Command,
     properties: &Properties,
     recorded: bool,
-    variant: u32,
+    variant: Variant,
     mut visit: impl FnMut(&Dispatch<'_>),
 ) {
-    let request = Request { command, properties, recorded, variant, group_limit: usize::MAX };
+    let request = Request::new(command, properties, recorded, variant);
     let mut sink = |dispatch: &Dispatch<'_>| {
         visit(dispatch);
         Ok(())
@@ -127,7 +127,7 @@ pub(super) fn launches(
 pub(super) fn settings(
     command: &Command,
     properties: &Properties,
-    variant: u32,
+    variant: Variant,
     names: &[&str],
 ) -> Vec<usize> {
     let mut source = String::new();

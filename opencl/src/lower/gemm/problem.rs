@@ -1,8 +1,8 @@
-//! Matrix products and convolutions as one problem: batches of rows times columns, summed over terms.
+//! Matmuls and convolutions as one GEMM: batches of rows (M) times columns (N), summed over K.
 
 use crate::lower::kernel::View;
 use crate::lower::{Axes, Kernel, Lowering, MAX_INDEX, Memory, Operands};
-use libtensor_core::command::{Command, Window};
+use libtensor_core::command::{Algorithms, Command, OpKind, Window};
 use libtensor_core::{DType, Lane, MAX_RANK, Result, ensure};
 
 /// A size for each slot.
@@ -10,7 +10,7 @@ pub(super) type Sizes = [usize; MAX_RANK];
 
 /// Elements in a buffer, with a stride for each slot.
 #[derive(Clone, Copy)]
-pub(super) struct Side {
+pub(super) struct Strided {
     pub memory: Memory,
     pub dtype: DType,
     /// In the units of [`View::offset`].
@@ -18,7 +18,7 @@ pub(super) struct Side {
     pub strides: [isize; MAX_RANK],
 }
 
-impl Side {
+impl Strided {
     fn operand(command: &Command, operand: u8, axes: &Axes) -> Self {
         let layout = &command.operands[usize::from(operand)].layout;
         let offset = layout.offset_bytes >> layout.dtype.align_bytes().trailing_zeros();
@@ -28,13 +28,13 @@ impl Side {
 
     /// Claims scratch or packed memory for an array with slot 0 innermost. A slot of size 1 gets a
     /// stride of 0, and so broadcasts.
-    pub fn claim(l: &mut Lowering<'_, '_>, memory: Memory, dtype: DType, sizes: Sizes) -> Self {
-        Self::claim_many(l, memory, dtype, sizes, 1)
+    pub fn claim(lowering: &mut Lowering<'_, '_>, memory: Memory, dtype: DType, sizes: Sizes) -> Self {
+        Self::claim_many(lowering, memory, dtype, sizes, 1)
     }
 
-    /// Likewise for some such arrays in a row; the side is the first.
+    /// Likewise for some such arrays in a row; it returns the first.
     pub fn claim_many(
-        l: &mut Lowering<'_, '_>,
+        lowering: &mut Lowering<'_, '_>,
         memory: Memory,
         dtype: DType,
         sizes: Sizes,
@@ -46,7 +46,7 @@ impl Side {
             words = words.saturating_mul(size);
         }
         let words = words.saturating_mul(arrays);
-        let offset = if memory == Memory::Packed { l.packed(words) } else { l.scratch(words) };
+        let offset = if memory == Memory::Packed { lowering.packed(words) } else { lowering.scratch(words) };
         Self { memory, dtype, offset, strides }
     }
 
@@ -55,13 +55,13 @@ impl Side {
         Self { strides, ..self }
     }
 
-    /// `sizes`, but 1 in each slot from `first` on where this side broadcasts.
+    /// `sizes`, but 1 in each slot from `first` on where this array broadcasts.
     pub fn distinct(&self, sizes: Sizes, first: usize) -> Sizes {
         core::array::from_fn(|slot| if slot >= first && self.strides[slot] == 0 { 1 } else { sizes[slot] })
     }
 
     /// Whether `len` elements along a slot are aligned vectors of four, wherever they start.
-    fn has_quads(&self, slot: usize, len: usize) -> bool {
+    fn has_vec4s(&self, slot: usize, len: usize) -> bool {
         let others = self.strides.iter().enumerate().all(|(other, stride)| other == slot || stride % 4 == 0);
         let aligned = self.dtype.is_block() || self.offset.is_multiple_of(4);
         self.strides[slot] == 1 && len.is_multiple_of(4) && others && aligned
@@ -89,25 +89,25 @@ pub(super) fn count(sizes: &[usize]) -> usize {
     sizes.iter().fold(1, |count, &size| count.saturating_mul(size))
 }
 
-/// Where a product's sums go.
+/// Where a GEMM's sums go.
 #[derive(Clone, Copy)]
 pub(super) enum Output {
     /// Through the epilogue, over these axes of the destination.
     Finished(Axes),
     /// As they are, to rows of whole vectors.
-    Kept(Side),
+    Kept(Strided),
 }
 
-/// How the kernel with local memory reads one input, four elements at a time.
+/// How the tiled kernel reads one input, in vec4s.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Quads {
-    /// Whether they are four terms, rather than one term of four rows or columns.
+pub(super) struct Vec4Layout {
+    /// Whether they run along K, rather than along M or N.
     pub along_k: bool,
     /// Whether they are one aligned vector.
-    pub whole: bool,
+    pub aligned: bool,
 }
 
-/// What makes a product a convolution.
+/// What makes a GEMM an implicit one: `a` is an image, whose im2col matrix is never stored.
 #[derive(Clone, Copy)]
 pub(super) struct Image {
     pub window: Window,
@@ -120,37 +120,44 @@ impl Image {
     pub fn bind(&self, kernel: &mut Kernel<'_>) {
         kernel.param("IMAGE_Y", self.size[0]);
         kernel.param("IMAGE_X", self.size[1]);
-        kernel.param("PAD_Y", self.window.padding[0] as usize);
-        kernel.param("PAD_X", self.window.padding[1] as usize);
+        kernel.pair(["PAD_Y", "PAD_X"], self.window.padding);
     }
 
     /// Makes those too that find the coordinates of a tap.
     pub fn bind_taps(&self, kernel: &mut Kernel<'_>) {
         self.bind(kernel);
-        let steps = self.window.stride.into_iter().chain(self.window.dilation);
-        for (name, step) in ["STRIDE_Y", "STRIDE_X", "DILATION_Y", "DILATION_X"].into_iter().zip(steps) {
-            kernel.param(name, step as usize);
-        }
+        kernel.pair(["STRIDE_Y", "STRIDE_X"], self.window.stride);
+        kernel.pair(["DILATION_Y", "DILATION_X"], self.window.dilation);
     }
 }
 
-/// A matrix product has the slots column, row and four of the batch. A convolution has filter, x,
+/// A matmul has the slots column, row and four of the batch. A convolution has filter, x,
 /// y, image and group.
 #[derive(Clone, Copy)]
-pub(super) struct Product {
+pub(super) struct Gemm {
     pub sizes: Sizes,
-    /// The terms of a matrix product, or those of one tap.
+    /// A matmul's K, or that of one tap.
     pub channels: usize,
-    /// Slot 0 steps to the next term, or channel; slots 1 and 2 of an image, to the next input pixel.
-    pub a: Side,
-    /// Slot 1 steps to the next term, or channel; slots 2 and 3 of filters, to the next tap.
-    pub b: Side,
+    /// Slot 0 steps to the next k, or channel; slots 1 and 2 of an image, to the next input pixel.
+    pub a: Strided,
+    /// Slot 1 steps to the next k, or channel; slots 2 and 3 of filters, to the next tap.
+    pub b: Strided,
     pub image: Option<Image>,
+    pub allows_winograd: bool,
     pub output: Output,
 }
 
-impl Product {
-    pub fn matmul(command: &Command) -> Self {
+impl Gemm {
+    pub fn of(command: &Command) -> Result<Self> {
+        match command.kind {
+            OpKind::Conv2d(window, groups, algorithms) => {
+                Self::conv2d(command, window, groups as usize, algorithms)
+            }
+            _ => Ok(Self::matmul(command)),
+        }
+    }
+
+    fn matmul(command: &Command) -> Self {
         let shape = command.operands[0].layout.shape();
         let (row, column) = (shape.len() - 2, shape.len() - 1);
         let operands = Operands::stored(command) | Operands::one(1) | Operands::one(2);
@@ -159,34 +166,36 @@ impl Product {
         Self {
             sizes: core::array::from_fn(|slot| axes.size(slot)),
             channels: command.operands[1].layout.shape()[column],
-            a: Side::operand(command, 1, &axes),
-            b: Side::operand(command, 2, &axes),
+            a: Strided::operand(command, 1, &axes),
+            b: Strided::operand(command, 2, &axes),
             image: None,
+            allows_winograd: false,
             output: Output::Finished(axes),
         }
     }
 
-    pub fn conv2d(command: &Command, window: Window, groups: usize) -> Result<Self> {
+    fn conv2d(command: &Command, window: Window, groups: usize, algorithms: Algorithms) -> Result<Self> {
         let [dst, x, weight] = [0, 1, 2].map(|k| command.operands[k].layout.shape());
         let (filters, channels) = (dst[1] / groups, weight[1]);
         let axes = Axes::default().then(filters, 1).then(dst[3], 3).then(dst[2], 2).then(dst[0], 0);
-        let mut a = Side::operand(command, 1, &axes);
-        let mut b = Side::operand(command, 2, &Axes::of(weight, &[0, 1, 3, 2]));
+        let mut a = Strided::operand(command, 1, &axes);
+        let mut b = Strided::operand(command, 2, &Axes::of(weight, &[0, 1, 3, 2]));
         if groups > 1 {
             a.strides[4] = a.strides[0] * channels as isize;
             b.strides[4] = b.strides[0] * filters as isize;
         }
-        let product = Self {
+        let gemm = Self {
             sizes: [filters, dst[3], dst[2], dst[0], groups, 1],
             channels,
             a,
             b,
             image: Some(Image { window, size: [x[2], x[3]] }),
+            allows_winograd: matches!(algorithms, Algorithms::Any),
             output: Output::Finished(axes),
         };
-        let fits = product.reach(window).iter().all(|&reach| reach <= MAX_INDEX);
+        let fits = gemm.reach(window).iter().all(|&reach| reach <= MAX_INDEX);
         ensure!(fits, Unsupported, "the padded image is too large for 32-bit indices");
-        Ok(product)
+        Ok(gemm)
     }
 
     /// The height and width of the padded image that the windows cover.
@@ -228,28 +237,28 @@ impl Product {
         self.image.map_or([1; 2], |image| image.window.size.map(|size| size as usize))
     }
 
-    /// The terms of each sum.
-    pub fn depth(&self) -> usize {
+    /// The length of each sum.
+    pub fn k(&self) -> usize {
         self.channels * count(&self.taps())
     }
 
-    /// Whether the sums may be cut into parts: those that are kept have no room for that.
+    /// Whether split-K is allowed: sums that are kept have no room for that.
     pub fn may_split(&self) -> bool {
         matches!(self.output, Output::Finished(_))
     }
 
     /// The best way to read `a`, and `b` as it lies.
-    pub fn quads(&self) -> [Quads; 2] {
+    pub fn vec4_layouts(&self) -> [Vec4Layout; 2] {
         let (a, b) = (&self.a, &self.b);
         let a_along = self.image.is_some() || a.strides[1] != 1 || a.strides[0] == 1;
         let b_along = b.strides[1] == 1 && b.strides[0] != 1;
-        let a_whole = if a_along { a.has_quads(0, self.channels) } else { a.has_quads(1, self.rows()) };
-        let b_whole = if b_along { b.has_quads(1, self.channels) } else { b.has_quads(0, self.columns()) };
-        [Quads { along_k: a_along, whole: a_whole }, Quads { along_k: b_along, whole: b_whole }]
+        let a_whole = if a_along { a.has_vec4s(0, self.channels) } else { a.has_vec4s(1, self.rows()) };
+        let b_whole = if b_along { b.has_vec4s(1, self.channels) } else { b.has_vec4s(0, self.columns()) };
+        [Vec4Layout { along_k: a_along, aligned: a_whole }, Vec4Layout { along_k: b_along, aligned: b_whole }]
     }
 
-    /// The type that holds a term.
-    pub fn term(&self) -> DType {
+    /// The type of the sums.
+    pub fn accumulator(&self) -> DType {
         if self.a.dtype.lane() == Some(Lane::Float) { DType::F32 } else { DType::U32 }
     }
 }

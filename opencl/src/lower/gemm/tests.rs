@@ -1,7 +1,7 @@
-//! Runs every kernel and variant on a CPU device that poses as others, against sums in f64.
+//! Runs every kernel and variant under the test device profiles, against sums in f64.
 
-use crate::lower;
-use crate::lower::posing::*;
+use crate::lower::test_profiles::*;
+use crate::lower::{self, Occasion, Variant};
 use crate::programs::Purpose;
 use crate::{OpenCl, Properties};
 use fastrand::Rng;
@@ -25,7 +25,7 @@ fn awkward(random: &mut Rng, shape: &[usize]) -> Layout {
 
 /// The product of operands 1 and 2, plus operand 3.
 fn command(kind: OpKind, layouts: [Layout; 4]) -> Command {
-    let mut command = Command::new("product", kind, &host::NONE);
+    let mut command = Command::new("gemm", kind, &host::NONE);
     for (k, layout) in layouts.into_iter().enumerate() {
         let mut operand = Operand::detached(layout, if k == 0 { Access::Write } else { Access::Read });
         operand.constant = k == 2;
@@ -91,29 +91,29 @@ fn expected(command: &Command, data: &[Vec<f32>], at: &[usize]) -> f64 {
     get(3, at) + terms.sum::<f64>()
 }
 
-fn check(device: &mut OpenCl, command: &Command, purpose: Purpose, variant: u32) {
+fn check(device: &mut OpenCl, command: &Command, purpose: Purpose, variant: Variant) {
     check_against(device, command, purpose, variant, expected);
 }
 
 #[test]
-fn eager_products_are_right_for_any_view() {
-    for pose in POSES {
-        let (mut device, mut random) = (open(pose), Rng::with_seed(2));
+fn eager_gemms_are_right_for_any_view() {
+    for profile in PROFILES {
+        let (mut device, mut random) = (open(profile), Rng::with_seed(2));
         for _ in 0..24 {
-            check(&mut device, &random_matmul(&mut random), Purpose::Eager, 0);
-            check(&mut device, &random_conv(&mut random), Purpose::Eager, 0);
+            check(&mut device, &random_matmul(&mut random), Purpose::Eager, Variant::Default);
+            check(&mut device, &random_conv(&mut random), Purpose::Eager, Variant::Default);
         }
-        check(&mut device, &matmul([1, 5, 6, 70_000], dense), Purpose::Eager, 0);
+        check(&mut device, &matmul([1, 5, 6, 70_000], dense), Purpose::Eager, Variant::Default);
     }
 }
 
 #[test]
-fn a_cpu_spreads_any_number_of_rows_over_its_streams() {
+fn a_cpu_matvec_takes_any_number_of_rows() {
     let mut device = open(CPU);
     for rows in [63, 64, 65, 78, 83] {
         let mut command = matmul([2, rows, 2, 37], dense);
         command.operands[2].layout = dense(&[2, 2, 37]).transpose(1, 2).unwrap();
-        check(&mut device, &command, Purpose::Eager, 0);
+        check(&mut device, &command, Purpose::Eager, Variant::Default);
     }
 }
 
@@ -121,27 +121,44 @@ fn a_cpu_spreads_any_number_of_rows_over_its_streams() {
 fn a_large_b_is_packed_in_parts() {
     let (mut device, command) = (open(CPU), matmul([1, 5, 1100, 2000], dense));
     let mut packs = 0;
-    launches(&command, device.properties(), false, 0, |dispatch| {
+    launches(&command, device.properties(), false, Variant::Default, |dispatch| {
         packs += usize::from(dispatch.entry == "pack")
     });
     assert_eq!(packs, 2);
-    check(&mut device, &command, Purpose::Eager, 0);
+    check(&mut device, &command, Purpose::Eager, Variant::Default);
+}
+
+#[test]
+fn a_convolutions_splits_take_turns_and_are_right() {
+    let window = Window { size: [130, 131], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
+    let runs =
+        [(CPU, 1, 25, Purpose::Eager), (CPU, 1, 25, Purpose::Recorded), (INTEGRATED, 4, 130, Purpose::Eager)];
+    for (profile, channels, rows, purpose) in runs {
+        let (mut device, mut turns) = (open(profile), 0);
+        device.state().properties.compute_units = 1;
+        let command = conv([1, channels, 129 + rows, 131], 1, 1, window, dense);
+        launches(&command, device.properties(), purpose != Purpose::Eager, Variant::Default, |dispatch| {
+            turns += usize::from(dispatch.entry == "gemm" && dispatch.bytes[..4] == [0; 4])
+        });
+        assert_eq!(turns, 2);
+        check(&mut device, &command, purpose, Variant::Default);
+    }
 }
 
 #[test]
 fn the_largest_eager_tiles_are_right_past_their_edges() {
     let (mut device, mut command) = (open(DISCRETE), matmul([1, 135, 140, 28], dense));
-    check(&mut device, &command, Purpose::Eager, super::FIRST_SIBLING);
+    check(&mut device, &command, Purpose::Eager, Variant::Tiling(0));
     command.operands[2].layout = dense(&[1, 140, 28]).transpose(1, 2).unwrap();
-    check(&mut device, &command, Purpose::Eager, super::FIRST_SIBLING + 1);
-    check(&mut device, &matmul([1, 135, 139, 29], dense), Purpose::Eager, super::FIRST_SIBLING + 2);
+    check(&mut device, &command, Purpose::Eager, Variant::Tiling(1));
+    check(&mut device, &matmul([1, 135, 139, 29], dense), Purpose::Eager, Variant::Tiling(2));
 }
 
 #[test]
 fn every_recorded_tile_is_right() {
     let (mut device, mut tiles) = (open(DISCRETE), HashSet::new());
     for command in [matmul([2, 250, 253, 37], dense), matmul([1, 9, 20, 700], dense)] {
-        for variant in 0..lower::variants(&command, device.properties()) {
+        for variant in lower::variants(&command, device.properties(), Occasion::Tuning) {
             if tiles.insert(settings(&command, device.properties(), variant, &["TILE_M"])) {
                 check(&mut device, &command, Purpose::Recorded, variant);
             }
@@ -153,31 +170,31 @@ fn every_recorded_tile_is_right() {
 #[test]
 fn winograd_is_right_at_ragged_edges() {
     let window = Window { size: [3; 2], stride: [1; 2], dilation: [1; 2], padding: [1, 2] };
-    for (pose, spans) in [(CPU, &[0, 2, 4][..]), (DISCRETE, &[4])] {
-        let (mut device, mut random) = (open(pose), Rng::with_seed(3));
+    for (profile, spans) in [(CPU, &[0, 2, 4][..]), (DISCRETE, &[4])] {
+        let (mut device, mut random) = (open(profile), Rng::with_seed(3));
         let command = conv([2, 10, 7, 9], 19, 1, window, |shape| awkward(&mut random, shape));
         for &span in spans {
-            let variant =
-                (0..3).find(|&variant| settings(&command, device.properties(), variant, &["SPAN"]) == [span]);
-            check(&mut device, &command, Purpose::Recorded, variant.unwrap());
+            let variant = Variant::Gemm { winograd_span: (span > 0).then_some(span), rank: 0 };
+            assert_eq!(settings(&command, device.properties(), variant, &["SPAN"]), [span]);
+            check(&mut device, &command, Purpose::Recorded, variant);
         }
     }
 }
 
 #[test]
 fn a_new_shape_needs_no_new_program() {
-    for pose in POSES {
+    for profile in PROFILES {
         let (mut properties, mut random) = (Properties::default(), Rng::with_seed(4));
-        pose(&mut properties);
+        profile(&mut properties);
         let (first, mut known) = (matmul([1, 8, 8, 8], dense), HashSet::new());
-        for sibling in 1..=lower::siblings(&first, &properties) {
-            launches(&first, &properties, false, sibling, |dispatch| _ = known.insert(dispatch.key));
+        for variant in lower::variants(&first, &properties, Occasion::BuildingAhead) {
+            launches(&first, &properties, false, variant, |dispatch| _ = known.insert(dispatch.key));
         }
         for _ in 0..2000 {
             let sizes = [2, 12, 12, 12].map(|bits| random.usize(1..=1 << random.clone().usize(..=bits)));
             let command =
                 if random.bool() { matmul(sizes, dense) } else { matmul(sizes, |s| awkward(&mut random, s)) };
-            launches(&command, &properties, false, 0, |dispatch| {
+            launches(&command, &properties, false, Variant::Default, |dispatch| {
                 assert!(known.contains(&dispatch.key), "{} for {command:?}", dispatch.entry);
                 assert!(dispatch.local <= properties.max_work_group);
             });

@@ -1,25 +1,31 @@
 // Winograd's F(SPAN x SPAN, 3 x 3), for SPAN 2 or 4. Patches of the image and the filters are
-// transformed to SIDE x SIDE points, each point is one matrix product over the channels, and the
-// products are transformed back to SPAN x SPAN outputs. A program holds the one transform whose
+// transformed to SIDE x SIDE points, each point is one GEMM over the channels, and the
+// results are transformed back to SPAN x SPAN outputs. A program holds the one transform whose
 // views it has. Slot 0 is the channel, and slots 1 to 3 the patch's x, y and image.
+//
+//   POINT_STRIDE         the distance in `points` from one point of a patch to the next
+//   IMAGE_X, IMAGE_Y     the size of the image that is read or written
+//   PANEL, PANEL_STRIDE  how the transformed filters are packed, as in pack.cl
 
 #define SIDE (SPAN + 2)
 
 // Each transform works in place on the elements 0, step, 2 * step, ... of `v`.
 #define V(i) v[(i) * step]
 
-INLINE void spread_image(F *v, int step) {
+INLINE void transform_input(F *v, int step) {
 #if SPAN == 2
     F a = V(0) - V(2), b = V(1) + V(2), c = V(2) - V(1), d = V(1) - V(3);
     V(0) = a, V(1) = b, V(2) = c, V(3) = d;
 #else
     F even4 = MAD((F)-4, V(2), V(4)), odd4 = MAD((F)-4, V(1), V(3)), even = V(4) - V(2), odd = V(3) - V(1);
-    V(0) = MAD((F)4, V(0) - V(2), even), V(5) = MAD((F)-4, odd, V(5) - V(3));
-    V(1) = even4 + odd4, V(2) = even4 - odd4, V(3) = MAD((F)2, odd, even), V(4) = MAD((F)-2, odd, even);
+    V(0) = MAD((F)4, V(0) - V(2), even);
+    V(5) = MAD((F)-4, odd, V(5) - V(3));
+    V(1) = even4 + odd4, V(2) = even4 - odd4;
+    V(3) = MAD((F)2, odd, even), V(4) = MAD((F)-2, odd, even);
 #endif
 }
 
-INLINE void spread_filter(F *v, int step) {
+INLINE void transform_filter(F *v, int step) {
     F a = V(0), b = V(1), c = V(2);
 #if SPAN == 2
     V(1) = (a + c + b) * 0.5f, V(2) = (a + c - b) * 0.5f;
@@ -30,13 +36,15 @@ INLINE void spread_filter(F *v, int step) {
     V(SIDE - 1) = c;
 }
 
-INLINE void gather_outputs(F *v, int step) {
+INLINE void transform_output(F *v, int step) {
     F sum = V(1) + V(2), difference = V(1) - V(2);
 #if SPAN == 2
     V(0) += sum, V(1) = difference - V(3);
 #else
     F far_sum = V(3) + V(4), far_difference = V(3) - V(4);
-    V(0) += sum + far_sum, V(1) = MAD((F)2, far_difference, difference), V(2) = MAD((F)4, far_sum, sum);
+    V(0) += sum + far_sum;
+    V(1) = MAD((F)2, far_difference, difference);
+    V(2) = MAD((F)4, far_sum, sum);
     V(3) = MAD((F)8, far_difference, difference) + V(5);
 #endif
 }
@@ -61,7 +69,7 @@ kernel void transform(PARAMS) {
         bool inside = (uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y;
         patch[y * SIDE + x] = inside ? LOAD_AT(a, WIDTH, from, SIZE0 - at.c0) : (F)0;
     }
-    BOTH_WAYS(spread_image, SIDE, SIDE)
+    BOTH_WAYS(transform_input, SIDE, SIDE)
     SQUARE(SIDE) POINT(points_index(at)) = patch[y * SIDE + x];
 #elif defined b_type
     // Here slot 0 is the filter, rounded up to whole panels, and slot 1 its channel.
@@ -70,11 +78,11 @@ kernel void transform(PARAMS) {
         At from = {first, at.c1, x, y, 0, 0};
         patch[y * SIDE + x] = LOAD_AT(b, WIDTH, from, FILTERS - first);
     }
-    BOTH_WAYS(spread_filter, 3, SIDE)
+    BOTH_WAYS(transform_filter, 3, SIDE)
     SQUARE(SIDE) POINT(to) = patch[y * SIDE + x];
 #else
     SQUARE(SIDE) patch[y * SIDE + x] = POINT(points_index(at));
-    BOTH_WAYS(gather_outputs, SIDE, SPAN)
+    BOTH_WAYS(transform_output, SIDE, SPAN)
     SQUARE(SPAN) {
         At to = {at.c0, at.c1 * SPAN + x, at.c2 * SPAN + y, at.c3, 0, 0};
         if (to.c1 < IMAGE_X && to.c2 < IMAGE_Y) VEC(finish)(ARGS, to, SIZE0 - at.c0, patch[y * SIDE + x]);

@@ -1,12 +1,12 @@
-//! A twin of an eager entry point that is compiled for the usual case, such as dense and aligned rows.
+//! Specialised variants of eager entry points, compiled for a common case such as dense and aligned rows.
 //!
-//! The twin overwrites some arguments with what they are known to be, and the compiler drops every
+//! The variant overwrites some arguments with what they are known to be, and the compiler drops every
 //! other path and the registers that those need. It is in the same program, so no shape builds.
 
 use super::kernel::{Binding, Kernel, View};
 use core::fmt::{self, Formatter};
 
-/// Something that holds for a kernel's parameters in the usual case.
+/// Something that holds for a kernel's parameters in the common case.
 pub(super) enum Fact {
     /// The parameter has this value.
     Is(&'static str, i32),
@@ -18,10 +18,10 @@ pub(super) enum Fact {
     Broadcast(&'static str),
 }
 
-/// An entry point, its twin, and what the twin takes for granted.
-pub(super) struct Usual {
+/// An entry point, its specialised variant, and what that takes for granted.
+pub(super) struct Specialisation {
     pub entry: &'static str,
-    pub twin: &'static str,
+    pub specialised: &'static str,
     pub facts: &'static [Fact],
 }
 
@@ -32,7 +32,7 @@ enum Known<'a> {
     Stride(&'a View, usize),
 }
 
-impl Usual {
+impl Specialisation {
     /// Calls `each` with every argument that a fact is about, its value, a mask and some bits. The
     /// fact holds if the value is `value & mask | bits`.
     fn each_known(&self, kernel: &Kernel<'_>, mut each: impl FnMut(Known<'_>, i32, i32, i32)) {
@@ -66,9 +66,9 @@ impl Usual {
         all
     }
 
-    /// Writes the function `usual`, which returns its arguments with the facts made plain.
+    /// Writes the function `specialise`, which returns its arguments with the facts made plain.
     pub fn write(&self, f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
-        let mut result = f.write_str("INLINE Args usual(Args args) {\n");
+        let mut result = f.write_str("INLINE Args specialise(Args args) {\n");
         self.each_known(kernel, |known, _, mask, bits| {
             let name = match known {
                 Known::Value(name) => name.to_owned(),

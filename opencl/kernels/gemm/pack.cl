@@ -1,0 +1,27 @@
+// Packs `b` into panels, in 32 bits: some columns side by side, k after k. Slot 0 is the column and
+// slot 1 is k. Past the last column, it repeats.
+//
+//   PANEL                the columns of a panel
+//   FIRST_PANEL, PANELS  the panels of this launch, which lie PANEL_STRIDE apart
+//
+// A work-item moves a square of WIDTH vectors, which run along K if `b` does.
+kernel void pack(PARAMS) {
+    const uint across = PANELS * PANEL / WIDTH, along = CEIL_DIV(SIZE1, WIDTH);
+    const bool along_k = b_s1 == 1 && b_s0 != 1;
+    const uint plane = ITEM / (across * along), square = ITEM - plane * across * along;
+    if (plane >= SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
+    At at = unravel(args, plane, 2);
+    const int column = (along_k ? square / along : square % across) * WIDTH;
+    at.c1 = (along_k ? square % along : square / across) * WIDTH;
+    const int to = panels_index(at) + column / PANEL * PANEL_STRIDE + column % PANEL;
+    const int k_left = SIZE1 - at.c1;
+    at.c0 = min(FIRST_PANEL * PANEL + column, SIZE0 - 1);
+    const int from = b_index(at), columns = SIZE0 - at.c0;
+    for (int e = 0; e < (along_k ? WIDTH : min(k_left, WIDTH)); e++) {
+        int skip = along_k ? min(e, columns - 1) * b_s0 : e * b_s1;
+        VEC(ACC) vector =
+            VEC(AS_ACC)(LOAD(b, WIDTH, from + skip, along_k ? 1 : b_s0, along_k ? k_left : columns));
+        int place = to + (along_k ? e : e * PANEL);
+        STORE(panels, WIDTH, place, along_k ? PANEL : 1, along_k ? k_left : WIDTH, vector);
+    }
+}

@@ -1,0 +1,114 @@
+//! `Matmul` and `Conv2d`. Most shapes run as a GEMM, tiled through local memory or directly in
+//! registers; a convolution is an implicit GEMM, whose rows are windows of the image. Those that
+//! memory bounds go to the matrix-vector or the depthwise kernels.
+
+mod choice;
+mod pack;
+mod problem;
+mod run;
+#[cfg(test)]
+mod tests;
+mod winograd;
+
+use super::launch::ELEMENT_WORK;
+use super::variant::{self, Occasion, Variant, Variants};
+use super::{Grid, Lowering, image, matvec};
+use choice::{RANKS, choose, tilings};
+use libtensor_core::Result;
+use libtensor_core::command::{Command, OpKind, Window};
+use problem::Gemm;
+use run::run;
+use winograd::{SPANS, Winograd};
+
+const ACCUMULATE: &str = include_str!("../../../kernels/gemm/accumulate.cl");
+
+/// A launch in which each work-item moves some elements.
+fn linear(lowering: &Lowering<'_, '_>, items: usize, elements: usize) -> Grid {
+    Grid::linear(items, lowering.group(if lowering.cpu { 16 } else { 128 }), elements * ELEMENT_WORK)
+}
+
+/// The kernels that suit a command's shapes.
+enum Family<'a> {
+    Gemm,
+    Matvec,
+    Depthwise(&'a Window),
+}
+
+fn family(command: &Command) -> Family<'_> {
+    match &command.kind {
+        OpKind::Matmul if matvec::suits(command) => Family::Matvec,
+        OpKind::Conv2d(window, groups, _) if image::is_depthwise(command, window, *groups) => {
+            Family::Depthwise(window)
+        }
+        _ => Family::Gemm,
+    }
+}
+
+/// The plain GEMM (`None`) and the span of each of Winograd's algorithms that suits it, cheapest first.
+fn algorithms(lowering: &Lowering<'_, '_>, gemm: &Gemm) -> heapless::Vec<Option<usize>, 3> {
+    let winograd = |span| Winograd::new(lowering, gemm, span);
+    let spans = SPANS.into_iter().filter(|&span| winograd(span).is_some());
+    let mut all: heapless::Vec<_, 3> = [None].into_iter().chain(spans.map(Some)).collect();
+    let cost = |span: Option<usize>| match span.and_then(winograd) {
+        Some(winograd) => winograd.cost(lowering),
+        None => choose(lowering, gemm, 0).cost,
+    };
+    all.sort_unstable_by(|&a, &b| cost(a).total_cmp(&cost(b)));
+    all
+}
+
+pub(super) fn variants(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Variants {
+    let (family, gemm) = (family(lowering.command), Gemm::of(lowering.command));
+    let ranked = |winograd_span, rank| Variant::Gemm { winograd_span, rank };
+    let mut all = variant::fixed(occasion);
+    match (occasion, family) {
+        (Occasion::Tuning, Family::Matvec) => return variant::by_group_size(lowering, occasion),
+        (Occasion::Tuning, Family::Depthwise(_)) => all.extend(image::DEPTHWISE_VARIANTS),
+        (Occasion::Tuning, Family::Gemm) => {
+            let Ok(gemm) = gemm else { return all };
+            let algorithms = algorithms(lowering, &gemm);
+            all.extend(algorithms[1..].iter().map(|&span| ranked(span, 0)));
+            all.extend((1..RANKS).map(|rank| ranked(algorithms[0], rank)));
+        }
+        (Occasion::BuildingAhead, _) => {
+            all.extend([Variant::BandwidthBound]);
+            all.extend((0..gemm.map_or(0, |gemm| tilings(lowering, &gemm).len())).map(Variant::Tiling));
+        }
+        (Occasion::Fallback, family) => {
+            all.extend(matches!(family, Family::Matvec).then_some(Variant::WithoutLocalMemory));
+            all.extend((0..RANKS).map(|rank| ranked(None, rank)));
+        }
+    }
+    all
+}
+
+pub(super) fn lower(lowering: &mut Lowering<'_, '_>) -> Result<()> {
+    let command = lowering.command;
+    match (lowering.variant, family(command)) {
+        (Variant::BandwidthBound, _) => match &command.kind {
+            OpKind::Conv2d(_, 1, _) => Ok(()),
+            OpKind::Conv2d(window, ..) => image::depthwise(lowering, window),
+            _ => matvec::alternatives(lowering),
+        },
+        (Variant::Gemm { .. } | Variant::Tiling(_), _) | (_, Family::Gemm) => lower_gemm(lowering),
+        (_, Family::Matvec) => matvec::lower(lowering),
+        (_, Family::Depthwise(window)) => image::depthwise(lowering, window),
+    }
+}
+
+fn lower_gemm(lowering: &mut Lowering<'_, '_>) -> Result<()> {
+    let gemm = &Gemm::of(lowering.command)?;
+    if let Variant::Tiling(index) = lowering.variant
+        && let Some(tiling) = tilings(lowering, gemm).get(index)
+    {
+        return run(lowering, gemm, tiling.method(lowering, gemm, 1), None);
+    }
+    let (span, rank) = match lowering.variant {
+        Variant::Gemm { winograd_span, rank } => (winograd_span, rank),
+        _ => (algorithms(lowering, gemm)[0], 0),
+    };
+    match span.and_then(|span| Winograd::new(lowering, gemm, span)) {
+        Some(winograd) => winograd.lower(lowering, rank),
+        None => run(lowering, gemm, choose(lowering, gemm, rank), None),
+    }
+}

@@ -1,0 +1,156 @@
+//! 3x3 convolutions with constant filters, by Winograd's minimal filtering: 16 multiplications in place
+//! of 36 for 2x2 outputs, or 36 in place of 144 for 4x4.
+
+use super::choice::{DIRECT_MAX_K, LAUNCH_COST, choose, vector_width};
+use super::linear;
+use super::pack::Panels;
+use super::problem::{Gemm, Image, Output, Sizes, Strided, bind_sizes, count};
+use super::run::run;
+use crate::lower::{Grid, Kernel, Lowering, MAX_INDEX, Memory};
+use libtensor_core::{DType, Result};
+
+static TEXT: [&str; 1] = [include_str!("../../../kernels/gemm/winograd.cl")];
+
+/// The outputs along each side of a patch.
+pub(super) const SPANS: [usize; 2] = [2, 4];
+
+/// Words after each patch's points, which keep a GEMM's rows in different cache sets.
+const PATCH_GAP: usize = 16;
+
+/// A convolution in patches.
+pub(super) struct Winograd<'p> {
+    conv: &'p Gemm,
+    image: Image,
+    span: usize,
+    /// The patches across, down and in the batch.
+    patches: [usize; 3],
+}
+
+impl<'p> Winograd<'p> {
+    /// `None` unless it is allowed, the filters are 3x3, dense and constant, and the memory is to be had.
+    pub fn new(lowering: &Lowering<'_, '_>, conv: &'p Gemm, span: usize) -> Option<Self> {
+        let image = conv
+            .image
+            .filter(|_| conv.allows_winograd && lowering.recorded && lowering.command.operands[2].constant)?;
+        let window = image.window;
+        let patches = [conv.sizes[1].div_ceil(span), conv.sizes[2].div_ceil(span), conv.sizes[3]];
+        let this = Self { conv, image, span, patches };
+        let dense = window.size == [3; 2] && window.stride == [1; 2] && window.dilation == [1; 2];
+        let deep = conv.batches() == 1 && (8..=DIRECT_MAX_K).contains(&conv.channels);
+        let most_words = (lowering.properties.max_buffer_bytes / 8).min(MAX_INDEX as u64 / 2) as f32;
+        (dense && deep && !conv.is_mostly_padding() && this.words().iter().all(|&words| words < most_words))
+            .then_some(this)
+    }
+
+    fn points(&self) -> usize {
+        (self.span + 2).pow(2)
+    }
+
+    /// About how many transformed elements the image and the result make, and how many the filters.
+    fn words(&self) -> [f32; 2] {
+        let (channels, filters) = (self.conv.channels as f32, self.conv.columns() as f32);
+        [count(&self.patches) as f32 * (channels + filters), channels * filters]
+            .map(|n| n * self.points() as f32)
+    }
+
+    /// The GEMMs of all points, from and to these arrays.
+    fn gemm(&self, a: Strided, sums: Strided) -> Gemm {
+        let sizes = [self.conv.columns(), count(&self.patches), self.points(), 1, 1, 1];
+        Gemm { sizes, a, image: None, output: Output::Kept(sums), ..*self.conv }
+    }
+
+    /// In the units of [`Method::cost`](super::choice::Method::cost).
+    pub fn cost(&self, lowering: &Lowering<'_, '_>) -> f32 {
+        // The multiply-adds that could be done while an element is transformed, and while one of a
+        // filter is read. Those of the filters as they stand would be read anyway.
+        let [transform, read] = if lowering.cpu { [30.0, 16.0] } else { [80.0, 40.0] };
+        let [patches, filters] = self.words();
+        let moved = patches * transform + filters * (1.0 - 9.0 / self.points() as f32) * read;
+        let multiplied = choose(lowering, &self.gemm(self.conv.a, self.conv.a), 0).cost;
+        multiplied + moved / lowering.properties.compute_units as f32 + 2.0 * LAUNCH_COST
+    }
+
+    pub fn lower(&self, lowering: &mut Lowering<'_, '_>, rank: u32) -> Result<()> {
+        let (conv, width) = (self.conv, vector_width(lowering));
+        let [inputs, outputs] =
+            [conv.channels, conv.columns()].map(|channels| self.claim(lowering, channels));
+        let gemm = self.gemm(inputs.by_point(), outputs.by_point());
+        let method = choose(lowering, &gemm, rank);
+        let panels = self.filters(lowering, method.tiling.size(lowering)[1])?;
+
+        let (mut kernel, grid) = self.kernel(lowering, inputs.sizes, inputs.point_stride);
+        self.image.bind(&mut kernel);
+        conv.a.bind(&mut kernel, "a", false);
+        inputs.array.bind(&mut kernel, "points", true);
+        lowering.launch(&mut kernel, "transform", grid)?;
+
+        run(lowering, &gemm, method, Some(panels))?;
+
+        let (mut kernel, grid) = self.kernel(lowering, outputs.sizes, outputs.point_stride);
+        kernel.param("IMAGE_X", conv.sizes[1]);
+        kernel.param("IMAGE_Y", conv.sizes[2]);
+        outputs.array.bind(&mut kernel, "points", false);
+        if let Output::Finished(axes) = &conv.output {
+            kernel.epilogue(axes, &[width]);
+        }
+        lowering.launch(&mut kernel, "transform", grid)
+    }
+
+    /// Transforms the filters, once, into panels for each point.
+    fn filters(&self, lowering: &mut Lowering<'_, '_>, columns: usize) -> Result<Panels> {
+        let (filters, channels) = (self.conv.columns(), self.conv.channels);
+        let sizes = [filters, channels, self.points(), 1, 1, 1];
+        let panels = Panels::claim(lowering, Memory::Packed, DType::F32, sizes, columns, false);
+        let sizes = [filters.next_multiple_of(columns), channels, 1, 1, 1, 1];
+        let (mut kernel, grid) = self.kernel(lowering, sizes, panels.array.strides[2] as usize);
+        // It runs once, so all shapes share one program.
+        kernel.request.recorded = false;
+        kernel.param("FILTERS", filters);
+        kernel.param("PANEL", columns);
+        kernel.param("PANEL_STRIDE", panels.stride);
+        self.conv.b.bind(&mut kernel, "b", false);
+        panels.array.bind(&mut kernel, "points", true);
+        lowering.pack(&mut kernel, "transform", grid)?;
+        Ok(panels)
+    }
+
+    /// What all three transforms share.
+    fn kernel<'a>(
+        &self,
+        lowering: &Lowering<'a, '_>,
+        sizes: Sizes,
+        point_stride: usize,
+    ) -> (Kernel<'a>, Grid) {
+        let (mut kernel, width) = (Kernel::new(lowering, &TEXT), vector_width(lowering));
+        kernel.define("SPAN", self.span);
+        kernel.width(width);
+        bind_sizes(&mut kernel, sizes);
+        kernel.param("POINT_STRIDE", point_stride);
+        (kernel, linear(lowering, sizes[0].div_ceil(width) * count(&sizes[1..]), width * self.points()))
+    }
+
+    fn claim(&self, lowering: &mut Lowering<'_, '_>, channels: usize) -> Points {
+        let ([across, down, images], point_stride) =
+            (self.patches, channels.next_multiple_of(vector_width(lowering)));
+        let patch_stride = point_stride * self.points() + PATCH_GAP;
+        let array =
+            Strided::claim(lowering, Memory::Scratch, DType::F32, [patch_stride, across, down, images, 1, 1]);
+        Points { array, sizes: [channels, across, down, images, 1, 1], point_stride, patch_stride }
+    }
+}
+
+/// Transformed patches in scratch memory: patch after patch, and in each, point after point.
+struct Points {
+    /// The first point, along the slots of `sizes`: channel, and the patch's x, y and image.
+    array: Strided,
+    sizes: Sizes,
+    point_stride: usize,
+    patch_stride: usize,
+}
+
+impl Points {
+    /// Along the slots channel, patch and point.
+    fn by_point(&self) -> Strided {
+        self.array.with([1, self.patch_stride as isize, self.point_stride as isize, 0, 0, 0])
+    }
+}

@@ -1,0 +1,63 @@
+//! Variants: the ways to run one command, and the occasions on which each is tried.
+
+use super::Lowering;
+
+/// One way to run a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Variant {
+    /// What the estimates favour for the shapes and the device.
+    Default,
+    /// The default, in work-groups of 64 rather than 256.
+    SmallGroups,
+    /// The default, as on a device that has no local memory.
+    WithoutLocalMemory,
+    /// The depthwise kernel, with this many rows of output in each visit.
+    Depthwise { strip_rows: usize, small_groups: bool },
+    /// The GEMM of this rank, from the cheapest on: the plain one, or the one within Winograd's algorithm.
+    Gemm { winograd_span: Option<usize>, rank: u32 },
+    /// The GEMM with this one of the device's tilings, whatever the shape.
+    Tiling(usize),
+    /// The matrix-vector or the depthwise kernels, whatever the shape.
+    BandwidthBound,
+}
+
+pub(crate) type Variants = heapless::Vec<Variant, 8>;
+
+/// Why a command's variants are wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    /// The tuner times them for a recorded command. The first is the default, and a stored verdict
+    /// names the winner by its place.
+    Tuning,
+    /// An eager command picks a program by its shape. These have all such programs, to be built
+    /// together so that a new shape builds nothing. They are never launched.
+    BuildingAhead,
+    /// A kernel did not build or fit. They are tried in order, from the default on.
+    Fallback,
+}
+
+impl Variant {
+    /// The size of work-group that it asks of a kernel that memory bounds.
+    pub(super) fn group_size(self) -> usize {
+        match self {
+            Self::SmallGroups | Self::Depthwise { small_groups: true, .. } => 64,
+            _ => 256,
+        }
+    }
+}
+
+/// Those of a kernel that has nothing to choose but the size of its work-groups.
+pub(super) fn by_group_size(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Variants {
+    let has_choice = !lowering.cpu && lowering.properties.max_work_group > Variant::SmallGroups.group_size();
+    match occasion {
+        Occasion::Tuning if has_choice => [Variant::Default, Variant::SmallGroups].into(),
+        Occasion::Tuning => [Variant::Default].into(),
+        Occasion::BuildingAhead => Variants::new(),
+        Occasion::Fallback => [Variant::Default, Variant::WithoutLocalMemory].into(),
+    }
+}
+
+/// Those of a kernel that has nothing to choose.
+pub(super) fn fixed(occasion: Occasion) -> Variants {
+    if occasion == Occasion::BuildingAhead { Variants::new() } else { [Variant::Default].into() }
+}

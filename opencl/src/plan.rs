@@ -1,0 +1,144 @@
+//! Planning: which variant of a command runs, and its launch list.
+
+use crate::driver::Grid;
+use crate::launch_list::LaunchList;
+use crate::lower::{self, Dispatch, Occasion, Request, Variant};
+use crate::programs::{Purpose, gives_way};
+use crate::state::State;
+use libtensor_core::command::{Command, OpKind};
+use libtensor_core::{Result, Status, ensure, error};
+
+impl State {
+    /// Makes `list` of a command: the tuner's winner, if it is `recorded` and has one.
+    pub(crate) fn plan(&mut self, list: &mut LaunchList, command: &Command, recorded: bool) -> Result<()> {
+        let planned = match &command.kind {
+            OpKind::Custom(launch) => self.prepare_custom(list, command, launch, recorded),
+            _ if !recorded => self.plan_eager(list, command),
+            _ => {
+                let winner = self.winner(command);
+                self.prepare_winner(list, command, winner)
+            }
+        };
+        // A lost device fails to build, too, and that is the better thing to report.
+        if planned.is_err_and(|error| matches!(error.status(), Status::Device | Status::Memory)) {
+            self.timeline.finish()?;
+        }
+        planned
+    }
+
+    /// Prepares a recorded command's variant, or else its default.
+    pub(crate) fn prepare_winner(
+        &mut self,
+        list: &mut LaunchList,
+        command: &Command,
+        winner: Variant,
+    ) -> Result<()> {
+        if winner != Variant::Default && self.prepare(list, command, Purpose::Recorded, winner).is_ok() {
+            return Ok(());
+        }
+        self.prepare_default(list, command, Purpose::Recorded)
+    }
+
+    /// A new program comes with those that other shapes of the command would need.
+    fn plan_eager(&mut self, list: &mut LaunchList, command: &Command) -> Result<()> {
+        let programs = |state: &Self| state.programs.builds + state.programs.cache_loads;
+        let before = programs(self);
+        self.prepare_default(list, command, Purpose::Eager)?;
+        if programs(self) == before {
+            return Ok(());
+        }
+        lower::variants(command, &self.properties, Occasion::BuildingAhead).into_iter().try_for_each(
+            |variant| {
+                match self.prepare(&mut LaunchList::default(), command, Purpose::Eager, variant) {
+                    // This shape may be past a limit of a kernel that it does not use, and
+                    // shapes that need a kernel which does not build have their fallbacks.
+                    Err(error) if error.status() == Status::Unsupported || gives_way(&error) => Ok(()),
+                    result => result,
+                }
+            },
+        )
+    }
+
+    /// Makes `list` of exactly this variant of a command.
+    pub(crate) fn prepare(
+        &mut self,
+        list: &mut LaunchList,
+        command: &Command,
+        purpose: Purpose,
+        variant: Variant,
+    ) -> Result<()> {
+        self.lower(list, command, purpose, purpose != Purpose::Eager, variant)
+    }
+
+    /// Makes `list` of a command's default variant, or else of the first fallback that builds and
+    /// fits. After those for its exact shapes, a recorded command has the programs of an eager one.
+    pub(crate) fn prepare_default(
+        &mut self,
+        list: &mut LaunchList,
+        command: &Command,
+        purpose: Purpose,
+    ) -> Result<()> {
+        let failed_before = self.programs.failed.len();
+        let error = match self.prepare(list, command, purpose, Variant::Default) {
+            Err(error) if gives_way(&error) => error,
+            result => return result,
+        };
+        let recorded = if purpose == Purpose::Eager { &[false][..] } else { &[true, false] };
+        for &recorded in recorded {
+            for fallback in lower::variants(command, &self.properties, Occasion::Fallback) {
+                if self.lower(list, command, purpose, recorded, fallback).is_ok() {
+                    return Ok(());
+                }
+            }
+        }
+        // When nothing builds, the cause may pass, as a full disk does. The next call tries afresh.
+        self.programs.failed.truncate(failed_before);
+        Err(error)
+    }
+
+    /// Lowers a command into `list`, building what is missing. If a kernel turns out to take
+    /// smaller work-groups than the lowering assumed, lowers again under that limit.
+    fn lower(
+        &mut self,
+        list: &mut LaunchList,
+        command: &Command,
+        purpose: Purpose,
+        recorded: bool,
+        variant: Variant,
+    ) -> Result<()> {
+        let properties = &self.properties;
+        let mut request = Request::new(command, properties, recorded, variant);
+        loop {
+            list.clear();
+            let mut group_limit = request.group_limit;
+            let mut sink = |dispatch: &Dispatch<'_>| {
+                let kernel = self.programs.kernel(&self.timeline.driver, dispatch, purpose)?;
+                let (entry, global, local) = (dispatch.entry, dispatch.global, dispatch.local);
+                if local > kernel.group_limit {
+                    group_limit = group_limit.min(kernel.group_limit);
+                    return Err(error!(
+                        Limit,
+                        "the kernel {} takes at most {} work-items", entry, group_limit
+                    ));
+                }
+                let (bytes, limit) = (kernel.local_bytes as usize, properties.local_memory_bytes);
+                ensure!(
+                    bytes <= limit,
+                    Limit,
+                    "the kernel {} needs {} bytes of local memory, of {}",
+                    entry,
+                    bytes,
+                    limit
+                );
+                let grid = Grid { dimensions: 1, global: [global, 1, 1], local: [local, 1, 1] };
+                let launch = (kernel, grid, dispatch.packs);
+                list.push(launch, (0..).zip(dispatch.buffers.iter().copied()), dispatch.bytes);
+                Ok(())
+            };
+            match lower::lower(&request, Some(&mut sink)) {
+                Err(_) if group_limit < request.group_limit => request.group_limit = group_limit,
+                needs => return needs.map(|needs| list.needs = needs),
+            }
+        }
+    }
+}
