@@ -1,5 +1,6 @@
 """Runs one case on views between guard bytes, and compares the result with the oracle's."""
 
+import itertools
 import math
 
 import ml_dtypes
@@ -114,16 +115,16 @@ def size_of(case):
 
 
 def run(cx, name, case, layouts, recorded):
-    """Runs `tensor_<name>`. Its tensors take `layouts` in turn, starting with the destination."""
-    turns = iter(layouts * 8)
-    layout = next(turns)
+    """Runs `tensor_<name>`. Its tensors cycle through `layouts`, starting with the destination."""
+    remaining = itertools.cycle(layouts)
+    layout = next(remaining)
 
     def place(arg):
         if isinstance(arg, list):
             return [place(part) for part in arg]
         if not is_tensor(arg):
             return arg
-        view = Placed(cx, arg, next(turns), INPUT_GUARD)
+        view = Placed(cx, arg, next(remaining), INPUT_GUARD)
         if recorded == "constant" and len(placed) > 0:
             cx.set_kind(view.storage, "kind_constant")
         placed.append(view)

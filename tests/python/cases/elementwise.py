@@ -88,6 +88,8 @@ BINARY = {
         for name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
     },
 }
+# The ops that take only tensors or scalars, and give each element from those at its position.
+FUSIBLE = (*UNARY, *BINARY, "bit_not", "clamp", "where")
 
 
 def inputs(rng, dtype, arity):
@@ -243,9 +245,9 @@ def arange(rng, dtype):
 def philox(low, high, key):
     """The first word of Philox2x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3"."""
     low, high = np.asarray(low, np.uint64), np.asarray(high, np.uint64)
-    for turn in range(10):
+    for round_number in range(10):
         upper, lower = np.divmod(low * np.uint64(0xD256D193), np.uint64(2**32))
-        low, high = upper ^ high ^ np.uint64((key + turn * 0x9E3779B9) % 2**32), lower
+        low, high = upper ^ high ^ np.uint64((key + round_number * 0x9E3779B9) % 2**32), lower
     return low
 
 
