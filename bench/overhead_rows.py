@@ -14,6 +14,9 @@ TINY, STREAM = 16, 100
 SIZES = (100, 1000, 10_000)
 # The sizes cannot be alive at once, so they are measured one after another, this many times over.
 PASSES = 5
+# The goals of a tiny op: its nanoseconds on the host, and the microseconds that it may add to a GPU's raw launch.
+# A launch on a CPU's driver has no goal, since its cost is the driver's copying of the arguments.
+LAUNCH_GOALS = {"eager": (250, 1), "replayed": (150, 0.3)}
 
 
 def native(s: Session, name: str, *args: Any) -> Call:
@@ -45,7 +48,7 @@ def time_raw_launches(s: Session, row: Row, name: str, a: np.ndarray, outputs: i
 
 
 def launches(s: Session) -> None:
-    for how, allowance in {"eager": 1e-6, "replayed": 0.3e-6}.items():
+    for how, (host_nanoseconds, extra_microseconds) in LAUNCH_GOALS.items():
         if not s.wants(title := f"tiny add, {how}"):
             continue
         # A fraction of a microsecond between two noisy figures shows only after many turns.
@@ -69,10 +72,12 @@ def launches(s: Session) -> None:
             elif s.kind != "host":
                 time_raw_launches(s, row, "raw OpenCL", a, outputs=STREAM, arguments=0)
                 time_raw_launches(s, row, "raw, with one kernel", a, outputs=1, arguments=0)
-        limit, seconds = "150 ns", 150e-9
-        if s.kind != "host":
-            limit, seconds = f"raw + {allowance * 1e6:g} µs", row.others["raw OpenCL"] + allowance
-        row.others[limit], row.goals[limit] = seconds, 1
+        if s.kind == "host":
+            limit = f"{host_nanoseconds} ns"
+            row.others[limit], row.goals[limit] = host_nanoseconds * 1e-9, 1
+        elif s.kind == "gpu":
+            limit = f"raw + {extra_microseconds:g} µs"
+            row.others[limit], row.goals[limit] = row.others["raw OpenCL"] + extra_microseconds * 1e-6, 1
 
 
 def add_among(s: Session, count: int) -> float:

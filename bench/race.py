@@ -15,6 +15,8 @@ BATCH_SECONDS = 0.004
 # A shorter batch than this is run twice, since the last contender has emptied the caches.
 COLD_SECONDS = 0.05
 FEWEST_TURNS = 5
+# An OpenCL device keeps more than 32 MiB of released buffers only after a loop has asked for them again.
+WARM_UP_ROUNDS = 3
 
 
 @dataclass
@@ -36,7 +38,8 @@ class Contender:
 
     def calibrate(self) -> None:
         settle()
-        self.batch(1)
+        for _ in range(WARM_UP_ROUNDS):
+            self.batch(1)
         while (taken := self.batch(self.calls)) < BATCH_SECONDS:
             self.calls *= 2
         self.batch_seconds = taken
