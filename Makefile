@@ -78,6 +78,6 @@ clean: ## remove build/ and Cargo's output
 	$(CARGO) clean
 
 help:
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 24
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 30
 
 include $(filter-out $(BASICS),$(sort $(wildcard make/*.mk)))

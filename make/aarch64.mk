@@ -10,7 +10,7 @@ ARM_RUN = $(call emulator,$(AARCH64))
 ARM_C_TESTS := $(filter-out copies dlpack kernels huge process,$(notdir $(basename $(wildcard tests/c/*.c))))
 
 .PHONY: test-aarch64 test-aarch64-classify
-TESTS += test-aarch64
+MORE_TESTS += test-aarch64
 
 test-aarch64: $(ARM_C_TESTS:%=$(ARM_BUILD)/%) $(ARM_BUILD)/conformance
 	scripts/cross-cargo.sh $(AARCH64) test --quiet -p libtensor-core --lib

@@ -1,6 +1,6 @@
 # The language model. It is a Cargo workspace of its own, so that other builds leave `tokenizers` out.
 
-TESTS += test-chat
+MORE_TESTS += test-chat
 LINTS += lint-chat
 
 CHAT_CARGO = --manifest-path chat/Cargo.toml --target-dir $(CARGO_TARGET_DIR)/chat

@@ -1,6 +1,6 @@
 # The driver must see the same calls on 32-bit and 64-bit Arm as here.
 
-TESTS += test-driver-calls
+MORE_TESTS += test-driver-calls
 .PHONY: test-driver-calls
 
 RECORDER_SOURCES := $(wildcard tests/driver/recorder/*.c) tests/c/check.h $(HEADERS)

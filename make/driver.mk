@@ -1,6 +1,6 @@
 # The strict OpenCL driver of tests/driver/strict, and the tests that run on it.
 
-TESTS += test-driver
+MORE_TESTS += test-driver
 .PHONY: test-driver soak
 
 STRICT := $(abspath $(BUILD))/tests/libstrict.so

@@ -101,7 +101,7 @@ MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend confo
 DEFMT_DECODE := $(LIBTENSOR_CACHE)/defmt-decode/debug/defmt-decode
 
 .PHONY: firmware size test-firmware lint-firmware train-digits
-TESTS += test-firmware
+MORE_TESTS += test-firmware
 LINTS += lint-firmware
 
 firmware: $(DIGITS) ## build/<target>/libtensor.a for four microcontrollers, and an example on each under QEMU

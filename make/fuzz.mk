@@ -7,12 +7,17 @@ FUZZ_RUSTFLAGS := --cfg fuzzing -Zsanitizer=address -Cpasses=sancov-module \
   $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 inline-8bit-counters pc-table)
 FUZZ := $(BUILD)/fuzz
 FUZZED_LIB := $(CARGO_TARGET_DIR)/$(RUST_HOST)/debug/libtensor.a
+FIRMWARE_CAPACITIES_DIR := $(CARGO_TARGET_DIR)/firmware-capacities
+FUZZED_FIRMWARE_LIB := $(FIRMWARE_CAPACITIES_DIR)/$(RUST_HOST)/debug/libtensor.a
 
-TESTS += fuzz-api
+MORE_TESTS += fuzz-api fuzz-api-firmware-capacities
 LINTS += lint-fuzz
-.PHONY: fuzz-api fuzz-readers lint-fuzz
+.PHONY: fuzz-api fuzz-api-firmware-capacities fuzz-readers lint-fuzz
 
 fuzz-api: $(FUZZ)/api ## fuzz the C API with sequences of calls, for FUZZ_SECONDS
+fuzz-api-firmware-capacities: $(FUZZ)/api-firmware-capacities ## the same, briefly, with the capacities of firmware
+fuzz-api-firmware-capacities: FUZZ_SECONDS = 20
+fuzz-api fuzz-api-firmware-capacities:
 	ASAN_OPTIONS=detect_leaks=0 $< $(FUZZ_OPTIONS) -entropic=0 -use_cmp=0 -max_len=1500 -artifact_prefix=$(FUZZ)/
 
 fuzz-readers: | rust ## fuzz each file reader for FUZZ_SECONDS (after `cargo install cargo-fuzz`)
@@ -21,8 +26,15 @@ fuzz-readers: | rust ## fuzz each file reader for FUZZ_SECONDS (after `cargo ins
 	done
 
 # The dev profile checks overflows and debug assertions. Naming the target leaves build scripts uninstrumented.
+BUILD_FOR_FUZZING = RUSTC_BOOTSTRAP=1 RUSTFLAGS='$(FUZZ_RUSTFLAGS)' $(CARGO) build $(HOSTED) --target $(RUST_HOST)
+
 $(FUZZED_LIB): FORCE | rust
-	RUSTC_BOOTSTRAP=1 RUSTFLAGS='$(FUZZ_RUSTFLAGS)' $(CARGO) build $(HOSTED) --target $(RUST_HOST)
+	$(BUILD_FOR_FUZZING)
+
+# The archive has a folder of its own, and shares the builds of the dependencies.
+$(FUZZED_FIRMWARE_LIB): export CARGO_BUILD_BUILD_DIR = $(abspath $(CARGO_TARGET_DIR))
+$(FUZZED_FIRMWARE_LIB): FORCE | rust
+	$(BUILD_FOR_FUZZING) --features libtensor-core/firmware-capacities --target-dir $(FIRMWARE_CAPACITIES_DIR)
 
 $(FUZZ)/calls.h: fuzz/api/generate.py include/tensor.h | python-test
 	@mkdir -p $(@D)
@@ -32,8 +44,11 @@ $(FUZZ)/driver.o: fuzz/api/driver.c $(wildcard fuzz/api/*.h) $(FUZZ)/calls.h tes
 	clang -O1 -g $(WARNINGS) -Wno-gnu-auto-type -fsanitize=address -Iinclude -I$(FUZZ) $(DLPACK_INCLUDE) \
 	  -DSTRICT_LIBRARY='"$(STRICT)"' -c $< -o $@
 
+$(FUZZ)/api: $(FUZZED_LIB)
+$(FUZZ)/api-firmware-capacities: $(FUZZED_FIRMWARE_LIB)
+
 # Rust's sanitizer runtime is the newer of the two, so it serves the C code too.
-$(FUZZ)/api: $(FUZZ)/driver.o $(FUZZED_LIB) $(STRICT)
+$(FUZZ)/api $(FUZZ)/api-firmware-capacities: $(FUZZ)/driver.o $(STRICT)
 	$(CXX) -o $@ $^ $$(clang -print-resource-dir)/lib/linux/libclang_rt.fuzzer-$$(uname -m).a -Wl,--whole-archive \
 	  $$(rustc --print target-libdir)/librustc-*_rt.asan.a -Wl,--no-whole-archive $(SYSTEM_LIBS)
 

@@ -1,6 +1,7 @@
 # The Python tests of tests/python: on the host and PoCL, and the op harness among them on other drivers.
 
-TESTS += test-python test-harnesses test-kernel-paths-rusticl
+TESTS += test-python
+MORE_TESTS += test-harnesses test-kernel-paths-rusticl
 .PHONY: test-python test-harnesses test-kernel-paths-rusticl
 
 # How much of the op harness runs on OpenCL, where kernel builds are the cost; see docs/ops.md.
@@ -18,20 +19,20 @@ test-harness-%: export TENSOR_CACHE_DIR =
 test-harness-%: $(SHARED_LIB) $(STRICT) python-test
 	STRICT_PROFILE=$* OPENCL_DYLIB_PATH=$(STRICT) TENSOR_DEVICE=strict $(ONE_BUILD_A_KERNEL) $(HARNESS) -s $(STRICT_CHOICE)
 
-# For time, `make test` gives the profiles the kernels that depend most on limits, and spares Oclgrind one.
-test-harnesses: STRICT_CHOICE = -k 'add-u8 or sum-f32 or softmax or matmul-f32 or conv2d'
+# For time, `make test-all` gives the profiles the kernels that depend most on limits, and spares Oclgrind one.
+test-harnesses: STRICT_CHOICE = -k 'add-u8 or sum-f32 or (softmax and not log) or matmul-f32 or conv2d'
 test-harnesses: OCLGRIND_CHOICE = -k 'not matmul-q4_0'
 test-harnesses: $(addprefix test-harness-,mali intel vivante discrete embedded oclgrind rusticl)
 
-test-harness-rusticl: $(SHARED_LIB) python-test
+test-harness-rusticl: $(SHARED_LIB) python-test packages-drivers
 	$(ON_RUSTICL) $(HARNESS)
 
 # Oclgrind reports to its log, and lets the program go on.
-test-harness-oclgrind: $(SHARED_LIB) python-test
+test-harness-oclgrind: $(SHARED_LIB) python-test packages-drivers
 	OPENCL_DYLIB_PATH=liboclgrind-rt.so TENSOR_DEVICE=oclgrind \
 	  oclgrind --data-races --check-api --max-errors 10 --log $(BUILD)/oclgrind.log $(HARNESS) $(OCLGRIND_CHOICE)
 	@cat $(BUILD)/oclgrind.log && test ! -s $(BUILD)/oclgrind.log
 
 # rusticl alone caps a kernel's loops and divides inexactly, so the kernels' long paths run there too.
-test-kernel-paths-rusticl: $(SHARED_LIB) python-test
+test-kernel-paths-rusticl: $(SHARED_LIB) python-test packages-drivers
 	$(ON_RUSTICL) TENSOR_CACHE_DIR= $(PYTEST) -p no:cacheprovider tests/python/test_kernel_paths.py --device opencl

@@ -63,10 +63,10 @@ ifeq ($(BARE_METAL)$(shell command -v dpkg-deb > /dev/null || echo none),)
 endif
 	rm -rf $(STAGE)
 
-TESTS += test-packaging
+MORE_TESTS += test-packaging
 
 test-packaging: package $(RESNET) $(ARM_BUILD)/libtensor.a $(BUILD)/$(M4)/libtensor.a $(BUILD)/$(M4)/defmt/libtensor.a \
-    | python-test
+    | python-test packages-packaging packages-abi
 	$(PYTEST) tests/packaging
 
 abi-baseline: packages-abi ## take the header's ABI as the one that later versions must keep

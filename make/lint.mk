@@ -7,10 +7,11 @@ lint-rust:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(RUST_CRATES) --all-targets -- -D warnings
 
-lint-python:
+# mypy reads the types of the packages that the scripts import.
+lint-python: python-lint python-test
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
 
-lint-shell:
+lint-shell: packages-lint
 	shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh .ci/run

@@ -1,6 +1,10 @@
-# `make test` runs every target in TESTS, and `make lint` every one in LINTS. Any file here may add to them.
+# The tiers of tests. Any file here may add its targets to these lists:
+#   TESTS       `make test`: the host and PoCL, in about 8 minutes on 2 cores
+#   MORE_TESTS  what `make test-all` adds: other drivers, cross targets, packaging, fuzzing and the language model
+#   LINTS       `make lint`
 
 TESTS += test-rust
+MORE_TESTS += test-rust-firmware-capacities
 
 # For tests of many small launches: PoCL then compiles each kernel once, not once for each work-group size.
 ONE_BUILD_A_KERNEL := POCL_WORK_GROUP_SPECIALIZATION=0
@@ -8,34 +12,48 @@ PYTEST = $(PYTHON) -m pytest -q
 # One job more than there are cores, since Cargo's builds wait for each other.
 SIDE_BY_SIDE = $(MAKE) -j$$(($(JOBS) + 1)) --no-print-directory --keep-going --output-sync=target
 RUST_CRATES := --workspace --features libtensor/serde
+WHOLE_RUNS := test test-all lint check
 
-.PHONY: test lint check test-setup rust-tests test-rust
+.PHONY: $(WHOLE_RUNS) test-setup test-all-setup rust-tests test-rust test-rust-firmware-capacities
 
 # A whole run builds each thing once, and fills the cores with other jobs. So it does without what only
 # makes one build or a second run end sooner. PoCL compiles a kernel twice if it is asked for the binary.
-test lint check: export CARGO_INCREMENTAL = 0
-test lint check: export CARGO_PROFILE_DEV_CODEGEN_UNITS = 1
-test lint check: export CARGO_TERM_QUIET = true
-test lint check: export OPENBLAS_NUM_THREADS = 1
-test lint check: export TENSOR_CACHE_DIR =
+$(WHOLE_RUNS): export CARGO_INCREMENTAL = 0
+$(WHOLE_RUNS): export CARGO_PROFILE_DEV_CODEGEN_UNITS = 1
+$(WHOLE_RUNS): export CARGO_TERM_QUIET = true
+$(WHOLE_RUNS): export OPENBLAS_NUM_THREADS = 1
+$(WHOLE_RUNS): export TENSOR_CACHE_DIR =
 
-test: test-setup ## install what the tests need, and run them all
+test: test-setup ## install what they need, and run the tests of the host and of OpenCL on PoCL
 	@$(SIDE_BY_SIDE) $(TESTS)
+	@echo "All tests passed. \`make test-all\` adds other drivers, cross targets, packaging and more."
+
+test-all: test-all-setup ## those, and other drivers, cross targets, packaging, fuzzing and the language model
+	@$(SIDE_BY_SIDE) $(MORE_TESTS) $(TESTS)
 	@echo "All tests passed."
 
-lint: rust packages-lint python-test ## check formatting, and run the linters
+lint: rust packages-lint python-lint python-test ## check formatting, and run the linters
 	@$(SIDE_BY_SIDE) $(LINTS)
 
-check: test-setup ## both of the above, side by side
-	@$(SIDE_BY_SIDE) $(TESTS) $(LINTS)
+check: test-all-setup python-lint ## test-all and lint, side by side
+	@$(SIDE_BY_SIDE) $(MORE_TESTS) $(TESTS) $(LINTS)
 	@echo "All tests and linters passed."
 
 # Installing mostly waits, so the first builds go on beside it.
+# `make -n` runs a recipe that names $(MAKE) itself, and this Makefile does not pass its flags on.
+SET_UP = $(MAKE) -j3 $1 $(LIB) rust-tests python-test $(RESNET) $(LABELS)
+
 test-setup: rust
-	@$(MAKE) -j3 packages-test $(LIB) rust-tests python-test $(RESNET) $(LABELS) $(SMOLLM)
+	@$(call SET_UP,packages-test)
+
+test-all-setup: rust
+	@$(call SET_UP,packages-test-all) $(SMOLLM)
 
 rust-tests: | rust
 	$(CARGO) test $(RUST_CRATES) --exclude libtensor-ffi --no-run
 
 test-rust: | rust
 	$(CARGO) test $(RUST_CRATES) --exclude libtensor-ffi
+
+test-rust-firmware-capacities: | rust
+	$(CARGO) test -p libtensor-core --features firmware-capacities

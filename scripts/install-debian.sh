@@ -5,7 +5,7 @@ set -eu
 
 wanted=$(awk -v group="$1" '!/^#/ {
     for (i = 2; i <= NF; i++)
-        if ($i == group || (group == "test" && $i != "bench" && $i != "remote")) { printf "%s ", $1; break }
+        if ($i == group || (group == "test-all" && $i != "bench" && $i != "remote")) { printf "%s ", $1; break }
 }' "$(dirname "$0")/debian-packages.txt")
 
 if ! command -v apt-get > /dev/null; then

@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-latest
     # Debian 12 and the oldest Rust that the crates support.
     container: rust:1.95-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
       - uses: actions/cache@v5
