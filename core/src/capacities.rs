@@ -43,3 +43,18 @@ pub const MOST_KEPT_SCRATCH_BYTES: usize = choose(16 << 20, usize::MAX);
 
 /// The bytes that saving a file gathers on the stack before it hands them on.
 pub const WRITE_BATCH_BYTES: usize = choose(4096, 64);
+
+/// The 32-bit lanes that the host's evaluator has for the values of all nodes together.
+pub const EVALUATOR_LANES: usize = choose(6144, 3 * MAX_NODES);
+/// How many of its nodes can keep a broadcast value from one tile to the next; at most 64.
+pub const REMEMBERED_NODES: usize = choose(64, 0);
+/// How many runs of memory it prefetches while it computes.
+pub const PREFETCHED_RUNS: usize = choose(4, 0);
+/// The lanes in a tile of results of a host kernel that has no scratch memory.
+pub const RESULT_TILE_LANES: usize = choose(2048, 16);
+/// The lanes of a softmax's or a norm's buffer. A longer row is read again for each pass over it.
+pub const ROW_BUFFER_LANES: usize = choose(4096, 16);
+/// The most results of a reduction that one pass over the reduced axes works on.
+pub const REDUCTION_STATES: usize = choose(1024, 1);
+/// How many columns of a resize have their taps worked out at once.
+pub const RESIZE_COLUMNS: usize = choose(256, 2);

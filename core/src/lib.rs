@@ -79,6 +79,7 @@ pub mod profile;
 #[doc(hidden)]
 pub mod recording;
 mod self_test;
+mod simd;
 mod sort;
 mod storage;
 

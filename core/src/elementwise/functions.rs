@@ -1,6 +1,6 @@
 //! What the table's host columns call, beside `simd::math`.
 
-use crate::host::simd::Vector;
+use crate::simd::Vector;
 
 /// The bits `bit` (0 or 1) where the mask holds, and the other bit elsewhere.
 #[inline(always)]

@@ -1,17 +1,18 @@
 //! Elementwise ops: each has a host function and an OpenCL expression in every lane that it takes.
 
 mod functions;
+mod loops;
 mod table;
 
 pub(crate) use table::elementwise_ops;
 
 use crate::Lane;
-use crate::host::lanes::{self, FloatOp, Instruction, IntegerOp, Loop};
-use crate::host::simd::{Vector, math};
 use crate::memory::IfHosted;
+use crate::simd::{Vector, math};
 use functions::*;
+use loops::{FloatOp, Instruction, IntegerOp, Loop};
 
-/// One row of the table. Rows compare by address.
+/// An op of the table. Ops compare by address.
 pub struct Elementwise {
     /// Its name as a step, which backends in C and printed recordings show; also a valid C identifier.
     pub name: &'static str,
@@ -91,7 +92,7 @@ macro_rules! host_loop {
             #[inline(always)]
             fn apply<V: Vector>([$($arg,)* ..]: [V; 3]) -> V { $host }
         }
-        lanes::floats::<Op>()
+        loops::floats::<Op>()
     }};
     ($lane:ty, ($($arg:ident),*), $host:expr) => {{
         struct Op;
@@ -102,11 +103,11 @@ macro_rules! host_loop {
                 bytemuck::cast($host)
             }
         }
-        lanes::integers::<Op>()
+        loops::integers::<Op>()
     }};
 }
 
-/// The [`Form`] of one column of a row, if the row has that column.
+/// The [`Form`] of an op in a lane, if its entry has one.
 macro_rules! form {
     ($lane:tt $args:tt) => { None };
     ($lane:tt ($($arg:ident),*) $($instruction:ident)? ($host:expr, $opencl:expr $(, $helpers:ident)?)) => {
@@ -121,11 +122,11 @@ macro_rules! form {
     };
 }
 
-/// A static for each row of the table.
+/// A static for each entry of the table.
 macro_rules! statics {
     ($(
         $(#[$doc:meta])*
-        $op:ident = $row:ident $args:tt $(of $types:ident)? $(-> $result:ident)? {
+        $op:ident = $static:ident $args:tt $(of $types:ident)? $(-> $result:ident)? {
             $(step: $step:literal,)?
             $(float: $($instruction:ident)? ($($float:tt)*) $(,)?)?
             $(signed: $signed:tt $(,)?)?
@@ -133,7 +134,7 @@ macro_rules! statics {
         }
     )*) => {$(
         $(#[$doc])*
-        pub static $row: Elementwise = Elementwise {
+        pub static $static: Elementwise = Elementwise {
             name: [$($step,)? stringify!($op)][0],
             arity: statics!(@count $args),
             forms: [

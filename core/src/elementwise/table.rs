@@ -1,4 +1,4 @@
-//! The table of elementwise ops. A row is all that the library knows of its op:
+//! The table of elementwise ops. An entry is all that the library knows of its op:
 //!
 //! ```text
 //! /// Its text in the manual.
@@ -9,15 +9,15 @@
 //! }
 //! ```
 //!
-//! - `TYPES` is a set from `ops/types.rs`, and the row has a column for each lane that holds one of them.
+//! - `TYPES` is a set from `ops/types.rs`, and the entry has a column for each lane that holds one of them.
 //!   Without `-> Bools`, the result has the arguments' type. A lone parameter is a tensor, and others may be scalars.
 //! - The host's float column is written on a `simd::Vector` `V` of any width, and its integer columns on
 //!   scalars. A name before the float column says that the op is that one `Instruction`, so its loop is unrolled.
 //! - In OpenCL, `F`, `I` and `U` are the float, int and uint types of the width in use, `T` is the lane's
 //!   own, and `AS_I` and `AS_U` reinterpret.
 //!
-//! Each macro here hands its rows to another: `mod.rs` makes the statics, and `ops/map.rs` the engine's
-//! methods. `make generate` reads the rows too, for the three APIs and the docs.
+//! Each macro here hands its entries to another: `mod.rs` makes the statics, and `ops/map.rs` the engine's
+//! methods. `make generate` reads the entries too, for the three APIs and the docs.
 
 macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     /// `a + b`; integers wrap.
@@ -115,7 +115,7 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
 
     /// The absolute value; that of the lowest integer wraps to itself.
     abs = ABS(x) of NUMBERS {
-        float: (x.magnitude(), "fabs(x)"),
+        float: (x.abs(), "fabs(x)"),
         signed: (x.wrapping_abs(), "AS_I(abs(x))"),
         unsigned: (x, "x"),
     }
@@ -126,9 +126,9 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
         unsigned: (x.wrapping_neg(), "-x"),
     }
     /// The square root.
-    sqrt = SQRT(x) of FLOATS { float: (x.root(), "sqrt(x)") }
+    sqrt = SQRT(x) of FLOATS { float: (x.sqrt(), "sqrt(x)") }
     /// `1 / sqrt(x)`.
-    rsqrt = RSQRT(x) of FLOATS { float: (V::splat(1.0) / x.root(), "rsqrt(x)") }
+    rsqrt = RSQRT(x) of FLOATS { float: (V::splat(1.0) / x.sqrt(), "rsqrt(x)") }
     /// `e` to the power `x`.
     exp = EXP(x) of FLOATS { float: (math::exp(x), "EXP(x)", MathCl) }
     /// The natural logarithm.
@@ -150,7 +150,7 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
 
     /// `max(x, 0)`; NaN stays.
     relu = RELU(x) of NUMBERS {
-        float: (V::zero().greater(x), "x < 0.0f ? (F)0 : x"),
+        float: (V::zero().max(x), "x < 0.0f ? (F)0 : x"),
         signed: (x.max(0), "max(x, (I)0)"),
         unsigned: (x, "x"),
     }

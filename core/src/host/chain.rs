@@ -4,11 +4,11 @@
 
 use super::grid::{Tile, div_up};
 use super::job::Job;
-use super::plane::Plane;
-use super::simd::{MAX_LANES, Vector, prefetch, with_vector};
+use super::view::View2d;
 use crate::DType;
-use crate::elementwise::{self as rows, Elementwise};
+use crate::elementwise::{self as ops, Elementwise};
 use crate::expr::{Node, Step};
+use crate::simd::{MAX_LANES, Vector, prefetch, with_vector};
 use core::mem::MaybeUninit;
 use core::ptr::slice_from_raw_parts_mut;
 
@@ -40,18 +40,18 @@ pub(super) enum Op {
     Neg,
 }
 
-/// Each row's op when the running value is its first argument, and when it is the second.
+/// Each elementwise op's link when the running value is its first argument, and when it is the second.
 static OPS: [(&Elementwise, Op, Option<Op>); 10] = [
-    (&rows::ADD, Op::Add, Some(Op::Add)),
-    (&rows::MUL, Op::Mul, Some(Op::Mul)),
-    (&rows::RELU, Op::Relu, None),
-    (&rows::SUB, Op::Sub, Some(Op::SubFrom)),
-    (&rows::DIV, Op::Div, None),
-    (&rows::EXACT_DIV, Op::Div, None),
-    (&rows::MINIMUM, Op::Min, None),
-    (&rows::MAXIMUM, Op::Max, None),
-    (&rows::ABS, Op::Abs, None),
-    (&rows::NEG, Op::Neg, None),
+    (&ops::ADD, Op::Add, Some(Op::Add)),
+    (&ops::MUL, Op::Mul, Some(Op::Mul)),
+    (&ops::RELU, Op::Relu, None),
+    (&ops::SUB, Op::Sub, Some(Op::SubFrom)),
+    (&ops::DIV, Op::Div, None),
+    (&ops::EXACT_DIV, Op::Div, None),
+    (&ops::MINIMUM, Op::Min, None),
+    (&ops::MAXIMUM, Op::Max, None),
+    (&ops::ABS, Op::Abs, None),
+    (&ops::NEG, Op::Neg, None),
 ];
 
 /// An epilogue as ops on a running value, each with the leaf node that is its operand.
@@ -86,14 +86,14 @@ impl Chain {
         for (i, node) in nodes.iter().enumerate() {
             match node.step {
                 _ if node.dtype != DType::F32 => return None,
-                Step::Apply(row, [a, b, _]) => {
+                Step::Apply(op, [a, b, _]) => {
                     if running.is_none() {
                         chain.links[0].1 = Some(a).filter(|&a| is_leaf(a))?;
                     }
                     let (value, &(_, first, second)) =
-                        (running.unwrap_or(a), OPS.iter().find(|op| op.0 == row)?);
+                        (running.unwrap_or(a), OPS.iter().find(|known| known.0 == op)?);
                     *chain.links.get_mut(chain.len)? = match () {
-                        () if a == value && (row.arity == 1 || is_leaf(b)) => (first, b),
+                        () if a == value && (op.arity == 1 || is_leaf(b)) => (first, b),
                         () if b == value && is_leaf(a) => (second?, a),
                         () => return None,
                     };
@@ -120,12 +120,12 @@ impl Chain {
         &self,
         job: &Job<'_>,
         tile: &Tile,
-        results: &Plane,
+        results: &View2d,
         affine: Option<&[f32; 3]>,
-        streams: bool,
+        non_temporal: bool,
         room: *mut [f32],
     ) -> bool {
-        let (to, nodes): (_, &[Node]) = (job.plane(0, tile), &job.command.epilogue);
+        let (to, nodes): (_, &[Node]) = (job.view(0, tile), &job.command.epilogue);
         let mut links = MaybeUninit::<[Link; MAX_LINKS + 3]>::uninit();
         let (links, mut len) = (links.as_mut_ptr().cast::<Link>(), 0);
 
@@ -142,17 +142,17 @@ impl Chain {
         };
         for (op, node) in self.links() {
             let step = nodes.get(usize::from(node)).map(|node| &node.step);
-            let plane = match step {
-                _ if matches!(op, Op::Relu | Op::Abs | Op::Neg) => Plane::repeating(&0),
-                Some(Step::Load(operand)) => job.plane((*operand).into(), tile),
-                Some(Step::Constant(bits)) => Plane::repeating(bits),
+            let view = match step {
+                _ if matches!(op, Op::Relu | Op::Abs | Op::Neg) => View2d::repeating(&0),
+                Some(Step::Load(operand)) => job.view((*operand).into(), tile),
+                Some(Step::Constant(bits)) => View2d::repeating(bits),
                 _ if affine.is_some() && op != Op::Take => return false,
                 _ => *results,
             };
-            if !matches!(plane.strides[1], 0 | 1) {
+            if !matches!(view.strides[1], 0 | 1) {
                 return false;
             }
-            push(op, plane.address().cast_const().cast(), plane.strides);
+            push(op, view.address().cast_const().cast(), view.strides);
             if let (Op::Take, Some(Step::Result), Some([centre, scale, shift])) = (op, step, affine) {
                 for (op, term, neutral) in
                     [(Op::Sub, centre, 0.0), (Op::Mul, scale, 1.0), (Op::Add, shift, 0.0)]
@@ -180,7 +180,14 @@ impl Chain {
         let ahead = if affine.is_some() { cols } else { 512 };
         with_vector!(
             job.level,
-            run::<V>(links, repeated.cast(), to, [rows, cols, period.unwrap_or(usize::MAX)], ahead, streams)
+            run::<V>(
+                links,
+                repeated.cast(),
+                to,
+                [rows, cols, period.unwrap_or(usize::MAX)],
+                ahead,
+                non_temporal
+            )
         );
         true
     }
@@ -241,8 +248,8 @@ unsafe fn values<V: Vector, const N: usize>(
             Op::Div => each!(|x, y| x / y),
             Op::Min => each!(|x, y| x.min_or_nan(y)),
             Op::Max => each!(|x, y| x.max_or_nan(y)),
-            Op::Relu => each!(|x, _| V::zero().greater(x)),
-            Op::Abs => each!(|x, _| x.magnitude()),
+            Op::Relu => each!(|x, _| V::zero().max(x)),
+            Op::Abs => each!(|x, _| x.abs()),
             Op::Neg => each!(|x, _| x.negated()),
         }
     }
@@ -257,7 +264,7 @@ unsafe fn groups<V: Vector, const N: usize>(
     (mut col, mut phase): Place,
     [cols, period]: [usize; 2],
     ahead: *const f32,
-    streams: bool,
+    non_temporal: bool,
 ) -> Place {
     while col + N * V::LANES <= cols {
         for line in 0..N * V::LANES / 16 {
@@ -269,9 +276,9 @@ unsafe fn groups<V: Vector, const N: usize>(
             #[inline(always)]
             |from| V::load(from),
         );
-        if streams {
+        if non_temporal {
             for i in 0..N {
-                values[i].stream(out.add(col + i * V::LANES));
+                values[i].store_non_temporal(out.add(col + i * V::LANES));
             }
         } else {
             for i in 0..N {
@@ -288,10 +295,10 @@ unsafe fn groups<V: Vector, const N: usize>(
 unsafe fn run<V: Vector>(
     links: &mut [Link],
     repeated: *mut [V; GROUP],
-    to: Plane,
+    to: View2d,
     [rows, cols, period]: [usize; 3],
     ahead: usize,
-    streams: bool,
+    non_temporal: bool,
 ) {
     for row in 0..rows {
         for k in 0..links.len() {
@@ -305,11 +312,11 @@ unsafe fn run<V: Vector>(
             }
         }
         let out = to.base.cast::<f32>().cast_mut().offset(to.offset(row, 0));
-        let streams = streams && out.addr().is_multiple_of(size_of::<V>());
+        let non_temporal = non_temporal && out.addr().is_multiple_of(size_of::<V>());
         let ahead = links.first().map_or(out.cast_const(), |link| link.row.wrapping_add(ahead));
-        let place = groups::<V, GROUP>(links, out, (0, 0), [cols, period], ahead, streams);
-        let place = groups::<V, { GROUP / 2 }>(links, out, place, [cols, period], ahead, streams);
-        let (col, phase) = groups::<V, 1>(links, out, place, [cols, period], ahead, streams);
+        let place = groups::<V, GROUP>(links, out, (0, 0), [cols, period], ahead, non_temporal);
+        let place = groups::<V, { GROUP / 2 }>(links, out, place, [cols, period], ahead, non_temporal);
+        let (col, phase) = groups::<V, 1>(links, out, place, [cols, period], ahead, non_temporal);
         if col < cols {
             let [rest] = values::<V, 1>(
                 links,

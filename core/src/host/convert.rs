@@ -3,8 +3,8 @@
 use super::element::{read, write};
 use super::grid::{Tile, size};
 use super::job::Job;
-use super::plane::Plane;
-use super::simd::Vector;
+use super::view::View2d;
+use crate::simd::Vector;
 use crate::{BLOCK_LEN, DType, Lane};
 
 /// The elements of a tile; a multiple of the block length.
@@ -19,10 +19,10 @@ pub(super) unsafe fn run(job: &Job<'_>) {
         grid.place(along, size(destination.shape(), along), 0);
     }
     grid.merge(&job.command.operands);
-    grid.cut(TILE_ELEMENTS, TILE_ELEMENTS);
+    grid.limit_tiles(TILE_ELEMENTS, TILE_ELEMENTS);
     job.for_tiles(&grid, 2, &|_, tile| {
         for row in 0..tile.rows {
-            let (to, from) = (job.plane(0, tile).at(row, 0), job.plane(1, tile).at(row, 0));
+            let (to, from) = (job.view(0, tile).at(row, 0), job.view(1, tile).at(row, 0));
             if to.dtype == from.dtype {
                 copy(to, from, tile.cols);
             } else if blocks {
@@ -34,7 +34,7 @@ pub(super) unsafe fn run(job: &Job<'_>) {
     });
 }
 
-unsafe fn copy(to: Plane, from: Plane, len: usize) {
+unsafe fn copy(to: View2d, from: View2d, len: usize) {
     if to.strides[1] == 1 && from.strides[1] == 1 {
         to.address().copy_from(from.address(), to.dtype.bytes_of(len).unwrap_or(0));
     } else {
@@ -43,7 +43,7 @@ unsafe fn copy(to: Plane, from: Plane, len: usize) {
     }
 }
 
-unsafe fn convert_blocks(job: &Job<'_>, to: Plane, from: Plane, tile: &Tile) {
+unsafe fn convert_blocks(job: &Job<'_>, to: View2d, from: View2d, tile: &Tile) {
     if let Some(out) = to.as_lanes(1, tile.cols) {
         return from.load(job.level, 1, tile.cols, out, 0);
     }
@@ -104,7 +104,7 @@ enum Wide {
 
 impl Wide {
     #[inline(always)]
-    unsafe fn read(from: Plane) -> Self {
+    unsafe fn read(from: View2d) -> Self {
         let bits = || read(from.dtype, from.base, from.start);
         match (from.dtype, from.dtype.lane()) {
             (DType::F64, _) => Self::Float(*from.address().cast()),
@@ -117,7 +117,7 @@ impl Wide {
     }
 
     #[inline(always)]
-    unsafe fn write(self, to: Plane) {
+    unsafe fn write(self, to: View2d) {
         macro_rules! number_as {
             ($type:ty, $signed:expr, $unsigned:expr) => {
                 match self {
@@ -139,7 +139,7 @@ impl Wide {
             DType::F16 | DType::BF16 => round_to_odd(double()),
             DType::Bool => u32::from(double() != 0.0),
             dtype => {
-                let (low, high) = super::lanes::bounds(dtype);
+                let (low, high) = super::cast::bounds(dtype);
                 signed().max(low.into()).min(high.into()) as u32
             }
         };

@@ -1,14 +1,14 @@
-//! Products and windows computed straight from their operands, with no working memory.
+//! Matmul, convolution and pooling computed straight from their operands, with no working memory.
 //!
-//! They serve bare metal, integers, and the shapes that the blocked kernels decline.
+//! They serve firmware, integers, and the shapes that the blocked kernels decline.
 
 use super::element::read;
 use super::fold::{Fold, Max, State, Sum};
 use super::grid::{PerAxis, div_rem, size, stride};
 use super::job::{Job, each_index};
-use super::plane::Plane;
-use super::simd::Vector;
+use super::view::View2d;
 use crate::command::{OpKind, Pooling, Window};
+use crate::simd::Vector;
 use crate::{DType, Lane};
 
 /// The side of the square of f32 results that stays in registers.
@@ -18,7 +18,7 @@ const SQUARE: usize = 4;
 const GROUP: usize = 256;
 
 /// A sum of products of `len` elements, along the row of `a` and down the column of `b`.
-unsafe fn dot(a: &Plane, b: &Plane, len: usize) -> u32 {
+unsafe fn dot(a: &View2d, b: &View2d, len: usize) -> u32 {
     let (lane, mut state) = (a.dtype.lane().unwrap_or(Lane::Float), State::default());
     let (mut left, mut right) = (a.start, b.start);
     for start in (0..len).step_by(GROUP) {
@@ -36,9 +36,9 @@ unsafe fn dot(a: &Plane, b: &Plane, len: usize) -> u32 {
     state.value
 }
 
-/// A whole square of an f32 product.
+/// A whole square of an f32 matmul.
 #[inline(never)]
-unsafe fn square(a: &Plane, b: &Plane, len: usize, out: *mut f32, pitch: isize) {
+unsafe fn square(a: &View2d, b: &View2d, len: usize, out: *mut f32, pitch: isize) {
     let (mut left, mut right) = (a.address().cast::<f32>(), b.address().cast::<f32>());
     let ([down, left_step], [right_step, across]) = (a.strides, b.strides);
     // Unrolled by hand, since firmware is optimised for size.
@@ -76,7 +76,7 @@ unsafe fn square(a: &Plane, b: &Plane, len: usize, out: *mut f32, pitch: isize) 
 pub(super) unsafe fn matmul(job: &Job<'_>) {
     let rank = job.layout(0).rank();
     let (m, n) = (rank.wrapping_sub(2), rank.wrapping_sub(1));
-    let depth = size(job.layout(1).shape(), n);
+    let k = size(job.layout(1).shape(), n);
     let mut grid = job.destination_grid();
     grid.place(m, size(job.layout(0).shape(), m), 0);
     grid.place(n, size(job.layout(0).shape(), n), 0);
@@ -84,25 +84,25 @@ pub(super) unsafe fn matmul(job: &Job<'_>) {
     let plain =
         job.command.epilogue.len() == 1 && job.layout(0).dtype == DType::F32 && stride(job.layout(0), n) == 1;
     let cols = if plain { grid.sizes[0] } else { SQUARE };
-    grid.cut(cols, SQUARE * cols.min(grid.sizes[0]));
-    job.for_tiles(&grid, depth.max(1), &|evaluator, tile| {
+    grid.limit_tiles(cols, SQUARE * cols.min(grid.sizes[0]));
+    job.for_tiles(&grid, k.max(1), &|evaluator, tile| {
         let mut index = tile.index;
         (index[m], index[n]) = (0, 0);
-        let a = job.plane_at(1, &index, [m, n]).at(tile.index[m], 0);
-        let b = job.plane_at(2, &index, [m, n]).at(0, tile.index[n]);
+        let a = job.view_at(1, &index, [m, n]).at(tile.index[m], 0);
+        let b = job.view_at(2, &index, [m, n]).at(0, tile.index[n]);
         let mut results = [0u32; SQUARE * SQUARE];
-        let to = if plain { job.plane(0, tile) } else { Plane::of_lanes(results.as_mut_ptr(), tile.cols) };
+        let to = if plain { job.view(0, tile) } else { View2d::of_lanes(results.as_mut_ptr(), tile.cols) };
         let (out, pitch, mut col) = (to.address().cast::<u32>(), to.strides[0], 0);
         while tile.rows == SQUARE
             && col + SQUARE <= tile.cols
             && (a.dtype, b.dtype) == (DType::F32, DType::F32)
         {
-            square(&a, &b.at(0, col), depth, out.add(col).cast(), pitch);
+            square(&a, &b.at(0, col), k, out.add(col).cast(), pitch);
             col += SQUARE;
         }
         for col in col..tile.cols {
             for row in 0..tile.rows {
-                *out.offset(row as isize * pitch).add(col) = dot(&a.at(row, 0), &b.at(0, col), depth);
+                *out.offset(row as isize * pitch).add(col) = dot(&a.at(row, 0), &b.at(0, col), k);
             }
         }
         if !plain {
@@ -111,11 +111,11 @@ pub(super) unsafe fn matmul(job: &Job<'_>) {
     });
 }
 
-/// The taps of a window that lie inside the input along one direction: the first tap, its
+/// The taps of a window that lie inside the input along the height (0) or the width (1): the first tap, its
 /// coordinate, and how many there are.
 #[inline]
-pub(super) fn taps_inside(window: &Window, direction: usize, at: usize, len: usize) -> (usize, usize, usize) {
-    let of = |pair: [u32; 2]| pair[direction & 1] as usize;
+pub(super) fn taps_inside(window: &Window, axis: usize, at: usize, len: usize) -> (usize, usize, usize) {
+    let of = |pair: [u32; 2]| pair[axis & 1] as usize;
     let (origin, padding, dilation) =
         (at * of(window.stride), of(window.padding), of(window.dilation).max(1));
     let first = padding.saturating_sub(origin).div_ceil(dilation);
@@ -127,15 +127,15 @@ pub(super) fn taps_inside(window: &Window, direction: usize, at: usize, len: usi
     )
 }
 
-/// The input's taps for a result, as a plane, with the first tap's place and their number.
+/// The input's taps for a result, as a view, with the first tap's place and their number.
 #[inline]
-fn taps(job: &Job<'_>, window: &Window, index: &PerAxis, channel: usize) -> (Plane, [usize; 2], [usize; 2]) {
+fn taps(job: &Job<'_>, window: &Window, index: &PerAxis, channel: usize) -> (View2d, [usize; 2], [usize; 2]) {
     let shape = job.layout(1).shape();
     let (top, y, rows) = taps_inside(window, 0, index[2], size(shape, 2));
     let (left, x, cols) = taps_inside(window, 1, index[3], size(shape, 3));
-    let mut plane = job.plane_at(1, &PerAxis([index[0], channel, y, x, 0, 0, 0]), [2, 3]);
-    plane.strides = [0, 1].map(|k| plane.strides[k].wrapping_mul(window.dilation[k] as isize));
-    (plane, [top, left], [rows, cols])
+    let mut view = job.view_at(1, &PerAxis([index[0], channel, y, x, 0, 0, 0]), [2, 3]);
+    view.strides = [0, 1].map(|k| view.strides[k].wrapping_mul(window.dilation[k] as isize));
+    (view, [top, left], [rows, cols])
 }
 
 fn tap_count(window: &Window) -> usize {
@@ -151,7 +151,7 @@ pub(super) unsafe fn conv2d(job: &Job<'_>) {
         each_index(tile, out, |index| {
             let (mut x, [top, left], [rows, cols]) =
                 taps(job, window, index, div_rem(index[1], outputs).0 * channels);
-            let mut weights = job.plane_at(2, &PerAxis([index[1], 0, top, left, 0, 0, 0]), [2, 3]);
+            let mut weights = job.view_at(2, &PerAxis([index[1], 0, top, left, 0, 0, 0]), [2, 3]);
             let (mut state, mut sum, mut terms) = (State::default(), 0.0, 0);
             for _ in 0..channels {
                 for row in 0..rows {

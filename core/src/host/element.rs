@@ -1,17 +1,16 @@
 //! How each storage type widens to its lane, one element or one vector at a time.
 
-use super::lanes::to_bf16;
-use super::simd::{MAX_LANES, Vector};
+use super::cast::to_bf16;
+use crate::simd::{MAX_LANES, Vector};
 use crate::{BLOCK_LEN, DType};
 
 /// A storage type. `at` counts elements from `base`, which for a block type starts a block.
-#[cfg_attr(target_os = "none", allow(dead_code, reason = "only the blocked kernels take dot products"))]
 pub(super) trait Element {
     /// The bytes of [`BLOCK_LEN`] elements.
     const BLOCK_BYTES: usize;
 
     /// Adds to each sum the products of [`BLOCK_LEN`] floats of its run with those of `x`. The runs
-    /// take turns, so that none waits for its own sum.
+    /// alternate, so that none waits for its own sum.
     #[inline(always)]
     unsafe fn dot_blocks<V: Vector, const N: usize>(runs: [*const u8; N], x: *const f32, sums: &mut [V; N]) {
         for i in 0..BLOCK_LEN / V::LANES {
@@ -79,7 +78,8 @@ macro_rules! integers {
             #[inline(always)]
             unsafe fn load<V: Vector>(base: *const u8, at: isize) -> V {
                 let mut lanes = [0; MAX_LANES];
-                for i in 0..V::LANES { lanes[i] = Self::get(base, at + i as isize);
+                for i in 0..V::LANES {
+                    lanes[i] = Self::get(base, at + i as isize);
                 }
                 V::load(lanes.as_ptr().cast())
             }

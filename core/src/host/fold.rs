@@ -1,7 +1,8 @@
 //! Folds: how runs of values combine into the running state of a reduction.
 
-use super::simd::{Level, Vector, prefetch, with_vector};
 use crate::Lane;
+use crate::capacities::FAST_PATHS;
+use crate::simd::{Level, Vector, prefetch, with_vector};
 
 /// What a reduction knows so far: its value, and a rounding error or an index.
 #[derive(Clone, Copy, Default)]
@@ -121,7 +122,7 @@ unsafe fn rest_of_run<V: Vector, F: Fold>(
         partial = F::take(partial, V::load(values.add(at)), V::splat(centre));
         at += V::LANES;
     }
-    let (lanes, mut result) = (partial.lanes(), if F::ADDS { partial.total() } else { F::IDENTITY.0 });
+    let (lanes, mut result) = (partial.lanes(), if F::ADDS { partial.sum_lanes() } else { F::IDENTITY.0 });
     for i in 0..if F::ADDS { 0 } else { V::LANES } {
         result = F::floats(result, lanes[i]);
     }
@@ -134,7 +135,7 @@ unsafe fn rest_of_run<V: Vector, F: Fold>(
 /// Folds a run of floats.
 #[inline(always)]
 pub(super) unsafe fn floats_across<V: Vector, F: Fold>(values: *const f32, len: usize, centre: f32) -> f32 {
-    if super::BARE_METAL {
+    if !FAST_PATHS {
         return (0..len).fold(F::IDENTITY.0, |result, at| F::take(result, *values.add(at), centre));
     }
     let quarter = len / (8 * V::LANES) * 2 * V::LANES;
@@ -189,15 +190,20 @@ pub(super) unsafe fn each_row<F: Fold>(level: Level, from: Rows, states: *mut St
         // Each of four runs goes on through its own share of the rows. Spare ones repeat the last.
         let (share, pairs) = (from.rows.div_ceil(4), from.cols / (2 * V::LANES));
         for first in 0..share {
-            let (mut runs, mut own) = ([core::ptr::null(); 4], [0.0; 4]);
+            let (mut runs, mut run_centres) = ([core::ptr::null(); 4], [0.0; 4]);
             for i in 0..4 {
                 let row = (first + i * share).min(from.rows - 1);
-                (runs[i], own[i]) = (from.at(row, 0).cast(), *centres.add(row));
+                (runs[i], run_centres[i]) = (from.at(row, 0).cast(), *centres.add(row));
             }
-            let partials = four_runs::<V, F>(runs, pairs, own);
+            let partials = four_runs::<V, F>(runs, pairs, run_centres);
             for i in (0..4).take_while(|i| first + i * share < from.rows) {
-                let result =
-                    rest_of_run::<V, F>(partials[i], runs[i], 2 * pairs * V::LANES, from.cols, own[i]);
+                let result = rest_of_run::<V, F>(
+                    partials[i],
+                    runs[i],
+                    2 * pairs * V::LANES,
+                    from.cols,
+                    run_centres[i],
+                );
                 F::absorb(Lane::Float, &mut *states.add(first + i * share), result.to_bits());
             }
         }

@@ -1,4 +1,4 @@
-//! Grids: a command's index space, cut into two-dimensional tiles.
+//! Grids: a command's index space, divided into two-dimensional tiles.
 
 use crate::command::Operand;
 use crate::{Layout, MAX_RANK};
@@ -78,7 +78,6 @@ impl Tile {
     }
 
     /// `rows` by `cols` of its elements, from `[row, col]`.
-    #[cfg(not(target_os = "none"))]
     #[inline]
     pub fn part(&self, row: usize, col: usize, rows: usize, cols: usize) -> Self {
         let mut index = self.index;
@@ -183,7 +182,7 @@ impl Grid {
     }
 
     /// Limits a tile to `cols` columns and to about `elements` in all.
-    pub fn cut(&mut self, cols: usize, elements: usize) {
+    pub fn limit_tiles(&mut self, cols: usize, elements: usize) {
         let cols = self.sizes[0].min(cols).max(1);
         self.steps = [cols, (elements / cols).max(1)];
     }

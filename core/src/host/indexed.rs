@@ -4,27 +4,27 @@ use super::element::{read, write};
 use super::evaluator::capacity;
 use super::grid::{Grid, NO_AXIS, PerAxis, size, stride};
 use super::job::Job;
-use super::plane::Plane;
+use super::view::View2d;
 use crate::Lane;
 use crate::command::{Border, OpKind};
 
 /// The coordinate that an element of `indices` names on an axis of `len`, if it is in range.
 #[inline(always)]
-unsafe fn coordinate(indices: &Plane, row: usize, col: usize, len: usize) -> Option<isize> {
+unsafe fn coordinate(indices: &View2d, row: usize, col: usize, len: usize) -> Option<isize> {
     let bits = indices.get(row, col);
     let negative = indices.dtype.lane() == Some(Lane::Signed) && (bits as i32) < 0;
     let at = if negative { len.wrapping_add_signed(bits as i32 as isize) } else { bits as usize };
     (at < len).then_some(at as isize)
 }
 
-/// An operand's plane in a tile, with the coordinate on `axis` held at 0.
-fn plane_without(job: &Job<'_>, operand: usize, tile: &super::grid::Tile, axis: usize) -> Plane {
+/// An operand's view in a tile, with the coordinate on `axis` held at 0.
+fn view_without(job: &Job<'_>, operand: usize, tile: &super::grid::Tile, axis: usize) -> View2d {
     let mut index = tile.index;
     index[axis] = 0;
-    job.plane_at(
+    job.view_at(
         operand,
         &index,
-        [tile.row_axis(), tile.col_axis()].map(|own| if own == axis { NO_AXIS } else { own }),
+        [tile.row_axis(), tile.col_axis()].map(|along| if along == axis { NO_AXIS } else { along }),
     )
 }
 
@@ -33,13 +33,13 @@ pub(super) unsafe fn gather(job: &Job<'_>) {
     let axis = usize::from(axis);
     let (len, step) = (size(job.layout(1).shape(), axis), stride(job.layout(1), axis));
     job.produce(job.destination_grid(), 1, &|tile, out| {
-        let (x, indices) = (plane_without(job, 1, tile, axis), job.plane(2, tile));
+        let (x, indices) = (view_without(job, 1, tile, axis), job.view(2, tile));
         for row in 0..tile.rows {
             let out = out.add(row * tile.cols);
             if indices.strides[1] == 0
                 && let Some(at) = coordinate(&indices, row, 0, len)
             {
-                Plane { start: x.offset(row, 0) + at * step, ..x }.load(job.level, 1, tile.cols, out, 0);
+                View2d { start: x.offset(row, 0) + at * step, ..x }.load(job.level, 1, tile.cols, out, 0);
                 continue;
             }
             for col in 0..tile.cols {
@@ -62,17 +62,17 @@ pub(super) unsafe fn scatter(job: &Job<'_>) {
     {
         grid.place(grid.axis(depth), grid.sizes[depth], 1);
     }
-    grid.cut(capacity(job.command), capacity(job.command));
+    grid.limit_tiles(capacity(job.command), capacity(job.command));
     job.with_evaluator(|evaluator| {
         grid.visit(&PerAxis::default(), 0..grid.tiles(), &mut |tile| {
-            let (to, indices) = (plane_without(job, 0, tile, axis), job.plane(1, tile));
+            let (to, indices) = (view_without(job, 0, tile, axis), job.view(1, tile));
             let values = evaluator.prologue(tile);
             for row in 0..tile.rows {
                 let values = values.add(row * tile.cols);
                 if indices.strides[1] == 0
                     && let Some(at) = coordinate(&indices, row, 0, len)
                 {
-                    Plane { start: to.offset(row, 0) + at * step, ..to }
+                    View2d { start: to.offset(row, 0) + at * step, ..to }
                         .store(job.level, 1, tile.cols, values);
                     continue;
                 }
@@ -123,7 +123,7 @@ pub(super) unsafe fn pad(job: &Job<'_>) {
                 (0..tile.cols).for_each(|col| *out.add(col) = constant);
                 continue;
             }
-            let x = job.plane_at(1, &index, [NO_AXIS, along]);
+            let x = job.view_at(1, &index, [NO_AXIS, along]);
             if start < end {
                 x.at(0, first + start - before(along)).load(job.level, 1, end - start, out.add(start), 0);
             }

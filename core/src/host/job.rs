@@ -3,10 +3,11 @@
 use super::Workers;
 use super::evaluator::Evaluator;
 use super::grid::{Grid, PerAxis, Tile, div_up, stride};
-use super::plane::Plane;
-use super::simd::Level;
+use super::view::View2d;
 use crate::backend::{Bindings, Plan};
+use crate::capacities::RESULT_TILE_LANES;
 use crate::command::{Command, Operand};
+use crate::simd::Level;
 use crate::{DType, Layout};
 use core::mem::MaybeUninit;
 use core::ops::Range;
@@ -16,11 +17,17 @@ pub(super) const TASK_COST: usize = if cfg!(fuzzing) { 2 } else { 16 * 1024 };
 /// More tasks than workers even out their progress.
 const TASKS_PER_WORKER: usize = 16;
 
+/// What a plan is made for.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub level: Level,
+    pub workers: usize,
+}
+
 /// A command with the memory and the processors to run it.
 pub(super) struct Job<'a> {
     pub command: &'a Command,
     pub operands: &'a [Operand],
-    #[cfg_attr(target_os = "none", allow(dead_code, reason = "only the blocked kernels read it"))]
     pub plan: &'a Plan,
     pub bindings: &'a Bindings<'a>,
     pub level: Level,
@@ -50,21 +57,21 @@ impl Job<'_> {
     }
 
     /// Two axes of an operand, from `index`.
-    #[cfg_attr(not(target_os = "none"), inline)]
-    pub fn plane_at(&self, operand: usize, index: &PerAxis, [down, across]: [usize; 2]) -> Plane {
+    #[inline]
+    pub fn view_at(&self, operand: usize, index: &PerAxis, [down, across]: [usize; 2]) -> View2d {
         let layout = self.layout(operand);
         let (all, mut start) = (layout.strides(), 0isize);
         for axis in 0..all.len() {
             start = start.wrapping_add(all[axis].wrapping_mul(index[axis] as isize));
         }
         let strides = [stride(layout, down), stride(layout, across)];
-        Plane { dtype: layout.dtype, base: self.base(operand), start, strides }
+        View2d { dtype: layout.dtype, base: self.base(operand), start, strides }
     }
 
     /// An operand's elements in a tile.
     #[inline]
-    pub fn plane(&self, operand: usize, tile: &Tile) -> Plane {
-        self.plane_at(operand, &tile.index, [tile.row_axis(), tile.col_axis()])
+    pub fn view(&self, operand: usize, tile: &Tile) -> View2d {
+        self.view_at(operand, &tile.index, [tile.row_axis(), tile.col_axis()])
     }
 
     /// The plan's scratch memory, aligned for `T`; the plan allows for that.
@@ -76,6 +83,10 @@ impl Job<'_> {
     #[inline]
     pub fn worker_count(&self) -> usize {
         self.workers.map_or(1, Workers::count)
+    }
+
+    pub fn target(&self) -> Target {
+        Target { level: self.level, workers: self.worker_count() }
     }
 
     /// Calls `task(items, worker)` on ranges that make up `0..count`, in parallel if `cost`, the
@@ -127,14 +138,13 @@ impl Job<'_> {
 
     /// Fills the destination: `fill` writes the packed results of a tile, and the epilogue follows.
     pub unsafe fn produce(&self, mut grid: Grid, cost: usize, fill: &dyn Fn(&Tile, *mut u32)) {
-        const RESULTS: usize = if super::BARE_METAL { 16 } else { 2048 };
         // Costly elements make small tiles, so that there are enough to share out.
-        let elements = div_up(8 * TASK_COST, cost).clamp(16, RESULTS);
-        grid.cut(elements, elements);
+        let elements = div_up(8 * TASK_COST, cost).clamp(16, RESULT_TILE_LANES);
+        grid.limit_tiles(elements, elements);
         self.for_tiles(&grid, cost, &|evaluator, tile| {
-            let mut results = MaybeUninit::<[u32; RESULTS]>::uninit();
+            let mut results = MaybeUninit::<[u32; RESULT_TILE_LANES]>::uninit();
             fill(tile, results.as_mut_ptr().cast());
-            evaluator.finish(tile, Plane::of_lanes(results.as_ptr(), tile.cols));
+            evaluator.finish(tile, View2d::of_lanes(results.as_ptr(), tile.cols));
         });
     }
 }

@@ -1,10 +1,10 @@
 //! `Map`: an expression alone.
 
-use super::BARE_METAL;
-use super::evaluator::{capacity, streams};
+use super::evaluator::{capacity, is_non_temporal};
 use super::grid::{Grid, size, stride};
 use super::job::{Job, TASK_COST};
-use super::plane::Plane;
+use super::view::View2d;
+use crate::capacities::FAST_PATHS;
 use crate::expr::{Node, Step};
 use crate::{DType, Layout};
 
@@ -17,10 +17,10 @@ pub(super) unsafe fn run(job: &Job<'_>) {
     }
 }
 
-#[cfg_attr(not(target_os = "none"), inline(never))]
+#[inline(never)]
 unsafe fn run_tiles(job: &Job<'_>) {
     job.for_tiles(&grid(job), job.command.epilogue.len(), &|evaluator, tile| {
-        evaluator.finish(tile, Plane::of_lanes(core::ptr::null::<u32>(), 0));
+        evaluator.finish(tile, View2d::of_lanes(core::ptr::null::<u32>(), 0));
     });
 }
 
@@ -42,7 +42,7 @@ fn alike(job: &Job<'_>, node: &Node, destination: &Layout) -> Option<*const u8> 
     same_strides(job.layout(operand.into()), destination).then(|| job.base(operand.into()).cast_const())
 }
 
-/// Runs a copy, or one row of the table, on packed operands. These need no evaluator.
+/// Runs a copy, or one elementwise op, on packed operands. These need no evaluator.
 #[inline(always)]
 unsafe fn run_packed(job: &Job<'_>) -> bool {
     let (nodes, destination): (&[Node], _) = (&job.command.epilogue, job.layout(0));
@@ -54,9 +54,9 @@ unsafe fn run_packed(job: &Job<'_>) -> bool {
         }
         len *= size;
     }
-    let alone = !BARE_METAL && len < TASK_COST;
+    let alone = FAST_PATHS && len < TASK_COST;
     match nodes {
-        _ if !alone && streams(job, len) => return false,
+        _ if !alone && is_non_temporal(job, len) => return false,
         [only] if only.dtype != DType::Bool => {
             let (Some(from), size) = (alike(job, only, destination), only.dtype.size_bytes()) else {
                 return false;
@@ -68,7 +68,7 @@ unsafe fn run_packed(job: &Job<'_>) -> bool {
                 });
             }
         }
-        [.., last @ Node { step: Step::Apply(row, numbers), .. }] if last.dtype.size_bytes() == 4 => {
+        [.., last @ Node { step: Step::Apply(op, numbers), .. }] if last.dtype.size_bytes() == 4 => {
             let (mut args, mut lane) = ([core::ptr::null::<u32>(); 3], None);
             for k in 0..3 {
                 if k > 0 && numbers[k] == numbers[k - 1] {
@@ -81,7 +81,7 @@ unsafe fn run_packed(job: &Job<'_>) -> bool {
                 };
                 (args[k], lane) = (from.cast(), node.dtype.lane());
             }
-            let Some(form) = lane.and_then(|lane| row.form(lane)) else { return false };
+            let Some(form) = lane.and_then(|lane| op.form(lane)) else { return false };
             if alone {
                 (form.host)(job.level, out.cast(), &args, len);
                 return true;
@@ -106,19 +106,19 @@ unsafe fn run_packed(job: &Job<'_>) -> bool {
 fn grid(job: &Job<'_>) -> Grid {
     let mut grid = job.destination_grid();
     grid.merge(&job.command.operands);
-    grid.cut(TILE_ELEMENTS, TILE_ELEMENTS);
-    if BARE_METAL || grid.sizes[1] == 1 {
+    grid.limit_tiles(TILE_ELEMENTS, TILE_ELEMENTS);
+    if !FAST_PATHS || grid.sizes[1] == 1 {
         return grid;
     }
     for layout in job.command.operands.iter().map(|operand| &operand.layout) {
-        let mut own = grid;
-        own.sort_by(layout);
-        if own.axis(0) != grid.axis(0) && stride(layout, grid.axis(0)) != 0 {
+        let mut input_order = grid;
+        input_order.sort_by(layout);
+        if input_order.axis(0) != grid.axis(0) && stride(layout, grid.axis(0)) != 0 {
             // Tiles follow one another through the input; a few cache lines wide suits the destination.
-            let (rows, capacity) = (own.sizes[0].clamp(1, 64), capacity(job.command));
+            let (rows, capacity) = (input_order.sizes[0].clamp(1, 64), capacity(job.command));
             let cols = (capacity / rows).max(16) & !15;
-            grid.place(own.axis(0), own.sizes[0], 0);
-            grid.cut(TILE_ELEMENTS / cols, own.sizes[0].min(TILE_ELEMENTS / cols) * cols);
+            grid.place(input_order.axis(0), input_order.sizes[0], 0);
+            grid.limit_tiles(TILE_ELEMENTS / cols, input_order.sizes[0].min(TILE_ELEMENTS / cols) * cols);
             break;
         }
     }

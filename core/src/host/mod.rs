@@ -1,21 +1,21 @@
 //! The host backend: runs commands on the CPU, in the caller's thread or through a parallel-for.
 //!
-//! A kernel cuts its index space into tiles (`grid`), widens planes of its operands into 32-bit
-//! lanes (`plane`), computes on them in the vectors of the processor (`simd`), and hands each
-//! tile's results to the `evaluator`, which runs the epilogue and stores.
+//! A kernel divides its index space into tiles (`grid`), widens strided 2-D views of its operands
+//! into 32-bit lanes (`view`), computes on them in the processor's vectors (`crate::simd`), and hands
+//! each tile's results to the `evaluator`, which runs the epilogue and stores.
 //!
 //! # Safety
 //!
 //! Kernels address memory without checks. Every `unsafe fn` below this module has the contract of
-//! [`Backend::run`] for the job at hand, and needs its pointers and planes to be valid for the
+//! [`Backend::run`] for the job at hand, and needs its pointers and views to be valid for the
 //! rows, columns or lengths passed with them. The tests hold each kernel to that with guard bytes.
 
 #![allow(unsafe_code)]
 #![allow(unsafe_op_in_unsafe_fn, reason = "a kernel's whole body rests on the one contract above")]
 #![allow(clippy::needless_range_loop, reason = "counted loops unroll into registers in every profile")]
 
-#[cfg(not(target_os = "none"))]
 mod blocked;
+mod cast;
 mod chain;
 mod convert;
 mod direct;
@@ -23,29 +23,27 @@ mod element;
 mod evaluator;
 mod fold;
 mod grid;
+mod if_fast;
 mod indexed;
 mod job;
-pub(crate) mod lanes;
 mod map;
-mod plane;
 mod reduce;
 mod resize;
 mod row;
-pub(crate) mod simd;
 #[cfg(test)]
 mod tests;
 mod top_k;
+mod view;
 
 use crate::backend::{Backend, Bindings, Buffer, FenceNumber, Plan, Traits};
+use crate::capacities::FAST_PATHS;
 use crate::command::{Command, OpKind};
+use crate::simd::Level;
 use crate::{Result, error};
 use core::ptr::NonNull;
 use fold::{Max, Min, Product, Sum};
-use job::Job;
+use job::{Job, Target};
 use reduce::Reducer;
-use simd::Level;
-
-const BARE_METAL: bool = !crate::capacities::FAST_PATHS;
 
 /// A parallel-for, which an RTOS or a thread pool supplies.
 ///
@@ -67,14 +65,19 @@ pub unsafe trait Workers {
 #[derive(Debug)]
 pub struct HostKernel {
     run: unsafe fn(&Job<'_>),
-    /// Takes the number of workers, and whether the command is recorded.
-    plan: Option<fn(&Command, usize, bool) -> Plan>,
+    /// Its last argument is whether the command is recorded.
+    plan: Option<fn(&Command, Target, bool) -> Plan>,
     pack: Option<unsafe fn(&Job<'_>)>,
 }
 
 impl HostKernel {
     const fn new(run: unsafe fn(&Job<'_>)) -> Self {
         Self { run, plan: None, pack: None }
+    }
+
+    /// This kernel, or in firmware the direct one.
+    const fn or_direct(self, direct: unsafe fn(&Job<'_>)) -> Self {
+        if FAST_PATHS { self } else { Self::new(direct) }
     }
 }
 
@@ -95,16 +98,6 @@ macro_rules! calling {
     }};
 }
 
-/// A blocked kernel, or on bare metal the direct one.
-macro_rules! blocked_or {
-    ($direct:path, $module:ident, $pack:expr) => {
-        cfg_select! {
-            target_os = "none" => HostKernel::new($direct),
-            _ => HostKernel { run: blocked::$module::run, plan: Some(blocked::$module::plan), pack: $pack },
-        }
-    };
-}
-
 kernels! {
     MAP = HostKernel::new(map::run);
     CONVERT = HostKernel::new(convert::run);
@@ -121,10 +114,10 @@ kernels! {
     RMS_NORM = calling!(row::run, row::rms_norm);
     CUM_SUM = calling!(row::run, row::cum_sum);
     TOP_K = HostKernel { plan: Some(top_k::plan), ..HostKernel::new(top_k::run) };
-    MATMUL = blocked_or!(direct::matmul, matmul, Some(blocked::matmul::pack));
-    CONV2D = blocked_or!(direct::conv2d, conv, Some(blocked::conv::pack));
-    MAX_POOL = blocked_or!(direct::max_pool, pool, None);
-    AVERAGE_POOL = blocked_or!(direct::average_pool, pool, None);
+    MATMUL = blocked::MATMUL.or_direct(direct::matmul);
+    CONV2D = blocked::CONV2D.or_direct(direct::conv2d);
+    MAX_POOL = blocked::POOL.or_direct(direct::max_pool);
+    AVERAGE_POOL = blocked::POOL.or_direct(direct::average_pool);
     GATHER = HostKernel::new(indexed::gather);
     SCATTER = HostKernel::new(indexed::scatter);
     PAD = HostKernel::new(indexed::pad);
@@ -175,7 +168,7 @@ unsafe impl Backend for Host {
     }
 
     fn traits(&self) -> Traits {
-        Traits { channels_last: !BARE_METAL, ..Traits::default() }
+        Traits { channels_last: FAST_PATHS, ..Traits::default() }
     }
 
     fn allocate(&mut self, _: usize) -> Result<Buffer> {
@@ -199,8 +192,8 @@ unsafe impl Backend for Host {
 
     #[inline]
     fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {
-        let workers = || self.workers().map_or(1, Workers::count);
-        Ok(command.host.plan.map_or(Plan::default(), |plan| plan(command, workers(), recorded)))
+        let target = || Target { level: self.level, workers: self.workers().map_or(1, Workers::count) };
+        Ok(command.host.plan.map_or(Plan::default(), |plan| plan(command, target(), recorded)))
     }
 
     unsafe fn pack(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>) -> Result<()> {

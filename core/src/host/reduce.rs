@@ -1,20 +1,19 @@
 //! `Reduce`: folds the prologue's values over the reduced axes.
 
-use super::BARE_METAL;
 use super::evaluator::{Evaluator, capacity, value_lane};
 use super::fold::{self, Deviations, Fold, Rows, Squares, State, order_key};
 use super::grid::{Grid, PerAxis, Tile, div_up, stride};
+use super::if_fast::IfFast;
 use super::job::Job;
-use super::plane::Plane;
-use super::simd::Level;
-use crate::Lane;
-use crate::expr::Step;
+use super::view::View2d;
+use crate::capacities::{FAST_PATHS, REDUCTION_STATES};
+use crate::expr::{Node, Step};
+use crate::simd::Level;
+use crate::{Lane, Layout};
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
-/// The most results that one pass over the reduced axes works on.
-const STATES: usize = if BARE_METAL { 1 } else { 1024 };
-/// A long reduction with few results is cut into at most this many parts, whatever the number of
+/// A long reduction with few results is divided into at most this many parts, whatever the number of
 /// workers, so that the result does not depend on it.
 const PARTS: usize = 32;
 /// The least elements of such a part.
@@ -28,6 +27,9 @@ const ABREAST_ELEMENTS: usize = 256 * 1024;
 /// Folds each column of some rows into its own state.
 type Down = unsafe fn(Level, Lane, Rows, first: usize, *mut State, centres: *const f32);
 
+/// Folds each row into its own state.
+type EachRow = unsafe fn(Level, Rows, *mut State, centres: *const f32);
+
 /// Finds means as the first value plus the mean distance from it, so that a large one loses no digits.
 struct Centring {
     first_values: unsafe fn(&Nest<'_>, &mut Evaluator<'_>, &Tile, centres: *mut f32),
@@ -38,8 +40,8 @@ struct Centring {
 pub(super) struct Reducer {
     start: fn(Lane) -> State,
     across: unsafe fn(Level, Lane, *const u32, len: usize, first: usize, &mut State, centre: f32),
-    down: Option<Down>,
-    each_row: Option<unsafe fn(Level, Rows, *mut State, centres: *const f32)>,
+    down: IfFast<Down>,
+    each_row: IfFast<Option<EachRow>>,
     /// Takes in the state of later values.
     merge: fn(Lane, &mut State, State),
     /// The result is an index, so the reduced axes keep their order.
@@ -74,8 +76,8 @@ impl Reducer {
         Self {
             start: F::start,
             across: across::<F>,
-            down: if BARE_METAL { None } else { Some(down::<F>) },
-            each_row: if BARE_METAL { None } else { Some(fold::each_row::<F>) },
+            down: IfFast::new(down::<F>),
+            each_row: IfFast::new(Some(fold::each_row::<F>)),
             merge: |lane, state, later| F::absorb(lane, state, later.value),
             indexes: false,
             centre: None,
@@ -126,12 +128,11 @@ impl Reducer {
                 }
             }
         }
-        let down = if BARE_METAL { None } else { Some(down::<F> as _) };
         Self {
             start: F::start,
             across: across::<F>,
-            down,
-            each_row: None,
+            down: IfFast::new(down::<F>),
+            each_row: IfFast::new(None),
             merge: merge::<F>,
             indexes: true,
             centre: None,
@@ -140,9 +141,9 @@ impl Reducer {
 
     /// The values or the indices in a row of states.
     #[inline(always)]
-    unsafe fn results(&self, states: *const State) -> Plane {
+    unsafe fn results(&self, states: *const State) -> View2d {
         let first = if self.indexes { &raw const (*states).extra } else { &raw const (*states).value };
-        Plane { strides: [0, 2], ..Plane::of_lanes(first, 0) }
+        View2d { strides: [0, 2], ..View2d::of_lanes(first, 0) }
     }
 
     pub const SQUARED_DEVIATIONS: Self = Self {
@@ -168,12 +169,50 @@ struct Nest<'a> {
     kept: Grid,
     /// The reduced axes, in tiles of one row.
     reduced: Grid,
-    /// Vectors run along the results, and not along the reduced axis.
-    downward: bool,
-    /// The runs of several results are read side by side.
-    abreast: bool,
+    shortcuts: IfFast<Shortcuts>,
+}
+
+/// How the values are walked.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Walk {
+    /// One result at a time, with vectors along the reduced axis.
+    #[default]
+    Across,
+    /// Likewise, but the runs of several results are read side by side.
+    Abreast,
+    /// Vectors run along the results.
+    Down,
+}
+
+/// What only saves time. The default suits every reduction.
+#[derive(Clone, Copy, Default)]
+struct Shortcuts {
+    walk: Walk,
     /// The operand whose lanes are the prologue's values, as they lie.
     plain: Option<usize>,
+}
+
+/// The operand that a node loads.
+fn loaded(node: &Node) -> Option<usize> {
+    if let Step::Load(operand) = node.step { Some(operand.into()) } else { None }
+}
+
+impl Shortcuts {
+    fn new(prologue: &[Node], input: &Layout, kept: &Grid, reduced: &Grid, reducer: &Reducer) -> Self {
+        let (along_kept, along_reduced) = (stride(input, kept.axis(0)), stride(input, reduced.axis(0)));
+        let (results, run) = (kept.sizes[0], reduced.sizes[0]);
+        let results_are_closer = along_kept.unsigned_abs() < along_reduced.unsigned_abs() && results >= 4;
+        let down = results_are_closer || (run < 8 && results > run);
+        let contiguous = input.dtype.size_bytes() == 4 && if down { along_kept } else { along_reduced } == 1;
+        let plain = prologue.last().and_then(loaded).filter(|_| contiguous && prologue.len() == 1);
+        let floats = value_lane(prologue) == Lane::Float && !reducer.indexes;
+        let walk = match plain {
+            _ if down => Walk::Down,
+            Some(_) if floats && run < PLAIN_RUN && results >= 4 => Walk::Abreast,
+            _ => Walk::Across,
+        };
+        Self { walk, plain }
+    }
 }
 
 pub(super) unsafe fn run(job: &Job<'_>, reducer: &Reducer) {
@@ -181,7 +220,7 @@ pub(super) unsafe fn run(job: &Job<'_>, reducer: &Reducer) {
     let kept = &nest.kept;
     let count = nest.reduced.len();
     let parts = div_up(count.saturating_mul(kept.len()), PART_ELEMENTS).min(PARTS).min(nest.reduced.tiles());
-    if !BARE_METAL && parts > 1 && kept.len() < PARTS {
+    if FAST_PATHS && parts > 1 && kept.len() < PARTS {
         // Few results: the workers share each one.
         kept.visit(&PerAxis::default(), 0..kept.tiles(), &mut |tile| {
             nest.produce_in_parts(reducer, tile, parts)
@@ -195,13 +234,10 @@ impl<'a> Nest<'a> {
     #[inline(never)]
     fn new(job: &'a Job<'a>, reducer: &Reducer) -> Self {
         let (command, rank) = (job.command, job.layout(0).rank());
-        let loaded = |node: &crate::expr::Node| {
-            if let Step::Load(operand) = node.step { Some(usize::from(operand)) } else { None }
-        };
         let input = job.layout(command.prologue.iter().find_map(loaded).unwrap_or(0));
         let mut kept = Grid::new(&command.domain, 0..rank);
         let mut reduced = Grid::new(&command.domain, rank..command.domain.len());
-        if !BARE_METAL {
+        if FAST_PATHS {
             kept.sort_by(input);
             if !reducer.indexes {
                 reduced.sort_by(input);
@@ -209,36 +245,39 @@ impl<'a> Nest<'a> {
         }
         kept.merge(&command.operands);
         reduced.merge(&command.operands);
-        let (along_kept, along_reduced) = (stride(input, kept.axis(0)), stride(input, reduced.axis(0)));
-        let closer = along_kept.unsigned_abs() < along_reduced.unsigned_abs() && kept.sizes[0] >= 4;
-        let downward = !BARE_METAL && (closer || (reduced.sizes[0] < 8 && kept.sizes[0] > reduced.sizes[0]));
-        let runs = input.dtype.size_bytes() == 4 && if downward { along_kept } else { along_reduced } == 1;
-        let plain = command.prologue.last().and_then(loaded).filter(|_| runs && command.prologue.len() == 1);
-        let capacity = capacity(command);
-        let lane = value_lane(&command.prologue);
-        let short = reduced.sizes[0] < PLAIN_RUN && kept.sizes[0] >= 4;
-        let abreast =
-            !BARE_METAL && !downward && short && plain.is_some() && lane == Lane::Float && !reducer.indexes;
-        if downward {
-            let cols = if plain.is_some() { STATES } else { (capacity / 8).max(8) };
-            kept.cut(cols.min(div_up(kept.sizes[0], job.worker_count()).next_multiple_of(32)), 1);
-            let rows = if plain.is_some() { 16 } else { capacity / cols.min(kept.sizes[0]).max(1) };
-            reduced.cut(rows.min(64), 1);
-        } else if abreast {
-            let rows = div_up(ABREAST_ELEMENTS, reduced.len()).min(div_up(kept.sizes[0], job.worker_count()));
-            kept.cut(rows.next_multiple_of(4).min(STATES), 1);
-            reduced.cut(if job.level.has_vectors() { PLAIN_RUN / 4 } else { capacity / 4 }, 1);
-        } else {
-            kept.cut(div_up(PART_ELEMENTS / 4, reduced.len()).min(STATES), 1);
-            reduced.cut(if plain.is_some() && job.level.has_vectors() { PLAIN_RUN } else { capacity }, 1);
+        let shortcuts = IfFast::with(|| Shortcuts::new(&command.prologue, input, &kept, &reduced, reducer));
+        let Shortcuts { walk, plain } = shortcuts.get().copied().unwrap_or_default();
+        let (capacity, has_vectors) = (capacity(command), job.level.has_vectors());
+        let worker_share = |kept: &Grid| div_up(kept.sizes[0], job.worker_count());
+        match walk {
+            Walk::Across => {
+                kept.limit_tiles(div_up(PART_ELEMENTS / 4, reduced.len()).min(REDUCTION_STATES), 1);
+                reduced.limit_tiles(if plain.is_some() && has_vectors { PLAIN_RUN } else { capacity }, 1);
+            }
+            Walk::Abreast => {
+                let rows = div_up(ABREAST_ELEMENTS, reduced.len()).min(worker_share(&kept));
+                kept.limit_tiles(rows.next_multiple_of(4).min(REDUCTION_STATES), 1);
+                reduced.limit_tiles(if has_vectors { PLAIN_RUN / 4 } else { capacity / 4 }, 1);
+            }
+            Walk::Down => {
+                let cols = if plain.is_some() { REDUCTION_STATES } else { (capacity / 8).max(8) };
+                kept.limit_tiles(cols.min(worker_share(&kept).next_multiple_of(32)), 1);
+                let rows = if plain.is_some() { 16 } else { capacity / cols.min(kept.sizes[0]).max(1) };
+                reduced.limit_tiles(rows.min(64), 1);
+            }
         }
-        Self { job, lane, kept, reduced, downward, abreast, plain }
+        Self { job, lane: value_lane(&command.prologue), kept, reduced, shortcuts }
+    }
+
+    #[inline(always)]
+    fn shortcuts(&self) -> Shortcuts {
+        self.shortcuts.get().copied().unwrap_or_default()
     }
 
     /// Computes and stores the results of one row of the destination.
     unsafe fn produce(&self, reducer: &Reducer, evaluator: &mut Evaluator<'_>, results: &Tile) {
-        let mut states = MaybeUninit::<[State; STATES]>::uninit();
-        let mut centres = MaybeUninit::<[f32; STATES]>::uninit();
+        let mut states = MaybeUninit::<[State; REDUCTION_STATES]>::uninit();
+        let mut centres = MaybeUninit::<[f32; REDUCTION_STATES]>::uninit();
         let (states, centres) = (states.as_mut_ptr().cast::<State>(), centres.as_mut_ptr().cast::<f32>());
         centres.write_bytes(0, results.cols);
         if let Some(centre) = reducer.centre {
@@ -316,7 +355,7 @@ impl<'a> Nest<'a> {
     ) {
         let (level, lane, kept_axis) = (self.job.level, self.lane, results.col_axis());
         (0..results.cols).for_each(|col| *states.add(col) = (pass.start)(lane));
-        if let Some(down) = pass.down.filter(|_| self.downward && !BARE_METAL) {
+        if let (Walk::Down, Some(down)) = (self.shortcuts().walk, pass.down.get()) {
             return self.reduced.visit(&results.index, numbers, &mut |run| {
                 let tile =
                     Tile { axes: [run.axes[1], results.axes[1]], rows: run.cols, cols: results.cols, ..*run };
@@ -325,7 +364,7 @@ impl<'a> Nest<'a> {
                 down(level, lane, from, self.reduced.number(&run.index), states, centres);
             });
         }
-        if let Some(each_row) = pass.each_row.filter(|_| self.abreast && !BARE_METAL) {
+        if let (Walk::Abreast, Some(Some(each_row))) = (self.shortcuts().walk, pass.each_row.get()) {
             return self.reduced.visit(&results.index, numbers, &mut |run| {
                 let tile = Tile { axes: [results.axes[1], run.axes[1]], rows: results.cols, ..*run };
                 let (values, pitch) = self.values(evaluator, &tile);
@@ -345,8 +384,8 @@ impl<'a> Nest<'a> {
     /// The prologue's values in a tile, and the distance between their rows.
     #[inline]
     unsafe fn values(&self, evaluator: &mut Evaluator<'_>, tile: &Tile) -> (*const u32, isize) {
-        match self.plain.filter(|_| !BARE_METAL).map(|operand| self.job.plane(operand, tile)) {
-            Some(plane) => (plane.address().cast(), plane.strides[0]),
+        match self.shortcuts().plain.map(|operand| self.job.view(operand, tile)) {
+            Some(view) => (view.address().cast(), view.strides[0]),
             None => (evaluator.prologue(tile), tile.cols as isize),
         }
     }

@@ -1,15 +1,12 @@
 //! `Resize`: nearest and bilinear sampling of the last two axes.
 
-use super::BARE_METAL;
 use super::element::{Element, with_element};
 use super::grid::{NO_AXIS, Tile, size, stride};
 use super::job::Job;
-use super::plane::Plane;
+use super::view::View2d;
 use crate::Lane;
+use crate::capacities::{FAST_PATHS, RESIZE_COLUMNS};
 use crate::command::{Interpolation, OpKind};
-
-/// How many columns of a tile have their taps worked out at once.
-const COLUMNS: usize = if BARE_METAL { 2 } else { 256 };
 
 /// The offsets of the two elements around a sample on one axis, and the weight of the second.
 #[derive(Clone, Copy, Default)]
@@ -79,10 +76,10 @@ pub(super) unsafe fn run(job: &Job<'_>) {
         let moves_down = tile.row_axis() == height;
         let mut index = tile.index;
         (index[height], index[width]) = (0, 0);
-        let x: Plane = job.plane_at(1, &index, [if moves_down { NO_AXIS } else { tile.row_axis() }, NO_AXIS]);
-        let mut columns = [Taps::default(); COLUMNS];
-        for first in (0..tile.cols).step_by(COLUMNS) {
-            let columns = &mut columns[..COLUMNS.min(tile.cols - first)];
+        let x: View2d = job.view_at(1, &index, [if moves_down { NO_AXIS } else { tile.row_axis() }, NO_AXIS]);
+        let mut columns = [Taps::default(); RESIZE_COLUMNS];
+        for first in (0..tile.cols).step_by(RESIZE_COLUMNS) {
+            let columns = &mut columns[..RESIZE_COLUMNS.min(tile.cols - first)];
             columns
                 .iter_mut()
                 .zip(tile.index[width] + first..)
@@ -97,10 +94,10 @@ pub(super) unsafe fn run(job: &Job<'_>) {
                         }
                     };
                 }
-                if BARE_METAL {
-                    fill!(|at| super::element::read(x.dtype, x.base, x.start + at));
-                } else {
+                if FAST_PATHS {
                     with_element!(x.dtype, fill!(|at| E::get(x.base, x.start + at)));
+                } else {
+                    fill!(|at| super::element::read(x.dtype, x.base, x.start + at));
                 }
             }
         }

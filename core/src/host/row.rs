@@ -1,18 +1,15 @@
 //! `Row`: softmax, the norms and running sums, along the last axis.
 
-use super::BARE_METAL;
 use super::evaluator::{Evaluator, capacity, value_lane};
 use super::fold::{self, Deviations, Fold, Max, Squares, State, Sum};
 use super::grid::{Grid, Tile, size};
 use super::job::Job;
-use super::plane::Plane;
-use super::simd::{Level, Vector, math, prefetch, with_vector};
+use super::view::View2d;
 use crate::Lane;
+use crate::capacities::{FAST_PATHS, ROW_BUFFER_LANES};
 use crate::command::{OpKind, RowOp};
+use crate::simd::{Level, Vector, math, prefetch, with_vector};
 use core::mem::MaybeUninit;
-
-/// Lanes of a tile's results. A longer row is read again for each pass over it.
-const BUFFER: usize = if BARE_METAL { 16 } else { 4096 };
 
 /// The most terms that a processor without vectors adds before their rounding error is carried.
 const SCALAR_RUN: usize = 256;
@@ -42,11 +39,12 @@ impl Row<'_, '_> {
             return pass(self.values, self.out, self.len);
         }
         let mut segment = *self.tile;
-        for start in (0..self.len).step_by(BUFFER) {
-            (segment.index[self.tile.col_axis()], segment.cols) = (start, BUFFER.min(self.len - start));
+        for start in (0..self.len).step_by(ROW_BUFFER_LANES) {
+            (segment.index[self.tile.col_axis()], segment.cols) =
+                (start, ROW_BUFFER_LANES.min(self.len - start));
             pass(gather(self.job, self.evaluator, &segment, self.out), self.out, segment.cols);
             if is_last {
-                self.evaluator.finish(&segment, Plane::of_lanes(self.out, 0));
+                self.evaluator.finish(&segment, View2d::of_lanes(self.out, 0));
             }
         }
     }
@@ -64,7 +62,7 @@ impl Row<'_, '_> {
     unsafe fn finish_affine(&mut self, terms: [f32; 3]) {
         let (level, whole) = (self.job.level, !self.values.is_null() && self.tile.rows == 1);
         self.stored =
-            whole && self.evaluator.finish_chain(self.tile, &Plane::of_lanes(self.values, 0), Some(&terms));
+            whole && self.evaluator.finish_chain(self.tile, &View2d::of_lanes(self.values, 0), Some(&terms));
         if !self.stored {
             self.pass(true, &mut |values, out, len| affine(level, values, out, len, terms));
         }
@@ -78,7 +76,7 @@ impl Row<'_, '_> {
                 let run = exponentials(level, values.add(start), keep.then_some(out.add(start)), len, max);
                 Sum::absorb(Lane::Float, &mut sum, run.to_bits());
             };
-            if BUFFER <= SCALAR_RUN || level.has_vectors() {
+            if ROW_BUFFER_LANES <= SCALAR_RUN || level.has_vectors() {
                 add(0, len);
             } else {
                 (0..len).step_by(SCALAR_RUN).for_each(|start| add(start, SCALAR_RUN.min(len - start)));
@@ -108,7 +106,7 @@ impl Row<'_, '_> {
             OpKind::Row(RowOp::LayerNorm(epsilon) | RowOp::RmsNorm(epsilon)) => epsilon,
             _ => 0.0,
         };
-        1.0 / (squares / self.len as f32 + epsilon).root()
+        1.0 / Vector::sqrt(squares / self.len as f32 + epsilon)
     }
 }
 
@@ -124,8 +122,8 @@ unsafe fn moments_about<V: Vector>(values: *const f32, len: usize, centre: f32) 
             (sums[i], squares[i]) = (sums[i] + x, x.fma(x, squares[i]));
         }
     }
-    let mut sum = (sums[0] + sums[1] + (sums[2] + sums[3])).total();
-    let mut square = (squares[0] + squares[1] + (squares[2] + squares[3])).total();
+    let mut sum = (sums[0] + sums[1] + (sums[2] + sums[3])).sum_lanes();
+    let mut square = (squares[0] + squares[1] + (squares[2] + squares[3])).sum_lanes();
     for at in whole * 4 * V::LANES..len {
         let x = *values.add(at) - centre;
         (sum, square) = (sum + x, square + x * x);
@@ -184,7 +182,7 @@ unsafe fn exponentials(level: Level, values: *const u32, out: Option<*mut u32>, 
             }
             (at, sum) = (at + V::LANES, sum + term);
         }
-        let mut sum = sum.total();
+        let mut sum = sum.sum_lanes();
         if at < len {
             let terms = math::exp_normal(V::load_first(values.add(at), len - at) - V::splat(max));
             if let Some(out) = out {
@@ -261,9 +259,9 @@ pub(super) unsafe fn gather(
     buffer: *mut u32,
 ) -> *const u32 {
     if let [crate::expr::Node { step: crate::expr::Step::Load(operand), .. }] = *job.command.prologue {
-        let plane = job.plane(operand.into(), tile);
-        return plane.as_lanes(tile.rows, tile.cols).unwrap_or_else(|| {
-            plane.load(job.level, tile.rows, tile.cols, buffer, tile.cols);
+        let view = job.view(operand.into(), tile);
+        return view.as_lanes(tile.rows, tile.cols).unwrap_or_else(|| {
+            view.load(job.level, tile.rows, tile.cols, buffer, tile.cols);
             buffer
         });
     }
@@ -281,7 +279,7 @@ pub(super) fn rows_grid(job: &Job<'_>) -> Grid {
     let domain = &job.command.domain;
     let last = domain.len().wrapping_sub(1);
     let mut grid = Grid::new(domain, 0..last);
-    if !BARE_METAL {
+    if FAST_PATHS {
         grid.sort_by(job.layout(0));
         grid.merge(&job.command.operands);
     }
@@ -292,26 +290,26 @@ pub(super) fn rows_grid(job: &Job<'_>) -> Grid {
 pub(super) unsafe fn run(job: &Job<'_>, op: unsafe fn(&mut Row<'_, '_>)) {
     let mut grid = rows_grid(job);
     let len = grid.sizes[0];
-    grid.cut(len, if len >= LONG { 1 } else { capacity(job.command).min(BUFFER) });
+    grid.limit_tiles(len, if len >= LONG { 1 } else { capacity(job.command).min(ROW_BUFFER_LANES) });
     job.for_tiles(&grid, 4, &|evaluator, tile| {
-        let mut buffer = MaybeUninit::<[u32; BUFFER]>::uninit();
+        let mut buffer = MaybeUninit::<[u32; ROW_BUFFER_LANES]>::uninit();
         let out = buffer.as_mut_ptr().cast::<u32>();
-        if len > BUFFER {
+        if len > ROW_BUFFER_LANES {
             return op(&mut Row { job, evaluator, tile, len, values: core::ptr::null(), out, stored: false });
         }
         let values = gather(job, evaluator, tile, out);
         // With no epilogue to run, results go straight to the destination.
         let direct = job
-            .plane(0, tile)
+            .view(0, tile)
             .as_lanes(tile.rows, len)
-            .filter(|_| job.command.epilogue.len() == 1 && !evaluator.streams);
+            .filter(|_| job.command.epilogue.len() == 1 && !evaluator.non_temporal());
         let mut row = Row { job, evaluator, tile, len, values, out, stored: false };
         for start in (0..tile.rows).map(|row| row * len) {
             (row.values, row.out) = (values.add(start), direct.unwrap_or(out).add(start));
             op(&mut row);
         }
         if direct.is_none() && !row.stored {
-            evaluator.finish(tile, Plane::of_lanes(out, len));
+            evaluator.finish(tile, View2d::of_lanes(out, len));
         }
     });
 }

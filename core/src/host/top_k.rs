@@ -3,9 +3,9 @@
 use super::evaluator::{capacity, value_lane};
 use super::fold::order_key;
 use super::grid::{PerAxis, Tile, div_up};
-use super::job::{Job, layout};
-use super::plane::Plane;
+use super::job::{Job, Target, layout};
 use super::row::rows_grid;
+use super::view::View2d;
 use crate::backend::Plan;
 use crate::command::{Command, OpKind};
 use crate::sort::Order;
@@ -17,8 +17,8 @@ fn kept(command: &Command) -> usize {
     layout(command, 0).shape().last().copied().unwrap_or(0)
 }
 
-pub(super) fn plan(command: &Command, workers: usize, _: bool) -> Plan {
-    let heaps = kept(command).saturating_mul(workers);
+pub(super) fn plan(command: &Command, target: Target, _: bool) -> Plan {
+    let heaps = kept(command).saturating_mul(target.workers);
     Plan { scratch_bytes: heaps.saturating_add(1).saturating_mul(size_of::<Entry>()), ..Plan::default() }
 }
 
@@ -52,7 +52,7 @@ pub(super) unsafe fn run(job: &Job<'_>) {
     let flip = if matches!(job.command.kind, OpKind::TopK(true)) { 0 } else { u32::MAX };
     let mut grid = rows_grid(job);
     let len = grid.sizes[0];
-    grid.cut(len, 1);
+    grid.limit_tiles(len, 1);
     job.split(grid.tiles(), grid.len(), &|rows, worker| {
         let entries = job.scratch::<Entry>().add(worker * k);
         job.with_evaluator(|evaluator| {
@@ -77,7 +77,7 @@ pub(super) unsafe fn run(job: &Job<'_>) {
                 heap.0.iter_mut().for_each(|entry| *entry = Entry::from(!*entry as u32) * (1 << 32 | 1));
                 evaluator.finish(
                     &Tile { cols: k, ..*row },
-                    Plane { strides: [0, 2], ..Plane::of_lanes(entries, 0) },
+                    View2d { strides: [0, 2], ..View2d::of_lanes(entries, 0) },
                 );
             });
         });

@@ -10,20 +10,20 @@ pub(super) fn carry(total: f32, rest: f32) -> (f32, f32) {
     (total + rest, if error.is_finite() { error } else { 0.0 })
 }
 
-/// The totals of results that are summed over several blocks.
+/// The totals of f32 results that are summed over several blocks.
 #[derive(Clone, Copy)]
 pub(super) struct LongSums {
     /// Where the kernel adds each block's sums.
-    pub results: *mut f32,
-    /// As many floats as [`floats`](Self::floats) says.
-    pub totals: *mut f32,
+    pub results: *mut u32,
+    /// As many words as [`words`](Self::words) says.
+    pub totals: *mut u32,
     pub len: usize,
     pub blocks: usize,
 }
 
 impl LongSums {
     /// The room that the totals of `len` results need.
-    pub fn floats(len: usize, blocks: usize) -> usize {
+    pub fn words(len: usize, blocks: usize) -> usize {
         if blocks > PLAIN_BLOCKS { len } else { 0 }
     }
 
@@ -34,10 +34,11 @@ impl LongSums {
         if self.blocks <= PLAIN_BLOCKS || !(is_last || block.is_multiple_of(PLAIN_BLOCKS)) {
             return;
         }
+        let (totals, results) = (self.totals.cast::<f32>(), self.results.cast::<f32>());
         for i in 0..self.len {
-            let (total, rest) = (if block == 0 { 0.0 } else { *self.totals.add(i) }, *self.results.add(i));
+            let (total, rest) = (if block == 0 { 0.0 } else { *totals.add(i) }, *results.add(i));
             let (sum, error) = carry(total, rest);
-            (*self.totals.add(i), *self.results.add(i)) = (sum, if is_last { sum } else { error });
+            (*totals.add(i), *results.add(i)) = (sum, if is_last { sum } else { error });
         }
     }
 }

@@ -1,209 +1,267 @@
-//! `Matmul` on floats: picks a method, and runs the blocked one.
+//! `Matmul`: picks a method, and drives the GEMM.
+//!
+//! Takes: any strides and batch, in a type that has a microkernel.
+//! Scratch, for each worker: a block of A, a panel of B and a block of results; at most about 0.8 MiB.
+//! A tall GEMM adds all of B, up to [`MOST_REPACKED_WORDS`]. Packed: a recording's constant B.
 
+use super::gemm::{BLOCK_K, MatrixB};
+use super::gemv;
 use super::long_sums::LongSums;
-use super::panel::{self, Addressing, DEPTH, Left, Right, WIDTH};
-use super::{Buffers, Cut, LINE, balance, cost, digits, matvec, packed};
+use super::microkernel::{Addressing, BlockA, Microkernel};
+use super::scratch::{Buffers, LINE_WORDS, WORD_BYTES, packed};
+use super::tiling::{Span, Tiling, balance, unravel, volume};
 use crate::backend::Plan;
 use crate::command::Command;
 use crate::host::direct;
 use crate::host::grid::{Grid, PerAxis, Tile, size, stride};
-use crate::host::job::{Job, layout};
-use crate::host::plane::Plane;
+use crate::host::job::{Job, Target, layout};
+use crate::host::view::View2d;
+use crate::simd::Level;
 use crate::{BLOCK_LEN, DType, Lane};
 
-/// The most rows and depth of a block of the left side, which stays in the second cache. Deep blocks
-/// add to the results less often; but with few rows each panel serves little, so it had better be packed.
-const BLOCK: [usize; 2] = [132, 512];
-const BLOCK_IF_PACKED: [usize; 2] = [48, 1024];
-/// The most floats of a right side that is packed for one run.
-const REPACKED_FLOATS: usize = 2 << 20;
+/// The most rows and K of a block of A, which stays in the second cache.
+struct BlockSize {
+    m: usize,
+    k: usize,
+}
 
-/// A product as it is computed, which may be the transpose of the command's: `b' a'`.
+/// A long K adds to the results less often; but with few rows each panel serves little, so B had better be packed.
+const BLOCK: BlockSize = BlockSize { m: 132, k: 512 };
+const BLOCK_IF_PACKED: BlockSize = BlockSize { m: 48, k: 1024 };
+/// The largest B that is packed whole for one run.
+const MOST_REPACKED_WORDS: usize = 2 << 20;
+
+/// `C = A B` as it is computed, which may be the transpose of the command's.
 #[derive(Clone, Copy)]
-pub(super) struct Product {
-    pub rows: usize,
-    pub cols: usize,
-    pub depth: usize,
-    /// The operands on the left and on the right.
-    operands: [usize; 2],
-    /// The destination's axes along the rows and the columns. `depth` takes the second's place on
-    /// the left, and the first's on the right.
+pub(super) struct Gemm {
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    /// The operands that are A and B.
+    a: usize,
+    b: usize,
+    /// The destination's axes along M and N. K takes the second's place in A, and the first's in B.
     axes: [usize; 2],
     pub batch: Grid,
+    microkernel: &'static Microkernel,
 }
 
 enum Method {
     Direct,
-    Matvec(Product),
-    Blocked(Product),
+    Gemv(Gemm),
+    Gemm(Gemm),
 }
 
-impl Product {
+/// With `packs`, a constant B is packed ahead of time.
+fn method(command: &Command, level: Level, packs: bool) -> Method {
+    let Some(straight) = Gemm::new(command, level) else { return Method::Direct };
+    let transposed = straight.transposed();
+    let thin = if straight.m <= straight.n { straight } else { transposed };
+    let is_float = thin.microkernel.dtype == DType::F32;
+    if is_float && thin.m <= gemv::MAX_ROWS && thin.b_is_contiguous(command).contains(&true) {
+        return Method::Gemv(thin);
+    }
+    let effort = |gemm: &Gemm| {
+        let effort = gemm.effort(command);
+        if packs && gemm.can_pack(command) { effort - effort / 8 } else { effort }
+    };
+    // Transposing the results costs about as much as eight steps along K.
+    let transposes = volume([effort(&transposed), straight.k + 8]) < volume([effort(&straight), straight.k]);
+    Method::Gemm(if transposes { transposed } else { straight })
+}
+
+pub(super) fn plan(command: &Command, target: Target, recorded: bool) -> Plan {
+    let Method::Gemm(gemm) = method(command, target.level, recorded) else { return Plan::default() };
+    let packs = recorded && gemm.can_pack(command);
+    let buffers = Blocks::new(&gemm, target.workers, packs || gemm.repacks()).buffers;
+    let mut plan = buffers.plan(target.workers, if packs { gemm.packed_words() } else { 0 });
+    if !packs && gemm.repacks() {
+        plan.scratch_bytes = plan.scratch_bytes.saturating_add(gemm.packed_words() * WORD_BYTES);
+    }
+    Plan { id: recorded.into(), ..plan }
+}
+
+pub(super) unsafe fn pack(job: &Job<'_>) {
+    if let (Method::Gemm(gemm), Some(panels)) = (method(job.command, job.level, true), packed(job)) {
+        gemm.pack_b(job, panels);
+    }
+}
+
+pub(super) unsafe fn run(job: &Job<'_>) {
+    match method(job.command, job.level, job.plan.id != 0) {
+        Method::Direct => direct::matmul(job),
+        Method::Gemv(gemm) => gemv::run(job, &gemm),
+        Method::Gemm(gemm) => gemm.run(job),
+    }
+}
+
+/// How a GEMM is tiled. A task computes one tile of M by one of N.
+struct Blocks {
+    m: Tiling,
+    n: Tiling,
+    k: Tiling,
+    /// The words from one row of a packed block of A to the next.
+    a_pitch: usize,
+    /// A block of A, a panel, the results, and their totals.
+    buffers: Buffers<4>,
+}
+
+impl Blocks {
+    fn new(gemm: &Gemm, workers: usize, b_is_packed: bool) -> Self {
+        let (microkernel, most) = (gemm.microkernel, if b_is_packed { BLOCK_IF_PACKED } else { BLOCK });
+        let k = Tiling::new(gemm.k, most.k, BLOCK_LEN);
+        // A short K leaves room for more rows, and then their results for fewer columns.
+        let side = k.size.max(BLOCK_K);
+        let mut m = Tiling::new(gemm.m, most.m * most.k / side, microkernel.mr);
+        let mut n = Tiling::new(gemm.n, side, microkernel.nr);
+        if gemm.cost() > 1 << 16 {
+            balance(&mut m, 1, &mut n, gemm.batch.len(), workers);
+        }
+        let (words, results) = (microkernel.words(k.size), m.size * n.size);
+        let (a_pitch, totals) = (words + LINE_WORDS, LongSums::words(results, k.count()));
+        Self {
+            m,
+            n,
+            k,
+            a_pitch,
+            buffers: Buffers([m.size * a_pitch, words * microkernel.nr, results, totals]),
+        }
+    }
+}
+
+impl Gemm {
+    /// The command's GEMM, unless it is tiny or has no microkernel.
+    fn new(command: &Command, level: Level) -> Option<Self> {
+        let (shape, a) = (layout(command, 0).shape(), layout(command, 1));
+        let axes = [shape.len().wrapping_sub(2), shape.len().wrapping_sub(1)];
+        let (m, n, k) = (size(shape, axes[0]), size(shape, axes[1]), size(a.shape(), axes[1]));
+        let dtype = match a.dtype.lane() {
+            _ if volume([m, n, k]) <= 64 => return None,
+            Some(Lane::Float) => DType::F32,
+            _ if a.dtype == layout(command, 2).dtype => a.dtype,
+            _ => return None,
+        };
+        let microkernel = Microkernel::select(dtype, level)?;
+        Some(Self { m, n, k, a: 1, b: 2, axes, batch: Grid::new(shape, 0..axes[0]), microkernel })
+    }
+
     fn transposed(self) -> Self {
-        let ([a, b], [m, n]) = (self.operands, self.axes);
-        Self { rows: self.cols, cols: self.rows, operands: [b, a], axes: [n, m], ..self }
+        Self { m: self.n, n: self.m, a: self.b, b: self.a, axes: [self.axes[1], self.axes[0]], ..self }
     }
 
-    /// Whether a side's elements are neighbours along its rows and along its columns.
-    pub fn runs(&self, command: &Command, side: usize) -> [bool; 2] {
-        self.axes.map(|axis| stride(layout(command, self.operands[side]), axis) == 1)
+    /// Whether B's elements are neighbours along K, and along N.
+    pub fn b_is_contiguous(&self, command: &Command) -> [bool; 2] {
+        self.axes.map(|axis| stride(layout(command, self.b), axis) == 1)
     }
 
-    /// The two sides of one product of the batch, and its whole tile of the destination.
-    pub fn matrices(&self, job: &Job<'_>, number: usize) -> (Plane, Plane, Tile) {
+    /// A and B of one GEMM of the batch, and its whole tile of the destination.
+    pub fn matrices(&self, job: &Job<'_>, number: usize) -> (View2d, View2d, Tile) {
         let mut index = PerAxis::default();
         self.batch.visit(&PerAxis::default(), number..number + 1, &mut |tile| index = tile.index);
-        let [left, right] = self.operands.map(|operand| job.plane_at(operand, &index, self.axes));
-        (
-            left,
-            right,
-            Tile { index, axes: self.axes.map(|axis| axis as u8), rows: self.rows, cols: self.cols },
-        )
+        let c = Tile { index, axes: self.axes.map(|axis| axis as u8), rows: self.m, cols: self.n };
+        (job.view_at(self.a, &index, self.axes), job.view_at(self.b, &index, self.axes), c)
     }
 
-    /// About the cycles for each step of the depth, in sixteenths: multiplying, then widening each side.
+    /// About the cycles for each step along K, in sixteenths.
     fn effort(&self, command: &Command) -> usize {
-        let cols = self.cols.next_multiple_of(WIDTH);
-        let widening = |side| if self.runs(command, side)[1] { 3 } else { 6 };
-        let passes = |len: usize, most| len.div_ceil(most);
-        let terms = [
-            cost([self.rows, cols]),
-            cost([self.rows, widening(0), passes(cols, BLOCK[1])]),
-            cost([cols, widening(1), passes(self.rows, 2 * BLOCK[0])]),
-        ];
-        terms.into_iter().fold(0, usize::saturating_add)
+        let n = self.microkernel.padded(self.n);
+        let packing = |operand| if stride(layout(command, operand), self.axes[1]) == 1 { 3 } else { 6 };
+        let packing_a = volume([self.m, packing(self.a), n.div_ceil(BLOCK.k)]);
+        let packing_b = volume([n, packing(self.b), self.m.div_ceil(2 * BLOCK.m)]);
+        volume([self.m, n]).saturating_add(packing_a).saturating_add(packing_b)
     }
 
-    /// Whether the right side is one constant matrix that packing would not enlarge much.
+    /// About its work, in elements touched.
+    fn cost(&self) -> usize {
+        volume([self.batch.len(), self.m, self.n, self.k]) / 8
+    }
+
+    /// Whether B is one constant matrix that packing would not enlarge much.
     fn can_pack(&self, command: &Command) -> bool {
-        command.operands.get(self.operands[1]).is_some_and(|right| {
-            let shared = right.layout.axes().rev().skip(2).all(|(size, stride)| size == 1 || stride == 0);
-            right.constant && shared && right.layout.dtype == DType::F32 && self.cols >= WIDTH
+        command.operands.get(self.b).is_some_and(|b| {
+            let shared = b.layout.axes().rev().skip(2).all(|(size, stride)| size == 1 || stride == 0);
+            b.constant && shared && b.layout.dtype == self.microkernel.dtype && self.n >= self.microkernel.nr
         })
     }
 
-    fn cuts(&self, workers: usize, packed: bool) -> (Cut, Cut, Cut, Buffers<4>) {
-        let [rows, deepest] = if packed { BLOCK_IF_PACKED } else { BLOCK };
-        let depth = Cut::new(self.depth, deepest, BLOCK_LEN);
-        // A shallow block has room for more rows, and then its results for fewer columns.
-        let most = depth.step.max(DEPTH);
-        let (mut rows, mut cols) =
-            (Cut::new(self.rows, rows * deepest / most, 6), Cut::new(self.cols, most, WIDTH));
-        if self.cost() > 1 << 16 {
-            balance(&mut rows, 1, &mut cols, self.batch.len(), workers);
-        }
-        let (widened, results) = (rows.step * (depth.step + LINE), rows.step * cols.step);
-        let totals = LongSums::floats(results, depth.parts());
-        (rows, cols, depth, Buffers([widened, depth.step * WIDTH, results, totals]))
-    }
-
-    /// The floats of the right side's panels.
-    fn panel_floats(&self) -> usize {
-        cost([self.cols.next_multiple_of(WIDTH), self.depth])
-    }
-
-    /// Whether so many tasks read the right side that each run first packs it, in scratch memory.
+    /// Whether so many tasks read B that each run first packs it, in scratch memory.
     fn repacks(&self) -> bool {
-        self.batch.len() == 1 && self.rows > 2 * BLOCK[0] && self.panel_floats() <= REPACKED_FLOATS
+        self.batch.len() == 1 && self.m > 2 * BLOCK.m && self.packed_words() <= MOST_REPACKED_WORDS
     }
 
-    unsafe fn fill_panels(&self, job: &Job<'_>, panels: *mut f32) {
-        let (right, cols) = (self.matrices(job, 0).1, Cut::new(self.cols, WIDTH, WIDTH));
-        job.split(cols.parts(), self.panel_floats(), &|numbers, _| {
-            for (col, cols) in numbers.map(|number| cols.part(number)) {
-                panel::fill(job.level, &right.at(0, col), self.depth, cols, panels.add(col * self.depth));
+    /// The words of all of B's panels.
+    fn packed_words(&self) -> usize {
+        volume([self.microkernel.padded(self.n), self.microkernel.words(self.k)])
+    }
+
+    unsafe fn pack_b(&self, job: &Job<'_>, panels: *mut u32) {
+        let (microkernel, (_, b, _)) = (self.microkernel, self.matrices(job, 0));
+        let tiling = Tiling::exact(self.n, microkernel.nr);
+        job.split(tiling.count(), self.packed_words(), &|numbers, _| {
+            for cols in numbers.map(|number| tiling.tile(number)) {
+                let panel = panels.add(cols.start * microkernel.words(self.k));
+                (microkernel.pack_b)(&b.at(0, cols.start), job.level, self.k, cols.len, panel);
             }
         });
     }
 
-    fn cost(&self) -> usize {
-        cost([self.batch.len(), self.rows, self.cols, self.depth]) / 8
+    /// The block of A that begins a view: its own memory if that suits, else packed into `buffer`.
+    #[inline]
+    unsafe fn block_a(
+        &self,
+        a: View2d,
+        [rows, cols, k]: [Span; 3],
+        buffer: *mut u32,
+        pitch: usize,
+    ) -> BlockA {
+        let (microkernel, a) = (self.microkernel, a.at(rows.start, k.start));
+        // Rows a multiple of 2 KiB apart would crowd into a few sets of the cache.
+        let crowds = a.strides[0] % 512 == 0 && cols.len > 64;
+        let (values, pitch) = if a.has_lane_rows(k.len) && !crowds {
+            (a.address().cast(), a.strides[0])
+        } else {
+            (microkernel.pack_a)(&a, microkernel.level, rows.len, k.len, buffer, pitch);
+            (buffer, pitch as isize)
+        };
+        BlockA {
+            values,
+            rows: rows.len,
+            words: microkernel.words(k.len),
+            addressing: Addressing::Pitch(pitch),
+        }
     }
-}
 
-fn method(command: &Command, packs: bool) -> Method {
-    let shape = layout(command, 0).shape();
-    let axes = [shape.len().wrapping_sub(2), shape.len().wrapping_sub(1)];
-    let ([rows, cols], depth) =
-        (axes.map(|axis| size(shape, axis)), size(layout(command, 1).shape(), axes[1]));
-    if layout(command, 1).dtype.lane() != Some(Lane::Float) || cost([rows, cols, depth]) <= 64 {
-        return Method::Direct;
-    }
-    let straight = Product { rows, cols, depth, operands: [1, 2], axes, batch: Grid::new(shape, 0..axes[0]) };
-    let turned = straight.transposed();
-    let thin = if rows <= cols { straight } else { turned };
-    if thin.rows <= matvec::MAX_ROWS && thin.runs(command, 1).contains(&true) {
-        return Method::Matvec(thin);
-    }
-    let effort = |product: &Product| {
-        let effort = product.effort(command);
-        if packs && product.can_pack(command) { effort - effort / 8 } else { effort }
-    };
-    // Transposing the results costs about as much as eight steps of the depth.
-    let turns = cost([effort(&turned), depth + 8]) < cost([effort(&straight), depth]);
-    Method::Blocked(if turns { turned } else { straight })
-}
-
-pub(in crate::host) fn plan(command: &Command, workers: usize, recorded: bool) -> Plan {
-    let Method::Blocked(product) = method(command, recorded) else { return Plan::default() };
-    let packs = recorded && product.can_pack(command);
-    let floats = |wanted| if wanted { product.panel_floats() } else { 0 };
-    let mut plan =
-        product.cuts(workers, packs || product.repacks()).3.plan(recorded.into(), workers, floats(packs));
-    plan.scratch_bytes =
-        plan.scratch_bytes.saturating_add(floats(!packs && product.repacks()) * size_of::<f32>());
-    plan
-}
-
-pub(in crate::host) unsafe fn pack(job: &Job<'_>) {
-    if let (Method::Blocked(product), Some(panels)) = (method(job.command, true), packed(job)) {
-        product.fill_panels(job, panels);
-    }
-}
-
-pub(in crate::host) unsafe fn run(job: &Job<'_>) {
-    match method(job.command, job.plan.id != 0) {
-        Method::Direct => direct::matmul(job),
-        Method::Matvec(product) => matvec::run(job, &product),
-        Method::Blocked(product) => blocked(job, &product),
-    }
-}
-
-unsafe fn blocked(job: &Job<'_>, product: &Product) {
-    let mut panels = packed(job);
-    let (row_cut, col_cut, depth_cut, buffers) =
-        product.cuts(job.worker_count(), panels.is_some() || product.repacks());
-    let counts = [row_cut.parts(), col_cut.parts(), product.batch.len()];
-    if panels.is_none() && product.repacks() {
-        // They follow the last worker's buffers.
-        product.fill_panels(job, *panels.insert(buffers.of(job, job.worker_count())[0]));
-    }
-    job.split(cost(counts), product.cost(), &|tasks, worker| {
-        let [widened, panel, results, totals] = buffers.of(job, worker);
-        job.with_evaluator(|evaluator| {
-            for [row_part, col_part, number] in tasks.map(|task| digits(task, counts)) {
-                let ((row, rows), (col, cols)) = (row_cut.part(row_part), col_cut.part(col_part));
-                let (a, b, whole) = product.matrices(job, number);
-                let right = panels.map_or(Right::Matrix(b, panel), |at| Right::Packed(at, product.depth));
-                let len = rows * cols.next_multiple_of(WIDTH);
-                let sums = LongSums { results, totals, len, blocks: depth_cut.parts() };
-                for (block, (k, depth)) in depth_cut.iter().enumerate() {
-                    let (a, pitch) = (a.at(row, k), depth_cut.step + LINE);
-                    // Rows a multiple of 2 KiB apart would crowd into a few sets of the cache.
-                    let (values, pitch) = if a.has_lane_rows(depth) && (a.strides[0] % 512 != 0 || cols <= 64)
-                    {
-                        (a.address().cast_const().cast(), a.strides[0])
-                    } else {
-                        a.load(job.level, rows, depth, widened.cast(), pitch);
-                        (widened.cast_const(), pitch as isize)
-                    };
-                    let left = Left { values, rows, depth, addressing: Addressing::Pitch(pitch) };
-                    right.multiply(job.level, left, k, (col, cols), results);
-                    sums.after(block);
+    unsafe fn run(&self, job: &Job<'_>) {
+        let (microkernel, workers, mut panels) = (self.microkernel, job.worker_count(), packed(job));
+        let blocks = Blocks::new(self, workers, panels.is_some() || self.repacks());
+        if panels.is_none() && self.repacks() {
+            let [after_the_last_worker, ..] = blocks.buffers.of(job, workers);
+            self.pack_b(job, *panels.insert(after_the_last_worker));
+        }
+        // Integer sums have no rounding error to carry.
+        let rounded_blocks = if microkernel.dtype.is_float() { blocks.k.count() } else { 0 };
+        let counts = [blocks.m.count(), blocks.n.count(), self.batch.len()];
+        job.split(volume(counts), self.cost(), &|tasks, worker| {
+            let [packed_a, panel, results, totals] = blocks.buffers.of(job, worker);
+            job.with_evaluator(|evaluator| {
+                for [m_tile, n_tile, number] in tasks.map(|task| unravel(task, counts)) {
+                    let (rows, cols) = (blocks.m.tile(m_tile), blocks.n.tile(n_tile));
+                    let (a, view, c) = self.matrices(job, number);
+                    let b = panels.map_or(MatrixB::View { view, panel }, |panels| MatrixB::Packed {
+                        panels,
+                        k: self.k,
+                    });
+                    let pitch = microkernel.padded(cols.len);
+                    let sums = LongSums { results, totals, len: rows.len * pitch, blocks: rounded_blocks };
+                    for (block, k) in blocks.k.iter().enumerate() {
+                        let a = self.block_a(a, [rows, cols, k], packed_a, blocks.a_pitch);
+                        microkernel.multiply_block(a, &b, k, cols, results);
+                        sums.after(block);
+                    }
+                    let tile = c.part(rows.start, cols.start, rows.len, cols.len);
+                    evaluator.finish(&tile, View2d::of_lanes(results, pitch));
                 }
-                let tile = whole.part(row, col, rows, cols);
-                evaluator.finish(&tile, Plane::of_lanes(results, cols.next_multiple_of(WIDTH)));
-            }
+            });
         });
-    });
+    }
 }

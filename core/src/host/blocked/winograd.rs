@@ -1,18 +1,25 @@
 //! Winograd's 3×3 convolution, for constant weights: F(2×2) or F(4×4), whichever costs less.
 //!
-//! A square of `side` results needs `(side + 2)²` products in place of `9 side²`. Each of those
-//! *points* is a matrix product of squares by filters, over the channels. An infinity or NaN in
-//! the input reaches every result of its square.
+//! A square of `side` outputs needs `(side + 2)²` multiplications in place of `9 side²`. Each of those
+//! *points* is a GEMM of squares (M) by filters (N), over the channels (K). An infinity or NaN in
+//! the input reaches every output of its square.
+//!
+//! Takes: one group, stride and dilation 1, at most [`MAX_CHANNELS`].
+//! Scratch, for each worker: the transformed input of 30 to 60 squares, a strip of it padded, and their results.
+//! Packed: the transformed weights, 16/9 or 4 times as many floats.
 
-use super::conv::Conv;
-use super::panel::{self, Addressing, DEPTH, Left, Next, Results, WIDTH};
-use super::patch::{Patch, Region};
-use super::{Buffers, Cut, LINE, balance, cost, digits};
+use super::gemm::{BLOCK_K, Next};
+use super::implicit_gemm::Conv;
+use super::microkernel::{Addressing, BlockA, BlockC, MAX_NR};
+use super::padded_tile::PaddedTile;
+use super::scratch::{Buffers, LINE_WORDS};
+use super::tiling::{Span, Tiling, balance, unravel, volume};
+use super::windows::{OutputTile, Windows};
 use crate::backend::Plan;
 use crate::host::evaluator::Evaluator;
 use crate::host::job::Job;
-use crate::host::plane::Plane;
-use crate::host::simd::{MAX_LANES, Vector, with_vector};
+use crate::host::view::View2d;
+use crate::simd::{Vector, with_vector};
 
 /// With fewer squares than this, fetching the weights takes longer than using them.
 const MEMORY_BOUND_SQUARES: usize = 16;
@@ -65,8 +72,20 @@ fn transform_output<V: Vector, const N: usize>(m: [V; 6]) -> [V; 6] {
     [m[0] + sum + far_sum, first, V::splat(4.0).fma(far_sum, sum), third, m[4], m[5]]
 }
 
-/// A square of vectors in memory: its first, and the distances between its rows and its columns.
-type Square = (*mut f32, [usize; 2]);
+/// A square of runs of floats in memory.
+#[derive(Clone, Copy)]
+struct Square {
+    first: *mut f32,
+    row_pitch: usize,
+    col_pitch: usize,
+}
+
+impl Square {
+    #[inline(always)]
+    unsafe fn at(&self, row: usize, col: usize) -> *mut f32 {
+        self.first.add(row * self.row_pitch + col * self.col_pitch)
+    }
+}
 
 /// Applies `f` down the columns and then along the rows of `len` floats' worth of squares.
 #[inline(always)]
@@ -83,21 +102,21 @@ unsafe fn transform<V: Vector>(
         for col in 0..inputs {
             let mut column = [V::zero(); 6];
             for row in 0..inputs {
-                column[row] = V::load(from.0.add(at + row * from.1[0] + col * from.1[1]));
+                column[row] = V::load(from.at(row, col).add(at));
             }
             halfway[col] = f(column);
         }
         for row in 0..outputs {
             let [a, b, c, d, e, g] = &halfway;
-            let line = f([a[row], b[row], c[row], d[row], e[row], g[row]]);
+            let transformed = f([a[row], b[row], c[row], d[row], e[row], g[row]]);
             for col in 0..outputs {
-                line[col].store(to.0.add(at + row * to.1[0] + col * to.1[1]));
+                transformed[col].store(to.at(row, col).add(at));
             }
         }
     }
 }
 
-/// Runs a transform for squares of `$side` results; `$sizes` are its inputs and outputs, given `N`.
+/// Runs a transform for squares of `$side` outputs; `$sizes` are its inputs and outputs, given `N`.
 macro_rules! transformed {
     ($level:expr, $side:expr, $transform:ident, $from:expr, $to:expr, $sizes:expr, $len:expr) => {{
         #[inline(always)]
@@ -119,181 +138,188 @@ macro_rules! transformed {
     }};
 }
 
-/// A convolution that Winograd's method speeds up, and how its work is cut.
+/// A convolution that Winograd's method speeds up, and its tiling. A task computes some filters of some squares.
 pub(super) struct Winograd {
     conv: Conv,
     side: usize,
     /// The squares across and down an image, and the images.
     counts: [usize; 3],
-    squares: Cut,
-    filters: Cut,
+    squares: Tiling,
+    filters: Tiling,
     /// The channels, in whole vectors.
     pitch: usize,
 }
 
+fn points(side: usize) -> usize {
+    (side + 2) * (side + 2)
+}
+
 impl Winograd {
     pub fn new(conv: Conv, workers: usize) -> Option<Self> {
-        let ([y, x], filters) = (conv.directions, conv.filters.next_multiple_of(WIDTH));
-        let plain = [y, x].iter().all(|d| (d.taps, d.stride, d.dilation, d.unit) == (3, 1, 1, 1));
-        if !plain || conv.groups != 1 || conv.channels > MAX_CHANNELS {
+        let (Windows { y, x, .. }, microkernel) = (conv.windows, conv.microkernel);
+        if !y.is_dense_three() || !x.is_dense_three() || conv.groups != 1 || conv.channels > MAX_CHANNELS {
             return None;
         }
         let counts = |side| [x.outputs.div_ceil(side), y.outputs.div_ceil(side), conv.images];
-        let products =
-            |points, rows: usize| cost([points, rows.max(MEMORY_BOUND_SQUARES), conv.channels, filters]) / 16;
+        let n = microkernel.padded(conv.filters);
+        let gemm_cycles =
+            |gemms, m: usize| volume([gemms, m.max(MEMORY_BOUND_SQUARES), conv.channels, n]) / 16;
         let cycles = |side: usize| {
-            let (points, squares) = ((side + 2) * (side + 2), cost(counts(side)));
-            products(points, squares).saturating_add(cost([points, squares, conv.channels + filters]))
+            let squares = volume(counts(side));
+            let transform_cycles = volume([points(side), squares, conv.channels + n]);
+            gemm_cycles(points(side), squares).saturating_add(transform_cycles)
         };
         let side = if cycles(2) <= cycles(4) { 2 } else { 4 };
-        if cycles(side) >= products(9, cost(counts(1))) / 5 * 4 {
+        if cycles(side) >= gemm_cycles(9, volume(counts(1))) / 5 * 4 {
             return None;
         }
-        let pitch = conv.channels.next_multiple_of(MAX_LANES);
-        let most = (INPUT_FLOATS / ((side + 2) * (side + 2) * pitch)).clamp(30, 60);
-        let (mut squares, mut filters) =
-            (Cut::new(cost(counts(side)), most, 1), Cut::new(conv.filters, 512, WIDTH));
+        let pitch = conv.channels.next_multiple_of(microkernel.level.lanes());
+        let most_squares = (INPUT_FLOATS / (points(side) * pitch)).clamp(30, 60);
+        let mut squares = Tiling::new(volume(counts(side)), most_squares, 1);
+        let mut filters = Tiling::new(conv.filters, 512, microkernel.nr);
         // Dividing the filters repeats the input's transform; dividing the squares, the weights' fetch.
-        let square_weight = if squares.step >= 3 * MEMORY_BOUND_SQUARES / 2 { 16 } else { 1 };
+        let square_weight = if squares.size >= 3 * MEMORY_BOUND_SQUARES / 2 { 16 } else { 1 };
         balance(&mut squares, square_weight, &mut filters, 1, workers);
         Some(Self { conv, side, counts: counts(side), squares, filters, pitch })
     }
 
-    fn points(&self) -> usize {
-        (self.side + 2) * (self.side + 2)
+    fn nr(&self) -> usize {
+        self.conv.microkernel.nr
     }
 
-    /// The floats between two points' inputs, and their products. The extra line spreads them over the cache.
-    fn point_pitches(&self) -> [usize; 2] {
-        [self.pitch, WIDTH].map(|len| (self.squares.step * len).next_multiple_of(2 * LINE) + LINE)
+    /// The floats between two points' matrices, whose rows have `cols`. The extra line spreads them over the cache.
+    fn point_pitch(&self, cols: usize) -> usize {
+        (self.squares.size * cols).next_multiple_of(2 * LINE_WORDS) + LINE_WORDS
     }
 
-    /// The patch, the transformed input, one panel's products, and the results.
+    /// The square of all points, where each follows the last by `pitch`.
+    fn all_points(&self, first: *mut f32, pitch: usize) -> Square {
+        Square { first, row_pitch: (self.side + 2) * pitch, col_pitch: pitch }
+    }
+
+    /// The padded tile, the transformed input, one panel's sums, and the results.
     fn buffers(&self) -> Buffers<4> {
-        let ([inputs, products], width) = (self.point_pitches(), self.squares.step * self.side);
-        let patch = (self.side + 2) * (self.side * self.squares.step.min(self.counts[0]) + 2) * self.pitch;
-        Buffers([
-            patch,
-            self.points() * inputs,
-            self.points() * products,
-            self.side * width * self.filters.step,
-        ])
+        let (side, squares) = (self.side, self.squares.size);
+        let tile = self.conv.windows.area(side, side * squares.min(self.counts[0])) * self.pitch;
+        let [inputs, sums] = [self.pitch, self.nr()].map(|cols| points(side) * self.point_pitch(cols));
+        Buffers([tile, inputs, sums, side * side * squares * self.filters.size])
     }
 
-    /// The floats of one panel's weights at every point.
-    fn panel_floats(&self) -> usize {
-        self.points() * self.conv.channels * WIDTH
+    /// The words of one panel's weights at every point.
+    fn panel_words(&self) -> usize {
+        points(self.side) * self.conv.channels * self.nr()
     }
 
     pub fn plan(&self, workers: usize) -> Plan {
-        self.buffers().plan(0, workers, cost([self.conv.filters.div_ceil(WIDTH), self.panel_floats()]))
+        self.buffers().plan(workers, volume([self.conv.filters.div_ceil(self.nr()), self.panel_words()]))
     }
 
-    pub unsafe fn pack(&self, job: &Job<'_>, panels: *mut f32) {
-        const CHANNELS: usize = 16;
-        let (cut, point) = (Cut::new(self.conv.filters, WIDTH, WIDTH), self.conv.channels * WIDTH);
-        job.split(cut.parts(), cut.parts() * self.panel_floats(), &|numbers, _| {
-            let mut taps = [0.0; CHANNELS * 9 * WIDTH];
+    pub unsafe fn pack(&self, job: &Job<'_>, panels: *mut u32) {
+        let (conv, nr) = (&self.conv, self.nr());
+        let filters = Tiling::exact(conv.filters, nr);
+        job.split(filters.count(), filters.count() * self.panel_words(), &|numbers, _| {
+            let mut weights = [0.0; 9 * MAX_NR];
+            let weights: *mut f32 = weights.as_mut_ptr();
             for number in numbers {
-                for channels in Cut::new(self.conv.channels, CHANNELS, 1).iter() {
-                    self.conv.fill_panel(job, channels, cut.part(number), taps.as_mut_ptr());
-                    for channel in 0..channels.1 {
-                        let from = (taps.as_mut_ptr().add(channel * 9 * WIDTH), [3 * WIDTH, WIDTH]);
-                        let first = panels.add(number * self.panel_floats() + (channels.0 + channel) * WIDTH);
-                        let to = (first, [(self.side + 2) * point, point]);
-                        transformed!(job.level, self.side, transform_filter, from, to, [3, N], WIDTH);
+                let panel = panels.add(number * self.panel_words()).cast::<f32>();
+                for channels in Tiling::new(conv.channels, MAX_NR / nr, 1).iter() {
+                    conv.pack_weights(job, channels, filters.tile(number), weights.cast());
+                    for channel in 0..channels.len {
+                        let from =
+                            Square { first: weights.add(channel * 9 * nr), row_pitch: 3 * nr, col_pitch: nr };
+                        let to =
+                            self.all_points(panel.add((channels.start + channel) * nr), conv.channels * nr);
+                        transformed!(job.level, self.side, transform_filter, from, to, [3, N], nr);
                     }
                 }
             }
         });
     }
 
-    /// Calls `each(done, region)` on each row of squares among some; the region may overhang the image.
-    fn strips(&self, (first, squares): (usize, usize), mut each: impl FnMut(usize, Region)) {
-        let mut done = 0;
-        while done < squares {
-            let [col, row, image] = digits(first + done, self.counts);
-            let len = (self.counts[0] - col).min(squares - done);
-            let (rows, cols) = ((row * self.side, self.side), (col * self.side, len * self.side));
-            each(done, Region { image, rows, cols });
+    pub unsafe fn run(&self, job: &Job<'_>, panels: *const u32) {
+        let (counts, buffers, nr) = ([self.squares.count(), self.filters.count()], self.buffers(), self.nr());
+        let sums_pitch = self.point_pitch(nr);
+        job.split(volume(counts), self.conv.cost(), &|tasks, worker| {
+            let [tile, inputs, sums, results] = buffers.of::<f32>(job, worker);
+            for [square_tile, filter_tile] in tasks.map(|task| unravel(task, counts)) {
+                let (squares, filters) = (self.squares.tile(square_tile), self.filters.tile(filter_tile));
+                // The results lie as one long strip of squares.
+                let col_pitch = self.conv.microkernel.padded(filters.len);
+                let results =
+                    Square { first: results, row_pitch: squares.len * self.side * col_pitch, col_pitch };
+                self.transform_inputs(job, squares, tile, inputs);
+                for filter in (0..filters.len).step_by(nr) {
+                    let weights = panels.add((filters.start + filter) / nr * self.panel_words());
+                    self.multiply(inputs.cast(), squares.len, weights, sums.cast());
+                    for square in 0..squares.len {
+                        let from = self.all_points(sums.add(square * nr), sums_pitch);
+                        let to = Square { first: results.at(0, square * self.side).add(filter), ..results };
+                        transformed!(job.level, self.side, transform_output, from, to, [N, N - 2], nr);
+                    }
+                }
+                job.with_evaluator(|evaluator| self.finish(evaluator, squares, filters, results));
+            }
+        });
+    }
+
+    /// Calls `visit(squares_before, outputs)` on each row of squares among some. It may overhang the image.
+    fn for_strips(&self, squares: Span, mut visit: impl FnMut(usize, OutputTile)) {
+        let (side, mut done) = (self.side, 0);
+        while done < squares.len {
+            let [col, row, image] = unravel(squares.start + done, self.counts);
+            let len = (self.counts[0] - col).min(squares.len - done);
+            let rows = Span { start: row * side, len: side };
+            visit(done, OutputTile { image, rows, cols: Span { start: col * side, len: len * side } });
             done += len;
         }
     }
 
-    unsafe fn load_inputs(&self, job: &Job<'_>, squares: (usize, usize), values: *mut f32, inputs: *mut f32) {
-        let (point, pitch) = (self.point_pitches()[0], self.pitch);
-        self.strips(squares, |done, region| {
-            let patch = Patch::new(values, &self.conv.directions, &region, pitch);
-            patch.load(job, &self.conv.directions, &region, (0, self.conv.channels), 0.0);
-            for (square, col) in (0..region.cols.1).step_by(self.side).enumerate() {
-                let from = (values.add(col * pitch), [patch.width * pitch, pitch]);
-                let to = (inputs.add((done + square) * pitch), [(self.side + 2) * point, point]);
+    unsafe fn transform_inputs(&self, job: &Job<'_>, squares: Span, buffer: *mut f32, inputs: *mut f32) {
+        let (pitch, point_pitch) = (self.pitch, self.point_pitch(self.pitch));
+        self.for_strips(squares, |squares_before, outputs| {
+            let tile = PaddedTile::new(&self.conv.windows, &outputs, buffer, pitch);
+            tile.load(job, Span::all(self.conv.channels), 0.0);
+            for (square, col) in (0..outputs.cols.len).step_by(self.side).enumerate() {
+                let from = Square {
+                    first: buffer.add(col * pitch),
+                    row_pitch: tile.width * pitch,
+                    col_pitch: pitch,
+                };
+                let to = self.all_points(inputs.add((squares_before + square) * pitch), point_pitch);
                 transformed!(job.level, self.side, transform_input, from, to, [N, N], pitch);
             }
         });
     }
 
     /// Multiplies the transformed input of `rows` squares by one panel's weights, at every point.
-    unsafe fn multiply(
-        &self,
-        job: &Job<'_>,
-        inputs: *const f32,
-        rows: usize,
-        mut weights: *const f32,
-        products: *mut f32,
-    ) {
-        let ([input_pitch, product_pitch], depths) =
-            (self.point_pitches(), Cut::new(self.conv.channels, DEPTH, 1));
-        for point in 0..self.points() {
-            for (k, depth) in depths.iter() {
-                let addressing = Addressing::Pitch(self.pitch as isize);
-                let left = Left { values: inputs.add(point * input_pitch + k), rows, depth, addressing };
-                let results =
-                    Results { values: products.add(point * product_pitch), pitch: WIDTH, adds: k > 0 };
-                panel::multiply(job.level, left, weights, Next::Panel(weights.add(depth * WIDTH)), results);
-                weights = weights.add(depth * WIDTH);
+    unsafe fn multiply(&self, inputs: *const u32, rows: usize, mut weights: *const u32, sums: *mut u32) {
+        let (nr, addressing) = (self.nr(), Addressing::Pitch(self.pitch as isize));
+        let (input_pitch, sums_pitch) = (self.point_pitch(self.pitch), self.point_pitch(nr));
+        let blocks = Tiling::new(self.conv.channels, BLOCK_K, 1);
+        for point in 0..points(self.side) {
+            for k in blocks.iter() {
+                let a = BlockA {
+                    values: inputs.add(point * input_pitch + k.start),
+                    rows,
+                    words: k.len,
+                    addressing,
+                };
+                let c = BlockC { values: sums.add(point * sums_pitch), pitch: nr, accumulate: k.start > 0 };
+                let next = weights.add(k.len * nr);
+                self.conv.microkernel.multiply_panel(a, weights, c, Next::Panel(next));
+                weights = next;
             }
         }
     }
 
-    /// Stores the results, which lie as one long strip of squares.
-    unsafe fn finish(
-        &self,
-        evaluator: &mut Evaluator<'_>,
-        squares: (usize, usize),
-        filters: (usize, usize),
-        results: Square,
-    ) {
-        let ([y, x], (results, [row_pitch, pitch])) = (self.conv.directions, results);
-        self.strips(squares, |done, mut region| {
-            region.cols.1 = region.cols.1.min(x.outputs - region.cols.0);
-            for row in 0..self.side.min(y.outputs - region.rows.0) {
-                let values = results.add(row * row_pitch + done * self.side * pitch);
-                evaluator.finish(&region.line(row, filters), Plane::of_lanes(values, pitch));
-            }
-        });
-    }
-
-    pub unsafe fn run(&self, job: &Job<'_>, panels: *const f32) {
-        let (counts, buffers, point) =
-            ([self.squares.parts(), self.filters.parts()], self.buffers(), self.point_pitches()[1]);
-        job.split(cost(counts), self.conv.cost(), &|tasks, worker| {
-            let [patch, inputs, products, results] = buffers.of(job, worker);
-            for [square_part, filter_part] in tasks.map(|task| digits(task, counts)) {
-                let (squares, filters) = (self.squares.part(square_part), self.filters.part(filter_part));
-                let pitch = filters.1.next_multiple_of(WIDTH);
-                let pitches = [squares.1 * self.side * pitch, pitch];
-                self.load_inputs(job, squares, patch, inputs);
-                for filter in (0..filters.1).step_by(WIDTH) {
-                    let weights = panels.add((filters.0 + filter) / WIDTH * self.panel_floats());
-                    self.multiply(job, inputs, squares.1, weights, products);
-                    for square in 0..squares.1 {
-                        let from = (products.add(square * WIDTH), [(self.side + 2) * point, point]);
-                        let to = (results.add(square * self.side * pitch + filter), pitches);
-                        transformed!(job.level, self.side, transform_output, from, to, [N, N - 2], WIDTH);
-                    }
-                }
-                job.with_evaluator(|evaluator| self.finish(evaluator, squares, filters, (results, pitches)));
+    /// Runs the epilogue on the results that lie inside the image, and stores them.
+    unsafe fn finish(&self, evaluator: &mut Evaluator<'_>, squares: Span, filters: Span, results: Square) {
+        let Windows { y, x, .. } = self.conv.windows;
+        self.for_strips(squares, |squares_before, mut outputs| {
+            outputs.cols.len = outputs.cols.len.min(x.outputs - outputs.cols.start);
+            for row in 0..self.side.min(y.outputs - outputs.rows.start) {
+                let values = results.at(row, squares_before * self.side);
+                evaluator.finish(&outputs.row(row, filters), View2d::of_lanes(values, results.col_pitch));
             }
         });
     }

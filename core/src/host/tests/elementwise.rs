@@ -1,30 +1,30 @@
 //! The vector maths over the whole range of floats, and maps over awkward views.
 
 use super::*;
-use crate::elementwise::{self as rows, Elementwise};
+use crate::elementwise::{self as ops, Elementwise};
 use crate::host::MAP;
 
 #[test]
 fn functions_are_accurate_over_every_exponent() {
     type Reference = fn(f64) -> f64;
     let functions: [(&Elementwise, Reference, f64); 17] = [
-        (&rows::EXP, f64::exp, 2e-45),
-        (&rows::LOG, f64::ln, 0.0),
-        (&rows::SIN, f64::sin, 2e-45),
-        (&rows::COS, f64::cos, 0.0),
-        (&rows::TANH, f64::tanh, 0.0),
-        (&rows::ERF, libm::erf, 2e-45),
-        (&rows::SIGMOID, |x| 1.0 / (1.0 + (-x).exp()), 1e-38),
-        (&rows::SILU, |x| x / (1.0 + (-x).exp()), 1e-36),
-        (&rows::GELU, |x| 0.5 * x * libm::erfc(-x / core::f64::consts::SQRT_2), 4e-7),
-        (&rows::HARD_SWISH, |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0, 2e-45),
-        (&rows::SQRT, f64::sqrt, 0.0),
-        (&rows::RSQRT, |x| 1.0 / x.sqrt(), 0.0),
-        (&rows::FLOOR, f64::floor, 0.0),
-        (&rows::CEIL, f64::ceil, 0.0),
-        (&rows::ROUND, f64::round_ties_even, 0.0),
-        (&rows::RELU, |x| if x < 0.0 { 0.0 } else { x }, 0.0),
-        (&rows::ABS, f64::abs, 0.0),
+        (&ops::EXP, f64::exp, 2e-45),
+        (&ops::LOG, f64::ln, 0.0),
+        (&ops::SIN, f64::sin, 2e-45),
+        (&ops::COS, f64::cos, 0.0),
+        (&ops::TANH, f64::tanh, 0.0),
+        (&ops::ERF, libm::erf, 2e-45),
+        (&ops::SIGMOID, |x| 1.0 / (1.0 + (-x).exp()), 1e-38),
+        (&ops::SILU, |x| x / (1.0 + (-x).exp()), 1e-36),
+        (&ops::GELU, |x| 0.5 * x * libm::erfc(-x / core::f64::consts::SQRT_2), 4e-7),
+        (&ops::HARD_SWISH, |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0, 2e-45),
+        (&ops::SQRT, f64::sqrt, 0.0),
+        (&ops::RSQRT, |x| 1.0 / x.sqrt(), 0.0),
+        (&ops::FLOOR, f64::floor, 0.0),
+        (&ops::CEIL, f64::ceil, 0.0),
+        (&ops::ROUND, f64::round_ties_even, 0.0),
+        (&ops::RELU, |x| if x < 0.0 { 0.0 } else { x }, 0.0),
+        (&ops::ABS, f64::abs, 0.0),
     ];
     let special =
         [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, f32::MIN, 1e-45, 88.72, 88.73];
@@ -32,10 +32,10 @@ fn functions_are_accurate_over_every_exponent() {
     let inputs: Vec<_> =
         special.into_iter().chain(every_exponent).chain((-14000..14000).map(|i| i as f32 / 128.0)).collect();
     let x = Array::packed(DType::F32, &[inputs.len()], |i| inputs[i]);
-    for (row, reference, absolute) in functions {
+    for (op, reference, absolute) in functions {
         let mut case = Case::new(OpKind::Map, &MAP, x.layout, &[]);
         let node = case.load(&x);
-        case.push(DType::F32, Step::Apply(row, [node; 3]));
+        case.push(DType::F32, Step::Apply(op, [node; 3]));
         let expected: Vec<_> = x.values.iter().map(|&x| f64::from(reference(x) as f32)).collect();
         case.check(&expected, absolute, 5e-7);
     }
@@ -96,14 +96,14 @@ fn chains_of_cheap_steps_round_as_single_steps_do() {
     type Reference = fn(f32, f32) -> f32;
     let steps: [(&Elementwise, Reference); 9] = [
         (&ADD, |a, b| a + b),
-        (&rows::SUB, |a, b| a - b),
-        (&rows::MUL, |a, b| a * b),
-        (&rows::DIV, |a, b| a / b),
-        (&rows::MINIMUM, |a, b| if a.is_nan() || b.is_nan() { f32::NAN } else { a.min(b) }),
-        (&rows::MAXIMUM, |a, b| if a.is_nan() || b.is_nan() { f32::NAN } else { a.max(b) }),
+        (&ops::SUB, |a, b| a - b),
+        (&ops::MUL, |a, b| a * b),
+        (&ops::DIV, |a, b| a / b),
+        (&ops::MINIMUM, |a, b| if a.is_nan() || b.is_nan() { f32::NAN } else { a.min(b) }),
+        (&ops::MAXIMUM, |a, b| if a.is_nan() || b.is_nan() { f32::NAN } else { a.max(b) }),
         (&RELU, |a, _| if a < 0.0 { 0.0 } else { a }),
-        (&rows::ABS, |a, _| a.abs()),
-        (&rows::NEG, |a, _| -a),
+        (&ops::ABS, |a, _| a.abs()),
+        (&ops::NEG, |a, _| -a),
     ];
     let random = &mut Random(10);
     for _ in 0..200 {
@@ -112,18 +112,21 @@ fn chains_of_cheap_steps_round_as_single_steps_do() {
         let mut case = Case::new(OpKind::Map, &MAP, x.layout, &[]);
         let (mut node, mut expected) = (case.load(&x), x.values.clone());
         for _ in 0..random.below(10) {
-            let ((row, reference), sizes) = (random.pick(&steps), shape.map(|size| random.pick(&[1, size])));
+            if !case.has_room() {
+                break;
+            }
+            let ((op, reference), sizes) = (random.pick(&steps), shape.map(|size| random.pick(&[1, size])));
             let mut other = random.filled(Layout::contiguous(DType::F32, &sizes).unwrap());
             other.layout = other.layout.broadcast_to(&shape).unwrap();
             let leaf = match sizes {
-                _ if row.arity == 1 => node,
+                _ if op.arity == 1 => node,
                 [1, 1] => case.push(DType::F32, Step::Constant((other.values[0] as f32).to_bits())),
                 _ => case.load(&other),
             };
-            let swapped = row.arity == 2 && random.below(4) == 0;
+            let swapped = op.arity == 2 && random.below(4) == 0;
             node = case.push(
                 DType::F32,
-                Step::Apply(row, if swapped { [leaf, node, node] } else { [node, leaf, leaf] }),
+                Step::Apply(op, if swapped { [leaf, node, node] } else { [node, leaf, leaf] }),
             );
             for (i, value) in expected.iter_mut().enumerate() {
                 let (a, b) =

@@ -2,14 +2,15 @@
 
 mod elementwise;
 mod folds;
-mod products;
+mod matmul_and_windows;
 
-use super::simd::Level;
 use super::{Host, HostKernel, Workers};
 use crate::backend::{Backend, Bindings, Buffer};
+use crate::capacities::{MAX_NODES, MAX_OPERANDS};
 use crate::command::{Access, Command, OpKind, Operand};
 use crate::elementwise::{ADD, RELU};
 use crate::expr::Step;
+use crate::simd::Level;
 use crate::{BLOCK_LEN, DType, Layout};
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -203,6 +204,11 @@ impl Case {
             .unwrap()
     }
 
+    /// Whether the command can take one more operand and two more nodes.
+    fn has_room(&self) -> bool {
+        self.command.operands.len() < MAX_OPERANDS && self.command.epilogue.len() + 2 <= MAX_NODES
+    }
+
     fn push(&mut self, dtype: DType, step: Step) -> u8 {
         self.command.epilogue.push(dtype, step).unwrap()
     }
@@ -243,10 +249,10 @@ impl Case {
 
     /// Runs at each level, eagerly and recorded, alone and in threads, and compares each result.
     fn check(&mut self, expected: &[f64], absolute: f64, relative: f64) {
-        let best = Level::detect();
-        for (level, threads, recorded) in
-            [(Level::PORTABLE, true, true), (best, false, true), (best, true, false)]
-        {
+        let best = Level::default();
+        let others = Level::ALL.iter().filter(|&&level| level != best && level.is_available());
+        let runs = others.map(|&level| (level, true, true)).chain([(best, false, true), (best, true, false)]);
+        for (level, threads, recorded) in runs {
             let workers = threads.then(|| NonNull::from(&Threads as &dyn Workers));
             let values = self.run(Host { workers, level }, recorded);
             assert_eq!(values.len(), expected.len());
@@ -267,20 +273,20 @@ impl Case {
         let (command, layout) = (&self.command, self.command.operands[0].layout);
         let plan = host.plan(command, recorded).unwrap();
         let skewed = |size_bytes| Guarded::skewed(size_bytes, if recorded { 0 } else { 8 });
-        let mut owned = [layout.span().end, plan.scratch_bytes, plan.packed_bytes].map(skewed);
-        let [destination, scratch, packed] = owned.each_mut().map(Guarded::buffer);
+        let mut buffers = [layout.span().end, plan.scratch_bytes, plan.packed_bytes].map(skewed);
+        let [destination, scratch, packed] = buffers.each_mut().map(Guarded::buffer);
         let operands: Vec<_> =
             [destination].into_iter().chain(self.inputs.iter_mut().map(Guarded::buffer)).collect();
         let bindings = Bindings { operands: &operands, scratch, packed };
         // SAFETY: each buffer holds its layout, or what the plan asks for.
         unsafe { host.pack(command, &plan, &bindings).and(host.run(command, &plan, &bindings)) }.unwrap();
-        assert!(owned.iter().all(Guarded::guards_hold), "wrote outside a buffer: {command:?}");
+        assert!(buffers.iter().all(Guarded::guards_hold), "wrote outside a buffer: {command:?}");
         let take = |at: usize| {
-            let bytes = &mut owned[0].inside()[at..at + layout.dtype.size_bytes()];
+            let bytes = &mut buffers[0].inside()[at..at + layout.dtype.size_bytes()];
             (decode(layout.dtype, bytes), bytes.fill(GUARD)).0
         };
         let values = offsets(&layout).into_iter().map(take).collect();
-        assert!(owned[0].inside().iter().all(|&byte| byte == GUARD), "wrote between elements: {command:?}");
+        assert!(buffers[0].inside().iter().all(|&byte| byte == GUARD), "wrote between elements: {command:?}");
         values
     }
 }

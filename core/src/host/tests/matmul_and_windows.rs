@@ -1,6 +1,7 @@
 //! Matmul, convolution and pooling, on shapes that reach each method and each edge of its tiles.
 
 use super::*;
+use crate::capacities::FAST_PATHS;
 use crate::command::{Algorithms, Pooling, Window};
 use crate::elementwise::{MAXIMUM, MINIMUM, MUL};
 use crate::host::{AVERAGE_POOL, CONV2D, MATMUL, MAX_POOL};
@@ -32,6 +33,25 @@ fn matmul_is_right_for_every_method_and_edge() {
         let dtypes = [random.pick(&FLOATS), random.pick(&FLOATS)];
         let (a, b) = (random.array(dtypes[0], &[batch, m, k]), random.array(dtypes[1], &[batch, k, n]));
         check_matmul(random, &a, &b, |batch, j, col| (batch * k + j) * n + col);
+    }
+}
+
+#[test]
+fn matmul_drives_a_microkernel_of_another_type_and_shape() {
+    let random = &mut Random(13);
+    for [batch, m, n, k] in [[1, 1, 70, 3], [2, 7, 11, 37], [1, 280, 9, 530], [1, 4, 6, 34_001]] {
+        let mut bytes =
+            |shape: &[usize]| Array::new(random.layout(DType::U8, shape), |_| random.below(200) as f32);
+        let (a, b) = (bytes(&[batch, m, k]), bytes(&[batch, k, n]));
+        let term = |i: usize, j| a.values[i / n * k + j] * b.values[(i / n / m * k + j) * n + i % n];
+        let expected: Vec<f64> = (0..batch * m * n).map(|i| (0..k).map(|j| term(i, j)).sum()).collect();
+        let mut case =
+            Case::new(OpKind::Matmul, &MATMUL, random.layout(DType::I32, &[batch, m, n]), &[&a, &b]);
+        case.push(DType::I32, Step::Result);
+        // The direct kernel has no scratch memory.
+        let plan = Host { workers: None, level: Level::Emulated }.plan(&case.command, false).unwrap();
+        assert_eq!(plan.scratch_bytes > 0, FAST_PATHS);
+        case.check(&expected, 0.0, 0.0);
     }
 }
 
@@ -158,7 +178,7 @@ fn winograd_is_chosen_and_right() {
         ([1, 1, 270, 96], [7, 7], 1, 16),
     ] {
         let ninths = check_conv(random, sizes, image, window_on(image, [3; 2], [1; 2], [1; 2], [padding; 2]));
-        assert_eq!(ninths, points, "{sizes:?}");
+        assert_eq!(ninths, if FAST_PATHS { points } else { 0 }, "{sizes:?}");
     }
     check_conv(random, [1, 1, 40, 61], [18, 17], window_on([18, 17], [3; 2], [1; 2], [1; 2], [2, 1]));
 }
@@ -260,17 +280,17 @@ fn depthwise_layers_are_right_with_any_scale_bias_and_bounds() {
         ];
         // Other orders, and terms that vary from pixel to pixel, are left to the evaluator.
         steps.rotate_left(random.pick(&[0, 0, 0, 1, 4]));
-        for (row, reference) in steps {
+        for (op, reference) in steps {
             let sizes = random.pick(&[[1, 1], [1, 1], [channels, 1], [channels, 1], [1, width]]);
             let mut term = random.array(DType::F32, &[1, sizes[0], 1, sizes[1]]);
             term.layout = term.layout.broadcast_to(&shape).unwrap();
             let leaf = match sizes {
-                _ if random.below(2) == 0 => continue,
-                _ if row.arity == 1 => node,
+                _ if random.below(2) == 0 || !case.has_room() => continue,
+                _ if op.arity == 1 => node,
                 [1, 1] => case.push(DType::F32, Step::Constant((term.values[0] as f32).to_bits())),
                 _ => case.load(&term),
             };
-            node = case.push(DType::F32, Step::Apply(row, [node, leaf, leaf]));
+            node = case.push(DType::F32, Step::Apply(op, [node, leaf, leaf]));
             for (i, value) in expected.iter_mut().enumerate() {
                 *value =
                     reference(*value, term.values[i / width / height % sizes[0] * sizes[1] + i % sizes[1]]);

@@ -12,18 +12,17 @@ macro_rules! methods {
 
 impl Vector for f32 {
     const LANES: usize = 1;
-    const TILE_VECTORS: usize = 4;
     type Mask = bool;
 
     methods! {
         fn splat(value: f32) -> Self = value;
         fn fma(self, b: Self, c: Self) -> Self = self * b + c;
-        fn root(self) -> Self = libm::sqrtf(self);
+        fn sqrt(self) -> Self = libm::sqrtf(self);
         fn round_down(self) -> Self = libm::floorf(self);
         fn round_up(self) -> Self = libm::ceilf(self);
         fn round_even(self) -> Self = libm::rintf(self);
-        fn greater(self, other: Self) -> Self = if self > other { self } else { other };
-        fn lesser(self, other: Self) -> Self = if self < other { self } else { other };
+        fn max(self, other: Self) -> Self = if self > other { self } else { other };
+        fn min(self, other: Self) -> Self = if self < other { self } else { other };
         fn is_less(self, other: Self) -> bool = self < other;
         fn is_at_most(self, other: Self) -> bool = self <= other;
         fn is_equal(self, other: Self) -> bool = self == other;
@@ -33,7 +32,7 @@ impl Vector for f32 {
         fn bits_to_exponent(self) -> Self = f32::from_bits(self.to_bits() << 23);
         fn exponent_to_bits(self) -> Self = f32::from_bits(self.to_bits() >> 23);
         fn int_to_float(self) -> Self = self.to_bits() as i32 as f32;
-        fn total(self) -> f32 = self;
+        fn sum_lanes(self) -> f32 = self;
         fn transpose(_: &mut [Self; MAX_LANES]) = ();
         fn each_with(self, other: Self, f: impl Fn(f32, f32) -> f32) -> Self = f(self, other);
         #[unsafe] fn load(from: *const f32) -> Self = *from;

@@ -25,18 +25,17 @@ intrinsics! {
 
 impl Vector for F32x4 {
     const LANES: usize = 4;
-    const TILE_VECTORS: usize = 4;
     type Mask = uint32x4_t;
 
     intrinsics! {
         fn splat(value: f32) -> Self = Self(vdupq_n_f32(value));
         fn fma(self, b: Self, c: Self) -> Self = Self(vfmaq_f32(c.0, self.0, b.0));
-        fn root(self) -> Self = Self(vsqrtq_f32(self.0));
+        fn sqrt(self) -> Self = Self(vsqrtq_f32(self.0));
         fn round_down(self) -> Self = Self(vrndmq_f32(self.0));
         fn round_up(self) -> Self = Self(vrndpq_f32(self.0));
         fn round_even(self) -> Self = Self(vrndnq_f32(self.0));
-        fn greater(self, other: Self) -> Self = Self::select(vcgtq_f32(self.0, other.0), self, other);
-        fn lesser(self, other: Self) -> Self = Self::select(vcltq_f32(self.0, other.0), self, other);
+        fn max(self, other: Self) -> Self = Self::select(vcgtq_f32(self.0, other.0), self, other);
+        fn min(self, other: Self) -> Self = Self::select(vcltq_f32(self.0, other.0), self, other);
         fn is_less(self, other: Self) -> uint32x4_t = vcltq_f32(self.0, other.0);
         fn is_at_most(self, other: Self) -> uint32x4_t = vcleq_f32(self.0, other.0);
         fn is_equal(self, other: Self) -> uint32x4_t = vceqq_f32(self.0, other.0);
@@ -46,7 +45,7 @@ impl Vector for F32x4 {
         fn bits_to_exponent(self) -> Self = Self::of_bits(vshlq_n_u32::<23>(self.bits()));
         fn exponent_to_bits(self) -> Self = Self::of_bits(vshrq_n_u32::<23>(self.bits()));
         fn int_to_float(self) -> Self = Self(vcvtq_f32_s32(vreinterpretq_s32_f32(self.0)));
-        fn total(self) -> f32 = vaddvq_f32(self.0);
+        fn sum_lanes(self) -> f32 = vaddvq_f32(self.0);
         fn transpose(rows: &mut [Self; MAX_LANES]) -> () = {
             let [Self(a), Self(b), Self(c), Self(d), ..] = *rows;
             let (ac, bd) = (vzipq_f32(a, c), vzipq_f32(b, d));

@@ -1,14 +1,14 @@
-//! Planes: two axes of a view, which kernels widen into lanes and narrow back.
+//! Strided 2-D views: two axes of an operand, which kernels widen into lanes and narrow back.
 
 #![cfg_attr(
     not(any(target_feature = "sse2", all(target_arch = "aarch64", target_feature = "neon"))),
     allow(dead_code, unused_imports, reason = "there are no vectors")
 )]
 
-use super::BARE_METAL;
 use super::element::{self, Element, with_element};
-use super::simd::{Level, MAX_LANES, Vector, prefetch, with_vector};
 use crate::DType;
+use crate::capacities::FAST_PATHS;
+use crate::simd::{Level, MAX_LANES, Vector, prefetch, with_vector};
 use core::mem::MaybeUninit;
 
 /// How many lanes are narrowed at a time on their way past the caches.
@@ -16,14 +16,14 @@ const PIECE: usize = 128;
 
 /// Element `[row, col]` lies `start + row * strides[0] + col * strides[1]` elements from `base`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Plane {
+pub(super) struct View2d {
     pub dtype: DType,
     pub base: *const u8,
     pub start: isize,
     pub strides: [isize; 2],
 }
 
-impl Plane {
+impl View2d {
     /// Lanes in memory, whose rows are `pitch` apart.
     #[inline]
     pub fn of_lanes<T>(values: *const T, pitch: usize) -> Self {
@@ -36,7 +36,7 @@ impl Plane {
         Self { strides: [0, 0], ..Self::of_lanes(bits, 0) }
     }
 
-    /// The plane that begins at `[row, col]`.
+    /// The view that begins at `[row, col]`.
     #[inline]
     pub fn at(self, row: usize, col: usize) -> Self {
         Self { start: self.offset(row, col), ..self }
@@ -90,9 +90,9 @@ impl Plane {
         });
     }
 
-    /// Like [`store`](Self::store) but with [`Vector::stream`], for a plane whose rows are runs.
+    /// Like [`store`](Self::store) but with [`Vector::store_non_temporal`], for a view whose rows are runs.
     #[inline(never)]
-    pub unsafe fn stream(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
+    pub unsafe fn store_non_temporal(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
         let (rows, cols) = if self.strides[0] == cols as isize { (1, rows * cols) } else { (rows, cols) };
         let (first, size) = (self.address(), self.dtype.size_bytes());
         let (pitch, shift) = (self.strides[0].wrapping_mul(size as isize), size.trailing_zeros());
@@ -104,10 +104,19 @@ impl Plane {
                 let start = ((to.addr().wrapping_neg() % 64) >> shift).min(cols);
                 let end = start + ((cols - start) & !(63 >> shift));
                 if size == 4 {
-                    stream_lines::<V>(values.add(start).cast(), to.add(4 * start), 4 * (end - start));
+                    store_lines_non_temporal::<V>(
+                        values.add(start).cast(),
+                        to.add(4 * start),
+                        4 * (end - start),
+                    );
                 }
                 for at in (start..if size == 4 { start } else { end }).step_by(PIECE) {
-                    stream_narrowed::<V>(self.dtype, values.add(at), to.add(at * size), PIECE.min(end - at));
+                    narrow_non_temporal::<V>(
+                        self.dtype,
+                        values.add(at),
+                        to.add(at * size),
+                        PIECE.min(end - at),
+                    );
                 }
                 if end - start < cols {
                     self.at(row, 0).store(level, 1, start, values);
@@ -117,7 +126,7 @@ impl Plane {
         );
     }
 
-    /// Narrows `rows` by `cols` packed lanes into the plane.
+    /// Narrows `rows` by `cols` packed lanes into the view.
     pub unsafe fn store(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
         let packed = self.strides == [cols as isize, 1];
         let (rows, cols) = if packed { (1, rows * cols) } else { (rows, cols) };
@@ -126,24 +135,20 @@ impl Plane {
 }
 
 #[inline(always)]
-unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, out: *mut u32, pitch: usize) {
+unsafe fn load_as<V: Vector, E: Element>(
+    from: View2d,
+    rows: usize,
+    cols: usize,
+    out: *mut u32,
+    pitch: usize,
+) {
     // A packed column is a row.
     let (from, rows, cols) =
         if (cols, pitch) == (1, 1) { (from.transposed(), 1, rows) } else { (from, rows, cols) };
-    let Plane { base, start, strides: [down, across], .. } = from;
+    let View2d { base, start, strides: [down, across], .. } = from;
     let aligned = !from.dtype.is_block() || start % V::LANES as isize == 0;
     if down == 1 && across != 1 && rows >= V::LANES && cols >= V::LANES && aligned {
         return load_transposed::<V, E>(from, rows, cols, out, pitch);
-    }
-    if across == 1 && cols == 16 && aligned {
-        // A product's panel. With so few instructions a row, many cache misses overlap.
-        for row in 0..rows {
-            for i in 0..16 / V::LANES {
-                E::load::<V>(base, from.offset(row, 0) + (i * V::LANES) as isize)
-                    .store(out.add(row * pitch + i * V::LANES).cast());
-            }
-        }
-        return;
     }
     if down == 1 && across == rows as isize && (2..V::LANES.min(5)).contains(&rows) {
         return load_interleaved::<V, E>(from, rows, cols, out, pitch);
@@ -185,10 +190,10 @@ unsafe fn load_as<V: Vector, E: Element>(from: Plane, rows: usize, cols: usize, 
     }
 }
 
-/// Loads a plane whose columns are runs, in squares that are transposed in registers.
+/// Loads a view whose columns are runs, in squares that are transposed in registers.
 #[inline(always)]
 unsafe fn load_transposed<V: Vector, E: Element>(
-    from: Plane,
+    from: View2d,
     rows: usize,
     cols: usize,
     out: *mut u32,
@@ -226,7 +231,7 @@ unsafe fn load_transposed<V: Vector, E: Element>(
 /// Loads up to four rows that alternate in one run, as the channels of pixels do.
 #[inline(always)]
 unsafe fn load_interleaved<V: Vector, E: Element>(
-    from: Plane,
+    from: View2d,
     rows: usize,
     cols: usize,
     out: *mut u32,
@@ -255,33 +260,33 @@ unsafe fn load_interleaved<V: Vector, E: Element>(
 }
 
 #[inline(always)]
-unsafe fn stream_lines<V: Vector>(from: *const u8, to: *mut u8, size_bytes: usize) {
+unsafe fn store_lines_non_temporal<V: Vector>(from: *const u8, to: *mut u8, size_bytes: usize) {
     for line in 0..size_bytes / 64 {
         for i in 0..64 / size_of::<V>() {
             let at = 64 * line + i * size_of::<V>();
-            from.add(at).cast::<V>().read_unaligned().stream(to.add(at).cast());
+            from.add(at).cast::<V>().read_unaligned().store_non_temporal(to.add(at).cast());
         }
     }
 }
 
 /// Narrows up to [`PIECE`] lanes into whole cache lines. Small pieces let reading and writing overlap.
 #[inline(always)]
-unsafe fn stream_narrowed<V: Vector>(dtype: DType, values: *const u32, to: *mut u8, len: usize) {
+unsafe fn narrow_non_temporal<V: Vector>(dtype: DType, values: *const u32, to: *mut u8, len: usize) {
     let mut narrow = MaybeUninit::<[u16; PIECE]>::uninit();
     for line in 0..PIECE / 16 {
         prefetch(values.wrapping_add(4 * PIECE + 16 * line));
     }
-    store_as::<V>(Plane { dtype, ..Plane::of_lanes(narrow.as_mut_ptr(), 0) }, 1, len, values);
-    stream_lines::<V>(narrow.as_ptr().cast(), to, len * dtype.size_bytes());
+    store_as::<V>(View2d { dtype, ..View2d::of_lanes(narrow.as_mut_ptr(), 0) }, 1, len, values);
+    store_lines_non_temporal::<V>(narrow.as_ptr().cast(), to, len * dtype.size_bytes());
 }
 
 #[inline(always)]
-unsafe fn store_as<V: Vector>(to: Plane, rows: usize, cols: usize, values: *const u32) {
+unsafe fn store_as<V: Vector>(to: View2d, rows: usize, cols: usize, values: *const u32) {
     let base = to.base.cast_mut();
     for row in 0..rows {
         let (start, values) = (to.offset(row, 0), values.add(row * cols));
         let mut col = 0;
-        if to.strides[1] == 1 && !BARE_METAL {
+        if FAST_PATHS && to.strides[1] == 1 {
             macro_rules! run_of {
                 ($dtype:expr) => {{
                     for i in 0..cols {

@@ -1,12 +1,16 @@
 //! The usual epilogue of a depthwise layer, which its kernel applies to results still in registers.
+//!
+//! It is a [`Chain`] of a fixed form, which needs no walk down the links.
 
 use crate::command::Command;
 use crate::expr::Step;
+use crate::host::blocked::tiling::Span;
+use crate::host::blocked::windows::nchw;
 use crate::host::chain::{Chain, Op};
-use crate::host::grid::{NO_AXIS, PerAxis};
+use crate::host::grid::NO_AXIS;
 use crate::host::job::{Job, layout};
-use crate::host::plane::Plane;
-use crate::host::simd::Vector;
+use crate::host::view::View2d;
+use crate::simd::Vector;
 
 /// `result * scale + bias`, held within bounds. The two terms vary only from channel to channel.
 #[derive(Clone, Copy)]
@@ -48,36 +52,36 @@ impl Clamp {
         Some(clamp)
     }
 
-    /// Writes the scales of `channels` from the `first`, and then their biases.
-    pub unsafe fn load(&self, job: &Job<'_>, first: usize, channels: usize, out: *mut f32) {
+    /// Writes the scales of some channels, and then their biases.
+    pub unsafe fn load_terms(&self, job: &Job<'_>, channels: Span, out: *mut f32) {
         for (k, term) in self.terms.iter().enumerate() {
             let from = match term {
                 Step::Load(operand) => {
-                    job.plane_at((*operand).into(), &PerAxis([0, first, 0, 0, 0, 0, 0]), [NO_AXIS, 1])
+                    job.view_at((*operand).into(), &nchw(0, channels.start, 0, 0), [NO_AXIS, 1])
                 }
-                Step::Constant(bits) => Plane::repeating(bits),
+                Step::Constant(bits) => View2d::repeating(bits),
                 _ => continue,
             };
-            from.load(job.level, 1, channels, out.add(k * channels).cast(), 0);
+            from.load(job.level, 1, channels.len, out.add(k * channels.len).cast(), 0);
         }
     }
 }
 
 /// Whether each row of `cols` floats begins and ends at a multiple of `unit` floats in memory.
-pub(super) fn is_aligned(to: &Plane, cols: usize, unit: usize) -> bool {
+pub(super) fn is_aligned(to: &View2d, cols: usize, unit: usize) -> bool {
     let first = to.address().addr() / size_of::<f32>();
     [first, to.strides[0].unsigned_abs(), cols].iter().all(|floats| floats.is_multiple_of(unit))
 }
 
-/// Stores finished results, past the caches if it `streams`. A NaN stays one.
+/// Clamps results and stores them. A NaN stays one.
 #[inline(always)]
 pub(super) unsafe fn store<V: Vector>(
     results: V,
     [scale, bias]: [V; 2],
     [low, high]: [f32; 2],
     to: *mut f32,
-    streams: bool,
+    non_temporal: bool,
 ) {
-    let value = V::splat(high).lesser(V::splat(low).greater(results * scale + bias));
-    if streams { value.stream(to) } else { value.store(to) }
+    let value = V::splat(high).min(V::splat(low).max(results * scale + bias));
+    if non_temporal { value.store_non_temporal(to) } else { value.store(to) }
 }

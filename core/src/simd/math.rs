@@ -43,7 +43,7 @@ fn power_of_two<V: Vector>(n: V) -> V {
 pub(crate) fn exp<V: Vector>(x: V) -> V {
     // Lanes that underflow compute exp(0), since some processors are slow to underflow.
     let underflows = x.is_less(V::splat(-104.0));
-    let (m, n) = split_exp(V::select(underflows, V::zero(), V::splat(89.0).lesser(x)));
+    let (m, n) = split_exp(V::select(underflows, V::zero(), V::splat(89.0).min(x)));
     // Scaling in two steps reaches the subnormals and infinity.
     let half = n.fma(V::splat(0.5), V::splat(ROUNDER)) - V::splat(ROUNDER);
     V::select(underflows, V::zero(), m * power_of_two(half) * power_of_two(n - half))
@@ -76,7 +76,7 @@ pub(crate) fn log<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(crate) fn tanh<V: Vector>(x: V) -> V {
-    let (one, size) = (V::splat(1.0), V::splat(10.0).lesser(x.magnitude()));
+    let (one, size) = (V::splat(1.0), V::splat(10.0).min(x.abs()));
     let near = polynomial(
         size * size,
         [-0.005_704_044, 0.020_637_862, -0.053_739_157, 0.133_314_31, -0.333_332_8, 1.0],
@@ -107,7 +107,7 @@ pub(crate) fn erf<V: Vector>(x: V) -> V {
         -2.638_965_4,
         -1.849_605_6,
     ];
-    let (one, size) = (V::splat(1.0), V::splat(4.0).lesser(x.magnitude()));
+    let (one, size) = (V::splat(1.0), V::splat(4.0).min(x.abs()));
     let (m, n) = split_exp(polynomial(size - one, FAR));
     let far = one - m * power_of_two(n);
     with_sign(V::select(size.is_less(one), size * polynomial(size * size, NEAR), far), x)
@@ -117,11 +117,11 @@ pub(crate) fn erf<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     // The bits of pi / 2 in four parts; the first three have exact multiples up to 2^13.
-    const QUARTER_TURN: [u32; 4] = [0x3fc9_0000, 0x39fd_a000, 0x33a2_2000, 0x2c34_611a];
+    const HALF_PI: [u32; 4] = [0x3fc9_0000, 0x39fd_a000, 0x33a2_2000, 0x2c34_611a];
     let (zero, one) = (V::zero(), V::splat(1.0));
     let n = x.fma(V::splat(FRAC_2_PI), V::splat(ROUNDER)) - V::splat(ROUNDER);
     let mut r = x;
-    for part in QUARTER_TURN {
+    for part in HALF_PI {
         r = n.fma(V::splat(-f32::from_bits(part)), r);
     }
     let sin = r * polynomial(r * r, [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0]);
@@ -130,9 +130,9 @@ pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     // From -2 to 2.
     let quadrant = n - V::splat(4.0) * (n.fma(V::splat(0.25), V::splat(ROUNDER)) - V::splat(ROUNDER));
     let even = V::select(quadrant.is_equal(zero), sin, sin.negated());
-    let near = V::select(quadrant.magnitude().is_equal(one), cos * quadrant, even);
-    let is_near = x.magnitude().is_less(V::splat(8192.0));
-    if V::select(is_near, zero, one).total() == 0.0 {
+    let near = V::select(quadrant.abs().is_equal(one), cos * quadrant, even);
+    let is_near = x.abs().is_less(V::splat(8192.0));
+    if V::select(is_near, zero, one).sum_lanes() == 0.0 {
         return near;
     }
     V::select(is_near, near, x.each_with(x, |x, _| if COSINE { libm::cosf(x) } else { libm::sinf(x) }))
@@ -141,7 +141,7 @@ pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
 /// A normal number from two uniform 32-bit words, by Box and Muller's method.
 #[inline(always)]
 pub(crate) fn box_muller<V: Vector>(a: V, b: V, deviation: V) -> V {
-    let radius = (V::splat(-2.0) * log(a * V::splat(2.328_306_4e-10) + V::splat(1.164_153_2e-10))).root();
+    let radius = (V::splat(-2.0) * log(a * V::splat(2.328_306_4e-10) + V::splat(1.164_153_2e-10))).sqrt();
     deviation * radius * sine::<V, true>(b * V::splat(1.462_918_1e-9))
 }
 
@@ -149,7 +149,7 @@ pub(crate) fn box_muller<V: Vector>(a: V, b: V, deviation: V) -> V {
 #[inline(always)]
 pub(crate) fn scaled_sigmoid<V: Vector>(scale: V, x: V) -> V {
     // Above 88.4 the power of two is infinite, and so the result 0.
-    let (m, n) = split_exp(V::splat(89.0).lesser(V::splat(-30.0).greater(x.negated())));
+    let (m, n) = split_exp(V::splat(89.0).min(V::splat(-30.0).max(x.negated())));
     scale / m.fma(power_of_two(n), V::splat(1.0))
 }
 
@@ -161,5 +161,5 @@ pub(crate) fn gelu<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub(crate) fn hard_swish<V: Vector>(x: V) -> V {
     let six = V::splat(6.0);
-    x * (six.lesser(V::zero().greater(x + V::splat(3.0))) / six)
+    x * (six.min(V::zero().max(x + V::splat(3.0))) / six)
 }

@@ -1,7 +1,13 @@
 //! One vector type for each instruction set, so that every kernel is written once.
 
+#![allow(unsafe_code)]
+#![allow(unsafe_op_in_unsafe_fn, reason = "each body is one access, to memory that the caller vouches for")]
+#![allow(clippy::needless_range_loop, reason = "counted loops unroll into registers in every profile")]
+
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 pub(crate) mod avx2;
+#[cfg(test)]
+pub(crate) mod emulated;
 pub(crate) mod math;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub(crate) mod neon;
@@ -9,42 +15,76 @@ mod scalar;
 
 use core::ops::{Add, Div, Mul, Sub};
 
-/// The most lanes of any [`Vector`].
-pub(crate) const MAX_LANES: usize = 8;
+/// The most lanes of any [`Vector`]. It sizes arrays; plans ask [`Level::lanes`].
+pub(crate) const MAX_LANES: usize = if cfg!(test) { 16 } else { 8 };
 
-/// Which instructions kernels use. Only [`Level::detect`] makes one that needs a processor's support.
+/// The bytes of a cache line.
+pub(crate) const CACHE_LINE_BYTES: usize = 64;
+
+/// Aligns a struct that holds it for any vector of the target.
+#[cfg_attr(any(target_arch = "x86_64", target_arch = "aarch64"), repr(align(64)))]
+pub(crate) struct VectorAlignment;
+
+/// The instruction set that kernels use. They run only at a level that [`is_available`](Self::is_available).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Level {
-    vector: bool,
+pub(crate) enum Level {
+    /// Plain Rust, which runs everywhere.
+    Portable,
+    /// AVX2 with FMA and F16C.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    Avx2,
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    Neon,
+    /// Sixteen lanes in plain Rust, which shows that no kernel depends on a width.
+    #[cfg(test)]
+    Emulated,
 }
 
 impl Level {
-    /// Plain Rust, which runs everywhere.
-    #[cfg(test)]
-    pub const PORTABLE: Self = Self { vector: false };
+    /// The levels of this target, the best first.
+    pub const ALL: &[Self] = &[
+        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+        Self::Avx2,
+        #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+        Self::Neon,
+        Self::Portable,
+        #[cfg(test)]
+        Self::Emulated,
+    ];
 
-    /// The best that this processor has.
-    pub fn detect() -> Self {
-        cfg_select! {
-            all(target_arch = "x86_64", target_feature = "sse2") => Self { vector: avx2::is_available() },
-            _ => Self { vector: true },
+    /// Whether this processor has the instructions.
+    pub fn is_available(self) -> bool {
+        match self {
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx2 => avx2::is_available(),
+            _ => true,
         }
     }
 
-    /// Whether AVX2 or NEON is in use.
+    /// The lanes of its [`Vector`].
+    #[inline(always)]
+    pub fn lanes(self) -> usize {
+        match self {
+            Self::Portable => f32::LANES,
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx2 => avx2::F32x8::LANES,
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Self::Neon => neon::F32x4::LANES,
+            #[cfg(test)]
+            Self::Emulated => emulated::F32x16::LANES,
+        }
+    }
+
     #[inline(always)]
     pub fn has_vectors(self) -> bool {
-        self.vector
-            && cfg!(any(
-                all(target_arch = "x86_64", target_feature = "sse2"),
-                all(target_arch = "aarch64", target_feature = "neon")
-            ))
+        self != Self::Portable
     }
 }
 
 impl Default for Level {
+    /// The best that this processor has.
     fn default() -> Self {
-        Self::detect()
+        Self::ALL.iter().copied().find(|level| level.is_available()).unwrap_or(Self::Portable)
     }
 }
 
@@ -53,28 +93,28 @@ impl Default for Level {
 /// Whatever it calls with `V` must be `#[inline(always)]`, to be compiled for the level's
 /// instructions. The second form takes other code for the portable level.
 macro_rules! with_vector {
+    (@as $vector:ty, $body:expr) => {{
+        type V = $vector;
+        <V as $crate::simd::Vector>::enter(
+            #[inline(always)]
+            move || $body,
+        )
+    }};
     ($level:expr, $body:expr) => {
-        $crate::host::simd::with_vector!($level, $body, {
+        $crate::simd::with_vector!($level, $body, {
             type V = f32;
             $body
         })
     };
     ($level:expr, $body:expr, $portable:expr) => {
-        match $level.has_vectors() {
+        match $level {
+            $crate::simd::Level::Portable => $portable,
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            true => $crate::host::simd::avx2::enter(
-                #[inline(always)]
-                move || {
-                    type V = $crate::host::simd::avx2::F32x8;
-                    $body
-                },
-            ),
+            $crate::simd::Level::Avx2 => $crate::simd::with_vector!(@as $crate::simd::avx2::F32x8, $body),
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-            true => {
-                type V = $crate::host::simd::neon::F32x4;
-                $body
-            }
-            _ => $portable,
+            $crate::simd::Level::Neon => $crate::simd::with_vector!(@as $crate::simd::neon::F32x4, $body),
+            #[cfg(test)]
+            $crate::simd::Level::Emulated => $crate::simd::with_vector!(@as $crate::simd::emulated::F32x16, $body),
         }
     };
 }
@@ -86,21 +126,25 @@ pub(crate) trait Vector:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
     const LANES: usize;
-    /// How many vectors of a matrix product's row stay in registers, for each of six rows.
-    const TILE_VECTORS: usize;
     type Mask: Copy;
+
+    /// Runs `body`, inlined, with the instructions enabled. The processor must have them.
+    #[inline(always)]
+    unsafe fn enter<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
 
     fn splat(value: f32) -> Self;
     /// `self * b + c`, rounded once where that is quick.
     fn fma(self, b: Self, c: Self) -> Self;
-    fn root(self) -> Self;
+    fn sqrt(self) -> Self;
     fn round_down(self) -> Self;
     fn round_up(self) -> Self;
     fn round_even(self) -> Self;
     /// `if self > other { self } else { other }`, so `other` if either is NaN.
-    fn greater(self, other: Self) -> Self;
+    fn max(self, other: Self) -> Self;
     /// `if self < other { self } else { other }`.
-    fn lesser(self, other: Self) -> Self;
+    fn min(self, other: Self) -> Self;
 
     fn is_less(self, other: Self) -> Self::Mask;
     fn is_at_most(self, other: Self) -> Self::Mask;
@@ -117,7 +161,7 @@ pub(crate) trait Vector:
     fn int_to_float(self) -> Self;
 
     /// The sum of the lanes.
-    fn total(self) -> f32;
+    fn sum_lanes(self) -> f32;
     /// Transposes the first `LANES` vectors.
     fn transpose(rows: &mut [Self; MAX_LANES]);
 
@@ -130,9 +174,9 @@ pub(crate) trait Vector:
     unsafe fn store_f16(self, to: *mut u16);
 
     /// Stores past the caches where that is possible; `to` is aligned for the whole vector.
-    /// [`end_streaming`] must follow before the memory is used.
+    /// [`fence_non_temporal`] must follow before the memory is used.
     #[inline(always)]
-    unsafe fn stream(self, to: *mut f32) {
+    unsafe fn store_non_temporal(self, to: *mut f32) {
         self.store(to);
     }
 
@@ -190,7 +234,7 @@ pub(crate) trait Vector:
     }
 
     #[inline(always)]
-    fn magnitude(self) -> Self {
+    fn abs(self) -> Self {
         self.and(Self::splat_bits(!0 >> 1))
     }
 
@@ -199,16 +243,16 @@ pub(crate) trait Vector:
         self.xor(Self::splat(-0.0))
     }
 
-    /// The greater value, or NaN if either is.
+    /// The maximum, or NaN if either is.
     #[inline(always)]
     fn max_or_nan(self, other: Self) -> Self {
-        Self::select(self.is_equal(self), self.greater(other), self)
+        Self::select(self.is_equal(self), self.max(other), self)
     }
 
-    /// The lesser value, or NaN if either is.
+    /// The minimum, or NaN if either is.
     #[inline(always)]
     fn min_or_nan(self, other: Self) -> Self {
-        Self::select(self.is_equal(self), self.lesser(other), self)
+        Self::select(self.is_equal(self), self.min(other), self)
     }
 }
 
@@ -227,7 +271,7 @@ macro_rules! intrinsics {
     ($(fn $name:ident $args:tt -> $result:ty = $body:expr;)*) => {$(
         #[inline(always)]
         fn $name $args -> $result {
-            // SAFETY: only `with_vector!` names the type, and only for a level that has the instructions.
+            // SAFETY: the type is named only for a level that has the instructions.
             unsafe { $body }
         }
     )*};
@@ -242,9 +286,9 @@ macro_rules! intrinsics {
 ))]
 use intrinsics;
 
-/// Orders this thread's [`Vector::stream`] stores before whatever follows.
+/// Orders this thread's [`Vector::store_non_temporal`] stores before whatever follows.
 #[inline(always)]
-pub(crate) fn end_streaming() {
+pub(crate) fn fence_non_temporal() {
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     // SAFETY: SSE is enabled for this target.
     unsafe {

@@ -9,9 +9,8 @@ pub(super) fn is_available() -> bool {
     features::get()
 }
 
-/// Runs `body`, inlined, with the instructions enabled.
 #[target_feature(enable = "avx2,fma,f16c")]
-pub(crate) fn enter<R>(body: impl FnOnce() -> R) -> R {
+fn with_features<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
@@ -49,18 +48,22 @@ intrinsics! {
 
 impl Vector for F32x8 {
     const LANES: usize = 8;
-    const TILE_VECTORS: usize = 2;
     type Mask = __m256;
+
+    #[inline(always)]
+    unsafe fn enter<R>(body: impl FnOnce() -> R) -> R {
+        with_features(body)
+    }
 
     intrinsics! {
         fn splat(value: f32) -> Self = Self(_mm256_set1_ps(value));
         fn fma(self, b: Self, c: Self) -> Self = Self(_mm256_fmadd_ps(self.0, b.0, c.0));
-        fn root(self) -> Self = Self(_mm256_sqrt_ps(self.0));
+        fn sqrt(self) -> Self = Self(_mm256_sqrt_ps(self.0));
         fn round_down(self) -> Self = Self(_mm256_floor_ps(self.0));
         fn round_up(self) -> Self = Self(_mm256_ceil_ps(self.0));
         fn round_even(self) -> Self = Self(_mm256_round_ps::<_MM_FROUND_NO_EXC>(self.0));
-        fn greater(self, other: Self) -> Self = Self(_mm256_max_ps(self.0, other.0));
-        fn lesser(self, other: Self) -> Self = Self(_mm256_min_ps(self.0, other.0));
+        fn max(self, other: Self) -> Self = Self(_mm256_max_ps(self.0, other.0));
+        fn min(self, other: Self) -> Self = Self(_mm256_min_ps(self.0, other.0));
         fn is_less(self, other: Self) -> __m256 = _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0);
         fn is_at_most(self, other: Self) -> __m256 = _mm256_cmp_ps::<_CMP_LE_OQ>(self.0, other.0);
         fn is_equal(self, other: Self) -> __m256 = _mm256_cmp_ps::<_CMP_EQ_OQ>(self.0, other.0);
@@ -70,13 +73,13 @@ impl Vector for F32x8 {
         fn bits_to_exponent(self) -> Self = Self::of_bits(_mm256_slli_epi32::<23>(self.bits()));
         fn exponent_to_bits(self) -> Self = Self::of_bits(_mm256_srli_epi32::<23>(self.bits()));
         fn int_to_float(self) -> Self = Self(_mm256_cvtepi32_ps(self.bits()));
-        fn total(self) -> f32 = {
+        fn sum_lanes(self) -> f32 = {
             let four = _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
             let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
             _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
         };
         fn transpose(rows: &mut [Self; MAX_LANES]) -> () = {
-            let [a, b, c, d, e, f, g, h] = *rows;
+            let [a, b, c, d, e, f, g, h, ..] = *rows;
             let (top, bottom) = (Self::transpose_halves([a, b, c, d]), Self::transpose_halves([e, f, g, h]));
             for i in 0..4 {
                 rows[i] = Self(_mm256_permute2f128_ps::<0x20>(top[i], bottom[i]));
@@ -93,7 +96,7 @@ impl Vector for F32x8 {
             Self::of_bits(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))));
         unsafe fn load_i8(from: *const i8) -> Self = Self::of_bits(_mm256_cvtepi8_epi32(_mm_loadu_si64(from.cast())));
         unsafe fn store(self, to: *mut f32) = _mm256_storeu_ps(to, self.0);
-        unsafe fn stream(self, to: *mut f32) = _mm256_stream_ps(to, self.0);
+        unsafe fn store_non_temporal(self, to: *mut f32) = _mm256_stream_ps(to, self.0);
         unsafe fn store_f16(self, to: *mut u16) = _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<0>(self.0));
     }
 }

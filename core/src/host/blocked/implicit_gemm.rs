@@ -1,0 +1,209 @@
+//! Convolution as a GEMM of output pixels (M) by filters (N), where K runs over channels, then taps.
+//!
+//! The im2col matrix is never written: the microkernel reads a padded input tile through two tables.
+//!
+//! Takes: any float types, strides and groups.
+//! Scratch, for each worker: a padded tile of about [`TILE_FLOATS`], a panel, a block of results and the tables.
+//! Packed: a recording's constant weights, with each group's filters rounded up to whole panels.
+
+use super::gemm::{BLOCK_K, MatrixB};
+use super::long_sums::LongSums;
+use super::microkernel::{Addressing, BlockA, Microkernel};
+use super::padded_tile::PaddedTile;
+use super::scratch::{Buffers, LINE_WORDS};
+use super::tiling::{Span, Tiling, balance, unravel, volume};
+use super::windows::{OutputTile, Windows, nchw};
+use crate::backend::Plan;
+use crate::host::grid::{NO_AXIS, div_rem, stride};
+use crate::host::job::Job;
+
+/// The most pixels and filters of one task's results.
+const BLOCK_PIXELS: usize = 256;
+const BLOCK_FILTERS: usize = 128;
+/// The floats that a padded tile should stay within.
+const TILE_FLOATS: usize = 48 * 1024;
+
+/// A convolution; `channels` and `filters` are those of one group.
+#[derive(Clone, Copy)]
+pub(super) struct Conv {
+    pub windows: Windows,
+    pub images: usize,
+    pub groups: usize,
+    pub channels: usize,
+    pub filters: usize,
+    pub microkernel: &'static Microkernel,
+}
+
+impl Conv {
+    fn k(&self) -> usize {
+        self.channels.saturating_mul(self.windows.taps())
+    }
+
+    /// The words in the panels of one group.
+    fn group_words(&self) -> usize {
+        volume([self.microkernel.padded(self.filters), self.k()])
+    }
+
+    /// About the work of the GEMM, in elements touched.
+    pub fn cost(&self) -> usize {
+        let Windows { y, x, .. } = self.windows;
+        volume([self.images, self.groups, y.outputs, x.outputs, self.group_words()]) / 8
+    }
+
+    /// Packs a panel with every tap of some channels of some filters.
+    pub unsafe fn pack_weights(&self, job: &Job<'_>, channels: Span, filters: Span, panel: *mut u32) {
+        let (Windows { y, x, .. }, weights) = (self.windows, job.layout(2));
+        let Microkernel { pack_b, nr, .. } = *self.microkernel;
+        let k_axes = [(3, x.taps), (2, y.taps), (1, channels.len)];
+        let innermost = k_axes.iter().find(|(_, len)| *len > 1).map_or(NO_AXIS, |(axis, _)| *axis);
+        let mut reach = stride(weights, innermost);
+        let k_has_one_stride = k_axes.iter().all(|&(axis, len)| {
+            let follows = len == 1 || stride(weights, axis) == reach;
+            reach = reach.wrapping_mul(len as isize);
+            follows
+        });
+        if k_has_one_stride {
+            let from = job.view_at(2, &nchw(filters.start, channels.start, 0, 0), [innermost, 0]);
+            return pack_b(&from, job.level, channels.len * self.windows.taps(), filters.len, panel);
+        }
+        for number in 0..channels.len * y.taps {
+            let (channel, row) = div_rem(number, y.taps);
+            let from = job.view_at(2, &nchw(filters.start, channels.start + channel, row, 0), [3, 0]);
+            pack_b(&from, job.level, x.taps, filters.len, panel.add(number * x.taps * nr));
+        }
+    }
+}
+
+/// A convolution and its tiling. A task computes a tile of outputs for a tile of filters.
+pub(super) struct ImplicitGemm {
+    conv: Conv,
+    rows: Tiling,
+    cols: Tiling,
+    filters: Tiling,
+    /// The blocks of K.
+    channels: Tiling,
+}
+
+/// One worker's buffers.
+struct Scratch {
+    tile: *mut u32,
+    panel: *mut u32,
+    results: *mut u32,
+    totals: *mut u32,
+    /// Where each pixel's window starts in the tile, and each step along K from there.
+    window_offsets: *mut u32,
+    k_offsets: *mut u32,
+}
+
+impl ImplicitGemm {
+    pub fn new(conv: Conv, workers: usize) -> Self {
+        let (windows @ Windows { y, x, .. }, nr) = (conv.windows, conv.microkernel.nr);
+        // Nine eighths of a block is 32 channels of 3x3 taps.
+        let most_channels = (BLOCK_K * 9 / 8 / windows.taps()).min(TILE_FLOATS / windows.area(1, 1)).max(1);
+        let in_whole_lines = most_channels >= LINE_WORDS && conv.channels > most_channels;
+        let channels = Tiling::new(conv.channels, most_channels, if in_whole_lines { LINE_WORDS } else { 1 });
+        let tile_pixels = TILE_FLOATS / channels.size;
+        let cols = x.tiling(BLOCK_PIXELS, tile_pixels / y.extent(1));
+        let mut rows = y.tiling((BLOCK_PIXELS / cols.size).max(1), tile_pixels / x.extent(cols.size));
+        let mut filters = Tiling::new(conv.filters, BLOCK_FILTERS, nr);
+        balance(
+            &mut rows,
+            cols.size,
+            &mut filters,
+            volume([conv.images, conv.groups, cols.count()]),
+            workers,
+        );
+        Self { conv, rows, cols, filters, channels }
+    }
+
+    /// In the order of [`Scratch`].
+    fn buffers(&self) -> Buffers<6> {
+        let (k, pixels) = (self.channels.size * self.conv.windows.taps(), self.rows.size * self.cols.size);
+        let tile = self.conv.windows.area(self.rows.size, self.cols.size) * self.channels.size;
+        let results = pixels * self.filters.size;
+        let totals = LongSums::words(results, self.channels.count());
+        Buffers([tile, k * self.conv.microkernel.nr, results, totals, pixels, k])
+    }
+
+    pub fn plan(&self, workers: usize, packs: bool) -> Plan {
+        self.buffers()
+            .plan(workers, if packs { volume([self.conv.groups, self.conv.group_words()]) } else { 0 })
+    }
+
+    pub unsafe fn pack(&self, job: &Job<'_>, panels: *mut u32) {
+        let (conv, nr) = (&self.conv, self.conv.microkernel.nr);
+        let tiling = Tiling::exact(conv.filters, nr);
+        job.split(conv.groups * tiling.count(), conv.groups * conv.group_words(), &|numbers, _| {
+            for number in numbers {
+                let [tile, group] = unravel(number, [tiling.count(), conv.groups]);
+                let filters = tiling.tile(tile).shifted(group * conv.filters);
+                conv.pack_weights(job, Span::all(conv.channels), filters, panels.add(number * conv.k() * nr));
+            }
+        });
+    }
+
+    pub unsafe fn run(&self, job: &Job<'_>, panels: Option<*mut u32>) {
+        let (conv, buffers) = (&self.conv, self.buffers());
+        let counts = [self.filters.count(), conv.groups, self.cols.count(), self.rows.count(), conv.images];
+        job.split(volume(counts), conv.cost(), &|tasks, worker| {
+            let [tile, panel, results, totals, window_offsets, k_offsets] = buffers.of(job, worker);
+            let scratch = Scratch { tile, panel, results, totals, window_offsets, k_offsets };
+            job.with_evaluator(|evaluator| {
+                for [filter_tile, group, col_tile, row_tile, image] in tasks.map(|task| unravel(task, counts))
+                {
+                    let outputs =
+                        OutputTile { image, rows: self.rows.tile(row_tile), cols: self.cols.tile(col_tile) };
+                    let filters = self.filters.tile(filter_tile);
+                    self.multiply(job, &scratch, panels, &outputs, group, filters);
+                    let pitch = conv.microkernel.padded(filters.len);
+                    outputs.finish(
+                        job,
+                        evaluator,
+                        filters.shifted(group * conv.filters),
+                        results.cast(),
+                        pitch,
+                    );
+                }
+            });
+        });
+    }
+
+    /// Leaves a task's results in the scratch memory.
+    unsafe fn multiply(
+        &self,
+        job: &Job<'_>,
+        scratch: &Scratch,
+        panels: Option<*mut u32>,
+        outputs: &OutputTile,
+        group: usize,
+        filters: Span,
+    ) {
+        let (conv, taps) = (&self.conv, self.conv.windows.taps());
+        let pack = |k: Span, filters: Span, panel| {
+            let channels = Span { start: div_rem(k.start, taps).0, len: div_rem(k.len, taps).0 };
+            conv.pack_weights(job, channels, filters.shifted(group * conv.filters), panel);
+        };
+        let b = match panels {
+            Some(panels) => MatrixB::Packed { panels: panels.add(group * conv.group_words()), k: conv.k() },
+            None => MatrixB::Gathered { pack: &pack, panel: scratch.panel },
+        };
+        let tile = PaddedTile::new(&conv.windows, outputs, scratch.tile.cast(), self.channels.size);
+        tile.window_offsets(scratch.window_offsets);
+        tile.tap_offsets(scratch.k_offsets);
+        // Each channel's taps lie one float after the last channel's.
+        (taps..taps * tile.pitch)
+            .for_each(|k| *scratch.k_offsets.add(k) = *scratch.k_offsets.add(k - taps) + 1);
+        let addressing = Addressing::Indirect { rows: scratch.window_offsets, offsets: scratch.k_offsets };
+
+        let Scratch { results, totals, .. } = *scratch;
+        let len = outputs.pixels() * conv.microkernel.padded(filters.len);
+        let sums = LongSums { results, totals, len, blocks: self.channels.count() };
+        for (block, channels) in self.channels.iter().enumerate() {
+            tile.load(job, channels.shifted(group * conv.channels), 0.0);
+            let k = Span { start: channels.start * taps, len: channels.len * taps };
+            let a = BlockA { values: scratch.tile, rows: outputs.pixels(), words: k.len, addressing };
+            conv.microkernel.multiply_block(a, &b, k, filters, results);
+            sums.after(block);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Padded input tiles: the part of an image under a tile of outputs, with its padding, widened to f32.
+
+use super::tiling::Span;
+use super::windows::{OutputTile, WindowAxis, Windows, nchw};
+use crate::host::grid::stride;
+use crate::host::job::Job;
+use crate::host::view::View2d;
+
+/// Rows of pixels in memory, each pixel of `pitch` floats.
+#[derive(Clone, Copy)]
+pub(super) struct PaddedTile<'a> {
+    windows: &'a Windows,
+    outputs: &'a OutputTile,
+    pub values: *mut f32,
+    pub height: usize,
+    pub width: usize,
+    pub pitch: usize,
+}
+
+/// Of `extent` pixels for the outputs from `first`, those inside the input, and the first one's coordinate there.
+fn inside(axis: &WindowAxis, first: usize, extent: usize) -> (Span, usize) {
+    let (origin, step) = (first * axis.stride * axis.subsampling, axis.subsampling.max(1));
+    let end = axis.inputs.saturating_add(axis.padding).saturating_sub(origin).div_ceil(step).min(extent);
+    let start = axis.padding.saturating_sub(origin).div_ceil(step).min(end);
+    (Span { start, len: end - start }, (origin + start * step).wrapping_sub(axis.padding))
+}
+
+impl<'a> PaddedTile<'a> {
+    pub fn new(windows: &'a Windows, outputs: &'a OutputTile, values: *mut f32, pitch: usize) -> Self {
+        let (height, width) = (windows.y.extent(outputs.rows.len), windows.x.extent(outputs.cols.len));
+        Self { windows, outputs, values, height, width, pitch }
+    }
+
+    /// Writes the offset of each output's window, in row-major order.
+    pub unsafe fn window_offsets(&self, out: *mut u32) {
+        let Windows { y, x, .. } = self.windows;
+        self.write_offsets([self.outputs.rows.len, self.outputs.cols.len], [y.stride, x.stride], out);
+    }
+
+    /// Writes the offset of each tap from its window's first, in row-major order.
+    pub unsafe fn tap_offsets(&self, out: *mut u32) {
+        let Windows { y, x, .. } = self.windows;
+        self.write_offsets([y.taps, x.taps], [y.dilation, x.dilation], out);
+    }
+
+    unsafe fn write_offsets(&self, [rows, cols]: [usize; 2], [down, across]: [usize; 2], out: *mut u32) {
+        for row in 0..rows {
+            for col in 0..cols {
+                *out.add(row * cols + col) = ((row * down * self.width + col * across) * self.pitch) as u32;
+            }
+        }
+    }
+
+    unsafe fn pixel(&self, number: usize) -> *mut f32 {
+        self.values.add(number * self.pitch)
+    }
+
+    /// Sets the pixels from `start` to `end`.
+    unsafe fn fill(&self, start: usize, end: usize, value: f32) {
+        let (first, len) = (self.pixel(start), (end - start) * self.pitch);
+        if value == 0.0 { first.write_bytes(0, len) } else { (0..len).for_each(|i| *first.add(i) = value) }
+    }
+
+    /// Fills the tile from some channels of the input, with `border` in all the rest.
+    pub unsafe fn load(&self, job: &Job<'_>, channels: Span, border: f32) {
+        let Windows { y, x, .. } = self.windows;
+        let (rows, input_row) = inside(y, self.outputs.rows.start, self.height);
+        let (cols, input_col) = inside(x, self.outputs.cols.start, self.width);
+        let (mut end, is_empty) = (self.height * self.width, rows.len == 0 || cols.len == 0);
+        if channels.len < self.pitch || self.pitch == 1 || is_empty {
+            self.fill(0, end, border);
+        }
+        if is_empty {
+            return;
+        }
+        // One row of the input, as pixels by channels.
+        let mut from =
+            job.view_at(1, &nchw(self.outputs.image, channels.start, input_row, input_col), [3, 1]);
+        from.strides[0] = from.strides[0].wrapping_mul(x.subsampling as isize);
+        let down = stride(job.layout(1), 2).wrapping_mul(y.subsampling as isize);
+        let row_start = |row: usize| (rows.start + row) * self.width + cols.start;
+        if self.pitch == 1 {
+            let channel = View2d { strides: [down, from.strides[0]], ..from };
+            return channel.load(job.level, rows.len, cols.len, self.pixel(row_start(0)).cast(), self.width);
+        }
+        // Short rows are transposed better as one long one, and then moved apart.
+        let joined = from.strides[0] == 1 && down == cols.len as isize;
+        if joined {
+            from.load(job.level, rows.len * cols.len, channels.len, self.values.cast(), self.pitch);
+        } else {
+            for row in 0..rows.len {
+                from.load(job.level, cols.len, channels.len, self.pixel(row_start(row)).cast(), self.pitch);
+                from.start = from.start.wrapping_add(down);
+            }
+        }
+        for row in (0..rows.len).rev() {
+            if joined {
+                self.pixel(row_start(row)).copy_from(self.pixel(row * cols.len), cols.len * self.pitch);
+            }
+            self.fill(row_start(row) + cols.len, end, border);
+            end = row_start(row);
+        }
+        self.fill(0, end, border);
+    }
+}

@@ -1,0 +1,107 @@
+//! Casts and rounding, on runs of 32-bit lanes. The output may be the very same memory as the input.
+
+use crate::capacities::FAST_PATHS;
+use crate::simd::{Level, MAX_LANES, Vector, with_vector};
+use crate::{DType, Lane};
+
+/// The nearest bf16, with ties to even.
+#[inline(always)]
+pub(super) fn to_bf16(bits: u32) -> u16 {
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+    (if f32::from_bits(bits).is_nan() { bits | 0x0040_0000 } else { rounded } >> 16) as u16
+}
+
+#[inline(always)]
+unsafe fn each(from: *const u32, out: *mut u32, len: usize, f: impl Fn(u32) -> u32) {
+    // With one pointer the compiler sees that working in place is safe to vectorise.
+    if FAST_PATHS && from == out {
+        (0..len).for_each(|i| *out.add(i) = f(*out.add(i)));
+    } else {
+        (0..len).for_each(|i| *out.add(i) = f(*from.add(i)));
+    }
+}
+
+#[inline(always)]
+unsafe fn round_to_f16<V: Vector>(from: *const f32, out: *mut f32, len: usize) {
+    let mut halves = [0; MAX_LANES];
+    let mut at = 0;
+    while at + V::LANES <= len {
+        V::load(from.add(at)).store_f16(halves.as_mut_ptr());
+        V::load_f16(halves.as_ptr()).store(out.add(at));
+        at += V::LANES;
+    }
+    if at < len {
+        V::load_first(from.add(at), len - at).store_f16(halves.as_mut_ptr());
+        V::load_f16(halves.as_ptr()).store_first(out.add(at), len - at);
+    }
+}
+
+/// Rounds (floats) or wraps (integers) values to a type of fewer than 32 bits.
+pub(super) unsafe fn narrow(level: Level, dtype: DType, from: *const u32, out: *mut u32, len: usize) {
+    let spare_bits = if dtype.size_bytes() == 1 { 24 } else { 16 };
+    with_vector!(
+        level,
+        match dtype {
+            DType::F16 => round_to_f16::<V>(from.cast(), out.cast(), len),
+            DType::BF16 => each(from, out, len, |x| u32::from(to_bf16(x)) << 16),
+            DType::Bool => each(from, out, len, |x| u32::from(x != 0)),
+            DType::I8 | DType::I16 =>
+                each(from, out, len, |x| ((x << spare_bits) as i32 >> spare_bits) as u32),
+            _ => each(from, out, len, |x| x & u32::MAX >> spare_bits),
+        }
+    );
+}
+
+/// The least and the greatest value of an integer type of up to 32 bits.
+#[inline(always)]
+pub(super) fn bounds(dtype: DType) -> (i32, u32) {
+    let unsigned_max = u32::MAX >> (32 - 8 * dtype.size_bytes().min(4) as u32).min(24);
+    if dtype.lane() == Some(Lane::Signed) {
+        (!(unsigned_max >> 1) as i32, unsigned_max >> 1)
+    } else {
+        (0, unsigned_max)
+    }
+}
+
+#[inline(always)]
+unsafe fn cast_as<V: Vector>(lane: Lane, dtype: DType, from: *const u32, out: *mut u32, len: usize) {
+    let (low, high) = bounds(dtype);
+    let float = f32::from_bits;
+    match (lane, dtype) {
+        (_, DType::Bool) => {
+            let mask = if lane == Lane::Float { u32::MAX >> 1 } else { u32::MAX };
+            each(from, out, len, |x| u32::from(x & mask != 0));
+        }
+        (Lane::Signed, _) if dtype.is_float() => each(from, out, len, |x| (x as i32 as f32).to_bits()),
+        (_, _) if dtype.is_float() => each(from, out, len, |x| (x as f32).to_bits()),
+        (Lane::Float, DType::U32) => each(from, out, len, |x| float(x) as u32),
+        (Lane::Float, _) if V::LANES == 1 => {
+            each(from, out, len, |x| (float(x) as i32).max(low).min(high as i32) as u32)
+        }
+        (Lane::Float, _) => {
+            // `as` saturates too, but one lane at a time.
+            let ceiling = (high as f32).min(2_147_483_520.0);
+            each(from, out, len, |x| {
+                let clamped = Vector::min(ceiling, Vector::max(low as f32, float(x)));
+                let inside = if float(x).is_nan() { 0.0 } else { clamped };
+                if float(x) > ceiling { high } else { inside.to_int_unchecked::<i32>() as u32 }
+            });
+        }
+        (Lane::Signed, _) => {
+            each(from, out, len, |x| (x as i32).max(low).min(high.min(u32::MAX >> 1) as i32) as u32)
+        }
+        (Lane::Unsigned, _) => each(from, out, len, |x| x.min(high)),
+    }
+}
+
+/// Converts values of `lane` to `dtype`, which are not both floats. A float result is left as f32.
+pub(super) unsafe fn cast(
+    level: Level,
+    lane: Lane,
+    dtype: DType,
+    from: *const u32,
+    out: *mut u32,
+    len: usize,
+) {
+    with_vector!(level, cast_as::<V>(lane, dtype, from, out, len));
+}
