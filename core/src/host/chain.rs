@@ -112,6 +112,47 @@ impl Chain {
         self.links.iter().take(self.len).copied()
     }
 
+    /// Writes each link with its operand in a tile, and those of `affine`. Returns how many there are.
+    #[inline(always)]
+    unsafe fn bind(
+        &self,
+        job: &Job<'_>,
+        tile: &Tile,
+        results: &View2d,
+        affine: Option<&[f32; 3]>,
+        links: *mut Link,
+    ) -> Option<usize> {
+        let mut len = 0;
+        let mut push = |op, values, [pitch, across]: [isize; 2]| {
+            let mask = (across as usize).wrapping_neg();
+            links.add(len).write(Link { op, values, pitch, row: values, mask, phase_mask: 0 });
+            len += 1;
+        };
+        for (op, node) in self.links() {
+            let step = job.command.epilogue.get(usize::from(node)).map(|node| &node.step);
+            let view = match step {
+                _ if matches!(op, Op::Relu | Op::Abs | Op::Neg) => View2d::repeating(&0),
+                Some(Step::Load(operand)) => job.view((*operand).into(), tile),
+                Some(Step::Constant(bits)) => View2d::repeating(bits),
+                _ if affine.is_some() && op != Op::Take => return None,
+                _ => *results,
+            };
+            if !matches!(view.strides[1], 0 | 1) {
+                return None;
+            }
+            push(op, view.address().cast_const().cast(), view.strides);
+            if let (Op::Take, Some(Step::Result), Some([centre, scale, shift])) = (op, step, affine) {
+                let terms = [(Op::Sub, centre, 0.0), (Op::Mul, scale, 1.0), (Op::Add, shift, 0.0)];
+                for (op, term, neutral) in terms {
+                    if *term != neutral {
+                        push(op, term, [0, 0]);
+                    }
+                }
+            }
+        }
+        Some(len)
+    }
+
     /// Stores the chain's values in a tile, unless some operand's rows do not suit it.
     ///
     /// With `affine` terms, the results are first taken to `(x - terms[0]) * terms[1] + terms[2]`.
@@ -125,44 +166,9 @@ impl Chain {
         non_temporal: bool,
         room: *mut [f32],
     ) -> bool {
-        let (to, nodes): (_, &[Node]) = (job.view(0, tile), &job.command.epilogue);
         let mut links = MaybeUninit::<[Link; MAX_LINKS + 3]>::uninit();
-        let (links, mut len) = (links.as_mut_ptr().cast::<Link>(), 0);
-
-        let mut push = |op, values, [pitch, across]: [isize; 2]| {
-            links.add(len).write(Link {
-                op,
-                values,
-                pitch,
-                row: values,
-                mask: (across as usize).wrapping_neg(),
-                phase_mask: 0,
-            });
-            len += 1;
-        };
-        for (op, node) in self.links() {
-            let step = nodes.get(usize::from(node)).map(|node| &node.step);
-            let view = match step {
-                _ if matches!(op, Op::Relu | Op::Abs | Op::Neg) => View2d::repeating(&0),
-                Some(Step::Load(operand)) => job.view((*operand).into(), tile),
-                Some(Step::Constant(bits)) => View2d::repeating(bits),
-                _ if affine.is_some() && op != Op::Take => return false,
-                _ => *results,
-            };
-            if !matches!(view.strides[1], 0 | 1) {
-                return false;
-            }
-            push(op, view.address().cast_const().cast(), view.strides);
-            if let (Op::Take, Some(Step::Result), Some([centre, scale, shift])) = (op, step, affine) {
-                for (op, term, neutral) in
-                    [(Op::Sub, centre, 0.0), (Op::Mul, scale, 1.0), (Op::Add, shift, 0.0)]
-                {
-                    if *term != neutral {
-                        push(op, term, [0, 0]);
-                    }
-                }
-            }
-        }
+        let (links, to) = (links.as_mut_ptr().cast::<Link>(), job.view(0, tile));
+        let Some(len) = self.bind(job, tile, results, affine, links) else { return false };
         // The room holds a group for each link, and then the periods.
         let Some(spare) = room.len().checked_sub(len * GROUP_FLOATS) else { return false };
         if to.strides[1] != 1 || tile.len() < MIN_COLS {
@@ -176,19 +182,10 @@ impl Chain {
         if cols < MIN_COLS {
             return false;
         }
-        // A row op's next row arrives while this one is stored.
+        // A softmax's or a norm's next row arrives while this one is stored.
         let ahead = if affine.is_some() { cols } else { 512 };
-        with_vector!(
-            job.level,
-            run::<V>(
-                links,
-                repeated.cast(),
-                to,
-                [rows, cols, period.unwrap_or(usize::MAX)],
-                ahead,
-                non_temporal
-            )
-        );
+        let sizes = [rows, cols, period.unwrap_or(usize::MAX)];
+        with_vector!(job.level, run::<V>(links, repeated.cast(), to, sizes, ahead, non_temporal));
         true
     }
 }

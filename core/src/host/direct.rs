@@ -42,26 +42,10 @@ unsafe fn square(a: &View2d, b: &View2d, len: usize, out: *mut f32, pitch: isize
     let (mut left, mut right) = (a.address().cast::<f32>(), b.address().cast::<f32>());
     let ([down, left_step], [right_step, across]) = (a.strides, b.strides);
     // Unrolled by hand, since firmware is optimised for size.
+    #[rustfmt::skip]
     macro_rules! four {
         (|$i:ident| $value:expr) => {
-            [
-                {
-                    let $i = 0;
-                    $value
-                },
-                {
-                    let $i = 1;
-                    $value
-                },
-                {
-                    let $i = 2;
-                    $value
-                },
-                {
-                    let $i = 3;
-                    $value
-                },
-            ]
+            [{ let $i = 0; $value }, { let $i = 1; $value }, { let $i = 2; $value }, { let $i = 3; $value }]
         };
     }
     let mut sums = [[0.0f32; SQUARE]; SQUARE];

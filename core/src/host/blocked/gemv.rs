@@ -36,8 +36,8 @@ struct Block {
 
 /// B is contiguous along K: each result is a dot product.
 #[inline(always)]
-unsafe fn dots<V: Vector, E: Element>(part: Block) {
-    let Block { b, rows, cols, k, .. } = part;
+unsafe fn dots<V: Vector, E: Element>(block: Block) {
+    let Block { b, rows, cols, k, .. } = block;
     let bytes = |elements: isize| View2d { base: core::ptr::null(), start: elements, ..b }.address() as isize;
     let (first, pitch) = (b.address().cast_const(), bytes(b.strides[1]));
     // Each run goes on through its own share of B, since memory delivers long runs fastest.
@@ -49,10 +49,10 @@ unsafe fn dots<V: Vector, E: Element>(part: Block) {
             runs[j] = first.offset((col + j * share).min(cols - 1) as isize * pitch);
         }
         for row in 0..rows {
-            let (a, mut sums) = (part.a.add(row * k), [V::zero(); RUNS]);
+            let (a, mut sums) = (block.a.add(row * k), [V::zero(); RUNS]);
             let (whole, mut blocks) = (k - k % BLOCK_LEN, runs);
-            for block in 0..k / BLOCK_LEN {
-                E::dot_blocks(blocks, a.add(block * BLOCK_LEN), &mut sums);
+            for number in 0..k / BLOCK_LEN {
+                E::dot_blocks(blocks, a.add(number * BLOCK_LEN), &mut sums);
                 for j in 0..RUNS {
                     blocks[j] = blocks[j].add(E::BLOCK_BYTES);
                 }
@@ -68,7 +68,7 @@ unsafe fn dots<V: Vector, E: Element>(part: Block) {
             }
             for j in 0..RUNS {
                 if col + j * share < cols {
-                    *part.out.add(row * cols + col + j * share) += totals[j];
+                    *block.out.add(row * cols + col + j * share) += totals[j];
                 }
             }
         }
@@ -77,11 +77,11 @@ unsafe fn dots<V: Vector, E: Element>(part: Block) {
 
 /// Adds `N` of B's rows, from row `step`, to the results.
 #[inline(always)]
-unsafe fn add_rows<V: Vector, E: Element, const N: usize>(part: Block, step: usize) {
-    let Block { b, cols, .. } = part;
+unsafe fn add_rows<V: Vector, E: Element, const N: usize>(block: Block, step: usize) {
+    let Block { b, cols, .. } = block;
     let ahead = b.strides[0].wrapping_mul((N * E::BLOCK_BYTES / BLOCK_LEN) as isize);
-    for row in 0..part.rows {
-        let (a, out) = (part.a.add(row * part.k + step), part.out.add(row * cols));
+    for row in 0..block.rows {
+        let (a, out) = (block.a.add(row * block.k + step), block.out.add(row * cols));
         let (mut factors, mut runs) = ([V::zero(); N], [b.base; N]);
         for i in 0..N {
             (factors[i], runs[i]) = (V::splat(*a.add(i)), b.at(step + i, 0).address());
@@ -109,26 +109,26 @@ unsafe fn add_rows<V: Vector, E: Element, const N: usize>(part: Block, step: usi
 
 /// B is contiguous along N: the results are a weighted sum of its rows.
 #[inline(always)]
-unsafe fn weighted_rows<V: Vector, E: Element>(part: Block) {
-    let whole = part.k - part.k % RUNS;
+unsafe fn weighted_rows<V: Vector, E: Element>(block: Block) {
+    let whole = block.k - block.k % RUNS;
     for step in (0..whole).step_by(RUNS) {
-        add_rows::<V, E, RUNS>(part, step);
+        add_rows::<V, E, RUNS>(block, step);
     }
-    for step in whole..part.k {
-        add_rows::<V, E, 1>(part, step);
+    for step in whole..block.k {
+        add_rows::<V, E, 1>(block, step);
     }
 }
 
-unsafe fn multiply(level: Level, part: Block, along_k: bool) {
-    match (part.b.dtype, along_k) {
-        (DType::Q8_0, _) => with_vector!(level, dots::<V, Q8>(part)),
-        (DType::Q4_0, _) => with_vector!(level, dots::<V, Q4>(part)),
-        (DType::F16, true) => with_vector!(level, dots::<V, F16>(part)),
-        (DType::BF16, true) => with_vector!(level, dots::<V, BF16>(part)),
-        (_, true) => with_vector!(level, dots::<V, Word>(part)),
-        (DType::F16, false) => with_vector!(level, weighted_rows::<V, F16>(part)),
-        (DType::BF16, false) => with_vector!(level, weighted_rows::<V, BF16>(part)),
-        (_, false) => with_vector!(level, weighted_rows::<V, Word>(part)),
+unsafe fn multiply(level: Level, block: Block, along_k: bool) {
+    match (block.b.dtype, along_k) {
+        (DType::Q8_0, _) => with_vector!(level, dots::<V, Q8>(block)),
+        (DType::Q4_0, _) => with_vector!(level, dots::<V, Q4>(block)),
+        (DType::F16, true) => with_vector!(level, dots::<V, F16>(block)),
+        (DType::BF16, true) => with_vector!(level, dots::<V, BF16>(block)),
+        (_, true) => with_vector!(level, dots::<V, Word>(block)),
+        (DType::F16, false) => with_vector!(level, weighted_rows::<V, F16>(block)),
+        (DType::BF16, false) => with_vector!(level, weighted_rows::<V, BF16>(block)),
+        (_, false) => with_vector!(level, weighted_rows::<V, Word>(block)),
     }
 }
 
