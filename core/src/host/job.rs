@@ -92,6 +92,10 @@ impl Job<'_> {
     /// Calls `task(items, worker)` on ranges that make up `0..count`, in parallel if `cost`, the
     /// number of elements touched, is large enough. Tasks must write to separate memory, and
     /// must not ask for or use the workers.
+    ///
+    /// Inlined, it would bring the task's buffers into the caller's frame, and a caller that also
+    /// serves as a worker would have them on its stack twice.
+    #[inline(never)]
     pub unsafe fn split(&self, count: usize, cost: usize, task: &dyn Fn(Range<usize>, usize)) {
         struct Shared<'a>(&'a dyn Fn(Range<usize>, usize));
         // SAFETY: tasks share pointers to memory that they divide, and the job, which they only read.
