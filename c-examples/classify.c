@@ -188,6 +188,8 @@ static int read_orientation(const char *path) {
     *(void **)&new_metadata = dlsym(gexiv2, "gexiv2_metadata_new");
     *(void **)&open_path = dlsym(gexiv2, "gexiv2_metadata_open_path");
     *(void **)&get_orientation = dlsym(gexiv2, "gexiv2_metadata_get_orientation");
+    if (!new_metadata || !open_path || !get_orientation)
+        return fprintf(stderr, "the photo is taken to be upright (libgexiv2.so.2 lacks a function)\n"), 1;
     static void *metadata; /* It lasts until the program ends. */
     metadata = new_metadata();
     int orientation = open_path(metadata, path, NULL) ? get_orientation(metadata) : 0;
