@@ -137,7 +137,9 @@ INLINE void store_results(PARAMS, F *held, At at, int first, int end, float cent
     // Layer norm's shift ends as the digits of the mean that a float lacks.
     float shift = OP == LOG_SOFTMAX ? log(spread) : OP == LAYER_NORM ? drift / SIZE0 : 0.0f;
     if (OP == LAYER_NORM) {
-        spread = fmax(spread - shift * drift, 0.0f);
+        // Squares that overflow leave NaN here, which `fmax` would turn into a variance of 0.
+        spread -= shift * drift;
+        spread = spread < 0.0f ? 0.0f : spread;
         CARRY(float, centre, shift);
     }
     float factor = OP == SOFTMAX       ? 1.0f / spread

@@ -55,6 +55,25 @@ def test_known_result(cx, title):
     )
 
 
+@pytest.mark.parametrize("repeats", [1, 200])
+def test_squares_that_overflow_are_no_variance_of_zero(cx, repeats):
+    x = cx.tensor(f32(np.tile([1e30, 2e30, 4e30, 3.3e30, 7e29], repeats)))
+    normalized = cx.numpy(cx.layer_norm(NEW, x, None, None, 1e-5))
+    assert (np.isnan(normalized) | (normalized == 0)).all()
+    assert not np.isfinite(cx.numpy(cx.variance(NEW, x, (0,), 0)))
+    assert not (np.abs(cx.numpy(cx.rms_norm(NEW, x, None, 1e-5))) > 0).any()
+
+
+@pytest.mark.parametrize("k", [1, 2, 40000])
+def test_matmul_keeps_its_stated_bound(cx, k):
+    rng = np.random.default_rng(1)
+    a, b = f32(rng.uniform(1, 1.1, (20, k))), f32(rng.uniform(1, 1.1, (k, 20)))
+    # The worst case of a plain sum: each later term is just too small to change the first.
+    a[0], b[:, 0] = np.r_[1, np.full(k - 1, 5.9e-8)], 1
+    result = cx.numpy(cx.matmul(NEW, cx.tensor(a), cx.tensor(b)))
+    np.testing.assert_allclose(exact(result), exact(a) @ exact(b), min(k * 6e-8, 2e-3))
+
+
 def test_a_q4_block_of_negative_zeros_has_ggmls_scale(cx):
     block = cx.numpy(cx.cast(NEW, cx.tensor(f32(np.full(32, -0.0))), "q4_0"))
     assert block.raw.tobytes() == b"\x00\x80" + b"\x88" * 16

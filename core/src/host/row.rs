@@ -219,7 +219,9 @@ pub(super) unsafe fn log_softmax(row: &mut Row<'_, '_>) {
 pub(super) unsafe fn layer_norm(row: &mut Row<'_, '_>) {
     let [centre, sum, squares] = row.moments();
     let drift = sum / row.len as f32;
-    let (mean, scale) = (centre + drift, row.inverse_deviation((squares - sum * drift).max(0.0)));
+    // Squares that overflow leave NaN here, which `max` would turn into a variance of 0.
+    let spread = squares - sum * drift;
+    let (mean, scale) = (centre + drift, row.inverse_deviation(if spread < 0.0 { 0.0 } else { spread }));
     // The shift holds the digits of the mean that a float lacks.
     row.finish_affine([mean, scale, (mean - centre - drift) * scale]);
 }
