@@ -1,4 +1,8 @@
 //! A context's memory: mappings that are made as it grows, and of which a few are kept when freed.
+//!
+//! Up to [`BASE_SPARE_BYTES`] are kept on trust. Past that the oldest spares are evicted, and their sizes
+//! remembered. When such a size is wanted again, the program has shown that it loops, and the bound rises by
+//! that size. A spare that lies idle from one review to the next is unmapped, and the bound falls again.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
@@ -8,15 +12,18 @@ use libtensor_core::engine::{Growth, Limits, System, refused};
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// The room for a [`Mapping`] before its memory.
 const HEADER_BYTES: usize = 64;
-/// How many freed bytes are kept at first, and at most. The bound rises when the system is asked for
-/// what it was just given, as in a loop that makes and releases the same tensors.
-const SPARE_BYTES: [usize; 2] = [16 << 20, 256 << 20];
+/// What is kept before any of it has proved useful.
+const BASE_SPARE_BYTES: usize = 16 << 20;
+/// How many evicted sizes are remembered. They lie in the first page.
+const EVICTED_SIZES: usize = 480;
 
 /// The start of a mapping. A context's mappings form a ring, which needs no heap: after the first come
 /// the spare ones, from the newest, and then those in use.
 struct Mapping {
     size_bytes: usize,
     spare: Cell<bool>,
+    /// It has been spare since the last review.
+    idle: Cell<bool>,
     previous: Cell<NonNull<Mapping>>,
     next: Cell<NonNull<Mapping>>,
 }
@@ -46,7 +53,8 @@ impl Mapping {
                 libc::madvise(first, size_bytes, libc::MADV_HUGEPAGE);
             }
             let own = NonNull::new(first.cast::<Self>())?;
-            own.write(Self { size_bytes, spare: false.into(), previous: own.into(), next: own.into() });
+            let (spare, idle) = (false.into(), false.into());
+            own.write(Self { size_bytes, spare, idle, previous: own.into(), next: own.into() });
             Some(own)
         }
     }
@@ -81,44 +89,60 @@ struct Mappings {
     ring: NonNull<Mapping>,
     spare_bytes: Cell<usize>,
     spare_bound_bytes: Cell<usize>,
-    /// What was unmapped for that bound, and has not been asked for again.
-    evicted_bytes: Cell<usize>,
+    /// The sizes that were unmapped for that bound since the last review, and not asked for again; else 0.
+    evicted: [Cell<usize>; EVICTED_SIZES],
+    /// The entry that the next one overwrites.
+    next_evicted: Cell<usize>,
+}
+
+/// Whether a mapping of `size_bytes` may serve a request.
+fn serves(size_bytes: usize, wanted_bytes: usize) -> bool {
+    size_bytes >= wanted_bytes && size_bytes / 2 <= wanted_bytes
 }
 
 impl Mappings {
-    fn spares(&self) -> impl Iterator<Item = (NonNull<Mapping>, usize)> {
-        // SAFETY: all of the ring is mapped, and callers are done with this before they change it.
-        let header = |at: NonNull<Mapping>| unsafe { at.as_ref() };
-        core::iter::successors(Some(self.first.next.get()), move |&at| Some(header(at).next.get()))
-            .map_while(move |at| header(at).spare.get().then_some((at, header(at).size_bytes)))
+    fn spares(&self) -> impl Iterator<Item = (NonNull<Mapping>, &Mapping)> {
+        // SAFETY: all of the ring is mapped, and callers are done with a header before they unmap it.
+        let with_header = |at: NonNull<Mapping>| (at, unsafe { at.as_ref() });
+        let newest = with_header(self.first.next.get());
+        core::iter::successors(Some(newest), move |(_, header)| Some(with_header(header.next.get())))
+            .take_while(|(_, header)| header.spare.get())
     }
 
-    /// Unmaps the oldest spare mappings, down to `bound_bytes`.
-    fn evict(&self, bound_bytes: usize) {
-        while self.spare_bytes.get() > bound_bytes
-            && let Some((oldest, size_bytes)) = self.spares().last()
-        {
-            self.spare_bytes.update(|bytes| bytes - size_bytes);
-            self.evicted_bytes.update(|bytes| bytes.saturating_add(size_bytes));
-            // SAFETY: nothing uses a spare mapping.
-            unsafe { Mapping::move_after(oldest, None) };
+    /// Unmaps the oldest spare if more than `bound_bytes` are kept and it is `unwanted`. Returns its size.
+    fn unmap_oldest(&self, bound_bytes: usize, unwanted: fn(&Mapping) -> bool) -> Option<usize> {
+        if self.spare_bytes.get() <= bound_bytes {
+            return None;
+        }
+        let (oldest, &Mapping { size_bytes, .. }) = self.spares().last().filter(|(_, own)| unwanted(own))?;
+        self.spare_bytes.update(|bytes| bytes - size_bytes);
+        // SAFETY: nothing uses a spare mapping.
+        unsafe { Mapping::move_after(oldest, None) };
+        Some(size_bytes)
+    }
+
+    fn remember(&self, size_bytes: usize) {
+        self.evicted[self.next_evicted.get()].set(size_bytes);
+        self.next_evicted.update(|index| (index + 1) % EVICTED_SIZES);
+    }
+
+    /// Raises the bound, if an evicted mapping would have served this request.
+    fn recall(&self, wanted_bytes: usize) {
+        let fitting = self.evicted.iter().filter(|size| serves(size.get(), wanted_bytes));
+        let Some(size_bytes) = fitting.min().map(Cell::take) else { return };
+        // Under a limit, what is spare here is missing from the rest of the process.
+        let most_bytes = if memory_is_limited() { 0 } else { self.memory_bytes() / 4 }.max(BASE_SPARE_BYTES);
+        if size_bytes <= most_bytes {
+            self.spare_bound_bytes.update(|bytes| (bytes + size_bytes).min(most_bytes));
         }
     }
 
     fn map(&self, size_bytes: usize) -> Option<NonNull<Mapping>> {
-        // Rounding up lets a tensor that grows by steps find its earlier memory.
-        let step_bytes = (size_bytes.checked_next_power_of_two()? / 32).clamp(page_bytes(), HUGE_PAGE_BYTES);
-        let size_bytes = size_bytes.checked_next_multiple_of(step_bytes)?;
-        let mapping = Mapping::new(size_bytes).or_else(|| {
-            self.evict(0);
+        self.recall(size_bytes);
+        Mapping::new(size_bytes).or_else(|| {
+            while self.unmap_oldest(0, |_| true).is_some() {}
             Mapping::new(size_bytes)
-        })?;
-        if size_bytes >= HUGE_PAGE_BYTES {
-            let missed_bytes = self.evicted_bytes.get().min(size_bytes);
-            self.evicted_bytes.update(|bytes| bytes - missed_bytes);
-            self.spare_bound_bytes.update(|bytes| bytes.saturating_add(missed_bytes).min(SPARE_BYTES[1]));
-        }
-        Some(mapping)
+        })
     }
 }
 
@@ -131,10 +155,14 @@ unsafe impl System for Mappings {
 
     fn take(&self, size_bytes: usize) -> Option<NonNull<u8>> {
         let size_bytes = size_bytes.checked_add(HEADER_BYTES)?;
-        let fitting = self.spares().filter(|&(_, bytes)| bytes >= size_bytes && bytes / 2 <= size_bytes);
-        let own = match fitting.min_by_key(|&(_, bytes)| bytes) {
-            Some((spare, bytes)) => {
-                self.spare_bytes.update(|spare_bytes| spare_bytes - bytes);
+        // Rounding up lets a tensor that grows by steps find its earlier memory.
+        let step_bytes = (size_bytes.checked_next_power_of_two()? / 32).clamp(page_bytes(), HUGE_PAGE_BYTES);
+        let size_bytes = size_bytes.checked_next_multiple_of(step_bytes)?;
+        let exact = self.spares().find(|(_, header)| header.size_bytes == size_bytes);
+        let fitting = self.spares().filter(|(_, header)| serves(header.size_bytes, size_bytes));
+        let own = match exact.or_else(|| fitting.min_by_key(|(_, header)| header.size_bytes)) {
+            Some((spare, header)) => {
+                self.spare_bytes.update(|bytes| bytes - header.size_bytes);
                 spare
             }
             None => self.map(size_bytes)?,
@@ -155,15 +183,41 @@ unsafe impl System for Mappings {
         unsafe {
             let own = memory.sub(HEADER_BYTES).cast::<Mapping>();
             let size_bytes = own.as_ref().size_bytes;
-            if !reusable || size_bytes > SPARE_BYTES[1] {
+            if !reusable {
+                return Mapping::move_after(own, None);
+            }
+            // One that is over the bound by itself does not push the others out.
+            if size_bytes > self.spare_bound_bytes.get() {
+                self.remember(size_bytes);
                 return Mapping::move_after(own, None);
             }
             own.as_ref().spare.set(true);
+            own.as_ref().idle.set(false);
             Mapping::move_after(own, Some(self.ring));
             self.spare_bytes.update(|bytes| bytes + size_bytes);
         }
-        self.evict(self.spare_bound_bytes.get());
+        while let Some(size_bytes) = self.unmap_oldest(self.spare_bound_bytes.get(), |_| true) {
+            self.remember(size_bytes);
+        }
     }
+
+    fn review(&self) {
+        while let Some(size_bytes) = self.unmap_oldest(BASE_SPARE_BYTES, |header| header.idle.get()) {
+            self.spare_bound_bytes.update(|bytes| bytes.saturating_sub(size_bytes).max(BASE_SPARE_BYTES));
+        }
+        self.spares().for_each(|(_, header)| header.idle.set(true));
+        self.evicted.iter().for_each(|size| size.set(0));
+    }
+}
+
+/// Whether the process has a limit that mappings count against.
+fn memory_is_limited() -> bool {
+    [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: it writes only `limit`.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        limit.rlim_cur != libc::RLIM_INFINITY
+    })
 }
 
 fn page_bytes() -> usize {
@@ -178,15 +232,16 @@ impl Memory {
     /// It starts with one page.
     pub fn new() -> Result<Self> {
         let ring = Mapping::new(page_bytes()).ok_or_else(|| refused(page_bytes()))?;
-        let (spare_bytes, spare_bound_bytes, evicted_bytes) = (0.into(), SPARE_BYTES[0].into(), 0.into());
+        const { assert!(size_of::<Mappings>() <= 4096) };
         // SAFETY: the page has room, and its header stays as it is.
         unsafe {
             ring.cast().write(Mappings {
                 first: ring.read(),
                 ring,
-                spare_bytes,
-                spare_bound_bytes,
-                evicted_bytes,
+                spare_bytes: 0.into(),
+                spare_bound_bytes: BASE_SPARE_BYTES.into(),
+                evicted: [const { Cell::new(0) }; _],
+                next_evicted: 0.into(),
             })
         };
         Ok(Self(ring.cast()))

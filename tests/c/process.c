@@ -124,6 +124,56 @@ static void resident_memory_follows_use(size_t each_bytes) {
     CHECK_THAT(resident_bytes() < before + 40 * MIB, "%zu bytes stay", resident_bytes() - before);
 }
 
+static void frames(tensor_context *cx, int count, int tensors, size_t each_bytes) {
+    for (int frame = 0; frame < count; frame++) {
+        tensor_scope_begin(cx);
+        for (int i = 0; i < tensors; i++) CHECK(filled(cx, each_bytes).id);
+        tensor_scope_end(cx, NULL, 0);
+    }
+}
+
+static void a_growing_tensor_leaves_little(void) {
+    tensor_context *cx = with_threads(1);
+    const size_t before = resident_bytes();
+    tensor_t x = filled(cx, 4);
+    for (size_t size = MIB / 4; size <= 24 * MIB; size += MIB / 4) {
+        tensor_t longer = filled(cx, size);
+        CHECK(longer.id && !tensor_release(cx, x));
+        x = longer;
+    }
+    CHECK(!tensor_release(cx, x));
+    CHECK_THAT(resident_bytes() < before + 56 * MIB, "%zu bytes stay", resident_bytes() - before);
+}
+
+static void a_large_loop_keeps_its_memory_until_it_ends(void) {
+    tensor_context *cx = with_threads(1);
+    const size_t before = resident_bytes();
+    frames(cx, 2, 1, 272 * MIB);
+    CHECK(resident_bytes() > before + 270 * MIB);
+    frames(cx, 66000, 1, 16); /* enough for two reviews of the spares */
+    CHECK_THAT(resident_bytes() < before + 24 * MIB, "%zu bytes stay", resident_bytes() - before);
+    frames(cx, 1, 10, 6 * MIB); /* the bound has fallen too */
+    CHECK_THAT(resident_bytes() < before + 24 * MIB, "%zu bytes stay", resident_bytes() - before);
+}
+
+static void spares_in_use_outlast_reviews(void) {
+    tensor_context *cx = with_threads(1);
+    const size_t before = resident_bytes();
+    frames(cx, 1, 2, 24 * MIB);
+    for (int frame = 0; frame < 8; frame++) {
+        frames(cx, 1, 2, 24 * MIB);
+        frames(cx, 10000, 1, 16);
+        CHECK(resident_bytes() > before + 46 * MIB);
+    }
+}
+
+static void under_a_limit_a_loop_leaves_room_for_the_program(int resource) {
+    limit(resource, address_bytes() + 128 * MIB);
+    frames(with_threads(1), 3, 5, 20 * MIB);
+    void *volatile own = malloc(96 * MIB);
+    CHECK(own);
+}
+
 static void a_frame_loop_takes_no_new_pages(void) {
     tensor_context *cx = with_threads(1);
     struct rusage warm, end;
@@ -210,6 +260,11 @@ int main(int argc, char **argv) {
     IN_CHILD(tables_grow_to_their_limits());
     IN_CHILD(resident_memory_follows_use(32 * MIB));
     IN_CHILD(resident_memory_follows_use(MIB / 8));
+    IN_CHILD(a_growing_tensor_leaves_little());
+    IN_CHILD(a_large_loop_keeps_its_memory_until_it_ends());
+    IN_CHILD(spares_in_use_outlast_reviews());
+    IN_CHILD(under_a_limit_a_loop_leaves_room_for_the_program(RLIMIT_AS));
+    IN_CHILD(under_a_limit_a_loop_leaves_room_for_the_program(RLIMIT_DATA));
     IN_CHILD(a_frame_loop_takes_no_new_pages());
     IN_CHILD(the_peak_of_a_growing_pool_is_a_size_for_a_fixed_one());
     IN_CHILD(a_child_computes_and_destroys());

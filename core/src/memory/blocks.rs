@@ -27,6 +27,9 @@ pub struct Header {
 }
 
 impl Header {
+    /// Where a block in use has a word for its owner: it is on no list.
+    pub const NOTE_OFFSET: usize = core::mem::offset_of!(Self, next_free);
+
     #[inline(always)]
     fn used(size_bytes: usize) -> Self {
         Self { size_bytes, before_bytes: 0, next_free: NONE, previous_free: USED }

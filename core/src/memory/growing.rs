@@ -14,16 +14,19 @@ use core::ptr::{NonNull, with_exposed_provenance_mut};
 const LARGE_BYTES: usize = 2 << 20;
 /// The free block of an empty segment. With the system's own notes, it fills four huge pages.
 const SEGMENT_BYTES: usize = (8 << 20) - 1024;
+/// The requests from one [`System::review`] to the next.
+const REVIEW_REQUESTS: u32 = 1 << 15;
 
 pub struct Growing<'m> {
     system: &'m dyn System,
+    requests_to_review: u32,
     pub model: Blocks<Hashed>,
 }
 
-/// Where a block in use notes its place in the model, in the room beside its header.
+/// Where a block in use notes its place in the model, in the room for its header.
 #[inline(always)]
 fn place_in_model(at: usize) -> *mut usize {
-    with_exposed_provenance_mut(at + size_of::<Header>())
+    with_exposed_provenance_mut(at + Header::NOTE_OFFSET)
 }
 
 impl<'m> Growing<'m> {
@@ -32,17 +35,21 @@ impl<'m> Growing<'m> {
         let headers = Hashed { entries: NonNull::dangling(), capacity: 0, room: 0 };
         // SAFETY: `take` makes room for a header before each that may be put.
         let model = unsafe { Blocks::new(headers, POOL_ALIGN_BYTES, size_bytes & !(POOL_ALIGN_BYTES - 1)) };
-        Self { system, model }
+        Self { system, requests_to_review: REVIEW_REQUESTS, model }
     }
 
     /// Like [`Blocks::take`]. `blocks` are the pool's own, every time.
     #[inline(always)]
     pub fn take(&mut self, blocks: &mut Blocks<InPlace>, size_bytes: usize) -> Option<usize> {
+        self.requests_to_review -= 1;
+        if self.requests_to_review == 0 {
+            self.review();
+        }
         if self.model.headers.room == 0 {
             self.rehash(blocks)?;
         }
         let at = self.take_memory(blocks, size_bytes)?;
-        // SAFETY: the block is fresh, and a hosted header leaves room for a word.
+        // SAFETY: the block is fresh, and begins with room for a header.
         unsafe {
             let Some(place) = self.model.take(size_bytes) else {
                 self.release_memory(blocks, at, size_bytes);
@@ -69,6 +76,12 @@ impl<'m> Growing<'m> {
     fn take_memory(&self, blocks: &mut Blocks<InPlace>, size_bytes: usize) -> Option<usize> {
         let found = if size_bytes < LARGE_BYTES { blocks.take(size_bytes) } else { None };
         found.or_else(|| self.ask_system(blocks, size_bytes))
+    }
+
+    #[cold]
+    fn review(&mut self) {
+        self.requests_to_review = REVIEW_REQUESTS;
+        self.system.review();
     }
 
     #[cold]

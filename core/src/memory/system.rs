@@ -23,6 +23,10 @@ pub unsafe trait System {
     /// # Safety
     /// It came from this source's [`take`](Self::take), and nothing uses it any more.
     unsafe fn give_back(&self, memory: NonNull<u8>, reusable: bool);
+
+    /// Called each time a growing pool has served some tens of thousands of requests, so that the source
+    /// can let go of what has lain idle since the last call.
+    fn review(&self) {}
 }
 
 /// Which of a context's regions grow, and from where. By default neither does.

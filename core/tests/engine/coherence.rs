@@ -3,6 +3,7 @@
 use crate::fake::{Controls, Fake, Memory};
 use crate::support::{assert_fails, counting, floats, read, roomy};
 use libtensor_core::backend::FOREVER;
+use libtensor_core::capacities::MAX_SLABS;
 use libtensor_core::command::Access;
 use libtensor_core::engine::{Arg, At, DeviceId, Engine, Kind, TensorId, Value};
 use libtensor_core::{DType, Layout, Status};
@@ -86,7 +87,9 @@ fn a_crop_moves_no_more_than_its_rows() {
             let crop =
                 engine.view(frame, |own| own.slice(rows, 400, 624, 1)?.slice(columns, 800, 1024, 1)).unwrap();
             let [_, bytes, ..] = moved(engine, |engine| engine.sync(crop, device).unwrap());
-            assert!((224 * 224 * 3..=224 * 1920 * 3).contains(&bytes), "{bytes}");
+            // Planes that are not fetched one by one come with all that lies between them.
+            let most_rows = if rows == 1 && MAX_SLABS < 3 { 2 * 1080 + 224 } else { 3 * 224 };
+            assert!((224 * 224 * 3..=most_rows * 1920).contains(&bytes), "{bytes}");
         });
     }
 }

@@ -229,6 +229,7 @@ fn a_small_recording_needs_little_memory_however_many_tensors_there_were() {
 }
 
 #[test]
+#[cfg(not(feature = "firmware-capacities"))] // Firmware keeps its scratch memory.
 fn large_scratch_memory_goes_with_the_tensors_and_recordings_that_needed_it() {
     const COUNT: usize = 4 << 20;
     roomy(|engine| {
