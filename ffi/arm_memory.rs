@@ -10,11 +10,11 @@ type Word = MaybeUninit<u32>;
 
 /// Defines a function under each of the names that Arm's run-time ABI gives it, one for each alignment.
 macro_rules! entries {
-    ($($name:ident)* = $parameters:tt $body:block) => {$(
+    ($($name:ident)* = $parameters:tt { $body:expr }) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "aapcs" fn $name $parameters {
             // SAFETY: the compiler passes valid memory.
-            unsafe $body
+            unsafe { $body }
         }
     )*};
 }

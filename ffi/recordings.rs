@@ -66,7 +66,8 @@ pub unsafe extern "C" fn tensor_record_end(
 
 /// Queues the recording's commands. It builds and allocates nothing. Inside a recording: ::TENSOR_ERROR_STATE.
 /// A replay that is refused, as for reading what was never written, has changed nothing. If a device fails
-/// part-way, what the replay had written by then reads as an error.
+/// part-way, what the replay had written by then reads as an error. So it does if strict mode forbids the
+/// transfer that joins a tensor's valid ranges when there are too many.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_replay(
     cx: Option<&mut tensor_context>,

@@ -263,4 +263,9 @@ pub unsafe trait Backend: Any {
     unsafe fn adopt(&mut self, _native: usize, _size_bytes: usize) -> Result<Buffer> {
         Err(error!(Unsupported, "the device adopts no buffers"))
     }
+
+    /// Fails if [`run`](Self::run) would refuse this adopted buffer for the command's operand at `slot`.
+    fn check_adopted(&self, _command: &Command, _slot: usize, _buffer: Buffer) -> Result<()> {
+        Ok(())
+    }
 }

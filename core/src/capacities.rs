@@ -38,8 +38,10 @@ pub const ZERO_BYTES: usize = choose(1024, 32);
 pub const POOL_ALIGN_BYTES: usize = choose(64, 4 * size_of::<usize>());
 /// The pool's lists of free blocks, one for each power of two.
 pub const POOL_LISTS: usize = choose(32, 1);
+/// How many earlier writes of a tensor a recording looks through, to shorten its first replay.
+pub const RECENT_WRITERS: usize = choose(64, 0);
 /// Scratch memory of this size is given back when no recording needs it.
-pub const MOST_KEPT_SCRATCH_BYTES: usize = choose(16 << 20, usize::MAX);
+pub const MOST_KEPT_SCRATCH_BYTES: Option<usize> = choose(Some(16 << 20), None);
 
 /// The bytes that saving a file gathers on the stack before it hands them on.
 pub const WRITE_BATCH_BYTES: usize = choose(4096, 64);

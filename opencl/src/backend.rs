@@ -10,7 +10,8 @@ use crate::state::State;
 use crate::timing::Timing;
 use crate::{Options, Properties, discover, lower};
 use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FenceNumber, Plan, Traits};
-use libtensor_core::command::Command;
+use libtensor_core::command::{Command, KernelArg, OpKind};
+use libtensor_core::engine::check_constant_size;
 use libtensor_core::{Result, ensure, error};
 use slab::Slab;
 use std::ffi::c_void;
@@ -285,6 +286,18 @@ unsafe impl Backend for OpenCl {
 
     fn check_limits(&self, command: &Command) -> Result<()> {
         lower::check_limits(command, self.properties())
+    }
+
+    fn check_adopted(&self, command: &Command, slot: usize, buffer: Buffer) -> Result<()> {
+        let Some(adopted) = self.0.state.buffers.get(buffer) else { return Ok(()) };
+        adopted.check_access(command.operands[slot].access.writes())?;
+        if let OpKind::Custom(launch) = &command.kind
+            && let Some(index) = launch.args.iter().position(|arg| *arg == KernelArg::Buffer(slot as u8))
+            && self.takes_constant(launch.kernel, index)
+        {
+            check_constant_size(index, adopted.size_bytes, self.properties().max_constant_bytes)?;
+        }
+        Ok(())
     }
 
     fn is_inherited(&self) -> bool {

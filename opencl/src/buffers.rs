@@ -6,7 +6,7 @@ use crate::spares::Spares;
 use crate::timeline::LastUse;
 use crate::{Options, Properties};
 use libtensor_core::backend::Buffer;
-use libtensor_core::{Result, error};
+use libtensor_core::{Result, ensure, error};
 use slab::Slab;
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -40,6 +40,13 @@ pub(crate) struct Slot {
     pub last: LastUse,
     /// Whether the user has the handle, and so may have queued work on it that we did not see.
     pub exposed: Cell<bool>,
+}
+
+impl Slot {
+    pub(crate) fn check_access(&self, writes: bool) -> Result<()> {
+        ensure!(self.writable || !writes, ReadOnly, "the buffer is read-only to kernels");
+        Ok(())
+    }
 }
 
 pub(crate) struct Buffers {

@@ -208,8 +208,9 @@ impl State {
             let working = if at == operands.len() { bindings.scratch } else { bindings.packed };
             let mut id = NULL_ID;
             if let Some(slot) = self.buffers.get_mut(operands.get(at).copied().unwrap_or(working)) {
-                let written = || command.operands.get(at).is_none_or(|operand| operand.access.writes());
-                ensure!(slot.writable || !written(), ReadOnly, "the buffer is read-only to kernels");
+                if !slot.writable {
+                    slot.check_access(command.operands.get(at).is_none_or(|operand| operand.access.writes()))?;
+                }
                 self.timeline.touch(&mut slot.last, place)?;
                 id = slot.id;
             }

@@ -202,6 +202,11 @@ TEST(the_limit_on_constant_memory_is_on_the_whole_buffer) {
     tensor_layout layout = {.dtype = TENSOR_F32, .shape = TENSOR_DIMS(16)};
     tensor_t adopted = tensor_wrap_native(cx, tensor_current_device(cx), own, 64, &layout, NULL);
     REFUSED(scale(cx, kernel, out, adopted, 2), TENSOR_ERROR_LIMIT, "has 65537");
+    MUST(tensor_record_begin(cx));
+    tensor_add(cx, out, out, tensor_int(1));
+    MUST(scale(cx, kernel, out, adopted, 2));
+    tensor_recording step = tensor_record_end(cx, NULL, 0);
+    REFUSED(tensor_replay(cx, step), TENSOR_ERROR_LIMIT, "has 65537");
     CHECK(!clReleaseMemObject(own));
     MUST(read_ramp(cx, out, 16, 0, 1));
 

@@ -129,6 +129,15 @@ TEST(adopted_objects_are_used_in_order_and_left_as_found) {
     REFUSED(tensor_add(cx, wrap_floats(cx, fixed, 4), x, x), TENSOR_ERROR_READ_ONLY, "read-only");
     MUST(read_ramp(cx, tensor_add(cx, x, x, x), 4, 2, 2));
 
+    /* A replay looks at the buffers that are bound now, before its first launch. */
+    tensor_t count = ramp(cx, 4, 0), target = wrap_floats(cx, frame, 4);
+    MUST(tensor_record_begin(cx));
+    tensor_copy(cx, target, tensor_add(cx, count, count, tensor_int(1)));
+    tensor_recording step = tensor_record_end(cx, NULL, 0);
+    MUST(tensor_rebind_native(cx, target, fixed));
+    REFUSED(tensor_replay(cx, step), TENSOR_ERROR_READ_ONLY, "read-only");
+    MUST(read_ramp(cx, count, 4, 0, 1));
+
     /* A fence covers the caller's own work too. */
     CHECK(!clEnqueueReadBuffer(queue, frame, CL_FALSE, 0, sizeof values, values, 0, NULL, NULL));
     MUST(tensor_finish(cx));

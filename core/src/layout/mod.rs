@@ -118,7 +118,7 @@ impl Layout {
     /// Whether some axis has size 0.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.shape().contains(&0)
+        !self.shape().iter().all(|&size| size > 0)
     }
 
     /// The bytes that the elements take when packed.

@@ -2,6 +2,7 @@
 
 use super::graph::{Graph, NOBODY};
 use super::usage::Contents;
+use crate::capacities::RECENT_WRITERS;
 use crate::command::Operand;
 use crate::engine::Kind;
 use crate::memory::NO_INDEX;
@@ -80,13 +81,32 @@ impl Graph<'_, '_> {
         let Some(contents) = self.usages.of(&operand).map(|usage| usage.contents) else { return };
         let needs_old_bytes = operand.access.reads() || !operand.layout.is_dense();
         let untouched = self.vertices[at].writers[slot] == NOBODY;
+        let inherits = needs_old_bytes && !contents.replaced && !self.is_within_a_recent_write(at, slot);
         let crosses = contents.devices & !(1 << self.device(at)) != 0;
         let constant = self.is_constant(&operand);
         let own = self.recorded_mut(at);
         own.command.operands[slot].constant = constant;
         own.inputs |= u16::from(operand.access.reads() && untouched) << slot;
-        own.inherits |= u16::from(needs_old_bytes && !contents.replaced) << slot;
+        own.inherits |= u16::from(inherits) << slot;
         own.crossings |= u16::from(needs_old_bytes && crosses) << slot;
+    }
+
+    /// Whether one of the last few writers of an operand's storage wrote all of its span. That spares
+    /// a replay the search of every earlier command, as when each row is made from the one before.
+    fn is_within_a_recent_write(&self, at: usize, slot: usize) -> bool {
+        let operand = &self.command(at).operands[slot];
+        let mut writer = self.vertices[at].writers[slot];
+        for _ in 0..RECENT_WRITERS {
+            if writer == NOBODY || self.is_custom(writer as usize) {
+                break;
+            }
+            let (span, written) = (operand.layout.span(), self.command(writer as usize).operands[0].layout.span());
+            if written.start <= span.start && span.end <= written.end {
+                return true;
+            }
+            writer = self.vertices[writer as usize].writers[0];
+        }
+        false
     }
 
     fn note_contents(&mut self, at: usize, operand: Operand) {

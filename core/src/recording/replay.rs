@@ -22,19 +22,18 @@ impl Engine<'_> {
     /// Queues a recording's commands on what its tensors hold now. It builds and allocates nothing.
     ///
     /// A replay that is refused changes nothing. If a device fails part-way, what the replay had
-    /// written by then reads as an error.
+    /// written by then reads as an error. So it does if strict mode forbids the transfer that joins
+    /// a tensor's valid ranges when there are too many.
     pub fn replay(&mut self, recording: RecordingId) -> Result<()> {
         let first = self.recording(recording)?.first;
         ensure!(self.capture.is_none(), State, "a replay cannot be recorded");
-        let mut cause = Cause::Implied;
         if first != NO_INDEX && self.commands[first].next != NO_INDEX {
             self.rehearse_replay(first)?;
-            cause = Cause::Asked;
         }
         let mut index = first;
         while index != NO_INDEX {
             let own = &self.commands[index];
-            let result = self.storages.execute(&own.command, &own.prepared, cause);
+            let result = self.storages.execute(&own.command, &own.prepared, Cause::Implied);
             if result.is_err() {
                 self.note_failures(first, index);
                 return result;
@@ -60,7 +59,11 @@ impl Engine<'_> {
                 if has(own.crossings) {
                     storages.copies(operand.storage).place(HOST)?;
                 }
-                if !operand.has_storage() || storages.ready_buffer(operand, device).is_some() {
+                if !operand.has_storage() {
+                    continue;
+                }
+                storages.rehearse_binding(&own.command, slot, operand.storage, device)?;
+                if storages.ready_buffer(operand, device).is_some() {
                     continue;
                 }
                 let first_gap = |bytes| first_gap(commands, first..index, operand.storage, bytes);

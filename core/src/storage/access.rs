@@ -137,7 +137,7 @@ impl Copies<'_, '_> {
                 "lost in a failure, or left with a device in the parent of a fork"
             }
             (true, _) => "lost in a failure",
-            (_, true) => "never written; a recording's ops write only when it is replayed",
+            (_, true) => "never written (a recorded op writes only when it is replayed)",
             _ => "never written",
         };
         error!(Unwritten, "bytes {} to {} of the tensor were {}", bytes.start, bytes.end, cause)

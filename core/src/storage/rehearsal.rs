@@ -1,8 +1,8 @@
 //! Rehearsals: meeting the failures of several commands before the first of them changes anything.
 
-use super::{Cause, PreparedLaunch, Storages};
+use super::{Cause, HOST, PreparedLaunch, Storages};
 use crate::Result;
-use crate::command::{Access, Operand};
+use crate::command::{Access, Command, Operand};
 use core::ops::Range;
 
 /// Which of an operand's bytes must be there already, since no earlier command will write them.
@@ -20,6 +20,16 @@ impl Storages<'_> {
     pub fn rehearse_launch(&mut self, prepared: &PreparedLaunch) -> Result<()> {
         self.devices.call(prepared.device, |_| Ok(()))?;
         self.scratch(prepared.device, prepared.plan.scratch_bytes).map(drop)
+    }
+
+    /// Checks that a buffer of the user's, which may have been exchanged since, suits a command's operand.
+    #[inline]
+    pub fn rehearse_binding(&self, command: &Command, slot: usize, storage: u32, device: u8) -> Result<()> {
+        if device == HOST || self.table[storage].adopted != device {
+            return Ok(());
+        }
+        let buffer = self.replicas[self.devices.replicas_of(storage)][usize::from(device)].buffer;
+        self.devices.backend(device).check_adopted(command, slot, buffer)
     }
 
     /// Checks that the access will be allowed and find its bytes, and takes its memory. No value changes.

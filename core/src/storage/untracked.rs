@@ -12,7 +12,7 @@ use core::ptr::NonNull;
 /// Whether this much memory is worth giving back to an operating system.
 #[inline(always)]
 pub fn is_large(size_bytes: usize) -> bool {
-    size_bytes.saturating_add(1) > MOST_KEPT_SCRATCH_BYTES
+    MOST_KEPT_SCRATCH_BYTES.is_some_and(|most_bytes| size_bytes >= most_bytes)
 }
 
 impl Storages<'_> {

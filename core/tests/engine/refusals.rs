@@ -125,6 +125,20 @@ fn strict_mode_stops_a_replay_that_keeps_bytes_from_another_device() {
 }
 
 #[test]
+fn strict_mode_stops_a_replay_that_would_join_too_many_ranges() {
+    roomy(|engine| {
+        use_fake(engine);
+        let matrix = counting(engine, &[40, 2]);
+        let (counted, _) = Counted::new(engine, |engine| {
+            let rows = (0..20).map(|row| engine.select(matrix, 0, 2 * row).unwrap()).collect::<Vec<_>>();
+            rows.into_iter().try_fold(matrix, |_, row| engine.fill(row, Arg::Int(7)))
+        });
+        engine.set_strict(true);
+        assert_fails(engine.replay(counted.recording), Status::Transfer, "sync the tensor first");
+    });
+}
+
+#[test]
 fn a_device_that_is_full_or_lost_stops_a_replay() {
     roomy(|engine| {
         let (device, controls) = use_fake(engine);
