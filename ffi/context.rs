@@ -187,20 +187,24 @@ mod platform {
         config: &tensor_config,
         limits: &Limits,
     ) -> Result<(Reserved, Regions, Growth<'static>, u32)> {
-        let own =
+        let reserved =
             (config.tables.is_null() || config.pool.is_null()).then(libtensor::Memory::new).transpose()?;
         let mut growth = Growth::default();
-        let tables = match &own {
+        let tables = match &reserved {
             // SAFETY: the caller's promise, and a context serves one call at a time.
-            Some(own) if config.tables.is_null() => unsafe { own.tables(limits, HOME_BYTES, &mut growth) },
+            Some(reserved) if config.tables.is_null() => unsafe {
+                reserved.tables(limits, HOME_BYTES, &mut growth)
+            },
             _ => super::memory(config.tables, config.table_bytes),
         }?;
-        let pool = match &own {
+        let pool = match &reserved {
             // SAFETY: as above.
-            Some(own) if config.pool.is_null() => unsafe { own.pool(config.pool_bytes, &mut growth) },
+            Some(reserved) if config.pool.is_null() => unsafe {
+                reserved.pool(config.pool_bytes, &mut growth)
+            },
             _ => super::memory(config.pool, config.pool_bytes),
         }?;
-        Ok((own, [tables, pool], growth, RandomState::new().hash_one(0) as u32))
+        Ok((reserved, [tables, pool], growth, RandomState::new().hash_one(0) as u32))
     }
 
     pub fn start_threads(engine: &mut Engine<'_>, threads: u32) -> Result<()> {

@@ -1701,7 +1701,8 @@ tensor_recording tensor_record_end(tensor_context *cx, const tensor_t *outputs, 
 /**
  * Queues the recording's commands. It builds and allocates nothing. Inside a recording: ::TENSOR_ERROR_STATE.
  * A replay that is refused, as for reading what was never written, has changed nothing. If a device fails
- * part-way, what the replay had written by then reads as an error.
+ * part-way, what the replay had written by then reads as an error. So it does if strict mode forbids the
+ * transfer that joins a tensor's valid ranges when there are too many.
  */
 tensor_status tensor_replay(tensor_context *cx, tensor_recording recording);
 

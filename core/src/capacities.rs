@@ -24,6 +24,10 @@ pub const MAX_OPERANDS: usize = choose(16, 6);
 pub const MAX_NODES: usize = choose(48, 12);
 /// The most arguments of one custom kernel.
 pub const MAX_KERNEL_ARGS: usize = choose(24, 1);
+/// Whether a recording keeps operands in a fifth of the bytes, and takes longer to read them.
+pub const COMPACT_OPERANDS: bool = choose(false, true);
+/// The block that a recorded command's nodes and operands take, if it is a convolution with a bias and a ReLU.
+pub const TYPICAL_BODY_BYTES: usize = choose(96, 28) * size_of::<usize>();
 
 /// The most valid ranges that one copy of a storage tracks.
 pub const MAX_INTERVALS: usize = choose(16, 3);

@@ -83,10 +83,10 @@ impl Operand {
 
     /// Whether both name the same element at every index.
     pub(crate) fn is_same_view(&self, other: &Self) -> bool {
-        let (own, theirs) = (&self.layout, &other.layout);
-        (self.storage, own.dtype, own.offset_bytes, own.rank())
+        let (ours, theirs) = (&self.layout, &other.layout);
+        (self.storage, ours.dtype, ours.offset_bytes, ours.rank())
             == (other.storage, theirs.dtype, theirs.offset_bytes, theirs.rank())
-            && own.axes().zip(theirs.axes()).all(|(a, b)| a.0 == b.0 && (a.0 == 1 || a.1 == b.1))
+            && ours.axes().zip(theirs.axes()).all(|(a, b)| a.0 == b.0 && (a.0 == 1 || a.1 == b.1))
     }
 
     /// An operand with no storage of the engine's, for driving a backend directly.
@@ -296,7 +296,7 @@ impl OpKind {
     }
 }
 
-/// One checked unit of work for a backend. What every launch reads comes first, within one page.
+/// One checked unit of work for a backend, with room for the largest. What every launch reads comes first.
 #[derive(Clone, Debug)]
 #[repr(C)]
 pub struct Command {
@@ -316,22 +316,19 @@ pub struct Command {
     pub prologue: Expr,
 }
 
+impl Default for Command {
+    #[inline]
+    fn default() -> Self {
+        Self::new("", OpKind::Map, &crate::host::NONE)
+    }
+}
+
 impl Command {
     /// A command without operands or expressions.
     #[inline]
     pub fn new(name: &'static str, kind: OpKind, host: &'static HostKernel) -> Self {
         let (domain, operands) = (Shape::default(), heapless::Vec::new());
         Self { name, kind, host, domain, operands, prologue: Expr::new(), epilogue: Expr::new() }
-    }
-
-    /// Makes this a copy of `other` in place, where `clone` would build one on the stack.
-    pub(crate) fn assign(&mut self, other: &Self) {
-        (self.name, self.host, self.domain) = (other.name, other.host, other.domain);
-        self.kind = other.kind.clone();
-        self.operands.clear();
-        let _ = self.operands.extend_from_slice(&other.operands);
-        self.prologue.assign(&other.prologue);
-        self.epilogue.assign(&other.epilogue);
     }
 
     /// Appends an operand and returns its index.

@@ -209,7 +209,9 @@ impl State {
             let mut id = NULL_ID;
             if let Some(slot) = self.buffers.get_mut(operands.get(at).copied().unwrap_or(working)) {
                 if !slot.writable {
-                    slot.check_access(command.operands.get(at).is_none_or(|operand| operand.access.writes()))?;
+                    slot.check_access(
+                        command.operands.get(at).is_none_or(|operand| operand.access.writes()),
+                    )?;
                 }
                 self.timeline.touch(&mut slot.last, place)?;
                 id = slot.id;

@@ -1,30 +1,12 @@
 //! Capturing commands into the engine's table, for `recording` to optimise and replay.
 
 use super::Engine;
-use crate::command::{Command, OpKind};
+use super::commands::{Recorded, StoredCommand};
+use crate::command::{Command, MAX_OPERANDS};
 use crate::error::Topic;
 use crate::memory::NO_INDEX;
 use crate::storage::PreparedLaunch;
-use crate::{Error, Result, ensure, error};
-
-/// A command in the engine's table. It holds a reference to each operand's storage.
-#[repr(C)]
-pub struct Recorded {
-    pub prepared: PreparedLaunch,
-    pub next: u32,
-    /// An object that the command needs, or `NO_INDEX`.
-    pub object: u32,
-    /// A bit for each operand that is read, and whose storage no earlier command writes.
-    pub inputs: u16,
-    /// A bit for each operand that may need bytes from before the replay; the inputs are among them.
-    pub inherits: u16,
-    /// A bit for each operand that may need bytes that another device wrote during the replay.
-    pub crossings: u16,
-    pub planned: bool,
-    pub owns_arena: bool,
-    /// Last, so that a replay finds the fields above beside its first operands.
-    pub command: Command,
-}
+use crate::{Error, Result, ensure};
 
 /// The recording that is being made.
 pub struct Capture {
@@ -69,26 +51,17 @@ impl Engine<'_> {
 
     fn record_command(&mut self, command: &Command, device: u8, object: u32) -> Result<()> {
         let index = self.commands.insert(Topic::Commands, || Recorded {
-            command: Command::new("", OpKind::Map, &crate::host::NONE),
+            command: StoredCommand::EMPTY,
             prepared: PreparedLaunch { device, ..PreparedLaunch::default() },
             next: NO_INDEX,
-            object,
+            object: NO_INDEX,
             inputs: 0,
             inherits: 0,
             crossings: 0,
             planned: false,
             owns_arena: false,
         })?;
-        if object != NO_INDEX && !self.add_object_reference(object) {
-            self.commands.remove(index);
-            return Err(error!(Limit, "a kernel is recorded at most 65534 times"));
-        }
-        self.commands[index].command.assign(command);
-        for operand in command.operands.iter().filter(|operand| operand.has_storage()) {
-            let own = &mut self.storages.table[operand.storage];
-            own.references += 1;
-            own.recorded_result |= operand.access.writes();
-        }
+        self.fill_entry(index, command, object).inspect_err(|_| self.release_command(index))?;
         if let Some(capture) = &mut self.capture {
             *if capture.last == NO_INDEX {
                 &mut capture.first
@@ -100,31 +73,70 @@ impl Engine<'_> {
         Ok(())
     }
 
+    fn fill_entry(&mut self, index: u32, command: &Command, object: u32) -> Result<()> {
+        let referenced = object == NO_INDEX || self.add_object_reference(object);
+        ensure!(referenced, Limit, "a kernel is recorded at most 65534 times");
+        self.commands[index].object = object;
+        self.store_command(index, command)?;
+        for operand in command.operands.iter().filter(|operand| operand.has_storage()) {
+            self.storages.table[operand.storage].recorded_result |= operand.access.writes();
+        }
+        Ok(())
+    }
+
+    /// Gives an entry another command, and the references that go with it. A failure changes nothing.
+    pub(crate) fn store_command(&mut self, index: u32, command: &Command) -> Result<()> {
+        let (storages, stored) = (&mut self.storages, &mut self.commands[index].command);
+        let old_storages: heapless::Vec<u32, MAX_OPERANDS> = stored.storages().collect();
+        stored.store(command, &mut self.command_memory, &mut storages.pool)?;
+        for operand in command.operands.iter().filter(|operand| operand.has_storage()) {
+            storages.table[operand.storage].references += 1;
+        }
+        old_storages.iter().for_each(|&storage| storages.release_storage(storage));
+        Ok(())
+    }
+
+    /// Lends `f` a command to unpack stored ones into. Once a recording has ended, this takes no memory.
+    #[inline]
+    pub(crate) fn with_buffer<T>(
+        &mut self,
+        f: impl FnOnce(&mut Self, &mut Command) -> Result<T>,
+    ) -> Result<T> {
+        let mut buffer = match self.command_memory.buffer.take() {
+            Some(buffer) => buffer,
+            None => self.command_memory.place(&mut self.storages.pool, 1)?,
+        };
+        let result = f(self, &mut buffer[0]);
+        self.command_memory.buffer = Some(buffer);
+        result
+    }
+
     pub(crate) fn release_commands(&mut self, mut index: u32) {
         while index != NO_INDEX {
             let next = self.commands[index].next;
             self.release_command(index);
             index = next;
         }
+        if self.commands.live() == 0 {
+            let buffer = self.command_memory.buffer.take();
+            self.command_memory.remove(&mut self.storages.pool, buffer);
+        }
     }
 
     pub(crate) fn release_command(&mut self, index: u32) {
-        let own = &self.commands[index];
-        if own.planned {
-            self.storages.discard(&own.prepared);
+        let (storages, entry) = (&mut self.storages, &mut self.commands[index]);
+        if entry.planned {
+            storages.discard(&entry.prepared);
         }
-        if own.owns_arena {
-            self.storages.free_untracked(own.prepared.device, own.prepared.arena);
+        if entry.owns_arena {
+            storages.free_untracked(entry.prepared.device, entry.prepared.arena);
         }
-        storages_of(&own.command).for_each(|storage| self.storages.release_storage(storage));
-        if own.object != NO_INDEX {
-            self.drop_object_reference(own.object);
+        entry.command.storages().for_each(|storage| storages.release_storage(storage));
+        entry.command.clear(&mut self.command_memory, &mut storages.pool);
+        let object = entry.object;
+        if object != NO_INDEX {
+            self.drop_object_reference(object);
         }
         self.commands.remove(index);
     }
-}
-
-/// The storage of each operand that has one.
-pub fn storages_of(command: &Command) -> impl Iterator<Item = u32> + Clone {
-    command.operands.iter().filter(|operand| operand.has_storage()).map(|operand| operand.storage)
 }

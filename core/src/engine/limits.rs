@@ -1,6 +1,6 @@
 //! The capacities of a context, and the bytes that its tables take.
 
-use super::capture::Recorded;
+use super::commands::CommandMemory;
 use super::handle::MAX_ENTRIES;
 use super::objects::Object;
 use super::registry::Tensor;
@@ -44,10 +44,13 @@ impl Limits {
     }
 
     /// The bytes of table memory that a context with these limits needs, at any alignment.
+    ///
+    /// It counts each command as a typical one. Larger commands take any further bytes of the tables,
+    /// and then the pool's.
     pub const fn table_bytes(&self) -> usize {
         Storages::table_bytes(self.storages, self.devices)
             .saturating_add(Table::<Tensor>::bytes_for(self.tensors))
-            .saturating_add(Table::<Recorded>::bytes_for(self.commands))
+            .saturating_add(CommandMemory::table_bytes(self.commands))
             .saturating_add(Table::<Option<Object>>::bytes_for(self.objects))
             .saturating_add(Region::SLACK_BYTES)
     }

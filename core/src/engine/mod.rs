@@ -2,6 +2,7 @@
 
 mod borrowed;
 pub(crate) mod capture;
+pub(crate) mod commands;
 mod copies;
 mod custom;
 mod devices;
@@ -33,7 +34,8 @@ use crate::capacities::MAX_INTERVALS;
 use crate::memory::{Region, Table};
 use crate::storage::{HOST, Storages};
 use crate::{Error, Result};
-use capture::{Capture, Recorded};
+use capture::Capture;
+use commands::{CommandMemory, Recorded};
 use core::mem::MaybeUninit;
 use handle::Issuer;
 use objects::Object;
@@ -50,6 +52,7 @@ pub struct Engine<'m> {
     pub(crate) storages: Storages<'m>,
     pub(crate) commands: Table<'m, Recorded>,
     objects: Table<'m, Option<Object>>,
+    pub(crate) command_memory: CommandMemory<'m>,
     /// The recording that is being made.
     pub(crate) capture: Option<Capture>,
 }
@@ -91,12 +94,22 @@ impl<'m> Engine<'m> {
         limits.check()?;
         let address = tables.as_ptr().addr() as u64;
         let issuer = Issuer::new(seed.wrapping_add((address ^ address >> 32) as u32));
-        let region = &mut Region::new(tables, growth.tables);
+        let body_bytes = if growth.tables.is_some() { 0 } else { CommandMemory::bytes_for(limits.commands) };
+        let mut region = Region::new(tables, body_bytes, growth.tables);
         let intervals = limits.intervals.min(MAX_INTERVALS as u32) as u8;
-        let tensors = Tensors::new(region, limits.tensors, issuer);
-        let (commands, objects) = (Table::new(region, limits.commands), Table::new(region, limits.objects));
+        let tensors = Tensors::new(&mut region, limits.tensors, issuer);
+        let commands = Table::new(&mut region, limits.commands);
+        let objects = Table::new(&mut region, limits.objects);
         Ok(Self {
-            storages: Storages::new(region, pool, growth.pool, limits.storages, limits.devices, intervals)?,
+            storages: Storages::new(
+                &mut region,
+                pool,
+                growth.pool,
+                limits.storages,
+                limits.devices,
+                intervals,
+            )?,
+            command_memory: CommandMemory::new(region.into_rest(), growth.tables),
             tensors,
             commands,
             objects,

@@ -46,15 +46,25 @@ impl Layout {
     pub fn contiguous(dtype: DType, shape: &[usize]) -> Result<Self> {
         let mut layout = Self::scalar(dtype, 0);
         layout.rank = Rank::new(shape.len())?;
-        let mut count = 1;
-        for axis in (0..shape.len()).rev() {
-            (layout.dims[axis], layout.strides[axis]) = (shape[axis], count as isize);
-            count = shape[axis].max(1).saturating_mul(count);
+        for axis in 0..shape.len() {
+            layout.dims[axis] = shape[axis];
         }
+        let count = layout.set_row_major_strides();
         layout.check_addressable(count)?;
         let whole = !dtype.is_block() || matches!(shape, [.., row] if row % BLOCK_LEN == 0);
         ensure!(whole, Shape, "{} needs rows of whole 32-element blocks, not {}", dtype, shape);
         Ok(layout)
+    }
+
+    /// Gives the axes their strides in row-major order, and returns the stride that one more axis would have.
+    #[inline]
+    pub(crate) fn set_row_major_strides(&mut self) -> usize {
+        let mut count = 1;
+        for axis in (0..self.rank()).rev() {
+            self.strides[axis] = count as isize;
+            count = self.dims[axis].max(1).saturating_mul(count);
+        }
+        count
     }
 
     /// A layout with the given strides. It is checked against a storage when a view is made.

@@ -70,6 +70,14 @@ impl Shape {
         Ok(shape)
     }
 
+    /// The shape of `rank` sizes from a function; of none, if that is above [`MAX_RANK`].
+    #[inline]
+    pub(crate) fn from_fn(rank: usize, mut size: impl FnMut() -> usize) -> Self {
+        let mut shape = Self { dims: [0; _], rank: Rank::of(rank).unwrap_or_default() };
+        shape.iter_mut().for_each(|place| *place = size());
+        shape
+    }
+
     /// The shape that NumPy's broadcasting gives `a` and `b` together.
     pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Self> {
         let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };

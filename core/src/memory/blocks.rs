@@ -85,7 +85,7 @@ pub fn mark(_first: usize, _size_bytes: usize, _in_use: bool) {
 
 /// The size of the block for `size_bytes`, with its header; if that overflows, one that fits nowhere.
 #[inline(always)]
-pub fn block_bytes(size_bytes: usize) -> usize {
+pub const fn block_bytes(size_bytes: usize) -> usize {
     size_bytes.saturating_add(2 * POOL_ALIGN_BYTES - 1) & !(POOL_ALIGN_BYTES - 1)
 }
 
@@ -120,6 +120,11 @@ impl<H: Headers> Blocks<H> {
     #[inline(always)]
     pub fn rest_bytes(&self) -> usize {
         self.end - self.top
+    }
+
+    /// Whether the address lies in the range, and so in nothing that was annexed.
+    pub fn covers(&self, address: usize) -> bool {
+        (self.start..self.end).contains(&address)
     }
 
     /// The size of a region, at any alignment, that would have taken every request so far.

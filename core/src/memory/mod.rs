@@ -7,6 +7,7 @@ mod region;
 mod system;
 mod table;
 
+pub(crate) use blocks::block_bytes;
 pub(crate) use pool::{Placed, Pool};
 pub(crate) use region::{Region, Stack};
 pub(crate) use system::IfHosted;

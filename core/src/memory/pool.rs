@@ -46,6 +46,20 @@ impl<'m> Pool<'m> {
         Ok(())
     }
 
+    /// Adds as many bytes as are in use, or `least_bytes` if that is more, to a pool that does not grow by itself.
+    pub fn extend(&mut self, system: &'m dyn System, least_bytes: usize) -> Result<()> {
+        let size_bytes = block_bytes(least_bytes.max(self.blocks.used_bytes));
+        let first = system.take(size_bytes + POOL_ALIGN_BYTES).ok_or_else(|| refused(size_bytes))?;
+        // SAFETY: the memory is ours for 'm, is aligned, and has room for a header after the block.
+        unsafe { self.blocks.annex(first.as_ptr().expose_provenance(), size_bytes) };
+        Ok(())
+    }
+
+    /// Whether a value lies in the bytes that this pool was made with.
+    pub fn began_with<T: ?Sized>(&self, value: &Placed<T>) -> bool {
+        self.blocks.covers(value.0.addr().get())
+    }
+
     #[inline(always)]
     fn growing(&mut self) -> Option<(&mut Growing<'m>, &mut Blocks<InPlace>)> {
         // SAFETY: its block is never freed, and only this pool reaches it.
@@ -243,7 +257,7 @@ mod tests {
 
         unsafe fn give_back(&self, memory: NonNull<u8>, _: bool) {
             let mut out = self.out.borrow_mut();
-            let at = out.iter().position(|own| own.as_ptr().addr() == memory.addr().get());
+            let at = out.iter().position(|lines| lines.as_ptr().addr() == memory.addr().get());
             out.swap_remove(at.unwrap());
         }
     }

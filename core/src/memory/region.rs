@@ -26,6 +26,8 @@ pub struct Region<'m> {
     size_bytes: usize,
     /// With the slack; more than `size_bytes` once an array did not fit.
     used_bytes: usize,
+    /// What must be left for [`into_rest`](Self::into_rest).
+    rest_bytes: usize,
     /// Where tables that grow get their memory.
     system: IfHosted<&'m dyn System>,
     bytes: PhantomData<&'m mut [MaybeUninit<u8>]>,
@@ -36,12 +38,13 @@ impl<'m> Region<'m> {
     pub const SLACK_BYTES: usize = ALIGN_BYTES - 1;
 
     #[inline(always)]
-    pub fn new(bytes: &'m mut [MaybeUninit<u8>], system: Option<&'m dyn System>) -> Self {
+    pub fn new(bytes: &'m mut [MaybeUninit<u8>], rest_bytes: usize, system: Option<&'m dyn System>) -> Self {
         let (size_bytes, first) = (bytes.len(), NonNull::from(bytes).cast());
         Self {
             first,
             size_bytes,
             used_bytes: Self::SLACK_BYTES,
+            rest_bytes,
             system: IfHosted::new(system),
             bytes: PhantomData,
         }
@@ -86,9 +89,22 @@ impl<'m> Region<'m> {
     /// Checks that everything had room.
     #[inline(always)]
     pub fn check(&self) -> Result<()> {
-        match self.used_bytes.saturating_sub(self.size_bytes) {
+        match self.used_bytes.saturating_add(self.rest_bytes).saturating_sub(self.size_bytes) {
             0 => Ok(()),
             short_bytes => Err(Error::new(&TOO_SMALL, &[short_bytes.into()])),
+        }
+    }
+
+    /// The bytes that are not carved.
+    #[inline(always)]
+    pub fn into_rest(self) -> &'m mut [MaybeUninit<u8>] {
+        let used_bytes = self.used_bytes.min(self.size_bytes);
+        // SAFETY: they are ours for 'm, and every array lies below them.
+        unsafe {
+            core::slice::from_raw_parts_mut(
+                self.first.add(used_bytes).cast().as_ptr(),
+                self.size_bytes - used_bytes,
+            )
         }
     }
 }

@@ -1,10 +1,9 @@
 //! Asking the devices before a pass moves a temporary: a backend may refuse any strides or offset.
 
 use super::graph::Graph;
-use super::splice::Splice;
 use super::usage::Placement;
-use crate::command::Operand;
-use crate::{Layout, Result};
+use crate::Layout;
+use crate::command::{Command, Operand};
 
 /// A temporary that stays as it was can make a device refuse the next command. Refusals may
 /// spread like that this many times, and then the pass changes nothing.
@@ -16,11 +15,10 @@ pub type Moved<'a> = &'a dyn Fn(&Graph<'_, '_>, &Operand) -> Option<Layout>;
 impl Graph<'_, '_> {
     /// Leaves the temporaries of each command unchanged that its device would refuse once they are
     /// `moved`. Says whether there were any; the pass then asks again, with the next `round`.
-    pub fn withdraw_refused(&mut self, round: usize, moved: Moved<'_>) -> Result<bool> {
-        let mut room = self.engine.storages.pool.place_array::<Splice>(1)?;
-        let (trial, mut refused) = (&mut room[0].command, false);
+    pub fn withdraw_refused(&mut self, trial: &mut Command, round: usize, moved: Moved<'_>) -> bool {
+        let mut refused = false;
         self.each_command(&mut |graph, at| {
-            trial.assign(graph.command(at));
+            graph.command(at).unpack(trial);
             let mut changed = false;
             for operand in &mut trial.operands {
                 if let Some(layout) = moved(graph, operand) {
@@ -29,13 +27,14 @@ impl Graph<'_, '_> {
             }
             if changed && !graph.is_accepted(at, trial) {
                 refused = true;
-                trial.operands.iter().for_each(|own| graph.usages.set_placement(own, Placement::Unchanged));
+                for operand in &trial.operands {
+                    graph.usages.set_placement(operand, Placement::Unchanged);
+                }
             }
         });
-        self.engine.storages.pool.remove(room);
         if refused && round + 1 == ROUNDS {
             self.usages.place_temporaries(Placement::Unchanged);
         }
-        Ok(refused)
+        refused
     }
 }

@@ -4,20 +4,20 @@ use super::graph::{Graph, NOBODY};
 use super::planner::{Lifetime, Packing, pack};
 use super::usage::Placement;
 use crate::capacities::POOL_ALIGN_BYTES;
-use crate::command::{Access, Operand};
+use crate::command::{Access, Command, Operand};
 use crate::{Layout, Result};
 
 /// Each piece of a temporary is compared with all before it, so one of more pieces keeps its own memory.
 const MAX_PIECES: usize = 256;
 
 impl Graph<'_, '_> {
-    pub fn pack_arenas(&mut self) -> Result<()> {
+    pub fn pack_arenas(&mut self, buffer: &mut Command) -> Result<()> {
         for device in 0..self.engine.storages.devices.count() {
             self.choose_temporaries(device);
             let mut round = 0;
             while let count @ 1.. = self.number_blocks() {
                 let mut blocks = self.engine.storages.pool.place_array(count)?;
-                let packed = self.try_arena(device, &mut blocks, round);
+                let packed = self.try_arena(buffer, device, &mut blocks, round);
                 self.engine.storages.pool.remove(blocks);
                 if packed? {
                     break;
@@ -33,10 +33,10 @@ impl Graph<'_, '_> {
     fn choose_temporaries(&mut self, device: u8) {
         self.usages.place_temporaries(Placement::Filling { written_bytes: 0 });
         self.each_operand(&mut |graph, at, slot, operand| {
-            let reads = |other: &Operand| other.storage == operand.storage && other.access.reads();
+            let reads = |other: Operand| other.storage == operand.storage && other.access.reads();
             let placement = match graph.usages.placement(operand) {
                 _ if graph.is_custom(at) || graph.device(at) != device => None,
-                Placement::Filling { .. } if graph.command(at).operands.iter().any(reads) => None,
+                Placement::Filling { .. } if graph.command(at).operands().any(reads) => None,
                 Placement::Filling { .. } if graph.replaces_storage(operand) => {
                     Some(Placement::Arena { block: 0 })
                 }
@@ -51,7 +51,7 @@ impl Graph<'_, '_> {
     fn with_piece(&self, at: usize, slot: usize, piece: &Operand, written_bytes: usize) -> Option<Placement> {
         let (mut writer, mut pieces) = (self.vertices[at].writers[slot], 1);
         while writer != NOBODY {
-            let earlier = &self.command(writer as usize).operands.first()?.layout;
+            let earlier = self.operand(writer as usize, 0).layout;
             if pieces == MAX_PIECES || !earlier.is_apart_from(&piece.layout) {
                 return None;
             }
@@ -87,7 +87,13 @@ impl Graph<'_, '_> {
     }
 
     /// Moves the chosen temporaries into an arena, unless the device refuses the offset of some.
-    fn try_arena(&mut self, device: u8, blocks: &mut [Lifetime], round: usize) -> Result<bool> {
+    fn try_arena(
+        &mut self,
+        buffer: &mut Command,
+        device: u8,
+        blocks: &mut [Lifetime],
+        round: usize,
+    ) -> Result<bool> {
         self.each_operand(&mut |graph, at, _, operand| {
             if let Some(block) = graph.block_of(operand).map(|block| &mut blocks[block]) {
                 let size_bytes = graph.engine.storages.table[operand.storage].size_bytes;
@@ -97,24 +103,21 @@ impl Graph<'_, '_> {
         });
         let Packing { arena_bytes, peak_bytes } =
             pack(&mut self.engine.storages.pool, blocks, POOL_ALIGN_BYTES)?;
-        if self.withdraw_refused(round, &|graph, operand| graph.in_arena(operand, blocks))? {
+        if self.withdraw_refused(buffer, round, &|graph, operand| graph.in_arena(operand, blocks)) {
             return Ok(false);
         }
         let arena = self.engine.storages.allocate_untracked(device, arena_bytes)?;
         self.summary.arena_bytes += arena_bytes;
         self.summary.peak_bytes += peak_bytes;
         let mut owned = false;
-        self.each_operand(&mut |graph, at, slot, operand| {
-            if let Some(layout) = graph.in_arena(operand, blocks) {
-                let writer = Some(graph.vertices[at].writers[slot]).filter(|&writer| writer != NOBODY);
-                let moved = operand.in_arena(layout, writer.filter(|_| graph.depends(operand)));
-                let own = graph.recorded_mut(at);
-                own.prepared.arena = arena;
-                own.owns_arena |= !core::mem::replace(&mut owned, true);
-                own.command.operands[slot] = moved;
-                graph.engine.storages.release_storage(operand.storage);
-            }
-        });
+        self.change_operands(buffer, &mut |graph, at, slot, operand| {
+            let layout = graph.in_arena(operand, blocks)?;
+            let entry = graph.recorded_mut(at);
+            entry.prepared.arena = arena;
+            entry.owns_arena |= !core::mem::replace(&mut owned, true);
+            let writer = Some(graph.vertices[at].writers[slot]).filter(|&writer| writer != NOBODY);
+            Some(operand.in_arena(layout, writer.filter(|_| graph.depends(operand))))
+        })?;
         Ok(true)
     }
 }

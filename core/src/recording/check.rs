@@ -18,34 +18,32 @@ fn require(holds: bool, fault: &'static str) -> Verdict {
 }
 
 impl Graph<'_, '_> {
-    pub fn check(&mut self, pass: &str) {
+    pub fn check(&mut self, pass: &str, command: &mut Command) {
         self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
         self.each_command(&mut |graph, at| {
-            if let Err(fault) = graph.check_command(at) {
-                panic!("after the pass \"{pass}\", {fault}: {:#?}", graph.command(at));
+            graph.command(at).unpack(command);
+            if let Err(fault) = graph.check_command(at, command) {
+                panic!("after the pass \"{pass}\", {fault}: {command:#?}");
             }
             graph.note_writes(at);
         });
     }
 
-    fn check_command(&mut self, at: usize) -> Verdict {
-        for slot in 0..self.command(at).operands.len() {
-            let operand = self.command(at).operands[slot];
-            self.check_memory(at, &operand)?;
-        }
+    fn check_command(&mut self, at: usize, command: &Command) -> Verdict {
+        command.operands.iter().try_for_each(|operand| self.check_memory(at, operand))?;
         if self.is_custom(at) {
             return Ok(());
         }
-        check_types_and_views(self.command(at))?;
-        require(self.is_accepted(at, self.command(at)), "its device refuses a command")
+        check_types_and_views(command)?;
+        require(self.is_accepted(at, command), "its device refuses a command")
     }
 
     fn check_memory(&mut self, at: usize, operand: &Operand) -> Verdict {
-        let (own, writes) = (self.recorded(at), operand.access.writes());
-        let (device, planned) = (own.prepared.device, own.planned);
+        let (entry, writes) = (self.recorded(at), operand.access.writes());
+        let (device, planned) = (entry.prepared.device, entry.planned);
         if operand.is_in_arena() {
             let inside = operand.layout.check(self.summary.arena_bytes).is_ok();
-            require(inside && own.prepared.arena != Buffer::NONE, "an operand is outside the arena")?;
+            require(inside && entry.prepared.arena != Buffer::NONE, "an operand is outside the arena")?;
             let writer = operand.arena_writer().filter(|&writer| (writer as usize) < at);
             return require(writes || writer.is_some(), "the arena is read before it is written");
         }
@@ -98,9 +96,13 @@ fn check_expression(command: &Command, nodes: &[Node], shape: &[usize]) -> Verdi
             }
             Step::Cast(from) => require(lane(from).is_some(), "a cast has no earlier value")?,
             Step::Apply(op, [a, b, c]) => {
-                let own = lane(c).filter(|&own| op.form(own).is_some()).ok_or("an op lacks its type")?;
-                let first = if *op == WHERE { Lane::Unsigned } else { own };
-                require(lane(a) == Some(first) && lane(b) == Some(own), "an op's arguments differ in type")?;
+                let computed =
+                    lane(c).filter(|&lane| op.form(lane).is_some()).ok_or("an op lacks its type")?;
+                let first = if *op == WHERE { Lane::Unsigned } else { computed };
+                require(
+                    lane(a) == Some(first) && lane(b) == Some(computed),
+                    "an op's arguments differ in type",
+                )?;
             }
             Step::Result => require(command.kind != OpKind::Map, "a map takes a result")?,
             Step::Constant(_) => {}

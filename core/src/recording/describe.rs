@@ -1,8 +1,9 @@
 //! A recording as text, or as a Graphviz graph.
 
-use super::{Recorded, Recording};
+use super::Recording;
 use crate::Result;
 use crate::command::{OpKind, Operand};
+use crate::engine::commands::Recorded;
 use crate::engine::print::{List, unwritable};
 use crate::engine::{Engine, RecordingId};
 use crate::expr::Step;
@@ -42,7 +43,7 @@ impl Display for Steps<'_> {
         let command = &self.0.command;
         let mut separator = " {";
         f.write_str(command.name)?;
-        for node in command.prologue.iter().chain(command.epilogue.iter()) {
+        for node in command.prologue().iter().chain(command.epilogue()) {
             match node.step {
                 Step::Apply(op, _) => write!(f, "{separator}{}", op.name)?,
                 Step::Cast(_) => write!(f, "{separator}to {}", node.dtype)?,
@@ -55,16 +56,16 @@ impl Display for Steps<'_> {
 }
 
 /// The operands with memory behind them, and their indices.
-fn in_memory(own: &Recorded) -> impl Iterator<Item = (usize, &Operand)> {
-    own.command.operands.iter().enumerate().filter(|(_, operand)| operand.storage != Operand::NO_STORAGE)
+fn in_memory(entry: &Recorded) -> impl Iterator<Item = (usize, Operand)> {
+    entry.command.operands().enumerate().filter(|(_, operand)| operand.storage != Operand::NO_STORAGE)
 }
 
 /// The bytes that a command reads or writes of an operand, counting repeated elements once.
-fn touched_bytes(own: &Recorded, slot: usize) -> usize {
-    let (command, layout) = (&own.command, &own.command.operands[slot].layout);
+fn touched_bytes(entry: &Recorded, slot: usize) -> usize {
+    let (command, layout) = (&entry.command, entry.command.operand(slot).layout);
     let count = match (&command.kind, slot) {
-        (OpKind::Gather(_), 1) => command.operands[0].layout.len(),
-        (OpKind::Scatter(_), 0) => command.domain.iter().product(),
+        (OpKind::Gather(_), 1) => command.operand(0).layout.len(),
+        (OpKind::Scatter(_), 0) => command.domain().iter().product(),
         _ => layout.len(),
     };
     layout.dtype.bytes_of(count).unwrap_or(usize::MAX).min(layout.span().len())
@@ -88,14 +89,14 @@ impl Engine<'_> {
 
     fn launches(&self, recording: &Recording) -> impl Iterator<Item = &Recorded> {
         let at = |index| (index != NO_INDEX).then(|| &self.commands[index]);
-        successors(at(recording.first), move |own| at(own.next))
+        successors(at(recording.first), move |entry| at(entry.next))
     }
 
     fn write_text(&self, recording: &Recording, out: &mut dyn Write) -> fmt::Result {
-        for (at, own) in self.launches(recording).enumerate() {
-            let device = own.prepared.device;
-            for (slot, operand) in in_memory(own).filter(|(_, operand)| !operand.constant) {
-                let when = match (own.inputs >> slot & 1, own.crossings >> slot & 1) {
+        for (at, entry) in self.launches(recording).enumerate() {
+            let device = entry.prepared.device;
+            for (slot, operand) in in_memory(entry).filter(|(_, operand)| !operand.constant) {
+                let when = match (entry.inputs >> slot & 1, entry.crossings >> slot & 1) {
                     (1, _) => " if it changed elsewhere",
                     (_, 1) => "",
                     _ => continue,
@@ -103,39 +104,39 @@ impl Engine<'_> {
                 writeln!(
                     out,
                     "     transfer {} to device {device}{when}: {} bytes",
-                    Named(operand),
+                    Named(&operand),
                     operand.layout.span().len()
                 )?;
             }
-            write!(out, "{at:4} launch {} on device {device}:", Steps(own))?;
-            for (_, operand) in in_memory(own) {
-                write!(out, " {}{}", Named(operand), if operand.access.writes() { " <-" } else { "," })?;
+            write!(out, "{at:4} launch {} on device {device}:", Steps(entry))?;
+            for (_, operand) in in_memory(entry) {
+                write!(out, " {}{}", Named(&operand), if operand.access.writes() { " <-" } else { "," })?;
             }
             writeln!(
                 out,
                 " {} bytes",
-                in_memory(own).map(|(slot, _)| touched_bytes(own, slot)).sum::<usize>()
+                in_memory(entry).map(|(slot, _)| touched_bytes(entry, slot)).sum::<usize>()
             )?;
         }
-        let own = &recording.summary;
-        write!(out, "{} launches from {} commands; ", own.launches, own.recorded)?;
+        let summary = &recording.summary;
+        write!(out, "{} launches from {} commands; ", summary.launches, summary.recorded)?;
         writeln!(
             out,
             "arena {} bytes (peak {}), packed constants {} bytes",
-            own.arena_bytes, own.peak_bytes, own.packed_bytes
+            summary.arena_bytes, summary.peak_bytes, summary.packed_bytes
         )
     }
 
     fn write_graph(&self, recording: &Recording, out: &mut dyn Write) -> fmt::Result {
         writeln!(out, "digraph recording {{\n  node [shape=box];")?;
-        for (at, own) in self.launches(recording).enumerate() {
-            writeln!(out, "  launch{at} [label=\"{}\\ndevice {}\"];", Steps(own), own.prepared.device)?;
-            for (slot, operand) in in_memory(own) {
+        for (at, entry) in self.launches(recording).enumerate() {
+            writeln!(out, "  launch{at} [label=\"{}\\ndevice {}\"];", Steps(entry), entry.prepared.device)?;
+            for (slot, operand) in in_memory(entry) {
                 let (storage, label) = (
                     operand.storage,
-                    format_args!("{}\\n{} bytes", Named(operand), touched_bytes(own, slot)),
+                    format_args!("{}\\n{} bytes", Named(&operand), touched_bytes(entry, slot)),
                 );
-                let style = if own.crossings >> slot & 1 == 1 { "dashed" } else { "solid" };
+                let style = if entry.crossings >> slot & 1 == 1 { "dashed" } else { "solid" };
                 if !operand.is_in_arena() {
                     writeln!(out, "  storage{storage} [shape=ellipse, label=\"#{storage}\"];")?;
                     match operand.access.writes() {

@@ -13,24 +13,24 @@ const SMALL_BYTES: usize = 16 << 10;
 impl Graph<'_, '_> {
     /// Runs each command that makes a temporary from constants alone; its result is a constant.
     /// Until `all`, large fills, widening casts and plain copies are left for their readers to absorb.
-    pub fn fold(&mut self, all: bool) -> Result<()> {
+    pub fn fold(&mut self, command: &mut Command, all: bool) -> Result<()> {
         self.try_each_command(&mut |graph, at| {
-            let command = graph.command(at);
+            graph.command(at).unpack(command);
             let [destination, inputs @ ..] = &command.operands[..] else { return Ok(()) };
             let folds = !graph.is_custom(at)
                 && graph.replaces_storage(destination)
                 && graph.usages.of(destination).is_some_and(|usage| usage.temporary && usage.writes == 1)
                 && inputs.iter().all(|input| graph.is_constant(input))
                 && (all || !is_cheaper_unfolded(command));
-            if folds { graph.run_once(at) } else { Ok(()) }
+            if folds { graph.run_once(at, command) } else { Ok(()) }
         })?;
         self.connect()
     }
 
-    fn run_once(&mut self, at: usize) -> Result<()> {
-        let (storages, own) = (&mut self.engine.storages, &self.engine.commands[self.vertices[at].index]);
-        let destination = own.command.operands[0];
-        storages.run_once(&own.command, own.prepared.device, Cause::Asked)?;
+    fn run_once(&mut self, at: usize, command: &Command) -> Result<()> {
+        let (destination, device) = (command.operands[0], self.device(at));
+        let storages = &mut self.engine.storages;
+        storages.run_once(command, device, Cause::Asked)?;
         storages.table[destination.storage].kind = Kind::Constant;
         self.usages.of_mut(&destination).into_iter().for_each(|usage| usage.temporary = false);
         self.remove(at);

@@ -3,22 +3,22 @@
 use super::graph::{Graph, NOBODY};
 use super::splice::{Part, Splice};
 use crate::Result;
-use crate::command::OpKind;
+use crate::command::{Command, OpKind};
 use crate::memory::NO_INDEX;
 
 impl Graph<'_, '_> {
-    pub fn fuse(&mut self) -> Result<()> {
-        let mut room = self.engine.storages.pool.place_array::<Splice>(1)?;
+    pub fn fuse(&mut self, buffer: &mut Command) -> Result<()> {
+        let mut splice = Splice::new(buffer);
         self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
-        self.each_command(&mut |graph, at| {
-            // Each fusion may leave another producer with this command as its only reader.
-            while !graph.is_custom(at)
-                && (1..graph.command(at).operands.len())
-                    .any(|slot| graph.fuse_operand(at, slot, &mut room[0]))
-            {}
+        self.try_each_command(&mut |graph, at| {
+            let mut slot = 1;
+            while !graph.is_custom(at) && slot < graph.command(at).operand_count() {
+                // Each fusion may leave another producer with this command as its only reader.
+                slot = if graph.fuse_operand(at, slot, &mut splice)? { 1 } else { slot + 1 };
+            }
             graph.note_writes(at);
-        });
-        self.engine.storages.pool.remove(room);
+            Ok(())
+        })?;
         self.connect()
     }
 
@@ -27,23 +27,23 @@ impl Graph<'_, '_> {
         let from = self.vertices[at].writers[slot] as usize;
         let vertex =
             self.vertices.get(from).filter(|vertex| vertex.index != NO_INDEX && vertex.readers == 1)?;
-        let [destination, inputs @ ..] = &self.command(from).operands[..] else { return None };
-        let unchanged = inputs.iter().zip(&vertex.writers[1..]).all(|(input, &writer)| {
-            let last = self.usages.writer(input);
-            self.is_constant(input) || last == writer || last == from as u32
+        let destination = self.operand(from, 0);
+        let unchanged = self.command(from).operands().zip(vertex.writers).skip(1).all(|(input, writer)| {
+            let last = self.usages.writer(&input);
+            self.is_constant(&input) || last == writer || last == from as u32
         });
         let together = self.device(from) == self.device(at);
         // A view of another type reads the result's bytes, and fusing passes on only its values.
-        let same_type = destination.layout.dtype == self.command(at).operands[slot].layout.dtype;
-        let whole = !self.is_custom(from) && self.replaces_storage(destination);
+        let same_type = destination.layout.dtype == self.operand(at, slot).layout.dtype;
+        let whole = !self.is_custom(from) && self.replaces_storage(&destination);
         (together && unchanged && same_type && whole).then_some(from)
     }
 
-    fn fuse_operand(&mut self, at: usize, slot: usize, splice: &mut Splice) -> bool {
-        let Some(from) = self.movable_writer(at, slot) else { return false };
+    fn fuse_operand(&mut self, at: usize, slot: usize, splice: &mut Splice<'_>) -> Result<bool> {
+        let Some(from) = self.movable_writer(at, slot) else { return Ok(false) };
         let producer = Part { command: self.command(from), writers: &self.vertices[from].writers };
         let consumer = Part { command: self.command(at), writers: &self.vertices[at].writers };
-        let accepted = |splice: &Splice| self.is_accepted(at, &splice.command);
+        let accepted = |splice: &Splice<'_>| self.is_accepted(at, splice.command);
         let fused = (matches!(producer.command.kind, OpKind::Map)
             && splice.inline(producer, consumer, slot).is_some()
             && accepted(splice))
@@ -51,13 +51,13 @@ impl Graph<'_, '_> {
                 && splice.append(producer, consumer, slot).is_some()
                 && accepted(splice));
         if fused {
-            let result = self.command(from).operands[0];
+            let result = self.operand(from, 0);
             if let Some(usage) = self.usages.of_mut(&result).filter(|usage| usage.writer == from as u32) {
                 usage.writer = self.vertices[from].writers[0];
             }
-            self.replace(at, &splice.command, &splice.writers);
+            self.replace(at, splice.command, &splice.writers)?;
             self.remove(from);
         }
-        fused
+        Ok(fused)
     }
 }

@@ -1,8 +1,9 @@
 //! A recording's commands as a graph: who writes what, and who reads it.
 
+use super::Summary;
 use super::usage::Usages;
-use super::{Recorded, Summary, storages_of};
 use crate::command::{Access, Command, MAX_OPERANDS, OpKind, Operand};
+use crate::engine::commands::{Recorded, StoredCommand};
 use crate::engine::{Engine, Kind};
 use crate::memory::{NO_INDEX, Placed};
 use crate::storage::check_overlap;
@@ -36,10 +37,8 @@ impl<'e, 'm> Graph<'e, 'm> {
         for vertex in vertices.iter_mut() {
             (vertex.index, index) = (index, commands[index].next);
         }
-        match Usages::new(
-            pool,
-            vertices.iter().flat_map(|vertex| storages_of(&commands[vertex.index].command)),
-        ) {
+        match Usages::new(pool, vertices.iter().flat_map(|vertex| commands[vertex.index].command.storages()))
+        {
             Ok(usages) => Ok(Self {
                 engine,
                 vertices,
@@ -84,13 +83,33 @@ impl<'e, 'm> Graph<'e, 'm> {
     /// Calls `f` with the positions of each command that is left and of each operand with a storage.
     pub fn each_operand(&mut self, f: &mut dyn FnMut(&mut Self, usize, usize, &Operand)) {
         self.each_command(&mut |graph, at| {
-            for slot in 0..graph.command(at).operands.len() {
-                let operand = graph.command(at).operands[slot];
+            for slot in 0..graph.command(at).operand_count() {
+                let operand = graph.operand(at, slot);
                 if operand.has_storage() {
                     f(graph, at, slot, &operand);
                 }
             }
         });
+    }
+
+    /// Replaces each operand with a storage for which `new` returns another.
+    pub fn change_operands(
+        &mut self,
+        buffer: &mut Command,
+        new: &mut dyn FnMut(&mut Self, usize, usize, &Operand) -> Option<Operand>,
+    ) -> Result<()> {
+        self.try_each_command(&mut |graph, at| {
+            graph.command(at).unpack(buffer);
+            let mut changed = false;
+            for (slot, operand) in buffer.operands.iter_mut().enumerate() {
+                if operand.has_storage()
+                    && let Some(new) = new(graph, at, slot, operand)
+                {
+                    (*operand, changed) = (new, true);
+                }
+            }
+            if changed { graph.store(at, buffer) } else { Ok(()) }
+        })
     }
 
     pub fn recorded(&self, at: usize) -> &Recorded {
@@ -101,8 +120,16 @@ impl<'e, 'm> Graph<'e, 'm> {
         &mut self.engine.commands[self.vertices[at].index]
     }
 
-    pub fn command(&self, at: usize) -> &Command {
+    pub fn command(&self, at: usize) -> &StoredCommand {
         &self.recorded(at).command
+    }
+
+    pub fn operand(&self, at: usize, slot: usize) -> Operand {
+        self.command(at).operand(slot)
+    }
+
+    pub fn store(&mut self, at: usize, command: &Command) -> Result<()> {
+        self.engine.store_command(self.vertices[at].index, command)
     }
 
     pub fn device(&self, at: usize) -> u8 {
@@ -144,8 +171,8 @@ impl<'e, 'm> Graph<'e, 'm> {
         self.usages.0.iter_mut().for_each(|usage| (usage.writer, usage.writes) = (NOBODY, 0));
         self.try_each_command(&mut |graph, at| {
             graph.vertices[at].readers = u32::from(graph.is_custom(at));
-            for slot in 0..graph.command(at).operands.len() {
-                let (name, operand) = (graph.command(at).name, graph.command(at).operands[slot]);
+            for slot in 0..graph.command(at).operand_count() {
+                let (name, operand) = (graph.command(at).name, graph.operand(at, slot));
                 let writer = graph.usages.writer(&operand);
                 graph.vertices[at].writers[slot] = writer;
                 let blank =
@@ -168,8 +195,8 @@ impl<'e, 'm> Graph<'e, 'm> {
     /// Makes a command the last writer of what it writes.
     pub fn note_writes(&mut self, at: usize) {
         let command = &self.engine.commands[self.vertices[at].index].command;
-        for operand in command.operands.iter().filter(|operand| operand.access.writes()) {
-            if let Some(usage) = self.usages.of_mut(operand) {
+        for operand in command.written() {
+            if let Some(usage) = self.usages.of_mut(&operand) {
                 (usage.writer, usage.writes) = (at as u32, usage.writes + 1);
             }
         }
@@ -177,9 +204,9 @@ impl<'e, 'm> Graph<'e, 'm> {
 
     /// Adds a command to the readers of its operands' writers, or with -1 takes it away.
     fn count_readers(&mut self, at: usize, change: i32) {
-        for slot in 0..self.command(at).operands.len() {
+        for slot in 0..self.command(at).operand_count() {
             let writer = self.vertices[at].writers[slot];
-            if writer != NOBODY && self.depends(&self.command(at).operands[slot]) {
+            if writer != NOBODY && self.depends(&self.operand(at, slot)) {
                 let readers = &mut self.vertices[writer as usize].readers;
                 *readers = readers.wrapping_add_signed(change);
             }
@@ -191,14 +218,12 @@ impl<'e, 'm> Graph<'e, 'm> {
         self.engine.release_command(core::mem::replace(&mut self.vertices[at].index, NO_INDEX));
     }
 
-    /// Gives a command another body, and the references that go with it.
-    pub fn replace(&mut self, at: usize, command: &Command, writers: &[u32; MAX_OPERANDS]) {
+    /// Puts another command in the place of one, with the writers of its operands.
+    pub fn replace(&mut self, at: usize, command: &Command, writers: &[u32; MAX_OPERANDS]) -> Result<()> {
         self.count_readers(at, -1);
-        let (storages, own) = (&mut self.engine.storages, &mut self.engine.commands[self.vertices[at].index]);
-        storages_of(command).for_each(|storage| storages.table[storage].references += 1);
-        storages_of(&own.command).for_each(|storage| storages.release_storage(storage));
-        own.command.assign(command);
+        self.store(at, command)?;
         self.vertices[at].writers = *writers;
         self.count_readers(at, 1);
+        Ok(())
     }
 }

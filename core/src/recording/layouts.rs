@@ -2,11 +2,11 @@
 
 use super::graph::Graph;
 use super::usage::Placement;
-use crate::command::{OpKind, Operand};
+use crate::command::{Command, OpKind, Operand};
 use crate::{Layout, Result};
 
 impl Graph<'_, '_> {
-    pub fn lay_out_channels_last(&mut self) -> Result<()> {
+    pub fn lay_out_channels_last(&mut self, buffer: &mut Command) -> Result<()> {
         self.usages.place_temporaries(Placement::Undecided);
         self.each_operand(&mut |graph, at, slot, operand| {
             if graph.usages.placement(operand) == Placement::Undecided && graph.is_image(at, slot, operand) {
@@ -21,15 +21,12 @@ impl Graph<'_, '_> {
             }
         });
         let mut round = 0;
-        while self.withdraw_refused(round, &|graph, operand| graph.channels_last(operand))? {
+        while self.withdraw_refused(buffer, round, &|graph, operand| graph.channels_last(operand)) {
             round += 1;
         }
-        self.each_operand(&mut |graph, at, slot, operand| {
-            if let Some(layout) = graph.channels_last(operand) {
-                graph.recorded_mut(at).command.operands[slot].layout = layout;
-            }
-        });
-        Ok(())
+        self.change_operands(buffer, &mut |graph, _, _, operand| {
+            Some(operand.with(graph.channels_last(operand)?))
+        })
     }
 
     /// Whether the operand is a whole storage in NCHW order, which a window moves over.
@@ -45,7 +42,7 @@ impl Graph<'_, '_> {
     /// The operand's layout once its storage is channels-last.
     fn channels_last(&self, operand: &Operand) -> Option<Layout> {
         let Placement::ChannelsLast { at, slot } = self.usages.placement(operand) else { return None };
-        let image = &self.command(at as usize).operands.get(usize::from(slot))?.layout;
+        let image = self.operand(at as usize, usize::from(slot)).layout;
         let &[batch, channels, height, width] = image.shape() else { return None };
         let dense = Layout::contiguous(image.dtype, image.shape()).ok()?;
         let new = Layout::contiguous(image.dtype, &[batch, height, width, channels])

@@ -21,7 +21,7 @@ mod usage;
 pub use describe::Notation;
 pub use planner::Lifetime;
 
-use crate::engine::capture::{Capture, Recorded, storages_of};
+use crate::engine::capture::Capture;
 use crate::engine::{Engine, HandleKind, RecordingId, TensorId};
 use crate::{Result, error};
 use core::any::Any;
@@ -80,10 +80,12 @@ impl Engine<'_> {
                 }
             }
         }
-        let mut graph = Graph::new(self, capture.first, capture.count)?;
-        let (passed, summary) = (graph.run_passes(), graph.summary);
-        capture.first = graph.finish();
-        passed?;
+        let summary = self.with_buffer(|engine, buffer| {
+            let mut graph = Graph::new(engine, capture.first, capture.count)?;
+            let result = graph.run_passes(buffer).map(|()| graph.summary);
+            capture.first = graph.finish();
+            result
+        })?;
         self.insert_object(HandleKind::Recording, Recording { first: capture.first, summary }, close)
             .map(RecordingId)
     }

@@ -3,31 +3,32 @@
 use super::graph::{Graph, NOBODY};
 use super::usage::Contents;
 use crate::capacities::RECENT_WRITERS;
-use crate::command::Operand;
+use crate::command::{Command, Operand};
 use crate::engine::Kind;
 use crate::memory::NO_INDEX;
 use crate::{Result, ensure};
 
-type Pass = fn(&mut Graph<'_, '_>) -> Result<()>;
+/// A pass may unpack commands into its second argument.
+type Pass = fn(&mut Graph<'_, '_>, &mut Command) -> Result<()>;
 
 const PASSES: [(&str, Pass); 9] = [
-    ("find what is private", |graph| graph.find_private_storages()),
-    ("drop what nobody reads", |graph| graph.drop_unread()),
-    ("fold what is cheaper folded", |graph| graph.fold(false)),
-    ("fuse", |graph| graph.fuse()),
-    ("fold the rest", |graph| graph.fold(true)),
-    ("lay out", |graph| graph.lay_out_channels_last()),
-    ("mark operands", |graph| graph.mark_operands()),
-    ("pack", |graph| graph.pack_arenas()),
-    ("plan", |graph| graph.plan()),
+    ("find what is private", |graph, _| graph.find_private_storages()),
+    ("drop what nobody reads", |graph, _| graph.drop_unread()),
+    ("fold what is cheaper folded", |graph, buffer| graph.fold(buffer, false)),
+    ("fuse", |graph, buffer| graph.fuse(buffer)),
+    ("fold the rest", |graph, buffer| graph.fold(buffer, true)),
+    ("lay out", |graph, buffer| graph.lay_out_channels_last(buffer)),
+    ("mark operands", |graph, buffer| graph.mark_operands(buffer)),
+    ("pack", |graph, buffer| graph.pack_arenas(buffer)),
+    ("plan", |graph, buffer| graph.plan(buffer)),
 ];
 
 impl Graph<'_, '_> {
-    pub fn run_passes(&mut self) -> Result<()> {
+    pub fn run_passes(&mut self, buffer: &mut Command) -> Result<()> {
         for (name, pass) in PASSES {
-            pass(self)?;
+            pass(self, buffer)?;
             if cfg!(debug_assertions) {
-                self.check(name);
+                self.check(name, buffer);
             }
         }
         Ok(())
@@ -66,41 +67,41 @@ impl Graph<'_, '_> {
     }
 
     /// Notes which operands are constant, and what a replay has to look at before it starts.
-    fn mark_operands(&mut self) -> Result<()> {
-        self.each_command(&mut |graph, at| {
+    fn mark_operands(&mut self, buffer: &mut Command) -> Result<()> {
+        self.try_each_command(&mut |graph, at| {
+            graph.command(at).unpack(buffer);
             // A command reads before it writes.
-            let count = graph.command(at).operands.len();
-            (0..count).for_each(|slot| graph.mark_operand(at, slot));
-            (0..count).for_each(|slot| graph.note_contents(at, graph.command(at).operands[slot]));
-        });
-        Ok(())
+            for (slot, operand) in buffer.operands.iter_mut().enumerate() {
+                graph.mark_operand(at, slot, operand);
+            }
+            buffer.operands.iter().for_each(|operand| graph.note_contents(at, operand));
+            graph.store(at, buffer)
+        })
     }
 
-    fn mark_operand(&mut self, at: usize, slot: usize) {
-        let operand = self.command(at).operands[slot];
-        let Some(contents) = self.usages.of(&operand).map(|usage| usage.contents) else { return };
+    fn mark_operand(&mut self, at: usize, slot: usize, operand: &mut Operand) {
+        let Some(contents) = self.usages.of(operand).map(|usage| usage.contents) else { return };
         let needs_old_bytes = operand.access.reads() || !operand.layout.is_dense();
         let untouched = self.vertices[at].writers[slot] == NOBODY;
         let inherits = needs_old_bytes && !contents.replaced && !self.is_within_a_recent_write(at, slot);
         let crosses = contents.devices & !(1 << self.device(at)) != 0;
-        let constant = self.is_constant(&operand);
-        let own = self.recorded_mut(at);
-        own.command.operands[slot].constant = constant;
-        own.inputs |= u16::from(operand.access.reads() && untouched) << slot;
-        own.inherits |= u16::from(inherits) << slot;
-        own.crossings |= u16::from(needs_old_bytes && crosses) << slot;
+        operand.constant = self.is_constant(operand);
+        let entry = self.recorded_mut(at);
+        entry.inputs |= u16::from(operand.access.reads() && untouched) << slot;
+        entry.inherits |= u16::from(inherits) << slot;
+        entry.crossings |= u16::from(needs_old_bytes && crosses) << slot;
     }
 
     /// Whether one of the last few writers of an operand's storage wrote all of its span. That spares
     /// a replay the search of every earlier command, as when each row is made from the one before.
     fn is_within_a_recent_write(&self, at: usize, slot: usize) -> bool {
-        let operand = &self.command(at).operands[slot];
+        let span = self.operand(at, slot).layout.span();
         let mut writer = self.vertices[at].writers[slot];
         for _ in 0..RECENT_WRITERS {
             if writer == NOBODY || self.is_custom(writer as usize) {
                 break;
             }
-            let (span, written) = (operand.layout.span(), self.command(writer as usize).operands[0].layout.span());
+            let written = self.operand(writer as usize, 0).layout.span();
             if written.start <= span.start && span.end <= written.end {
                 return true;
             }
@@ -109,12 +110,12 @@ impl Graph<'_, '_> {
         false
     }
 
-    fn note_contents(&mut self, at: usize, operand: Operand) {
+    fn note_contents(&mut self, at: usize, operand: &Operand) {
         if !operand.is_tracked_write() {
             return;
         }
-        let (replaces, device) = (self.replaces_storage(&operand), self.device(at));
-        if let Some(contents) = self.usages.of_mut(&operand).map(|usage| &mut usage.contents) {
+        let (replaces, device) = (self.replaces_storage(operand), self.device(at));
+        if let Some(contents) = self.usages.of_mut(operand).map(|usage| &mut usage.contents) {
             if replaces {
                 *contents = Contents { replaced: true, devices: 0 };
             }
@@ -122,9 +123,9 @@ impl Graph<'_, '_> {
         }
     }
 
-    fn plan(&mut self) -> Result<()> {
+    fn plan(&mut self, buffer: &mut Command) -> Result<()> {
         self.try_each_command(&mut |graph, at| {
-            graph.engine.prepare(graph.vertices[at].index)?;
+            graph.engine.prepare(graph.vertices[at].index, buffer)?;
             graph.summary.launches += 1;
             graph.summary.packed_bytes += graph.recorded(at).prepared.plan.packed_bytes;
             Ok(())

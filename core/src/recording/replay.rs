@@ -1,6 +1,7 @@
 //! Replaying a recording, and tuning it.
 
-use super::Recorded;
+use crate::command::Command;
+use crate::engine::commands::Recorded;
 use crate::engine::{Engine, RecordingId};
 use crate::memory::{NO_INDEX, Table};
 use crate::storage::{Cause, HOST, Needs};
@@ -9,13 +10,14 @@ use core::ops::Range;
 
 impl Engine<'_> {
     /// Plans a command, or plans it anew.
-    pub(super) fn prepare(&mut self, index: u32) -> Result<()> {
-        let own = &mut self.commands[index];
-        let prepared = self.storages.prepare(&own.command, own.prepared.device, own.prepared.arena)?;
-        if own.planned {
-            self.storages.discard(&own.prepared);
+    pub(super) fn prepare(&mut self, index: u32, buffer: &mut Command) -> Result<()> {
+        let entry = &mut self.commands[index];
+        entry.command.unpack(buffer);
+        let prepared = self.storages.prepare(buffer, entry.prepared.device, entry.prepared.arena)?;
+        if entry.planned {
+            self.storages.discard(&entry.prepared);
         }
-        (own.prepared, own.planned) = (prepared, true);
+        (entry.prepared, entry.planned) = (prepared, true);
         Ok(())
     }
 
@@ -27,63 +29,81 @@ impl Engine<'_> {
     pub fn replay(&mut self, recording: RecordingId) -> Result<()> {
         let first = self.recording(recording)?.first;
         ensure!(self.capture.is_none(), State, "a replay cannot be recorded");
-        if first != NO_INDEX && self.commands[first].next != NO_INDEX {
-            self.rehearse_replay(first)?;
+        if first == NO_INDEX {
+            return Ok(());
         }
+        self.with_buffer(|engine, buffer| {
+            if engine.commands[first].next != NO_INDEX {
+                engine.rehearse_replay(first, buffer)?;
+            }
+            engine.launch_all(first, buffer)
+        })
+    }
+
+    #[inline]
+    fn launch_all(&mut self, first: u32, buffer: &mut Command) -> Result<()> {
         let mut index = first;
         while index != NO_INDEX {
-            let own = &self.commands[index];
-            let result = self.storages.execute(&own.command, &own.prepared, Cause::Implied);
+            let entry = &self.commands[index];
+            entry.command.unpack(buffer);
+            let result = self.storages.execute(buffer, &entry.prepared, Cause::Implied);
             if result.is_err() {
-                self.note_failures(first, index);
+                self.note_failures(first..index, buffer);
                 return result;
             }
-            index = own.next;
+            index = entry.next;
         }
         Ok(())
     }
 
     /// Meets every failure that can be foreseen before the first command changes anything.
     #[inline(never)]
-    fn rehearse_replay(&mut self, first: u32) -> Result<()> {
+    fn rehearse_replay(&mut self, first: u32, buffer: &mut Command) -> Result<()> {
         let (storages, commands) = (&mut self.storages, &self.commands);
         let mut index = first;
         while index != NO_INDEX {
-            let own = &commands[index];
-            let device = own.prepared.device;
-            let allowed = own.crossings == 0 || !storages.devices.strict;
+            let entry = &commands[index];
+            let device = entry.prepared.device;
+            let allowed = entry.crossings == 0 || !storages.devices.strict;
             ensure!(allowed, Transfer, "strict mode forbids a recording that spans devices");
-            storages.rehearse_launch(&own.prepared)?;
-            for (slot, operand) in own.command.operands.iter().enumerate() {
+            storages.rehearse_launch(&entry.prepared)?;
+            for (slot, operand) in entry.command.operands().enumerate() {
                 let has = |bits: u16| bits >> slot & 1 == 1;
-                if has(own.crossings) {
+                if has(entry.crossings) {
                     storages.copies(operand.storage).place(HOST)?;
                 }
                 if !operand.has_storage() {
                     continue;
                 }
-                storages.rehearse_binding(&own.command, slot, operand.storage, device)?;
-                if storages.ready_buffer(operand, device).is_some() {
+                // The user may have exchanged a buffer of their own since the command was planned.
+                if let Some(adopted) = storages.adopted_buffer(operand.storage, device) {
+                    entry.command.unpack(buffer);
+                    storages.devices.backend(device).check_adopted(buffer, slot, adopted)?;
+                }
+                if storages.ready_buffer(&operand, device).is_some() {
                     continue;
                 }
-                let first_gap = |bytes| first_gap(commands, first..index, operand.storage, bytes);
-                let needs = match (has(own.inputs), has(own.inherits)) {
+                let storage = operand.storage;
+                let first_gap = |bytes| first_gap(commands, first..index, storage, bytes);
+                let needs = match (has(entry.inputs), has(entry.inherits)) {
                     (true, _) => Needs::All,
                     (_, true) => Needs::Gaps(&first_gap),
                     _ => Needs::Nothing,
                 };
-                storages.rehearse_access(operand, device, needs)?;
+                storages.rehearse_access(&entry.command.operand(slot), device, needs)?;
             }
-            index = own.next;
+            index = entry.next;
         }
         Ok(())
     }
 
-    /// Stops trusting what the commands before `end` wrote.
+    /// Stops trusting what the commands from one up to another wrote.
     #[cold]
-    fn note_failures(&mut self, mut index: u32, end: u32) {
-        while index != end {
-            self.storages.note_failure(&self.commands[index].command);
+    fn note_failures(&mut self, commands: Range<u32>, buffer: &mut Command) {
+        let mut index = commands.start;
+        while index != commands.end {
+            self.commands[index].command.unpack(buffer);
+            self.storages.note_failure(buffer);
             index = self.commands[index].next;
         }
     }
@@ -96,21 +116,23 @@ impl Engine<'_> {
         budget_ns: u64,
         progress: &mut dyn FnMut(usize, usize) -> bool,
     ) -> Result<()> {
-        let own = self.recording(recording)?;
-        let (mut index, total, mut left_ns) = (own.first, own.summary.launches, budget_ns);
+        let recording = self.recording(recording)?;
+        let (mut index, total, mut left_ns) = (recording.first, recording.summary.launches, budget_ns);
         for done in 0..total {
             if !progress(done, total) {
                 return Ok(());
             }
             // Most commands repeat an earlier one or have no variants, so each may take a double share.
             let share_ns = (left_ns / (total - done) as u64).saturating_mul(2).min(left_ns);
-            let own = &self.commands[index];
-            left_ns = left_ns.saturating_sub(
-                self.storages
-                    .devices
-                    .call(own.prepared.device, |backend| backend.tune(&own.command, share_ns))?,
-            );
-            self.prepare(index)?;
+            self.with_buffer(|engine, buffer| {
+                let entry = &engine.commands[index];
+                entry.command.unpack(buffer);
+                let devices = &mut engine.storages.devices;
+                let spent_ns =
+                    devices.call(entry.prepared.device, |backend| backend.tune(buffer, share_ns))?;
+                left_ns = left_ns.saturating_sub(spent_ns);
+                engine.prepare(index, buffer)
+            })?;
             index = self.commands[index].next;
         }
         progress(total, total);
@@ -129,8 +151,7 @@ fn first_gap(
     loop {
         let (before, mut gap_end, mut index) = (bytes.clone(), bytes.end, earlier.start);
         while index != earlier.end {
-            let operands = commands[index].command.operands.iter();
-            for written in operands.filter(|operand| operand.storage == storage && operand.access.writes()) {
+            for written in commands[index].command.written().filter(|operand| operand.storage == storage) {
                 let span = written.layout.span();
                 if span.contains(&bytes.start) {
                     bytes.start = span.end;

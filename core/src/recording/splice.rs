@@ -1,13 +1,14 @@
 //! Building the one command that does the work of a producer and of its only consumer.
 
 use crate::command::{Command, Interpolation, MAX_OPERANDS, OpKind, Operand};
+use crate::engine::commands::StoredCommand;
 use crate::expr::{Expr, MAX_NODES, Node, Step};
 use crate::{DType, Layout};
 
 /// A command, and the last writer of each operand's storage.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
-    pub command: &'a Command,
+    pub command: &'a StoredCommand,
     pub writers: &'a [u32; MAX_OPERANDS],
 }
 
@@ -24,41 +25,39 @@ enum Side {
     Epilogue,
 }
 
-pub struct Splice {
-    pub command: Command,
+pub struct Splice<'a> {
+    pub command: &'a mut Command,
     pub writers: [u32; MAX_OPERANDS],
     /// The first operand of the expression that is being built. Expressions share no operands.
-    first_own: usize,
+    first_operand: usize,
 }
 
-impl Default for Splice {
-    #[inline]
-    fn default() -> Self {
-        Self { command: Command::new("", OpKind::Map, &crate::host::NONE), writers: [0; _], first_own: 0 }
+impl<'a> Splice<'a> {
+    pub fn new(command: &'a mut Command) -> Self {
+        Self { command, writers: [0; _], first_operand: 0 }
     }
-}
 
-impl Splice {
     /// The consumer, with a producer that is a map computed where operand `slot` was read.
     pub fn inline(&mut self, producer: Part<'_>, consumer: Part<'_>, slot: usize) -> Option<()> {
         let through = Through {
-            dense: &producer.command.operands.first()?.layout,
-            view: &consumer.command.operands.get(slot)?.layout,
+            dense: &producer.command.operand(0).layout,
+            view: &consumer.command.operand(slot).layout,
         };
         self.start(consumer);
         if slot <= consumer.command.kind.inputs() {
             let source = usize::from(absorbed_source(producer.command, &consumer.command.kind)?);
-            *self.command.operands.get_mut(slot)? =
-                moved(producer.command.operands.get(source)?, Some(through))?;
+            *self.command.operands.get_mut(slot)? = moved(producer.command.operand(source), Some(through))?;
             *self.writers.get_mut(slot)? = *producer.writers.get(source)?;
         }
         for side in [Side::Prologue, Side::Epilogue] {
-            self.first_own = self.command.operands.len();
+            self.first_operand = self.command.operands.len();
             let nodes = expression(consumer.command, side);
             let mut value = None;
             if nodes.iter().any(|node| node.step == Step::Load(slot as u8)) {
-                value =
-                    Some((slot, self.copy(side, producer, &producer.command.epilogue, Some(through), None)?));
+                value = Some((
+                    slot,
+                    self.copy(side, producer, producer.command.epilogue(), Some(through), None)?,
+                ));
             }
             if !nodes.is_empty() {
                 let last = self.copy(side, consumer, nodes, None, value)?;
@@ -72,28 +71,28 @@ impl Splice {
     /// consumer must read each of the producer's elements once.
     pub fn append(&mut self, producer: Part<'_>, consumer: Part<'_>, slot: usize) -> Option<()> {
         let through = Through {
-            dense: &consumer.command.operands.get(slot)?.layout,
-            view: &producer.command.operands.first()?.layout,
+            dense: &consumer.command.operand(slot).layout,
+            view: &producer.command.operand(0).layout,
         };
-        if producer.command.epilogue.is_empty()
+        if producer.command.epilogue().is_empty()
             || through.dense.len() != through.view.len()
             || !through.dense.is_dense()
         {
             return None;
         }
         self.start(producer);
-        *self.command.operands.first_mut()? = moved(consumer.command.operands.first()?, Some(through))?;
+        *self.command.operands.first_mut()? = moved(consumer.command.operand(0), Some(through))?;
         self.writers[0] = consumer.writers[0];
-        self.first_own = self.command.operands.len();
-        if !producer.command.prologue.is_empty() {
-            self.copy(Side::Prologue, producer, &producer.command.prologue, None, None)?;
+        self.first_operand = self.command.operands.len();
+        if !producer.command.prologue().is_empty() {
+            self.copy(Side::Prologue, producer, producer.command.prologue(), None, None)?;
         }
-        self.first_own = self.command.operands.len();
-        let value = self.copy(Side::Epilogue, producer, &producer.command.epilogue, None, None)?;
+        self.first_operand = self.command.operands.len();
+        let value = self.copy(Side::Epilogue, producer, producer.command.epilogue(), None, None)?;
         let last = self.copy(
             Side::Epilogue,
             consumer,
-            &consumer.command.epilogue,
+            consumer.command.epilogue(),
             Some(through),
             Some((slot, value)),
         )?;
@@ -102,7 +101,7 @@ impl Splice {
 
     /// Starts as `part`'s op kind, destination and inputs.
     fn start(&mut self, part: Part<'_>) {
-        self.command.assign(part.command);
+        part.command.unpack(self.command);
         self.command.operands.truncate(1 + part.command.kind.inputs());
         self.command.prologue.assign(&[]);
         self.command.epilogue.assign(&[]);
@@ -144,10 +143,12 @@ impl Splice {
 
     /// The index of one of `part`'s operands in the expression that is being built.
     fn operand(&mut self, part: Part<'_>, slot: u8, through: Option<Through<'_>>) -> Option<u8> {
-        let operand = moved(part.command.operands.get(usize::from(slot))?, through)?;
+        let operand = moved(part.command.operand(usize::from(slot)), through)?;
         let writer = *part.writers.get(usize::from(slot))?;
-        let mut own = self.command.operands.iter().zip(&self.writers).enumerate().skip(self.first_own);
-        if let Some((at, _)) = own.find(|(_, (other, last))| other.is_same_view(&operand) && **last == writer)
+        let mut earlier =
+            self.command.operands.iter().zip(&self.writers).enumerate().skip(self.first_operand);
+        if let Some((at, _)) =
+            earlier.find(|(_, (other, last))| other.is_same_view(&operand) && **last == writer)
         {
             return Some(at as u8);
         }
@@ -179,25 +180,25 @@ impl Splice {
     }
 }
 
-fn expression(command: &Command, side: Side) -> &[Node] {
-    if side == Side::Prologue { &command.prologue } else { &command.epilogue }
+fn expression(command: &StoredCommand, side: Side) -> &[Node] {
+    if side == Side::Prologue { command.prologue() } else { command.epilogue() }
 }
 
-fn moved(operand: &Operand, through: Option<Through<'_>>) -> Option<Operand> {
+fn moved(operand: Operand, through: Option<Through<'_>>) -> Option<Operand> {
     match through {
         Some(Through { dense, view }) => Some(operand.with(operand.layout.seen_through(dense, view)?)),
-        None => Some(*operand),
+        None => Some(operand),
     }
 }
 
 /// The operand that a map copies or widens exactly, if `reader` can take it in the map's place.
-fn absorbed_source(map: &Command, reader: &OpKind) -> Option<u8> {
+fn absorbed_source(map: &StoredCommand, reader: &OpKind) -> Option<u8> {
     let ([Node { dtype: from, step: Step::Load(source) }]
-    | [Node { dtype: from, step: Step::Load(source) }, Node { step: Step::Cast(0), .. }]) = map.epilogue[..]
+    | [Node { dtype: from, step: Step::Load(source) }, Node { step: Step::Cast(0), .. }]) = *map.epilogue()
     else {
         return None;
     };
-    let to = map.epilogue.last()?.dtype;
+    let to = map.epilogue().last()?.dtype;
     let widens = to == DType::F32 && from.size_bytes() < 4;
     let takes = match reader {
         OpKind::Resize(Interpolation::Bilinear) => widens,

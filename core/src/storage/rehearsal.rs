@@ -2,7 +2,8 @@
 
 use super::{Cause, HOST, PreparedLaunch, Storages};
 use crate::Result;
-use crate::command::{Access, Command, Operand};
+use crate::backend::Buffer;
+use crate::command::{Access, Operand};
 use core::ops::Range;
 
 /// Which of an operand's bytes must be there already, since no earlier command will write them.
@@ -22,14 +23,11 @@ impl Storages<'_> {
         self.scratch(prepared.device, prepared.plan.scratch_bytes).map(drop)
     }
 
-    /// Checks that a buffer of the user's, which may have been exchanged since, suits a command's operand.
+    /// The storage's buffer on a device, if it is the user's.
     #[inline]
-    pub fn rehearse_binding(&self, command: &Command, slot: usize, storage: u32, device: u8) -> Result<()> {
-        if device == HOST || self.table[storage].adopted != device {
-            return Ok(());
-        }
-        let buffer = self.replicas[self.devices.replicas_of(storage)][usize::from(device)].buffer;
-        self.devices.backend(device).check_adopted(command, slot, buffer)
+    pub fn adopted_buffer(&self, storage: u32, device: u8) -> Option<Buffer> {
+        let adopted = device != HOST && self.table[storage].adopted == device;
+        adopted.then(|| self.replicas[self.devices.replicas_of(storage)][usize::from(device)].buffer)
     }
 
     /// Checks that the access will be allowed and find its bytes, and takes its memory. No value changes.

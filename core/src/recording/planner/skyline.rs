@@ -42,22 +42,22 @@ impl<'a> Skyline<'a> {
     /// Moves to the earliest ledge that is lower than both its neighbours.
     pub fn next_valley(&mut self) -> Ledge {
         loop {
-            let (own, (before, after)) = (self.current, self.walls());
-            if before <= own.height_bytes {
+            let (ledge, (before, after)) = (self.current, self.walls());
+            if before <= ledge.height_bytes {
                 self.earlier -= 1;
                 self.current = self.ledges[self.earlier];
-                self.push_later(own);
-            } else if after <= own.height_bytes {
+                self.push_later(ledge);
+            } else if after <= ledge.height_bytes {
                 self.current = self.ledges[self.later];
                 self.later += 1;
-                if after == own.height_bytes {
-                    self.current.first = own.first;
+                if after == ledge.height_bytes {
+                    self.current.first = ledge.first;
                 } else {
-                    self.ledges[self.earlier] = own;
+                    self.ledges[self.earlier] = ledge;
                     self.earlier += 1;
                 }
             } else {
-                return own;
+                return ledge;
             }
         }
     }

@@ -74,13 +74,13 @@ impl<'a> Unplaced<'a> {
     fn find_best(&self, first: u32, last: u32) -> Option<usize> {
         let (mut node, mut best, mut best_priority) = (ROOT, None, EMPTY.priority);
         loop {
-            let own = self.0[node];
-            if own.priority > best_priority && own.latest_first >= first && own.earliest_last <= last {
+            let block = self.0[node];
+            if block.priority > best_priority && block.latest_first >= first && block.earliest_last <= last {
                 if node < self.first_leaf() {
                     node = self.better_child(node);
                     continue;
                 }
-                (best, best_priority) = (Some(node), own.priority);
+                (best, best_priority) = (Some(node), block.priority);
             }
             while node > ROOT && node != self.better_child(node / 2) {
                 node /= 2;
