@@ -32,13 +32,13 @@ pub unsafe extern "C" fn tensor_locate(
     residency: *mut tensor_residency,
 ) -> tensor_status {
     call(cx, &"locate", |engine| {
-        let own = engine.residency(x.get())?;
-        let last_writer = tensor_device { id: own.last_writer.map_or(0, |device| device.0) };
+        let found = engine.residency(x.get())?;
+        let last_writer = tensor_device { id: found.last_writer.map_or(0, |device| device.0) };
         // SAFETY: the caller passes the struct.
         unsafe {
             write_struct(
                 residency,
-                &tensor_residency { size: 0, present: own.present, current: own.current, last_writer },
+                &tensor_residency { size: 0, present: found.present, current: found.current, last_writer },
             )
         }
     })

@@ -55,7 +55,7 @@ pub unsafe extern "C" fn tensor_get_counters(
 ) -> tensor_status {
     call(cx, &"get_counters", |engine| {
         let all = engine.counters();
-        let own = tensor_counters {
+        let value = tensor_counters {
             size: 0,
             uploads: all.uploads,
             upload_bytes: all.upload_bytes,
@@ -75,7 +75,7 @@ pub unsafe extern "C" fn tensor_get_counters(
             pool_largest_free_bytes: all.pool_largest_free_bytes,
         };
         // SAFETY: the caller passes the struct.
-        unsafe { write_struct(counters, &own) }
+        unsafe { write_struct(counters, &value) }
     })
 }
 

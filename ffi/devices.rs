@@ -83,7 +83,7 @@ pub unsafe extern "C" fn tensor_device_name(
     // SAFETY: the caller passes a text buffer.
     call(cx, &"device_name", |engine| unsafe {
         write_text(text, capacity, length, |out| {
-            engine.backend(device.get()).map(|own| out.push(own.name().as_bytes()))
+            engine.backend(device.get()).map(|backend| out.push(backend.name().as_bytes()))
         })
     })
 }

@@ -237,13 +237,14 @@ pub unsafe extern "C" fn tensor_file_describe_row(
     entry: *mut tensor_file_entry,
 ) -> tensor_status {
     call(cx, &"file_describe_row", |engine| {
-        let own = engine.directory(FileId(file.id))?.entry(row)?;
-        let (dtype, shape) = (own.dtype.map_or(0, |dtype| dtype as u32), tensor_dims::of_shape(&own.shape));
+        let found = engine.directory(FileId(file.id))?.entry(row)?;
+        let (dtype, shape) =
+            (found.dtype.map_or(0, |dtype| dtype as u32), tensor_dims::of_shape(&found.shape));
         let mut value =
-            tensor_file_entry { size: 0, dtype, shape, size_bytes: own.size_bytes(), type_name: [0; _] };
+            tensor_file_entry { size: 0, dtype, shape, size_bytes: found.size_bytes(), type_name: [0; _] };
         // SAFETY: the text goes into our own field, and the caller passes the struct.
         unsafe {
-            copy_text(own.type_name, value.type_name.as_mut_ptr(), value.type_name.len(), &mut 0)?;
+            copy_text(found.type_name, value.type_name.as_mut_ptr(), value.type_name.len(), &mut 0)?;
             write_struct(entry, &value)
         }
     })

@@ -330,8 +330,8 @@ mod platform {
     }
 
     pub fn handles(backend: &dyn Backend) -> Result<tensor_opencl_handles> {
-        let own = opencl(backend)?.handles();
-        Ok(tensor_opencl_handles { size: 0, device: own.device, context: own.context, queue: own.queue })
+        let raw = opencl(backend)?.handles();
+        Ok(tensor_opencl_handles { size: 0, device: raw.device, context: raw.context, queue: raw.queue })
     }
 }
 

@@ -54,17 +54,17 @@ pub(crate) unsafe fn store<T>(to: *mut T, value: T) -> Result<()> {
     span(to, 1).map(|to| unsafe { to.cast().write(value) })
 }
 
-/// The bytes of a growable struct that the caller has, by its `size`; `own_bytes` is what we have.
+/// The bytes of a growable struct that the caller has, by its `size`; `known_bytes` is what we have.
 ///
 /// Every such struct still has its first layout. One that grows needs that layout's size here, for 0.
 ///
 /// # Safety
 /// `of` is null or points at a struct that begins with its size.
 #[inline(always)]
-unsafe fn stated_bytes(of: *const u8, own_bytes: usize) -> Result<usize> {
+unsafe fn stated_bytes(of: *const u8, known_bytes: usize) -> Result<usize> {
     // SAFETY: the caller's promise.
     let size_bytes = unsafe { span(of.cast::<u32>(), 1)?.cast::<u32>().read() } as usize;
-    let stated = if size_bytes == 0 { own_bytes } else { size_bytes };
+    let stated = if size_bytes == 0 { known_bytes } else { size_bytes };
     ensure!((4..=4096).contains(&stated), Argument, "a struct's size field is {}", size_bytes);
     Ok(stated)
 }
@@ -76,14 +76,14 @@ unsafe fn stated_bytes(of: *const u8, own_bytes: usize) -> Result<usize> {
 #[inline(always)]
 pub(crate) unsafe fn read_struct<T>(from: *const T) -> Result<T> {
     #[inline(never)]
-    unsafe fn read(from: *const u8, to: *mut u8, own_bytes: usize) -> Result<()> {
+    unsafe fn read(from: *const u8, to: *mut u8, known_bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise; no more is copied than either side has.
         unsafe {
-            let stated = if from.is_null() { 0 } else { stated_bytes(from, own_bytes)? };
-            let newer = (own_bytes..stated).any(|at| from.add(at).read() != 0);
+            let stated = if from.is_null() { 0 } else { stated_bytes(from, known_bytes)? };
+            let newer = (known_bytes..stated).any(|at| from.add(at).read() != 0);
             ensure!(!newer, Unsupported, "a struct sets fields that this version of the library lacks");
-            to.write_bytes(0, own_bytes);
-            to.copy_from_nonoverlapping(from, stated.min(own_bytes));
+            to.write_bytes(0, known_bytes);
+            to.copy_from_nonoverlapping(from, stated.min(known_bytes));
         }
         Ok(())
     }
@@ -99,12 +99,12 @@ pub(crate) unsafe fn read_struct<T>(from: *const T) -> Result<T> {
 #[inline(always)]
 pub(crate) unsafe fn write_struct<T>(to: *mut T, value: &T) -> Result<()> {
     #[inline(never)]
-    unsafe fn write(to: *mut u8, from: *const u8, own_bytes: usize) -> Result<()> {
+    unsafe fn write(to: *mut u8, from: *const u8, known_bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise; no more is copied than either side has.
         unsafe {
-            let stated = stated_bytes(to, own_bytes)?;
+            let stated = stated_bytes(to, known_bytes)?;
             to.add(4).write_bytes(0, stated - 4);
-            to.add(4).copy_from_nonoverlapping(from.add(4), stated.min(own_bytes) - 4);
+            to.add(4).copy_from_nonoverlapping(from.add(4), stated.min(known_bytes) - 4);
         }
         Ok(())
     }

@@ -66,9 +66,9 @@ pub unsafe extern "C" fn tensor_profile_begin(
         // SAFETY: the caller passes options or null.
         let options = unsafe { read_struct(options) }?;
         // SAFETY: the caller passes a clock that takes its `user`.
-        let own = options.clock_ns.map(|now_ns| unsafe { Clock::foreign(now_ns, options.user) });
+        let given_clock = options.clock_ns.map(|now_ns| unsafe { Clock::foreign(now_ns, options.user) });
         let spans = if options.spans == 0 { platform::SPANS } else { options.spans as usize };
-        engine.begin_profile(spans, own.map_or_else(platform::clock, Ok)?)
+        engine.begin_profile(spans, given_clock.map_or_else(platform::clock, Ok)?)
     })
 }
 
@@ -97,15 +97,15 @@ pub unsafe extern "C" fn tensor_profile_span(
 ) -> tensor_status {
     call(cx, &"profile_span", |engine| {
         let spans = engine.profile()?.spans();
-        let own =
+        let found =
             spans.get(index).ok_or_else(|| error!(Argument, "the profile has {} spans", spans.len()))?;
-        let kind = match own.kind {
+        let kind = match found.kind {
             SpanKind::Upload => TENSOR_EVENT_UPLOAD,
             SpanKind::Download => TENSOR_EVENT_DOWNLOAD,
             _ => TENSOR_EVENT_LAUNCH,
         };
-        let (name, name_length, device) = (own.name.as_ptr().cast(), own.name.len(), own.device.into());
-        let (bytes, start_ns, duration_ns) = (own.bytes, own.start_ns, own.duration_ns);
+        let (name, name_length, device) = (found.name.as_ptr().cast(), found.name.len(), found.device.into());
+        let (bytes, start_ns, duration_ns) = (found.bytes, found.start_ns, found.duration_ns);
         // SAFETY: the caller passes the struct.
         unsafe {
             write_struct(

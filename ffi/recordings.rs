@@ -100,17 +100,17 @@ pub unsafe extern "C" fn tensor_recording_summary(
     summary: *mut tensor_summary,
 ) -> tensor_status {
     call(cx, &"recording_summary", |engine| {
-        let own = engine.recording_summary(recording.get())?;
-        let own = tensor_summary {
+        let found = engine.recording_summary(recording.get())?;
+        let value = tensor_summary {
             size: 0,
-            recorded: own.recorded,
-            launches: own.launches,
-            arena_bytes: own.arena_bytes,
-            peak_bytes: own.peak_bytes,
-            packed_bytes: own.packed_bytes,
+            recorded: found.recorded,
+            launches: found.launches,
+            arena_bytes: found.arena_bytes,
+            peak_bytes: found.peak_bytes,
+            packed_bytes: found.packed_bytes,
         };
         // SAFETY: the caller passes the struct.
-        unsafe { write_struct(summary, &own) }
+        unsafe { write_struct(summary, &value) }
     })
 }
 

@@ -82,13 +82,13 @@ unsafe fn decode(
             tensors
                 .get(row)
                 .ok_or_else(no_row)
-                .and_then(|own: &tensor_named| Ok((optional_string(own.name)?, own.tensor.get())))
+                .and_then(|item: &tensor_named| Ok((optional_string(item.name)?, item.tensor.get())))
         };
         let pair = |row| {
             metadata
                 .get(row)
                 .ok_or_else(no_row)
-                .and_then(|own: &tensor_key_value| Ok((string(own.key)?, string(own.value)?)))
+                .and_then(|item: &tensor_key_value| Ok((string(item.key)?, string(item.value)?)))
         };
         let (tensors, metadata) =
             (Named { len: tensors.len(), get: &tensor }, Named { len: metadata.len(), get: &pair });

@@ -151,7 +151,7 @@ pub unsafe extern "C" fn tensor_describe(
         let (layout, storage) = (*engine.layout(x.get())?, engine.residency(x.get())?);
         let (block_length, block_bytes) =
             (if layout.dtype.is_block() { BLOCK_LEN } else { 1 }, layout.dtype.size_bytes());
-        let own = tensor_descriptor {
+        let value = tensor_descriptor {
             size: 0,
             dtype: layout.dtype as tensor_dtype,
             shape: tensor_dims::of_shape(layout.shape()),
@@ -169,7 +169,7 @@ pub unsafe extern "C" fn tensor_describe(
             read_only: storage.read_only,
         };
         // SAFETY: the caller passes a descriptor.
-        unsafe { write_struct(descriptor, &own) }
+        unsafe { write_struct(descriptor, &value) }
     })
 }
 
@@ -212,8 +212,8 @@ pub extern "C" fn tensor_check_dtype(
     dtype: tensor_dtype,
 ) -> tensor_status {
     call(cx, &"check_dtype", |engine| {
-        let (own, dtype) = (engine.layout(x.get())?.dtype, to_dtype(dtype)?);
-        libtensor_core::ensure!(own == dtype, DType, "the tensor is {}, not {}", own, dtype);
+        let (actual, dtype) = (engine.layout(x.get())?.dtype, to_dtype(dtype)?);
+        libtensor_core::ensure!(actual == dtype, DType, "the tensor is {}, not {}", actual, dtype);
         Ok(())
     })
 }

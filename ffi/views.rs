@@ -39,13 +39,13 @@ impl tensor_layout {
     /// `from` is null or points at a layout.
     pub(crate) unsafe fn read(from: *const Self) -> Result<Layout> {
         // SAFETY: the caller's promise.
-        let own = unsafe { crate::pointers::read_struct(from) }?;
-        let (dtype, shape) = (to_dtype(own.dtype)?, own.shape.shape()?);
-        let mut layout = match own.strides.list()? {
+        let given = unsafe { crate::pointers::read_struct(from) }?;
+        let (dtype, shape) = (to_dtype(given.dtype)?, given.shape.shape()?);
+        let mut layout = match given.strides.list()? {
             [] => Layout::contiguous(dtype, shape)?,
             strides => Layout::strided(dtype, shape, strides, 0)?,
         };
-        layout.offset_bytes = own.offset_bytes;
+        layout.offset_bytes = given.offset_bytes;
         Ok(layout)
     }
 }
@@ -66,7 +66,7 @@ pub struct tensor_lifetime {
 /// Another handle to the same view.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_alias(cx: Option<&mut tensor_context>, x: tensor_t) -> tensor_t {
-    call(cx, &"alias", |engine| engine.view(x.get(), |own| Ok(*own)))
+    call(cx, &"alias", |engine| engine.view(x.get(), |layout| Ok(*layout)))
 }
 
 /// The same elements in row-major order, under another shape. A size may be ::TENSOR_KEEP, and one
@@ -163,7 +163,7 @@ pub extern "C" fn tensor_broadcast(
     x: tensor_t,
     shape: tensor_dims,
 ) -> tensor_t {
-    call(cx, &"broadcast", |engine| engine.view(x.get(), |own| own.broadcast_to(shape.shape()?)))
+    call(cx, &"broadcast", |engine| engine.view(x.get(), |layout| layout.broadcast_to(shape.shape()?)))
 }
 
 /// `x` without an axis of size 1.

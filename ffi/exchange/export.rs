@@ -101,10 +101,10 @@ impl Exports {
             while let Some(export) = next {
                 // SAFETY: `export` put it in this engine's pool, and its borrower has given it up.
                 unsafe {
-                    let own = export.read();
-                    next = NonNull::new(own.next);
+                    let ended = export.read();
+                    next = NonNull::new(ended.next);
                     engine.pool_free(export.cast());
-                    engine.end_loan(own.loan);
+                    engine.end_loan(ended.loan);
                 }
                 self.count.fetch_sub(1, Ordering::Relaxed);
             }

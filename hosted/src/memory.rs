@@ -52,30 +52,30 @@ impl Mapping {
                 #[cfg(target_os = "linux")]
                 libc::madvise(first, size_bytes, libc::MADV_HUGEPAGE);
             }
-            let own = NonNull::new(first.cast::<Self>())?;
+            let mapping = NonNull::new(first.cast::<Self>())?;
             let (spare, idle) = (false.into(), false.into());
-            own.write(Self { size_bytes, spare, idle, previous: own.into(), next: own.into() });
-            Some(own)
+            mapping.write(Self { size_bytes, spare, idle, previous: mapping.into(), next: mapping.into() });
+            Some(mapping)
         }
     }
 
-    /// Takes `own` out of its ring, and puts it after `place`, which is another, or else unmaps it.
+    /// Takes `mapping` out of its ring, and puts it after `place`, which is another, or else unmaps it.
     ///
     /// # Safety
-    /// Both are mapped. If `own` is unmapped, nothing uses it any more.
-    unsafe fn move_after(own: NonNull<Self>, place: Option<NonNull<Self>>) {
+    /// Both are mapped. If `mapping` is unmapped, nothing uses it any more.
+    unsafe fn move_after(mapping: NonNull<Self>, place: Option<NonNull<Self>>) {
         // SAFETY: the caller's promise, and all of a ring is mapped.
         unsafe {
-            let Self { size_bytes, previous, next, .. } = own.as_ref();
+            let Self { size_bytes, previous, next, .. } = mapping.as_ref();
             previous.get().as_ref().next.set(next.get());
             next.get().as_ref().previous.set(previous.get());
             match place {
                 Some(place) => {
                     previous.set(place);
-                    next.set(place.as_ref().next.replace(own));
-                    next.get().as_ref().previous.set(own);
+                    next.set(place.as_ref().next.replace(mapping));
+                    next.get().as_ref().previous.set(mapping);
                 }
-                None => _ = libc::munmap(own.as_ptr().cast(), *size_bytes),
+                None => _ = libc::munmap(mapping.as_ptr().cast(), *size_bytes),
             }
         }
     }
@@ -114,7 +114,8 @@ impl Mappings {
         if self.spare_bytes.get() <= bound_bytes {
             return None;
         }
-        let (oldest, &Mapping { size_bytes, .. }) = self.spares().last().filter(|(_, own)| unwanted(own))?;
+        let (oldest, &Mapping { size_bytes, .. }) =
+            self.spares().last().filter(|(_, mapping)| unwanted(mapping))?;
         self.spare_bytes.update(|bytes| bytes - size_bytes);
         // SAFETY: nothing uses a spare mapping.
         unsafe { Mapping::move_after(oldest, None) };
@@ -160,7 +161,7 @@ unsafe impl System for Mappings {
         let size_bytes = size_bytes.checked_next_multiple_of(step_bytes)?;
         let exact = self.spares().find(|(_, header)| header.size_bytes == size_bytes);
         let fitting = self.spares().filter(|(_, header)| serves(header.size_bytes, size_bytes));
-        let own = match exact.or_else(|| fitting.min_by_key(|(_, header)| header.size_bytes)) {
+        let mapping = match exact.or_else(|| fitting.min_by_key(|(_, header)| header.size_bytes)) {
             Some((spare, header)) => {
                 self.spare_bytes.update(|bytes| bytes - header.size_bytes);
                 spare
@@ -169,31 +170,31 @@ unsafe impl System for Mappings {
         };
         // SAFETY: it is mapped, and longer than its header.
         unsafe {
-            own.as_ref().spare.set(false);
+            mapping.as_ref().spare.set(false);
             let last = self.first.previous.get();
-            if own != last {
-                Mapping::move_after(own, Some(last));
+            if mapping != last {
+                Mapping::move_after(mapping, Some(last));
             }
-            Some(own.cast().add(HEADER_BYTES))
+            Some(mapping.cast().add(HEADER_BYTES))
         }
     }
 
     unsafe fn give_back(&self, memory: NonNull<u8>, reusable: bool) {
         // SAFETY: the caller's promise, so a header lies before it.
         unsafe {
-            let own = memory.sub(HEADER_BYTES).cast::<Mapping>();
-            let size_bytes = own.as_ref().size_bytes;
+            let mapping = memory.sub(HEADER_BYTES).cast::<Mapping>();
+            let size_bytes = mapping.as_ref().size_bytes;
             if !reusable {
-                return Mapping::move_after(own, None);
+                return Mapping::move_after(mapping, None);
             }
             // One that is over the bound by itself does not push the others out.
             if size_bytes > self.spare_bound_bytes.get() {
                 self.remember(size_bytes);
-                return Mapping::move_after(own, None);
+                return Mapping::move_after(mapping, None);
             }
-            own.as_ref().spare.set(true);
-            own.as_ref().idle.set(false);
-            Mapping::move_after(own, Some(self.ring));
+            mapping.as_ref().spare.set(true);
+            mapping.as_ref().idle.set(false);
+            Mapping::move_after(mapping, Some(self.ring));
             self.spare_bytes.update(|bytes| bytes + size_bytes);
         }
         while let Some(size_bytes) = self.unmap_oldest(self.spare_bound_bytes.get(), |_| true) {

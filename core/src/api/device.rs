@@ -67,8 +67,9 @@ impl<'c> Device<'c> {
     pub fn with_backend<B: Backend, R>(self, f: impl FnOnce(&B) -> R) -> Result<R> {
         self.context.call(&"with_backend", |engine| {
             let backend = engine.backend(self.id)?;
-            let own = (backend as &dyn core::any::Any).downcast_ref();
-            own.map(f)
+            let concrete = (backend as &dyn core::any::Any).downcast_ref();
+            concrete
+                .map(f)
                 .ok_or_else(|| crate::error!(Argument, "{} is a device of another kind", backend.name()))
         })
     }

@@ -41,10 +41,10 @@ impl Context {
 /// The driver's own buffers.
 impl<T: ElementType> Tensor<'_, T> {
     fn native_for(&self, device: Device<'_>, access: Access) -> Result<Native> {
-        let own = self.call(&"native", |engine, id| engine.native(id, device.id, access))?;
+        let found = self.call(&"native", |engine, id| engine.native(id, device.id, access))?;
         Ok(Native {
-            buffer: core::ptr::with_exposed_provenance_mut(own.handle),
-            offset_bytes: own.offset_bytes,
+            buffer: core::ptr::with_exposed_provenance_mut(found.handle),
+            offset_bytes: found.offset_bytes,
         })
     }
 

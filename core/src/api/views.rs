@@ -150,15 +150,15 @@ impl<'c, T: ElementType> Tensor<'c, T> {
 
     /// Any shape and strides from the same first element, if they stay within the storage.
     pub fn restride(&self, shape: &[usize], strides: &[isize]) -> Result<Self> {
-        self.derive(&"restride", |own| Layout::strided(own.dtype, shape, strides, own.offset_bytes))
+        self.derive(&"restride", |base| Layout::strided(base.dtype, shape, strides, base.offset_bytes))
     }
 
     /// The storage's bytes as contiguous elements of `U`, starting `offset_bytes` after this
     /// tensor's first element.
     pub fn view_at<U: Element>(&self, offset_bytes: usize, shape: &[usize]) -> Result<Tensor<'c, U>> {
-        self.derive(&"view_at", |own| {
+        self.derive(&"view_at", |base| {
             let mut layout = Layout::contiguous(U::DTYPE, shape)?;
-            layout.offset_bytes = own.offset_bytes.saturating_add(offset_bytes);
+            layout.offset_bytes = base.offset_bytes.saturating_add(offset_bytes);
             Ok(layout)
         })
     }

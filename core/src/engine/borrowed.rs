@@ -42,33 +42,33 @@ impl Engine<'_> {
         layout.check(size_bytes)?;
         let storage = self.storages.create_storage(size_bytes, layout.dtype, home)?;
         let tensor = self.insert_tensor(storage, layout)?;
-        let own = &mut self.storages.table[storage];
-        own.read_only = !writable;
+        let state = &mut self.storages.table[storage];
+        state.read_only = !writable;
         if let Some(Owner { release, data }) = owner {
-            (own.release, own.owner_data) = (Some(release), data);
+            (state.release, state.owner_data) = (Some(release), data);
         }
         Ok((tensor, storage))
     }
 
     fn point_at(&mut self, storage: u32, memory: NonNull<[u8]>) {
-        let own = &mut self.storages.table[storage];
-        (own.origin, own.address) = (Origin::Wrapped, Some(memory.cast()));
+        let state = &mut self.storages.table[storage];
+        (state.origin, state.address) = (Origin::Wrapped, Some(memory.cast()));
         self.storages.borrow(storage, HOST, Buffer::NONE);
     }
 
     /// The storage of a borrowed tensor, once it is ready to take other memory.
     fn rebindable(&mut self, tensor: TensorId, size_bytes: usize) -> Result<u32> {
         let storage = self.tensor(tensor)?.storage;
-        let own = &self.storages.table[storage];
-        ensure!(own.kind != Kind::Constant, ReadOnly, "a constant tensor stays constant");
+        let state = &self.storages.table[storage];
+        ensure!(state.kind != Kind::Constant, ReadOnly, "a constant tensor stays constant");
         ensure!(
-            size_bytes >= own.size_bytes,
+            size_bytes >= state.size_bytes,
             Argument,
             "the storage has {} bytes, not {}",
-            own.size_bytes,
+            state.size_bytes,
             size_bytes
         );
-        own.check_unmapped()?;
+        state.check_unmapped()?;
         Ok(storage)
     }
 
@@ -80,10 +80,10 @@ impl Engine<'_> {
     /// As for [`wrap`](Self::wrap), and the memory is writable if the first was.
     pub unsafe fn rebind(&mut self, tensor: TensorId, memory: NonNull<[u8]>) -> Result<()> {
         let storage = self.rebindable(tensor, memory.len())?;
-        let own = &self.storages.table[storage];
-        ensure!(own.origin == Origin::Wrapped, Argument, "the tensor does not wrap host memory");
-        check_alignment(memory.cast(), own.align_bytes.into())?;
-        if own.address == Some(memory.cast()) {
+        let state = &self.storages.table[storage];
+        ensure!(state.origin == Origin::Wrapped, Argument, "the tensor does not wrap host memory");
+        check_alignment(memory.cast(), state.align_bytes.into())?;
+        if state.address == Some(memory.cast()) {
             self.storages.copies(storage).bind(HOST, Access::Write)?;
         } else {
             self.storages.copies(storage).write_back()?;
@@ -105,9 +105,9 @@ impl Engine<'_> {
         writable: bool,
     ) -> Result<u32> {
         let storage = self.rebindable(tensor, usize::MAX)?;
-        let own = &self.storages.table[storage];
-        ensure!(!own.is_borrowed(), State, "the tensor is over borrowed memory already");
-        let size_bytes = own.size_bytes;
+        let state = &self.storages.table[storage];
+        ensure!(!state.is_borrowed(), State, "the tensor is over borrowed memory already");
+        let size_bytes = state.size_bytes;
         ensure!(
             memory.len() == size_bytes,
             Shape,
@@ -115,7 +115,7 @@ impl Engine<'_> {
             size_bytes,
             memory.len()
         );
-        check_alignment(memory.cast(), own.align_bytes.into())?;
+        check_alignment(memory.cast(), state.align_bytes.into())?;
         for device in (0..self.storages.devices.count()).rev() {
             if device == HOST || self.storages.devices.backend(device).traits().shares_memory {
                 self.storages.copies(storage).free_copy(device);

@@ -41,7 +41,7 @@ impl Engine<'_> {
     pub fn residency(&mut self, tensor: TensorId) -> Result<Residency> {
         let Tensor { storage, layout, .. } = *self.tensor(tensor)?;
         let (copies, span) = (self.storages.copies(storage), layout.span());
-        let (own, mut present, mut current) = (*copies.own, 0, 0);
+        let (state, mut present, mut current) = (*copies.state, 0, 0);
         for device in 0..copies.devices.count() {
             present |= u32::from(copies.has_copy(device)) << device;
             current |= u32::from(copies.is_current(device, &span)) << device;
@@ -49,12 +49,12 @@ impl Engine<'_> {
         let generation = self.storages.table.generation(storage).unwrap_or(0);
         Ok(Residency {
             key: self.issuer().encode(super::HandleKind::Tensor, storage, generation),
-            storage_bytes: own.size_bytes,
-            kind: own.kind,
-            read_only: own.read_only || own.kind == Kind::Constant,
+            storage_bytes: state.size_bytes,
+            kind: state.kind,
+            read_only: state.read_only || state.kind == Kind::Constant,
             present,
             current,
-            last_writer: own.last_writer.checked_sub(1).map(|device| self.device_id(device)),
+            last_writer: state.last_writer.checked_sub(1).map(|device| self.device_id(device)),
         })
     }
 
@@ -68,7 +68,7 @@ impl Engine<'_> {
     ) -> Result<T> {
         let (device, view) = (self.device_number(device)?, self.tensors.get_mut(tensor)?);
         let copies = &mut self.storages.copies(view.storage);
-        copies.own.check_unmapped()?;
+        copies.state.check_unmapped()?;
         f(&view.layout, copies, device)
     }
 
@@ -87,8 +87,8 @@ impl Engine<'_> {
             if !layout.is_empty() {
                 copies.acquire(device, layout, Access::Read, Cause::Asked)?;
                 match device {
-                    HOST if copies.own.pending_download => device = copies.own.pending_device,
-                    HOST if !copies.own.lent => device = copies.own.shared,
+                    HOST if copies.state.pending_download => device = copies.state.pending_device,
+                    HOST if !copies.state.lent => device = copies.state.shared,
                     HOST => {}
                     _ => drop(copies.bind(device, Access::Read)?),
                 }
@@ -105,7 +105,7 @@ impl Engine<'_> {
         let current = self.current;
         self.locate(tensor, device, |_, copies, device| {
             ensure!(copies.has_copy(device), State, "the tensor is not on that device");
-            ensure!(!copies.own.borrows_on(device), Argument, "that copy is the caller's own memory");
+            ensure!(!copies.state.borrows_on(device), Argument, "that copy is the caller's state memory");
             if device != HOST {
                 return copies.evict(device);
             }
@@ -126,9 +126,9 @@ impl Engine<'_> {
             let others = (0..copies.devices.count()).filter(|&other| other != target);
             copies.place(target)?;
             others.clone().try_for_each(|other| copies.gather(other, target))?;
-            copies.own.home = target;
+            copies.state.home = target;
             others.rev().try_for_each(|other| match other {
-                _ if !copies.has_copy(other) || copies.own.borrows_on(other) => Ok(()),
+                _ if !copies.has_copy(other) || copies.state.borrows_on(other) => Ok(()),
                 HOST => copies.evict_host(target),
                 _ => copies.evict(other),
             })
@@ -140,7 +140,7 @@ impl Engine<'_> {
     pub fn native(&mut self, tensor: TensorId, device: DeviceId, access: Access) -> Result<Native> {
         self.locate(tensor, device, |layout, copies, device| {
             if access.writes() {
-                copies.own.check_destination(layout, false)?;
+                copies.state.check_destination(layout, false)?;
             }
             if layout.is_empty() {
                 return Ok(Native { handle: 0, offset_bytes: 0 });

@@ -132,10 +132,10 @@ impl Engine<'_> {
     pub fn counters(&mut self) -> Counters {
         let mut counters = self.storages.devices.counters;
         for device in 0..self.storages.devices.count() {
-            let own = self.storages.devices.backend(device).counters();
-            counters.builds += own.builds;
-            counters.cache_loads += own.cache_loads;
-            counters.allocations += own.allocations;
+            let of_device = self.storages.devices.backend(device).counters();
+            counters.builds += of_device.builds;
+            counters.cache_loads += of_device.cache_loads;
+            counters.allocations += of_device.allocations;
         }
         let [pool_bytes, pool_peak_bytes, pool_largest_free_bytes] = self.storages.pool.usage();
         Counters {

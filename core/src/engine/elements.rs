@@ -147,22 +147,22 @@ impl Reached {
 
 impl Engine<'_> {
     pub(super) fn reach_all(&mut self, tensor: TensorId) -> Result<Reached> {
-        let own = *self.tensor(tensor)?;
-        let storage_start = self.storages.reach(own.storage, &own.layout, Access::Read, Cause::Asked)?;
-        Ok(Reached { layout: own.layout, storage_start })
+        let entry = *self.tensor(tensor)?;
+        let storage_start = self.storages.reach(entry.storage, &entry.layout, Access::Read, Cause::Asked)?;
+        Ok(Reached { layout: entry.layout, storage_start })
     }
 
     /// The storage and layout of just one element, or of its block, and its place in that.
     fn unit(&self, tensor: TensorId, at: At<'_>) -> Result<(u32, Layout, isize)> {
-        let own = self.tensor(tensor)?;
-        let (dtype, distance) = (own.layout.dtype, at.distance(&own.layout)?);
+        let entry = self.tensor(tensor)?;
+        let (dtype, distance) = (entry.layout.dtype, at.distance(&entry.layout)?);
         let mut unit = Layout::scalar(
             dtype,
-            own.layout.offset_bytes.wrapping_add_signed(own.layout.distance_bytes(distance)),
+            entry.layout.offset_bytes.wrapping_add_signed(entry.layout.distance_bytes(distance)),
         );
         let len = if dtype.is_block() { BLOCK_LEN } else { 1 };
         unit.push(len, 1);
-        Ok((own.storage, unit, distance.rem_euclid(len as isize)))
+        Ok((entry.storage, unit, distance.rem_euclid(len as isize)))
     }
 
     /// One element. It waits, and moves only that element.
@@ -186,8 +186,8 @@ impl Engine<'_> {
 
     /// Whether two tensors have the same type, shape and values; NaN equals nothing.
     pub fn same_contents(&mut self, a: TensorId, b: TensorId) -> Result<bool> {
-        let (own, other) = (self.layout(a)?, self.layout(b)?);
-        if own.dtype != other.dtype || own.shape() != other.shape() {
+        let (layout, other) = (self.layout(a)?, self.layout(b)?);
+        if layout.dtype != other.dtype || layout.shape() != other.shape() {
             return Ok(false);
         }
         let (a, b) = (self.reach_all(a)?, self.reach_all(b)?);

@@ -20,15 +20,15 @@ impl Storages<'_> {
         cause: Cause,
     ) -> Result<*mut u8> {
         let (copies, span) = (&mut self.copies(storage), layout.span());
-        let own = &*copies.own;
+        let state = &*copies.state;
         if access.writes() {
-            own.check_destination(layout, true)?;
+            state.check_destination(layout, true)?;
         }
-        if (access.writes() || own.mapped_for_writing)
-            && span.start < own.mapped_bytes.1
-            && own.mapped_bytes.0 < span.end
+        if (access.writes() || state.mapped_for_writing)
+            && span.start < state.mapped_bytes.1
+            && state.mapped_bytes.0 < span.end
         {
-            own.check_unmapped()?;
+            state.check_unmapped()?;
         }
         if span.end == 0 {
             return Ok(NonNull::<u64>::dangling().cast::<u8>().as_ptr().wrapping_sub(layout.offset_bytes));
@@ -41,14 +41,14 @@ impl Storages<'_> {
 /// Checks that a view's elements can be taken as `size_bytes` bytes in logical order.
 #[inline(always)]
 fn check_packed(layout: &Layout, size_bytes: usize) -> Result<()> {
-    let (dtype, own_bytes) = (layout.dtype, layout.size_bytes());
+    let (dtype, tensor_bytes) = (layout.dtype, layout.size_bytes());
     ensure!(
-        own_bytes == size_bytes,
+        tensor_bytes == size_bytes,
         Shape,
         "{} {} has {} bytes, not {}",
         dtype,
         layout.shape(),
-        own_bytes,
+        tensor_bytes,
         size_bytes
     );
     if dtype.is_block() && size_bytes > 0 {
@@ -127,8 +127,8 @@ impl Engine<'_> {
         for run in layout.runs() {
             // SAFETY: the runs lie within the host's copy, and their sizes add up to `packed`'s.
             unsafe {
-                let own = first.add(run.start);
-                let (from, to) = if access.writes() { (next, own) } else { (own, next) };
+                let in_tensor = first.add(run.start);
+                let (from, to) = if access.writes() { (next, in_tensor) } else { (in_tensor, next) };
                 core::ptr::copy(from, to, run.end - run.start);
                 next = next.add(run.end - run.start);
             }

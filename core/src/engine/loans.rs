@@ -22,15 +22,15 @@ impl Engine<'_> {
         let number = self.device_number(device)?;
         let native = if number == HOST {
             // The loan's map is beside any that the tensor has, and ends apart from it.
-            let own_map = core::mem::take(&mut self.tensors.get_mut(tensor)?.mapped);
+            let earlier_map = core::mem::take(&mut self.tensors.get_mut(tensor)?.mapped);
             let first = self.map(tensor, access);
-            self.tensors.get_mut(tensor)?.mapped = own_map;
+            self.tensors.get_mut(tensor)?.mapped = earlier_map;
             Native { handle: first?.as_ptr().expose_provenance(), offset_bytes: 0 }
         } else {
             let native = self.native(tensor, device, access)?;
             self.storages.devices.finish(number)?;
-            let own = &mut self.storages.table[storage];
-            own.begin_map(0..own.size_bytes, true);
+            let state = &mut self.storages.table[storage];
+            state.begin_map(0..state.size_bytes, true);
             native
         };
         self.storages.table[storage].references += 1;

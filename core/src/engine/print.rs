@@ -92,8 +92,8 @@ fn write_values(view: &Reached, out: &mut dyn Write) -> fmt::Result {
         return out.write_str("[]");
     }
     walk(view, &mut |_, value| {
-        let mut own = Width(0);
-        write!(own, "{value}").map(|()| width = width.max(own.0))
+        let mut measured = Width(0);
+        write!(measured, "{value}").map(|()| width = width.max(measured.0))
     })?;
     walk(view, &mut |gap, value| {
         let opened = gap.map_or(rank, |gap| gap.closed);

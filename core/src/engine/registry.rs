@@ -63,8 +63,8 @@ impl<'m> Tensors<'m> {
 
     pub fn get_mut(&mut self, tensor: TensorId) -> Result<&mut Tensor> {
         let (issuer, found) = (self.issuer, self.find(tensor).is_some());
-        let own = self.table.get_mut(index_of(tensor.0)).filter(|_| found);
-        own.ok_or_else(|| issuer.refusal(HandleKind::Tensor, tensor.0))
+        let entry = self.table.get_mut(index_of(tensor.0)).filter(|_| found);
+        entry.ok_or_else(|| issuer.refusal(HandleKind::Tensor, tensor.0))
     }
 }
 
@@ -100,16 +100,16 @@ impl Engine<'_> {
 
     fn remove_tensor(&mut self, index: u32) {
         let Tensors { newest, table, .. } = &mut self.tensors;
-        let Some(own) = table.get_mut(index) else { return };
-        own.end_map(&mut self.storages);
-        let Tensor { storage, older, newer, .. } = *own;
+        let Some(entry) = table.get_mut(index) else { return };
+        entry.end_map(&mut self.storages);
+        let Tensor { storage, older, newer, .. } = *entry;
         table.remove(index);
         if let Some(older) = table.get_mut(older) {
             older.newer = newer;
         }
         *table.get_mut(newer).map_or(newest, |newer| &mut newer.older) = older;
-        let own = &self.storages.table[storage];
-        if is_large(own.size_bytes) && own.references == 1 && self.commands.live() == 0 {
+        let state = &self.storages.table[storage];
+        if is_large(state.size_bytes) && state.references == 1 && self.commands.live() == 0 {
             self.storages.release_large_scratch();
         }
         self.storages.release_storage(storage);
@@ -143,15 +143,15 @@ impl Engine<'_> {
         let mut result = Ok(());
         for &tensor in keep {
             match self.tensors.get_mut(tensor) {
-                Ok(own) => own.kept = own.scope_depth > depth,
+                Ok(entry) => entry.kept = entry.scope_depth > depth,
                 Err(error) => result = result.and(Err(error)),
             }
         }
         let mut index = self.tensors.newest;
-        while let Some(own) = self.tensors.table.get_mut(index).filter(|own| own.scope_depth > depth) {
-            let older = own.older;
-            own.scope_depth = new_depth as u16;
-            if !take(&mut own.kept) {
+        while let Some(entry) = self.tensors.table.get_mut(index).filter(|entry| entry.scope_depth > depth) {
+            let older = entry.older;
+            entry.scope_depth = new_depth as u16;
+            if !take(&mut entry.kept) {
                 self.remove_tensor(index);
             }
             index = older;

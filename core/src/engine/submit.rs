@@ -27,16 +27,16 @@ impl Engine<'_> {
     /// A tensor as an operand that is read.
     #[inline]
     pub(crate) fn input(&self, tensor: TensorId) -> Result<Operand> {
-        let own = self.tensor(tensor)?;
-        Ok(Operand { layout: own.layout, access: Access::Read, constant: false, storage: own.storage })
+        let entry = self.tensor(tensor)?;
+        Ok(Operand { layout: entry.layout, access: Access::Read, constant: false, storage: entry.storage })
     }
 
     /// A tensor as an operand that is written.
     #[inline]
     pub(crate) fn output(&self, tensor: TensorId) -> Result<Operand> {
-        let own = self.tensor(tensor)?;
-        self.storages.table[own.storage].check_destination(&own.layout, false)?;
-        Ok(Operand { layout: own.layout, access: Access::Write, constant: false, storage: own.storage })
+        let entry = self.tensor(tensor)?;
+        self.storages.table[entry.storage].check_destination(&entry.layout, false)?;
+        Ok(Operand { layout: entry.layout, access: Access::Write, constant: false, storage: entry.storage })
     }
 
     /// Records a command or runs it, on the current device or else, if allowed, on the host.
@@ -75,10 +75,10 @@ impl Engine<'_> {
     /// Makes a tensor that was written in part read as an error.
     #[cold]
     pub(crate) fn distrust(&mut self, tensor: TensorId) {
-        if let (Some(own), None) = (self.tensors.find(tensor), &self.capture)
-            && !own.layout.is_empty()
+        if let (Some(entry), None) = (self.tensors.find(tensor), &self.capture)
+            && !entry.layout.is_empty()
         {
-            self.storages.copies(own.storage).note_damage(&own.layout.span());
+            self.storages.copies(entry.storage).note_damage(&entry.layout.span());
         }
     }
 

@@ -55,15 +55,15 @@ impl Engine<'_> {
     pub fn resize(&mut self, tensor: TensorId, shape: &[usize]) -> Result<()> {
         let view = self.tensors.get_mut(tensor)?;
         let (old, layout) = (view.storage, Layout::contiguous(view.layout.dtype, shape)?);
-        let own = self.storages.table[old];
-        own.check_unmapped()?;
-        own.check_writable(true)?;
-        ensure!(!own.is_borrowed(), Argument, "the memory is the caller's, and cannot be resized");
-        if own.references == 1 && layout.size_bytes() <= own.size_bytes {
+        let state = self.storages.table[old];
+        state.check_unmapped()?;
+        state.check_writable(true)?;
+        ensure!(!state.is_borrowed(), Argument, "the memory is the caller's, and cannot be resized");
+        if state.references == 1 && layout.size_bytes() <= state.size_bytes {
             self.storages.copies(old).forget_contents();
         } else {
-            let new = self.storages.create_storage(layout.size_bytes(), layout.dtype, own.home)?;
-            self.storages.table[new].kind = own.kind;
+            let new = self.storages.create_storage(layout.size_bytes(), layout.dtype, state.home)?;
+            self.storages.table[new].kind = state.kind;
             view.storage = new;
             self.storages.release_storage(old);
         }
@@ -74,14 +74,14 @@ impl Engine<'_> {
     /// Restricts who may write a tensor's storage. A constant storage stays constant.
     pub fn set_kind(&mut self, tensor: TensorId, kind: Kind) -> Result<()> {
         let storage = self.tensor(tensor)?.storage;
-        let own = &mut self.storages.table[storage];
-        own.check_unmapped()?;
+        let state = &mut self.storages.table[storage];
+        state.check_unmapped()?;
         ensure!(
-            own.kind != Kind::Constant || kind == Kind::Constant,
+            state.kind != Kind::Constant || kind == Kind::Constant,
             ReadOnly,
             "a constant tensor stays constant"
         );
-        own.kind = kind;
+        state.kind = kind;
         Ok(())
     }
 

@@ -50,12 +50,12 @@ impl Engine<'_> {
 
     fn view_of_storage(&mut self, storage: u32, layout: &Result<Layout>) -> Result<TensorId> {
         if let Ok(layout) = layout {
-            let own = &mut self.storages.table[storage];
-            layout.check(own.size_bytes)?;
-            if let (Origin::Wrapped, Some(address)) = (own.origin, own.address) {
+            let state = &mut self.storages.table[storage];
+            layout.check(state.size_bytes)?;
+            if let (Origin::Wrapped, Some(address)) = (state.origin, state.address) {
                 check_alignment(address, layout.dtype.align_bytes())?;
             }
-            own.align_bytes = own.align_bytes.max(layout.dtype.align_bytes() as u8);
+            state.align_bytes = state.align_bytes.max(layout.dtype.align_bytes() as u8);
         }
         self.part_of_storage(storage, layout)
     }

@@ -20,14 +20,14 @@ impl Layout {
     /// Whether two views of one storage share no byte, though they may interleave as two columns of
     /// a matrix do. It says no if finding out would cost more than visiting their elements.
     pub fn is_apart_from(&self, other: &Self) -> bool {
-        let (own, theirs) = (self.span(), other.span());
-        if own.is_empty() || theirs.is_empty() || own.end <= theirs.start || theirs.end <= own.start {
+        let (ours, theirs) = (self.span(), other.span());
+        if ours.is_empty() || theirs.is_empty() || ours.end <= theirs.start || theirs.end <= ours.start {
             return true;
         }
         let mut terms = [Term::default(); MAX_TERMS];
         let count = find_terms([self, other], &mut terms);
         let tries = self.len().saturating_add(other.len()).max(1024);
-        !may_add_up(&terms[..count], theirs.end - 1 - own.start, tries)
+        !may_add_up(&terms[..count], theirs.end - 1 - ours.start, tries)
     }
 }
 

@@ -95,15 +95,15 @@ impl Layout {
         let mut view = *self;
         let target = super::Shape::new(shape)?;
         (view.dims, view.rank, view.strides) = (target.dims, target.rank, [0; _]);
-        let mut own = self.axes().rev();
+        let mut old_axes = self.axes().rev();
         for (stride, &size) in view.strides.iter_mut().zip(shape).rev() {
-            match own.next() {
-                Some((own_size, own_stride)) if own_size == size => *stride = own_stride,
+            match old_axes.next() {
+                Some((old_size, old_stride)) if old_size == size => *stride = old_stride,
                 Some((1, _)) | None => {}
                 Some(_) => return Err(mismatch()),
             }
         }
-        if own.next().is_some() { Err(mismatch()) } else { Ok(view) }
+        if old_axes.next().is_some() { Err(mismatch()) } else { Ok(view) }
     }
 
     /// Drops an axis of size 1.
@@ -153,12 +153,12 @@ impl Layout {
             return Ok(());
         }
         // From the innermost axis out, `left` elements remain in a run that is `stride` apart.
-        let (mut own, mut left, mut stride) = (self.rank(), 1usize, 1isize);
+        let (mut old_axis, mut left, mut stride) = (self.rank(), 1usize, 1isize);
         for axis in (0..view.rank()).rev() {
             let size = view.dims[axis].max(1);
             while left % size != 0 {
-                own = own.wrapping_sub(1).min(MAX_RANK - 1);
-                let (more, outer) = (self.dims[own], self.strides[own]);
+                old_axis = old_axis.wrapping_sub(1).min(MAX_RANK - 1);
+                let (more, outer) = (self.dims[old_axis], self.strides[old_axis]);
                 if left == 1 {
                     stride = outer;
                 }

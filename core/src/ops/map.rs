@@ -203,11 +203,11 @@ impl Engine<'_> {
         let mut shape = Shape::default();
         for arg in args {
             if let Arg::Tensor(tensor) = *arg {
-                let own = self.layout(tensor)?.shape();
+                let input_shape = self.layout(tensor)?.shape();
                 if shape.is_empty() {
-                    shape = Shape::new(own)?;
-                } else if !own.iter().eq(shape.iter()) {
-                    shape = Shape::broadcast(&shape, own)?;
+                    shape = Shape::new(input_shape)?;
+                } else if !input_shape.iter().eq(shape.iter()) {
+                    shape = Shape::broadcast(&shape, input_shape)?;
                 }
             }
         }

@@ -141,10 +141,16 @@ impl<'m> Engine<'m> {
     /// A tensor as the operand that takes a result of this type and shape.
     #[inline]
     fn output_of(&self, tensor: TensorId, dtype: DType, shape: &[usize]) -> Result<Operand> {
-        let own = self.layout(tensor)?;
-        ensure!(own.dtype == dtype, DType, "the destination is {} but the result is {}", own.dtype, dtype);
-        let same = own.shape().iter().eq(shape);
-        ensure!(same, Shape, "the destination is {} but the result is {}", own.shape(), shape);
+        let given = self.layout(tensor)?;
+        ensure!(
+            given.dtype == dtype,
+            DType,
+            "the destination is {} but the result is {}",
+            given.dtype,
+            dtype
+        );
+        let same = given.shape().iter().eq(shape);
+        ensure!(same, Shape, "the destination is {} but the result is {}", given.shape(), shape);
         self.output(tensor)
     }
 

@@ -233,14 +233,14 @@ impl Engine<'_> {
         ensure!(x.rank() >= 2, Shape, "x is {}, not [N,C,...]", x.shape());
         let (dtype, channels) = (FLOATS.check(x.dtype)?, size_of_axis(x, 1));
         for &parameter in parameters {
-            let own = self.layout(parameter)?;
-            same_type(dtype, own.dtype)?;
+            let given = self.layout(parameter)?;
+            same_type(dtype, given.dtype)?;
             ensure!(
-                own.shape() == [channels],
+                given.shape() == [channels],
                 Shape,
                 "x is {} but a parameter is {}",
                 x.shape(),
-                own.shape()
+                given.shape()
             );
         }
         Ok((dtype, channels))

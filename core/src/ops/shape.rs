@@ -23,9 +23,9 @@ pub enum Padding {
 impl Engine<'_> {
     /// Whether [`reshape`](Self::reshape) can give a view of these sizes. It fails only if no copy could have them either.
     pub fn can_reshape(&self, x: TensorId, sizes: &[isize]) -> Result<bool> {
-        let own = self.layout(x)?;
-        Layout::contiguous(DType::U8, own.shape())?.reshape_inferring(sizes)?;
-        Ok(own.reshape_inferring(sizes).and_then(|view| view.check_blocks()).is_ok())
+        let layout = self.layout(x)?;
+        Layout::contiguous(DType::U8, layout.shape())?.reshape_inferring(sizes)?;
+        Ok(layout.reshape_inferring(sizes).and_then(|view| view.check_blocks()).is_ok())
     }
 
     /// NumPy's `reshape`: a view of `x` where strides can express it, and else of a copy.
@@ -49,13 +49,13 @@ impl Engine<'_> {
     ) -> Result<TensorId> {
         self.op("pad", dst, &mut |engine, draft| {
             let input = engine.input(x)?;
-            let (dtype, own) = (LANES.check(input.layout.dtype)?, input.layout.shape());
-            let listed = before.len() == after.len() && before.len() <= own.len();
+            let (dtype, input_shape) = (LANES.check(input.layout.dtype)?, input.layout.shape());
+            let listed = before.len() == after.len() && before.len() <= input_shape.len();
             ensure!(
                 listed,
                 Shape,
                 "x is {} but the padding has {} and {} sizes",
-                own,
+                input_shape,
                 before.len(),
                 after.len()
             );
@@ -64,8 +64,8 @@ impl Engine<'_> {
                 Padding::Edge => Border::Edge,
                 Padding::Reflect => Border::Reflect,
             };
-            let (mut shape, mut offsets) = (Shape::new(own)?, [0; MAX_RANK]);
-            let axes = shape.iter_mut().zip(&mut offsets).skip(own.len() - before.len());
+            let (mut shape, mut offsets) = (Shape::new(input_shape)?, [0; MAX_RANK]);
+            let axes = shape.iter_mut().zip(&mut offsets).skip(input_shape.len() - before.len());
             for ((size, offset), (&before, &after)) in axes.zip(before.iter().zip(after)) {
                 let most = before.max(after);
                 let enough = match border {

@@ -185,13 +185,13 @@ fn positions(window: &Window, extra_padding: [i32; 2], image: [usize; 2], pool: 
         ensure!(size > 0, Argument, "the window is empty");
         ensure!(i64::from(before) + i64::from(extra_padding[k]) >= 0, Argument, "the padding is negative");
         let after = before.saturating_add_signed(extra_padding[k]);
-        let own = u32::try_from(image[k]).unwrap_or(u32::MAX);
-        let padded = own.saturating_add(before).saturating_add(after);
+        let unpadded = u32::try_from(image[k]).unwrap_or(u32::MAX);
+        let padded = unpadded.saturating_add(before).saturating_add(after);
         let largest = padded.max(stride).max(dilation);
         ensure!(largest <= LIMIT, Limit, "a padded size, stride or dilation is above 2^31 - 1");
         let span = (size - 1).saturating_mul(dilation).saturating_add(1);
         ensure!(span <= padded, Shape, "the window spans {} but the padded image only {}", span, padded);
-        let reaches = !pool || (before.max(after) < span && own > 0);
+        let reaches = !pool || (before.max(after) < span && unpadded > 0);
         ensure!(reaches, Argument, "a window that spans {} would lie wholly in the padding", span);
         *count = ((padded - span) / stride.max(1)) as usize + 1;
     }

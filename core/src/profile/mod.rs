@@ -178,10 +178,10 @@ impl Engine<'_> {
                 continue;
             };
             // SAFETY: these spans are written, and the profiler no longer touches them.
-            let mut own = unsafe { spans.as_mut() }.iter_mut().filter(|span| span.device == device);
+            let mut of_device = unsafe { spans.as_mut() }.iter_mut().filter(|span| span.device == device);
             result = result.and(self.storages.devices.call(device, |backend| {
                 let collected = backend.collect_times(&mut |ran| {
-                    if let Some(span) = own.next() {
+                    if let Some(span) = of_device.next() {
                         span.start_ns = ran.start.saturating_add(since_ns);
                         span.duration_ns = ran.end.saturating_sub(ran.start);
                     }

@@ -40,16 +40,16 @@ impl Graph<'_, '_> {
         let storages = &mut self.engine.storages;
         for usage in self.usages.0.iter_mut() {
             let copies = storages.copies(usage.storage);
-            let private = copies.own.references == usage.references && !copies.own.is_borrowed();
+            let private = copies.state.references == usage.references && !copies.state.is_borrowed();
             usage.temporary = private && copies.is_blank();
             if usage.temporary {
                 // The user may have frozen it after its op. Folding finds out whether it is constant.
-                copies.own.kind = Kind::ReadWrite;
+                copies.state.kind = Kind::ReadWrite;
             } else if private && usage.writes == 0 {
-                copies.own.kind = Kind::Constant;
+                copies.state.kind = Kind::Constant;
             }
             ensure!(
-                usage.writes == 0 || copies.own.kind != Kind::Constant,
+                usage.writes == 0 || copies.state.kind != Kind::Constant,
                 ReadOnly,
                 "each replay would write a tensor that was made constant; compute it before the recording"
             );

@@ -17,22 +17,22 @@ pub enum Cause {
 
 impl Copies<'_, '_> {
     fn source(&self, device: u8, at: usize) -> (usize, usize) {
-        coherence::source(self.replicas, self.own.place(device), at, self.devices.lost)
+        coherence::source(self.replicas, self.state.place(device), at, self.devices.lost)
     }
 
     fn claim(&self, device: u8, bytes: &Range<usize>, writes: bool) -> Range<usize> {
         let capacity = self.devices.interval_capacity.into();
-        coherence::claim(self.replicas, self.own.place(device), bytes.clone(), writes, capacity)
+        coherence::claim(self.replicas, self.state.place(device), bytes.clone(), writes, capacity)
     }
 
     fn commit(&mut self, device: u8, bytes: &Range<usize>, writes: bool) {
         let claim = self.claim(device, bytes, writes);
-        coherence::commit(self.replicas, self.own.place(device), &claim, writes);
+        coherence::commit(self.replicas, self.state.place(device), &claim, writes);
     }
 
     /// Whether a device has the newest of every byte in the range.
     pub fn is_current(&self, device: u8, bytes: &Range<usize>) -> bool {
-        let (valid, end) = self.replicas[self.own.place(device)].valid.stretch(bytes.start);
+        let (valid, end) = self.replicas[self.state.place(device)].valid.stretch(bytes.start);
         bytes.is_empty() || (valid && bytes.end <= end)
     }
 
@@ -48,7 +48,7 @@ impl Copies<'_, '_> {
             access = Access::ReadWrite;
         }
         self.place(device)?;
-        if !access.reads() && span.len() == self.own.size_bytes {
+        if !access.reads() && span.len() == self.state.size_bytes {
             return Ok(());
         }
         extents(view, span, access).try_for_each(|bytes| self.fetch(device, &bytes, access, cause))
@@ -71,9 +71,9 @@ impl Copies<'_, '_> {
             while gap.start < gap.end {
                 let (source, end) = self.source(device, gap.start);
                 let piece = gap.start..end.min(gap.end);
-                if source == NOWHERE && (self.own.damaged || (access.reads() && touches(view, &piece))) {
+                if source == NOWHERE && (self.state.damaged || (access.reads() && touches(view, &piece))) {
                     return Err(self.unwritten(&piece));
-                } else if source != NOWHERE && source != self.own.place(device) {
+                } else if source != NOWHERE && source != self.state.place(device) {
                     self.check_transfer(&piece, Cause::Implied)?;
                     self.devices.call(source as u8, |_| Ok(()))?;
                     self.place(HOST)?;
@@ -103,14 +103,14 @@ impl Copies<'_, '_> {
 
     /// Notes that an acquired write has happened, or is queued.
     pub fn note_write(&mut self, device: u8, span: &Range<usize>) {
-        self.own.last_writer = device + 1;
-        self.own.damaged &= span.end - span.start < self.own.size_bytes;
+        self.state.last_writer = device + 1;
+        self.state.damaged &= span.end - span.start < self.state.size_bytes;
         self.commit(device, span, true);
     }
 
     /// Stops trusting bytes that a failed command may have changed.
     pub fn note_damage(&mut self, span: &Range<usize>) {
-        self.own.damaged = true;
+        self.state.damaged = true;
         for replica in &mut *self.replicas {
             replica.valid.set(&replica.valid.widen(span.clone(), false, MAX_INTERVALS), false);
         }
@@ -132,7 +132,7 @@ impl Copies<'_, '_> {
 
     #[cold]
     fn unwritten(&self, bytes: &Range<usize>) -> Error {
-        let cause = match (self.own.damaged, self.own.recorded_result) {
+        let cause = match (self.state.damaged, self.state.recorded_result) {
             (true, _) if (1..self.devices.count()).any(|device| self.devices.is_inherited(device)) => {
                 "lost in a failure, or left with a device in the parent of a fork"
             }
@@ -159,11 +159,11 @@ impl Copies<'_, '_> {
             rest.start = piece.end;
             if source == NOWHERE {
                 // The gaps of a strided view, or of a widened claim, that nobody has written yet.
-                if self.own.damaged {
+                if self.state.damaged {
                     return Err(self.unwritten(&piece));
                 }
                 self.zero(device, &piece)?;
-            } else if source == self.own.place(device) {
+            } else if source == self.state.place(device) {
                 // It is there already.
             } else if !self.has_copy(HOST) {
                 // Placing the host's copy may merge it with a device's, which changes the claim.
@@ -186,7 +186,7 @@ impl Copies<'_, '_> {
         if source != HOST {
             self.transfer(source, piece, true)?;
         }
-        if self.own.place(device) != usize::from(HOST) {
+        if self.state.place(device) != usize::from(HOST) {
             self.transfer(device, piece, false)?;
             if keep && self.claim(HOST, piece, false) == *piece {
                 self.commit(HOST, piece, false);
@@ -200,7 +200,7 @@ impl Copies<'_, '_> {
 
     /// Makes a device's copy the only one, of the whole storage, without changing a value.
     pub fn take_over(&mut self, device: u8, cause: Cause) -> Result<()> {
-        let all = 0..self.own.size_bytes;
+        let all = 0..self.state.size_bytes;
         self.place(device)?;
         self.fetch(device, &all, Access::ReadWrite, cause)?;
         self.commit(device, &all, true);
@@ -210,8 +210,8 @@ impl Copies<'_, '_> {
     /// Gives `keeper` every byte that is valid on `device`, and waits until they have arrived.
     pub fn gather(&mut self, device: u8, keeper: u8) -> Result<()> {
         let mut at = 0;
-        while at < self.own.size_bytes {
-            let (valid, end) = self.replicas[self.own.place(device)].valid.stretch(at);
+        while at < self.state.size_bytes {
+            let (valid, end) = self.replicas[self.state.place(device)].valid.stretch(at);
             if valid {
                 self.place(keeper)?;
                 self.fetch(keeper, &(at..end), Access::Read, Cause::Asked)?;

@@ -105,7 +105,7 @@ impl<'m> Devices<'m> {
     fn placed(&mut self, device: u8) -> &mut Placed<dyn Backend> {
         self.table
             .get_mut(usize::from(device))
-            .and_then(|own| own.backend.as_mut())
+            .and_then(|entry| entry.backend.as_mut())
             .unwrap_or_else(|| unreachable!())
     }
 
@@ -208,13 +208,13 @@ impl Storages<'_> {
 impl Drop for Devices<'_> {
     /// The pool goes too, so nothing is given back to it.
     fn drop(&mut self) {
-        for own in self.table.iter_mut() {
-            if let Some(backend) = &mut own.backend
-                && own.scratch != Buffer::NONE
+        for entry in self.table.iter_mut() {
+            if let Some(backend) = &mut entry.backend
+                && entry.scratch != Buffer::NONE
             {
-                backend.free(own.scratch);
+                backend.free(entry.scratch);
             }
-            Placed::abandon(&mut own.backend);
+            Placed::abandon(&mut entry.backend);
         }
         Placed::abandon(&mut self.workers);
         self.observers.iter_mut().for_each(Placed::abandon);

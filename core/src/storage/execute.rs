@@ -42,18 +42,18 @@ fn may_share(kind: &OpKind, destination: &Operand, input: &Operand) -> bool {
 
 /// Looks whether a device's copy is ready, and notes it in the storage.
 #[inline(never)]
-fn find_ready(own: &mut Storage, replicas: &[Replica], device: u8) -> Option<Ready> {
-    let place = own.place(device);
+fn find_ready(state: &mut Storage, replicas: &[Replica], device: u8) -> Option<Ready> {
+    let place = state.place(device);
     let buffer = match device {
-        _ if !replicas.get(place)?.valid.is_all(own.size_bytes) => return None,
-        HOST if own.pending != 0 || (own.shared != HOST && !own.lent) => return None,
-        HOST => Buffer(own.address?.as_ptr().expose_provenance()),
-        _ if own.shared == device && own.lent => return None,
+        _ if !replicas.get(place)?.valid.is_all(state.size_bytes) => return None,
+        HOST if state.pending != 0 || (state.shared != HOST && !state.lent) => return None,
+        HOST => Buffer(state.address?.as_ptr().expose_provenance()),
+        _ if state.shared == device && state.lent => return None,
         _ => replicas.get(usize::from(device))?.buffer,
     };
     let only = replicas.iter().enumerate().all(|(at, other)| at == place || other.valid.is_empty());
     let ready = Ready { buffer, device, only };
-    own.ready = [ready; _];
+    state.ready = [ready; _];
     Some(ready)
 }
 
@@ -102,7 +102,7 @@ impl Storages<'_> {
         self.devices.counters.launches += 1;
         for operand in command.operands.iter().filter(|operand| operand.access.writes()) {
             match self.table.get_mut(operand.storage) {
-                Some(own) if settled => own.last_writer = device + 1,
+                Some(state) if settled => state.last_writer = device + 1,
                 Some(_) => self.note_result(operand, device),
                 None => {}
             }
@@ -120,20 +120,20 @@ impl Storages<'_> {
     /// The operand's buffer, if the whole storage is where the access needs it and stays so.
     #[inline]
     pub fn ready_buffer(&mut self, operand: &Operand, device: u8) -> Option<Buffer> {
-        let own = &mut self.table[operand.storage];
-        let ready = match own.ready.first() {
+        let state = &mut self.table[operand.storage];
+        let ready = match state.ready.first() {
             Some(&known) if known.device == device && known.buffer != Buffer::NONE => known,
-            _ => find_ready(own, &self.replicas[self.devices.replicas_of(operand.storage)], device)?,
+            _ => find_ready(state, &self.replicas[self.devices.replicas_of(operand.storage)], device)?,
         };
-        let allowed = own.maps == 0 && (!operand.access.writes() || (ready.only && own.takes_results()));
+        let allowed = state.maps == 0 && (!operand.access.writes() || (ready.only && state.takes_results()));
         allowed.then_some(ready.buffer)
     }
 
     /// Checks that nothing forbids the operand's access just now.
     pub fn check_operand(&self, operand: &Operand) -> Result<()> {
-        let own = &self.table[operand.storage];
-        own.check_unmapped()?;
-        if operand.access.writes() { own.check_writable(false) } else { Ok(()) }
+        let state = &self.table[operand.storage];
+        state.check_unmapped()?;
+        if operand.access.writes() { state.check_writable(false) } else { Ok(()) }
     }
 
     #[inline(never)]

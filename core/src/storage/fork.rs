@@ -37,28 +37,28 @@ impl Storages<'_> {
 impl Copies<'_, '_> {
     /// Leaves only what is in the child's own memory, and is known to be complete. No buffer is freed.
     fn abandon(&mut self, device: u8) {
-        let own = &mut *self.own;
+        let state = &mut *self.state;
         let (is_shared, is_pending) =
-            (own.shared == device, own.pending != 0 && own.pending_device == device);
-        let in_driver = match own.origin {
-            Origin::Pinned => own.pinned_by == device,
+            (state.shared == device, state.pending != 0 && state.pending_device == device);
+        let in_driver = match state.origin {
+            Origin::Pinned => state.pinned_by == device,
             origin => origin == Origin::Device && is_shared,
         };
         // The device may have been writing to it at the time of the fork.
-        let unsettled =
-            (is_shared && !own.lent && own.last_writer > HOST + 1) || (is_pending && own.pending_download);
+        let unsettled = (is_shared && !state.lent && state.last_writer > HOST + 1)
+            || (is_pending && state.pending_download);
         if is_shared {
-            (own.shared, own.lent) = (HOST, false);
+            (state.shared, state.lent) = (HOST, false);
         }
         if is_pending {
-            (own.pending, own.pending_download) = (0, false);
+            (state.pending, state.pending_download) = (0, false);
         }
         if in_driver {
-            (own.origin, own.address) = (Origin::Unplaced, None);
+            (state.origin, state.address) = (Origin::Unplaced, None);
         }
         for place in [device].into_iter().chain((in_driver || unsettled).then_some(HOST)) {
             let replica = &mut self.replicas[usize::from(place)];
-            own.damaged |= !core::mem::take(&mut replica.valid).is_empty();
+            state.damaged |= !core::mem::take(&mut replica.valid).is_empty();
             if place == device || in_driver {
                 replica.buffer = Default::default();
             }

@@ -13,9 +13,9 @@ impl Storages<'_> {
     pub fn create_storage(&mut self, size_bytes: usize, dtype: DType, home: u8) -> Result<u32> {
         self.replicas.reserve(self.devices.replicas_of(self.table.next_index() + 1).start)?;
         let storage = self.table.insert(Topic::Storages, Storage::default)?;
-        if let Some(own) = self.table.get_mut(storage) {
-            (own.size_bytes, own.references) = (size_bytes, 1);
-            (own.home, own.align_bytes) = (home, dtype.align_bytes() as u8);
+        if let Some(state) = self.table.get_mut(storage) {
+            (state.size_bytes, state.references) = (size_bytes, 1);
+            (state.home, state.align_bytes) = (home, dtype.align_bytes() as u8);
         }
         self.replicas.grow_to(self.devices.replicas_of(storage + 1).start);
         Ok(storage)
@@ -41,10 +41,10 @@ impl Storages<'_> {
     pub fn borrow(&mut self, storage: u32, device: u8, buffer: Buffer) {
         let mut copies = self.copies(storage);
         copies.forget_contents();
-        let Replica { buffer: own, valid } = &mut copies.replicas[usize::from(device)];
-        *own = buffer;
-        if copies.own.size_bytes > 0 {
-            valid.set(&(0..copies.own.size_bytes), true);
+        let Replica { buffer: kept, valid } = &mut copies.replicas[usize::from(device)];
+        *kept = buffer;
+        if copies.state.size_bytes > 0 {
+            valid.set(&(0..copies.state.size_bytes), true);
         }
     }
 }
@@ -52,8 +52,8 @@ impl Storages<'_> {
 impl Copies<'_, '_> {
     /// Brings results home to the memory that the user lent.
     pub fn write_back(&mut self) -> Result<()> {
-        let keeper = self.own.adopted;
-        if self.own.is_borrowed() && self.own.last_writer != 0 {
+        let keeper = self.state.adopted;
+        if self.state.is_borrowed() && self.state.last_writer != 0 {
             for device in 0..self.devices.count() {
                 self.gather(device, keeper)?;
             }
@@ -64,16 +64,16 @@ impl Copies<'_, '_> {
 
     #[allow(unsafe_code)]
     pub fn return_to_owner(&mut self) {
-        if let Some(release) = self.own.release.take() {
+        if let Some(release) = self.state.release.take() {
             // SAFETY: whoever lent the memory vouched for this call, and `take` makes it the only one.
-            unsafe { release(self.own.owner_data) };
+            unsafe { release(self.state.owner_data) };
         }
     }
 
     /// Makes every byte unwritten, and keeps the memory.
     pub fn forget_contents(&mut self) {
         self.replicas.iter_mut().for_each(|replica| replica.valid = Intervals::default());
-        (self.own.damaged, self.own.last_writer) = (false, 0);
+        (self.state.damaged, self.state.last_writer) = (false, 0);
     }
 
     /// Whether no byte is valid anywhere.

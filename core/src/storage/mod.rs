@@ -51,7 +51,7 @@ pub(crate) struct Storages<'m> {
 
 /// One storage with its copies, and all that moving bytes between them needs.
 pub(crate) struct Copies<'a, 'm> {
-    pub own: &'a mut Storage,
+    pub state: &'a mut Storage,
     /// One for each device that is open.
     replicas: &'a mut [Replica],
     pub devices: &'a mut Devices<'m>,
@@ -87,9 +87,9 @@ impl<'m> Storages<'m> {
 
     pub fn copies(&mut self, storage: u32) -> Copies<'_, 'm> {
         let replicas = &mut self.replicas[self.devices.replicas_of(storage)];
-        let own = &mut self.table[storage];
-        own.ready = Default::default();
-        Copies { own, replicas, devices: &mut self.devices, pool: &mut self.pool }
+        let state = &mut self.table[storage];
+        state.ready = Default::default();
+        Copies { state, replicas, devices: &mut self.devices, pool: &mut self.pool }
     }
 }
 

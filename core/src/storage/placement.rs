@@ -23,7 +23,7 @@ impl Copies<'_, '_> {
     /// Whether a device has memory for the storage.
     pub fn has_copy(&self, device: u8) -> bool {
         match device {
-            HOST => self.own.origin != Origin::Unplaced,
+            HOST => self.state.origin != Origin::Unplaced,
             _ => self.buffer(device) != Buffer::NONE,
         }
     }
@@ -32,29 +32,30 @@ impl Copies<'_, '_> {
     #[inline]
     pub fn place(&mut self, device: u8) -> Result<()> {
         match device {
-            _ if self.has_copy(device) || self.own.size_bytes == 0 => Ok(()),
+            _ if self.has_copy(device) || self.state.size_bytes == 0 => Ok(()),
             HOST => self.place_on_host(),
             _ => self.place_on_device(device),
         }
     }
 
     fn place_on_device(&mut self, device: u8) -> Result<()> {
-        let sharable = self.own.shared == HOST && matches!(self.own.origin, Origin::Pool | Origin::Wrapped);
+        let sharable =
+            self.state.shared == HOST && matches!(self.state.origin, Origin::Pool | Origin::Wrapped);
         if sharable {
             self.settle(Access::ReadWrite)?;
         }
-        let own = &mut *self.own;
+        let state = &mut *self.state;
         let buffer = self.devices.call_attached(device, |backend| {
-            if let Some(address) = own.address.filter(|_| sharable) {
-                let memory = NonNull::slice_from_raw_parts(address, own.size_bytes);
+            if let Some(address) = state.address.filter(|_| sharable) {
+                let memory = NonNull::slice_from_raw_parts(address, state.size_bytes);
                 // SAFETY: `free_copy` drains the device before the host's memory goes, and nothing
                 // writes a read-only storage.
-                if let Some(buffer) = unsafe { backend.share(memory, !own.read_only) } {
-                    own.shared = device;
+                if let Some(buffer) = unsafe { backend.share(memory, !state.read_only) } {
+                    state.shared = device;
                     return Ok(buffer);
                 }
             }
-            backend.allocate(own.size_bytes)
+            backend.allocate(state.size_bytes)
         })?;
         self.replica(device).buffer = buffer;
         Ok(())
@@ -64,45 +65,45 @@ impl Copies<'_, '_> {
     /// device has pinned, or a block of the pool.
     fn place_on_host(&mut self) -> Result<()> {
         // Its home decides, unless only other devices have a copy: then the first of those.
-        let mut device = self.own.home;
+        let mut device = self.state.home;
         if !self.has_copy(device) {
             device = (1..self.devices.count()).find(|&other| self.has_copy(other)).unwrap_or(device);
         }
         if device != HOST && !self.devices.is_lost(device) {
             let backend = self.devices.attached(device);
-            if device != self.own.adopted && backend.traits().shares_memory {
+            if device != self.state.adopted && backend.traits().shares_memory {
                 // A buffer too large for the device still fits the pool.
                 if self.has_copy(device) || self.place_on_device(device).is_ok() {
                     if let [host, .., other] = &mut self.replicas[..=usize::from(device)] {
                         host.valid = take(&mut other.valid);
                     }
-                    (self.own.origin, self.own.shared) = (Origin::Device, device);
+                    (self.state.origin, self.state.shared) = (Origin::Device, device);
                     return Ok(());
                 }
-            } else if let Some((buffer, address)) = backend.allocate_pinned(self.own.size_bytes) {
+            } else if let Some((buffer, address)) = backend.allocate_pinned(self.state.size_bytes) {
                 self.replica(HOST).buffer = buffer;
-                (self.own.origin, self.own.address) = (Origin::Pinned, Some(address));
-                self.own.pinned_by = device;
+                (self.state.origin, self.state.address) = (Origin::Pinned, Some(address));
+                self.state.pinned_by = device;
                 return Ok(());
             }
         }
-        self.own.address = Some(self.pool.allocate(self.own.size_bytes)?);
-        self.own.origin = Origin::Pool;
+        self.state.address = Some(self.pool.allocate(self.state.size_bytes)?);
+        self.state.origin = Origin::Pool;
         Ok(())
     }
 
     /// The address of the host's copy, which is placed, mapping it if a device shares it.
     /// Transfers may still be touching it.
     pub(super) fn host_address(&mut self) -> Result<NonNull<u8>> {
-        let (shared, size_bytes) = (self.own.shared, self.own.size_bytes);
-        if shared != HOST && !self.own.lent {
+        let (shared, size_bytes) = (self.state.shared, self.state.size_bytes);
+        if shared != HOST && !self.state.lent {
             let buffer = self.buffer(shared);
             self.devices.counters.waits += 1;
-            self.own.address =
+            self.state.address =
                 Some(self.devices.call_attached(shared, |backend| backend.map(buffer, size_bytes))?);
-            self.own.lent = true;
+            self.state.lent = true;
         }
-        Ok(self.own.address.unwrap_or(NonNull::<u64>::dangling().cast()))
+        Ok(self.state.address.unwrap_or(NonNull::<u64>::dangling().cast()))
     }
 
     /// Makes a placed copy ready for its device to touch.
@@ -111,11 +112,11 @@ impl Copies<'_, '_> {
             self.settle(access)?;
             return Ok(Buffer(self.host_address()?.as_ptr().expose_provenance()));
         }
-        let (buffer, size_bytes) = (self.buffer(device), self.own.size_bytes);
-        if self.own.shared == device && self.own.lent {
+        let (buffer, size_bytes) = (self.buffer(device), self.state.size_bytes);
+        if self.state.shared == device && self.state.lent {
             self.settle(Access::ReadWrite)?;
             self.devices.call_attached(device, |backend| backend.unmap(buffer, size_bytes))?;
-            self.own.lent = false;
+            self.state.lent = false;
         }
         Ok(buffer)
     }
@@ -128,19 +129,19 @@ impl Copies<'_, '_> {
         }
         // After draining, the device is done or lost, and the second try succeeds.
         if self.settle(Access::ReadWrite).is_err() {
-            self.devices.drain(self.own.pending_device);
+            self.devices.drain(self.state.pending_device);
             let _ = self.settle(Access::ReadWrite);
         }
-        let (origin, mut frees_host) = (self.own.origin, device == HOST);
-        let holder = if frees_host { self.own.shared } else { device };
+        let (origin, mut frees_host) = (self.state.origin, device == HOST);
+        let holder = if frees_host { self.state.shared } else { device };
         if holder != HOST {
             let buffer = self.vacate(holder);
-            let (backend, mut borrowed) = (self.devices.attached(holder), holder == self.own.adopted);
-            if holder == self.own.shared {
-                self.own.shared = HOST;
-                if take(&mut self.own.lent) {
+            let (backend, mut borrowed) = (self.devices.attached(holder), holder == self.state.adopted);
+            if holder == self.state.shared {
+                self.state.shared = HOST;
+                if take(&mut self.state.lent) {
                     // Freeing goes on regardless; a backend must cope with a buffer that stays mapped.
-                    let _ = backend.unmap(buffer, self.own.size_bytes);
+                    let _ = backend.unmap(buffer, self.state.size_bytes);
                 }
                 borrowed = origin != Origin::Device;
                 frees_host |= !borrowed;
@@ -152,11 +153,11 @@ impl Copies<'_, '_> {
         }
         if frees_host {
             let buffer = self.vacate(HOST);
-            self.own.origin = Origin::Unplaced;
-            match (origin, self.own.address.take()) {
+            self.state.origin = Origin::Unplaced;
+            match (origin, self.state.address.take()) {
                 // SAFETY: it is a block of the pool, and no transfer or device uses it any more.
                 (Origin::Pool, Some(block)) => unsafe { self.pool.free(block) },
-                (Origin::Pinned, _) => self.devices.attached(self.own.pinned_by).free(buffer),
+                (Origin::Pinned, _) => self.devices.attached(self.state.pinned_by).free(buffer),
                 _ => {}
             }
         }

@@ -17,18 +17,18 @@ static ZEROS: [u64; ZERO_BYTES / 8] = [0; _];
 impl Copies<'_, '_> {
     /// Waits for the transfers that conflict with this access to the host's copy.
     pub(super) fn settle(&mut self, access: Access) -> Result<()> {
-        let own = &mut *self.own;
-        if own.pending == 0 || !(access.writes() || own.pending_download) {
+        let state = &mut *self.state;
+        if state.pending == 0 || !(access.writes() || state.pending_download) {
             return Ok(());
         }
-        let result = self.devices.wait_until(own.pending_device, own.pending);
-        if result.is_err() && !self.devices.is_lost(own.pending_device) {
+        let result = self.devices.wait_until(state.pending_device, state.pending);
+        if result.is_err() && !self.devices.is_lost(state.pending_device) {
             return result;
         }
-        own.pending = 0;
-        if take(&mut own.pending_download) && result.is_err() {
+        state.pending = 0;
+        if take(&mut state.pending_download) && result.is_err() {
             // What the lost device delivered is unknown.
-            own.damaged = true;
+            state.damaged = true;
             self.replica(HOST).valid = Intervals::default();
             return result;
         }
@@ -39,7 +39,7 @@ impl Copies<'_, '_> {
     #[inline(never)]
     pub(super) fn transfer(&mut self, device: u8, piece: &Range<usize>, download: bool) -> Result<()> {
         // A device's queue orders its own transfers; only one device's are tracked at a time.
-        if self.own.pending_device != device {
+        if self.state.pending_device != device {
             self.settle(Access::ReadWrite)?;
         }
         let (buffer, bytes) = (self.buffer(device), piece.end - piece.start);
@@ -58,8 +58,8 @@ impl Copies<'_, '_> {
             }
         })?;
         if fence != 0 {
-            (self.own.pending, self.own.pending_device) = (self.own.pending.max(fence), device);
-            self.own.pending_download |= download;
+            (self.state.pending, self.state.pending_device) = (self.state.pending.max(fence), device);
+            self.state.pending_download |= download;
         }
         let totals = &mut self.devices.counters;
         let (count, total) = match download {

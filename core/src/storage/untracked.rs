@@ -37,8 +37,12 @@ impl Storages<'_> {
     /// The device's scratch memory, grown to at least `size_bytes`.
     #[inline(always)]
     pub fn scratch(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
-        let own = &self.devices.table[usize::from(device)];
-        if own.scratch_bytes >= size_bytes { Ok(own.scratch) } else { self.grow_scratch(device, size_bytes) }
+        let entry = &self.devices.table[usize::from(device)];
+        if entry.scratch_bytes >= size_bytes {
+            Ok(entry.scratch)
+        } else {
+            self.grow_scratch(device, size_bytes)
+        }
     }
 
     /// The old memory goes first, so that it need not fit beside the new. If the new does not fit
@@ -60,13 +64,13 @@ impl Storages<'_> {
     }
 
     fn replace_scratch(&mut self, device: u8, size_bytes: usize) -> Result<Buffer> {
-        let own = &mut self.devices.table[usize::from(device)];
-        own.scratch_bytes = 0;
-        let old = take(&mut own.scratch);
+        let entry = &mut self.devices.table[usize::from(device)];
+        entry.scratch_bytes = 0;
+        let old = take(&mut entry.scratch);
         self.free_untracked(device, old);
         let scratch = self.allocate_untracked(device, size_bytes)?;
-        let own = &mut self.devices.table[usize::from(device)];
-        (own.scratch, own.scratch_bytes) = (scratch, size_bytes);
+        let entry = &mut self.devices.table[usize::from(device)];
+        (entry.scratch, entry.scratch_bytes) = (scratch, size_bytes);
         Ok(scratch)
     }
 }

@@ -36,7 +36,7 @@ fn moved<T>(engine: &mut Engine<'_>, f: impl FnOnce(&mut Engine<'_>) -> T) -> [u
 }
 
 fn select(engine: &mut Engine<'_>, x: TensorId, axis: isize, index: isize) -> TensorId {
-    engine.view(x, |own| own.select(axis, index)).unwrap()
+    engine.view(x, |layout| layout.select(axis, index)).unwrap()
 }
 
 #[test]
@@ -84,8 +84,9 @@ fn a_crop_moves_no_more_than_its_rows() {
     for (shape, rows, columns) in [([1080, 1920, 3], 0, 1), ([3, 1080, 1920], 1, 2)] {
         on(Memory::Discrete, |engine, device| {
             let frame = engine.from_bytes(DType::U8, &shape, &vec![9; 1080 * 1920 * 3]).unwrap();
-            let crop =
-                engine.view(frame, |own| own.slice(rows, 400, 624, 1)?.slice(columns, 800, 1024, 1)).unwrap();
+            let crop = engine
+                .view(frame, |layout| layout.slice(rows, 400, 624, 1)?.slice(columns, 800, 1024, 1))
+                .unwrap();
             let [_, bytes, ..] = moved(engine, |engine| engine.sync(crop, device).unwrap());
             // Planes that are not fetched one by one come with all that lies between them.
             let most_rows = if rows == 1 && MAX_SLABS < 3 { 2 * 1080 + 224 } else { 3 * 224 };
@@ -158,7 +159,7 @@ fn only_elements_that_were_never_written_are_an_error() {
             engine.fill(row, Arg::Int(index as i64)).unwrap();
         }
         assert_fails(engine.neg(None, x), Status::Unwritten, "bytes 8 to 16");
-        let outer = engine.view(x, |own| own.slice(0, 0, 3, 2)).unwrap();
+        let outer = engine.view(x, |layout| layout.slice(0, 0, 3, 2)).unwrap();
         assert_eq!(read::<f32>(engine, outer).unwrap(), [0.0, 0.0, 2.0, 2.0]);
     });
 }
@@ -184,11 +185,11 @@ fn a_mapped_storage_is_busy() {
 fn overlapping_destinations_are_refused_and_interleaved_ones_work() {
     on_each(|engine, _| {
         let x = counting(engine, &[2, 2]);
-        let turned = engine.view(x, |own| own.transpose(0, 1)).unwrap();
+        let turned = engine.view(x, |layout| layout.transpose(0, 1)).unwrap();
         assert_fails(engine.add(Some(x), x.into(), turned.into()), Status::Overlap, "overlaps");
         assert_fails(engine.matmul(Some(x), x, x), Status::Overlap, "overlaps");
         let (left, right) = (select(engine, x, 1, 0), select(engine, x, 1, 1));
-        let wide = engine.view(left, |own| own.broadcast_to(&[2, 2])).unwrap();
+        let wide = engine.view(left, |layout| layout.broadcast_to(&[2, 2])).unwrap();
         assert_fails(engine.fill(wide, Arg::Int(0)), Status::Overlap, "broadcast");
         engine.add(Some(left), left.into(), right.into()).unwrap();
         assert_eq!(read::<f32>(engine, x).unwrap(), [1.0, 1.0, 5.0, 3.0]);
@@ -203,7 +204,7 @@ fn results_land_in_wrapped_memory_and_refilling_gives_new_ones() {
         // SAFETY: the array outlives the tensors, and is touched only where the engine allows.
         unsafe {
             let x = engine.wrap(memory, true, &Layout::contiguous(DType::U8, &[8]).unwrap(), None).unwrap();
-            let odd = engine.view(x, |own| own.slice(0, 3, 6, 1)).unwrap();
+            let odd = engine.view(x, |layout| layout.slice(0, 3, 6, 1)).unwrap();
             for refill in [10, 20] {
                 engine.add(Some(odd), odd.into(), Arg::Int(1)).unwrap();
                 engine.get(x, At::Flat(0)).unwrap();

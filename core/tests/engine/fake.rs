@@ -258,14 +258,14 @@ unsafe impl Backend for Fake {
     fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Result<NonNull<u8>> {
         self.attempt()?;
         self.work_until(FenceNumber::MAX);
-        let own = self.reach(buffer, 0, size_bytes);
+        let on_device = self.reach(buffer, 0, size_bytes);
         let block = self.blocks.get_mut(&buffer.0).unwrap();
         let (address, writable) = match block.behind {
             Some(behind) => behind,
             None => (NonNull::new(block.mapping.insert(Bytes::new(size_bytes)).start()).unwrap(), true),
         };
         if writable {
-            copy(own, address.as_ptr(), size_bytes);
+            copy(on_device, address.as_ptr(), size_bytes);
         }
         block.mapped = true;
         Ok(address)

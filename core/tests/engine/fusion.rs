@@ -72,7 +72,7 @@ impl Program<'_, '_> {
         match self.random.below(12) {
             0 => engine.transpose(x, 1, 2),
             1 => engine.flip(x, axis),
-            2 => engine.view(x, |own| own.slice(axis, index, index + 1, 1)?.broadcast_to(&SHAPE)),
+            2 => engine.view(x, |layout| layout.slice(axis, index, index + 1, 1)?.broadcast_to(&SHAPE)),
             3 => engine.reshape_or_copy(x, &[1, 6, 4, 4]).and_then(|x| engine.permute(x, &[0, 2, 3, 1])),
             _ => Ok(x),
         }
@@ -140,8 +140,8 @@ impl Program<'_, '_> {
                 engine.cast(None, all, dtype).and_then(|x| self.reinterpreted(x))?
             }
             2 => {
-                let own = input(engine, random, &[6, 6]);
-                let source = random.pick(&[own, self.weights[0]]);
+                let fresh = input(engine, random, &[6, 6]);
+                let source = random.pick(&[fresh, self.weights[0]]);
                 let weight = engine.relu(None, source)?;
                 engine.set_kind(weight, random.pick(&[Kind::Constant, Kind::Uniform]))?;
                 engine.matmul(None, a, weight)?
@@ -231,7 +231,7 @@ fn replays_agree_with_eager_runs() {
             let (picky, random) = (seed % 2 == 1, &mut Random(!seed));
             controls
                 .iter()
-                .for_each(|own| own.lacks.set(if picky { random.pick(&Lack::ALL) } else { Lack::Nothing }));
+                .for_each(|fake| fake.lacks.set(if picky { random.pick(&Lack::ALL) } else { Lack::Nothing }));
             engine.scope_begin().unwrap();
             let [eager, replayed] = [false, true].map(|records| {
                 let random = &mut Random(seed);

@@ -14,9 +14,11 @@ fn stale_foreign_and_invented_handles_are_refused() {
         assert_fails(engine.layout(TensorId(0)), Status::Handle, "null");
         assert_fails(engine.use_device(DeviceId(live.0)), Status::Handle, "not a device handle");
         roomy(|other| {
-            let own = other.empty(DType::U8, &[1]).unwrap();
+            let foreign = other.empty(DType::U8, &[1]).unwrap();
             assert!(
-                other.layout(stale).is_err() && other.layout(live).is_err() && engine.layout(own).is_err()
+                other.layout(stale).is_err()
+                    && other.layout(live).is_err()
+                    && engine.layout(foreign).is_err()
             );
         });
         (0..64).for_each(|bit| assert!(engine.layout(TensorId(live.0 ^ 1 << bit)).is_err()));

@@ -17,7 +17,8 @@ fn lifetimes(random: &mut Random, count: usize, length: fn(&mut Random, usize) -
 /// Walks through the steps, checks that the blocks alive lie apart within the arena, and returns their peak.
 fn checked_peak(blocks: &[Lifetime], arena_bytes: usize, align_bytes: usize) -> usize {
     let sized = blocks.iter().filter(|block| block.size_bytes > 0);
-    let mut events: Vec<_> = sized.flat_map(|own| [(own.first, false, own), (own.last, true, own)]).collect();
+    let mut events: Vec<_> =
+        sized.flat_map(|block| [(block.first, false, block), (block.last, true, block)]).collect();
     events.sort_by_key(|&(step, ends, _)| (step, ends));
     let (mut alive, mut alive_bytes, mut peak_bytes) = (BTreeMap::new(), 0, 0);
     for (_, ends, block) in events {

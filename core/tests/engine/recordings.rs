@@ -35,7 +35,7 @@ fn a_chain_through_views_and_casts_is_one_launch() {
         let x = counting(engine, &[2, 3]);
         let found = replayed(engine, |engine| {
             let doubled = engine.mul(None, x.into(), Arg::Int(2))?;
-            let turned = engine.view(doubled, |own| own.transpose(0, 1)?.flip(0))?;
+            let turned = engine.view(doubled, |layout| layout.transpose(0, 1)?.flip(0))?;
             let whole = engine.cast(None, turned, DType::I8)?;
             let flat = engine.reshape(whole, &[6])?;
             let back = engine.cast(None, flat, DType::F32)?;
@@ -234,7 +234,8 @@ fn large_scratch_memory_goes_with_the_tensors_and_recordings_that_needed_it() {
     const COUNT: usize = 4 << 20;
     roomy(|engine| {
         let one = counting(engine, &[1]);
-        let (many, before) = (engine.view(one, |own| own.broadcast_to(&[COUNT])).unwrap(), engine.counters());
+        let (many, before) =
+            (engine.view(one, |layout| layout.broadcast_to(&[COUNT])).unwrap(), engine.counters());
         let sort = |engine: &mut Engine<'_>| engine.arg_top_k(None, many, COUNT, 0, Extreme::Largest);
         let (recording, order) = record(engine, sort);
         assert!(engine.counters().pool_bytes > 8 * COUNT);

@@ -8,10 +8,10 @@ use std::task::{self, Poll, Wake};
 use std::time::Duration;
 
 fn add_one_on(device: Device<'_>, x: &Tensor<'_, f32>) -> Result<()> {
-    let (cx, own) = (x.context(), x.context().current_device()?);
+    let (cx, previous) = (x.context(), x.context().current_device()?);
     cx.use_device(device)?;
     x.assign().add(x, 1)?;
-    cx.use_device(own)
+    cx.use_device(previous)
 }
 
 #[test]

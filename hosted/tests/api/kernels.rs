@@ -26,15 +26,18 @@ fn source_for(x: &Tensor<'_, f32>, table: &Tensor<'_, f32>) -> Result<String> {
 fn a_kernel_takes_any_view_and_is_recorded() {
     on_each_device(|cx| {
         let x = counting(cx, &[2, 3])?.at((.., 1..))?.flip(0)?;
-        let own = x.metadata()?;
-        assert_eq!((&own.shape[..3], &own.strides[..3], own.offset), (&[2, 2, 1][..], &[-3, 1, 0][..], 4));
+        let metadata = x.metadata()?;
+        assert_eq!(
+            (&metadata.shape[..3], &metadata.strides[..3], metadata.offset),
+            (&[2, 2, 1][..], &[-3, 1, 0][..], 4)
+        );
         let (table, out, calls) = (cx.from_slice(&[1], &[100.0])?, cx.empty::<f32>(&[4])?, cx.zeros(&[4])?);
         table.set_kind(Kind::Uniform)?;
-        let own = cx.current_device()?;
+        let previous = cx.current_device()?;
         cx.use_device(copying(cx)?)?;
         let kernel =
             cx.build_kernel(&source_for(&x, &table)?, "swap_pairs", "-DSTEP=1", &mut String::new())?;
-        cx.use_device(own)?;
+        cx.use_device(previous)?;
 
         let args = [
             KernelArg::tensor(&x, Access::Read),

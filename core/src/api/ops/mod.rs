@@ -165,17 +165,17 @@ impl<D: ElementType> Assign<'_, D> {
 
     /// [`Context::uniform`](super::Context::uniform), from number `offset` of the seed's stream on.
     pub fn uniform(self, range: Range<f32>, seed: impl Input<u32>, offset: u32) -> Result<()> {
-        let own = self.0.layout();
+        let layout = self.0.layout();
         self.run(&"uniform", |engine, to| {
-            engine.uniform(to, own.dtype, own.shape(), range.start, range.end, seed.into(), offset)
+            engine.uniform(to, layout.dtype, layout.shape(), range.start, range.end, seed.into(), offset)
         })
     }
 
     /// [`Context::normal`](super::Context::normal), from number `offset` of the seed's stream on.
     pub fn normal(self, mean: f32, deviation: f32, seed: impl Input<u32>, offset: u32) -> Result<()> {
-        let own = self.0.layout();
+        let layout = self.0.layout();
         self.run(&"normal", |engine, to| {
-            engine.normal(to, own.dtype, own.shape(), mean, deviation, seed.into(), offset)
+            engine.normal(to, layout.dtype, layout.shape(), mean, deviation, seed.into(), offset)
         })
     }
 }
