@@ -21,7 +21,7 @@ pub(crate) struct Shell {
     pub state: AtomicU32,
     /// A call found the context busy, and so could not leave its error.
     pub refused: AtomicBool,
-    /// The tensors that are lent by DLPack.
+    /// The tensors that are exported by DLPack.
     pub exports: crate::exchange::Exports,
     /// Belongs to the call that made `state` busy.
     pub inner: UnsafeCell<Inner>,

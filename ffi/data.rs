@@ -41,7 +41,7 @@ pub unsafe extern "C" fn tensor_write(
     })
 }
 
-/// Lends `x` to the host until tensor_unmap(), without a copy. It returns the address of element
+/// Maps `x` for the host until tensor_unmap(), without a copy. It returns the address of element
 /// `[0, 0, ...]`, which may differ each time; the others follow by the tensor's strides.
 ///
 /// While any view of a storage is mapped, ops on that storage are ::TENSOR_ERROR_BUSY. Maps for reading

@@ -23,16 +23,16 @@ impl Outcome<NonNull<exchange::Managed>> for *mut DLManagedTensorVersioned {
     }
 }
 
-/// Lends `x`'s memory on the host or on an OpenCL device until the result's `deleter` is called, even
+/// Exports `x`'s memory on the host or on an OpenCL device until the result's `deleter` is called, even
 /// if `x` is released first. It blocks until that memory is up to date and the device is idle.
 ///
 /// ::TENSOR_READ sets the read-only flag, and is the only access that a constant tensor allows. Strides
 /// are always given. On the host `byte_offset` is 0; on OpenCL, `data` is a `cl_mem` and `device_id` is 0.
 ///
-/// The loan is a map, as with tensor_map(), so ops on the storage are ::TENSOR_ERROR_BUSY while it lasts.
+/// The export is a map, as with tensor_map(), so ops on the storage are ::TENSOR_ERROR_BUSY while it lasts.
 /// On OpenCL so is every other use of the storage's bytes. tensor_destroy() too is ::TENSOR_ERROR_BUSY,
 /// so that the borrower's memory cannot vanish. Any thread may call the deleter, at any time, once its
-/// own work on the memory is done; the context's next call then ends the loan.
+/// own work on the memory is done; the context's next call then ends the export.
 ///
 /// Errors: ::TENSOR_ERROR_DTYPE for a block type, ::TENSOR_ERROR_READ_ONLY, and ::TENSOR_ERROR_UNSUPPORTED
 /// for another kind of device or on bare metal.

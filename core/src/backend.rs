@@ -119,7 +119,7 @@ pub unsafe trait Backend: Any {
         None
     }
 
-    /// Waits for the work that uses a shared buffer, and lends all of it to the host.
+    /// Waits for the work that uses a shared buffer, and maps all of it for the host.
     fn map(&mut self, _buffer: Buffer, _size_bytes: usize) -> Result<NonNull<u8>> {
         Err(error!(Unsupported, "the device shares no memory"))
     }

@@ -1,4 +1,4 @@
-//! Tensors that are lent out by DLPack.
+//! Tensors that are exported by DLPack.
 //!
 //! A garbage collector may call a deleter from any thread, even in the middle of a call on the
 //! context. So a deleter only pushes its export onto a list, which the context's next call empties.
@@ -7,31 +7,31 @@ use super::{CPU, Described, Element, Managed, OPENCL, READ_ONLY, is_opencl};
 use core::ptr::{NonNull, null_mut, with_exposed_provenance_mut};
 use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use libtensor_core::command::Access;
-use libtensor_core::engine::{DeviceId, Engine, Loan, TensorId};
+use libtensor_core::engine::{DeviceId, Engine, Export, TensorId};
 use libtensor_core::{MAX_RANK, Result, ensure, error};
 
 /// One export, in the context's pool.
 #[repr(C)]
-struct Export {
+struct Exported {
     managed: Managed,
     shape: [i64; MAX_RANK],
     strides: [i64; MAX_RANK],
-    loan: Loan,
+    reference: Export,
     /// The next in [`Exports::returned`].
-    next: *mut Export,
+    next: *mut Exported,
 }
 
 /// A context's exports.
 #[derive(Default)]
 pub(crate) struct Exports {
     /// Those whose deleter has been called.
-    returned: AtomicPtr<Export>,
+    returned: AtomicPtr<Exported>,
     /// Those that are still in the pool. Only the call that holds the context touches it.
     count: AtomicUsize,
 }
 
 unsafe extern "C" fn deleter(managed: *mut Managed) {
-    let export = managed.cast::<Export>();
+    let export = managed.cast::<Exported>();
     // SAFETY: `managed` begins an export, which is the caller's until it is pushed, and whose
     // context is not destroyed before that.
     unsafe {
@@ -55,15 +55,16 @@ impl Exports {
         let element =
             Element::of(layout.dtype).ok_or_else(|| error!(DType, "DLPack has no {}", layout.dtype))?;
         ensure!(on_host || is_opencl(engine, device), Unsupported, "only the host and OpenCL devices export");
-        let block = engine.pool_allocate(size_of::<Export>())?;
+        let block = engine.pool_allocate(size_of::<Exported>())?;
         // SAFETY: nothing has used the block.
-        let (loan, native) =
-            engine.lend(tensor, device, access).inspect_err(|_| unsafe { engine.pool_free(block) })?;
+        let (reference, native) = engine
+            .begin_export(tensor, device, access)
+            .inspect_err(|_| unsafe { engine.pool_free(block) })?;
         let (mut shape, mut strides) = ([0; MAX_RANK], [0; MAX_RANK]);
         for (axis, (size, stride)) in layout.axes().enumerate() {
             (shape[axis], strides[axis]) = (size as i64, stride as i64);
         }
-        let export = block.cast::<Export>().as_ptr();
+        let export = block.cast::<Exported>().as_ptr();
         // SAFETY: the block is aligned and holds an export.
         unsafe {
             let tensor = Described {
@@ -79,13 +80,13 @@ impl Exports {
             let (manager, flags) =
                 (NonNull::from(self).as_ptr().cast(), if access.writes() { 0 } else { READ_ONLY });
             let managed = Managed { version: [1, 0], manager, deleter: Some(deleter), flags, tensor };
-            export.write(Export { managed, shape, strides, loan, next: null_mut() });
+            export.write(Exported { managed, shape, strides, reference, next: null_mut() });
         }
         self.count.fetch_add(1, Ordering::Relaxed);
         Ok(block.cast())
     }
 
-    /// Ends the loans that have been returned. `engine` is that of the context that holds `self`.
+    /// Ends the exports that have been returned. `engine` is that of the context that holds `self`.
     #[inline]
     pub fn collect(&self, engine: &mut Engine<'_>) {
         if !self.returned.load(Ordering::Relaxed).is_null() {
@@ -95,7 +96,7 @@ impl Exports {
 
     #[cold]
     fn collect_all(&self, engine: &mut Engine<'_>) {
-        // Ending a loan may return another, where the storage was imported from this very context.
+        // Ending an export may return another, where the storage was imported from this very context.
         while let first @ Some(_) = NonNull::new(self.returned.swap(null_mut(), Ordering::Acquire)) {
             let mut next = first;
             while let Some(export) = next {
@@ -104,7 +105,7 @@ impl Exports {
                     let ended = export.read();
                     next = NonNull::new(ended.next);
                     engine.pool_free(export.cast());
-                    engine.end_loan(ended.loan);
+                    engine.end_export(ended.reference);
                 }
                 self.count.fetch_sub(1, Ordering::Relaxed);
             }

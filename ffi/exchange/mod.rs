@@ -93,8 +93,9 @@ impl Described {
         }
         let mut layout = Layout::scalar(packed.dtype, 0);
         // SAFETY: the caller's promise.
-        for ((size, usual), &given) in packed.axes().zip(unsafe { array(self.strides, rank) }?) {
-            let stride = if size == 1 { usual } else { given.try_into().map_err(|_| out_of_range())? };
+        for ((size, packed_stride), &given) in packed.axes().zip(unsafe { array(self.strides, rank) }?) {
+            let stride =
+                if size == 1 { packed_stride } else { given.try_into().map_err(|_| out_of_range())? };
             let below = stride.min(0).unsigned_abs().saturating_mul((size - 1) * packed.dtype.size_bytes());
             layout.offset_bytes = layout.offset_bytes.checked_add(below).ok_or_else(out_of_range)?;
             layout.push(size, stride);
@@ -161,7 +162,7 @@ fn is_opencl(_: &Engine<'_>, _: DeviceId) -> bool {
     false
 }
 
-/// Bare metal exports nothing, so that its calls need not look for returned loans.
+/// Bare metal exports nothing, so that its calls need not look for returned exports.
 #[cfg(not(feature = "hosted"))]
 #[derive(Default)]
 pub(crate) struct Exports;

@@ -13,7 +13,7 @@ use crate::tensors::tensor_list;
 use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
 use {moves::*, products::*, reduce::*};
 
-/// A row of `entries.rs` is `"name" entry(parameters) = the engine's method(arguments);`.
+/// A line of `entries.rs` is `"name" entry(parameters) = the engine's method(arguments);`.
 macro_rules! entries {
     ($($name:literal $entry:ident($($parameter:ident: $type:ty),*) = $op:ident($($argument:expr),*);)*) => {$(
         #[unsafe(no_mangle)]

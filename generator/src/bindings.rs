@@ -13,8 +13,8 @@ fn list(parameters: &[Parameter], pick: fn(&Kind) -> &str) -> String {
     texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join(", ")
 }
 
-/// A row of a macro's table, which may take several lines.
-fn row(text: &str) -> String {
+/// An entry of a macro's table, which may take several lines.
+fn table_entry(text: &str) -> String {
     fill("    ", "        ", text.split_inclusive(", ")) + "\n"
 }
 
@@ -26,7 +26,7 @@ pub fn c_entries(ops: &[Op]) -> String {
         let (name, method) = (op.name(), &op.method);
         let (parameters, arguments) =
             (list(&op.parameters, |kind| kind.c), list(&op.parameters, |kind| kind.from_c));
-        text += &row(&format!("\"{name}\" tensor_{name}({parameters}) = {method}({arguments});"));
+        text += &table_entry(&format!("\"{name}\" tensor_{name}({parameters}) = {method}({arguments});"));
     }
     text + "}\n"
 }
@@ -76,13 +76,13 @@ pub fn rust_methods(ops: &[Op]) -> String {
         ("ops_in_place", Receiver::Destination),
     ];
     for (table, receiver) in tables {
-        let rows: String = ops.iter().filter(|op| op.receiver() == receiver).map(rust_row).collect();
-        text += &format!("\n{table}! {{\n{rows}}}\n");
+        let entries: String = ops.iter().filter(|op| op.receiver() == receiver).map(rust_entry).collect();
+        text += &format!("\n{table}! {{\n{entries}}}\n");
     }
     text
 }
 
-fn rust_row(op: &Op) -> String {
+fn rust_entry(op: &Op) -> String {
     // The method's receiver and the parameters after it.
     let own = &op.parameters[usize::from(op.receiver() != Receiver::Destination)..];
     let mut generics: Vec<_> = own.iter().map(|parameter| parameter.kind.generic).collect();
@@ -91,7 +91,7 @@ fn rust_row(op: &Op) -> String {
     let (name, method, generics, result) = (op.name(), &op.method, generics.join(", "), op.outcome.rust);
     let (parameters, arguments) = (list(own, |kind| kind.rust), list(&own[1..], |kind| kind.from_rust));
     let signature = format!("\"{name}\" {method}<{generics}>({parameters}) -> {result} = ({arguments});");
-    format!("{}\n{}", paragraphs("    /// ", &op.text), row(&signature))
+    format!("{}\n{}", paragraphs("    /// ", &op.text), table_entry(&signature))
 }
 
 /// The whole of `include/tensor/op_table.hpp`.

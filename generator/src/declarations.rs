@@ -1,4 +1,4 @@
-//! Reading the ops' declarations: the rows of the elementwise table, and the methods in `core/src/ops`
+//! Reading the ops' declarations: the entries of the elementwise table, and the methods in `core/src/ops`
 //! whose text ends by naming their types.
 
 use crate::Result;
@@ -33,7 +33,7 @@ pub struct Parameter {
 impl Parameter {
     fn new(name: &str, declared: &str) -> Result<Self> {
         let kind = KINDS.iter().find(|kind| kind.declared == declared);
-        let kind = kind.ok_or(format!("generator/src/parameters.rs has no row for `{declared}`"))?;
+        let kind = kind.ok_or(format!("generator/src/parameters.rs has no entry for `{declared}`"))?;
         Ok(Self { name: name.into(), kind })
     }
 
@@ -94,8 +94,8 @@ fn read_file(path: &str) -> Result<Vec<Op>> {
     for item in syn::parse_file(&read_to_string(path)?)?.items {
         match item {
             Item::Macro(item) if item.ident.as_ref().is_some_and(|name| name == "elementwise_ops") => {
-                for row in read_rows.parse2(last_group(last_group(item.mac.tokens)))? {
-                    ops.push(from_row(path, row)?);
+                for entry in read_entries.parse2(last_group(last_group(item.mac.tokens)))? {
+                    ops.push(from_entry(path, entry)?);
                 }
             }
             Item::Impl(block) => {
@@ -126,7 +126,7 @@ fn from_method(path: &str, method: &ImplItemFn) -> Result<Op> {
 }
 
 /// `name = STEP(parameters) of TYPES -> Outcome { forms }`, where the outcome is optional.
-struct Row {
+struct Entry {
     attributes: Vec<Attribute>,
     name: Ident,
     parameters: Vec<Ident>,
@@ -134,8 +134,8 @@ struct Row {
     outcome: Option<Ident>,
 }
 
-fn read_rows(input: ParseStream<'_>) -> syn::Result<Vec<Row>> {
-    let mut rows = Vec::new();
+fn read_entries(input: ParseStream<'_>) -> syn::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
     while !input.is_empty() {
         let (attributes, name) = (input.call(Attribute::parse_outer)?, input.parse()?);
         let (_, _step): (Token![=], Ident) = (input.parse()?, input.parse()?);
@@ -145,27 +145,27 @@ fn read_rows(input: ParseStream<'_>) -> syn::Result<Vec<Row>> {
         let (_of, types): (Ident, Ident) = (input.parse()?, input.parse()?);
         let outcome = input.parse::<Option<Token![->]>>()?.map(|_| input.parse()).transpose()?;
         let _forms: TokenTree = input.parse()?;
-        rows.push(Row { attributes, name, parameters: parameters.into_iter().collect(), types, outcome });
+        entries.push(Entry { attributes, name, parameters: parameters.into_iter().collect(), types, outcome });
     }
-    Ok(rows)
+    Ok(entries)
 }
 
-fn from_row(path: &str, row: Row) -> Result<Op> {
-    let declared = if row.parameters.len() == 1 { "TensorId" } else { "Arg" };
+fn from_entry(path: &str, entry: Entry) -> Result<Op> {
+    let declared = if entry.parameters.len() == 1 { "TensorId" } else { "Arg" };
     let mut parameters = vec![Parameter::new("dst", "Destination")?];
-    for name in &row.parameters {
+    for name in &entry.parameters {
         parameters.push(Parameter::new(&name.to_string(), declared)?);
     }
-    let set = TYPE_SETS.iter().find(|(name, _)| row.types == name);
-    let (_, types) = set.ok_or(format!("generator/src/parameters.rs has no words for `{}`", row.types))?;
-    let text = format!("{} {TYPES}{types}.", doc_text(&row.attributes));
-    let outcome = outcome(&row.outcome.map_or("TensorId".into(), |name| name.to_string()))?;
-    Ok(Op { path: path.into(), method: row.name.to_string(), text, parameters, outcome })
+    let set = TYPE_SETS.iter().find(|(name, _)| entry.types == name);
+    let (_, types) = set.ok_or(format!("generator/src/parameters.rs has no words for `{}`", entry.types))?;
+    let text = format!("{} {TYPES}{types}.", doc_text(&entry.attributes));
+    let outcome = outcome(&entry.outcome.map_or("TensorId".into(), |name| name.to_string()))?;
+    Ok(Op { path: path.into(), method: entry.name.to_string(), text, parameters, outcome })
 }
 
 fn outcome(declared: &str) -> Result<&'static Outcome> {
     let found = OUTCOMES.iter().find(|outcome| outcome.declared == declared);
-    Ok(found.ok_or(format!("generator/src/parameters.rs has no row for the result `{declared}`"))?)
+    Ok(found.ok_or(format!("generator/src/parameters.rs has no entry for the result `{declared}`"))?)
 }
 
 /// What is inside the last brackets of any kind.

@@ -151,7 +151,7 @@ pub const OUTCOMES: &[Outcome] = &[
     Outcome { declared: "Positions", rust: "i32", words: "i32" },
 ];
 
-/// The sets of `core/src/ops/types.rs` that a row of the elementwise table may take, in words.
+/// The sets of `core/src/ops/types.rs` that an entry of the elementwise table may take, in words.
 pub const TYPE_SETS: &[(&str, &str)] = &[
     ("FLOATS", "floats"),
     ("INTEGERS", "integers"),

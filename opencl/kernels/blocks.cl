@@ -21,8 +21,8 @@ INLINE void put_bytes(global ushort *pairs, I bytes) {
 #endif
 }
 
-#define GREATER(a, b) max(a, b)
-#define LESSER(a, b) min(a, b)
+#define MAX_OF(a, b) max(a, b)
+#define MIN_OF(a, b) min(a, b)
 
 INLINE void visit(PARAMS, At at, int count) {
     F values[32 / WIDTH];
@@ -32,13 +32,13 @@ INLINE void visit(PARAMS, At at, int count) {
         values[i / WIDTH] = LOAD(x, WIDTH, x_index(at) + i * x_s0, x_s0, WIDTH);
         sizes = max(sizes, AS_U(fabs(values[i / WIDTH])));
     }
-    uint size = FOLD(GREATER, sizes);
+    uint size = FOLD(MAX_OF, sizes);
     // Q4_0 takes the sign of the first value of that size, unless that is 0.
     UNROLL for (int i = 0; i < 32; i += WIDTH) {
         U bits = AS_U(values[i / WIDTH]);
         places = min(places, (bits & 0x7fffffffu) == size ? AS_U(i + IOTA) << 1 | bits >> 31 : (U)UINT_MAX);
     }
-    float extreme = size == 0 ? 0.0f : as_float(size | FOLD(LESSER, places) << 31);
+    float extreme = size == 0 ? 0.0f : as_float(size | FOLD(MIN_OF, places) << 31);
     float scale = dst_code == TYPE_q8_0 ? divide_1(as_float(size), 127.0f) : extreme * -0.125f;
     float inverse = scale == 0.0f ? 0.0f : divide_1(1.0f, scale);
     global ushort *block = BLOCK_AT(dst, at);

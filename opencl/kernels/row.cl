@@ -14,7 +14,7 @@
 #define LAYER_NORM 2
 #define RMS_NORM 3
 #define BY_MAX (OP == SOFTMAX || OP == LOG_SOFTMAX)
-#define GREATER(a, b) ((b) > (a) ? (b) : (a))
+#define MAX_OF(a, b) ((b) > (a) ? (b) : (a))
 
 // What reducers exchange: a centre or a spread, and for layer norm a drift.
 #if OP == LAYER_NORM
@@ -33,7 +33,7 @@
 #define LOCAL_BUFFER local Figures exchange[3 * GROUP_SIZE]
 // The work-group reduction: the greatest or the sum of a part's values, for each of its reducers. It goes
 // by eights, since a barrier costs more than a few reads.
-INLINE Figures group_reduce(const Args args, local Figures *exchange, Figures partial, bool greatest) {
+INLINE Figures group_reduce(const Args args, local Figures *exchange, Figures partial, bool by_max) {
     int id = get_local_id(0), gap = 1;
     do {
         int fan = min(8, REDUCERS / gap), first = id & ~((fan - 1) * gap);
@@ -43,7 +43,7 @@ INLINE Figures group_reduce(const Args args, local Figures *exchange, Figures pa
         UNROLL for (int k = 1; k < 8; k++)
             if (k < fan) {
                 Figures other = exchange[first + k * gap];
-                partial = greatest ? GREATER(partial, other) : partial + other;
+                partial = by_max ? MAX_OF(partial, other) : partial + other;
             }
         exchange += GROUP_SIZE;
     } while ((gap *= 8) < REDUCERS);
@@ -52,7 +52,7 @@ INLINE Figures group_reduce(const Args args, local Figures *exchange, Figures pa
 }
 #else
 #define LOCAL_BUFFER local Figures *exchange = 0
-#define group_reduce(args, exchange, partial, greatest) (partial)
+#define group_reduce(args, exchange, partial, by_max) (partial)
 #endif
 
 // Runs `body` with each `value` of this work-item, its `count`, and `at` in place. If the value
@@ -82,7 +82,7 @@ INLINE Figures group_reduce(const Args args, local Figures *exchange, Figures pa
 INLINE float4 merge(const Args args, local Figures *exchange, global const float4 *parts, int reducer) {
     float centre = BY_MAX ? -INFINITY : 0.0f;
     for (int p = reducer; p < PARTS; p += REDUCERS)
-        centre = BY_MAX ? GREATER(centre, parts[p].x) : centre + (parts[p].x - parts[0].x) * PART_LENGTH(p);
+        centre = BY_MAX ? MAX_OF(centre, parts[p].x) : centre + (parts[p].x - parts[0].x) * PART_LENGTH(p);
     centre = MAIN(group_reduce(args, exchange, FIGURES(centre, 0), BY_MAX));
     if (!BY_MAX) centre = parts[0].x + centre / SIZE0;
     Figures total = 0, rest = 0;
@@ -99,11 +99,11 @@ INLINE float4 merge(const Args args, local Figures *exchange, global const float
 INLINE float find_centre(PARAMS, local Figures *exchange, F *held, At at, int first, int end, int length) {
     F lanes = BY_MAX ? -INFINITY : 0.0f, total = 0;
     FOR_VECTORS({
-        lanes = BY_MAX ? GREATER(lanes, value) : lanes + COUNTED(value);
+        lanes = BY_MAX ? MAX_OF(lanes, value) : lanes + COUNTED(value);
     }, {
         if (!BY_MAX) CARRY(F, total, lanes);
     })
-    float partial = BY_MAX ? FOLD(GREATER, lanes) : FOLD(PLUS, total + lanes);
+    float partial = BY_MAX ? FOLD(MAX_OF, lanes) : FOLD(PLUS, total + lanes);
     float centre = MAIN(group_reduce(args, exchange, FIGURES(partial, 0), BY_MAX));
     return BY_MAX ? centre : centre / length;
 }

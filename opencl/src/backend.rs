@@ -131,7 +131,7 @@ impl Drop for OpenCl {
 
 // SAFETY: mapped addresses are the driver's, which aligns them for every OpenCL type, and a fence
 // is reached only once its event is complete. A device that is lost has finished its queues, or else
-// it has a time-out, and was never lent any memory.
+// it has a time-out, and was never given any memory.
 unsafe impl Backend for OpenCl {
     fn name(&self) -> &str {
         &self.properties().name

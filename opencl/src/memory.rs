@@ -1,6 +1,6 @@
 //! Memory on a device: allocating, sharing, mapping and transferring.
 
-#![allow(unsafe_code)] // Lends host memory to the driver.
+#![allow(unsafe_code)] // Passes host memory to the driver.
 
 use crate::buffers::{Origin, Slot};
 use crate::driver::{Call, Event, Fault};

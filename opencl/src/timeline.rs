@@ -101,7 +101,7 @@ impl Timeline {
         }
     }
 
-    /// Whether a wait may end with work still running, so that the driver must not be lent memory.
+    /// Whether a wait may end with work still running, so that the driver must not be given memory.
     pub(crate) fn may_abandon(&self) -> bool {
         self.timeout.is_some()
     }

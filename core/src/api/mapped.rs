@@ -1,4 +1,4 @@
-//! Maps: a tensor's elements in place, lent to the host for the length of a closure.
+//! Maps: a tensor's elements in place, shown to the host for the length of a closure.
 
 #![allow(unsafe_code)]
 
@@ -51,12 +51,12 @@ impl<T: Number> Tensor<'_, T> {
         self.with_map(Access::Read, |first| f(self.mapped(first)))
     }
 
-    /// Lends the elements to `f`, to read and change.
+    /// Shows the elements to `f`, to read and change.
     pub fn map_mut<R>(&self, f: impl FnOnce(MappedMut<'_, T>) -> R) -> Result<R> {
         self.with_map(Access::ReadWrite, |first| f(MappedMut(self.mapped(first), PhantomData)))
     }
 
-    /// Lends the elements to `f`, to replace them all. Nothing is downloaded for it, so they start
+    /// Shows the elements to `f`, to replace them all. Nothing is downloaded for it, so they start
     /// as the old values or as zeros, and the tensor may be unwritten.
     pub fn map_overwrite<R>(&self, f: impl FnOnce(MappedMut<'_, T>) -> R) -> Result<R> {
         self.with_map(Access::Write, |first| f(MappedMut(self.mapped(first), PhantomData)))

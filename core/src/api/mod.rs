@@ -1,6 +1,6 @@
 //! The safe Rust API: a [`Context`], and typed tensors that borrow it and release themselves.
 //!
-//! Whatever lends memory, in either direction, does so for the length of a closure. So
+//! A map, and a loan of the caller's memory, last for the length of a closure. So
 //! `mem::forget` can leak but cannot dangle, and mapped elements cannot escape their map:
 //!
 //! ```compile_fail

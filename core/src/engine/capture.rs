@@ -96,7 +96,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Lends `f` a command to unpack stored ones into. Once a recording has ended, this takes no memory.
+    /// Gives `f` a command to unpack stored ones into. Once a recording has ended, this takes no memory.
     #[inline]
     pub(crate) fn with_buffer<T>(
         &mut self,

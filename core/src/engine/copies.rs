@@ -88,7 +88,7 @@ impl Engine<'_> {
                 copies.acquire(device, layout, Access::Read, Cause::Asked)?;
                 match device {
                     HOST if copies.state.pending_download => device = copies.state.pending_device,
-                    HOST if !copies.state.lent => device = copies.state.shared,
+                    HOST if !copies.state.host_holds => device = copies.state.shared,
                     HOST => {}
                     _ => drop(copies.bind(device, Access::Read)?),
                 }

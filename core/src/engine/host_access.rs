@@ -59,7 +59,7 @@ fn check_packed(layout: &Layout, size_bytes: usize) -> Result<()> {
 }
 
 impl Engine<'_> {
-    /// Lends a view to the host until [`unmap`](Self::unmap), and returns the address of its
+    /// Maps a view for the host until [`unmap`](Self::unmap), and returns the address of its
     /// element `[0, 0, ...]`; the others follow by its strides. It waits for what it needs.
     ///
     /// With [`Access::Write`], the caller writes every element. While any view of a storage is

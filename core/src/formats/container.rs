@@ -58,7 +58,7 @@ impl<'a> Entry<'a> {
 }
 
 impl Engine<'_> {
-    /// Checks a safetensors file as opening it does, and lends its directory to `f`.
+    /// Checks a safetensors file as opening it does, and shows its directory to `f`.
     pub fn inspect_safetensors(
         &mut self,
         file: &[u8],

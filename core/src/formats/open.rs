@@ -159,7 +159,7 @@ impl<'m> Engine<'m> {
         Ok(NonNull::slice_from_raw_parts(first, len))
     }
 
-    /// Lends `len` slots of the pool to `f`.
+    /// Calls `f` with `len` slots of the pool.
     pub(super) fn with_slots(
         &mut self,
         len: usize,

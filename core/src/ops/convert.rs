@@ -57,7 +57,7 @@ pub(super) fn write_conversion(draft: &mut Draft, out: &Operand, input: &Operand
     Ok(())
 }
 
-/// Checks a conversion that has a block type on a side, and turns both so that blocks run last.
+/// Checks a conversion that has a block type on a side, and transposes both so that blocks run last.
 pub(super) fn align_blocks(out: &mut Operand, input: &mut Operand) -> Result<()> {
     let (to, from) = (out.layout.dtype, input.layout.dtype);
     let (blocks, other) =

@@ -8,26 +8,26 @@ use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
 use crate::{DType, Result, Shape};
 
-/// A method for each row of the elementwise table.
+/// A method for each entry of the elementwise table.
 macro_rules! methods {
-    ($($(#[$doc:meta])* $op:ident = $row:ident $args:tt of $types:ident $(-> $result:ident)? { $($forms:tt)* })*) => {
-        $(method!($(#[$doc])* $op $row $args $types $(-> $result)?);)*
+    ($($(#[$doc:meta])* $op:ident = $entry:ident $args:tt of $types:ident $(-> $result:ident)? { $($forms:tt)* })*) => {
+        $(method!($(#[$doc])* $op $entry $args $types $(-> $result)?);)*
     };
 }
 
 macro_rules! method {
-    ($(#[$doc:meta])* $op:ident $row:ident ($x:ident) $($rest:tt)*) => {
-        method!($(#[$doc])* $op $row TensorId ($x) $($rest)*);
+    ($(#[$doc:meta])* $op:ident $entry:ident ($x:ident) $($rest:tt)*) => {
+        method!($(#[$doc])* $op $entry TensorId ($x) $($rest)*);
     };
-    ($(#[$doc:meta])* $op:ident $row:ident ($($arg:ident),*) $($rest:tt)*) => {
-        method!($(#[$doc])* $op $row Arg ($($arg),*) $($rest)*);
+    ($(#[$doc:meta])* $op:ident $entry:ident ($($arg:ident),*) $($rest:tt)*) => {
+        method!($(#[$doc])* $op $entry Arg ($($arg),*) $($rest)*);
     };
-    ($(#[$doc:meta])* $op:ident $row:ident $input:ident ($($arg:ident),*) $types:ident $(-> $result:ident)?) => {
+    ($(#[$doc:meta])* $op:ident $entry:ident $input:ident ($($arg:ident),*) $types:ident $(-> $result:ident)?) => {
         $(#[$doc])*
         #[inline]
         pub fn $op(&mut self, dst: Destination, $($arg: $input),*) -> Result<TensorId> {
             let result = result_type!($($result)?);
-            self.apply(stringify!($op), &elementwise::$row, &$types, result, dst, &[$($arg.into()),*])
+            self.apply(stringify!($op), &elementwise::$entry, &$types, result, dst, &[$($arg.into()),*])
         }
     };
 }

@@ -1,4 +1,4 @@
-//! Matrix products.
+//! Matmul.
 
 use super::types::{NUMBERS, total_type};
 use super::{Destination, Totals, Weights, block_axis, input_and_result, same_type, size_of_axis};
@@ -18,7 +18,7 @@ impl Engine<'_> {
     pub fn matmul(&mut self, dst: Destination, a: TensorId, b: Weights) -> Result<Totals> {
         self.op("matmul", dst, &mut |engine, draft| {
             let (mut a, mut b) = (engine.input(a)?, engine.input(b)?);
-            let dtype = total_type(NUMBERS.check(product_type(a.layout.dtype, b.layout.dtype)?)?);
+            let dtype = total_type(NUMBERS.check(activation_type(a.layout.dtype, b.layout.dtype)?)?);
             let mut out = engine.destination(draft, dtype, &result_shape(&a.layout, &b.layout)?)?;
             arrange(&mut out.layout, &mut a.layout, &mut b.layout)?;
             if a.layout.dtype.is_block() {
@@ -36,7 +36,7 @@ impl Engine<'_> {
 }
 
 /// The type of the activations, when the other side has the same type or holds narrower weights.
-pub(super) fn product_type(a: DType, b: DType) -> Result<DType> {
+pub(super) fn activation_type(a: DType, b: DType) -> Result<DType> {
     let takes = |activations: DType, weights: DType| {
         (activations == DType::F32 && weights.lane() == Some(Lane::Float))
             || (activations.lane() == Some(Lane::Float) && weights.is_block())

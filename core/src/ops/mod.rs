@@ -1,12 +1,12 @@
 //! The ops: each checks its arguments, infers the result's shape and submits [`Command`]s.
 //!
-//! An op is declared once: as a row of `elementwise::table`, or as a method here whose text ends by
+//! An op is declared once: as an entry of `elementwise::table`, or as a method here whose text ends by
 //! naming its types. `make generate` writes its C entry, its part of the header and of the docs, and its
 //! methods in Rust and C++ from that; [`roles`] has the names that a signature uses for it.
 //!
 //! A given destination must have the result's type and shape. Shapes and broadcasting are NumPy's.
 //! Types are never promoted, and a scalar takes the type of the tensors beside it. Each op names its own
-//! table rows and host kernel, so that a linker drops those of the ops that a program does not call.
+//! table entries and host kernel, so that a linker drops those of the ops that a program does not call.
 
 mod camera;
 mod convert;

@@ -1,6 +1,6 @@
 //! Ops that slide a window over images: convolution and pooling.
 
-use super::matmul::product_type;
+use super::matmul::activation_type;
 use super::types::{FLOATS, LANES};
 use super::{Destination, Weights, input_and_result, same_type};
 use crate::command::{Algorithms, OpKind, Pooling, Window};
@@ -87,7 +87,7 @@ impl Engine<'_> {
     ) -> Result<(Window, [usize; 4])> {
         let (x, weight) = (self.layout(x)?, self.layout(weight)?);
         let check_type = |other: &Layout| {
-            let wider = product_type(FLOATS.check(x.dtype)?, FLOATS.check(other.dtype)?)?;
+            let wider = activation_type(FLOATS.check(x.dtype)?, FLOATS.check(other.dtype)?)?;
             same_type(x.dtype, wider)
         };
         check_type(weight)?;

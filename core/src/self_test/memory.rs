@@ -142,7 +142,7 @@ impl Probe<'_> {
         }
         self.upload(buffer, WHOLE, 5)?;
         let address = self.backend.map(buffer, SIZE_BYTES)?;
-        // SAFETY: the backend lends the host all of the buffer until it is unmapped.
+        // SAFETY: the backend gives the host all of the buffer until it is unmapped.
         let mapped = unsafe { NonNull::slice_from_raw_parts(address, SIZE_BYTES).as_mut() };
         let mut seen = true;
         for (at, byte) in mapped.iter_mut().enumerate() {

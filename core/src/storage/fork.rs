@@ -45,10 +45,10 @@ impl Copies<'_, '_> {
             origin => origin == Origin::Device && is_shared,
         };
         // The device may have been writing to it at the time of the fork.
-        let unsettled = (is_shared && !state.lent && state.last_writer > HOST + 1)
+        let unsettled = (is_shared && !state.host_holds && state.last_writer > HOST + 1)
             || (is_pending && state.pending_download);
         if is_shared {
-            (state.shared, state.lent) = (HOST, false);
+            (state.shared, state.host_holds) = (HOST, false);
         }
         if is_pending {
             (state.pending, state.pending_download) = (0, false);

@@ -96,12 +96,12 @@ impl Copies<'_, '_> {
     /// Transfers may still be touching it.
     pub(super) fn host_address(&mut self) -> Result<NonNull<u8>> {
         let (shared, size_bytes) = (self.state.shared, self.state.size_bytes);
-        if shared != HOST && !self.state.lent {
+        if shared != HOST && !self.state.host_holds {
             let buffer = self.buffer(shared);
             self.devices.counters.waits += 1;
             self.state.address =
                 Some(self.devices.call_attached(shared, |backend| backend.map(buffer, size_bytes))?);
-            self.state.lent = true;
+            self.state.host_holds = true;
         }
         Ok(self.state.address.unwrap_or(NonNull::<u64>::dangling().cast()))
     }
@@ -113,10 +113,10 @@ impl Copies<'_, '_> {
             return Ok(Buffer(self.host_address()?.as_ptr().expose_provenance()));
         }
         let (buffer, size_bytes) = (self.buffer(device), self.state.size_bytes);
-        if self.state.shared == device && self.state.lent {
+        if self.state.shared == device && self.state.host_holds {
             self.settle(Access::ReadWrite)?;
             self.devices.call_attached(device, |backend| backend.unmap(buffer, size_bytes))?;
-            self.state.lent = false;
+            self.state.host_holds = false;
         }
         Ok(buffer)
     }
@@ -139,7 +139,7 @@ impl Copies<'_, '_> {
             let (backend, mut borrowed) = (self.devices.attached(holder), holder == self.state.adopted);
             if holder == self.state.shared {
                 self.state.shared = HOST;
-                if take(&mut self.state.lent) {
+                if take(&mut self.state.host_holds) {
                     // Freeing goes on regardless; a backend must cope with a buffer that stays mapped.
                     let _ = backend.unmap(buffer, self.state.size_bytes);
                 }

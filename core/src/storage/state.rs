@@ -71,7 +71,7 @@ pub struct Storage {
     /// share the host's replica's valid bytes.
     pub shared: u8,
     /// The shared buffer is mapped: the host may touch it, and the device may not.
-    pub lent: bool,
+    pub host_holds: bool,
     /// The device whose buffer is the user's own, else `HOST`.
     pub adopted: u8,
     /// The device that it was made for, which chooses the host's memory.

@@ -185,8 +185,8 @@ fn a_mapped_storage_is_busy() {
 fn overlapping_destinations_are_refused_and_interleaved_ones_work() {
     on_each(|engine, _| {
         let x = counting(engine, &[2, 2]);
-        let turned = engine.view(x, |layout| layout.transpose(0, 1)).unwrap();
-        assert_fails(engine.add(Some(x), x.into(), turned.into()), Status::Overlap, "overlaps");
+        let transposed = engine.view(x, |layout| layout.transpose(0, 1)).unwrap();
+        assert_fails(engine.add(Some(x), x.into(), transposed.into()), Status::Overlap, "overlaps");
         assert_fails(engine.matmul(Some(x), x, x), Status::Overlap, "overlaps");
         let (left, right) = (select(engine, x, 1, 0), select(engine, x, 1, 1));
         let wide = engine.view(left, |layout| layout.broadcast_to(&[2, 2])).unwrap();

@@ -35,8 +35,8 @@ fn a_chain_through_views_and_casts_is_one_launch() {
         let x = counting(engine, &[2, 3]);
         let found = replayed(engine, |engine| {
             let doubled = engine.mul(None, x.into(), Arg::Int(2))?;
-            let turned = engine.view(doubled, |layout| layout.transpose(0, 1)?.flip(0))?;
-            let whole = engine.cast(None, turned, DType::I8)?;
+            let transposed = engine.view(doubled, |layout| layout.transpose(0, 1)?.flip(0))?;
+            let whole = engine.cast(None, transposed, DType::I8)?;
             let flat = engine.reshape(whole, &[6])?;
             let back = engine.cast(None, flat, DType::F32)?;
             let positive = engine.relu(None, back)?;
@@ -47,7 +47,7 @@ fn a_chain_through_views_and_casts_is_one_launch() {
 }
 
 #[test]
-fn chains_ride_before_and_after_a_reduction_and_a_product() {
+fn chains_ride_before_and_after_a_reduction_and_a_matmul() {
     roomy(|engine| {
         let (x, bias) = (counting(engine, &[2, 2]), floats(engine, &[2], &[-4.0, 1.0]));
         let half = engine.cast(None, x, DType::F16).unwrap();

@@ -65,9 +65,9 @@ impl World<'_, '_> {
             _ => SHAPE.map(|size| 1 + self.random.below(size)),
         };
         std::array::from_fn(|_| {
-            let turned = shape[0] <= SHAPE[1] && self.random.one_in(4);
+            let transposed = shape[0] <= SHAPE[1] && self.random.one_in(4);
             let layout =
-                self.random.window(&if turned { whole.transpose(0, 1).unwrap() } else { whole }, &shape);
+                self.random.window(&if transposed { whole.transpose(0, 1).unwrap() } else { whole }, &shape);
             View { model: self.random.below(self.models.len()), layout }
         })
     }

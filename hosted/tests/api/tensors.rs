@@ -11,10 +11,10 @@ fn tensors_are_made_loaded_and_cloned() {
     on_each_device(|cx| {
         let batch = cx.zeros::<i16>(&[3, 2])?;
         batch.at(1)?.write(&[-5, 6])?;
-        let (alias, copy, turned) = (batch.clone(), batch.copy()?, batch.transpose(0, 1)?);
-        assert!(alias == batch && copy != batch && turned != batch && copy.same_contents(&batch)?);
+        let (alias, copy, transposed) = (batch.clone(), batch.copy()?, batch.transpose(0, 1)?);
+        assert!(alias == batch && copy != batch && transposed != batch && copy.same_contents(&batch)?);
         #[allow(clippy::mutable_key_type, reason = "a tensor's hash does not depend on its context's state")]
-        let distinct = HashSet::from([&batch, &alias, &copy, &turned]);
+        let distinct = HashSet::from([&batch, &alias, &copy, &transposed]);
         assert_eq!(distinct.len(), 3);
         batch.at((.., 0))?.fill(9)?;
         drop(batch);
@@ -148,11 +148,14 @@ fn values_print_as_in_numpy() {
 fn single_elements_are_reached_by_either_index() {
     on_each_device(|cx| {
         let x = counting(cx, &[2, 3])?;
-        let turned = x.transpose(0, 1)?;
-        assert_eq!((turned.get(&[2, 0])?, turned.get_flat(-3)?), (Value::Single(2.0), Value::Single(4.0)));
-        turned.set(&[-1, -1], 50.0)?;
-        turned.set_flat(0, 9.0)?;
-        turned.map_mut(|mut all| {
+        let transposed = x.transpose(0, 1)?;
+        assert_eq!(
+            (transposed.get(&[2, 0])?, transposed.get_flat(-3)?),
+            (Value::Single(2.0), Value::Single(4.0))
+        );
+        transposed.set(&[-1, -1], 50.0)?;
+        transposed.set_flat(0, 9.0)?;
+        transposed.map_mut(|mut all| {
             all[1] *= 10.0;
             all[[1, 1]] += all[[0, 0]];
             assert!(all.as_mut_slice().is_none() && all.shape() == [3, 2]);

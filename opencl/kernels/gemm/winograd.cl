@@ -1,9 +1,9 @@
-// Winograd's F(SPAN x SPAN, 3 x 3), for SPAN 2 or 4. Patches of the image and the filters are
+// Winograd's F(SPAN x SPAN, 3 x 3), for SPAN 2 or 4. Squares of the image and the filters are
 // transformed to SIDE x SIDE points, each point is one GEMM over the channels, and the
 // results are transformed back to SPAN x SPAN outputs. A program holds the one transform whose
-// views it has. Slot 0 is the channel, and slots 1 to 3 the patch's x, y and image.
+// views it has. Slot 0 is the channel, and slots 1 to 3 the square's x, y and image.
 //
-//   POINT_STRIDE         the distance in `points` from one point of a patch to the next
+//   POINT_STRIDE         the distance in `points` from one point of a square to the next
 //   IMAGE_X, IMAGE_Y     the size of the image that is read or written
 //   PANEL, PANEL_STRIDE  how the transformed filters are packed, as in pack.cl
 
@@ -51,10 +51,10 @@ INLINE void transform_output(F *v, int step) {
 
 #define SQUARE(side) UNROLL for (int y = 0; y < (side); y++) UNROLL for (int x = 0; x < (side); x++)
 
-// Transforms the first `columns` columns of the patch, and then its first `rows` rows.
+// Transforms the first `columns` columns of the square, and then its first `rows` rows.
 #define BOTH_WAYS(transform, columns, rows)                                  \
-    UNROLL for (int x = 0; x < (columns); x++) transform(patch + x, SIDE);   \
-    UNROLL for (int y = 0; y < (rows); y++) transform(patch + y * SIDE, 1);
+    UNROLL for (int x = 0; x < (columns); x++) transform(square + x, SIDE);  \
+    UNROLL for (int y = 0; y < (rows); y++) transform(square + y * SIDE, 1);
 #define POINT(at) *(global F *)(points_data + (at) + (y * SIDE + x) * POINT_STRIDE)
 
 kernel void transform(PARAMS) {
@@ -62,30 +62,30 @@ kernel void transform(PARAMS) {
     if (line >= SIZE1 * SIZE2 * SIZE3) return;
     At at = unravel(args, line, 1);
     at.c0 = (ITEM - line * vectors) * WIDTH;
-    F patch[SIDE * SIDE];
+    F square[SIDE * SIDE];
 #if defined a_type
     SQUARE(SIDE) {
         At from = {at.c0, at.c1 * SPAN + x - PAD_X, at.c2 * SPAN + y - PAD_Y, at.c3, 0, 0};
         bool inside = (uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y;
-        patch[y * SIDE + x] = inside ? LOAD_AT(a, WIDTH, from, SIZE0 - at.c0) : (F)0;
+        square[y * SIDE + x] = inside ? LOAD_AT(a, WIDTH, from, SIZE0 - at.c0) : (F)0;
     }
     BOTH_WAYS(transform_input, SIDE, SIDE)
-    SQUARE(SIDE) POINT(points_index(at)) = patch[y * SIDE + x];
+    SQUARE(SIDE) POINT(points_index(at)) = square[y * SIDE + x];
 #elif defined b_type
     // Here slot 0 is the filter, rounded up to whole panels, and slot 1 its channel.
     int to = at.c0 / PANEL * PANEL_STRIDE + at.c1 * PANEL + at.c0 % PANEL, first = min(at.c0, FILTERS - 1);
     SQUARE(3) {
         At from = {first, at.c1, x, y, 0, 0};
-        patch[y * SIDE + x] = LOAD_AT(b, WIDTH, from, FILTERS - first);
+        square[y * SIDE + x] = LOAD_AT(b, WIDTH, from, FILTERS - first);
     }
     BOTH_WAYS(transform_filter, 3, SIDE)
-    SQUARE(SIDE) POINT(to) = patch[y * SIDE + x];
+    SQUARE(SIDE) POINT(to) = square[y * SIDE + x];
 #else
-    SQUARE(SIDE) patch[y * SIDE + x] = POINT(points_index(at));
+    SQUARE(SIDE) square[y * SIDE + x] = POINT(points_index(at));
     BOTH_WAYS(transform_output, SIDE, SPAN)
     SQUARE(SPAN) {
         At to = {at.c0, at.c1 * SPAN + x, at.c2 * SPAN + y, at.c3, 0, 0};
-        if (to.c1 < IMAGE_X && to.c2 < IMAGE_Y) VEC(finish)(ARGS, to, SIZE0 - at.c0, patch[y * SIDE + x]);
+        if (to.c1 < IMAGE_X && to.c2 < IMAGE_Y) VEC(finish)(ARGS, to, SIZE0 - at.c0, square[y * SIDE + x]);
     }
 #endif
 }

@@ -11,7 +11,7 @@ pub(super) fn form(expr: &Expr, index: usize) -> Option<OpenClForm> {
     op.opencl(expr[usize::from(last)].dtype.lane()?)
 }
 
-/// A node's type, kind and inputs, for a key. A constant's bits and a row are left to the caller.
+/// A node's type, kind and inputs, for a key. A constant's bits and a step's op are left to the caller.
 #[inline]
 pub(crate) fn node_word(node: &Node) -> u32 {
     let (kind, [a, b, c]) = match node.step {

@@ -262,7 +262,7 @@ impl<'a> Kernel<'a> {
             key.write_u32(node_word(node));
             match node.step {
                 Step::Constant(bits) => place(&mut key, recorded, bits),
-                Step::Apply(row, _) => row.hash(&mut key),
+                Step::Apply(op, _) => op.hash(&mut key),
                 _ => {}
             }
         }

@@ -23,7 +23,7 @@ fn awkward(random: &mut Rng, shape: &[usize]) -> Layout {
     if gap == 1 { layout.flip(random.isize(0..shape.len() as isize)).unwrap() } else { layout }
 }
 
-/// The product of operands 1 and 2, plus operand 3.
+/// The matmul of operands 1 and 2, plus operand 3.
 fn command(kind: OpKind, layouts: [Layout; 4]) -> Command {
     let mut command = Command::new("gemm", kind, &host::NONE);
     for (k, layout) in layouts.into_iter().enumerate() {

@@ -11,19 +11,19 @@ use libtensor_core::{DType, Result};
 
 static TEXT: [&str; 1] = [include_str!("../../../kernels/gemm/winograd.cl")];
 
-/// The outputs along each side of a patch.
+/// The outputs along each side of a square.
 pub(super) const SPANS: [usize; 2] = [2, 4];
 
-/// Words after each patch's points, which keep a GEMM's rows in different cache sets.
-const PATCH_GAP: usize = 16;
+/// Words after each square's points, which keep a GEMM's rows in different cache sets.
+const SQUARE_GAP: usize = 16;
 
-/// A convolution in patches.
+/// A convolution in squares.
 pub(super) struct Winograd<'p> {
     conv: &'p Gemm,
     image: Image,
     span: usize,
-    /// The patches across, down and in the batch.
-    patches: [usize; 3],
+    /// The squares across, down and in the batch.
+    squares: [usize; 3],
 }
 
 impl<'p> Winograd<'p> {
@@ -33,13 +33,16 @@ impl<'p> Winograd<'p> {
             .image
             .filter(|_| conv.allows_winograd && lowering.recorded && lowering.command.operands[2].constant)?;
         let window = image.window;
-        let patches = [conv.sizes[1].div_ceil(span), conv.sizes[2].div_ceil(span), conv.sizes[3]];
-        let this = Self { conv, image, span, patches };
+        let squares = [conv.sizes[1].div_ceil(span), conv.sizes[2].div_ceil(span), conv.sizes[3]];
+        let this = Self { conv, image, span, squares };
         let dense = window.size == [3; 2] && window.stride == [1; 2] && window.dilation == [1; 2];
-        let deep = conv.batches() == 1 && (8..=DIRECT_MAX_K).contains(&conv.channels);
+        let k_suits = conv.batches() == 1 && (8..=DIRECT_MAX_K).contains(&conv.channels);
         let most_words = (lowering.properties.max_buffer_bytes / 8).min(MAX_INDEX as u64 / 2) as f32;
-        (dense && deep && !conv.is_mostly_padding() && this.words().iter().all(|&words| words < most_words))
-            .then_some(this)
+        (dense
+            && k_suits
+            && !conv.is_mostly_padding()
+            && this.words().iter().all(|&words| words < most_words))
+        .then_some(this)
     }
 
     fn points(&self) -> usize {
@@ -49,13 +52,13 @@ impl<'p> Winograd<'p> {
     /// About how many transformed elements the image and the result make, and how many the filters.
     fn words(&self) -> [f32; 2] {
         let (channels, filters) = (self.conv.channels as f32, self.conv.columns() as f32);
-        [count(&self.patches) as f32 * (channels + filters), channels * filters]
+        [count(&self.squares) as f32 * (channels + filters), channels * filters]
             .map(|n| n * self.points() as f32)
     }
 
     /// The GEMMs of all points, from and to these arrays.
     fn gemm(&self, a: Strided, sums: Strided) -> Gemm {
-        let sizes = [self.conv.columns(), count(&self.patches), self.points(), 1, 1, 1];
+        let sizes = [self.conv.columns(), count(&self.squares), self.points(), 1, 1, 1];
         Gemm { sizes, a, image: None, output: Output::Kept(sums), ..*self.conv }
     }
 
@@ -64,8 +67,8 @@ impl<'p> Winograd<'p> {
         // The multiply-adds that could be done while an element is transformed, and while one of a
         // filter is read. Those of the filters as they stand would be read anyway.
         let [transform, read] = if lowering.cpu { [30.0, 16.0] } else { [80.0, 40.0] };
-        let [patches, filters] = self.words();
-        let moved = patches * transform + filters * (1.0 - 9.0 / self.points() as f32) * read;
+        let [squares, filters] = self.words();
+        let moved = squares * transform + filters * (1.0 - 9.0 / self.points() as f32) * read;
         let multiplied = choose(lowering, &self.gemm(self.conv.a, self.conv.a), 0).cost;
         multiplied + moved / lowering.properties.compute_units as f32 + 2.0 * LAUNCH_COST
     }
@@ -131,26 +134,30 @@ impl<'p> Winograd<'p> {
 
     fn claim(&self, lowering: &mut Lowering<'_, '_>, channels: usize) -> Points {
         let ([across, down, images], point_stride) =
-            (self.patches, channels.next_multiple_of(vector_width(lowering)));
-        let patch_stride = point_stride * self.points() + PATCH_GAP;
-        let array =
-            Strided::claim(lowering, Memory::Scratch, DType::F32, [patch_stride, across, down, images, 1, 1]);
-        Points { array, sizes: [channels, across, down, images, 1, 1], point_stride, patch_stride }
+            (self.squares, channels.next_multiple_of(vector_width(lowering)));
+        let square_stride = point_stride * self.points() + SQUARE_GAP;
+        let array = Strided::claim(
+            lowering,
+            Memory::Scratch,
+            DType::F32,
+            [square_stride, across, down, images, 1, 1],
+        );
+        Points { array, sizes: [channels, across, down, images, 1, 1], point_stride, square_stride }
     }
 }
 
-/// Transformed patches in scratch memory: patch after patch, and in each, point after point.
+/// Transformed squares in scratch memory: square after square, and in each, point after point.
 struct Points {
-    /// The first point, along the slots of `sizes`: channel, and the patch's x, y and image.
+    /// The first point, along the slots of `sizes`: channel, and the square's x, y and image.
     array: Strided,
     sizes: Sizes,
     point_stride: usize,
-    patch_stride: usize,
+    square_stride: usize,
 }
 
 impl Points {
-    /// Along the slots channel, patch and point.
+    /// Along the slots channel, square and point.
     fn by_point(&self) -> Strided {
-        self.array.with([1, self.patch_stride as isize, self.point_stride as isize, 0, 0, 0])
+        self.array.with([1, self.square_stride as isize, self.point_stride as isize, 0, 0, 0])
     }
 }

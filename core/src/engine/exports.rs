@@ -1,14 +1,14 @@
-//! Lending a tensor's memory to another library, for longer than its handle or its scope lasts.
+//! Exporting a tensor's memory to another library, for longer than its handle or its scope lasts.
 
 use super::{DeviceId, Engine, Native, TensorId};
 use crate::Result;
 use crate::command::Access;
 use crate::storage::HOST;
 
-/// A reference to a storage and a map of it, until it is given to [`Engine::end_loan`].
+/// A reference to a storage and a map of it, until it is given to [`Engine::end_export`].
 #[derive(Debug)]
 #[must_use]
-pub struct Loan {
+pub struct Export {
     storage: u32,
 }
 
@@ -17,11 +17,16 @@ impl Engine<'_> {
     ///
     /// On the host the view counts as mapped, and the handle is the address of its element
     /// `[0, 0, ...]`. On another device the whole storage counts as mapped for writing.
-    pub fn lend(&mut self, tensor: TensorId, device: DeviceId, access: Access) -> Result<(Loan, Native)> {
+    pub fn begin_export(
+        &mut self,
+        tensor: TensorId,
+        device: DeviceId,
+        access: Access,
+    ) -> Result<(Export, Native)> {
         let storage = self.tensor(tensor)?.storage;
         let number = self.device_number(device)?;
         let native = if number == HOST {
-            // The loan's map is beside any that the tensor has, and ends apart from it.
+            // The export's map is beside any that the tensor has, and ends apart from it.
             let earlier_map = core::mem::take(&mut self.tensors.get_mut(tensor)?.mapped);
             let first = self.map(tensor, access);
             self.tensors.get_mut(tensor)?.mapped = earlier_map;
@@ -34,16 +39,16 @@ impl Engine<'_> {
             native
         };
         self.storages.table[storage].references += 1;
-        Ok((Loan { storage }, native))
+        Ok((Export { storage }, native))
     }
 
-    /// Ends a loan.
+    /// Ends an export.
     ///
     /// # Safety
-    /// This engine made it, and the borrower is done with the memory.
+    /// This engine made it, and the other library is done with the memory.
     #[allow(unsafe_code)]
-    pub unsafe fn end_loan(&mut self, loan: Loan) {
-        self.storages.table[loan.storage].end_map();
-        self.storages.release_storage(loan.storage);
+    pub unsafe fn end_export(&mut self, export: Export) {
+        self.storages.table[export.storage].end_map();
+        self.storages.release_storage(export.storage);
     }
 }
