@@ -35,8 +35,9 @@
 //! | `storage` | storages, and the transfers that keep their copies coherent by byte range |
 //! | `host`, `backend` | the CPU's kernels, and the trait behind which they, OpenCL and a backend in C stand |
 //! | `command`, `expr`, `elementwise` | one checked unit of work: a loop nest with expressions on it |
-//! | `layout`, `memory` | where elements lie; tables and a pool in the caller's bytes |
-//! | `capacities` | the limits that differ between firmware and a hosted program |
+//! | `layout`, `memory`, `simd` | where elements lie; tables and a pool in the caller's bytes; vector types |
+//! | `error` | a status, and a message that is made on demand |
+//! | `capacities`, `dtype`, `float_mode`, `sort` | firmware's or a hosted program's limits; element types; the processor's float mode; heapsort |
 //!
 //! Only what this documentation shows is stable. The other modules serve the sibling
 //! crates, and may change in any release.

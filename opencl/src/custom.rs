@@ -1,42 +1,17 @@
 //! The user's own kernels: building them, and checking each launch against their parameters.
 
 use crate::bound::Bound;
-use crate::driver::{Driver, Grid, Parameter, Program, Space};
+use crate::driver::{Driver, Grid, Parameter, Space};
 use crate::launch_list::LaunchList;
 use crate::lower::Memory;
 use crate::programs::terminated;
 use crate::state::State;
+use crate::user_kernel::UserKernel;
 use libtensor_core::command::{Command, KernelArg, Launch, Operand};
 use libtensor_core::engine::{KERNEL_PRELUDE, Metadata};
 use libtensor_core::{Result, ensure, error};
-use opencl_sys::{CL_INVALID_ARG_SIZE, CL_INVALID_KERNEL_NAME};
-use std::ffi::CString;
+use opencl_sys::CL_INVALID_ARG_SIZE;
 use std::rc::Rc;
-
-pub(crate) struct UserKernel {
-    program: Program,
-    entry: CString,
-    /// The object that eager launches share.
-    shared: Rc<Bound>,
-    parameters: Vec<Option<Parameter>>,
-}
-
-impl UserKernel {
-    fn new(driver: &Driver, program: Program, entry: &CString) -> Result<Self> {
-        let kernel = driver.kernel(&program, entry).map_err(|fault| match fault.code {
-            CL_INVALID_KERNEL_NAME => {
-                error!(NotFound, "the source has no kernel {}", &*entry.to_string_lossy())
-            }
-            _ => fault.into(),
-        })?;
-        let parameters = driver.parameters(&kernel)?;
-        Ok(Self { program, entry: entry.clone(), shared: Rc::new(Bound::new(driver, kernel)?), parameters })
-    }
-
-    pub(crate) fn is_constant(&self, index: usize) -> bool {
-        matches!(self.parameters.get(index), Some(Some(Parameter { space: Space::Constant, .. })))
-    }
-}
 
 /// The size of one of OpenCL C's scalar or vector types.
 fn size_of_type(name: &str) -> Option<usize> {

@@ -34,6 +34,7 @@ mod state;
 mod timeline;
 mod timing;
 mod tuner;
+mod user_kernel;
 
 pub use backend::Handles;
 pub use cache::{Cache, CacheStore};

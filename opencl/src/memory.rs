@@ -5,7 +5,7 @@
 use crate::buffers::{Origin, Slot};
 use crate::driver::{Call, Event, Fault};
 use crate::staging::Staged;
-use crate::state::State;
+use crate::state::{Sharing, State};
 use crate::timeline::{LastUse, Route};
 use libtensor_core::backend::{Buffer, FOREVER, FenceNumber};
 use libtensor_core::{Result, ensure, error};
@@ -20,13 +20,6 @@ const CL_MEM_EXT_HOST_PTR_QCOM: cl_mem_flags = 1 << 29;
 
 /// The commands from one review of the spares to the next.
 const REVIEW_COMMANDS: u64 = 1 << 14;
-
-/// What the driver asks of host memory before it uses it in place.
-#[derive(Clone, Copy)]
-pub(crate) struct Sharing {
-    align_bytes: usize,
-    size_step_bytes: usize,
-}
 
 /// The least demanding first. The second is Intel's rule.
 const SHARINGS: [Sharing; 2] =

@@ -2,17 +2,30 @@
 
 use crate::buffers::Buffers;
 use crate::cache::DeviceCache;
-use crate::custom::UserKernel;
 use crate::driver::{Driver, Queue};
-use crate::memory::Sharing;
 use crate::programs::Programs;
 use crate::timeline::Timeline;
 use crate::timing::Timing;
-use crate::tuner::Verdict;
+use crate::user_kernel::UserKernel;
 use crate::{Options, Properties};
 use libtensor_core::Result;
 use slab::Slab;
 use std::collections::HashMap;
+
+/// What the driver asks of host memory before it uses it in place.
+#[derive(Clone, Copy)]
+pub(crate) struct Sharing {
+    pub align_bytes: usize,
+    pub size_step_bytes: usize,
+}
+
+/// What is known about one command's variants, by their places among those for tuning.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Verdict {
+    pub winner: u32,
+    /// How many have been tried, so that tuning goes on where a budget ended it.
+    pub tried: u32,
+}
 
 /// Everything that launch lists run on. The queues and the context come last, and so are dropped last.
 pub(crate) struct State {

@@ -7,7 +7,7 @@ use crate::cache::Key;
 use crate::launch_list::LaunchList;
 use crate::lower::{self, Memory, Occasion, Variant};
 use crate::programs::Purpose;
-use crate::state::State;
+use crate::state::{State, Verdict};
 use libtensor_core::backend::{Bindings, Buffer};
 use libtensor_core::command::Command;
 use libtensor_core::{DType, Result, Status, error};
@@ -20,14 +20,6 @@ const ROUND: Duration = Duration::from_millis(2);
 const ROUNDS: usize = 7;
 /// In all rounds but one, a variant must take less than this share of the time, or the gain may be noise.
 const MARGIN: f64 = 0.98;
-
-/// What is known about one command's variants, by their places among those for tuning.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Verdict {
-    winner: u32,
-    /// How many have been tried, so that tuning goes on where a budget ended it.
-    tried: u32,
-}
 
 /// Operands can be as large as the device's memory, which the host's need not be.
 fn zeros(size_bytes: usize) -> Result<Vec<u8>> {

@@ -7,7 +7,7 @@
 #[cfg_attr(not(target_os = "none"), path = "packed.rs")]
 mod repr;
 
-use crate::{DType, Shape};
+use crate::DType;
 use core::fmt::{self, Write};
 use repr::Repr;
 
@@ -151,7 +151,6 @@ details! {
     i32 => |v| Detail::Signed(v as isize);
     DType => |v| Detail::DType(v);
     &'a [usize] => |v| Detail::Dims(v);
-    &'a Shape => |v| Detail::Dims(v);
     &'a str => |v| Detail::Text(v);
 }
 

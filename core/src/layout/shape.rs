@@ -1,5 +1,6 @@
 //! Shapes, and the limit on their rank.
 
+use crate::error::Detail;
 use crate::{Result, ensure, error};
 use core::ops::{Deref, DerefMut};
 
@@ -88,6 +89,13 @@ impl Shape {
             *size = if *size == 1 { other } else { *size };
         }
         Ok(shape)
+    }
+}
+
+impl<'a> From<&'a Shape> for Detail<'a> {
+    #[inline]
+    fn from(shape: &'a Shape) -> Self {
+        Self::Dims(shape)
     }
 }
 
