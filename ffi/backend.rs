@@ -277,9 +277,10 @@ unsafe fn check_table(table: &tensor_backend) -> Result<&'static str> {
         Argument,
         "unmap and share need map; supports and run need each other"
     );
-    // A static has a section of its own, where a literal would bring every other string with it.
-    static DEFAULT: [u8; 12] = *b"the backend\0";
-    let first = if table.name.is_null() { DEFAULT.as_ptr() } else { table.name.cast() };
+    let first = table.name.cast::<u8>();
+    if first.is_null() {
+        return Ok("the backend");
+    }
     // SAFETY: the caller's promise; no byte past the NUL is read, and ASCII is UTF-8.
     unsafe {
         let len = (0..).take_while(|&at| (1..128).contains(&first.add(at).read())).count();

@@ -44,11 +44,6 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Whether a recording is being made.
-    pub fn is_recording(&self) -> bool {
-        self.capture.is_some()
-    }
-
     fn record_command(&mut self, command: &Command, device: u8, object: u32) -> Result<()> {
         let index = self.commands.insert(Topic::Commands, || Recorded {
             command: StoredCommand::EMPTY,
