@@ -964,7 +964,7 @@ tensor_status tensor_read(tensor_context *cx, tensor_t x, void *data, size_t siz
 tensor_status tensor_write(tensor_context *cx, tensor_t x, const void *data, size_t size_bytes);
 
 /**
- * Lends `x` to the host until tensor_unmap(), without a copy. It returns the address of element
+ * Maps `x` for the host until tensor_unmap(), without a copy. It returns the address of element
  * `[0, 0, ...]`, which may differ each time; the others follow by the tensor's strides.
  *
  * While any view of a storage is mapped, ops on that storage are ::TENSOR_ERROR_BUSY. Maps for reading may
@@ -1953,16 +1953,16 @@ tensor_status tensor_save_with(tensor_context *cx, const tensor_contents *conten
  */
 
 /**
- * Lends `x`'s memory on the host or on an OpenCL device until the result's `deleter` is called, even if `x`
+ * Exports `x`'s memory on the host or on an OpenCL device until the result's `deleter` is called, even if `x`
  * is released first. It blocks until that memory is up to date and the device is idle.
  *
  * ::TENSOR_READ sets the read-only flag, and is the only access that a constant tensor allows. Strides are
  * always given. On the host `byte_offset` is 0; on OpenCL, `data` is a `cl_mem` and `device_id` is 0.
  *
- * The loan is a map, as with tensor_map(), so ops on the storage are ::TENSOR_ERROR_BUSY while it lasts. On
+ * The export is a map, as with tensor_map(), so ops on the storage are ::TENSOR_ERROR_BUSY while it lasts. On
  * OpenCL so is every other use of the storage's bytes. tensor_destroy() too is ::TENSOR_ERROR_BUSY, so that
  * the borrower's memory cannot vanish. Any thread may call the deleter, at any time, once its own work on the
- * memory is done; the context's next call then ends the loan.
+ * memory is done; the context's next call then ends the export.
  *
  * Errors: ::TENSOR_ERROR_DTYPE for a block type, ::TENSOR_ERROR_READ_ONLY, and ::TENSOR_ERROR_UNSUPPORTED for
  * another kind of device or on bare metal.

@@ -145,7 +145,13 @@ fn read_entries(input: ParseStream<'_>) -> syn::Result<Vec<Entry>> {
         let (_of, types): (Ident, Ident) = (input.parse()?, input.parse()?);
         let outcome = input.parse::<Option<Token![->]>>()?.map(|_| input.parse()).transpose()?;
         let _forms: TokenTree = input.parse()?;
-        entries.push(Entry { attributes, name, parameters: parameters.into_iter().collect(), types, outcome });
+        entries.push(Entry {
+            attributes,
+            name,
+            parameters: parameters.into_iter().collect(),
+            types,
+            outcome,
+        });
     }
     Ok(entries)
 }

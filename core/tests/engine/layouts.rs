@@ -51,7 +51,7 @@ fn spans_and_runs_agree_with_the_places() {
     for _ in 0..20_000 {
         let a = random_view(random);
         let expected = places(&a);
-        assert_eq!(a.span(), expected.iter().min().unwrap() * 2..state.iter().max().unwrap() * 2 + 2);
+        assert_eq!(a.span(), expected.iter().min().unwrap() * 2..expected.iter().max().unwrap() * 2 + 2);
         assert_eq!(a.is_dense(), a.span().len() == expected.len() * 2);
         let visited = Vec::from_iter(a.runs().flat_map(|run| run.start / 2..run.end / 2));
         assert_eq!(visited, expected);
