@@ -27,14 +27,11 @@ test-harnesses: $(addprefix test-harness-,mali intel vivante discrete embedded o
 test-harness-rusticl: $(SHARED_LIB) python-test packages-drivers
 	$(ON_RUSTICL) $(HARNESS)
 
-# Oclgrind 21.10 widens a vector comparison's `true` to 255, not 1, which spoils a mean's count of taps.
-OCLGRIND_MISREADS := --deselect 'tests/python/test_ops.py::test_op[opencl-average_pool2d'
-
 # Oclgrind reports to its log, and lets the program go on.
 test-harness-oclgrind: $(SHARED_LIB) python-test packages-drivers
 	OPENCL_DYLIB_PATH=liboclgrind-rt.so TENSOR_DEVICE=oclgrind \
 	  oclgrind --data-races --check-api --max-errors 10 --log $(BUILD)/oclgrind.log \
-	  $(HARNESS) $(OCLGRIND_MISREADS) $(OCLGRIND_CHOICE)
+	  $(HARNESS) $(OCLGRIND_CHOICE)
 	@cat $(BUILD)/oclgrind.log && test ! -s $(BUILD)/oclgrind.log
 
 # rusticl alone caps a kernel's loops and divides inexactly, so the kernels' long paths run there too.

@@ -42,7 +42,7 @@ INLINE void visit(PARAMS, At at, int count) {
             I inside = (AS_U(row) < (uint)ROWS) & (AS_U(column) < (uint)COLUMNS);
             X value = pick(ARGS, x_index(at) + (inside ? row * ROW_STRIDE + column * COLUMN_STRIDE : (I)0));
             result = inside ? COMBINE(result, value) : result;
-            taken += inside ? (I)1 : (I)0;
+            taken += AS_I(abs(inside));
         }
         if (++tap_x == WINDOW_COLUMNS) tap_x = 0, tap_y++;
 #if AVERAGE
