@@ -34,6 +34,7 @@ macro_rules! dtypes {
             }
 
             /// The lower-case name, such as `f32` or `q8_0`.
+            #[inline(never)]
             pub const fn name(self) -> &'static str {
                 match self { $(DType::$variant => $name,)* }
             }

@@ -29,14 +29,16 @@ pub fn philox(mut low: u32, mut high: u32, mut key: u32) -> u32 {
     low
 }
 
+/// For each colour space, in units of 2^-16: luma gain, then red from V, green from U and V, and blue from U.
+static YUV_MATRICES: [[i32; 5]; 4] = [
+    [76309, 104597, 25675, 53279, 132201],
+    [76309, 117489, 13975, 34925, 138438],
+    [65536, 91881, 22553, 46802, 116130],
+    [65536, 103206, 12276, 30679, 121609],
+];
+
 pub fn yuv_to_rgb(pixel: u32, channel: u32, matrix: u32) -> u32 {
-    // In units of 2^-16: luma gain, then red from V, green from U and V, and blue from U.
-    let [gain, rv, gu, gv, bu]: [i32; 5] = match matrix & 3 {
-        0 => [76309, 104597, 25675, 53279, 132201],
-        1 => [76309, 117489, 13975, 34925, 138438],
-        2 => [65536, 91881, 22553, 46802, 116130],
-        _ => [65536, 103206, 12276, 30679, 121609],
-    };
+    let [gain, rv, gu, gv, bu] = YUV_MATRICES[matrix as usize & 3];
     let [y, u, v, _] = pixel.to_le_bytes().map(i32::from);
     let (y, u, v) = (y - if matrix & 2 == 0 { 16 } else { 0 }, u - 128, v - 128);
     let chroma = match channel {

@@ -23,7 +23,7 @@ pub(super) enum Rank {
 
 impl Rank {
     #[inline(always)]
-    pub fn of(rank: usize) -> Option<Self> {
+    pub const fn of(rank: usize) -> Option<Self> {
         Some(match rank {
             0 => Self::Zero,
             1 => Self::One,
@@ -69,6 +69,14 @@ impl Shape {
         let mut shape = Self { dims: [0; _], rank: Rank::new(dims.len())? };
         shape.dims.iter_mut().zip(dims).for_each(|(to, from)| *to = *from);
         Ok(shape)
+    }
+
+    /// A shape for a table of constants. Unlike a short slice, it is linked only where its table is:
+    /// a linker keeps all anonymous constants of 8 or 16 bytes if it keeps one.
+    pub(crate) const fn constant(sizes: &[usize]) -> Self {
+        let mut shape = Self { dims: [0; _], rank: Rank::of(sizes.len()).unwrap() };
+        shape.dims.split_at_mut(sizes.len()).0.copy_from_slice(sizes);
+        shape
     }
 
     /// The shape of `rank` sizes from a function; of none, if that is above [`MAX_RANK`].

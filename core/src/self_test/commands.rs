@@ -49,20 +49,24 @@ pub(super) type Op = fn(&mut Engine<'_>, TensorId, TensorId) -> Result<TensorId>
 struct Case {
     faults: &'static [(DType, [Reason; FORMS.len()])],
     /// The two inputs' shapes: once awkward, and once in the multiples that accelerators prefer.
-    shapes: [[&'static [usize]; 2]; 2],
+    shapes: [[Shape; 2]; 2],
     op: Op,
 }
 
-const IMAGES: [[&[usize]; 2]; 2] = [[&[2, 3, 4, 5], &[2, 3, 3, 2]], [&[1, 4, 8, 8], &[4, 4, 3, 3]]];
+pub(super) const fn shapes(a: &[usize], b: &[usize]) -> [Shape; 2] {
+    [Shape::constant(a), Shape::constant(b)]
+}
+
+const IMAGES: [[Shape; 2]; 2] = [shapes(&[2, 3, 4, 5], &[2, 3, 3, 2]), shapes(&[1, 4, 8, 8], &[4, 4, 3, 3])];
 static CASES: [Case; 5] = [
     Case {
         faults: faults!("add", numbers),
-        shapes: [[&[3, 5], &[1, 5]], [&[8, 16], &[8, 16]]],
+        shapes: [shapes(&[3, 5], &[1, 5]), shapes(&[8, 16], &[8, 16])],
         op: |engine, a, b| engine.add(None, a.into(), b.into()),
     },
     Case {
         faults: faults!("matmul", numbers),
-        shapes: [[&[3, 5], &[5, 7]], [&[8, 16], &[16, 8]]],
+        shapes: [shapes(&[3, 5], &[5, 7]), shapes(&[8, 16], &[16, 8])],
         op: |engine, a, b| engine.matmul(None, a, b),
     },
     Case {
@@ -99,7 +103,7 @@ pub fn test(engine: &mut Engine<'_>, device: u8) -> Result<usize> {
 struct Trial {
     op: Op,
     dtype: DType,
-    shapes: &'static [&'static [usize]; 2],
+    shapes: &'static [Shape; 2],
     form: Form,
     values: Values,
     /// Whether it is one of the 128 whose number the caller is told.
@@ -157,7 +161,7 @@ impl Trial {
 
     #[inline(never)]
     fn failure(&self) -> Error {
-        Error::new(self.fault, &[self.dtype.into(), self.shapes[0].into(), self.shapes[1].into()])
+        Error::new(self.fault, &[self.dtype.into(), (&self.shapes[0]).into(), (&self.shapes[1]).into()])
     }
 
     #[inline(never)]

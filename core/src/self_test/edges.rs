@@ -3,17 +3,17 @@
 //! Each keeps its operands and its result within 3.5 KiB, so only one axis is long at a time. 135, 67
 //! and 35 leave a tail after any tile whose size is a power of two.
 
-use super::commands::Op;
 use super::commands::Values::{self, Large, Least, Small};
+use super::commands::{Op, shapes};
 use crate::DType::{self, F16, F32, I8, I16, I32, U8};
-use crate::Status;
 use crate::error::Reason;
 use crate::ops::{Conv2dOptions, Pool2dOptions};
+use crate::{Shape, Status};
 
 pub(super) struct Edge {
     pub op: Op,
     pub dtypes: &'static [DType],
-    pub shapes: [&'static [usize]; 2],
+    pub shapes: [Shape; 2],
     pub values: Values,
     /// Its details are the type and the two shapes.
     pub fault: Reason,
@@ -53,7 +53,7 @@ macro_rules! edges {
         pub(super) static EDGES: &[Edge] = &[$(Edge {
             op: $op,
             dtypes: $dtypes,
-            shapes: [&$a, &$b],
+            shapes: shapes(&$a, &$b),
             values: $values,
             fault: Reason::worded(Status::Device, concat!($what, " differs from the host's ({}, {} and {})")),
         }),*];

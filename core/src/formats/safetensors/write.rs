@@ -117,7 +117,7 @@ fn json(
 
 fn string(text: &str, sink: &mut Sink<'_>) -> Result<()> {
     let special = |byte: &u8| matches!(byte, b'"' | b'\\' | ..0x20);
-    let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit & 15)];
+    let hex = |digit: u8| char::from_digit(u32::from(digit & 15), 16).map_or(b'0', |digit| digit as u8);
     sink(b"\"")?;
     for piece in text.as_bytes().split_inclusive(special) {
         match *piece {
