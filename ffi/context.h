@@ -11,3 +11,7 @@
   (TENSOR_BY_PLATFORM_(512, 176) + (tensors) * TENSOR_BY_PLATFORM_(24, 20) +                   \
    (storages) * (TENSOR_BY_PLATFORM_(24, 16) + (devices) * TENSOR_BY_PLATFORM_(36, 8)) +       \
    (commands) * TENSOR_BY_PLATFORM_(1152, 216) + (devices) * TENSOR_BY_PLATFORM_(6, 4))
+
+/** The same for tensor_small_table_bytes(). */
+#define TENSOR_SMALL_TABLE_BYTES(tensors, storages, commands, devices)                         \
+  (TENSOR_TABLE_BYTES(tensors, storages, (commands) > 0, devices) + (commands) * TENSOR_BY_PLATFORM_(256, 61))

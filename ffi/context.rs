@@ -73,7 +73,7 @@ pub struct tensor_config {
     pub threads: u32,
     /// Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library provide it.
     pub tables: *mut c_void,
-    /// Its size: at least tensor_table_bytes().
+    /// Its size: tensor_table_bytes(), or at least tensor_small_table_bytes().
     pub table_bytes: usize,
     /// Memory for the pool, at any alignment, until tensor_destroy(). Null lets a hosted library provide it.
     pub pool: *mut c_void,
@@ -98,29 +98,43 @@ struct Home {
 
 const HOME_BYTES: usize = size_of::<Home>() + align_of::<Home>() - 1;
 
-/// `TENSOR_TABLE_BYTES` of context.h is a bound on this target, for each table and for none.
+/// Both macros of context.h are bounds on this target, for each table and for none.
 const _: () = {
     const fn holds(tensors: usize, storages: usize, commands: usize, devices: usize) -> bool {
-        let [fixed, tensor, storage, replica, command, device] =
-            if cfg!(target_os = "none") { [176, 20, 16, 8, 216, 4] } else { [512, 24, 24, 36, 1152, 6] };
-        let words = fixed
-            + tensors * tensor
-            + storages * (storage + devices * replica)
-            + commands * command
-            + devices * device;
+        let [fixed, tensor, storage, replica, largest, typical, device] = if cfg!(target_os = "none") {
+            [176, 20, 16, 8, 216, 61, 4]
+        } else {
+            [512, 24, 24, 36, 1152, 256, 6]
+        };
+        let others = fixed + tensors * tensor + storages * (storage + devices * replica) + devices * device;
+        let (words, small_words) = (others + commands * largest, others + largest + commands * typical);
         let mut limits = Limits::new(tensors as u32, storages as u32, commands as u32);
         limits.devices = devices as u32;
         limits.table_bytes() + HOME_BYTES <= words * size_of::<usize>()
+            && limits.small_table_bytes() + HOME_BYTES <= small_words * size_of::<usize>()
+            && limits.small_table_bytes() <= limits.table_bytes()
     }
     assert!(holds(1, 1, 1, 1) && holds(9999, 1, 1, 1) && holds(1, 9999, 1, 1) && holds(1, 1, 9999, 1));
-    assert!(holds(1, 1, 1, 32) && holds(1, 9999, 1, 32));
+    assert!(holds(1, 1, 2, 1) && holds(1, 1, 1, 32) && holds(1, 9999, 1, 32));
 };
 
-/// The exact `table_bytes` for these limits; 0 if one is out of range. TENSOR_TABLE_BYTES() is a constant bound.
+/// The `table_bytes` for these limits, with room for the largest commands; 0 if a limit is out of range.
+/// TENSOR_TABLE_BYTES() is a constant bound.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_table_bytes(limits: tensor_limits) -> usize {
     let limits = limits.decode(&SMALL);
     limits.check().map_or(0, |()| limits.table_bytes().saturating_add(HOME_BYTES))
+}
+
+/// The least `table_bytes` for these limits, or 0 as above. TENSOR_SMALL_TABLE_BYTES() is a constant bound.
+///
+/// A recorded command takes the bytes that it uses, and this counts each as a convolution with a bias and
+/// a ReLU, which is under a third of the largest. If they are larger on the whole, they take any further
+/// bytes of the tables, and then the pool's.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_small_table_bytes(limits: tensor_limits) -> usize {
+    let limits = limits.decode(&SMALL);
+    limits.check().map_or(0, |()| limits.small_table_bytes().saturating_add(HOME_BYTES))
 }
 
 /// Makes a context, and sets `*cx` to it or to null. A null `config` gives roomy defaults, when hosted.
@@ -240,7 +254,7 @@ mod platform {
 }
 
 /// Waits for the devices, and frees everything that the context holds. Null is ignored.
-/// While a tensor is lent by tensor_to_dlpack(): ::TENSOR_ERROR_BUSY.
+/// While a tensor is exported by tensor_to_dlpack(): ::TENSOR_ERROR_BUSY.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_destroy(cx: Option<&mut tensor_context>) -> tensor_status {
     if cx.is_none() {

@@ -422,7 +422,7 @@ typedef struct tensor_config {
    * Memory for the tables, at any alignment, until tensor_destroy(). Null lets a hosted library provide it.
    */
   void *tables;
-  /** Its size: at least tensor_table_bytes(). */
+  /** Its size: tensor_table_bytes(), or at least tensor_small_table_bytes(). */
   size_t table_bytes;
   /** Memory for the pool, at any alignment, until tensor_destroy(). Null lets a hosted library provide it. */
   void *pool;
@@ -436,10 +436,19 @@ typedef struct tensor_config {
 } tensor_config;
 
 /**
- * The exact `table_bytes` for these limits; 0 if one is out of range. TENSOR_TABLE_BYTES() is a constant
- * bound.
+ * The `table_bytes` for these limits, with room for the largest commands; 0 if a limit is out of range.
+ * TENSOR_TABLE_BYTES() is a constant bound.
  */
 size_t tensor_table_bytes(tensor_limits limits);
+
+/**
+ * The least `table_bytes` for these limits, or 0 as above. TENSOR_SMALL_TABLE_BYTES() is a constant bound.
+ *
+ * A recorded command takes the bytes that it uses, and this counts each as a convolution with a bias and a
+ * ReLU, which is under a third of the largest. If they are larger on the whole, they take any further bytes
+ * of the tables, and then the pool's.
+ */
+size_t tensor_small_table_bytes(tensor_limits limits);
 
 /**
  * Makes a context, and sets `*cx` to it or to null. A null `config` gives roomy defaults, when hosted.
@@ -451,8 +460,8 @@ size_t tensor_table_bytes(tensor_limits limits);
 tensor_status tensor_init(const tensor_config *config, tensor_context **cx);
 
 /**
- * Waits for the devices, and frees everything that the context holds. Null is ignored. While a tensor is lent
- * by tensor_to_dlpack(): ::TENSOR_ERROR_BUSY.
+ * Waits for the devices, and frees everything that the context holds. Null is ignored. While a tensor is
+ * exported by tensor_to_dlpack(): ::TENSOR_ERROR_BUSY.
  */
 tensor_status tensor_destroy(tensor_context *cx);
 
@@ -493,6 +502,10 @@ uint32_t tensor_version(void);
   (TENSOR_BY_PLATFORM_(512, 176) + (tensors) * TENSOR_BY_PLATFORM_(24, 20) +                   \
    (storages) * (TENSOR_BY_PLATFORM_(24, 16) + (devices) * TENSOR_BY_PLATFORM_(36, 8)) +       \
    (commands) * TENSOR_BY_PLATFORM_(1152, 216) + (devices) * TENSOR_BY_PLATFORM_(6, 4))
+
+/** The same for tensor_small_table_bytes(). */
+#define TENSOR_SMALL_TABLE_BYTES(tensors, storages, commands, devices)                         \
+  (TENSOR_TABLE_BYTES(tensors, storages, (commands) > 0, devices) + (commands) * TENSOR_BY_PLATFORM_(256, 61))
 
 /** @} */
 

@@ -97,7 +97,7 @@ $(BUILD)/%.out: $(BUILD)/%.elf
 	  { echo "$< failed:"; tail -n 40 $@ $@.err; exit 1; }
 
 DIGITS := $(FIRMWARE_TARGETS:%=$(BUILD)/%/digits.out)
-MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions)
+MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions commands)
 DEFMT_DECODE := $(LIBTENSOR_CACHE)/defmt-decode/debug/defmt-decode
 
 .PHONY: firmware size test-firmware lint-firmware train-digits

@@ -24,7 +24,7 @@ def total(program: Path, sections: str) -> int:
 
 def measured(folder: Path, what: str) -> int:
     """The greatest figure that a program printed as `measured WHAT ... NUMBER`."""
-    programs = ["minimal", "calls", "backend", "conformance", "instructions"]
+    programs = ["minimal", "calls", "backend", "conformance", "instructions", "commands"]
     lines = "".join((folder / f"{program}.out").read_text() for program in programs)
     return max(int(figure) for figure in re.findall(rf"^measured {what}\b.* (\d+)$", lines, re.MULTILINE))
 
@@ -37,6 +37,7 @@ def main(folder: Path) -> int:
         ("RAM: the example, with stack and accelerator", total(example, RAM), 32 * KIB),
         ("stack: the deepest call", measured(folder, "stack"), 2 * KIB),
         ("tables: 16 tensors on two devices", measured(folder, "tables"), 4 * KIB),
+        ("tables: a recorded convolution, bias and ReLU", measured(folder, "command"), 250),
         ("instructions: a 32x32x32 f32 matmul", measured(folder, "matmul"), 125_000),
         ("instructions: a replayed add of 1024 floats", measured(folder, "add"), 6_000),
     ]

@@ -42,7 +42,7 @@ static uint32_t any_limit(uint32_t usual) { return rarely() ? (uint32_t)below(9)
 static void open_context(void) {
     tensor_limits limits = {
         any_limit(40), any_limit(40), any_limit(16), any_limit(4), any_limit(6), any_limit(2), {0}};
-    size_t table_bytes = tensor_table_bytes(limits) - rarely(),
+    size_t table_bytes = tensor_small_table_bytes(limits) - rarely(),
            pool_bytes = rarely() ? 64 * below(256) : 3 << 16;
     size_t skew = below(2);
     char *tables = block(&run.lasting, table_bytes + skew), *pool = block(&run.lasting, pool_bytes + skew);

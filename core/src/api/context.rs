@@ -47,7 +47,8 @@ unsafe fn give_back(owner: Option<Owner>) {
 }
 
 impl Context {
-    /// A context whose tables need [`Limits::table_bytes`], and whose host data goes into `pool`.
+    /// A context whose tables need [`Limits::table_bytes`] or [`Limits::small_table_bytes`], and whose
+    /// host data goes into `pool`.
     ///
     /// The memory is static because a device may go on writing to it if the context is leaked.
     /// For any other memory there is [`scoped`](Self::scoped).

@@ -2,6 +2,7 @@
 
 use super::Engine;
 use super::commands::{Recorded, StoredCommand};
+use crate::capacities::COMMANDS_ON_STACK;
 use crate::command::{Command, MAX_OPERANDS};
 use crate::error::Topic;
 use crate::memory::NO_INDEX;
@@ -91,18 +92,25 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Gives `f` a command to unpack stored ones into. Once a recording has ended, this takes no memory.
+    /// Gives `f` a command to unpack stored ones into.
     #[inline]
     pub(crate) fn with_buffer<T>(
         &mut self,
         f: impl FnOnce(&mut Self, &mut Command) -> Result<T>,
     ) -> Result<T> {
+        if COMMANDS_ON_STACK {
+            return f(self, &mut Command::default());
+        }
         let mut buffer = match self.command_memory.buffer.take() {
             Some(buffer) => buffer,
             None => self.command_memory.place(&mut self.storages.pool, 1)?,
         };
         let result = f(self, &mut buffer[0]);
-        self.command_memory.buffer = Some(buffer);
+        if self.command_memory.holds(&buffer) {
+            self.command_memory.buffer = Some(buffer);
+        } else {
+            self.storages.pool.remove(buffer);
+        }
         result
     }
 

@@ -1,6 +1,6 @@
 //! The capacities of a context, and the bytes that its tables take.
 
-use super::commands::CommandMemory;
+use super::commands::{CommandMemory, Recorded};
 use super::handle::MAX_ENTRIES;
 use super::objects::Object;
 use super::registry::Tensor;
@@ -43,14 +43,23 @@ impl Limits {
         Self { tensors, storages, commands, devices: 2, objects: 8, intervals: MAX_INTERVALS as u32 }
     }
 
-    /// The bytes of table memory that a context with these limits needs, at any alignment.
-    ///
-    /// It counts each command as a typical one. Larger commands take any further bytes of the tables,
-    /// and then the pool's.
+    /// The bytes of table memory for a context with these limits, at any alignment. They have room
+    /// for the largest commands.
     pub const fn table_bytes(&self) -> usize {
+        self.entry_bytes().saturating_add(CommandMemory::most_bytes(self.commands))
+    }
+
+    /// The least table memory that a context with these limits takes. It counts each command as a
+    /// convolution with a bias and a ReLU, which is under a third of the largest. If they are larger
+    /// on the whole, they take any further bytes of the tables, and then the pool's.
+    pub const fn small_table_bytes(&self) -> usize {
+        self.entry_bytes().saturating_add(CommandMemory::least_bytes(self.commands))
+    }
+
+    const fn entry_bytes(&self) -> usize {
         Storages::table_bytes(self.storages, self.devices)
             .saturating_add(Table::<Tensor>::bytes_for(self.tensors))
-            .saturating_add(CommandMemory::table_bytes(self.commands))
+            .saturating_add(Table::<Recorded>::bytes_for(self.commands))
             .saturating_add(Table::<Option<Object>>::bytes_for(self.objects))
             .saturating_add(Region::SLACK_BYTES)
     }

@@ -58,7 +58,8 @@ pub struct Engine<'m> {
 }
 
 impl<'m> Engine<'m> {
-    /// A context whose tables need [`Limits::table_bytes`], and whose host data goes into `pool`.
+    /// A context whose tables need [`Limits::table_bytes`] or [`Limits::small_table_bytes`], and whose
+    /// host data goes into `pool`.
     ///
     /// Handles are marked with the tables' address and with `seed`. Where one context follows
     /// another at the same address, a new seed makes the old handles foreign.
@@ -94,7 +95,8 @@ impl<'m> Engine<'m> {
         limits.check()?;
         let address = tables.as_ptr().addr() as u64;
         let issuer = Issuer::new(seed.wrapping_add((address ^ address >> 32) as u32));
-        let body_bytes = if growth.tables.is_some() { 0 } else { CommandMemory::bytes_for(limits.commands) };
+        let body_bytes =
+            if growth.tables.is_some() { 0 } else { CommandMemory::least_bytes(limits.commands) };
         let mut region = Region::new(tables, body_bytes, growth.tables);
         let intervals = limits.intervals.min(MAX_INTERVALS as u32) as u8;
         let tensors = Tensors::new(&mut region, limits.tensors, issuer);

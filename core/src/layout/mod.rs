@@ -46,9 +46,7 @@ impl Layout {
     pub fn contiguous(dtype: DType, shape: &[usize]) -> Result<Self> {
         let mut layout = Self::scalar(dtype, 0);
         layout.rank = Rank::new(shape.len())?;
-        for axis in 0..shape.len() {
-            layout.dims[axis] = shape[axis];
-        }
+        layout.dims.iter_mut().zip(shape).for_each(|(to, from)| *to = *from);
         let count = layout.set_row_major_strides();
         layout.check_addressable(count)?;
         let whole = !dtype.is_block() || matches!(shape, [.., row] if row % BLOCK_LEN == 0);
@@ -252,7 +250,7 @@ impl Layout {
         let (mut first, mut count) = (Shape::default(), 0usize);
         for sizes in wanted {
             let sizes = sizes?;
-            let fits = |(&own, &size): (&usize, &isize)| size < 0 || size as usize == own;
+            let fits = |(&actual, &size): (&usize, &isize)| size < 0 || size as usize == actual;
             if sizes.len() == self.rank() && self.shape().iter().zip(sizes).all(fits) {
                 return Ok(());
             }

@@ -135,7 +135,8 @@ impl<'m> Pool<'m> {
     /// Drops a value that this pool holds.
     pub fn remove<T: ?Sized>(&mut self, value: Placed<T>) {
         let size_bytes = size_of_val(&*value);
-        // SAFETY: `value` owns its block, which came from `allocate`; an engine has only one pool.
+        // SAFETY: `value` owns its block, which came from `allocate`. An engine has one pool for everything
+        // but the bodies of commands, and `CommandMemory::remove` sends each of those to its own.
         // Zeroing it keeps the value's padding from reaching a later tensor as uninitialised bytes.
         unsafe {
             value.0.drop_in_place();

@@ -1,7 +1,7 @@
 //! Every capacity runs out, and every backend call fails, at every point of one scenario.
 
 use crate::fake::{Controls, Fake, Memory};
-use crate::support::{limits, read, with_engine};
+use crate::support::{floats, limits, read, with_engine, with_tables};
 use libtensor_core::engine::{Arg, Engine, Limits, TensorId};
 use libtensor_core::ops::Axes;
 use libtensor_core::{DType, Result, Status};
@@ -13,8 +13,8 @@ const VALUES: [f32; 4] = [1.0, 2.0, 3.0, 4.0];
 fn scenario(engine: &mut Engine<'_>, x: TensorId) -> Result<Vec<f32>> {
     engine.scope_begin()?;
     let result = (|| {
-        let turned = engine.view(x, |own| own.transpose(0, 1))?;
-        let square = engine.matmul(None, x, turned)?;
+        let transposed = engine.view(x, |layout| layout.transpose(0, 1))?;
+        let square = engine.matmul(None, x, transposed)?;
         engine.freeze(square)?;
         engine.record_begin(true)?;
         let output = (|| {
@@ -110,4 +110,37 @@ fn each_backend_call_can_fail_and_a_retry_is_right() {
         }
         assert!(fail_at > 10);
     }
+}
+
+/// The pool's bytes in use beside 40 recordings, each of which sums `terms` elements in one command.
+fn pool_bytes_beside_commands(table_bytes: fn(&Limits) -> usize, terms: isize) -> usize {
+    let mut limits = Limits::new(256, 32, 44);
+    limits.objects = 40;
+    with_tables(&limits, table_bytes(&limits), 1 << 20, |engine| {
+        let x = floats(engine, &[5], &[1.0, 2.0, 3.0, 4.0, 5.0]);
+        let total = floats(engine, &[1], &[0.0]);
+        for count in 0..limits.objects {
+            engine.record_begin(true).unwrap();
+            let mut sum = Arg::Int(count.into());
+            for term in 0..terms {
+                let element = engine.view(x, |layout| layout.slice(0, term, term + 1, 1)).unwrap();
+                let dst = (term == terms - 1).then_some(total);
+                sum = engine.add(dst, element.into(), sum).unwrap().into();
+            }
+            let recording = engine.record_end(&[]).unwrap();
+            engine.replay(recording).unwrap();
+            let expected = count as isize + terms * (terms + 1) / 2;
+            assert_eq!(read::<f32>(engine, total).unwrap(), [expected as f32]);
+        }
+        assert_eq!(engine.counters().commands, 40);
+        engine.counters().pool_bytes
+    })
+}
+
+#[test]
+fn only_large_commands_in_small_tables_overflow_into_the_pool() {
+    let without_commands = pool_bytes_beside_commands(Limits::table_bytes, 1);
+    assert_eq!(pool_bytes_beside_commands(Limits::small_table_bytes, 1), without_commands);
+    assert_eq!(pool_bytes_beside_commands(Limits::table_bytes, 5), without_commands);
+    assert!(pool_bytes_beside_commands(Limits::small_table_bytes, 5) > without_commands);
 }

@@ -11,7 +11,16 @@ pub fn limits() -> Limits {
 }
 
 pub fn with_engine<T>(limits: &Limits, pool_bytes: usize, f: impl FnOnce(&mut Engine<'_>) -> T) -> T {
-    let mut tables = Box::<[u8]>::new_uninit_slice(limits.table_bytes());
+    with_tables(limits, limits.table_bytes(), pool_bytes, f)
+}
+
+pub fn with_tables<T>(
+    limits: &Limits,
+    table_bytes: usize,
+    pool_bytes: usize,
+    f: impl FnOnce(&mut Engine<'_>) -> T,
+) -> T {
+    let mut tables = Box::<[u8]>::new_uninit_slice(table_bytes);
     let mut pool: Box<[MaybeUninit<u8>]> = Box::new_uninit_slice(pool_bytes);
     // SAFETY: the engine is dropped before its memory.
     f(&mut unsafe { Engine::new(&mut tables, &mut pool, limits, 0) }.unwrap())

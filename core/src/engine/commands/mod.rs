@@ -10,10 +10,11 @@ pub use stored::StoredCommand;
 
 use crate::capacities::{POOL_ALIGN_BYTES, TYPICAL_BODY_BYTES};
 use crate::command::Command;
-use crate::memory::{IfHosted, Placed, Pool, System, Table};
+use crate::memory::{IfHosted, Placed, Pool, System};
 use crate::storage::PreparedLaunch;
 use crate::{Result, memory};
 use core::mem::MaybeUninit;
+use stored::MAX_BODY_BYTES;
 
 /// The least by which command memory grows.
 const SEGMENT_BYTES: usize = 60 << 10;
@@ -41,22 +42,22 @@ pub struct CommandMemory<'m> {
     blocks: Pool<'m>,
     /// Where tables that grow get more.
     system: IfHosted<&'m dyn System>,
-    /// Room to unpack one command, which is kept while there are any.
+    /// Room to unpack one command, where the stack has none. It is kept while there are commands.
     pub buffer: Option<Placed<[Command]>>,
 }
 
 impl<'m> CommandMemory<'m> {
-    /// The bytes of table that `count` typical commands take, with their bodies.
-    pub const fn table_bytes(count: u32) -> usize {
-        Table::<Recorded>::bytes_for(count).saturating_add(Self::bytes_for(count))
+    /// The bytes for the bodies of `count` of the largest commands.
+    pub const fn most_bytes(count: u32) -> usize {
+        let alignment_bytes = if count > 0 { POOL_ALIGN_BYTES } else { 0 };
+        memory::block_bytes(MAX_BODY_BYTES).saturating_mul(count as usize).saturating_add(alignment_bytes)
     }
 
-    /// The bytes for the bodies of `count` typical commands, and for the buffer. Tables for a single command
-    /// would more than double with the buffer, so they leave that to the pool.
-    pub const fn bytes_for(count: u32) -> usize {
-        let buffer_bytes = if count > 1 { memory::block_bytes(size_of::<Command>()) } else { 0 };
-        let alignment_bytes = if count > 0 { POOL_ALIGN_BYTES } else { 0 };
-        TYPICAL_BODY_BYTES.saturating_mul(count as usize).saturating_add(buffer_bytes + alignment_bytes)
+    /// The bytes for those of `count` typical commands and one of any size, or for the buffer in its place.
+    pub const fn least_bytes(count: u32) -> usize {
+        const SPARE_BYTES: usize = memory::block_bytes(size_of::<Command>()) + POOL_ALIGN_BYTES;
+        let bytes = TYPICAL_BODY_BYTES.saturating_mul(count as usize).saturating_add(SPARE_BYTES);
+        if count > 1 { bytes } else { count as usize * const { Self::most_bytes(1) } }
     }
 
     #[inline(always)]
@@ -74,13 +75,17 @@ impl<'m> CommandMemory<'m> {
         self.blocks.place_array(len)
     }
 
-    /// Gives back what [`place`](Self::place) returned, if anything.
+    /// Whether what [`place`](Self::place) returned lies here, and not in the pool.
+    pub fn holds<T>(&self, array: &Placed<[T]>) -> bool {
+        self.system.get().is_some() || self.blocks.began_with(array)
+    }
+
+    /// Gives back what `place` returned, if anything.
     pub fn remove<T>(&mut self, pool: &mut Pool<'_>, array: Option<Placed<[T]>>) {
-        let Some(array) = array else { return };
-        if self.system.get().is_some() || self.blocks.began_with(&array) {
-            self.blocks.remove(array)
-        } else {
-            pool.remove(array)
+        match array {
+            Some(array) if self.holds(&array) => self.blocks.remove(array),
+            Some(array) => pool.remove(array),
+            None => {}
         }
     }
 }

@@ -9,7 +9,7 @@
 
 use super::CommandMemory;
 use super::compact::{Reader, Writer};
-use crate::capacities::COMPACT_OPERANDS;
+use crate::capacities::{COMPACT_OPERANDS, MAX_NODES, MAX_OPERANDS};
 use crate::command::{Command, OpKind, Operand};
 use crate::expr::Node;
 use crate::host::{self, HostKernel};
@@ -17,6 +17,10 @@ use crate::memory::{Placed, Pool};
 use crate::{Result, Shape};
 use core::mem::MaybeUninit;
 use core::slice;
+
+/// The largest body. Compact operands of tensors that fit in memory are smaller than plain ones.
+pub const MAX_BODY_BYTES: usize =
+    2 * MAX_NODES * size_of::<Node>() + MAX_OPERANDS * size_of::<Operand>() + size_of::<Shape>();
 
 /// A piece of a body, aligned for any of its parts.
 #[derive(Clone, Copy)]
