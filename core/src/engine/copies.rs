@@ -105,7 +105,7 @@ impl Engine<'_> {
         let current = self.current;
         self.locate(tensor, device, |_, copies, device| {
             ensure!(copies.has_copy(device), State, "the tensor is not on that device");
-            ensure!(!copies.state.borrows_on(device), Argument, "that copy is the caller's state memory");
+            ensure!(!copies.state.borrows_on(device), Argument, "that copy is the caller's own memory");
             if device != HOST {
                 return copies.evict(device);
             }
