@@ -19,7 +19,7 @@ fn require(holds: bool, fault: &'static str) -> Verdict {
 
 impl Graph<'_, '_> {
     pub fn check(&mut self, pass: &str, command: &mut Command) {
-        self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
+        self.usages.0.iter_mut().for_each(|usage| (usage.writer, usage.writes) = (NOBODY, 0));
         self.each_command(&mut |graph, at| {
             graph.command(at).unpack(command);
             if let Err(fault) = graph.check_command(at, command) {
