@@ -97,7 +97,7 @@ impl Graph<'_, '_> {
     fn is_within_a_recent_write(&self, at: usize, slot: usize) -> bool {
         let span = self.operand(at, slot).layout.span();
         let mut writer = self.vertices[at].writers[slot];
-        for _ in 0..RECENT_WRITERS {
+        for _ in core::iter::repeat_n((), RECENT_WRITERS) {
             if writer == NOBODY || self.is_custom(writer as usize) {
                 break;
             }

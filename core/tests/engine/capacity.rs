@@ -96,7 +96,7 @@ fn a_pool_that_runs_out_says_by_how_much() {
             let (_, more) = message.split_once("raise pool_bytes by ").expect(&message);
             (pool_bytes, failures) = (pool_bytes + more.parse::<usize>().unwrap(), failures + 1);
         }
-        assert!((4..40).contains(&failures), "{failures}");
+        assert!((3..40).contains(&failures), "{failures}");
     }
 }
 

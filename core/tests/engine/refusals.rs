@@ -91,6 +91,9 @@ fn a_replay_is_refused_exactly_when_it_would_read_what_is_not_there() {
             let unwritten = seen.contains(&None);
             let forbidden = strict && seen.iter().flatten().any(|&(_, holder)| holder != device);
             engine.set_strict(strict);
+            // Firmware's three ranges are too few for every pattern, and joining them is a transfer too.
+            let may_join = strict && cfg!(feature = "firmware-capacities");
+            let mut joined = false;
             match engine.replay(counted.recording).map_err(|error| error.status()) {
                 Ok(()) if !unwritten && !forbidden => {
                     let expected: f32 = seen.iter().flatten().map(|(value, _)| value).sum();
@@ -99,10 +102,13 @@ fn a_replay_is_refused_exactly_when_it_would_read_what_is_not_there() {
                 }
                 Err(Status::Unwritten) if unwritten => outcomes[1] += 1,
                 Err(Status::Transfer) if forbidden => outcomes[2] += 1,
+                Err(Status::Transfer) if may_join => joined = true,
                 other => panic!("{other:?} for {seen:?}"),
             }
-            let replays = if unwritten || forbidden { 0.0 } else { 1.0 };
-            assert_eq!(read::<f32>(engine, counted.count).unwrap(), [replays]);
+            if !joined {
+                let replays = if unwritten || forbidden { 0.0 } else { 1.0 };
+                assert_eq!(read::<f32>(engine, counted.count).unwrap(), [replays]);
+            }
             engine.set_strict(false);
             engine.release_recording(counted.recording).and(engine.scope_end(&[])).unwrap();
         }
