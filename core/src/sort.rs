@@ -32,8 +32,15 @@ pub trait Order {
     }
 }
 
-/// Sorts a slice so that no item is `less` than one before it.
-pub fn sort_by<T>(items: &mut [T], less: &dyn Fn(&T, &T) -> bool) {
+/// Sorts a slice so that no item is `less` than one before it. With flash to spare, the standard sort is faster.
+pub fn sort_by<T>(items: &mut [T], less: &impl Fn(&T, &T) -> bool) {
+    if crate::capacities::FAST_PATHS {
+        return items.sort_unstable_by(|a, b| less(b, a).cmp(&less(a, b)));
+    }
+    heapsort(items, less);
+}
+
+fn heapsort<T>(items: &mut [T], less: &dyn Fn(&T, &T) -> bool) {
     struct Slice<'a, T>(&'a mut [T], &'a dyn Fn(&T, &T) -> bool);
 
     impl<T> Order for Slice<'_, T> {

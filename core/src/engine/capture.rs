@@ -3,7 +3,7 @@
 use super::Engine;
 use super::commands::{Recorded, StoredCommand};
 use crate::capacities::COMMANDS_ON_STACK;
-use crate::command::{Command, MAX_OPERANDS};
+use crate::command::{Command, MAX_OPERANDS, Operand};
 use crate::error::Topic;
 use crate::memory::NO_INDEX;
 use crate::storage::PreparedLaunch;
@@ -90,6 +90,21 @@ impl Engine<'_> {
         }
         old_storages.iter().for_each(|&storage| storages.release_storage(storage));
         Ok(())
+    }
+
+    /// Replaces an operand where it lies, with its reference. False if operands are compact, and so cannot be.
+    pub(crate) fn replace_plain_operand(&mut self, index: u32, slot: usize, new: &Operand) -> bool {
+        let Some(operand) = self.commands[index].command.plain_operands_mut().get_mut(slot) else {
+            return false;
+        };
+        let old = core::mem::replace(operand, *new);
+        if new.has_storage() {
+            self.storages.table[new.storage].references += 1;
+        }
+        if old.has_storage() {
+            self.storages.release_storage(old.storage);
+        }
+        true
     }
 
     /// Gives `f` a command to unpack stored ones into.

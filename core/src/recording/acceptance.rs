@@ -4,6 +4,7 @@ use super::graph::Graph;
 use super::usage::Placement;
 use crate::Layout;
 use crate::command::{Command, Operand};
+use crate::storage::HOST;
 
 /// A temporary that stays as it was can make a device refuse the next command. Refusals may
 /// spread like that this many times, and then the pass changes nothing.
@@ -18,6 +19,10 @@ impl Graph<'_, '_> {
     pub fn withdraw_refused(&mut self, trial: &mut Command, round: usize, moved: Moved<'_>) -> bool {
         let mut refused = false;
         self.each_command(&mut |graph, at| {
+            // The host takes any layout.
+            if graph.device(at) == HOST {
+                return;
+            }
             graph.command(at).unpack(trial);
             let mut changed = false;
             for operand in &mut trial.operands {

@@ -12,7 +12,9 @@ const MAX_PIECES: usize = 256;
 
 impl Graph<'_, '_> {
     pub fn pack_arenas(&mut self, buffer: &mut Command) -> Result<()> {
-        for device in 0..self.engine.storages.devices.count() {
+        let mut used = 0u32;
+        self.each_command(&mut |graph, at| used |= 1 << graph.device(at));
+        for device in (0..self.engine.storages.devices.count()).filter(|device| used >> device & 1 == 1) {
             self.choose_temporaries(device);
             let mut round = 0;
             while let count @ 1.. = self.number_blocks() {

@@ -15,14 +15,18 @@ impl Graph<'_, '_> {
     /// Until `all`, large fills, widening casts and plain copies are left for their readers to absorb.
     pub fn fold(&mut self, command: &mut Command, all: bool) -> Result<()> {
         self.try_each_command(&mut |graph, at| {
-            graph.command(at).unpack(command);
-            let [destination, inputs @ ..] = &command.operands[..] else { return Ok(()) };
-            let folds = !graph.is_custom(at)
+            if graph.is_custom(at) {
+                return Ok(());
+            }
+            let (stored, destination) = (graph.command(at), &graph.operand(at, 0));
+            let is_foldable = stored.operands().skip(1).all(|input| graph.is_constant(&input))
                 && graph.replaces_storage(destination)
-                && graph.usages.of(destination).is_some_and(|usage| usage.temporary && usage.writes == 1)
-                && inputs.iter().all(|input| graph.is_constant(input))
-                && (all || !is_cheaper_unfolded(command));
-            if folds { graph.run_once(at, command) } else { Ok(()) }
+                && graph.usages.of(destination).is_some_and(|usage| usage.temporary && usage.writes == 1);
+            if !is_foldable {
+                return Ok(());
+            }
+            stored.unpack(command);
+            if all || !is_cheaper_unfolded(command) { graph.run_once(at, command) } else { Ok(()) }
         })?;
         self.connect()
     }

@@ -19,6 +19,7 @@ impl Graph<'_, '_> {
             graph.note_writes(at);
             Ok(())
         })?;
+        self.connected = false;
         self.connect()
     }
 

@@ -27,6 +27,8 @@ pub struct Graph<'e, 'm> {
     pub vertices: Placed<[Vertex]>,
     pub usages: Usages,
     pub summary: Summary,
+    /// Whether the writers and readers are those of the commands as they are now.
+    pub connected: bool,
 }
 
 impl<'e, 'm> Graph<'e, 'm> {
@@ -44,6 +46,7 @@ impl<'e, 'm> Graph<'e, 'm> {
                 vertices,
                 usages,
                 summary: Summary { recorded: count, ..Summary::default() },
+                connected: false,
             }),
             Err(error) => {
                 pool.remove(vertices);
@@ -99,13 +102,18 @@ impl<'e, 'm> Graph<'e, 'm> {
         new: &mut dyn FnMut(&mut Self, usize, usize, &Operand) -> Option<Operand>,
     ) -> Result<()> {
         self.try_each_command(&mut |graph, at| {
-            graph.command(at).unpack(buffer);
             let mut changed = false;
-            for (slot, operand) in buffer.operands.iter_mut().enumerate() {
-                if operand.has_storage()
-                    && let Some(new) = new(graph, at, slot, operand)
-                {
-                    (*operand, changed) = (new, true);
+            for slot in 0..graph.command(at).operand_count() {
+                let operand = graph.operand(at, slot);
+                let Some(new) = operand.has_storage().then(|| new(graph, at, slot, &operand)).flatten()
+                else {
+                    continue;
+                };
+                if !graph.engine.replace_plain_operand(graph.vertices[at].index, slot, &new) {
+                    if !core::mem::replace(&mut changed, true) {
+                        graph.command(at).unpack(buffer);
+                    }
+                    buffer.operands[slot] = new;
                 }
             }
             if changed { graph.store(at, buffer) } else { Ok(()) }
@@ -124,6 +132,7 @@ impl<'e, 'm> Graph<'e, 'm> {
         &self.recorded(at).command
     }
 
+    #[inline]
     pub fn operand(&self, at: usize, slot: usize) -> Operand {
         self.command(at).operand(slot)
     }
@@ -163,6 +172,9 @@ impl<'e, 'm> Graph<'e, 'm> {
 
     /// Closes the gaps that removed commands left, finds each operand's writer, and counts each command's readers.
     pub fn connect(&mut self) -> Result<()> {
+        if core::mem::replace(&mut self.connected, true) {
+            return Ok(());
+        }
         let mut count = 0;
         self.each_command(&mut |graph, at| {
             graph.vertices.swap(count, at);
@@ -214,6 +226,7 @@ impl<'e, 'm> Graph<'e, 'm> {
     }
 
     pub fn remove(&mut self, at: usize) {
+        self.connected = false;
         self.count_readers(at, -1);
         self.engine.release_command(core::mem::replace(&mut self.vertices[at].index, NO_INDEX));
     }

@@ -7,6 +7,11 @@ use crate::{Layout, Result};
 
 impl Graph<'_, '_> {
     pub fn lay_out_channels_last(&mut self, buffer: &mut Command) -> Result<()> {
+        let mut has_windows = false;
+        self.each_command(&mut |graph, at| has_windows |= graph.has_window(at));
+        if !has_windows {
+            return Ok(());
+        }
         self.usages.place_temporaries(Placement::Undecided);
         self.each_operand(&mut |graph, at, slot, operand| {
             if graph.usages.placement(operand) == Placement::Undecided && graph.is_image(at, slot, operand) {
@@ -29,11 +34,15 @@ impl Graph<'_, '_> {
         })
     }
 
+    fn has_window(&self, at: usize) -> bool {
+        matches!(self.command(at).kind, OpKind::Conv2d(..) | OpKind::Pool(..))
+    }
+
     /// Whether the operand is a whole storage in NCHW order, which a window moves over.
     fn is_image(&self, at: usize, slot: usize, operand: &Operand) -> bool {
         let storages = &self.engine.storages;
         slot < 2
-            && matches!(self.command(at).kind, OpKind::Conv2d(..) | OpKind::Pool(..))
+            && self.has_window(at)
             && storages.devices.backend(self.device(at)).traits().channels_last
             && operand.layout.is_contiguous()
             && operand.layout.size_bytes() == storages.table[operand.storage].size_bytes

@@ -70,12 +70,14 @@ impl Graph<'_, '_> {
     fn mark_operands(&mut self, buffer: &mut Command) -> Result<()> {
         self.try_each_command(&mut |graph, at| {
             graph.command(at).unpack(buffer);
+            let mut has_constants = false;
             // A command reads before it writes.
             for (slot, operand) in buffer.operands.iter_mut().enumerate() {
                 graph.mark_operand(at, slot, operand);
+                has_constants |= operand.constant;
             }
             buffer.operands.iter().for_each(|operand| graph.note_contents(at, operand));
-            graph.store(at, buffer)
+            if has_constants { graph.store(at, buffer) } else { Ok(()) }
         })
     }
 

@@ -69,8 +69,15 @@ impl Usages {
         usages
     }
 
+    /// Storages rise by one at least, so the distances from both ends leave only as many places as there are gaps.
+    #[inline]
     fn position(&self, operand: &Operand) -> Option<usize> {
-        self.0.binary_search_by_key(&operand.storage, |usage| usage.storage).ok()
+        let below = operand.storage.checked_sub(self.0.first()?.storage)? as usize;
+        let above = self.0.last()?.storage.checked_sub(operand.storage)? as usize;
+        let last = self.0.len() - 1;
+        let first = last.saturating_sub(above);
+        let places = self.0.get(first..=below.min(last))?;
+        Some(first + places.binary_search_by_key(&operand.storage, |usage| usage.storage).ok()?)
     }
 
     /// The usage of an operand's storage, if it has one.

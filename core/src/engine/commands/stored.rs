@@ -9,7 +9,7 @@
 
 use super::CommandMemory;
 use super::compact::{Reader, Writer};
-use crate::capacities::{COMPACT_OPERANDS, MAX_NODES, MAX_OPERANDS};
+use crate::capacities::{COMPACT_OPERANDS, FAST_PATHS, MAX_NODES, MAX_OPERANDS};
 use crate::command::{Command, OpKind, Operand};
 use crate::expr::Node;
 use crate::host::{self, HostKernel};
@@ -91,7 +91,7 @@ impl StoredCommand {
         (self.prologue_count, self.epilogue_count) = (prologue.len() as u8, epilogue.len() as u8);
         (self.operand_count, self.name, self.host) =
             (command.operands.len() as u8, command.name, command.host);
-        self.kind = command.kind.clone();
+        assign_kind(&mut self.kind, &command.kind);
         Ok(())
     }
 
@@ -105,7 +105,7 @@ impl StoredCommand {
     pub fn unpack(&self, command: &mut Command) {
         let (_, plain, mut compact) = self.parts();
         (command.name, command.host, command.domain) = (self.name, self.host, compact.shape());
-        command.kind = self.kind.clone();
+        assign_kind(&mut command.kind, &self.kind);
         command.prologue.assign(self.prologue());
         command.epilogue.assign(self.epilogue());
         command.operands.clear();
@@ -132,6 +132,16 @@ impl StoredCommand {
             let rest_bytes = size_of_val(body) - size_of_val(nodes) - size_of_val(plain);
             (nodes, plain, Reader(slice::from_raw_parts(plain.as_ptr_range().end.cast(), rest_bytes).iter()))
         }
+    }
+
+    /// The operands, unless they are compact.
+    #[inline]
+    pub fn plain_operands_mut(&mut self) -> &mut [Operand] {
+        let (nodes, plain, _) = self.parts();
+        let (skipped_bytes, count) = (size_of_val(nodes), plain.len());
+        let body = self.body.as_deref_mut().unwrap_or_default();
+        // SAFETY: they lie there, as in `parts`.
+        unsafe { slice::from_raw_parts_mut(body.as_mut_ptr().byte_add(skipped_bytes).cast(), count) }
     }
 
     #[inline]
@@ -164,6 +174,7 @@ impl StoredCommand {
     }
 
     /// The operand at a slot below [`operand_count`](Self::operand_count).
+    #[inline]
     pub fn operand(&self, slot: usize) -> Operand {
         let found =
             if COMPACT_OPERANDS { self.operands().nth(slot) } else { self.parts().1.get(slot).copied() };
@@ -171,6 +182,7 @@ impl StoredCommand {
     }
 
     /// The operands that it writes. Only a user's kernel writes any but its first.
+    #[inline]
     pub fn written(&self) -> impl Iterator<Item = Operand> {
         let count = if matches!(self.kind, OpKind::Custom(_)) { self.operand_count() } else { 1 };
         self.operands().take(count).filter(|operand| operand.access.writes())
@@ -179,6 +191,17 @@ impl StoredCommand {
     /// The storage of each operand that has one.
     pub fn storages(&self) -> impl Iterator<Item = u32> + Clone {
         self.operands().filter(Operand::has_storage).map(|operand| operand.storage)
+    }
+}
+
+/// `*to = from.clone()`, but that copies as many bytes as the launch of a custom kernel has, whatever the kind.
+#[inline]
+fn assign_kind(to: &mut OpKind, from: &OpKind) {
+    match *from {
+        OpKind::Map if FAST_PATHS => *to = OpKind::Map,
+        OpKind::Reduce(reduction) if FAST_PATHS => *to = OpKind::Reduce(reduction),
+        OpKind::Row(op) if FAST_PATHS => *to = OpKind::Row(op),
+        _ => *to = from.clone(),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Lifetime;
 
 /// What the unplaced blocks beneath a node have to offer at best.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Node {
     latest_first: u32,
     earliest_last: u32,
@@ -65,7 +65,11 @@ impl<'a> Unplaced<'a> {
         self.0[node] = EMPTY;
         while node > ROOT {
             node /= 2;
+            let before = self.0[node];
             self.summarise(node);
+            if self.0[node] == before {
+                break;
+            }
         }
         Some(number)
     }
