@@ -8,6 +8,7 @@
 //   UNROLL_STEPS       the steps whose loads overlap
 //   PARTS, PART_STEPS  the parts into which an output's steps are cut; `merge` joins them
 //   REDUCERS           the work-items that take one part, and end with a work-group reduction
+//   MAY_CARRY          unless it is set, no work-item takes over RUN_TERMS steps
 //   MERGE_REDUCERS     the same for `merge`
 //   GROUP_REDUCES      whether there is local memory for that; without it, REDUCERS is 1
 
@@ -85,7 +86,8 @@ typedef struct {
 } Tally;
 
 #define RUN_TERMS (4 * PLAIN_TERMS)
-#define IS_LONG (IS_FLOAT && (OP == SUM || OP == SQUARED_DEVIATIONS) && PART_STEPS > RUN_TERMS * REDUCERS)
+#define IS_LONG \
+    (MAY_CARRY && IS_FLOAT && (OP == SUM || OP == SQUARED_DEVIATIONS) && PART_STEPS > RUN_TERMS * REDUCERS)
 
 INLINE Tally carry(Tally tally) {
     Tally next = {combine(tally.earlier, tally.recent), EMPTY};

@@ -15,6 +15,11 @@
 #define RMS_NORM 3
 #define BY_MAX (OP == SOFTMAX || OP == LOG_SOFTMAX)
 #define MAX_OF(a, b) ((b) > (a) ? (b) : (a))
+#if BY_MAX
+#define CENTRE_OF MAX_OF
+#else
+#define CENTRE_OF PLUS
+#endif
 
 // What reducers exchange: a centre or a spread, and for layer norm a drift.
 #if OP == LAYER_NORM
@@ -29,30 +34,46 @@
 #define DRIFT(figures) 0.0f
 #endif
 
+// What a work-item adds up in. A GPU has no vector units, and runs more work-items if each has fewer registers.
+#if VECTOR_CPU
+#define Lanes F
+#define TO_LANES(op, v) (v)
+#define FROM_LANES(op, v) FOLD(op, v)
+#else
+#define Lanes float
+#define TO_LANES(op, v) FOLD(op, v)
+#define FROM_LANES(op, v) (v)
+#endif
+
 #if GROUP_REDUCES
 #define LOCAL_BUFFER local Figures exchange[3 * GROUP_SIZE]
 // The work-group reduction: the greatest or the sum of a part's values, for each of its reducers. It goes
 // by eights, since a barrier costs more than a few reads.
-INLINE Figures group_reduce(const Args args, local Figures *exchange, Figures partial, bool by_max) {
-    int id = get_local_id(0), gap = 1;
-    do {
-        int fan = min(8, REDUCERS / gap), first = id & ~((fan - 1) * gap);
-        exchange[id] = partial;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        partial = exchange[first];
-        UNROLL for (int k = 1; k < 8; k++)
-            if (k < fan) {
-                Figures other = exchange[first + k * gap];
-                partial = by_max ? MAX_OF(partial, other) : partial + other;
-            }
-        exchange += GROUP_SIZE;
-    } while ((gap *= 8) < REDUCERS);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return partial;
-}
+#define GROUP_REDUCTION(name, Type, COMBINE)                                      \
+    INLINE Type name(const Args args, local Figures *buffer, Type partial) {      \
+        local Type *exchange = (local Type *)buffer;                              \
+        int id = get_local_id(0), gap = 1;                                        \
+        do {                                                                      \
+            int fan = min(8, REDUCERS / gap), first = id & ~((fan - 1) * gap);    \
+            exchange[id] = partial;                                               \
+            barrier(CLK_LOCAL_MEM_FENCE);                                         \
+            partial = exchange[first];                                            \
+            UNROLL for (int k = 1; k < 8; k++)                                    \
+                if (k < fan) {                                                    \
+                    Type other = exchange[first + k * gap];                       \
+                    partial = COMBINE(partial, other);                            \
+                }                                                                 \
+            exchange += GROUP_SIZE;                                               \
+        } while ((gap *= 8) < REDUCERS);                                          \
+        barrier(CLK_LOCAL_MEM_FENCE);                                             \
+        return partial;                                                           \
+    }
+GROUP_REDUCTION(group_centre, float, CENTRE_OF)
+GROUP_REDUCTION(group_sum, Figures, PLUS)
 #else
 #define LOCAL_BUFFER local Figures *exchange = 0
-#define group_reduce(args, exchange, partial, by_max) (partial)
+#define group_centre(args, exchange, partial) (partial)
+#define group_sum(args, exchange, partial) (partial)
 #endif
 
 // Runs `body` with each `value` of this work-item, its `count`, and `at` in place. If the value
@@ -83,7 +104,7 @@ INLINE float4 merge(const Args args, local Figures *exchange, global const float
     float centre = BY_MAX ? -INFINITY : 0.0f;
     for (int p = reducer; p < PARTS; p += REDUCERS)
         centre = BY_MAX ? MAX_OF(centre, parts[p].x) : centre + (parts[p].x - parts[0].x) * PART_LENGTH(p);
-    centre = MAIN(group_reduce(args, exchange, FIGURES(centre, 0), BY_MAX));
+    centre = group_centre(args, exchange, centre);
     if (!BY_MAX) centre = parts[0].x + centre / SIZE0;
     Figures total = 0, rest = 0;
     for (int p = reducer; p < PARTS; p += REDUCERS) {
@@ -91,20 +112,20 @@ INLINE float4 merge(const Args args, local Figures *exchange, global const float
         rest += FIGURES(BY_MAX ? spread * exp(gap) : spread + gap * (moved + 2.0f * drift), moved + drift);
         CARRY(Figures, total, rest);
     }
-    total = group_reduce(args, exchange, total + rest, false);
+    total = group_sum(args, exchange, total + rest);
     return (float4)(centre, MAIN(total), DRIFT(total), 0);
 }
 
 // The first pass, over the vectors from `first` to `end` of a part of `length` elements.
 INLINE float find_centre(PARAMS, local Figures *exchange, F *held, At at, int first, int end, int length) {
-    F lanes = BY_MAX ? -INFINITY : 0.0f, total = 0;
+    Lanes lanes = BY_MAX ? -INFINITY : 0.0f, total = 0;
     FOR_VECTORS({
-        lanes = BY_MAX ? MAX_OF(lanes, value) : lanes + COUNTED(value);
+        Lanes next = TO_LANES(CENTRE_OF, BY_MAX ? value : COUNTED(value));
+        lanes = CENTRE_OF(lanes, next);
     }, {
-        if (!BY_MAX) CARRY(F, total, lanes);
+        if (!BY_MAX) CARRY(Lanes, total, lanes);
     })
-    float partial = BY_MAX ? FOLD(MAX_OF, lanes) : FOLD(PLUS, total + lanes);
-    float centre = MAIN(group_reduce(args, exchange, FIGURES(partial, 0), BY_MAX));
+    float centre = group_centre(args, exchange, FROM_LANES(CENTRE_OF, BY_MAX ? lanes : total + lanes));
     return BY_MAX ? centre : centre / length;
 }
 
@@ -112,12 +133,12 @@ INLINE float find_centre(PARAMS, local Figures *exchange, F *held, At at, int fi
 INLINE Figures find_spread(PARAMS, F *held, At at, int first, int end, int length, float centre, bool stores) {
     // A part that is masked out whole must add 0 to its row, not NaN.
     float origin = BY_MAX && centre == -INFINITY ? 0.0f : centre;
-    F lanes = 0, total = 0, gaps = 0, total_gaps = 0;
+    Lanes lanes = 0, total = 0, gaps = 0, total_gaps = 0;
     FOR_VECTORS({
         F gap = value - origin;
         F term = BY_MAX ? EXP_NEGATIVE(gap) : gap * gap;
-        lanes += COUNTED(term);
-        gaps += COUNTED(gap);
+        lanes += TO_LANES(PLUS, COUNTED(term));
+        gaps += TO_LANES(PLUS, COUNTED(gap));
         if (OP == SOFTMAX) value = term;
         // This pass reads from the cache, which leaves the memory free for what comes next.
         At next = at;
@@ -126,10 +147,10 @@ INLINE Figures find_spread(PARAMS, F *held, At at, int first, int end, int lengt
         PREFETCH_EPILOGUE(at);
         if (stores) PREFETCH_DST(dst_index(at));
     }, {
-        CARRY(F, total, lanes);
-        CARRY(F, total_gaps, gaps);
+        CARRY(Lanes, total, lanes);
+        CARRY(Lanes, total_gaps, gaps);
     })
-    return FIGURES(FOLD(PLUS, total + lanes), FOLD(PLUS, total_gaps + gaps));
+    return FIGURES(FROM_LANES(PLUS, total + lanes), FROM_LANES(PLUS, total_gaps + gaps));
 }
 
 // The third, with the figures of the whole row.
@@ -174,7 +195,7 @@ INLINE void run(PARAMS, local Figures *exchange, bool stores) {
     } else {
         if (OP != RMS_NORM) centre = find_centre(ARGS, exchange, held, at, first, end, length);
         Figures sums = find_spread(ARGS, held, at, first, end, length, centre, stores);
-        sums = group_reduce(args, exchange, sums, false);
+        sums = group_sum(args, exchange, sums);
         spread = MAIN(sums), drift = DRIFT(sums);
     }
     if (stores) store_results(ARGS, held, at, first, end, centre, spread, drift);

@@ -202,7 +202,7 @@ def test_batch_norm_and_relu_ride_with_a_convolution(cx):
 
 
 @pytest.mark.parametrize("allowed", [True, False])
-def test_winograd_keeps_its_bound_and_can_be_turned_off(cx, allowed):
+def test_winograd_keeps_its_bound_and_can_be_turned_off(cx, device, allowed):
     rng = np.random.default_rng(3)
     x, weight = random(rng, "f32", (1, 128, 30, 30)), random(rng, "f32", (128, 128, 3, 3))
     windows = np.lib.stride_tricks.sliding_window_view(exact(x), (3, 3), (2, 3))
@@ -219,4 +219,11 @@ def test_winograd_keeps_its_bound_and_can_be_turned_off(cx, allowed):
     cx.replay(recording)
     spoiled = np.isnan(cx.numpy(y)[0, 0]).sum()
     cx.release_recording(recording)
-    assert (error < 3e-5 and spoiled > 9) if allowed else (error < 3e-6 and spoiled == 9), (error, spoiled)
+    # A large GPU may find a layer of this size faster without.
+    is_gpu = device == "opencl" and (
+        cx.query("opencl_get_properties", "opencl_properties", cx.device).kind == cx.lib.constants["opencl_gpu"]
+    )
+    if allowed:
+        assert error < 3e-5 and (spoiled > 9 or is_gpu), (error, spoiled)
+    else:
+        assert error < 3e-6 and spoiled == 9, (error, spoiled)

@@ -12,12 +12,16 @@ const REDUCE: &str = include_str!("../../kernels/reduce.cl");
 static PLAIN: [&str; 1] = [REDUCE];
 static SEARCH: [&str; 2] = [ORDER, REDUCE];
 
+/// As in `reduce.cl`.
+const RUN_TERMS: usize = 256;
+
 static DENSE_ROWS: Specialisation = Specialisation {
     entry: "reduce",
     specialised: "reduce_specialised",
     facts: &[
         Fact::Is("ACROSS", 0),
         Fact::Is("KEPT_SLOT", 1),
+        Fact::Is("MAY_CARRY", 0),
         Fact::Whole("SIZE0"),
         Fact::Aligned("pro", Some(1)),
     ],
@@ -172,6 +176,11 @@ pub(super) fn launch(
         ("REDUCERS", reducers),
         ("MERGE_REDUCERS", merge_reducers),
     ]);
+    // Carrying takes registers, which a GPU's specialised variant does without.
+    match lowering.cpu {
+        true => kernel.define("MAY_CARRY", 1),
+        false => kernel.param("MAY_CARRY", usize::from(part_steps > RUN_TERMS * reducers)),
+    }
     let offset =
         lowering.scratch(if parts > 1 { (outputs * parts).saturating_mul(fields * width) } else { 0 });
     kernel.buffer("partials", Memory::Scratch, DType::U32, offset);
@@ -201,7 +210,7 @@ fn part_steps(
     let (least, most) = match (lowering.cpu, strided) {
         (true, true) if steps > 64 => (16, 16.max(steps.isqrt() / 8)),
         (true, _) => (1024, 4096),
-        (false, _) => (48, MAX_ITERATIONS / 8),
+        (false, _) => (48, RUN_TERMS),
     };
     let each = steps.div_ceil(wanted.next_multiple_of(reducers)).clamp(least, most);
     (each * reducers).max(steps.div_ceil(MAX_ITERATIONS).next_multiple_of(reducers)).min(steps.max(1))
