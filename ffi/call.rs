@@ -6,6 +6,7 @@ use core::cell::UnsafeCell;
 use core::ffi::c_void;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use libtensor_core::capacities::HOSTED;
 use libtensor_core::engine::Engine;
 use libtensor_core::error::WORDS;
 use libtensor_core::float_mode::DefaultFloatMode;
@@ -102,6 +103,7 @@ impl<'a> Entered<'a> {
             Some(earlier) if error.is_null_handle() => earlier,
             _ => {
                 self.name_failure(Some(name));
+                let error = if HOSTED { self.inner().engine.in_layer(error) } else { error };
                 error.in_call(name)
             }
         };

@@ -13,10 +13,10 @@
 
 use crate::call::{Entered, IDLE, Inner, Outcome, Shell, call};
 use crate::errors::{TENSOR_OK, tensor_status};
-use crate::pointers::{memory, read_struct, span};
+use crate::pointers::{memory, optional_string, read_struct, span};
 use crate::types::tensor_context;
 use core::cell::UnsafeCell;
-use core::ffi::c_void;
+use core::ffi::{c_char, c_void};
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -308,6 +308,21 @@ pub extern "C" fn tensor_set_winograd(cx: Option<&mut tensor_context>, allowed: 
         engine.set_winograd(allowed);
         Ok(())
     })
+}
+
+/// Names the ops that follow, until it is called again; null or "" ends that. The name is UTF-8, and is copied.
+/// One of more than 255 bytes keeps its end. Bare metal ignores it.
+///
+/// It shows in the messages of calls that fail meanwhile, in profiles and in launch events. A recording keeps each
+/// command's name, for those and for tensor_format_recording(). A fused command has the name of the op that it is
+/// listed as: the convolution's, not that of the ReLU after it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_set_layer(
+    cx: Option<&mut tensor_context>,
+    name: *const c_char,
+) -> tensor_status {
+    // SAFETY: the caller passes a string or null.
+    call(cx, &"set_layer", |engine| engine.set_layer(unsafe { optional_string(name) }?))
 }
 
 /// The library's version, in the form of ::TENSOR_VERSION.

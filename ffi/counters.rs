@@ -108,6 +108,10 @@ pub struct tensor_event {
     pub name: *const c_char,
     /// The bytes in `name`.
     pub name_length: usize,
+    /// For a launch, its name from tensor_set_layer(), without a closing NUL.
+    pub layer: *const c_char,
+    /// The bytes in `layer`; 0 if there is none.
+    pub layer_length: usize,
 }
 
 struct Tracer {
@@ -117,16 +121,38 @@ struct Tracer {
 
 impl Observer for Tracer {
     fn observe(&mut self, event: &Event<'_>) {
-        let (kind, device, status, bytes, name) = match *event {
-            Event::Upload { device, bytes, .. } => (TENSOR_EVENT_UPLOAD, device, 0, bytes, ""),
-            Event::Download { device, bytes, .. } => (TENSOR_EVENT_DOWNLOAD, device, 0, bytes, ""),
-            Event::Launch { device, name, .. } => (TENSOR_EVENT_LAUNCH, device, 0, 0, name),
-            Event::Error(error) => (TENSOR_EVENT_ERROR, 0, error.status() as tensor_status, 0, ""),
+        let blank = tensor_event {
+            size: size_of::<tensor_event>() as u32,
+            kind: 0,
+            device: 0,
+            status: 0,
+            bytes: 0,
+            name: c"".as_ptr(),
+            name_length: 0,
+            layer: c"".as_ptr(),
+            layer_length: 0,
+        };
+        let event = match *event {
+            Event::Upload { device, bytes, .. } => {
+                tensor_event { kind: TENSOR_EVENT_UPLOAD, device: device.into(), bytes, ..blank }
+            }
+            Event::Download { device, bytes, .. } => {
+                tensor_event { kind: TENSOR_EVENT_DOWNLOAD, device: device.into(), bytes, ..blank }
+            }
+            Event::Launch { device, name, layer, .. } => tensor_event {
+                kind: TENSOR_EVENT_LAUNCH,
+                device: device.into(),
+                name: name.as_ptr().cast(),
+                name_length: name.len(),
+                layer: if layer.is_empty() { blank.layer } else { layer.as_ptr().cast() },
+                layer_length: layer.len(),
+                ..blank
+            },
+            Event::Error(error) => {
+                tensor_event { kind: TENSOR_EVENT_ERROR, status: error.status() as tensor_status, ..blank }
+            }
             _ => return,
         };
-        let (size, device, name_length) = (size_of::<tensor_event>() as u32, device.into(), name.len());
-        let event =
-            tensor_event { size, kind, device, status, bytes, name: name.as_ptr().cast(), name_length };
         // SAFETY: the caller of `tensor_set_trace` passed a function that takes its `user`.
         unsafe { (self.trace)(self.user, &event) }
     }

@@ -56,7 +56,7 @@ pub(crate) unsafe fn store<T>(to: *mut T, value: T) -> Result<()> {
 
 /// The bytes of a growable struct that the caller has, by its `size`; `known_bytes` is what we have.
 ///
-/// Every such struct still has its first layout. One that grows needs that layout's size here, for 0.
+/// A struct that has grown needs the size of its first layout for 0: see [`write_grown_struct`].
 ///
 /// # Safety
 /// `of` is null or points at a struct that begins with its size.
@@ -110,6 +110,23 @@ pub(crate) unsafe fn write_struct<T>(to: *mut T, value: &T) -> Result<()> {
     }
     // SAFETY: the caller's promise.
     unsafe { write(to.cast(), core::ptr::from_ref(value).cast(), size_of::<T>()) }
+}
+
+/// As [`write_struct`], for a struct that has grown. A size of 0 stands for the `first_bytes` of its first layout,
+/// which is all that an older program has.
+///
+/// # Safety
+/// As for `write_struct`, and `first_bytes` is from 4 to the size of `T`.
+pub(crate) unsafe fn write_grown_struct<T>(to: *mut T, value: &T, first_bytes: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if span(to.cast::<u32>(), 1)?.cast::<u32>().read() != 0 {
+            return write_struct(to, value);
+        }
+        let from = core::ptr::from_ref(value).cast::<u8>();
+        to.cast::<u8>().add(4).copy_from_nonoverlapping(from.add(4), first_bytes - 4);
+    }
+    Ok(())
 }
 
 /// The caller's text buffer. It always holds whole characters and a NUL, and counts what it lacks room for.

@@ -14,10 +14,11 @@
 use crate::call::call;
 use crate::counters::{TENSOR_EVENT_DOWNLOAD, TENSOR_EVENT_LAUNCH, TENSOR_EVENT_UPLOAD, tensor_event_kind};
 use crate::errors::tensor_status;
-use crate::pointers::{read_struct, span, store, write_struct, write_text};
+use crate::pointers::{read_struct, span, store, write_grown_struct, write_text};
 use crate::types::tensor_context;
 use core::ffi::{c_char, c_void};
 use core::fmt::Write;
+use core::mem::offset_of;
 use libtensor_core::profile::{Clock, SpanKind};
 use libtensor_core::{Result, error};
 
@@ -27,7 +28,8 @@ pub struct tensor_profile_options {
     /// `sizeof(tensor_profile_options)`, or 0.
     pub size: u32,
     /// The most spans to keep, up to 1048576; the table and the trace count the rest. Each takes
-    /// up to 48 bytes of the pool. Default 16384, or 64 on bare metal.
+    /// up to 48 bytes of the pool. Default 16384, or 64 on bare metal. Layers take more as they are met; a span
+    /// whose layer finds no room has none.
     pub spans: u32,
     /// Returns a rising count of nanoseconds. Default: the system's clock; bare metal must give one.
     pub clock_ns: Option<unsafe extern "C" fn(user: *mut c_void) -> u64>,
@@ -38,7 +40,7 @@ pub struct tensor_profile_options {
 /// One transfer or launch of a profile.
 #[repr(C)]
 pub struct tensor_span {
-    /// `sizeof(tensor_span)`, or 0; the caller sets it.
+    /// `sizeof(tensor_span)`; the caller sets it. With 0, the fields from `layer` on are left alone.
     pub size: u32,
     /// ::TENSOR_EVENT_UPLOAD, ::TENSOR_EVENT_DOWNLOAD or ::TENSOR_EVENT_LAUNCH.
     pub kind: tensor_event_kind,
@@ -54,6 +56,11 @@ pub struct tensor_span {
     pub start_ns: u64,
     /// How long it took.
     pub duration_ns: u64,
+    /// For a launch, its name from tensor_set_layer(), without a closing NUL. It is valid until the next call
+    /// that does not read the profile.
+    pub layer: *const c_char,
+    /// The bytes in `layer`; 0 if there is none.
+    pub layer_length: usize,
 }
 
 /// Blocks until the devices are idle, drops any earlier profile, and begins a new one. `options` may be null.
@@ -73,7 +80,8 @@ pub unsafe extern "C" fn tensor_profile_begin(
 }
 
 /// Blocks until the devices are idle, ends the profile, and sets `*spans`, unless it is null, to their number.
-/// The calls below read it, and give ::TENSOR_ERROR_STATE before then.
+/// The calls below read it, and give ::TENSOR_ERROR_STATE before then. If there are layers, the table takes
+/// memory from the pool.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_profile_end(
     cx: Option<&mut tensor_context>,
@@ -96,7 +104,8 @@ pub unsafe extern "C" fn tensor_profile_span(
     span: *mut tensor_span,
 ) -> tensor_status {
     call(cx, &"profile_span", |engine| {
-        let spans = engine.profile()?.spans();
+        let profile = engine.profile()?;
+        let (spans, layer) = (profile.spans(), profile.layer(index));
         let found =
             spans.get(index).ok_or_else(|| error!(Argument, "the profile has {} spans", spans.len()))?;
         let kind = match found.kind {
@@ -106,17 +115,25 @@ pub unsafe extern "C" fn tensor_profile_span(
         };
         let (name, name_length, device) = (found.name.as_ptr().cast(), found.name.len(), found.device.into());
         let (bytes, start_ns, duration_ns) = (found.bytes, found.start_ns, found.duration_ns);
+        let (layer, layer_length) = (layer.as_str().as_ptr().cast(), layer.len());
+        let value = tensor_span {
+            size: 0,
+            kind,
+            device,
+            name,
+            name_length,
+            bytes,
+            start_ns,
+            duration_ns,
+            layer,
+            layer_length,
+        };
         // SAFETY: the caller passes the struct.
-        unsafe {
-            write_struct(
-                span,
-                &tensor_span { size: 0, kind, device, name, name_length, bytes, start_ns, duration_ns },
-            )
-        }
+        unsafe { write_grown_struct(span, &value, offset_of!(tensor_span, layer)) }
     })
 }
 
-/// Writes a table, as text, with the count, the time and the share of each op on each device.
+/// Writes a table, as text, with the count, the time and the share of each op of each layer on each device.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_format_profile(
     cx: Option<&mut tensor_context>,

@@ -486,6 +486,16 @@ tensor_status tensor_set_fallback(tensor_context *cx, bool allowed);
  */
 tensor_status tensor_set_winograd(tensor_context *cx, bool allowed);
 
+/**
+ * Names the ops that follow, until it is called again; null or "" ends that. The name is UTF-8, and is
+ * copied. One of more than 255 bytes keeps its end. Bare metal ignores it.
+ *
+ * It shows in the messages of calls that fail meanwhile, in profiles and in launch events. A recording keeps
+ * each command's name, for those and for tensor_format_recording(). A fused command has the name of the op
+ * that it is listed as: the convolution's, not that of the ReLU after it.
+ */
+tensor_status tensor_set_layer(tensor_context *cx, const char *name);
+
 /** The library's version, in the form of ::TENSOR_VERSION. */
 uint32_t tensor_version(void);
 
@@ -2182,6 +2192,10 @@ typedef struct tensor_event {
   const char *name;
   /** The bytes in `name`. */
   size_t name_length;
+  /** For a launch, its name from tensor_set_layer(), without a closing NUL. */
+  const char *layer;
+  /** The bytes in `layer`; 0 if there is none. */
+  size_t layer_length;
 } tensor_event;
 
 /** Fills `*counters`, which starts as `{0}` or with its `size` set. */
@@ -2218,7 +2232,8 @@ typedef struct tensor_profile_options {
   uint32_t size;
   /**
    * The most spans to keep, up to 1048576; the table and the trace count the rest. Each takes up to 48 bytes
-   * of the pool. Default 16384, or 64 on bare metal.
+   * of the pool. Default 16384, or 64 on bare metal. Layers take more as they are met; a span whose layer
+   * finds no room has none.
    */
   uint32_t spans;
   /** Returns a rising count of nanoseconds. Default: the system's clock; bare metal must give one. */
@@ -2229,7 +2244,7 @@ typedef struct tensor_profile_options {
 
 /** One transfer or launch of a profile. */
 typedef struct tensor_span {
-  /** `sizeof(tensor_span)`, or 0; the caller sets it. */
+  /** `sizeof(tensor_span)`; the caller sets it. With 0, the fields from `layer` on are left alone. */
   uint32_t size;
   /** ::TENSOR_EVENT_UPLOAD, ::TENSOR_EVENT_DOWNLOAD or ::TENSOR_EVENT_LAUNCH. */
   tensor_event_kind kind;
@@ -2245,6 +2260,13 @@ typedef struct tensor_span {
   uint64_t start_ns;
   /** How long it took. */
   uint64_t duration_ns;
+  /**
+   * For a launch, its name from tensor_set_layer(), without a closing NUL. It is valid until the next call
+   * that does not read the profile.
+   */
+  const char *layer;
+  /** The bytes in `layer`; 0 if there is none. */
+  size_t layer_length;
 } tensor_span;
 
 /**
@@ -2254,7 +2276,8 @@ tensor_status tensor_profile_begin(tensor_context *cx, const tensor_profile_opti
 
 /**
  * Blocks until the devices are idle, ends the profile, and sets `*spans`, unless it is null, to their number.
- * The calls below read it, and give ::TENSOR_ERROR_STATE before then.
+ * The calls below read it, and give ::TENSOR_ERROR_STATE before then. If there are layers, the table takes
+ * memory from the pool.
  */
 tensor_status tensor_profile_end(tensor_context *cx, size_t *spans);
 
@@ -2264,7 +2287,9 @@ tensor_status tensor_profile_end(tensor_context *cx, size_t *spans);
  */
 tensor_status tensor_profile_span(tensor_context *cx, size_t index, tensor_span *span);
 
-/** Writes a table, as text, with the count, the time and the share of each op on each device. */
+/**
+ * Writes a table, as text, with the count, the time and the share of each op of each layer on each device.
+ */
 tensor_status tensor_format_profile(tensor_context *cx, char *text, size_t capacity, size_t *length);
 
 /**

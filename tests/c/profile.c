@@ -60,6 +60,36 @@ static void a_full_profile_counts_the_rest(tensor_context *cx) {
     CHECK_EQ(after.pool_bytes, before.pool_bytes);
 }
 
+static void count_named(void *count, const tensor_event *event) {
+    *(int *)count += event->layer_length == 5 && !memcmp(event->layer, "first", 5);
+}
+
+static void layers_are_named(tensor_context *cx) {
+    tensor_t x = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(4));
+    int named = 0;
+    CHECK_OK(cx, tensor_set_trace(cx, count_named, &named));
+    CHECK_OK(cx, tensor_profile_begin(cx, NULL));
+    CHECK_OK(cx, tensor_set_layer(cx, "first"));
+    CHECK_EQ(tensor_set_layer(cx, "\xff"), TENSOR_ERROR_ARGUMENT);
+    tensor_neg(cx, x, x);
+    CHECK(!tensor_reshape(cx, x, TENSOR_DIMS(3)).id);
+    CHECK_CONTAINS(TENSOR_ERROR_TEXT(cx), "reshape: first: ");
+    CHECK_OK(cx, tensor_set_layer(cx, NULL));
+    tensor_neg(cx, x, x);
+    CHECK_OK(cx, tensor_profile_end(cx, NULL));
+    CHECK_OK(cx, tensor_set_trace(cx, NULL, NULL));
+    CHECK_EQ(named, 1);
+
+    tensor_span span = {.size = sizeof span}, older = {.layer_length = 77};
+    CHECK_OK(cx, tensor_profile_span(cx, 0, &span));
+    CHECK(span.layer_length == 5 && !memcmp(span.layer, "first", 5));
+    CHECK_OK(cx, tensor_profile_span(cx, 1, &span));
+    CHECK_EQ(span.layer_length, 0);
+    /* A program from before there were layers has a shorter struct, whose size it may leave at 0. */
+    CHECK_OK(cx, tensor_profile_span(cx, 0, &older));
+    CHECK(older.name_length == 3 && older.layer_length == 77);
+}
+
 int main(int argc, char **argv) {
     const int on_opencl = check_on_opencl(argc, argv);
     tensor_context *cx;
@@ -68,5 +98,6 @@ int main(int argc, char **argv) {
         CHECK_OK(cx, tensor_use(cx, tensor_opencl_open(cx, &(tensor_opencl_options){.force_copies = 1})));
     spans_follow_the_work(cx, on_opencl);
     a_full_profile_counts_the_rest(cx);
+    layers_are_named(cx);
     return tensor_destroy(cx);
 }

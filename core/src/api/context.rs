@@ -147,6 +147,12 @@ impl Context {
         })
     }
 
+    /// Names the ops that follow, until it is called again; `""` ends that. Errors, profiles, launch events
+    /// and printed recordings show the name. One of more than 255 bytes keeps its end. Bare metal ignores it.
+    pub fn set_layer(&self, name: &str) -> Result<()> {
+        self.call(&"set_layer", |engine| engine.set_layer(name))
+    }
+
     /// Spreads the host's work over a parallel-for, such as `libtensor::ThreadPool`. It fails as
     /// [`State`](crate::Status::State) while there are recordings, since they are planned for their workers.
     pub fn set_parallel(&self, workers: impl Workers + Send + 'static) -> Result<()> {
@@ -173,7 +179,7 @@ fn busy(name: Name) -> Error {
 
 #[cold]
 fn reported(engine: &mut Engine<'_>, error: Error, name: Name) -> Error {
-    let error = error.in_call(name);
+    let error = engine.in_layer(error).in_call(name);
     engine.report(&error);
     error
 }

@@ -2,11 +2,11 @@
 
 use super::Engine;
 use super::commands::{Recorded, StoredCommand};
-use crate::capacities::COMMANDS_ON_STACK;
+use crate::capacities::{COMMANDS_ON_STACK, HOSTED};
 use crate::command::{Command, MAX_OPERANDS, Operand};
 use crate::error::Topic;
 use crate::memory::NO_INDEX;
-use crate::storage::PreparedLaunch;
+use crate::storage::{LayerId, PreparedLaunch};
 use crate::{Error, Result, ensure};
 
 /// The recording that is being made.
@@ -51,6 +51,7 @@ impl Engine<'_> {
             prepared: PreparedLaunch { device, ..PreparedLaunch::default() },
             next: NO_INDEX,
             object: NO_INDEX,
+            layer: LayerId::default(),
             inputs: 0,
             inherits: 0,
             crossings: 0,
@@ -73,6 +74,9 @@ impl Engine<'_> {
         let referenced = object == NO_INDEX || self.add_object_reference(object);
         ensure!(referenced, Limit, "a kernel is recorded at most 65534 times");
         self.commands[index].object = object;
+        if HOSTED {
+            self.commands[index].layer = self.storages.layers.keep_current(&mut self.storages.pool)?;
+        }
         self.store_command(index, command)?;
         for operand in command.operands.iter().filter(|operand| operand.has_storage()) {
             self.storages.table[operand.storage].recorded_result |= operand.access.writes();
@@ -151,6 +155,7 @@ impl Engine<'_> {
         }
         entry.command.storages().for_each(|storage| storages.release_storage(storage));
         entry.command.clear(&mut self.command_memory, &mut storages.pool);
+        storages.layers.release(&mut storages.pool, entry.layer);
         let object = entry.object;
         if object != NO_INDEX {
             self.drop_object_reference(object);

@@ -10,6 +10,7 @@ mod elements;
 mod exports;
 mod handle;
 mod host_access;
+mod layers;
 mod limits;
 mod objects;
 pub(crate) mod print;
@@ -20,7 +21,7 @@ mod views;
 
 pub use crate::layout::{INFER, KEEP};
 pub use crate::memory::{Growth, System, refused};
-pub use crate::storage::{Counters, Event, FORKED, Kind, Observer, Owner, Watcher};
+pub use crate::storage::{Counters, Event, FORKED, Kind, Layer, MAX_LAYER_BYTES, Observer, Owner, Watcher};
 pub use copies::{Native, Residency};
 pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata, check_constant_size};
 pub use devices::Fence;
@@ -153,7 +154,7 @@ impl<'m> Engine<'m> {
     #[inline(always)]
     pub(crate) fn fail_recording(&mut self, error: &Error) {
         if let Some(capture) = &mut self.capture {
-            capture.failure.get_or_insert(*error);
+            capture.failure.get_or_insert(self.storages.layers.current().blame(*error));
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Engine, TensorId};
 use crate::command::{Access, Command, Operand};
 use crate::memory::NO_INDEX;
-use crate::storage::{Cause, HOST, Needs, OVERLAP, check_overlap};
+use crate::storage::{Cause, HOST, Naming, Needs, OVERLAP, check_overlap};
 use crate::{Result, ensure};
 
 /// An op's input. A scalar takes the element type of the tensors beside it.
@@ -104,6 +104,6 @@ impl Engine<'_> {
         if let Some(capture) = &self.capture {
             return (capture.record)(self, command, device, object);
         }
-        self.storages.run_once(command, device, Cause::Implied)
+        self.storages.run_once(command, device, Cause::Implied, Naming::CURRENT)
     }
 }

@@ -244,6 +244,14 @@ impl Error {
         self
     }
 
+    /// Names a layer where a file would stand, unless either is named already. After `""`, no layer will be.
+    #[must_use]
+    #[inline(always)]
+    pub(crate) fn in_layer(mut self, name: &str) -> Self {
+        self.0.set_layer(name);
+        self
+    }
+
     /// Marks a backend's failure as one that came after part of the destination was written, so
     /// that the engine stops trusting those bytes.
     #[doc(hidden)]

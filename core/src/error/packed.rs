@@ -70,6 +70,16 @@ impl Repr {
         });
     }
 
+    pub fn set_layer(&mut self, name: &str) {
+        /// More than the details hold, so it shows as nothing.
+        const NO_LAYER: u8 = u8::MAX;
+        match self.path_len {
+            0 if name.is_empty() => self.path_len = NO_LAYER,
+            0 => self.set_file(name),
+            _ => {}
+        }
+    }
+
     pub fn set_wrote(&mut self) {
         self.wrote = true;
     }

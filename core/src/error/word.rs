@@ -77,6 +77,9 @@ impl Repr {
     #[inline(always)]
     pub fn set_file(&mut self, _: &str) {}
 
+    #[inline(always)]
+    pub fn set_layer(&mut self, _: &str) {}
+
     pub fn set_wrote(&mut self) {
         self.0 |= WROTE;
     }

@@ -2,14 +2,15 @@
 
 mod blocks;
 mod growing;
+mod interned;
 mod pool;
 mod region;
 mod system;
 mod table;
 
 pub(crate) use blocks::block_bytes;
+pub(crate) use interned::{EntryId, Interned};
 pub(crate) use pool::{Placed, Pool};
 pub(crate) use region::{Region, Stack};
-pub(crate) use system::IfHosted;
-pub use system::{Growth, System, refused};
+pub use system::{Growth, IfHosted, System, refused};
 pub(crate) use table::{NO_INDEX, Table};

@@ -45,15 +45,24 @@ pub fn refused(size_bytes: usize) -> Error {
 }
 
 /// An `Option` that on bare metal is always `None`, and takes neither room nor code.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct IfHosted<T>([Option<T>; HOSTED as usize]);
 
+impl<T: Copy> Default for IfHosted<T> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self::new(None)
+    }
+}
+
 impl<T: Copy> IfHosted<T> {
+    /// Keeps the value, unless this is bare metal.
     #[inline(always)]
     pub const fn new(value: Option<T>) -> Self {
         Self([value; _])
     }
 
+    /// The value, if it was kept.
     #[inline(always)]
     pub fn get(&self) -> Option<T> {
         if let [value] = self.0[..] { value } else { None }

@@ -6,13 +6,17 @@
 #![allow(unsafe_code)] // The spans are a block of the pool.
 
 mod report;
+mod rows;
 
 pub use report::Profile;
 
+use crate::capacities::HOSTED;
 use crate::engine::{Engine, Event, Observer, Watcher};
+use crate::storage::LayerId;
 use crate::{Result, ensure, error};
 use core::ffi::c_void;
 use core::ptr::NonNull;
+use rows::Rows;
 
 /// The most spans in one profile.
 pub const MAX_SPANS: usize = 1 << 20;
@@ -45,6 +49,8 @@ pub struct Span {
     pub start_ns: u64,
     /// How long it took.
     pub duration_ns: u64,
+    /// See [`Profile::layer`].
+    layer: LayerId,
 }
 
 /// A rising count of nanoseconds.
@@ -98,6 +104,8 @@ struct Profiler {
     open: Option<Span>,
     /// For each device that times its own work, when it began to.
     timed_since_ns: [Option<u64>; 32],
+    /// The table, once a profile that has layers has ended.
+    rows: Rows,
 }
 
 impl Profiler {
@@ -108,11 +116,15 @@ impl Profiler {
 
 impl Observer for Profiler {
     fn observe(&mut self, event: &Event<'_>) {
+        let mut layer_id = LayerId::default();
         let (kind, device, name, bytes) = match *event {
             _ if self.clock.is_none() => return,
             Event::Upload { device, bytes } => (SpanKind::Upload, device, "upload", bytes),
             Event::Download { device, bytes } => (SpanKind::Download, device, "download", bytes),
-            Event::Launch { device, name } => (SpanKind::Launch, device, name, 0),
+            Event::Launch { device, name, layer } => {
+                layer_id = layer.id;
+                (SpanKind::Launch, device, name, 0)
+            }
             Event::Queued => {
                 match self.open.take() {
                     Some(span) if self.len < self.capacity => {
@@ -127,7 +139,12 @@ impl Observer for Profiler {
             }
             _ => return,
         };
-        self.open = Some(Span { kind, device, name, bytes, start_ns: self.now_ns(), duration_ns: 0 });
+        let start_ns = self.now_ns();
+        self.open = Some(Span { kind, device, name, bytes, start_ns, duration_ns: 0, layer: layer_id });
+    }
+
+    fn keeps_launch(&self) -> bool {
+        self.clock.is_some() && self.len < self.capacity
     }
 }
 
@@ -144,8 +161,17 @@ impl Engine<'_> {
         self.drop_profile();
         let block = self.pool_allocate(capacity * size_of::<Span>())?;
         let (clock, spans, timed_since_ns) = (Some(clock), block.cast(), [None; _]);
-        let mut profiler =
-            Profiler { clock, origin_ns: 0, spans, capacity, len: 0, dropped: 0, open: None, timed_since_ns };
+        let mut profiler = Profiler {
+            clock,
+            origin_ns: 0,
+            spans,
+            capacity,
+            len: 0,
+            dropped: 0,
+            open: None,
+            timed_since_ns,
+            rows: Rows::default(),
+        };
         profiler.origin_ns = profiler.now_ns();
         if let Err(error) = self.set_observer(Watcher::Profiler, Some(profiler)) {
             // SAFETY: it is the pool's, and its only user is gone.
@@ -189,13 +215,18 @@ impl Engine<'_> {
                 backend.set_timing(false).and(collected)
             }));
         }
+        if HOSTED && result.is_ok() {
+            // SAFETY: as above.
+            let rows = Rows::of_layers(&mut self.storages.pool, unsafe { spans.as_ref() });
+            result = rows.and_then(|rows| self.profiler().map(|profiler| profiler.rows = rows));
+        }
         result.inspect_err(|_| self.drop_profile())
     }
 
     /// Gives a profile's memory back to the pool, whether or not it has ended.
     pub fn drop_profile(&mut self) {
         let Ok(profiler) = self.profiler() else { return };
-        let block = profiler.spans.cast();
+        let (block, rows) = (profiler.spans.cast(), core::mem::take(&mut profiler.rows));
         let timed =
             (0..32).filter(|&k| profiler.timed_since_ns[k].is_some()).fold(0u32, |set, k| set | 1 << k);
         for device in (1..self.storages.devices.count()).filter(|device| timed >> device & 1 == 1) {
@@ -203,6 +234,8 @@ impl Engine<'_> {
             let _ = self.storages.devices.call(device, |backend| backend.set_timing(false));
         }
         self.storages.set_observer(Watcher::Profiler, None);
+        rows.release(&mut self.storages.pool);
+        self.storages.layers.release_profile(&mut self.storages.pool);
         // SAFETY: it is the pool's, and its only user is gone.
         unsafe { self.pool_free(block) };
     }
@@ -213,6 +246,8 @@ impl Engine<'_> {
         ensure!(profiler.clock.is_none(), State, "the profile has not ended");
         // SAFETY: these spans are written, and stay while the engine is borrowed.
         let spans = unsafe { NonNull::slice_from_raw_parts(profiler.spans, profiler.len).as_ref() };
-        Ok(Profile { spans, dropped: profiler.dropped, engine: self })
+        // SAFETY: the profiler lies in the pool, and nothing changes it while the engine is borrowed.
+        let rows = unsafe { NonNull::from(&profiler.rows).as_ref() };
+        Ok(Profile { spans, rows, dropped: profiler.dropped, layers: &self.storages.layers, engine: self })
     }
 }

@@ -1,12 +1,16 @@
 //! A finished profile as a table of ops, and as a trace for Perfetto.
 
+use super::rows::{Row, Rows, Totals};
 use super::{Span, SpanKind};
-use crate::engine::Engine;
+use crate::engine::{Engine, Layer};
+use crate::storage::Layers;
 use core::fmt::{self, Write};
 
-/// A finished profile. `Display` gives a table with a row for each op on each device.
+/// A finished profile. `Display` gives a table with a row for each op of each layer on each device.
 pub struct Profile<'a> {
     pub(super) spans: &'a [Span],
+    pub(super) rows: &'a Rows,
+    pub(super) layers: &'a Layers,
     pub(super) dropped: usize,
     pub(super) engine: &'a dyn DeviceNames,
 }
@@ -47,6 +51,11 @@ impl<'a> Profile<'a> {
     /// The spans, in the order in which they were queued.
     pub fn spans(&self) -> &'a [Span] {
         self.spans
+    }
+
+    /// The layer of the span at this index. A transfer has none.
+    pub fn layer(&self, index: usize) -> Layer<'a> {
+        self.spans.get(index).map_or(Layer::default(), |span| self.layers.get(span.layer))
     }
 
     /// How many more there were than the profile had room for.
@@ -92,7 +101,13 @@ impl<'a> Profile<'a> {
             let ((pid, tid), name, bytes) = (place(span), Escaped(span.name), span.bytes);
             let (start, duration) = (Micros(span.start_ns), Micros(span.duration_ns));
             write!(out, r#"{separator}{{"ph":"X","pid":{pid},"tid":{tid},"ts":{start},"dur":{duration},"#)?;
-            write!(out, r#""name":"{name}","args":{{"index":{index},"bytes":{bytes}}}}}"#)?;
+            let layer = Escaped(self.layer(index).as_str());
+            if layer.0.is_empty() {
+                write!(out, r#""name":"{name}","args":{{"#)?;
+            } else {
+                write!(out, r#""name":"{layer}: {name}","args":{{"layer":"{layer}","op":"{name}","#)?;
+            }
+            write!(out, r#""index":{index},"bytes":{bytes}}}}}"#)?;
         }
         out.write_str("\n]}\n")
     }
@@ -107,15 +122,24 @@ impl fmt::Debug for Profile<'_> {
 impl fmt::Display for Profile<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let all_ns = self.spans.iter().fold(0u64, |sum, span| sum.saturating_add(span.duration_ns));
-        writeln!(f, "device  {:20} {:>8} {:>14} {:>12} share", "op", "count", "total us", "mean us")?;
-        for first in self.firsts(|span| (span.device, span.name)) {
-            let same =
-                self.spans.iter().filter(|span| (span.device, span.name) == (first.device, first.name));
-            let (count, total_ns) =
-                same.fold((0, 0u64), |(count, sum), span| (count + 1, sum.saturating_add(span.duration_ns)));
-            let (total, mean) = (Micros(total_ns), Micros(total_ns / count));
-            let percent = total_ns.saturating_mul(100).saturating_add(all_ns / 2) / all_ns.max(1);
-            writeln!(f, "{:6}  {:20} {count:8} {total:14} {mean:12} {percent:4}%", first.device, first.name)?;
+        let has_layers = self.rows.iter().next().is_some();
+        write!(f, "device  {:20} {:>8} {:>14} {:>12} share", "op", "count", "total us", "mean us")?;
+        f.write_str(if has_layers { "  layer\n" } else { "\n" })?;
+        let mut write_row = |(row, Totals { count, duration_ns }): (Row, Totals)| {
+            let (total, mean) = (Micros(duration_ns), Micros(duration_ns / count));
+            let percent = duration_ns.saturating_mul(100).saturating_add(all_ns / 2) / all_ns.max(1);
+            write!(f, "{:6}  {:20} {count:8} {total:14} {mean:12} {percent:4}%", row.device, row.name)?;
+            let layer = self.layers.get(row.layer);
+            if layer.is_empty() { writeln!(f) } else { writeln!(f, "  {layer}") }
+        };
+        if has_layers {
+            self.rows.iter().try_for_each(write_row)?;
+        } else {
+            // Ops are few, so a pass over the spans for each needs neither memory nor long.
+            for row in self.firsts(Row::of).map(Row::of) {
+                let same = self.spans.iter().filter(|span| Row::of(span) == row);
+                write_row((row, same.fold(Totals::default(), Totals::with)))?;
+            }
         }
         if self.dropped > 0 {
             writeln!(f, "{} later spans did not fit", self.dropped)?;
@@ -144,9 +168,11 @@ mod tests {
             bytes: 0,
             start_ns: 7,
             duration_ns,
+            layer: Default::default(),
         };
         let spans = [span("add", 1500), span("exp", 6000), span("add", 500)];
-        let profile = Profile { spans: &spans, dropped: 0, engine: &"a \"GPU\"\\\n" };
+        let (rows, layers) = (&Rows::default(), &Layers::default());
+        let profile = Profile { spans: &spans, rows, layers, dropped: 0, engine: &"a \"GPU\"\\\n" };
         let table = profile.to_string();
         let words: std::vec::Vec<_> = table.lines().skip(1).flat_map(str::split_whitespace).collect();
         assert_eq!(words.join(" "), "1 add 2 2.000 1.000 25% 1 exp 1 6.000 6.000 75%");

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::command::{OpKind, Operand};
 use crate::engine::commands::Recorded;
 use crate::engine::print::{List, unwritable};
-use crate::engine::{Engine, RecordingId};
+use crate::engine::{Engine, Layer, RecordingId};
 use crate::expr::Step;
 use crate::memory::NO_INDEX;
 use core::fmt::{self, Display, Formatter, Write};
@@ -52,6 +52,20 @@ impl Display for Steps<'_> {
             separator = ", ";
         }
         f.write_str(if separator == ", " { "}" } else { "" })
+    }
+}
+
+/// A layer's name as the first line of a label in DOT, where `&` begins an entity.
+struct LabelLine<'a>(Layer<'a>);
+
+impl Display for LabelLine<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.printable().try_for_each(|letter| match letter {
+            '"' | '\\' => write!(f, "\\{letter}"),
+            '&' => f.write_str("&amp;"),
+            _ => f.write_char(letter),
+        })?;
+        f.write_str(if self.0.is_empty() { "" } else { "\\n" })
     }
 }
 
@@ -112,11 +126,13 @@ impl Engine<'_> {
             for (_, operand) in in_memory(entry) {
                 write!(out, " {}{}", Named(&operand), if operand.access.writes() { " <-" } else { "," })?;
             }
-            writeln!(
+            write!(
                 out,
                 " {} bytes",
                 in_memory(entry).map(|(slot, _)| touched_bytes(entry, slot)).sum::<usize>()
             )?;
+            let layer = self.storages.layers.get(entry.layer);
+            if layer.is_empty() { writeln!(out) } else { writeln!(out, ", in {layer}") }?;
         }
         let summary = &recording.summary;
         write!(out, "{} launches from {} commands; ", summary.launches, summary.recorded)?;
@@ -130,7 +146,13 @@ impl Engine<'_> {
     fn write_graph(&self, recording: &Recording, out: &mut dyn Write) -> fmt::Result {
         writeln!(out, "digraph recording {{\n  node [shape=box];")?;
         for (at, entry) in self.launches(recording).enumerate() {
-            writeln!(out, "  launch{at} [label=\"{}\\ndevice {}\"];", Steps(entry), entry.prepared.device)?;
+            let layer = LabelLine(self.storages.layers.get(entry.layer));
+            writeln!(
+                out,
+                "  launch{at} [label=\"{layer}{}\\ndevice {}\"];",
+                Steps(entry),
+                entry.prepared.device
+            )?;
             for (slot, operand) in in_memory(entry) {
                 let (storage, label) = (
                     operand.storage,

@@ -2,10 +2,11 @@
 
 use super::graph::Graph;
 use crate::Result;
+use crate::capacities::HOSTED;
 use crate::command::{Command, OpKind};
 use crate::engine::Kind;
 use crate::expr::Step;
-use crate::storage::Cause;
+use crate::storage::{Cause, Naming};
 
 /// Up to this size a result is always folded, so that work on it can be too.
 const SMALL_BYTES: usize = 16 << 10;
@@ -33,8 +34,9 @@ impl Graph<'_, '_> {
 
     fn run_once(&mut self, at: usize, command: &Command) -> Result<()> {
         let (destination, device) = (command.operands[0], self.device(at));
+        let naming = if HOSTED { Naming::recorded(self.recorded(at).layer) } else { Naming::default() };
         let storages = &mut self.engine.storages;
-        storages.run_once(command, device, Cause::Asked)?;
+        storages.run_once(command, device, Cause::Asked, naming)?;
         storages.table[destination.storage].kind = Kind::Constant;
         self.usages.of_mut(&destination).into_iter().for_each(|usage| usage.temporary = false);
         self.remove(at);

@@ -3,6 +3,7 @@
 use super::graph::{Graph, NOBODY};
 use super::splice::{Part, Splice};
 use crate::Result;
+use crate::capacities::HOSTED;
 use crate::command::{Command, OpKind};
 use crate::memory::NO_INDEX;
 
@@ -45,9 +46,10 @@ impl Graph<'_, '_> {
         let producer = Part { command: self.command(from), writers: &self.vertices[from].writers };
         let consumer = Part { command: self.command(at), writers: &self.vertices[at].writers };
         let accepted = |splice: &Splice<'_>| self.is_accepted(at, splice.command);
-        let fused = (matches!(producer.command.kind, OpKind::Map)
+        let inlined = matches!(producer.command.kind, OpKind::Map)
             && splice.inline(producer, consumer, slot).is_some()
-            && accepted(splice))
+            && accepted(splice);
+        let fused = inlined
             || (matches!(consumer.command.kind, OpKind::Map)
                 && splice.append(producer, consumer, slot).is_some()
                 && accepted(splice));
@@ -57,6 +59,11 @@ impl Graph<'_, '_> {
                 usage.writer = self.vertices[from].writers[0];
             }
             self.replace(at, splice.command, &splice.writers)?;
+            if HOSTED && !inlined {
+                // The producer gave the op kind, so its layer stays, and the consumer's goes with its entry.
+                let layers = (self.recorded(from).layer, self.recorded(at).layer);
+                (self.recorded_mut(at).layer, self.recorded_mut(from).layer) = layers;
+            }
             self.remove(from);
         }
         Ok(fused)

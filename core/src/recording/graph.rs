@@ -7,7 +7,7 @@ use crate::engine::commands::{Recorded, StoredCommand};
 use crate::engine::{Engine, Kind};
 use crate::memory::{NO_INDEX, Placed};
 use crate::storage::check_overlap;
-use crate::{Result, ensure};
+use crate::{Error, Result, ensure};
 
 /// Commands are named by their position in the recording.
 pub const NOBODY: u32 = u32::MAX;
@@ -70,10 +70,16 @@ impl<'e, 'm> Graph<'e, 'm> {
     pub fn try_each_command(&mut self, f: &mut dyn FnMut(&mut Self, usize) -> Result<()>) -> Result<()> {
         for at in 0..self.vertices.len() {
             if self.vertices[at].index != NO_INDEX {
-                f(self, at)?;
+                f(self, at).map_err(|error| self.in_layer_of(at, error))?;
             }
         }
         Ok(())
+    }
+
+    /// Names a command's layer in its error.
+    #[inline(always)]
+    pub fn in_layer_of(&self, at: usize, error: Error) -> Error {
+        self.engine.in_layer_of(self.vertices.get(at).map_or(NO_INDEX, |vertex| vertex.index), error)
     }
 
     pub fn each_command(&mut self, f: &mut dyn FnMut(&mut Self, usize)) {

@@ -23,7 +23,7 @@ pub use planner::Lifetime;
 
 use crate::engine::capture::Capture;
 use crate::engine::{Engine, HandleKind, RecordingId, TensorId};
-use crate::{Result, error};
+use crate::{Error, Result, error};
 use core::any::Any;
 use graph::Graph;
 
@@ -48,6 +48,12 @@ struct Recording {
     summary: Summary,
 }
 
+/// A recording's error names its command's layer, or none: never the one that happens to be current.
+#[inline(always)]
+fn outside_current_layer(error: Error) -> Error {
+    error.in_layer("")
+}
+
 impl Engine<'_> {
     /// Ends the capture, optimises it, builds its kernels and takes its memory. If any call failed
     /// since it began, that is the error. `outputs` outlive a scoped recording, unless it fails.
@@ -68,7 +74,7 @@ impl Engine<'_> {
             let outer = capture.scope_depth - 1;
             let _ = self.clear_scopes(outer, if result.is_ok() { outputs } else { &[] }, outer);
         }
-        result
+        result.map_err(outside_current_layer)
     }
 
     fn finish_recording(&mut self, capture: &mut Capture) -> Result<RecordingId> {

@@ -6,7 +6,7 @@ use crate::capacities::RECENT_WRITERS;
 use crate::command::{Command, Operand};
 use crate::engine::Kind;
 use crate::memory::NO_INDEX;
-use crate::{Result, ensure};
+use crate::{Result, error};
 
 /// A pass may unpack commands into its second argument.
 type Pass = fn(&mut Graph<'_, '_>, &mut Command) -> Result<()>;
@@ -48,11 +48,14 @@ impl Graph<'_, '_> {
             } else if private && usage.writes == 0 {
                 copies.state.kind = Kind::Constant;
             }
-            ensure!(
-                usage.writes == 0 || copies.state.kind != Kind::Constant,
-                ReadOnly,
-                "each replay would write a tensor that was made constant; compute it before the recording"
-            );
+            if usage.writes > 0 && copies.state.kind == Kind::Constant {
+                let error = error!(
+                    ReadOnly,
+                    "each replay would write a tensor that was made constant; compute it before the recording"
+                );
+                let writer = usage.writer as usize;
+                return Err(self.in_layer_of(writer, error));
+            }
         }
         self.connect()
     }

@@ -1,10 +1,11 @@
 //! Replaying a recording, and tuning it.
 
+use super::outside_current_layer;
 use crate::command::Command;
 use crate::engine::commands::Recorded;
 use crate::engine::{Engine, RecordingId};
 use crate::memory::{NO_INDEX, Table};
-use crate::storage::{Cause, HOST, Needs};
+use crate::storage::{Cause, HOST, Naming, Needs};
 use crate::{Result, ensure};
 use core::ops::Range;
 
@@ -38,6 +39,7 @@ impl Engine<'_> {
             }
             engine.launch_all(first, buffer)
         })
+        .map_err(outside_current_layer)
     }
 
     #[inline]
@@ -46,10 +48,11 @@ impl Engine<'_> {
         while index != NO_INDEX {
             let entry = &self.commands[index];
             entry.command.unpack(buffer);
-            let result = self.storages.execute(buffer, &entry.prepared, Cause::Implied);
+            let result =
+                self.storages.execute(buffer, &entry.prepared, Cause::Implied, Naming::recorded(entry.layer));
             if result.is_err() {
                 self.note_failures(first..index, buffer);
-                return result;
+                return result.map_err(|error| self.in_layer_of(index, error));
             }
             index = entry.next;
         }
@@ -59,42 +62,50 @@ impl Engine<'_> {
     /// Meets every failure that can be foreseen before the first command changes anything.
     #[inline(never)]
     fn rehearse_replay(&mut self, first: u32, buffer: &mut Command) -> Result<()> {
-        let (storages, commands) = (&mut self.storages, &self.commands);
         let mut index = first;
         while index != NO_INDEX {
-            let entry = &commands[index];
-            let device = entry.prepared.device;
-            let allowed = entry.crossings == 0 || !storages.devices.strict;
-            ensure!(allowed, Transfer, "strict mode forbids a recording that spans devices");
-            storages.rehearse_launch(&entry.prepared)?;
-            for (slot, operand) in entry.command.operands().enumerate() {
-                let has = |bits: u16| bits >> slot & 1 == 1;
-                if has(entry.crossings) {
-                    storages.copies(operand.storage).place(HOST)?;
-                }
-                if !operand.has_storage() {
-                    continue;
-                }
-                // The user may have exchanged a buffer of their own since the command was planned.
-                if let Some(adopted) = storages.adopted_buffer(operand.storage, device) {
-                    entry.command.unpack(buffer);
-                    storages.devices.backend(device).check_adopted(buffer, slot, adopted)?;
-                }
-                if storages.ready_buffer(&operand, device).is_some() {
-                    continue;
-                }
-                let storage = operand.storage;
-                let first_gap = |bytes| first_gap(commands, first..index, storage, bytes);
-                let needs = match (has(entry.inputs), has(entry.inherits)) {
-                    (true, _) => Needs::All,
-                    (_, true) => Needs::Gaps(&first_gap),
-                    _ => Needs::Nothing,
-                };
-                storages.rehearse_access(&entry.command.operand(slot), device, needs)?;
-            }
-            index = entry.next;
+            index = self
+                .rehearse_command(first, index, buffer)
+                .map_err(|error| self.in_layer_of(index, error))?;
         }
         Ok(())
+    }
+
+    /// Returns the next command.
+    #[inline(always)]
+    fn rehearse_command(&mut self, first: u32, index: u32, buffer: &mut Command) -> Result<u32> {
+        let (storages, commands) = (&mut self.storages, &self.commands);
+        let entry = &commands[index];
+        let device = entry.prepared.device;
+        let allowed = entry.crossings == 0 || !storages.devices.strict;
+        ensure!(allowed, Transfer, "strict mode forbids a recording that spans devices");
+        storages.rehearse_launch(&entry.prepared)?;
+        for (slot, operand) in entry.command.operands().enumerate() {
+            let has = |bits: u16| bits >> slot & 1 == 1;
+            if has(entry.crossings) {
+                storages.copies(operand.storage).place(HOST)?;
+            }
+            if !operand.has_storage() {
+                continue;
+            }
+            // The user may have exchanged a buffer of their own since the command was planned.
+            if let Some(adopted) = storages.adopted_buffer(operand.storage, device) {
+                entry.command.unpack(buffer);
+                storages.devices.backend(device).check_adopted(buffer, slot, adopted)?;
+            }
+            if storages.ready_buffer(&operand, device).is_some() {
+                continue;
+            }
+            let storage = operand.storage;
+            let first_gap = |bytes| first_gap(commands, first..index, storage, bytes);
+            let needs = match (has(entry.inputs), has(entry.inherits)) {
+                (true, _) => Needs::All,
+                (_, true) => Needs::Gaps(&first_gap),
+                _ => Needs::Nothing,
+            };
+            storages.rehearse_access(&entry.command.operand(slot), device, needs)?;
+        }
+        Ok(entry.next)
     }
 
     /// Stops trusting what the commands from one up to another wrote.
@@ -132,7 +143,8 @@ impl Engine<'_> {
                     devices.call(entry.prepared.device, |backend| backend.tune(buffer, share_ns))?;
                 left_ns = left_ns.saturating_sub(spent_ns);
                 engine.prepare(index, buffer)
-            })?;
+            })
+            .map_err(|error| outside_current_layer(self.in_layer_of(index, error)))?;
             index = self.commands[index].next;
         }
         progress(total, total);

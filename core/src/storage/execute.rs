@@ -4,7 +4,7 @@
 
 use super::coherence::Replica;
 use super::state::Ready;
-use super::{Cause, Event, HOST, Storage, Storages};
+use super::{Cause, Event, HOST, Naming, Storage, Storages};
 use crate::backend::{Bindings, Buffer, Plan};
 use crate::command::{Access, Command, MAX_OPERANDS, OpKind, Operand};
 use crate::{Result, ensure};
@@ -60,14 +60,20 @@ fn find_ready(state: &mut Storage, replicas: &[Replica], device: u8) -> Option<R
 impl Storages<'_> {
     /// Plans and queues a checked command, which its device supports, for one run.
     #[inline]
-    pub fn run_once(&mut self, command: &Command, device: u8, cause: Cause) -> Result<()> {
+    pub fn run_once(&mut self, command: &Command, device: u8, cause: Cause, naming: Naming) -> Result<()> {
         let plan = self.devices.call(device, |backend| backend.plan(command, false))?;
-        self.execute(command, &PreparedLaunch { device, plan, ..PreparedLaunch::default() }, cause)
+        self.execute(command, &PreparedLaunch { device, plan, ..PreparedLaunch::default() }, cause, naming)
     }
 
     /// Queues a checked command, which its device supports, under its plan.
     #[inline]
-    pub fn execute(&mut self, command: &Command, prepared: &PreparedLaunch, cause: Cause) -> Result<()> {
+    pub fn execute(
+        &mut self,
+        command: &Command,
+        prepared: &PreparedLaunch,
+        cause: Cause,
+        naming: Naming,
+    ) -> Result<()> {
         let device = prepared.device;
         let scratch = self.scratch(device, prepared.plan.scratch_bytes)?;
         let mut buffers = [Buffer::NONE; MAX_OPERANDS];
@@ -87,7 +93,7 @@ impl Storages<'_> {
         }
         let operands = &buffers[..command.operands.len().min(MAX_OPERANDS)];
         let bindings = Bindings { operands, scratch, packed: prepared.packed };
-        self.devices.emit(&Event::Launch { device, name: command.name });
+        self.emit_launch(device, command.name, naming);
         // SAFETY: ops keep their op kinds' rules, every layout is checked against its storage,
         // and each buffer has just been found ready or been bound.
         let result =

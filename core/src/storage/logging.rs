@@ -19,7 +19,7 @@ pub fn log(event: &Event<'_>) {
         Event::Error(error) => emit!(error, "{}", error),
         Event::Upload { device, bytes } => emit!(debug, "upload {} bytes to device {}", bytes, device),
         Event::Download { device, bytes } => emit!(debug, "download {} bytes from device {}", bytes, device),
-        Event::Launch { device, name } => emit!(trace, "launch {} on device {}", name, device),
+        Event::Launch { device, name, .. } => emit!(trace, "launch {} on device {}", name, device),
         Event::Queued => {}
     }
 }

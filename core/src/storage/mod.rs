@@ -10,6 +10,7 @@ mod eviction;
 mod execute;
 mod fork;
 mod intervals;
+mod layers;
 mod lifetime;
 mod logging;
 mod placement;
@@ -22,6 +23,8 @@ mod untracked;
 pub(crate) use access::Cause;
 pub(crate) use execute::{OVERLAP, PreparedLaunch, check_overlap};
 pub use fork::FORKED;
+pub use layers::{Layer, MAX_LAYER_BYTES};
+pub(crate) use layers::{LayerId, Layers, Naming};
 pub(crate) use rehearsal::Needs;
 pub use state::{Kind, Owner};
 pub(crate) use state::{Origin, Storage};
@@ -47,6 +50,7 @@ pub(crate) struct Storages<'m> {
     replicas: Stack<'m, Replica>,
     pub pool: Pool<'m>,
     pub devices: Devices<'m>,
+    pub layers: Layers,
 }
 
 /// One storage with its copies, and all that moving bytes between them needs.
@@ -82,7 +86,7 @@ impl<'m> Storages<'m> {
         if let Some(system) = system {
             pool.grow_from(system)?;
         }
-        Ok(Self { table, replicas, pool, devices })
+        Ok(Self { table, replicas, pool, devices, layers: Layers::default() })
     }
 
     pub fn copies(&mut self, storage: u32) -> Copies<'_, 'm> {

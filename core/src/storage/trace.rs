@@ -1,8 +1,9 @@
 //! Counting and observing what a context does.
 
-use super::Storages;
 use super::devices::Devices;
+use super::{Layer, Naming, Storages};
 use crate::Error;
+use crate::capacities::HOSTED;
 use crate::memory::Placed;
 
 /// What a context has done, and what it holds.
@@ -71,6 +72,8 @@ pub enum Event<'a> {
         device: u8,
         /// The op's name.
         name: &'static str,
+        /// Its layer's name.
+        layer: Layer<'a>,
     },
     /// The backend has accepted the last upload, download or launch. On the host, it is done.
     #[doc(hidden)]
@@ -83,6 +86,11 @@ pub enum Event<'a> {
 pub trait Observer: core::any::Any {
     /// Called inside the call that causes the event.
     fn observe(&mut self, event: &Event<'_>);
+
+    /// Whether it will keep the next launch, and so needs its layer's name to last.
+    fn keeps_launch(&self) -> bool {
+        false
+    }
 }
 
 /// Whose [`Observer`] it is; a context has one of each.
@@ -105,6 +113,15 @@ impl Devices<'_> {
 }
 
 impl Storages<'_> {
+    #[inline(always)]
+    pub(super) fn emit_launch(&mut self, device: u8, name: &'static str, mut naming: Naming) {
+        let profiler = &self.devices.observers[Watcher::Profiler as usize];
+        if HOSTED && profiler.as_ref().is_some_and(|profiler| profiler.keeps_launch()) {
+            naming = self.layers.keep_for_profile(&mut self.pool, naming);
+        }
+        self.devices.emit(&Event::Launch { device, name, layer: self.layers.of(naming) });
+    }
+
     pub fn observer(&mut self, watcher: Watcher) -> Option<&mut dyn Observer> {
         self.devices.observers[watcher as usize].as_deref_mut()
     }

@@ -5,6 +5,7 @@ mod coherence;
 mod fake;
 mod fusion;
 mod handles;
+mod layers;
 mod layouts;
 mod planner;
 mod recordings;

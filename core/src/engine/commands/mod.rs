@@ -11,7 +11,7 @@ pub use stored::StoredCommand;
 use crate::capacities::{POOL_ALIGN_BYTES, TYPICAL_BODY_BYTES};
 use crate::command::Command;
 use crate::memory::{IfHosted, Placed, Pool, System};
-use crate::storage::PreparedLaunch;
+use crate::storage::{LayerId, PreparedLaunch};
 use crate::{Result, memory};
 use core::mem::MaybeUninit;
 use stored::MAX_BODY_BYTES;
@@ -26,6 +26,7 @@ pub struct Recorded {
     pub next: u32,
     /// An object that the command needs, or `NO_INDEX`.
     pub object: u32,
+    pub layer: LayerId,
     /// A bit for each operand that is read, and whose storage no earlier command writes.
     pub inputs: u16,
     /// A bit for each operand that may need bytes from before the replay; the inputs are among them.
