@@ -90,6 +90,8 @@ pub const TENSOR_EVENT_DOWNLOAD: tensor_event_kind = 2;
 pub const TENSOR_EVENT_LAUNCH: tensor_event_kind = 3;
 /// A call failed.
 pub const TENSOR_EVENT_ERROR: tensor_event_kind = 4;
+/// tensor_record_end() is about to plan a command, which may build kernels, or has planned the last. Not on bare metal.
+pub const TENSOR_EVENT_PLAN: tensor_event_kind = 5;
 
 /// Something that happened. It is valid during the callback.
 #[repr(C)]
@@ -112,6 +114,10 @@ pub struct tensor_event {
     pub layer: *const c_char,
     /// The bytes in `layer`; 0 if there is none.
     pub layer_length: usize,
+    /// For planning, the commands that are done: from 0 to `total`.
+    pub done: usize,
+    /// For planning, the commands that a replay will run.
+    pub total: usize,
 }
 
 struct Tracer {
@@ -131,6 +137,8 @@ impl Observer for Tracer {
             name_length: 0,
             layer: c"".as_ptr(),
             layer_length: 0,
+            done: 0,
+            total: 0,
         };
         let event = match *event {
             Event::Upload { device, bytes, .. } => {
@@ -151,6 +159,7 @@ impl Observer for Tracer {
             Event::Error(error) => {
                 tensor_event { kind: TENSOR_EVENT_ERROR, status: error.status() as tensor_status, ..blank }
             }
+            Event::Plan { done, total, .. } => tensor_event { kind: TENSOR_EVENT_PLAN, done, total, ..blank },
             _ => return,
         };
         // SAFETY: the caller of `tensor_set_trace` passed a function that takes its `user`.
@@ -158,7 +167,8 @@ impl Observer for Tracer {
     }
 }
 
-/// Has `trace` called with `user` for every transfer, launch and error, inside the call that causes it. Null stops it.
+/// Has `trace` called with `user` for every transfer, launch, error and step of planning, inside the call that
+/// causes it. Null stops it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_set_trace(
     cx: Option<&mut tensor_context>,

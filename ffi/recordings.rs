@@ -50,7 +50,8 @@ pub extern "C" fn tensor_record_begin(cx: Option<&mut tensor_context>) -> tensor
 
 /// Ends the recording, and releases the tensors made in it except `count` `outputs`, which are unwritten
 /// until the first replay. Tensors from before may be written too, and need not be listed. It blocks while
-/// kernels build. If any call failed since the start, it fails with the first such error and keeps nothing.
+/// kernels build, and ::TENSOR_EVENT_PLAN tells how far it is. If any call failed since the start, it fails with
+/// the first such error and keeps nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_record_end(
     cx: Option<&mut tensor_context>,

@@ -1717,7 +1717,8 @@ tensor_status tensor_record_begin(tensor_context *cx);
 /**
  * Ends the recording, and releases the tensors made in it except `count` `outputs`, which are unwritten until
  * the first replay. Tensors from before may be written too, and need not be listed. It blocks while kernels
- * build. If any call failed since the start, it fails with the first such error and keeps nothing.
+ * build, and ::TENSOR_EVENT_PLAN tells how far it is. If any call failed since the start, it fails with the
+ * first such error and keeps nothing.
  */
 tensor_recording tensor_record_end(tensor_context *cx, const tensor_t *outputs, size_t count);
 
@@ -2176,6 +2177,12 @@ typedef uint32_t tensor_event_kind;
 /** A call failed. */
 #define TENSOR_EVENT_ERROR 4
 
+/**
+ * tensor_record_end() is about to plan a command, which may build kernels, or has planned the last. Not on
+ * bare metal.
+ */
+#define TENSOR_EVENT_PLAN 5
+
 /** Something that happened. It is valid during the callback. */
 typedef struct tensor_event {
   /** The library's `sizeof(tensor_event)`. */
@@ -2196,14 +2203,18 @@ typedef struct tensor_event {
   const char *layer;
   /** The bytes in `layer`; 0 if there is none. */
   size_t layer_length;
+  /** For planning, the commands that are done: from 0 to `total`. */
+  size_t done;
+  /** For planning, the commands that a replay will run. */
+  size_t total;
 } tensor_event;
 
 /** Fills `*counters`, which starts as `{0}` or with its `size` set. */
 tensor_status tensor_get_counters(tensor_context *cx, tensor_counters *counters);
 
 /**
- * Has `trace` called with `user` for every transfer, launch and error, inside the call that causes it. Null
- * stops it.
+ * Has `trace` called with `user` for every transfer, launch, error and step of planning, inside the call that
+ * causes it. Null stops it.
  */
 tensor_status tensor_set_trace(tensor_context *cx, void (*trace)(void *user, const tensor_event *event),
                                void *user);

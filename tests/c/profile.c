@@ -90,6 +90,22 @@ static void layers_are_named(tensor_context *cx) {
     CHECK(older.name_length == 3 && older.layer_length == 77);
 }
 
+static void note_progress(void *text, const tensor_event *event) {
+    if (event->kind == TENSOR_EVENT_PLAN) sprintf(strchr(text, 0), "%zu/%zu ", event->done, event->total);
+}
+
+static void planning_reports_progress(tensor_context *cx) {
+    char text[256] = "";
+    tensor_t x = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(2, 2));
+    CHECK_OK(cx, tensor_set_trace(cx, note_progress, text));
+    CHECK_OK(cx, tensor_record_begin(cx));
+    tensor_t hidden = tensor_relu(cx, TENSOR_NEW, tensor_matmul(cx, TENSOR_NEW, x, x));
+    tensor_t y = tensor_matmul(cx, TENSOR_NEW, hidden, x);
+    CHECK_OK(cx, tensor_replay(cx, tensor_record_end(cx, &y, 1)));
+    CHECK_OK(cx, tensor_set_trace(cx, NULL, NULL));
+    CHECK_THAT(!strcmp(text, "0/2 1/2 2/2 "), "the steps were %s", text);
+}
+
 int main(int argc, char **argv) {
     const int on_opencl = check_on_opencl(argc, argv);
     tensor_context *cx;
@@ -99,5 +115,6 @@ int main(int argc, char **argv) {
     spans_follow_the_work(cx, on_opencl);
     a_full_profile_counts_the_rest(cx);
     layers_are_named(cx);
+    planning_reports_progress(cx);
     return tensor_destroy(cx);
 }

@@ -10,7 +10,7 @@ impl Context {
         self.call(&"counters", |engine| Ok(engine.counters()))
     }
 
-    /// Calls `trace` for each transfer, launch and error, inside the call that causes it. It
+    /// Calls `trace` for each transfer, launch, error and step of planning, inside the call that causes it. It
     /// replaces the last such callback. A panic in it aborts the program.
     pub fn set_trace(&self, trace: impl FnMut(&Event<'_>) + Send + 'static) -> Result<()> {
         self.call(&"set_trace", |engine| engine.set_observer(Watcher::User, Some(Trace(trace))))

@@ -2,9 +2,9 @@
 
 use super::graph::{Graph, NOBODY};
 use super::usage::Contents;
-use crate::capacities::RECENT_WRITERS;
+use crate::capacities::{HOSTED, RECENT_WRITERS};
 use crate::command::{Command, Operand};
-use crate::engine::Kind;
+use crate::engine::{Event, Kind};
 use crate::memory::NO_INDEX;
 use crate::{Result, error};
 
@@ -129,11 +129,20 @@ impl Graph<'_, '_> {
     }
 
     fn plan(&mut self, buffer: &mut Command) -> Result<()> {
-        self.try_each_command(&mut |graph, at| {
+        let total = self.vertices.iter().filter(|vertex| vertex.index != NO_INDEX).count();
+        let progress = move |graph: &mut Self| {
+            graph.engine.storages.devices.emit(&Event::Plan { done: graph.summary.launches, total });
+        };
+        // On bare metal nothing is built, so there is nothing to wait for.
+        let progress = [progress; HOSTED as usize];
+        self.try_each_command(&mut move |graph, at| {
+            progress.iter().for_each(|emit| emit(graph));
             graph.engine.prepare(graph.vertices[at].index, buffer)?;
             graph.summary.launches += 1;
             graph.summary.packed_bytes += graph.recorded(at).prepared.plan.packed_bytes;
             Ok(())
-        })
+        })?;
+        progress.iter().for_each(|emit| emit(self));
+        Ok(())
     }
 }

@@ -20,7 +20,7 @@ pub fn log(event: &Event<'_>) {
         Event::Upload { device, bytes } => emit!(debug, "upload {} bytes to device {}", bytes, device),
         Event::Download { device, bytes } => emit!(debug, "download {} bytes from device {}", bytes, device),
         Event::Launch { device, name, .. } => emit!(trace, "launch {} on device {}", name, device),
-        Event::Queued => {}
+        Event::Plan { .. } | Event::Queued => {}
     }
 }
 

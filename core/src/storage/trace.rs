@@ -75,6 +75,15 @@ pub enum Event<'a> {
         /// Its layer's name.
         layer: Layer<'a>,
     },
+    /// A recording that is ending is about to plan a command, which may build kernels, or has planned the
+    /// last. Bare metal has no such event.
+    #[non_exhaustive]
+    Plan {
+        /// The commands that are planned, from 0 to `total`.
+        done: usize,
+        /// Those that a replay will run.
+        total: usize,
+    },
     /// The backend has accepted the last upload, download or launch. On the host, it is done.
     #[doc(hidden)]
     Queued,
