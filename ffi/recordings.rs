@@ -5,6 +5,8 @@
 //! neighbours, packs the temporaries into one arena, and builds the kernels. A replay reads what its
 //! tensors hold *then*, so anything that changes between replays (a frame, a position) is a tensor.
 //!
+//! Constant weights are rearranged once, and commands and recordings that read the same view share that copy.
+//!
 //! Making a temporary constant changes nothing: whatever comes from constants alone is computed once anyway.
 //! An output, or a tensor from before, cannot be constant if the recording writes it: ::TENSOR_ERROR_READ_ONLY.
 
@@ -38,7 +40,8 @@ pub struct tensor_summary {
     pub arena_bytes: usize,
     /// The most bytes of temporaries alive at once, each rounded up to 64 bytes (16 on bare metal).
     pub peak_bytes: usize,
-    /// Constants that are kept rearranged for speed.
+    /// The rearranged copies of constants that it used when it ended, each counted once. Other recordings may
+    /// share them, and count them too.
     pub packed_bytes: usize,
 }
 

@@ -5,11 +5,13 @@
 
 #![allow(unsafe_code)] // Declares the trait's unsafe methods; holds no unsafe block.
 
-use crate::command::Command;
+use crate::command::{Command, OpKind};
 use crate::{Result, error};
 use core::any::Any;
 use core::ops::Range;
 use core::ptr::NonNull;
+
+pub use crate::memory::IfHosted;
 
 /// A backend's name for one of its buffers; never 0. On the host it is the bytes' address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -50,6 +52,37 @@ pub struct Plan {
     pub scratch_bytes: usize,
     /// Memory that [`Backend::pack`] fills once from the constant operands; 0 outside recordings.
     pub packed_bytes: usize,
+    /// What that memory holds. Without it, the command shares the memory with no other.
+    pub packing: IfHosted<Packing>,
+}
+
+/// The format of a packed constant. With the device and the operand's elements, it determines every packed byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packing {
+    /// The slot of the operand that is packed.
+    pub operand: u8,
+    /// The outputs along a side of Winograd's squares; 0 for elements that are not transformed.
+    pub winograd_side: u8,
+    /// The columns of a panel.
+    pub panel_columns: u16,
+    /// A convolution's groups; 0 for a matmul.
+    pub groups: u32,
+}
+
+impl Packing {
+    /// A format that is packed already is taken if it is estimated at most this many times as slow as the best.
+    pub const MOST_SLOWDOWN: f32 = 1.5;
+
+    /// The format of an operand of a matmul or a convolution.
+    pub fn new(command: &Command, operand: usize, panel_columns: usize, winograd_side: usize) -> Self {
+        let groups = if let OpKind::Conv2d(_, groups, _) = command.kind { groups } else { 0 };
+        Self {
+            operand: operand as u8,
+            winograd_side: winograd_side as u8,
+            panel_columns: panel_columns as u16,
+            groups,
+        }
+    }
 }
 
 /// The memory of one run. Every buffer is 16-byte aligned or better, except those of the host,
@@ -171,6 +204,13 @@ pub unsafe trait Backend: Any {
         Ok(Plan::default())
     }
 
+    /// Plans a recorded command whose constants are `packed` in these formats already. A plan with one of
+    /// them needs no more memory, and is not [packed](Self::pack) again.
+    #[cfg(not(target_os = "none"))]
+    fn plan_sharing(&mut self, command: &Command, _packed: &[Packing]) -> Result<Plan> {
+        self.plan(command, true)
+    }
+
     /// Drops the plan of a recorded command.
     fn discard(&mut self, _plan: &Plan) {}
 
@@ -185,7 +225,7 @@ pub unsafe trait Backend: Any {
     /// Queues the command.
     ///
     /// # Safety
-    /// The command keeps the rules of its [`OpKind`](crate::command::OpKind), the plan is this
+    /// The command keeps the rules of its [`OpKind`], the plan is this
     /// backend's for it, and each buffer is unmapped and holds its operand's whole layout.
     unsafe fn run(&mut self, _command: &Command, _plan: &Plan, _bindings: &Bindings<'_>) -> Result<()> {
         Err(error!(Unsupported, "the device runs no commands"))

@@ -9,7 +9,9 @@ use crate::launch_list::LaunchList;
 use crate::state::State;
 use crate::timing::Timing;
 use crate::{Options, Properties, discover, lower};
-use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FenceNumber, Plan, Traits};
+use libtensor_core::backend::{
+    Backend, BackendCounters, Bindings, Buffer, FenceNumber, IfHosted, Packing, Plan, Traits,
+};
 use libtensor_core::command::{Command, KernelArg, OpKind};
 use libtensor_core::engine::check_constant_size;
 use libtensor_core::{Result, ensure, error};
@@ -88,6 +90,27 @@ impl OpenCl {
         timeline.exposed.set(true);
         let (device, context) = (timeline.driver.device.id, timeline.driver.context.raw());
         Handles { device, context, queue: timeline.main.raw() }
+    }
+
+    fn plan_with(&mut self, command: &Command, recorded: bool, packed: &[Packing]) -> Result<Plan> {
+        let Inner { eager, recorded: lists, state } = &mut **self.0;
+        state.timeline.check()?;
+        let (id, needs) = if recorded {
+            let mut list = LaunchList::default();
+            state.plan(&mut list, command, true, packed)?;
+            list.keep_arguments(command);
+            let needs = list.needs;
+            (lists.insert(list) + 1, needs)
+        } else {
+            eager.plan(command, |list| state.plan(list, command, false, packed))?;
+            (0, eager.current().needs)
+        };
+        Ok(Plan {
+            id,
+            scratch_bytes: needs.scratch_bytes,
+            packed_bytes: needs.packed_bytes,
+            packing: IfHosted::new(needs.packing),
+        })
     }
 
     fn launch(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>, packs: bool) -> Result<()> {
@@ -212,19 +235,11 @@ unsafe impl Backend for OpenCl {
     }
 
     fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {
-        let Inner { eager, recorded: lists, state } = &mut **self.0;
-        state.timeline.check()?;
-        let (id, needs) = if recorded {
-            let mut list = LaunchList::default();
-            state.plan(&mut list, command, true)?;
-            list.keep_arguments(command);
-            let needs = list.needs;
-            (lists.insert(list) + 1, needs)
-        } else {
-            eager.plan(command, |list| state.plan(list, command, false))?;
-            (0, eager.current().needs)
-        };
-        Ok(Plan { id, scratch_bytes: needs.scratch_bytes, packed_bytes: needs.packed_bytes })
+        self.plan_with(command, recorded, &[])
+    }
+
+    fn plan_sharing(&mut self, command: &Command, packed: &[Packing]) -> Result<Plan> {
+        self.plan_with(command, true, packed)
     }
 
     fn discard(&mut self, plan: &Plan) {

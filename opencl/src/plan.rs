@@ -5,17 +5,27 @@ use crate::launch_list::LaunchList;
 use crate::lower::{self, Dispatch, Occasion, Request, Variant};
 use crate::programs::{Purpose, gives_way};
 use crate::state::State;
+use libtensor_core::backend::Packing;
 use libtensor_core::command::{Command, OpKind};
 use libtensor_core::{Result, Status, ensure, error};
 
 impl State {
-    /// Makes `list` of a command: the tuner's winner, if it is `recorded` and has one.
-    pub(crate) fn plan(&mut self, list: &mut LaunchList, command: &Command, recorded: bool) -> Result<()> {
+    /// Makes `list` of a command. One that is `recorded` runs the tuner's winner, or else prefers the formats
+    /// in which its constants are `packed` already.
+    pub(crate) fn plan(
+        &mut self,
+        list: &mut LaunchList,
+        command: &Command,
+        recorded: bool,
+        packed: &[Packing],
+    ) -> Result<()> {
         let planned = match &command.kind {
             OpKind::Custom(launch) => self.prepare_custom(list, command, launch, recorded),
             _ if !recorded => self.plan_eager(list, command),
             _ => {
-                let winner = self.winner(command);
+                let winner = self
+                    .winner(command)
+                    .unwrap_or_else(|| lower::sharing_variant(command, &self.properties, packed));
                 self.prepare_winner(list, command, winner)
             }
         };

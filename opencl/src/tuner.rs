@@ -108,10 +108,11 @@ impl State {
         self.programs.cache.key(b"tuning", bytemuck::bytes_of(&[tuning_key, variants.len() as u64]))
     }
 
-    /// The variant that a recording of the command runs.
-    pub(crate) fn winner(&mut self, command: &Command) -> Variant {
+    /// The fastest variant of a recorded command, if it has been tuned.
+    pub(crate) fn winner(&mut self, command: &Command) -> Option<Variant> {
         let variants = lower::variants(command, &self.properties, Occasion::Tuning);
-        variants.get(self.verdict(command, &variants).winner as usize).copied().unwrap_or(Variant::Default)
+        let verdict = self.verdict(command, &variants);
+        variants.get(verdict.winner as usize).copied().filter(|_| verdict.tried > 0)
     }
 
     /// What tuning has found for a command, in this process or an earlier one.

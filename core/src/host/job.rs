@@ -22,6 +22,8 @@ const TASKS_PER_WORKER: usize = 16;
 pub(super) struct Target {
     pub level: Level,
     pub workers: usize,
+    /// A bit for each side of Winograd's squares for which the weights are packed already; bit 0 is for none.
+    pub packed_sides: u8,
 }
 
 /// A command with the memory and the processors to run it.
@@ -86,7 +88,7 @@ impl Job<'_> {
     }
 
     pub fn target(&self) -> Target {
-        Target { level: self.level, workers: self.worker_count() }
+        Target { level: self.level, workers: self.worker_count(), packed_sides: 0 }
     }
 
     /// Calls `task(items, worker)` on ranges that make up `0..count`, in parallel if `cost`, the

@@ -148,6 +148,13 @@ impl Host {
         self.workers.map(|workers| unsafe { workers.as_ref() })
     }
 
+    #[inline(always)]
+    fn plan_with(&self, command: &Command, recorded: bool, packed_sides: u8) -> Plan {
+        let target =
+            || Target { level: self.level, workers: self.workers().map_or(1, Workers::count), packed_sides };
+        command.host.plan.map_or(Plan::default(), |plan| plan(command, target(), recorded))
+    }
+
     #[inline]
     fn job<'a>(&'a self, command: &'a Command, plan: &'a Plan, bindings: &'a Bindings<'a>) -> Job<'a> {
         Job {
@@ -192,8 +199,16 @@ unsafe impl Backend for Host {
 
     #[inline]
     fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {
-        let target = || Target { level: self.level, workers: self.workers().map_or(1, Workers::count) };
-        Ok(command.host.plan.map_or(Plan::default(), |plan| plan(command, target(), recorded)))
+        Ok(self.plan_with(command, recorded, 0))
+    }
+
+    #[cfg(not(target_os = "none"))]
+    fn plan_sharing(&mut self, command: &Command, packed: &[crate::backend::Packing]) -> Result<Plan> {
+        Ok(self.plan_with(
+            command,
+            true,
+            packed.iter().fold(0, |sides, packing| sides | 1 << packing.winograd_side),
+        ))
     }
 
     unsafe fn pack(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>) -> Result<()> {

@@ -39,7 +39,8 @@ pub struct Summary {
     pub arena_bytes: usize,
     /// The most bytes of temporaries alive at once, each rounded up to the arena's alignment.
     pub peak_bytes: usize,
-    /// Constants that backends keep rearranged for speed.
+    /// The rearranged copies of constants that it used when it ended, each counted once. Other recordings may
+    /// share them, and count them too.
     pub packed_bytes: usize,
 }
 

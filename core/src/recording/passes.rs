@@ -135,11 +135,13 @@ impl Graph<'_, '_> {
         };
         // On bare metal nothing is built, so there is nothing to wait for.
         let progress = [progress; HOSTED as usize];
+        self.engine.storages.packed.begin_count();
         self.try_each_command(&mut move |graph, at| {
             progress.iter().for_each(|emit| emit(graph));
             graph.engine.prepare(graph.vertices[at].index, buffer)?;
             graph.summary.launches += 1;
-            graph.summary.packed_bytes += graph.recorded(at).prepared.plan.packed_bytes;
+            let prepared = &graph.engine.commands[graph.vertices[at].index].prepared;
+            graph.summary.packed_bytes += graph.engine.storages.packed.uncounted_bytes(prepared);
             Ok(())
         })?;
         progress.iter().for_each(|emit| emit(self));

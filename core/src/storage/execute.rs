@@ -7,12 +7,15 @@ use super::state::Ready;
 use super::{Cause, Event, HOST, Naming, Storage, Storages};
 use crate::backend::{Bindings, Buffer, Plan};
 use crate::command::{Access, Command, MAX_OPERANDS, OpKind, Operand};
+use crate::memory::{EntryId, IfHosted};
 use crate::{Result, ensure};
 
 /// What a command runs with besides its operands' storages.
 #[derive(Clone, Copy, Default)]
 pub struct PreparedLaunch {
     pub device: u8,
+    /// The entry of `packed` among the constants that commands share.
+    pub shared: IfHosted<EntryId>,
     pub plan: Plan,
     /// For the operands that a recording has packed into its arena.
     pub arena: Buffer,
@@ -191,8 +194,8 @@ impl Storages<'_> {
 
     /// Plans a recorded command, and takes and fills all the memory that running it needs.
     pub fn prepare(&mut self, command: &Command, device: u8, arena: Buffer) -> Result<PreparedLaunch> {
-        let plan = self.devices.call(device, |backend| backend.plan(command, true))?;
-        let mut prepared = PreparedLaunch { device, plan, arena, packed: Buffer::NONE };
+        let plan = self.plan_recorded(command, device)?;
+        let mut prepared = PreparedLaunch { device, plan, arena, ..PreparedLaunch::default() };
         self.pack(command, &mut prepared).map(|()| prepared).inspect_err(|_| self.discard(&prepared))
     }
 
@@ -211,7 +214,7 @@ impl Storages<'_> {
             }
         }
         let scratch = self.scratch(device, plan.scratch_bytes)?;
-        if plan.packed_bytes == 0 {
+        if plan.packed_bytes == 0 || self.find_packed(command, prepared) {
             return Ok(());
         }
         prepared.packed = self.allocate_untracked(device, plan.packed_bytes)?;
@@ -221,12 +224,13 @@ impl Storages<'_> {
             packed: prepared.packed,
         };
         // SAFETY: as in `execute`, for the constant operands, which are all that it touches.
-        self.devices.call(device, |backend| unsafe { backend.pack(command, &plan, &bindings) })
+        self.devices.call(device, |backend| unsafe { backend.pack(command, &plan, &bindings) })?;
+        self.offer_packed(command, prepared)
     }
 
     /// Undoes [`prepare`](Self::prepare).
     pub fn discard(&mut self, prepared: &PreparedLaunch) {
         self.devices.backend_mut(prepared.device).discard(&prepared.plan);
-        self.free_untracked(prepared.device, prepared.packed);
+        self.release_packed(prepared);
     }
 }

@@ -13,6 +13,7 @@ mod intervals;
 mod layers;
 mod lifetime;
 mod logging;
+mod packed;
 mod placement;
 mod rehearsal;
 mod state;
@@ -36,6 +37,7 @@ use crate::memory::{Pool, Region, Stack, System, Table};
 use coherence::Replica;
 use core::mem::MaybeUninit;
 use devices::{Device, Devices};
+use packed::PackedConstants;
 
 /// The number of the host among the devices.
 pub(crate) const HOST: u8 = 0;
@@ -51,6 +53,7 @@ pub(crate) struct Storages<'m> {
     pub pool: Pool<'m>,
     pub devices: Devices<'m>,
     pub layers: Layers,
+    pub packed: PackedConstants,
 }
 
 /// One storage with its copies, and all that moving bytes between them needs.
@@ -86,7 +89,14 @@ impl<'m> Storages<'m> {
         if let Some(system) = system {
             pool.grow_from(system)?;
         }
-        Ok(Self { table, replicas, pool, devices, layers: Layers::default() })
+        Ok(Self {
+            table,
+            replicas,
+            pool,
+            devices,
+            layers: Layers::default(),
+            packed: PackedConstants::default(),
+        })
     }
 
     pub fn copies(&mut self, storage: u32) -> Copies<'_, 'm> {

@@ -10,5 +10,7 @@ mod layouts;
 mod planner;
 mod recordings;
 mod refusals;
+#[cfg(not(feature = "firmware-capacities"))] // Firmware packs nothing.
+mod sharing;
 mod simulation;
 mod support;

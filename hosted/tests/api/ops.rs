@@ -97,3 +97,37 @@ fn a_failure_inside_a_recording_fails_it_even_if_ignored() {
         Ok(())
     });
 }
+
+#[test]
+fn recordings_at_several_sizes_share_one_packed_copy_of_the_weights() {
+    const SIZE: usize = 48;
+    on_each_device(|cx| {
+        let values: Vec<f32> = (0..SIZE * SIZE).map(|at| (at % 11) as f32).collect();
+        let sums: Vec<f32> = (0..SIZE).map(|column| values[column..].iter().step_by(SIZE).sum()).collect();
+        let (shared, own) = (
+            cx.from_slice(&[SIZE, SIZE], &values)?.freeze()?,
+            cx.from_slice(&[SIZE, SIZE], &values)?.freeze()?,
+        );
+        let (mut steps, mut costs) = (Vec::new(), Vec::new());
+        for (rows, weights) in [(64, &shared), (20, &shared), (16, &shared), (16, &own)] {
+            let (x, y) = (cx.full::<f32>(&[rows, SIZE], 1)?, cx.zeros::<f32>(&[rows, SIZE])?);
+            weights.sum(&[], false)?.item()?;
+            let before = cx.counters()?;
+            let (step, ()) = cx.record(|| y.assign().matmul(&x, weights).map(drop))?;
+            let after = cx.counters()?;
+            let pool_copies = (after.pool_bytes - before.pool_bytes) / size_of_val(&values[..]);
+            costs.push(pool_copies + (after.allocations - before.allocations) as usize);
+            assert!(step.summary()?.packed_bytes >= size_of_val(&values[..]));
+            steps.push((step, x, y));
+        }
+        assert_eq!(costs[1..], [0, 0, 1]);
+        while !steps.is_empty() {
+            for (step, _, y) in &steps {
+                step.replay()?;
+                assert_eq!(y.at(-1)?.to_array::<SIZE>()?[..], sums);
+            }
+            steps.remove(0);
+        }
+        Ok(())
+    });
+}

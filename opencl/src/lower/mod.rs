@@ -34,6 +34,7 @@ use core::hash::{Hash, Hasher};
 pub(crate) use expression::node_word;
 use kernel::Kernel;
 use launch::{Grid, Lowering};
+use libtensor_core::backend::Packing;
 use libtensor_core::command::{Command, OpKind, RowOp};
 use libtensor_core::expr::Step;
 use libtensor_core::{Layout, Result, ensure, error};
@@ -66,6 +67,8 @@ impl<'a> Request<'a> {
 pub(crate) struct Needs {
     pub scratch_bytes: usize,
     pub packed_bytes: usize,
+    /// What the packed memory holds.
+    pub packing: Option<Packing>,
 }
 
 /// A buffer that a kernel takes.
@@ -205,6 +208,12 @@ pub(crate) fn variants(command: &Command, properties: &Properties, occasion: Occ
         OpKind::Custom(_) | OpKind::TopK(_) | OpKind::Row(RowOp::CumSum) => variant::fixed(occasion),
         _ => variant::by_group_size(lowering, occasion),
     }
+}
+
+/// The variant of a recorded command that reads its constants as they are `packed` already, if that costs little.
+pub(crate) fn sharing_variant(command: &Command, properties: &Properties, packed: &[Packing]) -> Variant {
+    let request = Request::new(command, properties, true, Variant::Default);
+    gemm::sharing_variant(&request, packed).unwrap_or(Variant::Default)
 }
 
 /// Names a command's types, shapes, strides and ops, the same in every process.

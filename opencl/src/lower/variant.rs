@@ -1,6 +1,7 @@
 //! Variants: the ways to run one command, and the occasions on which each is tried.
 
 use super::Lowering;
+use libtensor_core::backend::Packing;
 
 /// One way to run a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +16,8 @@ pub(crate) enum Variant {
     Depthwise { strip_rows: usize, small_groups: bool },
     /// The GEMM of this rank, from the cheapest on: the plain one, or the one within Winograd's algorithm.
     Gemm { winograd_span: Option<usize>, rank: u32 },
+    /// The cheapest GEMM that reads its constants in this format.
+    Sharing(Packing),
     /// The GEMM with this one of the device's tilings, whatever the shape.
     Tiling(usize),
     /// The matrix-vector or the depthwise kernels, whatever the shape.

@@ -5,9 +5,9 @@ use super::implicit_gemm::{Conv, ImplicitGemm};
 use super::microkernel::Microkernel;
 use super::scratch::packed;
 use super::windows::Windows;
-use super::winograd::Winograd;
+use super::winograd::{Winograd, best_side};
 use crate::DType;
-use crate::backend::Plan;
+use crate::backend::{IfHosted, Packing, Plan};
 use crate::command::{Algorithms, Command, OpKind};
 use crate::host::direct;
 use crate::host::grid::{div_rem, size};
@@ -19,9 +19,9 @@ enum Method {
     ImplicitGemm(ImplicitGemm),
 }
 
-/// `None` stands for the direct kernel. With `packs`, the weights are packed ahead of time.
-fn method(command: &Command, target: Target, packs: bool) -> Option<Method> {
-    let OpKind::Conv2d(window, groups, algorithms) = command.kind else { return None };
+/// `None` stands for the direct kernel. `side` gives that of Winograd's squares, or 0 to do without.
+fn method(command: &Command, target: Target, side: &dyn Fn(&Conv) -> usize) -> Option<Method> {
+    let OpKind::Conv2d(window, groups, _) = command.kind else { return None };
     let (weights, groups) = (layout(command, 2).shape(), groups as usize);
     let (channels, (filters, _)) = (size(weights, 1), div_rem(size(weights, 0), groups));
     let windows = Windows::new(command, window).filter(|_| channels > 0)?;
@@ -31,27 +31,33 @@ fn method(command: &Command, target: Target, packs: bool) -> Option<Method> {
     let images = size(layout(command, 0).shape(), 0);
     let microkernel = Microkernel::select(DType::F32, target.level)?;
     let conv = Conv { windows, images, groups, channels, filters, microkernel };
-    if packs
-        && algorithms == Algorithms::Any
-        && let Some(winograd) = Winograd::new(conv, target.workers)
-    {
-        return Some(Method::Winograd(winograd));
-    }
-    Some(Method::ImplicitGemm(ImplicitGemm::new(conv, target.workers)))
+    Some(match side(&conv) {
+        0 => Method::ImplicitGemm(ImplicitGemm::new(conv, target.workers)),
+        side => Method::Winograd(Winograd::new(conv, side, target.workers)),
+    })
 }
 
+/// The plan's `id` is the side of Winograd's squares.
 pub(super) fn plan(command: &Command, target: Target, recorded: bool) -> Plan {
     let packs = recorded && command.operands.get(2).is_some_and(|weights| weights.constant);
-    match method(command, target, packs) {
-        None => Plan::default(),
-        Some(Method::Depthwise(depthwise)) => depthwise.plan(target.workers),
-        Some(Method::Winograd(winograd)) => winograd.plan(target.workers),
-        Some(Method::ImplicitGemm(gemm)) => gemm.plan(target.workers, packs),
-    }
+    let may_transform = packs && matches!(command.kind, OpKind::Conv2d(_, _, Algorithms::Any));
+    let side = |conv: &Conv| if may_transform { best_side(conv, target.packed_sides) } else { 0 };
+    let (plan, conv, side) = match method(command, target, &side) {
+        None => return Plan::default(),
+        Some(Method::Depthwise(depthwise)) => return depthwise.plan(target.workers),
+        Some(Method::Winograd(winograd)) => (winograd.plan(target.workers), winograd.conv, winograd.side),
+        Some(Method::ImplicitGemm(gemm)) => (gemm.plan(target.workers, packs), gemm.conv, 0),
+    };
+    let packing = packs.then(|| Packing::new(command, 2, conv.microkernel.nr, side));
+    Plan { id: side, packing: IfHosted::new(packing), ..plan }
+}
+
+fn planned_method(job: &Job<'_>) -> Option<Method> {
+    method(job.command, job.target(), &|_| job.plan.id)
 }
 
 pub(super) unsafe fn pack(job: &Job<'_>) {
-    match (&method(job.command, job.target(), true), packed(job)) {
+    match (&planned_method(job), packed(job)) {
         (Some(Method::Winograd(winograd)), Some(panels)) => winograd.pack(job, panels),
         (Some(Method::ImplicitGemm(gemm)), Some(panels)) => gemm.pack(job, panels),
         _ => {}
@@ -59,7 +65,7 @@ pub(super) unsafe fn pack(job: &Job<'_>) {
 }
 
 pub(super) unsafe fn run(job: &Job<'_>) {
-    match (&method(job.command, job.target(), packed(job).is_some()), packed(job)) {
+    match (&planned_method(job), packed(job)) {
         (Some(Method::Depthwise(depthwise)), _) => depthwise.run(job),
         (Some(Method::Winograd(winograd)), Some(panels)) => winograd.run(job, panels),
         (Some(Method::ImplicitGemm(gemm)), panels) => gemm.run(job, panels),

@@ -76,7 +76,7 @@ impl Conv {
 
 /// A convolution and its tiling. A task computes a tile of outputs for a tile of filters.
 pub(super) struct ImplicitGemm {
-    conv: Conv,
+    pub conv: Conv,
     rows: Tiling,
     cols: Tiling,
     filters: Tiling,

@@ -10,7 +10,7 @@ use super::long_sums::LongSums;
 use super::microkernel::{Addressing, BlockA, Microkernel};
 use super::scratch::{Buffers, LINE_WORDS, WORD_BYTES, packed};
 use super::tiling::{Span, Tiling, balance, unravel, volume};
-use crate::backend::Plan;
+use crate::backend::{IfHosted, Packing, Plan};
 use crate::command::Command;
 use crate::host::direct;
 use crate::host::grid::{Grid, PerAxis, Tile, size, stride};
@@ -78,7 +78,8 @@ pub(super) fn plan(command: &Command, target: Target, recorded: bool) -> Plan {
     if !packs && gemm.repacks() {
         plan.scratch_bytes = plan.scratch_bytes.saturating_add(gemm.packed_words() * WORD_BYTES);
     }
-    Plan { id: recorded.into(), ..plan }
+    let packing = packs.then(|| Packing::new(command, gemm.b, gemm.microkernel.nr, 0));
+    Plan { id: recorded.into(), packing: IfHosted::new(packing), ..plan }
 }
 
 pub(super) unsafe fn pack(job: &Job<'_>) {

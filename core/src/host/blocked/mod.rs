@@ -1,8 +1,8 @@
 //! The cache-blocked kernels of matmul, convolution and pooling, which firmware leaves out.
 //!
 //! A *driver* tiles the work, packs operands into scratch memory and shares tasks among the workers.
-//! It decides from the command and the target alone, so planning, packing and running agree. What the
-//! drivers decline goes to the `direct` kernels.
+//! It decides from the command, the target and the plan's `id` alone, so planning, packing and running agree.
+//! What the drivers decline goes to the `direct` kernels.
 
 mod conv;
 mod depthwise;

@@ -21,7 +21,7 @@ impl<const N: usize> Buffers<N> {
     pub fn plan(&self, workers: usize, packed_words: usize) -> Plan {
         let bytes = |words: usize| words.saturating_add(LINE_WORDS).saturating_mul(WORD_BYTES);
         let packed_bytes = if packed_words > 0 { bytes(packed_words) } else { 0 };
-        Plan { id: 0, scratch_bytes: bytes(self.words().saturating_mul(workers)), packed_bytes }
+        Plan { scratch_bytes: bytes(self.words().saturating_mul(workers)), packed_bytes, ..Plan::default() }
     }
 
     /// A worker's buffers.

@@ -15,7 +15,7 @@ use super::padded_tile::PaddedTile;
 use super::scratch::{Buffers, LINE_WORDS};
 use super::tiling::{Span, Tiling, balance, unravel, volume};
 use super::windows::{OutputTile, Windows};
-use crate::backend::Plan;
+use crate::backend::{Packing, Plan};
 use crate::host::evaluator::Evaluator;
 use crate::host::job::Job;
 use crate::host::view::View2d;
@@ -140,8 +140,8 @@ macro_rules! transformed {
 
 /// A convolution that Winograd's method speeds up, and its tiling. A task computes some filters of some squares.
 pub(super) struct Winograd {
-    conv: Conv,
-    side: usize,
+    pub conv: Conv,
+    pub side: usize,
     /// The squares across and down an image, and the images.
     counts: [usize; 3],
     squares: Tiling,
@@ -154,33 +154,45 @@ fn points(side: usize) -> usize {
     (side + 2) * (side + 2)
 }
 
+fn counts(conv: &Conv, side: usize) -> [usize; 3] {
+    [conv.windows.x.outputs.div_ceil(side), conv.windows.y.outputs.div_ceil(side), conv.images]
+}
+
+/// The side of the squares that are estimated fastest, or 0 for an implicit GEMM. A side with a bit in
+/// `packed_sides` saves a copy of the weights, and so may be somewhat slower.
+pub(super) fn best_side(conv: &Conv, packed_sides: u8) -> usize {
+    let Windows { y, x, .. } = conv.windows;
+    if !y.is_dense_three() || !x.is_dense_three() || conv.groups != 1 || conv.channels > MAX_CHANNELS {
+        return 0;
+    }
+    let n = conv.microkernel.padded(conv.filters);
+    let gemm_cycles = |gemms, m: usize| volume([gemms, m.max(MEMORY_BOUND_SQUARES), conv.channels, n]) / 16;
+    let cycles = |&side: &usize| {
+        if side == 0 {
+            return gemm_cycles(9, volume(counts(conv, 1))) / 5 * 4;
+        }
+        let squares = volume(counts(conv, side));
+        let transform_cycles = volume([points(side), squares, conv.channels + n]);
+        gemm_cycles(points(side), squares).saturating_add(transform_cycles)
+    };
+    let sides = [0, 2, 4].into_iter();
+    let best = sides.clone().min_by_key(cycles).unwrap_or(0);
+    let packed = sides.filter(|side| packed_sides >> side & 1 == 1).min_by_key(cycles);
+    packed.filter(|side| cycles(side) as f32 <= cycles(&best) as f32 * Packing::MOST_SLOWDOWN).unwrap_or(best)
+}
+
 impl Winograd {
-    pub fn new(conv: Conv, workers: usize) -> Option<Self> {
-        let (Windows { y, x, .. }, microkernel) = (conv.windows, conv.microkernel);
-        if !y.is_dense_three() || !x.is_dense_three() || conv.groups != 1 || conv.channels > MAX_CHANNELS {
-            return None;
-        }
-        let counts = |side| [x.outputs.div_ceil(side), y.outputs.div_ceil(side), conv.images];
-        let n = microkernel.padded(conv.filters);
-        let gemm_cycles =
-            |gemms, m: usize| volume([gemms, m.max(MEMORY_BOUND_SQUARES), conv.channels, n]) / 16;
-        let cycles = |side: usize| {
-            let squares = volume(counts(side));
-            let transform_cycles = volume([points(side), squares, conv.channels + n]);
-            gemm_cycles(points(side), squares).saturating_add(transform_cycles)
-        };
-        let side = if cycles(2) <= cycles(4) { 2 } else { 4 };
-        if cycles(side) >= gemm_cycles(9, volume(counts(1))) / 5 * 4 {
-            return None;
-        }
+    /// `side` is one that [`best_side`] may give, and not 0.
+    pub fn new(conv: Conv, side: usize, workers: usize) -> Self {
+        let (microkernel, counts) = (conv.microkernel, counts(&conv, side));
         let pitch = conv.channels.next_multiple_of(microkernel.level.lanes());
         let most_squares = (INPUT_FLOATS / (points(side) * pitch)).clamp(30, 60);
-        let mut squares = Tiling::new(volume(counts(side)), most_squares, 1);
+        let mut squares = Tiling::new(volume(counts), most_squares, 1);
         let mut filters = Tiling::new(conv.filters, 512, microkernel.nr);
         // Dividing the filters repeats the input's transform; dividing the squares, the weights' fetch.
         let square_weight = if squares.size >= 3 * MEMORY_BOUND_SQUARES / 2 { 16 } else { 1 };
         balance(&mut squares, square_weight, &mut filters, 1, workers);
-        Some(Self { conv, side, counts: counts(side), squares, filters, pitch })
+        Self { conv, side, counts, squares, filters, pitch }
     }
 
     fn nr(&self) -> usize {

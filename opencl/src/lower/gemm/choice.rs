@@ -4,8 +4,8 @@
 //! timings on an NVIDIA H200 and on PoCL with AVX2; elsewhere the tuner tries the runners-up.
 
 use super::problem::{Gemm, Vec4Layout};
-use crate::lower::Lowering;
 use crate::lower::launch::MAX_ITERATIONS;
+use crate::lower::{Lowering, Variant};
 
 /// The shape of the tiled kernel, which uses local memory.
 #[derive(Clone, Copy, PartialEq)]
@@ -239,8 +239,12 @@ pub(super) fn choose(lowering: &Lowering<'_, '_>, gemm: &Gemm, rank: u32) -> Met
             .all(|(only, best)| only.along_k == best.along_k && (best.aligned || !only.aligned)),
         _ => true,
     };
+    let shares = |tiling: &Tiling| match lowering.variant {
+        Variant::Sharing(packing) => tiling.size(lowering)[1] == packing.panel_columns.into(),
+        _ => true,
+    };
     let mut methods: heapless::Vec<Method, 8> =
-        tilings.into_iter().filter(suits).map(|tiling| tiling.best(lowering, gemm)).collect();
+        tilings.into_iter().filter(suits).filter(shares).map(|tiling| tiling.best(lowering, gemm)).collect();
     methods.sort_unstable_by(|a, b| a.cost.total_cmp(&b.cost));
     methods
         .get(rank as usize)

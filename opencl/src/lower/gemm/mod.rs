@@ -12,9 +12,10 @@ mod winograd;
 
 use super::launch::ELEMENT_WORK;
 use super::variant::{self, Occasion, Variant, Variants};
-use super::{Grid, Lowering, image, matvec};
+use super::{Grid, Lowering, Request, image, matvec};
 use choice::{RANKS, choose, tilings};
 use libtensor_core::Result;
+use libtensor_core::backend::Packing;
 use libtensor_core::command::{Command, OpKind, Window};
 use problem::Gemm;
 use run::run;
@@ -49,12 +50,36 @@ fn algorithms(lowering: &Lowering<'_, '_>, gemm: &Gemm) -> heapless::Vec<Option<
     let winograd = |span| Winograd::new(lowering, gemm, span);
     let spans = SPANS.into_iter().filter(|&span| winograd(span).is_some());
     let mut all: heapless::Vec<_, 3> = [None].into_iter().chain(spans.map(Some)).collect();
-    let cost = |span: Option<usize>| match span.and_then(winograd) {
+    all.sort_unstable_by(|&a, &b| cost(lowering, gemm, a).total_cmp(&cost(lowering, gemm, b)));
+    all
+}
+
+/// That of the cheapest way to run one of the [`algorithms`].
+fn cost(lowering: &Lowering<'_, '_>, gemm: &Gemm, span: Option<usize>) -> f32 {
+    match span.and_then(|span| Winograd::new(lowering, gemm, span)) {
         Some(winograd) => winograd.cost(lowering),
         None => choose(lowering, gemm, 0).cost,
-    };
-    all.sort_unstable_by(|&a, &b| cost(a).total_cmp(&cost(b)));
-    all
+    }
+}
+
+fn span_of(packing: Packing) -> Option<usize> {
+    Some(packing.winograd_side.into()).filter(|&span| span > 0)
+}
+
+/// The cheapest variant that reads one of these formats, unless the `default` packs nothing or is much cheaper.
+pub(super) fn sharing_variant(default: &Request<'_>, packed: &[Packing]) -> Option<Variant> {
+    let packing_of = |request: &Request<'_>| super::lower(request, None).ok()?.packing;
+    if packed.is_empty() || packed.contains(&packing_of(default)?) {
+        return None;
+    }
+    let (gemm, lowering) = (&Gemm::of(default.command).ok()?, &Lowering::new(default, None));
+    let most = cost(lowering, gemm, algorithms(lowering, gemm)[0]) * Packing::MOST_SLOWDOWN;
+    let costs = packed.iter().filter_map(|&packing| {
+        let request = &Request { variant: Variant::Sharing(packing), ..*default };
+        let cost = cost(&Lowering::new(request, None), gemm, span_of(packing));
+        (cost <= most && packing_of(request) == Some(packing)).then_some((request.variant, cost))
+    });
+    costs.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(variant, _)| variant)
 }
 
 pub(super) fn variants(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Variants {
@@ -90,7 +115,9 @@ pub(super) fn lower(lowering: &mut Lowering<'_, '_>) -> Result<()> {
             OpKind::Conv2d(window, ..) => image::depthwise(lowering, window),
             _ => matvec::alternatives(lowering),
         },
-        (Variant::Gemm { .. } | Variant::Tiling(_), _) | (_, Family::Gemm) => lower_gemm(lowering),
+        (Variant::Gemm { .. } | Variant::Sharing(_) | Variant::Tiling(_), _) | (_, Family::Gemm) => {
+            lower_gemm(lowering)
+        }
         (_, Family::Matvec) => matvec::lower(lowering),
         (_, Family::Depthwise(window)) => image::depthwise(lowering, window),
     }
@@ -105,6 +132,7 @@ fn lower_gemm(lowering: &mut Lowering<'_, '_>) -> Result<()> {
     }
     let (span, rank) = match lowering.variant {
         Variant::Gemm { winograd_span, rank } => (winograd_span, rank),
+        Variant::Sharing(packing) => (span_of(packing), 0),
         _ => (algorithms(lowering, gemm)[0], 0),
     };
     match span.and_then(|span| Winograd::new(lowering, gemm, span)) {

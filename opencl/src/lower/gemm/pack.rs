@@ -5,6 +5,7 @@ use super::problem::{Gemm, Image, Sizes, Strided, bind_sizes, count};
 use super::{ACCUMULATE, linear};
 use crate::lower::{Kernel, Lowering, Memory};
 use core::ops::Range;
+use libtensor_core::backend::Packing;
 use libtensor_core::command::Window;
 use libtensor_core::{DType, Result};
 
@@ -53,6 +54,9 @@ impl Panels {
         let is_small = gemm.image.is_some() || gemm.b.dtype.size_bytes() == 4;
         let kept = lowering.recorded && lowering.command.operands[2].constant && is_small;
         let memory = if kept { Memory::Packed } else { Memory::Scratch };
+        if kept {
+            lowering.needs.packing = Some(Packing::new(lowering.command, 2, width, 0));
+        }
         Self::claim(lowering, memory, gemm.accumulator(), sizes_of_b(gemm), width, in_parts)
     }
 

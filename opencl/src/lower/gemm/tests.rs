@@ -1,10 +1,11 @@
 //! Runs every kernel and variant under the test device profiles, against sums in f64.
 
 use crate::lower::test_profiles::*;
-use crate::lower::{self, Occasion, Variant};
+use crate::lower::{self, Occasion, Request, Variant};
 use crate::programs::Purpose;
 use crate::{OpenCl, Properties};
 use fastrand::Rng;
+use libtensor_core::backend::Packing;
 use libtensor_core::command::{Access, Algorithms, Command, OpKind, Operand, Window};
 use libtensor_core::expr::Step;
 use libtensor_core::{DType, Layout, elementwise, host};
@@ -200,4 +201,66 @@ fn a_new_shape_needs_no_new_program() {
             });
         }
     }
+}
+
+/// The variant and the format of each command, where all have the same weights and are recorded in turn.
+fn recorded_in_turn(commands: &[Command], properties: &Properties) -> Vec<(Variant, Option<Packing>)> {
+    let mut packed = Vec::new();
+    let plan = |command| {
+        let variant = lower::sharing_variant(command, properties, &packed);
+        let packing = lower::lower(&Request::new(command, properties, true, variant), None).unwrap().packing;
+        packed.extend(packing.filter(|packing| !packed.contains(packing)));
+        (variant, packing)
+    };
+    commands.iter().map(plan).collect()
+}
+
+fn channels_last(shape: &[usize]) -> Layout {
+    dense(&[shape[0], shape[2], shape[3], shape[1]]).permute(&[0, 3, 1, 2]).unwrap()
+}
+
+const PADDED_3X3: Window = Window { size: [3; 2], stride: [1; 2], dilation: [1; 2], padding: [1; 2] };
+
+#[test]
+fn a_layer_at_several_sizes_keeps_one_format() {
+    let matmuls = [[384, 384], [1536, 384], [384, 1536]]
+        .map(|[n, k]| [16, 64, 128, 256].map(|m| matmul([1, m, n, k], dense)));
+    // The stages of ResNet-18, for images of 224 to 320 pixels.
+    let convs = [(64, 4), (128, 8), (256, 16), (512, 32)].map(|(channels, scale)| {
+        [224, 256, 288, 320].map(|size| {
+            conv([1, channels, size / scale, size / scale], channels, 1, PADDED_3X3, channels_last)
+        })
+    });
+    for profile in PROFILES {
+        let device = open(profile);
+        for mut commands in matmuls.iter().chain(&convs).cloned() {
+            for _ in 0..2 {
+                let plans = recorded_in_turn(&commands, device.properties());
+                assert!(plans.iter().all(|plan| plan.1 == plans[0].1), "{plans:?}: {:?}", commands[0]);
+                commands.reverse();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_packed_format_is_taken_only_if_it_is_allowed_and_fast_enough() {
+    let mut device = open(CPU);
+    let mut command = conv([1, 64, 56, 56], 48, 1, PADDED_3X3, channels_last);
+    let variant = |command: &Command, columns, side| {
+        lower::sharing_variant(command, device.properties(), &[Packing::new(command, 2, columns, side)])
+    };
+    assert_eq!(variant(&command, 8, 0), Variant::Default);
+    assert!(matches!(variant(&command, 8, 4), Variant::Sharing(_)));
+    command.kind = OpKind::Conv2d(PADDED_3X3, 1, Algorithms::Plain);
+    assert_eq!(variant(&command, 8, 4), Variant::Default);
+
+    let small = conv([1, 8, 5, 5], 10, 1, PADDED_3X3, channels_last);
+    check_against(
+        &mut device,
+        &small,
+        Purpose::Recorded,
+        Variant::Sharing(Packing::new(&small, 2, 24, 2)),
+        expected,
+    );
 }

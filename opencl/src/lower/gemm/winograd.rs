@@ -7,6 +7,7 @@ use super::pack::Panels;
 use super::problem::{Gemm, Image, Output, Sizes, Strided, bind_sizes, count};
 use super::run::run;
 use crate::lower::{Grid, Kernel, Lowering, MAX_INDEX, Memory};
+use libtensor_core::backend::Packing;
 use libtensor_core::{DType, Result};
 
 static TEXT: [&str; 1] = [include_str!("../../../kernels/gemm/winograd.cl")];
@@ -104,6 +105,7 @@ impl<'p> Winograd<'p> {
         let (filters, channels) = (self.conv.columns(), self.conv.channels);
         let sizes = [filters, channels, self.points(), 1, 1, 1];
         let panels = Panels::claim(lowering, Memory::Packed, DType::F32, sizes, columns, false);
+        lowering.needs.packing = Some(Packing::new(lowering.command, 2, columns, self.span));
         let sizes = [filters.next_multiple_of(columns), channels, 1, 1, 1, 1];
         let (mut kernel, grid) = self.kernel(lowering, sizes, panels.array.strides[2] as usize);
         // It runs once, so all shapes share one program.
