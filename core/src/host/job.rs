@@ -4,7 +4,7 @@ use super::Workers;
 use super::evaluator::Evaluator;
 use super::grid::{Grid, PerAxis, Tile, div_up, stride};
 use super::view::View2d;
-use crate::backend::{Bindings, Plan};
+use crate::backend::{Bindings, IfHosted, Plan};
 use crate::capacities::RESULT_TILE_LANES;
 use crate::command::{Command, Operand};
 use crate::simd::Level;
@@ -23,7 +23,7 @@ pub(super) struct Target {
     pub level: Level,
     pub workers: usize,
     /// A bit for each side of Winograd's squares for which the weights are packed already; bit 0 is for none.
-    pub packed_sides: u8,
+    pub packed_sides: IfHosted<u8>,
 }
 
 /// A command with the memory and the processors to run it.
@@ -88,7 +88,7 @@ impl Job<'_> {
     }
 
     pub fn target(&self) -> Target {
-        Target { level: self.level, workers: self.worker_count(), packed_sides: 0 }
+        Target { level: self.level, workers: self.worker_count(), packed_sides: IfHosted::default() }
     }
 
     /// Calls `task(items, worker)` on ranges that make up `0..count`, in parallel if `cost`, the

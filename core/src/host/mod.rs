@@ -35,7 +35,7 @@ mod tests;
 mod top_k;
 mod view;
 
-use crate::backend::{Backend, Bindings, Buffer, FenceNumber, Plan, Traits};
+use crate::backend::{Backend, Bindings, Buffer, FenceNumber, IfHosted, Plan, Traits};
 use crate::capacities::FAST_PATHS;
 use crate::command::{Command, OpKind};
 use crate::simd::Level;
@@ -150,6 +150,7 @@ impl Host {
 
     #[inline(always)]
     fn plan_with(&self, command: &Command, recorded: bool, packed_sides: u8) -> Plan {
+        let packed_sides = IfHosted::new(Some(packed_sides));
         let target =
             || Target { level: self.level, workers: self.workers().map_or(1, Workers::count), packed_sides };
         command.host.plan.map_or(Plan::default(), |plan| plan(command, target(), recorded))

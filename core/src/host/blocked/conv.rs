@@ -41,7 +41,8 @@ fn method(command: &Command, target: Target, side: &dyn Fn(&Conv) -> usize) -> O
 pub(super) fn plan(command: &Command, target: Target, recorded: bool) -> Plan {
     let packs = recorded && command.operands.get(2).is_some_and(|weights| weights.constant);
     let may_transform = packs && matches!(command.kind, OpKind::Conv2d(_, _, Algorithms::Any));
-    let side = |conv: &Conv| if may_transform { best_side(conv, target.packed_sides) } else { 0 };
+    let packed_sides = target.packed_sides.get().unwrap_or(0);
+    let side = |conv: &Conv| if may_transform { best_side(conv, packed_sides) } else { 0 };
     let (plan, conv, side) = match method(command, target, &side) {
         None => return Plan::default(),
         Some(Method::Depthwise(depthwise)) => return depthwise.plan(target.workers),
