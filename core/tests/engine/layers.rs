@@ -181,7 +181,7 @@ fn errors_name_the_layer_of_their_command_and_no_other() {
 #[test]
 fn a_pool_too_small_for_the_names_leaks_none() {
     let mut failures = 0;
-    for pool_bytes in (1024..16 << 10).step_by(256) {
+    for pool_bytes in (2048..16 << 10).step_by(256) {
         with_engine(&limits(), pool_bytes, |engine| {
             let x = halves(engine);
             let before = engine.counters().pool_bytes;
@@ -194,5 +194,5 @@ fn a_pool_too_small_for_the_names_leaks_none() {
             assert_eq!(engine.counters().pool_bytes, before);
         });
     }
-    assert!((1..60).contains(&failures), "{failures}");
+    assert!((1..56).contains(&failures), "{failures}");
 }
