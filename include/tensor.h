@@ -1225,6 +1225,12 @@ tensor_t tensor_div(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 /** NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0. Types: integers and floats. */
 tensor_t tensor_remainder(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
+/** C's `fmod` and `%`: the sign is `a`'s, and an integer `b` of 0 gives 0. Types: integers and floats. */
+tensor_t tensor_fmod(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
+/** The angle of the point with y = `a` and x = `b`, in radians from -pi to pi. Types: floats. */
+tensor_t tensor_atan2(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
+
 /** `a` to the power `b`. Types: floats. */
 tensor_t tensor_pow(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b);
 
@@ -1267,6 +1273,9 @@ tensor_t tensor_abs(tensor_context *cx, tensor_t dst, tensor_t x);
 /** `-x`; integers wrap. Types: integers and floats. */
 tensor_t tensor_neg(tensor_context *cx, tensor_t dst, tensor_t x);
 
+/** -1, 0 or 1, as `x` is negative, zero or positive; NaN stays. Types: integers and floats. */
+tensor_t tensor_sign(tensor_context *cx, tensor_t dst, tensor_t x);
+
 /** The square root. Types: floats. */
 tensor_t tensor_sqrt(tensor_context *cx, tensor_t dst, tensor_t x);
 
@@ -1279,14 +1288,47 @@ tensor_t tensor_exp(tensor_context *cx, tensor_t dst, tensor_t x);
 /** The natural logarithm. Types: floats. */
 tensor_t tensor_log(tensor_context *cx, tensor_t dst, tensor_t x);
 
+/** `exp(x) - 1`, which keeps its digits near 0. Types: floats. */
+tensor_t tensor_expm1(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `log(1 + x)`, which keeps its digits near 0. Types: floats. */
+tensor_t tensor_log1p(tensor_context *cx, tensor_t dst, tensor_t x);
+
 /** The sine, of radians. Types: floats. */
 tensor_t tensor_sin(tensor_context *cx, tensor_t dst, tensor_t x);
 
 /** The cosine, of radians. Types: floats. */
 tensor_t tensor_cos(tensor_context *cx, tensor_t dst, tensor_t x);
 
+/** The tangent, of radians. Types: floats. */
+tensor_t tensor_tan(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The inverse sine, in radians. Types: floats. */
+tensor_t tensor_asin(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The inverse cosine, in radians. Types: floats. */
+tensor_t tensor_acos(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The inverse tangent, in radians. Types: floats. */
+tensor_t tensor_atan(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The hyperbolic sine. Types: floats. */
+tensor_t tensor_sinh(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The hyperbolic cosine. Types: floats. */
+tensor_t tensor_cosh(tensor_context *cx, tensor_t dst, tensor_t x);
+
 /** The hyperbolic tangent. Types: floats. */
 tensor_t tensor_tanh(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The inverse hyperbolic sine. Types: floats. */
+tensor_t tensor_asinh(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The inverse hyperbolic cosine. Types: floats. */
+tensor_t tensor_acosh(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** The inverse hyperbolic tangent. Types: floats. */
+tensor_t tensor_atanh(tensor_context *cx, tensor_t dst, tensor_t x);
 
 /** The error function. Types: floats. */
 tensor_t tensor_erf(tensor_context *cx, tensor_t dst, tensor_t x);
@@ -1311,6 +1353,12 @@ tensor_t tensor_sigmoid(tensor_context *cx, tensor_t dst, tensor_t x);
 
 /** The exact GELU, `x (1 + erf(x / sqrt(2))) / 2`. Types: floats. */
 tensor_t tensor_gelu(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** GELU's approximation `x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2`. Types: floats. */
+tensor_t tensor_gelu_tanh(tensor_context *cx, tensor_t dst, tensor_t x);
+
+/** `log(1 + exp(x))`, without overflow. Types: floats. */
+tensor_t tensor_softplus(tensor_context *cx, tensor_t dst, tensor_t x);
 
 /** `x * sigmoid(x)`. Types: floats. */
 tensor_t tensor_silu(tensor_context *cx, tensor_t dst, tensor_t x);
@@ -1353,6 +1401,16 @@ tensor_t tensor_quantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t 
  */
 tensor_t tensor_dequantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, tensor_t zero_point,
                            tensor_dtype dtype);
+
+/**
+ * `x * multiplier * 2^(shift - 31)` in fixed point, rounded twice, as TFLite's reference kernels scale sums.
+ *
+ * First `x` is multiplied by `2^max(shift, 0)`, and wraps. Its product with `multiplier` is divided by
+ * `2^31`, with halves rounded up, and saturates. That is divided by `2^max(-shift, 0)`, with halves rounded
+ * away from zero. A `shift` below -31 or above 30 counts as that bound. All three broadcast, and every device
+ * gives the same bits. Types: i32.
+ */
+tensor_t tensor_requantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t multiplier, tensor_t shift);
 
 /** @} */
 

@@ -11,6 +11,8 @@ entries! {
     "div" tensor_div(dst: tensor_t, a: tensor_t, b: tensor_t) = div(dst.dst(), a.arg(), b.arg());
     "remainder" tensor_remainder(dst: tensor_t, a: tensor_t, b: tensor_t) = remainder(dst.dst(), a.arg(),
         b.arg());
+    "fmod" tensor_fmod(dst: tensor_t, a: tensor_t, b: tensor_t) = fmod(dst.dst(), a.arg(), b.arg());
+    "atan2" tensor_atan2(dst: tensor_t, a: tensor_t, b: tensor_t) = atan2(dst.dst(), a.arg(), b.arg());
     "pow" tensor_pow(dst: tensor_t, a: tensor_t, b: tensor_t) = pow(dst.dst(), a.arg(), b.arg());
     "minimum" tensor_minimum(dst: tensor_t, a: tensor_t, b: tensor_t) = minimum(dst.dst(), a.arg(), b.arg());
     "maximum" tensor_maximum(dst: tensor_t, a: tensor_t, b: tensor_t) = maximum(dst.dst(), a.arg(), b.arg());
@@ -29,13 +31,25 @@ entries! {
         a.arg(), b.arg());
     "abs" tensor_abs(dst: tensor_t, x: tensor_t) = abs(dst.dst(), x.get());
     "neg" tensor_neg(dst: tensor_t, x: tensor_t) = neg(dst.dst(), x.get());
+    "sign" tensor_sign(dst: tensor_t, x: tensor_t) = sign(dst.dst(), x.get());
     "sqrt" tensor_sqrt(dst: tensor_t, x: tensor_t) = sqrt(dst.dst(), x.get());
     "rsqrt" tensor_rsqrt(dst: tensor_t, x: tensor_t) = rsqrt(dst.dst(), x.get());
     "exp" tensor_exp(dst: tensor_t, x: tensor_t) = exp(dst.dst(), x.get());
     "log" tensor_log(dst: tensor_t, x: tensor_t) = log(dst.dst(), x.get());
+    "expm1" tensor_expm1(dst: tensor_t, x: tensor_t) = expm1(dst.dst(), x.get());
+    "log1p" tensor_log1p(dst: tensor_t, x: tensor_t) = log1p(dst.dst(), x.get());
     "sin" tensor_sin(dst: tensor_t, x: tensor_t) = sin(dst.dst(), x.get());
     "cos" tensor_cos(dst: tensor_t, x: tensor_t) = cos(dst.dst(), x.get());
+    "tan" tensor_tan(dst: tensor_t, x: tensor_t) = tan(dst.dst(), x.get());
+    "asin" tensor_asin(dst: tensor_t, x: tensor_t) = asin(dst.dst(), x.get());
+    "acos" tensor_acos(dst: tensor_t, x: tensor_t) = acos(dst.dst(), x.get());
+    "atan" tensor_atan(dst: tensor_t, x: tensor_t) = atan(dst.dst(), x.get());
+    "sinh" tensor_sinh(dst: tensor_t, x: tensor_t) = sinh(dst.dst(), x.get());
+    "cosh" tensor_cosh(dst: tensor_t, x: tensor_t) = cosh(dst.dst(), x.get());
     "tanh" tensor_tanh(dst: tensor_t, x: tensor_t) = tanh(dst.dst(), x.get());
+    "asinh" tensor_asinh(dst: tensor_t, x: tensor_t) = asinh(dst.dst(), x.get());
+    "acosh" tensor_acosh(dst: tensor_t, x: tensor_t) = acosh(dst.dst(), x.get());
+    "atanh" tensor_atanh(dst: tensor_t, x: tensor_t) = atanh(dst.dst(), x.get());
     "erf" tensor_erf(dst: tensor_t, x: tensor_t) = erf(dst.dst(), x.get());
     "floor" tensor_floor(dst: tensor_t, x: tensor_t) = floor(dst.dst(), x.get());
     "ceil" tensor_ceil(dst: tensor_t, x: tensor_t) = ceil(dst.dst(), x.get());
@@ -45,6 +59,8 @@ entries! {
         x.arg(), slope.arg());
     "sigmoid" tensor_sigmoid(dst: tensor_t, x: tensor_t) = sigmoid(dst.dst(), x.get());
     "gelu" tensor_gelu(dst: tensor_t, x: tensor_t) = gelu(dst.dst(), x.get());
+    "gelu_tanh" tensor_gelu_tanh(dst: tensor_t, x: tensor_t) = gelu_tanh(dst.dst(), x.get());
+    "softplus" tensor_softplus(dst: tensor_t, x: tensor_t) = softplus(dst.dst(), x.get());
     "silu" tensor_silu(dst: tensor_t, x: tensor_t) = silu(dst.dst(), x.get());
     "hard_swish" tensor_hard_swish(dst: tensor_t, x: tensor_t) = hard_swish(dst.dst(), x.get());
     "nv12_to_rgb" tensor_nv12_to_rgb(dst: tensor_t, y: tensor_t, uv: tensor_t,
@@ -87,6 +103,8 @@ entries! {
     "dequantize" tensor_dequantize(dst: tensor_t, x: tensor_t, scale: tensor_t, zero_point: tensor_t,
         dtype: tensor_dtype) = dequantize(dst.dst(), x.get(), scale.arg(), zero_point.arg(),
         to_dtype(dtype)?);
+    "requantize" tensor_requantize(dst: tensor_t, x: tensor_t, multiplier: tensor_t,
+        shift: tensor_t) = requantize(dst.dst(), x.get(), multiplier.arg(), shift.arg());
     "matmul" tensor_matmul(dst: tensor_t, a: tensor_t, b: tensor_t) = matmul(dst.dst(), a.get(), b.get());
     "sum" tensor_sum(dst: tensor_t, x: tensor_t, axes: tensor_dims) = sum(dst.dst(), x.get(),
         to_axes(&axes)?);

@@ -18,7 +18,10 @@ fn cells(op: &Op) -> Result<[&'static str; 5]> {
             (_, Some(column)) => cells[column] = "yes",
             ("any", _) => cells = ["yes"; _],
             ("u8", _) => cells[1] = "u8",
-            _ => return Err(format!("{}: `{words}` is none of any, u8 and {COLUMNS:?}", op.name()).into()),
+            ("i32", _) => cells[1] = "i32",
+            _ => {
+                return Err(format!("{}: `{words}` is none of any, u8, i32 and {COLUMNS:?}", op.name()).into());
+            }
         }
     }
     Ok(cells)

@@ -14,6 +14,17 @@ INLINE F float_mod(F a, F b) {
     return (rest != 0.0f) & ((rest < 0.0f) != (b < 0.0f)) ? rest + b : copysign(rest, b);
 }
 
+#define requantize VEC(requantize_)
+INLINE I requantize(I x, I multiplier, I shift) {
+    U left = AS_U(clamp(shift, (I)0, (I)30)), right = AS_U(-clamp(shift, (I)(-31), (I)0));
+    U scaled = AS_U(x) << left, low = scaled * AS_U(multiplier);
+    // (product + 2^30) >> 31, from the product's two words. Only the least integer's square overflows it.
+    I upper = mul_hi(AS_I(scaled), multiplier);
+    I high = upper == 0x40000000 ? (I)INT_MAX : AS_I((AS_U(upper) << 1) + (((low >> 30) + 1) >> 1));
+    U size = ((high < 0 ? -AS_U(high) : AS_U(high)) + ((U)1 << right >> 1)) >> right;
+    return AS_I(high < 0 ? -size : size);
+}
+
 #define philox VEC(philox_)
 INLINE U philox(U low, U high, U key) {
     UNROLL for (int step = 0; step < 10; step++, key += 0x9E3779B9u) {

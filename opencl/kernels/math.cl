@@ -6,8 +6,9 @@
 #define ERF VEC(erf_)
 #define SIN VEC(sin_)
 #define COS VEC(cos_)
+#define TAN VEC(tan_)
 
-// One lane of 2^23 or more spoils the others in PoCL's sin and cos, so such lanes are computed apart.
+// One lane of 2^23 or more spoils the others in PoCL's sin, cos and tan, so such lanes are computed apart.
 #define EITHER(a, b) ((a) | (b))
 #define LARGE_LANES_APART(name, function)                                       \
     INLINE F name(F x) {                                                        \
@@ -18,6 +19,7 @@
     }
 LARGE_LANES_APART(SIN, sin)
 LARGE_LANES_APART(COS, cos)
+LARGE_LANES_APART(TAN, tan)
 
 // A CPU driver's exp, tanh and erf take a call or a loop over the lanes, so there they are minimax
 // polynomials, within 3 ulp.

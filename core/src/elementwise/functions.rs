@@ -20,6 +20,20 @@ pub fn float_mod(a: f32, b: f32) -> f32 {
     if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest.copysign(b) }
 }
 
+/// libm's own leaves the arguments below 1 to its caller.
+pub fn acosh(x: f32) -> f32 {
+    if x >= 1.0 { libm::acoshf(x) } else { f32::NAN }
+}
+
+pub fn requantize(x: i32, multiplier: i32, shift: i32) -> i32 {
+    let shift = shift.clamp(-31, 30);
+    let product = i64::from(x << shift.max(0)) * i64::from(multiplier);
+    let high = ((product + (1 << 30)) >> 31).min(i32::MAX.into()) as i32;
+    let right = shift.min(0).unsigned_abs();
+    let size = (high.unsigned_abs() + (1 << right >> 1)) >> right;
+    (if high < 0 { size.wrapping_neg() } else { size }) as i32
+}
+
 pub fn philox(mut low: u32, mut high: u32, mut key: u32) -> u32 {
     for _ in 0..10 {
         let product = u64::from(low) * 0xD256_D193;

@@ -56,6 +56,14 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
         ),
         unsigned: (a.checked_rem(b).unwrap_or(0), "a % max(b, (U)1)"),
     }
+    /// C's `fmod` and `%`: the sign is `a`'s, and an integer `b` of 0 gives 0.
+    fmod = FMOD(a, b) of NUMBERS {
+        float: (a.each_with(b, libm::fmodf), "fmod(a, b)"),
+        signed: (a.checked_rem(b).unwrap_or(0), "a % ((b == 0) | (b == -1) ? (I)1 : b)"),
+        unsigned: (a.checked_rem(b).unwrap_or(0), "a % max(b, (U)1)"),
+    }
+    /// The angle of the point with y = `a` and x = `b`, in radians from -pi to pi.
+    atan2 = ATAN2(a, b) of FLOATS { float: (a.each_with(b, libm::atan2f), "atan2(a, b)") }
     /// `a` to the power `b`.
     pow = POW(a, b) of FLOATS { float: (a.each_with(b, libm::powf), "pow(a, b)") }
     /// The lesser of each pair, or NaN if either is.
@@ -125,6 +133,12 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
         signed: (x.wrapping_neg(), "AS_I(-AS_U(x))"),
         unsigned: (x.wrapping_neg(), "-x"),
     }
+    /// -1, 0 or 1, as `x` is negative, zero or positive; NaN stays.
+    sign = SIGN(x) of NUMBERS {
+        float: (math::sign(x), "x > 0.0f ? (F)1 : x < 0.0f ? (F)(-1) : x"),
+        signed: (x.signum(), "clamp(x, (I)(-1), (I)1)"),
+        unsigned: (x.min(1), "min(x, (U)1)"),
+    }
     /// The square root.
     sqrt = SQRT(x) of FLOATS { float: (x.sqrt(), "sqrt(x)") }
     /// `1 / sqrt(x)`.
@@ -133,12 +147,34 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     exp = EXP(x) of FLOATS { float: (math::exp(x), "EXP(x)", MathCl) }
     /// The natural logarithm.
     log = LOG(x) of FLOATS { float: (math::log(x), "log(x)") }
+    /// `exp(x) - 1`, which keeps its digits near 0.
+    expm1 = EXPM1(x) of FLOATS { float: (math::expm1(x), "expm1(x)") }
+    /// `log(1 + x)`, which keeps its digits near 0.
+    log1p = LOG1P(x) of FLOATS { float: (math::log1p(x), "log1p(x)") }
     /// The sine, of radians.
     sin = SIN(x) of FLOATS { float: (math::sine::<V, false>(x), "SIN(x)", MathCl) }
     /// The cosine, of radians.
     cos = COS(x) of FLOATS { float: (math::sine::<V, true>(x), "COS(x)", MathCl) }
+    /// The tangent, of radians.
+    tan = TAN(x) of FLOATS { float: (x.each(libm::tanf), "TAN(x)", MathCl) }
+    /// The inverse sine, in radians.
+    asin = ASIN(x) of FLOATS { float: (x.each(libm::asinf), "asin(x)") }
+    /// The inverse cosine, in radians.
+    acos = ACOS(x) of FLOATS { float: (x.each(libm::acosf), "acos(x)") }
+    /// The inverse tangent, in radians.
+    atan = ATAN(x) of FLOATS { float: (x.each(libm::atanf), "atan(x)") }
+    /// The hyperbolic sine.
+    sinh = SINH(x) of FLOATS { float: (x.each(libm::sinhf), "sinh(x)") }
+    /// The hyperbolic cosine.
+    cosh = COSH(x) of FLOATS { float: (x.each(libm::coshf), "cosh(x)") }
     /// The hyperbolic tangent.
     tanh = TANH(x) of FLOATS { float: (math::tanh(x), "TANH(x)", MathCl) }
+    /// The inverse hyperbolic sine.
+    asinh = ASINH(x) of FLOATS { float: (x.each(libm::asinhf), "asinh(x)") }
+    /// The inverse hyperbolic cosine.
+    acosh = ACOSH(x) of FLOATS { float: (x.each(acosh), "acosh(x)") }
+    /// The inverse hyperbolic tangent.
+    atanh = ATANH(x) of FLOATS { float: (x.each(libm::atanhf), "atanh(x)") }
     /// The error function.
     erf = ERF(x) of FLOATS { float: (math::erf(x), "ERF(x)", MathCl) }
     /// Rounds down.
@@ -164,6 +200,14 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     }
     /// The exact GELU, `x (1 + erf(x / sqrt(2))) / 2`.
     gelu = GELU(x) of FLOATS { float: (math::gelu(x), "0.5f * x * (1.0f + ERF(x * 0.70710678f))", MathCl) }
+    /// GELU's approximation `x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2`.
+    gelu_tanh = GELU_TANH(x) of FLOATS {
+        float: (math::gelu_tanh(x), "x / (1.0f + EXP(-x * (1.5957691f + 0.071354816f * x * x)))", MathCl),
+    }
+    /// `log(1 + exp(x))`, without overflow.
+    softplus = SOFTPLUS(x) of FLOATS {
+        float: (math::softplus(x), "(x < 0.0f ? (F)0 : x) + log1p(EXP(-fabs(x)))", MathCl),
+    }
     /// `x * sigmoid(x)`.
     silu = SILU(x) of FLOATS { float: (math::scaled_sigmoid(x, x), "x / (1.0f + EXP(-x))", MathCl) }
     /// `x * clamp(x + 3, 0, 6) / 6`.
@@ -182,6 +226,10 @@ macro_rules! inner_steps { ($consumer:ident) => { $consumer! {
     }
     /// A division that every device rounds correctly, for a quotient that is then rounded to an integer.
     div = EXACT_DIV(a, b) { float: (a / b, "divide(a, b)") }
+    /// `x` times a fixed-point number; see `Engine::requantize`.
+    requantize = REQUANTIZE(x, multiplier, shift) {
+        signed: (requantize(x, multiplier, shift), "requantize(x, multiplier, shift)", ElementwiseCl),
+    }
     /// The first word of Philox2x32-10.
     philox = PHILOX(low, high, key) { unsigned: (philox(low, high, key), "philox(low, high, key)", ElementwiseCl) }
     /// A normal number, from two random 32-bit words that were cast to floats.

@@ -1,6 +1,6 @@
 //! Elementwise ops, with broadcasting and scalars.
 
-use super::types::{BITS, CONDITIONS, FLOATS, INTEGERS, LANES, NUMBERS, Types};
+use super::types::{ACCUMULATORS, BITS, CONDITIONS, FLOATS, INTEGERS, LANES, NUMBERS, Types};
 use super::{Bools, Chosen, Destination, ResultArg};
 use crate::command::Command;
 use crate::elementwise::{self, Elementwise};
@@ -148,6 +148,23 @@ impl Engine<'_> {
             let steps = command.epilogue.apply(DType::F32, &elementwise::SUB, &[x, zero])?;
             command.epilogue.apply(dtype, &elementwise::MUL, &[steps, scale]).map(drop)
         })
+    }
+
+    /// `x * multiplier * 2^(shift - 31)` in fixed point, rounded twice, as TFLite's reference kernels scale sums.
+    ///
+    /// First `x` is multiplied by `2^max(shift, 0)`, and wraps. Its product with `multiplier` is divided by
+    /// `2^31`, with halves rounded up, and saturates. That is divided by `2^max(-shift, 0)`, with halves
+    /// rounded away from zero. A `shift` below -31 or above 30 counts as that bound. All three broadcast, and
+    /// every device gives the same bits. Types: i32.
+    pub fn requantize(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        multiplier: Arg,
+        shift: Arg,
+    ) -> Result<TensorId> {
+        let args = [Arg::Tensor(x), multiplier, shift];
+        self.apply("requantize", &elementwise::REQUANTIZE, &ACCUMULATORS, None, dst, &args)
     }
 
     /// Loads a scale and a zero point into the float lane. A scalar scale keeps f32's precision.

@@ -35,6 +35,7 @@ sets! {
     LANES = BOOL | INTEGER | FLOAT, "it takes bools, integers and floats of up to 32 bits, not {}";
     INDICES = INTEGER, "indices are integers of up to 32 bits, not {}; cast them to i32";
     CONDITIONS = BOOL, "the condition is {}, not bool";
+    ACCUMULATORS = codes(&[DType::I32]), "it takes i32, not {}";
     BYTES = codes(&[DType::U8]), "it takes u8, not {}";
 }
 

@@ -75,6 +75,27 @@ pub(crate) fn log<V: Vector>(x: V) -> V {
 }
 
 #[inline(always)]
+pub(crate) fn expm1<V: Vector>(x: V) -> V {
+    const TAYLOR: [f32; 8] =
+        [1.0 / 40320.0, 1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0];
+    V::select(x.abs().is_less(V::splat(0.5)), x * polynomial(x, TAYLOR), exp(x) - V::splat(1.0))
+}
+
+#[inline(always)]
+pub(crate) fn log1p<V: Vector>(x: V) -> V {
+    let sum = x + V::splat(1.0);
+    // What the rounded sum kept of x. The quotient makes up for the rest.
+    let kept = sum - V::splat(1.0);
+    let correction = V::select(kept.is_equal(x), V::splat(1.0), x / kept);
+    V::select(kept.is_equal(V::zero()), x, log(sum) * correction)
+}
+
+#[inline(always)]
+pub(crate) fn sign<V: Vector>(x: V) -> V {
+    V::select(V::zero().is_less(x.abs()), with_sign(V::splat(1.0), x), x)
+}
+
+#[inline(always)]
 pub(crate) fn tanh<V: Vector>(x: V) -> V {
     let (one, size) = (V::splat(1.0), V::splat(10.0).min(x.abs()));
     let near = polynomial(
@@ -135,7 +156,7 @@ pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     if V::select(is_near, zero, one).sum_lanes() == 0.0 {
         return near;
     }
-    V::select(is_near, near, x.each_with(x, |x, _| if COSINE { libm::cosf(x) } else { libm::sinf(x) }))
+    V::select(is_near, near, x.each(|x| if COSINE { libm::cosf(x) } else { libm::sinf(x) }))
 }
 
 /// A normal number from two uniform 32-bit words, by Box and Muller's method.
@@ -156,6 +177,17 @@ pub(crate) fn scaled_sigmoid<V: Vector>(scale: V, x: V) -> V {
 #[inline(always)]
 pub(crate) fn gelu<V: Vector>(x: V) -> V {
     V::splat(0.5) * x * (V::splat(1.0) + erf(x * V::splat(FRAC_1_SQRT_2)))
+}
+
+/// Since `(1 + tanh(y)) / 2` is `sigmoid(2 y)`, nothing cancels.
+#[inline(always)]
+pub(crate) fn gelu_tanh<V: Vector>(x: V) -> V {
+    scaled_sigmoid(x, x * polynomial(x * x, [0.071_354_82, 1.595_769_2]))
+}
+
+#[inline(always)]
+pub(crate) fn softplus<V: Vector>(x: V) -> V {
+    V::zero().max(x) + log1p(exp(x.abs().negated()))
 }
 
 #[inline(always)]

@@ -212,6 +212,12 @@ pub(crate) trait Vector:
         lanes
     }
 
+    /// Applies a scalar function to each lane.
+    #[inline(always)]
+    fn each(self, f: impl Fn(f32) -> f32) -> Self {
+        self.each_with(self, |x, _| f(x))
+    }
+
     /// Applies a scalar function to each pair of lanes.
     #[inline(always)]
     fn each_with(self, other: Self, f: impl Fn(f32, f32) -> f32) -> Self {

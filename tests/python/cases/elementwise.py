@@ -1,6 +1,7 @@
 """Elementwise ops, casts, fills and random numbers."""
 
 import math
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -45,12 +46,17 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
+def gelu_tanh(x):
+    return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+
+
 # Each row: the dtypes, the oracle (on f64 or i64), and the relative and absolute error allowed in floats.
 EXACT, ROUNDED, CLOSE = None, (0, 0), (2e-6, 1e-30)
 NEAR_ZERO = (2e-6, 1e-6)
 UNARY = {
     "abs": (NUMBERS, np.abs, EXACT),
     "neg": (NUMBERS, np.negative, EXACT),
+    "sign": (NUMBERS, np.sign, EXACT),
     "sqrt": (FLOATS, np.sqrt, CLOSE),
     "rsqrt": (FLOATS, lambda x: 1 / np.sqrt(x), CLOSE),
     "exp": (FLOATS, np.exp, CLOSE),
@@ -58,6 +64,11 @@ UNARY = {
     "sin": (FLOATS, np.sin, (2e-6, 1e-7)),
     "cos": (FLOATS, np.cos, (2e-6, 1e-7)),
     "tanh": (FLOATS, np.tanh, CLOSE),
+    **{name: (FLOATS, getattr(np, name), CLOSE) for name in ("expm1", "log1p", "tan", "sinh", "cosh")},
+    **{
+        f"a{name}": (FLOATS, getattr(np, f"arc{name}"), CLOSE)
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
     "erf": (FLOATS, erf, CLOSE),
     "floor": (FLOATS, np.floor, EXACT),
     "ceil": (FLOATS, np.ceil, EXACT),
@@ -65,6 +76,8 @@ UNARY = {
     "relu": (NUMBERS, lambda x: np.maximum(x, 0), EXACT),
     "sigmoid": (FLOATS, sigmoid, CLOSE),
     "gelu": (FLOATS, lambda x: x * (1 + erf(x / math.sqrt(2))) / 2, (2e-6, 2e-6)),
+    "gelu_tanh": (FLOATS, gelu_tanh, (2e-6, 1e-8)),
+    "softplus": (FLOATS, lambda x: np.logaddexp(0, x), CLOSE),
     "silu": (FLOATS, lambda x: x * sigmoid(x), CLOSE),
     "hard_swish": (FLOATS, lambda x: x * np.clip(x + 3, 0, 6) / 6, NEAR_ZERO),
 }
@@ -74,6 +87,8 @@ BINARY = {
     "mul": (NUMBERS, np.multiply, ROUNDED),
     "div": (NUMBERS, divide, CLOSE),
     "remainder": (NUMBERS, np.remainder, ROUNDED),
+    "fmod": (NUMBERS, np.fmod, EXACT),
+    "atan2": (FLOATS, np.arctan2, CLOSE),
     "pow": (FLOATS, np.power, (4e-6, 1e-30)),
     "minimum": (LANES, np.minimum, EXACT),
     "maximum": (LANES, np.maximum, EXACT),
@@ -167,6 +182,30 @@ def dequantize(rng, dtype):
     )
     values = (exact(x) - exact(zero)) * exact(scale)
     yield Case((x, scale, zero, "bf16"), narrow(values, "bf16"), 3e-7 * np.abs(values))
+
+
+def fixed_point_product(x, multiplier, shift):
+    """TFLite's rule, step by step, in Python's exact numbers."""
+    x, multiplier, shift = int(x), int(multiplier), min(max(int(shift), -31), 30)
+    product = ((x * 2 ** max(shift, 0) + 2**31) % 2**32 - 2**31) * multiplier
+    nudge = 2**30 if product >= 0 else 1 - 2**30
+    high = min(math.trunc(Fraction(product + nudge, 2**31)), 2**31 - 1)
+    quotient = Fraction(high, 2 ** max(-shift, 0))
+    return math.trunc(quotient + Fraction(1 if high >= 0 else -1, 2))
+
+
+@op("requantize", ["i32"])
+def requantize(rng, dtype):
+    edge = np.concatenate([extremes(dtype), narrow([2**30, -(2**30), 3, -3, -6], dtype)])
+    shifts = narrow([-(2**31), -32, -31, -30, -8, -2, -1, 0, 1, 7, 30, 31, 2**31 - 1], dtype)
+    multipliers = narrow(rng.integers(2**30, 2**31, (9, 1)), dtype)
+    for args in [
+        (edge[:, None, None], edge[:, None], shifts),
+        (random(rng, dtype, (9, 37)), multipliers, narrow(rng.integers(-12, 3, (9, 1)), dtype)),
+        (narrow(np.arange(-20, 21), dtype), 2**30, -2),
+        (random(rng, dtype, (0, 3)), 1, 0),
+    ]:
+        yield Case(args, narrow(np.vectorize(fixed_point_product, otypes=[np.int64])(*args), dtype))
 
 
 @op("cast", LANES + WIDE + BLOCKS)

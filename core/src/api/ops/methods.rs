@@ -16,6 +16,10 @@ ops! {
     "div" div<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
     /// NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0. Types: integers and floats.
     "remainder" remainder<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// C's `fmod` and `%`: the sign is `a`'s, and an integer `b` of 0 gives 0. Types: integers and floats.
+    "fmod" fmod<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
+    /// The angle of the point with y = `a` and x = `b`, in radians from -pi to pi. Types: floats.
+    "atan2" atan2<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
     /// `a` to the power `b`. Types: floats.
     "pow" pow<>(a: impl Input<T>, b: impl Input<T>) -> T = (b.into());
     /// The lesser of each pair, or NaN if either is. Types: bools, integers and floats.
@@ -44,6 +48,8 @@ ops! {
     "abs" abs<>(x: &Tensor<'_, T>) -> T = ();
     /// `-x`; integers wrap. Types: integers and floats.
     "neg" neg<>(x: &Tensor<'_, T>) -> T = ();
+    /// -1, 0 or 1, as `x` is negative, zero or positive; NaN stays. Types: integers and floats.
+    "sign" sign<>(x: &Tensor<'_, T>) -> T = ();
     /// The square root. Types: floats.
     "sqrt" sqrt<>(x: &Tensor<'_, T>) -> T = ();
     /// `1 / sqrt(x)`. Types: floats.
@@ -52,12 +58,34 @@ ops! {
     "exp" exp<>(x: &Tensor<'_, T>) -> T = ();
     /// The natural logarithm. Types: floats.
     "log" log<>(x: &Tensor<'_, T>) -> T = ();
+    /// `exp(x) - 1`, which keeps its digits near 0. Types: floats.
+    "expm1" expm1<>(x: &Tensor<'_, T>) -> T = ();
+    /// `log(1 + x)`, which keeps its digits near 0. Types: floats.
+    "log1p" log1p<>(x: &Tensor<'_, T>) -> T = ();
     /// The sine, of radians. Types: floats.
     "sin" sin<>(x: &Tensor<'_, T>) -> T = ();
     /// The cosine, of radians. Types: floats.
     "cos" cos<>(x: &Tensor<'_, T>) -> T = ();
+    /// The tangent, of radians. Types: floats.
+    "tan" tan<>(x: &Tensor<'_, T>) -> T = ();
+    /// The inverse sine, in radians. Types: floats.
+    "asin" asin<>(x: &Tensor<'_, T>) -> T = ();
+    /// The inverse cosine, in radians. Types: floats.
+    "acos" acos<>(x: &Tensor<'_, T>) -> T = ();
+    /// The inverse tangent, in radians. Types: floats.
+    "atan" atan<>(x: &Tensor<'_, T>) -> T = ();
+    /// The hyperbolic sine. Types: floats.
+    "sinh" sinh<>(x: &Tensor<'_, T>) -> T = ();
+    /// The hyperbolic cosine. Types: floats.
+    "cosh" cosh<>(x: &Tensor<'_, T>) -> T = ();
     /// The hyperbolic tangent. Types: floats.
     "tanh" tanh<>(x: &Tensor<'_, T>) -> T = ();
+    /// The inverse hyperbolic sine. Types: floats.
+    "asinh" asinh<>(x: &Tensor<'_, T>) -> T = ();
+    /// The inverse hyperbolic cosine. Types: floats.
+    "acosh" acosh<>(x: &Tensor<'_, T>) -> T = ();
+    /// The inverse hyperbolic tangent. Types: floats.
+    "atanh" atanh<>(x: &Tensor<'_, T>) -> T = ();
     /// The error function. Types: floats.
     "erf" erf<>(x: &Tensor<'_, T>) -> T = ();
     /// Rounds down. Types: floats.
@@ -74,6 +102,10 @@ ops! {
     "sigmoid" sigmoid<>(x: &Tensor<'_, T>) -> T = ();
     /// The exact GELU, `x (1 + erf(x / sqrt(2))) / 2`. Types: floats.
     "gelu" gelu<>(x: &Tensor<'_, T>) -> T = ();
+    /// GELU's approximation `x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2`. Types: floats.
+    "gelu_tanh" gelu_tanh<>(x: &Tensor<'_, T>) -> T = ();
+    /// `log(1 + exp(x))`, without overflow. Types: floats.
+    "softplus" softplus<>(x: &Tensor<'_, T>) -> T = ();
     /// `x * sigmoid(x)`. Types: floats.
     "silu" silu<>(x: &Tensor<'_, T>) -> T = ();
     /// `x * clamp(x + 3, 0, 6) / 6`. Types: floats.
@@ -110,6 +142,15 @@ ops! {
     /// or else f32 or i32. Types: bools, integers and floats.
     "where" r#where<U>(condition: &Tensor<'_, T>, a: impl Input<U>, b: impl Input<U>) -> U = (a.into(),
         b.into());
+    /// `x * multiplier * 2^(shift - 31)` in fixed point, rounded twice, as TFLite's reference kernels scale
+    /// sums.
+    ///
+    /// First `x` is multiplied by `2^max(shift, 0)`, and wraps. Its product with `multiplier` is divided by
+    /// `2^31`, with halves rounded up, and saturates. That is divided by `2^max(-shift, 0)`, with halves
+    /// rounded away from zero. A `shift` below -31 or above 30 counts as that bound. All three broadcast, and
+    /// every device gives the same bits. Types: i32.
+    "requantize" requantize<>(x: &Tensor<'_, T>, multiplier: impl Input<T>,
+        shift: impl Input<T>) -> T = (multiplier.into(), shift.into());
     /// NumPy's `a @ b`: `[...,M,K]` by `[...,K,N]` gives `[...,M,N]`.
     ///
     /// Batch axes broadcast, and a vector counts as one row of `a` or one column of `b`. To transpose a side,
