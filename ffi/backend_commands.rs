@@ -42,6 +42,7 @@ pub const TENSOR_COMMAND_MAP: tensor_command_kind = 1;
 /// Inputs `[..., M, K]` and `[..., K, N]`, with the batch axes broadcast already; the destination is `[..., M, N]`. `K` may be 0.
 pub const TENSOR_COMMAND_MATMUL: tensor_command_kind = 2;
 /// Inputs `[N, C, H, W]` and `[O, C / groups, KH, KW]`; the destination is `[N, O, H', W']`. A bias is in the steps.
+/// Both inputs are floats, or both are integers.
 pub const TENSOR_COMMAND_CONV2D: tensor_command_kind = 3;
 /// Input `[N, C, H, W]`; the destination is `[N, C, H', W']`.
 pub const TENSOR_COMMAND_MAX_POOL: tensor_command_kind = 4;

@@ -54,22 +54,22 @@ pub(crate) unsafe fn store<T>(to: *mut T, value: T) -> Result<()> {
     span(to, 1).map(|to| unsafe { to.cast().write(value) })
 }
 
-/// The bytes of a growable struct that the caller has, by its `size`; `known_bytes` is what we have.
-///
-/// A struct that has grown needs the size of its first layout for 0: see [`write_grown_struct`].
+/// The bytes of a growable struct that the caller has, by its `size`. A size of 0 stands for `first_bytes`,
+/// those of the struct's first layout.
 ///
 /// # Safety
 /// `of` is null or points at a struct that begins with its size.
 #[inline(always)]
-unsafe fn stated_bytes(of: *const u8, known_bytes: usize) -> Result<usize> {
+unsafe fn stated_bytes(of: *const u8, first_bytes: usize) -> Result<usize> {
     // SAFETY: the caller's promise.
     let size_bytes = unsafe { span(of.cast::<u32>(), 1)?.cast::<u32>().read() } as usize;
-    let stated = if size_bytes == 0 { known_bytes } else { size_bytes };
+    let stated = if size_bytes == 0 { first_bytes } else { size_bytes };
     ensure!((4..=4096).contains(&stated), Argument, "a struct's size field is {}", size_bytes);
     Ok(stated)
 }
 
-/// Reads a struct that begins with a `u32` size. Null, and fields that the caller lacks, read as zero.
+/// Reads a struct that begins with a `u32` size, and still has its first layout. Null, and fields that the
+/// caller lacks, read as zero.
 ///
 /// # Safety
 /// `from` is null or points at as many bytes as it states, and any bits are a valid `T`.
@@ -90,6 +90,25 @@ pub(crate) unsafe fn read_struct<T>(from: *const T) -> Result<T> {
     let mut value = MaybeUninit::<T>::uninit();
     // SAFETY: the caller's promise, and `read` fills the whole value.
     unsafe { read(from.cast(), value.as_mut_ptr().cast(), size_of::<T>()).map(|()| value.assume_init()) }
+}
+
+/// [`read_struct`] for a struct that has grown from `first_bytes`, which a size of 0 stands for.
+///
+/// # Safety
+/// As for [`read_struct`].
+pub(crate) unsafe fn read_grown_struct<T>(from: *const T, first_bytes: usize) -> Result<T> {
+    // SAFETY: the caller's promise; no more is copied than either side has.
+    unsafe {
+        if from.is_null() || stated_bytes(from.cast(), first_bytes)? != first_bytes {
+            return read_struct(from);
+        }
+        let mut value = MaybeUninit::<T>::zeroed();
+        value
+            .as_mut_ptr()
+            .cast::<u8>()
+            .copy_from_nonoverlapping(from.cast(), first_bytes.min(size_of::<T>()));
+        Ok(value.assume_init())
+    }
 }
 
 /// Fills a struct that begins with a `u32` size, which it keeps. Fields that we lack become zero.

@@ -1546,7 +1546,7 @@ tensor_t tensor_batch_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_
  * @{
  */
 
-/** How tensor_conv2d() moves. Each pair is `{vertical, horizontal}`. */
+/** How tensor_conv2d() and tensor_conv_transpose2d() move. Each pair is `{vertical, horizontal}`. */
 typedef struct tensor_conv2d_options {
   /** `sizeof(tensor_conv2d_options)`, or 0. */
   uint32_t size;
@@ -1564,7 +1564,7 @@ typedef struct tensor_conv2d_options {
 
 /** How a pool moves. Each pair is `{vertical, horizontal}`. */
 typedef struct tensor_pool2d_options {
-  /** `sizeof(tensor_pool2d_options)`, or 0. */
+  /** `sizeof(tensor_pool2d_options)`, or 0 for the fields before `ceil_mode`. */
   uint32_t size;
   /** The distance between windows. Default: the window's size. */
   uint32_t stride[2];
@@ -1576,6 +1576,12 @@ typedef struct tensor_pool2d_options {
   uint32_t dilation[2];
   /** If not 0, an average counts the padding as zeros. Default: it is left out. */
   uint32_t count_padding;
+  /**
+   * If not 0, the result's size rounds up, so that the last window may overhang the padded image. One that
+   * would start past the image is dropped, and an average never counts the overhang. It is newer than version
+   * 0.1, so it is read only if `size` is set.
+   */
+  uint32_t ceil_mode;
 } tensor_pool2d_options;
 
 /**
@@ -1596,24 +1602,41 @@ tensor_t tensor_matmul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b)
  *
  * Beside an f32 `x`, the weight and the bias may be f16 or bf16. `H'` is
  * `(H + 2 padding + extra_padding - dilation (KH - 1) - 1) / stride + 1`, rounded down. For images stored as
- * `[N,H,W,C]`, pass a permuted view. Types: floats. `bias` may be ::TENSOR_NONE. `options` may be null.
+ * `[N,H,W,C]`, pass a permuted view.
+ *
+ * An integer `x` and weight have one type. They give i32, or u32 if unsigned, which is also the bias's type;
+ * sums wrap. Types: integers and floats. `bias` may be ::TENSOR_NONE. `options` may be null.
  */
 tensor_t tensor_conv2d(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t weight, tensor_t bias,
                        const tensor_conv2d_options *options);
 
 /**
  * The greatest value in each window of `x` `[N,C,H,W]`, or NaN if there is one. The result's size is as in
- * tensor_conv2d(). Types: bools, integers and floats. `options` may be null.
+ * tensor_conv2d(), unless `ceil_mode` rounds it up. Types: bools, integers and floats. `options` may be null.
  */
 tensor_t tensor_max_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uint32_t height, uint32_t width,
                            const tensor_pool2d_options *options);
 
 /**
- * The mean of each window of `x` `[N,C,H,W]`. The result's size is as in tensor_conv2d(). Types: floats.
+ * The mean of each window of `x` `[N,C,H,W]`. The result's size is as in tensor_max_pool2d(). Types: floats.
  * `options` may be null.
  */
 tensor_t tensor_average_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uint32_t height, uint32_t width,
                                const tensor_pool2d_options *options);
+
+/**
+ * The transposed convolution of `x` `[N,C,H,W]` with `weight` `[C,O/groups,KH,KW]`, plus `bias` `[O]`; gives
+ * `[N,O,H',W']`.
+ *
+ * `H'` is `(H - 1) stride + dilation (KH - 1) + 1 - 2 padding - extra_padding`. `padding` crops the top and
+ * the left, and `padding + extra_padding` the bottom and the right. That sum may be negative, and outputs
+ * that no tap reaches get only the bias; PyTorch's `output_padding` is `-extra_padding`.
+ *
+ * It takes the types of tensor_conv2d(), and runs as one convolution for each of the `stride[0] * stride[1]`
+ * phases of the result. Types: integers and floats. `bias` may be ::TENSOR_NONE. `options` may be null.
+ */
+tensor_t tensor_conv_transpose2d(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t weight, tensor_t bias,
+                                 const tensor_conv2d_options *options);
 
 /** @} */
 
@@ -2433,7 +2456,7 @@ typedef uint32_t tensor_command_kind;
 
 /**
  * Inputs `[N, C, H, W]` and `[O, C / groups, KH, KW]`; the destination is `[N, O, H', W']`. A bias is in the
- * steps.
+ * steps. Both inputs are floats, or both are integers.
  */
 #define TENSOR_COMMAND_CONV2D 3
 

@@ -261,8 +261,9 @@ pub enum OpKind {
     /// integers of one lane, and accumulate in it; or each is f32, f16 or bf16, and they
     /// accumulate in f32. Beside a float `a`, `b` may be a block type with its blocks along `K`.
     Matmul,
-    /// Inputs `x` `[N, C, H, W]` and `weight` `[O, C / groups, size...]`, each f32, f16 or bf16,
-    /// and an epilogue; the destination is `[N, O, H', W']`. Padding is zeros; `C` may be 0.
+    /// Inputs `x` `[N, C, H, W]` and `weight` `[O, C / groups, size...]`, and an epilogue; the
+    /// destination is `[N, O, H', W']`. Each input is f32, f16 or bf16, or both are integers of one type,
+    /// and accumulate in its lane. Padding is zeros; `C` may be 0.
     Conv2d(Window, u32, Algorithms),
     /// Input `x` `[N, C, H, W]` and an epilogue; the destination is `[N, C, H', W']`.
     Pool(Window, Pooling),

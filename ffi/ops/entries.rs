@@ -67,6 +67,9 @@ entries! {
         space: tensor_color_space) = nv12_to_rgb(dst.dst(), y.get(), uv.get(), to_color_space(space)?);
     "yuyv_to_rgb" tensor_yuyv_to_rgb(dst: tensor_t, frame: tensor_t,
         space: tensor_color_space) = yuyv_to_rgb(dst.dst(), frame.get(), to_color_space(space)?);
+    "conv_transpose2d" tensor_conv_transpose2d(dst: tensor_t, x: tensor_t, weight: tensor_t, bias: tensor_t,
+        options: *const tensor_conv2d_options) = conv_transpose2d(dst.dst(), x.get(), weight.get(),
+        bias.optional(), &read_struct(options)?.decode());
     "cast" tensor_cast(dst: tensor_t, x: tensor_t, dtype: tensor_dtype) = cast(dst.dst(), x.get(),
         to_dtype(dtype)?);
     "copy" tensor_copy(dst: tensor_t, x: tensor_t) = copy(dst.dst(), x.get());
@@ -150,8 +153,8 @@ entries! {
         &read_struct(options)?.decode());
     "max_pool2d" tensor_max_pool2d(dst: tensor_t, x: tensor_t, height: u32, width: u32,
         options: *const tensor_pool2d_options) = max_pool2d(dst.dst(), x.get(), [height, width],
-        &read_struct(options)?.decode());
+        &read_grown_struct(options, tensor_pool2d_options::FIRST_BYTES)?.decode());
     "average_pool2d" tensor_average_pool2d(dst: tensor_t, x: tensor_t, height: u32, width: u32,
         options: *const tensor_pool2d_options) = average_pool2d(dst.dst(), x.get(), [height, width],
-        &read_struct(options)?.decode());
+        &read_grown_struct(options, tensor_pool2d_options::FIRST_BYTES)?.decode());
 }

@@ -8,7 +8,7 @@ pub mod products;
 pub mod reduce;
 
 use crate::call::call;
-use crate::pointers::read_struct;
+use crate::pointers::{read_grown_struct, read_struct};
 use crate::tensors::tensor_list;
 use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
 use {moves::*, products::*, reduce::*};

@@ -2,7 +2,7 @@
 
 use libtensor_core::ops::{Conv2dOptions, Pool2dOptions};
 
-/// How tensor_conv2d() moves. Each pair is `{vertical, horizontal}`.
+/// How tensor_conv2d() and tensor_conv_transpose2d() move. Each pair is `{vertical, horizontal}`.
 #[repr(C)]
 pub struct tensor_conv2d_options {
     /// `sizeof(tensor_conv2d_options)`, or 0.
@@ -32,7 +32,7 @@ impl tensor_conv2d_options {
 /// How a pool moves. Each pair is `{vertical, horizontal}`.
 #[repr(C)]
 pub struct tensor_pool2d_options {
-    /// `sizeof(tensor_pool2d_options)`, or 0.
+    /// `sizeof(tensor_pool2d_options)`, or 0 for the fields before `ceil_mode`.
     pub size: u32,
     /// The distance between windows. Default: the window's size.
     pub stride: [u32; 2],
@@ -44,14 +44,21 @@ pub struct tensor_pool2d_options {
     pub dilation: [u32; 2],
     /// If not 0, an average counts the padding as zeros. Default: it is left out.
     pub count_padding: u32,
+    /// If not 0, the result's size rounds up, so that the last window may overhang the padded image. One that
+    /// would start past the image is dropped, and an average never counts the overhang. It is newer than
+    /// version 0.1, so it is read only if `size` is set.
+    pub ceil_mode: u32,
 }
 
 impl tensor_pool2d_options {
+    /// The size of its first layout.
+    pub(super) const FIRST_BYTES: usize = core::mem::offset_of!(Self, ceil_mode);
+
     pub(super) fn decode(self) -> Pool2dOptions {
         let mut options = Pool2dOptions::default();
         (options.stride, options.dilation) = (self.stride, self.dilation);
         (options.padding, options.extra_padding) = (self.padding, self.extra_padding);
-        options.count_padding = self.count_padding != 0;
+        (options.count_padding, options.ceil_mode) = (self.count_padding != 0, self.ceil_mode != 0);
         options
     }
 }

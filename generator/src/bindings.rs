@@ -128,7 +128,7 @@ fn cpp_parameters(declared: &[Parameter]) -> (String, String) {
             };
             let default = defaults.next().map_or(String::new(), |value| format!(" = {value}"));
             parameters.push(format!("{cpp_type}{name}{default}"));
-            arguments.push(if cpp_type.ends_with('&') { format!("&{name}") } else { name });
+            arguments.push(if cpp_type.ends_with('&') { format!("detail::sized({name})") } else { name });
         }
     }
     (parameters.join(", "), arguments.join(", "))

@@ -73,6 +73,12 @@ pub const KINDS: &[Kind] = &[
     Kind { declared: "Weights", rust: "$: &Tensor<'_, W>", generic: "W", ..TENSOR },
     Kind { declared: "Option<Weights>", rust: "$: Option<&Tensor<'_, W>>", generic: "W", ..OPTIONAL },
     Kind {
+        declared: "Option<TotalsBias>",
+        rust: "$: Option<&Tensor<'_, W::Total>>",
+        generic: "W",
+        ..OPTIONAL
+    },
+    Kind {
         declared: "&[TensorId]",
         c: "$: *const tensor_t, count: usize",
         from_c: "tensor_list($, count)?",
@@ -128,6 +134,7 @@ pub const KINDS: &[Kind] = &[
     Kind {
         declared: "&Pool2dOptions",
         c: "$: *const tensor_pool2d_options",
+        from_c: "&read_grown_struct($, tensor_pool2d_options::FIRST_BYTES)?.decode()",
         rust: "$: &Pool2dOptions",
         ..OPTIONS
     },
@@ -146,6 +153,7 @@ pub const OUTCOMES: &[Outcome] = &[
     Outcome { declared: "TensorId", rust: "T", words: "" },
     Outcome { declared: "Chosen", rust: "U", words: "as the arguments choose" },
     Outcome { declared: "Totals", rust: "T::Total", words: "i32 or u32, unless floats" },
+    Outcome { declared: "Convolved", rust: "T", words: "i32 or u32, unless floats" },
     Outcome { declared: "Bools", rust: "bool", words: "bool" },
     Outcome { declared: "Bytes", rust: "u8", words: "" },
     Outcome { declared: "Positions", rust: "i32", words: "i32" },

@@ -20,7 +20,9 @@ fn cells(op: &Op) -> Result<[&'static str; 5]> {
             ("u8", _) => cells[1] = "u8",
             ("i32", _) => cells[1] = "i32",
             _ => {
-                return Err(format!("{}: `{words}` is none of any, u8, i32 and {COLUMNS:?}", op.name()).into());
+                return Err(
+                    format!("{}: `{words}` is none of any, u8, i32 and {COLUMNS:?}", op.name()).into()
+                );
             }
         }
     }

@@ -27,6 +27,13 @@ template <class T, class Function, class... Args> T get(Function function, Args.
     return value;
 }
 
+/** A copy of some options with its size set, so that every field counts. It lasts as long as the caller's statement. */
+template <class T> const T *sized(const T &options, T &&copy = {}) {
+    copy = options;
+    copy.size = sizeof copy;
+    return &copy;
+}
+
 /** The status of an op that gave `result`. A context that is busy records no error. */
 inline tensor_status status_of(tensor_context *cx, tensor_t result) {
     if (result.id) return TENSOR_OK;

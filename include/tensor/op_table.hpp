@@ -59,6 +59,8 @@ TENSOR_UNARY_(silu)
 TENSOR_UNARY_(hard_swish)
 TENSOR_OP_(nv12_to_rgb, (Input uv, tensor_color_space space), uv, space)
 TENSOR_OP_(yuyv_to_rgb, (tensor_color_space space), space)
+TENSOR_OP_(conv_transpose2d, (Input weight, Input bias = {}, const tensor_conv2d_options &options = {}),
+    weight, bias, detail::sized(options))
 TENSOR_OP_(cast, (tensor_dtype dtype), dtype)
 TENSOR_UNARY_(copy)
 TENSOR_OP_(gather, (Input indices, ptrdiff_t axis), indices, axis)
@@ -98,11 +100,11 @@ TENSOR_OP_(pad, (Dims before, Dims after, tensor_padding mode = TENSOR_PAD_CONST
 TENSOR_OP_(resize2d, (size_t height, size_t width, tensor_interpolation interpolation), height, width,
     interpolation)
 TENSOR_OP_(conv2d, (Input weight, Input bias = {}, const tensor_conv2d_options &options = {}), weight, bias,
-    &options)
+    detail::sized(options))
 TENSOR_OP_(max_pool2d, (uint32_t height, uint32_t width, const tensor_pool2d_options &options = {}), height,
-    width, &options)
+    width, detail::sized(options))
 TENSOR_OP_(average_pool2d, (uint32_t height, uint32_t width, const tensor_pool2d_options &options = {}),
-    height, width, &options)
+    height, width, detail::sized(options))
 
 #undef TENSOR_UNARY_
 #undef TENSOR_OP_

@@ -5,13 +5,16 @@
 //   REACH       on a CPU, the index of `x`'s last element, or 0 if whole vectors may not be loaded
 //   UNCACHED    whether `x` is larger than a CPU's cache, so that prefetching pays
 
+#define SUM VEC(ACC)
+#define LOAD_SUM(view, index, stride, count) VEC(AS_ACC)(LOAD(view, WIDTH, index, stride, count))
+
 // `weights` has its own slots: channels, rows and columns.
-INLINE F tap_weights(PARAMS, int channel, int count, int tap_y, int tap_x) {
+INLINE SUM tap_weights(PARAMS, int channel, int count, int tap_y, int tap_x) {
 #ifdef by_tap_type
     return LOAD(by_tap, WIDTH, (tap_y * WINDOW_COLUMNS + tap_x) * SIZE0 + channel, 1, count);
 #else
     int index = channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2;
-    return LOAD(weights, WIDTH, index, ALONG_X ? 0 : weights_s0, count);
+    return LOAD_SUM(weights, index, ALONG_X ? 0 : weights_s0, count);
 #endif
 }
 
@@ -21,32 +24,33 @@ kernel void order_by_tap(PARAMS) {
     uint tap = ITEM;
     int channel = split(&tap, SIZE0), tap_y = tap / WINDOW_COLUMNS, tap_x = tap % WINDOW_COLUMNS;
     if (tap_y >= WINDOW_ROWS) return;
-    by_tap_data[ITEM] = LOAD(weights, 1, channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2, 0, 1);
+    by_tap_data[ITEM] =
+        AS_ACC(LOAD(weights, 1, channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2, 0, 1));
 }
 #endif
 
 // Elements that are STRIDE_X apart, which is 1 or 2, from whole vectors.
-INLINE F loose_row(PARAMS, int index) {
-    F first = LOAD(x, WIDTH, index, 1, WIDTH);
+INLINE SUM loose_row(PARAMS, int index) {
+    SUM first = LOAD_SUM(x, index, 1, WIDTH);
 #if WIDTH > 1
-    if (STRIDE_X == 2) return (F)(first.even, LOAD(x, WIDTH, index + WIDTH, 1, WIDTH).even);
+    if (STRIDE_X == 2) return (SUM)(first.even, LOAD_SUM(x, index + WIDTH, 1, WIDTH).even);
 #endif
     return first;
 }
 
 // One tap of each lane, with zeros in the padding. If `loose`, lanes in the padding may read what
 // lies beside their row.
-INLINE F tap_values(PARAMS, int base, int count, int row, int column, bool loose) {
+INLINE SUM tap_values(PARAMS, int base, int count, int row, int column, bool loose) {
     bool inside = (uint)row < (uint)ROWS;
     base += clamp(row, 0, ROWS - 1) * ROW_STRIDE;
     if (!ALONG_X) {
-        F value = LOAD(x, WIDTH, base + clamp(column, 0, COLUMNS - 1) * COLUMN_STRIDE, x_s0, count);
-        return inside & ((uint)column < (uint)COLUMNS) ? value : (F)0;
+        SUM value = LOAD_SUM(x, base + clamp(column, 0, COLUMNS - 1) * COLUMN_STRIDE, x_s0, count);
+        return inside & ((uint)column < (uint)COLUMNS) ? value : (SUM)0;
     }
     I columns = column + IOTA * STRIDE_X;
-    F value = loose ? loose_row(ARGS, base + column)
-                    : pick(ARGS, base + clamp(columns, (I)0, (I)(COLUMNS - 1)) * COLUMN_STRIDE);
-    return AS_U(columns) < (inside ? (uint)COLUMNS : 0u) ? value : (F)0;
+    SUM value = loose ? loose_row(ARGS, base + column)
+                      : VEC(AS_ACC)(pick(ARGS, base + clamp(columns, (I)0, (I)(COLUMNS - 1)) * COLUMN_STRIDE));
+    return AS_U(columns) < (inside ? (uint)COLUMNS : 0u) ? value : (SUM)0;
 }
 
 INLINE void visit(PARAMS, At at, int count) {
@@ -54,15 +58,15 @@ INLINE void visit(PARAMS, At at, int count) {
     if (VECTOR_CPU && ALONG_X && SIZE0 >= WIDTH) at.c0 = min(at.c0, SIZE0 - WIDTH), count = WIDTH;
     int y = (ALONG_X ? at.c1 : at.c2) * STRIP_ROWS, channel = ALONG_X ? at.c2 : at.c0, base = x_index(at);
     int top = y * STRIDE_Y - PAD_Y, left = (ALONG_X ? at.c0 : at.c1) * STRIDE_X - PAD_X;
-    F sums[STRIP_ROWS];
+    SUM sums[STRIP_ROWS];
     UNROLL for (int t = 0; t < STRIP_ROWS; t++) sums[t] = 0;
 #define TAKE_TAPS(unroll, loose)                                                                         \
     unroll for (int tap_x = 0; tap_x < WINDOW_COLUMNS; tap_x++)                                          \
         unroll for (int tap_y = 0; tap_y < WINDOW_ROWS; tap_y++) {                                       \
-            F weight = tap_weights(ARGS, channel, count, tap_y, tap_x);                                  \
+            SUM weight = tap_weights(ARGS, channel, count, tap_y, tap_x);                                \
             UNROLL for (int t = 0; t < STRIP_ROWS; t++) {                                                \
                 int row = top + (t * STRIDE_Y + tap_y * DILATION_Y), column = left + tap_x * DILATION_X; \
-                sums[t] = MAD(tap_values(ARGS, base, count, row, column, loose), weight, sums[t]);       \
+                ACCUMULATE(sums[t], tap_values(ARGS, base, count, row, column, loose), weight);          \
             }                                                                                            \
         }
 #if VECTOR_CPU
@@ -86,6 +90,6 @@ INLINE void visit(PARAMS, At at, int count) {
         else at.c2 = y + t;
         if (ALONG_X) PREFETCH(dst, dst_index(at) + STRIP_ROWS * dst_s1);
         if (fetches) PREFETCH(dst, dst_index(at) + 128);
-        if (y + t < OUT_ROWS) VEC(finish)(ARGS, at, count, sums[t]);
+        if (y + t < OUT_ROWS) VEC(finish)(ARGS, at, count, VEC(CAT(as_, RESULT))(sums[t]));
     }
 }

@@ -26,6 +26,12 @@ def c_float(value):
     return value.hex() + "f" if math.isfinite(value) else f"{'-' * (value < 0)}__builtin_inff()"
 
 
+def field(value):
+    if isinstance(value, tuple):
+        return braces(map(field, value))
+    return c_float(float(np.float32(value))) if isinstance(value, float) else constant(value)
+
+
 def dims(values):
     return braces([len(values), braces(map(constant, values or [0]))])
 
@@ -57,8 +63,9 @@ class Writer:
         if value is None:
             return "TENSOR_NONE" if kind == "tensor_t" else "NULL"
         if isinstance(value, dict):
-            fields = (f".{key} = {braces(v) if isinstance(v, tuple) else v}" for key, v in value.items())
-            return "&" + self.define(kind.removeprefix("const ").removesuffix(" *"), braces(fields))
+            struct = kind.removeprefix("const ").removesuffix(" *")
+            fields = [f".size = sizeof({struct})", *(f".{key} = {field(v)}" for key, v in value.items())]
+            return "&" + self.define(struct, braces(fields))
         if kind == "tensor_dims":
             return self.define(kind, dims(value))
         text = c_float(float(np.float32(value))) if isinstance(value, float) else constant(value)

@@ -2,11 +2,12 @@
 //!
 //! They serve firmware, integers, and the shapes that the blocked kernels decline.
 
-use super::element::read;
+use super::element::{Element, read, with_element};
 use super::fold::{Fold, Max, State, Sum};
 use super::grid::{PerAxis, div_rem, size, stride};
 use super::job::{Job, each_index};
 use super::view::View2d;
+use crate::capacities::FAST_PATHS;
 use crate::command::{OpKind, Pooling, Window};
 use crate::simd::Vector;
 use crate::{DType, Lane};
@@ -126,6 +127,31 @@ fn tap_count(window: &Window) -> usize {
     (window.size[0] as usize).saturating_mul(window.size[1] as usize)
 }
 
+/// The sum of the products of one window of integers, which `get` reads. Channels are `steps` apart.
+#[inline(always)]
+unsafe fn integer_window(
+    [x, weights]: [&View2d; 2],
+    [rows, cols, channels]: [usize; 3],
+    steps: [isize; 2],
+    get: impl Fn(*const u8, isize) -> u32,
+) -> u32 {
+    let mut sum = 0u32;
+    for row in 0..rows {
+        for col in 0..cols {
+            let (left, right) = (x.offset(row, col), weights.offset(row, col));
+            let dot = |steps: [isize; 2]| {
+                (0..channels as isize).fold(sum, |sum, at| {
+                    let value = get(x.base, left + at * steps[0]);
+                    sum.wrapping_add(value.wrapping_mul(get(weights.base, right + at * steps[1])))
+                })
+            };
+            // With constant steps, the compiler uses vectors.
+            sum = if FAST_PATHS && steps == [1, 1] { dot([1, 1]) } else { dot(steps) };
+        }
+    }
+    sum
+}
+
 pub(super) unsafe fn conv2d(job: &Job<'_>) {
     let OpKind::Conv2d(ref window, groups, _) = job.command.kind else { return };
     let channels = size(job.layout(2).shape(), 1);
@@ -136,6 +162,14 @@ pub(super) unsafe fn conv2d(job: &Job<'_>) {
             let (mut x, [top, left], [rows, cols]) =
                 taps(job, window, index, div_rem(index[1], outputs).0 * channels);
             let mut weights = job.view_at(2, &PerAxis([index[1], 0, top, left, 0, 0, 0]), [2, 3]);
+            if !x.dtype.is_float() {
+                let (views, sizes) = ([&x, &weights], [rows, cols, channels]);
+                return if FAST_PATHS {
+                    with_element!(x.dtype, integer_window(views, sizes, steps, |base, at| E::get(base, at)))
+                } else {
+                    integer_window(views, sizes, steps, |base, at| read(x.dtype, base, at))
+                };
+            }
             let (mut state, mut sum, mut terms) = (State::default(), 0.0, 0);
             for _ in 0..channels {
                 for row in 0..rows {

@@ -9,6 +9,7 @@
 //! table entries and host kernel, so that a linker drops those of the ops that a program does not call.
 
 mod camera;
+mod conv_transpose;
 mod convert;
 mod index;
 mod make;

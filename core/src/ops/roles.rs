@@ -9,6 +9,8 @@ pub type Destination = Option<TensorId>;
 pub type Indices = TensorId;
 /// A tensor that may have a narrower type than the first input.
 pub type Weights = TensorId;
+/// A bias, which has the type of the weights' totals.
+pub type TotalsBias = TensorId;
 /// A tensor or a scalar of the result's type, which need not be the first input's.
 pub type ResultArg = Arg;
 /// An axis that is usually the last.
@@ -27,6 +29,8 @@ pub struct Axes<'a> {
 pub type Chosen = TensorId;
 /// A result in which bools and narrow integers have widened to 32 bits.
 pub type Totals = TensorId;
+/// The totals of `conv2d`. Its Rust method gives the first input's type, and `conv2d_integer` the totals'.
+pub type Convolved = TensorId;
 /// A result of bools.
 pub type Bools = TensorId;
 /// A result of u8.

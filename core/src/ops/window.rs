@@ -1,9 +1,9 @@
 //! Ops that slide a window over images: convolution and pooling.
 
 use super::matmul::activation_type;
-use super::types::{FLOATS, LANES};
-use super::{Destination, Weights, input_and_result, same_type};
-use crate::command::{Algorithms, OpKind, Pooling, Window};
+use super::types::{FLOATS, LANES, NUMBERS, Types, lane_type, total_type};
+use super::{Convolved, Destination, Draft, Weights, input_and_result, same_type};
+use crate::command::{Algorithms, OpKind, Operand, Pooling, Window};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
@@ -41,6 +41,9 @@ pub struct Pool2dOptions {
     pub dilation: [u32; 2],
     /// Whether an average counts the padding as zeros, rather than leaving it out.
     pub count_padding: bool,
+    /// Whether the result's size rounds up, so that the last window may overhang the padded image. One that
+    /// would start past the image is dropped, and an average never counts the overhang.
+    pub ceil_mode: bool,
 }
 
 impl Engine<'_> {
@@ -49,7 +52,10 @@ impl Engine<'_> {
     ///
     /// Beside an f32 `x`, the weight and the bias may be f16 or bf16. `H'` is
     /// `(H + 2 padding + extra_padding - dilation (KH - 1) - 1) / stride + 1`, rounded down. For images
-    /// stored as `[N,H,W,C]`, pass a permuted view. Types: floats.
+    /// stored as `[N,H,W,C]`, pass a permuted view.
+    ///
+    /// An integer `x` and weight have one type. They give i32, or u32 if unsigned, which is also the bias's
+    /// type; sums wrap. Types: integers and floats.
     pub fn conv2d(
         &mut self,
         dst: Destination,
@@ -57,23 +63,45 @@ impl Engine<'_> {
         weight: Weights,
         bias: Option<Weights>,
         options: &Conv2dOptions,
-    ) -> Result<TensorId> {
+    ) -> Result<Convolved> {
         self.op("conv2d", dst, &mut |engine, draft| {
             let (window, shape) = engine.check_conv2d(x, weight, bias, options)?;
-            let dtype = engine.layout(x)?.dtype;
-            let out = engine.destination(draft, dtype, &shape)?;
-            let algorithms = if engine.winograd { Algorithms::Any } else { Algorithms::Plain };
-            let kind = OpKind::Conv2d(window, options.groups.max(1), algorithms);
-            let command = draft.begin(kind, &host::CONV2D, &out)?;
-            command.push(engine.input(x)?)?;
-            command.push(engine.input(weight)?)?;
-            let sum = command.epilogue.push(bias.map_or(dtype, |_| DType::F32), Step::Result)?;
-            if let Some(bias) = bias {
-                let bias = engine.load_channels(command, bias, &shape)?;
-                command.epilogue.apply(dtype, &elementwise::ADD, &[sum, bias])?;
-            }
-            Ok(())
+            let out = engine.destination(draft, total_type(engine.layout(x)?.dtype), &shape)?;
+            let operands = [&out, &engine.input(x)?, &engine.input(weight)?];
+            engine.write_conv2d(draft, operands, bias, window, options.groups.max(1))
         })
+    }
+
+    /// Drafts a convolution whose arguments are checked.
+    #[inline]
+    pub(super) fn write_conv2d(
+        &self,
+        draft: &mut Draft,
+        [out, x, weight]: [&Operand; 3],
+        bias: Option<TensorId>,
+        window: Window,
+        groups: u32,
+    ) -> Result<()> {
+        let dtype = out.layout.dtype;
+        let algorithms = if self.winograd && dtype.is_float() { Algorithms::Any } else { Algorithms::Plain };
+        let command = draft.begin(OpKind::Conv2d(window, groups, algorithms), &host::CONV2D, out)?;
+        command.push(*x)?;
+        command.push(*weight)?;
+        let sum = command.epilogue.push(bias.map_or(dtype, |_| lane_type(dtype)), Step::Result)?;
+        if let Some(bias) = bias {
+            let bias = self.load_channels(command, bias, out.layout.shape())?;
+            command.epilogue.apply(dtype, &elementwise::ADD, &[sum, bias])?;
+        }
+        Ok(())
+    }
+
+    /// Checks the bias of a convolution of `x` that has this many output channels.
+    pub(super) fn check_bias(&self, x: DType, bias: Option<TensorId>, outputs: usize) -> Result<()> {
+        let Some(bias) = bias else { return Ok(()) };
+        let bias = self.layout(bias)?;
+        check_weight_type(total_type(x), bias.dtype)?;
+        ensure!(bias.shape() == [outputs], Shape, "the bias is {}, not [{}]", bias.shape(), outputs);
+        Ok(())
     }
 
     /// The window of a convolution, and the shape of its result.
@@ -86,11 +114,7 @@ impl Engine<'_> {
         options: &Conv2dOptions,
     ) -> Result<(Window, [usize; 4])> {
         let (x, weight) = (self.layout(x)?, self.layout(weight)?);
-        let check_type = |other: &Layout| {
-            let wider = activation_type(FLOATS.check(x.dtype)?, FLOATS.check(other.dtype)?)?;
-            same_type(x.dtype, wider)
-        };
-        check_type(weight)?;
+        check_weight_type(x.dtype, weight.dtype)?;
         let [batch, channels, height, width] = image_shape(x)?;
         let &[outputs, inputs, rows, columns] = weight.shape() else {
             return Err(error!(Shape, "the weight is {}, not [O,C/groups,KH,KW]", weight.shape()));
@@ -105,23 +129,19 @@ impl Engine<'_> {
             weight.shape(),
             groups
         );
-        if let Some(bias) = bias {
-            let bias = self.layout(bias)?;
-            check_type(bias)?;
-            ensure!(bias.shape() == [outputs], Shape, "the bias is {}, not [{}]", bias.shape(), outputs);
-        }
+        self.check_bias(x.dtype, bias, outputs)?;
         let window = Window {
             size: [rows, columns].map(|size| u32::try_from(size).unwrap_or(u32::MAX)),
             stride: options.stride.map(|stride| stride.max(1)),
             dilation: options.dilation.map(|dilation| dilation.max(1)),
             padding: options.padding,
         };
-        let [height, width] = positions(&window, options.extra_padding, [height, width], false)?;
+        let [height, width] = positions(&window, options.extra_padding, [height, width], None)?;
         Ok((window, [batch, outputs, height, width]))
     }
 
     /// The greatest value in each window of `x` `[N,C,H,W]`, or NaN if there is one. The result's size is as
-    /// in [`conv2d`](Self::conv2d). Types: bools, integers and floats.
+    /// in [`conv2d`](Self::conv2d), unless `ceil_mode` rounds it up. Types: bools, integers and floats.
     pub fn max_pool2d(
         &mut self,
         dst: Destination,
@@ -132,8 +152,8 @@ impl Engine<'_> {
         self.pool(("max_pool2d", Pooling::Max, &host::MAX_POOL), dst, x, size, options)
     }
 
-    /// The mean of each window of `x` `[N,C,H,W]`. The result's size is as in [`conv2d`](Self::conv2d).
-    /// Types: floats.
+    /// The mean of each window of `x` `[N,C,H,W]`. The result's size is as in
+    /// [`max_pool2d`](Self::max_pool2d). Types: floats.
     pub fn average_pool2d(
         &mut self,
         dst: Destination,
@@ -141,6 +161,9 @@ impl Engine<'_> {
         size: [u32; 2],
         options: &Pool2dOptions,
     ) -> Result<TensorId> {
+        if options.ceil_mode && options.count_padding {
+            return self.average_without_overhang(dst, x, size, options);
+        }
         let pooling = Pooling::Average { count_padding: options.count_padding };
         self.pool(("average_pool2d", pooling, &host::AVERAGE_POOL), dst, x, size, options)
     }
@@ -155,28 +178,94 @@ impl Engine<'_> {
     ) -> Result<TensorId> {
         self.op(name, dst, &mut |engine, draft| {
             let input = engine.input(x)?;
-            let dtype = if pooling == Pooling::Max { &LANES } else { &FLOATS }.check(input.layout.dtype)?;
-            let [batch, channels, height, width] = image_shape(&input.layout)?;
-            let window = Window {
-                size,
-                stride: [0, 1].map(|k| if options.stride[k] == 0 { size[k] } else { options.stride[k] }),
-                dilation: options.dilation.map(|dilation| dilation.max(1)),
-                padding: options.padding,
-            };
-            let [height, width] = positions(&window, options.extra_padding, [height, width], true)?;
-            let out = engine.destination(draft, dtype, &[batch, channels, height, width])?;
-            input_and_result(draft.begin(OpKind::Pool(window, pooling), kernel, &out)?, &input, dtype)
+            let types = if pooling == Pooling::Max { &LANES } else { &FLOATS };
+            let (window, shape) = check_pool(&input.layout, types, size, options)?;
+            let out = engine.destination(draft, input.layout.dtype, &shape)?;
+            input_and_result(
+                draft.begin(OpKind::Pool(window, pooling), kernel, &out)?,
+                &input,
+                out.layout.dtype,
+            )
+        })
+    }
+
+    /// An average that counts its padding, in ceil mode. A command divides by its window's size, so a
+    /// last row or column that overhangs is a command of its own, with the window cut short.
+    #[inline(never)]
+    fn average_without_overhang(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        size: [u32; 2],
+        options: &Pool2dOptions,
+    ) -> Result<TensorId> {
+        let (whole, shape) = check_pool(self.layout(x)?, &FLOATS, size, options)?;
+        let image = image_shape(self.layout(x)?)?;
+        // Where the last window starts in the padded image, and its taps inside that.
+        let last = [0, 1].map(|k| {
+            let after = whole.padding[k].saturating_add_signed(options.extra_padding[k]);
+            let start = (shape[2 + k] as u32 - 1) * whole.stride[k];
+            let room = image[2 + k] as u32 + whole.padding[k] + after - start;
+            (start, room.div_ceil(whole.dilation[k].max(1)))
+        });
+        let parts = [0, 1].map(|k| if last[k].1 < size[k] { 2 } else { 1 });
+        self.op_in_parts("average_pool2d", dst, parts[0] * parts[1], &mut |engine, draft, part| {
+            let (mut input, mut window) = (engine.input(x)?, whole);
+            let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
+            for k in (0..2).filter(|&k| parts[k] == 2) {
+                let (axis, (start, taps)) = (2 + k as isize, last[k]);
+                if [part / parts[1], part % parts[1]][k] == 0 {
+                    out.layout = out.layout.slice(axis, 0, -1, 1)?;
+                    continue;
+                }
+                let skipped = start.saturating_sub(whole.padding[k]) as isize;
+                out.layout = out.layout.slice(axis, -1, isize::MAX, 1)?;
+                input.layout = input.layout.slice(axis, skipped, isize::MAX, 1)?;
+                (window.size[k], window.padding[k]) = (taps, whole.padding[k].saturating_sub(start));
+            }
+            let kind = OpKind::Pool(window, Pooling::Average { count_padding: true });
+            input_and_result(draft.begin(kind, &host::AVERAGE_POOL, &out)?, &input, input.layout.dtype)
         })
     }
 }
 
-fn image_shape(x: &Layout) -> Result<[usize; 4]> {
+/// Checks that a convolution's weight has the type of `x`, or is a narrower float beside f32.
+pub(super) fn check_weight_type(x: DType, weight: DType) -> Result<()> {
+    same_type(x, activation_type(NUMBERS.check(x)?, NUMBERS.check(weight)?)?)
+}
+
+/// The window of a pool, and the shape of its result.
+#[inline(never)]
+fn check_pool(
+    x: &Layout,
+    types: &'static Types,
+    size: [u32; 2],
+    options: &Pool2dOptions,
+) -> Result<(Window, [usize; 4])> {
+    types.check(x.dtype)?;
+    let [batch, channels, height, width] = image_shape(x)?;
+    let window = Window {
+        size,
+        stride: [0, 1].map(|k| if options.stride[k] == 0 { size[k] } else { options.stride[k] }),
+        dilation: options.dilation.map(|dilation| dilation.max(1)),
+        padding: options.padding,
+    };
+    let [height, width] = positions(&window, options.extra_padding, [height, width], Some(options))?;
+    Ok((window, [batch, channels, height, width]))
+}
+
+pub(super) fn image_shape(x: &Layout) -> Result<[usize; 4]> {
     x.shape().try_into().map_err(|_| error!(Shape, "x is {}, not [N,C,H,W]", x.shape()))
 }
 
 /// How many windows fit down and across the padded image. Every coordinate then fits in an i32.
 /// A pool's windows must each reach the image.
-fn positions(window: &Window, extra_padding: [i32; 2], image: [usize; 2], pool: bool) -> Result<[usize; 2]> {
+fn positions(
+    window: &Window,
+    extra_padding: [i32; 2],
+    image: [usize; 2],
+    pool: Option<&Pool2dOptions>,
+) -> Result<[usize; 2]> {
     const LIMIT: u32 = i32::MAX as u32;
     let mut counts = [0; 2];
     for (k, count) in counts.iter_mut().enumerate() {
@@ -190,10 +279,14 @@ fn positions(window: &Window, extra_padding: [i32; 2], image: [usize; 2], pool: 
         let largest = padded.max(stride).max(dilation);
         ensure!(largest <= LIMIT, Limit, "a padded size, stride or dilation is above 2^31 - 1");
         let span = (size - 1).saturating_mul(dilation).saturating_add(1);
-        ensure!(span <= padded, Shape, "the window spans {} but the padded image only {}", span, padded);
-        let reaches = !pool || (before.max(after) < span && unpadded > 0);
+        let overhang = if pool.is_some_and(|pool| pool.ceil_mode) { stride.max(1) - 1 } else { 0 };
+        let fits = span <= (padded + overhang).min(LIMIT);
+        ensure!(fits, Shape, "the window spans {} but the padded image only {}", span, padded);
+        let reaches = pool.is_none() || (before.max(after) < span && unpadded > 0);
         ensure!(reaches, Argument, "a window that spans {} would lie wholly in the padding", span);
-        *count = ((padded - span) / stride.max(1)) as usize + 1;
+        let last = (padded + overhang - span) / stride.max(1);
+        let starts_past_image = pool.is_some() && last * stride >= before + unpadded;
+        *count = last as usize + usize::from(!starts_past_image);
     }
     Ok(counts)
 }

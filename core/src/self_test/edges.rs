@@ -33,6 +33,7 @@ pub(super) const POOL: Pool2dOptions = Pool2dOptions {
     extra_padding: [0; 2],
     dilation: [0; 2],
     count_padding: false,
+    ceil_mode: false,
 };
 
 // Options are constants, and so take no stack.

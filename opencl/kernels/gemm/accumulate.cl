@@ -1,4 +1,4 @@
-// ACC is the type in which a GEMM accumulates. Signed integers wrap as unsigned ones do.
+// ACC is the type in which a GEMM or a depthwise convolution accumulates. Signed integers wrap as unsigned ones do.
 #if INTEGERS
 #define ACC uint
 #define ACCUMULATE(sum, a, b) sum += (a) * (b)

@@ -1,4 +1,4 @@
-// Copies `a` to `padded` as f32, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it.
+// Copies `a` to `padded` in 32 bits, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it.
 kernel void pad_input(PARAMS) {
     uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
@@ -6,7 +6,8 @@ kernel void pad_input(PARAMS) {
     to.c0 = (ITEM - line * vectors) * WIDTH;
     At from = to;
     from.c1 -= PAD_X, from.c2 -= PAD_Y;
-    F vector = 0;
-    if ((uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y) vector = LOAD_AT(a, WIDTH, from, SIZE0 - to.c0);
+    VEC(ACC) vector = 0;
+    if ((uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y)
+        vector = VEC(AS_ACC)(LOAD_AT(a, WIDTH, from, SIZE0 - to.c0));
     STORE(padded, WIDTH, padded_index(to), 1, SIZE0 - to.c0, vector);
 }

@@ -1,6 +1,7 @@
 //! The op kinds that read a neighbourhood in the last two axes: resize, pooling and depthwise
 //! convolution.
 
+use super::gemm::ACCUMULATE;
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
 use super::specialise::{Fact, Specialisation};
 use super::walk::{WALK, Walk};
@@ -10,7 +11,7 @@ use libtensor_core::{DType, Result};
 
 static RESIZE: [&str; 2] = [WALK, include_str!("../../kernels/resize.cl")];
 static POOL: [&str; 2] = [WALK, include_str!("../../kernels/pool.cl")];
-static DEPTHWISE: [&str; 2] = [WALK, include_str!("../../kernels/depthwise.cl")];
+static DEPTHWISE: [&str; 3] = [WALK, ACCUMULATE, include_str!("../../kernels/depthwise.cl")];
 
 static THREE_BY_THREE: Specialisation = Specialisation {
     entry: "walk",
@@ -163,6 +164,8 @@ pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Res
     let mut kernel = over_planes(lowering, &DEPTHWISE, &axes, width);
     describe_window(&mut kernel, window);
     kernel.specialisation = Some(&THREE_BY_THREE);
+    let accumulator = if x.dtype.is_float() { DType::F32 } else { DType::U32 };
+    kernel.define("INTEGERS", usize::from(accumulator != DType::F32));
     kernel.define("STRIP_ROWS", strip_rows);
     kernel.param("ALONG_X", along_x.into());
     kernel.param("OUT_ROWS", rows);
@@ -182,7 +185,7 @@ pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Res
         } else {
             (Memory::Scratch, lowering.scratch(count))
         };
-        kernel.buffer("by_tap", memory, DType::F32, offset);
+        kernel.buffer("by_tap", memory, accumulator, offset);
     }
     let strips = axes.resized(axes.slot(2), rows.div_ceil(strip_rows));
     let grid = Walk { axes: strips, span: width, band: 1, loads: taps.saturating_mul(strip_rows) }

@@ -38,4 +38,5 @@ def window_attributes(options, default_stride):
         "strides": options.get("stride", default_stride),
         "dilations": options.get("dilation", (1, 1)),
         "pads": [*before, before[0] + extra[0], before[1] + extra[1]],
+        **({"ceil_mode": 1} if options.get("ceil_mode") else {}),
     }

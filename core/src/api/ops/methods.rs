@@ -117,6 +117,17 @@ ops! {
         space);
     /// A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. For UYVY, flip its last axis. Types: u8.
     "yuyv_to_rgb" yuyv_to_rgb<>(frame: &Tensor<'_, T>, space: ColorSpace) -> u8 = (space);
+    /// The transposed convolution of `x` `[N,C,H,W]` with `weight` `[C,O/groups,KH,KW]`, plus `bias` `[O]`;
+    /// gives `[N,O,H',W']`.
+    ///
+    /// `H'` is `(H - 1) stride + dilation (KH - 1) + 1 - 2 padding - extra_padding`. `padding` crops the top
+    /// and the left, and `padding + extra_padding` the bottom and the right. That sum may be negative, and
+    /// outputs that no tap reaches get only the bias; PyTorch's `output_padding` is `-extra_padding`.
+    ///
+    /// It takes the types of [`conv2d`](Self::conv2d), and runs as one convolution for each of the
+    /// `stride[0] * stride[1]` phases of the result. Types: integers and floats.
+    "conv_transpose2d" conv_transpose2d<W>(x: &Tensor<'_, T>, weight: &Tensor<'_, W>, bias: Option<&Tensor<'_,
+        W::Total>>, options: &Conv2dOptions) -> T::Total = (weight.id(), bias.map(Tensor::id), options);
     /// Copies `x` on the current device. A new result is contiguous, and `x` broadcasts to a given `dst`.
     /// Types: any.
     "copy" copy<>(x: &Tensor<'_, T>) -> T = ();
@@ -239,15 +250,18 @@ ops! {
     ///
     /// Beside an f32 `x`, the weight and the bias may be f16 or bf16. `H'` is
     /// `(H + 2 padding + extra_padding - dilation (KH - 1) - 1) / stride + 1`, rounded down. For images
-    /// stored as `[N,H,W,C]`, pass a permuted view. Types: floats.
+    /// stored as `[N,H,W,C]`, pass a permuted view.
+    ///
+    /// An integer `x` and weight have one type. They give i32, or u32 if unsigned, which is also the bias's
+    /// type; sums wrap. Types: integers and floats.
     "conv2d" conv2d<W>(x: &Tensor<'_, T>, weight: &Tensor<'_, W>, bias: Option<&Tensor<'_, W>>,
         options: &Conv2dOptions) -> T = (weight.id(), bias.map(Tensor::id), options);
     /// The greatest value in each window of `x` `[N,C,H,W]`, or NaN if there is one. The result's size is as
-    /// in [`conv2d`](Self::conv2d). Types: bools, integers and floats.
+    /// in [`conv2d`](Self::conv2d), unless `ceil_mode` rounds it up. Types: bools, integers and floats.
     "max_pool2d" max_pool2d<>(x: &Tensor<'_, T>, size: [u32; 2], options: &Pool2dOptions) -> T = (size,
         options);
-    /// The mean of each window of `x` `[N,C,H,W]`. The result's size is as in [`conv2d`](Self::conv2d).
-    /// Types: floats.
+    /// The mean of each window of `x` `[N,C,H,W]`. The result's size is as in
+    /// [`max_pool2d`](Self::max_pool2d). Types: floats.
     "average_pool2d" average_pool2d<>(x: &Tensor<'_, T>, size: [u32; 2],
         options: &Pool2dOptions) -> T = (size, options);
 }

@@ -150,6 +150,35 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     }
 }
 
+impl<'c, T: ElementType> Tensor<'c, T> {
+    /// [`conv2d`](Self::conv2d) of integers, whose bias and result are i32 or u32. That method's own signature
+    /// fits only floats and [`Dyn`].
+    pub fn conv2d_integer(
+        &self,
+        weight: &Tensor<'_, T>,
+        bias: Option<&Tensor<'_, T::Total>>,
+        options: &Conv2dOptions,
+    ) -> Result<Tensor<'c, T::Total>> {
+        let bias = bias.map(Tensor::id);
+        self.context().make(&"conv2d", |engine| engine.conv2d(None, self.id(), weight.id(), bias, options))
+    }
+}
+
+impl<D: ElementType> Assign<'_, D> {
+    /// [`Tensor::conv2d_integer`].
+    pub fn conv2d_integer<T: ElementType>(
+        self,
+        x: &Tensor<'_, T>,
+        weight: &Tensor<'_, T>,
+        bias: Option<&Tensor<'_, D>>,
+        options: &Conv2dOptions,
+    ) -> Result<()> {
+        self.run(&"conv2d", |engine, to| {
+            engine.conv2d(to, x.id(), weight.id(), bias.map(Tensor::id), options)
+        })
+    }
+}
+
 /// Ops without a first input, which take their type and shape from the destination.
 impl<D: ElementType> Assign<'_, D> {
     /// [`Context::concatenate`](super::Context::concatenate).

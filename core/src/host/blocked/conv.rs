@@ -24,7 +24,8 @@ fn method(command: &Command, target: Target, side: &dyn Fn(&Conv) -> usize) -> O
     let OpKind::Conv2d(window, groups, _) = command.kind else { return None };
     let (weights, groups) = (layout(command, 2).shape(), groups as usize);
     let (channels, (filters, _)) = (size(weights, 1), div_rem(size(weights, 0), groups));
-    let windows = Windows::new(command, window).filter(|_| channels > 0)?;
+    let windows =
+        Windows::new(command, window).filter(|_| channels > 0 && layout(command, 1).dtype.is_float())?;
     if (channels, filters) == (1, 1) {
         return Some(Method::Depthwise(Depthwise::new(command, windows, Combine::Weighted, target)));
     }

@@ -21,7 +21,7 @@ use problem::Gemm;
 use run::run;
 use winograd::{SPANS, Winograd};
 
-const ACCUMULATE: &str = include_str!("../../../kernels/gemm/accumulate.cl");
+pub(super) const ACCUMULATE: &str = include_str!("../../../kernels/gemm/accumulate.cl");
 
 /// A launch in which each work-item moves some elements.
 fn linear(lowering: &Lowering<'_, '_>, items: usize, elements: usize) -> Grid {

@@ -10,7 +10,7 @@ use libtensor_core::command::Window;
 use libtensor_core::{DType, Result};
 
 static PACK: [&str; 2] = [ACCUMULATE, include_str!("../../../kernels/gemm/pack.cl")];
-static PAD_INPUT: [&str; 1] = [include_str!("../../../kernels/gemm/pad_input.cl")];
+static PAD_INPUT: [&str; 2] = [ACCUMULATE, include_str!("../../../kernels/gemm/pad_input.cl")];
 
 /// The most elements of `b` that a run packs at once, unless one panel has more. They stay in the
 /// cache, and quantized weights never lie in memory at full size.
@@ -136,8 +136,9 @@ pub(super) fn pad_input(lowering: &mut Lowering<'_, '_>, gemm: &Gemm) -> Result<
     if !needed {
         return Ok(a);
     }
-    let padded = Strided::claim(lowering, Memory::Scratch, DType::F32, sizes);
+    let padded = Strided::claim(lowering, Memory::Scratch, gemm.accumulator(), sizes);
     let mut kernel = Kernel::new(lowering, &PAD_INPUT);
+    kernel.define("INTEGERS", usize::from(gemm.accumulator() != DType::F32));
     kernel.width(width);
     bind_sizes(&mut kernel, sizes);
     image.bind(&mut kernel);

@@ -1,0 +1,152 @@
+//! Transposed convolution, as ordinary convolutions.
+//!
+//! Tap `k` carries input `i` to output `i * stride + k * dilation - padding`. So the outputs that are a
+//! stride apart, a *phase*, all take the same taps. Each phase is a convolution of stride 1 with those taps
+//! in reverse, into a strided view of the result. No product has a zero that was put between the inputs.
+
+use super::convert::write_conversion;
+use super::types::total_type;
+use super::window::{check_weight_type, image_shape};
+use super::{Conv2dOptions, Destination, Draft, Totals, TotalsBias, Weights};
+use crate::command::{OpKind, Operand, Window};
+use crate::engine::{Engine, TensorId};
+use crate::expr::Step;
+use crate::{Layout, Result, ensure, error, host};
+
+impl Engine<'_> {
+    /// The transposed convolution of `x` `[N,C,H,W]` with `weight` `[C,O/groups,KH,KW]`, plus `bias` `[O]`;
+    /// gives `[N,O,H',W']`.
+    ///
+    /// `H'` is `(H - 1) stride + dilation (KH - 1) + 1 - 2 padding - extra_padding`. `padding` crops the top
+    /// and the left, and `padding + extra_padding` the bottom and the right. That sum may be negative, and
+    /// outputs that no tap reaches get only the bias; PyTorch's `output_padding` is `-extra_padding`.
+    ///
+    /// It takes the types of [`conv2d`](Self::conv2d), and runs as one convolution for each of the
+    /// `stride[0] * stride[1]` phases of the result. Types: integers and floats.
+    pub fn conv_transpose2d(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        weight: Weights,
+        bias: Option<TotalsBias>,
+        options: &Conv2dOptions,
+    ) -> Result<Totals> {
+        let shape = self.check_conv_transpose2d(x, weight, bias, options)?;
+        let filters = self.filters_by_group(weight, options.groups.max(1) as usize)?;
+        let phases = [0, 1].map(|k| shape[2 + k].min(options.stride[k].max(1) as usize));
+        let count = if shape.contains(&0) { 1 } else { phases[0].saturating_mul(phases[1]) };
+        self.releasing(filters, |engine| {
+            engine.op_in_parts("conv_transpose2d", dst, count, &mut |engine, draft, part| {
+                let out = engine.destination(draft, total_type(engine.layout(x)?.dtype), &shape)?;
+                let phase = [part / phases[1].max(1), part % phases[1].max(1)];
+                let mut operands = [out, engine.input(x)?, engine.input(filters)?];
+                engine.write_phase(draft, &mut operands, bias, options, phase)
+            })
+        })
+    }
+
+    /// The shape of the result. Every coordinate then fits in an i32.
+    #[inline(never)]
+    fn check_conv_transpose2d(
+        &self,
+        x: TensorId,
+        weight: TensorId,
+        bias: Option<TensorId>,
+        options: &Conv2dOptions,
+    ) -> Result<[usize; 4]> {
+        let (x, weight) = (self.layout(x)?, self.layout(weight)?);
+        check_weight_type(x.dtype, weight.dtype)?;
+        let mut shape = image_shape(x)?;
+        let &[channels, filters, rows, columns] = weight.shape() else {
+            return Err(error!(Shape, "the weight is {}, not [C,O/groups,KH,KW]", weight.shape()));
+        };
+        let groups = options.groups.max(1) as usize;
+        ensure!(
+            channels == shape[1] && channels.is_multiple_of(groups),
+            Shape,
+            "x is {} but the weight is {}; the channels do not fit groups = {}",
+            x.shape(),
+            weight.shape(),
+            groups
+        );
+        shape[1] = filters.saturating_mul(groups);
+        self.check_bias(x.dtype, bias, shape[1])?;
+        for (k, taps) in [rows, columns].into_iter().enumerate() {
+            ensure!(taps > 0, Argument, "the window is empty");
+            ensure!(shape[2 + k] > 0, Shape, "x is {}, which has no pixels", x.shape());
+            let (stride, dilation) = (options.stride[k].max(1), options.dilation[k].max(1));
+            let distance = |count: usize, step: u32| (count as i64 - 1).saturating_mul(step.into());
+            let full =
+                distance(shape[2 + k], stride).saturating_add(distance(taps, dilation)).saturating_add(1);
+            let before = i64::from(options.padding[k]);
+            let size = full.saturating_sub(2 * before + i64::from(options.extra_padding[k]));
+            let largest = full.max(size.saturating_add(before)).max(stride.max(dilation).into());
+            ensure!(largest <= i32::MAX.into(), Limit, "a padded size, stride or dilation is above 2^31 - 1");
+            ensure!(size > 0, Shape, "the padding crops all {} outputs of an axis", full as usize);
+            shape[2 + k] = size as usize;
+        }
+        Ok(shape)
+    }
+
+    /// A new tensor with the weights as a convolution takes them, `[O,C/groups,KH,KW]`. It is a view where
+    /// strides can express that, and else a copy, which a recording makes once if the weights are constant.
+    #[inline(never)]
+    fn filters_by_group(&mut self, weight: TensorId, groups: usize) -> Result<TensorId> {
+        let [channels, filters, rows, columns] = image_shape(self.layout(weight)?)?;
+        let shape = [filters.saturating_mul(groups), channels / groups.max(1), rows, columns];
+        let grouped =
+            |weight: &Layout| weight.reshape(&[groups, shape[1], filters, rows, columns])?.transpose(1, 2);
+        if let Ok(layout) = grouped(self.layout(weight)?)?.reshape(&shape) {
+            return self.view(weight, |_| Ok(layout));
+        }
+        self.op("conv_transpose2d", None, &mut |engine, draft| {
+            let mut input = engine.input(weight)?;
+            let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
+            input.layout = grouped(&input.layout)?;
+            out.layout = out.layout.reshape(input.layout.shape())?;
+            write_conversion(draft, &out, &input)
+        })
+    }
+
+    /// Drafts the outputs from `phase` on, a stride apart. It narrows the operands to what those need.
+    fn write_phase(
+        &self,
+        draft: &mut Draft,
+        [out, x, filters]: &mut [Operand; 3],
+        bias: Option<TensorId>,
+        options: &Conv2dOptions,
+        phase: [usize; 2],
+    ) -> Result<()> {
+        let mut window = Window { size: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
+        for k in 0..2 {
+            let (axis, stride) = (2 + k as isize, options.stride[k].max(1) as usize);
+            out.layout = out.layout.slice(axis, phase[k] as isize, isize::MAX, stride as isize)?;
+            let (target, dilation) =
+                (phase[k] + options.padding[k] as usize, options.dilation[k].max(1) as usize);
+            let count = if filters.layout.is_empty() { 0 } else { filters.layout.size_and_stride(2 + k).0 };
+            // The taps that land on this phase, from the last, which reads the earliest input.
+            let mut taps = (0..count).rev().filter(|tap| tap * dilation % stride == target % stride);
+            let Some(last) = taps.next() else {
+                x.layout = x.layout.slice(axis, 0, 0, 1)?;
+                continue;
+            };
+            let step = taps.next().map_or(count, |tap| last - tap);
+            filters.layout = filters.layout.slice(axis, last as isize, isize::MIN, -(step as isize))?;
+            let (size, gap) = (last / step.max(1) + 1, step.min(last) * dilation / stride);
+            let start = (target / stride) as isize - (last * dilation / stride) as isize;
+            let end = start.saturating_add_unsigned(out.layout.size_and_stride(2 + k).0 + (size - 1) * gap);
+            x.layout = x.layout.slice(axis, start.max(0), end.max(0), 1)?;
+            (window.size[k], window.padding[k]) = (size as u32, start.min(0).unsigned_abs() as u32);
+            window.dilation[k] = if size > 1 { gap as u32 } else { 1 };
+        }
+        if !x.layout.is_empty() {
+            return self.write_conv2d(draft, [out, x, filters], bias, window, options.groups.max(1));
+        }
+        let command = draft.begin(OpKind::Map, &host::MAP, out)?;
+        let value = match bias {
+            Some(bias) => Step::Cast(self.load_channels(command, bias, out.layout.shape())?),
+            None => Step::Constant(0),
+        };
+        command.epilogue.push(out.layout.dtype, value).map(drop)
+    }
+}
