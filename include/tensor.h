@@ -1645,6 +1645,21 @@ tensor_t tensor_conv_transpose2d(tensor_context *cx, tensor_t dst, tensor_t x, t
  * @{
  */
 
+/** How tensor_scatter_reduce() combines: one of the `TENSOR_COMBINE_` constants. */
+typedef uint32_t tensor_combine;
+
+/** The sum; integers wrap. */
+#define TENSOR_COMBINE_ADD 0
+
+/** The product; integers wrap. */
+#define TENSOR_COMBINE_MULTIPLY 1
+
+/** The lesser, or NaN if either is. */
+#define TENSOR_COMBINE_MINIMUM 2
+
+/** The greater, or NaN if either is. */
+#define TENSOR_COMBINE_MAXIMUM 3
+
 /** What tensor_pad() puts around a tensor: one of the `TENSOR_PAD_` constants. */
 typedef uint32_t tensor_padding;
 
@@ -1672,6 +1687,57 @@ typedef uint32_t tensor_interpolation;
  */
 #define TENSOR_BILINEAR 1
 
+/**
+ * How tensor_resample2d() makes a value from the pixels around a position: one of the `TENSOR_FILTER_`
+ * constants.
+ */
+typedef uint32_t tensor_filter;
+
+/** A blend of the two nearest on each axis. */
+#define TENSOR_FILTER_LINEAR 0
+
+/** Keys' cubic, over the four nearest on each axis. */
+#define TENSOR_FILTER_CUBIC 1
+
+/** The nearest pixel, and the lower one at a tie: ONNX's `round_prefer_floor`. */
+#define TENSOR_FILTER_NEAREST_HALF_DOWN 2
+
+/** The nearest pixel, and the upper one at a tie: ONNX's `round_prefer_ceil`. */
+#define TENSOR_FILTER_NEAREST_HALF_UP 3
+
+/** The pixel at or below the position. */
+#define TENSOR_FILTER_FLOOR 4
+
+/** The pixel at or above it. */
+#define TENSOR_FILTER_CEIL 5
+
+/**
+ * Where output `i` lies on an axis of `in` pixels that is resampled to `out`: one of the
+ * `TENSOR_COORDINATES_` constants.
+ */
+typedef uint32_t tensor_coordinates;
+
+/** `(i + 0.5) / scale - 0.5`. */
+#define TENSOR_COORDINATES_HALF_PIXEL 0
+
+/** That plus `(in - out / scale) / 2`, which keeps the centre in place. */
+#define TENSOR_COORDINATES_HALF_PIXEL_SYMMETRIC 1
+
+/** As ::TENSOR_COORDINATES_HALF_PIXEL, but 0 if `out` is 1. */
+#define TENSOR_COORDINATES_PYTORCH_HALF_PIXEL 2
+
+/** `i (in - 1) / (out - 1)`, or 0 if `out` is 1. */
+#define TENSOR_COORDINATES_ALIGN_CORNERS 3
+
+/** `i / scale`. */
+#define TENSOR_COORDINATES_ASYMMETRIC 4
+
+/** `(i + 0.5) / scale`. */
+#define TENSOR_COORDINATES_TF_HALF_PIXEL_FOR_NEAREST 5
+
+/** Evenly from the region's start to its end, or at its middle if `out` is 1. */
+#define TENSOR_COORDINATES_CROP_AND_RESIZE 6
+
 /** How a frame's Y, U and V stand for colours: one of the `TENSOR_BT` constants. */
 typedef uint32_t tensor_color_space;
 
@@ -1686,6 +1752,31 @@ typedef uint32_t tensor_color_space;
 
 /** BT.709 with Y from 0 to 255. */
 #define TENSOR_BT709_FULL 3
+
+/** How tensor_resample2d() samples. Each pair is `{vertical, horizontal}`. */
+typedef struct tensor_resample_options {
+  /** `sizeof(tensor_resample_options)`, or 0. */
+  uint32_t size;
+  /** How a value is made. Default: linear. */
+  tensor_filter filter;
+  /** Where each output lies. Default: half-pixel centres. */
+  tensor_coordinates coordinates;
+  /** The output's size over the input's, as a model states it. Default: the quotient of the sizes. */
+  float scale[2];
+  /** If not 0, a linear or cubic filter widens by `1 / scale` on an axis that shrinks. */
+  uint32_t antialias;
+  /** If not 0, taps outside the image are left out. Default: they read its edge. */
+  uint32_t exclude_outside;
+  /** The cubic's slope at a distance of 1. Default: -0.75. */
+  float cubic_coefficient;
+  /**
+   * For ::TENSOR_COORDINATES_CROP_AND_RESIZE: top, left, bottom and right, where 0 is the first pixel and 1
+   * the last.
+   */
+  float region[4];
+  /** For the same: the result at a position outside the image. */
+  float outside;
+} tensor_resample_options;
 
 /**
  * NumPy's `take`: the slices of `x` at `indices` along `axis`, which the shape of `indices` replaces.
@@ -1721,6 +1812,17 @@ tensor_t tensor_scatter_along(tensor_context *cx, tensor_t dst, tensor_t indices
                               ptrdiff_t axis);
 
 /**
+ * tensor_scatter_along(), but each value is combined with what is in its place, and every one of repeated
+ * indices counts.
+ *
+ * An element takes its values in their order along `axis`, on every device. Floats are combined in f32 and
+ * rounded once. The work along `axis` is serial, and needs 8 bytes of scratch memory for each element of
+ * `dst`. Types: integers and floats.
+ */
+tensor_t tensor_scatter_reduce(tensor_context *cx, tensor_t dst, tensor_t indices, tensor_t values,
+                               ptrdiff_t axis, tensor_combine combine);
+
+/**
  * Adds `before[k]` and `after[k]` elements to each axis. Lists shorter than the rank apply to the last axes.
  * Types: bools, integers and floats. `value` is a scalar, which only ::TENSOR_PAD_CONSTANT uses.
  */
@@ -1740,6 +1842,19 @@ tensor_t tensor_concatenate(tensor_context *cx, tensor_t dst, const tensor_t *pa
  */
 tensor_t tensor_resize2d(tensor_context *cx, tensor_t dst, tensor_t x, size_t height, size_t width,
                          tensor_interpolation interpolation);
+
+/**
+ * tensor_resize2d() with every mode of ONNX's Resize.
+ *
+ * The options say where each output lies in `x`, and how its value is made from the pixels there. Positions
+ * are computed in f32, and every device picks the same pixels. Integers round to nearest even and saturate,
+ * and only the filters that pick one pixel take bools.
+ *
+ * A scale is 0, or from 2^-24 to 2^24; when antialiasing, it leaves at least half a pixel of its axis. A
+ * region's bounds lie within 2^24 of 0. Types: bools, integers and floats. `options` may be null.
+ */
+tensor_t tensor_resample2d(tensor_context *cx, tensor_t dst, tensor_t x, size_t height, size_t width,
+                           const tensor_resample_options *options);
 
 /**
  * An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.

@@ -2,6 +2,7 @@
 
 use crate::expr::Expr;
 use crate::host::HostKernel;
+use crate::resampling::Resampling;
 use crate::{DType, Layout, MAX_RANK, Result, Shape, error};
 
 pub use crate::capacities::{MAX_KERNEL_ARGS, MAX_OPERANDS};
@@ -189,6 +190,20 @@ pub enum Border {
     Reflect,
 }
 
+/// How a scatter combines a value with what is in its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Combine {
+    /// The sum; integers wrap.
+    Add,
+    /// The product; integers wrap.
+    Multiply,
+    /// The lesser, or NaN if either is.
+    Minimum,
+    /// The greater, or NaN if either is.
+    Maximum,
+}
+
 /// How a resize samples. Neither way antialiases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -276,12 +291,13 @@ pub enum OpKind {
     /// Input `index` and a prologue, whose value has the destination's type; no epilogue. `index`
     /// has the domain's shape, and the destination too except on this axis. The value at `i` is
     /// stored at `i` with the axis' coordinate replaced as in `Gather`, or nowhere if out of range.
-    Scatter(u8),
+    /// With a `Combine`, each value in turn along the axis is combined with what is there, in the lane.
+    Scatter(u8, Option<Combine>),
     /// Input `x` and an epilogue. The result at `i` is `x[i - before]`, or else the border.
     Pad([usize; MAX_RANK], Border),
     /// Input `x` `[..., H, W]`, not empty and of any type with a lane, and an epilogue; the
     /// destination is `[..., H', W']`.
-    Resize(Interpolation),
+    Resize(Resampling),
     /// A user's kernel. Every operand has its own access and may be empty; no expressions.
     Custom(Launch),
 }
@@ -291,7 +307,7 @@ impl OpKind {
     pub fn inputs(&self) -> usize {
         match self {
             Self::Map | Self::Reduce(_) | Self::Row(_) | Self::TopK(_) | Self::Custom(_) => 0,
-            Self::Convert | Self::Pool(..) | Self::Scatter(_) | Self::Pad(..) | Self::Resize(_) => 1,
+            Self::Convert | Self::Pool(..) | Self::Scatter(..) | Self::Pad(..) | Self::Resize(_) => 1,
             Self::Matmul | Self::Conv2d(..) | Self::Gather(_) => 2,
         }
     }

@@ -79,6 +79,8 @@ pub mod ops;
 pub mod profile;
 #[doc(hidden)]
 pub mod recording;
+#[doc(hidden)]
+pub mod resampling;
 mod self_test;
 mod simd;
 mod sort;

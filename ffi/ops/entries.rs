@@ -81,6 +81,9 @@ entries! {
         axis: isize) = scatter(dst.get(), indices.get(), values.arg(), axis);
     "scatter_along" tensor_scatter_along(dst: tensor_t, indices: tensor_t, values: tensor_t,
         axis: isize) = scatter_along(dst.get(), indices.get(), values.arg(), axis);
+    "scatter_reduce" tensor_scatter_reduce(dst: tensor_t, indices: tensor_t, values: tensor_t, axis: isize,
+        combine: tensor_combine) = scatter_reduce(dst.get(), indices.get(), values.arg(), axis,
+        to_combine(combine)?);
     "fill" tensor_fill(dst: tensor_t, value: tensor_t) = fill(dst.get(), value.arg());
     "full" tensor_full(dtype: tensor_dtype, shape: tensor_dims, value: tensor_t) = full(to_dtype(dtype)?,
         shape.shape()?, value.arg());
@@ -125,6 +128,12 @@ entries! {
         to_axes(&axes)?);
     "argmax" tensor_argmax(dst: tensor_t, x: tensor_t, axes: tensor_dims) = argmax(dst.dst(), x.get(),
         to_axes(&axes)?);
+    "resize2d" tensor_resize2d(dst: tensor_t, x: tensor_t, height: usize, width: usize,
+        interpolation: tensor_interpolation) = resize2d(dst.dst(), x.get(), [height, width],
+        to_interpolation(interpolation)?);
+    "resample2d" tensor_resample2d(dst: tensor_t, x: tensor_t, height: usize, width: usize,
+        options: *const tensor_resample_options) = resample2d(dst.dst(), x.get(), [height, width],
+        &read_struct(options)?.decode()?);
     "softmax" tensor_softmax(dst: tensor_t, x: tensor_t, axis: isize) = softmax(dst.dst(), x.get(), axis);
     "log_softmax" tensor_log_softmax(dst: tensor_t, x: tensor_t, axis: isize) = log_softmax(dst.dst(),
         x.get(), axis);
@@ -145,9 +154,6 @@ entries! {
         to_padding(mode, value)?);
     "concatenate" tensor_concatenate(dst: tensor_t, parts: *const tensor_t, count: usize,
         axis: isize) = concatenate(dst.dst(), tensor_list(parts, count)?, axis);
-    "resize2d" tensor_resize2d(dst: tensor_t, x: tensor_t, height: usize, width: usize,
-        interpolation: tensor_interpolation) = resize2d(dst.dst(), x.get(), [height, width],
-        to_interpolation(interpolation)?);
     "conv2d" tensor_conv2d(dst: tensor_t, x: tensor_t, weight: tensor_t, bias: tensor_t,
         options: *const tensor_conv2d_options) = conv2d(dst.dst(), x.get(), weight.get(), bias.optional(),
         &read_struct(options)?.decode());

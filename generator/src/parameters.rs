@@ -125,6 +125,14 @@ pub const KINDS: &[Kind] = &[
         ..plain("Interpolation", "$: Interpolation")
     },
     Kind { c: "$: tensor_color_space", from_c: "to_color_space($)?", ..plain("ColorSpace", "$: ColorSpace") },
+    Kind { c: "$: tensor_combine", from_c: "to_combine($)?", ..plain("Combine", "$: Combine") },
+    Kind {
+        declared: "&ResampleOptions",
+        c: "$: *const tensor_resample_options",
+        from_c: "&read_struct($)?.decode()?",
+        rust: "$: &ResampleOptions",
+        ..OPTIONS
+    },
     Kind {
         declared: "&Conv2dOptions",
         c: "$: *const tensor_conv2d_options",

@@ -67,6 +67,8 @@ TENSOR_OP_(gather, (Input indices, ptrdiff_t axis), indices, axis)
 TENSOR_OP_(gather_along, (Input indices, ptrdiff_t axis), indices, axis)
 TENSOR_IN_PLACE_(scatter, (Input indices, Input values, ptrdiff_t axis), indices, values, axis)
 TENSOR_IN_PLACE_(scatter_along, (Input indices, Input values, ptrdiff_t axis), indices, values, axis)
+TENSOR_IN_PLACE_(scatter_reduce, (Input indices, Input values, ptrdiff_t axis, tensor_combine combine),
+    indices, values, axis, combine)
 TENSOR_IN_PLACE_(fill, (Input value), value)
 TENSOR_OP_(greater, (Input b), b)
 TENSOR_OP_(greater_equal, (Input b), b)
@@ -85,6 +87,10 @@ TENSOR_OP_(min, (Dims axes = {}), axes)
 TENSOR_OP_(max, (Dims axes = {}), axes)
 TENSOR_OP_(argmin, (Dims axes = {}), axes)
 TENSOR_OP_(argmax, (Dims axes = {}), axes)
+TENSOR_OP_(resize2d, (size_t height, size_t width, tensor_interpolation interpolation), height, width,
+    interpolation)
+TENSOR_OP_(resample2d, (size_t height, size_t width, const tensor_resample_options &options = {}), height,
+    width, detail::sized(options))
 TENSOR_OP_(softmax, (ptrdiff_t axis = -1), axis)
 TENSOR_OP_(log_softmax, (ptrdiff_t axis = -1), axis)
 TENSOR_OP_(cumsum, (ptrdiff_t axis), axis)
@@ -97,8 +103,6 @@ TENSOR_OP_(batch_norm, (Input mean, Input variance, Input scale, Input bias, flo
     scale, bias, epsilon)
 TENSOR_OP_(pad, (Dims before, Dims after, tensor_padding mode = TENSOR_PAD_CONSTANT, Input value = 0), before,
     after, mode, value)
-TENSOR_OP_(resize2d, (size_t height, size_t width, tensor_interpolation interpolation), height, width,
-    interpolation)
 TENSOR_OP_(conv2d, (Input weight, Input bias = {}, const tensor_conv2d_options &options = {}), weight, bias,
     detail::sized(options))
 TENSOR_OP_(max_pool2d, (uint32_t height, uint32_t width, const tensor_pool2d_options &options = {}), height,

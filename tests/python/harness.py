@@ -143,8 +143,8 @@ def run(cx, name, case, layouts, recorded):
         if recorded:
             recording, outputs = cx.record(lambda: [call()])
             try:
-                cx.replay(recording)
-                cx.replay(recording)
+                for _ in range(1 if case.accumulates else 2):
+                    cx.replay(recording)
             finally:
                 cx.release_recording(recording)
         result = outputs[0] if recorded else call()

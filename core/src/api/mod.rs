@@ -64,7 +64,9 @@ pub use crate::command::{Access, Interpolation};
 pub use crate::engine::{Counters, Event, Kind, Layer, Limits, Metadata, Value};
 pub use crate::formats::{Directory, Entry, Format, Text};
 pub use crate::host::Workers;
-pub use crate::ops::{ColorSpace, Conv2dOptions, Extreme, Pool2dOptions};
+pub use crate::ops::{
+    ColorSpace, Combine, Conv2dOptions, Coordinates, Extreme, Filter, Pool2dOptions, ResampleOptions,
+};
 pub use crate::profile::{Clock, Profile, Span, SpanKind};
 pub use crate::recording::{Lifetime, Notation, Summary};
 pub use half::{bf16, f16};

@@ -2,11 +2,13 @@
 
 use super::element::{read, write};
 use super::evaluator::capacity;
+use super::fold::{Fold, Max, Min, Product, State, Sum};
 use super::grid::{Grid, NO_AXIS, PerAxis, size, stride};
-use super::job::Job;
+use super::job::{Job, Target, layout};
 use super::view::View2d;
 use crate::Lane;
-use crate::command::{Border, OpKind};
+use crate::backend::Plan;
+use crate::command::{Border, Combine, Command, OpKind};
 
 /// The coordinate that an element of `indices` names on an axis of `len`, if it is in range.
 #[inline(always)]
@@ -50,11 +52,9 @@ pub(super) unsafe fn gather(job: &Job<'_>) {
     });
 }
 
-/// Among values for one place, the last along the axis wins.
-pub(super) unsafe fn scatter(job: &Job<'_>) {
-    let OpKind::Scatter(axis) = job.command.kind else { return };
-    let (axis, domain) = (usize::from(axis), &job.command.domain);
-    let (len, step) = (size(job.layout(0).shape(), axis), stride(job.layout(0), axis));
+/// The tiles of a scatter's domain. They reach each place's values in their order along the axis.
+fn scatter_grid(job: &Job<'_>) -> Grid {
+    let domain = &job.command.domain;
     let mut grid = Grid::new(domain, 0..domain.len());
     // Tiles of few elements cost more than their work, so their rows run along the longest axis left.
     if let Some(depth) =
@@ -63,6 +63,14 @@ pub(super) unsafe fn scatter(job: &Job<'_>) {
         grid.place(grid.axis(depth), grid.sizes[depth], 1);
     }
     grid.limit_tiles(capacity(job.command), capacity(job.command));
+    grid
+}
+
+/// Among values for one place, the last along the axis wins.
+pub(super) unsafe fn scatter(job: &Job<'_>) {
+    let OpKind::Scatter(axis, _) = job.command.kind else { return };
+    let (axis, grid) = (usize::from(axis), scatter_grid(job));
+    let (len, step) = (size(job.layout(0).shape(), axis), stride(job.layout(0), axis));
     job.with_evaluator(|evaluator| {
         grid.visit(&PerAxis::default(), 0..grid.tiles(), &mut |tile| {
             let (to, indices) = (view_without(job, 0, tile, axis), job.view(1, tile));
@@ -89,6 +97,67 @@ pub(super) unsafe fn scatter(job: &Job<'_>) {
             }
         });
     });
+}
+
+/// Scratch memory for a [`State`] of each element of the destination.
+pub(super) fn plan_states(command: &Command, _: Target, _: bool) -> Plan {
+    let states = layout(command, 0).len().saturating_add(1);
+    Plan { scratch_bytes: states.saturating_mul(size_of::<State>()), ..Plan::default() }
+}
+
+/// Each element that an index names is loaded into its state, takes its values there, and is stored. So
+/// a narrow float is rounded once, and a sum carries its rounding error.
+pub(super) unsafe fn scatter_reduce(job: &Job<'_>) {
+    #[derive(PartialEq)]
+    enum Pass {
+        Load,
+        Combine,
+        Store,
+    }
+    let OpKind::Scatter(axis, Some(combine)) = job.command.kind else { return };
+    let (axis, grid, destination) = (usize::from(axis), scatter_grid(job), job.layout(0));
+    let (len, step) = (size(destination.shape(), axis), stride(destination, axis));
+    let lane = destination.dtype.lane().unwrap_or(Lane::Float);
+    // States lie in row-major order.
+    let pitch = |along: usize| destination.shape().iter().skip(along + 1).product::<usize>();
+    let mut pitches = PerAxis(core::array::from_fn(pitch));
+    let state_step = core::mem::take(&mut pitches[axis]);
+    job.with_evaluator(|evaluator| {
+        for pass in [Pass::Load, Pass::Combine, Pass::Store] {
+            grid.visit(&PerAxis::default(), 0..grid.tiles(), &mut |tile| {
+                let (to, indices) = (view_without(job, 0, tile, axis), job.view(1, tile));
+                let values = if pass == Pass::Combine { evaluator.prologue(tile) } else { core::ptr::null() };
+                let first: usize = (0..destination.rank()).map(|k| tile.index[k] * pitches[k]).sum();
+                for row in 0..tile.rows {
+                    for col in 0..tile.cols {
+                        let Some(at) = coordinate(&indices, row, col, len) else { continue };
+                        let line = first + row * pitches[tile.row_axis()] + col * pitches[tile.col_axis()];
+                        let state = job.scratch::<State>().add(line + at as usize * state_step);
+                        let place = to.offset(row, col) + at * step;
+                        match pass {
+                            Pass::Load => {
+                                state.write(State { value: read(to.dtype, to.base, place), extra: 0 })
+                            }
+                            Pass::Combine => {
+                                absorb(combine, lane, &mut *state, *values.add(row * tile.cols + col))
+                            }
+                            Pass::Store => write(to.dtype, to.base.cast_mut(), place, (*state).value),
+                        }
+                    }
+                }
+            });
+        }
+    });
+}
+
+#[inline(always)]
+fn absorb(combine: Combine, lane: Lane, state: &mut State, value: u32) {
+    match combine {
+        Combine::Add => Sum::absorb(lane, state, value),
+        Combine::Multiply => Product::absorb(lane, state, value),
+        Combine::Minimum => Min::absorb(lane, state, value),
+        Combine::Maximum => Max::absorb(lane, state, value),
+    }
 }
 
 /// Where coordinate `at` of a padded axis comes from; `None` for the constant.

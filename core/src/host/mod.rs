@@ -120,8 +120,10 @@ kernels! {
     AVERAGE_POOL = blocked::POOL.or_direct(direct::average_pool);
     GATHER = HostKernel::new(indexed::gather);
     SCATTER = HostKernel::new(indexed::scatter);
+    SCATTER_REDUCE = HostKernel { plan: Some(indexed::plan_states), ..HostKernel::new(indexed::scatter_reduce) };
     PAD = HostKernel::new(indexed::pad);
     RESIZE = HostKernel::new(resize::run);
+    FILTERED_RESIZE = HostKernel::new(resize::filtered);
     NONE = HostKernel::new(|_| ());
 }
 

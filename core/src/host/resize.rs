@@ -1,12 +1,13 @@
-//! `Resize`: nearest and bilinear sampling of the last two axes.
+//! `Resize`: sampling of the last two axes.
 
-use super::element::{Element, with_element};
+use super::element::{Element, read, with_element};
 use super::grid::{NO_AXIS, Tile, size, stride};
 use super::job::Job;
 use super::view::View2d;
 use crate::Lane;
 use crate::capacities::{FAST_PATHS, RESIZE_COLUMNS};
-use crate::command::{Interpolation, OpKind};
+use crate::command::OpKind;
+use crate::resampling::{Filter, Method, Resampling, Sampler};
 
 /// The offsets of the two elements around a sample on one axis, and the weight of the second.
 #[derive(Clone, Copy, Default)]
@@ -17,29 +18,71 @@ struct Taps {
 
 /// One axis of the input, and its size in the destination.
 #[derive(Clone, Copy)]
-struct Axis {
+struct Axis<'a> {
+    resampling: &'a Resampling,
+    sampler: Sampler,
     from: usize,
     to: usize,
     stride: isize,
-    bilinear: bool,
-    /// `from / to`.
-    scale: f32,
 }
 
-impl Axis {
+impl Axis<'_> {
     #[inline]
     fn taps(&self, at: usize) -> Taps {
-        let last = self.from.saturating_sub(1);
-        let (first, weight) = if self.bilinear {
-            let position = (self.scale * (at as f32 + 0.5) - 0.5).max(0.0);
+        let (last, method) = (self.from.saturating_sub(1), self.resampling.method);
+        let (first, weight) = if method != Method::Quotient {
+            let position = self.sampler.position(at).max(0.0);
             let first = (position as usize).min(last);
-            (first, (position - first as f32).min(1.0))
+            let fraction = (position - first as f32).min(1.0);
+            let rounds_up = method == Method::Nearest && fraction > self.resampling.threshold();
+            (last.min(first + usize::from(rounds_up)), fraction)
         } else if let Some(product) = at.checked_mul(self.from) {
             (product / self.to.max(1), 0.0)
         } else {
             ((at as u128 * self.from as u128 / self.to.max(1) as u128) as usize, 0.0)
         };
         Taps { offsets: [first as isize * self.stride, last.min(first + 1) as isize * self.stride], weight }
+    }
+
+    fn is_outside(&self, at: usize) -> bool {
+        !(0.0..=self.from as f32 - 1.0).contains(&self.sampler.position(at))
+    }
+
+    /// The filter's weight for the pixel at this distance from a position.
+    #[inline(always)]
+    fn weight(&self, distance: f32) -> f32 {
+        let (d, a) = ((distance * self.sampler.narrowing).abs(), self.resampling.options.cubic_coefficient);
+        match self.resampling.options.filter {
+            Filter::Cubic if d <= 1.0 => ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0,
+            Filter::Cubic if d < 2.0 => a * (d - 1.0) * (d - 2.0) * (d - 2.0),
+            _ => (1.0 - d).max(0.0),
+        }
+    }
+
+    /// The weighted mean of `value` of each offset around an output.
+    #[inline(always)]
+    fn mean(&self, at: usize, value: impl Fn(isize) -> f32) -> f32 {
+        let ((reach, count), last) = (self.resampling.support(&self.sampler), self.from as isize - 1);
+        let position = self.sampler.position(at).max(-reach).min(last as f32 + reach);
+        let first = libm::floorf(position - reach) as isize + 1;
+        let (mut sum, mut weights) = (0.0, 0.0);
+        for pixel in first..first + count as isize {
+            let inside = pixel.min(last).max(0);
+            if inside == pixel || !self.resampling.options.exclude_outside {
+                let weight = self.weight(pixel as f32 - position);
+                (sum, weights) = (sum + weight * value(inside * self.stride), weights + weight);
+            }
+        }
+        sum / weights
+    }
+}
+
+#[inline(always)]
+fn to_float(lane: Option<Lane>, bits: u32) -> f32 {
+    match lane {
+        Some(Lane::Signed) => bits as i32 as f32,
+        Some(Lane::Unsigned) => bits as f32,
+        _ => f32::from_bits(bits),
     }
 }
 
@@ -51,42 +94,68 @@ fn sample(bilinear: bool, lane: Option<Lane>, y: Taps, x: Taps, get: impl Fn(isi
     }
     let mut corners = [0.0; 4];
     for i in 0..4 {
-        let bits = get(y.offsets[i / 2] + x.offsets[i % 2]);
-        corners[i] = match lane {
-            Some(Lane::Signed) => bits as i32 as f32,
-            Some(Lane::Unsigned) => bits as f32,
-            _ => f32::from_bits(bits),
-        };
+        corners[i] = to_float(lane, get(y.offsets[i / 2] + x.offsets[i % 2]));
     }
     let mix = |a: f32, b: f32, weight: f32| a * (1.0 - weight) + b * weight;
     mix(mix(corners[0], corners[1], x.weight), mix(corners[2], corners[3], x.weight), y.weight).to_bits()
 }
 
-pub(super) unsafe fn run(job: &Job<'_>) {
+/// Some outputs of one tile: its rows, each in its own plane or one below the other.
+struct Outputs<'a> {
+    tile: &'a Tile,
+    /// Row `r` is the plane of the tile's row `r`.
+    planes: View2d,
+    /// The first output's row and column, and how far each row of the tile moves down.
+    top: usize,
+    left: usize,
+    down: usize,
+    out: *mut u32,
+}
+
+/// Fills the destination with `fill`, and then puts the constant wherever a crop leaves the image.
+#[inline(always)]
+unsafe fn produce(job: &Job<'_>, fill: impl Fn(&[Axis<'_>; 2], &Outputs<'_>)) {
+    let OpKind::Resize(ref resampling) = job.command.kind else { return };
     let (destination, input) = (job.layout(0), job.layout(1));
-    let bilinear = matches!(job.command.kind, OpKind::Resize(Interpolation::Bilinear));
     let (height, width) = (input.rank().wrapping_sub(2), input.rank().wrapping_sub(1));
-    let [vertical, horizontal] = [height, width].map(|axis| {
+    let axes = [0, 1].map(|k| {
+        let axis = height.wrapping_add(k);
         let (from, to) = (size(input.shape(), axis), size(destination.shape(), axis));
-        Axis { from, to, stride: stride(input, axis), bilinear, scale: from as f32 / to as f32 }
+        Axis { resampling, sampler: resampling.sampler(k, from, to), from, to, stride: stride(input, axis) }
     });
+    let taps = |axis: &Axis<'_>| resampling.support(&axis.sampler).1;
+    let cost =
+        if resampling.method == Method::Filtered { taps(&axes[0]).saturating_mul(taps(&axes[1])) } else { 4 };
     let mut grid = job.destination_grid();
-    grid.place(width, horizontal.to, 0);
-    job.produce(grid, 4, &|tile: &Tile, out| {
+    grid.place(width, axes[1].to, 0);
+    job.produce(grid, cost, &|tile: &Tile, out| {
         let moves_down = tile.row_axis() == height;
         let mut index = tile.index;
         (index[height], index[width]) = (0, 0);
-        let x: View2d = job.view_at(1, &index, [if moves_down { NO_AXIS } else { tile.row_axis() }, NO_AXIS]);
+        let planes = job.view_at(1, &index, [if moves_down { NO_AXIS } else { tile.row_axis() }, NO_AXIS]);
+        let (top, left, down) = (tile.index[height], tile.index[width], usize::from(moves_down));
+        fill(&axes, &Outputs { tile, planes, top, left, down, out });
+        for row in (0..tile.rows).filter(|_| resampling.crops()) {
+            for col in 0..tile.cols {
+                if axes[0].is_outside(top + row * down) || axes[1].is_outside(left + col) {
+                    *out.add(row * tile.cols + col) = resampling.outside_bits(planes.dtype.lane());
+                }
+            }
+        }
+    });
+}
+
+/// Every method but [`Method::Filtered`].
+pub(super) unsafe fn run(job: &Job<'_>) {
+    produce(job, |[vertical, horizontal], &Outputs { tile, planes, top, left, down, out }| {
+        let bilinear = vertical.resampling.method == Method::Bilinear;
         let mut columns = [Taps::default(); RESIZE_COLUMNS];
         for first in (0..tile.cols).step_by(RESIZE_COLUMNS) {
             let columns = &mut columns[..RESIZE_COLUMNS.min(tile.cols - first)];
-            columns
-                .iter_mut()
-                .zip(tile.index[width] + first..)
-                .for_each(|(taps, at)| *taps = horizontal.taps(at));
+            columns.iter_mut().zip(left + first..).for_each(|(taps, at)| *taps = horizontal.taps(at));
             for row in 0..tile.rows {
-                let y = vertical.taps(tile.index[height] + if moves_down { row } else { 0 });
-                let (x, out) = (x.at(row, 0), out.add(row * tile.cols + first));
+                let y = vertical.taps(top + row * down);
+                let (x, out) = (planes.at(row, 0), out.add(row * tile.cols + first));
                 macro_rules! fill {
                     ($get:expr) => {
                         for (col, &taps) in columns.iter().enumerate() {
@@ -97,8 +166,23 @@ pub(super) unsafe fn run(job: &Job<'_>) {
                 if FAST_PATHS {
                     with_element!(x.dtype, fill!(|at| E::get(x.base, x.start + at)));
                 } else {
-                    fill!(|at| super::element::read(x.dtype, x.base, x.start + at));
+                    fill!(|at| read(x.dtype, x.base, x.start + at));
                 }
+            }
+        }
+    });
+}
+
+pub(super) unsafe fn filtered(job: &Job<'_>) {
+    produce(job, |[vertical, horizontal], &Outputs { tile, planes, top, left, down, out }| {
+        for row in 0..tile.rows {
+            let (x, lane) = (planes.at(row, 0), planes.dtype.lane());
+            for col in 0..tile.cols {
+                let value = vertical.mean(top + row * down, |line| {
+                    horizontal
+                        .mean(left + col, |at| to_float(lane, read(x.dtype, x.base, x.start + line + at)))
+                });
+                *out.add(row * tile.cols + col) = value.to_bits();
             }
         }
     });

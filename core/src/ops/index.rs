@@ -3,12 +3,12 @@
 //! A negative index counts from the end. One out of range reads as 0 and writes nothing, since a
 //! device cannot report it without a wait.
 
-use super::types::{INDICES, LANES};
+use super::types::{INDICES, LANES, NUMBERS};
 use super::{
     Destination, Draft, Indices, block_axis, input_and_result, size_of_axis, stretch, swap_with_last,
     with_size,
 };
-use crate::command::{Access, OpKind, Operand};
+use crate::command::{Access, Combine, OpKind, Operand};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::layout::check_rank;
 use crate::{DType, Layout, Result, Shape, ensure, error, host};
@@ -89,13 +89,48 @@ impl Engine<'_> {
         axis: isize,
     ) -> Result<TensorId> {
         self.op("scatter_along", Some(dst), &mut |engine, draft| {
-            let (mut indices, target) = (engine.indices(indices)?, engine.layout(dst)?);
-            let axis = target.axis(axis)?;
-            let count = shape_along(target, &indices.layout, axis)?.get(axis).copied().unwrap_or(0);
-            stretch(&mut indices, &with_size(target.shape(), axis, count)?)?;
-            check_count(&indices.layout)?;
-            engine.write_scatter(draft, dst, &indices, values, axis, false)
+            engine.write_scatter_along(draft, dst, indices, values, axis)
         })
+    }
+
+    /// [`scatter_along`](Self::scatter_along), but each value is combined with what is in its place, and every
+    /// one of repeated indices counts.
+    ///
+    /// An element takes its values in their order along `axis`, on every device. Floats are combined in f32
+    /// and rounded once. The work along `axis` is serial, and needs 8 bytes of scratch memory for each
+    /// element of `dst`. Types: integers and floats.
+    pub fn scatter_reduce(
+        &mut self,
+        dst: TensorId,
+        indices: Indices,
+        values: Arg,
+        axis: isize,
+        combine: Combine,
+    ) -> Result<TensorId> {
+        self.op("scatter_reduce", Some(dst), &mut |engine, draft| {
+            NUMBERS.check(engine.layout(dst)?.dtype)?;
+            engine.write_scatter_along(draft, dst, indices, values, axis)?;
+            if let OpKind::Scatter(_, combining) = &mut draft.command.kind {
+                (*combining, draft.command.host) = (Some(combine), &host::SCATTER_REDUCE);
+            }
+            Ok(())
+        })
+    }
+
+    fn write_scatter_along(
+        &self,
+        draft: &mut Draft,
+        dst: TensorId,
+        indices: TensorId,
+        values: Arg,
+        axis: isize,
+    ) -> Result<()> {
+        let (mut indices, target) = (self.indices(indices)?, self.layout(dst)?);
+        let axis = target.axis(axis)?;
+        let count = shape_along(target, &indices.layout, axis)?.get(axis).copied().unwrap_or(0);
+        stretch(&mut indices, &with_size(target.shape(), axis, count)?)?;
+        check_count(&indices.layout)?;
+        self.write_scatter(draft, dst, &indices, values, axis, false)
     }
 
     /// Drafts a scatter at indices of the domain's shape. Those of a `single` index have an axis that
@@ -111,7 +146,7 @@ impl Engine<'_> {
     ) -> Result<()> {
         let out = Operand { access: Access::ReadWrite, ..self.output(dst)? };
         let dtype = LANES.check(out.layout.dtype)?;
-        let command = draft.begin(OpKind::Scatter(axis as u8), &host::SCATTER, &out)?;
+        let command = draft.begin(OpKind::Scatter(axis as u8, None), &host::SCATTER, &out)?;
         command.domain = Shape::new(indices.layout.shape())?;
         command.push(*indices)?;
         let step = self.step(command, values, dtype, &shape_of_values(&indices.layout, axis, single)?)?;

@@ -16,12 +16,15 @@ mod make;
 mod map;
 mod matmul;
 mod reduce;
+mod resize;
 pub mod roles;
 mod rows;
 mod shape;
 mod types;
 mod window;
 
+pub use crate::command::Combine;
+pub use crate::resampling::{Coordinates, Filter, ResampleOptions};
 pub use camera::ColorSpace;
 pub use roles::*;
 pub use rows::Extreme;

@@ -1,12 +1,11 @@
-//! Ops that copy into another shape: reshape, pad, concatenate and resize.
+//! Ops that copy into another shape: reshape, pad and concatenate.
 
 use super::convert::{align_blocks, write_conversion};
-use super::types::{self, LANES, NUMBERS};
+use super::types::{self, LANES};
 use super::{Destination, input_and_result, same_type, size_of_axis, with_size};
-use crate::command::{Border, Interpolation, OpKind};
+use crate::command::{Border, OpKind};
 use crate::engine::{Arg, Engine, TensorId};
-use crate::expr::Step;
-use crate::{DType, Layout, MAX_RANK, Result, Shape, elementwise, ensure, error, host};
+use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure, error, host};
 
 /// What [`Engine::pad`] puts around a tensor.
 #[derive(Clone, Copy, Debug)]
@@ -115,39 +114,5 @@ impl Engine<'_> {
             total = total.saturating_add(size_of_axis(part, axis));
         }
         Ok((first.dtype, with_size(first.shape(), axis, total)?, axis))
-    }
-
-    /// Resamples the last two axes of `x` to another height and width.
-    ///
-    /// Each interpolation states its rule; neither antialiases. Integers round to nearest even, and only
-    /// nearest sampling takes bools. Each side is below 2^24. For an image stored as `[H,W,C]`, pass a
-    /// permuted view. Types: bools, integers and floats.
-    pub fn resize2d(
-        &mut self,
-        dst: Destination,
-        x: TensorId,
-        size: [usize; 2],
-        interpolation: Interpolation,
-    ) -> Result<TensorId> {
-        self.op("resize2d", dst, &mut |engine, draft| {
-            let input = engine.input(x)?;
-            let blends = interpolation != Interpolation::Nearest;
-            let dtype = if blends { &NUMBERS } else { &LANES }.check(input.layout.dtype)?;
-            let mut shape = Shape::new(input.layout.shape())?;
-            let Some(image) = shape.last_chunk_mut::<2>().filter(|image| !image.contains(&0)) else {
-                return Err(error!(Shape, "x is {}, not [...,H,W] with pixels in it", input.layout.shape()));
-            };
-            let largest = image.iter().chain(&size).fold(0, |largest, &side| side.max(largest));
-            ensure!(largest < 1 << 24, Limit, "a side of {} is above the limit of 2^24 - 1", largest);
-            *image = size;
-            let out = engine.destination(draft, dtype, &shape)?;
-            let command = draft.begin(OpKind::Resize(interpolation), &host::RESIZE, &out)?;
-            if !blends || dtype.is_float() {
-                return input_and_result(command, &input, dtype);
-            }
-            input_and_result(command, &input, DType::F32)?;
-            let whole = command.epilogue.apply(DType::F32, &elementwise::ROUND, &[0])?;
-            command.epilogue.push(dtype, Step::Cast(whole)).map(drop)
-        })
     }
 }

@@ -76,7 +76,7 @@ fn check_types_and_views(command: &Command) -> Verdict {
     check_expression(command, &command.epilogue, destination.layout.shape())?;
     let stored = match command.kind {
         OpKind::Convert => return Ok(()),
-        OpKind::Scatter(_) => command.prologue.last(),
+        OpKind::Scatter(..) => command.prologue.last(),
         _ => command.epilogue.last(),
     };
     let fits = stored.is_some_and(|node| node.dtype == destination.layout.dtype);

@@ -79,7 +79,7 @@ fn touched_bytes(entry: &Recorded, slot: usize) -> usize {
     let (command, layout) = (&entry.command, entry.command.operand(slot).layout);
     let count = match (&command.kind, slot) {
         (OpKind::Gather(_), 1) => command.operand(0).layout.len(),
-        (OpKind::Scatter(_), 0) => command.domain().iter().product(),
+        (OpKind::Scatter(..), 0) => command.domain().iter().product(),
         _ => layout.len(),
     };
     layout.dtype.bytes_of(count).unwrap_or(usize::MAX).min(layout.span().len())

@@ -6,7 +6,8 @@ use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
 use super::specialise::{Fact, Specialisation};
 use super::walk::{WALK, Walk};
 use super::{Axes, Grid, Kernel, Lowering, MAX_INDEX, Memory, Variant};
-use libtensor_core::command::{Command, Interpolation, Pooling, Window};
+use libtensor_core::command::{Command, Pooling, Window};
+use libtensor_core::resampling::{Filter, Method, Resampling};
 use libtensor_core::{DType, Result};
 
 static RESIZE: [&str; 2] = [WALK, include_str!("../../kernels/resize.cl")];
@@ -49,23 +50,45 @@ fn over_planes<'a>(
     kernel
 }
 
-pub(super) fn resize(lowering: &mut Lowering<'_, '_>, interpolation: Interpolation) -> Result<()> {
+pub(super) fn resize(lowering: &mut Lowering<'_, '_>, resampling: &Resampling) -> Result<()> {
+    const SAMPLERS: [[&str; 5]; 2] = [
+        ["Y_SHIFT", "Y_GAIN", "Y_OFFSET", "Y_FACTOR", "Y_DIVISOR"],
+        ["X_SHIFT", "X_GAIN", "X_OFFSET", "X_FACTOR", "X_DIVISOR"],
+    ];
+    const FILTERS: [[&str; 3]; 2] =
+        [["Y_NARROWING", "Y_REACH", "Y_TAPS"], ["X_NARROWING", "X_REACH", "X_TAPS"]];
     let (dst, x, width) =
         (&lowering.command.operands[0].layout, &lowering.command.operands[1].layout, lowering.lanes());
-    let walk = Walk { loads: 4, ..Walk::new(Axes::in_memory_order(dst, dst.shape()), width) };
+    let (Resampling { method, options }, bits) = (*resampling, |value: f32| value.to_bits() as usize);
+    let mut walk = Walk { loads: 4, ..Walk::new(Axes::in_memory_order(dst, dst.shape()), width) };
     let mut kernel = over_planes(lowering, &RESIZE, &walk.axes, width);
     let sizes = [2, 1].map(|back| (x.shape()[x.rank() - back], dst.shape()[dst.rank() - back]));
-    let bilinear = interpolation == Interpolation::Bilinear;
-    kernel.define("BILINEAR", bilinear.into());
-    if bilinear {
-        for (name, (from, to)) in ["Y_RATIO", "X_RATIO"].into_iter().zip(sizes) {
-            kernel.param(name, (from as f32 / to as f32).to_bits() as usize);
-        }
-    } else {
+    kernel.define("METHOD", method as usize);
+    if method == Method::Quotient {
         let narrow = sizes.iter().all(|&(from, to)| from as u64 * to as u64 <= u32::MAX.into());
-        kernel.param("NARROW", narrow.into());
-        kernel.param("OUT_ROWS", sizes[0].1);
-        kernel.param("OUT_COLUMNS", sizes[1].1);
+        kernel.params([("NARROW", narrow.into()), ("OUT_ROWS", sizes[0].1), ("OUT_COLUMNS", sizes[1].1)]);
+        return walk.launch(lowering, &mut kernel);
+    }
+    kernel.defines([("DIVIDES", resampling.divides().into()), ("CROPS", resampling.crops().into())]);
+    kernel.param("OUTSIDE", resampling.outside_bits(x.dtype.lane()) as usize);
+    kernel.param("THRESHOLD", bits(resampling.threshold()));
+    let samplers = [0, 1].map(|k| resampling.sampler(k, sizes[k].0, sizes[k].1));
+    for (names, axis) in SAMPLERS.into_iter().zip(&samplers) {
+        kernel.params(
+            names.into_iter().zip([axis.shift, axis.gain, axis.offset, axis.factor, axis.divisor].map(bits)),
+        );
+    }
+    if method == Method::Filtered {
+        kernel.define("CUBIC", usize::from(options.filter == Filter::Cubic));
+        kernel.param("COEFFICIENT", bits(options.cubic_coefficient));
+        kernel.param("EXCLUDES", options.exclude_outside.into());
+        walk.loads = 1;
+        for (names, axis) in FILTERS.into_iter().zip(&samplers) {
+            let (reach, taps) = resampling.support(axis);
+            kernel.params(names.into_iter().zip([bits(axis.narrowing), bits(reach), taps]));
+            walk.loads = walk.loads.saturating_mul(taps + 1);
+        }
+        lowering.check_iterations(walk.loads)?;
     }
     walk.launch(lowering, &mut kernel)
 }

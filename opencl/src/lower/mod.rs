@@ -180,9 +180,10 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         OpKind::Row(op) => row::lower(lowering, *op),
         OpKind::TopK(greatest) => row::top_k(lowering, *greatest),
         OpKind::Gather(axis) => movement::gather(lowering, (*axis).into()),
-        OpKind::Scatter(axis) => movement::scatter(lowering, (*axis).into()),
+        OpKind::Scatter(axis, None) => movement::scatter(lowering, (*axis).into()),
+        OpKind::Scatter(axis, Some(combine)) => movement::scatter_reduce(lowering, (*axis).into(), *combine),
         OpKind::Pad(before, border) => movement::pad(lowering, before, *border),
-        OpKind::Resize(interpolation) => image::resize(lowering, *interpolation),
+        OpKind::Resize(resampling) => image::resize(lowering, resampling),
         OpKind::Pool(window, pooling) => image::pool(lowering, window, *pooling),
         OpKind::Matmul | OpKind::Conv2d(..) => gemm::lower(lowering),
         OpKind::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
@@ -205,7 +206,9 @@ pub(crate) fn variants(command: &Command, properties: &Properties, occasion: Occ
     let lowering = &Lowering::new(&request, None);
     match command.kind {
         OpKind::Matmul | OpKind::Conv2d(..) => gemm::variants(lowering, occasion),
-        OpKind::Custom(_) | OpKind::TopK(_) | OpKind::Row(RowOp::CumSum) => variant::fixed(occasion),
+        OpKind::Custom(_) | OpKind::TopK(_) | OpKind::Row(RowOp::CumSum) | OpKind::Scatter(_, Some(_)) => {
+            variant::fixed(occasion)
+        }
         _ => variant::by_group_size(lowering, occasion),
     }
 }

@@ -1,11 +1,14 @@
 //! The op kinds that move elements by computed coordinates: gather, scatter and pad.
 
+use super::axes::by_stride;
+use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
 use super::walk::{WALK, Walk};
-use super::{Axes, Kernel, Lowering};
-use libtensor_core::command::Border;
-use libtensor_core::{Lane, Layout, MAX_RANK, Result};
+use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
+use libtensor_core::command::{Border, Combine};
+use libtensor_core::{DType, Lane, Layout, MAX_RANK, Result};
 
 static INDEX: [&str; 2] = [WALK, include_str!("../../kernels/index.cl")];
+static SCATTER_REDUCE: [&str; 1] = [include_str!("../../kernels/scatter_reduce.cl")];
 static PAD: [&str; 2] = [WALK, include_str!("../../kernels/pad.cl")];
 
 pub(super) fn gather(lowering: &mut Lowering<'_, '_>, axis: usize) -> Result<()> {
@@ -22,6 +25,45 @@ pub(super) fn scatter(lowering: &mut Lowering<'_, '_>, axis: usize) -> Result<()
     let mut kernel = indexed(lowering, &walk, axis, ("dst", 0), 1);
     kernel.prologue(&walk.axes, &[width]);
     walk.launch(lowering, &mut kernel)
+}
+
+pub(super) fn scatter_reduce(lowering: &mut Lowering<'_, '_>, axis: usize, combine: Combine) -> Result<()> {
+    /// The values that a work-item takes in one launch. The prologue may have loops too.
+    const RUN: usize = MAX_ITERATIONS / 4;
+    let command = lowering.command;
+    let (dst, domain) = (&command.operands[0].layout, &command.domain);
+    if domain[axis] == 0 {
+        return Ok(());
+    }
+    let operands = Operands::one(0) | Operands::one(1) | Operands::of(&command.prologue);
+    let others = by_stride(dst, 0..dst.rank()).into_iter().filter(|&other| other != axis);
+    let axes = Axes::of(domain, &[axis]).merge(command, operands, domain, others).pad(MAX_RANK);
+    let mut kernel = Kernel::new(lowering, &SCATTER_REDUCE);
+    kernel.sizes(&axes);
+    kernel.defines([
+        ("ADDS", usize::from(combine == Combine::Add)),
+        ("MULTIPLIES", usize::from(combine == Combine::Multiply)),
+        ("TAKES_LEAST", usize::from(combine == Combine::Minimum)),
+        ("FLOATS", usize::from(dst.dtype.is_float())),
+        ("SIGNED", usize::from(command.operands[1].layout.dtype.lane() == Some(Lane::Signed))),
+        ("RUN", RUN),
+    ]);
+    kernel.param("AXIS_SIZE", dst.shape()[axis]);
+    kernel.tensor("dst", 0, &axes);
+    kernel.tensor("indices", 1, &axes);
+    kernel.prologue(&axes, &[1]);
+    let offset = lowering.scratch(dst.len().saturating_mul(2));
+    kernel.buffer("states", Memory::Scratch, DType::U32, offset);
+    kernel.arg("FIRST", 0);
+    let elements = Grid::linear(dst.len(), lowering.group(64), ELEMENT_WORK);
+    let lines =
+        Grid::linear(axes.count(1..MAX_RANK), lowering.group(64), RUN.min(domain[axis]) * ELEMENT_WORK);
+    lowering.launch(&mut kernel, "load_states", elements)?;
+    for first in (0..domain[axis]).step_by(RUN) {
+        kernel.arg("FIRST", first);
+        lowering.launch(&mut kernel, "combine", lines)?;
+    }
+    lowering.launch(&mut kernel, "store_states", elements)
 }
 
 /// A kernel in which the operand `indices` picks places along `axis` of the view `name`.

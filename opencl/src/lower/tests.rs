@@ -6,10 +6,11 @@ use crate::programs::Purpose;
 use crate::{DeviceKind, Properties};
 use libtensor_core::backend::Backend;
 use libtensor_core::command::{
-    Access, Algorithms, Border, Command, Interpolation, OpKind, Operand, Pooling, Reduction, RowOp, Window,
+    Access, Algorithms, Border, Command, OpKind, Operand, Pooling, Reduction, RowOp, Window,
 };
 use libtensor_core::elementwise::MUL;
 use libtensor_core::expr::Step;
+use libtensor_core::resampling::{Method, Resampling};
 use libtensor_core::{DType, Layout, Shape, host};
 use std::collections::{HashMap, HashSet};
 
@@ -58,7 +59,10 @@ fn commands(shape @ [n, c, h, w]: [usize; 4], reversed: bool, offset_bytes: usiz
         (OpKind::Row(RowOp::LayerNorm(w as f32)), &[same, x]),
         (OpKind::Gather(2), &[same, x, indices]),
         (OpKind::Pad([0, 0, 0, n, 0, 0], Border::Constant(c as u32)), &[dense(&[n, c, h, w + n]), x]),
-        (OpKind::Resize(Interpolation::Bilinear), &[dense(&[n, c, w, h]), x]),
+        (
+            OpKind::Resize(Resampling { method: Method::Bilinear, options: Default::default() }),
+            &[dense(&[n, c, w, h]), x],
+        ),
         (OpKind::Pool(window, Pooling::Max), &[same, x]),
         (OpKind::Conv2d(window, c as u32, Algorithms::Any), &[same, x, dense(&[c, 1, 3, 3])]),
         (OpKind::Matmul, &[dense(&[n, c, h, h]), x, x.transpose(2, 3).unwrap()]),

@@ -2,7 +2,7 @@
 
 import numpy as np
 from onnx import numpy_helper
-from values import BLOCKS, LANES, NUMPY, WIDE, Blocks, exact, is_float, narrow, random
+from values import BLOCKS, LANES, NUMBERS, NUMPY, WIDE, Blocks, exact, is_float, narrow, random
 
 from . import onnx_oracle
 from .table import Case, op
@@ -101,6 +101,37 @@ def scatter_along(rng, dtype):
         yield Case((indices, values, axis), np.delete(target, -1, axis), before=x)
 
 
+COMBINES = {"add": np.add, "multiply": np.multiply, "minimum": np.minimum, "maximum": np.maximum}
+
+
+@op("scatter_reduce", NUMBERS)
+def scatter_reduce(rng, dtype):
+    def case(x, indices, values, axis, combine):
+        target, places = with_zero(exact(x), indices, axis)
+        shape = [indices.shape[k] if k == axis % x.ndim else n for k, n in enumerate(x.shape)]
+        where = list(np.indices(shape))
+        where[axis] = np.broadcast_to(places, shape)
+        magnitude, terms = np.abs(target), exact(narrow(values, dtype))
+        COMBINES[combine].at(target, tuple(where), terms)
+        COMBINES[combine].at(magnitude, tuple(where), np.abs(terms))
+        rounds = is_float(dtype) and combine in ("add", "multiply")
+        slack = 2e-6 * np.delete(magnitude, -1, axis) if rounds else None
+        expected = narrow(np.delete(target, -1, axis), dtype)
+        return Case((indices, values, axis, f"combine_{combine}"), expected, slack, x, accumulates=True)
+
+    rows = [((5, 7), (5, 12), 1), ((3, 70), (9, 1), 0), ((2, 4, 3), (1, 9, 3), -2), ((757,), (700,), 0)]
+    for shape, picks, axis in [*rows, ((0, 3), (0, 2), 1), ((2, 3), (2, 0), 1)]:
+        for combine in COMBINES:
+            x, indices = random(rng, dtype, shape), any_indices(rng, shape[axis], picks)
+            values = random(rng, dtype, [picks[k] if k == axis % x.ndim else n for k, n in enumerate(shape)])
+            if is_float(dtype):
+                values.flat[:2] = np.nan, np.inf
+            yield case(x, indices, values, axis, combine)
+    # Equal terms round the same way again and again, and would stall a sum in a narrow type.
+    indices = narrow(rng.integers(0, 2, 65537), "u8")
+    yield case(random(rng, dtype, (3,)), indices, 0.1 if is_float(dtype) else 3, 0, "add")
+
+
 @op("pad", LANES)
 def pad(rng, dtype):
     rows = [
@@ -132,6 +163,15 @@ def concatenate(rng, dtype):
         yield Case((parts, len(parts), axis), np.concatenate(parts, axis))
 
 
+def blended(args, values, dtype):
+    """The case of a resize that blends. The oracle's source coordinates are f32s, so its error grows with the image."""
+    slack = 4e-7 * (max(args[0].shape) + 4) * np.abs(exact(args[0])).max()
+    if not is_float(dtype):
+        info = np.iinfo(NUMPY[dtype])
+        values, slack = np.rint(values).clip(info.min, info.max), slack + (abs(values % 1 - 0.5) <= slack)
+    return Case(args, narrow(values, dtype), slack)
+
+
 @op("resize2d", LANES)
 def resize2d(rng, dtype):
     rows = [
@@ -149,17 +189,81 @@ def resize2d(rng, dtype):
             images = exact(x).reshape(1, -1, *shape[-2:])
             sizes = numpy_helper.from_array(np.array([*images.shape[:2], *size]), "sizes")
             values = onnx_oracle.run("Resize", images, constants=[None, None, sizes], mode="linear")
-            values = values.reshape(*shape[:-2], *size)
-            # The oracle's source coordinates are f32s, so its error grows with the image.
-            slack = 4e-7 * (max(shape) + 4) * np.abs(images).max()
-            if not is_float(dtype):
-                info = np.iinfo(NUMPY[dtype])
-                values, slack = (
-                    np.rint(values).clip(info.min, info.max),
-                    slack + (abs(values % 1 - 0.5) <= slack),
-                )
-            yield Case((x, *size, "bilinear"), narrow(values, dtype), slack)
+            yield blended((x, *size, "bilinear"), values.reshape(*shape[:-2], *size), dtype)
     yield Case((random(rng, dtype, (0, 3, 3)), 2, 2, "nearest"), np.zeros((0, 2, 2), NUMPY[dtype]))
+
+
+ONNX_COORDINATES = {
+    **{name: name for name in ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")},
+    **{name: name for name in ("align_corners", "asymmetric")},
+    "tf_half_pixel_for_nearest": "tf_half_pixel_for_nn",
+    "crop_and_resize": "tf_crop_and_resize",
+}
+ONNX_PICKS = {
+    "nearest_half_down": "round_prefer_floor",
+    "nearest_half_up": "round_prefer_ceil",
+    "floor": "floor",
+    "ceil": "ceil",
+}
+CROP = {"region": (0.25, -0.2, 1.0, 0.8), "outside": 1.0}
+# Each row: the shape, the size, the filter, the coordinates, and more options.
+RESAMPLINGS = [
+    ((2, 14, 7), (19, 4), "nearest_half_down", "half_pixel", {}),
+    ((2, 9, 10), (4, 13), "cubic", "crop_and_resize", {**CROP, "antialias": 1, "exclude_outside": 1}),
+    ((2, 3, 4, 5), (8, 15), "nearest_half_up", "half_pixel", {}),
+    ((2, 3, 4, 5), (12, 10), "floor", "asymmetric", {"scale": (3.0, 2.0)}),
+    ((3, 45, 67), (22, 101), "linear", "align_corners", {}),
+    ((3, 45, 67), (9, 20), "linear", "half_pixel", {"antialias": 1}),
+    ((2, 757), (1, 24), "cubic", "pytorch_half_pixel", {"antialias": 1, "cubic_coefficient": -0.5}),
+    ((5, 6), (11, 3), "cubic", "half_pixel", {"exclude_outside": 1, "cubic_coefficient": -0.5}),
+    ((8, 8), (4, 4), "linear", "half_pixel", {"scale": (0.6, 0.6), "antialias": 1, "exclude_outside": 1}),
+    ((1, 1), (3, 2), "cubic", "align_corners", {}),
+    ((4, 5), (1, 1), "linear", "align_corners", {}),
+    ((4, 5), (1, 1), "nearest_half_up", "crop_and_resize", CROP),
+    *[
+        (shape, size, name, coordinates, {**more, **(CROP if coordinates == "crop_and_resize" else {})})
+        for shape, size, more in [((7, 11), (2, 26), {}), ((9, 7), (10, 4), {"scale": (1.2, 0.65)})]
+        for name in (*ONNX_PICKS, "linear", "cubic")
+        for coordinates in ONNX_COORDINATES
+    ],
+]
+
+
+def resampled(images, size, name, coordinates, more):
+    """ONNX's Resize of `[1,C,H,W]`. Antialiasing comes from its reference code, and the rest from ONNX Runtime."""
+    top, left, bottom, right = more.get("region", (0, 0, 1, 1))
+    region = numpy_helper.from_array(np.array([0, 0, top, left, 1, 1, bottom, right], np.float32), "region")
+    if "scale" in more:
+        target = [numpy_helper.from_array(np.array([1, 1, *more["scale"]], np.float32), "scales")]
+    else:
+        target = [None, numpy_helper.from_array(np.array([*images.shape[:2], *size]), "sizes")]
+    attributes = {
+        **({"mode": "nearest", "nearest_mode": ONNX_PICKS[name]} if name in ONNX_PICKS else {"mode": name}),
+        **{key: more[key] for key in ("antialias", "exclude_outside") if key in more},
+        "coordinate_transformation_mode": ONNX_COORDINATES[coordinates],
+        "cubic_coeff_a": more.get("cubic_coefficient", -0.75),
+        "extrapolation_value": more.get("outside", 0.0),
+    }
+    return onnx_oracle.run(
+        "Resize", images, constants=[region, *target], reference="antialias" in more, **attributes
+    )
+
+
+@op("resample2d", LANES)
+def resample2d(rng, dtype):
+    for shape, size, name, coordinates, more in RESAMPLINGS:
+        x = random(rng, dtype, shape)
+        images = exact(x).reshape(1, -1, *shape[-2:])
+        args = (x, *size, {"filter": f"filter_{name}", "coordinates": f"coordinates_{coordinates}", **more})
+        if name in ONNX_PICKS:
+            # The oracle picks the numbers of the pixels, and 0 outside.
+            numbers = 1 + np.arange(x.size).reshape(images.shape)
+            picks = resampled(numbers, size, name, coordinates, {**more, "outside": 0.0}).astype(int)
+            pixels = np.append(narrow(more.get("outside", 0), dtype), x)
+            yield Case(args, pixels[picks].reshape(*shape[:-2], *size))
+        elif dtype != "bool":
+            values = resampled(images, size, name, coordinates, more).reshape(*shape[:-2], *size)
+            yield blended(args, values, dtype)
 
 
 # The luma weights of red and blue in each standard.

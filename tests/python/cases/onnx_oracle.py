@@ -1,8 +1,9 @@
-"""Single ONNX operators, computed by ONNX Runtime."""
+"""Single ONNX operators, computed by ONNX Runtime or by ONNX's reference code."""
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 
 def session(nodes, inputs, outputs, initializers=(), threads=1):
@@ -20,11 +21,14 @@ def session(nodes, inputs, outputs, initializers=(), threads=1):
     )
 
 
-def run(operator, *arrays, constants=(), **attributes):
+def run(operator, *arrays, constants=(), reference=False, **attributes):
     """`operator` on f32 `arrays`, followed by `constants` (tensor protos, or None for an absent input)."""
     feed = {f"x{k}": np.ascontiguousarray(array, np.float32) for k, array in enumerate(arrays)}
     names = [*feed, *(constant.name if constant else "" for constant in constants)]
     node = helper.make_node(operator, names, ["y"], **attributes)
+    if reference:
+        feed |= {constant.name: numpy_helper.to_array(constant) for constant in constants if constant}
+        return ReferenceEvaluator(node).run(None, feed)[0].astype(np.float64)
     return (
         session([node], dict.fromkeys(feed), ["y"], filter(None, constants))
         .run(None, feed)[0]

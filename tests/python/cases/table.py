@@ -22,6 +22,8 @@ class Case:
     slack: np.ndarray | float | None = None
     # The destination's contents before an op that works in place.
     before: np.ndarray | None = None
+    # Whether a second run changes that destination again.
+    accumulates: bool = False
 
 
 @dataclass(frozen=True)

@@ -199,6 +199,23 @@ ops! {
     /// `axes`. Types: bools, integers and floats.
     "argmax" argmax<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool) -> i32 = (Axes { list: axes,
         keepdims });
+    /// Resamples the last two axes of `x` to another height and width.
+    ///
+    /// Each interpolation states its rule; neither antialiases. Integers round to nearest even, and only
+    /// nearest sampling takes bools. Each side is below 2^24. For an image stored as `[H,W,C]`, pass a
+    /// permuted view. Types: bools, integers and floats.
+    "resize2d" resize2d<>(x: &Tensor<'_, T>, size: [usize; 2], interpolation: Interpolation) -> T = (size,
+        interpolation);
+    /// [`resize2d`](Self::resize2d) with every mode of ONNX's Resize.
+    ///
+    /// The options say where each output lies in `x`, and how its value is made from the pixels there.
+    /// Positions are computed in f32, and every device picks the same pixels. Integers round to nearest even
+    /// and saturate, and only the filters that pick one pixel take bools.
+    ///
+    /// A scale is 0, or from 2^-24 to 2^24; when antialiasing, it leaves at least half a pixel of its axis. A
+    /// region's bounds lie within 2^24 of 0. Types: bools, integers and floats.
+    "resample2d" resample2d<>(x: &Tensor<'_, T>, size: [usize; 2], options: &ResampleOptions) -> T = (size,
+        options);
     /// `exp(x) / sum(exp(x))` along `axis`, without overflow. `dst` may be `x`. Types: floats.
     "softmax" softmax<>(x: &Tensor<'_, T>, axis: isize) -> T = (axis);
     /// The logarithm of [`softmax`](Self::softmax), without underflow. `dst` may be `x`. Types: floats.
@@ -238,13 +255,6 @@ ops! {
     /// axes. Types: bools, integers and floats.
     "pad" pad<>(x: &Tensor<'_, T>, before: &[usize], after: &[usize], padding: Padding) -> T = (before, after,
         padding.lowered());
-    /// Resamples the last two axes of `x` to another height and width.
-    ///
-    /// Each interpolation states its rule; neither antialiases. Integers round to nearest even, and only
-    /// nearest sampling takes bools. Each side is below 2^24. For an image stored as `[H,W,C]`, pass a
-    /// permuted view. Types: bools, integers and floats.
-    "resize2d" resize2d<>(x: &Tensor<'_, T>, size: [usize; 2], interpolation: Interpolation) -> T = (size,
-        interpolation);
     /// The cross-correlation of `x` `[N,C,H,W]` with `weight` `[O,C/groups,KH,KW]`, plus `bias` `[O]`; gives
     /// `[N,O,H',W']`.
     ///
@@ -304,6 +314,14 @@ ops_in_place! {
     /// need not win. Types: bools, integers and floats.
     "scatter_along" scatter_along<I>(dst: &Tensor<'_, T>, indices: &Tensor<'_, I>, values: impl Input<T>,
         axis: isize) -> T = (indices.id(), values.into(), axis);
+    /// [`scatter_along`](Self::scatter_along), but each value is combined with what is in its place, and
+    /// every one of repeated indices counts.
+    ///
+    /// An element takes its values in their order along `axis`, on every device. Floats are combined in f32
+    /// and rounded once. The work along `axis` is serial, and needs 8 bytes of scratch memory for each
+    /// element of `dst`. Types: integers and floats.
+    "scatter_reduce" scatter_reduce<I>(dst: &Tensor<'_, T>, indices: &Tensor<'_, I>, values: impl Input<T>,
+        axis: isize, combine: Combine) -> T = (indices.id(), values.into(), axis, combine);
     /// Sets every element of `dst` to the scalar `value`. A block type must be contiguous, and takes only 0.
     /// Types: bools, integers, floats and 64-bit types.
     "fill" fill<>(dst: &Tensor<'_, T>, value: impl Input<T>) -> T = (value.into());

@@ -2,8 +2,8 @@
 
 use super::create::concatenate;
 use super::{
-    ColorSpace, Conv2dOptions, Dyn, Element, ElementType, Extreme, Input, Interpolation, Name, Pool2dOptions,
-    Tensor,
+    ColorSpace, Combine, Conv2dOptions, Dyn, Element, ElementType, Extreme, Input, Interpolation, Name,
+    Pool2dOptions, ResampleOptions, Tensor,
 };
 use crate::engine::{Arg, Engine, TensorId};
 use crate::ops::Axes;
