@@ -54,16 +54,17 @@ pub(crate) unsafe fn store<T>(to: *mut T, value: T) -> Result<()> {
     span(to, 1).map(|to| unsafe { to.cast().write(value) })
 }
 
-/// The bytes of a growable struct that the caller has, by its `size`. A size of 0 stands for `first_bytes`,
-/// those of the struct's first layout.
+/// The bytes of a growable struct that the caller has, by its `size`; `known_bytes` is what we have.
+///
+/// A struct that has grown needs the size of its first layout for 0: see [`read_grown_struct`].
 ///
 /// # Safety
 /// `of` is null or points at a struct that begins with its size.
 #[inline(always)]
-unsafe fn stated_bytes(of: *const u8, first_bytes: usize) -> Result<usize> {
+unsafe fn stated_bytes(of: *const u8, known_bytes: usize) -> Result<usize> {
     // SAFETY: the caller's promise.
     let size_bytes = unsafe { span(of.cast::<u32>(), 1)?.cast::<u32>().read() } as usize;
-    let stated = if size_bytes == 0 { first_bytes } else { size_bytes };
+    let stated = if size_bytes == 0 { known_bytes } else { size_bytes };
     ensure!((4..=4096).contains(&stated), Argument, "a struct's size field is {}", size_bytes);
     Ok(stated)
 }

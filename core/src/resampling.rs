@@ -136,12 +136,9 @@ impl Resampling {
 
     /// The fraction of a position above which [`Method::Nearest`] takes the next pixel.
     pub fn threshold(&self) -> f32 {
-        match self.options.filter {
-            Filter::NearestHalfDown => 0.5 + Self::TIE,
-            Filter::NearestHalfUp => 0.5 - Self::TIE,
-            Filter::Ceil => 0.0,
-            _ => 1.0,
-        }
+        // In the order of the filters.
+        static THRESHOLDS: [f32; 6] = [1.0, 1.0, 0.5 + Resampling::TIE, 0.5 - Resampling::TIE, 1.0, 0.0];
+        THRESHOLDS[self.options.filter as usize]
     }
 
     /// The result outside the image, for an input in `lane`.

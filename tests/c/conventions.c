@@ -53,6 +53,17 @@ static void structs_may_be_older_or_newer(void) {
     CHECK(!tensor_view(cx, x, &layout.known).id && tensor_error(cx) == TENSOR_ERROR_UNSUPPORTED);
 }
 
+static void a_size_of_zero_means_the_first_layout(void) {
+    tensor_t x = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(1, 1, 2, 3));
+    tensor_pool2d_options options = {.ceil_mode = 1};
+    tensor_descriptor pooled = {0};
+    CHECK_OK(cx, tensor_describe(cx, tensor_max_pool2d(cx, TENSOR_NEW, x, 2, 2, &options), &pooled));
+    CHECK_EQ(pooled.shape.at[3], 1);
+    options.size = sizeof options;
+    CHECK_OK(cx, tensor_describe(cx, tensor_max_pool2d(cx, TENSOR_NEW, x, 2, 2, &options), &pooled));
+    CHECK_EQ(pooled.shape.at[3], 2);
+}
+
 static void text_is_cut_between_characters(void) {
     char text[64];
     size_t length;
@@ -104,6 +115,7 @@ int main(int argc, char **argv) {
     CHECK_EQ(tensor_version(), TENSOR_VERSION);
     a_chain_keeps_its_first_error();
     structs_may_be_older_or_newer();
+    a_size_of_zero_means_the_first_layout();
     text_is_cut_between_characters();
     a_callback_finds_the_context_busy();
     a_context_fits_the_callers_bytes_exactly();

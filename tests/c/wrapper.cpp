@@ -39,6 +39,12 @@ static void owners_release_and_move(tensor::ContextRef cx) {
     CHECK_EQ(cx.counters().tensors, before);
 }
 
+static void options_need_no_size(tensor::ContextRef cx) {
+    tensor_pool2d_options options{};
+    options.ceil_mode = 1;
+    CHECK_VALUES(cx.from({1, 1, 1, 3}, {1.f, 2.f, 3.f}).max_pool2d(1, 2, options), 2, 3);
+}
+
 static void errors_chain(tensor::ContextRef cx) {
     Tensor a = cx.from({3}, std::array{1.f, 2.f, 3.f});
     std::array<float, 3> floats;
@@ -149,6 +155,7 @@ int main(int argc, char **argv) {
         kernels_launch(cx);
     }
     owners_release_and_move(cx);
+    options_need_no_size(cx);
     errors_chain(cx);
     maps_follow_strides_and_end_with_their_scope(cx);
     shapes_and_lists_may_be_known_at_run_time(cx);

@@ -95,10 +95,26 @@ def test_each_element_at_a_repeated_index_gets_one_of_its_values(cx):
     assert (values == stored).any(0).all()
 
 
+def test_a_long_scattered_sum_keeps_its_digits(cx):
+    """Added plainly in f32, these would be off by 3 parts in 10,000."""
+    indices, tenths = cx.tensor(i32(np.arange(70000) % 2)), cx.tensor(f32(np.full(70000, 0.1)))
+    sums = cx.scatter_reduce(cx.zeros("f32", [3]), indices, tenths, 0, "combine_add")
+    np.testing.assert_allclose(cx.numpy(sums), [3500, 3500, 0], 1e-6)
+
+
+def test_a_crop_saturates_its_outside_value(cx):
+    crop = {"filter": "filter_floor", "coordinates": "coordinates_crop_and_resize", "region": (0, 0, 0, 2)}
+    x = cx.tensor(narrow([[5, 6]], "i8"))
+    for outside, expected in [(-1e9, -128), (2.5, 2), (300.0, 127), (NAN, 0)]:
+        row = cx.resample2d(NEW, x, 1, 3, {**crop, "outside": outside})
+        assert cx.numpy(row).tolist() == [[5, 6, expected]]
+
+
 BINARY = ["pow", "remainder", "div"]
 # Each group fuses into one kernel. A type stands for a cast to it and back.
 LANE_GROUPS = {
     "transcendental": ["sin", "cos", "exp", "log", "tanh", "erf"],
+    "more transcendental": ["tan", "atan", "sinh", "asinh", "expm1", "log1p"],
     "rounding": ["sqrt", "rsqrt", "floor", "ceil", "round", "abs", "hard_swish"],
     "binary and casts": [*BINARY, "f16", "i32"],
 }
@@ -133,7 +149,7 @@ def test_no_lane_disturbs_its_neighbours(cx, group):
     for name, plane in zip(names, cx.numpy(result), strict=True):
         alone, among = np.split(plane[1:], 2)
         np.testing.assert_array_equal(among, np.where(is_odd, alone, plane[0]), err_msg=name)
-        if name in ("sin", "cos"):
+        if name in ("sin", "cos", "tan"):
             with np.errstate(invalid="ignore"):
                 np.testing.assert_allclose(plane, getattr(np, name)(exact(rows)), 1e-6, 1e-7)
 

@@ -61,6 +61,14 @@ REFUSALS = [
         "limit",
         "above 2^31 - 1",
     ),
+    ("conv2d", ["i8[1,1,8,8]", "u8[1,1,3,3]", None, None], "dtype", "i8 and u8 do not mix"),
+    ("conv2d", ["i8[1,1,8,8]", "i8[1,1,3,3]", "i8[1]", None], "dtype", "i32 and i8 do not mix"),
+    ("conv_transpose2d", ["f32[1,4,8,8]", "f32[3,4,3,3]", None, None], "shape", "do not fit groups = 1"),
+    ("conv_transpose2d", ["f32[1,4,8,8]", "f32[4,3,3,3]", "f32[3]", {"groups": 2}], "shape", "not [6]"),
+    ("conv_transpose2d", ["f32[1,1,0,8]", "f32[1,1,3,3]", None, None], "shape", "which has no pixels"),
+    ("conv_transpose2d", ["f32[1,1,2,2]", "f32[1,1,3,3]", None, {"padding": (2, 0)}], "shape", "crops all 4"),
+    ("conv_transpose2d", ["f32[1,1,3,3]", "f32[1,1,1,1]", None, {"stride": (2**30, 1)}], "limit", "2^31 - 1"),
+    ("max_pool2d", ["f32[1,1,2,8]", 4, 2, {"stride": (2, 2), "ceil_mode": 1}], "shape", "spans 4"),
     ("max_pool2d", ["f32[1,1,8,8]", 0, 2, None], "argument", "the window is empty"),
     (
         "max_pool2d",
@@ -86,6 +94,13 @@ REFUSALS = [
     ("concatenate", [["f32[2,3]", "f32[2,4]"], 2, 0], "shape", "[2,3] and [2,4] may differ only on axis 0"),
     ("resize2d", ["f32[0,3]", 2, 2, "nearest"], "shape", "not [...,H,W] with pixels in it"),
     ("resize2d", ["f32[3,3]", 2**24, 2, "bilinear"], "limit", "a side of 16777216 is above the limit"),
+    ("resample2d", ["f32[3,3]", 2, 2, {"filter": 6}], "argument", "6 is no filter"),
+    ("resample2d", ["f32[3,3]", 2, 2, {"coordinates": 7}], "argument", "7 is no kind of coordinates"),
+    ("resample2d", ["f32[3,3]", 2, 2, {"scale": (-1, 1)}], "argument", "a scale is 0, or from 2^-24 to 2^24"),
+    ("resample2d", ["f32[3,3]", 2, 2, {"scale": (1, 0.1), "antialias": 1}], "argument", "half a pixel of 3"),
+    ("resample2d", ["f32[3,3]", 2, 2, {"region": (0, 0, math.nan, 1)}], "argument", "the region's bounds"),
+    ("resample2d", ["f32[3,3]", 2, 2, {"cubic_coefficient": math.inf}], "argument", "must be finite"),
+    ("resample2d", ["bool[3,3]", 2, 2, None], "dtype", "not bool"),
     ("nv12_to_rgb", ["u8[3,4]", "u8[1,2,2]", "bt601"], "shape", "not [H,W] and [H/2,W/2,2]"),
     ("yuyv_to_rgb", ["u8[2,3,2]", "bt601"], "shape", "not [H,W,2] with an even W"),
 ]
@@ -133,6 +148,7 @@ def test_a_refused_op_leaves_its_destination(cx):
         ("dtype", cx.bind("less", x, x, 3.0)),
         ("dtype", cx.bind("copy", x, made(cx, "i32[4,4]"))),
         ("shape", cx.bind("scatter", x, made(cx, "i32[3]"), half, 0)),
+        ("argument", cx.bind("scatter_reduce", x, made(cx, "i32[4,4]"), 1.0, 0, 4)),
         ("shape", cx.bind("scatter_along", x, made(cx, "i32[3,3]"), 1.0, 0)),
     ]
     for status, call in calls:

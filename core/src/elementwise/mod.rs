@@ -135,7 +135,7 @@ macro_rules! statics {
     )*) => {$(
         $(#[$doc])*
         pub static $static: Elementwise = Elementwise {
-            name: [$($step,)? stringify!($op)][0],
+            name: [$($step,)? crate::op_name!(stringify!($op))][0],
             arity: statics!(@count $args),
             forms: [
                 form!(f32 $args $($($instruction)? ($($float)*))?),

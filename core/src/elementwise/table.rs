@@ -63,7 +63,7 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
         unsigned: (a.checked_rem(b).unwrap_or(0), "a % max(b, (U)1)"),
     }
     /// The angle of the point with y = `a` and x = `b`, in radians from -pi to pi.
-    atan2 = ATAN2(a, b) of FLOATS { float: (a.each_with(b, libm::atan2f), "atan2(a, b)") }
+    atan2 = ATAN2(a, b) of FLOATS { float: (math::atan2(a, b), "atan2(a, b)") }
     /// `a` to the power `b`.
     pow = POW(a, b) of FLOATS { float: (a.each_with(b, libm::powf), "pow(a, b)") }
     /// The lesser of each pair, or NaN if either is.
@@ -156,17 +156,17 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     /// The cosine, of radians.
     cos = COS(x) of FLOATS { float: (math::sine::<V, true>(x), "COS(x)", MathCl) }
     /// The tangent, of radians.
-    tan = TAN(x) of FLOATS { float: (x.each(libm::tanf), "TAN(x)", MathCl) }
+    tan = TAN(x) of FLOATS { float: (math::tan(x), "TAN(x)", MathCl) }
     /// The inverse sine, in radians.
     asin = ASIN(x) of FLOATS { float: (x.each(libm::asinf), "asin(x)") }
     /// The inverse cosine, in radians.
     acos = ACOS(x) of FLOATS { float: (x.each(libm::acosf), "acos(x)") }
     /// The inverse tangent, in radians.
-    atan = ATAN(x) of FLOATS { float: (x.each(libm::atanf), "atan(x)") }
+    atan = ATAN(x) of FLOATS { float: (math::atan2(x, V::splat(1.0)), "atan(x)") }
     /// The hyperbolic sine.
-    sinh = SINH(x) of FLOATS { float: (x.each(libm::sinhf), "sinh(x)") }
+    sinh = SINH(x) of FLOATS { float: (math::sinh(x), "sinh(x)") }
     /// The hyperbolic cosine.
-    cosh = COSH(x) of FLOATS { float: (x.each(libm::coshf), "cosh(x)") }
+    cosh = COSH(x) of FLOATS { float: (math::cosh(x), "cosh(x)") }
     /// The hyperbolic tangent.
     tanh = TANH(x) of FLOATS { float: (math::tanh(x), "TANH(x)", MathCl) }
     /// The inverse hyperbolic sine.

@@ -108,7 +108,7 @@ pub(super) fn plan_states(command: &Command, _: Target, _: bool) -> Plan {
 /// Each element that an index names is loaded into its state, takes its values there, and is stored. So
 /// a narrow float is rounded once, and a sum carries its rounding error.
 pub(super) unsafe fn scatter_reduce(job: &Job<'_>) {
-    #[derive(PartialEq)]
+    #[derive(Clone, Copy, PartialEq)]
     enum Pass {
         Load,
         Combine,
@@ -123,7 +123,7 @@ pub(super) unsafe fn scatter_reduce(job: &Job<'_>) {
     let mut pitches = PerAxis(core::array::from_fn(pitch));
     let state_step = core::mem::take(&mut pitches[axis]);
     job.with_evaluator(|evaluator| {
-        for pass in [Pass::Load, Pass::Combine, Pass::Store] {
+        for &pass in &[Pass::Load, Pass::Combine, Pass::Store] {
             grid.visit(&PerAxis::default(), 0..grid.tiles(), &mut |tile| {
                 let (to, indices) = (view_without(job, 0, tile, axis), job.view(1, tile));
                 let values = if pass == Pass::Combine { evaluator.prologue(tile) } else { core::ptr::null() };

@@ -26,7 +26,22 @@ struct Axis<'a> {
     stride: isize,
 }
 
-impl Axis<'_> {
+impl<'a> Axis<'a> {
+    /// The height (0) or the width (1).
+    #[inline(never)]
+    fn new(job: &Job<'_>, resampling: &'a Resampling, which: usize) -> Self {
+        let (destination, input) = (job.layout(0), job.layout(1));
+        let axis = (input.rank() + which).wrapping_sub(2);
+        let (from, to) = (size(input.shape(), axis), size(destination.shape(), axis));
+        Self {
+            resampling,
+            sampler: resampling.sampler(which, from, to),
+            from,
+            to,
+            stride: stride(input, axis),
+        }
+    }
+
     #[inline]
     fn taps(&self, at: usize) -> Taps {
         let (last, method) = (self.from.saturating_sub(1), self.resampling.method);
@@ -116,13 +131,9 @@ struct Outputs<'a> {
 #[inline(always)]
 unsafe fn produce(job: &Job<'_>, fill: impl Fn(&[Axis<'_>; 2], &Outputs<'_>)) {
     let OpKind::Resize(ref resampling) = job.command.kind else { return };
-    let (destination, input) = (job.layout(0), job.layout(1));
-    let (height, width) = (input.rank().wrapping_sub(2), input.rank().wrapping_sub(1));
-    let axes = [0, 1].map(|k| {
-        let axis = height.wrapping_add(k);
-        let (from, to) = (size(input.shape(), axis), size(destination.shape(), axis));
-        Axis { resampling, sampler: resampling.sampler(k, from, to), from, to, stride: stride(input, axis) }
-    });
+    let rank = job.layout(1).rank();
+    let (height, width) = (rank.wrapping_sub(2), rank.wrapping_sub(1));
+    let axes = [Axis::new(job, resampling, 0), Axis::new(job, resampling, 1)];
     let taps = |axis: &Axis<'_>| resampling.support(&axis.sampler).1;
     let cost =
         if resampling.method == Method::Filtered { taps(&axes[0]).saturating_mul(taps(&axes[1])) } else { 4 };

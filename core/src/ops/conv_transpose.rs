@@ -13,6 +13,22 @@ use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::{Layout, Result, ensure, error, host};
 
+const NAME: &str = crate::op_name!("conv_transpose2d");
+
+/// How many phases a result has, down and across.
+fn phases(shape: &[usize; 4], options: &Conv2dOptions) -> [usize; 2] {
+    [0, 1].map(|k| if shape.contains(&0) { 1 } else { shape[2 + k].min(options.stride[k] as usize).max(1) })
+}
+
+/// Views weights `[C,O/groups,KH,KW]` as `[groups,O/groups,C/groups,KH,KW]`, and returns that shape with its
+/// first two axes joined.
+fn split_groups(weight: &mut Layout, groups: usize) -> Result<[usize; 4]> {
+    let [channels, filters, rows, columns] = image_shape(weight)?;
+    let channels = channels / groups.max(1);
+    *weight = weight.reshape(&[groups, channels, filters, rows, columns])?.transpose(1, 2)?;
+    Ok([filters.saturating_mul(groups), channels, rows, columns])
+}
+
 impl Engine<'_> {
     /// The transposed convolution of `x` `[N,C,H,W]` with `weight` `[C,O/groups,KH,KW]`, plus `bias` `[O]`;
     /// gives `[N,O,H',W']`.
@@ -31,18 +47,29 @@ impl Engine<'_> {
         bias: Option<TotalsBias>,
         options: &Conv2dOptions,
     ) -> Result<Totals> {
-        let shape = self.check_conv_transpose2d(x, weight, bias, options)?;
-        let filters = self.filters_by_group(weight, options.groups.max(1) as usize)?;
-        let phases = [0, 1].map(|k| shape[2 + k].min(options.stride[k].max(1) as usize));
-        let count = if shape.contains(&0) { 1 } else { phases[0].saturating_mul(phases[1]) };
-        self.releasing(filters, |engine| {
-            engine.op_in_parts("conv_transpose2d", dst, count, &mut |engine, draft, part| {
+        let (filters, count) = self.filters_and_phase_count(x, weight, bias, options)?;
+        self.releasing(filters, move |engine| {
+            engine.op_in_parts(NAME, dst, count, &mut move |engine, draft, part| {
+                let shape = engine.check_conv_transpose2d(x, weight, bias, options)?;
                 let out = engine.destination(draft, total_type(engine.layout(x)?.dtype), &shape)?;
-                let phase = [part / phases[1].max(1), part % phases[1].max(1)];
+                let across = phases(&shape, options)[1];
                 let mut operands = [out, engine.input(x)?, engine.input(filters)?];
-                engine.write_phase(draft, &mut operands, bias, options, phase)
+                engine.write_phase(draft, &mut operands, bias, options, [part / across, part % across])
             })
         })
+    }
+
+    /// What the parts share. The rest they work out again, which keeps it off firmware's stack while they run.
+    #[inline(never)]
+    fn filters_and_phase_count(
+        &mut self,
+        x: TensorId,
+        weight: TensorId,
+        bias: Option<TensorId>,
+        options: &Conv2dOptions,
+    ) -> Result<(TensorId, usize)> {
+        let [down, across] = phases(&self.check_conv_transpose2d(x, weight, bias, options)?, options);
+        Ok((self.filters_by_group(weight, options.groups.max(1) as usize)?, down.saturating_mul(across)))
     }
 
     /// The shape of the result. Every coordinate then fits in an i32.
@@ -71,7 +98,7 @@ impl Engine<'_> {
         );
         shape[1] = filters.saturating_mul(groups);
         self.check_bias(x.dtype, bias, shape[1])?;
-        for (k, taps) in [rows, columns].into_iter().enumerate() {
+        for (k, &taps) in [rows, columns].iter().enumerate() {
             ensure!(taps > 0, Argument, "the window is empty");
             ensure!(shape[2 + k] > 0, Shape, "x is {}, which has no pixels", x.shape());
             let (stride, dilation) = (options.stride[k].max(1), options.dilation[k].max(1));
@@ -90,22 +117,24 @@ impl Engine<'_> {
 
     /// A new tensor with the weights as a convolution takes them, `[O,C/groups,KH,KW]`. It is a view where
     /// strides can express that, and else a copy, which a recording makes once if the weights are constant.
-    #[inline(never)]
     fn filters_by_group(&mut self, weight: TensorId, groups: usize) -> Result<TensorId> {
-        let [channels, filters, rows, columns] = image_shape(self.layout(weight)?)?;
-        let shape = [filters.saturating_mul(groups), channels / groups.max(1), rows, columns];
-        let grouped =
-            |weight: &Layout| weight.reshape(&[groups, shape[1], filters, rows, columns])?.transpose(1, 2);
-        if let Ok(layout) = grouped(self.layout(weight)?)?.reshape(&shape) {
-            return self.view(weight, |_| Ok(layout));
+        if let Some(view) = self.view_of_filters(weight, groups)? {
+            return Ok(view);
         }
-        self.op("conv_transpose2d", None, &mut |engine, draft| {
+        self.op(NAME, None, &mut |engine, draft| {
             let mut input = engine.input(weight)?;
+            let shape = split_groups(&mut input.layout, groups)?;
             let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
-            input.layout = grouped(&input.layout)?;
             out.layout = out.layout.reshape(input.layout.shape())?;
             write_conversion(draft, &out, &input)
         })
+    }
+
+    #[inline(never)]
+    fn view_of_filters(&mut self, weight: TensorId, groups: usize) -> Result<Option<TensorId>> {
+        let mut layout = *self.layout(weight)?;
+        let shape = split_groups(&mut layout, groups)?;
+        layout.reshape(&shape).ok().map(|filters| self.view(weight, |_| Ok(filters))).transpose()
     }
 
     /// Drafts the outputs from `phase` on, a stride apart. It narrows the operands to what those need.
@@ -118,11 +147,11 @@ impl Engine<'_> {
         phase: [usize; 2],
     ) -> Result<()> {
         let mut window = Window { size: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
-        for k in 0..2 {
+        for (k, &first) in phase.iter().enumerate() {
             let (axis, stride) = (2 + k as isize, options.stride[k].max(1) as usize);
-            out.layout = out.layout.slice(axis, phase[k] as isize, isize::MAX, stride as isize)?;
+            out.layout = out.layout.slice(axis, first as isize, isize::MAX, stride as isize)?;
             let (target, dilation) =
-                (phase[k] + options.padding[k] as usize, options.dilation[k].max(1) as usize);
+                (first + options.padding[k] as usize, options.dilation[k].max(1) as usize);
             let count = if filters.layout.is_empty() { 0 } else { filters.layout.size_and_stride(2 + k).0 };
             // The taps that land on this phase, from the last, which reads the earliest input.
             let mut taps = (0..count).rev().filter(|tap| tap * dilation % stride == target % stride);

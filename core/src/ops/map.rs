@@ -27,7 +27,7 @@ macro_rules! method {
         #[inline]
         pub fn $op(&mut self, dst: Destination, $($arg: $input),*) -> Result<TensorId> {
             let result = result_type!($($result)?);
-            self.apply(stringify!($op), &elementwise::$entry, &$types, result, dst, &[$($arg.into()),*])
+            self.apply(crate::op_name!(stringify!($op)), &elementwise::$entry, &$types, result, dst, &[$($arg.into()),*])
         }
     };
 }

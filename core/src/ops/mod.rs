@@ -39,6 +39,23 @@ use crate::host::{self, HostKernel};
 use crate::memory::Placed;
 use crate::{DType, Layout, Result, Shape, ensure};
 
+/// An op's name, in a form that firmware links only with its op.
+///
+/// A linker keeps all anonymous constants of 4, 8 or 16 bytes if it keeps one. So a name of such a length is
+/// the start of a longer constant.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! op_name {
+    ($name:expr) => {
+        const {
+            match $name.len() {
+                len @ (4 | 8 | 16) => concat!($name, " ").split_at(len).0,
+                _ => $name,
+            }
+        }
+    };
+}
+
 /// An op's command, while it is being written.
 struct Draft {
     command: Command,

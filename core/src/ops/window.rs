@@ -191,7 +191,6 @@ impl Engine<'_> {
 
     /// An average that counts its padding, in ceil mode. A command divides by its window's size, so a
     /// last row or column that overhangs is a command of its own, with the window cut short.
-    #[inline(never)]
     fn average_without_overhang(
         &mut self,
         dst: Destination,
@@ -199,29 +198,25 @@ impl Engine<'_> {
         size: [u32; 2],
         options: &Pool2dOptions,
     ) -> Result<TensorId> {
-        let (whole, shape) = check_pool(self.layout(x)?, &FLOATS, size, options)?;
-        let image = image_shape(self.layout(x)?)?;
-        // Where the last window starts in the padded image, and its taps inside that.
-        let last = [0, 1].map(|k| {
-            let after = whole.padding[k].saturating_add_signed(options.extra_padding[k]);
-            let start = (shape[2 + k] as u32 - 1) * whole.stride[k];
-            let room = image[2 + k] as u32 + whole.padding[k] + after - start;
-            (start, room.div_ceil(whole.dilation[k].max(1)))
-        });
-        let parts = [0, 1].map(|k| if last[k].1 < size[k] { 2 } else { 1 });
-        self.op_in_parts("average_pool2d", dst, parts[0] * parts[1], &mut |engine, draft, part| {
-            let (mut input, mut window) = (engine.input(x)?, whole);
+        let count = 1 << overhangs(self.layout(x)?, size, options)?.iter().filter(|&&taps| taps > 0).count();
+        self.op_in_parts("average_pool2d", dst, count, &mut |engine, draft, mut part| {
+            let mut input = engine.input(x)?;
+            let (mut window, shape) = check_pool(&input.layout, &FLOATS, size, options)?;
+            let overhangs = overhangs(&input.layout, size, options)?;
             let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
-            for k in (0..2).filter(|&k| parts[k] == 2) {
-                let (axis, (start, taps)) = (2 + k as isize, last[k]);
-                if [part / parts[1], part % parts[1]][k] == 0 {
+            // A bit of the part's number, for each axis that overhangs, picks its last window or the others.
+            for k in (0..2).filter(|&k| overhangs[k] > 0) {
+                let (axis, is_last) = (2 + k as isize, part % 2 == 1);
+                part /= 2;
+                if !is_last {
                     out.layout = out.layout.slice(axis, 0, -1, 1)?;
                     continue;
                 }
-                let skipped = start.saturating_sub(whole.padding[k]) as isize;
+                let (start, padding) = ((shape[2 + k] as u32 - 1) * window.stride[k], window.padding[k]);
                 out.layout = out.layout.slice(axis, -1, isize::MAX, 1)?;
-                input.layout = input.layout.slice(axis, skipped, isize::MAX, 1)?;
-                (window.size[k], window.padding[k]) = (taps, whole.padding[k].saturating_sub(start));
+                input.layout =
+                    input.layout.slice(axis, start.saturating_sub(padding) as isize, isize::MAX, 1)?;
+                (window.size[k], window.padding[k]) = (size[k] - overhangs[k], padding.saturating_sub(start));
             }
             let kind = OpKind::Pool(window, Pooling::Average { count_padding: true });
             input_and_result(draft.begin(kind, &host::AVERAGE_POOL, &out)?, &input, input.layout.dtype)
@@ -252,6 +247,18 @@ fn check_pool(
     };
     let [height, width] = positions(&window, options.extra_padding, [height, width], Some(options))?;
     Ok((window, [batch, channels, height, width]))
+}
+
+/// How many taps of a pool's last window lie past the padded image, down and across.
+#[inline(never)]
+fn overhangs(x: &Layout, size: [u32; 2], options: &Pool2dOptions) -> Result<[u32; 2]> {
+    let ((window, shape), image) = (check_pool(x, &FLOATS, size, options)?, image_shape(x)?);
+    Ok([0, 1].map(|k| {
+        let after = window.padding[k].saturating_add_signed(options.extra_padding[k]);
+        let start = (shape[2 + k] as u32 - 1) * window.stride[k];
+        let room = image[2 + k] as u32 + window.padding[k] + after - start;
+        size[k].saturating_sub(room.div_ceil(window.dilation[k].max(1)))
+    }))
 }
 
 pub(super) fn image_shape(x: &Layout) -> Result<[usize; 4]> {

@@ -1,9 +1,9 @@
 //! Transcendental functions without branches, each within a few units in the last place.
 //!
-//! The polynomials are least-squares fits at Chebyshev nodes, highest power first.
+//! The polynomials are Taylor series or least-squares fits at Chebyshev nodes, highest power first.
 
 use super::Vector;
-use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
+use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LOG2_E, PI, SQRT_2};
 
 /// Adding this rounds a small float to an integer, and leaves that in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
@@ -138,11 +138,11 @@ pub(crate) fn erf<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     // The bits of pi / 2 in four parts; the first three have exact multiples up to 2^13.
-    const HALF_PI: [u32; 4] = [0x3fc9_0000, 0x39fd_a000, 0x33a2_2000, 0x2c34_611a];
+    static HALF_PI: [u32; 4] = [0x3fc9_0000, 0x39fd_a000, 0x33a2_2000, 0x2c34_611a];
     let (zero, one) = (V::zero(), V::splat(1.0));
     let n = x.fma(V::splat(FRAC_2_PI), V::splat(ROUNDER)) - V::splat(ROUNDER);
     let mut r = x;
-    for part in HALF_PI {
+    for &part in &HALF_PI {
         r = n.fma(V::splat(-f32::from_bits(part)), r);
     }
     let sin = r * polynomial(r * r, [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0]);
@@ -157,6 +157,43 @@ pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
         return near;
     }
     V::select(is_near, near, x.each(|x| if COSINE { libm::cosf(x) } else { libm::sinf(x) }))
+}
+
+#[inline(always)]
+pub(crate) fn tan<V: Vector>(x: V) -> V {
+    sine::<V, false>(x) / sine::<V, true>(x)
+}
+
+#[inline(always)]
+pub(crate) fn atan2<V: Vector>(y: V, x: V) -> V {
+    const TAYLOR: [f32; 9] =
+        [1.0 / 17.0, -1.0 / 15.0, 1.0 / 13.0, -1.0 / 11.0, 1.0 / 9.0, -1.0 / 7.0, 0.2, -1.0 / 3.0, 1.0];
+    let (zero, one, rise, run) = (V::zero(), V::splat(1.0), y.abs(), x.abs());
+    let steep = run.is_less(rise);
+    let slope = V::select(steep, run, rise) / V::select(steep, rise, run);
+    // Two zeros, or two infinities, have no quotient.
+    let slope = V::select(rise.is_equal(run), V::select(rise.is_equal(zero), zero, one), slope);
+    // Above the tangent of pi / 8, the angle is measured from the diagonal.
+    let diagonal = V::splat(SQRT_2 - 1.0).is_less(slope);
+    let t = V::select(diagonal, (slope - one) / (slope + one), slope);
+    let angle = t.fma(polynomial(t * t, TAYLOR), V::select(diagonal, V::splat(FRAC_PI_4), zero));
+    let angle = V::select(steep, V::splat(FRAC_PI_2) - angle, angle);
+    with_sign(V::select(with_sign(one, x).is_less(zero), V::splat(PI) - angle, angle), y)
+}
+
+/// `exp(|x|)` is taken as a square, since it overflows before its half does.
+#[inline(always)]
+pub(crate) fn cosh<V: Vector>(x: V) -> V {
+    let (half, root) = (V::splat(0.5), exp(V::splat(0.5) * x.abs()));
+    half * root * root + half / (root * root)
+}
+
+#[inline(always)]
+pub(crate) fn sinh<V: Vector>(x: V) -> V {
+    const TAYLOR: [f32; 5] = [1.0 / 362_880.0, 1.0 / 5040.0, 1.0 / 120.0, 1.0 / 6.0, 1.0];
+    let (half, root) = (V::splat(0.5), exp(V::splat(0.5) * x.abs()));
+    let far = with_sign(half * root * root - half / (root * root), x);
+    V::select(x.abs().is_less(V::splat(1.0)), x * polynomial(x * x, TAYLOR), far)
 }
 
 /// A normal number from two uniform 32-bit words, by Box and Muller's method.

@@ -1,7 +1,10 @@
 //! Ops and recordings through the Rust types. The ops' numbers have a harness of their own.
 
 use crate::{counting, on_each_device, refusal};
-use libtensor::{Conv2dOptions, DType, Event, Extreme, Notation, Padding, Result, Status, Tensor, bf16};
+use libtensor::{
+    Combine, Conv2dOptions, Coordinates, DType, Event, Extreme, Notation, Padding, ResampleOptions, Result,
+    Status, Tensor, bf16,
+};
 use std::sync::mpsc;
 
 #[test]
@@ -35,6 +38,43 @@ fn arguments_reach_their_ops_in_order_and_results_are_typed() -> Result<()> {
     let blocks = counting(cx, &[2, 32])?.minimum(0)?.cast_dyn(DType::Q4_0)?;
     assert_eq!(blocks.gather(&cx.from_slice(&[1], &[1])?, 0)?.dtype(), DType::F32);
     Ok(())
+}
+
+#[test]
+fn integer_convolutions_and_options_are_typed() -> Result<()> {
+    let (cx, options) = (&libtensor::context()?, &Conv2dOptions::default());
+    let x = cx.from_slice(&[1, 1, 1, 2], &[100i8, -3])?;
+    let (weight, bias) = (cx.from_slice(&[1, 1, 1, 2], &[10i8, 1])?, cx.from_slice(&[1], &[1000i32])?);
+    let sum: Tensor<i32> = x.conv2d_integer(&weight, Some(&bias), options)?;
+    assert_eq!((sum.item()?, sum.requantize(1 << 30, -1)?.item()?), (1997, 500));
+    sum.assign().conv2d_integer(&x, &weight, None, options)?;
+    assert_eq!((sum.item()?, refusal(x.conv2d(&weight, None, options))), (997, Status::DType));
+    assert_eq!(x.conv_transpose2d(&weight, Some(&bias), options)?.to_array()?, [2000, 1070, 997]);
+
+    let mut aligned = ResampleOptions::default();
+    aligned.coordinates = Coordinates::AlignCorners;
+    assert_eq!(weight.resample2d([1, 4], &aligned)?.to_array()?, [10, 7, 4, 1]);
+    bias.scatter_reduce(&cx.zeros::<u8>(&[3])?, 2, 0, Combine::Multiply)?;
+    assert_eq!(bias.item()?, 8000);
+    Ok(())
+}
+
+#[test]
+fn a_recording_reads_a_transposed_convolution_in_any_memory_order() {
+    on_each_device(|cx| {
+        let (x, weight) = (counting(cx, &[1, 4, 2, 3])?, counting(cx, &[4, 2, 2, 1])?);
+        let (ones, mut options) = (cx.full::<f32>(&[1, 4, 1, 1], 1)?, Conv2dOptions::default());
+        (options.stride, options.groups) = ([2, 1], 2);
+        let layers =
+            || x.conv_transpose2d(&weight, None, &options)?.conv2d(&ones, None, &Conv2dOptions::default());
+        let (step, recorded) = cx.record(layers)?;
+        step.replay()?;
+        // Output (2 y + k, x) is the sum over channels c of (6 c + 3 y + x) (8 c + 2 + 2 k).
+        let expected =
+            [744.0, 800.0, 856.0, 816.0, 880.0, 944.0, 912.0, 968.0, 1024.0, 1008.0, 1072.0, 1136.0];
+        assert_eq!(recorded.to_array()?, expected);
+        Ok(())
+    });
 }
 
 #[test]

@@ -5,6 +5,9 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+# It warns of each use of a deprecated mode.
+onnxruntime.set_default_logger_severity(3)
+
 
 def session(nodes, inputs, outputs, initializers=(), threads=1):
     """An ONNX Runtime session for a graph of f32s. `inputs` maps names to shapes, and `outputs` lists names."""
