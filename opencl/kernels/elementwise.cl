@@ -8,6 +8,13 @@ INLINE I floor_div(I a, I b) {
     return b == 0 ? (I)0 : b == -1 ? AS_I(-AS_U(a)) : quotient;
 }
 
+#define truncated_mod VEC(truncated_mod_)
+INLINE I truncated_mod(I a, I b) {
+    // A division of the magnitudes cannot trap.
+    U rest = (a < 0 ? -AS_U(a) : AS_U(a)) % max(b < 0 ? -AS_U(b) : AS_U(b), (U)1);
+    return AS_I(a < 0 ? -rest : rest);
+}
+
 #define float_mod VEC(float_mod_)
 INLINE F float_mod(F a, F b) {
     F rest = fmod(a, b);

@@ -59,7 +59,7 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     /// C's `fmod` and `%`: the sign is `a`'s, and an integer `b` of 0 gives 0.
     fmod = FMOD(a, b) of NUMBERS {
         float: (a.each_with(b, libm::fmodf), "fmod(a, b)"),
-        signed: (a.checked_rem(b).unwrap_or(0), "a % ((b == 0) | (b == -1) ? (I)1 : b)"),
+        signed: (a.checked_rem(b).unwrap_or(0), "truncated_mod(a, b)", ElementwiseCl),
         unsigned: (a.checked_rem(b).unwrap_or(0), "a % max(b, (U)1)"),
     }
     /// The angle of the point with y = `a` and x = `b`, in radians from -pi to pi.
