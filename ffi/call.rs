@@ -22,6 +22,8 @@ pub(crate) struct Shell {
     pub state: AtomicU32,
     /// A call found the context busy, and so could not leave its error.
     pub refused: AtomicBool,
+    /// A model is being applied, and leaves the context between its ops.
+    pub in_model: AtomicBool,
     /// The tensors that are exported by DLPack.
     pub exports: crate::exchange::Exports,
     /// Belongs to the call that made `state` busy.

@@ -38,7 +38,7 @@ pub struct tensor_limits {
     pub commands: u32,
     /// Devices, the host included; at most 32. Default 2.
     pub devices: u32,
-    /// Recordings, custom kernels and open files together. Default 8.
+    /// Recordings, custom kernels, open files and models together. Default 8.
     pub objects: u32,
     /// Separate valid ranges tracked in each copy of a storage. The default is the most: 16, or 3 on bare metal.
     pub intervals: u32,
@@ -178,7 +178,8 @@ unsafe fn make(config: &tensor_config) -> Result<*mut Home> {
         platform::start_threads(&mut engine, config.threads)?;
         let inner = UnsafeCell::new(Inner { engine, error: None, failed_call: None });
         let (state, refused) = (AtomicU32::new(IDLE), AtomicBool::new(false));
-        let shell = Shell { state, refused, exports: Default::default(), inner };
+        let shell =
+            Shell { state, refused, in_model: AtomicBool::new(false), exports: Default::default(), inner };
         home.write(Home { shell, reserved: ManuallyDrop::new(reserved) });
         home.expose_provenance();
         Ok(home)
@@ -261,6 +262,10 @@ pub extern "C" fn tensor_destroy(cx: Option<&mut tensor_context>) -> tensor_stat
         return TENSOR_OK;
     }
     let shell = match Entered::new(cx) {
+        Ok(entered) if cfg!(feature = "hosted") && entered.0.in_model.load(Ordering::Relaxed) => {
+            return entered
+                .run(&"destroy", |_| Err(libtensor_core::error!(Busy, "a model is being applied")));
+        }
         Ok(entered) => match entered.0.exports.check_none() {
             Ok(()) => ManuallyDrop::new(entered).0,
             refusal => return entered.run(&"destroy", |_| refusal),

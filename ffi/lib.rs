@@ -23,6 +23,8 @@ pub mod errors;
 mod exchange;
 pub mod files;
 pub mod kernels;
+mod model_calls;
+pub mod models;
 pub mod opencl;
 pub mod ops;
 pub mod parallel;

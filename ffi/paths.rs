@@ -3,7 +3,7 @@
 #[cfg(not(feature = "hosted"))]
 pub(crate) use bare::{open, open_bytes, save, save_trace};
 #[cfg(feature = "hosted")]
-pub(crate) use hosted::{open, open_bytes, save, save_trace};
+pub(crate) use hosted::{decode, open, open_bytes, save, save_trace};
 
 use core::ffi::c_char;
 use libtensor_core::Result;
@@ -52,7 +52,7 @@ mod hosted {
     ///
     /// # Safety
     /// `path` is null or a string that stays unchanged for `'a`.
-    unsafe fn decode<'a>(path: *const c_char) -> Result<&'a Path> {
+    pub(crate) unsafe fn decode<'a>(path: *const c_char) -> Result<&'a Path> {
         #[cfg(unix)]
         if !path.is_null() {
             use std::os::unix::ffi::OsStrExt;

@@ -75,7 +75,7 @@ handles! {
 }
 
 // The low 24 bits of immediates. Bits 20 to 23 are a kind that no handle has. types.h repeats the first two.
-const NONE: u64 = 0xc7_e50a;
+pub(crate) const NONE: u64 = 0xc7_e50a;
 const NEW: u64 = 0xd7_e50a;
 const FLOAT: u64 = 0xe7_e50a;
 const INT: u64 = 0xf7_e50a;

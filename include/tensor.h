@@ -398,7 +398,7 @@ typedef struct tensor_limits {
   uint32_t commands;
   /** Devices, the host included; at most 32. Default 2. */
   uint32_t devices;
-  /** Recordings, custom kernels and open files together. Default 8. */
+  /** Recordings, custom kernels, open files and models together. Default 8. */
   uint32_t objects;
   /**
    * Separate valid ranges tracked in each copy of a storage. The default is the most: 16, or 3 on bare metal.
@@ -1949,6 +1949,187 @@ tensor_status tensor_format_recording(tensor_context *cx, tensor_recording recor
 
 /** Frees the recording's commands, kernels and memory. Queued replays still finish. Null is ignored. */
 tensor_status tensor_release_recording(tensor_context *cx, tensor_recording recording);
+
+/** @} */
+
+/**
+ * @defgroup tensor_models Models
+ *
+ * A model is an ONNX or TFLite file, and a function of tensors: applying it issues its ops on the current device.
+ * So in a recording it fuses with the ops around it. docs/models.md has the rules and the limits, and
+ * docs/model-ops.md the ops. Bare metal has no models: opening one is ::TENSOR_ERROR_UNSUPPORTED.
+ *
+ * @code{.c}
+ * tensor_model net = tensor_model_open(cx, "detector.tflite", NULL);
+ * tensor_record_begin(cx);
+ * tensor_t input = letterbox(frame), outputs[2];    // your own ops
+ * tensor_model_apply(cx, net, &input, 1, outputs, 2);
+ * tensor_t boxes = decode(outputs[0], outputs[1]);  // and more of them
+ * tensor_recording step = tensor_record_end(cx, &boxes, 1);
+ * @endcode
+ * @{
+ */
+
+/** An open model. */
+typedef struct tensor_model {
+  /** 0 for null. */
+  uint64_t id;
+} tensor_model;
+
+/** A setting of a node. It has `count` integers, floats or bytes, and the other two pointers are null. */
+typedef struct tensor_model_attribute {
+  /** Its name. */
+  const char *name;
+  /** How many values it has; 1 for a single number. */
+  size_t count;
+  /** Integers, flags and codes. */
+  const int64_t *integers;
+  /** Floats. */
+  const float *floats;
+  /** A text, with a NUL after its bytes. Several texts have a NUL after each. */
+  const char *text;
+} tensor_model_attribute;
+
+/** A node of a model, as an op of yours sees it. It lasts until that returns. */
+typedef struct tensor_model_node {
+  /** Its name in the file, or else that of its first output. */
+  const char *name;
+  /** Its op. */
+  const char *op;
+  /**
+   * Its settings, but for tensors and subgraphs. A custom op of TFLite has its options' bytes as the text
+   * `options`, and each number among them too if they are a FlexBuffers map.
+   */
+  const tensor_model_attribute *attributes;
+  /** How many those are. */
+  size_t attribute_count;
+  /**
+   * Its inputs; ::TENSOR_NONE for one that is left out. What the model calls i64 is i32 here, and f64 is f32.
+   */
+  const tensor_t *inputs;
+  /** How many those are. */
+  size_t input_count;
+  /** Where the op stores a tensor for each output. */
+  tensor_t *outputs;
+  /** How many those are. */
+  size_t output_count;
+} tensor_model_node;
+
+/**
+ * An op of yours. It runs each time that its model is applied, and returns ::TENSOR_OK or why it failed.
+ *
+ * Unlike other callbacks it may use the context, and issues ops as any code does. So in a recording they are
+ * recorded, and it must not read values. It runs in a scope of its own, and does not release its inputs.
+ */
+typedef tensor_status (*tensor_model_lowering)(void *user, tensor_context *cx, const tensor_model_node *node);
+
+/** An op that you supply, or that replaces the library's. */
+typedef struct tensor_model_op {
+  /**
+   * As errors spell it: `Fancy` in TFLite and in ONNX's default domain, and else as in `com.example.Fancy`.
+   */
+  const char *name;
+  /** What it does. */
+  tensor_model_lowering lowering;
+  /** Passed to that. */
+  void *user;
+} tensor_model_op;
+
+/** How to open a model. */
+typedef struct tensor_model_options {
+  /** `sizeof(tensor_model_options)`, or 0. */
+  uint32_t size;
+  /** If not 0, a model with unsupported ops opens all the same. It can then be described, but not applied. */
+  uint32_t allow_unsupported;
+  /** Your ops, which are copied. */
+  const tensor_model_op *ops;
+  /** How many those are. */
+  size_t op_count;
+} tensor_model_options;
+
+/** What a model takes and gives. */
+typedef struct tensor_model_info {
+  /** `sizeof(tensor_model_info)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** How many inputs it takes. */
+  size_t input_count;
+  /** How many outputs it gives. */
+  size_t output_count;
+} tensor_model_info;
+
+/** An input or an output of a model. The pointers last until the model is closed. */
+typedef struct tensor_model_port {
+  /** `sizeof(tensor_model_port)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** The element type, or 0 if the file leaves it open. */
+  tensor_dtype dtype;
+  /** Its name in the file. */
+  const char *name;
+  /** Whether the file gives its axes, and there are no more than ::TENSOR_MAX_RANK. */
+  bool has_shape;
+  /** The size of each axis; -1 for a free one, which may have any. */
+  tensor_dims shape;
+  /** For each axis its name, such as `batch`, or an empty string. */
+  const char *const *axis_names;
+  /**
+   * How many scales it has: 0 unless it is quantized, and more than 1 if they vary along `quantized_axis`.
+   */
+  size_t scale_count;
+  /** An integer `q` stands for `(q - zero_point) * scale`. */
+  const float *scales;
+  /** One for each scale. */
+  const int64_t *zero_points;
+  /** The axis along which they vary. */
+  size_t quantized_axis;
+} tensor_model_port;
+
+/**
+ * Opens an ONNX or TFLite file, telling them apart by their contents. `options` may be null. It takes one of
+ * `limits.objects`, and keeps the graph on the heap.
+ *
+ * The file and its external data are mapped, as by tensor_file_open(), until the model is closed and the
+ * recordings that use it are released. Weights that are aligned there are not copied.
+ *
+ * Errors, which name the file: ::TENSOR_ERROR_IO; ::TENSOR_ERROR_FORMAT if it is damaged or of another kind;
+ * ::TENSOR_ERROR_UNSUPPORTED, with a list of all the ops that cannot run; ::TENSOR_ERROR_LIMIT.
+ */
+tensor_model tensor_model_open(tensor_context *cx, const char *path, const tensor_model_options *options);
+
+/**
+ * tensor_model_open() for a file in memory, at any alignment, which has no external data. The bytes must stay
+ * unchanged until the model is closed and the recordings that use it are released.
+ */
+tensor_model tensor_model_open_bytes(tensor_context *cx, const void *data, size_t size_bytes,
+                                     const tensor_model_options *options);
+
+/** Closes a model. Its outputs and the recordings that use it stay valid. Null is ignored. */
+tensor_status tensor_model_close(tensor_context *cx, tensor_model model);
+
+/** Counts a model's inputs and outputs. */
+tensor_status tensor_model_describe(tensor_context *cx, tensor_model model, tensor_model_info *info);
+
+/** Describes the input at `index`. */
+tensor_status tensor_model_input(tensor_context *cx, tensor_model model, size_t index,
+                                 tensor_model_port *port);
+
+/** Describes the output at `index`. */
+tensor_status tensor_model_output(tensor_context *cx, tensor_model model, size_t index,
+                                  tensor_model_port *port);
+
+/**
+ * Issues a model's ops on the current device, at the shapes of these inputs, and stores a new contiguous
+ * tensor for each output. The counts are the model's. On failure the outputs are null, and the message names
+ * the node.
+ *
+ * An input may be any view, and may be i32 where the model takes i64. A node that needs values, as `NonZero`
+ * and `If` do, reads them back. In a recording that is ::TENSOR_ERROR_STATE, unless they follow from shapes,
+ * weights, and small integer inputs of ::TENSOR_KIND_CONSTANT.
+ */
+tensor_status tensor_model_apply(tensor_context *cx, tensor_model model, const tensor_t *inputs,
+                                 size_t input_count, tensor_t *outputs, size_t output_count);
+
+/** Gives a streaming model's variables their first values again, in its recordings too. It issues ops. */
+tensor_status tensor_model_reset(tensor_context *cx, tensor_model model);
 
 /** @} */
 

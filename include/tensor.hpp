@@ -29,6 +29,7 @@
 #include "tensor/tensors.hpp" // Tensor, Assign, and the ops
 #include "tensor/map.hpp"     // Map
 #include "tensor/objects.hpp" // Recording, Kernel, File, Contents
+#include "tensor/model.hpp"   // Model
 #include "tensor/context.hpp" // Context, ContextRef
 
 #endif

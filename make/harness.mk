@@ -8,7 +8,8 @@ MORE_TESTS += test-harnesses test-kernel-paths-rusticl
 POCL_EFFORT ?= quick
 
 test-python: all python-test $(RESNET) $(LABELS)
-	$(ONE_BUILD_A_KERNEL) $(PYTEST) -n $(JOBS) --dist worksteal --effort $(POCL_EFFORT) tests/python
+	$(ONE_BUILD_A_KERNEL) $(PYTEST) -n $(JOBS) --dist worksteal --effort $(POCL_EFFORT) tests/python \
+	  --ignore tests/python/models
 
 # test-harness-NAME runs the op harness on Oclgrind, on rusticl, or under a profile of the strict driver.
 EFFORT ?= quick

@@ -33,7 +33,7 @@ use std::sync::Arc;
 /// The most bytes that are taken from a pipe or a device, which may never end.
 const MAX_STREAM_BYTES: u64 = 1 << 30;
 
-type Bytes = Box<dyn AsRef<[u8]> + Send + Sync + RefUnwindSafe>;
+pub(crate) type Bytes = Box<dyn AsRef<[u8]> + Send + Sync + RefUnwindSafe>;
 
 /// Reads or maps a file.
 type Reader<'a> = &'a dyn Fn(File) -> io::Result<Bytes>;
@@ -91,7 +91,7 @@ impl Source {
     }
 }
 
-fn read(file: File) -> io::Result<Bytes> {
+pub(crate) fn read(file: File) -> io::Result<Bytes> {
     let (mut bytes, about) = (Vec::new(), file.metadata()?);
     let most_bytes = MAX_STREAM_BYTES.max(about.len());
     bytes.try_reserve_exact(about.len().try_into().unwrap_or(usize::MAX))?;
@@ -103,7 +103,7 @@ fn read(file: File) -> io::Result<Bytes> {
 
 /// # Safety
 /// Nothing changes or cuts the file while the result lives.
-unsafe fn mapped(file: File) -> io::Result<Bytes> {
+pub(crate) unsafe fn mapped(file: File) -> io::Result<Bytes> {
     // SAFETY: the caller's promise.
     if file.metadata()?.is_file() { Ok(Box::new(unsafe { memmap2::Mmap::map(&file) }?)) } else { read(file) }
 }

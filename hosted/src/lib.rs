@@ -24,6 +24,7 @@
 //!   ([`Tensor::map`]), or by lending its own memory ([`Tensor::lend`]).
 //! - A [`Recording`] is the fast path: [`Context::record`] fuses the ops of a closure, and a replay
 //!   builds and allocates nothing.
+//! - A [`model`] from an ONNX or TFLite file is a function of tensors, which records like any other.
 //! - A [`Kernel`] is your own OpenCL C, with the same coherence.
 //!
 //! ```
@@ -97,14 +98,15 @@
 //!
 //! # The crates
 //!
-//! This crate adds what needs an operating system (memory, a [`ThreadPool`], [`files`] and [`opencl`]) to
-//! [`libtensor_core`], whose API it re-exports. Firmware depends on that crate alone.
+//! This crate adds what needs an operating system (memory, a [`ThreadPool`], [`files`], [`model`]s and
+//! [`opencl`]) to [`libtensor_core`], whose API it re-exports. Firmware depends on that crate alone.
 
 mod clock;
 mod context;
 pub mod files;
 mod helper;
 mod memory;
+pub mod model;
 pub mod opencl;
 mod replace;
 mod threads;

@@ -2,6 +2,7 @@
 #ifndef TENSOR_CONTEXT_HPP
 #define TENSOR_CONTEXT_HPP
 
+#include "model.hpp"
 #include "objects.hpp"
 
 namespace tensor {
@@ -136,6 +137,15 @@ public:
     Kernel build_kernel(const char *source, const char *entry, const char *options = nullptr,
                         Text log = {nullptr, 0}) const {
         return {cx_, tensor_build_kernel(cx_, source, entry, options, log.text, log.capacity)};
+    }
+
+    // Models.
+
+    Model model_open(const char *path, const tensor_model_options &options = {}) const {
+        return {cx_, tensor_model_open(cx_, path, &options)};
+    }
+    Model model_open_bytes(const void *data, size_t size_bytes, const tensor_model_options &options = {}) const {
+        return {cx_, tensor_model_open_bytes(cx_, data, size_bytes, &options)};
     }
 
     // Files.

@@ -168,7 +168,7 @@ class Context:
         def call(_keep_alive=args):
             value = raw()
             if value if result == "tensor_status" else not getattr(value, "id", value):
-                text = ctypes.create_string_buffer(256)
+                text = ctypes.create_string_buffer(1 << 14)
                 self.lib.c.tensor_error_message(self.pointer, text, len(text))
                 raise TensorError(self.lib.c.tensor_error(self.pointer), text.value.decode())
             return value

@@ -56,6 +56,16 @@ fn check_type(dtype: DType, required: Option<DType>) -> Result<()> {
 }
 
 impl Context {
+    /// Takes over a handle of the engine beneath, for extensions.
+    ///
+    /// # Safety
+    /// Nothing else releases it.
+    #[doc(hidden)]
+    #[allow(unsafe_code)]
+    pub unsafe fn tensor_from_engine(&self, name: &'static &'static str, id: TensorId) -> Result<Tensor<'_>> {
+        self.make(name, |_| Ok(id))
+    }
+
     /// [`call`](Self::call), for an `f` that makes a tensor.
     #[inline]
     pub(crate) fn make<T: ElementType>(

@@ -1,4 +1,4 @@
-//! Handles: 64 bits that name a tensor, device, recording, kernel or file of one context.
+//! Handles: 64 bits that name a tensor, device, recording, kernel, file or model of one context.
 //!
 //! From the lowest bit: 20 of index, 4 of kind, 8 of the context's tag, 32 of generation. The
 //! generation is offset by the context's seed, so that another context's handle misses twice.
@@ -26,6 +26,8 @@ pub enum HandleKind {
     Kernel = 4,
     /// An open tensor file.
     File = 5,
+    /// An open model.
+    Model = 6,
 }
 
 macro_rules! handles {
@@ -97,6 +99,7 @@ impl Issuer {
             HandleKind::Recording => "recording",
             HandleKind::Kernel => "kernel",
             HandleKind::File => "file",
+            HandleKind::Model => "model",
         };
         if handle == 0 {
             Error::new(&NULL, &[name.into()])

@@ -24,7 +24,7 @@ pub struct Limits {
     pub commands: u32,
     /// Devices, the host included.
     pub devices: u32,
-    /// Recordings, custom kernels and open files together.
+    /// Recordings, custom kernels, open files and models together.
     pub objects: u32,
     /// Separate valid ranges tracked in each copy of a storage: from 1 to 16 (3 on bare metal);
     /// more counts as the most. Fewer cost transfers, and save no memory.

@@ -9,6 +9,7 @@ mod devices;
 mod elements;
 mod exports;
 mod handle;
+mod held;
 mod host_access;
 mod layers;
 mod limits;
@@ -28,6 +29,7 @@ pub use devices::Fence;
 pub use elements::{At, Value};
 pub use exports::Export;
 pub use handle::{DeviceId, HandleKind, KernelId, RecordingId, TensorId};
+pub use held::Held;
 pub use limits::{Limits, MAX_DEVICES};
 pub use submit::Arg;
 

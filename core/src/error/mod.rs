@@ -101,6 +101,8 @@ pub struct Reason {
     template: &'static str,
     status: Status,
     topic: Topic,
+    #[cfg(not(target_os = "none"))]
+    archive: Option<repr::Archive>,
 }
 
 impl Reason {
@@ -111,12 +113,25 @@ impl Reason {
 
     /// A reason that bare metal knows by its topic.
     pub const fn about(topic: Topic, status: Status, template: &'static str) -> Self {
-        Self { template: if WORDS { template } else { "" }, status, topic }
+        Self { topic, ..Self::worded(status, if WORDS { template } else { "" }) }
     }
 
     /// A reason whose words every build keeps.
     pub const fn worded(status: Status, template: &'static str) -> Self {
-        Self { template, status, topic: Topic::None }
+        Self {
+            template,
+            status,
+            topic: Topic::None,
+            #[cfg(not(target_os = "none"))]
+            archive: None,
+        }
+    }
+
+    /// A reason whose message is too long for an error, and is kept elsewhere. The details are a number,
+    /// by which `write` finds the message, and its text, of which the start is shown if `write` returns false.
+    #[cfg(not(target_os = "none"))]
+    pub const fn archived(status: Status, write: fn(usize, &mut dyn FnMut(&[u8])) -> bool) -> Self {
+        Self { archive: Some(repr::Archive(write)), ..Self::worded(status, "{}") }
     }
 }
 

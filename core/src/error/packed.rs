@@ -13,6 +13,19 @@ const DIMS: u8 = 8;
 /// Ends a text; UTF-8 never holds it.
 const TEXT_END: u8 = 0xff;
 
+/// Writes the message with this number, if it still has it.
+#[derive(Clone, Copy, Debug)]
+pub struct Archive(pub fn(usize, &mut dyn FnMut(&[u8])) -> bool);
+
+/// The number among the details tells messages apart.
+impl PartialEq for Archive {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Archive {}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Repr {
     reason: &'static Reason,
@@ -116,6 +129,12 @@ impl Repr {
         {
             out(part);
             out(b": ");
+        }
+        if let Some(Archive(write)) = self.reason.archive
+            && details.split_off_first() == Some(&COUNT)
+            && unpack(&mut details).is_some_and(|number| write(number, out))
+        {
+            return;
         }
         write_template(self.reason.template, out, |out| write_detail(&mut details, out));
     }

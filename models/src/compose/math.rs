@@ -1,0 +1,36 @@
+//! Arithmetic that leaves out what changes nothing.
+
+use crate::Result;
+use crate::tensor::Tensor;
+use libtensor_core::DType;
+
+pub fn plus(x: Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+    bias.map_or(Ok(x.clone()), |bias| x.add(bias))
+}
+
+pub fn times(x: Tensor, factor: f64) -> Result<Tensor> {
+    if factor == 1.0 { Ok(x) } else { x.mul(factor) }
+}
+
+pub fn power(base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
+    let is_float = base.dtype().is_float();
+    let in_floats = || base.saturate(DType::F32)?.pow(exponent.saturate(DType::F32)?)?.saturate(base.dtype());
+    match exponent.known_value()?.filter(|_| exponent.rank() <= base.rank()) {
+        Some(1.0) => Ok(base.clone()),
+        Some(2.0) => base.square(),
+        Some(3.0) => base.square()?.mul(base),
+        Some(0.5) if is_float => base.sqrt(),
+        Some(-1.0) if is_float => base.reciprocal(),
+        _ if is_float || exponent.dtype().is_float() => in_floats(),
+        _ => {
+            // By squaring, which is exact. Only 0, 1 and -1 have higher powers than 31, and floats hold those.
+            let exponent = exponent.saturate(DType::I32)?;
+            let (mut result, mut factor) = (base.like(1.0)?, base.clone());
+            for bit in 0..5 {
+                result = result.mul(&factor)?.or_else(&exponent.bit_and(1 << bit)?.not_equal(0)?, &result)?;
+                factor = factor.square()?;
+            }
+            result.or_else(&exponent.shift_right(5)?.equal(0)?, in_floats()?)
+        }
+    }
+}

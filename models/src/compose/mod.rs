@@ -1,0 +1,10 @@
+//! The lowerings that ONNX and TFLite share, each made of core's ops.
+
+pub mod boxes;
+pub mod einsum;
+pub mod fourier;
+pub mod indexing;
+pub mod math;
+pub mod moves;
+pub mod resize;
+pub mod windows;

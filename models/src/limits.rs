@@ -1,0 +1,93 @@
+//! What a file may ask for. docs/models.md states these.
+
+use crate::Result;
+use crate::error::ensure;
+
+/// The memory of a graph without its weights, with local functions written out.
+pub const MAX_GRAPH_BYTES: usize = 128 << 20;
+/// The weights that have to be decoded when a model opens: sparse ones, and those stored as lists of numbers.
+pub const MAX_DECODED_BYTES: usize = 1 << 30;
+/// How deep subgraphs and local functions nest.
+pub const MAX_DEPTH: usize = 16;
+/// The elements of a tensor, so that an i32 can name each.
+pub const MAX_ELEMENTS: usize = i32::MAX as usize;
+/// The elements of a tensor whose values are read back.
+pub const MAX_READ_ELEMENTS: usize = 1 << 24;
+/// The iterations of all loops in one application of a model.
+pub const MAX_ITERATIONS: usize = 100_000;
+/// The nodes, ops and views of one application.
+pub const MAX_STEPS: usize = 10_000_000;
+
+/// What is left of [`MAX_GRAPH_BYTES`] and [`MAX_DECODED_BYTES`] while a file is read.
+///
+/// A small file can name one part many times, so whatever a reader keeps or walks is counted first.
+#[derive(Default)]
+pub struct Budget {
+    graph_bytes: usize,
+    decoded_bytes: usize,
+}
+
+impl Budget {
+    pub fn spend(&mut self, size_bytes: usize) -> Result<()> {
+        self.graph_bytes = self.graph_bytes.saturating_add(size_bytes);
+        let mebibytes = MAX_GRAPH_BYTES >> 20;
+        ensure!(
+            self.graph_bytes <= MAX_GRAPH_BYTES,
+            Limit,
+            "the graph takes over {mebibytes} MiB without its weights"
+        );
+        Ok(())
+    }
+
+    /// Appends to a list of the graph.
+    pub fn push<T>(&mut self, list: &mut Vec<T>, item: T) -> Result<()> {
+        self.spend(size_of::<T>())?;
+        list.try_reserve(1)?;
+        list.push(item);
+        Ok(())
+    }
+
+    /// A copy of a name.
+    pub fn text(&mut self, bytes: &[u8]) -> Result<String> {
+        self.spend(bytes.len())?;
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    /// Zeros to decode weights into.
+    pub fn zeros(&mut self, size_bytes: usize) -> Result<Vec<u8>> {
+        self.decoded_bytes = self.decoded_bytes.saturating_add(size_bytes);
+        let mebibytes = MAX_DECODED_BYTES >> 20;
+        ensure!(
+            self.decoded_bytes <= MAX_DECODED_BYTES,
+            Limit,
+            "the weights to decode take over {mebibytes} MiB"
+        );
+        filled(size_bytes, 0)
+    }
+}
+
+/// `vec![value; len]`, with an error in place of an abort.
+pub fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    list.try_reserve_exact(len)?;
+    list.resize(len, value);
+    Ok(list)
+}
+
+/// A size, a count or a stride from a file.
+pub fn size(value: i64) -> Result<usize> {
+    ensure!(value >= 0, Shape, "a size is {value}");
+    ensure!(value <= MAX_ELEMENTS as i64, Limit, "a size of {value} is above the limit of 2^31 - 1");
+    Ok(value as usize)
+}
+
+pub fn sizes(values: &[i64]) -> Result<Vec<usize>> {
+    values.iter().map(|&value| size(value)).collect()
+}
+
+/// The elements of a shape, which may be any.
+pub fn element_count(shape: &[usize]) -> Result<usize> {
+    let reach = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));
+    ensure!(reach <= MAX_ELEMENTS, Limit, "a tensor of {shape:?} is above the limit of 2^31 - 1 elements");
+    Ok(shape.iter().product())
+}

@@ -1,0 +1,186 @@
+//! An open model.
+
+use crate::error::{ensure, error, quoted};
+use crate::graph::{Graph, Node, Port};
+use crate::limits::Budget;
+use crate::run::Run;
+use crate::state::State;
+use crate::tensor::{Builder, Door};
+use crate::{Bytes, Result, onnx, rewrite, schedule, sniff, tflite};
+use libtensor_core::engine::{Engine, TensorId};
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
+use std::path::Path;
+
+/// The format of a model's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// ONNX.
+    Onnx,
+    /// TFLite, which LiteRT runs.
+    Tflite,
+}
+
+/// An op of the caller's. It borrows the handles of its node's inputs, and gives away one for each output.
+pub type CustomOp = Box<dyn Fn(&Node, &[Option<TensorId>]) -> Result<Vec<TensorId>>>;
+
+/// Reads or maps a whole file.
+pub type OpenFile<'a> = &'a dyn Fn(&Path) -> std::io::Result<Bytes>;
+
+/// How to open a model.
+#[derive(Default)]
+pub struct Options {
+    /// By the op's name. They take the place of any of ours.
+    pub ops: HashMap<String, CustomOp>,
+    /// Whether a model that cannot run opens all the same.
+    pub allow_unsupported: bool,
+}
+
+/// What a model is made of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its file's format.
+    pub format: Format,
+    /// How many nodes have each op.
+    pub ops: BTreeMap<String, usize>,
+    /// The ops, or ops of a type, that cannot run, and how many nodes have each.
+    pub unsupported: BTreeMap<String, usize>,
+    /// For each element type of the weights, the number of tensors and their bytes.
+    pub weights: BTreeMap<&'static str, (usize, usize)>,
+}
+
+/// A graph, and the tensors that it keeps in one engine.
+pub struct Model {
+    format: Format,
+    pub(crate) graph: Graph,
+    pub(crate) custom_ops: HashMap<String, CustomOp>,
+    pub(crate) state: State,
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+    /// What cannot run, as a message; empty if all can.
+    refusal: String,
+}
+
+/// The names of the ops of a format that run, each with any restriction.
+pub fn supported_ops(format: Format) -> Vec<(&'static str, &'static str)> {
+    match format {
+        Format::Onnx => onnx::ops::OPS.iter().map(|op| (op.name, op.note)).collect(),
+        Format::Tflite => tflite::ops::OPS.iter().map(|entry| (entry.op.name, entry.op.note)).collect(),
+    }
+}
+
+impl Model {
+    /// Opens a file, and any external data beside it, with `open`.
+    pub fn from_path(path: &Path, open: OpenFile<'_>, options: Options) -> Result<Self> {
+        open(path)
+            .map_err(|cause| error!(Io, "cannot open it: {cause}"))
+            .and_then(|bytes| Self::new(&bytes, Some((path, open)), options))
+            .map_err(|error| error.within(path.display()))
+    }
+
+    /// Opens a file in memory, which has no external data.
+    pub fn from_bytes(bytes: &Bytes, options: Options) -> Result<Self> {
+        Self::new(bytes, None, options)
+    }
+
+    fn new(bytes: &Bytes, place: Option<(&Path, OpenFile<'_>)>, options: Options) -> Result<Self> {
+        let (format, budget) = (sniff::format_of(bytes)?, &mut Budget::default());
+        let is_supplied = |op: &str| options.ops.contains_key(op);
+        let mut graph = match format {
+            Format::Onnx => onnx::read(bytes, place, budget, &is_supplied)?,
+            Format::Tflite => tflite::read(bytes, budget)?,
+        };
+        rewrite::rewrite(&mut graph);
+        schedule::sort(&mut graph, budget)?;
+        schedule::plan(&mut graph, &is_supplied);
+
+        let refusal = refusal(&graph, &graph.unsupported(is_supplied));
+        ensure!(refusal.is_empty() || options.allow_unsupported, Unsupported, "{refusal}");
+        let mut ports = |values: &[usize]| -> Result<Vec<Port>> {
+            let ports = values.iter().map(|&value| &graph.values[value].port);
+            ports.map(|port| budget.spend(port.size_bytes()).map(|()| port.clone())).collect()
+        };
+        let main = &graph.bodies[graph.main];
+        let (inputs, outputs) = (ports(&main.inputs)?, ports(&main.outputs)?);
+        Ok(Self { format, inputs, outputs, refusal, graph, custom_ops: options.ops, state: State::default() })
+    }
+
+    /// What it takes, in order.
+    pub fn inputs(&self) -> &[Port] {
+        &self.inputs
+    }
+
+    /// What it gives, in order.
+    pub fn outputs(&self) -> &[Port] {
+        &self.outputs
+    }
+
+    /// What it is made of.
+    pub fn summary(&self) -> Summary {
+        let (mut ops, mut weights) = (BTreeMap::new(), BTreeMap::new());
+        self.graph.nodes().for_each(|node| *ops.entry(node.op_name.clone()).or_default() += 1);
+        for constant in self.graph.values.iter().filter_map(|value| value.constant.as_ref()) {
+            let (count, size_bytes): &mut (usize, usize) = weights.entry(constant.dtype.name()).or_default();
+            (*count, *size_bytes) = (*count + 1, size_bytes.saturating_add(constant.bytes.len()));
+        }
+        let unsupported = self.graph.unsupported(|op| self.custom_ops.contains_key(op));
+        Summary { format: self.format, ops, unsupported, weights }
+    }
+
+    /// Issues the model's ops on `inputs`, and returns a new handle for each output.
+    /// `door` is dropped before this returns.
+    ///
+    /// # Safety
+    /// `door` leads to the same engine as in every other call on this model.
+    pub unsafe fn apply(&self, door: Box<dyn Door>, inputs: &[TensorId]) -> Result<Vec<TensorId>> {
+        ensure!(self.refusal.is_empty(), Unsupported, "{}", self.refusal);
+        if inputs.len() != self.inputs.len() {
+            let names: Vec<_> = self.inputs.iter().take(16).map(|port| quoted(&port.name)).collect();
+            let (count, names) = (self.inputs.len(), names.join(", "));
+            return Err(error!(Argument, "the model takes {count} inputs ({names}), not {}", inputs.len()));
+        }
+        Run::new(self, Builder::new(door))?.main(inputs)
+    }
+
+    /// Issues the ops that give the model's variables their first values again.
+    ///
+    /// # Safety
+    /// `engine` is the one that the model was applied in, if any.
+    pub unsafe fn reset(&self, engine: &mut Engine<'_>) -> libtensor_core::Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.state.reset(engine) }
+    }
+
+    /// Releases the model's tensors. Recordings keep those that they use.
+    ///
+    /// # Safety
+    /// As for [`reset`](Self::reset).
+    pub unsafe fn close(&self, engine: &mut Engine<'_>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.state.release(engine) }
+    }
+}
+
+/// Lists all that cannot run.
+fn refusal(graph: &Graph, unsupported: &BTreeMap<String, usize>) -> String {
+    const MOST_LISTED: usize = 200;
+    let main = &graph.bodies[graph.main];
+    let mut ports = main.inputs.iter().chain(&main.outputs).map(|&value| &graph.values[value]);
+    let mut text = String::new();
+    for (what, count) in unsupported.iter().take(MOST_LISTED) {
+        let what = &what[..what.floor_char_boundary(100)];
+        text += if text.is_empty() { "the model has unsupported ops: " } else { ", " };
+        _ = write!(text, "{what} ({count} node{})", if *count == 1 { "" } else { "s" });
+    }
+    if unsupported.len() > MOST_LISTED {
+        _ = write!(text, " and {} more", unsupported.len() - MOST_LISTED);
+    }
+    match ports.find_map(|value| Some((&value.port.name, value.foreign_type?))) {
+        Some((name, foreign)) if text.is_empty() => {
+            format!("{} has the unsupported type {foreign}", quoted(name))
+        }
+        _ => text,
+    }
+}

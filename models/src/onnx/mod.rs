@@ -1,0 +1,10 @@
+//! ONNX: reading a file, and lowering its ops. The fields' numbers are those of ONNX's `onnx.proto`.
+
+mod external;
+mod message;
+pub mod ops;
+mod read;
+mod types;
+mod weights;
+
+pub use read::read;

@@ -1,0 +1,192 @@
+//! Resizing, sampling and boxes.
+
+use super::shape::listed_axes;
+use crate::Result;
+use crate::call::Call;
+use crate::compose::boxes::{around, ordered, suppress};
+use crate::compose::resize::{self, Stretch};
+use crate::error::ensure;
+use crate::limits::size;
+use crate::tensor::Tensor;
+use libtensor_core::DType;
+use libtensor_core::ops::{Coordinates, Filter, ResampleOptions};
+
+fn resample_options(node: &Call) -> Result<ResampleOptions> {
+    use {Coordinates::*, Filter::*};
+    let (mut options, is_old) = (ResampleOptions::default(), node.version() < 11);
+    let roundings = [
+        ("round_prefer_floor", NearestHalfDown),
+        ("round_prefer_ceil", NearestHalfUp),
+        ("floor", Floor),
+        ("ceil", Ceil),
+    ];
+    let nearest = if is_old { Floor } else { node.choice("nearest_mode", &roundings)? };
+    options.filter = node.choice(
+        "mode",
+        &[("nearest", nearest), ("linear", Linear), ("bilinear", Linear), ("cubic", Cubic)],
+    )?;
+    let coordinates = [
+        ("half_pixel", if is_old { Asymmetric } else { HalfPixel }),
+        ("half_pixel_symmetric", HalfPixelSymmetric),
+        ("pytorch_half_pixel", PytorchHalfPixel),
+        ("align_corners", AlignCorners),
+        ("asymmetric", Asymmetric),
+        ("tf_half_pixel_for_nn", TfHalfPixelForNearest),
+        ("tf_crop_and_resize", CropAndResize),
+    ];
+    options.coordinates = node.choice("coordinate_transformation_mode", &coordinates)?;
+    (options.antialias, options.exclude_outside) = (node.flag("antialias")?, node.flag("exclude_outside")?);
+    // Core takes 0 for the default.
+    options.cubic_coefficient = match node.float("cubic_coeff_a", -0.75)? as f32 {
+        0.0 => f32::MIN_POSITIVE,
+        coefficient => coefficient,
+    };
+    options.outside = node.float("extrapolation_value", 0.0)? as f32;
+    Ok(options)
+}
+
+pub fn resize(node: &Call) -> Result<Tensor> {
+    let (x, options) = (node.x()?, resample_options(node)?);
+    let given = |at| node.optional(at).filter(|list| !list.is_empty()).map_or(Ok(Vec::new()), Tensor::values);
+    let mut scales = given(if node.version() < 11 { 1 } else { 2 })?;
+    scales.extend(node.floats("scales")?.unwrap_or_default().iter().map(|&scale| f64::from(scale)));
+    let mut sizes = given(3)?;
+    let axes = node.integers("axes")?.map(<[_]>::to_vec);
+    let count = axes.as_ref().map_or(x.rank(), Vec::len);
+    let axes = listed_axes(x, axes, count)?;
+    let lengths: Vec<_> = axes.iter().map(|&axis| x.shape()[axis] as f64).collect();
+    let region = if options.coordinates == Coordinates::CropAndResize { given(1)? } else { Vec::new() };
+    let fits = if sizes.is_empty() { scales.len() } else { sizes.len() } == count
+        && [0, 2 * count].contains(&region.len());
+    ensure!(fits, Shape, "the scales, the sizes or the region do not fit {:?}", x.shape());
+
+    type Pick = Option<fn(f64, f64) -> f64>;
+    let policies: [(_, Pick); 3] =
+        [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
+    if sizes.is_empty() {
+        // The product is an f32's, as in ONNX Runtime, so that 10 times 0.7 is 7.
+        sizes = lengths
+            .iter()
+            .zip(&scales)
+            .map(|(length, scale)| f64::from((length * scale) as f32).floor())
+            .collect();
+    } else if let Some(pick) = node.choice("keep_aspect_ratio_policy", &policies)? {
+        let scale =
+            sizes.iter().zip(&lengths).map(|(size, length)| size / length).reduce(pick).unwrap_or(1.0);
+        (scales, sizes) =
+            (vec![scale; count], lengths.iter().map(|length| (length * scale).round()).collect());
+    } else {
+        scales = vec![0.0; count];
+    }
+    let mut stretches = Vec::new();
+    for (at, &axis) in axes.iter().enumerate() {
+        let mut stretch = Stretch { scale: scales[at] as f32, ..Stretch::to(axis, size(sizes[at] as i64)?) };
+        if !region.is_empty() {
+            stretch.region = [region[at] as f32, region[count + at] as f32];
+        }
+        if sizes[at] != lengths[at] || ![0.0, 1.0].contains(&scales[at]) || stretch.region != [0.0, 1.0] {
+            stretches.push(stretch);
+        }
+    }
+    stretches.sort_by_key(|stretch| stretch.axis);
+    resize::resize(x, &stretches, options)
+}
+
+pub fn affine_grid(node: &Call) -> Result<Tensor> {
+    let (theta, shape, builder) = (node.x()?, node.input(1)?.sizes()?, node.builder());
+    let image = shape.get(2..).unwrap_or_default();
+    // The columns are x, y, perhaps z, and 1.
+    let mut columns = Vec::new();
+    for (axis, &length) in image.iter().enumerate().rev() {
+        let steps = builder.positions(length, axis, image.len())?.cast(theta.dtype())?;
+        let places = match node.flag("align_corners")? {
+            true => steps.mul(2.0 / (length as f64 - 1.0).max(1.0))?,
+            false => steps.add(0.5)?.mul(2.0 / length as f64)?,
+        };
+        columns.push(places.sub(1)?.broadcast_to(image)?);
+    }
+    columns.push(builder.full(theta.dtype(), image, 1.0)?);
+    Tensor::stack(&columns, image.len())?
+        .matrix(image.len())?
+        .matmul(&theta.transpose(1, 2)?)?
+        .regroup(1, 1, image)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outside {
+    Zeros,
+    Border,
+    Reflection,
+}
+
+/// The places along an axis of `length` that a grid's coordinates from -1 to 1 stand for.
+fn grid_places(grid: &Tensor, length: usize, aligned: bool, outside: Outside) -> Result<Tensor> {
+    let (first, width) = if aligned { (0.0, length as f64 - 1.0) } else { (-0.5, length as f64) };
+    let mut share = grid.add(1)?.mul(0.5)?;
+    if outside == Outside::Reflection {
+        share = share.remainder(2)?.sub(1)?.abs()?.neg()?.add(1)?;
+    }
+    let places = share.mul(width)?.add(first)?;
+    if outside == Outside::Zeros { Ok(places) } else { places.clamp(0, length as f64 - 1.0) }
+}
+
+pub fn grid_sample(node: &Call) -> Result<Tensor> {
+    let (x, grid) = (node.x()?, node.input(1)?.saturate(DType::F32)?);
+    let linear = node.choice("mode", &[("linear", true), ("bilinear", true), ("nearest", false)])?;
+    let outside = node.choice(
+        "padding_mode",
+        &[("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)],
+    )?;
+    let (image, last) = (x.shape().get(2..).unwrap_or_default(), grid.axis(-1)?);
+    ensure!(
+        !image.is_empty() && grid.rank() == x.rank() && grid.size(-1)? == image.len(),
+        Shape,
+        "the grid does not fit {:?}",
+        x.shape()
+    );
+    let pixels = x.saturate(DType::F32)?.regroup(2, image.len(), &[image.iter().product()])?;
+    // The number of each corner's pixel, and its weight.
+    let mut corners = vec![(grid.builder().scalar(DType::I32, 0.0)?, grid.like(1.0)?)];
+    for (axis, &length) in image.iter().enumerate() {
+        let coordinates = grid.select(last, (image.len() - 1 - axis) as i64)?.matrix(1)?.unsqueeze(1)?;
+        let places = grid_places(&coordinates, length, node.flag("align_corners")?, outside)?;
+        let low = if linear { places.floor()? } else { places.round()? };
+        let mut taps = vec![(low.clone(), low.like(1.0)?)];
+        if linear {
+            let fraction = places.sub(&low)?;
+            taps = vec![(low.clone(), fraction.neg()?.add(1)?), (low.add(1)?, fraction)];
+        }
+        for (number, weight) in std::mem::take(&mut corners) {
+            for (place, share) in &taps {
+                let inside = place.clamp(0, length as f64 - 1.0)?;
+                let weight = weight.mul(share)?.or_else(&inside.equal(place)?, 0)?;
+                corners.push((number.mul(length)?.add(inside.saturate(DType::I32)?)?, weight));
+            }
+        }
+    }
+    let mut terms = corners.iter().map(|(number, weight)| pixels.gather_along(number, 2)?.mul(weight));
+    terms.try_fold(grid.like(0.0)?, |sum, term| sum.add(term?))?.regroup(2, 1, &grid.shape()[1..last])
+}
+
+pub fn non_max_suppression(node: &Call) -> Result<Tensor> {
+    let ([batch, classes, count], builder) = (node.input(1)?.dims()?, node.builder());
+    ensure!(
+        node.x()?.shape() == [batch, count, 4],
+        Shape,
+        "the boxes are {:?}, not [{batch}, {count}, 4]",
+        node.x()?.shape()
+    );
+    let setting = |at, default| node.optional(at).map_or(Ok(default), Tensor::value);
+    let (most, overlap, least) =
+        (setting(2, 0.0)? as usize, setting(3, 0.0)? as f32, setting(4, f64::NEG_INFINITY)? as f32);
+    let corners = if node.flag("center_point_box")? { around } else { ordered };
+    let boxes: Vec<_> = node.x()?.floats()?.as_chunks().0.iter().copied().map(corners).collect();
+    let mut selected = Vec::new();
+    for (row, scores) in node.input(1)?.floats()?.chunks(count.max(1)).enumerate() {
+        let (image, class) = (row / classes, row % classes);
+        let candidates = scores.iter().copied().enumerate().filter(|(_, score)| *score > least);
+        let kept = suppress(builder, &boxes[image * count..], candidates, most, overlap)?;
+        selected.extend(kept.into_iter().flat_map(|(number, _)| [image, class, number]));
+    }
+    builder.sizes(&selected)?.reshape(&[selected.len() / 3, 3])
+}

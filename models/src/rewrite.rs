@@ -1,0 +1,91 @@
+//! Finding the ops that exporters take apart. Core fuses elementwise ops by itself, so only layer norm is here.
+
+use crate::graph::{Attribute, Body, Graph, Node, Value, ValueId};
+use libtensor_core::DType;
+use std::collections::HashMap;
+
+/// Each node that ends a layer norm becomes one. Those before it are left for sorting to drop.
+pub fn rewrite(graph: &mut Graph) {
+    for body in &mut graph.bodies {
+        let finder = Finder::new(&graph.values, body);
+        let found: Vec<_> = body
+            .nodes
+            .iter()
+            .enumerate()
+            .filter_map(|(at, node)| Some((at, finder.layer_norm(node)?)))
+            .collect();
+        for (at, (x, epsilon)) in found {
+            let node = &mut body.nodes[at];
+            node.op_name = "LayerNormalization".into();
+            (node.op, node.inputs) = (crate::onnx::ops::find(&node.op_name), vec![Some(x)]);
+            node.attributes = vec![("epsilon".into(), Attribute::Floats(vec![epsilon]))];
+        }
+    }
+}
+
+struct Finder<'a> {
+    values: &'a [Value],
+    producers: HashMap<ValueId, &'a Node>,
+}
+
+impl<'a> Finder<'a> {
+    fn new(values: &'a [Value], body: &'a Body) -> Self {
+        let producers = body.nodes.iter().filter_map(|node| Some((node.outputs.first().copied()??, node)));
+        Self { values, producers: producers.collect() }
+    }
+
+    /// The inputs of the node that makes a value, if it has this op.
+    fn made_by<const N: usize>(&self, op: &str, value: ValueId) -> Option<[ValueId; N]> {
+        inputs(self.producers.get(&value)?, op)
+    }
+
+    /// The bytes of a constant of this type with one element and at most one axis.
+    fn scalar<const N: usize>(&self, value: ValueId, dtype: DType) -> Option<[u8; N]> {
+        let constant = self.values[value].constant.as_ref()?;
+        (constant.dtype == dtype && constant.shape.len() <= 1).then(|| constant.bytes[..].try_into().ok())?
+    }
+
+    fn float(&self, value: ValueId) -> Option<f32> {
+        self.scalar(value, DType::F32).map(f32::from_le_bytes)
+    }
+
+    /// `x`, if the value is its mean along the last axis, which stays.
+    fn mean_of(&self, value: ValueId) -> Option<ValueId> {
+        let node = self.producers.get(&value)?;
+        let is = |name, expected| matches!(node.attribute(name), Some(Attribute::Integers(list)) if *list == [expected]);
+        let keeps_axis = node.attribute("keepdims").is_none() || is("keepdims", 1);
+        let x = match inputs(node, "ReduceMean") {
+            Some([x, axes]) => (self.scalar(axes, DType::I64)? == (-1i64).to_le_bytes()).then_some(x),
+            None => inputs(node, "ReduceMean").map(|[x]| x).filter(|_| is("axes", -1)),
+        };
+        x.filter(|_| keeps_axis)
+    }
+
+    /// `x`, if the value is `x - mean(x)`.
+    fn centred(&self, value: ValueId) -> Option<ValueId> {
+        let [x, mean] = self.made_by("Sub", value)?;
+        (self.mean_of(mean)? == x).then_some(x)
+    }
+
+    fn root_of_square(&self, value: ValueId) -> Option<ValueId> {
+        match self.made_by("Pow", value) {
+            Some([base, exponent]) => (self.float(exponent)? == 2.0).then_some(base),
+            None => self.made_by("Mul", value).and_then(|[a, b]| (a == b).then_some(a)),
+        }
+    }
+
+    /// `x` and epsilon, if the node makes `(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon)`.
+    fn layer_norm(&self, node: &Node) -> Option<(ValueId, f32)> {
+        let [centred, deviation] = inputs(node, "Div")?;
+        let [sum] = self.made_by("Sqrt", deviation)?;
+        let [variance, epsilon] = self.made_by("Add", sum)?;
+        let x = self.centred(centred)?;
+        let same = self.centred(self.root_of_square(self.mean_of(variance)?)?)? == x;
+        Some((x, self.float(epsilon).filter(|epsilon| same && epsilon.is_finite() && *epsilon >= 0.0)?))
+    }
+}
+
+fn inputs<const N: usize>(node: &Node, op: &str) -> Option<[ValueId; N]> {
+    let inputs: [Option<ValueId>; N] = node.inputs[..].try_into().ok().filter(|_| node.op_name == op)?;
+    inputs.iter().all(Option::is_some).then(|| inputs.map(Option::unwrap_or_default))
+}

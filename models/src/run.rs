@@ -1,0 +1,160 @@
+//! Applying a model: its inputs are checked, and its nodes lowered one after another.
+
+use crate::call::{Call, Lower};
+use crate::error::{ensure, error, quoted};
+use crate::graph::{Axis, Node, Port, ValueId};
+use crate::limits::{MAX_DEPTH, MAX_ITERATIONS, filled};
+use crate::state::Key;
+use crate::tensor::{Builder, Origin, Tensor, stored};
+use crate::{CustomOp, Model, Result};
+use libtensor_core::engine::TensorId;
+use std::cell::{Cell, RefCell};
+
+/// One application of a model.
+pub struct Run<'m> {
+    pub model: &'m Model,
+    pub builder: Builder,
+    /// The values that are still to be read, but for those that the model keeps.
+    values: RefCell<Vec<Option<Tensor>>>,
+    depth: Cell<usize>,
+    iterations: Cell<usize>,
+    /// Whether assigning a variable gives it its first value.
+    pub initializing: Cell<bool>,
+    /// The caller's name for the layer, which the nodes' names follow.
+    outer_layer: String,
+}
+
+impl<'m> Run<'m> {
+    pub fn new(model: &'m Model, builder: Builder) -> Result<Self> {
+        let outer_layer = builder.engine(|engine| Ok(engine.layer().to_owned()))?;
+        let values = RefCell::new(filled(model.graph.values.len(), None)?);
+        let (depth, iterations, initializing) = Default::default();
+        Ok(Self { model, builder, values, depth, iterations, initializing, outer_layer })
+    }
+
+    pub fn main(self, inputs: &[TensorId]) -> Result<Vec<TensorId>> {
+        let inputs = self.model.inputs().iter().zip(inputs).map(|(port, &id)| {
+            self.input(port, id).map_err(|error| error.within(format_args!("input {}", quoted(&port.name))))
+        });
+        let outputs = self.body(self.model.graph.main, inputs.collect::<Result<_>>()?);
+        self.values.take();
+        self.name_layer("")?;
+        let outputs: Vec<_> = outputs?.into_iter().map(Tensor::into_output).collect::<Result<_>>()?;
+        Ok(outputs.into_iter().map(Tensor::into_id).collect())
+    }
+
+    fn input(&self, port: &Port, id: TensorId) -> Result<Tensor> {
+        let layout = self.builder.engine(|engine| engine.layout(id).copied())?;
+        let (dtype, shape) = (layout.dtype, layout.shape());
+        let wanted = port.dtype.unwrap_or(dtype);
+        ensure!(
+            dtype == wanted || dtype == stored(wanted),
+            DType,
+            "it is {dtype}, but the model takes {port}"
+        );
+        let fits = |(axis, size): (&Axis, &usize)| !matches!(axis, Axis::Fixed(fixed) if fixed != size);
+        let fits = port
+            .shape
+            .as_ref()
+            .is_none_or(|axes| axes.len() == shape.len() && axes.iter().zip(shape).all(fits));
+        ensure!(fits, Shape, "it is {shape:?}, but the model takes {port}");
+        self.builder.borrow(id)?.narrowed().map(|tensor| tensor.retyped(wanted))
+    }
+
+    /// Runs a body of the graph, and returns its outputs.
+    pub fn body(&self, index: usize, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let body = self
+            .model
+            .graph
+            .bodies
+            .get(index)
+            .ok_or_else(|| error!(Format, "there is no subgraph {index}"))?;
+        let (wanted, given) = (body.inputs.len(), inputs.len());
+        ensure!(given == wanted, Format, "a subgraph takes {wanted} inputs, not {given}");
+        ensure!(self.depth.get() <= MAX_DEPTH, Limit, "subgraphs nest over {MAX_DEPTH} deep");
+        self.depth.set(self.depth.get() + 1);
+        if !self.model.state.prepared.borrow().contains(&index) {
+            body.prelude.iter().try_for_each(|node| self.node(node))?;
+            self.model.state.prepared.borrow_mut().insert(index);
+        }
+        for (&value, tensor) in body.inputs.iter().zip(inputs) {
+            self.values.borrow_mut()[value] = Some(tensor);
+        }
+        body.nodes.iter().try_for_each(|node| self.node(node))?;
+        self.depth.set(self.depth.get() - 1);
+        body.outputs.iter().map(|&value| self.value(value, false)).collect()
+    }
+
+    /// Counts an iteration of a loop.
+    pub fn iterate(&self) -> Result<()> {
+        self.iterations.set(self.iterations.get() + 1);
+        ensure!(self.iterations.get() <= MAX_ITERATIONS, Limit, "loops run over {MAX_ITERATIONS} iterations");
+        Ok(())
+    }
+
+    /// `is_bound` lets a 64-bit constant saturate.
+    fn value(&self, id: ValueId, is_bound: bool) -> Result<Tensor> {
+        let (value, state) = (&self.model.graph.values[id], &self.model.state);
+        if let Some(tensor) = self.values.borrow()[id].clone() {
+            return Ok(tensor);
+        }
+        if let Some(tensor) = state.get(&self.builder, Key::Value(id))? {
+            return Ok(tensor);
+        }
+        let name = || quoted(&value.port.name);
+        let constant =
+            value.constant.as_ref().ok_or_else(|| error!(Format, "{} has no value yet", name()))?;
+        let tensor = self.builder.load(constant, is_bound).map_err(|error| error.within(name()))?;
+        if value.kept {
+            state.keep(Key::Value(id), &tensor)?;
+        }
+        Ok(tensor)
+    }
+
+    fn node(&self, node: &Node) -> Result<()> {
+        self.lower(node).map_err(|error| error.within(node.title()))
+    }
+
+    fn lower(&self, node: &Node) -> Result<()> {
+        let values = &self.model.graph.values;
+        self.builder.step(1 + node.inputs.len())?;
+        self.name_layer(&node.name)?;
+        let takes_bounds = node.op_name == "Slice";
+        // An op reads its variables itself.
+        let inputs = node.inputs.iter().map(|input| input.filter(|&value| !values[value].variable));
+        let inputs = inputs.map(|input| input.map(|value| self.value(value, takes_bounds)).transpose());
+        let call = Call { run: self, node, inputs: inputs.collect::<Result<_>>()? };
+        let results = match (self.model.custom_ops.get(&node.op_name), node.op.map(|op| op.lower)) {
+            (Some(op), _) => self.custom(op, &call)?,
+            (_, Some(Lower::One(lower))) => vec![lower(&call)?],
+            (_, Some(Lower::Many(lower))) => lower(&call)?,
+            (None, None) => return Err(error!(Unsupported, "the op is unsupported")),
+        };
+        node.last_uses.iter().for_each(|&value| self.values.borrow_mut()[value] = None);
+        for (at, value) in node.outputs.iter().enumerate().filter_map(|(at, value)| Some((at, (*value)?))) {
+            let result = results.get(at).ok_or_else(|| error!(Unsupported, "it gives no output {at}"))?;
+            if values[value].kept {
+                self.model.state.keep(Key::Value(value), result)?;
+            } else {
+                self.values.borrow_mut()[value] = Some(result.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn custom(&self, op: &CustomOp, call: &Call) -> Result<Vec<Tensor>> {
+        let inputs: Vec<_> = call.inputs.iter().map(|input| input.as_ref().map(Tensor::id)).collect();
+        // Every handle gets its owner before any failure is passed on.
+        let take = |id| self.builder.take(id, libtensor_core::DType::Bool, Origin::Borrowed);
+        let results: Vec<_> = op(call.node, &inputs)?.into_iter().map(take).collect();
+        results.into_iter().map(|result| result?.narrowed()).collect()
+    }
+
+    /// Names the ops that follow after a node, or as the caller had them named.
+    fn name_layer(&self, name: &str) -> Result<()> {
+        self.builder.engine(|engine| match (self.outer_layer.as_str(), name) {
+            (name, "") | ("", name) => engine.set_layer(name),
+            (outer, name) => engine.set_layer(&format!("{outer}/{}", name.trim_start_matches('/'))),
+        })
+    }
+}

@@ -1,0 +1,215 @@
+//! Core's other ops, one method each.
+
+use super::make::scalar_arg;
+use super::{CoreResult, Tensor};
+use crate::Result;
+use crate::error::error;
+use crate::limits::element_count;
+use libtensor_core::DType;
+use libtensor_core::engine::{Engine, TensorId};
+use libtensor_core::ops::{Axes, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, ResampleOptions};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reduction {
+    Sum,
+    Product,
+    Mean,
+    Min,
+    Max,
+    Variance,
+    ArgMin,
+    ArgMax,
+}
+
+impl Tensor {
+    fn op(
+        &self,
+        name: &str,
+        others: &[Option<&Self>],
+        op: impl FnOnce(&mut Engine<'static>) -> CoreResult<TensorId>,
+    ) -> Result<Self> {
+        let inputs: Vec<_> = [self].into_iter().chain(others.iter().flatten().copied()).collect();
+        self.builder().issue(name, &inputs, op)
+    }
+
+    /// Reduces along `axes`, which may be none. The result has this type, or i64 for indices.
+    pub fn reduce(&self, reduction: Reduction, axes: &[usize], keepdims: bool) -> Result<Self> {
+        if axes.is_empty() {
+            return self.unsqueeze(-1)?.reduce(reduction, &[self.rank()], false);
+        }
+        let is_empty = axes.iter().any(|&axis| self.shape().get(axis) == Some(&0));
+        if is_empty && matches!(reduction, Reduction::Min | Reduction::Max) {
+            let (least, most) = self.extremes();
+            let shape = self.reduce(Reduction::Sum, axes, keepdims)?.shape().to_vec();
+            return self.builder().full(
+                self.dtype,
+                &shape,
+                if reduction == Reduction::Min { most } else { least },
+            );
+        }
+        if reduction == Reduction::Mean && !self.dtype.is_float() {
+            let total = self.saturate(DType::I32)?.reduce(Reduction::Sum, axes, keepdims)?;
+            return total
+                .truncating_div(&total.like((self.len() / total.len().max(1)) as f64)?)?
+                .cast(self.dtype);
+        }
+        let list: Vec<_> = axes.iter().map(|&axis| axis as isize).collect();
+        let (x, axes) = (self.id(), Axes { list: &list, keepdims });
+        let result = self.op("reduce", &[], |engine| match reduction {
+            Reduction::Sum => engine.sum(None, x, axes),
+            Reduction::Product => engine.product(None, x, axes),
+            Reduction::Mean => engine.mean(None, x, axes),
+            Reduction::Min => engine.min(None, x, axes),
+            Reduction::Max => engine.max(None, x, axes),
+            Reduction::Variance => engine.variance(None, x, axes, 0),
+            Reduction::ArgMin => engine.argmin(None, x, axes),
+            Reduction::ArgMax => engine.argmax(None, x, axes),
+        })?;
+        result.cast(if matches!(reduction, Reduction::ArgMin | Reduction::ArgMax) {
+            DType::I64
+        } else {
+            self.dtype
+        })
+    }
+
+    pub fn sum(&self, axes: &[usize], keepdims: bool) -> Result<Self> {
+        self.reduce(Reduction::Sum, axes, keepdims)
+    }
+
+    pub fn softmax(&self, axis: usize) -> Result<Self> {
+        self.op("softmax", &[], |engine| engine.softmax(None, self.id(), axis as isize))
+    }
+
+    pub fn log_softmax(&self, axis: usize) -> Result<Self> {
+        self.op("log_softmax", &[], |engine| engine.log_softmax(None, self.id(), axis as isize))
+    }
+
+    pub fn cumsum(&self, axis: usize) -> Result<Self> {
+        self.op("cumsum", &[], |engine| engine.cumsum(None, self.id(), axis as isize))?.cast(self.dtype)
+    }
+
+    /// Along the last axis.
+    pub fn layer_norm(&self, scale: Option<&Self>, bias: Option<&Self>, epsilon: f64) -> Result<Self> {
+        let [scale_id, bias_id] = [scale, bias].map(|tensor| tensor.map(Self::id));
+        self.op("layer_norm", &[scale, bias], |engine| {
+            engine.layer_norm(None, self.id(), scale_id, bias_id, epsilon as f32)
+        })
+    }
+
+    /// Along the last axis.
+    pub fn rms_norm(&self, epsilon: f64) -> Result<Self> {
+        self.op("rms_norm", &[], |engine| engine.rms_norm(None, self.id(), None, epsilon as f32))
+    }
+
+    /// The i64 indices of the `k` largest or smallest values, in order.
+    pub fn arg_top_k(&self, k: usize, axis: usize, largest: bool) -> Result<Self> {
+        let extreme = if largest { Extreme::Largest } else { Extreme::Smallest };
+        let indices =
+            self.op("arg_top_k", &[], |engine| engine.arg_top_k(None, self.id(), k, axis as isize, extreme));
+        Ok(indices?.retyped(DType::I64))
+    }
+
+    /// Narrow integers give i32 or u32.
+    pub fn matmul(&self, other: &Self) -> Result<Self> {
+        self.op("matmul", &[Some(other)], |engine| engine.matmul(None, self.id(), other.id()))
+    }
+
+    pub fn conv2d(&self, weight: &Self, bias: Option<&Self>, options: &Conv2dOptions) -> Result<Self> {
+        self.op("conv2d", &[Some(weight), bias], |engine| {
+            engine.conv2d(None, self.id(), weight.id(), bias.map(Self::id), options)
+        })
+    }
+
+    pub fn conv_transpose2d(
+        &self,
+        weight: &Self,
+        bias: Option<&Self>,
+        options: &Conv2dOptions,
+    ) -> Result<Self> {
+        self.op("conv_transpose2d", &[Some(weight), bias], |engine| {
+            engine.conv_transpose2d(None, self.id(), weight.id(), bias.map(Self::id), options)
+        })
+    }
+
+    pub fn max_pool2d(&self, size: [u32; 2], options: &Pool2dOptions) -> Result<Self> {
+        self.op("max_pool2d", &[], |engine| engine.max_pool2d(None, self.id(), size, options))
+    }
+
+    pub fn average_pool2d(&self, size: [u32; 2], options: &Pool2dOptions) -> Result<Self> {
+        self.op("average_pool2d", &[], |engine| engine.average_pool2d(None, self.id(), size, options))
+    }
+
+    pub fn resample2d(&self, size: [usize; 2], options: &ResampleOptions) -> Result<Self> {
+        element_count(&[&self.shape()[..self.rank().saturating_sub(2)], &size].concat())?;
+        self.op("resample2d", &[], |engine| engine.resample2d(None, self.id(), size, options))
+    }
+
+    /// NumPy's `take`.
+    pub fn gather(&self, indices: &Self, axis: usize) -> Result<Self> {
+        self.op("gather", &[Some(indices)], |engine| {
+            engine.gather(None, self.id(), indices.id(), axis as isize)
+        })
+    }
+
+    /// NumPy's `take_along_axis`.
+    pub fn gather_along(&self, indices: &Self, axis: usize) -> Result<Self> {
+        self.op("gather_along", &[Some(indices)], |engine| {
+            engine.gather_along(None, self.id(), indices.id(), axis as isize)
+        })
+    }
+
+    /// A copy, with `values` stored at `indices` as by NumPy's `put_along_axis`, or combined with what is there.
+    pub fn scatter_along(
+        &self,
+        indices: &Self,
+        values: &Self,
+        axis: usize,
+        combine: Option<Combine>,
+    ) -> Result<Self> {
+        self.op("scatter", &[Some(indices), Some(values)], |engine| {
+            let (copy, indices, values) = (engine.copy(None, self.id())?, indices.id(), values.id().into());
+            engine.keep_if(copy, |engine| {
+                match combine {
+                    None => engine.scatter_along(copy, indices, values, axis as isize),
+                    Some(combine) => engine.scatter_reduce(copy, indices, values, axis as isize, combine),
+                }
+                .map(drop)
+            })
+        })
+    }
+
+    /// Adds `before` and `after` elements to the last axes.
+    pub fn pad_with(&self, before: &[usize], after: &[usize], padding: Padding) -> Result<Self> {
+        if before.iter().chain(after).all(|&size| size == 0) {
+            return Ok(self.clone());
+        }
+        let mut shape = self.shape().to_vec();
+        let added = before.iter().zip(after).map(|(before, after)| before.saturating_add(*after));
+        shape.iter_mut().rev().zip(added.rev()).for_each(|(size, added)| *size = size.saturating_add(added));
+        element_count(&shape)?;
+        self.op("pad", &[], |engine| engine.pad(None, self.id(), before, after, padding))
+    }
+
+    /// [`pad_with`](Self::pad_with) a number.
+    pub fn pad(&self, before: &[usize], after: &[usize], value: f64) -> Result<Self> {
+        self.pad_with(before, after, Padding::Constant(scalar_arg(self.dtype, value)))
+    }
+
+    pub fn concatenate(parts: &[Self], axis: usize) -> Result<Self> {
+        let first = parts.first().ok_or_else(|| error!(Format, "there is nothing to join"))?;
+        first.builder().step(parts.len())?;
+        // Exporters join empty tensors of any shape.
+        let full: Vec<_> = parts.iter().filter(|part| part.shape() != [0]).collect();
+        if let [] | [_] = full[..] {
+            return Ok(full.first().map_or(first, |only| only).clone());
+        }
+        let ids: Vec<_> = full.iter().map(|part| part.id()).collect();
+        first.builder().issue("concatenate", &full, |engine| engine.concatenate(None, &ids, axis as isize))
+    }
+
+    /// Joins tensors along a new axis.
+    pub fn stack(parts: &[Self], axis: usize) -> Result<Self> {
+        let parts: Vec<_> = parts.iter().map(|part| part.unsqueeze(axis as isize)).collect::<Result<_>>()?;
+        Self::concatenate(&parts, axis)
+    }
+}

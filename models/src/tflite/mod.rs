@@ -1,0 +1,9 @@
+//! TFLite: reading a file, and lowering its ops. Slots and codes are those of LiteRT's `schema.fbs`.
+
+mod flatbuffer;
+mod flexbuffer;
+pub mod ops;
+mod read;
+mod sparse;
+
+pub use read::read;

@@ -1,0 +1,151 @@
+//! Elementwise ops, activations and reductions.
+
+use super::layers::{self, activate, bounds};
+use super::quantized::{Levels, UNBOUNDED, fixed_point, rescale, via_float};
+use crate::Result;
+use crate::call::Call;
+use crate::compose::{fourier, math::times, moves, windows::channel_energy};
+use crate::error::ensure;
+use crate::limits::size;
+use crate::tensor::{Reduction, Tensor};
+use libtensor_core::DType;
+
+fn centred(node: &Call, at: usize, levels: Levels) -> Result<Tensor> {
+    levels.centre(node.input(at)?, DType::I32)
+}
+
+/// A sum or a difference.
+pub fn add(node: &Call, op: fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    const SPARE_BITS: i32 = 20;
+    let Some((inputs, output)) = Levels::of_bytes(node, [0, 1]) else {
+        return via_float(node, |node| activate(node, op(node.x()?, node.input(1)?)?));
+    };
+    let common = 2.0 * f64::from(inputs[0].scale.max(inputs[1].scale));
+    let term = |at: usize| {
+        rescale(&centred(node, at, inputs[at])?.shift_left(SPARE_BITS)?, f64::from(inputs[at].scale) / common)
+    };
+    let steps =
+        rescale(&op(&term(0)?, &term(1)?)?, common / (f64::from(1 << SPARE_BITS) * f64::from(output.scale)))?;
+    output.store(&steps, bounds(node)?)
+}
+
+pub fn mul(node: &Call) -> Result<Tensor> {
+    let Some(([a, b], output)) = Levels::of_bytes(node, [0, 1]) else {
+        return via_float(node, |node| activate(node, node.x()?.mul(node.input(1)?)?));
+    };
+    let product = centred(node, 0, a)?.mul(centred(node, 1, b)?)?;
+    output.store(&rescale(&product, (a.scale * b.scale / output.scale).into())?, bounds(node)?)
+}
+
+pub fn floor_div(node: &Call) -> Result<Tensor> {
+    let quotient = node.x()?.div(node.input(1)?)?;
+    if quotient.dtype().is_float() { quotient.floor() } else { Ok(quotient) }
+}
+
+pub fn clamp(node: &Call, low: f32, high: f32) -> Result<Tensor> {
+    let Some(([input], output)) = Levels::of_bytes(node, [0]) else {
+        return via_float(node, |node| layers::clamp(node.x()?.clone(), (low, high)));
+    };
+    output.store(&rescale(&centred(node, 0, input)?, (input.scale / output.scale).into())?, (low, high))
+}
+
+/// The levels of `x` where it is not negative, and else of `negative` times `factor`.
+fn leak(x: &Tensor, negative: &Tensor, factor: f32, input: Levels, output: Levels) -> Result<Tensor> {
+    let positive = rescale(x, (input.scale / output.scale).into())?;
+    let negative = rescale(negative, (input.scale * factor / output.scale).into())?;
+    output.store(&positive.or_else(&x.greater_equal(0)?, negative)?, UNBOUNDED)
+}
+
+pub fn leaky_relu(node: &Call) -> Result<Tensor> {
+    let alpha = node.float("alpha", 0.0)?;
+    let Some(([input], output)) = Levels::of_bytes(node, [0]) else {
+        return via_float(node, |node| node.x()?.leaky_relu(alpha));
+    };
+    let x = centred(node, 0, input)?;
+    leak(&x, &x, alpha as f32, input, output)
+}
+
+pub fn prelu(node: &Call) -> Result<Tensor> {
+    let Some(([input, slope], output)) = Levels::of_bytes(node, [0, 1]) else {
+        return via_float(node, |node| node.x()?.leaky_relu(node.input(1)?));
+    };
+    let x = centred(node, 0, input)?;
+    leak(&x, &x.mul(centred(node, 1, slope)?)?, slope.scale, input, output)
+}
+
+pub fn gelu(node: &Call) -> Result<Tensor> {
+    if node.flag("approximate")? { node.x()?.gelu_tanh() } else { node.x()?.gelu() }
+}
+
+pub fn softmax(node: &Call) -> Result<Tensor> {
+    times(node.x()?.clone(), node.float("beta", 0.0)?)?.softmax(node.x()?.axis(-1)?)
+}
+
+pub fn l2_normalization(node: &Call) -> Result<Tensor> {
+    let x = node.x()?;
+    activate(node, x.div(x.square()?.sum(&[x.axis(-1)?], true)?.sqrt()?.maximum(1e-6)?)?)
+}
+
+pub fn local_response(node: &Call) -> Result<Tensor> {
+    let (x, radius) = (node.x()?, size(node.integer("radius", 0)?)?);
+    let energy = channel_energy(x, x.axis(-1)?, radius, radius)?.mul(node.float("alpha", 0.0)?)?;
+    x.div(energy.add(node.float("bias", 0.0)?)?.pow(node.float("beta", 0.0)?)?)
+}
+
+/// A condition with one axis picks among whole rows.
+pub fn select_rows(node: &Call) -> Result<Tensor> {
+    let (condition, x) = (node.x()?, node.input(1)?);
+    x.or_else(
+        &if condition.rank() == 1 && x.rank() > 1 {
+            condition.along(0, x.rank())?
+        } else {
+            condition.clone()
+        },
+        node.input(2)?,
+    )
+}
+
+fn over_axes(node: &Call, x: &Tensor, reduction: Reduction) -> Result<Tensor> {
+    let axes = if x.rank() == 0 { Vec::new() } else { moves::axes_of(x, &node.input(1)?.integers()?)? };
+    x.reduce(reduction, &axes, node.flag("keep_dims")?)
+}
+
+pub fn reduce(node: &Call, reduction: Reduction) -> Result<Tensor> {
+    over_axes(node, node.x()?, reduction)
+}
+
+pub fn mean(node: &Call) -> Result<Tensor> {
+    let Some(([input], output)) = Levels::of_bytes(node, [0]) else {
+        return via_float(node, |node| reduce(node, Reduction::Mean));
+    };
+    let sums = over_axes(node, &centred(node, 0, input)?, Reduction::Sum)?;
+    // The multiplier takes the division, with as many more bits as the count has.
+    let count = (node.x()?.len() / sums.len().max(1)).max(1);
+    let (multiplier, shift) = fixed_point(f64::from(input.scale) / f64::from(output.scale));
+    let bits = i64::from(count.ilog2()).min(31 + shift);
+    output.store(&sums.requantize((multiplier << bits) / count as i64, shift - bits)?, UNBOUNDED)
+}
+
+pub fn cumsum(node: &Call) -> Result<Tensor> {
+    let x = node.x()?;
+    moves::scan(x, x.axis(node.input(1)?.integer()?)?, false, node.flag("exclusive")?, node.flag("reverse")?)
+}
+
+pub fn top_k(node: &Call) -> Result<Vec<Tensor>> {
+    let (x, last) = (node.x()?, node.x()?.axis(-1)?);
+    let indices = x.arg_top_k(size(node.input(1)?.integer()?)?, last, true)?;
+    let dtype = node.output_value(1).and_then(|value| value.port.dtype).unwrap_or(DType::I32);
+    Ok(vec![x.gather_along(&indices, last)?, indices.cast(dtype)?])
+}
+
+pub fn rfft2d(node: &Call) -> Result<Tensor> {
+    let lengths = node.input(1)?.sizes()?;
+    ensure!(lengths.len() == 2, Shape, "the lengths are {lengths:?}");
+    let rows = fourier::transform(&node.x()?.unsqueeze(-1)?, lengths[1], lengths[1] / 2 + 1, false)?;
+    if lengths[0] == 1 && rows.size(-3)? == 1 {
+        return rows.into_complex();
+    }
+    fourier::transform(&rows.transpose(-3, -2)?, lengths[0], lengths[0], false)?
+        .transpose(-3, -2)?
+        .into_complex()
+}

@@ -1,0 +1,225 @@
+//! Quantized tensors, and the fixed-point arithmetic in which LiteRT's reference kernels rescale them.
+
+use crate::Result;
+use crate::call::Call;
+use crate::error::{ensure, error};
+use crate::graph::{Quantization, Value};
+use crate::tensor::{Tensor, range_of};
+use libtensor_core::DType;
+
+/// The quantization of an integer tensor.
+fn quantization_of(value: Option<&Value>) -> Option<&Quantization> {
+    value.filter(|value| !value.port.dtype.is_some_and(DType::is_float))?.port.quantization.as_ref()
+}
+
+pub fn input_quantization<'a>(node: &'a Call, at: usize) -> Option<&'a Quantization> {
+    quantization_of(node.input_value(at))
+}
+
+/// The one scale and zero point of a tensor.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Levels {
+    pub scale: f32,
+    pub zero: i64,
+    pub dtype: DType,
+}
+
+impl Levels {
+    fn of(value: Option<&Value>) -> Option<Self> {
+        let quantization = quantization_of(value).filter(|quantization| quantization.scales.len() == 1)?;
+        Some(Self {
+            scale: quantization.scales[0],
+            zero: quantization.zero_points[0],
+            dtype: value?.port.dtype?,
+        })
+    }
+
+    pub fn input(node: &Call, at: usize) -> Option<Self> {
+        Self::of(node.input_value(at))
+    }
+
+    pub fn output(node: &Call) -> Option<Self> {
+        Self::of(node.output_value(0))
+    }
+
+    /// Those of these inputs and of the output, if all have 8 bits.
+    pub fn of_bytes<const N: usize>(node: &Call, inputs: [usize; N]) -> Option<([Self; N], Self)> {
+        let is_byte = |levels: &Self| levels.dtype.size_bytes() == 1;
+        let inputs: Vec<_> = inputs.iter().filter_map(|&at| Self::input(node, at).filter(is_byte)).collect();
+        Some((inputs.try_into().ok()?, Self::output(node).filter(is_byte)?))
+    }
+
+    /// `x` less the zero point, in a wider type.
+    pub fn centre(&self, x: &Tensor, dtype: DType) -> Result<Tensor> {
+        if self.zero == 0 { x.saturate(dtype) } else { x.saturate(dtype)?.sub(self.zero) }
+    }
+
+    /// The levels of i32 steps from the zero point, kept between two real bounds.
+    pub fn store(&self, steps: &Tensor, (low, high): (f32, f32)) -> Result<Tensor> {
+        let (least, most) = range_of(self.dtype);
+        let level =
+            |bound: f32| (f64::from((bound / self.scale).round()) + self.zero as f64).max(least).min(most);
+        steps.add(self.zero)?.clamp(level(low), level(high))?.saturate(self.dtype)
+    }
+
+    /// The levels of real values, with halves away from zero.
+    pub fn quantize(&self, x: &Tensor) -> Result<Tensor> {
+        // Core rounds halves to even, so it gives the quotient with bits to spare, and fixed point rounds that.
+        let spare_bits = if self.dtype.size_bytes() == 1 { 22 } else { 14 };
+        let fine = x.saturate(DType::F32)?.quantize(
+            f64::from(self.scale) / f64::from(1 << spare_bits),
+            0,
+            DType::I32,
+        )?;
+        self.store(&fine.requantize(i32::MAX, -spare_bits)?, UNBOUNDED)
+    }
+}
+
+pub const UNBOUNDED: (f32, f32) = (f32::NEG_INFINITY, f32::INFINITY);
+
+/// A factor as a multiplier from 2^30 up to 2^31, and the shift that goes with it.
+pub fn fixed_point(factor: f64) -> (i64, i64) {
+    if !factor.is_normal() {
+        return (0, 0);
+    }
+    let mut shift = (factor.abs().to_bits() >> 52) as i64 - 1022;
+    let mut multiplier = (factor / 2f64.powi(shift as i32 - 1) * f64::from(1 << 30)).round() as i64;
+    if multiplier == 1 << 31 {
+        (multiplier, shift) = (multiplier / 2, shift + 1);
+    }
+    if shift < -31 { (0, 0) } else { (multiplier, shift) }
+}
+
+/// i32 times a factor.
+pub fn rescale(x: &Tensor, factor: f64) -> Result<Tensor> {
+    let (multiplier, shift) = fixed_point(factor);
+    x.requantize(multiplier, shift)
+}
+
+/// How often a product in fixed point is rounded. LiteRT's `FULLY_CONNECTED` does so once, and the rest twice.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rounding {
+    Once,
+    Twice,
+}
+
+/// i32 times a factor for each index of its last axis, or one for all.
+pub fn rescale_channels(node: &Call, x: &Tensor, factors: &[f64], rounding: Rounding) -> Result<Tensor> {
+    let list = |name, pick: fn((i64, i64)) -> i64| {
+        node.derived(name, &[], || {
+            node.builder().integers(factors.iter().map(|&factor| pick(fixed_point(factor))))
+        })
+    };
+    let multipliers = list("multipliers", |(multiplier, _)| multiplier)?;
+    if rounding == Rounding::Twice {
+        return x.requantize(multipliers, list("shifts", |(_, shift)| shift)?);
+    }
+    // Bit 30 of the whole product says whether its high part was rounded up, which is undone. At least one
+    // bit is left to shift out, and that rounds.
+    let magnitude = x.abs()?.shift_left(list("left shifts", |(_, shift)| (shift + 1).max(0))?)?;
+    let high = magnitude
+        .requantize(&multipliers, 0)?
+        .sub(magnitude.mul(&multipliers)?.shift_right(30)?.bit_and(1)?)?;
+    high.shift_right(list("right shifts", |(_, shift)| (-shift - 1).max(0))?)?
+        .add(1)?
+        .shift_right(1)?
+        .mul(x.sign()?)
+}
+
+/// The scales and the zero points, so that they broadcast to `x`.
+pub fn parameters(quantization: &Quantization, x: &Tensor) -> Result<[Tensor; 2]> {
+    // Some converters give a bias the axis of its weights.
+    let axis = if x.rank() == 1 { 0 } else { quantization.axis };
+    let spread = |list: Tensor| if list.len() == 1 { list.reshape(&[]) } else { list.along(axis, x.rank()) };
+    let zero_points = x.builder().integers(quantization.zero_points.iter().copied())?.saturate(x.dtype())?;
+    Ok([spread(x.builder().floats(&quantization.scales)?)?, spread(zero_points)?])
+}
+
+/// The real values of `x`, which is quantized as an input is, or else is of floats.
+pub fn real(node: &Call, at: usize, x: &Tensor) -> Result<Tensor> {
+    let Some(quantization) = input_quantization(node, at) else { return x.widened() };
+    let [scales, zero_points] = parameters(quantization, x)?;
+    x.dequantize(scales, zero_points, DType::F32)
+}
+
+/// The node with the real values of its inputs. Those of weights are made once.
+pub fn with_real_inputs<'a>(node: &Call<'a>) -> Result<Call<'a>> {
+    let inputs = node.inputs.iter().enumerate().map(|(at, input)| match input {
+        Some(x) if input_quantization(node, at).is_some() => {
+            node.derived("real", &[at], || real(node, at, x)).map(Some)
+        }
+        other => Ok(other.clone()),
+    });
+    Ok(node.with_inputs(inputs.collect::<Result<_>>()?))
+}
+
+/// Runs a lowering for floats on the real values, and quantizes its result if the output is quantized.
+pub fn via_float(node: &Call, lower: impl FnOnce(&Call) -> Result<Tensor>) -> Result<Tensor> {
+    let y = lower(&with_real_inputs(node)?)?;
+    match Levels::output(node) {
+        Some(levels) if y.dtype().is_float() => levels.quantize(&y),
+        _ => Ok(y),
+    }
+}
+
+pub fn quantize(node: &Call) -> Result<Tensor> {
+    let output =
+        Levels::output(node).ok_or_else(|| error!(Unsupported, "the output does not have one scale"))?;
+    match Levels::input(node, 0) {
+        Some(input) => {
+            let steps = rescale(
+                &input.centre(node.x()?, DType::I32)?,
+                f64::from(input.scale) / f64::from(output.scale),
+            )?;
+            output.store(&steps, UNBOUNDED)
+        }
+        None => output.quantize(node.x()?),
+    }
+}
+
+pub fn embedding_lookup(node: &Call) -> Result<Tensor> {
+    let (rows, table) = (node.x()?, node.input(1)?);
+    let picked = table.gather(rows, 0)?;
+    let Some(quantization) = input_quantization(node, 1).filter(|_| Levels::output(node).is_none()) else {
+        return Ok(picked);
+    };
+    ensure!(
+        quantization.scales.len() == 1 || quantization.axis == 0,
+        Unsupported,
+        "the scales are not for rows"
+    );
+    let [scales, zero_points] = parameters(quantization, table)?
+        .map(|all| if all.len() == 1 { Ok(all) } else { all.gather(rows, 0) });
+    picked.dequantize(scales?, zero_points?, DType::F32)
+}
+
+/// In 8 bits it is a table, of LiteRT's 16-bit fixed point. That strays from the exact value often enough to matter.
+pub fn hard_swish(node: &Call) -> Result<Tensor> {
+    let Some(([input], output)) = Levels::of_bytes(node, [0]) else {
+        return via_float(node, |node| node.x()?.hard_swish());
+    };
+    let short = |factor: f32| {
+        let (multiplier, shift) = fixed_point(factor.into());
+        (((multiplier + (1 << 15)) >> 16).min(32767), shift.clamp(-30, 30))
+    };
+    let ((to_output, output_shift), (to_ramp, ramp_shift)) =
+        (short(input.scale / 128.0 / output.scale), short(input.scale / 128.0 / (3.0 / 32768.0)));
+    let saturated = |x: i64| x.clamp(-32768, 32767);
+    let high_product =
+        |a: i64, b: i64| saturated((a * b + if a * b >= 0 { 1 << 14 } else { 1 - (1 << 14) }) / (1 << 15));
+    let shifted = |x: i64, shift: i64| {
+        if shift >= 0 {
+            saturated(x << shift)
+        } else {
+            x.signum() * ((x.abs() + (1 << (-shift - 1))) >> -shift)
+        }
+    };
+    let first = range_of(input.dtype).0 as i64;
+    let steps = (first..first + 256).map(|level| {
+        let fine = saturated((level - input.zero) * 128);
+        let ramp = shifted(high_product(shifted(fine, (ramp_shift - 1).max(0)), to_ramp), ramp_shift.min(1));
+        shifted(((ramp + 32768) >> 1) * high_product(fine, to_output) / 32768, output_shift)
+    });
+    let table = node.derived("table", &[], || output.store(&node.builder().integers(steps)?, UNBOUNDED))?;
+    table.gather(&node.x()?.saturate(DType::I32)?.sub(first)?, 0)
+}
