@@ -25,6 +25,7 @@ MODELS := $(LIBTENSOR_MODELS)
 PYTHON := $(LIBTENSOR_VENV)/bin/python
 LIB := $(BUILD)/libtensor.a
 SHARED_LIB := $(BUILD)/libtensor.so
+COMMAND := $(BUILD)/tensor
 HOSTED := --no-default-features --features hosted
 SYSTEM_LIBS := -lpthread -ldl -lm
 HEADERS := $(wildcard include/*.* include/tensor/*)
@@ -43,11 +44,14 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SECONDARY:
 .PHONY: all lib demo clean help FORCE
 
-all: lib $(EXAMPLES) ## the libraries and the examples, in build/
+all: lib $(COMMAND) $(EXAMPLES) ## the libraries, the `tensor` command and the examples, in build/
 lib: $(LIB) $(SHARED_LIB) ## the libraries alone
 
 $(CARGO_TARGET_DIR)/$(PROFILE_DIR)/libtensor.a: FORCE | rust
 	$(CARGO) build --profile $(PROFILE) $(HOSTED)
+
+$(CARGO_TARGET_DIR)/$(PROFILE_DIR)/tensor: FORCE | rust
+	$(CARGO) build --profile $(PROFILE) -p libtensor-cli
 
 # Touched when PROFILE changes, so that the archives follow it.
 $(BUILD)/.profile: FORCE
@@ -55,6 +59,9 @@ $(BUILD)/.profile: FORCE
 
 $(LIB): $(CARGO_TARGET_DIR)/$(PROFILE_DIR)/libtensor.a $(BUILD)/.profile scripts/seal.sh
 	scripts/seal.sh $< $@
+
+$(COMMAND): $(CARGO_TARGET_DIR)/$(PROFILE_DIR)/tensor $(BUILD)/.profile
+	install $< $@
 
 $(SHARED_LIB): $(LIB)
 	$(CC) $(SHARE_ARCHIVE)

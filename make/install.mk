@@ -7,6 +7,8 @@ LIBDIR ?= lib
 BUILT := $(BUILD)$(TARGET:%=/%)
 BARE_METAL := $(findstring -none-,$(TARGET))
 INSTALLED_LIBS := $(BUILT)/libtensor.a $(if $(BARE_METAL),,$(BUILT)/libtensor.so)
+# Only this machine's build has the command.
+INSTALLED := $(INSTALLED_LIBS) $(if $(TARGET),,$(COMMAND))
 MACHINE = $(or $(TARGET),$(RUST_HOST))
 PACKAGE = libtensor-$(VERSION)-$(MACHINE)
 DEBIAN_ARCH = $(shell dpkg-architecture -t $$($(call tool_prefix,$(TARGET))gcc -dumpmachine) -q DEB_HOST_ARCH 2> /dev/null)
@@ -25,7 +27,7 @@ install_template = $(fill_in) packaging/$1.in | install -D -m 644 /dev/stdin "$(
 # After `make`, `sudo make install` only copies: root seldom has Rust, and should not own the build.
 ALREADY_BUILT := $(and $(SUDO_USER),$(wildcard $(lastword $(INSTALLED_LIBS))))
 
-install: $(if $(ALREADY_BUILT),,$(INSTALLED_LIBS)) ## install under PREFIX (default /usr/local), within DESTDIR
+install: $(if $(ALREADY_BUILT),,$(INSTALLED)) ## install under PREFIX (default /usr/local), within DESTDIR
 	@case '$(LIBDIR)' in /*) echo "LIBDIR is relative to PREFIX, such as lib64" >&2; exit 1; esac
 	for header in $(HEADERS); do install -D -m 644 $$header "$(install_root)/$$header" || exit; done
 	install -D -m 644 -t "$(install_root)/share/doc/libtensor" LICENSE-*
@@ -33,6 +35,9 @@ install: $(if $(ALREADY_BUILT),,$(INSTALLED_LIBS)) ## install under PREFIX (defa
 	@$(call install_template,libtensor.pc,pkgconfig)
 	@$(call install_template,libtensorConfig.cmake,cmake/libtensor)
 	@$(call install_template,libtensorConfigVersion.cmake,cmake/libtensor)
+ifndef TARGET
+	[ ! -e $(COMMAND) ] || install -D -t "$(install_root)/bin" $(COMMAND)
+endif
 ifndef BARE_METAL
 	install -m 644 $(BUILT)/libtensor.so "$(install_lib)/libtensor.so.$(VERSION)"
 	ln -sf libtensor.so.$(VERSION) "$(install_lib)/$(SONAME)"
@@ -42,15 +47,16 @@ endif
 
 uninstall: ## remove what `make install` put there
 	rm -f $(foreach header,$(HEADERS),"$(install_root)/$(header)") "$(install_lib)/pkgconfig/libtensor.pc"
+	rm -f "$(install_root)/bin/tensor"
 	rm -f $(foreach suffix,a so so.$(VERSION),"$(install_lib)/libtensor.$(suffix)") "$(install_lib)/$(SONAME)"
 	[ ! -d "$(install_root)/include/tensor" ] || rmdir --ignore-fail-on-non-empty "$(install_root)/include/tensor"
 	rm -rf "$(install_lib)/cmake/libtensor" "$(install_root)/share/doc/libtensor"
 
-package: $(INSTALLED_LIBS) | packages-package ## a tarball and a .deb, in build/
+package: $(INSTALLED) | packages-package ## a tarball and a .deb, in build/
 	rm -rf $(STAGE)
-	$(MAKE) -s $(INSTALLED_LIBS:%=--old-file=%) install TARGET=$(TARGET) DESTDIR= PREFIX=$(STAGE)/$(PACKAGE) LIBDIR=lib
+	$(MAKE) -s $(INSTALLED:%=--old-file=%) install TARGET=$(TARGET) DESTDIR= PREFIX=$(STAGE)/$(PACKAGE) LIBDIR=lib
 	$(CARGO) tree --quiet --edges normal,no-proc-macro --prefix none --target $(MACHINE) --format '{p}: {l}' \
-	  $(if $(BARE_METAL),--no-default-features) | grep -v -e '^libtensor' -e '(\*)$$' | sort -u \
+	  $(if $(BARE_METAL),--no-default-features) $(if $(TARGET),,-p libtensor-ffi -p libtensor-cli) | grep -v -e '^libtensor' -e '(\*)$$' -e '^$$' | sort -u \
 	  > $(STAGE)/$(PACKAGE)/share/doc/libtensor/linked-crates.txt
 	chmod -R u=rwX,go=rX $(STAGE)
 	tar -czf $(BUILD)/$(PACKAGE).tar.gz --owner=0 --group=0 --sort=name -C $(STAGE) $(PACKAGE)

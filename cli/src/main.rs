@@ -1,0 +1,49 @@
+//! The `tensor` command. It uses only the public Rust API.
+
+mod devices;
+mod inputs;
+mod inspect;
+mod progress;
+mod run;
+
+use clap::Parser;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Runs and inspects ONNX and TFLite models, on the CPU or an OpenCL device.
+#[derive(Parser)]
+#[command(name = "tensor", version)]
+enum Command {
+    /// Run a model on tensors from a file, or on random ones
+    Run(run::Options),
+    /// Show a model's inputs, outputs, ops and weights, and what would not run
+    Inspect {
+        /// An .onnx or .tflite file
+        model: PathBuf,
+    },
+    /// List the devices
+    Devices,
+}
+
+fn main() -> ExitCode {
+    let out = &mut io::stdout().lock();
+    let result = match Command::parse() {
+        Command::Run(options) => run::run(&options, out),
+        Command::Inspect { model } => inspect::inspect(&model, out),
+        Command::Devices => devices::list(out),
+    };
+    match result {
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) =>
+        {
+            eprintln!("tensor: {error}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
