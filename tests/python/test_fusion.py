@@ -221,7 +221,8 @@ def test_winograd_keeps_its_bound_and_can_be_turned_off(cx, device, allowed):
     cx.release_recording(recording)
     # A large GPU may find a layer of this size faster without.
     is_gpu = device == "opencl" and (
-        cx.query("opencl_get_properties", "opencl_properties", cx.device).kind == cx.lib.constants["opencl_gpu"]
+        cx.query("opencl_get_properties", "opencl_properties", cx.device).kind
+        == cx.lib.constants["opencl_gpu"]
     )
     if allowed:
         assert error < 3e-5 and (spoiled > 9 or is_gpu), (error, spoiled)

@@ -53,7 +53,9 @@ class Graph:
         code.version = 2 if name == "BROADCAST_TO" else 1
         self.model.operatorCodes.append(code)
         operator.opcodeIndex = len(self.model.operatorCodes) - 1
-        operator.inputs = [-1 if x is None else x if isinstance(x, Index) else self.constant(x) for x in inputs]
+        operator.inputs = [
+            -1 if x is None else x if isinstance(x, Index) else self.constant(x) for x in inputs
+        ]
         operator.outputs = [self.tensor()] if to is None else to if isinstance(to, list) else [to]
         if options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")

@@ -15,11 +15,15 @@ class Model:
             self.handle = cx.model_open(source, options)
         else:
             # The library borrows the bytes, and recordings may outlive this object.
-            self.bytes = np.frombuffer(source if isinstance(source, bytes) else source.SerializeToString(), np.uint8)
+            self.bytes = np.frombuffer(
+                source if isinstance(source, bytes) else source.SerializeToString(), np.uint8
+            )
             self.handle = cx.model_open_bytes(self.bytes, len(self.bytes), options)
         info = cx.query("model_describe", "model_info", self.handle)
         self.inputs = [cx.query("model_input", "model_port", self.handle, k) for k in range(info.input_count)]
-        self.outputs = [cx.query("model_output", "model_port", self.handle, k) for k in range(info.output_count)]
+        self.outputs = [
+            cx.query("model_output", "model_port", self.handle, k) for k in range(info.output_count)
+        ]
 
     def __enter__(self):
         return self

@@ -62,7 +62,9 @@ def compare(actual, expected, case):
             steps = {"float16": 2**-9, "bfloat16": 2**-6}.get(theirs.dtype.name, 0)
             ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
             scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-            np.testing.assert_allclose(ours, theirs, max(case.rtol, steps), case.atol + max(1e-6, steps / 2) * scale)
+            np.testing.assert_allclose(
+                ours, theirs, max(case.rtol, steps), case.atol + max(1e-6, steps / 2) * scale
+            )
 
 
 def run(cx, case, records):

@@ -51,7 +51,9 @@ def of(*names):
 
 
 def path_of(name):
-    (path,) = [path for pattern in ("", "*/") for path in Path(os.environ["LIBTENSOR_MODELS"]).glob(pattern + name)]
+    (path,) = [
+        path for pattern in ("", "*/") for path in Path(os.environ["LIBTENSOR_MODELS"]).glob(pattern + name)
+    ]
     return path
 
 
@@ -67,7 +69,9 @@ def onnx_runtime(path):
     # Else its 8-bit products saturate on a processor without VNNI.
     options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(path, options)
-    return lambda *arrays: session.run(None, dict(zip([x.name for x in session.get_inputs()], arrays, strict=True)))
+    return lambda *arrays: session.run(
+        None, dict(zip([x.name for x in session.get_inputs()], arrays, strict=True))
+    )
 
 
 def check(model, name, effort, arrays, expected, **bounds):
@@ -131,7 +135,9 @@ def test_silero_follows_a_stream(cx, name):
     path, time = path_of(f"{name}.onnx"), np.arange(512 * 24 + 64) / 16000
     # A voice-like buzz that starts a third of the way in.
     buzz = sum(np.sin(2 * np.pi * k * (120 + 30 * np.sin(9 * time)) * time) / k for k in range(1, 20))
-    sound = (0.2 * buzz * (time > 0.25) + np.random.default_rng(0).normal(0, 0.003, len(time))).astype(np.float32)
+    sound = (0.2 * buzz * (time > 0.25) + np.random.default_rng(0).normal(0, 0.003, len(time))).astype(
+        np.float32
+    )
     oracle, rate, state = onnx_runtime(path), np.array(16000), np.zeros((2, 1, 128), np.float32)
     with Model(cx, path) as model:
         chunk, recurrent, setting = inputs = [cx.tensor(x) for x in (sound[None, :576], state, rate)]
@@ -170,7 +176,10 @@ def test_silero_with_an_lstm(cx, effort, name):
 
 @of("en_US-ljspeech-medium")
 def test_piper_without_noise(cx, name):
-    path, phonemes = path_of(f"{name}.onnx"), np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
+    path, phonemes = (
+        path_of(f"{name}.onnx"),
+        np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]]),
+    )
     arrays = [phonemes, np.array([phonemes.size]), np.float32([0, 1, 0])]
     with Model(cx, path) as model:
         assert_near(model(*arrays), onnx_runtime(path)(*arrays))
@@ -183,14 +192,18 @@ def test_an_imported_resnet_has_the_launches_of_one_written_by_hand():
     layers, image = resnet.OnnxLayers(), photo(224, 224).transpose(0, 3, 1, 2)
     logits, value = resnet.network("x", layers), onnx.helper.make_tensor_value_info
     constants = [onnx.numpy_helper.from_array(x, name) for name, x in weights.items()]
-    graph = onnx.helper.make_graph(layers.nodes, "resnet", [value("x", 1, image.shape)], [value(logits, 1, None)], constants)
+    graph = onnx.helper.make_graph(
+        layers.nodes, "resnet", [value("x", 1, image.shape)], [value(logits, 1, None)], constants
+    )
     with Context() as cx, Model(cx, onnx.helper.make_model(graph)) as model:
         x, by_hand = cx.tensor(image), ByHand(cx, weights)
         imported, [y] = cx.record(lambda: model.apply([x]))
         written, _ = cx.record(lambda: [resnet.network(x, by_hand)])
         cx.replay(imported)
         assert_near([cx.numpy(y)], [resnet.onnx_runtime(weights)(image)])
-        ours, theirs = (cx.query("recording_summary", "summary", recording) for recording in (imported, written))
+        ours, theirs = (
+            cx.query("recording_summary", "summary", recording) for recording in (imported, written)
+        )
         assert (ours.launches, ours.arena_bytes) == (theirs.launches, theirs.arena_bytes)
         assert "n0" in cx.text("format_recording", imported, "as_text")
 

@@ -17,7 +17,9 @@ RUNS = 3
 def pytest_generate_tests(metafunc):
     """On OpenCL, a quick effort takes each op's first case, and the first in 8 bits."""
     if "name" in metafunc.fixturenames:
-        firsts = {re.sub(r"(-float32)?-\d+$", "", name): name for name in reversed(CASES) if "uint8" not in name}
+        firsts = {
+            re.sub(r"(-float32)?-\d+$", "", name): name for name in reversed(CASES) if "uint8" not in name
+        }
         is_quick = metafunc.config.getoption("effort") == "quick"
         pairs = [
             (device, name)
@@ -53,7 +55,9 @@ def test_op(cx, device, name):
 
 
 def test_every_listed_op_has_a_case():
-    listed = re.findall(r"`(\w+)`", (ROOT / "docs/model-ops.md").read_text().split("## TFLite")[1].split("|")[0])
+    listed = re.findall(
+        r"`(\w+)`", (ROOT / "docs/model-ops.md").read_text().split("## TFLite")[1].split("|")[0]
+    )
     assert len(listed) > 100
     assert set(listed) <= {word for name in CASES for word in name.split("-")}
 
@@ -79,7 +83,9 @@ def test_dynamic_range_weights_are_taken_at_their_real_values(cx, bits):
     weights = values("int8", 7, 20).clip(-127, None) >> (8 - bits)
     nibbles = (weights.ravel()[::2] & 15 | weights.ravel()[1::2] << 4).astype(np.int8)
     stored = graph.constant(weights if bits == 8 else nibbles, (scales, 0), dtype=f"int{bits}", shape=(7, 20))
-    content = graph.finish(graph.op("FULLY_CONNECTED", graph.input(x), stored, None, options="FullyConnected"))
+    content = graph.finish(
+        graph.op("FULLY_CONNECTED", graph.input(x), stored, None, options="FullyConnected")
+    )
     with Model(cx, content) as model:
         assert_near(model(x), [x @ (weights * scales[:, None]).T], 1e-5)
         # LiteRT rounds the input to 8 bits first.

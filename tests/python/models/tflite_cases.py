@@ -32,16 +32,29 @@ def integers(*shape, low=-9, high=9, dtype=np.int32):
 
 def levels_of(dtype, scale):
     """A scale, and a zero point near the middle of the type."""
-    return None if dtype == "float32" else (scale * rng.uniform(0.8, 1.2), (128 if dtype == "uint8" else 0) + int(rng.integers(-20, 20)))
+    return (
+        None
+        if dtype == "float32"
+        else (scale * rng.uniform(0.8, 1.2), (128 if dtype == "uint8" else 0) + int(rng.integers(-20, 20)))
+    )
 
 
 def values(dtype, *shape):
-    return floats(*shape) if dtype == "float32" else rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True)
+    return (
+        floats(*shape)
+        if dtype == "float32"
+        else rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True)
+    )
 
 
 def simple(name, *arrays, constants=(), dtype=None, **options):
     """An op on inputs and then constants, which gives the first input's type."""
-    case(name, lambda g: g.op(name, *map(g.input, arrays), *constants, to=g.tensor(dtype or arrays[0].dtype), **options))
+    case(
+        name,
+        lambda g: g.op(
+            name, *map(g.input, arrays), *constants, to=g.tensor(dtype or arrays[0].dtype), **options
+        ),
+    )
 
 
 def typed(name, shapes, dtype, constants=(), scale=None, steps=0, **options):
@@ -49,8 +62,16 @@ def typed(name, shapes, dtype, constants=(), scale=None, steps=0, **options):
 
     def build(g):
         shared = levels_of(dtype, 0.03)
-        inputs = [g.input(values(dtype, *shape), levels_of(dtype, 0.03) if scale else shared) for shape in shapes]
-        result = scale if isinstance(scale, tuple) and dtype != "float32" else levels_of(dtype, scale) if scale else shared
+        inputs = [
+            g.input(values(dtype, *shape), levels_of(dtype, 0.03) if scale else shared) for shape in shapes
+        ]
+        result = (
+            scale
+            if isinstance(scale, tuple) and dtype != "float32"
+            else levels_of(dtype, scale)
+            if scale
+            else shared
+        )
         return g.op(name, *inputs, *constants, to=g.tensor(dtype, levels=result), **options)
 
     case(f"{name}-{dtype}", build, steps)
@@ -65,7 +86,9 @@ def layer(name, dtype, shape, weight_shape, axis=0, first=None, per_channel=True
         if dtype == "float32":
             weights, bias = floats(*weight_shape, low=-1, high=1), floats(count)
         else:
-            scales = rng.uniform(0.002, 0.004, count if dtype == "int8" and per_channel else 1).astype(np.float32)
+            scales = rng.uniform(0.002, 0.004, count if dtype == "int8" and per_channel else 1).astype(
+                np.float32
+            )
             stored = values(dtype, *weight_shape).clip(-127, None)
             weights = g.constant(stored, (scales, 120 if dtype == "uint8" else 0, axis))
             bias = g.constant(integers(count, low=-5000, high=5000), (scales * np.float32(levels[0]), 0))
@@ -76,19 +99,63 @@ def layer(name, dtype, shape, weight_shape, axis=0, first=None, per_channel=True
 
 
 for dtype in ("float32", "int8", "uint8"):
-    for padding, stride, dilation, activation in [(SAME, 1, 1, NONE), (SAME, 2, 1, RELU6), (VALID, 1, 2, RELU), (VALID, 3, 1, RELU1)]:
-        moves = {"padding": padding, "strideH": stride, "strideW": max(stride - 1, 1), "fusedActivationFunction": activation}
+    for padding, stride, dilation, activation in [
+        (SAME, 1, 1, NONE),
+        (SAME, 2, 1, RELU6),
+        (VALID, 1, 2, RELU),
+        (VALID, 3, 1, RELU1),
+    ]:
+        moves = {
+            "padding": padding,
+            "strideH": stride,
+            "strideW": max(stride - 1, 1),
+            "fusedActivationFunction": activation,
+        }
         dilated = {**moves, "dilationHFactor": dilation, "dilationWFactor": 1}
         layer("CONV_2D", dtype, IMAGE, (5, 3, 2, 4), options="Conv2D", **dilated)
-        layer("DEPTHWISE_CONV_2D", dtype, IMAGE, (1, 2, 3, 4 * stride), 3, options="DepthwiseConv2D", depthMultiplier=stride, **dilated)
+        layer(
+            "DEPTHWISE_CONV_2D",
+            dtype,
+            IMAGE,
+            (1, 2, 3, 4 * stride),
+            3,
+            options="DepthwiseConv2D",
+            depthMultiplier=stride,
+            **dilated,
+        )
         for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
             typed(name, [IMAGE], dtype, options="Pool2D", filterHeight=2, filterWidth=3, **moves)
-    for padding, size in [(SAME, [2, 14, 18, 3]), (SAME, [2, 13, 17, 3]), (VALID, [2, 15, 20, 3]), (VALID, [2, 16, 21, 3])]:
-        layer("TRANSPOSE_CONV", dtype, IMAGE, (3, 3, 4, 4), first=size, options="TransposeConv", padding=padding, strideH=2, strideW=2)
+    for padding, size in [
+        (SAME, [2, 14, 18, 3]),
+        (SAME, [2, 13, 17, 3]),
+        (VALID, [2, 15, 20, 3]),
+        (VALID, [2, 16, 21, 3]),
+    ]:
+        layer(
+            "TRANSPOSE_CONV",
+            dtype,
+            IMAGE,
+            (3, 3, 4, 4),
+            first=size,
+            options="TransposeConv",
+            padding=padding,
+            strideH=2,
+            strideW=2,
+        )
     for keeps, per_channel in [(False, False), (True, True)]:
-        layer("FULLY_CONNECTED", dtype, (2, 150, 21), (17, 21), per_channel=per_channel, options="FullyConnected", keepNumDims=keeps)
+        layer(
+            "FULLY_CONNECTED",
+            dtype,
+            (2, 150, 21),
+            (17, 21),
+            per_channel=per_channel,
+            options="FullyConnected",
+            keepNumDims=keeps,
+        )
     for name, other, activation in itertools.product(("ADD", "SUB", "MUL"), (IMAGE, (9, 1)), (NONE, RELU)):
-        typed(name, [IMAGE, other], dtype, scale=0.06, options=name.title(), fusedActivationFunction=activation)
+        typed(
+            name, [IMAGE, other], dtype, scale=0.06, options=name.title(), fusedActivationFunction=activation
+        )
     for axes, keeps in [([1, 2], True), ([-1], False), ([0, 2], False)]:
         typed("MEAN", [IMAGE], dtype, [axes], scale=0.01, options="Reducer", keepDims=keeps)
     for name in ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "HARD_SWISH"):
@@ -101,7 +168,15 @@ for dtype in ("float32", "int8", "uint8"):
     typed("LOGISTIC", [IMAGE], dtype, scale=unit, steps=1)
     typed("TANH", [IMAGE], dtype, scale=(1 / 128, least + 128) if dtype != "float32" else 1, steps=1)
     typed("PAD", [IMAGE], dtype, [[[0, 0], [1, 2], [0, 1], [0, 3]]])
-    typed("CONCATENATION", [(2, 3, 4), (2, 5, 4)], dtype, scale=0.04 if dtype == "uint8" else None, steps=1, options="Concatenation", axis=-2)
+    typed(
+        "CONCATENATION",
+        [(2, 3, 4), (2, 5, 4)],
+        dtype,
+        scale=0.04 if dtype == "uint8" else None,
+        steps=1,
+        options="Concatenation",
+        axis=-2,
+    )
     typed("MAXIMUM", [IMAGE, (4,)], dtype)
     typed("REDUCE_MAX", [IMAGE], dtype, [[1]], options="Reducer")
     typed("SPACE_TO_BATCH_ND", [IMAGE], dtype, [[2, 3], [[0, 1], [2, 1]]])
@@ -112,7 +187,15 @@ for dtype in ("float32", "int8", "uint8"):
 
 for dtype in ("float32", "int8"):
     layer("CONV_2D", dtype, IMAGE, (6, 3, 3, 2), options="Conv2D", strideH=1, strideW=1)
-    typed("BATCH_MATMUL", [(2, 1, 6, 35), (3, 24, 6)], dtype, scale=0.2, options="BatchMatMul", adjX=True, adjY=True)
+    typed(
+        "BATCH_MATMUL",
+        [(2, 1, 6, 35), (3, 24, 6)],
+        dtype,
+        scale=0.2,
+        options="BatchMatMul",
+        adjX=True,
+        adjY=True,
+    )
     typed("SQUARED_DIFFERENCE", [IMAGE, (4,)], dtype, scale=0.3, steps=1)
     typed("SUM", [IMAGE], dtype, [[1, 3]], scale=0.3, steps=1, options="Reducer")
     for name in ("ABS", "ELU", "EXP"):
@@ -120,12 +203,32 @@ for dtype in ("float32", "int8"):
     for approximate in (False, True):
         typed("GELU", [IMAGE], dtype, scale=0.05, steps=1, options="Gelu", approximate=approximate)
 
-for source, target in [("float32", "int8"), ("float32", "uint8"), ("int8", "uint8"), ("uint8", "int8"), ("int8", "int8")]:
+for source, target in [
+    ("float32", "int8"),
+    ("float32", "uint8"),
+    ("int8", "uint8"),
+    ("uint8", "int8"),
+    ("int8", "int8"),
+]:
     # The floats are all at ties, or halfway between two.
-    array = (integers(500, low=-700, high=700) / 16).astype(np.float32) if source == "float32" else values(source, 500)
-    case("QUANTIZE", lambda g, x=array, a=source, b=target: g.op("QUANTIZE", g.input(x, levels_of(a, 0.2)), to=g.tensor(b, levels=(0.25, 3))))
+    array = (
+        (integers(500, low=-700, high=700) / 16).astype(np.float32)
+        if source == "float32"
+        else values(source, 500)
+    )
+    case(
+        "QUANTIZE",
+        lambda g, x=array, a=source, b=target: g.op(
+            "QUANTIZE", g.input(x, levels_of(a, 0.2)), to=g.tensor(b, levels=(0.25, 3))
+        ),
+    )
 case("DEQUANTIZE", lambda g: g.op("DEQUANTIZE", g.input(values("int8", 50), (0.1, 7))))
-case("DEQUANTIZE", lambda g: g.op("ADD", g.input(floats(5)), g.op("DEQUANTIZE", floats(5).astype(np.float16)), options="Add"))
+case(
+    "DEQUANTIZE",
+    lambda g: g.op(
+        "ADD", g.input(floats(5)), g.op("DEQUANTIZE", floats(5).astype(np.float16)), options="Add"
+    ),
+)
 
 for name in "CEIL COS FLOOR NEG ROUND SIGN SIN SQUARE ZEROS_LIKE LOG_SOFTMAX".split():
     simple(name, floats(3, 5))
@@ -151,13 +254,43 @@ simple("ADD_N", floats(3, 5), floats(3, 5), floats(3, 5))
 simple("BITWISE_XOR", integers(9), integers(9))
 simple("RIGHT_SHIFT", integers(9, low=-999, high=999), integers(9, low=0))
 simple("CAST", floats(9), dtype="int64")
-simple("ARG_MAX", floats(3, 5), constants=[[1]], dtype="int64", options="ArgMax", outputType=schema.TensorType.INT64)
-simple("ARG_MIN", floats(3, 5), constants=[[0]], dtype="int32", options="ArgMin", outputType=schema.TensorType.INT32)
+simple(
+    "ARG_MAX",
+    floats(3, 5),
+    constants=[[1]],
+    dtype="int64",
+    options="ArgMax",
+    outputType=schema.TensorType.INT64,
+)
+simple(
+    "ARG_MIN",
+    floats(3, 5),
+    constants=[[0]],
+    dtype="int32",
+    options="ArgMin",
+    outputType=schema.TensorType.INT32,
+)
 simple("CUMSUM", floats(3, 5), constants=[1], options="Cumsum", exclusive=True, reverse=True)
 simple("L2_NORMALIZATION", floats(3, 5), options="L2Norm")
 simple("L2_POOL_2D", floats(*IMAGE), options="Pool2D", strideH=2, strideW=2, filterHeight=3, filterWidth=2)
-simple("LOCAL_RESPONSE_NORMALIZATION", floats(*IMAGE), options="LocalResponseNormalization", radius=1, bias=2, alpha=0.3, beta=0.7)
-simple("CONV_3D", floats(1, 5, 4, 6, 2), constants=[floats(2, 3, 2, 2, 3), floats(3)], options="Conv3D", strideD=2, strideH=1, strideW=3)
+simple(
+    "LOCAL_RESPONSE_NORMALIZATION",
+    floats(*IMAGE),
+    options="LocalResponseNormalization",
+    radius=1,
+    bias=2,
+    alpha=0.3,
+    beta=0.7,
+)
+simple(
+    "CONV_3D",
+    floats(1, 5, 4, 6, 2),
+    constants=[floats(2, 3, 2, 2, 3), floats(3)],
+    options="Conv3D",
+    strideD=2,
+    strideH=1,
+    strideW=3,
+)
 simple("SELECT", floats(3) > 0, floats(3, 5), floats(3, 5), dtype="float32")
 simple("SELECT_V2", floats(5) > 0, floats(3, 5), floats(1), dtype="float32")
 simple("BATCH_TO_SPACE_ND", floats(12, 3, 2, 2), constants=[[2, 3], [[1, 0], [0, 2]]])
@@ -191,8 +324,20 @@ simple("SCATTER_ND", np.int32([[2], [0], [2]]), floats(3, 4), constants=[[5, 4]]
 simple("WHERE", floats(4, 5) > 0, dtype="int64")
 for mode in (0, 1):
     simple("MIRROR_PAD", floats(3, 5), constants=[[[1, 2], [2, 3]]], options="MirrorPad", mode=mode)
-for masks in [{}, {"beginMask": 1, "endMask": 6}, {"shrinkAxisMask": 1}, {"ellipsisMask": 1}, {"newAxisMask": 2, "shrinkAxisMask": 1}]:
-    simple("STRIDED_SLICE", floats(5, 6, 7, 6), constants=[[1, -1, 0], [4, 1, 6], [1, -2, 3]], options="StridedSlice", **masks)
+for masks in [
+    {},
+    {"beginMask": 1, "endMask": 6},
+    {"shrinkAxisMask": 1},
+    {"ellipsisMask": 1},
+    {"newAxisMask": 2, "shrinkAxisMask": 1},
+]:
+    simple(
+        "STRIDED_SLICE",
+        floats(5, 6, 7, 6),
+        constants=[[1, -1, 0], [4, 1, 6], [1, -2, 3]],
+        options="StridedSlice",
+        **masks,
+    )
 
 
 def several(g, *dtypes):
@@ -200,9 +345,22 @@ def several(g, *dtypes):
 
 
 F32 = "float32"
-case("SPLIT", lambda g: g.op("SPLIT", -1, g.input(floats(2, 6)), to=several(g, F32, F32, F32), options="Split", numSplits=3))
-case("SPLIT_V", lambda g: g.op("SPLIT_V", g.input(floats(7, 2)), [2, -1], 0, to=several(g, F32, F32), options="SplitV", numSplits=2))
-case("UNPACK", lambda g: g.op("UNPACK", g.input(floats(3, 2)), to=several(g, F32, F32), options="Unpack", num=2, axis=1))
+case(
+    "SPLIT",
+    lambda g: g.op(
+        "SPLIT", -1, g.input(floats(2, 6)), to=several(g, F32, F32, F32), options="Split", numSplits=3
+    ),
+)
+case(
+    "SPLIT_V",
+    lambda g: g.op(
+        "SPLIT_V", g.input(floats(7, 2)), [2, -1], 0, to=several(g, F32, F32), options="SplitV", numSplits=2
+    ),
+)
+case(
+    "UNPACK",
+    lambda g: g.op("UNPACK", g.input(floats(3, 2)), to=several(g, F32, F32), options="Unpack", num=2, axis=1),
+)
 case("TOPK_V2", lambda g: g.op("TOPK_V2", g.input(floats(3, 9)), 4, to=several(g, F32, "int32")))
 
 
@@ -220,8 +378,14 @@ def sparse(g):
     """Blocks of 1 by 2, in compressed rows."""
     levels = [schema.DimensionMetadataT() for _ in range(3)]
     levels[0].denseSize, levels[1].format, levels[2].denseSize = 3, schema.DimensionType.SPARSE_CSR, 2
-    levels[1].arraySegmentsType, levels[1].arraySegments = schema.SparseIndexVector.Int32Vector, schema.Int32VectorT()
-    levels[1].arrayIndicesType, levels[1].arrayIndices = schema.SparseIndexVector.Uint8Vector, schema.Uint8VectorT()
+    levels[1].arraySegmentsType, levels[1].arraySegments = (
+        schema.SparseIndexVector.Int32Vector,
+        schema.Int32VectorT(),
+    )
+    levels[1].arrayIndicesType, levels[1].arrayIndices = (
+        schema.SparseIndexVector.Uint8Vector,
+        schema.Uint8VectorT(),
+    )
     levels[1].arraySegments.values, levels[1].arrayIndices.values = [0, 2, 2, 3], [0, 2, 1]
     sparsity = schema.SparsityParametersT()
     sparsity.traversalOrder, sparsity.blockMap, sparsity.dimMetadata = [0, 1, 2], [1], levels
@@ -247,11 +411,25 @@ case("NON_MAX_SUPPRESSION_V5", partial(suppression, "NON_MAX_SUPPRESSION_V5", [0
 
 
 def detection(regular, g):
-    options = {"max_detections": 8, "max_classes_per_detection": 1, "detections_per_class": 5, "num_classes": 3}
+    options = {
+        "max_detections": 8,
+        "max_classes_per_detection": 1,
+        "detections_per_class": 5,
+        "num_classes": 3,
+    }
     options |= {"use_regular_nms": regular, "nms_score_threshold": 0.3, "nms_iou_threshold": 0.4}
     options |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
-    inputs = g.input(floats(1, 60, 4)), g.input(floats(1, 60, 4, low=0, high=1)), floats(60, 4, low=0.1, high=0.7)
-    return g.op("TFLite_Detection_PostProcess", *inputs, to=several(g, *[F32] * 4), custom=bytes(flexbuffers.Dumps(options)))
+    inputs = (
+        g.input(floats(1, 60, 4)),
+        g.input(floats(1, 60, 4, low=0, high=1)),
+        floats(60, 4, low=0.1, high=0.7),
+    )
+    return g.op(
+        "TFLite_Detection_PostProcess",
+        *inputs,
+        to=several(g, *[F32] * 4),
+        custom=bytes(flexbuffers.Dumps(options)),
+    )
 
 
 case("TFLite_Detection_PostProcess", partial(detection, False))
@@ -260,7 +438,12 @@ case("TFLite_Detection_PostProcess", partial(detection, True))
 
 def mediapipe(g):
     inputs = g.input(floats(1, 3, 4, 5)), floats(2, 2, 2, 5), floats(2)
-    return g.op("Convolution2DTransposeBias", *inputs, to=g.tensor(shape=(1, 6, 8, 2)), custom=struct.pack("<3i", 1, 2, 2))
+    return g.op(
+        "Convolution2DTransposeBias",
+        *inputs,
+        to=g.tensor(shape=(1, 6, 8, 2)),
+        custom=struct.pack("<3i", 1, 2, 2),
+    )
 
 
 case("Convolution2DTransposeBias", mediapipe)
@@ -280,9 +463,20 @@ def branch(condition, g):
 
 
 def loop(g):
-    small = body(g, lambda inner, x: inner.op("LESS", inner.op("SUM", x, [0], options="Reducer"), 50.0, to=inner.tensor("bool")))
+    small = body(
+        g,
+        lambda inner, x: inner.op(
+            "LESS", inner.op("SUM", x, [0], options="Reducer"), 50.0, to=inner.tensor("bool")
+        ),
+    )
     doubled = body(g, lambda inner, x: inner.op("ADD", x, x, options="Add"))
-    return g.op("WHILE", g.input(floats(3, low=0.1)), options="While", condSubgraphIndex=small, bodySubgraphIndex=doubled)
+    return g.op(
+        "WHILE",
+        g.input(floats(3, low=0.1)),
+        options="While",
+        condSubgraphIndex=small,
+        bodySubgraphIndex=doubled,
+    )
 
 
 def composite(g):
@@ -304,7 +498,9 @@ def ring_buffer(g):
     """A streaming convolution's state: the last three of its inputs, in a resource variable."""
 
     def handle(graph):
-        return graph.op("VAR_HANDLE", to=graph.tensor("resource"), options="VarHandle", container="", sharedName="past")
+        return graph.op(
+            "VAR_HANDLE", to=graph.tensor("resource"), options="VarHandle", container="", sharedName="past"
+        )
 
     first = Graph(g.model)
     first.op("ASSIGN_VARIABLE", handle(first), floats(3, 2), to=[])
@@ -329,11 +525,24 @@ def lstm(name, shape, rich, options, g):
     projection = [floats(3, 5), floats(3)] if rich else [None] * 2
     state = [variable(g, 2, size), variable(g, 2, 5)]
     inputs = [g.input(floats(*shape)), *each(5, 4), *each(5, size), *peepholes, *each(5), *projection, *state]
-    return g.op(name, *inputs, *(each(5) if rich else [None] * 4), fusedActivationFunction=TANH, cellClip=0.9 * rich, **options)
+    return g.op(
+        name,
+        *inputs,
+        *(each(5) if rich else [None] * 4),
+        fusedActivationFunction=TANH,
+        cellClip=0.9 * rich,
+        **options,
+    )
 
 
 def rnn(name, shape, options, g):
-    inputs = g.input(floats(*shape)), floats(5, 4), floats(5, 5, low=-0.5, high=0.5), floats(5), variable(g, 2, 5)
+    inputs = (
+        g.input(floats(*shape)),
+        floats(5, 4),
+        floats(5, 5, low=-0.5, high=0.5),
+        floats(5),
+        variable(g, 2, 5),
+    )
     return g.op(name, *inputs, fusedActivationFunction=TANH, **options)
 
 
@@ -344,9 +553,14 @@ def svdf(g):
 
 def quantized_svdf(g):
     x, features = g.input(values("int8", 2, 4), (0.03, 5)), g.constant(values("int8", 6, 4), (0.01, 0))
-    times, bias = g.constant(integers(6, 5, low=-3000, high=3000, dtype=np.int16), (1e-4, 0)), g.constant(integers(3), (1e-7, 0))
+    times, bias = (
+        g.constant(integers(6, 5, low=-3000, high=3000, dtype=np.int16), (1e-4, 0)),
+        g.constant(integers(3), (1e-7, 0)),
+    )
     state, y = variable(g, 2, 30, dtype="int16", levels=(1e-3, 0)), g.tensor("int8", levels=(0.05, -3))
-    return g.op("SVDF", x, features, times, bias, state, to=y, options="SVDF", rank=2, fusedActivationFunction=RELU)
+    return g.op(
+        "SVDF", x, features, times, bias, state, to=y, options="SVDF", rank=2, fusedActivationFunction=RELU
+    )
 
 
 case("CALL_ONCE-VAR_HANDLE-READ_VARIABLE-ASSIGN_VARIABLE", ring_buffer)
