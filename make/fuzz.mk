@@ -2,6 +2,7 @@
 
 FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 1
+FUZZ_COPIES ?= 2
 FUZZ_OPTIONS = -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 -len_control=0 -verbosity=0 -print_funcs=0
 FUZZ_RUSTFLAGS := --cfg fuzzing -Zsanitizer=address -Cpasses=sancov-module \
   $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 inline-8bit-counters pc-table)
@@ -10,15 +11,23 @@ FUZZED_LIB := $(CARGO_TARGET_DIR)/$(RUST_HOST)/debug/libtensor.a
 FIRMWARE_CAPACITIES_DIR := $(CARGO_TARGET_DIR)/firmware-capacities
 FUZZED_FIRMWARE_LIB := $(FIRMWARE_CAPACITIES_DIR)/$(RUST_HOST)/debug/libtensor.a
 
-MORE_TESTS += fuzz-api fuzz-api-firmware-capacities
+MORE_TESTS += fuzz-api fuzz-api-firmware-capacities test-model-corpus
 LINTS += lint-fuzz
-.PHONY: fuzz-api fuzz-api-firmware-capacities fuzz-readers lint-fuzz
+.PHONY: fuzz-api fuzz-api-firmware-capacities fuzz-models test-model-corpus fuzz-readers lint-fuzz
 
 fuzz-api: $(FUZZ)/api ## fuzz the C API with sequences of calls, for FUZZ_SECONDS
 fuzz-api-firmware-capacities: $(FUZZ)/api-firmware-capacities ## the same, briefly, with the capacities of firmware
 fuzz-api-firmware-capacities: FUZZ_SECONDS = 20
 fuzz-api fuzz-api-firmware-capacities:
 	ASAN_OPTIONS=detect_leaks=0 $< $(FUZZ_OPTIONS) -entropic=0 -use_cmp=0 -max_len=1500 -artifact_prefix=$(FUZZ)/
+
+fuzz-models: test-model-corpus ## fuzz both importers, for FUZZ_SECONDS after their corpus
+	$(FUZZ)/models $(FUZZ_OPTIONS) -artifact_prefix=$(FUZZ)/ $(FUZZ)/model-corpus
+
+# Runs each file of the corpus once.
+test-model-corpus: $(FUZZ)/models python-test
+	$(PYTHON) fuzz/models/corpus.py $(FUZZ)/model-corpus --seed $(FUZZ_SEED) --copies $(FUZZ_COPIES)
+	$< -runs=0 -timeout=120 -verbosity=0 -artifact_prefix=$(FUZZ)/ $(FUZZ)/model-corpus
 
 fuzz-readers: | rust ## fuzz each file reader for FUZZ_SECONDS (after `cargo install cargo-fuzz`)
 	for target in safetensors npy; do \
@@ -44,11 +53,16 @@ $(FUZZ)/driver.o: fuzz/api/driver.c $(wildcard fuzz/api/*.h) $(FUZZ)/calls.h tes
 	clang -O1 -g $(WARNINGS) -Wno-gnu-auto-type -fsanitize=address -Iinclude -I$(FUZZ) $(DLPACK_INCLUDE) \
 	  -DSTRICT_LIBRARY='"$(STRICT)"' -c $< -o $@
 
-$(FUZZ)/api: $(FUZZED_LIB)
-$(FUZZ)/api-firmware-capacities: $(FUZZED_FIRMWARE_LIB)
+$(FUZZ)/models.o: fuzz/models/driver.c include/tensor.h | packages-fuzz
+	@mkdir -p $(@D)
+	clang -O1 -g $(WARNINGS) -fsanitize=address -Iinclude -c $< -o $@
+
+$(FUZZ)/api: $(FUZZ)/driver.o $(STRICT) $(FUZZED_LIB)
+$(FUZZ)/api-firmware-capacities: $(FUZZ)/driver.o $(STRICT) $(FUZZED_FIRMWARE_LIB)
+$(FUZZ)/models: $(FUZZ)/models.o $(FUZZED_LIB)
 
 # Rust's sanitizer runtime is the newer of the two, so it serves the C code too.
-$(FUZZ)/api $(FUZZ)/api-firmware-capacities: $(FUZZ)/driver.o $(STRICT)
+$(FUZZ)/api $(FUZZ)/api-firmware-capacities $(FUZZ)/models:
 	$(CXX) -o $@ $^ $$(clang -print-resource-dir)/lib/linux/libclang_rt.fuzzer-$$(uname -m).a -Wl,--whole-archive \
 	  $$(rustc --print target-libdir)/librustc-*_rt.asan.a -Wl,--no-whole-archive $(SYSTEM_LIBS)
 

@@ -13,8 +13,8 @@ from binding import Header, split_declaration
 
 Declarations = list[tuple[str, str]]
 
-# The C files make these calls themselves; the last are a firmware's.
-LEFT_OUT = r"init|destroy|backend_open|command_\w+|opencl_open|port_\w+"
+# The C files make these calls themselves; then come a firmware's, and those that fuzz/models makes.
+LEFT_OUT = r"init|destroy|backend_open|command_\w+|opencl_open|port_\w+|model_\w+"
 
 # The library keeps the memory that these are given.
 LENDING = r"wrap|rebind"

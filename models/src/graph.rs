@@ -198,7 +198,7 @@ impl Port {
 }
 
 impl std::fmt::Display for Port {
-    /// The type and the shape, as in `f32 [batch,3,?,?]`.
+    /// The type and the shape, as in `f32 [batch, 3, ?, ?]`.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.dtype.map_or("any type", DType::name))?;
         let Some(shape) = &self.shape else { return f.write_str(" of any shape") };
@@ -207,7 +207,7 @@ impl std::fmt::Display for Port {
             Axis::Free(name) if name.is_empty() => "?".into(),
             Axis::Free(name) => name.escape_debug().to_string(),
         });
-        write!(f, " [{}]", axes.collect::<Vec<_>>().join(","))
+        write!(f, " [{}]", axes.collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include <tensor.hpp>
 
-#include "check.h"
+#include "small_model.h"
 
 using tensor::Tensor;
 
@@ -135,6 +135,23 @@ static void arenas_are_planned(tensor::ContextRef cx) {
     CHECK_VALUES(part, 3, 4);
 }
 
+static void models_apply(tensor::ContextRef cx) {
+    auto negate = [](void *, tensor_context *given, const tensor_model_node *node) {
+        node->outputs[0] = tensor_neg(given, TENSOR_NEW, node->inputs[0]);
+        return node->outputs[0].id ? tensor_status{TENSOR_OK} : tensor_error(given);
+    };
+    const message file = small_model();
+    const tensor_model_op op{"com.example.Power", negate, nullptr};
+    tensor_model_options options{};
+    options.ops = &op, options.op_count = 1;
+    tensor::Model net = cx.model_open_bytes(file.bytes, file.size, options);
+    CHECK(net && net.describe().output_count == 2 && !strcmp(net.input(0).name, "x") && !net.reset());
+    auto [y, z] = net.apply<2>(cx.from({1, 2}, {1.f, 2.f}));
+    CHECK_VALUES(y, 2, 4);
+    CHECK_VALUES(z, -2, -4);
+    CHECK(!net(y) && cx.error() == TENSOR_ERROR_ARGUMENT && !cx.model_open("no such.onnx"));
+}
+
 static void kernels_launch(tensor::ContextRef cx) {
     const char *source = R"(
         __kernel void scale(__global const float *x, tensor_metadata m, __global float *y, float by) {
@@ -162,5 +179,6 @@ int main(int argc, char **argv) {
     recordings_keep_their_outputs(cx);
     files_make_a_round_trip(cx);
     arenas_are_planned(cx);
+    models_apply(cx);
     CHECK_EQ(cx.counters().tensors, 0);
 }

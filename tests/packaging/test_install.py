@@ -22,10 +22,13 @@ def test_install_and_uninstall_within_destdir(tmp_path, consumer):
         f"libtensor.so.{VERSION}",
         "pkgconfig/libtensor.pc",
     ]
-    expected = [f"include/{name}" for name in files_under(ROOT / "include")]
+    expected = ["bin/tensor"]
+    expected += [f"include/{name}" for name in files_under(ROOT / "include")]
     expected += [f"{libdir}/{name}" for name in libraries]
     expected += ["share/doc/libtensor/LICENSE-APACHE", "share/doc/libtensor/LICENSE-MIT"]
     assert files_under(stage) == [f"opt/tensor/{name}" for name in expected]
+
+    assert run(stage / "opt/tensor/bin/tensor", "--version") == f"tensor {VERSION}\n"
 
     lib = stage / "opt/tensor" / libdir
     flags = run("pkg-config", "--cflags", "libtensor", PKG_CONFIG_PATH=lib / "pkgconfig")

@@ -31,6 +31,13 @@ def test_beside_libm_and_another_rust_archive(consumer, ours_first):
     assert run(program) == "other 42, sqrt sets errno 1, fmod sets errno 1, libtensor 3\n"
 
 
+def test_a_program_that_opens_no_model_links_no_importer(consumer):
+    archive, program = BUILD / "libtensor.a", consumer / "add"
+    run("gcc", *STRICT, consumer / "add.c", "-o", program, "-Wl,--gc-sections", archive, *SYSTEM_LIBRARIES)
+    for op in (b"QLinearConv", b"TFLite_Detection_PostProcess"):
+        assert op in archive.read_bytes() and op not in program.read_bytes()
+
+
 @pytest.mark.parametrize("enums", ["-fno-short-enums", "-fshort-enums"])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("standard", ["c99", "c11", "c++17"])

@@ -101,7 +101,14 @@ def test_a_riscv_fpu_that_goes_unused_is_named(tmp_path):
 
 def test_cargo_package(repository, cargo_dir):
     run("cargo", "package", "--workspace", "--locked", "--target-dir", cargo_dir, cwd=repository)
-    for name in ["libtensor", "libtensor-core", "libtensor-opencl", "libtensor-ffi"]:
+    for name in [
+        "libtensor",
+        "libtensor-core",
+        "libtensor-opencl",
+        "libtensor-models",
+        "libtensor-ffi",
+        "libtensor-cli",
+    ]:
         listing = run("tar", "-tf", cargo_dir / f"package/{name}-{VERSION}.crate")
         assert "LICENSE-MIT" in listing and "LICENSE-APACHE" in listing
 

@@ -3,6 +3,7 @@
 mod copies;
 mod files;
 mod kernels;
+mod models;
 mod ops;
 mod safety;
 #[cfg(feature = "serde")]

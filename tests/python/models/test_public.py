@@ -5,20 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import resnet
 from ai_edge_litert.interpreter import OpResolverType
 from binding import NEW, ROOT, Context, TensorError
+from graphs import onnx_runtime
 from litert import interpreter
 from model import Model, assert_near
 from PIL import Image
 from safetensors.numpy import load_file
 
-MEDIAPIPE = """face_detection_short_range face_detection_full_range_sparse face_landmark iris_landmark
-palm_detection_lite palm_detection_full hand_landmark_lite hand_landmark_full hand_recrop pose_detection
-pose_landmark_full selfie_segmentation selfie_segmentation_landscape""".split()
-TINY = "anomaly_detection image_classification keyword_spotting visual_wake_words tflite_micro_speech".split()
+MEDIAPIPE = ["face_detection_short_range", "face_detection_full_range_sparse", "face_landmark", "iris_landmark", "palm_detection_lite", "palm_detection_full", "hand_landmark_lite", "hand_landmark_full", "hand_recrop", "pose_detection", "pose_landmark_full", "selfie_segmentation", "selfie_segmentation_landscape"]
+TINY = ["anomaly_detection", "image_classification", "keyword_spotting", "visual_wake_words", "tflite_micro_speech"]
 OCR = {
     "PP-OCRv6_det_small": [(96, 160), (64, 64)],
     "PP-OCRv6_rec_small": [(48, 160), (48, 72)],
@@ -61,17 +59,6 @@ def photo(height, width):
     """`[1,H,W,3]`, from 0 to 1."""
     image = Image.open(ROOT / "c-examples/data/chelsea.png").convert("RGB").resize((width, height))
     return np.asarray(image, np.float32)[None] / 255
-
-
-def onnx_runtime(path):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    # Else its 8-bit products saturate on a processor without VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(path, options)
-    return lambda *arrays: session.run(
-        None, dict(zip([x.name for x in session.get_inputs()], arrays, strict=True))
-    )
 
 
 def check(model, name, effort, arrays, expected, **bounds):

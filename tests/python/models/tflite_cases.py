@@ -230,14 +230,14 @@ case(
     ),
 )
 
-for name in "CEIL COS FLOOR NEG ROUND SIGN SIN SQUARE ZEROS_LIKE LOG_SOFTMAX".split():
+for name in ["CEIL", "COS", "FLOOR", "NEG", "ROUND", "SIGN", "SIN", "SQUARE", "ZEROS_LIKE", "LOG_SOFTMAX"]:
     simple(name, floats(3, 5))
 for name in ("LOG", "SQRT", "RSQRT"):
     simple(name, floats(3, 5, low=0.1))
 for name in ("FLOOR_DIV", "FLOOR_MOD", "MINIMUM"):
     simple(name, floats(3, 5), floats(5))
     simple(name, integers(3, 5), np.int32([-4, -1, 2, 3, 7]))
-for name in "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL".split():
+for name in ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]:
     simple(name, integers(8, 5, low=-2, high=2), integers(5, low=-2, high=2), dtype="bool")
 for name in ("LOGICAL_AND", "LOGICAL_OR"):
     simple(name, floats(3, 5) > 0, floats(5) > 0)
@@ -520,7 +520,7 @@ def lstm(name, shape, rich, options, g):
     """With `rich`, it has peepholes, a projection and layer norm, and no input gate."""
     size = 3 if rich else 5
     gates = [None if rich and gate == 0 else gate for gate in range(4)]
-    each = lambda *shape: [None if gate is None else floats(*shape, low=-1, high=1) for gate in gates]  # noqa: E731
+    each = lambda *shape: [None if gate is None else floats(*shape, low=-1, high=1) for gate in gates]
     peepholes = [None, floats(5), floats(5)] if rich else [None] * 3
     projection = [floats(3, 5), floats(3)] if rich else [None] * 2
     state = [variable(g, 2, size), variable(g, 2, 5)]

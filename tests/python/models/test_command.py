@@ -1,0 +1,108 @@
+"""The `tensor` command."""
+
+import os
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from binding import BUILD
+from graphs import graph, model_of, node, port
+from litert import Graph, interpreter
+from safetensors.numpy import load_file, save_file
+
+TABLE = np.arange(12, dtype=np.float32).reshape(4, 3)
+
+
+def tensor(*arguments, status=0, **environment):
+    command = [BUILD / "tensor", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nodes = [
+        node("Gather", "table ids", "rows", name="lookup"),
+        node("Mul", "rows gain", "scaled", name="scale"),
+    ]
+    nodes.append(node("ArgMax", "scaled", "best", axis=1, keepdims=0))
+    inputs, outputs = (
+        [port("ids", np.int64, ["count"]), port("gain", shape=[3])],
+        ["scaled", port("best", np.int64)],
+    )
+    onnx.save(model_of(graph(nodes, inputs, outputs, table=TABLE)), "lookup.onnx")
+    onnx.save(
+        model_of(graph([node("NonZero", "x", "y")], [port("x", shape=[4])], [port("y", np.int64)])),
+        "find.onnx",
+    )
+    save_file({"ids": np.array([3, 0]), "gain": np.float32([1, 2, -1])}, "in.safetensors")
+
+
+def test_run_takes_and_gives_the_models_names_and_types(device):
+    result = tensor(
+        "run", "--device", device, "--repeat", 3, "lookup.onnx", "in.safetensors", "out.safetensors"
+    )
+    outputs = load_file("out.safetensors")
+    np.testing.assert_array_equal(outputs["scaled"], TABLE[[3, 0]] * np.float32([1, 2, -1]), strict=True)
+    np.testing.assert_array_equal(outputs["best"], np.array([1, 1]), strict=True)
+    assert ("the host" in result.stderr) == (device == "host") and "recorded" in result.stderr
+    assert re.search(r"\nmedian \d+\.\d+ ms\n\Z", result.stderr)
+
+
+def test_what_cannot_be_recorded_runs_eagerly():
+    np.save("x.npy", np.float32([0, 2, 0, 1]))
+    assert "eagerly" in tensor("run", "--threads", 1, "find.onnx", "x.npy", "y.npy").stderr
+    np.testing.assert_array_equal(np.load("y.npy"), [[1, 3]])
+
+
+def test_an_int8_tflite_file(tmp_path):
+    g, x = Graph(), np.arange(-6, 6, dtype=np.int8).reshape(3, 4) * 20
+    content = g.finish(g.op("RELU", g.input(x, (0.5, 3)), to=g.tensor("int8", levels=(0.25, -128))))
+    (tmp_path / "relu.tflite").write_bytes(content)
+    np.save("x.npy", x)
+    tensor("run", "relu.tflite", "x.npy", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), interpreter(content)(x)[0], strict=True)
+    assert "t0: i8 [3, 4], scale 0.5, zero point 3" in tensor("inspect", "relu.tflite").stdout
+
+
+@pytest.mark.parametrize("shape", ["count=5", "ids=5"])
+def test_random_inputs_take_a_shape_and_a_profile_names_the_nodes(shape):
+    printed = tensor("run", "--device", "host", "--profile", "--shape", shape, "lookup.onnx").stdout
+    assert "scaled: f32 [5, 3]" in printed and "best: i64 [5]" in printed and "lookup" in printed
+
+
+def test_inspect_lists_what_would_not_run():
+    onnx.save(model_of(graph([node("Fancy", "x", "t"), node("Add", "t w", "y")], w=TABLE)), "fancy.onnx")
+    printed = tensor("inspect", "fancy.onnx").stdout
+    assert re.search(r"unsupported:\n +1 Fancy\n", printed) and "f32: 48 bytes in 1 tensor" in printed
+    printed = tensor("inspect", "lookup.onnx").stdout
+    assert "ids: i64 [count]" in printed and "unsupported: nothing" in printed
+
+
+def test_devices_with_and_without_a_driver():
+    assert re.match(r"host: .*\nopencl: .*compute units", tensor("devices").stdout)
+    missing = dict(OPENCL_DYLIB_PATH="no-such-driver.so")
+    assert "opencl: none" in tensor("devices", **missing).stdout
+    assert "the host" in tensor("run", "lookup.onnx", **missing).stderr
+    tensor("run", "--device", "opencl", "lookup.onnx", status=1, **missing)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("none.onnx", "none.onnx: cannot open it"),
+        ("find.onnx in.safetensors", "the model takes 'x'"),
+        ("lookup.onnx in.safetensors out.npy", "has 2 outputs"),
+        ("lookup.onnx in.safetensors out.txt", "must end in"),
+        ("--shape size=2 lookup.onnx", "'size' is no input or free axis"),
+        ("--shape gain=4 lookup.onnx", "input 'gain': it is [4]"),
+    ],
+)
+def test_a_mistake_is_named_and_writes_nothing(arguments, words):
+    before = os.listdir()
+    assert words in tensor("run", *arguments.split(), status=1).stderr
+    assert os.listdir() == before

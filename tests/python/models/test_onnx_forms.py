@@ -1,0 +1,126 @@
+"""The forms that an ONNX file takes, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+from graphs import graph, model_of, node, onnx_runtime, port
+from model import Model, assert_near
+from onnx import helper
+from onnxruntime import quantization
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+SHAPE = (2, 3, 12, 10)
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).normal(0, 0.3, shape).astype(np.float32)
+
+
+def network(opset=17):
+    """A small CNN, of ops whose form is the same in every opset."""
+    nodes = [
+        node("Conv", "x w1 b1", "a", pads=[1, 1, 1, 1]),
+        node("Relu", "a", "b"),
+        node("Conv", "b w2 b2", "c", pads=[1, 1, 1, 1], group=8),
+        node("Add", "b c", "d"),
+        node("MaxPool", "d", "e", kernel_shape=[2, 2], strides=[2, 2]),
+        node("Sigmoid", "e", "f"),
+        node("Mul", "e f", "g"),
+        node("Concat", "e g", "h", axis=1),
+        node("AveragePool", "h", "i", kernel_shape=[2, 2]),
+        node("Conv", "i w3", "j"),
+        node("LeakyRelu", "j", "k"),
+        node("GlobalAveragePool", "k", "l"),
+        node("Flatten", "l", "m"),
+        node("MatMul", "m w4", "n"),
+        node("Gemm", "n w5 b5", "y", transB=1),
+    ]
+    shapes = dict(
+        w1=(8, 3, 3, 3), w2=(8, 1, 3, 3), w3=(9, 16, 1, 1), w4=(9, 7), w5=(5, 7), b1=(8,), b2=(8,), b5=(5,)
+    )
+    weights = {name: normal(*shape) for name, shape in shapes.items()}
+    inputs, outputs = [port("x", shape=["batch", *SHAPE[1:]])], [port("y", shape=["batch", 5])]
+    return model_of(graph(nodes, inputs, outputs, **weights), opset)
+
+
+def check(cx, source, *arrays, **bounds):
+    expected = onnx_runtime(source)(*arrays)
+    with Model(cx, source) as model:
+        assert_near(model(*arrays), expected, **bounds)
+        assert_near(model.recorded(*arrays)[0], expected, **bounds)
+
+
+@pytest.mark.parametrize("opset", [7, 11, 13, 21])
+def test_opsets(cx, opset):
+    check(cx, network(opset), normal(*SHAPE), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("in_one_file", [True, False])
+def test_external_data(cx, tmp_path, in_one_file):
+    (tmp_path / "data").mkdir()
+    path, place = tmp_path / "a model.onnx", dict(location="data/weights.bin") if in_one_file else {}
+    onnx.save(
+        network(),
+        path,
+        save_as_external_data=True,
+        all_tensors_to_one_file=in_one_file,
+        size_threshold=0,
+        **place,
+    )
+    assert path.stat().st_size < 2000
+    check(cx, path, normal(*SHAPE), tolerance=1e-5)
+
+
+def test_f16(cx):
+    check(cx, convert_float_to_float16(network()), normal(*SHAPE).astype(np.float16), tolerance=4e-3)
+
+
+def test_local_functions_nest_and_take_attributes(cx):
+    def function(name, nodes, attributes):
+        return helper.make_function(
+            "local", name, ["a"], ["b"], nodes, model_of(graph([])).opset_import, attributes
+        )
+
+    leaky, call = node("LeakyRelu", "a", "b"), node("Leaky", "t", "b", domain="local")
+    leaky.attribute.append(
+        onnx.AttributeProto(name="alpha", ref_attr_name="slope", type=onnx.AttributeProto.FLOAT)
+    )
+    call.attribute.append(
+        onnx.AttributeProto(name="slope", ref_attr_name="by", type=onnx.AttributeProto.FLOAT)
+    )
+    functions = [
+        function("Leaky", [leaky], ["slope"]),
+        function("Block", [node("Neg", "a", "t"), call], ["by"]),
+    ]
+    nodes = [
+        node("Block", "x", "t", domain="local", by=0.5),
+        node("Block", "t", "y", domain="local", by=0.125),
+    ]
+    check(cx, model_of(graph(nodes), functions=functions), normal(4, 5), tolerance=1e-6)
+
+
+class Samples(quantization.CalibrationDataReader):
+    def __init__(self):
+        self.left = [{"x": normal(*SHAPE)}]
+
+    def get_next(self):
+        return self.left.pop() if self.left else None
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+@pytest.mark.parametrize(("activations", "per_channel"), [("QInt8", True), ("QUInt8", False)])
+def test_static_quantization(cx, tmp_path, form, activations, per_channel):
+    path = tmp_path / "quantized.onnx"
+    settings = dict(per_channel=per_channel, activation_type=quantization.QuantType[activations])
+    quantization.quantize_static(network(), path, Samples(), quantization.QuantFormat[form], **settings)
+    # Its output has 256 levels, of which a last bit may choose the next.
+    with Model(cx, path) as model:
+        x, is_unsigned = normal(*SHAPE), (form, activations) != ("QOperator", "QInt8")
+        expected = onnx_runtime(path, has_unsigned_activations=is_unsigned)(x)
+        assert_near([*model(x), *model.recorded(x)[0]], expected * 2, tolerance=2 / 127)
+
+
+def test_dynamic_quantization(cx, tmp_path):
+    path = tmp_path / "quantized.onnx"
+    quantization.quantize_dynamic(network(), path, weight_type=quantization.QuantType.QUInt8)
+    check(cx, path, normal(*SHAPE), tolerance=1e-2)
