@@ -152,7 +152,7 @@ def test_external_data_stays_in_the_models_folder(cx, tmp_path):
     ]
     cases += [
         ("none.bin", {}, "'none.bin' is missing"),
-        ("inside.bin", dict(offset=2**64 - 4, length=24), "'w'"),
+        ("inside.bin", {"offset": 2**64 - 4, "length": 24}, "'w'"),
     ]
     for location, fields, words in cases:
         path.write_bytes(with_external_weight(location, **fields))

@@ -17,7 +17,9 @@ TABLE = np.arange(12, dtype=np.float32).reshape(4, 3)
 
 def tensor(*arguments, status=0, **environment):
     command = [BUILD / "tensor", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    result = subprocess.run(
+        command, check=False, capture_output=True, text=True, env=os.environ | environment
+    )
     assert result.returncode == status, result.stderr
     return result
 
@@ -85,7 +87,7 @@ def test_inspect_lists_what_would_not_run():
 
 def test_devices_with_and_without_a_driver():
     assert re.match(r"host: .*\nopencl: .*compute units", tensor("devices").stdout)
-    missing = dict(OPENCL_DYLIB_PATH="no-such-driver.so")
+    missing = {"OPENCL_DYLIB_PATH": "no-such-driver.so"}
     assert "opencl: none" in tensor("devices", **missing).stdout
     assert "the host" in tensor("run", "lookup.onnx", **missing).stderr
     tensor("run", "--device", "opencl", "lookup.onnx", status=1, **missing)

@@ -35,9 +35,16 @@ def network(opset=17):
         node("MatMul", "m w4", "n"),
         node("Gemm", "n w5 b5", "y", transB=1),
     ]
-    shapes = dict(
-        w1=(8, 3, 3, 3), w2=(8, 1, 3, 3), w3=(9, 16, 1, 1), w4=(9, 7), w5=(5, 7), b1=(8,), b2=(8,), b5=(5,)
-    )
+    shapes = {
+        "w1": (8, 3, 3, 3),
+        "w2": (8, 1, 3, 3),
+        "w3": (9, 16, 1, 1),
+        "w4": (9, 7),
+        "w5": (5, 7),
+        "b1": (8,),
+        "b2": (8,),
+        "b5": (5,),
+    }
     weights = {name: normal(*shape) for name, shape in shapes.items()}
     inputs, outputs = [port("x", shape=["batch", *SHAPE[1:]])], [port("y", shape=["batch", 5])]
     return model_of(graph(nodes, inputs, outputs, **weights), opset)
@@ -58,7 +65,7 @@ def test_opsets(cx, opset):
 @pytest.mark.parametrize("in_one_file", [True, False])
 def test_external_data(cx, tmp_path, in_one_file):
     (tmp_path / "data").mkdir()
-    path, place = tmp_path / "a model.onnx", dict(location="data/weights.bin") if in_one_file else {}
+    path, place = tmp_path / "a model.onnx", {"location": "data/weights.bin"} if in_one_file else {}
     onnx.save(
         network(),
         path,
@@ -111,7 +118,7 @@ class Samples(quantization.CalibrationDataReader):
 @pytest.mark.parametrize(("activations", "per_channel"), [("QInt8", True), ("QUInt8", False)])
 def test_static_quantization(cx, tmp_path, form, activations, per_channel):
     path = tmp_path / "quantized.onnx"
-    settings = dict(per_channel=per_channel, activation_type=quantization.QuantType[activations])
+    settings = {"per_channel": per_channel, "activation_type": quantization.QuantType[activations]}
     quantization.quantize_static(network(), path, Samples(), quantization.QuantFormat[form], **settings)
     # Its output has 256 levels, of which a last bit may choose the next.
     with Model(cx, path) as model:

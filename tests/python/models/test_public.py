@@ -15,8 +15,28 @@ from model import Model, assert_near
 from PIL import Image
 from safetensors.numpy import load_file
 
-MEDIAPIPE = ["face_detection_short_range", "face_detection_full_range_sparse", "face_landmark", "iris_landmark", "palm_detection_lite", "palm_detection_full", "hand_landmark_lite", "hand_landmark_full", "hand_recrop", "pose_detection", "pose_landmark_full", "selfie_segmentation", "selfie_segmentation_landscape"]
-TINY = ["anomaly_detection", "image_classification", "keyword_spotting", "visual_wake_words", "tflite_micro_speech"]
+MEDIAPIPE = [
+    "face_detection_short_range",
+    "face_detection_full_range_sparse",
+    "face_landmark",
+    "iris_landmark",
+    "palm_detection_lite",
+    "palm_detection_full",
+    "hand_landmark_lite",
+    "hand_landmark_full",
+    "hand_recrop",
+    "pose_detection",
+    "pose_landmark_full",
+    "selfie_segmentation",
+    "selfie_segmentation_landscape",
+]
+TINY = [
+    "anomaly_detection",
+    "image_classification",
+    "keyword_spotting",
+    "visual_wake_words",
+    "tflite_micro_speech",
+]
 OCR = {
     "PP-OCRv6_det_small": [(96, 160), (64, 64)],
     "PP-OCRv6_rec_small": [(48, 160), (48, 72)],
