@@ -16,10 +16,14 @@
 //! | tensor_bit_not() | `bit_xor` with a constant |
 //! | tensor_clamp() | `maximum`, then `minimum` |
 //! | tensor_quantize(), tensor_dequantize(), tensor_arange() | casts, `add`, `sub`, `mul`, `div` and `round` |
+//! | an 8-bit result of a quantized op | `requantize` or `requantize_once`; or a cast, `rounded_product` and a cast. Then `clamp`, and `add` of the zero point |
+//! | tensor_quantized_softmax() | among others, `fixed_exp` and `share` |
 //! | tensor_uniform(), tensor_normal() | among others, `philox` and `box_muller` |
 //! | tensor_nv12_to_rgb(), tensor_yuyv_to_rgb() | `pack_yuv` and `yuv_to_rgb` |
 //!
-//! The four names in the last two rows are internal, and later versions may add names. Accept only those that you know.
+//! `rounded_product` is `round(a * b)`, and `clamp` takes a value and its bounds. `requantize_once` is `requantize` with
+//! one rounding, of halves away from zero.
+//! The names in the last three rows are internal, and later versions may add names. Accept only those that you know.
 //!
 //! These functions take no context, so callbacks may call them. Ops of other kinds are not offered;
 //! see tensor_set_fallback().
@@ -28,7 +32,7 @@ use crate::errors::{TENSOR_ERROR_ARGUMENT, TENSOR_OK, tensor_status};
 use crate::pointers::write_struct;
 use crate::types::{tensor_dims, tensor_dtype};
 use core::ffi::c_char;
-use libtensor_core::command::{Command, OpKind, Pooling, Window};
+use libtensor_core::command::{Command, OpKind, Pairing, Pooling, Window};
 use libtensor_core::expr::Step;
 
 /// One checked unit of work.
@@ -46,8 +50,32 @@ pub const TENSOR_COMMAND_MATMUL: tensor_command_kind = 2;
 pub const TENSOR_COMMAND_CONV2D: tensor_command_kind = 3;
 /// Input `[N, C, H, W]`; the destination is `[N, C, H', W']`.
 pub const TENSOR_COMMAND_MAX_POOL: tensor_command_kind = 4;
-/// Likewise.
+/// Likewise. A mean of i8 or u8 is rounded, with halves away from zero.
 pub const TENSOR_COMMAND_AVERAGE_POOL: tensor_command_kind = 5;
+/// A matmul whose inputs are each i8 or u8, and are taken less the zero points of tensor_command_levels(). Sums are i32.
+pub const TENSOR_COMMAND_QUANTIZED_MATMUL: tensor_command_kind = 6;
+/// Likewise a convolution, whose padding adds nothing.
+pub const TENSOR_COMMAND_QUANTIZED_CONV2D: tensor_command_kind = 7;
+/// Two inputs of the destination's shape, both i8 or both u8; either may be its very view. The result is the i32 sum
+/// of their terms, each `requantize((x - zero_point) << 20, multiplier, shift)` with the numbers of tensor_command_levels().
+pub const TENSOR_COMMAND_QUANTIZED_ADD: tensor_command_kind = 8;
+/// Likewise the first term less the second.
+pub const TENSOR_COMMAND_QUANTIZED_SUB: tensor_command_kind = 9;
+/// Likewise the product of the inputs less their zero points.
+pub const TENSOR_COMMAND_QUANTIZED_MUL: tensor_command_kind = 10;
+
+/// The numbers of a quantized command's two inputs; 0 where its kind has none.
+#[repr(C)]
+pub struct tensor_input_levels {
+    /// `sizeof(tensor_input_levels)`, or 0; the caller sets it.
+    pub size: u32,
+    /// What each input is taken less.
+    pub zero_points: [i32; 2],
+    /// The factors of a sum's or a difference's terms.
+    pub multipliers: [i32; 2],
+    /// With those.
+    pub shifts: [i32; 2],
+}
 
 /// A command's kind and parameters. Each pair is `{vertical, horizontal}`, and 0 for a kind without a window.
 #[repr(C)]
@@ -128,8 +156,15 @@ pub struct tensor_step {
 fn kind_of(kind: &OpKind) -> Option<tensor_command_kind> {
     match kind {
         OpKind::Map => Some(TENSOR_COMMAND_MAP),
-        OpKind::Matmul => Some(TENSOR_COMMAND_MATMUL),
-        OpKind::Conv2d(..) => Some(TENSOR_COMMAND_CONV2D),
+        OpKind::Matmul(None) => Some(TENSOR_COMMAND_MATMUL),
+        OpKind::Conv2d(.., None) => Some(TENSOR_COMMAND_CONV2D),
+        OpKind::Matmul(_) => Some(TENSOR_COMMAND_QUANTIZED_MATMUL),
+        OpKind::Conv2d(..) => Some(TENSOR_COMMAND_QUANTIZED_CONV2D),
+        OpKind::QuantizedPair(pairing, _) => Some(match pairing {
+            Pairing::Add => TENSOR_COMMAND_QUANTIZED_ADD,
+            Pairing::Sub => TENSOR_COMMAND_QUANTIZED_SUB,
+            Pairing::Mul => TENSOR_COMMAND_QUANTIZED_MUL,
+        }),
         OpKind::Pool(_, Pooling::Max) => Some(TENSOR_COMMAND_MAX_POOL),
         OpKind::Pool(_, Pooling::Average { .. }) => Some(TENSOR_COMMAND_AVERAGE_POOL),
         _ => None,
@@ -169,7 +204,7 @@ pub unsafe extern "C" fn tensor_command_describe(
 ) -> tensor_status {
     let describe = |command: &Command| {
         let (Window { size: window, stride, dilation, padding }, groups) = match command.kind {
-            OpKind::Conv2d(window, groups, _) => (window, groups),
+            OpKind::Conv2d(window, groups, ..) => (window, groups),
             OpKind::Pool(window, _) => (window, 0),
             _ => (Window { size: [0; 2], stride: [0; 2], dilation: [0; 2], padding: [0; 2] }, 0),
         };
@@ -191,6 +226,32 @@ pub unsafe extern "C" fn tensor_command_describe(
     };
     // SAFETY: the caller passes its callback's command, and the struct.
     unsafe { answer(command, info, describe) }
+}
+
+/// Fills `*levels` in the same way.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_command_levels(
+    command: *const tensor_command,
+    levels: *mut tensor_input_levels,
+) -> tensor_status {
+    let describe = |command: &Command| {
+        Some(match command.kind {
+            OpKind::QuantizedPair(_, terms) => tensor_input_levels {
+                size: 0,
+                zero_points: terms.map(|term| term.zero_point.into()),
+                multipliers: terms.map(|term| term.multiplier),
+                shifts: terms.map(|term| term.shift.into()),
+            },
+            _ => tensor_input_levels {
+                size: 0,
+                zero_points: command.zero_points(),
+                multipliers: [0; 2],
+                shifts: [0; 2],
+            },
+        })
+    };
+    // SAFETY: the caller passes its callback's command, and the struct.
+    unsafe { answer(command, levels, describe) }
 }
 
 /// Fills `*operand` in the same way. Past the last: ::TENSOR_ERROR_ARGUMENT.

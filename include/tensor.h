@@ -1618,8 +1618,10 @@ tensor_t tensor_max_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uint32_
                            const tensor_pool2d_options *options);
 
 /**
- * The mean of each window of `x` `[N,C,H,W]`. The result's size is as in tensor_max_pool2d(). Types: floats.
- * `options` may be null.
+ * The mean of each window of `x` `[N,C,H,W]`. The result's size is as in tensor_max_pool2d().
+ *
+ * A mean of bytes is rounded with halves away from zero, and its window has at most 2^22 taps. Types: floats,
+ * i8 and u8. `options` may be null.
  */
 tensor_t tensor_average_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uint32_t height, uint32_t width,
                                const tensor_pool2d_options *options);
@@ -1637,6 +1639,142 @@ tensor_t tensor_average_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uin
  */
 tensor_t tensor_conv_transpose2d(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t weight, tensor_t bias,
                                  const tensor_conv2d_options *options);
+
+/** @} */
+
+/**
+ * @defgroup tensor_ops_quantized Ops on 8-bit levels
+ *
+ * They take i8 or u8 tensors whose integers stand for real values, compute in integers, and give the same bits on
+ * every device. Other ops complete the set, since they keep a tensor's levels: tensor_max_pool2d(),
+ * tensor_average_pool2d() and tensor_concatenate(). And tensor_gather() from a table of 256 entries, with the
+ * levels as indices, is any function of one value; a negative level counts from the table's end.
+ *
+ * @code{.c}
+ * tensor_quantization levels = {.input = {0.02f, -128}, .second = {0.004f, 0}, .output = {0.05f, -128}};
+ * tensor_t y = tensor_quantized_conv2d(cx, TENSOR_NEW, x, weight, bias, TENSOR_NONE, &levels, NULL, TENSOR_I8);
+ * @endcode
+ * @{
+ */
+
+/**
+ * A number in fixed point: `multiplier * 2^(shift - 31)`. An array of these is the data of an i32 `[O,2]`
+ * tensor.
+ */
+typedef struct tensor_factor {
+  /** From 2^30 up to 2^31, with the number's sign; or 0. */
+  int32_t multiplier;
+  /** At least -31. */
+  int32_t shift;
+} tensor_factor;
+
+/** What the integers of a tensor stand for: `q` is `(q - zero_point) * scale`. */
+typedef struct tensor_levels {
+  /** The step from one level to the next. Default: 1. */
+  float scale;
+  /** The level that stands for 0. */
+  int32_t zero_point;
+} tensor_levels;
+
+/** The levels of an op's tensors. */
+typedef struct tensor_quantization {
+  /** `sizeof(tensor_quantization)`, or 0. */
+  uint32_t size;
+  /** Those of the first input. */
+  tensor_levels input;
+  /** Those of the weights, or of the second input. */
+  tensor_levels second;
+  /** Those of an 8-bit result. */
+  tensor_levels output;
+  /** The least and the greatest level of an 8-bit result, as for a fused ReLU. Default: all. */
+  int32_t clamp[2];
+  /**
+   * If not 0, a product in fixed point is rounded once, with halves away from zero, and not as by
+   * tensor_requantize(). TFLite's fully connected layers round so.
+   */
+  uint32_t round_once;
+} tensor_quantization;
+
+/** The nearest number in fixed point. What is not finite, or nearer to 0 than 2^-32, becomes 0. */
+tensor_factor tensor_fixed_point(double factor);
+
+/**
+ * tensor_conv2d() of levels. `x` and `weight` are each i8 or u8, and are taken less their zero points,
+ * `quantization.input` and `.second`. The padding is the zero point. Products add up exactly in i32, with
+ * `bias`, which is i32 `[O]`.
+ *
+ * With a `dtype` of i32, those sums are the result. For a float, they are multiplied by `scales`, which is
+ * f32 `[O]` or `[1]`. For i8 or u8 they are scaled, moved to the output's zero point and clamped. There
+ * `scales` may be f32, and the product in f32 is rounded to even, as in ONNX Runtime. Or it is i32 `[O,2]` or
+ * `[1,2]`, with a multiplier and a shift for tensor_requantize() in each row, as in TFLite. Without `scales`,
+ * the factor follows from those in `quantization`.
+ *
+ * Every device gives the same bits. Types: i8 and u8. `bias` may be ::TENSOR_NONE. `scales` may be
+ * ::TENSOR_NONE. `quantization` may be null. `options` may be null.
+ */
+tensor_t tensor_quantized_conv2d(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t weight, tensor_t bias,
+                                 tensor_t scales, const tensor_quantization *quantization,
+                                 const tensor_conv2d_options *options, tensor_dtype dtype);
+
+/**
+ * tensor_conv_transpose2d() of levels, with the arithmetic of tensor_quantized_conv2d(). Types: i8 and u8.
+ * `bias` may be ::TENSOR_NONE. `scales` may be ::TENSOR_NONE. `quantization` may be null. `options` may be
+ * null.
+ */
+tensor_t tensor_quantized_conv_transpose2d(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t weight,
+                                           tensor_t bias, tensor_t scales,
+                                           const tensor_quantization *quantization,
+                                           const tensor_conv2d_options *options, tensor_dtype dtype);
+
+/**
+ * tensor_matmul() of levels, with the arithmetic of tensor_quantized_conv2d(). `bias` and `scales` run along
+ * the columns of `b`. Types: i8 and u8. `bias` may be ::TENSOR_NONE. `scales` may be ::TENSOR_NONE.
+ * `quantization` may be null.
+ */
+tensor_t tensor_quantized_matmul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b, tensor_t bias,
+                                 tensor_t scales, const tensor_quantization *quantization,
+                                 tensor_dtype dtype);
+
+/**
+ * The levels of `a + b`, which have one type and broadcast. Each is scaled to a common step, with 20 bits to
+ * spare, and the sum to the output's. Every device gives the same bits. Types: i8 and u8. `quantization` may
+ * be null.
+ */
+tensor_t tensor_quantized_add(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b,
+                              const tensor_quantization *quantization);
+
+/** The levels of `a - b`, as in tensor_quantized_add(). Types: i8 and u8. `quantization` may be null. */
+tensor_t tensor_quantized_sub(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b,
+                              const tensor_quantization *quantization);
+
+/**
+ * The levels of `a * b`, which have one type and broadcast. Every device gives the same bits. Types: i8 and
+ * u8. `quantization` may be null.
+ */
+tensor_t tensor_quantized_mul(tensor_context *cx, tensor_t dst, tensor_t a, tensor_t b,
+                              const tensor_quantization *quantization);
+
+/**
+ * `x` in other levels, of `dtype` i8 or u8. With the clamp it is a ReLU, and it brings the parts of a
+ * tensor_concatenate() to one scale. Every device gives the same bits. Types: i8 and u8. `quantization` may
+ * be null.
+ */
+tensor_t tensor_quantized_cast(tensor_context *cx, tensor_t dst, tensor_t x,
+                               const tensor_quantization *quantization, tensor_dtype dtype);
+
+/**
+ * The levels of the mean over `axes`, which hold from 1 to 2^23 values. Every device gives the same bits.
+ * Types: i8 and u8. `quantization` may be null.
+ */
+tensor_t tensor_quantized_mean(tensor_context *cx, tensor_t dst, tensor_t x, tensor_dims axes,
+                               const tensor_quantization *quantization);
+
+/**
+ * The softmax along `axis` of levels that are `scale` apart, within a step. The result's scale is 1/256, and
+ * its zero point the least level. The axis has up to 4,095 values. Every device gives the same bits. Types:
+ * i8 and u8.
+ */
+tensor_t tensor_quantized_softmax(tensor_context *cx, tensor_t dst, tensor_t x, float scale, ptrdiff_t axis);
 
 /** @} */
 
@@ -2722,10 +2860,14 @@ tensor_status tensor_release_profile(tensor_context *cx);
  * | tensor_bit_not() | `bit_xor` with a constant |
  * | tensor_clamp() | `maximum`, then `minimum` |
  * | tensor_quantize(), tensor_dequantize(), tensor_arange() | casts, `add`, `sub`, `mul`, `div` and `round` |
+ * | an 8-bit result of a quantized op | `requantize` or `requantize_once`; or a cast, `rounded_product` and a cast. Then `clamp`, and `add` of the zero point |
+ * | tensor_quantized_softmax() | among others, `fixed_exp` and `share` |
  * | tensor_uniform(), tensor_normal() | among others, `philox` and `box_muller` |
  * | tensor_nv12_to_rgb(), tensor_yuyv_to_rgb() | `pack_yuv` and `yuv_to_rgb` |
  *
- * The four names in the last two rows are internal, and later versions may add names. Accept only those that you know.
+ * `rounded_product` is `round(a * b)`, and `clamp` takes a value and its bounds. `requantize_once` is `requantize` with
+ * one rounding, of halves away from zero.
+ * The names in the last three rows are internal, and later versions may add names. Accept only those that you know.
  *
  * These functions take no context, so callbacks may call them. Ops of other kinds are not offered;
  * see tensor_set_fallback().
@@ -2759,8 +2901,30 @@ typedef uint32_t tensor_command_kind;
 /** Input `[N, C, H, W]`; the destination is `[N, C, H', W']`. */
 #define TENSOR_COMMAND_MAX_POOL 4
 
-/** Likewise. */
+/** Likewise. A mean of i8 or u8 is rounded, with halves away from zero. */
 #define TENSOR_COMMAND_AVERAGE_POOL 5
+
+/**
+ * A matmul whose inputs are each i8 or u8, and are taken less the zero points of tensor_command_levels().
+ * Sums are i32.
+ */
+#define TENSOR_COMMAND_QUANTIZED_MATMUL 6
+
+/** Likewise a convolution, whose padding adds nothing. */
+#define TENSOR_COMMAND_QUANTIZED_CONV2D 7
+
+/**
+ * Two inputs of the destination's shape, both i8 or both u8; either may be its very view. The result is the
+ * i32 sum of their terms, each `requantize((x - zero_point) << 20, multiplier, shift)` with the numbers of
+ * tensor_command_levels().
+ */
+#define TENSOR_COMMAND_QUANTIZED_ADD 8
+
+/** Likewise the first term less the second. */
+#define TENSOR_COMMAND_QUANTIZED_SUB 9
+
+/** Likewise the product of the inputs less their zero points. */
+#define TENSOR_COMMAND_QUANTIZED_MUL 10
 
 /**
  * A command's kind and parameters. Each pair is `{vertical, horizontal}`, and 0 for a kind without a window.
@@ -2787,6 +2951,18 @@ typedef struct tensor_command_info {
   /** Whether an average counts the padding as zeros. */
   bool count_padding;
 } tensor_command_info;
+
+/** The numbers of a quantized command's two inputs; 0 where its kind has none. */
+typedef struct tensor_input_levels {
+  /** `sizeof(tensor_input_levels)`, or 0; the caller sets it. */
+  uint32_t size;
+  /** What each input is taken less. */
+  int32_t zero_points[2];
+  /** The factors of a sum's or a difference's terms. */
+  int32_t multipliers[2];
+  /** With those. */
+  int32_t shifts[2];
+} tensor_input_levels;
 
 /** Where an operand's elements lie in its buffer. Strides may be negative or 0. */
 typedef struct tensor_operand {
@@ -2843,6 +3019,9 @@ typedef struct tensor_step {
 
 /** Fills `*info`, which starts as `{0}` or with its `size` set. */
 tensor_status tensor_command_describe(const tensor_command *command, tensor_command_info *info);
+
+/** Fills `*levels` in the same way. */
+tensor_status tensor_command_levels(const tensor_command *command, tensor_input_levels *levels);
 
 /** Fills `*operand` in the same way. Past the last: ::TENSOR_ERROR_ARGUMENT. */
 tensor_status tensor_command_operand(const tensor_command *command, uint32_t index, tensor_operand *operand);

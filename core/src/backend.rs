@@ -67,6 +67,8 @@ pub struct Packing {
     pub panel_columns: u16,
     /// A convolution's groups; 0 for a matmul.
     pub groups: u32,
+    /// The operand's zero point, if it is quantized.
+    pub zero_point: Option<u8>,
 }
 
 impl Packing {
@@ -75,12 +77,16 @@ impl Packing {
 
     /// The format of an operand of a matmul or a convolution.
     pub fn new(command: &Command, operand: usize, panel_columns: usize, winograd_side: usize) -> Self {
-        let groups = if let OpKind::Conv2d(_, groups, _) = command.kind { groups } else { 0 };
+        let groups = if let OpKind::Conv2d(_, groups, ..) = command.kind { groups } else { 0 };
         Self {
             operand: operand as u8,
             winograd_side: winograd_side as u8,
             panel_columns: panel_columns as u16,
             groups,
+            zero_point: command
+                .kind
+                .zero_points()
+                .map(|zero_points| zero_points.0[usize::from(operand == 2)]),
         }
     }
 }

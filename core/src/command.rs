@@ -165,14 +165,45 @@ pub enum Algorithms {
     Plain,
 }
 
+/// The zero points of a matmul's or a convolution's two inputs, as the bits of their types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ZeroPoints(pub [u8; 2]);
+
+/// How [`OpKind::QuantizedPair`] combines its terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pairing {
+    /// The sum of the scaled terms.
+    Add,
+    /// The first scaled term less the second.
+    Sub,
+    /// The product of the levels less their zero points, which are not scaled.
+    Mul,
+}
+
+/// One input of [`OpKind::QuantizedPair`]. Scaled, it is `requantize((x - zero_point) << SPARE_BITS, multiplier, shift)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Term {
+    /// From 0 to 2^31 - 1.
+    pub multiplier: i32,
+    /// From -31 to 0.
+    pub shift: i8,
+    /// The input's.
+    pub zero_point: i16,
+}
+
+impl Term {
+    /// The bits that a scaled term has below a step of its input.
+    pub const SPARE_BITS: i32 = 20;
+}
+
 /// How [`OpKind::Pool`] combines a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pooling {
     /// The greatest tap inside the input, or NaN if there is one; the lane's lowest value (minus
     /// infinity) if none is inside. Any type with a lane.
     Max,
-    /// The mean of the taps inside the input; floats only. With padding counted, it is the sum
-    /// divided by the window's size.
+    /// The mean of the taps inside the input, of floats or bytes. With padding counted, it is the sum
+    /// divided by the window's size. A mean of bytes is rounded, with halves away from zero.
     Average {
         /// Whether taps in the padding count as zeros.
         count_padding: bool,
@@ -251,7 +282,7 @@ pub struct Launch {
 /// op kind produced, and its value, of the destination's type, is stored.
 ///
 /// No operand shares an element with the destination (they may interleave, as two columns of a
-/// matrix do), with one exception: in `Map` and `Row`, an expression's
+/// matrix do), with one exception: in `Map`, `Row` and `QuantizedPair`, an
 /// operand may be the very same view.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "there is no heap to box a launch in")]
@@ -275,11 +306,14 @@ pub enum OpKind {
     /// `[..., M, N]`. Batch axes are already broadcast, and `K` may be 0. Either both inputs are
     /// integers of one lane, and accumulate in it; or each is f32, f16 or bf16, and they
     /// accumulate in f32. Beside a float `a`, `b` may be a block type with its blocks along `K`.
-    Matmul,
+    /// With zero points, each input is i8 or u8 and is taken less its own, and they accumulate in i32.
+    Matmul(Option<ZeroPoints>),
     /// Inputs `x` `[N, C, H, W]` and `weight` `[O, C / groups, size...]`, and an epilogue; the
     /// destination is `[N, O, H', W']`. Each input is f32, f16 or bf16, or both are integers of one type,
-    /// and accumulate in its lane. Padding is zeros; `C` may be 0.
-    Conv2d(Window, u32, Algorithms),
+    /// and accumulate in its lane. Padding adds nothing; `C` may be 0. Zero points are as in `Matmul`.
+    Conv2d(Window, u32, Algorithms, Option<ZeroPoints>),
+    /// Inputs `a` and `b`, both i8 or both u8 and of the destination's shape, and an epilogue. The result is i32.
+    QuantizedPair(Pairing, [Term; 2]),
     /// Input `x` `[N, C, H, W]` and an epilogue; the destination is `[N, C, H', W']`.
     Pool(Window, Pooling),
     /// Inputs `x` and `index`, and an epilogue. `index` has the destination's shape and an integer
@@ -308,7 +342,16 @@ impl OpKind {
         match self {
             Self::Map | Self::Reduce(_) | Self::Row(_) | Self::TopK(_) | Self::Custom(_) => 0,
             Self::Convert | Self::Pool(..) | Self::Scatter(..) | Self::Pad(..) | Self::Resize(_) => 1,
-            Self::Matmul | Self::Conv2d(..) | Self::Gather(_) => 2,
+            Self::Matmul(_) | Self::Conv2d(..) | Self::QuantizedPair(..) | Self::Gather(_) => 2,
+        }
+    }
+
+    /// The zero points of a matmul or a convolution, if it has any.
+    #[inline]
+    pub fn zero_points(&self) -> Option<ZeroPoints> {
+        match *self {
+            Self::Matmul(zero_points) | Self::Conv2d(.., zero_points) => zero_points,
+            _ => None,
         }
     }
 }
@@ -346,6 +389,14 @@ impl Command {
     pub fn new(name: &'static str, kind: OpKind, host: &'static HostKernel) -> Self {
         let (domain, operands) = (Shape::default(), heapless::Vec::new());
         Self { name, kind, host, domain, operands, prologue: Expr::new(), epilogue: Expr::new() }
+    }
+
+    /// The values that are taken from the elements of a matmul's or a convolution's inputs; else zeros.
+    pub fn zero_points(&self) -> [i32; 2] {
+        let ZeroPoints(bits) = self.kind.zero_points().unwrap_or(ZeroPoints([0; 2]));
+        let is_signed =
+            |k: usize| self.operands.get(1 + k).is_some_and(|input| input.layout.dtype == DType::I8);
+        [0, 1].map(|k| if is_signed(k) { (bits[k] as i8).into() } else { bits[k].into() })
     }
 
     /// Appends an operand and returns its index.

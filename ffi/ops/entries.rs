@@ -112,6 +112,37 @@ entries! {
     "requantize" tensor_requantize(dst: tensor_t, x: tensor_t, multiplier: tensor_t,
         shift: tensor_t) = requantize(dst.dst(), x.get(), multiplier.arg(), shift.arg());
     "matmul" tensor_matmul(dst: tensor_t, a: tensor_t, b: tensor_t) = matmul(dst.dst(), a.get(), b.get());
+    "quantized_add" tensor_quantized_add(dst: tensor_t, a: tensor_t, b: tensor_t,
+        quantization: *const tensor_quantization) = quantized_add(dst.dst(), a.get(), b.get(),
+        &read_struct(quantization)?.decode());
+    "quantized_sub" tensor_quantized_sub(dst: tensor_t, a: tensor_t, b: tensor_t,
+        quantization: *const tensor_quantization) = quantized_sub(dst.dst(), a.get(), b.get(),
+        &read_struct(quantization)?.decode());
+    "quantized_mul" tensor_quantized_mul(dst: tensor_t, a: tensor_t, b: tensor_t,
+        quantization: *const tensor_quantization) = quantized_mul(dst.dst(), a.get(), b.get(),
+        &read_struct(quantization)?.decode());
+    "quantized_cast" tensor_quantized_cast(dst: tensor_t, x: tensor_t,
+        quantization: *const tensor_quantization, dtype: tensor_dtype) = quantized_cast(dst.dst(), x.get(),
+        &read_struct(quantization)?.decode(), to_dtype(dtype)?);
+    "quantized_mean" tensor_quantized_mean(dst: tensor_t, x: tensor_t, axes: tensor_dims,
+        quantization: *const tensor_quantization) = quantized_mean(dst.dst(), x.get(), to_axes(&axes)?,
+        &read_struct(quantization)?.decode());
+    "quantized_softmax" tensor_quantized_softmax(dst: tensor_t, x: tensor_t, scale: f32,
+        axis: isize) = quantized_softmax(dst.dst(), x.get(), scale, axis);
+    "quantized_conv2d" tensor_quantized_conv2d(dst: tensor_t, x: tensor_t, weight: tensor_t, bias: tensor_t,
+        scales: tensor_t, quantization: *const tensor_quantization, options: *const tensor_conv2d_options,
+        dtype: tensor_dtype) = quantized_conv2d(dst.dst(), x.get(), weight.get(), bias.optional(),
+        scales.optional(), &read_struct(quantization)?.decode(), &read_struct(options)?.decode(),
+        to_dtype(dtype)?);
+    "quantized_conv_transpose2d" tensor_quantized_conv_transpose2d(dst: tensor_t, x: tensor_t,
+        weight: tensor_t, bias: tensor_t, scales: tensor_t, quantization: *const tensor_quantization,
+        options: *const tensor_conv2d_options, dtype: tensor_dtype) = quantized_conv_transpose2d(dst.dst(),
+        x.get(), weight.get(), bias.optional(), scales.optional(), &read_struct(quantization)?.decode(),
+        &read_struct(options)?.decode(), to_dtype(dtype)?);
+    "quantized_matmul" tensor_quantized_matmul(dst: tensor_t, a: tensor_t, b: tensor_t, bias: tensor_t,
+        scales: tensor_t, quantization: *const tensor_quantization,
+        dtype: tensor_dtype) = quantized_matmul(dst.dst(), a.get(), b.get(), bias.optional(),
+        scales.optional(), &read_struct(quantization)?.decode(), to_dtype(dtype)?);
     "sum" tensor_sum(dst: tensor_t, x: tensor_t, axes: tensor_dims) = sum(dst.dst(), x.get(),
         to_axes(&axes)?);
     "product" tensor_product(dst: tensor_t, x: tensor_t, axes: tensor_dims) = product(dst.dst(), x.get(),

@@ -5,13 +5,14 @@ pub mod elementwise;
 pub mod make;
 pub mod moves;
 pub mod products;
+pub mod quantized;
 pub mod reduce;
 
 use crate::call::call;
 use crate::pointers::{read_grown_struct, read_struct};
 use crate::tensors::tensor_list;
 use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
-use {moves::*, products::*, reduce::*};
+use {moves::*, products::*, quantized::*, reduce::*};
 
 /// A line of `entries.rs` is `"name" entry(parameters) = the engine's method(arguments);`.
 macro_rules! entries {

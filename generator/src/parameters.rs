@@ -78,6 +78,8 @@ pub const KINDS: &[Kind] = &[
         generic: "W",
         ..OPTIONAL
     },
+    Kind { declared: "Option<SumsBias>", rust: "$: Option<&Tensor<'_, i32>>", ..OPTIONAL },
+    Kind { declared: "Option<Scales>", rust: "$: Option<&Tensor<'_>>", ..OPTIONAL },
     Kind {
         declared: "&[TensorId]",
         c: "$: *const tensor_t, count: usize",
@@ -139,6 +141,7 @@ pub const KINDS: &[Kind] = &[
         rust: "$: &Conv2dOptions",
         ..OPTIONS
     },
+    Kind { declared: "&Quantization", c: "$: *const tensor_quantization", rust: "$: &Quantization", ..OPTIONS },
     Kind {
         declared: "&Pool2dOptions",
         c: "$: *const tensor_pool2d_options",

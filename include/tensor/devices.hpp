@@ -68,6 +68,7 @@ public:
     tensor_operand operand(uint32_t index) const {
         return detail::get<tensor_operand>(tensor_command_operand, command_, index);
     }
+    tensor_input_levels levels() const { return detail::get<tensor_input_levels>(tensor_command_levels, command_); }
     tensor_step step(uint32_t index) const {
         return detail::get<tensor_step>(tensor_command_step, command_, index);
     }

@@ -79,6 +79,25 @@ TENSOR_OP_(quantize, (Input scale, Input zero_point, tensor_dtype dtype), scale,
 TENSOR_OP_(dequantize, (Input scale, Input zero_point, tensor_dtype dtype), scale, zero_point, dtype)
 TENSOR_OP_(requantize, (Input multiplier, Input shift), multiplier, shift)
 TENSOR_OP_(matmul, (Input b), b)
+TENSOR_OP_(quantized_add, (Input b, const tensor_quantization &quantization = {}), b,
+    detail::sized(quantization))
+TENSOR_OP_(quantized_sub, (Input b, const tensor_quantization &quantization = {}), b,
+    detail::sized(quantization))
+TENSOR_OP_(quantized_mul, (Input b, const tensor_quantization &quantization = {}), b,
+    detail::sized(quantization))
+TENSOR_OP_(quantized_cast, (const tensor_quantization &quantization, tensor_dtype dtype),
+    detail::sized(quantization), dtype)
+TENSOR_OP_(quantized_mean, (Dims axes = {}, const tensor_quantization &quantization = {}), axes,
+    detail::sized(quantization))
+TENSOR_OP_(quantized_softmax, (float scale, ptrdiff_t axis = -1), scale, axis)
+TENSOR_OP_(quantized_conv2d, (Input weight, Input bias, Input scales, const tensor_quantization &quantization,
+    const tensor_conv2d_options &options, tensor_dtype dtype), weight, bias, scales,
+    detail::sized(quantization), detail::sized(options), dtype)
+TENSOR_OP_(quantized_conv_transpose2d, (Input weight, Input bias, Input scales,
+    const tensor_quantization &quantization, const tensor_conv2d_options &options, tensor_dtype dtype),
+    weight, bias, scales, detail::sized(quantization), detail::sized(options), dtype)
+TENSOR_OP_(quantized_matmul, (Input b, Input bias, Input scales, const tensor_quantization &quantization,
+    tensor_dtype dtype), b, bias, scales, detail::sized(quantization), dtype)
 TENSOR_OP_(sum, (Dims axes = {}), axes)
 TENSOR_OP_(product, (Dims axes = {}), axes)
 TENSOR_OP_(mean, (Dims axes = {}), axes)

@@ -29,6 +29,7 @@ template <class T> constexpr tensor_dtype dtype_of() {
 
 inline const char *dtype_name(tensor_dtype dtype) { return tensor_dtype_name(dtype); }
 inline size_t dtype_bytes(tensor_dtype dtype) { return tensor_dtype_bytes(dtype); }
+inline tensor_factor fixed_point(double factor) { return tensor_fixed_point(factor); }
 inline size_t table_bytes(tensor_limits limits) { return tensor_table_bytes(limits); }
 inline size_t small_table_bytes(tensor_limits limits) { return tensor_small_table_bytes(limits); }
 inline const char *status_name(tensor_status status) { return tensor_status_name(status); }

@@ -6,7 +6,7 @@
 //   UNCACHED    whether `x` is larger than a CPU's cache, so that prefetching pays
 
 #define SUM VEC(ACC)
-#define LOAD_SUM(view, index, stride, count) VEC(AS_ACC)(LOAD(view, WIDTH, index, stride, count))
+#define LOAD_SUM(view, index, stride, count) FACTOR(view, WIDTH, LOAD(view, WIDTH, index, stride, count))
 
 // `weights` has its own slots: channels, rows and columns.
 INLINE SUM tap_weights(PARAMS, int channel, int count, int tap_y, int tap_x) {
@@ -25,7 +25,7 @@ kernel void order_by_tap(PARAMS) {
     int channel = split(&tap, SIZE0), tap_y = tap / WINDOW_COLUMNS, tap_x = tap % WINDOW_COLUMNS;
     if (tap_y >= WINDOW_ROWS) return;
     by_tap_data[ITEM] =
-        AS_ACC(LOAD(weights, 1, channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2, 0, 1));
+        FACTOR(weights, 1, LOAD(weights, 1, channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2, 0, 1));
 }
 #endif
 
@@ -49,7 +49,7 @@ INLINE SUM tap_values(PARAMS, int base, int count, int row, int column, bool loo
     }
     I columns = column + IOTA * STRIDE_X;
     SUM value = loose ? loose_row(ARGS, base + column)
-                      : VEC(AS_ACC)(pick(ARGS, base + clamp(columns, (I)0, (I)(COLUMNS - 1)) * COLUMN_STRIDE));
+                      : FACTOR(x, WIDTH, pick(ARGS, base + clamp(columns, (I)0, (I)(COLUMNS - 1)) * COLUMN_STRIDE));
     return AS_U(columns) < (inside ? (uint)COLUMNS : 0u) ? value : (SUM)0;
 }
 

@@ -32,6 +32,24 @@ INLINE I requantize(I x, I multiplier, I shift) {
     return AS_I(high < 0 ? -size : size);
 }
 
+#define requantize_once VEC(requantize_once_)
+INLINE I requantize_once(I x, I multiplier, I shift) {
+    U a = x < 0 ? -AS_U(x) : AS_U(x), b = multiplier < 0 ? -AS_U(multiplier) : AS_U(multiplier);
+    U high = mul_hi(a, b), bits = AS_U(30 - clamp(shift, (I)(-31), (I)30)), within = bits & 31;
+    // The product's two words, shifted until one bit is left to round by.
+    U low = (high >> within) != 0 ? (U)UINT_MAX : a * b >> within | high << 1 << (31 - within);
+    U twice = bits >= 32 ? high >> within : low;
+    U size = min((twice >> 1) + (twice & 1), (U)INT_MAX);
+    return AS_I((x ^ multiplier) < 0 ? -size : size);
+}
+
+#define halved VEC(halved_)
+INLINE U halved(U y) {
+    U fraction = y >> 4 & 0x7fff;
+    U power = 32768 - (fraction * (22658 - (fraction * (7571 - (fraction * 1298 >> 15)) >> 15)) >> 15);
+    return ((power << 5 >> min(y >> 19, (U)31)) + 1) >> 1;
+}
+
 #define philox VEC(philox_)
 INLINE U philox(U low, U high, U key) {
     UNROLL for (int step = 0; step < 10; step++, key += 0x9E3779B9u) {

@@ -1,6 +1,7 @@
 // Pooling. `x` has no strides in Y_SLOT and X_SLOT; they are ROW_STRIDE and COLUMN_STRIDE.
 //
 //   AVERAGE               the mean if set, else the greatest value
+//   INTEGERS              whether `x` holds them; their mean is rounded, with halves away from zero
 //   COUNT_PADDING         whether taps in the padding count toward a mean
 //   FIRST_TAP, PASS_TAPS  the taps of this launch. A huge window takes several, which hand on their `state`
 
@@ -45,7 +46,7 @@ INLINE void visit(PARAMS, At at, int count) {
             taken += AS_I(abs(inside));
         }
         if (++tap_x == WINDOW_COLUMNS) tap_x = 0, tap_y++;
-#if AVERAGE
+#if AVERAGE && !INTEGERS
         if (tap % PLAIN_TERMS == PLAIN_TERMS - 1) CARRY(F, total, result);
 #endif
     }
@@ -55,7 +56,10 @@ INLINE void visit(PARAMS, At at, int count) {
         VEC(vstore)(AS_U(taken), 3 * (size_t)place + 2, state_data);
         return;
     }
-#if AVERAGE
+#if AVERAGE && INTEGERS
+    I sum = AS_I(result), taps = max(COUNT_PADDING ? (I)TAPS : taken, (I)1);
+    result = VEC(CAT(as_, LANE_OF(x)))((sum + (sum < 0 ? -(taps >> 1) : taps >> 1)) / taps);
+#elif AVERAGE
     result = (total + result) / (COUNT_PADDING ? (F)TAPS : VEC(convert_float)(taken));
 #endif
     VEC(finish)(ARGS, at, count, result);

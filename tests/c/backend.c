@@ -241,12 +241,13 @@ static void shared_memory_is_not_copied(void) {
 
 /* What `supports` is told of the last command that it is asked about. */
 static tensor_command_info told;
-static tensor_step told_steps[8];
+static tensor_input_levels told_levels;
+static tensor_step told_steps[12];
 
 static bool listen(void *user, const tensor_command *command) {
     (void)user;
     tensor_operand operand = {0};
-    CHECK(!tensor_command_describe(command, &told) && told.steps <= 8);
+    CHECK(!tensor_command_describe(command, &told) && told.steps <= 12 && !tensor_command_levels(command, &told_levels));
     for (uint32_t i = 0; i < told.steps; i++) told_steps[i] = step_of(command, i);
     CHECK_EQ(tensor_command_step(command, told.steps, told_steps), TENSOR_ERROR_ARGUMENT);
     CHECK_EQ(tensor_command_operand(command, told.operands, &operand), TENSOR_ERROR_ARGUMENT);
@@ -279,6 +280,28 @@ static void commands_are_described(void) {
     CHECK(told_steps[3].kind == TENSOR_STEP_CONSTANT && told_steps[3].bits == 0x3f000000);
     CHECK(!strcmp(told_steps[4].name, "mul") && told_steps[4].args[0] == 2 && told_steps[4].args[1] == 3);
     CHECK_EQ(tensor_command_describe(NULL, &told), TENSOR_ERROR_ARGUMENT);
+}
+
+static void quantized_commands_have_kinds_of_their_own(void) {
+    tensor_backend listening = table;
+    listening.supports = listen;
+    tensor_device device = open_model(&listening, SOUND);
+    tensor_t x = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(1, 1, 2, 2));
+    tensor_t weight = tensor_empty(cx, TENSOR_I8, TENSOR_DIMS(1, 1, 2, 2));
+    tensor_quantization levels = {.input = {0.5f, 200}, .second = {0.125f, -3}, .output = {1, 7}};
+    tensor_use(cx, device);
+    tensor_record_begin(cx);
+    CHECK(tensor_quantized_conv2d(cx, TENSOR_NEW, x, weight, TENSOR_NONE, TENSOR_NONE, &levels, NULL, TENSOR_U8).id);
+    CHECK(told.kind == TENSOR_COMMAND_QUANTIZED_CONV2D && told.window[0] == 2 && told.groups == 1);
+    CHECK(told_levels.zero_points[0] == 200 && told_levels.zero_points[1] == -3);
+    tensor_factor factor = tensor_fixed_point(0.5 * 0.125);
+    CHECK(factor.multiplier == 1 << 30 && factor.shift == -3 && told_steps[1].bits == 1 << 30);
+    CHECK(!strcmp(told_steps[3].name, "requantize") && !strcmp(told_steps[6].name, "clamp") && told_steps[7].bits == 7);
+    CHECK(tensor_quantized_matmul(cx, TENSOR_NEW, x, x, TENSOR_NONE, TENSOR_NONE, NULL, TENSOR_I32).id);
+    CHECK(told.kind == TENSOR_COMMAND_QUANTIZED_MATMUL && told.steps == 1 && !told_levels.zero_points[0]);
+    levels.second.zero_point = 9;
+    CHECK(tensor_quantized_sub(cx, TENSOR_NEW, x, x, &levels).id && told.kind == TENSOR_COMMAND_QUANTIZED_SUB);
+    CHECK(told_levels.zero_points[1] == 9 && told_levels.multipliers[1] == 1 << 30 && told_levels.shifts[1] == -2);
 }
 
 /* The names that the last op gave its steps, each followed by a space. */
@@ -341,6 +364,7 @@ int main(int argc, char **argv) {
     failures_and_fences();
     shared_memory_is_not_copied();
     commands_are_described();
+    quantized_commands_have_kinds_of_their_own();
     steps_have_the_names_that_the_header_says();
     return tensor_destroy(cx);
 }

@@ -13,7 +13,7 @@ CENTRAL = {
     "add": ["f32", "u8"], "gelu": ["f16"], "where": ["bf16"], "copy": ["f32"], "cast": ["q8_0"], "fill": ["i64"],
     "uniform": ["f32"], "sum": ["f32"], "variance": ["f32"], "argmax": ["f16"], "softmax": ["f32"],
     "layer_norm": ["f32"], "cumsum": ["i32"], "top_k": ["f32"], "matmul": ["f32", "q4_0"],
-    "conv2d": ["f32", "i8"], "max_pool2d": ["f32"], "gather": ["q8_0"], "scatter": ["f32"],
+    "conv2d": ["f32"], "quantized_conv2d": ["i8"], "max_pool2d": ["f32"], "gather": ["q8_0"], "scatter": ["f32"],
     "pad": ["i16"], "resize2d": ["u8"],
 }  # fmt: skip
 SMALL_ELEMENTS = 9000

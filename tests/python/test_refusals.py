@@ -48,6 +48,23 @@ REFUSALS = [
     ("matmul", ["f32[2,3]", "f32[4,5]"], "shape", "a is [2,3] but b is [4,5]; the inner sizes differ"),
     ("matmul", ["f32[2,1,3]", "f32[3,3,5]"], "shape", "the batch axes do not broadcast"),
     ("matmul", ["f32[]", "f32[3]"], "shape", "each needs an axis"),
+    *[
+        ("quantized_matmul", ["i8[2,3]", "u8[3,4]", *args], status, message)
+        for *args, status, message in [
+            (None, None, {"input": (1, 128)}, "i32", "argument", "128 does not fit in i8"),
+            (None, None, {"output": (1, -1)}, "u8", "argument", "-1 does not fit in u8"),
+            (None, None, {"second": (math.nan, 0)}, "f32", "argument", "a scale is negative or not finite"),
+            (None, None, {"clamp": (5, 4)}, "i8", "argument", "not two levels of i8 in order"),
+            (None, None, None, "i16", "dtype", "it gives i8, u8, i32 or a float, not i16"),
+            ("i32[3]", None, None, "i8", "shape", "the bias is [3], not [4]"),
+            (None, "f32[4]", None, "i32", "argument", "sums of i32 take no scales"),
+            (None, "i32[4]", None, "i8", "shape", "the scales are [4], for 4 channels"),
+            (None, "i32[4,2]", None, "f32", "dtype", "the scales are i32, not f32"),
+        ]
+    ],
+    ("quantized_add", ["i8[2]", "u8[2]", None], "dtype", "i8 and u8 do not mix"),
+    ("quantized_mean", ["i8[0,2]", [0], None], "shape", "a reduced axis is empty"),
+    ("quantized_softmax", ["i8[4096]", 0.1, 0], "limit", "above the limit of 4,095"),
     ("matmul", ["f16[2,2]", "bf16[2,2]"], "dtype", "f16 and bf16 do not mix"),
     ("matmul", ["f32[2,32]", "q8_0[32,32]"], "shape", "q8_0 blocks must run along the inner axis"),
     ("conv2d", ["f32[3,8,8]", "f32[4,3,3,3]", None, None], "shape", "x is [3,8,8], not [N,C,H,W]"),

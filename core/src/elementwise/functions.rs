@@ -25,13 +25,40 @@ pub fn acosh(x: f32) -> f32 {
     if x >= 1.0 { libm::acoshf(x) } else { f32::NAN }
 }
 
+/// The product over 2^31, with halves rounded up. It saturates.
+#[inline(always)]
+pub fn high_product(a: i32, b: i32) -> i32 {
+    let high = ((i64::from(a) * i64::from(b) + (1 << 30)) >> 31) as i32;
+    // Only the least integer's square gives the least integer.
+    if high == i32::MIN { i32::MAX } else { high }
+}
+
+/// By 0 to 31 bits, with halves rounded away from zero.
+#[inline(always)]
+pub fn shift_right_rounding(x: i32, bits: u32) -> i32 {
+    let size = (x.unsigned_abs() + (1u32.wrapping_shl(bits) >> 1)).wrapping_shr(bits);
+    (if x < 0 { size.wrapping_neg() } else { size }) as i32
+}
+
+#[inline(always)]
 pub fn requantize(x: i32, multiplier: i32, shift: i32) -> i32 {
     let shift = shift.clamp(-31, 30);
-    let product = i64::from(x << shift.max(0)) * i64::from(multiplier);
-    let high = ((product + (1 << 30)) >> 31).min(i32::MAX.into()) as i32;
-    let right = shift.min(0).unsigned_abs();
-    let size = (high.unsigned_abs() + (1 << right >> 1)) >> right;
-    (if high < 0 { size.wrapping_neg() } else { size }) as i32
+    shift_right_rounding(high_product(x << shift.max(0), multiplier), shift.min(0).unsigned_abs())
+}
+
+pub fn requantize_once(x: i32, multiplier: i32, shift: i32) -> i32 {
+    let product = u64::from(x.unsigned_abs()) * u64::from(multiplier.unsigned_abs());
+    let size = (((product >> (30 - shift.clamp(-31, 30))) + 1) >> 1).min(i32::MAX as u64) as i32;
+    if (x < 0) == (multiplier < 0) { size } else { -size }
+}
+
+/// `2^-y`, where both have 19 bits after the point. A cubic gives the power of the fraction to 1e-4.
+#[inline(always)]
+pub fn halved(y: u32) -> u32 {
+    let fraction = y >> 4 & 0x7fff;
+    let times = |factor: u32| (factor * fraction) >> 15;
+    let power = 32768 - times(22658 - times(7571 - times(1298)));
+    (((power << 5) >> (y >> 19).min(31)) + 1) >> 1
 }
 
 pub fn philox(mut low: u32, mut high: u32, mut key: u32) -> u32 {

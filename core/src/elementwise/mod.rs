@@ -1,6 +1,6 @@
 //! Elementwise ops: each has a host function and an OpenCL expression in every lane that it takes.
 
-mod functions;
+pub(crate) mod functions;
 mod loops;
 mod table;
 

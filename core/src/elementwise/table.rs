@@ -230,6 +230,25 @@ macro_rules! inner_steps { ($consumer:ident) => { $consumer! {
     requantize = REQUANTIZE(x, multiplier, shift) {
         signed: (requantize(x, multiplier, shift), "requantize(x, multiplier, shift)", ElementwiseCl),
     }
+    /// The same, rounded only once, with halves away from zero. It saturates.
+    requantize_once = REQUANTIZE_ONCE(x, multiplier, shift) {
+        signed: (requantize_once(x, multiplier, shift), "requantize_once(x, multiplier, shift)", ElementwiseCl),
+    }
+    /// `low` is at most `high`.
+    clamp = CLAMP(x, low, high) { signed: (x.max(low).min(high), "min(max(x, low), high)") }
+    /// `a * b`, rounded to an even integer.
+    rounded_product = ROUNDED_PRODUCT(a, b) { float: ((a * b).round_even(), "rint(a * b)") }
+    /// `2^(-steps * rate)`. The rate and the result have 19 bits after the point.
+    fixed_exp = FIXED_EXP(steps, rate) {
+        unsigned: (halved(steps.wrapping_mul(rate)), "halved(steps * rate)", ElementwiseCl),
+    }
+    /// `part / whole` in 256ths, rounded, and at most 255.
+    share = SHARE(part, whole) {
+        unsigned: (
+            ((part << 8).wrapping_add(whole >> 1) / whole.max(1)).min(255),
+            "min(((part << 8) + (whole >> 1)) / max(whole, (U)1), (U)255)"
+        ),
+    }
     /// The first word of Philox2x32-10.
     philox = PHILOX(low, high, key) { unsigned: (philox(low, high, key), "philox(low, high, key)", ElementwiseCl) }
     /// A normal number, from two random 32-bit words that were cast to floats.

@@ -1,13 +1,12 @@
 //! Matmul, convolution and pooling computed straight from their operands, with no working memory.
 //!
-//! They serve firmware, integers, and the shapes that the blocked kernels decline.
+//! They serve firmware, and the shapes that the blocked kernels decline.
 
-use super::element::{Element, read, with_element};
+use super::element::read;
 use super::fold::{Fold, Max, State, Sum};
 use super::grid::{PerAxis, div_rem, size, stride};
 use super::job::{Job, each_index};
 use super::view::View2d;
-use crate::capacities::FAST_PATHS;
 use crate::command::{OpKind, Pooling, Window};
 use crate::simd::Vector;
 use crate::{DType, Lane};
@@ -114,7 +113,12 @@ pub(super) fn taps_inside(window: &Window, axis: usize, at: usize, len: usize) -
 
 /// The input's taps for a result, as a view, with the first tap's place and their number.
 #[inline]
-fn taps(job: &Job<'_>, window: &Window, index: &PerAxis, channel: usize) -> (View2d, [usize; 2], [usize; 2]) {
+pub(super) fn taps(
+    job: &Job<'_>,
+    window: &Window,
+    index: &PerAxis,
+    channel: usize,
+) -> (View2d, [usize; 2], [usize; 2]) {
     let shape = job.layout(1).shape();
     let (top, y, rows) = taps_inside(window, 0, index[2], size(shape, 2));
     let (left, x, cols) = taps_inside(window, 1, index[3], size(shape, 3));
@@ -123,37 +127,33 @@ fn taps(job: &Job<'_>, window: &Window, index: &PerAxis, channel: usize) -> (Vie
     (view, [top, left], [rows, cols])
 }
 
-fn tap_count(window: &Window) -> usize {
+pub(super) fn tap_count(window: &Window) -> usize {
     (window.size[0] as usize).saturating_mul(window.size[1] as usize)
 }
 
-/// The sum of the products of one window of integers, which `get` reads. Channels are `steps` apart.
+/// The sum of the products of one window of integers. Channels are `steps` apart.
 #[inline(always)]
 unsafe fn integer_window(
     [x, weights]: [&View2d; 2],
     [rows, cols, channels]: [usize; 3],
     steps: [isize; 2],
-    get: impl Fn(*const u8, isize) -> u32,
 ) -> u32 {
     let mut sum = 0u32;
     for row in 0..rows {
         for col in 0..cols {
             let (left, right) = (x.offset(row, col), weights.offset(row, col));
-            let dot = |steps: [isize; 2]| {
-                (0..channels as isize).fold(sum, |sum, at| {
-                    let value = get(x.base, left + at * steps[0]);
-                    sum.wrapping_add(value.wrapping_mul(get(weights.base, right + at * steps[1])))
-                })
-            };
-            // With constant steps, the compiler uses vectors.
-            sum = if FAST_PATHS && steps == [1, 1] { dot([1, 1]) } else { dot(steps) };
+            for at in 0..channels as isize {
+                let value = read(x.dtype, x.base, left + at * steps[0]);
+                sum =
+                    sum.wrapping_add(value.wrapping_mul(read(x.dtype, weights.base, right + at * steps[1])));
+            }
         }
     }
     sum
 }
 
 pub(super) unsafe fn conv2d(job: &Job<'_>) {
-    let OpKind::Conv2d(ref window, groups, _) = job.command.kind else { return };
+    let OpKind::Conv2d(ref window, groups, ..) = job.command.kind else { return };
     let channels = size(job.layout(2).shape(), 1);
     let (outputs, _) = div_rem(size(job.layout(2).shape(), 0), groups as usize);
     let steps = [stride(job.layout(1), 1), stride(job.layout(2), 1)];
@@ -163,12 +163,7 @@ pub(super) unsafe fn conv2d(job: &Job<'_>) {
                 taps(job, window, index, div_rem(index[1], outputs).0 * channels);
             let mut weights = job.view_at(2, &PerAxis([index[1], 0, top, left, 0, 0, 0]), [2, 3]);
             if !x.dtype.is_float() {
-                let (views, sizes) = ([&x, &weights], [rows, cols, channels]);
-                return if FAST_PATHS {
-                    with_element!(x.dtype, integer_window(views, sizes, steps, |base, at| E::get(base, at)))
-                } else {
-                    integer_window(views, sizes, steps, |base, at| read(x.dtype, base, at))
-                };
+                return integer_window([&x, &weights], [rows, cols, channels], steps);
             }
             let (mut state, mut sum, mut terms) = (State::default(), 0.0, 0);
             for _ in 0..channels {
@@ -212,5 +207,13 @@ pub(super) unsafe fn max_pool(job: &Job<'_>) {
 pub(super) unsafe fn average_pool(job: &Job<'_>) {
     let OpKind::Pool(ref window, pooling) = job.command.kind else { return };
     let all = (pooling == Pooling::Average { count_padding: true }).then(|| tap_count(window));
-    pool::<Sum>(job, window, |sum, inside| (f32::from_bits(sum) / all.unwrap_or(inside) as f32).to_bits());
+    let is_float = job.layout(1).dtype.is_float();
+    pool::<Sum>(job, window, |sum, inside| {
+        let count = all.unwrap_or(inside);
+        if is_float {
+            return (f32::from_bits(sum) / count as f32).to_bits();
+        }
+        let size = ((sum as i32).unsigned_abs() + count as u32 / 2) / count.max(1) as u32;
+        if (sum as i32) < 0 { size.wrapping_neg() } else { size }
+    });
 }

@@ -5,6 +5,7 @@ use super::chain::Chain;
 use super::grid::{NO_AXIS, Tile};
 use super::if_fast::IfFast;
 use super::job::Job;
+use super::requantization::Requantization;
 use super::view::View2d;
 use crate::capacities::{EVALUATOR_LANES, FAST_PATHS, PREFETCHED_RUNS, REMEMBERED_NODES};
 use crate::command::Command;
@@ -76,6 +77,8 @@ struct Shortcuts {
     non_temporal: bool,
     /// The epilogue, if it is a chain.
     chain: Option<Chain>,
+    /// Or if it makes levels of sums.
+    requantization: Option<Requantization>,
     /// How many bytes of each run to prefetch after a node; 0 for a small command.
     prefetch_bytes: usize,
 }
@@ -92,7 +95,8 @@ impl Shortcuts {
             let most_passes = passes(&command.prologue).max(passes(&command.epilogue));
             prefetch_bytes = (4 * capacity).div_ceil(most_passes.max(1));
         }
-        Self { non_temporal: is_non_temporal(job, len), chain: Chain::of(&command.epilogue), prefetch_bytes }
+        let (chain, requantization) = (Chain::of(&command.epilogue), Requantization::of(&command.epilogue));
+        Self { non_temporal: is_non_temporal(job, len), chain, requantization, prefetch_bytes }
     }
 }
 
@@ -165,7 +169,10 @@ impl<'a> Evaluator<'a> {
             (part, results, destination) =
                 (tile.transposed(), results.transposed(), destination.transposed());
         }
-        if self.finish_chain(&part, &results, None) {
+        let requantization = self.shortcuts.get().and_then(|shortcuts| shortcuts.requantization.as_ref());
+        if requantization.is_some_and(|stage| stage.run(job, &part, &results))
+            || self.finish_chain(&part, &results, None)
+        {
             return;
         }
         let Tile { rows, cols, .. } = part;

@@ -27,7 +27,9 @@ mod if_fast;
 mod indexed;
 mod job;
 mod map;
+mod quantized;
 mod reduce;
+mod requantization;
 mod resize;
 mod row;
 #[cfg(test)]
@@ -116,6 +118,9 @@ kernels! {
     TOP_K = HostKernel { plan: Some(top_k::plan), ..HostKernel::new(top_k::run) };
     MATMUL = blocked::MATMUL.or_direct(direct::matmul);
     CONV2D = blocked::CONV2D.or_direct(direct::conv2d);
+    QUANTIZED_MATMUL = blocked::MATMUL.or_direct(quantized::matmul);
+    QUANTIZED_CONV2D = blocked::CONV2D.or_direct(quantized::conv2d);
+    QUANTIZED_PAIR = HostKernel::new(quantized::pair);
     MAX_POOL = blocked::POOL.or_direct(direct::max_pool);
     AVERAGE_POOL = blocked::POOL.or_direct(direct::average_pool);
     GATHER = HostKernel::new(indexed::gather);

@@ -8,12 +8,58 @@ use super::convert::write_conversion;
 use super::types::total_type;
 use super::window::{check_weight_type, image_shape};
 use super::{Conv2dOptions, Destination, Draft, Totals, TotalsBias, Weights};
-use crate::command::{OpKind, Operand, Window};
+use crate::command::{Command, OpKind, Operand, Window};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
-use crate::{Layout, Result, ensure, error, host};
+use crate::{DType, Layout, Result, ensure, error, host};
 
-const NAME: &str = crate::op_name!("conv_transpose2d");
+/// The types of a convolution, and what becomes of its sums.
+pub(super) trait Layer {
+    /// Checks the inputs' types, and what it has for each of `outputs` channels. Returns the result's type.
+    fn check(&self, engine: &Engine<'_>, x: DType, weight: DType, outputs: usize) -> Result<DType>;
+
+    /// Drafts the convolution of the destination, the input and the weights.
+    fn write(
+        &self,
+        engine: &Engine<'_>,
+        draft: &mut Draft,
+        operands: [&Operand; 3],
+        window: Window,
+        groups: u32,
+    ) -> Result<()>;
+
+    /// Completes a map into outputs whose sums are 0.
+    fn write_without_taps(&self, engine: &Engine<'_>, command: &mut Command, out: &Operand) -> Result<()>;
+}
+
+/// A layer that is not quantized.
+struct Biased(Option<TensorId>);
+
+impl Layer for Biased {
+    fn check(&self, engine: &Engine<'_>, x: DType, weight: DType, outputs: usize) -> Result<DType> {
+        check_weight_type(x, weight)?;
+        engine.check_bias(x, self.0, outputs).map(|()| total_type(x))
+    }
+
+    fn write(
+        &self,
+        engine: &Engine<'_>,
+        draft: &mut Draft,
+        operands: [&Operand; 3],
+        window: Window,
+        groups: u32,
+    ) -> Result<()> {
+        engine.write_conv2d(draft, operands, self.0, window, groups)
+    }
+
+    fn write_without_taps(&self, engine: &Engine<'_>, command: &mut Command, out: &Operand) -> Result<()> {
+        let value = match self.0 {
+            Some(bias) => Step::Cast(engine.load_channels(command, bias, out.layout.shape())?),
+            None => Step::Constant(0),
+        };
+        command.epilogue.push(out.layout.dtype, value).map(drop)
+    }
+}
 
 /// How many phases a result has, down and across.
 fn phases(shape: &[usize; 4], options: &Conv2dOptions) -> [usize; 2] {
@@ -47,14 +93,32 @@ impl Engine<'_> {
         bias: Option<TotalsBias>,
         options: &Conv2dOptions,
     ) -> Result<Totals> {
-        let (filters, count) = self.filters_and_phase_count(x, weight, bias, options)?;
+        self.convolve_transposed(
+            crate::op_name!("conv_transpose2d"),
+            dst,
+            [x, weight],
+            &Biased(bias),
+            options,
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn convolve_transposed(
+        &mut self,
+        name: &'static str,
+        dst: Destination,
+        inputs @ [x, _]: [TensorId; 2],
+        layer: &dyn Layer,
+        options: &Conv2dOptions,
+    ) -> Result<TensorId> {
+        let (filters, count) = self.filters_and_phase_count(name, inputs, layer, options)?;
         self.releasing(filters, move |engine| {
-            engine.op_in_parts(NAME, dst, count, &mut move |engine, draft, part| {
-                let shape = engine.check_conv_transpose2d(x, weight, bias, options)?;
-                let out = engine.destination(draft, total_type(engine.layout(x)?.dtype), &shape)?;
+            engine.op_in_parts(name, dst, count, &mut move |engine, draft, part| {
+                let (dtype, shape) = engine.check_conv_transpose2d(inputs, layer, options)?;
+                let out = engine.destination(draft, dtype, &shape)?;
                 let across = phases(&shape, options)[1];
                 let mut operands = [out, engine.input(x)?, engine.input(filters)?];
-                engine.write_phase(draft, &mut operands, bias, options, [part / across, part % across])
+                engine.write_phase(draft, &mut operands, layer, options, [part / across, part % across])
             })
         })
     }
@@ -63,26 +127,27 @@ impl Engine<'_> {
     #[inline(never)]
     fn filters_and_phase_count(
         &mut self,
-        x: TensorId,
-        weight: TensorId,
-        bias: Option<TensorId>,
+        name: &'static str,
+        inputs @ [_, weight]: [TensorId; 2],
+        layer: &dyn Layer,
         options: &Conv2dOptions,
     ) -> Result<(TensorId, usize)> {
-        let [down, across] = phases(&self.check_conv_transpose2d(x, weight, bias, options)?, options);
-        Ok((self.filters_by_group(weight, options.groups.max(1) as usize)?, down.saturating_mul(across)))
+        let [down, across] = phases(&self.check_conv_transpose2d(inputs, layer, options)?.1, options);
+        Ok((
+            self.filters_by_group(name, weight, options.groups.max(1) as usize)?,
+            down.saturating_mul(across),
+        ))
     }
 
-    /// The shape of the result. Every coordinate then fits in an i32.
+    /// The type and the shape of the result. Every coordinate then fits in an i32.
     #[inline(never)]
     fn check_conv_transpose2d(
         &self,
-        x: TensorId,
-        weight: TensorId,
-        bias: Option<TensorId>,
+        [x, weight]: [TensorId; 2],
+        layer: &dyn Layer,
         options: &Conv2dOptions,
-    ) -> Result<[usize; 4]> {
+    ) -> Result<(DType, [usize; 4])> {
         let (x, weight) = (self.layout(x)?, self.layout(weight)?);
-        check_weight_type(x.dtype, weight.dtype)?;
         let mut shape = image_shape(x)?;
         let &[channels, filters, rows, columns] = weight.shape() else {
             return Err(error!(Shape, "the weight is {}, not [C,O/groups,KH,KW]", weight.shape()));
@@ -97,7 +162,7 @@ impl Engine<'_> {
             groups
         );
         shape[1] = filters.saturating_mul(groups);
-        self.check_bias(x.dtype, bias, shape[1])?;
+        let dtype = layer.check(self, x.dtype, weight.dtype, shape[1])?;
         for (k, &taps) in [rows, columns].iter().enumerate() {
             ensure!(taps > 0, Argument, "the window is empty");
             ensure!(shape[2 + k] > 0, Shape, "x is {}, which has no pixels", x.shape());
@@ -112,16 +177,16 @@ impl Engine<'_> {
             ensure!(size > 0, Shape, "the padding crops all {} outputs of an axis", full as usize);
             shape[2 + k] = size as usize;
         }
-        Ok(shape)
+        Ok((dtype, shape))
     }
 
     /// A new tensor with the weights as a convolution takes them, `[O,C/groups,KH,KW]`. It is a view where
     /// strides can express that, and else a copy, which a recording makes once if the weights are constant.
-    fn filters_by_group(&mut self, weight: TensorId, groups: usize) -> Result<TensorId> {
+    fn filters_by_group(&mut self, name: &'static str, weight: TensorId, groups: usize) -> Result<TensorId> {
         if let Some(view) = self.view_of_filters(weight, groups)? {
             return Ok(view);
         }
-        self.op(NAME, None, &mut |engine, draft| {
+        self.op(name, None, &mut |engine, draft| {
             let mut input = engine.input(weight)?;
             let shape = split_groups(&mut input.layout, groups)?;
             let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
@@ -142,7 +207,7 @@ impl Engine<'_> {
         &self,
         draft: &mut Draft,
         [out, x, filters]: &mut [Operand; 3],
-        bias: Option<TensorId>,
+        layer: &dyn Layer,
         options: &Conv2dOptions,
         phase: [usize; 2],
     ) -> Result<()> {
@@ -169,13 +234,8 @@ impl Engine<'_> {
             window.dilation[k] = if size > 1 { gap as u32 } else { 1 };
         }
         if !x.layout.is_empty() {
-            return self.write_conv2d(draft, [out, x, filters], bias, window, options.groups.max(1));
+            return layer.write(self, draft, [out, x, filters], window, options.groups.max(1));
         }
-        let command = draft.begin(OpKind::Map, &host::MAP, out)?;
-        let value = match bias {
-            Some(bias) => Step::Cast(self.load_channels(command, bias, out.layout.shape())?),
-            None => Step::Constant(0),
-        };
-        command.epilogue.push(out.layout.dtype, value).map(drop)
+        layer.write_without_taps(self, draft.begin(OpKind::Map, &host::MAP, out)?, out)
     }
 }

@@ -216,7 +216,7 @@ impl Engine<'_> {
 
     /// The shape that the tensors among `args` broadcast to.
     #[inline]
-    fn common_shape(&self, args: &[Arg]) -> Result<Shape> {
+    pub(super) fn common_shape(&self, args: &[Arg]) -> Result<Shape> {
         let mut shape = Shape::default();
         for arg in args {
             if let Arg::Tensor(tensor) = *arg {

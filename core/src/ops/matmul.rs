@@ -28,7 +28,7 @@ impl Engine<'_> {
                 }
             }
             merge_batches(&mut out.layout, &mut a.layout, &mut b.layout);
-            let command = draft.begin(OpKind::Matmul, &host::MATMUL, &out)?;
+            let command = draft.begin(OpKind::Matmul(None), &host::MATMUL, &out)?;
             command.push(a)?;
             input_and_result(command, &b, dtype)
         })
@@ -51,7 +51,7 @@ pub(super) fn activation_type(a: DType, b: DType) -> Result<DType> {
 }
 
 #[inline(never)]
-fn result_shape(a: &Layout, b: &Layout) -> Result<Shape> {
+pub(super) fn result_shape(a: &Layout, b: &Layout) -> Result<Shape> {
     let (x, y) = (a.shape(), b.shape());
     ensure!(!x.is_empty() && !y.is_empty(), Shape, "a is {} and b is {}; each needs an axis", x, y);
     let inner = [(a, x.len() - 1), (b, y.len().saturating_sub(2))];
@@ -76,7 +76,7 @@ fn batch_of(shape: &[usize]) -> &[usize] {
 
 /// Makes matrices of vectors, and broadcasts both inputs to the destination's batch axes.
 #[inline(never)]
-fn arrange(out: &mut Layout, a: &mut Layout, b: &mut Layout) -> Result<()> {
+pub(super) fn arrange(out: &mut Layout, a: &mut Layout, b: &mut Layout) -> Result<()> {
     if b.rank() == 1 {
         b.push(1, 0);
         out.push(1, 0);
@@ -97,7 +97,7 @@ fn arrange(out: &mut Layout, a: &mut Layout, b: &mut Layout) -> Result<()> {
 
 /// Turns the inner batch axes into more rows, while `b` is the same for each and strides allow.
 #[inline(never)]
-fn merge_batches(out: &mut Layout, a: &mut Layout, b: &mut Layout) {
+pub(super) fn merge_batches(out: &mut Layout, a: &mut Layout, b: &mut Layout) {
     while let Some(axis) = out.rank().checked_sub(3) {
         let inner = |layout: &Layout, skip: usize| layout.size_and_stride(axis + skip);
         let (count, rows) = (inner(out, 0).0, inner(out, 1).0);

@@ -116,7 +116,7 @@ impl Engine<'_> {
 }
 
 /// One bit for each axis that `axes` names.
-fn axis_mask(layout: &Layout, axes: &[isize]) -> Result<u32> {
+pub(super) fn axis_mask(layout: &Layout, axes: &[isize]) -> Result<u32> {
     let mut mask = if axes.is_empty() { u32::MAX } else { 0 };
     for &axis in axes {
         let bit = 1 << layout.axis(axis)?;
@@ -127,7 +127,7 @@ fn axis_mask(layout: &Layout, axes: &[isize]) -> Result<u32> {
 }
 
 /// The layout of the axes whose bit is set.
-fn only(layout: &Layout, mask: u32) -> Layout {
+pub(super) fn only(layout: &Layout, mask: u32) -> Layout {
     let mut kept = Layout::scalar(layout.dtype, layout.offset_bytes);
     for (axis, (size, stride)) in layout.axes().enumerate() {
         if mask >> axis & 1 == 1 {
@@ -139,7 +139,7 @@ fn only(layout: &Layout, mask: u32) -> Layout {
 
 /// Moves the reduced axes last. Returns the result's shape, and how many values make each element.
 #[inline(never)]
-fn split(layout: &mut Layout, reduced: u32, keepdims: bool) -> Result<(Shape, usize)> {
+pub(super) fn split(layout: &mut Layout, reduced: u32, keepdims: bool) -> Result<(Shape, usize)> {
     let (mut outer, inner) = (only(layout, !reduced), only(layout, reduced));
     let mut shape = Shape::new(if keepdims { layout.shape() } else { outer.shape() })?;
     for (axis, size) in shape.iter_mut().enumerate() {

@@ -11,6 +11,10 @@ pub type Indices = TensorId;
 pub type Weights = TensorId;
 /// A bias, which has the type of the weights' totals.
 pub type TotalsBias = TensorId;
+/// A bias of i32, for the sums of a quantized layer.
+pub type SumsBias = TensorId;
+/// The factors of a quantized layer: floats, or numbers in fixed point.
+pub type Scales = TensorId;
 /// A tensor or a scalar of the result's type, which need not be the first input's.
 pub type ResultArg = Arg;
 /// An axis that is usually the last.

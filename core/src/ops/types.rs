@@ -19,6 +19,7 @@ const fn codes(dtypes: &[DType]) -> u32 {
 
 const BOOL: u32 = codes(&[DType::Bool]);
 const INTEGER: u32 = codes(&[DType::U8, DType::I8, DType::U16, DType::I16, DType::U32, DType::I32]);
+const LEVEL: u32 = codes(&[DType::U8, DType::I8]);
 const FLOAT: u32 = codes(&[DType::F16, DType::BF16, DType::F32]);
 
 macro_rules! sets {
@@ -36,6 +37,9 @@ sets! {
     INDICES = INTEGER, "indices are integers of up to 32 bits, not {}; cast them to i32";
     CONDITIONS = BOOL, "the condition is {}, not bool";
     ACCUMULATORS = codes(&[DType::I32]), "it takes i32, not {}";
+    LEVELS = LEVEL, "it takes i8 or u8, not {}";
+    AVERAGED = LEVEL | FLOAT, "it takes floats, i8 or u8, not {}";
+    LAYER_RESULTS = LEVEL | FLOAT | codes(&[DType::I32]), "it gives i8, u8, i32 or a float, not {}";
     BYTES = codes(&[DType::U8]), "it takes u8, not {}";
 }
 

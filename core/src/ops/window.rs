@@ -1,7 +1,7 @@
 //! Ops that slide a window over images: convolution and pooling.
 
 use super::matmul::activation_type;
-use super::types::{FLOATS, LANES, NUMBERS, Types, lane_type, total_type};
+use super::types::{AVERAGED, LANES, NUMBERS, Types, lane_type, total_type};
 use super::{Convolved, Destination, Draft, Weights, input_and_result, same_type};
 use crate::command::{Algorithms, OpKind, Operand, Pooling, Window};
 use crate::engine::{Engine, TensorId};
@@ -84,7 +84,7 @@ impl Engine<'_> {
     ) -> Result<()> {
         let dtype = out.layout.dtype;
         let algorithms = if self.winograd && dtype.is_float() { Algorithms::Any } else { Algorithms::Plain };
-        let command = draft.begin(OpKind::Conv2d(window, groups, algorithms), &host::CONV2D, out)?;
+        let command = draft.begin(OpKind::Conv2d(window, groups, algorithms, None), &host::CONV2D, out)?;
         command.push(*x)?;
         command.push(*weight)?;
         let sum = command.epilogue.push(bias.map_or(dtype, |_| lane_type(dtype)), Step::Result)?;
@@ -104,7 +104,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// The window of a convolution, and the shape of its result.
+    /// [`conv2d_window`], once the types are checked too.
     #[inline(never)]
     fn check_conv2d(
         &self,
@@ -115,29 +115,9 @@ impl Engine<'_> {
     ) -> Result<(Window, [usize; 4])> {
         let (x, weight) = (self.layout(x)?, self.layout(weight)?);
         check_weight_type(x.dtype, weight.dtype)?;
-        let [batch, channels, height, width] = image_shape(x)?;
-        let &[outputs, inputs, rows, columns] = weight.shape() else {
-            return Err(error!(Shape, "the weight is {}, not [O,C/groups,KH,KW]", weight.shape()));
-        };
-        let groups = options.groups.max(1) as usize;
-        let fits = inputs.checked_mul(groups) == Some(channels) && outputs.is_multiple_of(groups);
-        ensure!(
-            fits,
-            Shape,
-            "x is {} but the weight is {}; the channels do not fit groups = {}",
-            x.shape(),
-            weight.shape(),
-            groups
-        );
-        self.check_bias(x.dtype, bias, outputs)?;
-        let window = Window {
-            size: [rows, columns].map(|size| u32::try_from(size).unwrap_or(u32::MAX)),
-            stride: options.stride.map(|stride| stride.max(1)),
-            dilation: options.dilation.map(|dilation| dilation.max(1)),
-            padding: options.padding,
-        };
-        let [height, width] = positions(&window, options.extra_padding, [height, width], None)?;
-        Ok((window, [batch, outputs, height, width]))
+        let (window, shape) = conv2d_window(x, weight, options)?;
+        self.check_bias(x.dtype, bias, shape[1])?;
+        Ok((window, shape))
     }
 
     /// The greatest value in each window of `x` `[N,C,H,W]`, or NaN if there is one. The result's size is as
@@ -153,7 +133,10 @@ impl Engine<'_> {
     }
 
     /// The mean of each window of `x` `[N,C,H,W]`. The result's size is as in
-    /// [`max_pool2d`](Self::max_pool2d). Types: floats.
+    /// [`max_pool2d`](Self::max_pool2d).
+    ///
+    /// A mean of bytes is rounded with halves away from zero, and its window has at most 2^22 taps. Types: floats,
+    /// i8 and u8.
     pub fn average_pool2d(
         &mut self,
         dst: Destination,
@@ -178,7 +161,7 @@ impl Engine<'_> {
     ) -> Result<TensorId> {
         self.op(name, dst, &mut |engine, draft| {
             let input = engine.input(x)?;
-            let types = if pooling == Pooling::Max { &LANES } else { &FLOATS };
+            let types = if pooling == Pooling::Max { &LANES } else { &AVERAGED };
             let (window, shape) = check_pool(&input.layout, types, size, options)?;
             let out = engine.destination(draft, input.layout.dtype, &shape)?;
             input_and_result(
@@ -201,7 +184,7 @@ impl Engine<'_> {
         let count = 1 << overhangs(self.layout(x)?, size, options)?.iter().filter(|&&taps| taps > 0).count();
         self.op_in_parts("average_pool2d", dst, count, &mut |engine, draft, mut part| {
             let mut input = engine.input(x)?;
-            let (mut window, shape) = check_pool(&input.layout, &FLOATS, size, options)?;
+            let (mut window, shape) = check_pool(&input.layout, &AVERAGED, size, options)?;
             let overhangs = overhangs(&input.layout, size, options)?;
             let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
             // A bit of the part's number, for each axis that overhangs, picks its last window or the others.
@@ -224,6 +207,37 @@ impl Engine<'_> {
     }
 }
 
+/// The window of a convolution, and the shape of its result.
+#[inline]
+pub(super) fn conv2d_window(
+    x: &Layout,
+    weight: &Layout,
+    options: &Conv2dOptions,
+) -> Result<(Window, [usize; 4])> {
+    let [batch, channels, height, width] = image_shape(x)?;
+    let &[outputs, inputs, rows, columns] = weight.shape() else {
+        return Err(error!(Shape, "the weight is {}, not [O,C/groups,KH,KW]", weight.shape()));
+    };
+    let groups = options.groups.max(1) as usize;
+    let fits = inputs.checked_mul(groups) == Some(channels) && outputs.is_multiple_of(groups);
+    ensure!(
+        fits,
+        Shape,
+        "x is {} but the weight is {}; the channels do not fit groups = {}",
+        x.shape(),
+        weight.shape(),
+        groups
+    );
+    let window = Window {
+        size: [rows, columns].map(|size| u32::try_from(size).unwrap_or(u32::MAX)),
+        stride: options.stride.map(|stride| stride.max(1)),
+        dilation: options.dilation.map(|dilation| dilation.max(1)),
+        padding: options.padding,
+    };
+    let [height, width] = positions(&window, options.extra_padding, [height, width], None)?;
+    Ok((window, [batch, outputs, height, width]))
+}
+
 /// Checks that a convolution's weight has the type of `x`, or is a narrower float beside f32.
 pub(super) fn check_weight_type(x: DType, weight: DType) -> Result<()> {
     same_type(x, activation_type(NUMBERS.check(x)?, NUMBERS.check(weight)?)?)
@@ -238,6 +252,9 @@ fn check_pool(
     options: &Pool2dOptions,
 ) -> Result<(Window, [usize; 4])> {
     types.check(x.dtype)?;
+    let is_short =
+        x.dtype.is_float() || core::ptr::eq(types, &LANES) || size[0].saturating_mul(size[1]) <= 1 << 22;
+    ensure!(is_short, Limit, "a mean of bytes has at most 2^22 taps");
     let [batch, channels, height, width] = image_shape(x)?;
     let window = Window {
         size,
@@ -252,7 +269,7 @@ fn check_pool(
 /// How many taps of a pool's last window lie past the padded image, down and across.
 #[inline(never)]
 fn overhangs(x: &Layout, size: [u32; 2], options: &Pool2dOptions) -> Result<[u32; 2]> {
-    let ((window, shape), image) = (check_pool(x, &FLOATS, size, options)?, image_shape(x)?);
+    let ((window, shape), image) = (check_pool(x, &AVERAGED, size, options)?, image_shape(x)?);
     Ok([0, 1].map(|k| {
         let after = window.padding[k].saturating_add_signed(options.extra_padding[k]);
         let start = (shape[2 + k] as u32 - 1) * window.stride[k];

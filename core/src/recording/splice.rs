@@ -202,7 +202,7 @@ fn absorbed_source(map: &StoredCommand, reader: &OpKind) -> Option<u8> {
     let widens = to == DType::F32 && from.size_bytes() < 4;
     let takes = match reader {
         OpKind::Resize(resampling) if resampling.method.blends() => widens,
-        OpKind::Matmul | OpKind::Conv2d(..) | OpKind::Resize(_) => widens && from.is_float(),
+        OpKind::Matmul(_) | OpKind::Conv2d(..) | OpKind::Resize(_) => widens && from.is_float(),
         _ => false,
     };
     (takes || (from == to && !matches!(reader, OpKind::Convert))).then_some(source)

@@ -1,13 +1,8 @@
 //! Eight floats in AVX2, with FMA and F16C.
 
+use super::integers::Integers;
 use super::{MAX_LANES, Vector, intrinsics};
 use core::arch::x86_64::*;
-
-cpufeatures::new!(features, "avx2", "fma", "f16c");
-
-pub(super) fn is_available() -> bool {
-    features::get()
-}
 
 #[target_feature(enable = "avx2,fma,f16c")]
 fn with_features<R>(body: impl FnOnce() -> R) -> R {
@@ -98,5 +93,39 @@ impl Vector for F32x8 {
         unsafe fn store(self, to: *mut f32) = _mm256_storeu_ps(to, self.0);
         unsafe fn store_non_temporal(self, to: *mut f32) = _mm256_stream_ps(to, self.0);
         unsafe fn store_f16(self, to: *mut u16) = _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<0>(self.0));
+    }
+}
+
+impl Integers for F32x8 {
+    intrinsics! {
+        fn add_i32(self, other: Self) -> Self = Self::of_bits(_mm256_add_epi32(self.bits(), other.bits()));
+        fn sub_i32(self, other: Self) -> Self = Self::of_bits(_mm256_sub_epi32(self.bits(), other.bits()));
+        fn mul_i32(self, other: Self) -> Self = Self::of_bits(_mm256_mullo_epi32(self.bits(), other.bits()));
+        fn clamp_i32(self, low: Self, high: Self) -> Self =
+            Self::of_bits(_mm256_min_epi32(_mm256_max_epi32(self.bits(), low.bits()), high.bits()));
+        fn shift_left(self, bits: Self) -> Self = Self::of_bits(_mm256_sllv_epi32(self.bits(), bits.bits()));
+        fn shift_right_rounding(self, bits: Self) -> Self = {
+            let half = _mm256_srli_epi32::<1>(_mm256_sllv_epi32(_mm256_set1_epi32(1), bits.bits()));
+            let size = _mm256_srlv_epi32(_mm256_add_epi32(_mm256_abs_epi32(self.bits()), half), bits.bits());
+            Self::of_bits(_mm256_sign_epi32(size, self.bits()))
+        };
+        fn high_product(self, other: Self) -> Self = {
+            let (a, b, half) = (self.bits(), other.bits(), _mm256_set1_epi64x(1 << 30));
+            let even = _mm256_add_epi64(_mm256_mul_epi32(a, b), half);
+            let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<0xf5>(a), _mm256_shuffle_epi32::<0xf5>(b));
+            let odd = _mm256_slli_epi64::<1>(_mm256_add_epi64(odd, half));
+            let high = _mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<31>(even), odd);
+            // Only the least integer's square gives the least integer.
+            Self::of_bits(_mm256_xor_si256(high, _mm256_cmpeq_epi32(high, _mm256_set1_epi32(i32::MIN))))
+        };
+        fn nearest_i32(self) -> Self = Self::of_bits(_mm256_cvtps_epi32(self.0));
+    }
+
+    intrinsics! {
+        unsafe fn store_bytes(self, to: *mut u8) = {
+            let fours = _mm256_shuffle_epi8(self.bits(), _mm256_set1_epi32(0x0c08_0400));
+            let eight = _mm256_permutevar8x32_epi32(fours, _mm256_set1_epi64x(4 << 32));
+            _mm_storeu_si64(to, _mm256_castsi256_si128(eight));
+        };
     }
 }

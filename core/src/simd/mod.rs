@@ -8,10 +8,14 @@
 pub(crate) mod avx2;
 #[cfg(test)]
 pub(crate) mod emulated;
+pub(crate) mod integers;
+mod level;
 pub(crate) mod math;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub(crate) mod neon;
 mod scalar;
+
+pub(crate) use level::Level;
 
 use core::ops::{Add, Div, Mul, Sub};
 
@@ -25,81 +29,44 @@ pub(crate) const CACHE_LINE_BYTES: usize = 64;
 #[cfg_attr(any(target_arch = "x86_64", target_arch = "aarch64"), repr(align(64)))]
 pub(crate) struct VectorAlignment;
 
-/// The instruction set that kernels use. They run only at a level that [`is_available`](Self::is_available).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Level {
-    /// Plain Rust, which runs everywhere.
-    Portable,
-    /// AVX2 with FMA and F16C.
-    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-    Avx2,
-    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-    Neon,
-    /// Sixteen lanes in plain Rust, which shows that no kernel depends on a width.
-    #[cfg(test)]
-    Emulated,
-}
-
-impl Level {
-    /// The levels of this target, the best first.
-    pub const ALL: &[Self] = &[
-        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-        Self::Avx2,
-        #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-        Self::Neon,
-        Self::Portable,
-        #[cfg(test)]
-        Self::Emulated,
-    ];
-
-    /// Whether this processor has the instructions.
-    pub fn is_available(self) -> bool {
-        match self {
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Self::Avx2 => avx2::is_available(),
-            _ => true,
-        }
-    }
-
-    /// The lanes of its [`Vector`].
-    #[inline(always)]
-    pub fn lanes(self) -> usize {
-        match self {
-            Self::Portable => f32::LANES,
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Self::Avx2 => avx2::F32x8::LANES,
-            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-            Self::Neon => neon::F32x4::LANES,
-            #[cfg(test)]
-            Self::Emulated => emulated::F32x16::LANES,
-        }
-    }
-
-    #[inline(always)]
-    pub fn has_vectors(self) -> bool {
-        self != Self::Portable
-    }
-}
-
-impl Default for Level {
-    /// The best that this processor has.
-    fn default() -> Self {
-        Self::ALL.iter().copied().find(|level| level.is_available()).unwrap_or(Self::Portable)
-    }
-}
-
 /// Evaluates `$body` with `V` as the level's [`Vector`]: `with_vector!(level, kernel::<V>(x))`.
 ///
 /// Whatever it calls with `V` must be `#[inline(always)]`, to be compiled for the level's
-/// instructions. The second form takes other code for the portable level.
+/// instructions. The second form takes other code for the portable level. `@enter` is for a body that leaves
+/// its vectors to the compiler, and `@type` for one that needs no instructions.
 macro_rules! with_vector {
-    (@as $vector:ty, $body:expr) => {{
-        type V = $vector;
-        <V as $crate::simd::Vector>::enter(
-            #[inline(always)]
-            move || $body,
-        )
-    }};
+    (@match $level:expr, $body:expr, $portable:expr) => {
+        match $level {
+            $crate::simd::Level::Portable => $portable,
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            $crate::simd::Level::Avx2
+            | $crate::simd::Level::AvxVnni
+            | $crate::simd::Level::Avx512
+            | $crate::simd::Level::Avx512Vnni => {
+                type V = $crate::simd::avx2::F32x8;
+                $body
+            }
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            $crate::simd::Level::Neon | $crate::simd::Level::NeonDot => {
+                type V = $crate::simd::neon::F32x4;
+                $body
+            }
+            #[cfg(test)]
+            $crate::simd::Level::Emulated => {
+                type V = $crate::simd::emulated::F32x16;
+                $body
+            }
+        }
+    };
+    (@type $level:expr, $body:expr) => {
+        $crate::simd::with_vector!(@match $level, $body, {
+            type V = f32;
+            $body
+        })
+    };
+    (@enter $level:expr, $body:expr) => {
+        $crate::simd::with_vector!($level, $body, $body)
+    };
     ($level:expr, $body:expr) => {
         $crate::simd::with_vector!($level, $body, {
             type V = f32;
@@ -107,15 +74,14 @@ macro_rules! with_vector {
         })
     };
     ($level:expr, $body:expr, $portable:expr) => {
-        match $level {
-            $crate::simd::Level::Portable => $portable,
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            $crate::simd::Level::Avx2 => $crate::simd::with_vector!(@as $crate::simd::avx2::F32x8, $body),
-            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-            $crate::simd::Level::Neon => $crate::simd::with_vector!(@as $crate::simd::neon::F32x4, $body),
-            #[cfg(test)]
-            $crate::simd::Level::Emulated => $crate::simd::with_vector!(@as $crate::simd::emulated::F32x16, $body),
-        }
+        $crate::simd::with_vector!(
+            @match $level,
+            <V as $crate::simd::Vector>::enter(
+                #[inline(always)]
+                move || $body,
+            ),
+            $portable
+        )
     };
 }
 pub(crate) use with_vector;

@@ -1,5 +1,6 @@
 //! Four floats in NEON.
 
+use super::integers::Integers;
 use super::{MAX_LANES, Vector, intrinsics};
 use core::arch::aarch64::*;
 use core::arch::asm;
@@ -11,6 +12,8 @@ impl F32x4 {
     intrinsics! {
         fn bits(self) -> uint32x4_t = vreinterpretq_u32_f32(self.0);
         fn of_bits(bits: uint32x4_t) -> Self = Self(vreinterpretq_f32_u32(bits));
+        fn signed(self) -> int32x4_t = vreinterpretq_s32_f32(self.0);
+        fn of_signed(lanes: int32x4_t) -> Self = Self(vreinterpretq_f32_s32(lanes));
     }
 }
 
@@ -72,6 +75,32 @@ impl Vector for F32x4 {
             let narrow: uint16x4_t;
             asm!("fcvtn {:v}.4h, {:v}.4s", lateout(vreg) narrow, in(vreg) self.0, options(pure, nomem, nostack));
             vst1_u16(to, narrow);
+        };
+    }
+}
+
+impl Integers for F32x4 {
+    intrinsics! {
+        fn add_i32(self, other: Self) -> Self = Self::of_signed(vaddq_s32(self.signed(), other.signed()));
+        fn sub_i32(self, other: Self) -> Self = Self::of_signed(vsubq_s32(self.signed(), other.signed()));
+        fn mul_i32(self, other: Self) -> Self = Self::of_signed(vmulq_s32(self.signed(), other.signed()));
+        fn clamp_i32(self, low: Self, high: Self) -> Self =
+            Self::of_signed(vminq_s32(vmaxq_s32(self.signed(), low.signed()), high.signed()));
+        fn shift_left(self, bits: Self) -> Self = Self::of_signed(vshlq_s32(self.signed(), bits.signed()));
+        fn shift_right_rounding(self, bits: Self) -> Self = {
+            // The instruction rounds halves up, so a negative value that is shifted at all first loses 1.
+            let right = vnegq_s32(bits.signed());
+            let lowered = vqaddq_s32(self.signed(), vshrq_n_s32::<31>(vandq_s32(self.signed(), right)));
+            Self::of_signed(vrshlq_s32(lowered, right))
+        };
+        fn high_product(self, other: Self) -> Self = Self::of_signed(vqrdmulhq_s32(self.signed(), other.signed()));
+        fn nearest_i32(self) -> Self = Self::of_signed(vcvtnq_s32_f32(self.0));
+    }
+
+    intrinsics! {
+        unsafe fn store_bytes(self, to: *mut u8) = {
+            let bytes = vqtbl1_u8(vreinterpretq_u8_f32(self.0), vcreate_u8(0x0c08_0400));
+            to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(vreinterpret_u32_u8(bytes)));
         };
     }
 }

@@ -38,7 +38,8 @@ pub fn check_overlap(command: &Command) -> Result<()> {
 /// Whether an input may lie as it does in the destination's storage.
 #[inline(never)]
 fn may_share(kind: &OpKind, destination: &Operand, input: &Operand) -> bool {
-    (matches!(kind, OpKind::Map | OpKind::Row(_)) && destination.is_same_view(input))
+    (matches!(kind, OpKind::Map | OpKind::Row(_) | OpKind::QuantizedPair(..))
+        && destination.is_same_view(input))
         || matches!(kind, OpKind::Custom(_))
         || destination.layout.is_apart_from(&input.layout)
 }

@@ -28,7 +28,7 @@ impl Source {
             command.operands.get(slot).filter(|operand| operand.constant && operand.has_storage())?;
         let mut view = operand.layout;
         // A matrix is packed once for the whole batch that it is broadcast over.
-        if matches!(command.kind, OpKind::Matmul) {
+        if matches!(command.kind, OpKind::Matmul(_)) {
             while view.rank() > 2 && matches!(view.size_and_stride(0), (1, _) | (_, 0)) {
                 view = view.sub_axes(1..view.rank());
             }

@@ -69,7 +69,7 @@ impl Lack {
         let nodes = command.prologue.iter().chain(command.epilogue.iter());
         match self {
             Self::Nothing => false,
-            Self::Matmul => command.kind == OpKind::Matmul,
+            Self::Matmul => command.kind == OpKind::Matmul(None),
             Self::AllButPackedMaps => command.kind != OpKind::Map || Self::Strides.refuses(command),
             Self::Strides => layouts.any(|layout| !layout.is_contiguous()),
             Self::MixedOrders => {

@@ -2,10 +2,8 @@
 
 use crate::fake::{Controls, Fake, Lack, Memory};
 use crate::support::{assert_fails, counting, floats, read, roomy, with_engine};
-use libtensor_core::command::Access;
 use libtensor_core::engine::{Arg, Engine, Kind, Limits, RecordingId, TensorId};
 use libtensor_core::ops::Axes;
-use libtensor_core::ops::Extreme;
 use libtensor_core::recording::Notation;
 use libtensor_core::{DType, Layout, Result, Status};
 use std::rc::Rc;
@@ -231,6 +229,7 @@ fn a_small_recording_needs_little_memory_however_many_tensors_there_were() {
 #[test]
 #[cfg(not(feature = "firmware-capacities"))] // Firmware keeps its scratch memory.
 fn large_scratch_memory_goes_with_the_tensors_and_recordings_that_needed_it() {
+    use libtensor_core::{command::Access, ops::Extreme};
     const COUNT: usize = 4 << 20;
     roomy(|engine| {
         let one = counting(engine, &[1]);

@@ -171,3 +171,32 @@ fn recordings_at_several_sizes_share_one_packed_copy_of_the_weights() {
         Ok(())
     });
 }
+
+#[test]
+fn a_layer_of_levels_gives_the_type_that_is_asked_for() {
+    use libtensor::{Levels, Quantization, fixed_point};
+    assert_eq!(
+        [0.25, -3.0, 1.0 - 1e-12, 1e-11, f64::NAN].map(fixed_point),
+        [[1 << 30, -1], [-(3 << 29), 2], [1 << 30, 1], [0, 0], [0, 0]]
+    );
+    on_each_device(|cx| {
+        let (x, weights) = (cx.from_slice(&[1, 2], &[12u8, 7])?, cx.from_slice(&[2, 2], &[4i8, 100, -2, 0])?);
+        let (bias, mut levels) = (cx.from_slice(&[2], &[6, 0])?, Quantization::default());
+        (levels.input, levels.output) =
+            (Levels { scale: 0.5, zero_point: 10 }, Levels { scale: 2.0, zero_point: -8 });
+        levels.clamp = [-8, 30];
+        assert_eq!(
+            x.quantized_matmul::<i32, _>(&weights, Some(&bias), None, &levels)?.to_array()?,
+            [20, 200]
+        );
+        assert_eq!(x.quantized_matmul::<f32, _>(&weights, None, None, &levels)?.to_array()?, [7.0, 100.0]);
+        let y = x.quantized_matmul::<i8, _>(&weights, Some(&bias), None, &levels)?;
+        assert_eq!(y.to_array()?, [-3, 30]);
+        // In place, and then through a table that doubles.
+        (levels.input, levels.second) = (levels.output, levels.output);
+        y.assign().quantized_add(&y, &y, &levels)?;
+        let table: Vec<_> = (0..=255u8).map(|byte| (byte as i8).saturating_mul(2)).collect();
+        assert_eq!(cx.from_slice(&[256], &table)?.gather(&y.neg()?, 0)?.to_array()?, [-4, -60]);
+        Ok(())
+    });
+}

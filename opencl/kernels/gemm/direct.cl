@@ -17,7 +17,7 @@ typedef global const RAW_OF(a) *Row;
 // It is a macro so that each factor is loaded just before its use.
 #define ADD_OUTER_PRODUCT(factor)                                                          \
     UNROLL for (int r = 0; r < ITEM_M; r++) {                                              \
-        SUM spread = (SUM)AS_ACC(factor);                                                  \
+        SUM spread = (SUM)FACTOR(a, 1, factor);                                            \
         UNROLL for (int v = 0; v < VECTORS; v++) ACCUMULATE(sums[r][v], spread, panel[v]); \
     }                                                                                      \
     panel += VECTORS;

@@ -20,7 +20,7 @@ kernel void pack(PARAMS) {
     for (int e = 0; e < (along_k ? WIDTH : min(k_left, WIDTH)); e++) {
         int skip = along_k ? min(e, columns - 1) * b_s0 : e * b_s1;
         VEC(ACC) vector =
-            VEC(AS_ACC)(LOAD(b, WIDTH, from + skip, along_k ? 1 : b_s0, along_k ? k_left : columns));
+            FACTOR(b, WIDTH, LOAD(b, WIDTH, from + skip, along_k ? 1 : b_s0, along_k ? k_left : columns));
         int place = to + (along_k ? e : e * PANEL);
         STORE(panels, WIDTH, place, along_k ? PANEL : 1, along_k ? k_left : WIDTH, vector);
     }

@@ -8,6 +8,6 @@ kernel void pad_input(PARAMS) {
     from.c1 -= PAD_X, from.c2 -= PAD_Y;
     VEC(ACC) vector = 0;
     if ((uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y)
-        vector = VEC(AS_ACC)(LOAD_AT(a, WIDTH, from, SIZE0 - to.c0));
+        vector = FACTOR(a, WIDTH, LOAD_AT(a, WIDTH, from, SIZE0 - to.c0));
     STORE(padded, WIDTH, padded_index(to), 1, SIZE0 - to.c0, vector);
 }

@@ -37,14 +37,14 @@
 //   load_vec4_<input>    four elements `step` apart, of which the first `count` are inside; the rest are 0
 //   matrix_vec4_<input>  the vec4 at `k` and at row or column `i` of `size`, with `k_left` of K to go.
 //                        Past `size` it reads the edge again, which only feeds sums that are dropped
-#define ELEMENT(input, index) AS_ACC(LOAD(input, 1, index, 1, 1))
+#define ELEMENT(input, index) FACTOR(input, 1, LOAD(input, 1, index, 1, 1))
 #define DEFINE_LOADS(input, i_stride, k_stride, along_k, aligned)                                \
     INLINE ACC4 load_vec4_##input(PARAMS, int index, int step, int count) {                      \
         ACC4 vec4 = 0;                                                                           \
         if (aligned) {                                                                           \
             if (count <= 0) return vec4;                                                         \
             if (input##_code >= TYPE_q8_0) return AS_ACC4(LOAD(input, 4, index & -4, 1, 4));     \
-            return AS_ACC4(LOAD_FROM(input, 4, input##_data + index));                           \
+            return FACTOR(input, 4, LOAD_FROM(input, 4, input##_data + index));                  \
         }                                                                                        \
         if (count > 0) vec4.x = ELEMENT(input, index);                                           \
         if (count > 1) vec4.y = ELEMENT(input, index + step);                                    \

@@ -1,7 +1,7 @@
 //! The op kinds that read a neighbourhood in the last two axes: resize, pooling and depthwise
 //! convolution.
 
-use super::gemm::ACCUMULATE;
+use super::gemm::{ACCUMULATE, bind_accumulator};
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
 use super::specialise::{Fact, Specialisation};
 use super::walk::{WALK, Walk};
@@ -134,6 +134,7 @@ pub(super) fn pool(lowering: &mut Lowering<'_, '_>, window: &Window, pooling: Po
     let mut kernel = over_planes(lowering, &POOL, &axes, width);
     describe_window(&mut kernel, window);
     kernel.define("AVERAGE", usize::from(pooling != Pooling::Max));
+    kernel.define("INTEGERS", usize::from(!lowering.command.operands[1].layout.dtype.is_float()));
     kernel.param("COUNT_PADDING", usize::from(pooling == Pooling::Average { count_padding: true }));
     kernel.define("PASS_TAPS", MAX_ITERATIONS);
     let carried = if taps > MAX_ITERATIONS { axes.size(0).next_multiple_of(width) } else { 0 };
@@ -188,7 +189,8 @@ pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Res
     describe_window(&mut kernel, window);
     kernel.specialisation = Some(&THREE_BY_THREE);
     let accumulator = if x.dtype.is_float() { DType::F32 } else { DType::U32 };
-    kernel.define("INTEGERS", usize::from(accumulator != DType::F32));
+    let [x_zero, weights_zero] = lowering.command.zero_points();
+    bind_accumulator(&mut kernel, accumulator, [("x_zero", x_zero), ("weights_zero", weights_zero)]);
     kernel.define("STRIP_ROWS", strip_rows);
     kernel.param("ALONG_X", along_x.into());
     kernel.param("OUT_ROWS", rows);

@@ -17,6 +17,7 @@ mod kernel;
 mod launch;
 mod matvec;
 mod movement;
+mod quantized;
 mod reduce;
 mod row;
 mod source;
@@ -185,7 +186,8 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         OpKind::Pad(before, border) => movement::pad(lowering, before, *border),
         OpKind::Resize(resampling) => image::resize(lowering, resampling),
         OpKind::Pool(window, pooling) => image::pool(lowering, window, *pooling),
-        OpKind::Matmul | OpKind::Conv2d(..) => gemm::lower(lowering),
+        OpKind::Matmul(_) | OpKind::Conv2d(..) => gemm::lower(lowering),
+        OpKind::QuantizedPair(pairing, terms) => quantized::pair(lowering, *pairing, terms),
         OpKind::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
     }?;
     let needs = lowering.needs;
@@ -205,7 +207,7 @@ pub(crate) fn variants(command: &Command, properties: &Properties, occasion: Occ
     let request = Request::new(command, properties, occasion == Occasion::Tuning, Variant::Default);
     let lowering = &Lowering::new(&request, None);
     match command.kind {
-        OpKind::Matmul | OpKind::Conv2d(..) => gemm::variants(lowering, occasion),
+        OpKind::Matmul(_) | OpKind::Conv2d(..) => gemm::variants(lowering, occasion),
         OpKind::Custom(_) | OpKind::TopK(_) | OpKind::Row(RowOp::CumSum) | OpKind::Scatter(_, Some(_)) => {
             variant::fixed(occasion)
         }

@@ -64,8 +64,8 @@ fn commands(shape @ [n, c, h, w]: [usize; 4], reversed: bool, offset_bytes: usiz
             &[dense(&[n, c, w, h]), x],
         ),
         (OpKind::Pool(window, Pooling::Max), &[same, x]),
-        (OpKind::Conv2d(window, c as u32, Algorithms::Any), &[same, x, dense(&[c, 1, 3, 3])]),
-        (OpKind::Matmul, &[dense(&[n, c, h, h]), x, x.transpose(2, 3).unwrap()]),
+        (OpKind::Conv2d(window, c as u32, Algorithms::Any, None), &[same, x, dense(&[c, 1, 3, 3])]),
+        (OpKind::Matmul(None), &[dense(&[n, c, h, h]), x, x.transpose(2, 3).unwrap()]),
     ];
     rows.into_iter().map(|(kind, layouts)| command(kind, layouts, h as f32)).collect()
 }
@@ -176,8 +176,8 @@ fn scratch_stays_in_proportion_to_the_tensors() {
         let mut rows: Vec<(_, _, &[Layout])> = Vec::new();
         let (full, depthwise) =
             ([image(2), x, dense(&[2, 512, 3, 3])], [image(512), x, dense(&[512, 1, 3, 3])]);
-        rows.push((OpKind::Conv2d(window, 1, Algorithms::Any), &host::CONV2D, &full));
-        rows.push((OpKind::Conv2d(window, 512, Algorithms::Any), &host::CONV2D, &depthwise));
+        rows.push((OpKind::Conv2d(window, 1, Algorithms::Any, None), &host::CONV2D, &full));
+        rows.push((OpKind::Conv2d(window, 512, Algorithms::Any, None), &host::CONV2D, &depthwise));
         rows.push((OpKind::Pool(window, Pooling::Max), &host::MAX_POOL, &depthwise[..2]));
         for (kind, kernel, layouts) in rows {
             let mut command = command(kind, layouts, 1.0);
@@ -205,7 +205,7 @@ fn scratch_stays_in_proportion_to_the_tensors() {
 fn scratch_does_not_grow_with_a_convolutions_taps() {
     let window = Window { size: [320; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
     let layouts = [dense(&[1, 16, 512, 512]), dense(&[1, 1, 831, 831]), dense(&[16, 1, 320, 320])];
-    let command = command(OpKind::Conv2d(window, 1, Algorithms::Any), &layouts, 1.0);
+    let command = command(OpKind::Conv2d(window, 1, Algorithms::Any, None), &layouts, 1.0);
     let most_bytes = 3 * layouts.iter().map(Layout::size_bytes).sum::<usize>();
     for properties in &devices() {
         for recorded in [false, true] {

@@ -171,7 +171,7 @@ def max_pool2d(rng, dtype):
         yield Case((x, 2, 2, None), narrow([[[[np.nan, -np.inf]]]], dtype))
 
 
-@op("average_pool2d", FLOATS)
+@op("average_pool2d", (*FLOATS, "i8", "u8"))
 def average_pool2d(rng, dtype):
     for shape, size, options in POOLS:
         for counted in range(1 + ("padding" in options)):
@@ -179,4 +179,8 @@ def average_pool2d(rng, dtype):
             values = onnx_oracle.run(
                 "AveragePool", x, kernel_shape=size, count_include_pad=counted, **attributes
             )
-            yield Case((x, *size, {**options, "count_padding": counted}), narrow(values, dtype), 2e-6)
+            # Halves round away from zero, and no other mean of so few bytes comes near one.
+            values, slack = (
+                (values, 2e-6) if is_float(dtype) else (np.trunc(values + 0.501 * np.sign(values)), None)
+            )
+            yield Case((x, *size, {**options, "count_padding": counted}), narrow(values, dtype), slack)

@@ -171,6 +171,25 @@ ops! {
     /// its blocks along `K`, beside any float. Floats add up in f32, and integers give i32 or u32. Types:
     /// integers, floats and blocks.
     "matmul" matmul<W>(a: &Tensor<'_, T>, b: &Tensor<'_, W>) -> T::Total = (b.id());
+    /// The levels of `a + b`, which have one type and broadcast. Each is scaled to a common step, with 20
+    /// bits to spare, and the sum to the output's. Every device gives the same bits. Types: i8 and u8.
+    "quantized_add" quantized_add<>(a: &Tensor<'_, T>, b: &Tensor<'_, T>,
+        quantization: &Quantization) -> T = (b.id(), quantization);
+    /// The levels of `a - b`, as in [`quantized_add`](Self::quantized_add). Types: i8 and u8.
+    "quantized_sub" quantized_sub<>(a: &Tensor<'_, T>, b: &Tensor<'_, T>,
+        quantization: &Quantization) -> T = (b.id(), quantization);
+    /// The levels of `a * b`, which have one type and broadcast. Every device gives the same bits. Types: i8
+    /// and u8.
+    "quantized_mul" quantized_mul<>(a: &Tensor<'_, T>, b: &Tensor<'_, T>,
+        quantization: &Quantization) -> T = (b.id(), quantization);
+    /// The levels of the mean over `axes`, which hold from 1 to 2^23 values. Every device gives the same
+    /// bits. Types: i8 and u8.
+    "quantized_mean" quantized_mean<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool,
+        quantization: &Quantization) -> T = (Axes { list: axes, keepdims }, quantization);
+    /// The softmax along `axis` of levels that are `scale` apart, within a step. The result's scale is 1/256,
+    /// and its zero point the least level. The axis has up to 4,095 values. Every device gives the same bits.
+    /// Types: i8 and u8.
+    "quantized_softmax" quantized_softmax<>(x: &Tensor<'_, T>, scale: f32, axis: isize) -> T = (scale, axis);
     /// The sum over `axes`; 0 of no values. Floats add up in f32. Bools and integers give u32 or i32, which
     /// wraps. Types: bools, integers and floats.
     "sum" sum<>(x: &Tensor<'_, T>, axes: &[isize], keepdims: bool) -> T::Total = (Axes { list: axes,
@@ -271,7 +290,10 @@ ops! {
     "max_pool2d" max_pool2d<>(x: &Tensor<'_, T>, size: [u32; 2], options: &Pool2dOptions) -> T = (size,
         options);
     /// The mean of each window of `x` `[N,C,H,W]`. The result's size is as in
-    /// [`max_pool2d`](Self::max_pool2d). Types: floats.
+    /// [`max_pool2d`](Self::max_pool2d).
+    ///
+    /// A mean of bytes is rounded with halves away from zero, and its window has at most 2^22 taps. Types:
+    /// floats, i8 and u8.
     "average_pool2d" average_pool2d<>(x: &Tensor<'_, T>, size: [u32; 2],
         options: &Pool2dOptions) -> T = (size, options);
 }
@@ -295,6 +317,36 @@ conversions! {
     /// A tensor `scale` has `dtype`, and a tensor `zero_point` has the type of `x`. Types: integers.
     "dequantize" dequantize<>(x: &Tensor<'_, T>, scale: impl Input<U>,
         zero_point: impl Input<T>) -> U = (scale.into(), zero_point.into());
+    /// `x` in other levels, of `dtype` i8 or u8. With the clamp it is a ReLU, and it brings the parts of a
+    /// [`concatenate`](Self::concatenate) to one scale. Every device gives the same bits. Types: i8 and u8.
+    "quantized_cast" quantized_cast<>(x: &Tensor<'_, T>, quantization: &Quantization) -> U = (quantization);
+    /// [`conv2d`](Self::conv2d) of levels. `x` and `weight` are each i8 or u8, and are taken less their zero
+    /// points, `quantization.input` and `.second`. The padding is the zero point. Products add up exactly in
+    /// i32, with `bias`, which is i32 `[O]`.
+    ///
+    /// With a `dtype` of i32, those sums are the result. For a float, they are multiplied by `scales`, which
+    /// is f32 `[O]` or `[1]`. For i8 or u8 they are scaled, moved to the output's zero point and clamped.
+    /// There `scales` may be f32, and the product in f32 is rounded to even, as in ONNX Runtime. Or it is i32
+    /// `[O,2]` or `[1,2]`, with a multiplier and a shift for [`requantize`](Self::requantize) in each row, as
+    /// in TFLite. Without `scales`, the factor follows from those in `quantization`.
+    ///
+    /// Every device gives the same bits. Types: i8 and u8.
+    "quantized_conv2d" quantized_conv2d<W>(x: &Tensor<'_, T>, weight: &Tensor<'_, W>, bias: Option<&Tensor<'_,
+        i32>>, scales: Option<&Tensor<'_>>, quantization: &Quantization,
+        options: &Conv2dOptions) -> U = (weight.id(), bias.map(Tensor::id), scales.map(Tensor::id),
+        quantization, options);
+    /// [`conv_transpose2d`](Self::conv_transpose2d) of levels, with the arithmetic of
+    /// [`quantized_conv2d`](Self::quantized_conv2d). Types: i8 and u8.
+    "quantized_conv_transpose2d" quantized_conv_transpose2d<W>(x: &Tensor<'_, T>, weight: &Tensor<'_, W>,
+        bias: Option<&Tensor<'_, i32>>, scales: Option<&Tensor<'_>>, quantization: &Quantization,
+        options: &Conv2dOptions) -> U = (weight.id(), bias.map(Tensor::id), scales.map(Tensor::id),
+        quantization, options);
+    /// [`matmul`](Self::matmul) of levels, with the arithmetic of
+    /// [`quantized_conv2d`](Self::quantized_conv2d). `bias` and `scales` run along the columns of `b`. Types:
+    /// i8 and u8.
+    "quantized_matmul" quantized_matmul<W>(a: &Tensor<'_, T>, b: &Tensor<'_, W>, bias: Option<&Tensor<'_,
+        i32>>, scales: Option<&Tensor<'_>>, quantization: &Quantization) -> U = (b.id(), bias.map(Tensor::id),
+        scales.map(Tensor::id), quantization);
 }
 
 ops_in_place! {

@@ -3,7 +3,7 @@
 use super::create::concatenate;
 use super::{
     ColorSpace, Combine, Conv2dOptions, Dyn, Element, ElementType, Extreme, Input, Interpolation, Name,
-    Pool2dOptions, ResampleOptions, Tensor,
+    Pool2dOptions, Quantization, ResampleOptions, Tensor,
 };
 use crate::engine::{Arg, Engine, TensorId};
 use crate::ops::Axes;
@@ -99,12 +99,13 @@ macro_rules! ops {
 macro_rules! conversions {
     ($(
         $(#[$doc:meta])*
-        $name:literal $op:ident<>($x:ident: $first:ty $(, $parameter:ident: $type:ty)*) -> U = ($($argument:expr),*);
+        $name:literal $op:ident<$($generic:ident),*>($x:ident: $first:ty $(, $parameter:ident: $type:ty)*)
+            -> U = ($($argument:expr),*);
     )*) => {
         /// Ops that change the element type; `dtype` is `U`.
         impl<'c, T: ElementType> Tensor<'c, T> {$(
             $(#[$doc])*
-            pub fn $op<U: Element>(&self, $($parameter: $type),*) -> Result<Tensor<'c, U>> {
+            pub fn $op<U: Element, $($generic: ElementType),*>(&self, $($parameter: $type),*) -> Result<Tensor<'c, U>> {
                 self.context().make(&$name, |engine| engine.$op(None, self.id(), $($argument,)* U::DTYPE))
             }
         )*}
@@ -112,7 +113,7 @@ macro_rules! conversions {
         /// Ops that change the element type; `dtype` is the destination's.
         impl<U: ElementType> Assign<'_, U> {$(
             $(#[$doc])*
-            pub fn $op<T: ElementType>(self, $x: $first, $($parameter: $type),*) -> Result<()> {
+            pub fn $op<T: ElementType, $($generic: ElementType),*>(self, $x: $first, $($parameter: $type),*) -> Result<()> {
                 let dtype = self.0.dtype();
                 self.run(&$name, |engine, to| engine.$op(to, $x.id(), $($argument,)* dtype))
             }

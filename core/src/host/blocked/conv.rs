@@ -1,17 +1,17 @@
 //! `Conv2d`: picks a method.
 
-use super::depthwise::{Combine, Depthwise};
+use super::depthwise::{Combine, Depthwise, is_exact_in_floats};
 use super::implicit_gemm::{Conv, ImplicitGemm};
 use super::microkernel::Microkernel;
 use super::scratch::packed;
 use super::windows::Windows;
 use super::winograd::{Winograd, best_side};
-use crate::DType;
+use super::zero_points::ZeroPoints;
 use crate::backend::{IfHosted, Packing, Plan};
 use crate::command::{Algorithms, Command, OpKind};
-use crate::host::direct;
 use crate::host::grid::{div_rem, size};
 use crate::host::job::{Job, Target, layout};
+use crate::host::{direct, quantized};
 
 enum Method {
     Depthwise(Depthwise),
@@ -21,17 +21,18 @@ enum Method {
 
 /// `None` stands for the direct kernel. `side` gives that of Winograd's squares, or 0 to do without.
 fn method(command: &Command, target: Target, side: &dyn Fn(&Conv) -> usize) -> Option<Method> {
-    let OpKind::Conv2d(window, groups, _) = command.kind else { return None };
+    let OpKind::Conv2d(window, groups, ..) = command.kind else { return None };
     let (weights, groups) = (layout(command, 2).shape(), groups as usize);
     let (channels, (filters, _)) = (size(weights, 1), div_rem(size(weights, 0), groups));
-    let windows =
-        Windows::new(command, window).filter(|_| channels > 0 && layout(command, 1).dtype.is_float())?;
-    if (channels, filters) == (1, 1) {
+    let (windows, dtype) =
+        (Windows::new(command, window).filter(|_| channels > 0)?, layout(command, 1).dtype);
+    if (channels, filters) == (1, 1) && is_exact_in_floats(dtype, Combine::Weighted, &windows) {
         return Some(Method::Depthwise(Depthwise::new(command, windows, Combine::Weighted, target)));
     }
     let images = size(layout(command, 0).shape(), 0);
-    let microkernel = Microkernel::select(DType::F32, target.level)?;
-    let conv = Conv { windows, images, groups, channels, filters, microkernel };
+    let microkernel = Microkernel::select(dtype, target.level)?;
+    let zero_points = ZeroPoints::new(command, microkernel, [1, 2]);
+    let conv = Conv { windows, images, groups, channels, filters, microkernel, zero_points };
     Some(match side(&conv) {
         0 => Method::ImplicitGemm(ImplicitGemm::new(conv, target.workers)),
         side => Method::Winograd(Winograd::new(conv, side, target.workers)),
@@ -41,7 +42,7 @@ fn method(command: &Command, target: Target, side: &dyn Fn(&Conv) -> usize) -> O
 /// The plan's `id` is the side of Winograd's squares.
 pub(super) fn plan(command: &Command, target: Target, recorded: bool) -> Plan {
     let packs = recorded && command.operands.get(2).is_some_and(|weights| weights.constant);
-    let may_transform = packs && matches!(command.kind, OpKind::Conv2d(_, _, Algorithms::Any));
+    let may_transform = packs && matches!(command.kind, OpKind::Conv2d(_, _, Algorithms::Any, _));
     let packed_sides = target.packed_sides.get().unwrap_or(0);
     let side = |conv: &Conv| if may_transform { best_side(conv, packed_sides) } else { 0 };
     let (plan, conv, side) = match method(command, target, &side) {
@@ -71,6 +72,7 @@ pub(super) unsafe fn run(job: &Job<'_>) {
         (Some(Method::Depthwise(depthwise)), _) => depthwise.run(job),
         (Some(Method::Winograd(winograd)), Some(panels)) => winograd.run(job, panels),
         (Some(Method::ImplicitGemm(gemm)), panels) => gemm.run(job, panels),
+        _ if job.command.kind.zero_points().is_some() => quantized::conv2d(job),
         _ => direct::conv2d(job),
     }
 }

@@ -36,7 +36,7 @@ impl Microkernel {
         let (rows_each, extra_rows) = (a.rows / calls, a.rows % calls);
         let (prefetch, step_bytes, first_prefetching) = match next {
             Next::Panel(next) => {
-                let step_bytes = (PREFETCH_WORDS * self.nr * WORD_BYTES).div_ceil(calls);
+                let step_bytes = (PREFETCH_WORDS * self.panel_words(1, self.nr) * WORD_BYTES).div_ceil(calls);
                 (next.cast(), step_bytes.min(CACHE_LINE_BYTES), 0)
             }
             Next::Rows { first, pitch_bytes } => {
@@ -79,11 +79,13 @@ impl Microkernel {
         let [next_k, next_col] = following;
         match *b {
             MatrixB::Packed { panels, k: whole_k } => {
-                let at = |k, col| panels.wrapping_add(col * self.words(whole_k) + self.words(k) * self.nr);
+                let at = |k, col| {
+                    panels.wrapping_add(self.panel_words(whole_k, col) + self.panel_words(k, self.nr))
+                };
                 (at(k.start, cols.start), Next::Panel(at(next_k, next_col)))
             }
             MatrixB::View { view, panel } => {
-                (self.pack_b)(&view.at(k.start, cols.start), self.level, k.len, cols.len, panel);
+                self.pack_b(&view.at(k.start, cols.start), k.len, cols.len, panel);
                 // A row of a panel may span two cache lines, of which the first is here already.
                 let first = view.at(next_k, next_col + self.nr - 1).address();
                 let pitch_bytes = view.strides[0].wrapping_mul(view.dtype.size_bytes() as isize);

@@ -1,18 +1,19 @@
-//! Convolution as a GEMM of output pixels (M) by filters (N), where K runs over channels, then taps.
+//! Convolution as a GEMM of output pixels (M) by filters (N), where K runs over words of channels, then taps.
 //!
 //! The im2col matrix is never written: the microkernel reads a padded input tile through two tables.
 //!
-//! Takes: any float types, strides and groups.
-//! Scratch, for each worker: a padded tile of about [`TILE_FLOATS`], a panel, a block of results and the tables.
+//! Takes: any types, strides and groups.
+//! Scratch, for each worker: a padded tile of about [`TILE_WORDS`], a panel, a block of results and the tables.
 //! Packed: a recording's constant weights, with each group's filters rounded up to whole panels.
 
 use super::gemm::{BLOCK_K, MatrixB};
 use super::long_sums::LongSums;
-use super::microkernel::{Addressing, BlockA, Microkernel};
+use super::microkernel::{Addressing, BlockA, Format, Microkernel};
 use super::padded_tile::PaddedTile;
 use super::scratch::{Buffers, LINE_WORDS};
 use super::tiling::{Span, Tiling, balance, unravel, volume};
 use super::windows::{OutputTile, Windows, nchw};
+use super::zero_points::ZeroPoints;
 use crate::backend::Plan;
 use crate::host::grid::{NO_AXIS, div_rem, stride};
 use crate::host::job::Job;
@@ -20,8 +21,8 @@ use crate::host::job::Job;
 /// The most pixels and filters of one task's results.
 const BLOCK_PIXELS: usize = 256;
 const BLOCK_FILTERS: usize = 128;
-/// The floats that a padded tile should stay within.
-const TILE_FLOATS: usize = 48 * 1024;
+/// The words that a padded tile should stay within.
+const TILE_WORDS: usize = 48 * 1024;
 
 /// A convolution; `channels` and `filters` are those of one group.
 #[derive(Clone, Copy)]
@@ -32,16 +33,22 @@ pub(super) struct Conv {
     pub channels: usize,
     pub filters: usize,
     pub microkernel: &'static Microkernel,
+    pub zero_points: ZeroPoints,
 }
 
 impl Conv {
+    /// The elements of K for this many channels, which are padded to whole words.
+    fn k_of(&self, channels: usize) -> usize {
+        volume([self.microkernel.words(channels), self.microkernel.format.kr(), self.windows.taps()])
+    }
+
     fn k(&self) -> usize {
-        self.channels.saturating_mul(self.windows.taps())
+        self.k_of(self.channels)
     }
 
     /// The words in the panels of one group.
     fn group_words(&self) -> usize {
-        volume([self.microkernel.padded(self.filters), self.k()])
+        self.microkernel.panel_words(self.k(), self.microkernel.padded(self.filters))
     }
 
     /// About the work of the GEMM, in elements touched.
@@ -53,7 +60,16 @@ impl Conv {
     /// Packs a panel with every tap of some channels of some filters.
     pub unsafe fn pack_weights(&self, job: &Job<'_>, channels: Span, filters: Span, panel: *mut u32) {
         let (Windows { y, x, .. }, weights) = (self.windows, job.layout(2));
-        let Microkernel { pack_b, nr, .. } = *self.microkernel;
+        let (microkernel, nr) = (self.microkernel, self.microkernel.nr);
+        if microkernel.format.kr() > 1 {
+            for tap in 0..self.windows.taps() {
+                let (row, col) = div_rem(tap, x.taps);
+                let from = job.view_at(2, &nchw(filters.start, channels.start, row, col), [1, 0]);
+                let first = panel.add(tap * microkernel.panel_words(1, nr));
+                microkernel.pack_b_spaced(&from, [channels.len, filters.len], first, self.windows.taps());
+            }
+            return;
+        }
         let k_axes = [(3, x.taps), (2, y.taps), (1, channels.len)];
         let innermost = k_axes.iter().find(|(_, len)| *len > 1).map_or(NO_AXIS, |(axis, _)| *axis);
         let mut reach = stride(weights, innermost);
@@ -64,12 +80,12 @@ impl Conv {
         });
         if k_has_one_stride {
             let from = job.view_at(2, &nchw(filters.start, channels.start, 0, 0), [innermost, 0]);
-            return pack_b(&from, job.level, channels.len * self.windows.taps(), filters.len, panel);
+            return microkernel.pack_b(&from, channels.len * self.windows.taps(), filters.len, panel);
         }
         for number in 0..channels.len * y.taps {
             let (channel, row) = div_rem(number, y.taps);
             let from = job.view_at(2, &nchw(filters.start, channels.start + channel, row, 0), [3, 0]);
-            pack_b(&from, job.level, x.taps, filters.len, panel.add(number * x.taps * nr));
+            microkernel.pack_b(&from, x.taps, filters.len, panel.add(number * x.taps * nr));
         }
     }
 }
@@ -80,8 +96,8 @@ pub(super) struct ImplicitGemm {
     rows: Tiling,
     cols: Tiling,
     filters: Tiling,
-    /// The blocks of K.
-    channels: Tiling,
+    /// The blocks of K, in words of channels.
+    words: Tiling,
 }
 
 /// One worker's buffers.
@@ -89,6 +105,7 @@ struct Scratch {
     tile: *mut u32,
     panel: *mut u32,
     results: *mut u32,
+    /// Or the extra column of bytes.
     totals: *mut u32,
     /// Where each pixel's window starts in the tile, and each step along K from there.
     window_offsets: *mut u32,
@@ -99,10 +116,11 @@ impl ImplicitGemm {
     pub fn new(conv: Conv, workers: usize) -> Self {
         let (windows @ Windows { y, x, .. }, nr) = (conv.windows, conv.microkernel.nr);
         // Nine eighths of a block is 32 channels of 3x3 taps.
-        let most_channels = (BLOCK_K * 9 / 8 / windows.taps()).min(TILE_FLOATS / windows.area(1, 1)).max(1);
-        let in_whole_lines = most_channels >= LINE_WORDS && conv.channels > most_channels;
-        let channels = Tiling::new(conv.channels, most_channels, if in_whole_lines { LINE_WORDS } else { 1 });
-        let tile_pixels = TILE_FLOATS / channels.size;
+        let most_words = (BLOCK_K * 9 / 8 / windows.taps()).min(TILE_WORDS / windows.area(1, 1)).max(1);
+        let all_words = conv.microkernel.words(conv.channels);
+        let in_whole_lines = most_words >= LINE_WORDS && all_words > most_words;
+        let words = Tiling::new(all_words, most_words, if in_whole_lines { LINE_WORDS } else { 1 });
+        let tile_pixels = TILE_WORDS / words.size;
         let cols = x.tiling(BLOCK_PIXELS, tile_pixels / y.extent(1));
         let mut rows = y.tiling((BLOCK_PIXELS / cols.size).max(1), tile_pixels / x.extent(cols.size));
         let mut filters = Tiling::new(conv.filters, BLOCK_FILTERS, nr);
@@ -113,15 +131,18 @@ impl ImplicitGemm {
             volume([conv.images, conv.groups, cols.count()]),
             workers,
         );
-        Self { conv, rows, cols, filters, channels }
+        Self { conv, rows, cols, filters, words }
     }
 
     /// In the order of [`Scratch`].
     fn buffers(&self) -> Buffers<6> {
-        let (k, pixels) = (self.channels.size * self.conv.windows.taps(), self.rows.size * self.cols.size);
-        let tile = self.conv.windows.area(self.rows.size, self.cols.size) * self.channels.size;
+        let (Conv { windows, zero_points, .. }, extra) = (&self.conv, self.conv.zero_points.extra_rows());
+        let (k, pixels) = (self.words.size * windows.taps(), self.rows.size * self.cols.size + extra);
+        // The extra row's window lies below the others.
+        let below = extra * windows.area(1, self.cols.size);
+        let tile = (windows.area(self.rows.size, self.cols.size) + below) * self.words.size;
         let results = pixels * self.filters.size;
-        let totals = LongSums::words(results, self.channels.count());
+        let totals = LongSums::words(results, self.words.count()).max(zero_points.column_words(pixels));
         Buffers([tile, k * self.conv.microkernel.nr, results, totals, pixels, k])
     }
 
@@ -137,7 +158,8 @@ impl ImplicitGemm {
             for number in numbers {
                 let [tile, group] = unravel(number, [tiling.count(), conv.groups]);
                 let filters = tiling.tile(tile).shifted(group * conv.filters);
-                conv.pack_weights(job, Span::all(conv.channels), filters, panels.add(number * conv.k() * nr));
+                let panel = panels.add(number * conv.microkernel.panel_words(conv.k(), nr));
+                conv.pack_weights(job, Span::all(conv.channels), filters, panel);
             }
         });
     }
@@ -179,31 +201,48 @@ impl ImplicitGemm {
         filters: Span,
     ) {
         let (conv, taps) = (&self.conv, self.conv.windows.taps());
+        let Conv { microkernel, zero_points, .. } = *conv;
+        let channels_of = |k: Span| {
+            let start = div_rem(k.start, taps).0;
+            Span { start, len: div_rem(k.len, taps).0.min(conv.channels - start) }
+        };
         let pack = |k: Span, filters: Span, panel| {
-            let channels = Span { start: div_rem(k.start, taps).0, len: div_rem(k.len, taps).0 };
-            conv.pack_weights(job, channels, filters.shifted(group * conv.filters), panel);
+            conv.pack_weights(job, channels_of(k), filters.shifted(group * conv.filters), panel);
         };
         let b = match panels {
             Some(panels) => MatrixB::Packed { panels: panels.add(group * conv.group_words()), k: conv.k() },
             None => MatrixB::Gathered { pack: &pack, panel: scratch.panel },
         };
-        let tile = PaddedTile::new(&conv.windows, outputs, scratch.tile.cast(), self.channels.size);
+        let tile = PaddedTile::new(&conv.windows, outputs, scratch.tile.cast(), self.words.size);
         tile.window_offsets(scratch.window_offsets);
         tile.tap_offsets(scratch.k_offsets);
-        // Each channel's taps lie one float after the last channel's.
+        // Each word's taps lie one word after the last one's.
         (taps..taps * tile.pitch)
             .for_each(|k| *scratch.k_offsets.add(k) = *scratch.k_offsets.add(k - taps) + 1);
         let addressing = Addressing::Indirect { rows: scratch.window_offsets, offsets: scratch.k_offsets };
+        if zero_points.extra_rows() > 0 {
+            *scratch.window_offsets.add(outputs.pixels()) = tile.add_window(zero_points.a_word);
+        }
 
         let Scratch { results, totals, .. } = *scratch;
-        let len = outputs.pixels() * conv.microkernel.padded(filters.len);
-        let sums = LongSums { results, totals, len, blocks: self.channels.count() };
-        for (block, channels) in self.channels.iter().enumerate() {
-            tile.load(job, channels.shifted(group * conv.channels), 0.0);
-            let k = Span { start: channels.start * taps, len: channels.len * taps };
-            let a = BlockA { values: scratch.tile, rows: outputs.pixels(), words: k.len, addressing };
-            conv.microkernel.multiply_block(a, &b, k, filters, results);
+        let (rows, pitch) = (outputs.pixels(), microkernel.padded(filters.len));
+        // Integer sums have no rounding error to carry.
+        let blocks = if microkernel.format == Format::Floats { self.words.count() } else { 0 };
+        let sums = LongSums { results, totals, len: rows * pitch, blocks };
+        for (block, words) in self.words.iter().enumerate() {
+            let per_word = microkernel.format.kr() * taps;
+            let k = Span { start: words.start * per_word, len: words.len * per_word };
+            tile.pack(job, channels_of(k).shifted(group * conv.channels), microkernel, &zero_points);
+            let a = BlockA {
+                values: scratch.tile,
+                rows: rows + zero_points.extra_rows(),
+                words: words.len * taps,
+                addressing,
+            };
+            microkernel.multiply_block(a, &b, k, filters, results);
+            zero_points.multiply(a, scratch.panel, totals, block > 0);
             sums.after(block);
         }
+        zero_points.subtract(results, rows, pitch, totals);
     }
 }

@@ -1,23 +1,24 @@
 //! `Matmul`: picks a method, and drives the GEMM.
 //!
-//! Takes: any strides and batch, in a type that has a microkernel.
+//! Takes: any types, strides and batch.
 //! Scratch, for each worker: a block of A, a panel of B and a block of results; at most about 0.8 MiB.
 //! A tall GEMM adds all of B, up to [`MOST_REPACKED_WORDS`]. Packed: a recording's constant B.
 
 use super::gemm::{BLOCK_K, MatrixB};
 use super::gemv;
 use super::long_sums::LongSums;
-use super::microkernel::{Addressing, BlockA, Microkernel};
+use super::microkernel::{Addressing, BlockA, Format, Microkernel};
 use super::scratch::{Buffers, LINE_WORDS, WORD_BYTES, packed};
 use super::tiling::{Span, Tiling, balance, unravel, volume};
+use super::zero_points::ZeroPoints;
+use crate::BLOCK_LEN;
 use crate::backend::{IfHosted, Packing, Plan};
 use crate::command::Command;
-use crate::host::direct;
 use crate::host::grid::{Grid, PerAxis, Tile, size, stride};
 use crate::host::job::{Job, Target, layout};
 use crate::host::view::View2d;
+use crate::host::{direct, quantized};
 use crate::simd::Level;
-use crate::{BLOCK_LEN, DType, Lane};
 
 /// The most rows and K of a block of A, which stays in the second cache.
 struct BlockSize {
@@ -57,7 +58,7 @@ fn method(command: &Command, level: Level, packs: bool) -> Method {
     let Some(straight) = Gemm::new(command, level) else { return Method::Direct };
     let transposed = straight.transposed();
     let thin = if straight.m <= straight.n { straight } else { transposed };
-    let is_float = thin.microkernel.dtype == DType::F32;
+    let is_float = thin.microkernel.format == Format::Floats;
     if is_float && thin.m <= gemv::MAX_ROWS && thin.b_is_contiguous(command).contains(&true) {
         return Method::Gemv(thin);
     }
@@ -73,7 +74,7 @@ fn method(command: &Command, level: Level, packs: bool) -> Method {
 pub(super) fn plan(command: &Command, target: Target, recorded: bool) -> Plan {
     let Method::Gemm(gemm) = method(command, target.level, recorded) else { return Plan::default() };
     let packs = recorded && gemm.can_pack(command);
-    let buffers = Blocks::new(&gemm, target.workers, packs || gemm.repacks()).buffers;
+    let buffers = Blocks::new(command, &gemm, target.workers, packs || gemm.repacks()).buffers;
     let mut plan = buffers.plan(target.workers, if packs { gemm.packed_words() } else { 0 });
     if !packs && gemm.repacks() {
         plan.scratch_bytes = plan.scratch_bytes.saturating_add(gemm.packed_words() * WORD_BYTES);
@@ -90,6 +91,7 @@ pub(super) unsafe fn pack(job: &Job<'_>) {
 
 pub(super) unsafe fn run(job: &Job<'_>) {
     match method(job.command, job.level, job.plan.id != 0) {
+        Method::Direct if job.command.kind.zero_points().is_some() => quantized::matmul(job),
         Method::Direct => direct::matmul(job),
         Method::Gemv(gemm) => gemv::run(job, &gemm),
         Method::Gemm(gemm) => gemm.run(job),
@@ -103,46 +105,38 @@ struct Blocks {
     k: Tiling,
     /// The words from one row of a packed block of A to the next.
     a_pitch: usize,
-    /// A block of A, a panel, the results, and their totals.
+    zero_points: ZeroPoints,
+    /// A block of A, a panel, the results, and the totals of floats or the extra column of bytes.
     buffers: Buffers<4>,
 }
 
 impl Blocks {
-    fn new(gemm: &Gemm, workers: usize, b_is_packed: bool) -> Self {
+    fn new(command: &Command, gemm: &Gemm, workers: usize, b_is_packed: bool) -> Self {
         let (microkernel, most) = (gemm.microkernel, if b_is_packed { BLOCK_IF_PACKED } else { BLOCK });
-        let k = Tiling::new(gemm.k, most.k, BLOCK_LEN);
+        let k = Tiling::new(gemm.k, most.k * microkernel.format.kr(), BLOCK_LEN);
+        let words = microkernel.words(k.size);
         // A short K leaves room for more rows, and then their results for fewer columns.
-        let side = k.size.max(BLOCK_K);
+        let side = words.max(BLOCK_K);
         let mut m = Tiling::new(gemm.m, most.m * most.k / side, microkernel.mr);
         let mut n = Tiling::new(gemm.n, side, microkernel.nr);
         if gemm.cost() > 1 << 16 {
             balance(&mut m, 1, &mut n, gemm.batch.len(), workers);
         }
-        let (words, results) = (microkernel.words(k.size), m.size * n.size);
-        let (a_pitch, totals) = (words + LINE_WORDS, LongSums::words(results, k.count()));
-        Self {
-            m,
-            n,
-            k,
-            a_pitch,
-            buffers: Buffers([m.size * a_pitch, words * microkernel.nr, results, totals]),
-        }
+        let zero_points = ZeroPoints::new(command, microkernel, [gemm.a, gemm.b]);
+        let (rows, a_pitch) = (m.size + zero_points.extra_rows(), words + LINE_WORDS);
+        let totals = LongSums::words(rows * n.size, k.count()).max(zero_points.column_words(rows));
+        let buffers = Buffers([rows * a_pitch, words * microkernel.nr, rows * n.size, totals]);
+        Self { m, n, k, a_pitch, zero_points, buffers }
     }
 }
 
 impl Gemm {
-    /// The command's GEMM, unless it is tiny or has no microkernel.
+    /// The command's GEMM, unless it is tiny.
     fn new(command: &Command, level: Level) -> Option<Self> {
         let (shape, a) = (layout(command, 0).shape(), layout(command, 1));
         let axes = [shape.len().wrapping_sub(2), shape.len().wrapping_sub(1)];
         let (m, n, k) = (size(shape, axes[0]), size(shape, axes[1]), size(a.shape(), axes[1]));
-        let dtype = match a.dtype.lane() {
-            _ if volume([m, n, k]) <= 64 => return None,
-            Some(Lane::Float) => DType::F32,
-            _ if a.dtype == layout(command, 2).dtype => a.dtype,
-            _ => return None,
-        };
-        let microkernel = Microkernel::select(dtype, level)?;
+        let microkernel = Microkernel::select(a.dtype, level).filter(|_| volume([m, n, k]) > 64)?;
         Some(Self { m, n, k, a: 1, b: 2, axes, batch: Grid::new(shape, 0..axes[0]), microkernel })
     }
 
@@ -181,7 +175,8 @@ impl Gemm {
     fn can_pack(&self, command: &Command) -> bool {
         command.operands.get(self.b).is_some_and(|b| {
             let shared = b.layout.axes().rev().skip(2).all(|(size, stride)| size == 1 || stride == 0);
-            b.constant && shared && b.layout.dtype == self.microkernel.dtype && self.n >= self.microkernel.nr
+            let keeps_size = b.layout.dtype.size_bytes() == self.microkernel.format.dtype().size_bytes();
+            b.constant && shared && keeps_size && self.n >= self.microkernel.nr
         })
     }
 
@@ -192,7 +187,7 @@ impl Gemm {
 
     /// The words of all of B's panels.
     fn packed_words(&self) -> usize {
-        volume([self.microkernel.padded(self.n), self.microkernel.words(self.k)])
+        self.microkernel.panel_words(self.k, self.microkernel.padded(self.n))
     }
 
     unsafe fn pack_b(&self, job: &Job<'_>, panels: *mut u32) {
@@ -200,8 +195,8 @@ impl Gemm {
         let tiling = Tiling::exact(self.n, microkernel.nr);
         job.split(tiling.count(), self.packed_words(), &|numbers, _| {
             for cols in numbers.map(|number| tiling.tile(number)) {
-                let panel = panels.add(cols.start * microkernel.words(self.k));
-                (microkernel.pack_b)(&b.at(0, cols.start), job.level, self.k, cols.len, panel);
+                let panel = panels.add(microkernel.panel_words(self.k, cols.start));
+                microkernel.pack_b(&b.at(0, cols.start), self.k, cols.len, panel);
             }
         });
     }
@@ -213,34 +208,31 @@ impl Gemm {
         a: View2d,
         [rows, cols, k]: [Span; 3],
         buffer: *mut u32,
-        pitch: usize,
+        blocks: &Blocks,
     ) -> BlockA {
-        let (microkernel, a) = (self.microkernel, a.at(rows.start, k.start));
+        let (microkernel, a, zero_points) = (self.microkernel, a.at(rows.start, k.start), blocks.zero_points);
+        let (words, extra_rows) = (microkernel.words(k.len), zero_points.extra_rows());
         // Rows a multiple of 2 KiB apart would crowd into a few sets of the cache.
         let crowds = a.strides[0] % 512 == 0 && cols.len > 64;
         let (values, pitch) = if a.has_lane_rows(k.len) && !crowds {
             (a.address().cast(), a.strides[0])
         } else {
-            (microkernel.pack_a)(&a, microkernel.level, rows.len, k.len, buffer, pitch);
-            (buffer, pitch as isize)
+            microkernel.pack_a(&a, zero_points.of_a, [rows.len, k.len], buffer, blocks.a_pitch);
+            buffer.add(rows.len * blocks.a_pitch).write_bytes(zero_points.a_word as u8, extra_rows * words);
+            (buffer, blocks.a_pitch as isize)
         };
-        BlockA {
-            values,
-            rows: rows.len,
-            words: microkernel.words(k.len),
-            addressing: Addressing::Pitch(pitch),
-        }
+        BlockA { values, rows: rows.len + extra_rows, words, addressing: Addressing::Pitch(pitch) }
     }
 
     unsafe fn run(&self, job: &Job<'_>) {
         let (microkernel, workers, mut panels) = (self.microkernel, job.worker_count(), packed(job));
-        let blocks = Blocks::new(self, workers, panels.is_some() || self.repacks());
+        let blocks = Blocks::new(job.command, self, workers, panels.is_some() || self.repacks());
         if panels.is_none() && self.repacks() {
             let [after_the_last_worker, ..] = blocks.buffers.of(job, workers);
             self.pack_b(job, *panels.insert(after_the_last_worker));
         }
         // Integer sums have no rounding error to carry.
-        let rounded_blocks = if microkernel.dtype.is_float() { blocks.k.count() } else { 0 };
+        let rounded_blocks = if microkernel.format == Format::Floats { blocks.k.count() } else { 0 };
         let counts = [blocks.m.count(), blocks.n.count(), self.batch.len()];
         job.split(volume(counts), self.cost(), &|tasks, worker| {
             let [packed_a, panel, results, totals] = blocks.buffers.of(job, worker);
@@ -255,10 +247,12 @@ impl Gemm {
                     let pitch = microkernel.padded(cols.len);
                     let sums = LongSums { results, totals, len: rows.len * pitch, blocks: rounded_blocks };
                     for (block, k) in blocks.k.iter().enumerate() {
-                        let a = self.block_a(a, [rows, cols, k], packed_a, blocks.a_pitch);
+                        let a = self.block_a(a, [rows, cols, k], packed_a, &blocks);
                         microkernel.multiply_block(a, &b, k, cols, results);
+                        blocks.zero_points.multiply(a, panel, totals, block > 0);
                         sums.after(block);
                     }
+                    blocks.zero_points.subtract(results, rows.len, pitch, totals);
                     let tile = c.part(rows.start, cols.start, rows.len, cols.len);
                     evaluator.finish(&tile, View2d::of_lanes(results, pitch));
                 }

@@ -17,6 +17,7 @@ mod scratch;
 mod tiling;
 mod windows;
 mod winograd;
+mod zero_points;
 
 use super::HostKernel;
 

@@ -1,12 +1,14 @@
-//! Padded input tiles: the part of an image under a tile of outputs, with its padding, widened to f32.
+//! Padded input tiles: the part of an image under a tile of outputs, with its padding, in words of 32 bits.
 
+use super::microkernel::Microkernel;
 use super::tiling::Span;
 use super::windows::{OutputTile, WindowAxis, Windows, nchw};
+use super::zero_points::ZeroPoints;
 use crate::host::grid::stride;
 use crate::host::job::Job;
 use crate::host::view::View2d;
 
-/// Rows of pixels in memory, each pixel of `pitch` floats.
+/// Rows of pixels in memory, each pixel of `pitch` words.
 #[derive(Clone, Copy)]
 pub(super) struct PaddedTile<'a> {
     windows: &'a Windows,
@@ -16,6 +18,9 @@ pub(super) struct PaddedTile<'a> {
     pub width: usize,
     pub pitch: usize,
 }
+
+/// Writes some rows and columns of a view as rows of words, this far apart.
+type Convert<'a> = &'a dyn Fn(&View2d, [usize; 2], *mut u32, usize);
 
 /// Of `extent` pixels for the outputs from `first`, those inside the input, and the first one's coordinate there.
 fn inside(axis: &WindowAxis, first: usize, extent: usize) -> (Span, usize) {
@@ -56,18 +61,57 @@ impl<'a> PaddedTile<'a> {
     }
 
     /// Sets the pixels from `start` to `end`.
-    unsafe fn fill(&self, start: usize, end: usize, value: f32) {
-        let (first, len) = (self.pixel(start), (end - start) * self.pitch);
-        if value == 0.0 { first.write_bytes(0, len) } else { (0..len).for_each(|i| *first.add(i) = value) }
+    unsafe fn fill(&self, start: usize, end: usize, word: u32) {
+        let (first, len) = (self.pixel(start).cast::<u32>(), (end - start) * self.pitch);
+        if word == word.rotate_left(8) {
+            first.write_bytes(word as u8, len);
+        } else {
+            (0..len).for_each(|i| *first.add(i) = word);
+        }
     }
 
-    /// Fills the tile from some channels of the input, with `border` in all the rest.
-    pub unsafe fn load(&self, job: &Job<'_>, channels: Span, border: f32) {
+    /// Puts one more window below the tile, of this word alone, and returns its offset.
+    pub unsafe fn add_window(&self, word: u32) -> u32 {
+        let Windows { y, x, .. } = self.windows;
+        let start = self.height * self.width;
+        self.fill(start, start + (y.extent(1) - 1) * self.width + x.extent(1), word);
+        (start * self.pitch) as u32
+    }
+
+    /// Fills the tile with the lanes of some channels of the input, and with `border` in all the rest.
+    pub unsafe fn load(&self, job: &Job<'_>, channels: Span, border: u32) {
+        self.fill_with(job, channels, border, 1, &|from, [rows, cols], to, pitch| {
+            from.load(job.level, rows, cols, to, pitch);
+        });
+    }
+
+    /// Fills it with some channels as a microkernel takes them.
+    pub unsafe fn pack(
+        &self,
+        job: &Job<'_>,
+        channels: Span,
+        microkernel: &Microkernel,
+        zero_points: &ZeroPoints,
+    ) {
+        self.fill_with(
+            job,
+            channels,
+            zero_points.a_word,
+            microkernel.format.kr(),
+            &|from, sizes, to, pitch| {
+                microkernel.pack_a(from, zero_points.of_a, sizes, to, pitch);
+            },
+        );
+    }
+
+    /// `convert` puts `kr` columns of a view into each word.
+    unsafe fn fill_with(&self, job: &Job<'_>, channels: Span, border: u32, kr: usize, convert: Convert<'_>) {
         let Windows { y, x, .. } = self.windows;
         let (rows, input_row) = inside(y, self.outputs.rows.start, self.height);
         let (cols, input_col) = inside(x, self.outputs.cols.start, self.width);
         let (mut end, is_empty) = (self.height * self.width, rows.len == 0 || cols.len == 0);
-        if channels.len < self.pitch || self.pitch == 1 || is_empty {
+        let is_planar = self.pitch == 1 && kr == 1;
+        if channels.len.div_ceil(kr) < self.pitch || is_planar || is_empty {
             self.fill(0, end, border);
         }
         if is_empty {
@@ -79,17 +123,17 @@ impl<'a> PaddedTile<'a> {
         from.strides[0] = from.strides[0].wrapping_mul(x.subsampling as isize);
         let down = stride(job.layout(1), 2).wrapping_mul(y.subsampling as isize);
         let row_start = |row: usize| (rows.start + row) * self.width + cols.start;
-        if self.pitch == 1 {
+        if is_planar {
             let channel = View2d { strides: [down, from.strides[0]], ..from };
-            return channel.load(job.level, rows.len, cols.len, self.pixel(row_start(0)).cast(), self.width);
+            return convert(&channel, [rows.len, cols.len], self.pixel(row_start(0)).cast(), self.width);
         }
         // Short rows are transposed better as one long one, and then moved apart.
         let joined = from.strides[0] == 1 && down == cols.len as isize;
         if joined {
-            from.load(job.level, rows.len * cols.len, channels.len, self.values.cast(), self.pitch);
+            convert(&from, [rows.len * cols.len, channels.len], self.values.cast(), self.pitch);
         } else {
             for row in 0..rows.len {
-                from.load(job.level, cols.len, channels.len, self.pixel(row_start(row)).cast(), self.pitch);
+                convert(&from, [cols.len, channels.len], self.pixel(row_start(row)).cast(), self.pitch);
                 from.start = from.start.wrapping_add(down);
             }
         }

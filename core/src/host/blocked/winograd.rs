@@ -290,7 +290,7 @@ impl Winograd {
         let (pitch, point_pitch) = (self.pitch, self.point_pitch(self.pitch));
         self.for_strips(squares, |squares_before, outputs| {
             let tile = PaddedTile::new(&self.conv.windows, &outputs, buffer, pitch);
-            tile.load(job, Span::all(self.conv.channels), 0.0);
+            tile.load(job, Span::all(self.conv.channels), 0);
             for (square, col) in (0..outputs.cols.len).step_by(self.side).enumerate() {
                 let from = Square {
                     first: buffer.add(col * pitch),

@@ -82,7 +82,7 @@ fn sums_of_millions_of_terms_are_accurate() {
     ones.layout = ones.layout.broadcast_to(&[1, TERMS]).unwrap();
     let column = Array::packed(DType::F16, &[TERMS, 1], |_| 1.0);
     let mut case = Case::new(
-        OpKind::Matmul,
+        OpKind::Matmul(None),
         &host::MATMUL,
         Layout::contiguous(DType::F32, &[1, 1]).unwrap(),
         &[&ones, &column],

@@ -11,7 +11,7 @@ fn check_matmul(random: &mut Random, a: &Array, b: &Array, at: impl Fn(usize, us
     let (&[batch, m, k], &[_, _, n]) = (a.layout.shape(), b.layout.shape()) else { panic!("not of rank 3") };
     let dot = |i: usize| (0..k).map(|j| a.values[i / n * k + j] * b.values[at(i / n / m, j, i % n)]).sum();
     let results: Vec<f64> = (0..batch * m * n).map(dot).collect();
-    let case = Case::new(OpKind::Matmul, &MATMUL, random.layout(DType::F32, &[batch, m, n]), &[a, b]);
+    let case = Case::new(OpKind::Matmul(None), &MATMUL, random.layout(DType::F32, &[batch, m, n]), &[a, b]);
     case.check_fused(random, 2, &results, 3e-6 * (1.0 + k as f64).sqrt());
 }
 
@@ -37,16 +37,19 @@ fn matmul_is_right_for_every_method_and_edge() {
 }
 
 #[test]
-fn matmul_drives_a_microkernel_of_another_type_and_shape() {
+fn matmul_of_integers_is_exact() {
     let random = &mut Random(13);
-    for [batch, m, n, k] in [[1, 1, 70, 3], [2, 7, 11, 37], [1, 280, 9, 530], [1, 4, 6, 34_001]] {
+    let shapes = [[1, 1, 70, 3], [2, 7, 11, 37], [1, 280, 9, 530], [1, 4, 6, 34_001]];
+    for (dtype, [batch, m, n, k]) in
+        shapes.into_iter().flat_map(|shape| [(DType::U8, shape), (DType::I32, shape)])
+    {
         let mut bytes =
-            |shape: &[usize]| Array::new(random.layout(DType::U8, shape), |_| random.below(200) as f32);
+            |shape: &[usize]| Array::new(random.layout(dtype, shape), |_| random.below(200) as f32);
         let (a, b) = (bytes(&[batch, m, k]), bytes(&[batch, k, n]));
         let term = |i: usize, j| a.values[i / n * k + j] * b.values[(i / n / m * k + j) * n + i % n];
         let expected: Vec<f64> = (0..batch * m * n).map(|i| (0..k).map(|j| term(i, j)).sum()).collect();
         let mut case =
-            Case::new(OpKind::Matmul, &MATMUL, random.layout(DType::I32, &[batch, m, n]), &[&a, &b]);
+            Case::new(OpKind::Matmul(None), &MATMUL, random.layout(DType::I32, &[batch, m, n]), &[&a, &b]);
         case.push(DType::I32, Step::Result);
         // The direct kernel has no scratch memory.
         let plan = Host { workers: None, level: Level::Emulated }.plan(&case.command, false).unwrap();
@@ -68,7 +71,7 @@ fn matmul_reads_blocks() {
 }
 
 /// A window, and the size of its results on an image.
-fn window_on(
+pub(super) fn window_on(
     image: [usize; 2],
     size: [u32; 2],
     stride: [u32; 2],
@@ -81,13 +84,13 @@ fn window_on(
     (Window { size, stride, dilation, padding }, outputs)
 }
 
-fn random_window(random: &mut Random, image: [usize; 2]) -> (Window, [usize; 2]) {
+pub(super) fn random_window(random: &mut Random, image: [usize; 2]) -> (Window, [usize; 2]) {
     let mut pair = |choices: &[u32]| [random.pick(choices), random.pick(choices)];
     window_on(image, pair(&[1, 2, 3, 3, 5]), pair(&[1, 1, 2, 3]), pair(&[1, 1, 1, 2]), pair(&[0, 1, 1, 4]))
 }
 
 /// The taps of the window at `[y, x]` that lie inside the image, as their number and their pixel's.
-fn taps(window: &Window, image: [usize; 2], at: [usize; 2]) -> Vec<(usize, usize)> {
+pub(super) fn taps(window: &Window, image: [usize; 2], at: [usize; 2]) -> Vec<(usize, usize)> {
     let inside = |k: usize, tap: u32| {
         let padded = at[k] * window.stride[k] as usize + (tap * window.dilation[k]) as usize;
         padded.checked_sub(window.padding[k] as usize).filter(|&coordinate| coordinate < image[k])
@@ -99,7 +102,11 @@ fn taps(window: &Window, image: [usize; 2], at: [usize; 2]) -> Vec<(usize, usize
 }
 
 /// The results of a convolution, in row-major order.
-fn convolved(x: &Array, weights: &Array, (window, [height, width]): (Window, [usize; 2])) -> Vec<f64> {
+pub(super) fn convolved(
+    x: &Array,
+    weights: &Array,
+    (window, [height, width]): (Window, [usize; 2]),
+) -> Vec<f64> {
     let (&[images, all, rows, cols], &[filters, channels, ..]) = (x.layout.shape(), weights.layout.shape())
     else {
         panic!("not of rank 4")
@@ -137,7 +144,7 @@ fn check_conv(
     let results = convolved(&x, &weights, (window, [height, width]));
     let destination = random.layout(DType::F32, &[images, groups * filters, height, width]);
     let case = Case::new(
-        OpKind::Conv2d(window, groups as u32, Algorithms::Any),
+        OpKind::Conv2d(window, groups as u32, Algorithms::Any, None),
         &CONV2D,
         destination,
         &[&x, &weights],
@@ -264,7 +271,7 @@ fn depthwise_layers_are_right_with_any_scale_bias_and_bounds() {
         let destination =
             if round % 5 == 0 { random.layout(DType::F32, &shape) } else { image_layout(shape, last) };
         let mut case = Case::new(
-            OpKind::Conv2d(window, channels as u32, Algorithms::Any),
+            OpKind::Conv2d(window, channels as u32, Algorithms::Any, None),
             &CONV2D,
             destination,
             &[&x, &weights],

@@ -12,16 +12,28 @@ mod winograd;
 
 use super::launch::ELEMENT_WORK;
 use super::variant::{self, Occasion, Variant, Variants};
-use super::{Grid, Lowering, Request, image, matvec};
+use super::{Grid, Kernel, Lowering, Request, image, matvec};
 use choice::{RANKS, choose, tilings};
-use libtensor_core::Result;
 use libtensor_core::backend::Packing;
 use libtensor_core::command::{Command, OpKind, Window};
+use libtensor_core::{DType, Result};
 use problem::Gemm;
 use run::run;
 use winograd::{SPANS, Winograd};
 
 pub(super) const ACCUMULATE: &str = include_str!("../../../kernels/gemm/accumulate.cl");
+
+/// Tells `accumulate.cl` whether sums are of integers, and then the zero points of these views.
+pub(super) fn bind_accumulator<const N: usize>(
+    kernel: &mut Kernel<'_>,
+    dtype: DType,
+    zeros: [(&'static str, i32); N],
+) {
+    kernel.define("INTEGERS", usize::from(dtype != DType::F32));
+    if dtype != DType::F32 {
+        zeros.into_iter().for_each(|(name, zero_point)| kernel.arg(name, zero_point as usize));
+    }
+}
 
 /// A launch in which each work-item moves some elements.
 fn linear(lowering: &Lowering<'_, '_>, items: usize, elements: usize) -> Grid {
@@ -37,8 +49,8 @@ enum Family<'a> {
 
 fn family(command: &Command) -> Family<'_> {
     match &command.kind {
-        OpKind::Matmul if matvec::suits(command) => Family::Matvec,
-        OpKind::Conv2d(window, groups, _) if image::is_depthwise(command, window, *groups) => {
+        OpKind::Matmul(_) if matvec::suits(command) => Family::Matvec,
+        OpKind::Conv2d(window, groups, ..) if image::is_depthwise(command, window, *groups) => {
             Family::Depthwise(window)
         }
         _ => Family::Gemm,
@@ -111,7 +123,7 @@ pub(super) fn lower(lowering: &mut Lowering<'_, '_>) -> Result<()> {
     let command = lowering.command;
     match (lowering.variant, family(command)) {
         (Variant::BandwidthBound, _) => match &command.kind {
-            OpKind::Conv2d(_, 1, _) => Ok(()),
+            OpKind::Conv2d(_, 1, ..) => Ok(()),
             OpKind::Conv2d(window, ..) => image::depthwise(lowering, window),
             _ => matvec::alternatives(lowering),
         },

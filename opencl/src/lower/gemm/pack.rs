@@ -2,7 +2,7 @@
 
 use super::choice::vector_width;
 use super::problem::{Gemm, Image, Sizes, Strided, bind_sizes, count};
-use super::{ACCUMULATE, linear};
+use super::{ACCUMULATE, bind_accumulator, linear};
 use crate::lower::{Kernel, Lowering, Memory};
 use core::ops::Range;
 use libtensor_core::backend::Packing;
@@ -73,7 +73,7 @@ impl Panels {
         let mut kernel = Kernel::new(lowering, &PACK);
         // What runs once is not worth a program for each shape.
         kernel.request.recorded &= self.array.memory != Memory::Packed;
-        kernel.define("INTEGERS", usize::from(gemm.accumulator() != DType::F32));
+        bind_accumulator(&mut kernel, gemm.accumulator(), [("b_zero", gemm.b.zero_point)]);
         kernel.width(width);
         bind_sizes(&mut kernel, sizes);
         kernel.param("PANEL", self.width);
@@ -138,7 +138,7 @@ pub(super) fn pad_input(lowering: &mut Lowering<'_, '_>, gemm: &Gemm) -> Result<
     }
     let padded = Strided::claim(lowering, Memory::Scratch, gemm.accumulator(), sizes);
     let mut kernel = Kernel::new(lowering, &PAD_INPUT);
-    kernel.define("INTEGERS", usize::from(gemm.accumulator() != DType::F32));
+    bind_accumulator(&mut kernel, gemm.accumulator(), [("a_zero", a.zero_point)]);
     kernel.width(width);
     bind_sizes(&mut kernel, sizes);
     image.bind(&mut kernel);

@@ -16,6 +16,8 @@ pub(super) struct Strided {
     /// In the units of [`View::offset`].
     pub offset: usize,
     pub strides: [isize; MAX_RANK],
+    /// What each element is taken less.
+    pub zero_point: i32,
 }
 
 impl Strided {
@@ -23,7 +25,8 @@ impl Strided {
         let layout = &command.operands[usize::from(operand)].layout;
         let offset = layout.offset_bytes >> layout.dtype.align_bytes().trailing_zeros();
         let strides = core::array::from_fn(|slot| axes.stride(layout, slot));
-        Self { memory: Memory::Operand(operand), dtype: layout.dtype, offset, strides }
+        let zero_point = command.zero_points()[usize::from(operand == 2)];
+        Self { memory: Memory::Operand(operand), dtype: layout.dtype, offset, strides, zero_point }
     }
 
     /// Claims scratch or packed memory for an array with slot 0 innermost. A slot of size 1 gets a
@@ -47,7 +50,7 @@ impl Strided {
         }
         let words = words.saturating_mul(arrays);
         let offset = if memory == Memory::Packed { lowering.packed(words) } else { lowering.scratch(words) };
-        Self { memory, dtype, offset, strides }
+        Self { memory, dtype, offset, strides, zero_point: 0 }
     }
 
     /// The same elements under other strides.
@@ -150,7 +153,7 @@ pub(super) struct Gemm {
 impl Gemm {
     pub fn of(command: &Command) -> Result<Self> {
         match command.kind {
-            OpKind::Conv2d(window, groups, algorithms) => {
+            OpKind::Conv2d(window, groups, algorithms, _) => {
                 Self::conv2d(command, window, groups as usize, algorithms)
             }
             _ => Ok(Self::matmul(command)),

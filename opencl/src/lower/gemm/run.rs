@@ -3,9 +3,9 @@
 use super::choice::{Block, Method, Tile, Tiling, vector_width};
 use super::pack::{Panels, pad_input};
 use super::problem::{Gemm, Output, Strided, Vec4Layout, bind_sizes, count};
-use super::{ACCUMULATE, linear};
+use super::{ACCUMULATE, bind_accumulator, linear};
 use crate::lower::{Grid, Kernel, Lowering, Memory};
-use libtensor_core::{DType, Result};
+use libtensor_core::Result;
 
 const OUTPUT: &str = include_str!("../../../kernels/gemm/output.cl");
 static TILED: [&str; 3] = [ACCUMULATE, OUTPUT, include_str!("../../../kernels/gemm/tiled.cl")];
@@ -61,7 +61,11 @@ impl Run<'_> {
     ) -> Kernel<'a> {
         let (gemm, width) = (self.gemm, vector_width(lowering));
         let mut kernel = Kernel::new(lowering, text);
-        kernel.define("INTEGERS", usize::from(gemm.accumulator() != DType::F32));
+        bind_accumulator(
+            &mut kernel,
+            gemm.accumulator(),
+            [("a_zero", a.zero_point), ("b_zero", b.zero_point)],
+        );
         kernel.define("ROW_END", gemm.row_end());
         kernel.define("FINISHES", usize::from(matches!(gemm.output, Output::Finished(_))));
         kernel.offer("MAY_SPLIT", self.splits > 1);

@@ -38,7 +38,7 @@ fn command(kind: OpKind, layouts: [Layout; 4]) -> Command {
 }
 
 fn matmul([batch, m, n, k]: [usize; 4], mut view: impl FnMut(&[usize]) -> Layout) -> Command {
-    command(OpKind::Matmul, [[m, n], [m, k], [k, n], [m, n]].map(|[r, c]| view(&[batch, r, c])))
+    command(OpKind::Matmul(None), [[m, n], [m, k], [k, n], [m, n]].map(|[r, c]| view(&[batch, r, c])))
 }
 
 fn conv(
@@ -54,7 +54,7 @@ fn conv(
     });
     let (dst, [taps_y, taps_x]) = ([x[0], filters, height, width], window.size.map(|size| size as usize));
     let shapes = [dst, x, [filters, x[1] / groups, taps_y, taps_x], dst];
-    command(OpKind::Conv2d(window, groups as u32, Algorithms::Any), shapes.map(|shape| view(&shape)))
+    command(OpKind::Conv2d(window, groups as u32, Algorithms::Any, None), shapes.map(|shape| view(&shape)))
 }
 
 /// Sizes from 5 on, which the matrix-vector kernel leaves to us; half are multiples of four.
@@ -77,7 +77,7 @@ fn random_conv(random: &mut Rng) -> Command {
 fn expected(command: &Command, data: &[Vec<f32>], at: &[usize]) -> f64 {
     let get = |k: usize, index: &[usize]| f64::from(data[k][position(&command.operands[k].layout, index)]);
     let [dst, a, b] = [0, 1, 2].map(|k| command.operands[k].layout.shape());
-    let OpKind::Conv2d(window, groups, _) = command.kind else {
+    let OpKind::Conv2d(window, groups, ..) = command.kind else {
         return get(3, at)
             + (0..a[2]).map(|k| get(1, &[at[0], at[1], k]) * get(2, &[at[0], k, at[2]])).sum::<f64>();
     };
@@ -252,7 +252,7 @@ fn a_packed_format_is_taken_only_if_it_is_allowed_and_fast_enough() {
     };
     assert_eq!(variant(&command, 8, 0), Variant::Default);
     assert!(matches!(variant(&command, 8, 4), Variant::Sharing(_)));
-    command.kind = OpKind::Conv2d(PADDED_3X3, 1, Algorithms::Plain);
+    command.kind = OpKind::Conv2d(PADDED_3X3, 1, Algorithms::Plain, None);
     assert_eq!(variant(&command, 8, 4), Variant::Default);
 
     let small = conv([1, 8, 5, 5], 10, 1, PADDED_3X3, channels_last);

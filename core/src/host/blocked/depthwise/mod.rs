@@ -1,19 +1,20 @@
 //! Depthwise convolution and pooling, where each channel's windows stand alone: picks a method.
 
 mod clamp;
+mod integers;
 mod nhwc;
 mod padded;
 mod padded_kernels;
 
 use super::tiling::{Span, volume};
 use super::windows::{Windows, nchw};
-use crate::Lane;
 use crate::backend::Plan;
 use crate::command::{Command, OpKind, Pooling};
 use crate::host::direct;
 use crate::host::grid::NO_AXIS;
 use crate::host::job::{Job, Target, layout};
 use crate::simd::{CACHE_LINE_BYTES, prefetch};
+pub(super) use integers::is_exact_in_floats;
 use nhwc::Nhwc;
 use padded::Padded;
 
@@ -49,11 +50,12 @@ impl Depthwise {
     fn of_pool(command: &Command, target: Target) -> Option<Self> {
         let OpKind::Pool(window, pooling) = command.kind else { return None };
         let combine = match pooling {
-            _ if layout(command, 1).dtype.lane() != Some(Lane::Float) => return None,
             Pooling::Max => Combine::Max,
             Pooling::Average { count_padding } => Combine::Average { count_padding },
         };
-        Some(Self::new(command, Windows::new(command, window)?, combine, target))
+        let windows = Windows::new(command, window)?;
+        is_exact_in_floats(layout(command, 1).dtype, combine, &windows)
+            .then(|| Self::new(command, windows, combine, target))
     }
 
     pub fn plan(&self, workers: usize) -> Plan {
@@ -98,6 +100,9 @@ unsafe fn load_weights(job: &Job<'_>, windows: &Windows, channels: Span, pitch: 
     for row in 0..windows.y.taps {
         let from = job.view_at(2, &nchw(channels.start, 0, row, 0), [3, axis]);
         from.load(job.level, windows.x.taps, cols, out.add(row * windows.x.taps * pitch).cast(), pitch);
+    }
+    if !job.layout(2).dtype.is_float() {
+        integers::to_floats(job.level, out, windows.taps() * pitch, job.command.zero_points()[1]);
     }
 }
 

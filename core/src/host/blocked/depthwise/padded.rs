@@ -3,12 +3,13 @@
 //! Vectors run along the rows of one channel where those are long and windows one apart, and else
 //! across channels.
 //!
-//! Takes: any float type and any strides.
+//! Takes: any strides, and floats or integers that are exact in them.
 //! Scratch, for each worker: a padded tile of about [`TILE_FLOATS`], its results, and its weights.
 
 use super::clamp::{self, Clamp};
 use super::padded_kernels::{Runs, SIDE_BY_SIDE, nine_taps_along_rows};
-use super::{Combine, cost, load_weights};
+use super::{Combine, cost, integers, load_weights};
+use crate::Lane;
 use crate::command::Command;
 use crate::host::blocked::padded_tile::PaddedTile;
 use crate::host::blocked::scratch::{Buffers, LINE_WORDS};
@@ -131,7 +132,14 @@ impl Padded {
     /// Fills a task's padded tile, with `pitch` floats to a pixel, and its table of taps.
     unsafe fn load<'a>(&'a self, job: &Job<'_>, task: &'a Task, pitch: usize) -> PaddedTile<'a> {
         let tile = PaddedTile::new(&self.windows, &task.outputs, task.tile, pitch);
-        tile.load(job, task.channels, self.combine.neutral());
+        if job.layout(1).dtype.is_float() {
+            tile.load(job, task.channels, self.combine.neutral().to_bits());
+        } else {
+            let [zero_point, _] = job.command.zero_points();
+            let is_lowest = self.combine == Combine::Max && job.layout(1).dtype.lane() == Some(Lane::Signed);
+            tile.load(job, task.channels, if is_lowest { i32::MIN } else { zero_point } as u32);
+            integers::to_floats(job.level, task.tile, tile.height * tile.width * pitch, zero_point);
+        }
         tile.tap_offsets(task.tap_offsets);
         tile
     }
@@ -171,6 +179,7 @@ impl Padded {
             }
         }
         self.divide_averages(task, cols.len * pitch, pitch);
+        self.restore_type(job, task, rows.len * cols.len * pitch);
         task.outputs.finish(job, evaluator, task.channels, task.results, pitch);
     }
 
@@ -201,7 +210,14 @@ impl Padded {
             runs.compute(job.level, self.combine);
             self.divide_averages(task, pitch, 1);
         }
+        self.restore_type(job, task, rows.len * pitch);
         evaluator.finish(&outputs, results);
+    }
+
+    unsafe fn restore_type(&self, job: &Job<'_>, task: &Task, len: usize) {
+        if !job.layout(1).dtype.is_float() {
+            integers::from_floats(job.level, task.results, len, self.combine);
+        }
     }
 
     /// Divides an average's sums by their number of taps: all, or only those inside the input.

@@ -3,63 +3,161 @@
 //! A microkernel multiplies up to `mr` rows of A by one *panel*, which is `nr` columns of B, and
 //! keeps the sums in registers. It knows nothing of tiling, threads or epilogues.
 //!
-//! Packed operands are words of 32 bits, each with `kr` neighbours along K, padded with zeros. A row
-//! of A is a run of words. A panel is `nr` words for each word of such a row. A result is one lane.
+//! A packed row of A is a run of 32-bit words, each with `kr` neighbours along K. For each word of such a row, a
+//! panel has those `kr` elements of each of its columns, padded with zeros. A result is one lane.
 
-mod f32_fma;
-#[cfg(test)]
-mod u8_dot;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod arm;
+mod broadcast;
+mod bytes;
+mod plain;
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+mod x86;
 
 use crate::DType;
 use crate::host::view::View2d;
 use crate::simd::Level;
 
-/// The first entry that fits is taken. Every level has one for f32, whose `nr` is whole vectors.
+/// Every level has an entry for each of f32, i32 and i8, or extends one that has. For f32, `nr` is whole vectors.
 static TABLE: &[Microkernel] = &[
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-    f32_fma::entry::<crate::simd::avx2::F32x8, 6, 16, 2>(Level::Avx2),
+    broadcast::entry::<x86::Avx512Quads, 8, 32, 2>(Level::Avx512Vnni),
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    broadcast::entry::<x86::Avx512Floats, 8, 32, 2>(Level::Avx512),
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    broadcast::entry::<x86::AvxQuads, 6, 16, 2>(Level::AvxVnni),
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    broadcast::entry::<x86::Avx2Pairs, 6, 16, 2>(Level::Avx2),
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    broadcast::entry::<crate::simd::avx2::F32x8, 6, 16, 2>(Level::Avx2),
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    plain::entry::<crate::simd::avx2::F32x8>(Format::Integers, Level::Avx2),
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-    f32_fma::entry::<crate::simd::neon::F32x4, 6, 16, 4>(Level::Neon),
-    f32_fma::entry::<f32, 6, 16, 4>(Level::Portable),
-    // Shapes that no driver should be surprised by.
+    broadcast::entry::<arm::NeonQuads, 5, 16, 4>(Level::NeonDot),
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    broadcast::entry::<arm::NeonPairs, 5, 16, 4>(Level::Neon),
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    broadcast::entry::<crate::simd::neon::F32x4, 5, 16, 4>(Level::Neon),
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    plain::entry::<crate::simd::neon::F32x4>(Format::Integers, Level::Neon),
+    broadcast::entry::<f32, 6, 16, 4>(Level::Portable),
+    plain::entry::<f32>(Format::Pairs, Level::Portable),
+    plain::entry::<f32>(Format::Integers, Level::Portable),
+    // A shape that no driver should be surprised by, and a format that this processor may lack.
     #[cfg(test)]
-    f32_fma::entry::<crate::simd::emulated::F32x16, 7, 48, 3>(Level::Emulated),
+    broadcast::entry::<crate::simd::emulated::F32x16, 7, 48, 3>(Level::Emulated),
     #[cfg(test)]
-    u8_dot::ENTRY,
+    plain::entry::<f32>(Format::SignedQuads, Level::Emulated),
+    #[cfg(test)]
+    plain::entry::<f32>(Format::Integers, Level::Emulated),
 ];
 
+/// What the words of A hold. Beside bytes, a panel has i8, to which u8 are shifted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(dead_code, reason = "each target has only some")]
+pub(super) enum Format {
+    /// An f32, to which all floats and block types are widened.
+    Floats,
+    /// An integer's lane.
+    Integers,
+    /// Two bytes less their zero point, as i16.
+    Pairs,
+    /// Four bytes, shifted to u8.
+    UnsignedQuads,
+    /// Four bytes, shifted to i8.
+    SignedQuads,
+}
+
+impl Format {
+    /// The elements of K in a word.
+    pub const fn kr(self) -> usize {
+        match self {
+            Self::Floats | Self::Integers => 1,
+            Self::Pairs => 2,
+            Self::UnsignedQuads | Self::SignedQuads => 4,
+        }
+    }
+
+    /// The type of a panel's elements.
+    pub const fn dtype(self) -> DType {
+        match self {
+            Self::Floats => DType::F32,
+            Self::Integers => DType::I32,
+            _ => DType::I8,
+        }
+    }
+
+    /// The bytes of a panel for each column and each word of A.
+    const fn column_bytes(self) -> usize {
+        if matches!(self, Self::Pairs) { 2 } else { 4 }
+    }
+}
+
 pub(super) struct Microkernel {
-    /// The type that it multiplies. All floats and block types are widened to f32.
-    pub dtype: DType,
+    pub format: Format,
     pub level: Level,
     /// The most rows of one call.
     pub mr: usize,
-    /// The columns of a panel; at most [`MAX_NR`].
+    /// The columns of a panel; a multiple of 16, and at most [`MAX_NR`].
     pub nr: usize,
-    /// The elements of K in a word; a power of two up to 32.
-    pub kr: usize,
-    /// Packs `rows` by `k` elements into rows that are `pitch` words apart.
-    pub pack_a: unsafe fn(&View2d, Level, rows: usize, k: usize, out: *mut u32, pitch: usize),
-    /// Packs `k` by `cols` elements into a panel, with zeros in its other columns.
-    pub pack_b: unsafe fn(&View2d, Level, k: usize, cols: usize, panel: *mut u32),
+    /// Packs `k` by `cols` lanes into a panel, with zeros in its other columns.
+    pack_lanes: unsafe fn(&View2d, Level, k: usize, cols: usize, panel: *mut u32),
     pub kernel: unsafe fn(&Call),
 }
 
 pub(super) const MAX_NR: usize = 256;
 
 impl Microkernel {
+    /// The best for inputs of this type.
     pub fn select(dtype: DType, level: Level) -> Option<&'static Self> {
-        TABLE.iter().find(|entry| entry.dtype == dtype && entry.level == level)
+        let dtype = match dtype {
+            DType::I8 | DType::U8 => DType::I8,
+            _ if dtype.is_float() => DType::F32,
+            _ => DType::I32,
+        };
+        level.lineage().find_map(|level| {
+            TABLE.iter().find(|entry| (entry.format.dtype(), entry.level) == (dtype, level))
+        })
     }
 
     /// The words of `k` elements along K.
     pub fn words(&self, k: usize) -> usize {
-        k.saturating_add(self.kr - 1) >> self.kr.trailing_zeros()
+        k.saturating_add(self.format.kr() - 1) >> self.format.kr().trailing_zeros()
+    }
+
+    /// The words of the panels for `k` elements along K and for `cols`, which is a multiple of `nr`.
+    pub fn panel_words(&self, k: usize, cols: usize) -> usize {
+        self.words(k).saturating_mul(cols / 2 * (self.format.column_bytes() / 2))
     }
 
     /// `cols`, rounded up to whole panels.
     pub fn padded(&self, cols: usize) -> usize {
         cols.next_multiple_of(self.nr)
+    }
+
+    /// Packs `rows` by `k` elements into rows that are `pitch` words apart. Bytes are padded with their zero point.
+    #[inline]
+    pub unsafe fn pack_a(
+        &self,
+        from: &View2d,
+        zero_point: i32,
+        [rows, k]: [usize; 2],
+        out: *mut u32,
+        pitch: usize,
+    ) {
+        match self.format.kr() {
+            1 => from.load(self.level, rows, k, out, pitch),
+            _ => bytes::pack_a(self, from, zero_point, [rows, k], out, pitch),
+        }
+    }
+
+    /// Packs `k` by `cols` elements into a panel, with zeros in its other columns.
+    #[inline]
+    pub unsafe fn pack_b(&self, from: &View2d, k: usize, cols: usize, panel: *mut u32) {
+        match self.format.kr() {
+            1 => (self.pack_lanes)(from, self.level, k, cols, panel),
+            _ => self.pack_b_spaced(from, [k, cols], panel, 1),
+        }
     }
 }
 
@@ -78,7 +176,7 @@ pub(super) struct BlockA {
 pub(super) enum Addressing {
     /// At `row * pitch + k`.
     Pitch(isize),
-    /// At `rows[row] + offsets[k]`, which spares a convolution its im2col. Only f32 needs it.
+    /// At `rows[row] + offsets[k]`, which spares a convolution its im2col.
     Indirect { rows: *const u32, offsets: *const u32 },
 }
 
@@ -104,4 +202,15 @@ pub(super) struct Call {
     /// An address to prefetch, valid or not, and how far it moves after each prefetch.
     pub prefetch: *const u8,
     pub prefetch_step_bytes: usize,
+}
+
+impl BlockA {
+    /// Where a row starts.
+    #[inline(always)]
+    unsafe fn row(&self, row: usize) -> *const u32 {
+        match self.addressing {
+            Addressing::Pitch(pitch) => self.values.offset(row as isize * pitch),
+            Addressing::Indirect { rows, .. } => self.values.add(*rows.add(row) as usize),
+        }
+    }
 }

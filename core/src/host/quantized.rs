@@ -1,0 +1,120 @@
+//! Ops on 8-bit levels, computed straight from their operands.
+//!
+//! Matmul and convolution here serve firmware, and the shapes that the blocked kernels decline.
+
+use super::direct::{tap_count, taps};
+use super::grid::{PerAxis, div_rem, size, stride};
+use super::job::{Job, each_index};
+use super::view::View2d;
+use crate::DType;
+use crate::capacities::RESULT_TILE_LANES;
+use crate::command::{OpKind, Pairing, Term};
+use crate::simd::integers::Integers;
+use crate::simd::{Vector, with_vector};
+use core::mem::MaybeUninit;
+
+/// A run of levels, `step` apart.
+#[derive(Clone, Copy)]
+struct Run {
+    first: *const u8,
+    step: isize,
+    /// What makes a byte unsigned, and the zero point in those terms.
+    flip: u8,
+    zero: i32,
+}
+
+impl Run {
+    fn new(view: &View2d, step: isize, zero_point: i32) -> Self {
+        let flip = if view.dtype == DType::I8 { 0x80 } else { 0 };
+        Self { first: view.address(), step, flip, zero: zero_point + i32::from(flip) }
+    }
+
+    #[inline(always)]
+    unsafe fn centred(&self, at: usize) -> i32 {
+        i32::from(*self.first.offset(at as isize * self.step) ^ self.flip) - self.zero
+    }
+
+    unsafe fn dot(&self, other: &Self, len: usize) -> u32 {
+        (0..len).fold(0u32, |sum, at| sum.wrapping_add_signed(self.centred(at) * other.centred(at)))
+    }
+}
+
+pub(super) unsafe fn matmul(job: &Job<'_>) {
+    let (rank, [a_zero, b_zero]) = (job.layout(0).rank(), job.command.zero_points());
+    let (m, n) = (rank.wrapping_sub(2), rank.wrapping_sub(1));
+    let k = size(job.layout(1).shape(), n);
+    job.produce(job.destination_grid(), k.max(1), &|tile, out| {
+        each_index(tile, out, |index| {
+            let mut matrix = *index;
+            (matrix[m], matrix[n]) = (0, 0);
+            let a = job.view_at(1, &matrix, [m, n]).at(index[m], 0);
+            let b = job.view_at(2, &matrix, [m, n]).at(0, index[n]);
+            Run::new(&a, a.strides[1], a_zero).dot(&Run::new(&b, b.strides[0], b_zero), k)
+        });
+    });
+}
+
+pub(super) unsafe fn conv2d(job: &Job<'_>) {
+    let OpKind::Conv2d(ref window, groups, ..) = job.command.kind else { return };
+    let (channels, [x_zero, weight_zero]) = (size(job.layout(2).shape(), 1), job.command.zero_points());
+    let (outputs, _) = div_rem(size(job.layout(2).shape(), 0), groups as usize);
+    let steps = [stride(job.layout(1), 1), stride(job.layout(2), 1)];
+    job.produce(job.destination_grid(), channels.saturating_mul(tap_count(window)).max(1), &|tile, out| {
+        each_index(tile, out, |index| {
+            let (x, [top, left], [rows, cols]) =
+                taps(job, window, index, div_rem(index[1], outputs).0 * channels);
+            let weights = job.view_at(2, &PerAxis([index[1], 0, top, left, 0, 0, 0]), [2, 3]);
+            let mut sum = 0u32;
+            for row in 0..rows {
+                for col in 0..cols {
+                    let filter = Run::new(&weights.at(row, col), steps[1], weight_zero);
+                    sum =
+                        sum.wrapping_add(Run::new(&x.at(row, col), steps[0], x_zero).dot(&filter, channels));
+                }
+            }
+            sum
+        });
+    });
+}
+
+pub(super) unsafe fn pair(job: &Job<'_>) {
+    let OpKind::QuantizedPair(pairing, ref terms) = job.command.kind else { return };
+    job.produce(job.destination_grid(), 2, &|tile, out| {
+        let mut second = MaybeUninit::<[u32; RESULT_TILE_LANES]>::uninit();
+        let second = second.as_mut_ptr().cast::<u32>();
+        job.view(1, tile).load(job.level, tile.rows, tile.cols, out, tile.cols);
+        job.view(2, tile).load(job.level, tile.rows, tile.cols, second, tile.cols);
+        let len = tile.len();
+        with_vector!(job.level, {
+            let done = len - len % V::LANES;
+            combine::<V>(pairing, terms, out, second, done);
+            combine::<f32>(pairing, terms, out.add(done), second.add(done), len - done);
+        });
+    });
+}
+
+/// Replaces the levels in `a` with their results, in whole vectors.
+#[inline(always)]
+unsafe fn combine<V: Integers>(pairing: Pairing, terms: &[Term; 2], a: *mut u32, b: *const u32, len: usize) {
+    for at in 0..len / V::LANES {
+        let (a, b) = (a.add(at * V::LANES).cast::<f32>(), b.add(at * V::LANES).cast::<f32>());
+        let (first, second) = (centred::<V>(a, &terms[0]), centred::<V>(b, &terms[1]));
+        let result = match pairing {
+            Pairing::Mul => first.mul_i32(second),
+            Pairing::Add => scaled(first, &terms[0]).add_i32(scaled(second, &terms[1])),
+            Pairing::Sub => scaled(first, &terms[0]).sub_i32(scaled(second, &terms[1])),
+        };
+        result.store(a);
+    }
+}
+
+#[inline(always)]
+unsafe fn centred<V: Integers>(levels: *const f32, term: &Term) -> V {
+    V::load(levels).sub_i32(V::splat_i32(term.zero_point.into()))
+}
+
+#[inline(always)]
+fn scaled<V: Integers>(steps: V, term: &Term) -> V {
+    let (multiplier, right) = (V::splat_i32(term.multiplier), V::splat_i32(-i32::from(term.shift)));
+    steps.shift_left(V::splat_i32(Term::SPARE_BITS)).high_product(multiplier).shift_right_rounding(right)
+}

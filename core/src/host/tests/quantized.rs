@@ -1,0 +1,188 @@
+//! The ops on 8-bit levels, in each format of microkernel and with each form of their epilogue.
+
+use super::matmul_and_windows::{convolved, random_window, taps, window_on};
+use super::*;
+use crate::command::{Algorithms, Pairing, Pooling, Term, ZeroPoints};
+use crate::elementwise::{CLAMP, REQUANTIZE, ROUNDED_PRODUCT};
+use crate::host::{AVERAGE_POOL, MAX_POOL, QUANTIZED_CONV2D, QUANTIZED_MATMUL, QUANTIZED_PAIR};
+
+const LEVELS: [DType; 2] = [DType::I8, DType::U8];
+
+fn least(dtype: DType) -> i32 {
+    if dtype == DType::I8 { -128 } else { 0 }
+}
+
+/// Random levels whose `values` are less a zero point, and that.
+fn levels(random: &mut Random, dtype: DType, shape: &[usize]) -> (Array, i32) {
+    let zero_point = least(dtype) + random.pick(&[0, 0, 128, 128, 255, 37]);
+    let mut array =
+        Array::new(random.layout(dtype, shape), |_| (least(dtype) + random.below(256) as i32) as f32);
+    array.values.iter_mut().for_each(|value| *value -= f64::from(zero_point));
+    (array, zero_point)
+}
+
+/// `requantize`, in f64. The tests' products are small enough to be exact there.
+fn rescaled(x: f64, multiplier: f64, shift: f64) -> f64 {
+    ((x * shift.max(0.0).exp2() * multiplier / 31f64.exp2() + 0.5).floor() * shift.min(0.0).exp2()).round()
+}
+
+/// Checks the levels of sums with a bias, a factor for each index of `axis`, and a clamp.
+fn check_levels(mut case: Case, random: &mut Random, axis: usize, sums: &[f64]) {
+    let destination = case.command.operands[0].layout;
+    let (shape, dtype, in_fixed_point) = (destination.shape(), destination.dtype, random.below(2) == 0);
+    let sizes: Vec<_> = (0..shape.len()).map(|k| if k == axis { shape[k] } else { 1 }).collect();
+    let reach = sums.iter().fold(1f64, |most, sum| most.max(sum.abs())).log2().ceil() as f32;
+    let mut parameter = |dtype, value: &dyn Fn(f32) -> f32| {
+        let mut array = Array::packed(dtype, &sizes, |_| value(random.below(256) as f32));
+        array.layout = array.layout.broadcast_to(shape).unwrap();
+        array
+    };
+    let bias = parameter(DType::I32, &|n| n - 128.0);
+    let multipliers = parameter(DType::I32, &|n| (256.0 + n) * 22f32.exp2());
+    let shifts = parameter(DType::I32, &|n| 7.0 + n % 3.0 - reach);
+    let scales = parameter(DType::F32, &|n| (64.0 + n) / reach.exp2());
+    let terms = [case.push(DType::I32, Step::Result), case.load(&bias)];
+    let biased = case.command.epilogue.apply(DType::I32, &ADD, &terms).unwrap();
+    let steps = if in_fixed_point {
+        let args = [biased, case.load(&multipliers), case.load(&shifts)];
+        case.push(DType::I32, Step::Apply(&REQUANTIZE, args))
+    } else {
+        let args = [case.push(DType::F32, Step::Cast(biased)), case.load(&scales)];
+        let rounded = case.command.epilogue.apply(DType::F32, &ROUNDED_PRODUCT, &args).unwrap();
+        case.push(DType::I32, Step::Cast(rounded))
+    };
+    let zero_point = least(dtype) + 100;
+    let [low, high, zero] =
+        [-90, 120, zero_point].map(|value| case.push(DType::I32, Step::Constant(value as u32)));
+    let bounded = case.push(DType::I32, Step::Apply(&CLAMP, [steps, low, high]));
+    case.push(dtype, Step::Apply(&ADD, [bounded, zero, zero]));
+    let inner: usize = shape[axis + 1..].iter().product();
+    let level = |(i, sum): (usize, &f64)| {
+        let [bias, multiplier, shift, scale] =
+            [&bias, &multipliers, &shifts, &scales].map(|array| array.values[i / inner % shape[axis]]);
+        let steps = match in_fixed_point {
+            true => rescaled(sum + bias, multiplier, shift),
+            false => ((sum + bias) as f32 * scale as f32).round_ties_even().into(),
+        };
+        steps.clamp(-90.0, 120.0) + f64::from(zero_point)
+    };
+    case.check(&sums.iter().enumerate().map(level).collect::<Vec<_>>(), 0.0, 0.0);
+}
+
+/// Checks the sums themselves, or their levels, by the destination's type.
+fn check_sums(mut case: Case, random: &mut Random, axis: usize, sums: &[f64]) {
+    if case.command.operands[0].layout.dtype != DType::I32 {
+        return check_levels(case, random, axis, sums);
+    }
+    case.push(DType::I32, Step::Result);
+    case.check(sums, 0.0, 0.0);
+}
+
+fn types(random: &mut Random) -> [DType; 3] {
+    [random.pick(&LEVELS), random.pick(&LEVELS), random.pick(&[DType::I32, DType::I32, DType::I8, DType::U8])]
+}
+
+#[test]
+fn matmul_is_exact_for_any_zero_points() {
+    let random = &mut Random(21);
+    let large = [[1, 280, 40, 37], [1, 9, 530, 70], [1, 3, 35, 4500], [1, 1, 300, 130], [2, 140, 3, 33]];
+    for round in 0..70 {
+        let mut side = || random.pick(&[1, 2, 5, 6, 7, 8, 9, 16, 17, 33]);
+        let small = [1 + round % 2, side(), side(), random.pick(&[0, 1, 3, 15, 16, 37, 64])];
+        let ([batch, m, n, k], types) = (large.get(round / 3).copied().unwrap_or(small), types(random));
+        let ((a, a_zero), (b, b_zero)) =
+            (levels(random, types[0], &[batch, m, k]), levels(random, types[1], &[batch, k, n]));
+        let term = |i: usize, j| a.values[i / n * k + j] * b.values[(i / n / m * k + j) * n + i % n];
+        let sums: Vec<f64> = (0..batch * m * n).map(|i| (0..k).map(|j| term(i, j)).sum()).collect();
+        let kind = OpKind::Matmul(Some(ZeroPoints([a_zero as u8, b_zero as u8])));
+        let case = Case::new(kind, &QUANTIZED_MATMUL, random.layout(types[2], &[batch, m, n]), &[&a, &b]);
+        check_sums(case, random, 2, &sums);
+    }
+}
+
+#[test]
+fn convolution_is_exact_for_any_zero_points_and_window() {
+    let random = &mut Random(22);
+    for round in 0..110 {
+        let mut image = [random.pick(&[1, 5, 9]), random.pick(&[2, 7, 30])];
+        let (mut window, mut pick) = (random_window(random, image), |choices: &[usize]| random.pick(choices));
+        let mut sizes = [pick(&[1, 2]), pick(&[1, 1, 3]), pick(&[0, 1, 3, 8, 37]), pick(&[1, 2, 16, 35])];
+        match round {
+            ..6 => sizes = [1, 1, 141, 20],
+            6..30 => sizes = [1, pick(&[1, 3, 16, 21]), 1, 1],
+            // Its sums are too large for the depthwise kernels.
+            30 => {
+                (sizes, image, window) =
+                    ([1, 2, 1, 1], [20; 2], window_on([20; 2], [17; 2], [1; 2], [1; 2], [1; 2]))
+            }
+            _ => {}
+        }
+        let ([images, groups, channels, filters], types) = (sizes, types(random));
+        let ([rows, cols], [height, width]) = (window.0.size.map(|taps| taps as usize), window.1);
+        let (x, x_zero) = levels(random, types[0], &[images, groups * channels, image[0], image[1]]);
+        let (weights, weight_zero) = levels(random, types[1], &[groups * filters, channels, rows, cols]);
+        let zero_points = Some(ZeroPoints([x_zero as u8, weight_zero as u8]));
+        let kind = OpKind::Conv2d(window.0, groups as u32, Algorithms::Plain, zero_points);
+        let destination = random.layout(types[2], &[images, groups * filters, height, width]);
+        let case = Case::new(kind, &QUANTIZED_CONV2D, destination, &[&x, &weights]);
+        check_sums(case, random, 1, &convolved(&x, &weights, window));
+    }
+}
+
+#[test]
+fn pools_of_bytes_are_exact() {
+    let random = &mut Random(23);
+    for round in 0..40 {
+        let (dtype, channels, image) =
+            (random.pick(&LEVELS), random.pick(&[1, 3, 20]), [6, random.pick(&[5, 40])]);
+        let (size, stride) = ([2, random.pick(&[2, 3])], [random.pick(&[1, 2]); 2]);
+        let (window, [height, width]) = window_on(image, size, stride, [1; 2], [random.pick(&[0, 1]); 2]);
+        let (x, zero_point) = levels(random, dtype, &[1, channels, image[0], image[1]]);
+        let pooled = |i: usize| {
+            let plane = &x.values[i / (height * width) * image[0] * image[1]..];
+            let taps = taps(&window, image, [i / width % height, i % width]);
+            let values = taps.iter().map(|&(_, pixel)| plane[pixel] + f64::from(zero_point));
+            if round % 2 == 0 {
+                values.fold(f64::MIN, f64::max)
+            } else {
+                (values.sum::<f64>() / taps.len() as f64).round()
+            }
+        };
+        let (pooling, kernel) = match round % 2 {
+            0 => (Pooling::Max, &MAX_POOL),
+            _ => (Pooling::Average { count_padding: false }, &AVERAGE_POOL),
+        };
+        let destination = random.layout(dtype, &[1, channels, height, width]);
+        let mut case = Case::new(OpKind::Pool(window, pooling), kernel, destination, &[&x]);
+        case.push(dtype, Step::Result);
+        case.check(&(0..channels * height * width).map(pooled).collect::<Vec<_>>(), 0.0, 0.0);
+    }
+}
+
+#[test]
+fn pairs_are_exact() {
+    let random = &mut Random(24);
+    for round in 0..24 {
+        let (types, shape) = (types(random), [2, random.pick(&[1, 9, 300]), random.pick(&[3, 17])]);
+        let inputs = [0, 1].map(|_| levels(random, types[0], &shape));
+        let terms = [0, 1].map(|k| Term {
+            multiplier: (256 + random.below(256) as i32) << 22,
+            shift: -1 - random.below(4) as i8,
+            zero_point: inputs[k].1 as i16,
+        });
+        let pairing = [Pairing::Add, Pairing::Sub, Pairing::Mul][round % 3];
+        let result = |i: usize| {
+            let [a, b] = [0, 1].map(|k| inputs[k].0.values[i]);
+            let scaled =
+                |x: f64, term: Term| rescaled(x * 20f64.exp2(), term.multiplier.into(), term.shift.into());
+            match pairing {
+                Pairing::Add => scaled(a, terms[0]) + scaled(b, terms[1]),
+                Pairing::Sub => scaled(a, terms[0]) - scaled(b, terms[1]),
+                Pairing::Mul => a * b,
+            }
+        };
+        let (kind, destination) = (OpKind::QuantizedPair(pairing, terms), random.layout(types[2], &shape));
+        let case = Case::new(kind, &QUANTIZED_PAIR, destination, &[&inputs[0].0, &inputs[1].0]);
+        check_sums(case, random, 1, &(0..destination.len()).map(result).collect::<Vec<_>>());
+    }
+}

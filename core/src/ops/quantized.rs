@@ -1,0 +1,234 @@
+//! The other ops on 8-bit levels. They compute in integers, as TFLite's reference kernels do.
+
+use super::quantization::{Quantization, fixed_point, integer};
+use super::reduce::{axis_mask, only, split};
+use super::types::LEVELS;
+use super::{
+    Axes, Chosen, Destination, LastAxis, consume, same_type, stretch, swap_with_last, with_size, word,
+};
+use crate::command::{Command, OpKind, Pairing, Reduction, Term};
+use crate::elementwise::{ADD, FIXED_EXP, SHARE, SUB};
+use crate::engine::{Arg, Engine, TensorId};
+use crate::expr::{Expr, Step};
+use crate::{DType, Result, Shape, ensure, host};
+
+/// The most values of one softmax of levels, so that their sum fits.
+pub const MAX_SOFTMAX_LEN: usize = 4095;
+/// Likewise of one mean.
+const MAX_MEAN_LEN: usize = 1 << 23;
+
+impl Engine<'_> {
+    /// The levels of `a + b`, which have one type and broadcast. Each is scaled to a common step, with 20 bits to
+    /// spare, and the sum to the output's. Every device gives the same bits. Types: i8 and u8.
+    pub fn quantized_add(
+        &mut self,
+        dst: Destination,
+        a: TensorId,
+        b: TensorId,
+        quantization: &Quantization,
+    ) -> Result<TensorId> {
+        self.pair("quantized_add", Pairing::Add, dst, [a, b], quantization)
+    }
+
+    /// The levels of `a - b`, as in [`quantized_add`](Self::quantized_add). Types: i8 and u8.
+    pub fn quantized_sub(
+        &mut self,
+        dst: Destination,
+        a: TensorId,
+        b: TensorId,
+        quantization: &Quantization,
+    ) -> Result<TensorId> {
+        self.pair("quantized_sub", Pairing::Sub, dst, [a, b], quantization)
+    }
+
+    /// The levels of `a * b`, which have one type and broadcast. Every device gives the same bits. Types: i8 and u8.
+    pub fn quantized_mul(
+        &mut self,
+        dst: Destination,
+        a: TensorId,
+        b: TensorId,
+        quantization: &Quantization,
+    ) -> Result<TensorId> {
+        self.pair("quantized_mul", Pairing::Mul, dst, [a, b], quantization)
+    }
+
+    fn pair(
+        &mut self,
+        name: &'static str,
+        pairing: Pairing,
+        dst: Destination,
+        [a, b]: [TensorId; 2],
+        quantization: &Quantization,
+    ) -> Result<TensorId> {
+        self.op(name, dst, &mut |engine, draft| {
+            let dtype = LEVELS.check(engine.layout(a)?.dtype)?;
+            same_type(dtype, engine.layout(b)?.dtype)?;
+            let shape = engine.common_shape(&[Arg::Tensor(a), Arg::Tensor(b)])?;
+            let (terms, factor) = terms(pairing, quantization, dtype)?;
+            let out = engine.destination(draft, dtype, &shape)?;
+            let command = draft.begin(OpKind::QuantizedPair(pairing, terms), &host::QUANTIZED_PAIR, &out)?;
+            for input in [a, b] {
+                let mut input = engine.input(input)?;
+                stretch(&mut input, &shape)?;
+                command.push(input)?;
+            }
+            let result = command.epilogue.push(DType::I32, Step::Result)?;
+            quantization.rescale(command, result, fixed_point(factor))
+        })
+    }
+
+    /// `x` in other levels, of `dtype` i8 or u8. With the clamp it is a ReLU, and it brings the parts of a
+    /// [`concatenate`](Self::concatenate) to one scale. Every device gives the same bits. Types: i8 and u8.
+    pub fn quantized_cast(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        quantization: &Quantization,
+        dtype: DType,
+    ) -> Result<Chosen> {
+        self.op("quantized_cast", dst, &mut |engine, draft| {
+            let (from, shape) =
+                (LEVELS.check(engine.layout(x)?.dtype)?, Shape::new(engine.layout(x)?.shape())?);
+            let command = engine.begin_map(draft, LEVELS.check(dtype)?, &shape)?;
+            let levels = engine.load(command, Arg::Tensor(x), from, &shape)?;
+            let levels = command.epilogue.push(DType::I32, Step::Cast(levels))?;
+            let zero = integer(command, quantization.input.zero(from)?)?;
+            let steps = command.epilogue.apply(DType::I32, &SUB, &[levels, zero])?;
+            quantization.rescale(command, steps, ratio(quantization)?)
+        })
+    }
+
+    /// The levels of the mean over `axes`, which hold from 1 to 2^23 values. Every device gives the same bits.
+    /// Types: i8 and u8.
+    pub fn quantized_mean(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        axes: Axes<'_>,
+        quantization: &Quantization,
+    ) -> Result<TensorId> {
+        self.op("quantized_mean", dst, &mut |engine, draft| {
+            let mut input = engine.input(x)?;
+            let (dtype, reduced) = (LEVELS.check(input.layout.dtype)?, axis_mask(&input.layout, axes.list)?);
+            let (shape, count) = split(&mut input.layout, reduced, axes.keepdims)?;
+            ensure!(count > 0, Shape, "there are no values to take the mean of; a reduced axis is empty");
+            ensure!(count <= MAX_MEAN_LEN, Limit, "a mean of {} levels is above the limit of 2^23", count);
+            let mut out = engine.destination(draft, dtype, &shape)?;
+            if axes.keepdims {
+                out.layout = only(&out.layout, !reduced);
+            }
+            let command = draft.begin(OpKind::Reduce(Reduction::Sum), &host::SUM, &out)?;
+            consume(command, &input)?;
+            command.prologue.push(DType::I32, Step::Cast(0))?;
+            let zeros = -quantization.input.zero(dtype)? * count as i32;
+            let terms = [command.epilogue.push(DType::I32, Step::Result)?, integer(command, zeros)?];
+            let sums = command.epilogue.apply(DType::I32, &ADD, &terms)?;
+            // The multiplier takes the division, with as many more bits as the count has.
+            let [multiplier, shift] = ratio(quantization)?;
+            let bits = (count.max(1).ilog2() as i32).min(31 + shift);
+            let multiplier = (i64::from(multiplier) << bits) / count.max(1) as i64;
+            quantization.rescale(command, sums, [multiplier as i32, shift - bits])
+        })
+    }
+
+    /// The softmax along `axis` of levels that are `scale` apart, within a step. The result's scale is 1/256, and its
+    /// zero point the least level. The axis has up to 4,095 values. Every device gives the same bits. Types: i8 and u8.
+    pub fn quantized_softmax(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        scale: f32,
+        axis: LastAxis,
+    ) -> Result<TensorId> {
+        let greatest = self.softmax_stage(None, &[x], scale, axis)?;
+        self.releasing(greatest, |engine| {
+            let sums = engine.softmax_stage(None, &[x, greatest], scale, axis)?;
+            engine.releasing(sums, |engine| engine.softmax_stage(dst, &[x, greatest, sums], scale, axis))
+        })
+    }
+
+    /// From `x` it makes the greatest levels; with those, the sums of the exponentials; and with both, the result.
+    fn softmax_stage(
+        &mut self,
+        dst: Destination,
+        known: &[TensorId],
+        scale: f32,
+        axis: isize,
+    ) -> Result<TensorId> {
+        self.op("quantized_softmax", dst, &mut |engine, draft| {
+            let x = engine.layout(known[0])?;
+            let (dtype, axis, shape) = (LEVELS.check(x.dtype)?, x.axis(axis)?, Shape::new(x.shape())?);
+            ensure!(scale >= 0.0 && scale.is_finite(), Argument, "the scale is negative or not finite");
+            let len = super::size_of_axis(x, axis);
+            ensure!(len <= MAX_SOFTMAX_LEN, Limit, "a softmax of {} levels is above the limit of 4,095", len);
+            let mut out = match known.len() {
+                1 => engine.destination(draft, dtype, &with_size(&shape, axis, len.min(1))?)?,
+                2 => engine.destination(draft, DType::U32, &with_size(&shape, axis, len.min(1))?)?,
+                _ => engine.destination(draft, dtype, &shape)?,
+            };
+            swap_with_last(&mut out, axis)?;
+            if known.len() < 3 && len > 0 {
+                out.layout = out.layout.sub_axes(0..shape.len() - 1);
+            }
+            let command = match known.len() {
+                1 => draft.begin(OpKind::Reduce(Reduction::Max), &host::MAX, &out)?,
+                2 => draft.begin(OpKind::Reduce(Reduction::Sum), &host::SUM, &out)?,
+                _ => draft.begin(OpKind::Map, &host::MAP, &out)?,
+            };
+            for &tensor in known {
+                let mut input = engine.input(tensor)?;
+                stretch(&mut input, &shape)?;
+                swap_with_last(&mut input, axis)?;
+                if known.len() < 3 {
+                    command.domain = Shape::new(input.layout.shape())?;
+                }
+                command.push(input)?;
+            }
+            write_softmax_stage(command, known.len(), dtype, scale)
+        })
+    }
+}
+
+/// The input's scale over the output's.
+fn ratio(quantization: &Quantization) -> Result<[i32; 2]> {
+    Ok(fixed_point(f64::from(quantization.input.step()?) / f64::from(quantization.output.step()?)))
+}
+
+/// The terms of a pair, and the factor from their result to the output's steps.
+fn terms(pairing: Pairing, quantization: &Quantization, dtype: DType) -> Result<([Term; 2], f64)> {
+    let Quantization { input, second, output, .. } = quantization;
+    let (a, b, output) = (input.step()?, second.step()?, output.step()?);
+    let common = 2.0 * f64::from(a.max(b));
+    let term = |zero_point: i32, step: f32| {
+        let [multiplier, shift] = fixed_point(f64::from(step) / common);
+        Term { multiplier, shift: shift as i8, zero_point: zero_point as i16 }
+    };
+    let factor = match pairing {
+        Pairing::Mul => f64::from(a * b / output),
+        _ => common / (f64::from(1 << Term::SPARE_BITS) * f64::from(output)),
+    };
+    Ok(([term(input.zero(dtype)?, a), term(second.zero(dtype)?, b)], factor))
+}
+
+/// The expressions of a stage that has this many inputs.
+fn write_softmax_stage(command: &mut Command, inputs: usize, dtype: DType, scale: f32) -> Result<()> {
+    let exponential = |nodes: &mut Expr| {
+        let halvings = (scale * core::f32::consts::LOG2_E).min(32.0);
+        let (x, greatest) = (nodes.push(dtype, Step::Load(1))?, nodes.push(dtype, Step::Load(2))?);
+        let steps = nodes.apply(DType::U32, &SUB, &[greatest, x])?;
+        let rate = nodes.push(DType::U32, Step::Constant((halvings * (1 << 19) as f32) as u32))?;
+        nodes.apply(DType::U32, &FIXED_EXP, &[steps, rate])
+    };
+    match inputs {
+        1 => command.prologue.push(dtype, Step::Load(1)).and(command.epilogue.push(dtype, Step::Result)),
+        2 => exponential(&mut command.prologue).and(command.epilogue.push(DType::U32, Step::Result)),
+        _ => {
+            let parts =
+                [exponential(&mut command.epilogue)?, command.epilogue.push(DType::U32, Step::Load(3))?];
+            let share = command.epilogue.apply(DType::U32, &SHARE, &parts)?;
+            let least = word(command, if dtype == DType::I8 { -128 } else { 0 } as u32)?;
+            command.epilogue.apply(dtype, &ADD, &[share, least])
+        }
+    }
+    .map(drop)
+}

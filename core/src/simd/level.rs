@@ -1,0 +1,130 @@
+//! The instruction sets, and which of them this processor has.
+
+use super::{Vector, with_vector};
+
+/// The instruction set that kernels use. They run only at a level that [`is_available`](Self::is_available).
+///
+/// A level that extends another shares its [`Vector`], and differs in its GEMM microkernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    /// Plain Rust, which runs everywhere.
+    Portable,
+    /// AVX2 with FMA and F16C.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    Avx2,
+    /// With dot products of bytes, in 256 bits.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    AvxVnni,
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    Avx512,
+    /// With dot products of bytes, in 512 bits.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    Avx512Vnni,
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    Neon,
+    /// With `sdot`.
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    NeonDot,
+    /// Sixteen lanes in plain Rust, which shows that no kernel depends on a width.
+    #[cfg(test)]
+    Emulated,
+}
+
+cfg_select! {
+    all(target_arch = "x86_64", target_feature = "sse2") => {
+        cpufeatures::new!(avx2, "avx2", "fma", "f16c");
+        cpufeatures::new!(avx_vnni, "avxvnni");
+        cpufeatures::new!(avx512, "avx512f");
+        cpufeatures::new!(avx512_vnni, "avx512vnni");
+    }
+    all(target_arch = "aarch64", any(target_os = "linux", target_os = "android")) => {
+        fn has_dot_products() -> bool {
+            const AT_HWCAP: core::ffi::c_ulong = 16;
+            const HWCAP_ASIMDDP: core::ffi::c_ulong = 1 << 20;
+            unsafe extern "C" {
+                safe fn getauxval(key: core::ffi::c_ulong) -> core::ffi::c_ulong;
+            }
+            getauxval(AT_HWCAP) & HWCAP_ASIMDDP != 0
+        }
+    }
+    all(target_arch = "aarch64", target_feature = "neon") => {
+        fn has_dot_products() -> bool {
+            cfg!(target_feature = "dotprod")
+        }
+    }
+    _ => {}
+}
+
+impl Level {
+    /// The levels of this target, the best first.
+    pub const ALL: &[Self] = &[
+        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+        Self::Avx512Vnni,
+        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+        Self::Avx512,
+        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+        Self::AvxVnni,
+        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+        Self::Avx2,
+        #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+        Self::NeonDot,
+        #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+        Self::Neon,
+        Self::Portable,
+        #[cfg(test)]
+        Self::Emulated,
+    ];
+
+    /// The level with vectors to which this one adds instructions, if there is one.
+    pub fn extends(self) -> Option<Self> {
+        match self {
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx512Vnni => Some(Self::Avx512),
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx512 | Self::AvxVnni => Some(Self::Avx2),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Self::NeonDot => Some(Self::Neon),
+            _ => None,
+        }
+    }
+
+    /// This level, and each that it extends in turn.
+    pub fn lineage(self) -> impl Iterator<Item = Self> {
+        core::iter::successors(Some(self), |level| level.extends())
+    }
+
+    /// Whether this processor has the instructions.
+    pub fn is_available(self) -> bool {
+        self.lineage().all(|level| match level {
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx2 => avx2::get(),
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::AvxVnni => avx_vnni::get(),
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx512 => avx512::get(),
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx512Vnni => avx512_vnni::get(),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Self::NeonDot => has_dot_products(),
+            _ => true,
+        })
+    }
+
+    /// The lanes of its [`Vector`].
+    #[inline(always)]
+    pub fn lanes(self) -> usize {
+        with_vector!(@type self, V::LANES)
+    }
+
+    #[inline(always)]
+    pub fn has_vectors(self) -> bool {
+        self != Self::Portable
+    }
+}
+
+impl Default for Level {
+    /// The best that this processor has.
+    fn default() -> Self {
+        Self::ALL.iter().copied().find(|level| level.is_available()).unwrap_or(Self::Portable)
+    }
+}
