@@ -92,6 +92,7 @@ impl Model {
             Format::Onnx => onnx::read(bytes, place, budget, &is_supplied)?,
             Format::Tflite => tflite::read(bytes, budget)?,
         };
+        onnx::pairs::join(&mut graph, &is_supplied);
         rewrite::rewrite(&mut graph);
         schedule::sort(&mut graph, budget)?;
         schedule::plan(&mut graph, &is_supplied);

@@ -60,6 +60,17 @@ class OnnxLayers:
         return self.node("Gemm", x, f"{name}.weight", f"{name}.bias", transB=1)
 
 
+def onnx_model(weights, shape=(1, 3, 224, 224)):
+    layers, value = OnnxLayers(), helper.make_tensor_value_info
+    logits = network("x", layers)
+    used = sorted({name for node in layers.nodes for name in node.input} & weights.keys())
+    constants = [numpy_helper.from_array(np.asarray(weights[name], np.float32), name) for name in used]
+    graph = helper.make_graph(
+        layers.nodes, "resnet", [value("x", 1, shape)], [value(logits, 1, (1, 1000))], constants
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10)
+
+
 def onnx_runtime(weights, threads=1):
     """A function from `[1,3,224,224]` to the logits."""
     layers = OnnxLayers()

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::error::ensure;
 use crate::limits::size;
-use crate::tensor::{Reduction, Tensor};
+use crate::tensor::{Layer, Reduction, Tensor};
 use libtensor_core::ops::{Conv2dOptions, Pool2dOptions};
 
 /// How a window moves along one axis. Every number is below 2^31, so products fit in an i64.
@@ -96,51 +96,64 @@ fn pad_axis(x: &Tensor, axis: usize, before: i64, after: i64, value: f64) -> Res
     super::moves::pad(x, &pads, super::moves::Border::Constant(&x.like(value)?))
 }
 
+/// The bias of a layer that is not one of core's convolutions.
+fn plain_bias(layer: Layer<'_>) -> Result<Option<&Tensor>> {
+    let Layer::Plain(bias) = layer else {
+        return Err(crate::error::error!(Unsupported, "levels are convolved along at most two axes"));
+    };
+    Ok(bias)
+}
+
 fn with_bias(y: Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     bias.map_or(Ok(y.clone()), |bias| y.add(bias.along(1, y.rank())?))
 }
 
 /// `weight` is `[O,C/groups,...]`.
-pub fn conv(
+pub fn conv<'a>(
     x: &Tensor,
     weight: &Tensor,
-    bias: Option<&Tensor>,
+    layer: impl Into<Layer<'a>>,
     slides: &[Slide],
     groups: usize,
 ) -> Result<Tensor> {
+    let layer = layer.into();
     check_rank(x, slides).and(check_rank(weight, slides))?;
     match *slides {
-        [across] => conv(&x.unsqueeze(2)?, &weight.unsqueeze(2)?, bias, &[STILL, across], groups)?.squeeze(2),
-        [down, across] => x.conv2d(weight, bias, &conv_options([down, across], groups)?),
+        [across] => {
+            conv(&x.unsqueeze(2)?, &weight.unsqueeze(2)?, layer, &[STILL, across], groups)?.squeeze(2)
+        }
+        [down, across] => layer.conv2d(x, weight, &conv_options([down, across], groups)?),
         _ => {
             // Each tap along the first axis is a convolution of fewer axes, with that one in the batch.
             let (first, batch) = (slides[0], x.shape()[0]);
             let count = first.positions(x.shape()[2], false)?;
             let padded = pad_axis(x, 2, first.before, first.after, 0.0)?;
-            let term = |tap, bias| {
+            let term = |tap, bias: Option<&Tensor>| {
                 let planes = first.tap(&padded, 2, tap, count)?.move_axis(2, 1)?.merge_axes(0)?;
                 conv(&planes, &weight.select(2, tap)?, bias, &slides[1..], groups)
             };
-            let sum = (1..first.taps).try_fold(term(0, bias)?, |sum, tap| sum.add(term(tap, None)?))?;
+            let sum = (1..first.taps)
+                .try_fold(term(0, plain_bias(layer)?)?, |sum, tap| sum.add(term(tap, None)?))?;
             sum.regroup(0, 1, &[batch, count])?.move_axis(1, 2)
         }
     }
 }
 
 /// `weight` is `[C,O/groups,...]`.
-pub fn conv_transpose(
+pub fn conv_transpose<'a>(
     x: &Tensor,
     weight: &Tensor,
-    bias: Option<&Tensor>,
+    layer: impl Into<Layer<'a>>,
     slides: &[Slide],
     groups: usize,
 ) -> Result<Tensor> {
+    let layer = layer.into();
     check_rank(x, slides).and(check_rank(weight, slides))?;
     match *slides {
-        [across] => conv_transpose(&x.unsqueeze(2)?, &weight.unsqueeze(2)?, bias, &[STILL, across], groups)?
+        [across] => conv_transpose(&x.unsqueeze(2)?, &weight.unsqueeze(2)?, layer, &[STILL, across], groups)?
             .squeeze(2),
         [down, across] if down.before >= 0 && across.before >= 0 => {
-            x.conv_transpose2d(weight, bias, &conv_options([down, across], groups)?)
+            layer.conv_transpose2d(x, weight, &conv_options([down, across], groups)?)
         }
         _ => {
             // A plain convolution of the input with zeros between its elements, by the mirrored filters.
@@ -155,7 +168,7 @@ pub fn conv_transpose(
             }
             let slides: Vec<_> =
                 slides.iter().map(|slide| Slide { stride: 1, before: 0, after: 0, ..*slide }).collect();
-            with_bias(conv(&x, &filters, None, &slides, groups)?, bias)
+            with_bias(conv(&x, &filters, None, &slides, groups)?, plain_bias(layer)?)
         }
     }
 }

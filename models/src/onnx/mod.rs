@@ -3,6 +3,7 @@
 mod external;
 mod message;
 pub mod ops;
+pub mod pairs;
 mod read;
 mod types;
 mod weights;

@@ -5,11 +5,13 @@
 mod elementwise;
 mod make;
 mod ops;
+mod quantized;
 mod read;
 mod views;
 
 pub use make::range_of;
 pub use ops::Reduction;
+pub use quantized::{Arithmetic, Layer, QuantizedLayer};
 
 use crate::Result;
 use crate::error::{Error, ensure};

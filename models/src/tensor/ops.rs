@@ -22,7 +22,7 @@ pub enum Reduction {
 }
 
 impl Tensor {
-    fn op(
+    pub(super) fn op(
         &self,
         name: &str,
         others: &[Option<&Self>],

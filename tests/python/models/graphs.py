@@ -30,12 +30,14 @@ def model_of(graph, opset=17, functions=()):
     return helper.make_model(graph, opset_imports=domains, functions=functions, ir_version=10)
 
 
-def onnx_runtime(source, *, has_unsigned_activations=True):
+def onnx_runtime(source, *, has_unsigned_activations=True, optimizes=True):
     """A function from inputs to outputs, for a path or a `ModelProto`."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     # Else its products of u8 and i8 saturate on a processor without VNNI.
     options.add_session_config_entry("session.x64quantprecision", str(int(has_unsigned_activations)))
+    if not optimizes:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     is_proto = isinstance(source, onnx.ModelProto)
     session = onnxruntime.InferenceSession(source.SerializeToString() if is_proto else source, options)
     names = [x.name for x in session.get_inputs()]

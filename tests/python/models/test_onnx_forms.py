@@ -1,5 +1,7 @@
 """The forms that an ONNX file takes, against ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -131,3 +133,61 @@ def test_dynamic_quantization(cx, tmp_path):
     path = tmp_path / "quantized.onnx"
     quantization.quantize_dynamic(network(), path, weight_type=quantization.QuantType.QUInt8)
     check(cx, path, normal(*SHAPE), tolerance=1e-2)
+
+
+def levels(rng, dtype, *shape):
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True)
+
+
+# Each row: the op and its attributes, the shapes of the input and the weights, the axis of their scales, and
+# whether core's ops on levels take that.
+BETWEEN_PAIRS = [
+    ("Conv", {"pads": [1, 2]}, (2, 3, 9), (5, 3, 3), 0, True),
+    ("Conv", {}, (1, 3, 4, 4), (3, 3, 2, 2), 1, False),
+    ("Conv", {}, (1, 2, 3, 4, 4), (5, 2, 2, 2, 2), 0, False),
+    ("ConvTranspose", {"strides": [2, 3]}, (1, 3, 4, 4), (3, 5, 2, 2), 1, True),
+    ("Gemm", {"transB": 1}, (2, 40), (5, 40), 0, True),
+    ("Gemm", {"alpha": 0.5}, (2, 40), (40, 5), 1, False),
+    ("MatMul", {}, (2, 3, 40), (40, 5), 1, True),
+    ("MatMul", {}, (2, 3, 40), (40, 5), 0, False),
+]
+
+
+@pytest.mark.parametrize("gives_levels", [True, False])
+@pytest.mark.parametrize(
+    ("op", "attributes", "shape", "weight_shape", "axis", "runs_on_levels"), BETWEEN_PAIRS
+)
+def test_a_layer_between_pairs(cx, op, attributes, shape, weight_shape, axis, runs_on_levels, gives_levels):
+    rng, count = np.random.default_rng(axis), weight_shape[axis]
+    weights = {"w": levels(rng, np.int8, *weight_shape), "ws": np.float32(rng.uniform(0.01, 0.02, count))}
+    weights |= {
+        "wz": np.zeros(count, np.int8),
+        "s": np.float32(0.02),
+        "z": np.uint8(77),
+        "ys": np.float32(0.2),
+    }
+    has_bias = op != "MatMul" and weight_shape[0] != weight_shape[1]
+    nodes = [node("DequantizeLinear", "x s z", "a"), node("DequantizeLinear", "w ws wz", "b", axis=axis)]
+    nodes.append(node(op, "a b" + " bias" * has_bias, "real", **attributes))
+    nodes.append(node("QuantizeLinear", "real ys z", "y") if gives_levels else node("Neg", "real", "y"))
+    ports = [port("x", np.uint8)], [port("y", np.uint8 if gives_levels else np.float32)]
+    content, x = model_of(graph(nodes, *ports, bias=normal(5), **weights)), levels(rng, np.uint8, *shape)
+    with Model(cx, content) as model:
+        assert_near(model(x), onnx_runtime(content, optimizes=False)(x), tolerance=1e-4, steps=1)
+        inputs = [cx.tensor(x)]
+        recording, _ = cx.record(lambda: model.apply(inputs))
+        assert ("launch quantized_" in cx.text("format_recording", recording, "as_text")) == runs_on_levels
+        cx.release_recording(recording)
+
+
+def test_a_network_between_pairs_stays_in_8_bits(cx, tmp_path):
+    quantization.quantize_static(network(), tmp_path / "qdq.onnx", Samples(), per_channel=True)
+    with Model(cx, tmp_path / "qdq.onnx") as model:
+        x = cx.tensor(normal(*SHAPE))
+        recording, _ = cx.record(lambda: model.apply([x]))
+        text = cx.text("format_recording", recording, "as_text")
+        cx.release_recording(recording)
+    results = re.findall(
+        r"launch (quantized_conv2d|quantized_add|quantized_mul|max_pool2d|gather) .*?: (\w+)\[", text
+    )
+    assert len(results) >= 7 and {dtype for _, dtype in results} == {"i8"}, text

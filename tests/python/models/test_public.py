@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import resnet
 from ai_edge_litert.interpreter import OpResolverType
@@ -196,13 +195,8 @@ def test_piper_without_noise(cx, name):
 
 def test_an_imported_resnet_has_the_launches_of_one_written_by_hand():
     weights = {name: np.asarray(x, np.float32) for name, x in load_file(path_of(resnet.WEIGHTS)).items()}
-    layers, image = resnet.OnnxLayers(), photo(224, 224).transpose(0, 3, 1, 2)
-    logits, value = resnet.network("x", layers), onnx.helper.make_tensor_value_info
-    constants = [onnx.numpy_helper.from_array(x, name) for name, x in weights.items()]
-    graph = onnx.helper.make_graph(
-        layers.nodes, "resnet", [value("x", 1, image.shape)], [value(logits, 1, None)], constants
-    )
-    with Context() as cx, Model(cx, onnx.helper.make_model(graph)) as model:
+    image = photo(224, 224).transpose(0, 3, 1, 2)
+    with Context() as cx, Model(cx, resnet.onnx_model(weights)) as model:
         x, by_hand = cx.tensor(image), ByHand(cx, weights)
         imported, [y] = cx.record(lambda: model.apply([x]))
         written, _ = cx.record(lambda: [resnet.network(x, by_hand)])

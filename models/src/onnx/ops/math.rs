@@ -141,7 +141,7 @@ pub fn shrink(node: &Call) -> Result<Tensor> {
 }
 
 /// `a` times `b`, each transposed if the node says so.
-pub fn transposed_product(node: &Call, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+fn transposed_product(node: &Call, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let turned =
         |x: &Tensor, name| if node.flag(name)? && x.rank() > 1 { x.transpose(-1, -2) } else { Ok(x.clone()) };
     turned(a, "transA")?.matmul(&turned(b, "transB")?)

@@ -1,6 +1,7 @@
 //! ONNX's ops. Each is an entry here, with its lowering in the entry or in a module by topic.
 
 mod attention;
+pub mod between_pairs;
 mod control;
 mod images;
 mod index;
@@ -8,6 +9,7 @@ mod make;
 mod math;
 mod norms;
 mod quantized;
+mod quantized_layers;
 mod recurrent;
 mod reduce;
 mod shape;
@@ -17,7 +19,9 @@ mod windows;
 use crate::call::{Op, many, one};
 use crate::compose::math::{plus, power};
 use crate::compose::{einsum::einsum, indexing, moves};
+use crate::tensor::Arithmetic;
 use crate::tensor::{Reduction, Tensor};
+use quantized_layers::Product;
 
 pub fn find(name: &str) -> Option<&'static Op> {
     OPS.iter().find(|op| op.name == name)
@@ -141,7 +145,7 @@ pub static OPS: &[Op] = &[
     many("CausalConvWithState", windows::causal_conv),
     one("Col2Im", windows::col2im),
     one("Conv", |node| windows::conv(node, node.x()?, node.input(1)?, node.optional(2))),
-    one("ConvTranspose", windows::conv_transpose),
+    one("ConvTranspose", |node| windows::conv_transpose(node, node.x()?, node.input(1)?, node.optional(2).into())),
     one("Einsum", |node| einsum(node.texts("equation")?.first().unwrap_or(&""), &node.inputs_from(0)?)),
     one("Gemm", |node| math::gemm(node, node.x()?, node.input(1)?, node.optional(2))),
     one("GlobalAveragePool", |node| windows::global(node.x()?, Reduction::Mean)),
@@ -226,30 +230,30 @@ pub static OPS: &[Op] = &[
     many("Scan", control::scan),
 
     // Quantization.
-    one("ConvInteger", quantized::conv_integer),
+    one("ConvInteger", |node| quantized_layers::integer(node, Product::Conv)),
     one("DequantizeLinear", quantized::dequantize),
     many("DynamicQuantizeLinear", |node| quantized::quantize_dynamically(node.x()?).map(Vec::from)),
-    one("MatMulInteger", |node| quantized::matmul(node, [0, 2], [1, 3])),
-    one("QLinearConv", quantized::linear_conv),
-    one("QLinearMatMul", quantized::linear_matmul),
+    one("MatMulInteger", |node| quantized_layers::integer(node, Product::Matmul)),
+    one("QLinearConv", |node| quantized_layers::linear(node, Product::Conv)),
+    one("QLinearMatMul", |node| quantized_layers::linear(node, Product::Matmul)),
     one("QuantizeLinear", quantized::quantize).noting("to 8 or 16 bits"),
 
     // What ONNX Runtime's quantizer and optimizer write.
     one("com.microsoft.BiasGelu", |node| node.x()?.add(node.input(1)?)?.gelu()),
     one("com.microsoft.DequantizeLinear", quantized::dequantize),
     many("com.microsoft.DynamicQuantizeLSTM", quantized::dynamic_lstm).noting("computed in floats"),
-    one("com.microsoft.DynamicQuantizeMatMul", quantized::dynamic_matmul),
+    one("com.microsoft.DynamicQuantizeMatMul", quantized_layers::dynamic_matmul),
     one("com.microsoft.FastGelu", |node| plus(node.x()?.clone(), node.optional(1))?.gelu_tanh()),
     one("com.microsoft.Gelu", |node| node.x()?.gelu()),
-    one("com.microsoft.MatMulIntegerToFloat", quantized::matmul_to_float),
-    one("com.microsoft.QGemm", quantized::gemm),
-    one("com.microsoft.QLinearAdd", |node| quantized::binary(node, |a, b| a.add(b))),
+    one("com.microsoft.MatMulIntegerToFloat", quantized_layers::matmul_to_float),
+    one("com.microsoft.QGemm", quantized_layers::gemm),
+    one("com.microsoft.QLinearAdd", |node| quantized::binary(node, Arithmetic::Add)),
     one("com.microsoft.QLinearAveragePool", |node| quantized::pool(node, windows::average_pool)),
     one("com.microsoft.QLinearConcat", quantized::concat),
-    one("com.microsoft.QLinearGlobalAveragePool", |node| quantized::pool(node, |node| windows::global(node.x()?, Reduction::Mean))),
-    one("com.microsoft.QLinearLeakyRelu", |node| quantized::unary(node, |node| math::activate(node, "LeakyRelu"))),
-    one("com.microsoft.QLinearMul", |node| quantized::binary(node, |a, b| a.mul(b))),
-    one("com.microsoft.QLinearSigmoid", |node| quantized::unary(node, |node| node.x()?.sigmoid())),
+    one("com.microsoft.QLinearGlobalAveragePool", quantized::global_average_pool),
+    one("com.microsoft.QLinearLeakyRelu", |node| quantized::by_table(node, |node| math::activate(node, "LeakyRelu"))),
+    one("com.microsoft.QLinearMul", |node| quantized::binary(node, Arithmetic::Mul)),
+    one("com.microsoft.QLinearSigmoid", |node| quantized::by_table(node, |node| node.x()?.sigmoid())),
     one("com.microsoft.QLinearSoftmax", quantized::softmax),
     one("com.microsoft.QLinearWhere", quantized::select),
     one("com.microsoft.QuantizeLinear", quantized::quantize),

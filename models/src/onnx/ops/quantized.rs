@@ -1,15 +1,14 @@
-//! The quantized forms. Products are summed exactly in i32, and scaled in f32, as ONNX Runtime does.
+//! Quantizing, dequantizing, and the quantized forms of the ops that are no products.
 
-use super::math::transposed_product;
-use super::{recurrent, reduce, shape, windows};
+use super::{recurrent, shape, windows};
 use crate::Result;
 use crate::call::Call;
-use crate::compose::math::{plus, times};
 use crate::error::ensure;
 use crate::limits::size;
 use crate::onnx::types::named_type;
-use crate::tensor::{Reduction, Tensor};
+use crate::tensor::{Arithmetic, Reduction, Tensor};
 use libtensor_core::DType;
+use libtensor_core::ops::{Levels, Quantization};
 
 /// The scale or the zero point of `QuantizeLinear` or `DequantizeLinear`, so that it broadcasts to the input.
 fn spread(node: &Call, parameter: &Tensor) -> Result<Tensor> {
@@ -62,7 +61,7 @@ pub fn quantize_dynamically(x: &Tensor) -> Result<[Tensor; 3]> {
 }
 
 /// A parameter of the whole tensor, or of each index of an axis that has `later` more after it.
-fn before_last(parameter: &Tensor, later: usize) -> Result<Tensor> {
+pub fn before_last(parameter: &Tensor, later: usize) -> Result<Tensor> {
     match (parameter.len(), parameter.rank()) {
         (1, _) => parameter.reshape(&[]),
         (_, 1) => parameter.along(0, later + 1),
@@ -70,77 +69,13 @@ fn before_last(parameter: &Tensor, later: usize) -> Result<Tensor> {
     }
 }
 
-/// An input less its zero point, as i16.
-fn centred(node: &Call, [at, zero_at]: [usize; 2], later: usize) -> Result<Tensor> {
-    node.derived("centred", &[at, zero_at], || {
-        let levels = node.input(at)?.saturate(DType::I16)?;
-        node.optional(zero_at)
-            .map_or(Ok(levels.clone()), |zero| levels.sub(before_last(zero, later)?.saturate(DType::I16)?))
-    })
-}
-
-/// The i32 product of two inputs, each given with its zero point.
-pub fn matmul(node: &Call, a: [usize; 2], b: [usize; 2]) -> Result<Tensor> {
-    centred(node, a, 1)?.matmul(&centred(node, b, 0)?)
-}
-
-fn conv(node: &Call, x: [usize; 2], weight: [usize; 2], bias: Option<&Tensor>) -> Result<Tensor> {
-    let later = node.input(weight[0])?.rank().saturating_sub(1);
-    windows::conv(node, &centred(node, x, 0)?, &centred(node, weight, later)?, bias)
-}
-
-pub fn conv_integer(node: &Call) -> Result<Tensor> {
-    conv(node, [0, 2], [1, 3], None)
-}
-
-fn scale(node: &Call, at: usize, later: usize) -> Result<Tensor> {
+pub fn scale(node: &Call, at: usize, later: usize) -> Result<Tensor> {
     before_last(node.input(at)?, later)?.saturate(DType::F32)
 }
 
 /// The zero point at this input, or 0 of the type of `like`.
-fn zero_point(node: &Call, at: usize, like: &Tensor) -> Result<Tensor> {
+pub fn zero_point(node: &Call, at: usize, like: &Tensor) -> Result<Tensor> {
     node.optional(at).map_or_else(|| like.like(0.0), |zero| zero.reshape(&[]))
-}
-
-/// Sums times `factor`, in the levels whose scale is at this input and whose zero point follows it.
-fn requantized(node: &Call, sums: &Tensor, factor: &Tensor, at: usize) -> Result<Tensor> {
-    let zero = zero_point(node, at + 1, node.x()?)?;
-    sums.saturate(DType::F32)?.mul(factor.div(scale(node, at, 0)?)?)?.quantize(1, &zero, zero.dtype())
-}
-
-pub fn linear_conv(node: &Call) -> Result<Tensor> {
-    let sums = conv(node, [0, 2], [3, 5], node.optional(8))?;
-    requantized(node, &sums, &scale(node, 1, 0)?.mul(scale(node, 4, sums.rank() - 2)?)?, 6)
-}
-
-pub fn linear_matmul(node: &Call) -> Result<Tensor> {
-    requantized(node, &matmul(node, [0, 2], [3, 5])?, &scale(node, 1, 1)?.mul(scale(node, 4, 0)?)?, 6)
-}
-
-pub fn gemm(node: &Call) -> Result<Tensor> {
-    let weights = centred(node, [3, 5], node.flag("transB")?.into())?;
-    let sums = plus(transposed_product(node, &centred(node, [0, 2], 0)?, &weights)?, node.optional(6))?;
-    let factor = times(scale(node, 1, 0)?.mul(scale(node, 4, 0)?)?, node.float("alpha", 1.0)?)?;
-    if node.optional(7).is_some() {
-        requantized(node, &sums, &factor, 7)
-    } else {
-        sums.saturate(DType::F32)?.mul(factor)
-    }
-}
-
-pub fn matmul_to_float(node: &Call) -> Result<Tensor> {
-    let sums = matmul(node, [0, 4], [1, 5])?.saturate(DType::F32)?;
-    plus(
-        sums.mul(scale(node, 2, 1)?.mul(scale(node, 3, 0)?)?)?.cast(node.input(2)?.dtype())?,
-        node.optional(6),
-    )
-}
-
-pub fn dynamic_matmul(node: &Call) -> Result<Tensor> {
-    let [levels, step, zero] = quantize_dynamically(node.x()?)?;
-    let sums =
-        levels.saturate(DType::I16)?.sub(zero.saturate(DType::I16)?)?.matmul(&centred(node, [1, 3], 0)?)?;
-    plus(sums.saturate(DType::F32)?.mul(step.mul(scale(node, 2, 0)?)?)?, node.optional(4))
 }
 
 pub fn dynamic_lstm(node: &Call) -> Result<Vec<Tensor>> {
@@ -156,22 +91,52 @@ pub fn dynamic_lstm(node: &Call) -> Result<Vec<Tensor>> {
 }
 
 /// The real values of the input at `at`, whose scale and zero point follow it.
-fn real(node: &Call, at: usize) -> Result<Tensor> {
+pub fn real(node: &Call, at: usize) -> Result<Tensor> {
     let x = node.input(at)?;
     x.dequantize(scale(node, at + 1, 0)?, zero_point(node, at + 2, x)?, DType::F32)
 }
 
 /// The levels of `y` by the scale at `at` and the zero point after it.
 fn levels(node: &Call, y: &Tensor, at: usize, like: &Tensor) -> Result<Tensor> {
-    y.quantize(scale(node, at, 0)?, zero_point(node, at + 1, like)?, like.dtype())
+    let zero = zero_point(node, at + 1, like)?;
+    y.quantize(scale(node, at, 0)?, &zero, zero.dtype())
 }
 
-pub fn unary(node: &Call, op: impl FnOnce(&Call) -> Result<Tensor>) -> Result<Tensor> {
+fn unary(node: &Call, op: impl FnOnce(&Call) -> Result<Tensor>) -> Result<Tensor> {
     levels(node, &op(&node.with_inputs(vec![Some(real(node, 0)?)]))?, 3, node.x()?)
 }
 
-pub fn binary(node: &Call, op: fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    levels(node, &op(&real(node, 0)?, &real(node, 3)?)?, 6, node.x()?)
+/// A function of one value. For bytes it is a table of its results.
+pub fn by_table(node: &Call, op: fn(&Call) -> Result<Tensor>) -> Result<Tensor> {
+    if !node.x()?.has_bytes() {
+        return unary(node, op);
+    }
+    let table = node.derived("table", &[1, 2, 3, 4], || {
+        let mut inputs = node.inputs.clone();
+        inputs[0] = Some(node.x()?.every_level()?);
+        unary(&node.with_inputs(inputs), op)
+    })?;
+    table.gather(node.x()?, 0)
+}
+
+/// The scale at `at` and the zero point after it, if both are known.
+fn known_levels(node: &Call, at: usize) -> Result<Option<Levels>> {
+    let zero_point = node.optional(at + 1).map_or(Ok(Some(0.0)), Tensor::known_value)?;
+    let scale = node.input(at)?.known_value()?.filter(|scale| scale.is_normal() && *scale > 0.0);
+    Ok(scale.zip(zero_point).map(|(scale, zero)| Levels { scale: scale as f32, zero_point: zero as i32 }))
+}
+
+pub fn binary(node: &Call, op: Arithmetic) -> Result<Tensor> {
+    let (a, b) = (node.x()?, node.input(3)?);
+    let is_alike =
+        a.has_bytes() && [Some(b), node.optional(7)].iter().flatten().all(|other| other.dtype() == a.dtype());
+    let known = [known_levels(node, 1)?, known_levels(node, 4)?, known_levels(node, 6)?];
+    let (true, [Some(input), Some(second), Some(output)]) = (is_alike, known) else {
+        return levels(node, &real(node, 0)?.arithmetic(op, &real(node, 3)?)?, 6, a);
+    };
+    let mut quantization = Quantization::default();
+    (quantization.input, quantization.second, quantization.output) = (input, second, output);
+    a.quantized_arithmetic(op, b, &quantization)
 }
 
 pub fn pool(node: &Call, op: fn(&Call) -> Result<Tensor>) -> Result<Tensor> {
@@ -182,15 +147,42 @@ pub fn pool(node: &Call, op: fn(&Call) -> Result<Tensor>) -> Result<Tensor> {
 }
 
 pub fn softmax(node: &Call) -> Result<Tensor> {
-    unary(node, |node| reduce::along_axis(node, Tensor::softmax))
+    unary(node, |node| {
+        let (x, axis) = (node.x()?, node.axis("axis", -1)?);
+        if node.integer("opset", 13)? < 13 {
+            x.matrix(axis)?.softmax(1)?.reshape(x.shape())
+        } else {
+            x.softmax(axis)
+        }
+    })
 }
 
 pub fn select(node: &Call) -> Result<Tensor> {
     levels(node, &real(node, 1)?.or_else(node.x()?, real(node, 4)?)?, 7, node.input(1)?)
 }
 
+pub fn global_average_pool(node: &Call) -> Result<Tensor> {
+    let (x, first) = (node.x()?, if node.flag("channels_last")? { 1 } else { 2 });
+    let is_alike =
+        x.has_bytes() && !x.is_empty() && node.optional(4).is_none_or(|zero| zero.dtype() == x.dtype());
+    let (true, Some(input), Some(output)) = (is_alike, known_levels(node, 1)?, known_levels(node, 3)?) else {
+        return pool(node, |node| windows::global(node.x()?, Reduction::Mean));
+    };
+    let mut quantization = Quantization::default();
+    (quantization.input, quantization.output, quantization.round_once) = (input, output, true);
+    x.quantized_mean(&Vec::from_iter(first..(first + x.rank()).saturating_sub(2)), true, &quantization)
+}
+
 pub fn concat(node: &Call) -> Result<Tensor> {
-    let parts =
-        (2..node.inputs.len()).step_by(3).map(|at| levels(node, &real(node, at)?, 0, node.input(at)?));
-    Tensor::concatenate(&parts.collect::<Result<Vec<_>>>()?, shape::concat_axis(node)?)
+    let output = known_levels(node, 0)?;
+    let part = |at| {
+        let x = node.input(at)?;
+        let is_alike = node.optional(1).is_none_or(|zero| zero.dtype() == x.dtype());
+        if is_alike && output.is_some() && known_levels(node, at + 1)? == output {
+            return Ok(x.clone());
+        }
+        levels(node, &real(node, at)?, 0, x)
+    };
+    let parts: Vec<_> = (2..node.inputs.len()).step_by(3).map(part).collect::<Result<_>>()?;
+    Tensor::concatenate(&parts, shape::concat_axis(node)?)
 }

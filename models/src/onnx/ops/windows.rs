@@ -5,7 +5,7 @@ use crate::call::Call;
 use crate::compose::windows::{self, Pooling, Slide};
 use crate::error::{ensure, error};
 use crate::limits::{element_count, size, sizes};
-use crate::tensor::{Reduction, Tensor};
+use crate::tensor::{Layer, Reduction, Tensor};
 use libtensor_core::ops::Combine;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,12 +69,12 @@ fn groups(node: &Call) -> Result<usize> {
     size(node.integer("group", 1)?)
 }
 
-pub fn conv(node: &Call, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    windows::conv(x, weight, bias, &slides(node, x, image_of(weight))?, groups(node)?)
+pub fn conv<'a>(node: &Call, x: &Tensor, weight: &Tensor, layer: impl Into<Layer<'a>>) -> Result<Tensor> {
+    windows::conv(x, weight, layer, &slides(node, x, image_of(weight))?, groups(node)?)
 }
 
-pub fn conv_transpose(node: &Call) -> Result<Tensor> {
-    let (x, weight, auto_pad) = (node.x()?, node.input(1)?, auto_pad(node)?);
+pub fn conv_transpose(node: &Call, x: &Tensor, weight: &Tensor, layer: Layer) -> Result<Tensor> {
+    let auto_pad = auto_pad(node)?;
     let (mut slides, rank) = (listed_slides(node, image_of(weight))?, image_of(weight).len());
     let extras = sizes(&per_axis(node, "output_padding", rank, 0)?)?;
     // It may list the batch and the channels too.
@@ -91,7 +91,7 @@ pub fn conv_transpose(node: &Call) -> Result<Tensor> {
         }
         *slide = slide.padded(slide.before, slide.after - extras[axis] as i64)?;
     }
-    windows::conv_transpose(x, weight, node.optional(2), &slides, groups(node)?)
+    windows::conv_transpose(x, weight, layer, &slides, groups(node)?)
 }
 
 pub fn causal_conv(node: &Call) -> Result<Vec<Tensor>> {

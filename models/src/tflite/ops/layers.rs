@@ -1,19 +1,16 @@
 //! Convolutions, products, pools and resizing.
 
-use super::quantized::{
-    Levels, Rounding, UNBOUNDED, input_quantization, parameters, rescale_channels, via_float,
-};
+use super::quantized::{Levels, UNBOUNDED, input_quantization, via_float};
 use crate::Result;
 use crate::call::Call;
-use crate::compose::math::plus;
 use crate::compose::resize::{self, Stretch};
 use crate::compose::windows::{self, Pooling, Slide};
 use crate::error::{ensure, error};
 use crate::graph::Attribute;
 use crate::limits::size;
-use crate::tensor::Tensor;
+use crate::tensor::{Layer, QuantizedLayer, Tensor};
 use libtensor_core::DType;
-use libtensor_core::ops::{Coordinates, Filter, ResampleOptions};
+use libtensor_core::ops::{Coordinates, Filter, ResampleOptions, fixed_point};
 
 const TANH: i64 = 4;
 
@@ -60,25 +57,25 @@ fn slides(node: &Call, image: &Tensor, [rows, columns]: [usize; 2]) -> Result<[S
     Ok([slide(node, "h", rows, height)?, slide(node, "w", columns, width)?])
 }
 
-/// A layer that sums the products of an input and weights, and perhaps adds a bias. `product` gets those three,
-/// as floats or as integers less their zero points, and gives the sums with the channels last.
+/// A layer that sums the products of an input and weights, and perhaps adds a bias. `product` gets those two, as
+/// floats or as levels, and gives the result with the channels last.
 fn layer(
     node: &Call,
     [x_at, weights_at, bias_at]: [usize; 3],
-    product: impl FnOnce(&Tensor, &Tensor, Option<&Tensor>) -> Result<Tensor>,
+    product: impl FnOnce(&Tensor, &Tensor, Layer) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    let (Some(([input], output)), Some(quantization)) =
-        (Levels::of_bytes(node, [x_at]), input_quantization(node, weights_at))
+    let (x, weights, bias) = (node.input(x_at)?, node.input(weights_at)?, node.optional(bias_at));
+    let weight_levels = input_quantization(node, weights_at)
+        .filter(|all| weights.has_bytes() && all.zero_points.iter().all(|zero| *zero == all.zero_points[0]));
+    let (Some(([input], output)), Some(weight_levels)) = (Levels::of_bytes(node, [x_at]), weight_levels)
     else {
         return via_float(node, |node| {
-            activate(node, product(node.input(x_at)?, node.input(weights_at)?, node.optional(bias_at))?)
+            activate(
+                node,
+                product(node.input(x_at)?, node.input(weights_at)?, node.optional(bias_at).into())?,
+            )
         });
     };
-    let weights = node.derived("centred", &[weights_at], || {
-        let weights = node.input(weights_at)?.saturate(DType::I16)?;
-        weights.sub(&parameters(quantization, &weights)?[1])
-    })?;
-    let sums = product(&input.centre(node.input(x_at)?, DType::I16)?, &weights, node.optional(bias_at))?;
     let factor = |&scale: &f32| {
         // LiteRT multiplies the scales of u8 tensors in f32.
         let step = if input.dtype == DType::U8 {
@@ -86,27 +83,33 @@ fn layer(
         } else {
             f64::from(input.scale) * f64::from(scale)
         };
-        step / f64::from(output.scale)
+        fixed_point(step / f64::from(output.scale)).map(i64::from)
     };
-    let factors: Vec<_> = quantization.scales.iter().map(factor).collect();
-    let rounding = if node.node.op() == "FULLY_CONNECTED" { Rounding::Once } else { Rounding::Twice };
-    output.store(&rescale_channels(node, &sums, &factors, rounding)?, bounds(node)?)
+    let scales = node.derived("factors", &[], || {
+        node.builder().integers(weight_levels.scales.iter().flat_map(factor))?.reshape_inferring(&[-1, 2])
+    })?;
+    let mut quantization = output.result_of(&[input], bounds(node)?);
+    quantization.second.zero_point = weight_levels.zero_points[0] as i32;
+    quantization.round_once = node.node.op() == "FULLY_CONNECTED";
+    let layer =
+        QuantizedLayer { bias: bias.cloned(), scales: Some(scales), dtype: output.dtype, quantization };
+    product(x, weights, Layer::Quantized(&layer))
 }
 
 /// `weights` is `[O,C/groups,KH,KW]`.
-fn convolve(node: &Call, x: &Tensor, weights: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+fn convolve(node: &Call, x: &Tensor, weights: &Tensor, layer: Layer) -> Result<Tensor> {
     let [_, channels, rows, columns] = weights.dims()?;
     as_image(x, |x| {
-        windows::conv(x, weights, bias, &slides(node, x, [rows, columns])?, x.shape()[1] / channels.max(1))
+        windows::conv(x, weights, layer, &slides(node, x, [rows, columns])?, x.shape()[1] / channels.max(1))
     })
 }
 
 pub fn conv(node: &Call) -> Result<Tensor> {
-    layer(node, [0, 1, 2], |x, weights, bias| convolve(node, x, &weights.permute(&[0, 3, 1, 2])?, bias))
+    layer(node, [0, 1, 2], |x, weights, layer| convolve(node, x, &weights.permute(&[0, 3, 1, 2])?, layer))
 }
 
 pub fn depthwise_conv(node: &Call) -> Result<Tensor> {
-    layer(node, [0, 1, 2], |x, weights, bias| convolve(node, x, &weights.permute(&[3, 0, 1, 2])?, bias))
+    layer(node, [0, 1, 2], |x, weights, layer| convolve(node, x, &weights.permute(&[3, 0, 1, 2])?, layer))
 }
 
 pub fn conv3d(node: &Call) -> Result<Tensor> {
@@ -124,7 +127,7 @@ pub fn conv3d(node: &Call) -> Result<Tensor> {
 fn convolve_transposed(
     x: &Tensor,
     weights: &Tensor,
-    bias: Option<&Tensor>,
+    layer: Layer,
     strides: [i64; 2],
     cut: impl Fn(usize, Slide, usize) -> Result<Slide>,
 ) -> Result<Tensor> {
@@ -132,7 +135,7 @@ fn convolve_transposed(
     let slide =
         |axis: usize| cut(axis, Slide::new(taps[axis + 1] as i64, strides[axis], 1)?, image[axis + 1]);
     as_image(x, |x| {
-        windows::conv_transpose(x, &weights.permute(&[3, 0, 1, 2])?, bias, &[slide(0)?, slide(1)?], 1)
+        windows::conv_transpose(x, &weights.permute(&[3, 0, 1, 2])?, layer, &[slide(0)?, slide(1)?], 1)
     })
 }
 
@@ -144,7 +147,7 @@ pub fn transpose_conv(node: &Call) -> Result<Tensor> {
         let before = if node.flag("padding")? { 0 } else { slide.same(shape[axis + 1], false)?.before };
         slide.padded(before, slide.full_length(length) - before - shape[axis + 1] as i64)
     };
-    layer(node, [2, 1, 3], |x, weights, bias| convolve_transposed(x, weights, bias, strides, cut))
+    layer(node, [2, 1, 3], |x, weights, layer| convolve_transposed(x, weights, layer, strides, cut))
 }
 
 /// Its options are three i32: 1 for "same" padding or 2 for none, and the strides across and down.
@@ -157,22 +160,22 @@ pub fn mediapipe_transpose_conv(node: &Call) -> Result<Tensor> {
     let [padding, across, down] = [padding, across, down].map(|bytes| i64::from(i32::from_le_bytes(bytes)));
     let cut =
         |_, slide: Slide, _| slide.padded_by(if padding == 1 { slide.taps - slide.stride } else { 0 }, false);
-    convolve_transposed(node.x()?, node.input(1)?, node.optional(2), [down, across], cut)
+    convolve_transposed(node.x()?, node.input(1)?, node.optional(2).into(), [down, across], cut)
 }
 
 pub fn fully_connected(node: &Call) -> Result<Tensor> {
     ensure!(!node.flag("shuffled")?, Unsupported, "shuffled weights are unsupported");
-    layer(node, [0, 1, 2], |x, weights, bias| {
+    layer(node, [0, 1, 2], |x, weights, layer| {
         let [_, inputs] = weights.dims()?;
         let rows =
             if node.flag("keep_num_dims")? { x.clone() } else { x.reshape_inferring(&[-1, inputs as i64])? };
-        plus(rows.matmul(&weights.transpose(0, 1)?)?, bias)
+        layer.matmul(&rows, &weights.transpose(0, 1)?)
     })
 }
 
 pub fn batch_matmul(node: &Call) -> Result<Tensor> {
     let turned = |x: &Tensor, name| if node.flag(name)? { x.transpose(-1, -2) } else { Ok(x.clone()) };
-    layer(node, [0, 1, 2], |a, b, _| turned(a, "adj_x")?.matmul(&turned(b, "adj_y")?))
+    layer(node, [0, 1, 2], |a, b, layer| layer.matmul(&turned(a, "adj_x")?, &turned(b, "adj_y")?))
 }
 
 fn pooled(node: &Call, x: &Tensor, pooling: Pooling) -> Result<Tensor> {
@@ -184,16 +187,10 @@ pub fn pool(node: &Call, pooling: Pooling) -> Result<Tensor> {
     let (x, Some(output)) = (node.x()?, Levels::output(node)) else {
         return activate(node, pooled(node, node.x()?, pooling)?);
     };
-    let levels = match pooling {
-        Pooling::Max => pooled(node, x, pooling)?,
-        _ => {
-            // Halves round away from zero. The margin covers an inexact division, and no other mean is that near.
-            let mean = pooled(node, &x.saturate(DType::F32)?, pooling)?;
-            let margin = 0.25 / (node.size("filter_h")? as f64 * node.size("filter_w")? as f64);
-            mean.add(mean.sign()?.mul(0.5 + margin)?)?.saturate(DType::I32)?
-        }
-    };
-    output.store(&output.centre(&levels, DType::I32)?, bounds(node)?)
+    if x.has_bytes() || matches!(pooling, Pooling::Max) {
+        return output.clamp(pooled(node, x, pooling)?, bounds(node)?);
+    }
+    via_float(node, |node| activate(node, pooled(node, node.x()?, pooling)?))
 }
 
 pub fn l2_pool(node: &Call) -> Result<Tensor> {

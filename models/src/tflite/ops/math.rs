@@ -1,40 +1,25 @@
 //! Elementwise ops, activations and reductions.
 
 use super::layers::{self, activate, bounds};
-use super::quantized::{Levels, UNBOUNDED, fixed_point, rescale, via_float};
+use super::quantized::{Levels, UNBOUNDED, rescale, via_float};
 use crate::Result;
 use crate::call::Call;
 use crate::compose::{fourier, math::times, moves, windows::channel_energy};
 use crate::error::ensure;
 use crate::limits::size;
-use crate::tensor::{Reduction, Tensor};
+use crate::tensor::{Arithmetic, Reduction, Tensor, range_of};
 use libtensor_core::DType;
+use libtensor_core::ops::MAX_SOFTMAX_LEN;
 
 fn centred(node: &Call, at: usize, levels: Levels) -> Result<Tensor> {
     levels.centre(node.input(at)?, DType::I32)
 }
 
-/// A sum or a difference.
-pub fn add(node: &Call, op: fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    const SPARE_BITS: i32 = 20;
+pub fn arithmetic(node: &Call, op: Arithmetic) -> Result<Tensor> {
     let Some((inputs, output)) = Levels::of_bytes(node, [0, 1]) else {
-        return via_float(node, |node| activate(node, op(node.x()?, node.input(1)?)?));
+        return via_float(node, |node| activate(node, node.x()?.arithmetic(op, node.input(1)?)?));
     };
-    let common = 2.0 * f64::from(inputs[0].scale.max(inputs[1].scale));
-    let term = |at: usize| {
-        rescale(&centred(node, at, inputs[at])?.shift_left(SPARE_BITS)?, f64::from(inputs[at].scale) / common)
-    };
-    let steps =
-        rescale(&op(&term(0)?, &term(1)?)?, common / (f64::from(1 << SPARE_BITS) * f64::from(output.scale)))?;
-    output.store(&steps, bounds(node)?)
-}
-
-pub fn mul(node: &Call) -> Result<Tensor> {
-    let Some(([a, b], output)) = Levels::of_bytes(node, [0, 1]) else {
-        return via_float(node, |node| activate(node, node.x()?.mul(node.input(1)?)?));
-    };
-    let product = centred(node, 0, a)?.mul(centred(node, 1, b)?)?;
-    output.store(&rescale(&product, (a.scale * b.scale / output.scale).into())?, bounds(node)?)
+    node.x()?.quantized_arithmetic(op, node.input(1)?, &output.result_of(&inputs, bounds(node)?))
 }
 
 pub fn floor_div(node: &Call) -> Result<Tensor> {
@@ -46,7 +31,10 @@ pub fn clamp(node: &Call, low: f32, high: f32) -> Result<Tensor> {
     let Some(([input], output)) = Levels::of_bytes(node, [0]) else {
         return via_float(node, |node| layers::clamp(node.x()?.clone(), (low, high)));
     };
-    output.store(&rescale(&centred(node, 0, input)?, (input.scale / output.scale).into())?, (low, high))
+    // LiteRT divides the scales in f32.
+    let mut quantization = output.result_of(&[input], (low, high));
+    (quantization.input.scale, quantization.output.scale) = (input.scale / output.scale, 1.0);
+    node.x()?.quantized_cast(output.dtype, &quantization)
 }
 
 /// The levels of `x` where it is not negative, and else of `negative` times `factor`.
@@ -78,7 +66,19 @@ pub fn gelu(node: &Call) -> Result<Tensor> {
 }
 
 pub fn softmax(node: &Call) -> Result<Tensor> {
-    times(node.x()?.clone(), node.float("beta", 0.0)?)?.softmax(node.x()?.axis(-1)?)
+    let (x, beta) = (node.x()?, node.float("beta", 0.0)?);
+    let is_usual = |input: Levels, output: Levels| {
+        (output.dtype, output.scale, output.zero as f64)
+            == (input.dtype, 1.0 / 256.0, range_of(input.dtype).0)
+    };
+    match Levels::of_bytes(node, [0]) {
+        Some(([input], output))
+            if is_usual(input, output) && beta >= 0.0 && x.size(-1)? <= MAX_SOFTMAX_LEN =>
+        {
+            x.quantized_softmax(input.scale * beta as f32)
+        }
+        _ => via_float(node, |node| times(node.x()?.clone(), beta)?.softmax(x.axis(-1)?)),
+    }
 }
 
 pub fn l2_normalization(node: &Call) -> Result<Tensor> {
@@ -105,25 +105,27 @@ pub fn select_rows(node: &Call) -> Result<Tensor> {
     )
 }
 
-fn over_axes(node: &Call, x: &Tensor, reduction: Reduction) -> Result<Tensor> {
-    let axes = if x.rank() == 0 { Vec::new() } else { moves::axes_of(x, &node.input(1)?.integers()?)? };
-    x.reduce(reduction, &axes, node.flag("keep_dims")?)
+fn reduced_axes(node: &Call) -> Result<Vec<usize>> {
+    if node.x()?.rank() == 0 {
+        Ok(Vec::new())
+    } else {
+        moves::axes_of(node.x()?, &node.input(1)?.integers()?)
+    }
 }
 
 pub fn reduce(node: &Call, reduction: Reduction) -> Result<Tensor> {
-    over_axes(node, node.x()?, reduction)
+    node.x()?.reduce(reduction, &reduced_axes(node)?, node.flag("keep_dims")?)
 }
 
 pub fn mean(node: &Call) -> Result<Tensor> {
-    let Some(([input], output)) = Levels::of_bytes(node, [0]) else {
+    let Some((input, output)) = Levels::of_bytes(node, [0]) else {
         return via_float(node, |node| reduce(node, Reduction::Mean));
     };
-    let sums = over_axes(node, &centred(node, 0, input)?, Reduction::Sum)?;
-    // The multiplier takes the division, with as many more bits as the count has.
-    let count = (node.x()?.len() / sums.len().max(1)).max(1);
-    let (multiplier, shift) = fixed_point(f64::from(input.scale) / f64::from(output.scale));
-    let bits = i64::from(count.ilog2()).min(31 + shift);
-    output.store(&sums.requantize((multiplier << bits) / count as i64, shift - bits)?, UNBOUNDED)
+    node.x()?.quantized_mean(
+        &reduced_axes(node)?,
+        node.flag("keep_dims")?,
+        &output.result_of(&input, UNBOUNDED),
+    )
 }
 
 pub fn cumsum(node: &Call) -> Result<Tensor> {

@@ -14,11 +14,11 @@ mod shape;
 use crate::call::{Op, many, one};
 use crate::compose::windows::Pooling;
 use crate::compose::{indexing, moves};
-use crate::tensor::Reduction;
+use crate::tensor::{Arithmetic, Reduction};
 use Field::*;
 use libtensor_core::DType;
 use libtensor_core::ops::Filter;
-use quantized::via_float;
+use quantized::{by_table, via_float};
 
 pub struct Entry {
     pub code: i32,
@@ -94,32 +94,32 @@ pub static OPS: &[Entry] = &[
     entry(35, &[("time_major", Byte), ACTIVATION], one("UNIDIRECTIONAL_SEQUENCE_RNN", recurrent::rnn).with_effects().noting(IN_FLOATS)),
 
     // Activations.
-    entry(111, &[], one("ELU", |node| via_float(node, |node| node.x()?.or_else(&node.x()?.greater(0)?, node.x()?.expm1()?)))),
-    entry(150, &[("approximate", Byte)], one("GELU", |node| via_float(node, math::gelu))),
+    entry(111, &[], one("ELU", |node| by_table(node, |node| node.x()?.or_else(&node.x()?.greater(0)?, node.x()?.expm1()?)))),
+    entry(150, &[("approximate", Byte)], one("GELU", |node| by_table(node, math::gelu))),
     entry(117, &[], one("HARD_SWISH", quantized::hard_swish)),
     entry(98, &[("alpha", Float)], one("LEAKY_RELU", math::leaky_relu)),
-    entry(14, &[], one("LOGISTIC", |node| via_float(node, |node| node.x()?.sigmoid()))),
+    entry(14, &[], one("LOGISTIC", |node| by_table(node, |node| node.x()?.sigmoid()))),
     entry(50, &[], one("LOG_SOFTMAX", |node| via_float(node, |node| node.x()?.log_softmax(node.x()?.axis(-1)?)))),
     entry(54, &[], one("PRELU", math::prelu)),
     entry(19, &[], one("RELU", |node| math::clamp(node, 0.0, f32::INFINITY))),
     entry(21, &[], one("RELU6", |node| math::clamp(node, 0.0, 6.0))),
     entry(152, &[], one("RELU_0_TO_1", |node| math::clamp(node, 0.0, 1.0))),
     entry(20, &[], one("RELU_N1_TO_1", |node| math::clamp(node, -1.0, 1.0))),
-    entry(25, &[("beta", Float)], one("SOFTMAX", |node| via_float(node, math::softmax))),
-    entry(28, &[], one("TANH", |node| via_float(node, |node| node.x()?.tanh()))),
+    entry(25, &[("beta", Float)], one("SOFTMAX", math::softmax)),
+    entry(28, &[], one("TANH", |node| by_table(node, |node| node.x()?.tanh()))),
 
     // Elementwise.
-    entry(101, &[], one("ABS", |node| via_float(node, |node| node.x()?.abs()))),
-    entry(0, FUSED, one("ADD", |node| math::add(node, |a, b| a.add(b)))),
+    entry(101, &[], one("ABS", |node| by_table(node, |node| node.x()?.abs()))),
+    entry(0, FUSED, one("ADD", |node| math::arithmetic(node, Arithmetic::Add))),
     entry(106, &[], one("ADD_N", |node| node.inputs_from(1)?.iter().try_fold(node.x()?.clone(), |sum, next| sum.add(next)))),
     entry(156, &[], one("ATAN2", |node| node.x()?.atan2(node.input(1)?))),
     entry(160, &[], one("BITWISE_XOR", |node| node.x()?.bit_xor(node.input(1)?))),
     entry(53, &[], one("CAST", |node| node.x()?.cast(node.output_type()?))),
     entry(104, &[], one("CEIL", |node| node.x()?.ceil())),
-    entry(108, &[], one("COS", |node| via_float(node, |node| node.x()?.cos()))),
+    entry(108, &[], one("COS", |node| by_table(node, |node| node.x()?.cos()))),
     entry(42, FUSED, one("DIV", |node| via_float(node, |node| layers::activate(node, node.x()?.truncating_div(node.input(1)?)?)))),
     entry(71, &[], one("EQUAL", |node| via_float(node, |node| node.x()?.equal(node.input(1)?)))),
-    entry(47, &[], one("EXP", |node| via_float(node, |node| node.x()?.exp()))),
+    entry(47, &[], one("EXP", |node| by_table(node, |node| node.x()?.exp()))),
     entry(8, &[], one("FLOOR", |node| node.x()?.floor())),
     entry(90, &[], one("FLOOR_DIV", math::floor_div)),
     entry(95, &[], one("FLOOR_MOD", |node| node.x()?.remainder(node.input(1)?))),
@@ -127,27 +127,27 @@ pub static OPS: &[Entry] = &[
     entry(62, &[], one("GREATER_EQUAL", |node| via_float(node, |node| node.x()?.greater_equal(node.input(1)?)))),
     entry(58, &[], one("LESS", |node| via_float(node, |node| node.x()?.less(node.input(1)?)))),
     entry(63, &[], one("LESS_EQUAL", |node| via_float(node, |node| node.x()?.less_equal(node.input(1)?)))),
-    entry(73, &[], one("LOG", |node| via_float(node, |node| node.x()?.log()))),
+    entry(73, &[], one("LOG", |node| by_table(node, |node| node.x()?.log()))),
     entry(86, &[], one("LOGICAL_AND", |node| node.x()?.bit_and(node.input(1)?))),
     entry(87, &[], one("LOGICAL_NOT", |node| node.x()?.bit_not())),
     entry(84, &[], one("LOGICAL_OR", |node| node.x()?.bit_or(node.input(1)?))),
     entry(55, &[], one("MAXIMUM", |node| node.x()?.maximum(node.input(1)?))),
     entry(57, &[], one("MINIMUM", |node| node.x()?.minimum(node.input(1)?))),
-    entry(18, FUSED, one("MUL", math::mul)),
-    entry(59, &[], one("NEG", |node| via_float(node, |node| node.x()?.neg()))),
+    entry(18, FUSED, one("MUL", |node| math::arithmetic(node, Arithmetic::Mul))),
+    entry(59, &[], one("NEG", |node| by_table(node, |node| node.x()?.neg()))),
     entry(72, &[], one("NOT_EQUAL", |node| via_float(node, |node| node.x()?.not_equal(node.input(1)?)))),
     entry(78, &[], one("POW", |node| crate::compose::math::power(node.x()?, node.input(1)?))),
     entry(161, &[], one("RIGHT_SHIFT", |node| node.x()?.shift_right(node.input(1)?))),
     entry(116, &[], one("ROUND", |node| node.x()?.round())),
-    entry(76, &[], one("RSQRT", |node| via_float(node, |node| node.x()?.rsqrt()))),
+    entry(76, &[], one("RSQRT", |node| by_table(node, |node| node.x()?.rsqrt()))),
     entry(64, &[], one("SELECT", math::select_rows)),
     entry(123, &[], one("SELECT_V2", |node| node.input(1)?.or_else(node.x()?, node.input(2)?))),
     entry(158, &[], one("SIGN", |node| node.x()?.sign())),
-    entry(66, &[], one("SIN", |node| via_float(node, |node| node.x()?.sin()))),
-    entry(75, &[], one("SQRT", |node| via_float(node, |node| node.x()?.sqrt()))),
-    entry(92, &[], one("SQUARE", |node| via_float(node, |node| node.x()?.square()))),
+    entry(66, &[], one("SIN", |node| by_table(node, |node| node.x()?.sin()))),
+    entry(75, &[], one("SQRT", |node| by_table(node, |node| node.x()?.sqrt()))),
+    entry(92, &[], one("SQUARE", |node| by_table(node, |node| node.x()?.square()))),
     entry(99, &[], one("SQUARED_DIFFERENCE", |node| via_float(node, |node| node.x()?.sub(node.input(1)?)?.square()))),
-    entry(41, FUSED, one("SUB", |node| math::add(node, |a, b| a.sub(b)))),
+    entry(41, FUSED, one("SUB", |node| math::arithmetic(node, Arithmetic::Sub))),
 
     // Reductions, and ops along an axis.
     entry(56, &[], one("ARG_MAX", |node| math::reduce(node, Reduction::ArgMax)?.cast(node.output_type()?))),

@@ -6,6 +6,7 @@ use crate::error::{ensure, error};
 use crate::graph::{Quantization, Value};
 use crate::tensor::{Tensor, range_of};
 use libtensor_core::DType;
+use libtensor_core::ops::{self, fixed_point};
 
 /// The quantization of an integer tensor.
 fn quantization_of(value: Option<&Value>) -> Option<&Quantization> {
@@ -44,7 +45,7 @@ impl Levels {
 
     /// Those of these inputs and of the output, if all have 8 bits.
     pub fn of_bytes<const N: usize>(node: &Call, inputs: [usize; N]) -> Option<([Self; N], Self)> {
-        let is_byte = |levels: &Self| levels.dtype.size_bytes() == 1;
+        let is_byte = |levels: &Self| matches!(levels.dtype, DType::I8 | DType::U8);
         let inputs: Vec<_> = inputs.iter().filter_map(|&at| Self::input(node, at).filter(is_byte)).collect();
         Some((inputs.try_into().ok()?, Self::output(node).filter(is_byte)?))
     }
@@ -54,12 +55,32 @@ impl Levels {
         if self.zero == 0 { x.saturate(dtype) } else { x.saturate(dtype)?.sub(self.zero) }
     }
 
-    /// The levels of i32 steps from the zero point, kept between two real bounds.
-    pub fn store(&self, steps: &Tensor, (low, high): (f32, f32)) -> Result<Tensor> {
+    /// The levels of two real bounds.
+    fn limits(&self, (low, high): (f32, f32)) -> [f64; 2] {
         let (least, most) = range_of(self.dtype);
-        let level =
-            |bound: f32| (f64::from((bound / self.scale).round()) + self.zero as f64).max(least).min(most);
-        steps.add(self.zero)?.clamp(level(low), level(high))?.saturate(self.dtype)
+        [low, high]
+            .map(|bound| (f64::from((bound / self.scale).round()) + self.zero as f64).max(least).min(most))
+    }
+
+    /// The levels of i32 steps from the zero point, kept between two real bounds.
+    pub fn store(&self, steps: &Tensor, bounds: (f32, f32)) -> Result<Tensor> {
+        let [low, high] = self.limits(bounds);
+        steps.add(self.zero)?.clamp(low, high)?.saturate(self.dtype)
+    }
+
+    /// Levels, kept between two real bounds.
+    pub fn clamp(&self, levels: Tensor, bounds: (f32, f32)) -> Result<Tensor> {
+        let [low, high] = self.limits(bounds);
+        if (low, high) == range_of(self.dtype) { Ok(levels) } else { levels.clamp(low, high) }
+    }
+
+    /// What core's ops take for a result in these levels, between two real bounds, from one or two inputs.
+    pub fn result_of(&self, inputs: &[Self], bounds: (f32, f32)) -> ops::Quantization {
+        let levels = |levels: &Self| ops::Levels { scale: levels.scale, zero_point: levels.zero as i32 };
+        let mut all = ops::Quantization::default();
+        [all.input, all.second] = [0, 1].map(|at| inputs.get(at).map(levels).unwrap_or_default());
+        (all.output, all.clamp) = (levels(self), self.limits(bounds).map(|level| level as i32));
+        all
     }
 
     /// The levels of real values, with halves away from zero.
@@ -77,53 +98,10 @@ impl Levels {
 
 pub const UNBOUNDED: (f32, f32) = (f32::NEG_INFINITY, f32::INFINITY);
 
-/// A factor as a multiplier from 2^30 up to 2^31, and the shift that goes with it.
-pub fn fixed_point(factor: f64) -> (i64, i64) {
-    if !factor.is_normal() {
-        return (0, 0);
-    }
-    let mut shift = (factor.abs().to_bits() >> 52) as i64 - 1022;
-    let mut multiplier = (factor / 2f64.powi(shift as i32 - 1) * f64::from(1 << 30)).round() as i64;
-    if multiplier == 1 << 31 {
-        (multiplier, shift) = (multiplier / 2, shift + 1);
-    }
-    if shift < -31 { (0, 0) } else { (multiplier, shift) }
-}
-
 /// i32 times a factor.
 pub fn rescale(x: &Tensor, factor: f64) -> Result<Tensor> {
-    let (multiplier, shift) = fixed_point(factor);
+    let [multiplier, shift] = fixed_point(factor);
     x.requantize(multiplier, shift)
-}
-
-/// How often a product in fixed point is rounded. LiteRT's `FULLY_CONNECTED` does so once, and the rest twice.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Rounding {
-    Once,
-    Twice,
-}
-
-/// i32 times a factor for each index of its last axis, or one for all.
-pub fn rescale_channels(node: &Call, x: &Tensor, factors: &[f64], rounding: Rounding) -> Result<Tensor> {
-    let list = |name, pick: fn((i64, i64)) -> i64| {
-        node.derived(name, &[], || {
-            node.builder().integers(factors.iter().map(|&factor| pick(fixed_point(factor))))
-        })
-    };
-    let multipliers = list("multipliers", |(multiplier, _)| multiplier)?;
-    if rounding == Rounding::Twice {
-        return x.requantize(multipliers, list("shifts", |(_, shift)| shift)?);
-    }
-    // Bit 30 of the whole product says whether its high part was rounded up, which is undone. At least one
-    // bit is left to shift out, and that rounds.
-    let magnitude = x.abs()?.shift_left(list("left shifts", |(_, shift)| (shift + 1).max(0))?)?;
-    let high = magnitude
-        .requantize(&multipliers, 0)?
-        .sub(magnitude.mul(&multipliers)?.shift_right(30)?.bit_and(1)?)?;
-    high.shift_right(list("right shifts", |(_, shift)| (-shift - 1).max(0))?)?
-        .add(1)?
-        .shift_right(1)?
-        .mul(x.sign()?)
 }
 
 /// The scales and the zero points, so that they broadcast to `x`.
@@ -162,9 +140,24 @@ pub fn via_float(node: &Call, lower: impl FnOnce(&Call) -> Result<Tensor>) -> Re
     }
 }
 
+/// [`via_float`] for a function of one value. For bytes it is a table of its results.
+pub fn by_table(node: &Call, lower: fn(&Call) -> Result<Tensor>) -> Result<Tensor> {
+    let (Some((_, output)), true) = (Levels::of_bytes(node, [0]), node.x()?.has_bytes()) else {
+        return via_float(node, lower);
+    };
+    let table = node.derived("table", &[], || {
+        let levels = node.x()?.every_level()?;
+        output.quantize(&lower(&node.with_inputs(vec![Some(real(node, 0, &levels)?)]))?)
+    })?;
+    table.gather(node.x()?, 0)
+}
+
 pub fn quantize(node: &Call) -> Result<Tensor> {
     let output =
         Levels::output(node).ok_or_else(|| error!(Unsupported, "the output does not have one scale"))?;
+    if let Some((input, _)) = Levels::of_bytes(node, [0]) {
+        return node.x()?.quantized_cast(output.dtype, &output.result_of(&input, UNBOUNDED));
+    }
     match Levels::input(node, 0) {
         Some(input) => {
             let steps = rescale(
@@ -199,7 +192,7 @@ pub fn hard_swish(node: &Call) -> Result<Tensor> {
         return via_float(node, |node| node.x()?.hard_swish());
     };
     let short = |factor: f32| {
-        let (multiplier, shift) = fixed_point(factor.into());
+        let [multiplier, shift] = fixed_point(factor.into()).map(i64::from);
         (((multiplier + (1 << 15)) >> 16).min(32767), shift.clamp(-30, 30))
     };
     let ((to_output, output_shift), (to_ramp, ramp_shift)) =
@@ -214,12 +207,14 @@ pub fn hard_swish(node: &Call) -> Result<Tensor> {
             x.signum() * ((x.abs() + (1 << (-shift - 1))) >> -shift)
         }
     };
-    let first = range_of(input.dtype).0 as i64;
-    let steps = (first..first + 256).map(|level| {
+    let step = |level: i64| {
         let fine = saturated((level - input.zero) * 128);
         let ramp = shifted(high_product(shifted(fine, (ramp_shift - 1).max(0)), to_ramp), ramp_shift.min(1));
         shifted(((ramp + 32768) >> 1) * high_product(fine, to_output) / 32768, output_shift)
-    });
-    let table = node.derived("table", &[], || output.store(&node.builder().integers(steps)?, UNBOUNDED))?;
-    table.gather(&node.x()?.saturate(DType::I32)?.sub(first)?, 0)
+    };
+    let table = node.derived("table", &[], || {
+        let steps = node.x()?.every_level()?.integers()?.into_iter().map(step);
+        output.store(&node.builder().integers(steps)?, UNBOUNDED)
+    })?;
+    table.gather(node.x()?, 0)
 }
