@@ -1,15 +1,23 @@
 # The benchmark. BENCH holds the options of bench/run.py, as in `make bench BENCH="--device host --only matmul"`.
 
-.PHONY: bench bench-publish bench-files test-bench
+.PHONY: bench bench-models bench-publish bench-files test-bench
 
 $(BUILD)/bench_native.so: bench/native.c $(SHARED_LIB) $(HEADERS)
 	$(COMPILE_C) -O3 -march=native -ffp-contract=fast -fopenmp -shared -fPIC $< -o $@ $(SHARED_LIB) -Wl,-rpath,'$$ORIGIN'
 
-bench: $(BUILD)/bench_native.so python-test python-bench packages-bench ## measure speed beside the peers and the device's limits
+$(MODELS)/resnet18-int8.onnx: bench/export_resnet.py | python-test $(RESNET)
+	$(PYTHON) $<
+
+# It takes the options of bench/models.py in MODELS_BENCH.
+bench-models: $(SHARED_LIB) public-models $(MODELS)/resnet18-int8.onnx ## time whole models on the host beside their peers
+	$(PYTHON) bench/models.py --json $(BUILD)/bench-models.json $(MODELS_BENCH)
+
+bench: $(if $(BENCH),,bench-models) $(BUILD)/bench_native.so python-test python-bench packages-bench ## measure speed beside the peers and the device's limits
 	$(PYTHON) bench/run.py --json $(BUILD)/bench.json $(BENCH)
 
 bench-publish: python-test ## put the last `make bench` into docs/performance.md
-	$(PYTHON) bench/report.py $(BUILD)/bench.json
+	[ ! -e $(BUILD)/bench-models.json ] || $(PYTHON) bench/models.py --publish $(BUILD)/bench-models.json
+	[ ! -e $(BUILD)/bench.json ] || $(PYTHON) bench/report.py $(BUILD)/bench.json
 
 # Every host row once, small and without peers: each checks its result, and no time is judged.
 TESTS += test-bench

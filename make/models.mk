@@ -6,10 +6,12 @@ PUBLIC_MODELS := $(WHEEL_MODELS) $(RESNET) \
 
 TESTS += test-models
 MORE_TESTS += test-public-models test-models-opencl
-.PHONY: test-models test-public-models test-models-opencl
+.PHONY: public-models test-models test-public-models test-models-opencl
 
 $(WHEEL_MODELS): | python-test
 	$(PYTHON) scripts/wheel_models.py $(@F) $@
+
+public-models: $(PUBLIC_MODELS)
 
 MODEL_TESTS = $(ONE_BUILD_A_KERNEL) $(PYTEST) -p no:cacheprovider
 
@@ -18,6 +20,7 @@ test-models: $(SHARED_LIB) $(COMMAND) python-test
 
 test-public-models: $(SHARED_LIB) $(PUBLIC_MODELS) python-test
 	$(MODEL_TESTS) --device host tests/python/models/test_public.py
+	$(PYTHON) bench/models.py --only 'wake words|PP-OCR class' --seconds 0 > $(BUILD)/bench-models-test.md
 
 # With EFFORT=full, every case and every model.
 test-models-opencl: $(SHARED_LIB) $(PUBLIC_MODELS) python-test
