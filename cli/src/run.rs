@@ -59,9 +59,10 @@ impl<'c> Runner<'c> {
     /// The values get tensors of their own, since a recording would fold all its work on constant ones.
     fn new(context: &'c Context, model: &'c Model<'c>, values: &[Tensor<'c>]) -> Result<Self> {
         let mut inputs = Vec::new();
-        for value in values {
+        for (value, port) in values.iter().zip(model.inputs()) {
             let mut bytes = Vec::new();
             read_into(value, &mut bytes)?;
+            port.check_values(value.dtype(), &bytes)?;
             inputs.push((context.from_bytes(value.dtype(), value.shape(), &bytes)?, Some(bytes)));
         }
         let results = vec![Vec::new(); model.outputs().len()];

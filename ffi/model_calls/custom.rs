@@ -7,7 +7,7 @@ use crate::models::{tensor_model_attribute, tensor_model_node, tensor_model_op};
 use crate::types::{NONE, tensor_t};
 use core::ptr::null;
 use libtensor_core::engine::{Engine, TensorId};
-use libtensor_core::{Result, Status, error};
+use libtensor_core::{Result, error};
 use libtensor_models::{Attribute, CustomOp, Error, Node};
 use std::ffi::CString;
 
@@ -83,7 +83,7 @@ pub(super) fn op(
             (Ok(aliases), _) if status == TENSOR_OK => Ok(aliases),
             (_, Some(cause)) => Err(cause.into()),
             (Err(error), _) => Err(Error::from(error).within("an output of the supplied op")),
-            _ => Err(Error::new(Status::Device, format!("the supplied op returned {status}"))),
+            _ => Err(Error::with_code(status, format!("the supplied op returned the status {status}"))),
         }
     }))
 }

@@ -41,6 +41,11 @@ impl Error {
         Self { status, message }
     }
 
+    /// An error with the status that has this number in C, or else [`Status::Device`].
+    pub fn with_code(code: i32, message: String) -> Self {
+        Self::new(reason_of(code).0, message)
+    }
+
     /// Says where it happened, in front of the message.
     #[must_use]
     pub fn within(self, place: impl Display) -> Self {
@@ -77,16 +82,23 @@ fn write_recent(number: usize, out: &mut dyn FnMut(&[u8])) -> bool {
     found.map(|(_, message)| out(message.as_bytes())).is_some()
 }
 
+macro_rules! reasons {
+    ($($status:ident)*) => {
+        [$((Status::$status, Reason::archived(Status::$status, write_recent))),*]
+    };
+}
+
+/// The first also stands for any status that is not here.
+static REASONS: &[(Status, Reason)] = &reasons!(Device Argument Handle Shape DType Limit Memory Busy Unwritten ReadOnly
+    Overlap State Unsupported Transfer Timeout Lost Build NoLibrary NoPlatform NoDevice Format NotFound Io);
+
+fn reason_of(code: i32) -> &'static (Status, Reason) {
+    REASONS.iter().find(|(status, _)| *status as i32 == code).unwrap_or(&REASONS[0])
+}
+
 impl From<Error> for libtensor_core::Error {
     fn from(Error { status, message }: Error) -> Self {
-        macro_rules! reasons {
-            ($($status:ident)*) => {match status {
-                $(Status::$status => &const { Reason::archived(Status::$status, write_recent) },)*
-                _ => &const { Reason::archived(Status::Device, write_recent) },
-            }};
-        }
-        let reason = reasons!(Argument Handle Shape DType Limit Memory Busy Unwritten ReadOnly Overlap State
-            Unsupported Transfer Timeout Lost Build NoLibrary NoPlatform NoDevice Format NotFound Io);
+        let (_, reason) = reason_of(status as i32);
         let mut recent = RECENT.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let number = recent.back().map_or(0, |(last, _)| last.wrapping_add(1));
         let error = Self::new(reason, &[number.into(), message.as_str().into()]);

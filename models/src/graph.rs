@@ -3,9 +3,9 @@
 use crate::call::Op;
 use crate::error::{ensure, quoted};
 use crate::limits::element_count;
+use crate::tensor::check_fit;
 use crate::{Bytes, Result};
 use libtensor_core::DType;
-use std::collections::BTreeMap;
 
 /// An index of [`Graph::values`].
 pub type ValueId = usize;
@@ -41,6 +41,8 @@ pub struct Value {
     pub variable: bool,
     /// Whether it is a weight, or made from weights, and read outside the preludes.
     pub kept: bool,
+    /// Whether it is more than a bound to some reader, and so must not saturate.
+    pub is_data: bool,
     /// The name of its type, if that is none of ours.
     pub foreign_type: Option<&'static str>,
 }
@@ -185,6 +187,13 @@ impl std::fmt::Debug for Node {
 }
 
 impl Port {
+    /// Refuses 64-bit elements of an input that do not fit in the 32 bits in which they are computed.
+    /// An eager application does so itself, but a replay saturates them.
+    pub fn check_values(&self, dtype: DType, bytes: &[u8]) -> libtensor_core::Result<()> {
+        Ok(check_fit(dtype, bytes)
+            .map_err(|error| error.within(format_args!("input {}", quoted(&self.name))))?)
+    }
+
     /// About the memory that it takes.
     pub(crate) fn size_bytes(&self) -> usize {
         let axis_bytes =
@@ -244,23 +253,5 @@ impl Constant {
 impl Graph {
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.bodies.iter().flat_map(|body| body.prelude.iter().chain(&body.nodes))
-    }
-
-    /// The ops and types that cannot run, each with the number of nodes that have it.
-    pub fn unsupported(&self, is_supplied: impl Fn(&str) -> bool) -> BTreeMap<String, usize> {
-        let mut counts = BTreeMap::new();
-        for node in self.nodes() {
-            let mut values = node.inputs.iter().chain(&node.outputs).flatten();
-            let foreign_type = values.find_map(|&value| self.values[value].foreign_type);
-            let what = match foreign_type {
-                _ if node.op.is_none() && !is_supplied(&node.op_name) => {
-                    node.op_name.escape_debug().to_string()
-                }
-                Some(name) => format!("{} of {name}", node.op_name.escape_debug()),
-                None => continue,
-            };
-            *counts.entry(what).or_default() += 1;
-        }
-        counts
     }
 }

@@ -18,6 +18,7 @@
 //! There is no executor here. Applying a model only issues ops, so core records, fuses and profiles them like
 //! any others. An op whose inputs are all known, such as arithmetic on a shape, runs at once on the host.
 
+mod bounds;
 mod bytes;
 mod call;
 mod compose;
@@ -26,6 +27,7 @@ mod graph;
 mod limits;
 mod model;
 mod onnx;
+mod refusal;
 mod rewrite;
 mod run;
 mod schedule;

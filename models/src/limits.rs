@@ -13,10 +13,14 @@ pub const MAX_DEPTH: usize = 16;
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 /// The elements of a tensor whose values are read back.
 pub const MAX_READ_ELEMENTS: usize = 1 << 24;
-/// The iterations of all loops in one application of a model.
-pub const MAX_ITERATIONS: usize = 100_000;
+/// The iterations of all loops in one application of a model. The fuzzer would spend minutes on an endless one.
+pub const MAX_ITERATIONS: usize = if cfg!(fuzzing) { 300 } else { 100_000 };
 /// The nodes, ops and views of one application.
 pub const MAX_STEPS: usize = 10_000_000;
+/// The multiply-adds of one product or convolution, and the taps of one pool.
+pub const MAX_PRODUCTS: u64 = 1 << 42;
+/// The parts of one op, such as the phases of a transposed convolution.
+pub const MAX_PARTS: u64 = 1 << 16;
 
 /// What is left of [`MAX_GRAPH_BYTES`] and [`MAX_DECODED_BYTES`] while a file is read.
 ///
@@ -90,4 +94,22 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
     let reach = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));
     ensure!(reach <= MAX_ELEMENTS, Limit, "a tensor of {shape:?} is above the limit of 2^31 - 1 elements");
     Ok(shape.iter().product())
+}
+
+fn product(factors: impl IntoIterator<Item = usize>) -> u64 {
+    factors.into_iter().fold(1, |product, factor| product.saturating_mul(factor as u64))
+}
+
+/// Refuses an op whose multiply-adds, the product of `factors`, are too many.
+pub fn check_products(factors: impl IntoIterator<Item = usize>) -> Result<()> {
+    let (count, bits) = (product(factors), MAX_PRODUCTS.ilog2());
+    ensure!(count <= MAX_PRODUCTS, Limit, "it takes {count:.1e} multiply-adds; the limit is 2^{bits}");
+    Ok(())
+}
+
+/// The parts of an op, which are the product of `factors`.
+pub fn part_count(factors: impl IntoIterator<Item = usize>) -> Result<usize> {
+    let count = product(factors);
+    ensure!(count <= MAX_PARTS, Limit, "it runs in {count} parts; the limit is {MAX_PARTS}");
+    Ok(count as usize)
 }

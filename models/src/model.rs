@@ -6,10 +6,9 @@ use crate::limits::Budget;
 use crate::run::Run;
 use crate::state::State;
 use crate::tensor::{Builder, Door};
-use crate::{Bytes, Result, onnx, rewrite, schedule, sniff, tflite};
+use crate::{Bytes, Result, bounds, onnx, refusal, rewrite, schedule, sniff, tflite};
 use libtensor_core::engine::{Engine, TensorId};
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Write;
 use std::path::Path;
 
 /// The format of a model's file.
@@ -45,7 +44,7 @@ pub struct Summary {
     pub format: Format,
     /// How many nodes have each op.
     pub ops: BTreeMap<String, usize>,
-    /// The ops, or ops of a type, that cannot run, and how many nodes have each.
+    /// The ops, or ops of a type or with a setting, that cannot run, and how many nodes have each.
     pub unsupported: BTreeMap<String, usize>,
     /// For each element type of the weights, the number of tensors and their bytes.
     pub weights: BTreeMap<&'static str, (usize, usize)>,
@@ -59,8 +58,7 @@ pub struct Model {
     pub(crate) state: State,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
-    /// What cannot run, as a message; empty if all can.
-    refusal: String,
+    unsupported: BTreeMap<String, usize>,
 }
 
 /// The names of the ops of a format that run, each with any restriction.
@@ -95,17 +93,32 @@ impl Model {
         onnx::pairs::join(&mut graph, &is_supplied);
         rewrite::rewrite(&mut graph);
         schedule::sort(&mut graph, budget)?;
+        bounds::mark_data(&mut graph, &is_supplied);
         schedule::plan(&mut graph, &is_supplied);
 
-        let refusal = refusal(&graph, &graph.unsupported(is_supplied));
-        ensure!(refusal.is_empty() || options.allow_unsupported, Unsupported, "{refusal}");
+        let rule = if format == Format::Onnx { onnx::refusals::rule } else { tflite::refusals::rule };
+        let unsupported = refusal::unsupported(&graph, rule, &is_supplied);
+        ensure!(
+            unsupported.is_empty() || options.allow_unsupported,
+            Unsupported,
+            "{}",
+            refusal::message(&unsupported)
+        );
         let mut ports = |values: &[usize]| -> Result<Vec<Port>> {
             let ports = values.iter().map(|&value| &graph.values[value].port);
             ports.map(|port| budget.spend(port.size_bytes()).map(|()| port.clone())).collect()
         };
         let main = &graph.bodies[graph.main];
         let (inputs, outputs) = (ports(&main.inputs)?, ports(&main.outputs)?);
-        Ok(Self { format, inputs, outputs, refusal, graph, custom_ops: options.ops, state: State::default() })
+        Ok(Self {
+            format,
+            inputs,
+            outputs,
+            unsupported,
+            graph,
+            custom_ops: options.ops,
+            state: State::default(),
+        })
     }
 
     /// What it takes, in order.
@@ -126,8 +139,7 @@ impl Model {
             let (count, size_bytes): &mut (usize, usize) = weights.entry(constant.dtype.name()).or_default();
             (*count, *size_bytes) = (*count + 1, size_bytes.saturating_add(constant.bytes.len()));
         }
-        let unsupported = self.graph.unsupported(|op| self.custom_ops.contains_key(op));
-        Summary { format: self.format, ops, unsupported, weights }
+        Summary { format: self.format, ops, unsupported: self.unsupported.clone(), weights }
     }
 
     /// Issues the model's ops on `inputs`, and returns a new handle for each output.
@@ -136,7 +148,7 @@ impl Model {
     /// # Safety
     /// `door` leads to the same engine as in every other call on this model.
     pub unsafe fn apply(&self, door: Box<dyn Door>, inputs: &[TensorId]) -> Result<Vec<TensorId>> {
-        ensure!(self.refusal.is_empty(), Unsupported, "{}", self.refusal);
+        ensure!(self.unsupported.is_empty(), Unsupported, "{}", refusal::message(&self.unsupported));
         if inputs.len() != self.inputs.len() {
             let names: Vec<_> = self.inputs.iter().take(16).map(|port| quoted(&port.name)).collect();
             let (count, names) = (self.inputs.len(), names.join(", "));
@@ -161,27 +173,5 @@ impl Model {
     pub unsafe fn close(&self, engine: &mut Engine<'_>) {
         // SAFETY: the caller's promise.
         unsafe { self.state.release(engine) }
-    }
-}
-
-/// Lists all that cannot run.
-fn refusal(graph: &Graph, unsupported: &BTreeMap<String, usize>) -> String {
-    const MOST_LISTED: usize = 200;
-    let main = &graph.bodies[graph.main];
-    let mut ports = main.inputs.iter().chain(&main.outputs).map(|&value| &graph.values[value]);
-    let mut text = String::new();
-    for (what, count) in unsupported.iter().take(MOST_LISTED) {
-        let what = &what[..what.floor_char_boundary(100)];
-        text += if text.is_empty() { "the model has unsupported ops: " } else { ", " };
-        _ = write!(text, "{what} ({count} node{})", if *count == 1 { "" } else { "s" });
-    }
-    if unsupported.len() > MOST_LISTED {
-        _ = write!(text, " and {} more", unsupported.len() - MOST_LISTED);
-    }
-    match ports.find_map(|value| Some((&value.port.name, value.foreign_type?))) {
-        Some((name, foreign)) if text.is_empty() => {
-            format!("{} has the unsupported type {foreign}", quoted(name))
-        }
-        _ => text,
     }
 }

@@ -39,7 +39,12 @@ impl<'m> Run<'m> {
         let outputs = self.body(self.model.graph.main, inputs.collect::<Result<_>>()?);
         self.values.take();
         self.name_layer("")?;
-        let outputs: Vec<_> = outputs?.into_iter().map(Tensor::into_output).collect::<Result<_>>()?;
+        // A supplied op sees the stored types, so only the file knows that its i32 is an i64.
+        let outputs = outputs?.into_iter().zip(self.model.outputs()).map(|(output, port)| {
+            let dtype = port.dtype.unwrap_or(output.dtype());
+            output.retyped(dtype).into_output()
+        });
+        let outputs: Vec<_> = outputs.collect::<Result<_>>()?;
         Ok(outputs.into_iter().map(Tensor::into_id).collect())
     }
 
@@ -82,18 +87,22 @@ impl<'m> Run<'m> {
         }
         body.nodes.iter().try_for_each(|node| self.node(node))?;
         self.depth.set(self.depth.get() - 1);
-        body.outputs.iter().map(|&value| self.value(value, false)).collect()
+        body.outputs.iter().map(|&value| self.value(value)).collect()
+    }
+
+    /// Refuses `count` more iterations before the first, if they would pass the limit.
+    pub fn foresee_iterations(&self, count: usize) -> Result<()> {
+        let total = self.iterations.get().saturating_add(count);
+        ensure!(total <= MAX_ITERATIONS, Limit, "loops run over {MAX_ITERATIONS} iterations");
+        Ok(())
     }
 
     /// Counts an iteration of a loop.
     pub fn iterate(&self) -> Result<()> {
-        self.iterations.set(self.iterations.get() + 1);
-        ensure!(self.iterations.get() <= MAX_ITERATIONS, Limit, "loops run over {MAX_ITERATIONS} iterations");
-        Ok(())
+        self.foresee_iterations(1).map(|()| self.iterations.set(self.iterations.get() + 1))
     }
 
-    /// `is_bound` lets a 64-bit constant saturate.
-    fn value(&self, id: ValueId, is_bound: bool) -> Result<Tensor> {
+    fn value(&self, id: ValueId) -> Result<Tensor> {
         let (value, state) = (&self.model.graph.values[id], &self.model.state);
         if let Some(tensor) = self.values.borrow()[id].clone() {
             return Ok(tensor);
@@ -104,7 +113,7 @@ impl<'m> Run<'m> {
         let name = || quoted(&value.port.name);
         let constant =
             value.constant.as_ref().ok_or_else(|| error!(Format, "{} has no value yet", name()))?;
-        let tensor = self.builder.load(constant, is_bound).map_err(|error| error.within(name()))?;
+        let tensor = self.builder.load(constant, !value.is_data).map_err(|error| error.within(name()))?;
         if value.kept {
             state.keep(Key::Value(id), &tensor)?;
         }
@@ -119,10 +128,9 @@ impl<'m> Run<'m> {
         let values = &self.model.graph.values;
         self.builder.step(1 + node.inputs.len())?;
         self.name_layer(&node.name)?;
-        let takes_bounds = node.op_name == "Slice";
         // An op reads its variables itself.
         let inputs = node.inputs.iter().map(|input| input.filter(|&value| !values[value].variable));
-        let inputs = inputs.map(|input| input.map(|value| self.value(value, takes_bounds)).transpose());
+        let inputs = inputs.map(|input| input.map(|value| self.value(value)).transpose());
         let call = Call { run: self, node, inputs: inputs.collect::<Result<_>>()? };
         let results = match (self.model.custom_ops.get(&node.op_name), node.op.map(|op| op.lower)) {
             (Some(op), _) => self.custom(op, &call)?,

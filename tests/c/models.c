@@ -133,8 +133,22 @@ static void failures_name_their_cause_and_leave_nothing(void) {
     /* The model is left open, for tensor_destroy(). */
 }
 
+/* The op sees an i32, and gives it back. */
+static void our_op_gives_the_files_type(void) {
+    file = small_model_of(ONNX_I64);
+    open_with_our_op();
+    planned = GIVES_ITS_INPUT;
+    tensor_t x = tensor_cast(cx, TENSOR_NEW, counting(TENSOR_DIMS(1, 2)), TENSOR_I64), outputs[2];
+    int64_t values[2] = {0};
+    OK(tensor_model_apply(cx, net, &x, 1, outputs, 2));
+    OK(tensor_read(cx, outputs[1], values, sizeof values));
+    CHECK(values[0] == 0 && values[1] == 2);
+    OK(tensor_model_close(cx, net));
+}
+
 int main(int argc, char **argv) {
     cx = check_open(argc, argv);
+    our_op_gives_the_files_type();
     file = small_model();
     a_missing_op_is_named();
     ports_are_described();

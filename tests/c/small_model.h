@@ -38,21 +38,23 @@ static inline void move_into(message *to, size_t field, message *part) {
     part->size = 0;
 }
 
-static inline void put_port(message *graph, size_t field, const char *name) {
+enum { ONNX_F32 = 1, ONNX_I64 = 7 };
+
+static inline void put_port(message *graph, size_t field, const char *name, size_t type) {
     message inner = {{0}, 0}, outer = inner;
     put_text(&inner, 2, "batch");
     move_into(&outer, 1, &inner);
     put_integer(&inner, 1, 2);
     move_into(&outer, 1, &inner); /* the shape */
-    put_integer(&inner, 1, 1);
-    move_into(&inner, 2, &outer); /* a tensor of f32 */
+    put_integer(&inner, 1, type);
+    move_into(&inner, 2, &outer); /* a tensor */
     move_into(&outer, 1, &inner); /* the type */
     put_text(&inner, 1, name);
     move_into(&inner, 2, &outer);
     move_into(graph, field, &inner);
 }
 
-static inline message small_model(void) {
+static inline message small_model_of(size_t type) {
     enum { INPUT = 1, OUTPUT, NAME, OP, ATTRIBUTE, DOMAIN = 7 };
     message model = {{0}, 0}, graph = model, node = model, part = model;
     put_text(&node, INPUT, "x");
@@ -73,14 +75,18 @@ static inline message small_model(void) {
     move_into(&node, ATTRIBUTE, &part);
     move_into(&graph, 1, &node);
 
-    put_port(&graph, 11, "x");
-    put_port(&graph, 12, "y");
-    put_port(&graph, 12, "z");
+    put_port(&graph, 11, "x", type);
+    put_port(&graph, 12, "y", type);
+    put_port(&graph, 12, "z", type);
     put_integer(&model, 1, 8); /* the format's version */
     move_into(&model, 7, &graph);
     put_integer(&part, 2, 17);
     move_into(&model, 8, &part); /* the opset */
     return model;
+}
+
+static inline message small_model(void) {
+    return small_model_of(ONNX_F32);
 }
 
 #endif

@@ -130,7 +130,7 @@ impl Reason {
     /// A reason whose message is too long for an error, and is kept elsewhere. The details are a number,
     /// by which `write` finds the message, and its text, of which the start is shown if `write` returns false.
     #[cfg(not(target_os = "none"))]
-    pub const fn archived(status: Status, write: fn(usize, &mut dyn FnMut(&[u8])) -> bool) -> Self {
+    pub const fn archived(status: Status, write: repr::WriteArchived) -> Self {
         Self { archive: Some(repr::Archive(write)), ..Self::worded(status, "{}") }
     }
 }

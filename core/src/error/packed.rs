@@ -14,8 +14,10 @@ const DIMS: u8 = 8;
 const TEXT_END: u8 = 0xff;
 
 /// Writes the message with this number, if it still has it.
+pub type WriteArchived = fn(usize, &mut dyn FnMut(&[u8])) -> bool;
+
 #[derive(Clone, Copy, Debug)]
-pub struct Archive(pub fn(usize, &mut dyn FnMut(&[u8])) -> bool);
+pub struct Archive(pub WriteArchived);
 
 /// The number among the details tells messages apart.
 impl PartialEq for Archive {

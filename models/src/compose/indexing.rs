@@ -7,17 +7,24 @@ use libtensor_core::DType;
 use libtensor_core::ops::Combine;
 
 /// For `indices` `[...,K]`, the row-major number of each among the `K` axes of `x` from `first`.
+/// It is out of range if any of its `K` parts is.
 fn numbers(x: &Tensor, indices: &Tensor, first: usize) -> Result<(Tensor, usize)> {
     let (last, count) = (indices.axis(-1)?, indices.size(-1)?);
     ensure!(first + count <= x.rank(), Shape, "{:?} has too few axes for indices of {count}", x.shape());
     let indices = indices.saturate(DType::I64)?;
+    if count == 1 {
+        return Ok((indices.select(last, 0)?, count));
+    }
+    let sizes = &x.shape()[first..first + count];
     let mut numbers = x.builder().full(DType::I64, &indices.shape()[..last], 0.0)?;
-    for (at, &size) in x.shape()[first..first + count].iter().enumerate() {
+    let mut inside = x.builder().scalar(DType::Bool, 1.0)?;
+    for (at, &size) in sizes.iter().enumerate() {
         let index = indices.select(last, at as i64)?;
         let index = index.add(size)?.or_else(&index.less(0)?, &index)?;
+        inside = index.greater_equal(0)?.bit_and(index.less(size)?)?.bit_and(inside)?;
         numbers = if at == 0 { index } else { numbers.mul(size)?.add(index)? };
     }
-    Ok((numbers, count))
+    Ok((numbers.or_else(&inside, sizes.iter().product::<usize>())?, count))
 }
 
 /// The slices that `indices` `[...,K]` name, after `batch_axes` axes that both share.

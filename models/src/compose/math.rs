@@ -21,16 +21,17 @@ pub fn power(base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
         Some(3.0) => base.square()?.mul(base),
         Some(0.5) if is_float => base.sqrt(),
         Some(-1.0) if is_float => base.reciprocal(),
-        _ if is_float || exponent.dtype().is_float() => in_floats(),
+        _ if is_float => in_floats(),
         _ => {
             // By squaring, which is exact. Only 0, 1 and -1 have higher powers than 31, and floats hold those.
-            let exponent = exponent.saturate(DType::I32)?;
+            let count = exponent.saturate(DType::I32)?;
+            let is_whole = count.saturate(DType::F32)?.equal(exponent.saturate(DType::F32)?)?;
             let (mut result, mut factor) = (base.like(1.0)?, base.clone());
             for bit in 0..5 {
-                result = result.mul(&factor)?.or_else(&exponent.bit_and(1 << bit)?.not_equal(0)?, &result)?;
+                result = result.mul(&factor)?.or_else(&count.bit_and(1 << bit)?.not_equal(0)?, &result)?;
                 factor = factor.square()?;
             }
-            result.or_else(&exponent.shift_right(5)?.equal(0)?, in_floats()?)
+            result.or_else(&count.shift_right(5)?.equal(0)?.bit_and(is_whole)?, in_floats()?)
         }
     }
 }

@@ -7,4 +7,5 @@ pub mod indexing;
 pub mod math;
 pub mod moves;
 pub mod resize;
+pub mod stack;
 pub mod windows;

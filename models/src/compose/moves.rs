@@ -110,10 +110,10 @@ pub fn space_to_depth(x: &Tensor, block: usize, channel_first: bool) -> Result<T
     blocks.permute(&order)?.reshape(&[batch, channels * block * block, height, width])
 }
 
-/// Drops these axes, or all of size 1.
-pub fn squeeze(x: &Tensor, axes: Option<&[i64]>) -> Result<Tensor> {
-    let listed = axes.map(|axes| axes_of(x, axes)).transpose()?;
-    let drops = |axis: &usize| listed.as_ref().map_or(x.shape()[*axis] == 1, |listed| listed.contains(axis));
+/// Drops these axes, or if there are none, all of size 1.
+pub fn squeeze(x: &Tensor, axes: &[i64]) -> Result<Tensor> {
+    let listed = axes_of(x, axes)?;
+    let drops = |axis: &usize| if axes.is_empty() { x.shape()[*axis] == 1 } else { listed.contains(axis) };
     (0..x.rank()).rev().filter(drops).try_fold(x.clone(), |x, axis| x.squeeze(axis as isize))
 }
 

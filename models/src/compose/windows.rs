@@ -1,8 +1,9 @@
 //! Convolution and pooling of `[N,C,...]` along any number of axes, from core's along two.
 
+use super::stack::Stack;
 use crate::Result;
 use crate::error::ensure;
-use crate::limits::size;
+use crate::limits::{check_products, part_count, size};
 use crate::tensor::{Layer, Reduction, Tensor};
 use libtensor_core::ops::{Conv2dOptions, Pool2dOptions};
 
@@ -52,17 +53,18 @@ impl Slide {
         (length as i64 - 1) * self.stride + self.span()
     }
 
+    /// How far the window can move along a padded axis; negative if it does not fit.
+    pub fn room(&self, length: usize) -> i64 {
+        length as i64 + self.before + self.after - self.span()
+    }
+
+    /// How many windows there are, which may be none.
     fn positions(&self, length: usize, ceil_mode: bool) -> Result<usize> {
-        let room = length as i64 + self.before + self.after - self.span();
-        ensure!(
-            room >= 0,
-            Shape,
-            "the window spans {} but the padded axis only {}",
-            self.span(),
-            room + self.span()
-        );
-        let count = (room + if ceil_mode { self.stride - 1 } else { 0 }) / self.stride + 1;
-        size(count - i64::from(ceil_mode && (count - 1) * self.stride >= length as i64 + self.before))
+        let reach = self.room(length) + if ceil_mode { self.stride - 1 } else { 0 };
+        let count = reach.div_euclid(self.stride) + 1;
+        size(
+            (count - i64::from(ceil_mode && (count - 1) * self.stride >= length as i64 + self.before)).max(0),
+        )
     }
 
     /// What tap number `tap` of `count` windows sees along a padded axis.
@@ -87,6 +89,11 @@ fn check_rank(x: &Tensor, slides: &[Slide]) -> Result<()> {
     let (shape, count) = (x.shape(), slides.len());
     ensure!(count > 0 && x.rank() == count + 2, Shape, "{shape:?} is not [N,C] and {count} more axes");
     Ok(())
+}
+
+/// How many windows there are along each axis after the channels.
+fn counts(x: &Tensor, slides: &[Slide], ceil_mode: bool) -> Result<Vec<usize>> {
+    slides.iter().zip(&x.shape()[2..]).map(|(slide, &length)| slide.positions(length, ceil_mode)).collect()
 }
 
 /// Pads one axis, or cuts it where a number is negative.
@@ -118,6 +125,8 @@ pub fn conv<'a>(
 ) -> Result<Tensor> {
     let layer = layer.into();
     check_rank(x, slides).and(check_rank(weight, slides))?;
+    let counts = counts(x, slides, false)?;
+    check_products(counts.iter().copied().chain([x.shape()[0], weight.len()]))?;
     match *slides {
         [across] => {
             conv(&x.unsqueeze(2)?, &weight.unsqueeze(2)?, layer, &[STILL, across], groups)?.squeeze(2)
@@ -125,15 +134,22 @@ pub fn conv<'a>(
         [down, across] => layer.conv2d(x, weight, &conv_options([down, across], groups)?),
         _ => {
             // Each tap along the first axis is a convolution of fewer axes, with that one in the batch.
-            let (first, batch) = (slides[0], x.shape()[0]);
-            let count = first.positions(x.shape()[2], false)?;
-            let padded = pad_axis(x, 2, first.before, first.after, 0.0)?;
+            let (first, batch, count) = (slides[0], x.shape()[0], counts[0]);
+            ensure!(
+                count > 0,
+                Shape,
+                "the window spans {}, which {:?} has no room for",
+                first.span(),
+                x.shape()
+            );
+            part_count(weight.shape()[2..slides.len()].iter().copied())?;
+            let padded = pad_axis(&x.widened()?, 2, first.before, first.after, 0.0)?;
             let term = |tap, bias: Option<&Tensor>| {
                 let planes = first.tap(&padded, 2, tap, count)?.move_axis(2, 1)?.merge_axes(0)?;
                 conv(&planes, &weight.select(2, tap)?, bias, &slides[1..], groups)
             };
-            let sum = (1..first.taps)
-                .try_fold(term(0, plain_bias(layer)?)?, |sum, tap| sum.add(term(tap, None)?))?;
+            let sum = (1..first.taps).try_fold(term(0, plain_bias(layer)?)?, |sum, tap| sum.add(term(tap, None)?))?;
+            let sum = if x.dtype().is_float() { sum.cast(x.dtype())? } else { sum };
             sum.regroup(0, 1, &[batch, count])?.move_axis(1, 2)
         }
     }
@@ -153,6 +169,13 @@ pub fn conv_transpose<'a>(
         [across] => conv_transpose(&x.unsqueeze(2)?, &weight.unsqueeze(2)?, layer, &[STILL, across], groups)?
             .squeeze(2),
         [down, across] if down.before >= 0 && across.before >= 0 => {
+            let [batch, _, height, width] = x.dims()?;
+            check_products([batch, height, width, weight.len()])?;
+            // Core makes each phase of the result by a convolution of its own.
+            let phases = [(down, height), (across, width)].map(|(slide, length)| {
+                (slide.full_length(length) - slide.before - slide.after).clamp(0, slide.stride) as usize
+            });
+            x.builder().step(part_count(phases)?)?;
             layer.conv_transpose2d(x, weight, &conv_options([down, across], groups)?)
         }
         _ => {
@@ -182,8 +205,15 @@ pub enum Pooling {
     AverageWithPadding,
 }
 
+/// If the window does not fit along an axis, the result is empty.
 pub fn pool(x: &Tensor, pooling: Pooling, slides: &[Slide], ceil_mode: bool) -> Result<Tensor> {
     check_rank(x, slides)?;
+    let shape = [&x.shape()[..2], &counts(x, slides, ceil_mode)?].concat();
+    if shape.contains(&0) {
+        return x.builder().full(x.dtype(), &shape, 0.0);
+    }
+    let taps = slides.iter().zip(&x.shape()[2..]).map(|(slide, &length)| length.min(slide.taps as usize));
+    check_products(taps.chain(shape))?;
     match *slides {
         [across] => pool(&x.unsqueeze(2)?, pooling, &[STILL, across], ceil_mode)?.squeeze(2),
         [down, across] => {
@@ -212,15 +242,19 @@ pub fn pool(x: &Tensor, pooling: Pooling, slides: &[Slide], ceil_mode: bool) -> 
 /// The element of `numbers` at the first greatest tap of each window of `x`.
 pub fn max_pool_positions(x: &Tensor, numbers: &Tensor, slides: &[Slide], ceil_mode: bool) -> Result<Tensor> {
     check_rank(x, slides)?;
+    let counts = counts(x, slides, ceil_mode)?;
+    if counts.contains(&0) {
+        return x.builder().full(numbers.dtype(), &[&x.shape()[..2], &counts].concat(), 0.0);
+    }
     let (mut x, mut numbers) = (x.saturate(libtensor_core::DType::F32)?, numbers.clone());
     for (at, slide) in slides.iter().enumerate().rev() {
-        let (axis, last) = (at + 2, x.rank());
-        let count = slide.positions(x.shape()[axis], ceil_mode)?;
+        let (axis, last, count) = (at + 2, x.rank(), counts[at]);
+        part_count([slide.taps as usize])?;
         let taps = |x: &Tensor, outside| {
             let padded = pad_axis(x, axis, slide.before, slide.after + slide.stride, outside)?;
-            let taps: Vec<_> =
-                (0..slide.taps).map(|tap| slide.tap(&padded, axis, tap, count)).collect::<Result<_>>()?;
-            Tensor::stack(&taps, last)
+            let mut taps = Stack::along(last);
+            (0..slide.taps).try_for_each(|tap| taps.push(&slide.tap(&padded, axis, tap, count)?))?;
+            taps.finish()
         };
         let values = taps(&x, f64::NEG_INFINITY)?;
         let best = values.reduce(Reduction::ArgMax, &[last], true)?;

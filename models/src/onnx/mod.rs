@@ -5,6 +5,7 @@ mod message;
 pub mod ops;
 pub mod pairs;
 mod read;
+pub mod refusals;
 mod types;
 mod weights;
 

@@ -1,5 +1,6 @@
 //! Making tensors: from a file's weights, from numbers, and at random.
 
+use super::read::decode;
 use super::{Builder, Origin, Tensor, stored};
 use crate::error::ensure;
 use crate::graph::Constant;
@@ -13,8 +14,20 @@ use std::ptr::NonNull;
 /// Smaller weights are copied, since a device keeps more for borrowed memory than for its own.
 const LEAST_WRAPPED_BYTES: usize = 1024;
 
-/// Exporters write "no bound" as a number beyond this.
-const UNBOUNDED: f64 = (1u64 << 62) as f64;
+/// Refuses 64-bit elements that their stored type cannot hold, but for those that exporters write for "no bound".
+pub fn check_fit(dtype: DType, bytes: &[u8]) -> Result<()> {
+    let narrow = stored(dtype);
+    if narrow == dtype {
+        return Ok(());
+    }
+    let (least, most) = range_of(narrow);
+    let unbounded = if dtype == DType::F64 { f64::MAX } else { (1u64 << 62) as f64 };
+    for value in bytes.chunks_exact(dtype.size_bytes()).map(|element| decode(dtype, element)) {
+        let is_misfit = (value < least || value > most) && value.abs() < unbounded;
+        ensure!(!is_misfit, Unsupported, "{dtype} is computed as {narrow}, which cannot hold {value:e}");
+    }
+    Ok(())
+}
 
 unsafe extern "C" fn drop_bytes(bytes: *mut c_void) {
     // SAFETY: `wrap` made the box, and the engine calls this once.
@@ -125,22 +138,14 @@ impl Tensor {
         let is_on_host = |engine: &mut libtensor_core::engine::Engine<'_>| {
             Ok(!engine.is_recording() && engine.residency(self.id())?.current & 1 == 1)
         };
-        if self.is_known() || self.builder().engine(is_on_host)? {
-            let (least, most) = range_of(stored(dtype));
-            let exempt = if dtype == DType::F64 { f64::INFINITY } else { UNBOUNDED };
-            let mut misfit = None;
-            self.each_value(|value| {
-                if (value < least || value > most) && value.abs() < exempt {
-                    misfit = Some(value);
+        if self.origin <= Origin::Frozen || self.builder().engine(is_on_host)? {
+            let mut fits = Ok(());
+            self.each_run(|bytes| {
+                if fits.is_ok() {
+                    fits = check_fit(dtype, bytes);
                 }
             })?;
-            let name = stored(dtype);
-            ensure!(
-                misfit.is_none(),
-                Unsupported,
-                "{dtype} is computed as {name}, which cannot hold {:e}",
-                misfit.unwrap_or(0.0)
-            );
+            fits?;
         }
         self.saturated()
     }

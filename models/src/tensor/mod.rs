@@ -9,7 +9,7 @@ mod quantized;
 mod read;
 mod views;
 
-pub use make::range_of;
+pub use make::{check_fit, range_of};
 pub use ops::Reduction;
 pub use quantized::{Arithmetic, Layer, QuantizedLayer};
 

@@ -4,7 +4,7 @@ use super::make::scalar_arg;
 use super::{CoreResult, Tensor};
 use crate::Result;
 use crate::error::error;
-use crate::limits::element_count;
+use crate::limits::{check_products, element_count};
 use libtensor_core::DType;
 use libtensor_core::engine::{Engine, TensorId};
 use libtensor_core::ops::{Axes, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, ResampleOptions};
@@ -35,7 +35,7 @@ impl Tensor {
     /// Reduces along `axes`, which may be none. The result has this type, or i64 for indices.
     pub fn reduce(&self, reduction: Reduction, axes: &[usize], keepdims: bool) -> Result<Self> {
         if axes.is_empty() {
-            return self.unsqueeze(-1)?.reduce(reduction, &[self.rank()], false);
+            return self.along(0, 2)?.reduce(reduction, &[1], false)?.reshape(self.shape());
         }
         let is_empty = axes.iter().any(|&axis| self.shape().get(axis) == Some(&0));
         if is_empty && matches!(reduction, Reduction::Min | Reduction::Max) {
@@ -111,7 +111,17 @@ impl Tensor {
 
     /// Narrow integers give i32 or u32.
     pub fn matmul(&self, other: &Self) -> Result<Self> {
+        self.check_matmul(other)?;
         self.op("matmul", &[Some(other)], |engine| engine.matmul(None, self.id(), other.id()))
+    }
+
+    pub(super) fn check_matmul(&self, other: &Self) -> Result<()> {
+        // Each row of the first meets each column of the second, in each matrix of the result.
+        let [own, others] = [self, other].map(|x| x.shape().split_at(x.rank().saturating_sub(2)));
+        if let Ok(batch) = libtensor_core::Shape::broadcast(own.0, others.0) {
+            check_products(batch.iter().chain(own.1).chain(others.1.get(1)).copied())?;
+        }
+        Ok(())
     }
 
     pub fn conv2d(&self, weight: &Self, bias: Option<&Self>, options: &Conv2dOptions) -> Result<Self> {

@@ -57,7 +57,7 @@ impl Layer<'_> {
         match self {
             Self::Plain(None) => a.matmul(b),
             Self::Plain(Some(bias)) => a.matmul(b)?.add(bias),
-            Self::Quantized(layer) => issue!(layer, quantized_matmul, a, b),
+            Self::Quantized(layer) => a.check_matmul(b).and_then(|()| issue!(layer, quantized_matmul, a, b)),
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::limits::{MAX_READ_ELEMENTS, size};
 use half::{bf16, f16};
 use libtensor_core::DType;
 
-fn decode(dtype: DType, bytes: &[u8]) -> f64 {
+pub(super) fn decode(dtype: DType, bytes: &[u8]) -> f64 {
     use bytemuck::pod_read_unaligned as read;
     match dtype {
         DType::I8 => read::<i8>(bytes).into(),
@@ -31,11 +31,11 @@ impl Tensor {
         Ok(self.origin <= Origin::Frozen || !self.builder().engine(|engine| Ok(engine.is_recording()))?)
     }
 
-    pub(super) fn each_value(&self, mut each: impl FnMut(f64)) -> Result<()> {
-        let dtype = self.layout().dtype;
+    /// Shows the bytes of its elements, in row-major order.
+    pub(super) fn each_run(&self, mut each: impl FnMut(&[u8])) -> Result<()> {
         self.builder().engine(|engine| {
             engine.read_with(self.id(), &mut |run| {
-                run.chunks_exact(dtype.size_bytes()).for_each(|element| each(decode(dtype, element)));
+                each(run);
                 Ok(())
             })
         })
@@ -60,7 +60,11 @@ impl Tensor {
         );
         self.builder().step(len / 64)?;
         values.try_reserve_exact(len)?;
-        self.each_value(|value| values.push(convert(value)))?;
+        let dtype = self.layout().dtype;
+        self.each_run(|run| {
+            values
+                .extend(run.chunks_exact(dtype.size_bytes()).map(|element| convert(decode(dtype, element))));
+        })?;
         Ok(values)
     }
 

@@ -4,6 +4,7 @@ mod flatbuffer;
 mod flexbuffer;
 pub mod ops;
 mod read;
+pub mod refusals;
 mod sparse;
 
 pub use read::read;

@@ -153,7 +153,7 @@ impl<'a> Reader<'a> {
             Ok(dtype) => {
                 value.port.dtype = Some(dtype);
                 // A tensor without elements has no data, whether it is a weight or not.
-                let is_empty_list = shape == [0] && signature.first() != Some(&-1);
+                let is_empty = shape.iter().enumerate().map(axis).any(|axis| axis == Axis::Fixed(0));
                 let data = match tensor.get::<Table>(6)? {
                     Some(sparsity) => Bytes::new(sparse::densify(
                         &sparsity,
@@ -164,7 +164,7 @@ impl<'a> Reader<'a> {
                     )?),
                     None => data,
                 };
-                if !value.variable && (!data.is_empty() || is_empty_list) {
+                if !value.variable && (!data.is_empty() || is_empty) {
                     value.constant = Some(Constant::new(dtype, shape, data)?);
                 }
             }

@@ -30,6 +30,23 @@ def model_of(graph, opset=17, functions=()):
     return helper.make_model(graph, opset_imports=domains, functions=functions, ir_version=10)
 
 
+def single(op, x, *weights, outputs="y", opset=19, **attributes):
+    """A model of one node, which takes `x`. A weight of None is left out, and one that is a list is of i64."""
+    names = ["" if weight is None else f"w{k}" for k, weight in enumerate(weights)]
+    domain, _, op = op.rpartition(".")
+    only = helper.make_node(op, ["x", *names], outputs.split(" "), domain=domain, **attributes)
+    stored = {
+        name: np.array(weight, np.int64 if isinstance(weight, list) else None)
+        for name, weight in zip(names, weights, strict=True)
+        if name
+    }
+    return model_of(graph([only], [port("x", x.dtype)], untyped(outputs), **stored), opset)
+
+
+def untyped(names):
+    return [onnx.ValueInfoProto(name=name) for name in names.split()]
+
+
 def onnx_runtime(source, *, has_unsigned_activations=True, optimizes=True):
     """A function from inputs to outputs, for a path or a `ModelProto`."""
     options = onnxruntime.SessionOptions()

@@ -8,10 +8,11 @@ import numpy as np
 import onnx
 import pytest
 from binding import Context, TensorError
-from graphs import graph, model_of, node, port
+from graphs import graph, model_of, node, port, single, untyped
 from litert import Graph
 from model import Model
 from onnx import helper
+from onnx_cases import loop
 
 X = np.ones((2, 3), np.float32)
 
@@ -182,9 +183,70 @@ def test_functions_cannot_recurse_or_multiply_without_end(cx):
 
 
 def test_an_endless_loop_is_stopped(cx):
-    ports = [port("i", np.int64), port("c", bool), "v"]
-    body = graph(
-        [node("Identity", "c", "again"), node("Identity", "v", "w")], ports, [port("again", bool), "w"]
+    nodes = [node("Or", "c c", "again"), node("Identity", "v", "w")]
+    assert "loops run over 100000 iterations" in refusal(cx, loop(2**63 - 1, True, nodes), X)
+
+
+def test_too_many_iterations_are_refused_before_they_run(cx):
+    """Running them would fail in another way: the carried value doubles, and outgrows the pool."""
+    nodes = [node("Identity", "c", "again"), node("Concat", "v v", "w", axis=0)]
+    assert "loops run over 100000 iterations" in refusal(cx, loop(100_001, False, nodes), X)
+    body = graph(nodes[1:], ["v", "each"], ["w"])
+    scan = single("Scan", X, np.zeros(100_001, np.float32), body=body, num_scan_inputs=1)
+    assert "loops run over 100000 iterations" in refusal(cx, scan, X)
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "settings", "words"),
+    [
+        ("MatMul", [[40_000] * 2] * 2, {}, "6.4e13 multiply-adds"),
+        ("MatMul", [[30_000, 1, 1, 50_000], [40_000, 50_000, 1]], {}, "6.0e13 multiply-adds"),
+        ("Conv", [[1, 1, 8000, 8000], [1, 1, 4000, 4000]], {}, "2.6e14 multiply-adds"),
+        ("Conv", [[1, 1, 70_000, 1, 1]] * 2, {}, "70000 parts"),
+        ("ConvTranspose", [[1, 1, 2000, 2000]] * 2, {}, "multiply-adds"),
+        ("ConvTranspose", [[1, 1, 2, 2], [1, 1, 1, 1]], {"strides": [2000, 2000]}, "4000000 parts"),
+        ("MaxPool", [[1, 1, 6000, 6000]], {"kernel_shape": [3000, 3000]}, "multiply-adds"),
+    ],
+)
+def test_absurd_work_is_refused(cx, op, shapes, settings, words):
+    names = "ab"[: len(shapes)]
+    nodes = [node("Expand", f"x {name}_shape", name) for name in names]
+    weights = {f"{name}_shape": shape for name, shape in zip(names, shapes, strict=True)}
+    source = model_of(graph([*nodes, node(op, " ".join(names), "y", **settings)], **weights))
+    message = refusal(cx, source, np.ones(1, np.float32))
+    assert message.startswith("limit") and f"({op})" in message and words in message
+
+
+def test_a_large_integer_is_refused_wherever_it_is_more_than_a_bound(cx):
+    as_bound, as_data = node("Slice", "x zero far", "y"), node("Slice", "far zero one", "z")
+    for nodes in ([as_bound, as_data], [as_data, as_bound], [as_bound, node("Neg", "far", "z")]):
+        source = model_of(graph(nodes, ["x"], untyped("y z"), far=[5 * 10**9], zero=[0], one=[1]))
+        assert "'far': i64 is computed as i32, which cannot hold 5e9" in refusal(cx, source, X)
+
+
+def test_settings_that_we_lack_are_listed_when_the_model_opens(cx):
+    nodes = [
+        node("GridSample", "x x", "a", mode="cubic"),
+        node("CastLike", "a nibbles", "b"),
+        node("Cast", "b", "c", to=onnx.TensorProto.FLOAT8E5M2),
+        node("BatchNormalization", "c x x x x", "d", training_mode=1),
+        node("Dropout", "d ratio training", "e"),
+        node("Add", "e wide", "y"),
+    ]
+    source = model_of(graph(nodes, ratio=np.float32(0.5), training=True, wide=np.zeros([1] * 7, np.float32)))
+    source.graph.initializer.append(helper.make_tensor("nibbles", onnx.TensorProto.INT4, [2], [1, 2]))
+    assert refusal(cx, source).endswith(
+        "ops: Add of over 6 axes (1 node), BatchNormalization for training (1 node), "
+        "Cast to floats of 8 bits or fewer (1 node), CastLike to integers of 4 bits or fewer (1 node), "
+        "Dropout for training (1 node), GridSample with the mode cubic (1 node)"
     )
-    loop = helper.make_node("Loop", ["", "go", "x"], ["y"], body=body)
-    assert "loops run over 100000 iterations" in refusal(cx, model_of(graph([loop], go=True)), X)
+    unused = model_of(graph([node("Neg", "x", "y")], ["x", port("words", object)]))
+    assert "'words' of strings is unsupported" in refusal(cx, unused)
+
+    g = Graph()
+    product = g.op("FULLY_CONNECTED", g.input(X), X, None, options="FullyConnected", weightsFormat=1)
+    signs = g.op("ADD", product, product, options="Add", fusedActivationFunction=5)
+    assert refusal(cx, g.finish(g.op("RNN", g.op("CAST", signs, to=g.tensor("int8"))))).endswith(
+        "ops: ADD with the fused activation 5 (1 node), FULLY_CONNECTED with shuffled weights (1 node), "
+        "RNN with quantized activations (1 node)"
+    )

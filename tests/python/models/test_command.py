@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from binding import BUILD
-from graphs import graph, model_of, node, port
+from graphs import graph, model_of, node, port, single
 from litert import Graph, interpreter
 from safetensors.numpy import load_file, save_file
 
@@ -42,6 +42,7 @@ def files(tmp_path, monkeypatch):
         "find.onnx",
     )
     save_file({"ids": np.array([3, 0]), "gain": np.float32([1, 2, -1])}, "in.safetensors")
+    save_file({"ids": np.array([10**10]), "gain": np.float32([1, 2, -1])}, "far.safetensors")
 
 
 def test_run_takes_and_gives_the_models_names_and_types(device):
@@ -81,6 +82,8 @@ def test_inspect_lists_what_would_not_run():
     onnx.save(model_of(graph([node("Fancy", "x", "t"), node("Add", "t w", "y")], w=TABLE)), "fancy.onnx")
     printed = tensor("inspect", "fancy.onnx").stdout
     assert re.search(r"unsupported:\n +1 Fancy\n", printed) and "f32: 48 bytes in 1 tensor" in printed
+    onnx.save(single("GridSample", TABLE, TABLE, mode="cubic"), "cubic.onnx")
+    assert "1 GridSample with the mode cubic" in tensor("inspect", "cubic.onnx").stdout
     printed = tensor("inspect", "lookup.onnx").stdout
     assert "ids: i64 [count]" in printed and "unsupported: nothing" in printed
 
@@ -100,6 +103,7 @@ def test_devices_with_and_without_a_driver():
         ("find.onnx in.safetensors", "the model takes 'x'"),
         ("lookup.onnx in.safetensors out.npy", "has 2 outputs"),
         ("lookup.onnx in.safetensors out.txt", "must end in"),
+        ("lookup.onnx far.safetensors out.safetensors", "input 'ids': i64 is computed as i32, which cannot"),
         ("--shape size=2 lookup.onnx", "'size' is no input or free axis"),
         ("--shape gain=4 lookup.onnx", "input 'gain': it is [4]"),
     ],

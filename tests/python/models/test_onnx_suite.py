@@ -17,9 +17,7 @@ PARTS = 12
 # Their expected values are one generator's random numbers.
 RANDOM = re.compile(r"test_bernoulli.*_expanded")
 # A refusal that is not for a missing op or type, and the cases that may meet it.
-REFUSED = re.compile(
-    r"training|(bitshift_left|bitwise_not|bitcast).*64|gridsample.*cubic|scan_sum$|dilations.*pad_is_1.*True"
-)
+REFUSED = re.compile(r"training_dropout|(bitshift_left|bitwise_not|bitcast).*64")
 
 
 def nodes(graph):

@@ -272,6 +272,25 @@ simple(
 )
 simple("CUMSUM", floats(3, 5), constants=[1], options="Cumsum", exclusive=True, reverse=True)
 simple("L2_NORMALIZATION", floats(3, 5), options="L2Norm")
+for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
+    too_large = {"padding": VALID, "strideH": 2, "strideW": 2, "filterHeight": 3, "filterWidth": 2}
+    for dtype in ("float32", "int8"):
+        typed(name, [(1, 2, 5, 3)], dtype, options="Pool2D", **too_large)
+for dtype, (aligned, centred) in itertools.product(("int8", "int16"), [(0, 0), (1, 0), (0, 1)]):
+    corners = {"alignCorners": aligned, "halfPixelCenters": centred}
+    case(
+        f"RESIZE_BILINEAR-{dtype}",
+        lambda g, dtype=dtype, corners=corners: g.op(
+            "RESIZE_BILINEAR",
+            g.input(values(dtype, 1, 16, 20, 2), (0.1, 0)),
+            [47, 300],
+            to=g.tensor(dtype, levels=(0.1, 0)),
+            options="ResizeBilinear",
+            **corners,
+        ),
+        steps=1,
+    )
+simple("CONCATENATION", floats(2, 4), constants=[floats(0, 4)], options="Concatenation")
 simple("L2_POOL_2D", floats(*IMAGE), options="Pool2D", strideH=2, strideW=2, filterHeight=3, filterWidth=2)
 simple(
     "LOCAL_RESPONSE_NORMALIZATION",

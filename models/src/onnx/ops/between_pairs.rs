@@ -3,7 +3,7 @@
 //! `pairs` gives each node the inputs of its `QLinear` form. Where those turn out not to suit core's ops on levels,
 //! it computes as the file has it.
 
-use super::quantized::{self, scale, zero_point};
+use super::quantized::{self, before_last, scale, zero_point};
 use super::quantized_layers::{Product, Sums};
 use crate::Result;
 use crate::call::{Call, Lower, Op, one};
@@ -52,8 +52,9 @@ fn layer(node: &Call, product: Product) -> Result<Tensor> {
         && scale_axis.is_none_or(|scale_axis| scale_axis == axis && weight.shape()[axis] == channels)
         && bias.is_none_or(|bias| bias.shape() == [channels])
         && [node.float("alpha", 1.0)?, node.float("beta", 1.0)?] == [1.0; 2];
-    if suits && let Some(bias) = steps_of_bias(node)? {
-        return Sums { node, product, x: [0, 2], weight: [3, 5] }.linear(bias.as_ref(), 6);
+    let steps = bias.filter(|_| suits).map(|bias| steps_of(node, bias, axis)).transpose()?.flatten();
+    if suits && steps.is_some() == bias.is_some() {
+        return Sums { node, product, x: [0, 2], weight: [3, 5] }.linear(steps.as_ref(), 6);
     }
     let real_weight = node.derived("real", &[3, 4, 5], || {
         let spread = |list: Tensor| match scale_axis {
@@ -69,12 +70,27 @@ fn layer(node: &Call, product: Product) -> Result<Tensor> {
     y.saturate(DType::F32)?.quantize(scale(node, 6, 0)?, &zero, zero.dtype())
 }
 
-/// Any bias, in the steps of the sums; `None` if it is not known to fit them.
-fn steps_of_bias(node: &Call) -> Result<Option<Option<Tensor>>> {
-    let Some(bias) = node.optional(8) else { return Ok(Some(None)) };
+/// The bias in the steps of the sums, if it is known to leave room for every sum in an i32.
+/// The weights' channels run along `axis`.
+fn steps_of(node: &Call, bias: &Tensor, axis: usize) -> Result<Option<Tensor>> {
     let steps = node.derived("bias", &[8, 1, 4], || {
         bias.quantize(scale(node, 1, 0)?.mul(scale(node, 4, 0)?)?, 0, DType::I32)
     })?;
-    let fits = steps.is_known() && steps.integers()?.iter().all(|steps| steps.abs() < 1 << 30);
-    Ok(fits.then_some(Some(steps)))
+    if !steps.is_known() {
+        return Ok(None);
+    }
+    let (sizes, weight) = (steps.integers()?.into_iter().map(i64::abs), node.input(3)?);
+    if sizes.clone().all(|size| size < 1 << 30) {
+        return Ok(Some(steps));
+    }
+    // A quantizer gives a channel whose weights are nearly 0 a bias that is nearly the greatest.
+    if !weight.is_known() || weight.shape().get(axis) != Some(&steps.len()) {
+        return Ok(None);
+    }
+    let totals = node.derived("magnitudes", &[3, 5], || {
+        let zero = node.optional(5).map_or_else(|| weight.like(0.0), |zero| before_last(zero, 1))?;
+        weight.move_axis(axis, 0)?.matrix(1)?.dequantize(1, zero, DType::F32)?.abs()?.sum(&[1], false)
+    })?;
+    let fits = sizes.zip(totals.integers()?).all(|(size, total)| size + 256 * total < i32::MAX.into());
+    Ok(fits.then_some(steps))
 }

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::call::Call;
+use crate::compose::stack::Stack;
 use crate::error::ensure;
 use crate::graph::Axis;
 use crate::tensor::{Tensor, axis_of};
@@ -14,33 +15,36 @@ pub fn branch(node: &Call) -> Result<Vec<Tensor>> {
 /// What each iteration gave for the body's outputs from `first` on.
 struct Collected {
     first: usize,
-    lists: Vec<Vec<Tensor>>,
+    lists: Vec<Stack>,
 }
 
 impl Collected {
     fn new(node: &Call, first: usize) -> Result<Self> {
         let count = node.run.model.graph.bodies[node.body("body")?].outputs.len();
         ensure!(count >= first, Format, "its body has too few outputs");
-        Ok(Self { first, lists: vec![Vec::new(); count - first] })
+        Ok(Self { first, lists: vec![Stack::along(0); count - first] })
     }
 
     /// Runs the body, and returns the outputs before those that are collected.
     fn iterate(&mut self, node: &Call, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
         node.run.iterate()?;
         let mut outputs = node.run_body("body", inputs)?;
-        self.lists.iter_mut().zip(outputs.drain(self.first..)).for_each(|(list, output)| list.push(output));
+        self.lists
+            .iter_mut()
+            .zip(outputs.drain(self.first..))
+            .try_for_each(|(list, output)| list.push(&output))?;
         Ok(outputs)
     }
 
     /// Each output along a new first axis. With no iteration, only the file can tell the other axes.
-    fn stacked(&self, node: &Call) -> Result<Vec<Tensor>> {
+    fn stacked(self, node: &Call) -> Result<Vec<Tensor>> {
         let graph = &node.run.model.graph;
         let ports = graph.bodies[node.body("body")?].outputs[self.first..]
             .iter()
             .map(|&value| &graph.values[value].port);
-        let stacked = self.lists.iter().zip(ports).map(|(list, port)| {
+        let stacked = self.lists.into_iter().zip(ports).map(|(list, port)| {
             if !list.is_empty() {
-                return Tensor::stack(list, 0);
+                return list.finish();
             }
             let sizes =
                 port.shape.iter().flatten().map(|axis| if let Axis::Fixed(size) = axis { *size } else { 0 });
@@ -54,6 +58,19 @@ impl Collected {
     }
 }
 
+/// Whether a loop's body, which has run, gives the same condition each time.
+fn keeps_its_condition(node: &Call) -> Result<bool> {
+    let body = &node.run.model.graph.bodies[node.body("body")?];
+    let mut source = body.outputs[0];
+    for step in body.nodes.iter().rev() {
+        if step.outputs.contains(&Some(source)) {
+            let ("Identity", &[Some(input)]) = (step.op(), &step.inputs[..]) else { return Ok(false) };
+            source = input;
+        }
+    }
+    Ok(source == body.inputs[1] || !body.inputs.contains(&source))
+}
+
 pub fn repeat(node: &Call) -> Result<Vec<Tensor>> {
     let (builder, mut carried) = (node.builder(), node.inputs_from(2)?);
     let most = node.optional(0).map_or(Ok(i64::MAX), Tensor::integer)?;
@@ -61,8 +78,12 @@ pub fn repeat(node: &Call) -> Result<Vec<Tensor>> {
         node.optional(1).map_or_else(|| builder.scalar(DType::Bool, 1.0), |first| Ok(first.clone()))?;
     let mut collected = Collected::new(node, 1 + carried.len())?;
     for iteration in 0..most {
-        if node.optional(1).is_some() && condition.value()? == 0.0 {
+        // As in ONNX Runtime, the body's condition counts even if the node has none.
+        if condition.value()? == 0.0 {
             break;
+        }
+        if iteration == 1 && keeps_its_condition(node)? {
+            node.run.foresee_iterations(usize::try_from(most - 1).unwrap_or(usize::MAX))?;
         }
         let inputs = [builder.scalar(DType::I64, iteration as f64)?, condition].into_iter().chain(carried);
         carried = collected.iterate(node, inputs.collect())?;
@@ -72,7 +93,6 @@ pub fn repeat(node: &Call) -> Result<Vec<Tensor>> {
 }
 
 pub fn scan(node: &Call) -> Result<Vec<Tensor>> {
-    ensure!(node.version() >= 9, Unsupported, "its form in opset 8 is unsupported");
     let (mut carried, count) = (node.inputs_from(0)?, node.size("num_scan_inputs")?);
     ensure!(
         (1..=carried.len()).contains(&count),
@@ -89,6 +109,7 @@ pub fn scan(node: &Call) -> Result<Vec<Tensor>> {
         *x = turned(x.move_axis(x.axis(setting("scan_input_axes", at)?)?, 0)?, "scan_input_directions", at)?;
     }
     let mut collected = Collected::new(node, carried.len())?;
+    node.run.foresee_iterations(sequences[0].shape()[0])?;
     for step in 0..sequences[0].shape()[0] {
         for sequence in &sequences {
             carried.push(sequence.select(0, step as i64)?);

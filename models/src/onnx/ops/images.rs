@@ -78,6 +78,10 @@ pub fn resize(node: &Call) -> Result<Tensor> {
     } else {
         scales = vec![0.0; count];
     }
+    // ONNX Runtime then copies, whatever the scales are.
+    if sizes == lengths {
+        return Ok(x.clone());
+    }
     let mut stretches = Vec::new();
     for (at, &axis) in axes.iter().enumerate() {
         let mut stretch = Stretch { scale: scales[at] as f32, ..Stretch::to(axis, size(sizes[at] as i64)?) };
@@ -89,7 +93,14 @@ pub fn resize(node: &Call) -> Result<Tensor> {
         }
     }
     stretches.sort_by_key(|stretch| stretch.axis);
-    resize::resize(x, &stretches, options)
+    if node.version() >= 11 || options.filter != Filter::Floor {
+        return resize::resize(x, &stretches, options);
+    }
+    // Opset 10 leaves the rounding open. ONNX Runtime rounds up along the axes that shrink.
+    let (shrinking, growing): (Vec<_>, Vec<_>) = stretches.iter().partition(|stretch| stretch.scale < 1.0);
+    let mut upward = options;
+    upward.filter = Filter::Ceil;
+    resize::resize(&resize::resize(x, &shrinking, upward)?, &growing, options)
 }
 
 pub fn affine_grid(node: &Call) -> Result<Tensor> {

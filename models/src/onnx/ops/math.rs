@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::call::Call;
+use crate::compose::einsum;
 use crate::compose::math::{plus, times};
 use crate::error::{ensure, error, quoted};
 use crate::onnx::types::named_type;
@@ -109,9 +110,12 @@ pub fn activate(node: &Call, name: &str) -> Result<Tensor> {
     activation(name, node.x()?, [node.float("alpha", default(0))?, node.float("beta", default(1))?])
 }
 
+pub const SELU_ALPHA: f32 = 1.673_263_2;
+pub const SELU_GAMMA: f32 = 1.050_701;
+
 pub fn selu(node: &Call) -> Result<Tensor> {
-    activation("Elu", node.x()?, [node.float("alpha", 1.673_263_2)?, 0.0])?
-        .mul(node.float("gamma", 1.050_701)?)
+    activation("Elu", node.x()?, [node.float("alpha", SELU_ALPHA)?, 0.0])?
+        .mul(node.float("gamma", SELU_GAMMA)?)
 }
 
 pub fn gelu(node: &Call) -> Result<Tensor> {
@@ -147,12 +151,21 @@ fn transposed_product(node: &Call, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     turned(a, "transA")?.matmul(&turned(b, "transB")?)
 }
 
-pub fn gemm(node: &Call, a: &Tensor, b: &Tensor, c: Option<&Tensor>) -> Result<Tensor> {
-    let (alpha, beta) = (node.float("alpha", 1.0)?, node.float("beta", 1.0)?);
+pub fn gemm(node: &Call) -> Result<Tensor> {
+    let (a, alpha, beta) = (node.x()?, node.float("alpha", 1.0)?, node.float("beta", 1.0)?);
     let whole = a.dtype().is_float() || (alpha.fract() == 0.0 && beta.fract() == 0.0);
     ensure!(whole, Unsupported, "alpha and beta must be whole numbers beside {}", a.dtype());
-    let term = c.filter(|_| beta != 0.0).map(|c| times(c.clone(), beta)).transpose()?;
-    plus(times(transposed_product(node, a, b)?, alpha)?, term.as_ref())
+    // In f32, since either term may be beyond f16 where their sum is not.
+    let term = node.optional(2).filter(|_| beta != 0.0).map(|c| times(c.widened()?, beta)).transpose()?;
+    let product = transposed_product(node, &a.widened()?, node.input(1)?)?;
+    plus(times(product, alpha)?, term.as_ref())?.cast(a.dtype())
+}
+
+pub fn einsum(node: &Call) -> Result<Tensor> {
+    let lower =
+        |node: &Call| einsum::einsum(node.texts("equation")?.first().unwrap_or(&""), &node.inputs_from(0)?);
+    // What one product hands to the next may be beyond f16.
+    if node.inputs.len() > 2 { node.in_f32(lower) } else { lower(node) }
 }
 
 pub fn grouped_matmul(node: &Call) -> Result<Tensor> {

@@ -3,6 +3,7 @@
 mod attention;
 pub mod between_pairs;
 mod control;
+mod fused;
 mod images;
 mod index;
 mod make;
@@ -18,7 +19,7 @@ mod windows;
 
 use crate::call::{Op, many, one};
 use crate::compose::math::{plus, power};
-use crate::compose::{einsum::einsum, indexing, moves};
+use crate::compose::{indexing, moves};
 use crate::tensor::Arithmetic;
 use crate::tensor::{Reduction, Tensor};
 use quantized_layers::Product;
@@ -68,7 +69,7 @@ pub static OPS: &[Op] = &[
     one("Log", |node| node.x()?.log()),
     one("Log1p", math::log1p).noting("not of f64"),
     one("Max", |node| math::fold(node, |a, b| a.maximum(b))),
-    one("Mean", |node| math::fold(node, |a, b| a.add(b))?.div(node.inputs.len())),
+    one("Mean", |node| node.in_f32(|node| math::fold(node, |a, b| a.add(b))?.div(node.inputs.len()))),
     one("Min", |node| math::fold(node, |a, b| a.minimum(b))),
     one("Mod", math::modulo),
     one("Mul", |node| node.x()?.mul(node.input(1)?)),
@@ -83,7 +84,7 @@ pub static OPS: &[Op] = &[
     one("Sinh", |node| node.x()?.sinh()),
     one("Sqrt", |node| node.x()?.sqrt()),
     one("Sub", |node| node.x()?.sub(node.input(1)?)),
-    one("Sum", |node| math::fold(node, |a, b| a.add(b))),
+    one("Sum", |node| node.in_f32(|node| math::fold(node, |a, b| a.add(b)))),
     one("Tan", |node| node.x()?.tan()),
     one("Where", |node| node.input(1)?.or_else(node.x()?, node.input(2)?)),
     one("Xor", |node| node.x()?.bit_xor(node.input(1)?)),
@@ -146,8 +147,8 @@ pub static OPS: &[Op] = &[
     one("Col2Im", windows::col2im),
     one("Conv", |node| windows::conv(node, node.x()?, node.input(1)?, node.optional(2))),
     one("ConvTranspose", |node| windows::conv_transpose(node, node.x()?, node.input(1)?, node.optional(2).into())),
-    one("Einsum", |node| einsum(node.texts("equation")?.first().unwrap_or(&""), &node.inputs_from(0)?)),
-    one("Gemm", |node| math::gemm(node, node.x()?, node.input(1)?, node.optional(2))),
+    one("Einsum", math::einsum),
+    one("Gemm", math::gemm),
     one("GlobalAveragePool", |node| windows::global(node.x()?, Reduction::Mean)),
     one("GlobalLpPool", |node| node.in_f32(|node| windows::lp(node, |powers| windows::global(powers, Reduction::Sum)))),
     one("GlobalMaxPool", |node| windows::global(node.x()?, Reduction::Max)),
@@ -180,7 +181,7 @@ pub static OPS: &[Op] = &[
     one("Slice", shape::slice),
     one("SpaceToDepth", |node| moves::space_to_depth(node.x()?, node.size("blocksize")?, shape::channel_first(node)?)),
     many("Split", shape::split),
-    one("Squeeze", |node| moves::squeeze(node.x()?, node.list(1, "axes")?.as_deref())),
+    one("Squeeze", |node| moves::squeeze(node.x()?, &node.list(1, "axes")?.unwrap_or_default())),
     one("Tile", |node| moves::tile(node.x()?, &node.input(1)?.sizes()?)),
     one("Transpose", shape::transpose),
     one("Trilu", shape::triangle),
@@ -210,7 +211,7 @@ pub static OPS: &[Op] = &[
     one("Range", |node| indexing::range(node.x()?, node.input(1)?, node.input(2)?)),
 
     // Images.
-    one("AffineGrid", images::affine_grid),
+    one("AffineGrid", |node| node.in_f32(images::affine_grid)),
     one("GridSample", |node| node.in_f32(images::grid_sample)).noting("not cubic"),
     one("NonMaxSuppression", images::non_max_suppression).reading_back(),
     one("Resize", images::resize),
@@ -239,13 +240,20 @@ pub static OPS: &[Op] = &[
     one("QuantizeLinear", quantized::quantize).noting("to 8 or 16 bits"),
 
     // What ONNX Runtime's quantizer and optimizer write.
+    one("SimplifiedLayerNormalization", norms::root_mean_square),
+    one("com.microsoft.Attention", fused::self_attention).noting("without a cache or rotary embeddings"),
     one("com.microsoft.BiasGelu", |node| node.x()?.add(node.input(1)?)?.gelu()),
     one("com.microsoft.DequantizeLinear", quantized::dequantize),
     many("com.microsoft.DynamicQuantizeLSTM", quantized::dynamic_lstm).noting("computed in floats"),
     one("com.microsoft.DynamicQuantizeMatMul", quantized_layers::dynamic_matmul),
+    many("com.microsoft.EmbedLayerNormalization", fused::embed_layer_norm),
     one("com.microsoft.FastGelu", |node| plus(node.x()?.clone(), node.optional(1))?.gelu_tanh()),
+    one("com.microsoft.FusedConv", fused::conv),
+    one("com.microsoft.FusedGemm", fused::gemm),
+    one("com.microsoft.FusedMatMul", fused::matmul),
     one("com.microsoft.Gelu", |node| node.x()?.gelu()),
     one("com.microsoft.MatMulIntegerToFloat", quantized_layers::matmul_to_float),
+    one("com.microsoft.MatMulNBits", fused::matmul_n_bits).noting("its weights are widened to floats; without `g_idx`"),
     one("com.microsoft.QGemm", quantized_layers::gemm),
     one("com.microsoft.QLinearAdd", |node| quantized::binary(node, Arithmetic::Add)),
     one("com.microsoft.QLinearAveragePool", |node| quantized::pool(node, windows::average_pool)),
@@ -258,4 +266,6 @@ pub static OPS: &[Op] = &[
     one("com.microsoft.QLinearWhere", quantized::select),
     one("com.microsoft.QuantizeLinear", quantized::quantize),
     one("com.microsoft.QuickGelu", |node| node.x()?.mul(node.float("alpha", 1.702)?)?.sigmoid()?.mul(node.x()?)),
+    many("com.microsoft.SkipLayerNormalization", fused::skip_layer_norm),
+    many("com.microsoft.SkipSimplifiedLayerNormalization", fused::skip_rms_norm),
 ];

@@ -19,7 +19,6 @@ fn for_channels(parameter: &Tensor, x: &Tensor) -> Result<Tensor> {
 }
 
 pub fn batch(node: &Call) -> Result<Vec<Tensor>> {
-    ensure!(!node.flag("training_mode")? && !node.wants(1), Unsupported, "training is unsupported");
     let x = node.x()?;
     let parameter = |at| node.input(at)?.saturate(DType::F32);
     let gain =

@@ -4,6 +4,7 @@ use super::math::{activation, parameters};
 use crate::Result;
 use crate::call::Call;
 use crate::compose::math::plus;
+use crate::compose::stack::Stack;
 use crate::error::ensure;
 use crate::tensor::Tensor;
 
@@ -108,6 +109,7 @@ fn layer(node: &Call, default_activations: &[&str], state_count: usize, step: St
         "direction",
         &[("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])],
     )?;
+    node.run.foresee_iterations(steps.saturating_mul(backwards.len()))?;
     let activations = activations(node, default_activations, backwards.len())?;
     let lengths = node.optional(4).map(|lengths| lengths.along(0, 2)).transpose()?;
 
@@ -131,7 +133,7 @@ fn layer(node: &Call, default_activations: &[&str], state_count: usize, step: St
             None => builder.full(x.dtype(), &[batch, hidden], 0.0),
         };
         let (mut state, mut outputs) =
-            ((0..state_count).map(initial).collect::<Result<Vec<_>>>()?, Vec::new());
+            ((0..state_count).map(initial).collect::<Result<Vec<_>>>()?, Stack::along(0));
         for count in 0..steps {
             node.run.iterate()?;
             let time = if backward { steps - 1 - count } else { count };
@@ -142,14 +144,16 @@ fn layer(node: &Call, default_activations: &[&str], state_count: usize, step: St
                 running.as_ref().map_or(Ok(x.clone()), |running| x.or_else(running, other))
             };
             if node.wants(0) {
-                outputs.push(or_else(&next[0], &x.like(0.0)?)?);
+                outputs.push(&or_else(&next[0], &x.like(0.0)?)?)?;
             }
             state = next.iter().zip(&state).map(|(next, last)| or_else(next, last)).collect::<Result<_>>()?;
         }
-        if backward {
-            outputs.reverse();
+        let sequence = if outputs.is_empty() { state[0].unsqueeze(0)? } else { outputs.finish()? };
+        let sequence = if backward { sequence.flip(0)? } else { sequence };
+        if let Some(lengths) = &lengths {
+            // As in ONNX Runtime, an empty sequence ends in zeros, and not in its first state.
+            state = state.iter().map(|last| last.or_else(&lengths.greater(0)?, 0)).collect::<Result<_>>()?;
         }
-        let sequence = if outputs.is_empty() { state[0].unsqueeze(0)? } else { Tensor::stack(&outputs, 0)? };
         results
             .iter_mut()
             .zip([sequence].into_iter().chain(state))

@@ -77,6 +77,9 @@ pub fn along_axis(node: &Call, op: fn(&Tensor, usize) -> Result<Tensor>) -> Resu
 }
 
 pub fn hardmax(x: &Tensor, axis: usize) -> Result<Tensor> {
+    if x.is_empty() {
+        return Ok(x.clone());
+    }
     one_hot(&x.reduce(Reduction::ArgMax, &[axis], false)?, x.shape()[axis], axis as i64)?.cast(x.dtype())
 }
 

@@ -67,7 +67,9 @@ pub fn slice(node: &Call) -> Result<Tensor> {
     (0..axes.len()).try_fold(x.clone(), |x, at| {
         // Unlike Python's, a start before the first element is that element when going backwards too.
         let start = starts[at].max(-(x.shape()[axes[at]] as i64));
-        x.slice(axes[at], start, ends[at], steps[at])
+        // ONNX Runtime takes the greatest integer for "to the end" in either direction.
+        let end = if steps[at] < 0 && ends[at] >= i32::MAX.into() { i64::MIN } else { ends[at] };
+        x.slice(axes[at], start, end, steps[at])
     })
 }
 

@@ -120,17 +120,38 @@ fn kernel_shape(node: &Call) -> Result<Vec<usize>> {
     )
 }
 
+/// A pool's windows. As in ONNX Runtime, one that is too long by less than a stride still gives a result.
+fn pool_slides(node: &Call, x: &Tensor, pooling: Pooling) -> Result<Vec<Slide>> {
+    // Whether a mean leaves out that overhang, though it counts the padding.
+    let is_cut =
+        matches!(pooling, Pooling::AverageWithPadding) && (node.version() >= 19 || node.flag("ceil_mode")?);
+    let fitted =
+        slides(node, x, &kernel_shape(node)?)?.into_iter().zip(image_of(x)).map(|(slide, &length)| {
+            let (overhang, span) = (-slide.room(length), slide.span());
+            ensure!(
+                overhang < 2 * slide.stride,
+                Shape,
+                "the window spans {span}, which {:?} has no room for",
+                x.shape()
+            );
+            match overhang {
+                _ if !(1..slide.stride.min(span)).contains(&overhang) => Ok(slide),
+                _ if is_cut => {
+                    let taps = (span - overhang - 1) / slide.dilation + 1;
+                    Ok(Slide { taps, stride: slide.stride.max(slide.dilation), ..slide })
+                }
+                _ => slide.padded(slide.before, slide.after + overhang),
+            }
+        });
+    fitted.collect()
+}
+
 fn pool(node: &Call, x: &Tensor, pooling: Pooling) -> Result<Tensor> {
-    windows::pool(x, pooling, &slides(node, x, &kernel_shape(node)?)?, node.flag("ceil_mode")?)
+    windows::pool(x, pooling, &pool_slides(node, x, pooling)?, node.flag("ceil_mode")?)
 }
 
 pub fn average_pool(node: &Call) -> Result<Tensor> {
     let counts_padding = node.flag("count_include_pad")?;
-    // PyTorch and ONNX Runtime leave a last window's overhang out of the count, as core does. ONNX's test of
-    // dilated windows counts it.
-    let is_dilated = node.integers("dilations")?.unwrap_or_default().iter().any(|&dilation| dilation > 1);
-    let is_disputed = counts_padding && is_dilated && node.flag("ceil_mode")?;
-    ensure!(!is_disputed, Unsupported, "dilations, ceil_mode and count_include_pad together are unsupported");
     pool(node, node.x()?, if counts_padding { Pooling::AverageWithPadding } else { Pooling::Average })
 }
 
@@ -144,7 +165,7 @@ pub fn max_pool(node: &Call) -> Result<Vec<Tensor>> {
             order[2..].reverse();
         }
         let numbers = node.builder().arange(x.len())?.reshape(x.permute(&order)?.shape())?.permute(&order)?;
-        let slides = slides(node, x, &kernel_shape(node)?)?;
+        let slides = pool_slides(node, x, Pooling::Max)?;
         outputs.push(windows::max_pool_positions(x, &numbers, &slides, node.flag("ceil_mode")?)?);
     }
     Ok(outputs)
@@ -166,7 +187,7 @@ pub fn lp_pool(node: &Call) -> Result<Tensor> {
     lp(node, |powers| {
         let ceil_mode = node.flag("ceil_mode")?;
         // With the padding made real, and room for a last window, every mean is over all the taps.
-        let mut slides = slides(node, powers, &kernel_shape(node)?)?;
+        let mut slides = pool_slides(node, powers, Pooling::Max)?;
         let shape = windows::pool(powers, Pooling::Max, &slides, ceil_mode)?.shape().to_vec();
         for ((slide, &count), &length) in slides.iter_mut().zip(&shape[2..]).zip(image_of(powers)) {
             *slide = slide

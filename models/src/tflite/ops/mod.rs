@@ -3,6 +3,7 @@
 //! Images are `[N,H,W,C]`, and core's ops get permuted views of them. An op on 8-bit tensors that has no integer
 //! lowering of its own goes through [`via_float`], and so is within one step of LiteRT's.
 
+mod bilinear;
 mod control;
 mod detection;
 mod layers;
@@ -80,7 +81,7 @@ pub static OPS: &[Entry] = &[
         one("LOCAL_RESPONSE_NORMALIZATION", math::local_response)),
     entry(17, POOL, one("MAX_POOL_2D", |node| layers::pool(node, Pooling::Max))),
     entry(23, &[SKIP, SKIP, ("align_corners", Byte), ("half_pixel_centers", Byte)],
-        one("RESIZE_BILINEAR", |node| via_float(node, |node| layers::resize(node, Filter::Linear)))),
+        one("RESIZE_BILINEAR", bilinear::resize)),
     entry(97, &CORNERS, one("RESIZE_NEAREST_NEIGHBOR", |node| layers::resize(node, Filter::Floor))),
     entry(67, &[PADDING, STRIDE_W, STRIDE_H, ACTIVATION], one("TRANSPOSE_CONV", layers::transpose_conv)),
 
@@ -184,7 +185,7 @@ pub static OPS: &[Entry] = &[
     entry(26, BLOCK, one("SPACE_TO_DEPTH", |node| layers::as_image(node.x()?, |x| moves::space_to_depth(x, node.size("block_size")?, false)))),
     entry(49, &[], many("SPLIT", shape::split)),
     entry(102, &[], many("SPLIT_V", shape::split_sizes)),
-    entry(43, &[("axes", Integers)], one("SQUEEZE", |node| moves::squeeze(node.x()?, node.integers("axes")?.filter(|axes| !axes.is_empty())))),
+    entry(43, &[("axes", Integers)], one("SQUEEZE", |node| moves::squeeze(node.x()?, node.integers("axes")?.unwrap_or_default()))),
     entry(45, &[("begin_mask", Integer), ("end_mask", Integer), ("ellipsis_mask", Integer), ("new_axis_mask", Integer),
         ("shrink_axis_mask", Integer), ("offset", Byte)], one("STRIDED_SLICE", shape::strided_slice)),
     entry(69, &[], one("TILE", |node| moves::tile(node.x()?, &node.input(1)?.sizes()?))),

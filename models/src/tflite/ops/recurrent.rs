@@ -5,7 +5,8 @@ use super::quantized::{Levels, UNBOUNDED, rescale, with_real_inputs};
 use crate::Result;
 use crate::call::Call;
 use crate::compose::math::plus;
-use crate::error::{ensure, error};
+use crate::compose::stack::Stack;
+use crate::error::error;
 use crate::graph::Axis;
 use crate::state::Variable;
 use crate::tensor::Tensor;
@@ -42,26 +43,21 @@ fn unroll<const N: usize>(
     step: fn(&Call, &Tensor, &[Tensor; N]) -> Result<[Tensor; N]>,
 ) -> Result<Tensor> {
     let x = node.x()?;
-    ensure!(
-        x.dtype().is_float(),
-        Unsupported,
-        "it takes floats, with weights that may be quantized, and not {}",
-        x.dtype()
-    );
     let node = &with_real_inputs(node)?;
     let time_axis = usize::from(!node.flag("time_major")?);
     let sequence = if x.rank() == 2 { x.unsqueeze(time_axis as isize)? } else { x.clone() };
     let batch = sequence.dims::<3>()?[1 - time_axis];
     let (names, values): (Vec<_>, Vec<_>) =
         variables.iter().map(|&at| state(node, at, batch)).collect::<Result<_>>()?;
-    let (mut values, mut outputs) = (std::array::from_fn(|at| values[at].clone()), Vec::new());
+    let (mut values, mut outputs) = (std::array::from_fn(|at| values[at].clone()), Stack::along(time_axis));
+    node.run.foresee_iterations(sequence.shape()[time_axis])?;
     for time in 0..sequence.shape()[time_axis] {
         node.run.iterate()?;
         values = step(node, &sequence.select(time_axis, time as i64)?, &values)?;
-        outputs.push(values[0].clone());
+        outputs.push(&values[0])?;
     }
     names.into_iter().zip(&values).try_for_each(|(name, value)| node.run.model.state.write(name, value))?;
-    if x.rank() == 2 { Ok(values[0].clone()) } else { Tensor::stack(&outputs, time_axis) }
+    if x.rank() == 2 { Ok(values[0].clone()) } else { outputs.finish() }
 }
 
 pub fn rnn(node: &Call) -> Result<Tensor> {
@@ -76,7 +72,6 @@ fn clipped(node: &Call, x: Tensor, name: &str) -> Result<Tensor> {
 }
 
 pub fn lstm(node: &Call) -> Result<Tensor> {
-    ensure!(!node.flag("basic")?, Unsupported, "its basic and diagonal forms are unsupported");
     unroll(node, [18, 19], |node, x, [hidden, memory]| {
         // Each kind of input has four in a row, for the input, forget, cell and output gates.
         let (weights, recurrence, bias, norm) = (1, 5, 12, 20);

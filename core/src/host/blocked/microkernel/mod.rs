@@ -70,6 +70,7 @@ pub(super) enum Format {
 
 impl Format {
     /// The elements of K in a word.
+    #[inline(always)]
     pub const fn kr(self) -> usize {
         match self {
             Self::Floats | Self::Integers => 1,
@@ -88,6 +89,7 @@ impl Format {
     }
 
     /// The bytes of a panel for each column and each word of A.
+    #[inline(always)]
     const fn column_bytes(self) -> usize {
         if matches!(self, Self::Pairs) { 2 } else { 4 }
     }
@@ -121,16 +123,19 @@ impl Microkernel {
     }
 
     /// The words of `k` elements along K.
+    #[inline]
     pub fn words(&self, k: usize) -> usize {
         k.saturating_add(self.format.kr() - 1) >> self.format.kr().trailing_zeros()
     }
 
     /// The words of the panels for `k` elements along K and for `cols`, which is a multiple of `nr`.
+    #[inline]
     pub fn panel_words(&self, k: usize, cols: usize) -> usize {
         self.words(k).saturating_mul(cols / 2 * (self.format.column_bytes() / 2))
     }
 
     /// `cols`, rounded up to whole panels.
+    #[inline]
     pub fn padded(&self, cols: usize) -> usize {
         cols.next_multiple_of(self.nr)
     }
