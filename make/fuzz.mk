@@ -2,7 +2,7 @@
 
 FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 1
-FUZZ_COPIES ?= 2
+FUZZ_COPIES ?= 4
 FUZZ_OPTIONS = -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 -len_control=0 -verbosity=0 -print_funcs=0
 FUZZ_RUSTFLAGS := --cfg fuzzing -Zsanitizer=address -Cpasses=sancov-module \
   $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 inline-8bit-counters pc-table)
@@ -22,12 +22,14 @@ fuzz-api fuzz-api-firmware-capacities:
 	ASAN_OPTIONS=detect_leaks=0 $< $(FUZZ_OPTIONS) -entropic=0 -use_cmp=0 -max_len=1500 -artifact_prefix=$(FUZZ)/
 
 fuzz-models: test-model-corpus ## fuzz both importers, for FUZZ_SECONDS after their corpus
-	$(FUZZ)/models $(FUZZ_OPTIONS) -artifact_prefix=$(FUZZ)/ $(FUZZ)/model-corpus
+	$(FUZZ)/models $(FUZZ_OPTIONS) -entropic=0 -detect_leaks=0 -artifact_prefix=$(FUZZ)/ $(FUZZ)/model-corpus
 
-# Runs each file of the corpus once.
+# Runs each file of the corpus once. Naming the files spares libFuzzer's slow bookkeeping, and -detect_leaks=0 leaves
+# the search for leaks to the exit.
 test-model-corpus: $(FUZZ)/models python-test
 	$(PYTHON) fuzz/models/corpus.py $(FUZZ)/model-corpus --seed $(FUZZ_SEED) --copies $(FUZZ_COPIES)
-	$< -runs=0 -timeout=120 -verbosity=0 -artifact_prefix=$(FUZZ)/ $(FUZZ)/model-corpus
+	cd $(FUZZ)/model-corpus && ../models -timeout=120 -detect_leaks=0 * 2> ../model-corpus.log \
+	  || { grep -v '^Executed' ../model-corpus.log | tail -n 150; exit 1; }
 
 fuzz-readers: | rust ## fuzz each file reader for FUZZ_SECONDS (after `cargo install cargo-fuzz`)
 	for target in safetensors npy; do \

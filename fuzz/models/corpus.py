@@ -19,6 +19,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 TESTS = Path(__file__).resolve().parents[2] / "tests/python"
 sys.path += [str(TESTS), str(TESTS / "models")]
+import graphs
+import onnx_cases
 import test_onnx_suite
 import tflite_cases
 
@@ -62,23 +64,41 @@ def changed_array(array: np.ndarray) -> np.ndarray:
     return result.reshape(array.shape) if result.size == array.size else result
 
 
+def kind(model: onnx.ModelProto) -> object:
+    """What cases that take the same paths have in common: their ops, with the names of their inputs and settings."""
+    return frozenset(
+        (node.op_type, tuple(map(bool, node.input)), frozenset(each.name for each in node.attribute))
+        for node in test_onnx_suite.nodes(model.graph)
+    )
+
+
 def onnx_models() -> Iterator[onnx.ModelProto]:
     """Small inputs after the first become weights, so that sizes and axes can be changed."""
-    for case in test_onnx_suite.suite():
+    # An expanded case is a long chain of the simplest ops.
+    cases = [case for case in test_onnx_suite.suite() if "_expanded" not in case.name]
+    for case in {kind(case.model): case for case in cases}.values():
         model = copy.deepcopy(case.model)
         for port, value in list(zip(model.graph.input, case.data_sets[0][0], strict=True))[1:]:
             if (array := test_onnx_suite.array(value)).size <= 16 and array.dtype.kind in "biuf":
                 model.graph.initializer.append(onnx.numpy_helper.from_array(array, port.name))
         if model.ByteSize() < 4000:
             yield model
+    for source, (x,) in onnx_cases.CASES.values():
+        model = copy.deepcopy(source)
+        model.graph.input[0].CopyFrom(graphs.port("x", x.dtype, x.shape))
+        yield model
 
 
-def change_onnx(model: onnx.ModelProto) -> None:
+def change_onnx(model: onnx.ModelProto, others: list[onnx.NodeProto]) -> None:
     graph = model.graph
     node = rng.choice(list(test_onnx_suite.nodes(graph)))
     names = ["", *(value.name for value in [*graph.input, *graph.output])]
     what = rng.choice(
-        ["attribute"] * 4 + ["weight"] * 4 + ["shape"] * 4 + ["type", "inputs", "outputs", "opset"]
+        ["attribute"] * 4
+        + ["weight"] * 4
+        + ["shape"] * 4
+        + ["op"] * 3
+        + ["type", "inputs", "outputs", "opset"]
     )
     if what == "attribute" and node.attribute:
         attribute = rng.choice(node.attribute)
@@ -99,6 +119,11 @@ def change_onnx(model: onnx.ModelProto) -> None:
         node.input[:] = changed_list(list(node.input), names)
     elif what == "outputs":
         node.output[:] = changed_list(list(node.output), ["", "another"])
+    elif what == "op":
+        other = rng.choice(others)
+        node.op_type, node.domain = other.op_type, other.domain
+        node.attribute.extend(other.attribute)
+        node.input.extend(rng.choices(names[1:-1] or names, k=max(len(other.input) - len(node.input), 0)))
     elif what == "opset":
         model.opset_import[0].version = rng.randrange(6, 26)
     elif graph.input:
@@ -119,7 +144,12 @@ def change_tflite(model: Any) -> None:
     operator, tensor = rng.choice(graph.operators or model.subgraphs[0].operators), rng.choice(graph.tensors)
     narrow = [value for value in INTEGERS if -(2**31) <= value < 2**31]
     what = rng.choice(
-        ["option"] * 4 + ["weight"] * 4 + ["shape"] * 4 + ["levels"] * 2 + ["type", "inputs", "outputs"]
+        ["option"] * 4
+        + ["weight"] * 4
+        + ["shape"] * 4
+        + ["levels"] * 2
+        + ["op"] * 3
+        + ["type", "inputs", "outputs"]
     )
     data = model.buffers[tensor.buffer].data
     if what == "option" and operator.builtinOptions and (fields := vars(operator.builtinOptions)):
@@ -133,6 +163,10 @@ def change_tflite(model: Any) -> None:
     elif what == "levels" and tensor.quantization:
         name = rng.choice(["scale", "zeroPoint"])
         setattr(tensor.quantization, name, changed_array(getattr(tensor.quantization, name)))
+    elif what == "op":
+        code = model.operatorCodes[operator.opcodeIndex]
+        code.builtinCode = rng.randrange(schema.BuiltinOperator.RIGHT_SHIFT + 1)
+        code.deprecatedBuiltinCode = min(code.builtinCode, 127)
     elif what == "type":
         tensor.type = rng.randrange(18)
     elif what in ("inputs", "outputs"):
@@ -143,10 +177,10 @@ def change_tflite(model: Any) -> None:
         tensor.shape = rng.sample([*tensor.shape, *[1] * rng.randrange(2)], len(tensor.shape))
 
 
-def onnx_file(model: onnx.ModelProto, changes: int) -> bytes:
+def onnx_file(model: onnx.ModelProto, changes: int, others: list[onnx.NodeProto]) -> bytes:
     model = copy.deepcopy(model)
     for _ in range(changes):
-        change_onnx(model)
+        change_onnx(model, others)
     return bytes(model.SerializeToString())
 
 
@@ -166,17 +200,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--copies", type=int, default=2, help="changed copies of each ONNX model")
+    parser.add_argument("--copies", type=int, default=4, help="changed copies of each model")
     options = parser.parse_args()
     rng.seed(options.seed)
     shutil.rmtree(options.folder, ignore_errors=True)
     options.folder.mkdir(parents=True)
-    for k, model in enumerate(onnx_models()):
+    models = list(onnx_models())
+    nodes = [model.graph.node[-1] for model in models]
+    for k, model in enumerate(models):
         for n in range(1 + options.copies):
-            (options.folder / f"{k}-{n}.onnx").write_bytes(onnx_file(model, n and rng.randint(1, 3)))
-    # There are fewer of these.
+            (options.folder / f"{k}-{n}.onnx").write_bytes(onnx_file(model, n and rng.randint(1, 3), nodes))
     for k, (content, _, _) in enumerate(tflite_cases.CASES.values()):
-        for n in range(1 + 4 * options.copies):
+        for n in range(1 + options.copies):
             (options.folder / f"{k}-{n}.tflite").write_bytes(tflite_file(content, n and rng.randint(1, 3)))
 
 
