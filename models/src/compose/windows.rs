@@ -148,7 +148,8 @@ pub fn conv<'a>(
                 let planes = first.tap(&padded, 2, tap, count)?.move_axis(2, 1)?.merge_axes(0)?;
                 conv(&planes, &weight.select(2, tap)?, bias, &slides[1..], groups)
             };
-            let sum = (1..first.taps).try_fold(term(0, plain_bias(layer)?)?, |sum, tap| sum.add(term(tap, None)?))?;
+            let sum = (1..first.taps)
+                .try_fold(term(0, plain_bias(layer)?)?, |sum, tap| sum.add(term(tap, None)?))?;
             let sum = if x.dtype().is_float() { sum.cast(x.dtype())? } else { sum };
             sum.regroup(0, 1, &[batch, count])?.move_axis(1, 2)
         }

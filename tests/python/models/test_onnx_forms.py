@@ -196,7 +196,11 @@ def test_a_network_between_pairs_stays_in_8_bits(cx, tmp_path):
 @pytest.mark.parametrize(("weight", "runs_on_levels"), [(0, True), (100, False)])
 def test_a_bias_that_nearly_fills_an_i32(cx, weight, runs_on_levels):
     weights = {"w": np.full((40, 1), weight, np.int8), "s": np.float32(2**-14), "z": np.int8(0)}
-    nodes = [node("DequantizeLinear", "x s z", "a"), node("DequantizeLinear", "w s z", "b"), node("Gemm", "a b c", "y")]
+    nodes = [
+        node("DequantizeLinear", "x s z", "a"),
+        node("DequantizeLinear", "w s z", "b"),
+        node("Gemm", "a b c", "y"),
+    ]
     content = model_of(graph(nodes, [port("x", np.int8)], c=np.float32([7.9999]), **weights))
     with Model(cx, content) as model:
         inputs = [cx.tensor(np.full((1, 40), 127, np.int8))]

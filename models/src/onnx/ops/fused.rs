@@ -6,7 +6,7 @@ use crate::call::Call;
 use crate::compose::math::{plus, times};
 use crate::error::{ensure, error};
 use crate::limits::{size, sizes};
-use crate::tensor::Tensor;
+use crate::tensor::{Layer, Tensor};
 use libtensor_core::DType;
 
 /// The activation that the node names, if any. Those of its parameters that are not `given` have their defaults.
@@ -38,8 +38,16 @@ pub fn matmul(node: &Call) -> Result<Tensor> {
     let rows_last =
         |x: &Tensor, name| if node.flag(name)? { x.move_axis(0, x.axis(-2)?) } else { Ok(x.clone()) };
     let first = rows_last(&if alpha == 1.0 { a.clone() } else { a.widened()? }, "transBatchA")?;
-    times(math::transposed_product(node, &first, &rows_last(node.input(1)?, "transBatchB")?)?, alpha)?
-        .cast(a.dtype())
+    times(
+        math::transposed_product(
+            node,
+            &first,
+            &rows_last(node.input(1)?, "transBatchB")?,
+            Layer::Plain(None),
+        )?,
+        alpha,
+    )?
+    .cast(a.dtype())
 }
 
 fn epsilon(node: &Call) -> Result<f64> {

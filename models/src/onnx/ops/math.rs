@@ -6,7 +6,7 @@ use crate::compose::einsum;
 use crate::compose::math::{plus, times};
 use crate::error::{ensure, error, quoted};
 use crate::onnx::types::named_type;
-use crate::tensor::Tensor;
+use crate::tensor::{Layer, Tensor};
 use libtensor_core::DType;
 
 pub fn type_of(node: &Call, attribute: &str) -> Result<DType> {
@@ -145,10 +145,10 @@ pub fn shrink(node: &Call) -> Result<Tensor> {
 }
 
 /// `a` times `b`, each transposed if the node says so.
-fn transposed_product(node: &Call, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+pub fn transposed_product(node: &Call, a: &Tensor, b: &Tensor, layer: Layer) -> Result<Tensor> {
     let turned =
         |x: &Tensor, name| if node.flag(name)? && x.rank() > 1 { x.transpose(-1, -2) } else { Ok(x.clone()) };
-    turned(a, "transA")?.matmul(&turned(b, "transB")?)
+    layer.matmul(&turned(a, "transA")?, &turned(b, "transB")?)
 }
 
 pub fn gemm(node: &Call) -> Result<Tensor> {
@@ -157,7 +157,7 @@ pub fn gemm(node: &Call) -> Result<Tensor> {
     ensure!(whole, Unsupported, "alpha and beta must be whole numbers beside {}", a.dtype());
     // In f32, since either term may be beyond f16 where their sum is not.
     let term = node.optional(2).filter(|_| beta != 0.0).map(|c| times(c.widened()?, beta)).transpose()?;
-    let product = transposed_product(node, &a.widened()?, node.input(1)?)?;
+    let product = transposed_product(node, &a.widened()?, node.input(1)?, Layer::Plain(None))?;
     plus(times(product, alpha)?, term.as_ref())?.cast(a.dtype())
 }
 

@@ -20,8 +20,7 @@ mod windows;
 use crate::call::{Op, many, one};
 use crate::compose::math::{plus, power};
 use crate::compose::{indexing, moves};
-use crate::tensor::Arithmetic;
-use crate::tensor::{Reduction, Tensor};
+use crate::tensor::{Arithmetic, Reduction, Tensor};
 use quantized_layers::Product;
 
 pub fn find(name: &str) -> Option<&'static Op> {

@@ -1,5 +1,6 @@
 //! Convolutions and products of levels. They are summed exactly in i32, and scaled in f32, as ONNX Runtime does.
 
+use super::math::transposed_product;
 use super::quantized::{before_last, quantize_dynamically, scale, zero_point};
 use super::windows;
 use crate::Result;
@@ -33,13 +34,10 @@ pub struct Sums<'a> {
 
 impl Product {
     pub fn apply(self, node: &Call, x: &Tensor, weight: &Tensor, layer: Layer) -> Result<Tensor> {
-        let turned = |x: &Tensor, name| {
-            if node.flag(name)? && x.rank() > 1 { x.transpose(-1, -2) } else { Ok(x.clone()) }
-        };
         match self {
             Self::Conv => windows::conv(node, x, weight, layer),
             Self::ConvTranspose => windows::conv_transpose(node, x, weight, layer),
-            Self::Matmul => layer.matmul(&turned(x, "transA")?, &turned(weight, "transB")?),
+            Self::Matmul => transposed_product(node, x, weight, layer),
         }
     }
 
