@@ -1,4 +1,6 @@
-//! Finding the ops that exporters take apart. Core fuses elementwise ops by itself, so only layer norm is here.
+//! Finding the ops that exporters take apart. Layer norm is here, and the others are in the modules.
+
+mod activations;
 
 use crate::graph::{Attribute, Body, Graph, Node, Value, ValueId};
 use libtensor_core::DType;
@@ -6,6 +8,7 @@ use std::collections::HashMap;
 
 /// Each node that ends a layer norm becomes one. Those before it are left for sorting to drop.
 pub fn rewrite(graph: &mut Graph) {
+    activations::rewrite(graph);
     for body in &mut graph.bodies {
         let finder = Finder::new(&graph.values, body);
         let found: Vec<_> = body

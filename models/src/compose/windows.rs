@@ -3,8 +3,9 @@
 use super::stack::Stack;
 use crate::Result;
 use crate::error::ensure;
-use crate::limits::{check_products, part_count, size};
+use crate::limits::{check_products, element_count, part_count, size};
 use crate::tensor::{Layer, Reduction, Tensor};
+use libtensor_core::DType;
 use libtensor_core::ops::{Conv2dOptions, Pool2dOptions};
 
 /// How a window moves along one axis. Every number is below 2^31, so products fit in an i64.
@@ -51,6 +52,11 @@ impl Slide {
     /// The length of a transposed convolution's result before anything is cut off.
     pub fn full_length(&self, length: usize) -> i64 {
         (length as i64 - 1) * self.stride + self.span()
+    }
+
+    /// Whether its windows lie side by side, with no padding.
+    fn tiles(&self) -> bool {
+        (self.stride, self.dilation, self.before, self.after) == (self.taps, 1, 0, 0)
     }
 
     /// How far the window can move along a padded axis; negative if it does not fit.
@@ -115,6 +121,13 @@ fn with_bias(y: Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     bias.map_or(Ok(y.clone()), |bias| y.add(bias.along(1, y.rank())?))
 }
 
+/// Whether a layer is all of f32, and any bias fits its outputs.
+fn is_plain_f32(x: &Tensor, weight: &Tensor, layer: Layer<'_>, outputs: usize) -> bool {
+    let Layer::Plain(bias) = layer else { return false };
+    [Some(x), Some(weight), bias].iter().flatten().all(|tensor| tensor.dtype() == DType::F32)
+        && bias.is_none_or(|bias| bias.shape() == [outputs])
+}
+
 /// `weight` is `[O,C/groups,...]`.
 pub fn conv<'a>(
     x: &Tensor,
@@ -127,7 +140,12 @@ pub fn conv<'a>(
     check_rank(x, slides).and(check_rank(weight, slides))?;
     let counts = counts(x, slides, false)?;
     check_products(counts.iter().copied().chain([x.shape()[0], weight.len()]))?;
+    // Converters write a batch norm as a depthwise layer of one tap. As a map, it fuses with its neighbours.
+    let scales_channels = slides.iter().all(|slide| slide.taps == 1 && slide.tiles())
+        && [x.shape()[1], weight.shape()[0], weight.len()] == [groups; 3]
+        && is_plain_f32(x, weight, layer, groups);
     match *slides {
+        _ if scales_channels => with_bias(x.mul(weight.along(1, x.rank())?)?, plain_bias(layer)?),
         [across] => {
             conv(&x.unsqueeze(2)?, &weight.unsqueeze(2)?, layer, &[STILL, across], groups)?.squeeze(2)
         }
@@ -169,6 +187,11 @@ pub fn conv_transpose<'a>(
     match *slides {
         [across] => conv_transpose(&x.unsqueeze(2)?, &weight.unsqueeze(2)?, layer, &[STILL, across], groups)?
             .squeeze(2),
+        [down, across]
+            if down.tiles() && across.tiles() && groups == 1 && is_plain_f32(x, weight, layer, weight.shape()[1]) =>
+        {
+            spread_pixels(x, weight, plain_bias(layer)?)
+        }
         [down, across] if down.before >= 0 && across.before >= 0 => {
             let [batch, _, height, width] = x.dims()?;
             check_products([batch, height, width, weight.len()])?;
@@ -197,6 +220,23 @@ pub fn conv_transpose<'a>(
     }
 }
 
+/// A transposed convolution that makes a block of its own from each pixel. One layer makes all of a block as
+/// channels, so the input is read once, and not for each place in the block.
+fn spread_pixels(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+    let ([batch, _, height, width], [channels, outputs, rows, columns]) = (x.dims()?, weight.dims()?);
+    check_products([batch, height, width, weight.len()])?;
+    let filters = weight.permute(&[2, 3, 1, 0])?.reshape(&[
+        element_count(&[rows, columns, outputs])?,
+        channels,
+        1,
+        1,
+    ])?;
+    let blocks =
+        x.conv2d(&filters, None, &Conv2dOptions::default())?.regroup(1, 1, &[rows, columns, outputs])?;
+    let shape = [batch, outputs, element_count(&[height, rows])?, element_count(&[width, columns])?];
+    with_bias(blocks.permute(&[0, 3, 4, 1, 5, 2])?.reshape(&shape)?, bias)
+}
+
 #[derive(Clone, Copy)]
 pub enum Pooling {
     Max,
@@ -215,7 +255,17 @@ pub fn pool(x: &Tensor, pooling: Pooling, slides: &[Slide], ceil_mode: bool) -> 
     }
     let taps = slides.iter().zip(&x.shape()[2..]).map(|(slide, &length)| length.min(slide.taps as usize));
     check_products(taps.chain(shape))?;
+    let covers = |(slide, &length): (&Slide, &usize)| {
+        (slide.taps, slide.dilation, slide.before, slide.after) == (length as i64, 1, 0, 0)
+    };
     match *slides {
+        // Converters write a global average as a pool of the image's size.
+        _ if !matches!(pooling, Pooling::Max)
+            && x.dtype().is_float()
+            && slides.iter().zip(&x.shape()[2..]).all(covers) =>
+        {
+            x.reduce(Reduction::Mean, &Vec::from_iter(2..x.rank()), true)
+        }
         [across] => pool(&x.unsqueeze(2)?, pooling, &[STILL, across], ceil_mode)?.squeeze(2),
         [down, across] => {
             let (moves, mut options) = (conv_options([down, across], 1)?, Pool2dOptions::default());
@@ -247,7 +297,7 @@ pub fn max_pool_positions(x: &Tensor, numbers: &Tensor, slides: &[Slide], ceil_m
     if counts.contains(&0) {
         return x.builder().full(numbers.dtype(), &[&x.shape()[..2], &counts].concat(), 0.0);
     }
-    let (mut x, mut numbers) = (x.saturate(libtensor_core::DType::F32)?, numbers.clone());
+    let (mut x, mut numbers) = (x.saturate(DType::F32)?, numbers.clone());
     for (at, slide) in slides.iter().enumerate().rev() {
         let (axis, last, count) = (at + 2, x.rank(), counts[at]);
         part_count([slide.taps as usize])?;
