@@ -15,6 +15,7 @@
 //! | tensor_greater(), tensor_greater_equal() | `less`, `less_equal`, with the arguments swapped |
 //! | tensor_bit_not() | `bit_xor` with a constant |
 //! | tensor_clamp() | `maximum`, then `minimum` |
+//! | tensor_pow() with some scalar exponents, on a hosted system | `mul` and `div`; or `sqrt` or `rsqrt`, `abs`, `equal` and `where`; `pow` if you refuse those |
 //! | tensor_quantize(), tensor_dequantize(), tensor_arange() | casts, `add`, `sub`, `mul`, `div` and `round` |
 //! | an 8-bit result of a quantized op | `requantize` or `requantize_once`; or a cast, `rounded_product` and a cast. Then `clamp`, and `add` of the zero point |
 //! | tensor_quantized_softmax() | among others, `fixed_exp` and `share` |

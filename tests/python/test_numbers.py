@@ -1,5 +1,6 @@
 """The numbers that tensor libraries are known to get wrong, with results written out."""
 
+import ctypes
 import math
 
 import numpy as np
@@ -108,6 +109,29 @@ def test_a_crop_saturates_its_outside_value(cx):
     for outside, expected in [(-1e9, -128), (2.5, 2), (300.0, 127), (NAN, 0)]:
         row = cx.resample2d(NEW, x, 1, 3, {**crop, "outside": outside})
         assert cx.numpy(row).tolist() == [[5, 6, expected]]
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_scalar_powers_keep_the_special_cases(cx, device, effort, dtype):
+    edges = [0.0, -0.0, 1, -1, math.inf, -math.inf, NAN, 3e38, -1e19, 1e-19, -1e-30]
+    x = narrow(np.r_[edges, np.geomspace(1e-4, 1e4, 101) * (-1) ** np.arange(101)], dtype)
+    exponents = [0.5, -0.5, -7, 2, 1, -1, -2, 3, 4, 5, 6, 7, 8, -8, 9, 0, 1.5]
+    # NumPy's own takes a square root for 0.5, whatever the special cases.
+    c_pow = ctypes.CFUNCTYPE(*[ctypes.c_double] * 3)(("pow", ctypes.CDLL("libm.so.6")))
+    # On a device, each is a kernel.
+    for exponent in exponents if device == "host" or effort == "full" else exponents[:3]:
+        expected = exact(narrow(np.array([c_pow(base, exponent) for base in exact(x)]), dtype))
+        found = exact(cx.numpy(cx.pow(NEW, cx.tensor(x), float(exponent))))
+        bounds = (4e-6, 1e-37) if dtype == "f32" else (1e-3, 1e-7)
+        np.testing.assert_allclose(found, expected, *bounds, err_msg=str(exponent))
+        assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all(), exponent
+
+
+def test_a_square_is_one_multiplication(cx):
+    x = cx.tensor(f32([1, 2, 3]))
+    recording, _ = cx.record(lambda: [cx.pow(NEW, x, 2.0)])
+    assert "pow {mul} on" in cx.text("format_recording", recording, "as_text")
+    cx.release_recording(recording)
 
 
 BINARY = ["pow", "remainder", "div"]

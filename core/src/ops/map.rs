@@ -199,7 +199,8 @@ impl Engine<'_> {
             for &arg in args {
                 engine.load(command, arg, dtype, &shape)?;
             }
-            command.epilogue.apply(result, op, &[0, 1, 2][..args.len().min(3)]).map(drop)
+            command.epilogue.apply(result, op, &[0, 1, 2][..args.len().min(3)])?;
+            engine.simplify_power(command)
         })
     }
 

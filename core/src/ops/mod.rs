@@ -15,6 +15,7 @@ mod index;
 mod make;
 mod map;
 mod matmul;
+mod power;
 mod quantization;
 mod quantized;
 mod quantized_layers;
