@@ -315,6 +315,22 @@ pub extern "C" fn tensor_set_winograd(cx: Option<&mut tensor_context>, allowed: 
     })
 }
 
+/// Trades speed for memory in the recordings that end or are tuned from now on; it is off at first.
+///
+/// A recording keeps a rearranged copy of constant weights. With `compact`, it keeps none that is larger than the
+/// original, but for 64 bytes of alignment: there is no Winograd's algorithm, and f16, bf16 and block types are
+/// widened anew in each replay. Bare metal ignores it.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_set_compact_weights(
+    cx: Option<&mut tensor_context>,
+    compact: bool,
+) -> tensor_status {
+    call(cx, &"set_compact_weights", |engine| {
+        engine.set_compact_weights(compact);
+        Ok(())
+    })
+}
+
 /// Names the ops that follow, until it is called again; null or "" ends that. The name is UTF-8, and is copied.
 /// One of more than 255 bytes keeps its end. Bare metal ignores it.
 ///

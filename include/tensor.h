@@ -487,6 +487,15 @@ tensor_status tensor_set_fallback(tensor_context *cx, bool allowed);
 tensor_status tensor_set_winograd(tensor_context *cx, bool allowed);
 
 /**
+ * Trades speed for memory in the recordings that end or are tuned from now on; it is off at first.
+ *
+ * A recording keeps a rearranged copy of constant weights. With `compact`, it keeps none that is larger than
+ * the original, but for 64 bytes of alignment: there is no Winograd's algorithm, and f16, bf16 and block
+ * types are widened anew in each replay. Bare metal ignores it.
+ */
+tensor_status tensor_set_compact_weights(tensor_context *cx, bool compact);
+
+/**
  * Names the ops that follow, until it is called again; null or "" ends that. The name is UTF-8, and is
  * copied. One of more than 255 bytes keeps its end. Bare metal ignores it.
  *
@@ -2859,6 +2868,7 @@ tensor_status tensor_release_profile(tensor_context *cx);
  * | tensor_greater(), tensor_greater_equal() | `less`, `less_equal`, with the arguments swapped |
  * | tensor_bit_not() | `bit_xor` with a constant |
  * | tensor_clamp() | `maximum`, then `minimum` |
+ * | tensor_pow() with some scalar exponents, on a hosted system | `mul` and `div`; or `sqrt` or `rsqrt`, `abs`, `equal` and `where`; `pow` if you refuse those |
  * | tensor_quantize(), tensor_dequantize(), tensor_arange() | casts, `add`, `sub`, `mul`, `div` and `round` |
  * | an 8-bit result of a quantized op | `requantize` or `requantize_once`; or a cast, `rounded_product` and a cast. Then `clamp`, and `add` of the zero point |
  * | tensor_quantized_softmax() | among others, `fixed_exp` and `share` |

@@ -24,6 +24,9 @@ pub struct Options {
     /// Show the time of each layer
     #[arg(long)]
     profile: bool,
+    /// Save memory at some cost in speed: keep no packed weights that are larger than the originals
+    #[arg(long)]
+    compact_weights: bool,
     /// For random inputs: an input's sizes, as in x=1,3,224,224, or a free axis', as in batch=4
     #[arg(long, value_name = "NAME=SIZES", conflicts_with = "inputs")]
     shape: Vec<GivenShape>,
@@ -120,6 +123,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let mut config = Config::default();
     config.threads = options.threads.map_or(0, NonZeroUsize::get);
     let context = libtensor::context_with(&config)?;
+    context.set_compact_weights(options.compact_weights)?;
     // SAFETY: as for any program that maps its input, the user does not change the file meanwhile.
     let model = unsafe { model::map(&context, &options.model, Default::default()) }?;
     options.outputs.iter().try_for_each(|path| check_destination(path, model.outputs().len()))?;

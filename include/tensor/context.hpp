@@ -26,6 +26,7 @@ public:
     tensor_status set_strict(bool strict) const { return tensor_set_strict(cx_, strict); }
     tensor_status set_fallback(bool allowed) const { return tensor_set_fallback(cx_, allowed); }
     tensor_status set_winograd(bool allowed) const { return tensor_set_winograd(cx_, allowed); }
+    tensor_status set_compact_weights(bool compact) const { return tensor_set_compact_weights(cx_, compact); }
     tensor_status set_layer(const char *name) const { return tensor_set_layer(cx_, name); }
     tensor_status set_parallel(uint32_t workers, tensor_parallel_for parallel_for, void *user) const {
         return tensor_set_parallel(cx_, workers, parallel_for, user);

@@ -92,6 +92,7 @@ class Graph:
             lambda: cx.concatenate(NEW, [cx.slice(x, axis, 0, 1, 1), x], 2, axis),
             lambda: cx.pad(NEW, x, [1, 0], [0, 2], "pad_edge", 0),
             lambda: cx.resize2d(NEW, x, 5, 3, "bilinear"),
+            lambda: cx.concatenate(NEW, [x, cx.tanh(NEW, x)], 2, axis),
         ]
         if len(shape) == 4:
             same = {"padding": (1, 1), "stride": (1, 1)}
@@ -99,6 +100,9 @@ class Graph:
             options += 3 * [
                 lambda: cx.conv2d(NEW, x, kernel(), self.weight([columns]), same),
                 lambda: cx.max_pool2d(NEW, x, 3, 3, same),
+                lambda: cx.conv2d(
+                    NEW, cx.pad(NEW, x, [0, 2], [2, 1], "pad_constant", 0), kernel(), None, None
+                ),
             ]
         return self.pick(options)()
 
@@ -199,6 +203,48 @@ def test_batch_norm_and_relu_ride_with_a_convolution(cx):
         result, np.maximum((sums - mean) / np.sqrt(variance + 0.1) * scale + bias, 0), atol=1e-4
     )
     assert count == 1
+
+
+def test_padding_upsampling_and_concatenation_cost_no_copy(cx):
+    rng = np.random.default_rng(4)
+    x, first, last = (random(rng, "f32", shape) for shape in [(2, 3, 4, 5), (4, 3, 2, 2), (2, 10, 1, 1)])
+    image, *kernels = map(cx.tensor, [x, first, last])
+
+    def network():
+        small = cx.conv2d(NEW, cx.pad(NEW, image, [1, 0], [0, 1], "pad_constant", 0), kernels[0], None, None)
+        large = cx.resize2d(NEW, small, 8, 10, "nearest")
+        pooled = cx.max_pool2d(NEW, large, 1, 1, None)
+        joined = cx.concatenate(NEW, [large, pooled], 2, 1)
+        wider = cx.pad(NEW, joined, [0, 0, 0], [2, 0, 0], "pad_constant", 1.0)
+        return cx.conv2d(NEW, wider, kernels[1], None, None)
+
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(x, [(0, 0), (0, 0), (1, 0), (0, 1)]), (2, 2), (2, 3)
+    )
+    large = np.einsum("nchwyx,ocyx->nohw", windows, first).repeat(2, 2).repeat(2, 3)
+    wider = np.concatenate([large, large, np.ones_like(large[:, :2])], 1)
+    count, result = launches(cx, network)
+    np.testing.assert_allclose(result, np.einsum("nchw,oc->nohw", wider, last[..., 0, 0]), atol=1e-4)
+    # Two convolutions, the upsampling, the pool, and a fill of two channels.
+    assert count == 5
+
+
+def test_compact_weights_are_not_widened(cx):
+    rng = np.random.default_rng(5)
+    x, weight = random(rng, "f32", (1, 32, 12, 12)), random(rng, "f16", (32, 32, 3, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(exact(x), (3, 3), (2, 3))
+    image, kernel = cx.tensor(x), cx.tensor(weight)
+    cx.set_kind(kernel, "kind_constant")
+    for compact in (True, False):
+        cx.set_compact_weights(compact)
+        recording, [y] = cx.record(lambda: [cx.conv2d(NEW, image, kernel, None, None)])
+        packed_bytes = cx.query("recording_summary", "summary", recording).packed_bytes
+        cx.replay(recording)
+        cx.release_recording(recording)
+        np.testing.assert_allclose(
+            cx.numpy(y), np.einsum("nchwyx,ocyx->nohw", windows, exact(weight)), atol=2e-3
+        )
+        assert (packed_bytes <= weight.nbytes) == compact
 
 
 @pytest.mark.parametrize("allowed", [True, False])

@@ -147,6 +147,17 @@ impl Context {
         })
     }
 
+    /// Trades speed for memory in the recordings that end or are tuned from now on; it is off at first.
+    ///
+    /// A recording keeps a rearranged copy of constant weights. With `compact`, it keeps none that is larger than
+    /// the original: there is no Winograd's algorithm, and f16, bf16 and block types are widened anew in each replay.
+    pub fn set_compact_weights(&self, compact: bool) -> Result<()> {
+        self.call(&"set_compact_weights", |engine| {
+            engine.set_compact_weights(compact);
+            Ok(())
+        })
+    }
+
     /// Names the ops that follow, until it is called again; `""` ends that. Errors, profiles, launch events
     /// and printed recordings show the name. One of more than 255 bytes keeps its end. Bare metal ignores it.
     pub fn set_layer(&self, name: &str) -> Result<()> {

@@ -34,7 +34,7 @@ pub use limits::{Limits, MAX_DEVICES};
 pub use submit::Arg;
 
 use crate::capacities::MAX_INTERVALS;
-use crate::memory::{Region, Table};
+use crate::memory::{IfHosted, Region, Table};
 use crate::storage::{HOST, Storages};
 use crate::{Error, Result};
 use capture::Capture;
@@ -51,6 +51,7 @@ pub struct Engine<'m> {
     pub(crate) current: u8,
     pub(crate) fallback: bool,
     pub(crate) winograd: bool,
+    pub(crate) compact_weights: IfHosted<bool>,
     tensors: Tensors<'m>,
     pub(crate) storages: Storages<'m>,
     pub(crate) commands: Table<'m, Recorded>,
@@ -122,6 +123,7 @@ impl<'m> Engine<'m> {
             current: HOST,
             fallback: false,
             winograd: true,
+            compact_weights: IfHosted::default(),
         })
     }
 
@@ -143,6 +145,11 @@ impl<'m> Engine<'m> {
     /// Lets the convolutions that are recorded from now on use Winograd's algorithm, as at first, or not.
     pub fn set_winograd(&mut self, allowed: bool) {
         self.winograd = allowed;
+    }
+
+    /// Keeps the packed weights of the recordings that end or are tuned from now on no larger than the originals.
+    pub fn set_compact_weights(&mut self, compact: bool) {
+        self.compact_weights = IfHosted::new(Some(compact));
     }
 
     /// Tells the observers of a failed call, and fails the recording that is being made. The

@@ -3,7 +3,7 @@
 use super::graph::{Graph, NOBODY};
 use super::planner::{Lifetime, Packing, pack};
 use super::usage::Placement;
-use crate::capacities::POOL_ALIGN_BYTES;
+use crate::capacities::{FAST_PATHS, POOL_ALIGN_BYTES};
 use crate::command::{Access, Command, Operand};
 use crate::{Layout, Result};
 
@@ -32,12 +32,17 @@ impl Graph<'_, '_> {
 
     /// Chooses the temporaries that need no coherence: only this device's ops touch them, and each
     /// is written whole before it is read.
-    fn choose_temporaries(&mut self, device: u8) {
+    pub fn choose_temporaries(&mut self, device: u8) {
         self.usages.place_temporaries(Placement::Filling { written_bytes: 0 });
         self.each_operand(&mut |graph, at, slot, operand| {
             let reads = |other: Operand| other.storage == operand.storage && other.access.reads();
             let placement = match graph.usages.placement(operand) {
                 _ if graph.is_custom(at) || graph.device(at) != device => None,
+                Placement::Filling { .. }
+                    if FAST_PATHS && graph.usages.of(operand).is_some_and(|usage| usage.holds_parts) =>
+                {
+                    Some(Placement::Arena { block: 0 })
+                }
                 Placement::Filling { .. } if graph.command(at).operands().any(reads) => None,
                 Placement::Filling { .. } if graph.replaces_storage(operand) => {
                     Some(Placement::Arena { block: 0 })

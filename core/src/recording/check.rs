@@ -5,10 +5,12 @@
 use super::graph::{Graph, NOBODY};
 use crate::Lane;
 use crate::backend::Buffer;
+use crate::capacities::RECENT_WRITERS;
 use crate::command::{Command, OpKind, Operand};
 use crate::elementwise::WHERE;
 use crate::engine::Kind;
 use crate::expr::{Node, Step};
+use core::iter::successors;
 
 /// The rule that is broken, if one is.
 type Verdict = Result<(), &'static str>;
@@ -22,7 +24,7 @@ impl Graph<'_, '_> {
         self.usages.0.iter_mut().for_each(|usage| (usage.writer, usage.writes) = (NOBODY, 0));
         self.each_command(&mut |graph, at| {
             graph.command(at).unpack(command);
-            if let Err(fault) = graph.check_command(at, command) {
+            if let Err(fault) = graph.check_command(at, command).and_then(|()| graph.check_part(at)) {
                 panic!("after the pass \"{pass}\", {fault}: {command:#?}");
             }
             graph.note_writes(at);
@@ -36,6 +38,17 @@ impl Graph<'_, '_> {
         }
         check_types_and_views(command)?;
         require(self.is_accepted(at, command), "its device refuses a command")
+    }
+
+    /// No element of a temporary that holds parts is written twice, as far as the last few writers show.
+    fn check_part(&self, at: usize) -> Verdict {
+        let Some(part) = self.command(at).written().next() else { return Ok(()) };
+        if !self.usages.of(&part).is_some_and(|usage| usage.holds_parts) {
+            return Ok(());
+        }
+        let writers = successors(self.live_writer(at, 0), |&writer| self.live_writer(writer, 0));
+        let mut earlier = writers.take(RECENT_WRITERS).map(|writer| self.operand(writer, 0).layout);
+        require(earlier.all(|other| other.is_apart_from(&part.layout)), "a part is written over another")
     }
 
     fn check_memory(&mut self, at: usize, operand: &Operand) -> Verdict {
@@ -72,6 +85,7 @@ impl Graph<'_, '_> {
 fn check_types_and_views(command: &Command) -> Verdict {
     let [destination, ..] = &command.operands[..] else { return Err("a command has no destination") };
     require(!destination.layout.may_overlap_itself(), "a destination repeats elements")?;
+    check_window(command)?;
     check_expression(command, &command.prologue, &command.domain)?;
     check_expression(command, &command.epilogue, destination.layout.shape())?;
     let stored = match command.kind {
@@ -81,6 +95,31 @@ fn check_types_and_views(command: &Command) -> Verdict {
     };
     let fits = stored.is_some_and(|node| node.dtype == destination.layout.dtype);
     require(fits, "a value is stored as another type")
+}
+
+/// A window that took over a pad still has its image's batch and channels, and each of a pool's reaches the image.
+fn check_window(command: &Command) -> Verdict {
+    let (OpKind::Conv2d(window, ..) | OpKind::Pool(window, _)) = &command.kind else { return Ok(()) };
+    let shape = |slot: usize| command.operands.get(slot).map_or(&[][..], |operand| operand.layout.shape());
+    let ([batch, outputs, places @ ..], [images, channels, sizes @ ..]) = (shape(0), shape(1)) else {
+        return Err("a window has no image");
+    };
+    let fits = match command.kind {
+        OpKind::Conv2d(_, groups, ..) => {
+            shape(2).get(1).map(|inputs| inputs * groups as usize) == Some(*channels)
+        }
+        _ => outputs == channels,
+    };
+    require(
+        fits && batch == images && [places.len(), sizes.len()] == [2, 2],
+        "a window's image has another shape",
+    )?;
+    let reaches =
+        |k: usize| (places[k] - 1) * (window.stride[k] as usize) < window.padding[k] as usize + sizes[k];
+    require(
+        matches!(command.kind, OpKind::Conv2d(..)) || (0..2).all(reaches),
+        "a pool's window is past its image",
+    )
 }
 
 fn check_expression(command: &Command, nodes: &[Node], shape: &[usize]) -> Verdict {

@@ -3,7 +3,7 @@
 use super::graph::{Graph, NOBODY};
 use super::splice::{Part, Splice};
 use crate::Result;
-use crate::capacities::HOSTED;
+use crate::capacities::{FAST_PATHS, HOSTED};
 use crate::command::{Command, OpKind};
 use crate::memory::NO_INDEX;
 
@@ -12,16 +12,50 @@ impl Graph<'_, '_> {
         let mut splice = Splice::new(buffer);
         self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
         self.try_each_command(&mut |graph, at| {
-            let mut slot = 1;
-            while !graph.is_custom(at) && slot < graph.command(at).operand_count() {
-                // Each fusion may leave another producer with this command as its only reader.
-                slot = if graph.fuse_operand(at, slot, &mut splice)? { 1 } else { slot + 1 };
+            if FAST_PATHS {
+                graph.fold_padding(at, splice.command)?;
+            }
+            graph.fuse_operands(at, false, &mut splice)?;
+            // A map had better join another producer than a pad, which may yet shrink to a fill of its border.
+            if FAST_PATHS {
+                graph.fuse_operands(at, true, &mut splice)?;
             }
             graph.note_writes(at);
             Ok(())
         })?;
         self.connected = false;
         self.connect()
+    }
+
+    /// Fuses either the producers that are `pads`, or the others.
+    #[inline(always)]
+    fn fuse_operands(&mut self, at: usize, pads: bool, splice: &mut Splice<'_>) -> Result<()> {
+        let mut slot = 1;
+        while !self.is_custom(at) && slot < self.command(at).operand_count() {
+            let is_due = !FAST_PATHS || self.is_padded(at, slot) == pads;
+            // Each fusion may leave another producer with this command as its only reader.
+            slot = if is_due && self.fuse_operand(at, slot, splice)? { 1 } else { slot + 1 };
+        }
+        Ok(())
+    }
+
+    fn is_padded(&self, at: usize, slot: usize) -> bool {
+        self.live_writer(at, slot).is_some_and(|from| matches!(self.command(from).kind, OpKind::Pad(..)))
+    }
+
+    /// The command that wrote an operand's storage last, unless it is gone.
+    pub fn live_writer(&self, at: usize, slot: usize) -> Option<usize> {
+        let from = self.vertices[at].writers[slot] as usize;
+        self.vertices.get(from).filter(|vertex| vertex.index != NO_INDEX).map(|_| from)
+    }
+
+    /// Gives a command's destination its earlier writer back, before the command is removed.
+    #[inline(always)]
+    pub fn forget_write(&mut self, at: usize) {
+        let result = self.operand(at, 0);
+        if let Some(usage) = self.usages.of_mut(&result).filter(|usage| usage.writer == at as u32) {
+            usage.writer = self.vertices[at].writers[0];
+        }
     }
 
     /// The writer of an operand, if it can wait until the operand's command runs.
@@ -54,10 +88,7 @@ impl Graph<'_, '_> {
                 && splice.append(producer, consumer, slot).is_some()
                 && accepted(splice));
         if fused {
-            let result = self.operand(from, 0);
-            if let Some(usage) = self.usages.of_mut(&result).filter(|usage| usage.writer == from as u32) {
-                usage.writer = self.vertices[from].writers[0];
-            }
+            self.forget_write(from);
             self.replace(at, splice.command, &splice.writers)?;
             if HOSTED && !inlined {
                 // The producer gave the op kind, so its layer stays, and the consumer's goes with its entry.

@@ -1,17 +1,20 @@
 //! Recordings: commands that are captured once, optimised, and replayed.
 //!
 //! Ending a recording runs `passes` over a graph of its commands, each in time about linear in
-//! their number: fold work on constants, fuse, lay temporaries out for the device, pack them into
-//! an arena, and have the backends plan every command.
+//! their number: fold work on constants, fuse, lay temporaries out for the device and inside
+//! concatenations, pack them into an arena, and have the backends plan every command.
 
 mod acceptance;
 mod arena;
 mod check;
+mod compact;
 mod describe;
 mod fold;
 mod fuse;
 mod graph;
 mod layouts;
+mod padding;
+mod parts;
 mod passes;
 mod planner;
 mod replay;

@@ -2,7 +2,7 @@
 
 use super::graph::{Graph, NOBODY};
 use super::usage::Contents;
-use crate::capacities::{HOSTED, RECENT_WRITERS};
+use crate::capacities::{FAST_PATHS, HOSTED, RECENT_WRITERS};
 use crate::command::{Command, Operand};
 use crate::engine::{Event, Kind};
 use crate::memory::NO_INDEX;
@@ -17,7 +17,10 @@ const PASSES: [(&str, Pass); 9] = [
     ("fold what is cheaper folded", |graph, buffer| graph.fold(buffer, false)),
     ("fuse", |graph, buffer| graph.fuse(buffer)),
     ("fold the rest", |graph, buffer| graph.fold(buffer, true)),
-    ("lay out", |graph, buffer| graph.lay_out_channels_last(buffer)),
+    ("lay out", |graph, buffer| {
+        graph.lay_out_channels_last(buffer)?;
+        if FAST_PATHS { graph.place_parts(buffer) } else { Ok(()) }
+    }),
     ("mark operands", |graph, buffer| graph.mark_operands(buffer)),
     ("pack", |graph, buffer| graph.pack_arenas(buffer)),
     ("plan", |graph, buffer| graph.plan(buffer)),

@@ -12,6 +12,9 @@ use core::ops::Range;
 impl Engine<'_> {
     /// Plans a command, or plans it anew.
     pub(super) fn prepare(&mut self, index: u32, buffer: &mut Command) -> Result<()> {
+        if self.compact_weights.get() == Some(true) {
+            self.keep_weights_compact(index, buffer)?;
+        }
         let entry = &mut self.commands[index];
         entry.command.unpack(buffer);
         let prepared = self.storages.prepare(buffer, entry.prepared.device, entry.prepared.arena)?;

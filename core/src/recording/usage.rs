@@ -16,6 +16,8 @@ pub struct Usage {
     pub writer: u32,
     /// Only the recording names it, and it holds nothing between replays.
     pub temporary: bool,
+    /// Other temporaries were moved into it, so it is read before all of it is written.
+    pub holds_parts: bool,
     pub contents: Contents,
     pub placement: Placement,
 }
@@ -35,11 +37,15 @@ pub enum Placement {
     #[default]
     Unchanged,
     Undecided,
-    /// Lay it out channels-last. This operand of this command shows it as an image.
+    /// Lay it out channels-last. This operand of this command shows it as an image, or some of its channels.
     ChannelsLast {
         at: u32,
         slot: u8,
     },
+    /// Each element is written once, so it may become a part of another, or take others in.
+    Movable,
+    /// It may only take others in.
+    Fixed,
     /// Put it into the arena, if pieces that lie apart come to fill it.
     Filling {
         written_bytes: usize,

@@ -78,7 +78,7 @@ impl PackedConstants {
 impl Storages<'_> {
     /// Plans a recorded command, and tells the backend how its constants are packed already.
     #[cfg(not(target_os = "none"))]
-    pub(super) fn plan_recorded(&mut self, command: &Command, device: u8) -> Result<Plan> {
+    pub fn plan_recorded(&mut self, command: &Command, device: u8) -> Result<Plan> {
         let mut formats = heapless::Vec::<Packing, MAX_FORMATS>::new();
         for slot in 1..=command.kind.inputs() {
             let Some(source) = Source::of(command, device, slot) else { continue };
@@ -92,7 +92,7 @@ impl Storages<'_> {
 
     #[cfg(target_os = "none")]
     #[inline(always)]
-    pub(super) fn plan_recorded(&mut self, command: &Command, device: u8) -> Result<Plan> {
+    pub fn plan_recorded(&mut self, command: &Command, device: u8) -> Result<Plan> {
         self.devices.call(device, |backend| backend.plan(command, true))
     }
 

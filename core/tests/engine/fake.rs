@@ -49,18 +49,21 @@ pub enum Lack {
     /// Those whose operands do not all have their last axis packed, or all not.
     MixedOrders,
     Offsets,
+    /// Offsets that an arena has, and a small concatenation has not.
+    LargeOffsets,
     /// Those with more than one op in their expressions.
     Fusions,
 }
 
 impl Lack {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Nothing,
         Self::Matmul,
         Self::AllButPackedMaps,
         Self::Strides,
         Self::MixedOrders,
         Self::Offsets,
+        Self::LargeOffsets,
         Self::Fusions,
     ];
 
@@ -77,6 +80,7 @@ impl Lack {
                 0 < packed && packed < command.operands.len()
             }
             Self::Offsets => layouts.any(|layout| layout.offset_bytes != 0),
+            Self::LargeOffsets => layouts.any(|layout| layout.offset_bytes > 800),
             Self::Fusions => nodes.filter(|node| matches!(node.step, Step::Apply(..))).count() > 1,
         }
     }

@@ -39,12 +39,18 @@ impl Program<'_, '_> {
             let back = usize::from(self.random.one_in(4));
             let (newest, other) = (self.values[self.values.len() - 1 - back], self.random.pick(&self.values));
             let (a, b) = (self.view(newest)?, self.view(other)?);
-            match self.random.below(10) {
+            match self.random.below(12) {
                 0 | 1 => self.overwrite(a, b)?,
                 2 => self.change_state()?,
                 3 => {
                     self.engine.scope_begin()?;
                     let result = self.roundabout(a, b)?;
+                    self.engine.scope_end(&[result])?;
+                    self.values.push(result);
+                }
+                4 | 5 => {
+                    self.engine.scope_begin()?;
+                    let result = if self.random.one_in(2) { self.joined(a, b) } else { self.padded(a, b) }?;
                     self.engine.scope_end(&[result])?;
                     self.values.push(result);
                 }
@@ -120,6 +126,111 @@ impl Program<'_, '_> {
             }
             _ => engine.add(None, a.into(), b.into())?,
         };
+        self.bounded(result)
+    }
+
+    /// A value by way of concatenations, whose parts are whole or split, have other readers, and may be written again.
+    fn joined(&mut self, a: TensorId, b: TensorId) -> Result<TensorId> {
+        let axis = self.random.below(4) as isize;
+        let (size, mut parts, mut made) = (SHAPE[axis as usize] as isize, Vec::new(), vec![a]);
+        let mut result = self.engine.neg(None, b)?;
+        for _ in 0..1 + self.random.below(3) {
+            let source = self.random.pick(&made);
+            made.push(self.op(source, b)?);
+            // Most ops clamp in place, and a part is placed only if nothing is written twice.
+            let (engine, random) = (&mut *self.engine, &mut self.random);
+            let part =
+                if random.one_in(4) { random.pick(&made) } else { engine.abs(None, made[made.len() - 1])? };
+            made.push(part);
+            let cut = random.below(size as usize + 1) as isize;
+            let pieces = [engine.slice(part, axis, 0, cut, 1)?, engine.slice(part, axis, cut, size, 1)?];
+            parts.extend(random.pick(&[&[part][..], &pieces, &pieces, &[pieces[1], pieces[0]]]));
+            let all = engine.concatenate(None, &parts, axis)?;
+            if random.one_in(3) {
+                parts = vec![all];
+            }
+            if random.one_in(8) {
+                let _ = engine.fill(random.pick(&[all, part]), Arg::Int(1));
+            }
+            let start = random.below(engine.layout(all)?.shape()[axis as usize] - size as usize + 1) as isize;
+            let read = if axis == 1 && random.one_in(2) {
+                engine.max_pool2d(None, all, [1, 1], &Pool2dOptions::default())?
+            } else {
+                all
+            };
+            let window = engine.slice(read, axis, start, start + size, 1)?;
+            let window = if random.one_in(4) {
+                engine.max_pool2d(None, window, [1, 1], &Pool2dOptions::default())?
+            } else {
+                window
+            };
+            let (window, part) = (self.view(window)?, self.view(part)?);
+            let difference = self.engine.sub(None, window.into(), part.into())?;
+            result = self.engine.add(None, result.into(), difference.into())?;
+        }
+        self.bounded(result)
+    }
+
+    /// A value by way of a pad or an upsampling, which a window or a map reads.
+    fn padded(&mut self, a: TensorId, b: TensorId) -> Result<TensorId> {
+        let (engine, random) = (&mut *self.engine, &mut self.random);
+        let x = match random.below(4) {
+            0 => engine.relu(None, a)?,
+            1 => engine.neg(None, a)?,
+            2 => engine.max_pool2d(None, a, [1, 1], &Pool2dOptions::default())?,
+            _ => a,
+        };
+        let (kind, only_axis) = (random.below(4), random.below(8));
+        let mut widths = || {
+            [0, 1, 2, 3].map(|axis| {
+                if axis == only_axis || (only_axis > 3 && axis > 1) { random.below(3) } else { 0 }
+            })
+        };
+        let (before, after) = (widths(), widths());
+        let value = random.pick(&[0.0, 0.0, 0.0, 1.0, if kind == 1 { f32::NEG_INFINITY } else { 0.0 }]);
+        let (order, back) = random.pick(&[([0, 1, 2, 3], [0, 1, 2, 3]), ([0, 2, 3, 1], [0, 3, 1, 2])]);
+        let mut image = if random.one_in(5) {
+            let size = [4 * (1 + random.below(2)), 6 * (1 + random.below(3))];
+            engine.resize2d(None, x, size, Interpolation::Nearest)?
+        } else {
+            let (x, in_order) =
+                (engine.permute(x, &order)?, |widths: [usize; 4]| order.map(|axis| widths[axis as usize]));
+            let padded = engine.pad(
+                None,
+                x,
+                &in_order(before),
+                &in_order(after),
+                Padding::Constant(Arg::Float(value)),
+            )?;
+            engine.permute(padded, &back)?
+        };
+        if random.one_in(8) {
+            let _ = engine.fill(random.pick(&[x, image]), Arg::Int(2));
+        }
+        if random.one_in(8) {
+            image = engine.flip(image, random.pick(&[1, 2, 3]))?;
+        }
+        let (mut conv, mut pool) = (Conv2dOptions::default(), Pool2dOptions::default());
+        (conv.padding, conv.dilation) = ([1, 1 + random.below(2) as u32], [1 + random.below(2) as u32, 1]);
+        // Quarters are exact, and so is each of the other counts that an average of 2 by 2 divides by.
+        (pool.stride, pool.count_padding) = ([1, 1], random.one_in(2));
+        let shape = engine.layout(image)?.shape().to_vec();
+        pool.padding = [2, 3].map(|axis| u32::from(shape[axis] == SHAPE[axis] || random.one_in(4)));
+        let mut result = match kind {
+            0 if shape[1] == SHAPE[1] => engine.conv2d(None, image, self.weights[1], None, &conv)?,
+            1 => engine.max_pool2d(None, image, [2, 2], &pool)?,
+            2 => {
+                let mean = engine.average_pool2d(None, image, [2, 2], &pool)?;
+                engine.mul(None, mean.into(), Arg::Int(4))?
+            }
+            _ => image,
+        };
+        for (axis, size) in (0..).zip(SHAPE) {
+            let start = random.below(engine.layout(result)?.shape()[axis as usize] - size + 1) as isize;
+            result = engine.slice(result, axis, start, start + size as isize, 1)?;
+        }
+        let other = random.pick(&[x, b]);
+        let result = engine.sub(None, result.into(), other.into())?;
         self.bounded(result)
     }
 

@@ -10,6 +10,8 @@ mod layouts;
 mod planner;
 mod recordings;
 mod refusals;
+#[cfg(not(feature = "firmware-capacities"))] // Firmware has none of them.
+mod rewrites;
 #[cfg(not(feature = "firmware-capacities"))] // Firmware packs nothing.
 mod sharing;
 mod simulation;

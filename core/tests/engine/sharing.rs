@@ -3,9 +3,9 @@
 use crate::fake::{Controls, Fake, Memory};
 use crate::recordings::record;
 use crate::support::{Random, floats, read, roomy, with_engine};
-use libtensor_core::Result;
 use libtensor_core::engine::{Engine, Limits, RecordingId, TensorId};
 use libtensor_core::ops::Conv2dOptions;
+use libtensor_core::{DType, Result};
 use std::rc::Rc;
 
 /// A tensor of small integers, whose sums are exact, with its values.
@@ -222,4 +222,40 @@ fn a_failure_at_any_call_leaks_nothing_and_spares_the_other_recording() {
             }
         }
     }
+}
+
+#[test]
+fn compact_weights_are_packed_only_where_they_do_not_grow() {
+    roomy(|engine| {
+        let (matrix, narrow) = (constant(engine, &[96, 96], 1), constant(engine, &[33, 33], 2));
+        let filters = constant(engine, &[FILTERS, CHANNELS, 3, 3], 3);
+        let halved = |engine: &mut Engine<'_>, weights: &Known| {
+            let id = engine.cast(None, weights.id, DType::F16).unwrap();
+            engine.freeze(id).unwrap();
+            Known { id, values: weights.values.clone() }
+        };
+        let (half_matrix, half_filters) = (halved(engine, &matrix), halved(engine, &filters));
+        // The packed bytes, as a percentage of the originals'.
+        let mut percentages = |compact| {
+            engine.set_compact_weights(compact);
+            let steps = [
+                (matmul(engine, &matrix, 96, 64, false).unwrap(), &matrix),
+                (matmul(engine, &half_matrix, 96, 64, false).unwrap(), &half_matrix),
+                (matmul(engine, &narrow, 33, 64, false).unwrap(), &narrow),
+                (conv(engine, &filters, [1, 24]), &filters),
+                (conv(engine, &half_filters, [1, 24]), &half_filters),
+            ];
+            steps.map(|(step, weights)| {
+                step.check(engine);
+                let percentage =
+                    100 * step.packed_bytes(engine) / engine.layout(weights.id).unwrap().size_bytes();
+                step.release(engine);
+                percentage
+            })
+        };
+        let (quick, compact) = (percentages(false), percentages(true));
+        assert!(quick[0] == 100 && quick[2..].iter().all(|&percentage| percentage > 110), "{quick:?}");
+        assert_eq!(compact[..3], [100, 0, 0]);
+        assert!(compact[3] <= 100 && compact[4] == 0, "{compact:?}");
+    });
 }

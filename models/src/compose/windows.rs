@@ -188,7 +188,10 @@ pub fn conv_transpose<'a>(
         [across] => conv_transpose(&x.unsqueeze(2)?, &weight.unsqueeze(2)?, layer, &[STILL, across], groups)?
             .squeeze(2),
         [down, across]
-            if down.tiles() && across.tiles() && groups == 1 && is_plain_f32(x, weight, layer, weight.shape()[1]) =>
+            if down.tiles()
+                && across.tiles()
+                && groups == 1
+                && is_plain_f32(x, weight, layer, weight.shape()[1]) =>
         {
             spread_pixels(x, weight, plain_bias(layer)?)
         }

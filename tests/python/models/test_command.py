@@ -56,6 +56,17 @@ def test_run_takes_and_gives_the_models_names_and_types(device):
     assert re.search(r"\nmedian \d+\.\d+ ms\n\Z", result.stderr)
 
 
+def test_compact_weights_rule_out_winograd():
+    weight, x = np.ones((64, 64, 3, 3), np.float32), np.ones((1, 64, 26, 26), np.float32)
+    x[0, 0, 13, 13] = np.nan
+    onnx.save(model_of(graph([node("Conv", "x w", "y")], w=weight)), "conv.onnx")
+    np.save("x.npy", x)
+    for flags in ([], ["--compact-weights"]):
+        tensor("run", "--device", "host", *flags, "conv.onnx", "x.npy", "y.npy")
+        # One pixel is under nine windows, and Winograd's algorithm spreads it further.
+        assert (np.isnan(np.load("y.npy")[0, 0]).sum() == 9) == bool(flags)
+
+
 def test_what_cannot_be_recorded_runs_eagerly():
     np.save("x.npy", np.float32([0, 2, 0, 1]))
     assert "eagerly" in tensor("run", "--threads", 1, "find.onnx", "x.npy", "y.npy").stderr
