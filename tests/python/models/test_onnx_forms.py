@@ -193,8 +193,8 @@ def test_a_network_between_pairs_stays_in_8_bits(cx, tmp_path):
     assert len(results) >= 7 and {dtype for _, dtype in results} == {"i8"}, text
 
 
-@pytest.mark.parametrize(("weight", "runs_on_levels"), [(0, True), (100, False)])
-def test_a_bias_that_nearly_fills_an_i32(cx, weight, runs_on_levels):
+@pytest.mark.parametrize("weight", [0, 100])
+def test_a_bias_that_nearly_fills_an_i32(cx, weight):
     weights = {"w": np.full((40, 1), weight, np.int8), "s": np.float32(2**-14), "z": np.int8(0)}
     nodes = [
         node("DequantizeLinear", "x s z", "a"),
@@ -207,5 +207,5 @@ def test_a_bias_that_nearly_fills_an_i32(cx, weight, runs_on_levels):
         recording, [y] = cx.record(lambda: model.apply(inputs))
         cx.replay(recording)
         np.testing.assert_allclose(cx.numpy(y), [[7.9999 + 40 * 127 * weight * 2**-28]], 1e-6)
-        assert ("launch quantized_" in cx.text("format_recording", recording, "as_text")) == runs_on_levels
+        assert "launch quantized_" in cx.text("format_recording", recording, "as_text")
         cx.release_recording(recording)

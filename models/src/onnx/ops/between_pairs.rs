@@ -4,7 +4,7 @@
 //! it computes as the file has it.
 
 use super::quantized::{self, before_last, scale, zero_point};
-use super::quantized_layers::{Product, Sums};
+use super::quantized_layers::{Product, Scaling, Sums};
 use crate::Result;
 use crate::call::{Call, Lower, Op, one};
 use crate::error::error;
@@ -52,9 +52,12 @@ fn layer(node: &Call, product: Product) -> Result<Tensor> {
         && scale_axis.is_none_or(|scale_axis| scale_axis == axis && weight.shape()[axis] == channels)
         && bias.is_none_or(|bias| bias.shape() == [channels])
         && [node.float("alpha", 1.0)?, node.float("beta", 1.0)?] == [1.0; 2];
-    let steps = bias.filter(|_| suits).map(|bias| steps_of(node, bias, axis)).transpose()?.flatten();
-    if suits && steps.is_some() == bias.is_some() {
-        return Sums { node, product, x: [0, 2], weight: [3, 5] }.linear(steps.as_ref(), 6);
+    if suits {
+        let (sums, steps) = (Sums { node, product, x: [0, 2], weight: [3, 5] }, steps_of_bias(node)?);
+        let Some(bias) = bias.filter(|_| steps.is_none()) else { return sums.linear(steps.as_ref(), 6) };
+        let real = sums.finish(None, Some(Scaling { factor: sums.step()?, zero: None }))?;
+        let later = if product == Product::Matmul { 0 } else { real.rank() - 2 };
+        return quantized_result(node, real.add(before_last(bias, later)?)?);
     }
     let real_weight = node.derived("real", &[3, 4, 5], || {
         let spread = |list: Tensor| match scale_axis {
@@ -65,32 +68,22 @@ fn layer(node: &Call, product: Product) -> Result<Tensor> {
         weight.dequantize(spread(scale(node, 4, 0)?)?, zero, DType::F32)?.cast(node.input(4)?.dtype())
     })?;
     let real = quantized::real(node, 0)?.cast(node.input(1)?.dtype())?;
-    let y = as_written(&node.with_inputs(vec![Some(real), Some(real_weight), bias.cloned()]))?;
-    let Some(zero) = node.optional(6).map(|_| zero_point(node, 7, x)).transpose()? else { return Ok(y) };
+    quantized_result(node, as_written(&node.with_inputs(vec![Some(real), Some(real_weight), bias.cloned()]))?)
+}
+
+/// The levels of `y`, if the node has a scale for them.
+fn quantized_result(node: &Call, y: Tensor) -> Result<Tensor> {
+    let Some(zero) = node.optional(6).map(|_| zero_point(node, 7, &y)).transpose()? else { return Ok(y) };
     y.saturate(DType::F32)?.quantize(scale(node, 6, 0)?, &zero, zero.dtype())
 }
 
-/// The bias in the steps of the sums, if it is known to leave room for every sum in an i32.
-/// The weights' channels run along `axis`.
-fn steps_of(node: &Call, bias: &Tensor, axis: usize) -> Result<Option<Tensor>> {
+/// Any bias in the steps of the sums, if it leaves them room in an i32. A quantizer fills one with the bias of a
+/// channel whose weights are nearly 0.
+fn steps_of_bias(node: &Call) -> Result<Option<Tensor>> {
+    let Some(bias) = node.optional(8) else { return Ok(None) };
     let steps = node.derived("bias", &[8, 1, 4], || {
         bias.quantize(scale(node, 1, 0)?.mul(scale(node, 4, 0)?)?, 0, DType::I32)
     })?;
-    if !steps.is_known() {
-        return Ok(None);
-    }
-    let (sizes, weight) = (steps.integers()?.into_iter().map(i64::abs), node.input(3)?);
-    if sizes.clone().all(|size| size < 1 << 30) {
-        return Ok(Some(steps));
-    }
-    // A quantizer gives a channel whose weights are nearly 0 a bias that is nearly the greatest.
-    if !weight.is_known() || weight.shape().get(axis) != Some(&steps.len()) {
-        return Ok(None);
-    }
-    let totals = node.derived("magnitudes", &[3, 5], || {
-        let zero = node.optional(5).map_or_else(|| weight.like(0.0), |zero| before_last(zero, 1))?;
-        weight.move_axis(axis, 0)?.matrix(1)?.dequantize(1, zero, DType::F32)?.abs()?.sum(&[1], false)
-    })?;
-    let fits = sizes.zip(totals.integers()?).all(|(size, total)| size + 256 * total < i32::MAX.into());
+    let fits = steps.is_known() && steps.integers()?.iter().all(|steps| steps.abs() < 1 << 30);
     Ok(fits.then_some(steps))
 }

@@ -145,7 +145,7 @@ impl Sums<'_> {
     }
 
     /// The product of the scales that precede the zero points.
-    fn step(&self) -> Result<Tensor> {
+    pub fn step(&self) -> Result<Tensor> {
         let later = usize::from(self.product == Product::Matmul);
         scale(self.node, self.x[1] - 1, later)?.mul(scale(self.node, self.weight[1] - 1, 0)?)
     }
