@@ -33,7 +33,7 @@ use crate::errors::{TENSOR_ERROR_ARGUMENT, TENSOR_OK, tensor_status};
 use crate::pointers::write_struct;
 use crate::types::{tensor_dims, tensor_dtype};
 use core::ffi::c_char;
-use libtensor_core::command::{Command, OpKind, Pairing, Pooling, Window};
+use libtensor_core::command::{Command, OpKind, Pooling};
 use libtensor_core::expr::Step;
 
 /// One checked unit of work.
@@ -80,6 +80,7 @@ pub struct tensor_input_levels {
 
 /// A command's kind and parameters. Each pair is `{vertical, horizontal}`, and 0 for a kind without a window.
 #[repr(C)]
+#[derive(Default)]
 pub struct tensor_command_info {
     /// `sizeof(tensor_command_info)`, or 0; the caller sets it.
     pub size: u32,
@@ -161,11 +162,7 @@ fn kind_of(kind: &OpKind) -> Option<tensor_command_kind> {
         OpKind::Conv2d(.., None) => Some(TENSOR_COMMAND_CONV2D),
         OpKind::Matmul(_) => Some(TENSOR_COMMAND_QUANTIZED_MATMUL),
         OpKind::Conv2d(..) => Some(TENSOR_COMMAND_QUANTIZED_CONV2D),
-        OpKind::QuantizedPair(pairing, _) => Some(match pairing {
-            Pairing::Add => TENSOR_COMMAND_QUANTIZED_ADD,
-            Pairing::Sub => TENSOR_COMMAND_QUANTIZED_SUB,
-            Pairing::Mul => TENSOR_COMMAND_QUANTIZED_MUL,
-        }),
+        OpKind::QuantizedPair(pairing, _) => Some(TENSOR_COMMAND_QUANTIZED_ADD + *pairing as u32),
         OpKind::Pool(_, Pooling::Max) => Some(TENSOR_COMMAND_MAX_POOL),
         OpKind::Pool(_, Pooling::Average { .. }) => Some(TENSOR_COMMAND_AVERAGE_POOL),
         _ => None,
@@ -204,26 +201,26 @@ pub unsafe extern "C" fn tensor_command_describe(
     info: *mut tensor_command_info,
 ) -> tensor_status {
     let describe = |command: &Command| {
-        let (Window { size: window, stride, dilation, padding }, groups) = match command.kind {
-            OpKind::Conv2d(window, groups, ..) => (window, groups),
-            OpKind::Pool(window, _) => (window, 0),
-            _ => (Window { size: [0; 2], stride: [0; 2], dilation: [0; 2], padding: [0; 2] }, 0),
+        let mut info = tensor_command_info {
+            kind: kind_of(&command.kind)?,
+            operands: command.operands.len() as u32,
+            steps: command.epilogue.len() as u32,
+            ..Default::default()
         };
-        let count_padding = matches!(command.kind, OpKind::Pool(_, Pooling::Average { count_padding: true }));
-        let (kind, operands, steps) =
-            (kind_of(&command.kind)?, command.operands.len() as u32, command.epilogue.len() as u32);
-        Some(tensor_command_info {
-            size: 0,
-            kind,
-            operands,
-            steps,
-            window,
-            stride,
-            dilation,
-            padding,
-            groups,
-            count_padding,
-        })
+        let window = match &command.kind {
+            OpKind::Conv2d(window, groups, ..) => {
+                info.groups = *groups;
+                window
+            }
+            OpKind::Pool(window, pooling) => {
+                info.count_padding = *pooling == Pooling::Average { count_padding: true };
+                window
+            }
+            _ => return Some(info),
+        };
+        (info.window, info.stride) = (window.size, window.stride);
+        (info.dilation, info.padding) = (window.dilation, window.padding);
+        Some(info)
     };
     // SAFETY: the caller passes its callback's command, and the struct.
     unsafe { answer(command, info, describe) }

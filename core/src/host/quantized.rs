@@ -86,7 +86,7 @@ pub(super) unsafe fn pair(job: &Job<'_>) {
         job.view(2, tile).load(job.level, tile.rows, tile.cols, second, tile.cols);
         let len = tile.len();
         with_vector!(job.level, {
-            let done = len - len % V::LANES;
+            let done = len / V::LANES * V::LANES;
             combine::<V>(pairing, terms, out, second, done);
             combine::<f32>(pairing, terms, out.add(done), second.add(done), len - done);
         });

@@ -107,7 +107,7 @@ impl Engine<'_> {
         &mut self,
         name: &'static str,
         dst: Destination,
-        inputs @ [x, _]: [TensorId; 2],
+        inputs: [TensorId; 2],
         layer: &dyn Layer,
         options: &Conv2dOptions,
     ) -> Result<TensorId> {
@@ -116,9 +116,7 @@ impl Engine<'_> {
             engine.op_in_parts(name, dst, count, &mut move |engine, draft, part| {
                 let (dtype, shape) = engine.check_conv_transpose2d(inputs, layer, options)?;
                 let out = engine.destination(draft, dtype, &shape)?;
-                let across = phases(&shape, options)[1];
-                let mut operands = [out, engine.input(x)?, engine.input(filters)?];
-                engine.write_phase(draft, &mut operands, layer, options, [part / across, part % across])
+                engine.write_phase(draft, &out, [inputs[0], filters], layer, options, part)
             })
         })
     }
@@ -137,6 +135,26 @@ impl Engine<'_> {
             self.filters_by_group(name, weight, options.groups.max(1) as usize)?,
             down.saturating_mul(across),
         ))
+    }
+
+    /// Drafts the phase of this number.
+    #[inline(never)]
+    fn write_phase(
+        &self,
+        draft: &mut Draft,
+        out: &Operand,
+        [x, filters]: [TensorId; 2],
+        layer: &dyn Layer,
+        options: &Conv2dOptions,
+        number: usize,
+    ) -> Result<()> {
+        let mut operands = [*out, self.input(x)?, self.input(filters)?];
+        let window = narrow_to_phase(&mut operands, options, number)?;
+        let [out, x, filters] = &operands;
+        if x.layout.is_empty() {
+            return layer.write_without_taps(self, draft.begin(OpKind::Map, &host::MAP, out)?, out);
+        }
+        layer.write(self, draft, [out, x, filters], window, options.groups.max(1))
     }
 
     /// The type and the shape of the result. Every coordinate then fits in an i32.
@@ -201,41 +219,37 @@ impl Engine<'_> {
         let shape = split_groups(&mut layout, groups)?;
         layout.reshape(&shape).ok().map(|filters| self.view(weight, |_| Ok(filters))).transpose()
     }
+}
 
-    /// Drafts the outputs from `phase` on, a stride apart. It narrows the operands to what those need.
-    fn write_phase(
-        &self,
-        draft: &mut Draft,
-        [out, x, filters]: &mut [Operand; 3],
-        layer: &dyn Layer,
-        options: &Conv2dOptions,
-        phase: [usize; 2],
-    ) -> Result<()> {
-        let mut window = Window { size: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
-        for (k, &first) in phase.iter().enumerate() {
-            let (axis, stride) = (2 + k as isize, options.stride[k].max(1) as usize);
-            out.layout = out.layout.slice(axis, first as isize, isize::MAX, stride as isize)?;
-            let (target, dilation) =
-                (first + options.padding[k] as usize, options.dilation[k].max(1) as usize);
-            let count = if filters.layout.is_empty() { 0 } else { filters.layout.size_and_stride(2 + k).0 };
-            // The taps that land on this phase, from the last, which reads the earliest input.
-            let mut taps = (0..count).rev().filter(|tap| tap * dilation % stride == target % stride);
-            let Some(last) = taps.next() else {
-                x.layout = x.layout.slice(axis, 0, 0, 1)?;
-                continue;
-            };
-            let step = taps.next().map_or(count, |tap| last - tap);
-            filters.layout = filters.layout.slice(axis, last as isize, isize::MIN, -(step as isize))?;
-            let (size, gap) = (last / step.max(1) + 1, step.min(last) * dilation / stride);
-            let start = (target / stride) as isize - (last * dilation / stride) as isize;
-            let end = start.saturating_add_unsigned(out.layout.size_and_stride(2 + k).0 + (size - 1) * gap);
-            x.layout = x.layout.slice(axis, start.max(0), end.max(0), 1)?;
-            (window.size[k], window.padding[k]) = (size as u32, start.min(0).unsigned_abs() as u32);
-            window.dilation[k] = if size > 1 { gap as u32 } else { 1 };
-        }
-        if !x.layout.is_empty() {
-            return layer.write(self, draft, [out, x, filters], window, options.groups.max(1));
-        }
-        layer.write_without_taps(self, draft.begin(OpKind::Map, &host::MAP, out)?, out)
+/// Narrows the operands to what the phase of this number needs, and returns its window.
+#[inline(never)]
+fn narrow_to_phase(
+    [out, x, filters]: &mut [Operand; 3],
+    options: &Conv2dOptions,
+    number: usize,
+) -> Result<Window> {
+    let across = phases(&image_shape(&out.layout)?, options)[1].max(1);
+    let phase = [number / across, number % across];
+    let mut window = Window { size: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
+    for (k, &first) in phase.iter().enumerate() {
+        let (axis, stride) = (2 + k as isize, options.stride[k].max(1) as usize);
+        out.layout = out.layout.slice(axis, first as isize, isize::MAX, stride as isize)?;
+        let (target, dilation) = (first + options.padding[k] as usize, options.dilation[k].max(1) as usize);
+        let count = if filters.layout.is_empty() { 0 } else { filters.layout.size_and_stride(2 + k).0 };
+        // The taps that land on this phase, from the last, which reads the earliest input.
+        let mut taps = (0..count).rev().filter(|tap| tap * dilation % stride == target % stride);
+        let Some(last) = taps.next() else {
+            x.layout = x.layout.slice(axis, 0, 0, 1)?;
+            continue;
+        };
+        let step = taps.next().map_or(count, |tap| last - tap);
+        filters.layout = filters.layout.slice(axis, last as isize, isize::MIN, -(step as isize))?;
+        let (size, gap) = (last / step.max(1) + 1, step.min(last) * dilation / stride);
+        let start = (target / stride) as isize - (last * dilation / stride) as isize;
+        let end = start.saturating_add_unsigned(out.layout.size_and_stride(2 + k).0 + (size - 1) * gap);
+        x.layout = x.layout.slice(axis, start.max(0), end.max(0), 1)?;
+        (window.size[k], window.padding[k]) = (size as u32, start.min(0).unsigned_abs() as u32);
+        window.dilation[k] = if size > 1 { gap as u32 } else { 1 };
     }
+    Ok(window)
 }

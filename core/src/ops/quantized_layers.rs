@@ -10,7 +10,7 @@ use crate::command::{Algorithms, Command, OpKind, Operand, Window, ZeroPoints};
 use crate::elementwise::{ADD, MUL, ROUNDED_PRODUCT};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Result, Shape, ensure, host};
+use crate::{DType, Result, ensure, host};
 
 impl Engine<'_> {
     /// [`conv2d`](Self::conv2d) of levels. `x` and `weight` are each i8 or u8, and are taken less their zero
@@ -110,17 +110,8 @@ impl QuantizedLayer<'_> {
 
     /// Writes the epilogue. The destination has `later` axes after that of its channels.
     fn finish(&self, engine: &Engine<'_>, command: &mut Command, sums: Step, later: usize) -> Result<()> {
-        let shape = Shape::new(command.operands.first().map_or(&[], |out| out.layout.shape()))?;
-        let load = |command: &mut Command, tensor, column: Option<isize>| {
-            let mut operand = engine.input(tensor)?;
-            if let Some(column) = column {
-                operand.layout = operand.layout.slice(1, column, column + 1, 1)?.sub_axes(0..1);
-            }
-            (0..later).for_each(|_| operand.layout.push(1, 0));
-            stretch(&mut operand, &shape)?;
-            let index = command.push(operand)?;
-            command.epilogue.push(operand.layout.dtype, Step::Load(index))
-        };
+        let load =
+            |command: &mut Command, tensor, column| load_channels(engine, command, tensor, column, later);
         let mut sums = command.epilogue.push(DType::I32, sums)?;
         if let Some(bias) = self.bias {
             let bias = load(command, bias, None)?;
@@ -148,6 +139,31 @@ impl QuantizedLayer<'_> {
         let steps = command.epilogue.push(DType::I32, Step::Cast(rounded))?;
         self.quantization.store(command, steps)
     }
+}
+
+/// Appends a tensor, or a column of one, that runs along the destination's channels to the epilogue.
+#[inline(never)]
+fn load_channels(
+    engine: &Engine<'_>,
+    command: &mut Command,
+    tensor: TensorId,
+    column: Option<isize>,
+    later: usize,
+) -> Result<u8> {
+    let index = command.push(channels(engine, tensor, column)?)?;
+    let [out, .., operand] = &mut command.operands[..] else { return Ok(0) };
+    (0..later).for_each(|_| operand.layout.push(1, 0));
+    stretch(operand, out.layout.shape())?;
+    command.epilogue.push(operand.layout.dtype, Step::Load(index))
+}
+
+#[inline(never)]
+fn channels(engine: &Engine<'_>, tensor: TensorId, column: Option<isize>) -> Result<Operand> {
+    let mut operand = engine.input(tensor)?;
+    if let Some(column) = column {
+        operand.layout = operand.layout.slice(1, column, column + 1, 1)?.sub_axes(0..1);
+    }
+    Ok(operand)
 }
 
 impl Layer for QuantizedLayer<'_> {

@@ -1,7 +1,7 @@
 //! The microkernel of any [`Register`]: it broadcasts words of A, and multiplies and adds rows of a panel.
 
 use super::{Addressing, Call, Format, MAX_NR, Microkernel, PREFETCH_WORDS};
-use crate::host::element::{Element, with_element};
+use crate::host::element::Element;
 use crate::host::view::View2d;
 use crate::simd::{Level, Vector, prefetch, with_vector};
 
@@ -133,7 +133,7 @@ pub(super) unsafe fn pack_lanes<const NR: usize>(
     if cols == NR && from.strides[1] == 1 && level.has_vectors() && !from.dtype.is_block() {
         return with_vector!(
             level,
-            with_element!(from.dtype, copy_rows::<V, E, NR>(*from, k, panel.cast())),
+            crate::host::element::with_element!(from.dtype, copy_rows::<V, E, NR>(*from, k, panel.cast())),
             ()
         );
     }

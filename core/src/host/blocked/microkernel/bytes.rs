@@ -110,7 +110,19 @@ unsafe fn convert_rows<T: Copy>(
     let kr = size_of::<u32>() / size_of::<T>();
     let is_one_run = from.strides == [k as isize, 1] && k == pitch * kr;
     let (rows, k) = if is_one_run { (1, rows * k) } else { (rows, k) };
-    for row in 0..rows {
+    // Short rows that follow each other, as the pixels of a photo do, are each taken as a piece. The next row
+    // overwrites the rest of it, so the last ones go an element at a time.
+    let is_short = from.strides == [k as isize, 1] && (1..PIECE).contains(&k) && pitch * kr < k + kr;
+    let short_rows = if is_short { rows.saturating_sub(PIECE.div_ceil(k)) } else { 0 };
+    let is_inside: [bool; PIECE] = core::array::from_fn(|i| i < k);
+    for row in 0..short_rows {
+        let (bytes, mut piece) = (*from.address().add(row * k).cast::<[u8; PIECE]>(), [padding; PIECE]);
+        for i in 0..PIECE {
+            piece[i] = if is_inside[i] { convert(bytes[i]) } else { padding };
+        }
+        *out.add(row * pitch).cast() = piece;
+    }
+    for row in short_rows..rows {
         let (first, to) = (from.at(row, 0).address(), out.add(row * pitch).cast::<T>());
         if from.strides[1] == 1 && k >= PIECE {
             for start in (0..k).step_by(PIECE) {
