@@ -5,10 +5,11 @@ import re
 
 import numpy as np
 import pytest
-from binding import NEW, ROOT, Context, TensorError, library
+from binding import NEW, Context, TensorError, library
 from cases import OPS, cases_of
+from declarations import declared_ops, documented_types
 from harness import size_of
-from values import BLOCKS, FLOATS, INTEGERS, LANES, WIDE, dtype_of, is_tensor
+from values import LANES, WIDE, dtype_of, is_tensor
 
 HUGE = 2**62
 
@@ -183,22 +184,8 @@ def test_a_view_may_not_cut_a_block(cx):
         )
 
 
-def documented_types():
-    columns, table = [FLOATS, INTEGERS, ("bool",), WIDE, BLOCKS], {}
-    for line in (ROOT / "docs/ops.md").read_text().splitlines():
-        names, *cells = line.strip("|").split("|")
-        if len(cells) == len(columns) + 1:
-            cells = [
-                column if cell == "yes" else cell.split()
-                for cell, column in zip(map(str.strip, cells), columns, strict=False)
-            ]
-            table |= {name: set().union(*cells) for name in re.findall(r"`(\w+)`", names)}
-    return table
-
-
 def test_every_op_has_cases_for_its_documented_types():
-    sections = re.findall(r"@defgroup tensor_ops_.*?/\*\* @\}", library().source, re.DOTALL)
-    assert set(re.findall(r"^tensor_t tensor_(\w+)\(", "".join(sections), re.MULTILINE)) == set(OPS)
+    assert declared_ops() == set(OPS)
     assert documented_types() == {name: set(op.dtypes) for name, op in OPS.items()}
 
 
