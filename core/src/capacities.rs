@@ -53,7 +53,7 @@ pub const WRITE_BATCH_BYTES: usize = choose(4096, 64);
 /// The 32-bit lanes that the host's evaluator has for the values of all nodes together.
 pub const EVALUATOR_LANES: usize = choose(6144, 3 * MAX_NODES);
 /// How many of its nodes can keep a broadcast value from one tile to the next; at most 64.
-pub const REMEMBERED_NODES: usize = choose(64, 0);
+pub const REMEMBERED_NODES: usize = choose(48, 0);
 /// How many runs of memory it prefetches while it computes.
 pub const PREFETCHED_RUNS: usize = choose(4, 0);
 /// The lanes in a tile of results of a host kernel that has no scratch memory.

@@ -17,6 +17,8 @@ static tensor_context *cx;
 #define CONV(x, weight, ...) tensor_conv2d(NEW, x, weight, TENSOR_NONE, &(tensor_conv2d_options){__VA_ARGS__})
 /* In a recording the ops around a kernel fuse with it, and a temporary image is channels-last. */
 #define INPUT(...) tensor_abs(NEW, variable(TENSOR_DIMS(__VA_ARGS__)))
+#define HALVES(...) tensor_cast(NEW, INPUT(__VA_ARGS__), TENSOR_F16)
+#define EVERY_OTHER(rows, cols) tensor_slice(cx, TYPED(TENSOR_F16, rows, 2 * (cols)), 1, 0, 2 * (cols), 2)
 #define IMAGE(channels) CONV(INPUT(1, 3, 24, 24), F32(channels, 3, 3, 3), .padding = {1, 1})
 
 static tensor_t constant(tensor_dtype dtype, tensor_dims shape) {
@@ -67,6 +69,11 @@ static tensor_t variable(tensor_dims shape) {
     X(pad, tensor_pad(NEW, INPUT(300, 300), TENSOR_DIMS(1, 1), TENSOR_DIMS(1, 1), TENSOR_PAD_EDGE, TENSOR_NONE)) \
     X(concatenate, tensor_concatenate(NEW, (tensor_t[]){INPUT(300, 300), F32(300, 300)}, 2, 1))              \
     X(resize, tensor_resize2d(NEW, IMAGE(3), 100, 100, TENSOR_BILINEAR))                                     \
+    X(thin_softmax, tensor_softmax(NEW, TURNED(HALVES(3, 200)), 0))                                          \
+    X(thin_norm, tensor_rms_norm(NEW, TURNED(TYPED(TENSOR_F16, 3, 900)), TYPED(TENSOR_F16, 900, 1), 1))      \
+    X(thin_fold, tensor_add(NEW, tensor_cumsum(NEW, EVERY_OTHER(200, 3), 0), HALVES(200, 3)))                \
+    X(thin_sum, tensor_sum(NEW, tensor_mul(NEW, HALVES(300, 3), HALVES(300, 1)), TENSOR_AXES(0)))            \
+    X(thin_resize, tensor_resize2d(NEW, HALVES(3, 40, 20), 200, 3, TENSOR_BILINEAR))                         \
     X(camera, tensor_nv12_to_rgb(NEW, TYPED(TENSOR_U8, 200, 200), TYPED(TENSOR_U8, 100, 100, 2), TENSOR_BT601))
 
 #define DEFINE(name, call)                                                                                   \

@@ -1,5 +1,6 @@
 //! What the table's host columns call, beside `simd::math`.
 
+use crate::capacities::FAST_PATHS;
 use crate::simd::Vector;
 
 /// The bits `bit` (0 or 1) where the mask holds, and the other bit elsewhere.
@@ -8,21 +9,39 @@ pub fn bit_if<V: Vector>(mask: V::Mask, bit: u32) -> V {
     V::select(mask, V::splat_bits(bit), V::splat_bits(bit ^ 1))
 }
 
-pub fn floor_div(a: i32, b: i32) -> i32 {
-    if b == 0 {
-        return 0;
+/// Whether integers are divided as f64s, which is exact and which vectors can do.
+const DIVIDES_AS_FLOATS: bool = FAST_PATHS && cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
+/// `a / b` toward zero, and the remainder. Both are 0 if `b` is.
+#[inline]
+pub fn divide_unsigned(a: u32, b: u32) -> (u32, u32) {
+    /// Adding this rounds to an integer, and leaves that in the low bits.
+    const ROUNDER: f64 = (3u64 << 51) as f64;
+    if !DIVIDES_AS_FLOATS {
+        return (a.checked_div(b).unwrap_or(0), a.checked_rem(b).unwrap_or(0));
     }
-    a.wrapping_div(b) - i32::from(a.wrapping_rem(b) != 0 && (a ^ b) < 0)
+    // The quotient of a + 1/2 is never whole, so a half less rounds to its floor.
+    let quotient = ((f64::from(a) + 0.5) / f64::from(b) - 0.5 + ROUNDER).to_bits() as u32;
+    if b == 0 { (0, 0) } else { (quotient, a.wrapping_sub(quotient.wrapping_mul(b))) }
+}
+
+/// Likewise; `i32::MIN / -1` wraps.
+#[inline]
+pub fn divide_signed(a: i32, b: i32) -> (i32, i32) {
+    let (quotient, rest) = divide_unsigned(a.unsigned_abs(), b.unsigned_abs());
+    let signed = |size: u32, sign: i32| if sign < 0 { size.wrapping_neg() } else { size } as i32;
+    (signed(quotient, a ^ b), signed(rest, a))
+}
+
+#[inline]
+pub fn floor_div(a: i32, b: i32) -> i32 {
+    let (quotient, rest) = divide_signed(a, b);
+    quotient - i32::from((rest != 0) & ((a ^ b) < 0))
 }
 
 pub fn float_mod(a: f32, b: f32) -> f32 {
     let rest = libm::fmodf(a, b);
     if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest.copysign(b) }
-}
-
-/// libm's own leaves the arguments below 1 to its caller.
-pub fn acosh(x: f32) -> f32 {
-    if x >= 1.0 { libm::acoshf(x) } else { f32::NAN }
 }
 
 /// The product over 2^31, with halves rounded up. It saturates.
@@ -46,6 +65,7 @@ pub fn requantize(x: i32, multiplier: i32, shift: i32) -> i32 {
     shift_right_rounding(high_product(x << shift.max(0), multiplier), shift.min(0).unsigned_abs())
 }
 
+#[inline]
 pub fn requantize_once(x: i32, multiplier: i32, shift: i32) -> i32 {
     let product = u64::from(x.unsigned_abs()) * u64::from(multiplier.unsigned_abs());
     let size = (((product >> (30 - shift.clamp(-31, 30))) + 1) >> 1).min(i32::MAX as u64) as i32;
@@ -61,6 +81,7 @@ pub fn halved(y: u32) -> u32 {
     (((power << 5) >> (y >> 19).min(31)) + 1) >> 1
 }
 
+#[inline(always)]
 pub fn philox(mut low: u32, mut high: u32, mut key: u32) -> u32 {
     for _ in 0..10 {
         let product = u64::from(low) * 0xD256_D193;
@@ -70,22 +91,52 @@ pub fn philox(mut low: u32, mut high: u32, mut key: u32) -> u32 {
     low
 }
 
-/// For each colour space, in units of 2^-16: luma gain, then red from V, green from U and V, and blue from U.
-static YUV_MATRICES: [[i32; 5]; 4] = [
-    [76309, 104597, 25675, 53279, 132201],
-    [76309, 117489, 13975, 34925, 138438],
-    [65536, 91881, 22553, 46802, 116130],
-    [65536, 103206, 12276, 30679, 121609],
-];
+/// A colour space, in units of 2^-16.
+#[derive(Clone, Copy)]
+pub struct YuvMatrix {
+    /// The luma's gain, then red from V, green from U and V, and blue from U.
+    gains: [i32; 5],
+    black: i32,
+}
 
-pub fn yuv_to_rgb(pixel: u32, channel: u32, matrix: u32) -> u32 {
-    let [gain, rv, gu, gv, bu] = YUV_MATRICES[matrix as usize & 3];
-    let [y, u, v, _] = pixel.to_le_bytes().map(i32::from);
-    let (y, u, v) = (y - if matrix & 2 == 0 { 16 } else { 0 }, u - 128, v - 128);
-    let chroma = match channel {
-        0 => rv * v,
-        1 => -gu * u - gv * v,
-        _ => bu * u,
-    };
-    ((gain * y + chroma + 32768) >> 16).clamp(0, 255) as u32
+impl YuvMatrix {
+    /// It picks with masks, which vectors can do, and not from a table.
+    #[inline(always)]
+    pub fn of(space: u32) -> Self {
+        let (is_709, is_full) = (-(space as i32 & 1), -(space as i32 >> 1 & 1));
+        let pick = |[a, b, c, d]: [i32; 4]| {
+            let (limited, full) = (a ^ ((a ^ b) & is_709), c ^ ((c ^ d) & is_709));
+            limited ^ ((limited ^ full) & is_full)
+        };
+        let gains = [
+            pick([76309, 76309, 65536, 65536]),
+            pick([104597, 117489, 91881, 103206]),
+            pick([25675, 13975, 22553, 12276]),
+            pick([53279, 34925, 46802, 30679]),
+            pick([132201, 138438, 116130, 121609]),
+        ];
+        Self { gains, black: 16 & !is_full }
+    }
+
+    /// All that red, green and blue take from other than Y.
+    #[inline(always)]
+    pub fn chroma(self, u: u8, v: u8) -> [i32; 3] {
+        let ([gain, rv, gu, gv, bu], u, v) = (self.gains, i32::from(u) - 128, i32::from(v) - 128);
+        let offset = 32768 - gain * self.black;
+        [offset + rv * v, offset - gu * u - gv * v, offset + bu * u]
+    }
+
+    /// What each takes from Y.
+    #[inline(always)]
+    pub fn luma(self, y: u8) -> i32 {
+        self.gains[0] * i32::from(y)
+    }
+}
+
+#[inline(always)]
+pub fn yuv_to_rgb(pixel: u32, channel: u32, space: u32) -> u32 {
+    let matrix = YuvMatrix::of(space);
+    let [red, green, blue] = matrix.chroma((pixel >> 8) as u8, (pixel >> 16) as u8);
+    let other = if channel == 1 { green } else { blue };
+    ((matrix.luma(pixel as u8) + if channel == 0 { red } else { other }) >> 16).clamp(0, 255) as u32
 }

@@ -1,14 +1,22 @@
-//! The host's loops over runs of 32-bit lanes, one for each op and lane.
+//! The host's loops over runs of lanes, one for each op, lane and width.
 
 #![allow(unsafe_code)]
 #![allow(unsafe_op_in_unsafe_fn, reason = "each body rests on the contract of `Loop`")]
 
+use crate::capacities::FAST_PATHS;
 use crate::simd::{Level, Vector, with_vector};
+use core::mem::MaybeUninit;
 
 /// Computes `out[i] = f(a[i], b[i], c[i])` for `i < len`, on the bits of a lane.
 ///
 /// Each pointer is valid for `len` lanes. The output may be the very same memory as an input.
 pub(crate) type Loop = unsafe fn(Level, out: *mut u32, args: &[*const u32; 3], len: usize);
+
+/// The loops for lanes of one and of two bytes, whose pointers are to those. Firmware has none.
+pub(crate) type Narrow = [Option<[Loop; 2]>; FAST_PATHS as usize];
+
+/// An op's loops in one lane.
+pub(crate) type Loops = (Loop, Narrow);
 
 /// An instruction on two floats that every FPU has.
 #[derive(Clone, Copy)]
@@ -27,6 +35,7 @@ pub(crate) trait FloatOp {
 
 /// An op's function in an integer lane.
 pub(crate) trait IntegerOp {
+    const SIGNED: bool;
     fn apply(args: [u32; 3]) -> u32;
 }
 
@@ -106,12 +115,91 @@ pub(crate) const fn floats<Op: FloatOp>() -> Loop {
     entry::<Op>
 }
 
+/// A lane of integers.
+trait Width: Copy {
+    fn widen(self, signed: bool) -> u32;
+    fn wrap(bits: u32) -> Self;
+}
+
+macro_rules! widths {
+    ($($unsigned:ty, $signed:ty;)*) => {$(
+        impl Width for $unsigned {
+            #[inline(always)]
+            fn widen(self, signed: bool) -> u32 {
+                if signed { self as $signed as u32 } else { self as u32 }
+            }
+
+            #[inline(always)]
+            fn wrap(bits: u32) -> Self {
+                bits as Self
+            }
+        }
+    )*};
+}
+
+widths! { u8, i8; u16, i16; u32, i32; }
+
+/// A plain loop, which the compiler vectorises at the lanes' own width.
+#[inline(always)]
+unsafe fn each<Op: IntegerOp, T: Width>(out: *mut u32, [a, b, c]: [*const u32; 3], len: usize) {
+    for i in 0..len {
+        let arg = |run: *const u32| (*run.cast::<T>().add(i)).widen(Op::SIGNED);
+        *out.cast::<T>().add(i) = T::wrap(Op::apply([arg(a), arg(b), arg(c)]));
+    }
+}
+
+/// Runs a loop in place by way of a buffer, since its vectors are used only where nothing overlaps.
+#[inline(never)]
+unsafe fn in_place(
+    apart: Loop,
+    size: usize,
+    level: Level,
+    out: *mut u32,
+    args: &[*const u32; 3],
+    len: usize,
+) {
+    const BYTES: usize = 2048;
+    let mut buffer = MaybeUninit::<[u32; BYTES / 4]>::uninit();
+    for at in (0..len * size).step_by(BYTES) {
+        let bytes = BYTES.min(len * size - at);
+        apart(level, buffer.as_mut_ptr().cast(), &args.map(|run| run.byte_add(at)), bytes / size);
+        out.cast::<u8>().add(at).copy_from_nonoverlapping(buffer.as_ptr().cast(), bytes);
+    }
+}
+
+unsafe fn entry<Op: IntegerOp, T: Width>(level: Level, out: *mut u32, args: &[*const u32; 3], len: usize) {
+    #[inline(never)]
+    unsafe fn apart<Op: IntegerOp, T: Width>(
+        level: Level,
+        out: *mut u32,
+        args: &[*const u32; 3],
+        len: usize,
+    ) {
+        let args = *args;
+        with_vector!(level, each::<Op, T>(out, args, len), {
+            if size_of::<T>() == 4 {
+                each::<Op, T>(out, args, len);
+            }
+        });
+    }
+    if !FAST_PATHS {
+        each::<Op, T>(out, *args, len);
+    } else if args.contains(&out.cast_const()) {
+        in_place(apart::<Op, T>, size_of::<T>(), level, out, args, len);
+    } else {
+        apart::<Op, T>(level, out, args, len);
+    }
+}
+
 /// The [`Loop`] of an [`IntegerOp`].
 pub(crate) const fn integers<Op: IntegerOp>() -> Loop {
-    unsafe fn entry<Op: IntegerOp>(_: Level, out: *mut u32, &[a, b, c]: &[*const u32; 3], len: usize) {
-        for i in 0..len {
-            *out.add(i) = Op::apply([*a.add(i), *b.add(i), *c.add(i)]);
-        }
-    }
-    entry::<Op>
+    entry::<Op, u32>
+}
+
+pub(crate) const fn all_widths<Op: IntegerOp>() -> Loops {
+    (entry::<Op, u32>, [Some([entry::<Op, u8>, entry::<Op, u16>]); _])
+}
+
+pub(crate) const fn words_only(words: Loop) -> Loops {
+    (words, [None; _])
 }

@@ -4,13 +4,15 @@ pub(crate) mod functions;
 mod loops;
 mod table;
 
+pub(crate) use functions::YuvMatrix;
+pub(crate) use loops::Loop;
 pub(crate) use table::elementwise_ops;
 
 use crate::Lane;
 use crate::memory::IfHosted;
 use crate::simd::{Vector, math};
 use functions::*;
-use loops::{FloatOp, Instruction, IntegerOp, Loop};
+use loops::{FloatOp, Instruction, IntegerOp, Loops};
 
 /// An op of the table. Ops compare by address.
 pub struct Elementwise {
@@ -26,7 +28,20 @@ pub struct Elementwise {
 pub struct Form {
     /// The host's loop.
     pub(crate) host: Loop,
+    narrow: loops::Narrow,
     opencl: IfHosted<OpenClForm>,
+}
+
+impl Form {
+    const fn new((host, narrow): Loops, opencl: OpenClForm) -> Self {
+        Self { host, narrow, opencl: IfHosted::new(Some(opencl)) }
+    }
+
+    /// The host's loop for lanes of one or two bytes, at a level with vectors.
+    #[inline]
+    pub(crate) fn narrow(&self, size_bytes: usize) -> Option<Loop> {
+        self.narrow.first()?.as_ref()?.get(size_bytes.wrapping_sub(1)).copied()
+    }
 }
 
 /// An op in OpenCL C.
@@ -82,7 +97,7 @@ impl core::fmt::Debug for Elementwise {
     }
 }
 
-/// The host's loop over an expression in a lane.
+/// The host's loops over an expression in a lane.
 macro_rules! host_loop {
     (f32, ($($arg:ident),*), $host:expr $(, $instruction:ident)?) => {{
         struct Op;
@@ -92,18 +107,22 @@ macro_rules! host_loop {
             #[inline(always)]
             fn apply<V: Vector>([$($arg,)* ..]: [V; 3]) -> V { $host }
         }
-        loops::floats::<Op>()
+        loops::words_only(loops::floats::<Op>())
     }};
-    ($lane:ty, ($($arg:ident),*), $host:expr) => {{
+    (@all) => { loops::all_widths::<Op>() };
+    (@all Words) => { loops::words_only(loops::integers::<Op>()) };
+    ($lane:ty, ($($arg:ident),*), $host:expr $(, $words:ident)?) => {{
         struct Op;
         impl IntegerOp for Op {
+            const SIGNED: bool = <$lane>::MIN != 0;
+
             #[inline(always)]
             fn apply(args: [u32; 3]) -> u32 {
                 let [$($arg,)* ..]: [$lane; 3] = bytemuck::cast(args);
                 bytemuck::cast($host)
             }
         }
-        loops::integers::<Op>()
+        host_loop!(@all $($words)?)
     }};
 }
 
@@ -111,14 +130,14 @@ macro_rules! host_loop {
 macro_rules! form {
     ($lane:tt $args:tt) => { None };
     ($lane:tt ($($arg:ident),*) $($instruction:ident)? ($host:expr, $opencl:expr $(, $helpers:ident)?)) => {
-        Some(Form {
-            host: host_loop!($lane, ($($arg),*), $host $(, $instruction)?),
-            opencl: IfHosted::new(Some(OpenClForm {
+        Some(Form::new(
+            host_loop!($lane, ($($arg),*), $host $(, $instruction)?),
+            OpenClForm {
                 parameters: &[$(stringify!($arg)),*],
                 expression: $opencl,
                 helpers: [$(Some(Helpers::$helpers),)? None][0],
-            })),
-        })
+            },
+        ))
     };
 }
 
@@ -129,8 +148,8 @@ macro_rules! statics {
         $op:ident = $static:ident $args:tt $(of $types:ident)? $(-> $result:ident)? {
             $(step: $step:literal,)?
             $(float: $($instruction:ident)? ($($float:tt)*) $(,)?)?
-            $(signed: $signed:tt $(,)?)?
-            $(unsigned: $unsigned:tt $(,)?)?
+            $(signed: $($signed_words:ident)? ($($signed:tt)*) $(,)?)?
+            $(unsigned: $($unsigned_words:ident)? ($($unsigned:tt)*) $(,)?)?
         }
     )*) => {$(
         $(#[$doc])*
@@ -139,8 +158,8 @@ macro_rules! statics {
             arity: statics!(@count $args),
             forms: [
                 form!(f32 $args $($($instruction)? ($($float)*))?),
-                form!(i32 $args $($signed)?),
-                form!(u32 $args $($unsigned)?),
+                form!(i32 $args $($($signed_words)? ($($signed)*))?),
+                form!(u32 $args $($($unsigned_words)? ($($unsigned)*))?),
             ],
         };
     )*};

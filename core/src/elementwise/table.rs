@@ -13,6 +13,7 @@
 //!   Without `-> Bools`, the result has the arguments' type. A lone parameter is a tensor, and others may be scalars.
 //! - The host's float column is written on a `simd::Vector` `V` of any width, and its integer columns on
 //!   scalars. A name before the float column says that the op is that one `Instruction`, so its loop is unrolled.
+//!   `Words` before an integer column says that it needs no loops for lanes of 8 and 16 bits.
 //! - In OpenCL, `F`, `I` and `U` are the float, int and uint types of the width in use, `T` is the lane's
 //!   own, and `AS_I` and `AS_U` reinterpret.
 //!
@@ -43,7 +44,7 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     div = DIV(a, b) of NUMBERS {
         float: (a / b, "a / b"),
         signed: (floor_div(a, b), "floor_div(a, b)", ElementwiseCl),
-        unsigned: (a.checked_div(b).unwrap_or(0), "b == 0 ? (U)0 : a / max(b, (U)1)"),
+        unsigned: (divide_unsigned(a, b).0, "b == 0 ? (U)0 : a / max(b, (U)1)"),
     }
     /// NumPy's `a % b`: the sign is `b`'s, and an integer `b` of 0 gives 0.
     remainder = REMAINDER(a, b) of NUMBERS {
@@ -54,18 +55,18 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
             "b == 0 ? (I)0 : AS_I(AS_U(a) - AS_U(floor_div(a, b)) * AS_U(b))",
             ElementwiseCl
         ),
-        unsigned: (a.checked_rem(b).unwrap_or(0), "a % max(b, (U)1)"),
+        unsigned: (divide_unsigned(a, b).1, "a % max(b, (U)1)"),
     }
     /// C's `fmod` and `%`: the sign is `a`'s, and an integer `b` of 0 gives 0.
     fmod = FMOD(a, b) of NUMBERS {
         float: (a.each_with(b, libm::fmodf), "fmod(a, b)"),
-        signed: (a.checked_rem(b).unwrap_or(0), "truncated_mod(a, b)", ElementwiseCl),
-        unsigned: (a.checked_rem(b).unwrap_or(0), "a % max(b, (U)1)"),
+        signed: (divide_signed(a, b).1, "truncated_mod(a, b)", ElementwiseCl),
+        unsigned: (divide_unsigned(a, b).1, "a % max(b, (U)1)"),
     }
     /// The angle of the point with y = `a` and x = `b`, in radians from -pi to pi.
     atan2 = ATAN2(a, b) of FLOATS { float: (math::atan2(a, b), "atan2(a, b)") }
     /// `a` to the power `b`.
-    pow = POW(a, b) of FLOATS { float: (a.each_with(b, libm::powf), "pow(a, b)") }
+    pow = POW(a, b) of FLOATS { float: (math::pow(a, b), "pow(a, b)") }
     /// The lesser of each pair, or NaN if either is.
     minimum = MINIMUM(a, b) of LANES {
         float: (a.min_or_nan(b), "(a < b) | (a != a) ? a : b"),
@@ -136,7 +137,7 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     /// -1, 0 or 1, as `x` is negative, zero or positive; NaN stays.
     sign = SIGN(x) of NUMBERS {
         float: (math::sign(x), "x > 0.0f ? (F)1 : x < 0.0f ? (F)(-1) : x"),
-        signed: (x.signum(), "clamp(x, (I)(-1), (I)1)"),
+        signed: (x.clamp(-1, 1), "clamp(x, (I)(-1), (I)1)"),
         unsigned: (x.min(1), "min(x, (U)1)"),
     }
     /// The square root.
@@ -158,9 +159,9 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     /// The tangent, of radians.
     tan = TAN(x) of FLOATS { float: (math::tan(x), "TAN(x)", MathCl) }
     /// The inverse sine, in radians.
-    asin = ASIN(x) of FLOATS { float: (x.each(libm::asinf), "asin(x)") }
+    asin = ASIN(x) of FLOATS { float: (math::asin(x), "asin(x)") }
     /// The inverse cosine, in radians.
-    acos = ACOS(x) of FLOATS { float: (x.each(libm::acosf), "acos(x)") }
+    acos = ACOS(x) of FLOATS { float: (math::acos(x), "acos(x)") }
     /// The inverse tangent, in radians.
     atan = ATAN(x) of FLOATS { float: (math::atan2(x, V::splat(1.0)), "atan(x)") }
     /// The hyperbolic sine.
@@ -170,11 +171,11 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     /// The hyperbolic tangent.
     tanh = TANH(x) of FLOATS { float: (math::tanh(x), "TANH(x)", MathCl) }
     /// The inverse hyperbolic sine.
-    asinh = ASINH(x) of FLOATS { float: (x.each(libm::asinhf), "asinh(x)") }
+    asinh = ASINH(x) of FLOATS { float: (math::asinh(x), "asinh(x)") }
     /// The inverse hyperbolic cosine.
-    acosh = ACOSH(x) of FLOATS { float: (x.each(acosh), "acosh(x)") }
+    acosh = ACOSH(x) of FLOATS { float: (math::acosh(x), "acosh(x)") }
     /// The inverse hyperbolic tangent.
-    atanh = ATANH(x) of FLOATS { float: (x.each(libm::atanhf), "atanh(x)") }
+    atanh = ATANH(x) of FLOATS { float: (math::atanh(x), "atanh(x)") }
     /// The error function.
     erf = ERF(x) of FLOATS { float: (math::erf(x), "ERF(x)", MathCl) }
     /// Rounds down.
@@ -228,29 +229,29 @@ macro_rules! inner_steps { ($consumer:ident) => { $consumer! {
     div = EXACT_DIV(a, b) { float: (a / b, "divide(a, b)") }
     /// `x` times a fixed-point number; see `Engine::requantize`.
     requantize = REQUANTIZE(x, multiplier, shift) {
-        signed: (requantize(x, multiplier, shift), "requantize(x, multiplier, shift)", ElementwiseCl),
+        signed: Words(requantize(x, multiplier, shift), "requantize(x, multiplier, shift)", ElementwiseCl),
     }
     /// The same, rounded only once, with halves away from zero. It saturates.
     requantize_once = REQUANTIZE_ONCE(x, multiplier, shift) {
-        signed: (requantize_once(x, multiplier, shift), "requantize_once(x, multiplier, shift)", ElementwiseCl),
+        signed: Words(requantize_once(x, multiplier, shift), "requantize_once(x, multiplier, shift)", ElementwiseCl),
     }
     /// `low` is at most `high`.
-    clamp = CLAMP(x, low, high) { signed: (x.max(low).min(high), "min(max(x, low), high)") }
+    clamp = CLAMP(x, low, high) { signed: Words(x.max(low).min(high), "min(max(x, low), high)") }
     /// `a * b`, rounded to an even integer.
     rounded_product = ROUNDED_PRODUCT(a, b) { float: ((a * b).round_even(), "rint(a * b)") }
     /// `2^(-steps * rate)`. The rate and the result have 19 bits after the point.
     fixed_exp = FIXED_EXP(steps, rate) {
-        unsigned: (halved(steps.wrapping_mul(rate)), "halved(steps * rate)", ElementwiseCl),
+        unsigned: Words(halved(steps.wrapping_mul(rate)), "halved(steps * rate)", ElementwiseCl),
     }
     /// `part / whole` in 256ths, rounded, and at most 255.
     share = SHARE(part, whole) {
-        unsigned: (
-            ((part << 8).wrapping_add(whole >> 1) / whole.max(1)).min(255),
+        unsigned: Words(
+            divide_unsigned((part << 8).wrapping_add(whole >> 1), whole.max(1)).0.min(255),
             "min(((part << 8) + (whole >> 1)) / max(whole, (U)1), (U)255)"
         ),
     }
     /// The first word of Philox2x32-10.
-    philox = PHILOX(low, high, key) { unsigned: (philox(low, high, key), "philox(low, high, key)", ElementwiseCl) }
+    philox = PHILOX(low, high, key) { unsigned: Words(philox(low, high, key), "philox(low, high, key)", ElementwiseCl) }
     /// A normal number, from two random 32-bit words that were cast to floats.
     box_muller = BOX_MULLER(radius, angle, deviation) {
         float: (
@@ -260,11 +261,11 @@ macro_rules! inner_steps { ($consumer:ident) => { $consumer! {
         ),
     }
     /// Three bytes in one word, for `YUV_TO_RGB`.
-    pack_yuv = PACK_YUV(y, u, v) { unsigned: (y | u << 8 | v << 16, "y | u << 8 | v << 16") }
+    pack_yuv = PACK_YUV(y, u, v) { unsigned: Words(y | u << 8 | v << 16, "y | u << 8 | v << 16") }
     /// The red, green or blue of a packed pixel. Bit 0 of `space` picks BT.709 over BT.601, and bit 1
     /// the full range over 16 to 235.
     yuv_to_rgb = YUV_TO_RGB(pixel, channel, space) {
-        unsigned: (yuv_to_rgb(pixel, channel, space), "yuv_to_rgb(pixel, channel, space)", ElementwiseCl),
+        unsigned: Words(yuv_to_rgb(pixel, channel, space), "yuv_to_rgb(pixel, channel, space)", ElementwiseCl),
     }
 }}}
 

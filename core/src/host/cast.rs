@@ -15,9 +15,13 @@ pub(super) fn to_bf16(bits: u32) -> u16 {
 unsafe fn each(from: *const u32, out: *mut u32, len: usize, f: impl Fn(u32) -> u32) {
     // With one pointer the compiler sees that working in place is safe to vectorise.
     if FAST_PATHS && from == out {
-        (0..len).for_each(|i| *out.add(i) = f(*out.add(i)));
+        for i in 0..len {
+            *out.add(i) = f(*out.add(i));
+        }
     } else {
-        (0..len).for_each(|i| *out.add(i) = f(*from.add(i)));
+        for i in 0..len {
+            *out.add(i) = f(*from.add(i));
+        }
     }
 }
 
@@ -63,6 +67,13 @@ pub(super) fn bounds(dtype: DType) -> (i32, u32) {
     }
 }
 
+/// Toward zero, and within bounds that an i32 holds. NaN is 0.
+#[inline(always)]
+unsafe fn truncate(x: f32, floor: f32, ceiling: f32) -> i32 {
+    let number = if x.is_nan() { 0.0 } else { x };
+    Vector::min(Vector::max(number, floor), ceiling).to_int_unchecked()
+}
+
 #[inline(always)]
 unsafe fn cast_as<V: Vector>(lane: Lane, dtype: DType, from: *const u32, out: *mut u32, len: usize) {
     let (low, high) = bounds(dtype);
@@ -74,24 +85,36 @@ unsafe fn cast_as<V: Vector>(lane: Lane, dtype: DType, from: *const u32, out: *m
         }
         (Lane::Signed, _) if dtype.is_float() => each(from, out, len, |x| (x as i32 as f32).to_bits()),
         (_, _) if dtype.is_float() => each(from, out, len, |x| (x as f32).to_bits()),
-        (Lane::Float, DType::U32) => each(from, out, len, |x| float(x) as u32),
+        (Lane::Float, DType::U32) if V::LANES == 1 => each(from, out, len, |x| float(x) as u32),
+        (Lane::Float, DType::U32) => each(from, out, len, |x| {
+            const CEILING: f32 = 4_294_967_040.0;
+            let inside = Vector::min(Vector::max(float(x), 0.0), CEILING).to_int_unchecked::<u32>();
+            inside | if float(x) > CEILING { u32::MAX } else { 0 }
+        }),
         (Lane::Float, _) if V::LANES == 1 => {
             each(from, out, len, |x| (float(x) as i32).max(low).min(high as i32) as u32)
         }
         (Lane::Float, _) => {
             // `as` saturates too, but one lane at a time.
-            let ceiling = (high as f32).min(2_147_483_520.0);
-            each(from, out, len, |x| {
-                let clamped = Vector::min(ceiling, Vector::max(low as f32, float(x)));
-                let inside = if float(x).is_nan() { 0.0 } else { clamped };
-                if float(x) > ceiling { high } else { inside.to_int_unchecked::<i32>() as u32 }
-            });
+            let (floor, ceiling) = (low as f32, (high as f32).min(2_147_483_520.0));
+            let clamped = move |x: u32| truncate(float(x), floor, ceiling) as u32;
+            if dtype == DType::I32 {
+                each(from, out, len, move |x| clamped(x) | if float(x) > ceiling { high } else { 0 });
+            } else {
+                each(from, out, len, clamped);
+            }
         }
         (Lane::Signed, _) => {
             each(from, out, len, |x| (x as i32).max(low).min(high.min(u32::MAX >> 1) as i32) as u32)
         }
         (Lane::Unsigned, _) => each(from, out, len, |x| x.min(high)),
     }
+}
+
+/// The lane to cast a type's values from. Those of a narrow one are all i32s, which convert to floats quickest.
+#[inline(always)]
+pub(super) fn quickest_lane(dtype: DType, lane: Lane) -> Lane {
+    if FAST_PATHS && lane == Lane::Unsigned && dtype.size_bytes() < 4 { Lane::Signed } else { lane }
 }
 
 /// Converts values of `lane` to `dtype`, which are not both floats. A float result is left as f32.
@@ -104,4 +127,53 @@ pub(super) unsafe fn cast(
     len: usize,
 ) {
     with_vector!(level, cast_as::<V>(lane, dtype, from, out, len));
+}
+
+/// Evaluates `$body` at a level, with `T` as an integer type of 8 or 16 bits.
+macro_rules! with_narrow_integer {
+    ($level:expr, $dtype:expr, $body:expr) => {
+        with_vector!($level, {
+            // The level's vectors come from the compiler.
+            let _ = V::LANES;
+            with_narrow_integer!($dtype, $body, DType::U8 => u8, DType::I8 => i8, DType::U16 => u16, _ => i16)
+        })
+    };
+    ($dtype:expr, $body:expr, $($variant:pat => $type:ty),*) => {
+        match $dtype {
+            $($variant => {
+                type T = $type;
+                $body
+            })*
+        }
+    };
+}
+
+/// Whether a type is an integer of 8 or 16 bits.
+#[inline]
+pub(super) fn is_narrow_integer(dtype: DType) -> bool {
+    matches!(dtype, DType::U8 | DType::I8 | DType::U16 | DType::I16)
+}
+
+/// Loads a run of narrow integers as floats, in one pass.
+pub(super) unsafe fn load_as_floats(level: Level, dtype: DType, from: *const u8, out: *mut u32, len: usize) {
+    with_narrow_integer!(
+        level,
+        dtype,
+        for i in 0..len {
+            *out.add(i) = f32::from(*from.cast::<T>().add(i)).to_bits();
+        }
+    );
+}
+
+/// Casts floats and stores them as a run of narrow integers, in one pass.
+pub(super) unsafe fn store_floats(level: Level, dtype: DType, from: *const u32, to: *mut u8, len: usize) {
+    with_narrow_integer!(
+        level,
+        dtype,
+        for i in 0..len {
+            let whole = truncate(f32::from_bits(*from.add(i)), T::MIN.into(), T::MAX.into());
+            // The second clamp changes nothing, but lets the compiler use the instructions that pack.
+            *to.cast::<T>().add(i) = whole.clamp(T::MIN.into(), T::MAX.into()) as T;
+        }
+    );
 }

@@ -4,7 +4,9 @@ use super::element::{read, write};
 use super::grid::{Tile, size};
 use super::job::Job;
 use super::view::View2d;
-use crate::simd::Vector;
+use super::{cast, rearrange};
+use crate::capacities::{EVALUATOR_LANES, FAST_PATHS};
+use crate::simd::{Level, Vector};
 use crate::{BLOCK_LEN, DType, Lane};
 
 /// The elements of a tile; a multiple of the block length.
@@ -19,8 +21,20 @@ pub(super) unsafe fn run(job: &Job<'_>) {
         grid.place(along, size(destination.shape(), along), 0);
     }
     grid.merge(&job.command.operands);
+    if FAST_PATHS && !blocks {
+        grid.lengthen_rows();
+    }
     grid.limit_tiles(TILE_ELEMENTS, TILE_ELEMENTS);
-    job.for_tiles(&grid, 2, &|_, tile| {
+    job.for_tiles(&grid, 2, &|evaluator, tile| {
+        if FAST_PATHS && !blocks {
+            return convert_tile(
+                job.level,
+                job.view(0, tile),
+                job.view(1, tile),
+                tile,
+                evaluator.borrow_slots().cast(),
+            );
+        }
         for row in 0..tile.rows {
             let (to, from) = (job.view(0, tile).at(row, 0), job.view(1, tile).at(row, 0));
             if to.dtype == from.dtype {
@@ -32,6 +46,91 @@ pub(super) unsafe fn run(job: &Job<'_>) {
             }
         }
     });
+}
+
+/// Packs a tile, converts it in a loop for its two types, and spreads it. A narrow side goes by way of
+/// its lanes. `room` holds a tile of each side.
+#[inline(never)]
+unsafe fn convert_tile(
+    level: Level,
+    to: View2d,
+    from: View2d,
+    &Tile { rows, cols, .. }: &Tile,
+    room: *mut u64,
+) {
+    if to.dtype == from.dtype {
+        return rearrange::copy(level, from, to, rows, cols);
+    }
+    let step = EVALUATOR_LANES / 4;
+    let row_step = (step / cols.max(1)).max(1);
+    for row in (0..rows).step_by(row_step) {
+        for col in (0..cols).step_by(step.max(1)) {
+            let (to, from) = (to.at(row, col), from.at(row, col));
+            let (rows, cols) = (row_step.min(rows - row), step.min(cols - col));
+            let packed = |view: View2d, room| {
+                let is_ready = view.dtype.size_bytes() >= 4 && view.is_packed(rows, cols);
+                View2d::packed(word_type(view.dtype), if is_ready { view.address() } else { room }, cols)
+            };
+            let (source, results) = (packed(from, room.cast()), packed(to, room.add(step).cast()));
+            match from.dtype.lane() {
+                _ if source.address() == from.address() => {}
+                Some(_) => from.load(level, rows, cols, source.address().cast(), cols),
+                None => rearrange::copy(level, from, source, rows, cols),
+            }
+            convert_run(View2d { dtype: to.dtype, ..results }, source, rows * cols);
+            let lanes = results.address().cast();
+            match to.dtype.lane() {
+                _ if results.address() == to.address() => {}
+                Some(lane) => {
+                    if lane != Lane::Float && to.dtype != DType::Bool {
+                        cast::cast(level, lane, to.dtype, lanes, lanes, rows * cols);
+                    }
+                    to.store(level, rows, cols, lanes);
+                }
+                None => rearrange::copy(level, results, to, rows, cols),
+            }
+        }
+    }
+}
+
+/// A 64-bit type itself, and else the type of its lane.
+fn word_type(dtype: DType) -> DType {
+    dtype.lane().map_or(dtype, |lane| [DType::F32, DType::I32, DType::U32][lane as usize])
+}
+
+/// Converts packed values of a [`word_type`]. A narrow result is left in its lane, for a store to round
+/// it or a cast to saturate it.
+unsafe fn convert_run(to: View2d, from: View2d, len: usize) {
+    macro_rules! each {
+        ($from:ident, |$value:ident, $at:ident| $body:expr) => {
+            for i in 0..len {
+                let view = |dtype, view: View2d| View2d { dtype, start: i as isize, ..view };
+                let ($value, $at) = (Wide::read(view(DType::$from, from)), |dtype| view(dtype, to));
+                $body;
+            }
+        };
+        ($from:ident: $($to:ident)*) => {
+            match word_type(to.dtype) {
+                $(DType::$to => each!($from, |value, at| value.write(at(DType::$to))),)*
+                _ => {}
+            }
+        };
+        ($from:ident) => {
+            match to.dtype {
+                DType::F16 | DType::BF16 => each!($from, |value, at| *at(DType::U32).address().cast() = round_to_odd(value.to_f64())),
+                DType::Bool => each!($from, |value, at| *at(DType::U32).address().cast() = u32::from(value.to_f64() != 0.0)),
+                _ => each!($from: F64 I64 U64 F32 I32 U32),
+            }
+        };
+    }
+    match from.dtype {
+        DType::F64 => each!(F64),
+        DType::I64 => each!(I64),
+        DType::U64 => each!(U64),
+        DType::F32 => each!(F32: F64 I64 U64),
+        DType::I32 => each!(I32: F64 I64 U64),
+        _ => each!(U32: F64 I64 U64),
+    }
 }
 
 unsafe fn copy(to: View2d, from: View2d, len: usize) {
@@ -105,7 +204,8 @@ enum Wide {
 impl Wide {
     #[inline(always)]
     unsafe fn read(from: View2d) -> Self {
-        let bits = || read(from.dtype, from.base, from.start);
+        let is_word = FAST_PATHS && from.dtype.size_bytes() == 4;
+        let bits = || read(if is_word { DType::F32 } else { from.dtype }, from.base, from.start);
         match (from.dtype, from.dtype.lane()) {
             (DType::F64, _) => Self::Float(*from.address().cast()),
             (DType::I64, _) => Self::Signed(*from.address().cast()),
@@ -113,6 +213,15 @@ impl Wide {
             (_, Some(Lane::Float)) => Self::Float(f32::from_bits(bits()).into()),
             (_, Some(Lane::Signed)) => Self::Signed((bits() as i32).into()),
             (_, Some(Lane::Unsigned)) => Self::Unsigned(bits().into()),
+        }
+    }
+
+    #[inline(always)]
+    fn to_f64(self) -> f64 {
+        match self {
+            Self::Float(value) => value,
+            Self::Signed(value) => value as f64,
+            Self::Unsigned(value) => value as f64,
         }
     }
 
@@ -127,7 +236,7 @@ impl Wide {
                 }
             };
         }
-        let double = || number_as!(f64, i64::from, u64::from);
+        let double = || self.to_f64();
         let signed = || number_as!(i64, i64::from, |value: u64| value.min(i64::MAX as u64));
         let bits = match to.dtype {
             DType::F64 => return *to.address().cast() = double(),
@@ -139,7 +248,7 @@ impl Wide {
             DType::F16 | DType::BF16 => round_to_odd(double()),
             DType::Bool => u32::from(double() != 0.0),
             dtype => {
-                let (low, high) = super::cast::bounds(dtype);
+                let (low, high) = cast::bounds(dtype);
                 signed().max(low.into()).min(high.into()) as u32
             }
         };

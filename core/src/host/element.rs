@@ -192,7 +192,11 @@ pub(super) unsafe fn read(dtype: DType, base: *const u8, at: isize) -> u32 {
     unsafe fn any(dtype: DType, base: *const u8, at: isize) -> u32 {
         with_element!(dtype, E::get(base, at))
     }
-    if dtype == DType::F32 { Word::get(base, at) } else { any(dtype, base, at) }
+    if dtype == DType::F32 || (crate::capacities::FAST_PATHS && dtype == DType::I32) {
+        Word::get(base, at)
+    } else {
+        any(dtype, base, at)
+    }
 }
 
 /// Stores a lane's bits as one element, rounding a float and wrapping an integer.

@@ -7,10 +7,11 @@ use super::if_fast::IfFast;
 use super::job::Job;
 use super::requantization::Requantization;
 use super::view::View2d;
+use super::{narrow, rearrange};
 use crate::capacities::{EVALUATOR_LANES, FAST_PATHS, PREFETCHED_RUNS, REMEMBERED_NODES};
 use crate::command::Command;
 use crate::expr::{MAX_NODES, Node, Step};
-use crate::simd::{CACHE_LINE_BYTES, MAX_LANES, VectorAlignment, fence_non_temporal, prefetch};
+use crate::simd::{CACHE_LINE_BYTES, MAX_LANES, VectorAlignment, fence_non_temporal, prefetch, with_vector};
 use crate::{DType, Lane};
 use core::mem::MaybeUninit;
 use core::ptr::{null, null_mut, slice_from_raw_parts_mut};
@@ -79,6 +80,10 @@ struct Shortcuts {
     chain: Option<Chain>,
     /// Or if it makes levels of sums.
     requantization: Option<Requantization>,
+    /// One bit for each node of the epilogue that loads narrow integers only for the next to cast them to f32.
+    loads_as_floats: u64,
+    /// Whether the epilogue ends by casting its last float to a narrow integer.
+    stores_floats: bool,
     /// How many bytes of each run to prefetch after a node; 0 for a small command.
     prefetch_bytes: usize,
 }
@@ -96,7 +101,37 @@ impl Shortcuts {
             prefetch_bytes = (4 * capacity).div_ceil(most_passes.max(1));
         }
         let (chain, requantization) = (Chain::of(&command.epilogue), Requantization::of(&command.epilogue));
-        Self { non_temporal: is_non_temporal(job, len), chain, requantization, prefetch_bytes }
+        let (nodes, non_temporal): (&[Node], _) = (&command.epilogue, is_non_temporal(job, len));
+        let stores_floats = matches!(nodes, [.., value, Node { step: Step::Cast(from), dtype }]
+            if usize::from(*from) + 2 == nodes.len() && value.dtype.is_float() && cast::is_narrow_integer(*dtype));
+        Self {
+            non_temporal,
+            chain,
+            requantization,
+            loads_as_floats: loads_as_floats(nodes),
+            stores_floats: stores_floats && !non_temporal,
+            prefetch_bytes,
+        }
+    }
+}
+
+/// See [`Shortcuts::loads_as_floats`].
+#[inline]
+fn loads_as_floats(nodes: &[Node]) -> u64 {
+    let (mut loads, mut shared) = (0u64, 0u64);
+    for (i, node) in nodes.iter().enumerate() {
+        match node.step {
+            Step::Load(_) => loads |= u64::from(cast::is_narrow_integer(node.dtype)) << i,
+            Step::Cast(from) if usize::from(from) + 1 != i || node.dtype != DType::F32 => shared |= 1 << from,
+            Step::Apply(_, [a, b, c]) => shared |= 1 << a | 1 << b | 1 << c,
+            _ => {}
+        }
+    }
+    let has_next = |i: &usize| nodes.get(i + 1).is_some_and(|next| next.step == Step::Cast(*i as u8));
+    if loads & !shared == 0 {
+        0
+    } else {
+        (0..nodes.len()).filter(has_next).map(|i| loads & !shared & 1 << i).sum()
     }
 }
 
@@ -171,6 +206,7 @@ impl<'a> Evaluator<'a> {
         }
         let requantization = self.shortcuts.get().and_then(|shortcuts| shortcuts.requantization.as_ref());
         if requantization.is_some_and(|stage| stage.run(job, &part, &results))
+            || (FAST_PATHS && self.finish_copy(&part, &results, &destination))
             || self.finish_chain(&part, &results, None)
         {
             return;
@@ -179,7 +215,9 @@ impl<'a> Evaluator<'a> {
         let (row_axis, col_axis) = (part.row_axis(), part.col_axis());
         let (first_row, first_col) = (part.index[row_axis], part.index[col_axis]);
         let (row_step, col_step) = self.steps(rows, cols, results.strides[0] == 1);
-        let non_temporal = self.non_temporal() && destination.strides[1] == 1;
+        let non_temporal = self.non_temporal()
+            && destination.strides[1] == 1
+            && (cols >= 64 || destination.is_one_line(rows, cols));
         let (nodes, first_slot): (&[Node], _) = (&job.command.epilogue, job.command.prologue.len());
         let mut row = 0;
         while row < rows {
@@ -194,12 +232,19 @@ impl<'a> Evaluator<'a> {
                 if !non_temporal {
                     ahead.note(&to, &part);
                 }
-                let values =
-                    self.evaluate(nodes, first_slot, &part, &results.at(row, col), Some(direct), &mut ahead);
-                if non_temporal {
-                    to.store_non_temporal(job.level, part.rows, part.cols, values);
-                } else if values != direct {
-                    to.store(job.level, part.rows, part.cols, values);
+                let results = &results.at(row, col);
+                if let (true, [floats @ .., _]) =
+                    (self.shortcuts.get().is_some_and(|all| all.stores_floats), nodes)
+                {
+                    let values = self.evaluate(floats, first_slot, &part, results, None, &mut ahead);
+                    self.store_floats(&part, values, &to, first_slot + floats.len());
+                } else {
+                    let values = self.evaluate(nodes, first_slot, &part, results, Some(direct), &mut ahead);
+                    if non_temporal {
+                        to.store_non_temporal(job.level, part.rows, part.cols, values);
+                    } else if values != direct {
+                        to.store(job.level, part.rows, part.cols, values);
+                    }
                 }
                 col += col_step;
             }
@@ -207,10 +252,49 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// Casts floats to the narrow integers of a view, and stores them. It may use a slot.
+    #[inline]
+    unsafe fn store_floats(&mut self, tile: &Tile, values: *const u32, to: &View2d, slot: usize) {
+        let (level, is_packed) = (self.job.level, to.is_packed(tile.rows, tile.cols));
+        let run = if is_packed { *to } else { View2d::packed(to.dtype, self.slot(slot), tile.cols) };
+        cast::store_floats(level, to.dtype, values, run.address(), tile.len());
+        if !is_packed {
+            rearrange::copy(level, run, *to, tile.rows, tile.cols);
+        }
+    }
+
+    /// Like [`finish`](Self::finish), if the epilogue only passes elements on, and lanes would not help.
+    #[inline]
+    unsafe fn finish_copy(&mut self, tile: &Tile, results: &View2d, to: &View2d) -> bool {
+        let mut element = 0u32;
+        let from = match *self.job.command.epilogue {
+            [Node { step: Step::Constant(bits), .. }] => {
+                super::element::write(to.dtype, (&raw mut element).cast(), 0, bits);
+                View2d { dtype: to.dtype, ..View2d::repeating(&element) }
+            }
+            [Node { step: Step::Load(operand), .. }] => self.job.view(operand.into(), tile),
+            [Node { step: Step::Result, .. }] => *results,
+            _ => return false,
+        };
+        let is_same = from.dtype == to.dtype || (from.dtype.size_bytes(), to.dtype.size_bytes()) == (4, 4);
+        if is_same && to.dtype == DType::Bool {
+            return narrow::copy_bools(self.job.level, from, *to, tile.rows, tile.cols);
+        }
+        let moves =
+            is_same && !self.non_temporal() && !from.transposes(self.job.level.lanes(), tile.rows, tile.cols);
+        if moves {
+            rearrange::copy(self.job.level, from, *to, tile.rows, tile.cols);
+        }
+        moves
+    }
+
     /// Like [`finish`](Self::finish), if the epilogue can [run as a chain](Chain::run) on this tile.
     #[inline]
     pub unsafe fn finish_chain(&mut self, tile: &Tile, results: &View2d, affine: Option<&[f32; 3]>) -> bool {
         let Some(Shortcuts { chain: Some(chain), .. }) = self.shortcuts.get() else { return false };
+        if results.dtype.size_bytes() != 4 {
+            return false;
+        }
         // A chain keeps its values in registers, so it may work in the epilogue's slots.
         let first_slot = self.job.command.prologue.len();
         let used = first_slot * self.capacity;
@@ -220,6 +304,12 @@ impl<'a> Evaluator<'a> {
             self.remembered &= (1 << first_slot) - 1;
         }
         ran
+    }
+
+    /// A node's slot.
+    #[inline(always)]
+    pub unsafe fn slot(&self, slot: usize) -> *mut u32 {
+        self.memory.cast::<u32>().add(slot * self.capacity)
     }
 
     /// The memory of all slots, as a buffer until the next evaluation.
@@ -260,28 +350,57 @@ impl<'a> Evaluator<'a> {
         let lane_of = |node: u8| nodes.get(usize::from(node)).and_then(|node| node.dtype.lane());
         let prefetch_bytes = self.shortcuts.get().map_or(0, |shortcuts| shortcuts.prefetch_bytes);
         let mut value = null();
+        // One bit for each node whose slot is as the last evaluation left it.
+        let mut unchanged = 0u64;
+        let is_epilogue = first_slot == self.job.command.prologue.len();
+        let loads_as_floats =
+            self.shortcuts.get().filter(|_| is_epilogue).map_or(0, |all| all.loads_as_floats);
+        // The elements of the last node, if they were left where they lie for this one to cast.
+        let mut waiting: Option<View2d> = None;
         for (i, node) in nodes.iter().enumerate() {
             let (slot, stored) = (first_slot + i, stored.filter(|_| i + 1 == nodes.len()));
-            let slot_lanes = self.memory.cast::<u32>().add(slot * self.capacity);
+            let slot_lanes = self.slot(slot);
             let out = stored.filter(|direct| !direct.is_null()).unwrap_or(slot_lanes);
             let kept = if out == slot_lanes { slot } else { usize::MAX };
             let mut exact = node.dtype.size_bytes() == 4 || stored.is_some();
             value = out;
+            if FAST_PATHS && self.is_unchanged(nodes, i, kept, tile, unchanged) {
+                (*values.add(i), unchanged) = (value, unchanged | 1 << i);
+                continue;
+            }
             match node.step {
                 Step::Load(operand) => {
                     let view = self.job.view(operand.into(), tile);
-                    ahead.note(&view, tile);
-                    (value, exact) = (self.load(&view, tile, out, kept), true);
-                }
-                Step::Constant(ref bits) => {
-                    self.fill(bits, len, out, kept);
+                    if FAST_PATHS && self.holds(kept, &view, tile) {
+                        unchanged |= 1 << i;
+                    } else {
+                        ahead.note(&view, tile);
+                        if FAST_PATHS && loads_as_floats >> i & 1 != 0 && view.is_packed(tile.rows, tile.cols)
+                        {
+                            waiting = Some(view);
+                        } else {
+                            value = self.load(&view, tile, out);
+                        }
+                    }
                     exact = true;
                 }
-                Step::Result => value = self.load(results, tile, out, usize::MAX),
+                Step::Constant(ref bits) => {
+                    View2d::repeating(bits).load(level, 1, len, out, len);
+                    exact = true;
+                }
+                Step::Result => value = self.load(results, tile, out),
                 Step::Position(operand) => self.positions(operand.into(), tile, out),
+                Step::Cast(_) if waiting.is_some() => {
+                    if let Some(view) = waiting.take() {
+                        cast::load_as_floats(level, view.dtype, view.address(), out, len);
+                    }
+                    ahead.fetch(prefetch_bytes);
+                }
                 Step::Cast(from) => match lane_of(from).unwrap_or(Lane::Float) {
                     Lane::Float if node.dtype.is_float() => value = *values.add(from.into()),
                     lane => {
+                        let source = nodes.get(usize::from(from)).map_or(DType::U32, |node| node.dtype);
+                        let lane = cast::quickest_lane(source, lane);
                         cast::cast(level, lane, node.dtype, *values.add(from.into()), out, len);
                         exact |= !node.dtype.is_float();
                         ahead.fetch(prefetch_bytes);
@@ -316,31 +435,60 @@ impl<'a> Evaluator<'a> {
         Some((known, (&raw mut (*self.memory).contents).cast::<(View2d, usize, usize)>().add(slot)))
     }
 
-    /// Fills `out`, which may be a `slot`, with a constant.
-    #[inline]
-    unsafe fn fill(&mut self, bits: &u32, len: usize, out: *mut u32, slot: usize) {
-        if let Some((known, contents)) = self.contents(slot, true) {
-            if known && (*contents).2 >= len {
-                return;
+    /// Whether a slot still holds a node's values for this tile. If not, the caller computes them.
+    /// A load asks [`holds`](Self::holds) itself.
+    #[inline(always)]
+    unsafe fn is_unchanged(
+        &mut self,
+        nodes: &[Node],
+        i: usize,
+        slot: usize,
+        tile: &Tile,
+        unchanged: u64,
+    ) -> bool {
+        let is_float = |node: u8| nodes.get(usize::from(node)).is_none_or(|node| node.dtype.is_float());
+        let is_last = i + 1 == nodes.len();
+        let has = |node: u8| unchanged >> (node & 63) & 1 != 0;
+        let has_same_inputs = match nodes[i].step {
+            Step::Position(operand) => {
+                return self.holds(slot, &self.job.view(operand.into(), tile), tile);
             }
-            (*contents).2 = len;
+            Step::Constant(_) => true,
+            // The last node may be stored elsewhere in between, and a cast of a float may not use its slot.
+            Step::Cast(from) if !is_last => has(from) && !is_float(from),
+            Step::Apply(_, [a, b, c]) if !is_last => has(a) && has(b) && has(c),
+            _ => return false,
+        };
+        let Some((known, contents)) = self.contents(slot, true) else { return false };
+        let holds = has_same_inputs && known && (*contents).2 >= tile.len();
+        if !holds {
+            (*contents).2 = tile.len();
         }
-        View2d::repeating(bits).load(self.job.level, 1, len, out, len);
+        holds
     }
 
-    /// A view's packed lanes: its own memory if possible, else `out`, which may be a `slot`.
+    /// Whether a slot holds a view's elements in this tile. If not, the caller loads them.
     #[inline]
-    unsafe fn load(&mut self, view: &View2d, tile: &Tile, out: *mut u32, slot: usize) -> *const u32 {
-        if let Some(lanes) = view.as_lanes(tile.rows, tile.cols) {
-            return lanes;
-        }
+    pub unsafe fn holds(&mut self, slot: usize, view: &View2d, tile: &Tile) -> bool {
         // The destination is never broadcast, so what is broadcast cannot have changed.
         let broadcast = (view.strides[0] == 0 && tile.rows > 1) || (view.strides[1] == 0 && tile.cols > 1);
-        if let Some((known, contents)) = self.contents(slot, broadcast) {
-            if known && (*contents).0 == *view && (*contents).1 >= tile.rows && (*contents).2 == tile.cols {
-                return out;
-            }
+        let Some((known, contents)) = self.contents(slot, broadcast) else { return false };
+        let holds = known
+            && broadcast
+            && (*contents).0 == *view
+            && (*contents).1 >= tile.rows
+            && ((*contents).2 == tile.cols || (tile.rows == 1 && (*contents).2 > tile.cols));
+        if broadcast && !holds {
             contents.write((*view, tile.rows, tile.cols));
+        }
+        holds
+    }
+
+    /// A view's packed lanes: its own memory if possible, else `out`.
+    #[inline]
+    unsafe fn load(&mut self, view: &View2d, tile: &Tile, out: *mut u32) -> *const u32 {
+        if let Some(lanes) = view.as_lanes(tile.rows, tile.cols) {
+            return lanes;
         }
         view.load(self.job.level, tile.rows, tile.cols, out, tile.cols);
         out
@@ -350,10 +498,23 @@ impl<'a> Evaluator<'a> {
         let view = self.job.view(operand, tile);
         debug_assert_eq!(view.dtype, DType::U8);
         let first = self.job.layout(operand).offset_bytes as u32;
+        if FAST_PATHS && view.is_one_line(tile.rows, tile.cols) {
+            let (first, step, len) =
+                (first.wrapping_add(view.start as u32), view.strides[1] as u32, tile.len());
+            return with_vector!(self.job.level, count::<V>(first, step, out, len));
+        }
         for row in 0..tile.rows {
             for col in 0..tile.cols {
                 *out.add(row * tile.cols + col) = first.wrapping_add(view.offset(row, col) as u32);
             }
         }
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::extra_unused_type_parameters, reason = "each level has its own copy")]
+unsafe fn count<V>(mut value: u32, step: u32, out: *mut u32, len: usize) {
+    for i in 0..len {
+        (*out.add(i), value) = (value, value.wrapping_add(step));
     }
 }

@@ -3,6 +3,24 @@
 use crate::Lane;
 use crate::capacities::FAST_PATHS;
 use crate::simd::{Level, Vector, prefetch, with_vector};
+use core::mem::MaybeUninit;
+
+/// Evaluates `$body` with the lane as the constant `LANE`, so that a loop in it has no branch.
+macro_rules! with_lane {
+    ($lane:expr, $body:expr) => {{
+        // The level's vectors come from the compiler.
+        let _ = V::LANES;
+        with_lane!($lane, $body, Float Signed Unsigned)
+    }};
+    ($lane:expr, $body:expr, $($variant:ident)*) => {
+        match $lane {
+            $(Lane::$variant => {
+                const LANE: Lane = Lane::$variant;
+                $body
+            })*
+        }
+    };
+}
 
 /// What a reduction knows so far: its value, and a rounding error or an index.
 #[derive(Clone, Copy, Default)]
@@ -154,15 +172,18 @@ pub(super) unsafe fn across<F: Fold>(
 ) -> u32 {
     #[inline(always)]
     unsafe fn integers<F: Fold>(lane: Lane, values: *const u32, len: usize) -> u32 {
-        (0..len).fold(F::start(lane).value, |result, at| {
-            F::integers(lane == Lane::Signed, result, *values.add(at))
-        })
+        let mut result = F::start(lane).value;
+        for at in 0..len {
+            result = F::integers(lane == Lane::Signed, result, *values.add(at));
+        }
+        result
     }
     with_vector!(
         level,
         match lane {
             Lane::Float => floats_across::<V, F>(values.cast(), len, centre).to_bits(),
-            _ => integers::<F>(lane, values, len),
+            Lane::Signed if FAST_PATHS => integers::<F>(Lane::Signed, values, len),
+            _ => integers::<F>(if FAST_PATHS { Lane::Unsigned } else { lane }, values, len),
         }
     )
 }
@@ -211,43 +232,153 @@ pub(super) unsafe fn each_row<F: Fold>(level: Level, from: Rows, states: *mut St
     with_vector!(level, run::<V, F>(from, states, centres));
 }
 
+/// The most columns whose partial results are held at once.
+const DOWN_COLS: usize = 256;
+/// Packed rows of fewer columns than this are folded this many at a time, as one wide row.
+pub(super) const THIN_COLS: usize = 16;
+
 /// Folds each column into its state, about its own centre.
 pub(super) unsafe fn down<F: Fold>(
     level: Level,
     lane: Lane,
-    from: Rows,
+    mut from: Rows,
     states: *mut State,
     centres: *const f32,
 ) {
+    let mut partials = MaybeUninit::<[u32; DOWN_COLS]>::uninit();
+    let (partials, cols) = (partials.as_mut_ptr().cast::<u32>(), from.cols);
+    if cols < THIN_COLS && from.pitch == cols as isize && from.rows >= 2 * THIN_COLS {
+        let mut repeated = MaybeUninit::<[f32; DOWN_COLS]>::uninit();
+        let (repeated, width) = (repeated.as_mut_ptr().cast::<f32>(), THIN_COLS * cols);
+        for start in (0..THIN_COLS).map(|row| row * cols) {
+            (0..cols).for_each(|col| *repeated.add(start + col) = *centres.add(col));
+        }
+        let wide = Rows { pitch: width as isize, rows: from.rows / THIN_COLS, cols: width, ..from };
+        fold_columns::<F>(level, lane, wide, partials, repeated);
+        absorb_rows::<F>(level, lane, partials, THIN_COLS, cols, states);
+        from = Rows { values: wide.at(wide.rows, 0), rows: from.rows % THIN_COLS, ..from };
+    }
+    for col in (0..if from.rows > 0 { cols } else { 0 }).step_by(DOWN_COLS) {
+        let part = Rows { values: from.at(0, col), cols: DOWN_COLS.min(cols - col), ..from };
+        fold_columns::<F>(level, lane, part, partials, centres.add(col));
+        absorb_rows::<F>(level, lane, partials, 1, part.cols, states.add(col));
+    }
+}
+
+/// Writes the partial result of each column.
+#[inline(never)]
+unsafe fn fold_columns<F: Fold>(level: Level, lane: Lane, from: Rows, out: *mut u32, centres: *const f32) {
     #[inline(always)]
-    unsafe fn columns<V: Vector, F: Fold>(
-        from: Rows,
-        mut col: usize,
-        states: *mut State,
-        centres: *const f32,
-    ) -> usize {
-        while col + V::LANES <= from.cols {
+    unsafe fn floats<V: Vector, F: Fold>(from: Rows, out: *mut u32, centres: *const f32) {
+        for vector in 0..from.cols.div_ceil(V::LANES) {
+            // The last vector overlaps the one before it.
+            let col = (vector * V::LANES).min(from.cols - V::LANES);
             let (mut partial, centre) = (V::splat(F::IDENTITY.0), V::load(centres.add(col)));
             for row in 0..from.rows {
                 prefetch(from.at(row, col).wrapping_add(64));
                 partial = F::take(partial, V::load(from.at(row, col).cast()), centre);
             }
-            let lanes = partial.lanes();
-            for i in 0..V::LANES {
-                F::absorb(Lane::Float, &mut *states.add(col + i), lanes[i].to_bits());
+            partial.store(out.add(col).cast());
+        }
+    }
+    #[inline(always)]
+    unsafe fn integers<F: Fold>(signed: bool, from: Rows, out: *mut u32) {
+        out.copy_from_nonoverlapping(from.values, from.cols);
+        for row in 1..from.rows {
+            for col in 0..from.cols {
+                *out.add(col) = F::integers(signed, *out.add(col), *from.at(row, col));
             }
-            col += V::LANES;
-        }
-        col
-    }
-    if lane == Lane::Float {
-        let done = with_vector!(level, columns::<V, F>(from, 0, states, centres));
-        columns::<f32, F>(from, done, states, centres);
-    } else {
-        for row in 0..from.rows {
-            (0..from.cols).for_each(|col| F::absorb(lane, &mut *states.add(col), *from.at(row, col)));
         }
     }
+    with_vector!(
+        if from.cols < level.lanes() { Level::Portable } else { level },
+        match lane {
+            Lane::Float => floats::<V, F>(from, out, centres),
+            Lane::Signed => integers::<F>(true, from, out),
+            Lane::Unsigned => integers::<F>(false, from, out),
+        }
+    );
+}
+
+/// Takes packed rows of partial results into the states of their columns.
+#[inline(never)]
+unsafe fn absorb_rows<F: Fold>(
+    level: Level,
+    lane: Lane,
+    partials: *const u32,
+    rows: usize,
+    cols: usize,
+    states: *mut State,
+) {
+    for partials in (0..rows).map(|row| partials.add(row * cols)) {
+        with_vector!(
+            level,
+            with_lane!(
+                lane,
+                for col in 0..cols {
+                    F::absorb(LANE, &mut *states.add(col), *partials.add(col));
+                }
+            )
+        );
+    }
+}
+
+/// Takes a later value and its index into the state of a search for the first value that `F` picks.
+#[inline(always)]
+pub(super) fn take_index<F: Fold>(lane: Lane, state: &mut State, later: State) {
+    let mut picked = *state;
+    F::absorb(lane, &mut picked, later.value);
+    let extra = if is_found(lane, state.value, picked.value) { state.extra } else { later.extra };
+    *state = State { value: picked.value, extra };
+}
+
+/// Whether a value is the extreme that was picked among it and others. If it is NaN, so is that.
+#[inline(always)]
+fn is_found(lane: Lane, value: u32, extreme: u32) -> bool {
+    let float = f32::from_bits(value);
+    if lane == Lane::Float { (float == f32::from_bits(extreme)) | float.is_nan() } else { value == extreme }
+}
+
+/// The first place of a run's extreme.
+pub(super) unsafe fn find(level: Level, lane: Lane, values: *const u32, len: usize, extreme: u32) -> usize {
+    if !FAST_PATHS {
+        return (0..len).position(|at| is_found(lane, *values.add(at), extreme)).unwrap_or(0);
+    }
+    // Without a branch, the search runs in vectors.
+    with_vector!(
+        level,
+        with_lane!(lane, {
+            let mut first = u32::MAX;
+            for at in 0..len {
+                first =
+                    first.min(if is_found(LANE, *values.add(at), extreme) { at as u32 } else { u32::MAX });
+            }
+            first as usize
+        })
+    )
+}
+
+/// Searches each column on, in rows that are numbered from `first`.
+pub(super) unsafe fn index_down<F: Fold>(
+    level: Level,
+    lane: Lane,
+    from: Rows,
+    first: usize,
+    states: *mut State,
+    _: *const f32,
+) {
+    with_vector!(
+        level,
+        with_lane!(
+            lane,
+            for row in 0..from.rows {
+                for col in 0..from.cols {
+                    let later = State { value: *from.at(row, col), extra: (first + row) as u32 };
+                    take_index::<F>(LANE, &mut *states.add(col), later);
+                }
+            }
+        )
+    );
 }
 
 /// A key that orders values as numbers, with NaN above them all.

@@ -158,12 +158,22 @@ impl Grid {
 
     /// Joins neighbouring axes wherever every operand runs through them as one.
     pub fn merge(&mut self, operands: &[Operand]) {
+        self.merge_among(operands, |_| true);
+    }
+
+    /// [`merge`](Self::merge), for the axes that are free to.
+    #[inline(always)]
+    pub fn merge_among(&mut self, operands: &[Operand], is_free: impl Fn(usize) -> bool) {
         let old = core::mem::replace(self, Self::empty());
         for depth in 0..old.depth.into() {
             let last = usize::from(self.depth).wrapping_sub(1);
             let (inner, reach) = (self.axis(last), self.sizes[last] as isize);
             let joins = |layout| stride(layout, old.axis(depth)) == stride(layout, inner).wrapping_mul(reach);
-            if depth > 0 && operands.iter().all(|operand| joins(&operand.layout)) {
+            if depth > 0
+                && is_free(inner)
+                && is_free(old.axis(depth))
+                && operands.iter().all(|operand| joins(&operand.layout))
+            {
                 self.sizes[last] *= old.sizes[depth];
             } else {
                 self.push(old.axis(depth), old.sizes[depth]);
@@ -179,6 +189,16 @@ impl Grid {
             self.push(axis, size);
         }
         (depth..from).rev().for_each(|at| self.swap(at, at + 1));
+    }
+
+    /// A tile of few elements costs more than its work. If the two innermost axes make one, its rows
+    /// run instead along the nearest axis that is long enough, or else along the longest.
+    pub fn lengthen_rows(&mut self) {
+        let enough = div_up(256, self.sizes[0]);
+        let best = (1..self.depth.into()).rev().max_by_key(|&depth| self.sizes[depth].min(enough));
+        if let Some(depth) = best {
+            self.place(self.axis(depth), self.sizes[depth], 1);
+        }
     }
 
     /// Limits a tile to `cols` columns and to about `elements` in all.

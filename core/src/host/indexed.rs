@@ -1,4 +1,6 @@
 //! `Gather`, `Scatter` and `Pad`: elements that move to or from a computed index.
+//!
+//! These are the plain forms, which firmware runs; see also `lookup` and `borders`.
 
 use super::element::{read, write};
 use super::evaluator::capacity;
@@ -6,8 +8,10 @@ use super::fold::{Fold, Max, Min, Product, State, Sum};
 use super::grid::{Grid, NO_AXIS, PerAxis, size, stride};
 use super::job::{Job, Target, layout};
 use super::view::View2d;
+use super::{borders, lookup};
 use crate::Lane;
 use crate::backend::Plan;
+use crate::capacities::FAST_PATHS;
 use crate::command::{Border, Combine, Command, OpKind};
 
 /// The coordinate that an element of `indices` names on an axis of `len`, if it is in range.
@@ -20,7 +24,7 @@ unsafe fn coordinate(indices: &View2d, row: usize, col: usize, len: usize) -> Op
 }
 
 /// An operand's view in a tile, with the coordinate on `axis` held at 0.
-fn view_without(job: &Job<'_>, operand: usize, tile: &super::grid::Tile, axis: usize) -> View2d {
+pub(super) fn view_without(job: &Job<'_>, operand: usize, tile: &super::grid::Tile, axis: usize) -> View2d {
     let mut index = tile.index;
     index[axis] = 0;
     job.view_at(
@@ -33,6 +37,9 @@ fn view_without(job: &Job<'_>, operand: usize, tile: &super::grid::Tile, axis: u
 pub(super) unsafe fn gather(job: &Job<'_>) {
     let OpKind::Gather(axis) = job.command.kind else { return };
     let axis = usize::from(axis);
+    if FAST_PATHS && !job.layout(1).dtype.is_block() {
+        return lookup::gather(job, axis);
+    }
     let (len, step) = (size(job.layout(1).shape(), axis), stride(job.layout(1), axis));
     job.produce(job.destination_grid(), 1, &|tile, out| {
         let (x, indices) = (view_without(job, 1, tile, axis), job.view(2, tile));
@@ -56,12 +63,10 @@ pub(super) unsafe fn gather(job: &Job<'_>) {
 fn scatter_grid(job: &Job<'_>) -> Grid {
     let domain = &job.command.domain;
     let mut grid = Grid::new(domain, 0..domain.len());
-    // Tiles of few elements cost more than their work, so their rows run along the longest axis left.
-    if let Some(depth) =
-        (1..domain.len()).max_by_key(|&depth| grid.sizes[depth]).filter(|&depth| grid.sizes[depth] > 1)
-    {
-        grid.place(grid.axis(depth), grid.sizes[depth], 1);
+    if FAST_PATHS {
+        grid.sort_by(job.layout(0));
     }
+    grid.lengthen_rows();
     grid.limit_tiles(capacity(job.command), capacity(job.command));
     grid
 }
@@ -69,6 +74,9 @@ fn scatter_grid(job: &Job<'_>) -> Grid {
 /// Among values for one place, the last along the axis wins.
 pub(super) unsafe fn scatter(job: &Job<'_>) {
     let OpKind::Scatter(axis, _) = job.command.kind else { return };
+    if FAST_PATHS {
+        return lookup::scatter(job, axis.into());
+    }
     let (axis, grid) = (usize::from(axis), scatter_grid(job));
     let (len, step) = (size(job.layout(0).shape(), axis), stride(job.layout(0), axis));
     job.with_evaluator(|evaluator| {
@@ -115,6 +123,9 @@ pub(super) unsafe fn scatter_reduce(job: &Job<'_>) {
         Store,
     }
     let OpKind::Scatter(axis, Some(combine)) = job.command.kind else { return };
+    if FAST_PATHS && lookup::scatter_reduce(job, axis.into(), combine) {
+        return;
+    }
     let (axis, grid, destination) = (usize::from(axis), scatter_grid(job), job.layout(0));
     let (len, step) = (size(destination.shape(), axis), stride(destination, axis));
     let lane = destination.dtype.lane().unwrap_or(Lane::Float);
@@ -151,7 +162,7 @@ pub(super) unsafe fn scatter_reduce(job: &Job<'_>) {
 }
 
 #[inline(always)]
-fn absorb(combine: Combine, lane: Lane, state: &mut State, value: u32) {
+pub(super) fn absorb(combine: Combine, lane: Lane, state: &mut State, value: u32) {
     match combine {
         Combine::Add => Sum::absorb(lane, state, value),
         Combine::Multiply => Product::absorb(lane, state, value),
@@ -162,7 +173,7 @@ fn absorb(combine: Combine, lane: Lane, state: &mut State, value: u32) {
 
 /// Where coordinate `at` of a padded axis comes from; `None` for the constant.
 #[inline]
-fn source(at: usize, before: usize, len: usize, border: Border) -> Option<usize> {
+pub(super) fn source(at: usize, before: usize, len: usize, border: Border) -> Option<usize> {
     let (inside, last) = (at.wrapping_sub(before), len.checked_sub(1)?);
     match border {
         _ if inside < len => Some(inside),
@@ -174,6 +185,9 @@ fn source(at: usize, before: usize, len: usize, border: Border) -> Option<usize>
 
 pub(super) unsafe fn pad(job: &Job<'_>) {
     let OpKind::Pad(ref before, border) = job.command.kind else { return };
+    if FAST_PATHS {
+        return borders::pad(job, before, border);
+    }
     let (shape, before) = (job.layout(1).shape(), |axis: usize| before.get(axis).copied().unwrap_or(0));
     let constant = if let Border::Constant(bits) = border { bits } else { 0 };
     let source = |at, axis| source(at, before(axis), size(shape, axis), border);

@@ -4,6 +4,7 @@ use super::evaluator::{capacity, is_non_temporal};
 use super::grid::{Grid, size, stride};
 use super::job::{Job, TASK_COST};
 use super::view::View2d;
+use super::{camera, narrow, rearrange};
 use crate::capacities::FAST_PATHS;
 use crate::expr::{Node, Step};
 use crate::{DType, Layout};
@@ -19,7 +20,16 @@ pub(super) unsafe fn run(job: &Job<'_>) {
 
 #[inline(never)]
 unsafe fn run_tiles(job: &Job<'_>) {
-    job.for_tiles(&grid(job), job.command.epilogue.len(), &|evaluator, tile| {
+    if FAST_PATHS && camera::run(job) {
+        return;
+    }
+    if FAST_PATHS
+        && let Some(lane) = narrow::lane_type(job)
+        && let (grid, false) = grid(job, narrow::tile_elements(job, lane))
+    {
+        return narrow::run(job, &grid, lane);
+    }
+    job.for_tiles(&grid(job, TILE_ELEMENTS).0, job.command.epilogue.len(), &|evaluator, tile| {
         evaluator.finish(tile, View2d::of_lanes(core::ptr::null::<u32>(), 0));
     });
 }
@@ -102,25 +112,27 @@ unsafe fn run_packed(job: &Job<'_>) -> bool {
 }
 
 /// Tiles follow the destination's memory. If an input runs along another axis, they span both.
+/// Also says whether that transposes squares.
 #[inline(never)]
-fn grid(job: &Job<'_>) -> Grid {
+fn grid(job: &Job<'_>, elements: usize) -> (Grid, bool) {
     let mut grid = job.destination_grid();
     grid.merge(&job.command.operands);
-    grid.limit_tiles(TILE_ELEMENTS, TILE_ELEMENTS);
+    grid.limit_tiles(elements, elements);
     if !FAST_PATHS || grid.sizes[1] == 1 {
-        return grid;
+        return (grid, false);
     }
     for layout in job.command.operands.iter().map(|operand| &operand.layout) {
         let mut input_order = grid;
         input_order.sort_by(layout);
-        if input_order.axis(0) != grid.axis(0) && stride(layout, grid.axis(0)) != 0 {
+        let (along, across) = (input_order.sizes[0], grid.sizes[0]);
+        if input_order.axis(0) != grid.axis(0) && stride(layout, grid.axis(0)) != 0 && along * across >= 32 {
             // Tiles follow one another through the input; a few cache lines wide suits the destination.
-            let (rows, capacity) = (input_order.sizes[0].clamp(1, 64), capacity(job.command));
-            let cols = (capacity / rows).max(16) & !15;
-            grid.place(input_order.axis(0), input_order.sizes[0], 0);
-            grid.limit_tiles(TILE_ELEMENTS / cols, input_order.sizes[0].min(TILE_ELEMENTS / cols) * cols);
-            break;
+            let cols = ((capacity(job.command) / along.clamp(1, 64)).max(16) & !15).min(across.max(1));
+            grid.place(input_order.axis(0), along, 0);
+            grid.limit_tiles(elements / cols, along.min(elements / cols) * cols);
+            return (grid, along.min(across) > rearrange::THIN);
         }
     }
-    grid
+    grid.lengthen_rows();
+    (grid, false)
 }

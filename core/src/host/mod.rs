@@ -15,6 +15,8 @@
 #![allow(clippy::needless_range_loop, reason = "counted loops unroll into registers in every profile")]
 
 mod blocked;
+mod borders;
+mod camera;
 mod cast;
 mod chain;
 mod convert;
@@ -26,12 +28,17 @@ mod grid;
 mod if_fast;
 mod indexed;
 mod job;
+mod lookup;
 mod map;
+mod narrow;
 mod quantized;
+mod rearrange;
 mod reduce;
 mod requantization;
 mod resize;
 mod row;
+mod separable;
+mod short_rows;
 #[cfg(test)]
 mod tests;
 mod top_k;
@@ -105,8 +112,8 @@ kernels! {
     CONVERT = HostKernel::new(convert::run);
     SUM = calling!(reduce::run, &const { Reducer::of::<Sum>() });
     PRODUCT = calling!(reduce::run, &const { Reducer::of::<Product>() });
-    MIN = calling!(reduce::run, &const { Reducer::of::<Min>() });
-    MAX = calling!(reduce::run, &const { Reducer::of::<Max>() });
+    MIN = calling!(reduce::run, &const { Reducer::extreme::<Min>(&crate::elementwise::MINIMUM) });
+    MAX = calling!(reduce::run, &const { Reducer::extreme::<Max>(&crate::elementwise::MAXIMUM) });
     ARG_MIN = calling!(reduce::run, &const { Reducer::index_of::<Min>() });
     ARG_MAX = calling!(reduce::run, &const { Reducer::index_of::<Max>() });
     SQUARED_DEVIATIONS = calling!(reduce::run, &Reducer::SQUARED_DEVIATIONS);

@@ -1,12 +1,14 @@
 //! `Reduce`: folds the prologue's values over the reduced axes.
 
 use super::evaluator::{Evaluator, capacity, value_lane};
-use super::fold::{self, Deviations, Fold, Rows, Squares, State, order_key};
+use super::fold::{self, Deviations, Fold, Rows, Squares, State, THIN_COLS};
 use super::grid::{Grid, PerAxis, Tile, div_up, stride};
 use super::if_fast::IfFast;
 use super::job::Job;
+use super::narrow;
 use super::view::View2d;
 use crate::capacities::{FAST_PATHS, REDUCTION_STATES};
+use crate::elementwise::{Elementwise, Loop};
 use crate::expr::{Node, Step};
 use crate::simd::Level;
 use crate::{Lane, Layout};
@@ -42,6 +44,8 @@ pub(super) struct Reducer {
     across: unsafe fn(Level, Lane, *const u32, len: usize, first: usize, &mut State, centre: f32),
     down: IfFast<Down>,
     each_row: IfFast<Option<EachRow>>,
+    /// The elementwise op of a minimum or a maximum, which narrow integers need not be widened for.
+    extreme: IfFast<Option<&'static Elementwise>>,
     /// Takes in the state of later values.
     merge: fn(Lane, &mut State, State),
     /// The result is an index, so the reduced axes keep their order.
@@ -78,21 +82,20 @@ impl Reducer {
             across: across::<F>,
             down: IfFast::new(down::<F>),
             each_row: IfFast::new(Some(fold::each_row::<F>)),
+            extreme: IfFast::new(None),
             merge: |lane, state, later| F::absorb(lane, state, later.value),
             indexes: false,
             centre: None,
         }
     }
 
+    /// A minimum or a maximum, which is `op` of two values.
+    pub const fn extreme<F: Fold>(op: &'static Elementwise) -> Self {
+        Self { extreme: IfFast::new(Some(op)), ..Self::of::<F>() }
+    }
+
     /// The index of the first value that `F`, a minimum or a maximum, picks.
     pub const fn index_of<F: Fold>() -> Self {
-        fn merge<F: Fold>(lane: Lane, state: &mut State, later: State) {
-            let before = state.value;
-            F::absorb(lane, state, later.value);
-            if order_key(lane, state.value) != order_key(lane, before) {
-                state.extra = later.extra;
-            }
-        }
         unsafe fn across<F: Fold>(
             level: Level,
             lane: Lane,
@@ -103,37 +106,18 @@ impl Reducer {
             _: f32,
         ) {
             let value = fold::across::<F>(level, lane, values, len, 0.0);
-            merge::<F>(lane, state, State { value, extra: u32::MAX });
+            fold::take_index::<F>(lane, state, State { value, extra: u32::MAX });
             if state.extra == u32::MAX {
-                let found =
-                    (0..len).position(|at| order_key(lane, *values.add(at)) == order_key(lane, value));
-                state.extra = (first + found.unwrap_or(0)) as u32;
-            }
-        }
-        unsafe fn down<F: Fold>(
-            _: Level,
-            lane: Lane,
-            from: Rows,
-            first: usize,
-            states: *mut State,
-            _: *const f32,
-        ) {
-            for row in 0..from.rows {
-                for col in 0..from.cols {
-                    merge::<F>(
-                        lane,
-                        &mut *states.add(col),
-                        State { value: *from.at(row, col), extra: (first + row) as u32 },
-                    );
-                }
+                state.extra = (first + fold::find(level, lane, values, len, value)) as u32;
             }
         }
         Self {
             start: F::start,
             across: across::<F>,
-            down: IfFast::new(down::<F>),
+            down: IfFast::new(fold::index_down::<F>),
             each_row: IfFast::new(None),
-            merge: merge::<F>,
+            extreme: IfFast::new(None),
+            merge: fold::take_index::<F>,
             indexes: true,
             centre: None,
         }
@@ -190,6 +174,8 @@ struct Shortcuts {
     walk: Walk,
     /// The operand whose lanes are the prologue's values, as they lie.
     plain: Option<usize>,
+    /// If its elements are narrow instead, the loop that folds most of them first.
+    narrow: Option<Loop>,
 }
 
 /// The operand that a node loads.
@@ -198,20 +184,30 @@ fn loaded(node: &Node) -> Option<usize> {
 }
 
 impl Shortcuts {
-    fn new(prologue: &[Node], input: &Layout, kept: &Grid, reduced: &Grid, reducer: &Reducer) -> Self {
+    fn new(job: &Job<'_>, input: &Layout, kept: &Grid, reduced: &Grid, reducer: &Reducer) -> Self {
+        let (prologue, capacity): (&[Node], _) = (&job.command.prologue, capacity(job.command));
         let (along_kept, along_reduced) = (stride(input, kept.axis(0)), stride(input, reduced.axis(0)));
         let (results, run) = (kept.sizes[0], reduced.sizes[0]);
-        let results_are_closer = along_kept.unsigned_abs() < along_reduced.unsigned_abs() && results >= 4;
-        let down = results_are_closer || (run < 8 && results > run);
-        let contiguous = input.dtype.size_bytes() == 4 && if down { along_kept } else { along_reduced } == 1;
+        // A search gains nothing from a few columns.
+        let fewest = if reducer.indexes { 8 } else { 2 };
+        let results_are_closer =
+            along_kept.unsigned_abs() < along_reduced.unsigned_abs() && results >= fewest;
+        let down = results_are_closer || (run < 16 && results > run);
+        // Thin rows are folded together, for which the evaluator packs them.
+        let is_run = if down { along_kept == 1 && results >= THIN_COLS } else { along_reduced == 1 };
+        let is_long = down || run >= 256;
+        let narrow = (reducer.extreme.get().copied().flatten())
+            .filter(|_| is_run && is_long && job.level.has_vectors() && prologue.len() == 1)
+            .and_then(|op| op.form(input.dtype.lane()?)?.narrow(input.dtype.size_bytes()));
+        let contiguous = (input.dtype.size_bytes() == 4 && is_run) || narrow.is_some();
         let plain = prologue.last().and_then(loaded).filter(|_| contiguous && prologue.len() == 1);
-        let floats = value_lane(prologue) == Lane::Float && !reducer.indexes;
-        let walk = match plain {
-            _ if down => Walk::Down,
-            Some(_) if floats && run < PLAIN_RUN && results >= 4 => Walk::Abreast,
-            _ => Walk::Across,
+        let longest = if plain.is_some() { PLAIN_RUN } else { capacity / 4 };
+        let walk = match () {
+            () if down => Walk::Down,
+            () if run < longest && results >= 4 && narrow.is_none() => Walk::Abreast,
+            () => Walk::Across,
         };
-        Self { walk, plain }
+        Self { walk, plain, narrow }
     }
 }
 
@@ -245,14 +241,20 @@ impl<'a> Nest<'a> {
         }
         kept.merge(&command.operands);
         reduced.merge(&command.operands);
-        let shortcuts = IfFast::with(|| Shortcuts::new(&command.prologue, input, &kept, &reduced, reducer));
-        let Shortcuts { walk, plain } = shortcuts.get().copied().unwrap_or_default();
+        let shortcuts = IfFast::with(|| Shortcuts::new(job, input, &kept, &reduced, reducer));
+        let Shortcuts { walk, plain, narrow } = shortcuts.get().copied().unwrap_or_default();
         let (capacity, has_vectors) = (capacity(command), job.level.has_vectors());
         let worker_share = |kept: &Grid| div_up(kept.sizes[0], job.worker_count());
         match walk {
             Walk::Across => {
                 kept.limit_tiles(div_up(PART_ELEMENTS / 4, reduced.len()).min(REDUCTION_STATES), 1);
-                reduced.limit_tiles(if plain.is_some() && has_vectors { PLAIN_RUN } else { capacity }, 1);
+                let run = if narrow.is_some() { narrow::LONGEST_RUN } else { PLAIN_RUN };
+                reduced.limit_tiles(if plain.is_some() && has_vectors { run } else { capacity }, 1);
+            }
+            Walk::Abreast if plain.is_none() => {
+                let run = reduced.sizes[0].max(1);
+                kept.limit_tiles((capacity / run).min(worker_share(&kept)).min(REDUCTION_STATES), 1);
+                reduced.limit_tiles(run, 1);
             }
             Walk::Abreast => {
                 let rows = div_up(ABREAST_ELEMENTS, reduced.len()).min(worker_share(&kept));
@@ -263,7 +265,12 @@ impl<'a> Nest<'a> {
                 let cols = if plain.is_some() { REDUCTION_STATES } else { (capacity / 8).max(8) };
                 kept.limit_tiles(cols.min(worker_share(&kept).next_multiple_of(32)), 1);
                 let rows = if plain.is_some() { 16 } else { capacity / cols.min(kept.sizes[0]).max(1) };
-                reduced.limit_tiles(rows.min(64), 1);
+                let is_thin = kept.sizes[0] < THIN_COLS.min(cols + 1);
+                let rows = match narrow {
+                    Some(_) => (narrow::LONGEST_RUN / kept.sizes[0].max(1)).max(32),
+                    None => rows.min(if is_thin { 64 * THIN_COLS } else { 64 }),
+                };
+                reduced.limit_tiles(rows, 1);
             }
         }
         Self { job, lane: value_lane(&command.prologue), kept, reduced, shortcuts }
@@ -354,39 +361,57 @@ impl<'a> Nest<'a> {
         centres: *const f32,
     ) {
         let (level, lane, kept_axis) = (self.job.level, self.lane, results.col_axis());
-        (0..results.cols).for_each(|col| *states.add(col) = (pass.start)(lane));
+        let start = (pass.start)(lane);
+        (0..results.cols).for_each(|col| *states.add(col) = start);
         if let (Walk::Down, Some(down)) = (self.shortcuts().walk, pass.down.get()) {
             return self.reduced.visit(&results.index, numbers, &mut |run| {
                 let tile =
                     Tile { axes: [run.axes[1], results.axes[1]], rows: run.cols, cols: results.cols, ..*run };
-                let (values, pitch) = self.values(evaluator, &tile);
-                let from = Rows { values, pitch, rows: tile.rows, cols: tile.cols };
+                let from = self.values(evaluator, &tile);
                 down(level, lane, from, self.reduced.number(&run.index), states, centres);
             });
         }
-        if let (Walk::Abreast, Some(Some(each_row))) = (self.shortcuts().walk, pass.each_row.get()) {
+        if let (Walk::Abreast, Some(each_row)) = (self.shortcuts().walk, pass.each_row.get()) {
             return self.reduced.visit(&results.index, numbers, &mut |run| {
                 let tile = Tile { axes: [results.axes[1], run.axes[1]], rows: results.cols, ..*run };
-                let (values, pitch) = self.values(evaluator, &tile);
-                each_row(level, Rows { values, pitch, rows: tile.rows, cols: tile.cols }, states, centres);
+                let (from, first) = (self.values(evaluator, &tile), self.reduced.number(&run.index));
+                if let (Some(each_row), Lane::Float) = (each_row, lane) {
+                    return each_row(level, from, states, centres);
+                }
+                for row in 0..from.rows {
+                    (pass.across)(
+                        level,
+                        lane,
+                        from.at(row, 0),
+                        from.cols,
+                        first,
+                        &mut *states.add(row),
+                        *centres.add(row),
+                    );
+                }
             });
         }
         let mut origin = results.index;
         for col in 0..results.cols {
             self.reduced.visit(&origin, numbers.clone(), &mut |run| {
-                let (values, first) = (self.values(evaluator, run).0, self.reduced.number(&run.index));
-                (pass.across)(level, lane, values, run.cols, first, &mut *states.add(col), *centres.add(col));
+                let (Rows { values, cols, .. }, first) =
+                    (self.values(evaluator, run), self.reduced.number(&run.index));
+                (pass.across)(level, lane, values, cols, first, &mut *states.add(col), *centres.add(col));
             });
             origin[kept_axis] += 1;
         }
     }
 
-    /// The prologue's values in a tile, and the distance between their rows.
-    #[inline]
-    unsafe fn values(&self, evaluator: &mut Evaluator<'_>, tile: &Tile) -> (*const u32, isize) {
-        match self.shortcuts().plain.map(|operand| self.job.view(operand, tile)) {
-            Some(view) => (view.address().cast(), view.strides[0]),
-            None => (evaluator.prologue(tile), tile.cols as isize),
+    /// The prologue's values in a tile, or fewer that fold to the same.
+    #[inline(always)]
+    unsafe fn values(&self, evaluator: &mut Evaluator<'_>, tile: &Tile) -> Rows {
+        let (Shortcuts { walk, plain, narrow }, &Tile { rows, cols, .. }) = (self.shortcuts(), tile);
+        match (plain.map(|operand| self.job.view(operand, tile)), narrow) {
+            (Some(view), Some(op)) => {
+                narrow::fold(self.job.level, op, view, [rows, cols], walk == Walk::Down, evaluator)
+            }
+            (Some(view), None) => Rows { values: view.address().cast(), pitch: view.strides[0], rows, cols },
+            (None, _) => Rows { values: evaluator.prologue(tile), pitch: cols as isize, rows, cols },
         }
     }
 }

@@ -1,6 +1,8 @@
 //! `Resize`: sampling of the last two axes.
+//!
+//! Here each result reads its own window, which suits firmware and the widest filters. `separable` takes the rest.
 
-use super::element::{Element, read, with_element};
+use super::element::read;
 use super::grid::{NO_AXIS, Tile, size, stride};
 use super::job::Job;
 use super::view::View2d;
@@ -18,12 +20,12 @@ struct Taps {
 
 /// One axis of the input, and its size in the destination.
 #[derive(Clone, Copy)]
-struct Axis<'a> {
-    resampling: &'a Resampling,
+pub(super) struct Axis<'a> {
+    pub resampling: &'a Resampling,
     sampler: Sampler,
     from: usize,
-    to: usize,
-    stride: isize,
+    pub to: usize,
+    pub stride: isize,
 }
 
 impl<'a> Axis<'a> {
@@ -59,7 +61,35 @@ impl<'a> Axis<'a> {
         Taps { offsets: [first as isize * self.stride, last.min(first + 1) as isize * self.stride], weight }
     }
 
-    fn is_outside(&self, at: usize) -> bool {
+    /// How many pixels an output reads.
+    #[inline]
+    pub fn count(&self) -> usize {
+        match self.resampling.method {
+            Method::Filtered => self.resampling.support(&self.sampler).1,
+            method => 1 + usize::from(method.blends()),
+        }
+    }
+
+    /// Writes the pixels that an output reads, and their weights, which add up to 1.
+    #[inline]
+    pub fn write_taps<const N: usize>(&self, at: usize, pixels: &mut [usize; N], weights: &mut [f32; N]) {
+        if self.resampling.method != Method::Filtered {
+            let Taps { offsets, weight } = Self { stride: 1, ..*self }.taps(at);
+            (pixels[0], pixels[1]) = (offsets[0] as usize, offsets[1] as usize);
+            (weights[0], weights[1]) = (1.0 - weight, weight);
+            return;
+        }
+        let (mut sum, mut count) = (0.0, 0);
+        self.window(at, |inside, weight| {
+            if let (Some(pixel), Some(share)) = (pixels.get_mut(count), weights.get_mut(count)) {
+                (*pixel, *share) = (inside as usize, weight.unwrap_or(0.0));
+                (sum, count) = (sum + *share, count + 1);
+            }
+        });
+        weights.iter_mut().take(count).for_each(|weight| *weight /= sum);
+    }
+
+    pub fn is_outside(&self, at: usize) -> bool {
         !(0.0..=self.from as f32 - 1.0).contains(&self.sampler.position(at))
     }
 
@@ -74,20 +104,28 @@ impl<'a> Axis<'a> {
         }
     }
 
-    /// The weighted mean of `value` of each offset around an output.
+    /// Visits each pixel around an output, with its weight unless it is left out.
     #[inline(always)]
-    fn mean(&self, at: usize, value: impl Fn(isize) -> f32) -> f32 {
+    fn window(&self, at: usize, mut visitor: impl FnMut(isize, Option<f32>)) {
         let ((reach, count), last) = (self.resampling.support(&self.sampler), self.from as isize - 1);
         let position = self.sampler.position(at).max(-reach).min(last as f32 + reach);
         let first = libm::floorf(position - reach) as isize + 1;
-        let (mut sum, mut weights) = (0.0, 0.0);
         for pixel in first..first + count as isize {
             let inside = pixel.min(last).max(0);
-            if inside == pixel || !self.resampling.options.exclude_outside {
-                let weight = self.weight(pixel as f32 - position);
-                (sum, weights) = (sum + weight * value(inside * self.stride), weights + weight);
-            }
+            let counts = inside == pixel || !self.resampling.options.exclude_outside;
+            visitor(inside, counts.then(|| self.weight(pixel as f32 - position)));
         }
+    }
+
+    /// The weighted mean of `value` of each offset around an output.
+    #[inline(always)]
+    fn mean(&self, at: usize, value: impl Fn(isize) -> f32) -> f32 {
+        let (mut sum, mut weights) = (0.0, 0.0);
+        self.window(at, |pixel, weight| {
+            if let Some(weight) = weight {
+                (sum, weights) = (sum + weight * value(pixel * self.stride), weights + weight);
+            }
+        });
         sum / weights
     }
 }
@@ -134,6 +172,9 @@ unsafe fn produce(job: &Job<'_>, fill: impl Fn(&[Axis<'_>; 2], &Outputs<'_>)) {
     let rank = job.layout(1).rank();
     let (height, width) = (rank.wrapping_sub(2), rank.wrapping_sub(1));
     let axes = [Axis::new(job, resampling, 0), Axis::new(job, resampling, 1)];
+    if FAST_PATHS && super::separable::run(job, &axes) {
+        return;
+    }
     let taps = |axis: &Axis<'_>| resampling.support(&axis.sampler).1;
     let cost =
         if resampling.method == Method::Filtered { taps(&axes[0]).saturating_mul(taps(&axes[1])) } else { 4 };
@@ -167,17 +208,9 @@ pub(super) unsafe fn run(job: &Job<'_>) {
             for row in 0..tile.rows {
                 let y = vertical.taps(top + row * down);
                 let (x, out) = (planes.at(row, 0), out.add(row * tile.cols + first));
-                macro_rules! fill {
-                    ($get:expr) => {
-                        for (col, &taps) in columns.iter().enumerate() {
-                            *out.add(col) = sample(bilinear, x.dtype.lane(), y, taps, $get);
-                        }
-                    };
-                }
-                if FAST_PATHS {
-                    with_element!(x.dtype, fill!(|at| E::get(x.base, x.start + at)));
-                } else {
-                    fill!(|at| read(x.dtype, x.base, x.start + at));
+                for (col, &taps) in columns.iter().enumerate() {
+                    *out.add(col) =
+                        sample(bilinear, x.dtype.lane(), y, taps, |at| read(x.dtype, x.base, x.start + at));
                 }
             }
         }

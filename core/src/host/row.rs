@@ -236,6 +236,14 @@ pub(super) unsafe fn cum_sum(row: &mut Row<'_, '_>) {
     const GROUP: usize = 16;
     let (lane, mut state) = (value_lane(&row.job.command.prologue), State::default());
     row.pass(true, &mut |values, out, len| {
+        if FAST_PATHS && lane != Lane::Float {
+            let mut sum = state.value;
+            for at in 0..len {
+                sum = sum.wrapping_add(*values.add(at));
+                *out.add(at) = sum;
+            }
+            return state.value = sum;
+        }
         for start in (0..len).step_by(GROUP) {
             let mut partial = 0.0;
             for at in start..len.min(start + GROUP) {
@@ -291,6 +299,9 @@ pub(super) fn rows_grid(job: &Job<'_>) -> Grid {
 
 pub(super) unsafe fn run(job: &Job<'_>, op: unsafe fn(&mut Row<'_, '_>)) {
     let mut grid = rows_grid(job);
+    if FAST_PATHS && super::short_rows::run(job, grid) {
+        return;
+    }
     let len = grid.sizes[0];
     grid.limit_tiles(len, if len >= LONG { 1 } else { capacity(job.command).min(ROW_BUFFER_LANES) });
     job.for_tiles(&grid, 4, &|evaluator, tile| {

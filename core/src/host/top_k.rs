@@ -2,11 +2,13 @@
 
 use super::evaluator::{capacity, value_lane};
 use super::fold::order_key;
-use super::grid::{PerAxis, Tile, div_up};
+use super::grid::{Grid, PerAxis, Tile, div_up};
 use super::job::{Job, Target, layout};
 use super::row::rows_grid;
 use super::view::View2d;
+use crate::Lane;
 use crate::backend::Plan;
+use crate::capacities::{FAST_PATHS, RESULT_TILE_LANES};
 use crate::command::{Command, OpKind};
 use crate::sort::Order;
 
@@ -47,11 +49,48 @@ fn scattered(count: usize) -> impl Iterator<Item = usize> {
     (0..all).map(reversed).filter(move |&number| number < count)
 }
 
+#[inline(always)]
+fn entry(key: u32, index: usize) -> Entry {
+    Entry::from(key) << 32 | Entry::from(!index as u32)
+}
+
+/// The most results of a row that are kept in order, and not in a heap.
+const FEW: usize = 16;
+
+/// Takes few results from each of the many rows of a tile.
+#[inline(never)]
+unsafe fn run_short_rows(job: &Job<'_>, mut grid: Grid, lane: Lane, flip: u32) {
+    let (k, len) = (kept(job.command), grid.sizes[0]);
+    grid.limit_tiles(len, capacity(job.command).min(RESULT_TILE_LANES / k.max(1) * len));
+    job.for_tiles(&grid, 4, &|evaluator, tile| {
+        let mut results = core::mem::MaybeUninit::<[u32; RESULT_TILE_LANES]>::uninit();
+        let (results, values) = (results.as_mut_ptr().cast::<u32>(), evaluator.prologue(tile));
+        for row in 0..tile.rows {
+            let mut best = [0; FEW];
+            let best = &mut best[..k.min(FEW)];
+            for at in 0..len {
+                let mut entry = entry(order_key(lane, *values.add(row * len + at)) ^ flip, at);
+                // Early entries mostly get in, and for them a branch would cost more than it saves.
+                if at < 8 * k || best.last().is_some_and(|&worst| entry > worst) {
+                    for kept in best.iter_mut() {
+                        (*kept, entry) = (entry.max(*kept), entry.min(*kept));
+                    }
+                }
+            }
+            best.iter().enumerate().for_each(|(i, entry)| *results.add(row * k + i) = !*entry as u32);
+        }
+        evaluator.finish(&Tile { cols: k, ..*tile }, View2d::of_lanes(results, k));
+    });
+}
+
 pub(super) unsafe fn run(job: &Job<'_>) {
     let (k, lane, capacity) = (kept(job.command), value_lane(&job.command.prologue), capacity(job.command));
     let flip = if matches!(job.command.kind, OpKind::TopK(true)) { 0 } else { u32::MAX };
     let mut grid = rows_grid(job);
     let len = grid.sizes[0];
+    if FAST_PATHS && k <= FEW && len <= capacity / 2 {
+        return run_short_rows(job, grid, lane, flip);
+    }
     grid.limit_tiles(len, 1);
     job.split(grid.tiles(), grid.len(), &|rows, worker| {
         let entries = job.scratch::<Entry>().add(worker * k);
@@ -64,8 +103,7 @@ pub(super) unsafe fn run(job: &Job<'_>) {
                     (part.index[row.col_axis()], part.cols) = (start, capacity.min(len - start));
                     let values = evaluator.prologue(&part);
                     for at in 0..part.cols {
-                        let key = order_key(lane, *values.add(at)) ^ flip;
-                        let entry = Entry::from(key) << 32 | Entry::from(!(start + at) as u32);
+                        let entry = entry(order_key(lane, *values.add(at)) ^ flip, start + at);
                         if let Some(worst) = heap.0.first_mut().filter(|worst| entry > **worst) {
                             *worst = entry;
                             heap.sift_down(0, k);

@@ -6,6 +6,7 @@
 )]
 
 use super::element::{self, Element, with_element};
+use super::rearrange;
 use crate::DType;
 use crate::capacities::FAST_PATHS;
 use crate::simd::{Level, MAX_LANES, Vector, prefetch, with_vector};
@@ -13,6 +14,9 @@ use core::mem::MaybeUninit;
 
 /// How many lanes are narrowed at a time on their way past the caches.
 const PIECE: usize = 128;
+
+/// How much of a narrow type is rearranged at a time, on its way to or from lanes.
+const STAGED_BYTES: usize = 1024;
 
 /// Element `[row, col]` lies `start + row * strides[0] + col * strides[1]` elements from `base`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +34,12 @@ impl View2d {
         Self { dtype: DType::F32, base: values.cast(), start: 0, strides: [pitch as isize, 1] }
     }
 
+    /// Elements in memory, whose rows are `pitch` apart.
+    #[inline]
+    pub fn packed<T>(dtype: DType, values: *const T, pitch: usize) -> Self {
+        Self { dtype, ..Self::of_lanes(values, pitch) }
+    }
+
     /// One lane at every index.
     #[inline]
     pub fn repeating(bits: &u32) -> Self {
@@ -45,6 +55,37 @@ impl View2d {
     #[inline]
     pub fn transposed(self) -> Self {
         Self { strides: [self.strides[1], self.strides[0]], ..self }
+    }
+
+    /// The view with its `cols` columns in reverse.
+    #[inline]
+    pub fn flipped(self, cols: usize) -> Self {
+        Self { strides: [self.strides[0], self.strides[1].wrapping_neg()], ..self.at(0, cols - 1) }
+    }
+
+    #[inline]
+    pub fn pitch_bytes(&self) -> isize {
+        self.strides[0].wrapping_mul(self.dtype.size_bytes() as isize)
+    }
+
+    /// Whether each row goes on where the one before it ends.
+    #[inline]
+    pub fn is_one_line(&self, rows: usize, cols: usize) -> bool {
+        rows == 1 || self.strides[0] == self.strides[1].wrapping_mul(cols as isize)
+    }
+
+    /// Whether the elements are one run, in row-major order.
+    #[inline]
+    pub fn is_packed(&self, rows: usize, cols: usize) -> bool {
+        (self.strides[1] == 1 || cols == 1) && (rows == 1 || self.strides[0] == cols as isize)
+    }
+
+    /// Whether the view is loaded in squares, which are transposed in registers.
+    #[inline]
+    pub fn transposes(&self, lanes: usize, rows: usize, cols: usize) -> bool {
+        self.strides[0] == 1
+            && !matches!(self.strides[1], 0 | 1)
+            && rows.min(cols) >= lanes.max(rearrange::THIN + 1)
     }
 
     #[inline(always)]
@@ -80,7 +121,52 @@ impl View2d {
     }
 
     /// Widens `rows` by `cols` elements into `out`, whose rows are `pitch` apart.
+    #[inline(always)]
     pub unsafe fn load(&self, level: Level, rows: usize, cols: usize, out: *mut u32, pitch: usize) {
+        if FAST_PATHS && !self.loads_in_vectors(level, rows, cols, pitch) {
+            self.load_rearranged(level, rows, cols, out, pitch);
+        } else {
+            self.load_directly(level, rows, cols, out, pitch);
+        }
+    }
+
+    /// Whether [`load_directly`](Self::load_directly) is as quick as any other way.
+    #[inline]
+    fn loads_in_vectors(&self, level: Level, rows: usize, cols: usize, pitch: usize) -> bool {
+        let lanes = level.lanes();
+        let has_long_lines = cols >= lanes || (pitch == cols && self.is_one_line(rows, cols));
+        (matches!(self.strides[1], 0 | 1) && has_long_lines)
+            || self.transposes(lanes, rows, cols)
+            || rows * cols < 16
+            || self.dtype.is_block()
+    }
+
+    /// Packs the elements, and then widens them.
+    #[inline(never)]
+    unsafe fn load_rearranged(&self, level: Level, rows: usize, cols: usize, out: *mut u32, pitch: usize) {
+        if self.dtype.size_bytes() == 4 {
+            return rearrange::copy(level, *self, Self::of_lanes(out, pitch), rows, cols);
+        }
+        self.staged(rows, cols, &|[row, col], stage, rows, cols| {
+            rearrange::copy(level, self.at(row, col), stage, rows, cols);
+            stage.load_directly(level, rows, cols, out.add(row * pitch + col), pitch);
+        });
+    }
+
+    /// Visits parts of a view of narrow elements, each with its place, packed room for it, and its size.
+    unsafe fn staged(&self, rows: usize, cols: usize, visitor: &dyn Fn([usize; 2], Self, usize, usize)) {
+        let mut room = MaybeUninit::<[u16; STAGED_BYTES / 2]>::uninit();
+        let most = STAGED_BYTES / self.dtype.size_bytes().clamp(1, 2);
+        let row_step = (most / cols.max(1)).max(1);
+        for row in (0..rows).step_by(row_step) {
+            for col in (0..cols).step_by(most) {
+                let (rows, cols) = (row_step.min(rows - row), most.min(cols - col));
+                visitor([row, col], Self::packed(self.dtype, room.as_mut_ptr(), cols), rows, cols);
+            }
+        }
+    }
+
+    unsafe fn load_directly(&self, level: Level, rows: usize, cols: usize, out: *mut u32, pitch: usize) {
         with_vector!(level, with_element!(self.dtype, load_as::<V, E>(*self, rows, cols, out, pitch)), {
             for row in 0..rows {
                 for col in 0..cols {
@@ -127,7 +213,29 @@ impl View2d {
     }
 
     /// Narrows `rows` by `cols` packed lanes into the view.
+    #[inline(always)]
     pub unsafe fn store(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
+        let has_long_runs = self.strides[1] == 1 && (cols >= 64 || self.is_one_line(rows, cols));
+        if FAST_PATHS && !has_long_runs && rows * cols >= 16 {
+            self.store_rearranged(level, rows, cols, values);
+        } else {
+            self.store_directly(level, rows, cols, values);
+        }
+    }
+
+    /// Narrows the lanes, and then spreads them.
+    #[inline(never)]
+    unsafe fn store_rearranged(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
+        if self.dtype.size_bytes() == 4 {
+            return rearrange::copy(level, Self::of_lanes(values, cols), *self, rows, cols);
+        }
+        self.staged(rows, cols, &|[row, col], stage, part_rows, part_cols| {
+            stage.store_directly(level, part_rows, part_cols, values.add(row * cols + col));
+            rearrange::copy(level, stage, self.at(row, col), part_rows, part_cols);
+        });
+    }
+
+    unsafe fn store_directly(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
         let packed = self.strides == [cols as isize, 1];
         let (rows, cols) = if packed { (1, rows * cols) } else { (rows, cols) };
         with_vector!(level, store_as::<V>(*self, rows, cols, values));
@@ -147,21 +255,10 @@ unsafe fn load_as<V: Vector, E: Element>(
         if (cols, pitch) == (1, 1) { (from.transposed(), 1, rows) } else { (from, rows, cols) };
     let View2d { base, start, strides: [down, across], .. } = from;
     let aligned = !from.dtype.is_block() || start % V::LANES as isize == 0;
-    if down == 1 && across != 1 && rows >= V::LANES && cols >= V::LANES && aligned {
+    if from.transposes(V::LANES, rows, cols) && aligned {
         return load_transposed::<V, E>(from, rows, cols, out, pitch);
     }
-    if down == 1 && across == rows as isize && (2..V::LANES.min(5)).contains(&rows) {
-        return load_interleaved::<V, E>(from, rows, cols, out, pitch);
-    }
     let one_run = pitch == cols && down == across.wrapping_mul(cols as isize);
-    if cols < 4 && rows > cols && !one_run {
-        for col in 0..cols {
-            for row in 0..rows {
-                *out.add(row * pitch + col) = E::get(base, from.offset(row, col));
-            }
-        }
-        return;
-    }
     let (rows, cols) = if one_run { (1, rows * cols) } else { (rows, cols) };
     for row in 0..rows {
         let (start, out) = (from.offset(row, 0), out.add(row * pitch));
@@ -170,17 +267,31 @@ unsafe fn load_as<V: Vector, E: Element>(
             // Rows that lie apart are too short for the processor to see the next ones coming.
             let size = E::BLOCK_BYTES / crate::BLOCK_LEN;
             let later = base.wrapping_offset(from.offset(row + 4, 0).wrapping_mul(size as isize));
-            while col + V::LANES <= cols {
+            while col + 4 * V::LANES <= cols {
+                for line in 0..(4 * V::LANES * size).div_ceil(64) {
+                    prefetch(later.wrapping_add(col * size + 64 * line));
+                }
+                for i in 0..4 {
+                    let at = col + i * V::LANES;
+                    E::load::<V>(base, start + at as isize).store(out.add(at).cast());
+                }
+                col += 4 * V::LANES;
+            }
+            // The last vector overlaps the one before it, unless that would cut a block.
+            while col + V::LANES <= cols || (col < cols && cols >= V::LANES && !from.dtype.is_block()) {
+                col = col.min(cols - V::LANES);
                 prefetch(later.wrapping_add(col * size));
                 E::load::<V>(base, start + col as isize).store(out.add(col).cast());
                 col += V::LANES;
             }
-        } else if across == 0 {
+        } else if across == 0 && cols >= V::LANES {
             let value = V::splat_bits(E::get(base, start));
-            while col + V::LANES <= cols {
+            while col + V::LANES < cols {
                 value.store(out.add(col).cast());
                 col += V::LANES;
             }
+            value.store(out.add(cols - V::LANES).cast());
+            col = cols;
         }
         let mut at = start.wrapping_add(across.wrapping_mul(col as isize));
         for col in col..cols {
@@ -199,11 +310,12 @@ unsafe fn load_transposed<V: Vector, E: Element>(
     out: *mut u32,
     pitch: usize,
 ) {
-    let whole_rows = rows - rows % V::LANES;
+    // The last squares overlap those before them, unless that would cut a block.
+    let whole_rows = if from.dtype.is_block() { rows - rows % V::LANES } else { rows };
     for col in (0..cols).step_by(V::LANES) {
-        // The last square overlaps the one before it.
         let col = col.min(cols - V::LANES);
         for row in (0..whole_rows).step_by(V::LANES) {
+            let row = row.min(rows - V::LANES);
             let mut square = [V::zero(); MAX_LANES];
             for i in 0..V::LANES {
                 square[i] =
@@ -228,37 +340,6 @@ unsafe fn load_transposed<V: Vector, E: Element>(
     }
 }
 
-/// Loads up to four rows that alternate in one run, as the channels of pixels do.
-#[inline(always)]
-unsafe fn load_interleaved<V: Vector, E: Element>(
-    from: View2d,
-    rows: usize,
-    cols: usize,
-    out: *mut u32,
-    pitch: usize,
-) {
-    let mut col = 0;
-    // A vector reaches into the next pixels, so the last ones are left over.
-    while (col + V::LANES - 1) * rows + V::LANES <= cols * rows {
-        let mut square = [V::zero(); MAX_LANES];
-        for i in 0..V::LANES {
-            square[i] = E::load(from.base, from.start + ((col + i) * rows) as isize);
-        }
-        V::transpose(&mut square);
-        for i in 0..4 {
-            if i < rows {
-                square[i].store(out.add(i * pitch + col).cast());
-            }
-        }
-        col += V::LANES;
-    }
-    for col in col..cols {
-        for row in 0..rows {
-            *out.add(row * pitch + col) = E::get(from.base, from.offset(row, col));
-        }
-    }
-}
-
 #[inline(always)]
 unsafe fn store_lines_non_temporal<V: Vector>(from: *const u8, to: *mut u8, size_bytes: usize) {
     for line in 0..size_bytes / 64 {
@@ -276,7 +357,7 @@ unsafe fn narrow_non_temporal<V: Vector>(dtype: DType, values: *const u32, to: *
     for line in 0..PIECE / 16 {
         prefetch(values.wrapping_add(4 * PIECE + 16 * line));
     }
-    store_as::<V>(View2d { dtype, ..View2d::of_lanes(narrow.as_mut_ptr(), 0) }, 1, len, values);
+    store_as::<V>(View2d::packed(dtype, narrow.as_mut_ptr(), 0), 1, len, values);
     store_lines_non_temporal::<V>(narrow.as_ptr().cast(), to, len * dtype.size_bytes());
 }
 

@@ -90,6 +90,60 @@ pub(crate) fn log1p<V: Vector>(x: V) -> V {
     V::select(kept.is_equal(V::zero()), x, log(sum) * correction)
 }
 
+/// `x^y` for an `x` that is not negative, in f64 and without branches, so that exact powers come out exactly.
+#[inline(always)]
+fn positive_power(x: f32, y: f32) -> f32 {
+    const WIDE_ROUNDER: f64 = (3u64 << 51) as f64;
+    const ROOT_OF_HALF: u64 = core::f64::consts::FRAC_1_SQRT_2.to_bits();
+    const ONE: u64 = 1f64.to_bits();
+    #[inline(always)]
+    fn series<const N: usize>(x: f64, divisors: [f64; N]) -> f64 {
+        let mut sum = 1.0 / divisors[0];
+        for i in 1..N {
+            sum = sum * x + 1.0 / divisors[i];
+        }
+        sum
+    }
+    // x = m 2^n, with m within a factor of the root of 2 from 1.
+    let bits = f64::from(x).to_bits().wrapping_add(ONE - ROOT_OF_HALF);
+    let m = f64::from_bits((bits & !(!0 << 52)) + ROOT_OF_HALF);
+    let n = f64::from_bits(WIDE_ROUNDER.to_bits() + (bits >> 52)) - (WIDE_ROUNDER + 1023.0);
+    let s = (m - 1.0) / (m + 1.0);
+    let log2 =
+        n + s * (2.0 * core::f64::consts::LOG2_E) * series(s * s, [13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0]);
+    let exponent = log2 * f64::from(y);
+    let exponent = if exponent < 200.0 { exponent } else { 200.0 };
+    let exponent = if exponent > -200.0 { exponent } else { -200.0 };
+    let whole = exponent + WIDE_ROUNDER;
+    let rest = (exponent - (whole - WIDE_ROUNDER)) * core::f64::consts::LN_2;
+    let near = series(rest, [362_880.0, 40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0]);
+    f64::from_bits(near.to_bits().wrapping_add(whole.to_bits() << 52)) as f32
+}
+
+#[inline(always)]
+pub(crate) fn pow<V: Vector>(x: V, y: V) -> V {
+    if V::LANES == 1 {
+        return x.each_with(y, libm::powf);
+    }
+    let (zero, one, infinity, size) = (V::zero(), V::splat(1.0), V::splat(f32::INFINITY), x.abs());
+    #[allow(clippy::redundant_closure, reason = "a function's own shim is not always inlined")]
+    let mut power = size.each_with(
+        y,
+        #[inline(always)]
+        |x, y| positive_power(x, y),
+    );
+    let (is_negative, half) = (y.is_less(zero), y * V::splat(0.5));
+    power = V::select(size.is_equal(zero), V::select(is_negative, infinity, zero), power);
+    power = V::select(size.is_equal(infinity), V::select(is_negative, zero, infinity), power);
+    power = V::select(size.is_equal(one), one, power);
+    // A finite negative base takes only whole exponents, and odd ones keep its sign.
+    let whole = V::select(half.round_down().is_equal(half), power, with_sign(power, x));
+    let refused = V::select(size.is_less(infinity), V::splat(f32::NAN), power);
+    power = V::select(y.round_down().is_equal(y), whole, V::select(x.is_less(zero), refused, power));
+    power = V::select(x.is_equal(x), V::select(y.is_equal(y), power, y), x);
+    V::select(x.is_equal(one), one, V::select(y.is_equal(zero), one, power))
+}
+
 #[inline(always)]
 pub(crate) fn sign<V: Vector>(x: V) -> V {
     V::select(V::zero().is_less(x.abs()), with_sign(V::splat(1.0), x), x)
@@ -179,6 +233,49 @@ pub(crate) fn atan2<V: Vector>(y: V, x: V) -> V {
     let angle = t.fma(polynomial(t * t, TAYLOR), V::select(diagonal, V::splat(FRAC_PI_4), zero));
     let angle = V::select(steep, V::splat(FRAC_PI_2) - angle, angle);
     with_sign(V::select(with_sign(one, x).is_less(zero), V::splat(PI) - angle, angle), y)
+}
+
+/// `sqrt(1 - x^2)`, without cancellation.
+#[inline(always)]
+fn other_leg<V: Vector>(x: V) -> V {
+    ((V::splat(1.0) - x) * (V::splat(1.0) + x)).sqrt()
+}
+
+#[inline(always)]
+pub(crate) fn asin<V: Vector>(x: V) -> V {
+    atan2(x, other_leg(x))
+}
+
+#[inline(always)]
+pub(crate) fn acos<V: Vector>(x: V) -> V {
+    atan2(other_leg(x), x)
+}
+
+/// `log1p(near)`; or `log(2 x)` for an `x` so large that its square hides a 1, and might overflow.
+#[inline(always)]
+fn inverse_hyperbolic<V: Vector>(x: V, near: V) -> V {
+    let is_far = V::splat(8192.0).is_less(x);
+    log1p(V::select(is_far, x - V::splat(1.0), near))
+        + V::select(is_far, V::splat(LN_2[0] + LN_2[1]), V::zero())
+}
+
+#[inline(always)]
+pub(crate) fn asinh<V: Vector>(x: V) -> V {
+    let (one, size) = (V::splat(1.0), x.abs());
+    with_sign(inverse_hyperbolic(size, size + x * x / (one + x.fma(x, one).sqrt())), x)
+}
+
+#[inline(always)]
+pub(crate) fn acosh<V: Vector>(x: V) -> V {
+    let excess = x - V::splat(1.0);
+    let value = inverse_hyperbolic(x, excess + excess.fma(excess, excess + excess).sqrt());
+    V::select(excess.is_less(V::zero()), V::splat(f32::NAN), value)
+}
+
+#[inline(always)]
+pub(crate) fn atanh<V: Vector>(x: V) -> V {
+    let size = x.abs();
+    with_sign(V::splat(0.5) * log1p((size + size) / (V::splat(1.0) - size)), x)
 }
 
 /// `exp(|x|)` is taken as a square, since it overflows before its half does.

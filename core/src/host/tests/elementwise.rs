@@ -7,12 +7,17 @@ use crate::host::MAP;
 #[test]
 fn functions_are_accurate_over_every_exponent() {
     type Reference = fn(f64) -> f64;
-    let functions: [(&Elementwise, Reference, f64); 17] = [
+    let functions: [(&Elementwise, Reference, f64); 22] = [
         (&ops::EXP, f64::exp, 2e-45),
         (&ops::LOG, f64::ln, 0.0),
         (&ops::SIN, f64::sin, 2e-45),
         (&ops::COS, f64::cos, 0.0),
         (&ops::TANH, f64::tanh, 0.0),
+        (&ops::ASIN, f64::asin, 2e-45),
+        (&ops::ACOS, f64::acos, 0.0),
+        (&ops::ASINH, f64::asinh, 2e-45),
+        (&ops::ACOSH, f64::acosh, 0.0),
+        (&ops::ATANH, f64::atanh, 2e-45),
         (&ops::ERF, libm::erf, 2e-45),
         (&ops::SIGMOID, |x| 1.0 / (1.0 + (-x).exp()), 1e-38),
         (&ops::SILU, |x| x / (1.0 + (-x).exp()), 1e-36),
@@ -39,6 +44,24 @@ fn functions_are_accurate_over_every_exponent() {
         let expected: Vec<_> = x.values.iter().map(|&x| f64::from(reference(x) as f32)).collect();
         case.check(&expected, absolute, 5e-7);
     }
+}
+
+#[test]
+fn powers_are_accurate_over_every_exponent() {
+    let special =
+        [0.0, 0.5, 1.0, 2.0, 3.0, 1.000_000_1, 1e-45, 16_777_215.0, 3e9, f32::MAX, f32::INFINITY, f32::NAN];
+    let every_exponent = (0..=u32::MAX).step_by(20_000_003).map(f32::from_bits);
+    let numbers = special.into_iter().flat_map(|x| [x, -x]).chain(every_exponent);
+    let numbers: Vec<_> = numbers.chain((-30..30).map(|i| i as f32 / 7.0)).collect();
+    let count = numbers.len();
+    let [x, y] =
+        [count, 1].map(|period| Array::packed(DType::F32, &[count * count], |i| numbers[i / period % count]));
+    let mut case = Case::new(OpKind::Map, &MAP, x.layout, &[]);
+    let (base, exponent) = (case.load(&x), case.load(&y));
+    case.push(DType::F32, Step::Apply(&ops::POW, [base, exponent, exponent]));
+    let expected: Vec<_> =
+        x.values.iter().zip(&y.values).map(|(x, y)| f64::from(x.powf(*y) as f32)).collect();
+    case.check(&expected, 2e-45, 2e-7);
 }
 
 #[test]
