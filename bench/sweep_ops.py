@@ -460,7 +460,7 @@ def convolution(name: str, form: Form, dtype: str) -> Works:
 
 
 # The scales of a quantized op's input, second input and result. Every zero point is 0.
-SCALES = {"input": 0.02, "second": 0.01, "output": 0.05}
+SCALES = {"input": 0.02, "second": 0.0103, "output": 0.05}
 LEVELS = {name: {"scale": scale} for name, scale in SCALES.items()}
 
 
@@ -529,8 +529,8 @@ def quantized_convolution(name: str, form: Form, dtype: str) -> Works:
         if name == "quantized_conv2d":
             attributes: dict = {"group": options["groups"], "pads": [1] * 4}
             peer, result = quantized_product("QLinearConv", x, weights, dtype, **attributes), dtype
-        args = (x, weights, None, None, LEVELS, options, result)
-        yield Work(args, [peer], work.variant, result, tolerance=0.1 * (result == dtype), constants=(1,))
+        args = (x, weights, None, None, {**LEVELS, "round_once": 1}, options, result)
+        yield Work(args, [peer], work.variant, result, tolerance=1e-2 * (result == dtype), constants=(1,))
 
 
 @op("max_pool2d", "average_pool2d")

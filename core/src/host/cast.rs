@@ -117,6 +117,17 @@ pub(super) fn quickest_lane(dtype: DType, lane: Lane) -> Lane {
     if FAST_PATHS && lane == Lane::Unsigned && dtype.size_bytes() < 4 { Lane::Signed } else { lane }
 }
 
+/// Whether a cast between integer types leaves every lane as it is, so that it can be left out.
+#[inline(always)]
+pub(super) fn keeps_bits(from: DType, to: DType) -> bool {
+    let is_signed = |dtype: DType| dtype.lane() == Some(Lane::Signed);
+    FAST_PATHS
+        && !from.is_float()
+        && !to.is_float()
+        && from.size_bytes() < to.size_bytes()
+        && (is_signed(to) || !is_signed(from))
+}
+
 /// Converts values of `lane` to `dtype`, which are not both floats. A float result is left as f32.
 pub(super) unsafe fn cast(
     level: Level,

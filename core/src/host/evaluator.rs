@@ -44,11 +44,12 @@ impl Ahead {
     fn fetch(&mut self, bytes: usize) {
         for i in 0..self.count.min(self.runs.len()) {
             let (start, end) = &mut self.runs[i];
-            let stop = start.saturating_add(bytes).min(*end);
-            while *start < stop {
-                prefetch(core::ptr::without_provenance::<u8>(*start));
-                *start = start.saturating_add(CACHE_LINE_BYTES);
+            let lines = bytes.min(end.saturating_sub(*start)).div_ceil(CACHE_LINE_BYTES);
+            let first = core::ptr::without_provenance::<u8>(*start);
+            for line in 0..lines {
+                prefetch(first.wrapping_add(line * CACHE_LINE_BYTES));
             }
+            *start = start.wrapping_add(lines * CACHE_LINE_BYTES);
         }
     }
 }
@@ -400,8 +401,12 @@ impl<'a> Evaluator<'a> {
                     Lane::Float if node.dtype.is_float() => value = *values.add(from.into()),
                     lane => {
                         let source = nodes.get(usize::from(from)).map_or(DType::U32, |node| node.dtype);
-                        let lane = cast::quickest_lane(source, lane);
-                        cast::cast(level, lane, node.dtype, *values.add(from.into()), out, len);
+                        if cast::keeps_bits(source, node.dtype) {
+                            value = *values.add(from.into());
+                        } else {
+                            let lane = cast::quickest_lane(source, lane);
+                            cast::cast(level, lane, node.dtype, *values.add(from.into()), out, len);
+                        }
                         exact |= !node.dtype.is_float();
                         ahead.fetch(prefetch_bytes);
                     }
@@ -446,7 +451,11 @@ impl<'a> Evaluator<'a> {
         tile: &Tile,
         unchanged: u64,
     ) -> bool {
-        let is_float = |node: u8| nodes.get(usize::from(node)).is_none_or(|node| node.dtype.is_float());
+        let may_pass_on = |from: u8| {
+            nodes
+                .get(usize::from(from))
+                .is_none_or(|from| from.dtype.is_float() || cast::keeps_bits(from.dtype, nodes[i].dtype))
+        };
         let is_last = i + 1 == nodes.len();
         let has = |node: u8| unchanged >> (node & 63) & 1 != 0;
         let has_same_inputs = match nodes[i].step {
@@ -454,8 +463,8 @@ impl<'a> Evaluator<'a> {
                 return self.holds(slot, &self.job.view(operand.into(), tile), tile);
             }
             Step::Constant(_) => true,
-            // The last node may be stored elsewhere in between, and a cast of a float may not use its slot.
-            Step::Cast(from) if !is_last => has(from) && !is_float(from),
+            // The last node may be stored elsewhere in between, and some casts do not use their slot.
+            Step::Cast(from) if !is_last => has(from) && !may_pass_on(from),
             Step::Apply(_, [a, b, c]) if !is_last => has(a) && has(b) && has(c),
             _ => return false,
         };

@@ -283,9 +283,21 @@ unsafe fn fold_columns<F: Fold>(level: Level, lane: Lane, from: Rows, out: *mut 
     }
     #[inline(always)]
     unsafe fn integers<F: Fold>(signed: bool, from: Rows, out: *mut u32) {
-        out.copy_from_nonoverlapping(from.values, from.cols);
+        /// So many columns stay in registers.
+        const BLOCK: usize = 32;
+        let whole = from.cols - from.cols % BLOCK;
+        for col in (0..whole).step_by(BLOCK) {
+            let mut partials = *from.at(0, col).cast::<[u32; BLOCK]>();
+            for row in 1..from.rows {
+                for i in 0..BLOCK {
+                    partials[i] = F::integers(signed, partials[i], *from.at(row, col + i));
+                }
+            }
+            *out.add(col).cast() = partials;
+        }
+        out.add(whole).copy_from_nonoverlapping(from.at(0, whole), from.cols - whole);
         for row in 1..from.rows {
-            for col in 0..from.cols {
+            for col in whole..from.cols {
                 *out.add(col) = F::integers(signed, *out.add(col), *from.at(row, col));
             }
         }
