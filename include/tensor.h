@@ -1551,7 +1551,7 @@ tensor_t tensor_batch_norm(tensor_context *cx, tensor_t dst, tensor_t x, tensor_
 /** @} */
 
 /**
- * @defgroup tensor_ops_products Matrix products, convolution and pooling
+ * @defgroup tensor_ops_products Matrix products, convolution, pooling and attention
  * @{
  */
 
@@ -1592,6 +1592,19 @@ typedef struct tensor_pool2d_options {
    */
   uint32_t ceil_mode;
 } tensor_pool2d_options;
+
+/** How tensor_attention() scores its keys. */
+typedef struct tensor_attention_options {
+  /** `sizeof(tensor_attention_options)`, or 0. */
+  uint32_t size;
+  /** The finite factor of the dot products. Default: `1 / sqrt(D)`. */
+  float scale;
+  /**
+   * If not 0, query `i` sees only the keys up to `i + S - L`. So the last query sees them all, as it must
+   * when earlier keys come from a cache.
+   */
+  uint32_t causal;
+} tensor_attention_options;
 
 /**
  * NumPy's `a @ b`: `[...,M,K]` by `[...,K,N]` gives `[...,M,N]`.
@@ -1648,6 +1661,21 @@ tensor_t tensor_average_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uin
  */
 tensor_t tensor_conv_transpose2d(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t weight, tensor_t bias,
                                  const tensor_conv2d_options *options);
+
+/**
+ * `softmax(q @ transpose(k) * scale + mask) @ v`, without ever holding all the scores.
+ *
+ * `q` is `[...,H,L,D]`, `k` is `[...,G,S,D]` and `v` is `[...,G,S,E]`; the result is `[...,H,L,E]`. The axes
+ * before the last two broadcast, and may be missing. `H` may also be a multiple of `G`: then each head of `k`
+ * and `v` serves `H / G` neighbouring heads of `q`. Both have the type of `q`, or f16 or bf16 beside f32.
+ *
+ * `mask` broadcasts to `[...,H,L,S]`. Floats of any type are added to the scores, and bools hide a key where
+ * they are false. A query whose scores are all hidden or minus infinity gives zeros. An infinity or a NaN in
+ * a hidden key or value may still spoil the result. Types: floats. `mask` may be ::TENSOR_NONE. `options` may
+ * be null.
+ */
+tensor_t tensor_attention(tensor_context *cx, tensor_t dst, tensor_t q, tensor_t k, tensor_t v, tensor_t mask,
+                          const tensor_attention_options *options);
 
 /** @} */
 

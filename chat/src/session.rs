@@ -1,10 +1,10 @@
 //! One reply: the key-value cache, the forward pass, and the recordings that decode.
 //!
 //! The token and the position are tensors on the device, which each replay advances, so only the
-//! token ever comes back. A layer is 11 launches.
+//! token ever comes back. A layer is 9 launches.
 
 use crate::model::{Config, Layer, Model};
-use libtensor::{Context, INFER, Recording, Result, Tensor};
+use libtensor::{AttentionOptions, Context, INFER, Recording, Result, Tensor};
 
 /// The most tokens of a prompt that go through the model at once.
 const BATCH: usize = 128;
@@ -54,8 +54,10 @@ struct Places<'c> {
     rows: Tensor<'c, i32>,
     cos: Tensor<'c, f32>,
     sin: Tensor<'c, f32>,
-    /// `[tokens, span]`: 0 where a token may look, else minus infinity.
-    mask: Tensor<'c, f32>,
+    /// How many positions are attended to.
+    span: usize,
+    /// For a lone token, which of those it may see. Several tokens are the last of the span.
+    mask: Option<Tensor<'c>>,
 }
 
 impl<'m, 'c> Session<'m, 'c> {
@@ -163,7 +165,11 @@ impl<'m, 'c> State<'m, 'c> {
             rows: cx.arange::<i32>(count, 0, 1)?.reshape(&[count, 1])?.add(&starts)?.reshape(&[INFER])?,
             cos: angles.cos()?,
             sin: angles.sin()?,
-            mask: cx.arange(span, 0, 1)?.less_equal(&positions)?.r#where(0.0, f32::NEG_INFINITY)?,
+            span,
+            mask: (count == 1)
+                .then(|| cx.arange(span, 0, 1)?.less_equal(&positions))
+                .transpose()?
+                .map(Tensor::into_dyn),
         })
     }
 
@@ -176,7 +182,7 @@ impl<'m, 'c> State<'m, 'c> {
         places: &Places<'c>,
     ) -> Result<Tensor<'c, f32>> {
         let config @ Config { key_value_heads: groups, heads, .. } = self.model.config;
-        let (size, count, span) = (config.head_width(), x.shape()[0], places.mask.shape()[1]);
+        let (size, count, span) = (config.head_width(), x.shape()[0], places.span);
 
         let normed = x.rms_norm(Some(&layer.attention_norm), config.epsilon)?;
         let new = normed.matmul(&layer.heads)?.reshape(&[INFER, 2, size / 2])?;
@@ -184,14 +190,19 @@ impl<'m, 'c> State<'m, 'c> {
         cache.scatter(&places.rows, &rotated, 0)?;
 
         let kept_rows = 2 * groups * self.span;
-        let kept = cache.at(..kept_rows)?.reshape(&[2, groups, 1, self.span, size])?;
-        let (keys, values) = (kept.at((0, .., .., ..span))?, kept.at((1, .., .., ..span))?);
-        let queries = cache.at(kept_rows..)?.reshape(&[groups, heads / groups, BATCH, size])?;
-        let scores = queries.at((.., .., ..count))?.matmul(&keys.transpose(-1, -2)?)?;
-        let weights = scores.div((size as f32).sqrt())?.add(&places.mask)?.softmax(-1)?;
+        let kept = cache.at(..kept_rows)?.reshape(&[2, groups, self.span, size])?;
+        let (keys, values) = (kept.at((0, .., ..span))?, kept.at((1, .., ..span))?);
+        let queries = cache.at(kept_rows..)?.reshape(&[heads, BATCH, size])?.at((.., ..count))?;
 
-        let mixed = self.cx.empty(&[count, groups, heads / groups, size])?;
-        mixed.permute(&[1, 2, 0, 3])?.assign().matmul(&weights, &values)?;
+        let (mixed, mut options) = (self.cx.empty(&[count, heads, size])?, AttentionOptions::default());
+        options.causal = true;
+        mixed.transpose(0, 1)?.assign().attention(
+            &queries,
+            &keys,
+            &values,
+            places.mask.as_ref(),
+            &options,
+        )?;
         mixed.reshape(x.shape())
     }
 

@@ -82,7 +82,7 @@ fn check_greedy_reply(cx: &Context, model: &Model<'_>, case: &Value) -> Result<(
         "decoding built a kernel or allocated a buffer"
     );
     assert_eq!((after.pool_bytes, after.uploads), (before.pool_bytes, before.uploads));
-    assert!(after.launches - before.launches <= 30 * (11 * 30 + 12));
+    assert!(after.launches - before.launches <= 30 * (9 * 30 + 12));
     Ok((after.downloads - before.downloads, after.download_bytes - before.download_bytes))
 }
 

@@ -245,6 +245,17 @@ pub enum Interpolation {
     Bilinear,
 }
 
+/// How [`OpKind::Attention`] makes its scores.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Attention {
+    /// The factor of the dot products.
+    pub scale: f32,
+    /// Whether query `i` sees only the keys up to `i + S - L`.
+    pub causal: bool,
+    /// Whether there is a mask.
+    pub masked: bool,
+}
+
 /// One argument of a custom kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KernelArg {
@@ -332,6 +343,10 @@ pub enum OpKind {
     /// Input `x` `[..., H, W]`, not empty and of any type with a lane, and an epilogue; the
     /// destination is `[..., H', W']`.
     Resize(Resampling),
+    /// Inputs `q` `[..., H, L, D]`, `k` `[..., G, S, D]`, `v` `[..., G, S, E]` and perhaps `mask` `[..., H, L, S]`,
+    /// and an epilogue; the destination is `[..., H, L, E]`. Batch axes are already broadcast, `G` divides `H`, and
+    /// `S` and `D` may be 0. Each input is f32, f16 or bf16; the mask may also be bool.
+    Attention(Attention),
     /// A user's kernel. Every operand has its own access and may be empty; no expressions.
     Custom(Launch),
 }
@@ -343,6 +358,7 @@ impl OpKind {
             Self::Map | Self::Reduce(_) | Self::Row(_) | Self::TopK(_) | Self::Custom(_) => 0,
             Self::Convert | Self::Pool(..) | Self::Scatter(..) | Self::Pad(..) | Self::Resize(_) => 1,
             Self::Matmul(_) | Self::Conv2d(..) | Self::QuantizedPair(..) | Self::Gather(_) => 2,
+            Self::Attention(attention) => 3 + usize::from(attention.masked),
         }
     }
 

@@ -63,6 +63,9 @@ entries! {
     "softplus" tensor_softplus(dst: tensor_t, x: tensor_t) = softplus(dst.dst(), x.get());
     "silu" tensor_silu(dst: tensor_t, x: tensor_t) = silu(dst.dst(), x.get());
     "hard_swish" tensor_hard_swish(dst: tensor_t, x: tensor_t) = hard_swish(dst.dst(), x.get());
+    "attention" tensor_attention(dst: tensor_t, q: tensor_t, k: tensor_t, v: tensor_t, mask: tensor_t,
+        options: *const tensor_attention_options) = attention(dst.dst(), q.get(), k.get(), v.get(),
+        mask.optional(), &read_struct(options)?.decode());
     "nv12_to_rgb" tensor_nv12_to_rgb(dst: tensor_t, y: tensor_t, uv: tensor_t,
         space: tensor_color_space) = nv12_to_rgb(dst.dst(), y.get(), uv.get(), to_color_space(space)?);
     "yuyv_to_rgb" tensor_yuyv_to_rgb(dst: tensor_t, frame: tensor_t,

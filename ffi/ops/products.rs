@@ -1,6 +1,6 @@
-//! Matrix products, convolution and pooling.
+//! Matrix products, convolution, pooling and attention.
 
-use libtensor_core::ops::{Conv2dOptions, Pool2dOptions};
+use libtensor_core::ops::{AttentionOptions, Conv2dOptions, Pool2dOptions};
 
 /// How tensor_conv2d() and tensor_conv_transpose2d() move. Each pair is `{vertical, horizontal}`.
 #[repr(C)]
@@ -59,6 +59,26 @@ impl tensor_pool2d_options {
         (options.stride, options.dilation) = (self.stride, self.dilation);
         (options.padding, options.extra_padding) = (self.padding, self.extra_padding);
         (options.count_padding, options.ceil_mode) = (self.count_padding != 0, self.ceil_mode != 0);
+        options
+    }
+}
+
+/// How tensor_attention() scores its keys.
+#[repr(C)]
+pub struct tensor_attention_options {
+    /// `sizeof(tensor_attention_options)`, or 0.
+    pub size: u32,
+    /// The finite factor of the dot products. Default: `1 / sqrt(D)`.
+    pub scale: f32,
+    /// If not 0, query `i` sees only the keys up to `i + S - L`. So the last query sees them all, as it must when
+    /// earlier keys come from a cache.
+    pub causal: u32,
+}
+
+impl tensor_attention_options {
+    pub(super) fn decode(self) -> AttentionOptions {
+        let mut options = AttentionOptions::default();
+        (options.scale, options.causal) = (self.scale, self.causal != 0);
         options
     }
 }

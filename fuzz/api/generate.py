@@ -51,6 +51,8 @@ RULES = {
     **{f"quantized_{op}.weight": "mostly(LEVELS)" for op in ("conv2d", "conv_transpose2d")},
     **{f"quantized_{op}.{x}": "mostly(LEVELS)" for op in ("matmul", "add", "sub", "mul") for x in "ab"},
     ".scales": "mostly_none()",
+    **{f"attention.{name}": "mostly(IMAGE)" for name in "qkv"},
+    "attention.mask": "mostly_none()",
     "nv12_to_rgb.y": "mostly(LUMA)",
     "import.x": "(tensor_t){other_side()->handles[TENSORS][below(SLOTS)]}",
     "max_pool2d.x": "mostly(IMAGE)",

@@ -72,6 +72,7 @@ pub const KINDS: &[Kind] = &[
     Kind { declared: "Indices", rust: "$: &Tensor<'_, I>", generic: "I", ..TENSOR },
     Kind { declared: "Weights", rust: "$: &Tensor<'_, W>", generic: "W", ..TENSOR },
     Kind { declared: "Option<Weights>", rust: "$: Option<&Tensor<'_, W>>", generic: "W", ..OPTIONAL },
+    Kind { declared: "Option<Mask>", rust: "$: Option<&Tensor<'_>>", ..OPTIONAL },
     Kind {
         declared: "Option<TotalsBias>",
         rust: "$: Option<&Tensor<'_, W::Total>>",
@@ -133,6 +134,12 @@ pub const KINDS: &[Kind] = &[
         c: "$: *const tensor_resample_options",
         from_c: "&read_struct($)?.decode()?",
         rust: "$: &ResampleOptions",
+        ..OPTIONS
+    },
+    Kind {
+        declared: "&AttentionOptions",
+        c: "$: *const tensor_attention_options",
+        rust: "$: &AttentionOptions",
         ..OPTIONS
     },
     Kind {

@@ -57,6 +57,8 @@ TENSOR_UNARY_(gelu_tanh)
 TENSOR_UNARY_(softplus)
 TENSOR_UNARY_(silu)
 TENSOR_UNARY_(hard_swish)
+TENSOR_OP_(attention, (Input k, Input v, Input mask = {}, const tensor_attention_options &options = {}), k, v,
+    mask, detail::sized(options))
 TENSOR_OP_(nv12_to_rgb, (Input uv, tensor_color_space space), uv, space)
 TENSOR_OP_(yuyv_to_rgb, (tensor_color_space space), space)
 TENSOR_OP_(conv_transpose2d, (Input weight, Input bias = {}, const tensor_conv2d_options &options = {}),

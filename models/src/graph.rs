@@ -104,6 +104,8 @@ pub struct Node {
     pub(crate) inputs: Vec<Option<ValueId>>,
     pub(crate) outputs: Vec<Option<ValueId>>,
     pub(crate) attributes: Vec<(String, Attribute)>,
+    /// The nodes of the file that it stands for, if a rewrite made it of several.
+    pub(crate) parts: Vec<Node>,
     /// The values that no later node reads.
     pub(crate) last_uses: Vec<ValueId>,
 }
@@ -251,7 +253,9 @@ impl Constant {
 }
 
 impl Graph {
+    /// Those of all bodies, with parts in place of a node that has them.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.bodies.iter().flat_map(|body| body.prelude.iter().chain(&body.nodes))
+        let nodes = self.bodies.iter().flat_map(|body| body.prelude.iter().chain(&body.nodes));
+        nodes.flat_map(|node| if node.parts.is_empty() { std::slice::from_ref(node) } else { &node.parts })
     }
 }

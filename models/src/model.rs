@@ -94,6 +94,7 @@ impl Model {
         rewrite::rewrite(&mut graph);
         schedule::sort(&mut graph, budget)?;
         bounds::mark_data(&mut graph, &is_supplied);
+        rewrite::attention::fuse(&mut graph, &is_supplied);
         schedule::plan(&mut graph, &is_supplied);
 
         let rule = if format == Format::Onnx { onnx::refusals::rule } else { tflite::refusals::rule };

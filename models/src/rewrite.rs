@@ -1,6 +1,7 @@
 //! Finding the ops that exporters take apart. Layer norm is here, and the others are in the modules.
 
 mod activations;
+pub mod attention;
 
 use crate::graph::{Attribute, Body, Graph, Node, Value, ValueId};
 use libtensor_core::DType;

@@ -115,6 +115,13 @@ static void a_backend_gets_only_what_it_accepts(void) {
     bool same;
     OK(tensor_same_contents(cx, y, expected, &same));
     CHECK(same && runs == 3);
+
+    /* Attention is never offered. Equal scores make each result the mean of the values that it sees. */
+    tensor_t zeros = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(3, 4));
+    float values[] = {2, 4, 12};
+    tensor_t v = tensor_from(cx, TENSOR_F32, TENSOR_DIMS(3, 1), values, sizeof values);
+    y = tensor_attention(cx, TENSOR_NEW, zeros, zeros, v, TENSOR_NONE, &(tensor_attention_options){.causal = 1});
+    CHECK_VALUES(y, 2, 3, 6);
 }
 
 int main(int argc, char **argv) {

@@ -58,6 +58,8 @@ static tensor_t variable(tensor_dims shape) {
     X(folded_norm, tensor_add(NEW, tensor_rms_norm(NEW, F32(8, 9000), F32(9000), 1), INPUT(8, 9000)))        \
     X(matmul, tensor_matmul(NEW, INPUT(100, 100), F32(100, 100)))                                            \
     X(matmul_i8, tensor_matmul(NEW, TYPED(TENSOR_I8, 50, 50), tensor_cast(NEW, INPUT(50, 50), TENSOR_I8)))   \
+    X(attention, tensor_attention(NEW, INPUT(4, 64, 32), F32(2, 64, 32), F32(2, 64, 32), F32(64), NULL))     \
+    X(decoding, tensor_attention(NEW, INPUT(4, 1, 64), F32(2, 600, 64), F32(2, 600, 64), F32(600), NULL))    \
     X(conv, CONV(IMAGE(16), F32(32, 16, 5, 5), .stride = {2, 2}))                                            \
     X(winograd, CONV(IMAGE(64), F32(64, 64, 3, 3), .padding = {1, 1}))                                       \
     X(depthwise, CONV(IMAGE(32), F32(32, 1, 3, 3), .padding = {1, 1}, .groups = 32))                         \

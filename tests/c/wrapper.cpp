@@ -43,6 +43,11 @@ static void options_need_no_size(tensor::ContextRef cx) {
     tensor_pool2d_options options{};
     options.ceil_mode = 1;
     CHECK_VALUES(cx.from({1, 1, 1, 3}, {1.f, 2.f, 3.f}).max_pool2d(1, 2, options), 2, 3);
+    auto equal = cx.from({2, 1}, {0.f, 0.f}), values = cx.from({2, 1}, {2.f, 4.f});
+    tensor_attention_options scoring{};
+    scoring.causal = 1;
+    CHECK_VALUES(equal.attention(equal, values), 3, 3);
+    CHECK_VALUES(equal.attention(equal, values, {}, scoring), 2, 3);
 }
 
 static void errors_chain(tensor::ContextRef cx) {

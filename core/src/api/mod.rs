@@ -65,8 +65,8 @@ pub use crate::engine::{Counters, Event, Kind, Layer, Limits, Metadata, Value};
 pub use crate::formats::{Directory, Entry, Format, Text};
 pub use crate::host::Workers;
 pub use crate::ops::{
-    ColorSpace, Combine, Conv2dOptions, Coordinates, Extreme, Filter, Levels, Pool2dOptions, Quantization,
-    ResampleOptions, fixed_point,
+    AttentionOptions, ColorSpace, Combine, Conv2dOptions, Coordinates, Extreme, Filter, Levels,
+    Pool2dOptions, Quantization, ResampleOptions, fixed_point,
 };
 pub use crate::profile::{Clock, Profile, Span, SpanKind};
 pub use crate::recording::{Lifetime, Notation, Summary};

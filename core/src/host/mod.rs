@@ -14,6 +14,7 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "a kernel's whole body rests on the one contract above")]
 #![allow(clippy::needless_range_loop, reason = "counted loops unroll into registers in every profile")]
 
+mod attention;
 mod blocked;
 mod borders;
 mod camera;
@@ -130,6 +131,7 @@ kernels! {
     QUANTIZED_PAIR = HostKernel::new(quantized::pair);
     MAX_POOL = blocked::POOL.or_direct(direct::max_pool);
     AVERAGE_POOL = blocked::POOL.or_direct(direct::average_pool);
+    ATTENTION = blocked::ATTENTION.or_direct(attention::direct);
     GATHER = HostKernel::new(indexed::gather);
     SCATTER = HostKernel::new(indexed::scatter);
     SCATTER_REDUCE = HostKernel { plan: Some(indexed::plan_states), ..HostKernel::new(indexed::scatter_reduce) };

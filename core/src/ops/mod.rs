@@ -8,6 +8,7 @@
 //! Types are never promoted, and a scalar takes the type of the tensors beside it. Each op names its own
 //! table entries and host kernel, so that a linker drops those of the ops that a program does not call.
 
+mod attention;
 mod camera;
 mod conv_transpose;
 mod convert;
@@ -29,6 +30,7 @@ mod window;
 
 pub use crate::command::Combine;
 pub use crate::resampling::{Coordinates, Filter, ResampleOptions};
+pub use attention::AttentionOptions;
 pub use camera::ColorSpace;
 pub use quantization::{Levels, Quantization, fixed_point};
 pub use quantized::MAX_SOFTMAX_LEN;

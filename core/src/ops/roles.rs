@@ -9,6 +9,8 @@ pub type Destination = Option<TensorId>;
 pub type Indices = TensorId;
 /// A tensor that may have a narrower type than the first input.
 pub type Weights = TensorId;
+/// A tensor of bools or floats, whatever the first input's type.
+pub type Mask = TensorId;
 /// A bias, which has the type of the weights' totals.
 pub type TotalsBias = TensorId;
 /// A bias of i32, for the sums of a quantized layer.

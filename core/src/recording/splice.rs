@@ -1,5 +1,6 @@
 //! Building the one command that does the work of a producer and of its only consumer.
 
+use crate::capacities::FAST_PATHS;
 use crate::command::{Command, MAX_OPERANDS, OpKind, Operand};
 use crate::engine::commands::StoredCommand;
 use crate::expr::{Expr, MAX_NODES, Node, Step};
@@ -201,6 +202,7 @@ fn absorbed_source(map: &StoredCommand, reader: &OpKind) -> Option<u8> {
     let to = map.epilogue().last()?.dtype;
     let widens = to == DType::F32 && from.size_bytes() < 4;
     let takes = match reader {
+        OpKind::Attention(_) if FAST_PATHS => widens && from.is_float(),
         OpKind::Resize(resampling) if resampling.method.blends() => widens,
         OpKind::Matmul(_) | OpKind::Conv2d(..) | OpKind::Resize(_) => widens && from.is_float(),
         _ => false,

@@ -2,8 +2,8 @@
 
 use crate::{counting, on_each_device, refusal};
 use libtensor::{
-    Combine, Conv2dOptions, Coordinates, DType, Event, Extreme, Notation, Padding, ResampleOptions, Result,
-    Status, Tensor, bf16,
+    AttentionOptions, Combine, Conv2dOptions, Coordinates, DType, Event, Extreme, Notation, Padding,
+    ResampleOptions, Result, Status, Tensor, bf16,
 };
 use std::sync::mpsc;
 
@@ -56,6 +56,19 @@ fn integer_convolutions_and_options_are_typed() -> Result<()> {
     assert_eq!(weight.resample2d([1, 4], &aligned)?.to_array()?, [10, 7, 4, 1]);
     bias.scatter_reduce(&cx.zeros::<u8>(&[3])?, 2, 0, Combine::Multiply)?;
     assert_eq!(bias.item()?, 8000);
+    Ok(())
+}
+
+#[test]
+fn attention_takes_narrower_keys_and_a_mask_of_any_type() -> Result<()> {
+    let (cx, mut options) = (&libtensor::context()?, AttentionOptions::default());
+    // Equal scores make each result the mean of the values that its query sees.
+    let (q, k) = (cx.zeros::<f32>(&[2, 4])?, cx.zeros::<bf16>(&[3, 4])?);
+    let v = cx.from_slice(&[3, 1], &[2.0f32, 4.0, 12.0])?.cast::<bf16>()?;
+    let shown = cx.from_slice(&[3], &[false, true, true])?;
+    assert_eq!(q.attention(&k, &v, Some(shown.as_dyn()), &options)?.to_array()?, [8.0, 8.0]);
+    options.causal = true;
+    assert_eq!(q.attention(&k, &v, None, &options)?.to_array()?, [3.0, 6.0]);
     Ok(())
 }
 

@@ -7,7 +7,9 @@ use crate::error::error;
 use crate::limits::{check_products, element_count};
 use libtensor_core::DType;
 use libtensor_core::engine::{Engine, TensorId};
-use libtensor_core::ops::{Axes, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, ResampleOptions};
+use libtensor_core::ops::{
+    AttentionOptions, Axes, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, ResampleOptions,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reduction {
@@ -122,6 +124,27 @@ impl Tensor {
             check_products(batch.iter().chain(own.1).chain(others.1.get(1)).copied())?;
         }
         Ok(())
+    }
+
+    /// These are the queries. The scale is not 0.
+    pub fn attention(
+        &self,
+        k: &Self,
+        v: &Self,
+        mask: Option<&Self>,
+        scale: f32,
+        causal: bool,
+    ) -> Result<Self> {
+        let (queries, keys) = (&self.shape()[..self.rank().saturating_sub(1)], k.size(-2)?);
+        let batch = libtensor_core::Shape::broadcast(queries, &[&k.shape()[..k.rank() - 2], &[1]].concat());
+        // Grouped heads do not broadcast, and there the queries have the larger batch.
+        let rows = batch.as_deref().unwrap_or(queries);
+        check_products(rows.iter().copied().chain([keys, self.size(-1)?.max(v.size(-1)?)]))?;
+        let mut options = AttentionOptions::default();
+        (options.scale, options.causal) = (scale, causal);
+        self.op("attention", &[Some(k), Some(v), mask], |engine| {
+            engine.attention(None, self.id(), k.id(), v.id(), mask.map(Self::id), &options)
+        })
     }
 
     pub fn conv2d(&self, weight: &Self, bias: Option<&Self>, options: &Conv2dOptions) -> Result<Self> {

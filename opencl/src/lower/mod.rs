@@ -8,6 +8,7 @@
 //! types and expressions alone. A recorded command has them as constants. Offsets are always
 //! arguments, so equal layers of a model share their programs.
 
+mod attention;
 mod axes;
 mod convert;
 mod expression;
@@ -188,6 +189,7 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         OpKind::Pool(window, pooling) => image::pool(lowering, window, *pooling),
         OpKind::Matmul(_) | OpKind::Conv2d(..) => gemm::lower(lowering),
         OpKind::QuantizedPair(pairing, terms) => quantized::pair(lowering, *pairing, terms),
+        OpKind::Attention(options) => attention::lower(lowering, options),
         OpKind::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
     }?;
     let needs = lowering.needs;
@@ -208,6 +210,7 @@ pub(crate) fn variants(command: &Command, properties: &Properties, occasion: Occ
     let lowering = &Lowering::new(&request, None);
     match command.kind {
         OpKind::Matmul(_) | OpKind::Conv2d(..) => gemm::variants(lowering, occasion),
+        OpKind::Attention(_) => attention::variants(lowering, occasion),
         OpKind::Custom(_) | OpKind::TopK(_) | OpKind::Row(RowOp::CumSum) | OpKind::Scatter(_, Some(_)) => {
             variant::fixed(occasion)
         }

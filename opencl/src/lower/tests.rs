@@ -6,7 +6,7 @@ use crate::programs::Purpose;
 use crate::{DeviceKind, Properties};
 use libtensor_core::backend::Backend;
 use libtensor_core::command::{
-    Access, Algorithms, Border, Command, OpKind, Operand, Pooling, Reduction, RowOp, Window,
+    Access, Algorithms, Attention, Border, Command, OpKind, Operand, Pooling, Reduction, RowOp, Window,
 };
 use libtensor_core::elementwise::MUL;
 use libtensor_core::expr::Step;
@@ -53,7 +53,7 @@ fn commands(shape @ [n, c, h, w]: [usize; 4], reversed: bool, offset_bytes: usiz
     let (same, window) =
         (dense(&shape), Window { size: [3; 2], stride: [1; 2], dilation: [1; 2], padding: [1; 2] });
     let indices = Layout::contiguous(DType::I32, &shape).unwrap();
-    let rows: [(OpKind, &[Layout]); 9] = [
+    let rows: [(OpKind, &[Layout]); 10] = [
         (OpKind::Map, &[same, x]),
         (OpKind::Reduce(Reduction::Sum), &[dense(&[n, c]), x]),
         (OpKind::Row(RowOp::LayerNorm(w as f32)), &[same, x]),
@@ -66,6 +66,7 @@ fn commands(shape @ [n, c, h, w]: [usize; 4], reversed: bool, offset_bytes: usiz
         (OpKind::Pool(window, Pooling::Max), &[same, x]),
         (OpKind::Conv2d(window, c as u32, Algorithms::Any, None), &[same, x, dense(&[c, 1, 3, 3])]),
         (OpKind::Matmul(None), &[dense(&[n, c, h, h]), x, x.transpose(2, 3).unwrap()]),
+        (OpKind::Attention(Attention { scale: w as f32, causal: reversed, masked: false }), &[same, x, x, x]),
     ];
     rows.into_iter().map(|(kind, layouts)| command(kind, layouts, h as f32)).collect()
 }
@@ -238,7 +239,9 @@ fn no_kernel_uses_a_reserved_word() {
     assert!(["quad", "uniform", "float4x4", "bool2", "int5"].into_iter().all(is_reserved));
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let read = |path| std::fs::read_to_string(root.join(path)).unwrap();
-    let files = ["kernels", "kernels/gemm"].iter().flat_map(|folder| root.join(folder).read_dir().unwrap());
+    let files = ["kernels", "kernels/attention", "kernels/gemm"]
+        .iter()
+        .flat_map(|folder| root.join(folder).read_dir().unwrap());
     let mut sources: Vec<_> =
         files.map(|file| file.unwrap().path()).filter(|path| path.is_file()).map(read).collect();
     sources.push(read("../core/src/engine/prelude.cl".into()));

@@ -18,7 +18,7 @@ pub(crate) enum Variant {
     Gemm { winograd_span: Option<usize>, rank: u32 },
     /// The cheapest GEMM that reads its constants in this format.
     Sharing(Packing),
-    /// The GEMM with this one of the device's tilings, whatever the shape.
+    /// The GEMM or the attention with this one of the device's tilings, whatever the shape.
     Tiling(usize),
     /// The matrix-vector or the depthwise kernels, whatever the shape.
     BandwidthBound,

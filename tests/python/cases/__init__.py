@@ -3,7 +3,7 @@
 The differential harness and the firmware's conformance vectors both come from this table.
 """
 
-from . import elementwise, moves, products, quantized, reductions
+from . import attention, elementwise, moves, products, quantized, reductions
 from .table import OPS, Case, cases_of
 
-__all__ = ["OPS", "Case", "cases_of", "elementwise", "moves", "products", "quantized", "reductions"]
+__all__ = ["OPS", "Case", "attention", "cases_of", "elementwise", "moves", "products", "quantized", "reductions"]

@@ -110,6 +110,19 @@ ops! {
     "silu" silu<>(x: &Tensor<'_, T>) -> T = ();
     /// `x * clamp(x + 3, 0, 6) / 6`. Types: floats.
     "hard_swish" hard_swish<>(x: &Tensor<'_, T>) -> T = ();
+    /// `softmax(q @ transpose(k) * scale + mask) @ v`, without ever holding all the scores.
+    ///
+    /// `q` is `[...,H,L,D]`, `k` is `[...,G,S,D]` and `v` is `[...,G,S,E]`; the result is `[...,H,L,E]`. The
+    /// axes before the last two broadcast, and may be missing. `H` may also be a multiple of `G`: then each
+    /// head of `k` and `v` serves `H / G` neighbouring heads of `q`. Both have the type of `q`, or f16 or
+    /// bf16 beside f32.
+    ///
+    /// `mask` broadcasts to `[...,H,L,S]`. Floats of any type are added to the scores, and bools hide a key
+    /// where they are false. A query whose scores are all hidden or minus infinity gives zeros. An infinity
+    /// or a NaN in a hidden key or value may still spoil the result. Types: floats.
+    "attention" attention<W>(q: &Tensor<'_, T>, k: &Tensor<'_, W>, v: &Tensor<'_, W>,
+        mask: Option<&Tensor<'_>>, options: &AttentionOptions) -> T = (k.id(), v.id(), mask.map(Tensor::id),
+        options);
     /// An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.
     ///
     /// Half of an odd size is rounded up. For NV21, flip the last axis of `uv`. Types: u8.

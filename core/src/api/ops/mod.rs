@@ -2,8 +2,8 @@
 
 use super::create::concatenate;
 use super::{
-    ColorSpace, Combine, Conv2dOptions, Dyn, Element, ElementType, Extreme, Input, Interpolation, Name,
-    Pool2dOptions, Quantization, ResampleOptions, Tensor,
+    AttentionOptions, ColorSpace, Combine, Conv2dOptions, Dyn, Element, ElementType, Extreme, Input,
+    Interpolation, Name, Pool2dOptions, Quantization, ResampleOptions, Tensor,
 };
 use crate::engine::{Arg, Engine, TensorId};
 use crate::ops::Axes;

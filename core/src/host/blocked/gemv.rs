@@ -25,13 +25,13 @@ const RUNS: usize = 4;
 
 /// `out[row][col] += a[row] . b[.., col]`, where `a` and `out` are packed.
 #[derive(Clone, Copy)]
-struct Block {
-    a: *const f32,
-    b: View2d,
-    out: *mut f32,
-    rows: usize,
-    cols: usize,
-    k: usize,
+pub(super) struct Block {
+    pub a: *const f32,
+    pub b: View2d,
+    pub out: *mut f32,
+    pub rows: usize,
+    pub cols: usize,
+    pub k: usize,
 }
 
 /// B is contiguous along K: each result is a dot product.
@@ -119,7 +119,7 @@ unsafe fn weighted_rows<V: Vector, E: Element>(block: Block) {
     }
 }
 
-unsafe fn multiply(level: Level, block: Block, along_k: bool) {
+pub(super) unsafe fn multiply(level: Level, block: Block, along_k: bool) {
     match (block.b.dtype, along_k) {
         (DType::Q8_0, _) => with_vector!(level, dots::<V, Q8>(block)),
         (DType::Q4_0, _) => with_vector!(level, dots::<V, Q4>(block)),

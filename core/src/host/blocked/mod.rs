@@ -4,6 +4,7 @@
 //! It decides from the command, the target and the plan's `id` alone, so planning, packing and running agree.
 //! What the drivers decline goes to the `direct` kernels.
 
+mod attention;
 mod conv;
 mod depthwise;
 mod gemm;
@@ -25,5 +26,7 @@ pub(super) const MATMUL: HostKernel =
     HostKernel { run: matmul::run, plan: Some(matmul::plan), pack: Some(matmul::pack) };
 pub(super) const CONV2D: HostKernel =
     HostKernel { run: conv::run, plan: Some(conv::plan), pack: Some(conv::pack) };
+pub(super) const ATTENTION: HostKernel =
+    HostKernel { run: attention::run, plan: Some(attention::plan), pack: None };
 pub(super) const POOL: HostKernel =
     HostKernel { run: depthwise::run_pool, plan: Some(depthwise::plan_pool), pack: None };

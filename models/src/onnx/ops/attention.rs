@@ -55,6 +55,30 @@ fn bias(node: &Call, queries: usize, keys: usize) -> Result<Option<Tensor>> {
     }
 }
 
+/// The result as one of core's ops, which keeps no scores.
+fn fused(node: &Call, [query, key, value]: [&Tensor; 3], scale: f32) -> Result<Tensor> {
+    let (queries, keys) = (query.size(2)?, key.size(2)?);
+    let seen = queries + node.optional(4).map_or(Ok(0), |past| past.size(2))?;
+    let is_windowed = node.integer("left_window_size", -1)? >= 0 || node.optional(6).is_some();
+    let fits = |mask: &Tensor| {
+        mask.shape().last() == Some(&keys) && (mask.dtype() == DType::Bool || mask.dtype().is_float())
+    };
+    let value = if value.dtype() == query.dtype() { value.clone() } else { value.widened()? };
+    let query = if value.dtype() == query.dtype() { query.clone() } else { query.widened()? };
+    if node.flag("is_causal")? && !is_windowed && seen <= keys && node.optional(3).is_none_or(fits) {
+        // ONNX aligns the first query with the first new key, and core the last query with the last key.
+        let mask = node.optional(3).map(|mask| mask.narrow(mask.rank() - 1, 0, seen)).transpose()?;
+        return query.attention(
+            &key.narrow(2, 0, seen)?,
+            &value.narrow(2, 0, seen)?,
+            mask.as_ref(),
+            scale,
+            true,
+        );
+    }
+    query.attention(key, &value, bias(node, queries, keys)?.as_ref(), scale, false)
+}
+
 pub fn attention(node: &Call) -> Result<Vec<Tensor>> {
     let with_past = |at, past| {
         let new = by_head(node, node.input(at)?, "kv_num_heads")?;
@@ -62,13 +86,17 @@ pub fn attention(node: &Call) -> Result<Vec<Tensor>> {
     };
     let (query, key, value) = (by_head(node, node.x()?, "q_num_heads")?, with_past(1, 4)?, with_past(2, 5)?);
     let ([_, _, queries, size], [_, groups, keys, _]) = (query.dims()?, key.dims()?);
+    let scale = node.float("scale", (size as f32).powf(-0.5))?;
+    if !node.wants(3) && node.float("softcap", 0.0)? == 0.0 && (scale as f32).is_normal() {
+        let result = fused(node, [&query, &key, &value], scale as f32)?.cast(query.dtype())?;
+        return Ok(vec![like_input(node, result)?, key, value]);
+    }
     // The heads of a group share one head of `shared`.
     let product = |x: &Tensor, shared: &Tensor| {
         x.split_axis(1, groups)?.matmul(&shared.widened()?.unsqueeze(2)?)?.merge_axes(1)
     };
 
-    let scores = product(&query.widened()?, &key.transpose(2, 3)?)?
-        .mul(node.float("scale", (size as f32).powf(-0.5))?)?;
+    let scores = product(&query.widened()?, &key.transpose(2, 3)?)?.mul(scale)?;
     let capped = match node.float("softcap", 0.0)? {
         0.0 => scores.clone(),
         cap => scores.div(cap)?.tanh()?.mul(cap)?,
