@@ -443,6 +443,13 @@ def matmul(_: str, form: Form, dtype: str) -> Works:
     yield Work((x, weights), peers, dtype="f32" if blocks else total_type(dtype), constants=(1,))
 
 
+@op("attention")
+def attention(_: str, form: Form, dtype: str) -> Works:
+    """Each channel is a head, and each row a token."""
+    q, k, v = (form.random(dtype, seed=seed)[:, :8] for seed in range(3))
+    yield Work((q, k, v, None, None), [onnx("Attention", f32(q), f32(k), f32(v))])
+
+
 @op("conv2d", "conv_transpose2d")
 def convolution(name: str, form: Form, dtype: str) -> Works:
     span, channels, result = None if is_float(dtype) else (0, 9), form.shape[1], total_type(dtype)

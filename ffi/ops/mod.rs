@@ -21,7 +21,7 @@ macro_rules! entries {
         #[allow(unused_unsafe, reason = "only some ops take a pointer")]
         unsafe extern "C" fn $entry(cx: Option<&mut tensor_context>, $($parameter: $type),*) -> tensor_t {
             // SAFETY: the caller passes null or a struct of options, and as many handles as it counts.
-            call(cx, &libtensor_core::op_name!($name), |engine| unsafe { engine.$op($($argument),*) })
+            call(cx, &libtensor_core::short_text!($name), |engine| unsafe { engine.$op($($argument),*) })
         }
     )*};
 }

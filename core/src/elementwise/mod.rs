@@ -154,7 +154,7 @@ macro_rules! statics {
     )*) => {$(
         $(#[$doc])*
         pub static $static: Elementwise = Elementwise {
-            name: [$($step,)? crate::op_name!(stringify!($op))][0],
+            name: [$($step,)? crate::short_text!(stringify!($op))][0],
             arity: statics!(@count $args),
             forms: [
                 form!(f32 $args $($($instruction)? ($($float)*))?),

@@ -260,7 +260,9 @@ impl Engine<'_> {
             KernelText::Element => write!(out, "{name}[tensor_index({name}_meta, i)]"),
             KernelText::Declaration(access) => {
                 let space = match storage.kind {
-                    _ if access.writes() => storage.check_writable(false).map(|()| "__global")?,
+                    _ if access.writes() => {
+                        storage.check_writable(false).map(|()| crate::short_text!("__global"))?
+                    }
                     Kind::Uniform => "__constant",
                     _ => "__global const",
                 };

@@ -94,7 +94,7 @@ impl Engine<'_> {
         options: &Conv2dOptions,
     ) -> Result<Totals> {
         self.convolve_transposed(
-            crate::op_name!("conv_transpose2d"),
+            crate::short_text!("conv_transpose2d"),
             dst,
             [x, weight],
             &Biased(bias),

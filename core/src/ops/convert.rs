@@ -13,7 +13,7 @@ impl Engine<'_> {
     /// NaN is 0. To bool, all but zero is true. A cast from f32, f16 or bf16 to a block type quantizes the
     /// last axis, which must hold whole blocks; the reverse dequantizes. Types: any.
     pub fn cast(&mut self, dst: Destination, x: TensorId, dtype: DType) -> Result<Chosen> {
-        self.convert("cast", dst, x, dtype)
+        self.convert(crate::short_text!("cast"), dst, x, dtype)
     }
 
     /// Copies `x` on the current device. A new result is contiguous, and `x` broadcasts to a given `dst`.
@@ -21,7 +21,7 @@ impl Engine<'_> {
     pub fn copy(&mut self, dst: Destination, x: TensorId) -> Result<TensorId> {
         let dtype = self.layout(x)?.dtype;
         same_type(self.layout(dst.unwrap_or(x))?.dtype, dtype)?;
-        self.convert("copy", dst, x, dtype)
+        self.convert(crate::short_text!("copy"), dst, x, dtype)
     }
 
     fn convert(

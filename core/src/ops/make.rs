@@ -14,12 +14,12 @@ impl Engine<'_> {
     pub fn fill(&mut self, dst: TensorId, value: Arg) -> Result<TensorId> {
         let layout = self.layout(dst)?;
         let (dtype, shape) = (layout.dtype, Shape::new(layout.shape())?);
-        self.filled("fill", Some(dst), dtype, &shape, value)
+        self.filled(crate::short_text!("fill"), Some(dst), dtype, &shape, value)
     }
 
     /// A new tensor, filled with the scalar `value`. Types: bools, integers, floats and 64-bit types.
     pub fn full(&mut self, dtype: DType, shape: &[usize], value: Arg) -> Result<TensorId> {
-        self.filled("full", None, dtype, shape, value)
+        self.filled(crate::short_text!("full"), None, dtype, shape, value)
     }
 
     /// A new tensor of zeros. Types: any.

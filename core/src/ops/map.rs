@@ -27,7 +27,7 @@ macro_rules! method {
         #[inline]
         pub fn $op(&mut self, dst: Destination, $($arg: $input),*) -> Result<TensorId> {
             let result = result_type!($($result)?);
-            self.apply(crate::op_name!(stringify!($op)), &elementwise::$entry, &$types, result, dst, &[$($arg.into()),*])
+            self.apply(crate::short_text!(stringify!($op)), &elementwise::$entry, &$types, result, dst, &[$($arg.into()),*])
         }
     };
 }
@@ -114,7 +114,7 @@ impl Engine<'_> {
         zero_point: ResultArg,
         dtype: DType,
     ) -> Result<Chosen> {
-        self.op("quantize", dst, &mut |engine, draft| {
+        self.op(crate::short_text!("quantize"), dst, &mut |engine, draft| {
             let real = FLOATS.check(engine.layout(x)?.dtype)?;
             let shape = engine.common_shape(&[Arg::Tensor(x), scale, zero_point])?;
             let command = engine.begin_map(draft, INTEGERS.check(dtype)?, &shape)?;

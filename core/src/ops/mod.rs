@@ -47,13 +47,13 @@ use crate::host::{self, HostKernel};
 use crate::memory::Placed;
 use crate::{DType, Layout, Result, Shape, ensure};
 
-/// An op's name, in a form that firmware links only with its op.
+/// A name or another short text, in a form that firmware links only with the code that uses it.
 ///
-/// A linker keeps all anonymous constants of 4, 8 or 16 bytes if it keeps one. So a name of such a length is
+/// A linker keeps all anonymous constants of 4, 8 or 16 bytes if it keeps one. So a text of such a length is
 /// the start of a longer constant.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! op_name {
+macro_rules! short_text {
     ($name:expr) => {
         const {
             match $name.len() {

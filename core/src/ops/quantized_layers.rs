@@ -37,7 +37,7 @@ impl Engine<'_> {
         dtype: DType,
     ) -> Result<Chosen> {
         let layer = QuantizedLayer { bias, scales, dtype, quantization };
-        self.op(crate::op_name!("quantized_conv2d"), dst, &mut |engine, draft| {
+        self.op(crate::short_text!("quantized_conv2d"), dst, &mut |engine, draft| {
             let (x, weight) = (engine.input(x)?, engine.input(weight)?);
             let (window, shape) = conv2d_window(&x.layout, &weight.layout, options)?;
             let dtype = layer.check(engine, x.layout.dtype, weight.layout.dtype, shape[1])?;
@@ -78,7 +78,7 @@ impl Engine<'_> {
         dtype: DType,
     ) -> Result<Chosen> {
         let layer = QuantizedLayer { bias, scales, dtype, quantization };
-        self.op(crate::op_name!("quantized_matmul"), dst, &mut |engine, draft| {
+        self.op(crate::short_text!("quantized_matmul"), dst, &mut |engine, draft| {
             let (mut a, mut b) = (engine.input(a)?, engine.input(b)?);
             let shape = result_shape(&a.layout, &b.layout)?;
             let columns = if let [.., _, columns] = *b.layout.shape() { columns } else { 1 };

@@ -44,7 +44,14 @@ impl Engine<'_> {
 
     /// The mean over `axes`; NaN of no values. Types: floats.
     pub fn mean(&mut self, dst: Destination, x: TensorId, axes: Axes<'_>) -> Result<TensorId> {
-        self.reduce("mean", &const { Recipe::averaged(Reduction::Sum, &host::SUM) }, dst, x, axes, 0)
+        self.reduce(
+            crate::short_text!("mean"),
+            &const { Recipe::averaged(Reduction::Sum, &host::SUM) },
+            dst,
+            x,
+            axes,
+            0,
+        )
     }
 
     /// The squared deviations from the mean over `axes`, divided by their count less `correction` (NumPy's
@@ -57,7 +64,7 @@ impl Engine<'_> {
         correction: u32,
     ) -> Result<TensorId> {
         self.reduce(
-            "variance",
+            crate::short_text!("variance"),
             &const { Recipe::averaged(Reduction::SquaredDeviations, &host::SQUARED_DEVIATIONS) },
             dst,
             x,

@@ -25,7 +25,7 @@ impl Engine<'_> {
         size: [usize; 2],
         interpolation: Interpolation,
     ) -> Result<TensorId> {
-        self.op("resize2d", dst, &mut |engine, draft| {
+        self.op(crate::short_text!("resize2d"), dst, &mut |engine, draft| {
             let method =
                 if interpolation == Interpolation::Nearest { Method::Quotient } else { Method::Bilinear };
             let resampling = Resampling { method, options: ResampleOptions::default() };

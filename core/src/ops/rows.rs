@@ -71,7 +71,7 @@ impl Engine<'_> {
         scale: Option<TensorId>,
         epsilon: f32,
     ) -> Result<TensorId> {
-        let op = ("rms_norm", RowOp::RmsNorm(epsilon), &host::RMS_NORM);
+        let op = (crate::short_text!("rms_norm"), RowOp::RmsNorm(epsilon), &host::RMS_NORM);
         self.along(op, dst, x, -1, &|engine, command, dtype, shape| {
             engine.affine(command, dtype, shape, scale, None)
         })

@@ -88,7 +88,7 @@ impl<'a> Profile<'a> {
             let track = match first.kind {
                 SpanKind::Upload => "uploads",
                 SpanKind::Download => "downloads",
-                SpanKind::Launch => "launches",
+                SpanKind::Launch => crate::short_text!("launches"),
             };
             for (what, name) in [("process", self.engine.name(first.device)), ("thread", track)] {
                 let ((pid, tid), name) = (place(first), Escaped(name));
@@ -123,8 +123,15 @@ impl fmt::Display for Profile<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let all_ns = self.spans.iter().fold(0u64, |sum, span| sum.saturating_add(span.duration_ns));
         let has_layers = self.rows.iter().next().is_some();
-        write!(f, "device  {:20} {:>8} {:>14} {:>12} share", "op", "count", "total us", "mean us")?;
-        f.write_str(if has_layers { "  layer\n" } else { "\n" })?;
+        write!(
+            f,
+            "device  {:20} {:>8} {:>14} {:>12} share",
+            "op",
+            "count",
+            crate::short_text!("total us"),
+            "mean us"
+        )?;
+        f.write_str(if has_layers { crate::short_text!("  layer\n") } else { "\n" })?;
         let mut write_row = |(row, Totals { count, duration_ns }): (Row, Totals)| {
             let (total, mean) = (Micros(duration_ns), Micros(duration_ns / count));
             let percent = duration_ns.saturating_mul(100).saturating_add(all_ns / 2) / all_ns.max(1);

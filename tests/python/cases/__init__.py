@@ -6,4 +6,14 @@ The differential harness and the firmware's conformance vectors both come from t
 from . import attention, elementwise, moves, products, quantized, reductions
 from .table import OPS, Case, cases_of
 
-__all__ = ["OPS", "Case", "attention", "cases_of", "elementwise", "moves", "products", "quantized", "reductions"]
+__all__ = [
+    "OPS",
+    "Case",
+    "attention",
+    "cases_of",
+    "elementwise",
+    "moves",
+    "products",
+    "quantized",
+    "reductions",
+]

@@ -87,7 +87,7 @@ fn json(
     sink(b"{")?;
     for row in 0..metadata.len {
         let (key, value) = (metadata.get)(row)?;
-        sink(if row == 0 { b"\"__metadata__\":{" } else { b"," })?;
+        sink(if row == 0 { crate::short_text!("\"__metadata__\":{").as_bytes() } else { b"," })?;
         string(key, sink)?;
         sink(b":")?;
         string(value, sink)?;

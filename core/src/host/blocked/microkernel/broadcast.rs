@@ -1,7 +1,7 @@
 //! The microkernel of any [`Register`]: it broadcasts words of A, and multiplies and adds rows of a panel.
 
 use super::{Addressing, Call, Format, MAX_NR, Microkernel, PREFETCH_WORDS};
-use crate::host::element::Element;
+use crate::host::element::{Element, with_element};
 use crate::host::view::View2d;
 use crate::simd::{Level, Vector, prefetch, with_vector};
 
@@ -131,11 +131,7 @@ pub(super) unsafe fn pack_lanes<const NR: usize>(
     panel: *mut u32,
 ) {
     if cols == NR && from.strides[1] == 1 && level.has_vectors() && !from.dtype.is_block() {
-        return with_vector!(
-            level,
-            crate::host::element::with_element!(from.dtype, copy_rows::<V, E, NR>(*from, k, panel.cast())),
-            ()
-        );
+        return with_vector!(level, with_element!(from.dtype, copy_rows::<V, E, NR>(*from, k, panel.cast())));
     }
     if cols < NR {
         panel.write_bytes(0, k * NR);
@@ -145,7 +141,6 @@ pub(super) unsafe fn pack_lanes<const NR: usize>(
 
 /// With so few instructions a row, many cache misses overlap.
 #[inline(always)]
-#[allow(dead_code, reason = "a target may have no vectors")]
 unsafe fn copy_rows<V: Vector, E: Element, const NR: usize>(from: View2d, rows: usize, panel: *mut f32) {
     for row in 0..rows {
         for vector in 0..NR / V::LANES {
