@@ -65,14 +65,14 @@ entries! {
     "hard_swish" tensor_hard_swish(dst: tensor_t, x: tensor_t) = hard_swish(dst.dst(), x.get());
     "attention" tensor_attention(dst: tensor_t, q: tensor_t, k: tensor_t, v: tensor_t, mask: tensor_t,
         options: *const tensor_attention_options) = attention(dst.dst(), q.get(), k.get(), v.get(),
-        mask.optional(), &read_struct(options)?.decode());
+        mask.optional(), borrowed(&decoded(options, |options| options.decode()))?);
     "nv12_to_rgb" tensor_nv12_to_rgb(dst: tensor_t, y: tensor_t, uv: tensor_t,
         space: tensor_color_space) = nv12_to_rgb(dst.dst(), y.get(), uv.get(), to_color_space(space)?);
     "yuyv_to_rgb" tensor_yuyv_to_rgb(dst: tensor_t, frame: tensor_t,
         space: tensor_color_space) = yuyv_to_rgb(dst.dst(), frame.get(), to_color_space(space)?);
     "conv_transpose2d" tensor_conv_transpose2d(dst: tensor_t, x: tensor_t, weight: tensor_t, bias: tensor_t,
         options: *const tensor_conv2d_options) = conv_transpose2d(dst.dst(), x.get(), weight.get(),
-        bias.optional(), &read_struct(options)?.decode());
+        bias.optional(), borrowed(&decoded(options, |options| options.decode()))?);
     "cast" tensor_cast(dst: tensor_t, x: tensor_t, dtype: tensor_dtype) = cast(dst.dst(), x.get(),
         to_dtype(dtype)?);
     "copy" tensor_copy(dst: tensor_t, x: tensor_t) = copy(dst.dst(), x.get());
@@ -117,35 +117,36 @@ entries! {
     "matmul" tensor_matmul(dst: tensor_t, a: tensor_t, b: tensor_t) = matmul(dst.dst(), a.get(), b.get());
     "quantized_add" tensor_quantized_add(dst: tensor_t, a: tensor_t, b: tensor_t,
         quantization: *const tensor_quantization) = quantized_add(dst.dst(), a.get(), b.get(),
-        &read_struct(quantization)?.decode());
+        borrowed(&decoded(quantization, |options| options.decode()))?);
     "quantized_sub" tensor_quantized_sub(dst: tensor_t, a: tensor_t, b: tensor_t,
         quantization: *const tensor_quantization) = quantized_sub(dst.dst(), a.get(), b.get(),
-        &read_struct(quantization)?.decode());
+        borrowed(&decoded(quantization, |options| options.decode()))?);
     "quantized_mul" tensor_quantized_mul(dst: tensor_t, a: tensor_t, b: tensor_t,
         quantization: *const tensor_quantization) = quantized_mul(dst.dst(), a.get(), b.get(),
-        &read_struct(quantization)?.decode());
+        borrowed(&decoded(quantization, |options| options.decode()))?);
     "quantized_cast" tensor_quantized_cast(dst: tensor_t, x: tensor_t,
         quantization: *const tensor_quantization, dtype: tensor_dtype) = quantized_cast(dst.dst(), x.get(),
-        &read_struct(quantization)?.decode(), to_dtype(dtype)?);
+        borrowed(&decoded(quantization, |options| options.decode()))?, to_dtype(dtype)?);
     "quantized_mean" tensor_quantized_mean(dst: tensor_t, x: tensor_t, axes: tensor_dims,
         quantization: *const tensor_quantization) = quantized_mean(dst.dst(), x.get(), to_axes(&axes)?,
-        &read_struct(quantization)?.decode());
+        borrowed(&decoded(quantization, |options| options.decode()))?);
     "quantized_softmax" tensor_quantized_softmax(dst: tensor_t, x: tensor_t, scale: f32,
         axis: isize) = quantized_softmax(dst.dst(), x.get(), scale, axis);
     "quantized_conv2d" tensor_quantized_conv2d(dst: tensor_t, x: tensor_t, weight: tensor_t, bias: tensor_t,
         scales: tensor_t, quantization: *const tensor_quantization, options: *const tensor_conv2d_options,
         dtype: tensor_dtype) = quantized_conv2d(dst.dst(), x.get(), weight.get(), bias.optional(),
-        scales.optional(), &read_struct(quantization)?.decode(), &read_struct(options)?.decode(),
-        to_dtype(dtype)?);
+        scales.optional(), borrowed(&decoded(quantization, |options| options.decode()))?,
+        borrowed(&decoded(options, |options| options.decode()))?, to_dtype(dtype)?);
     "quantized_conv_transpose2d" tensor_quantized_conv_transpose2d(dst: tensor_t, x: tensor_t,
         weight: tensor_t, bias: tensor_t, scales: tensor_t, quantization: *const tensor_quantization,
         options: *const tensor_conv2d_options, dtype: tensor_dtype) = quantized_conv_transpose2d(dst.dst(),
-        x.get(), weight.get(), bias.optional(), scales.optional(), &read_struct(quantization)?.decode(),
-        &read_struct(options)?.decode(), to_dtype(dtype)?);
+        x.get(), weight.get(), bias.optional(), scales.optional(), borrowed(&decoded(quantization,
+        |options| options.decode()))?, borrowed(&decoded(options, |options| options.decode()))?,
+        to_dtype(dtype)?);
     "quantized_matmul" tensor_quantized_matmul(dst: tensor_t, a: tensor_t, b: tensor_t, bias: tensor_t,
         scales: tensor_t, quantization: *const tensor_quantization,
         dtype: tensor_dtype) = quantized_matmul(dst.dst(), a.get(), b.get(), bias.optional(),
-        scales.optional(), &read_struct(quantization)?.decode(), to_dtype(dtype)?);
+        scales.optional(), borrowed(&decoded(quantization, |options| options.decode()))?, to_dtype(dtype)?);
     "sum" tensor_sum(dst: tensor_t, x: tensor_t, axes: tensor_dims) = sum(dst.dst(), x.get(),
         to_axes(&axes)?);
     "product" tensor_product(dst: tensor_t, x: tensor_t, axes: tensor_dims) = product(dst.dst(), x.get(),
@@ -190,7 +191,7 @@ entries! {
         axis: isize) = concatenate(dst.dst(), tensor_list(parts, count)?, axis);
     "conv2d" tensor_conv2d(dst: tensor_t, x: tensor_t, weight: tensor_t, bias: tensor_t,
         options: *const tensor_conv2d_options) = conv2d(dst.dst(), x.get(), weight.get(), bias.optional(),
-        &read_struct(options)?.decode());
+        borrowed(&decoded(options, |options| options.decode()))?);
     "max_pool2d" tensor_max_pool2d(dst: tensor_t, x: tensor_t, height: u32, width: u32,
         options: *const tensor_pool2d_options) = max_pool2d(dst.dst(), x.get(), [height, width],
         &read_grown_struct(options, tensor_pool2d_options::FIRST_BYTES)?.decode());

@@ -14,6 +14,22 @@ use crate::tensors::tensor_list;
 use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
 use {moves::*, products::*, quantized::*, reduce::*};
 
+/// Reads options. Inlined, it would leave their C form on firmware's stack while the op runs.
+///
+/// # Safety
+/// As for [`read_struct`].
+#[inline(never)]
+unsafe fn decoded<C, T>(options: *const C, decode: impl FnOnce(C) -> T) -> libtensor_core::Result<T> {
+    // SAFETY: the caller's promise.
+    unsafe { read_struct(options) }.map(decode)
+}
+
+/// A result's value where it lies, which spares that stack a copy.
+#[inline(always)]
+fn borrowed<T>(result: &libtensor_core::Result<T>) -> libtensor_core::Result<&T> {
+    result.as_ref().map_err(Clone::clone)
+}
+
 /// A line of `entries.rs` is `"name" entry(parameters) = the engine's method(arguments);`.
 macro_rules! entries {
     ($($name:literal $entry:ident($($parameter:ident: $type:ty),*) = $op:ident($($argument:expr),*);)*) => {$(

@@ -57,7 +57,7 @@ const OPTIONAL: Kind = Kind {
 };
 
 const OPTIONS: Kind = Kind {
-    from_c: "&read_struct($)?.decode()",
+    from_c: "borrowed(&decoded($, |options| options.decode()))?",
     c_note: "`$` may be null.",
     cpp_defaults: &["{}"],
     ..AS_IT_IS

@@ -20,6 +20,11 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", metafunc.config.option.device)
 
 
+def pytest_collection_modifyitems(items):
+    """A test of which the chosen effort has no case is not part of the run."""
+    items[:] = [item for item in items if not item.name.endswith("[NOTSET]")]
+
+
 @pytest.fixture(scope="session")
 def contexts():
     opened = {}

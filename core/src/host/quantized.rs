@@ -55,11 +55,13 @@ pub(super) unsafe fn matmul(job: &Job<'_>) {
 }
 
 pub(super) unsafe fn conv2d(job: &Job<'_>) {
-    let OpKind::Conv2d(ref window, groups, ..) = job.command.kind else { return };
-    let (channels, [x_zero, weight_zero]) = (size(job.layout(2).shape(), 1), job.command.zero_points());
-    let (outputs, _) = div_rem(size(job.layout(2).shape(), 0), groups as usize);
-    let steps = [stride(job.layout(1), 1), stride(job.layout(2), 1)];
+    let OpKind::Conv2d(ref window, ref groups, ..) = job.command.kind else { return };
+    let channels = size(job.layout(2).shape(), 1);
     job.produce(job.destination_grid(), channels.saturating_mul(tap_count(window)).max(1), &|tile, out| {
+        // In here, these are off firmware's stack while the epilogue runs.
+        let (channels, [x_zero, weight_zero]) = (size(job.layout(2).shape(), 1), job.command.zero_points());
+        let (outputs, _) = div_rem(size(job.layout(2).shape(), 0), *groups as usize);
+        let steps = [stride(job.layout(1), 1), stride(job.layout(2), 1)];
         each_index(tile, out, |index| {
             let (x, [top, left], [rows, cols]) =
                 taps(job, window, index, div_rem(index[1], outputs).0 * channels);

@@ -112,13 +112,13 @@ impl Engine<'_> {
         options: &Conv2dOptions,
     ) -> Result<TensorId> {
         let (filters, count) = self.filters_and_phase_count(name, inputs, layer, options)?;
-        self.releasing(filters, move |engine| {
-            engine.op_in_parts(name, dst, count, &mut move |engine, draft, part| {
-                let (dtype, shape) = engine.check_conv_transpose2d(inputs, layer, options)?;
-                let out = engine.destination(draft, dtype, &shape)?;
-                engine.write_phase(draft, &out, [inputs[0], filters], layer, options, part)
-            })
-        })
+        let result = self.op_in_parts(name, dst, count, &mut |engine, draft, part| {
+            let (dtype, shape) = engine.check_conv_transpose2d(inputs, layer, options)?;
+            let out = engine.destination(draft, dtype, &shape)?;
+            engine.write_phase(draft, &out, [inputs[0], filters], layer, options, part)
+        });
+        let released = self.release(filters);
+        result.and_then(|result| released.map(|()| result))
     }
 
     /// What the parts share. The rest they work out again, which keeps it off firmware's stack while they run.

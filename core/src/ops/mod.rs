@@ -207,26 +207,50 @@ impl<'m> Engine<'m> {
         write: &mut dyn FnMut(&mut Self, &mut Draft, usize) -> Result<()>,
     ) -> Result<TensorId> {
         if let Some(dst) = dst.filter(|_| count > 1) {
-            for part in 0..count {
-                self.op(name, Some(dst), &mut |engine, draft| {
-                    write(engine, draft, part)?;
-                    engine.rehearse(&draft.command, dst)?;
-                    // A command without a destination is not submitted.
-                    draft.command.operands.clear();
-                    Ok(())
-                })?;
+            self.rehearse_parts(name, dst, count, write)?;
+        }
+        let mut part = 0;
+        let mut result = self.op(name, dst, &mut |engine, draft| write(engine, draft, part));
+        while let Ok(made) = result
+            && part + 1 < count
+        {
+            part += 1;
+            result = self.op(name, Some(made), &mut |engine, draft| write(engine, draft, part));
+            if result.is_err() {
+                self.abandon(made, dst.is_none());
             }
         }
-        let result = self.op(name, dst, &mut |engine, draft| write(engine, draft, 0))?;
-        for part in 1..count {
-            self.op(name, Some(result), &mut |engine, draft| write(engine, draft, part)).inspect_err(
-                |_| {
-                    self.distrust(result);
-                    self.discard_result(dst, Some(result));
-                },
-            )?;
+        result
+    }
+
+    /// Gives up a result that some parts have written.
+    #[cold]
+    #[inline(never)]
+    fn abandon(&mut self, result: TensorId, was_made: bool) {
+        self.distrust(result);
+        if was_made {
+            let _ = self.release(result);
         }
-        Ok(result)
+    }
+
+    #[inline(never)]
+    fn rehearse_parts(
+        &mut self,
+        name: &'static str,
+        dst: TensorId,
+        count: usize,
+        write: &mut dyn FnMut(&mut Self, &mut Draft, usize) -> Result<()>,
+    ) -> Result<()> {
+        for part in 0..count {
+            self.op(name, Some(dst), &mut |engine, draft| {
+                write(engine, draft, part)?;
+                engine.rehearse(&draft.command, dst)?;
+                // A command without a destination is not submitted.
+                draft.command.operands.clear();
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     #[cold]

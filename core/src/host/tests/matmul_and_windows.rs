@@ -180,7 +180,7 @@ fn convolution_is_right_for_any_window() {
 fn winograd_is_chosen_and_right() {
     let random = &mut Random(4);
     for (sizes, image, padding, points) in [
-        ([1, 1, 32, 48], [23, 30], 1, 36),
+        ([1, 1, 32, 64], [23, 30], 1, 36),
         ([3, 1, 43, 64], [13, 9], 0, 36),
         ([1, 1, 270, 96], [7, 7], 1, 16),
     ] {

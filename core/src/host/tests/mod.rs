@@ -174,7 +174,8 @@ impl Array {
                 DType::BF16 => bytes.copy_from_slice(&bf16::from_f32(value).to_ne_bytes()),
                 DType::F32 => bytes.copy_from_slice(&value.to_ne_bytes()),
                 DType::I32 => bytes.copy_from_slice(&(value as i32).to_ne_bytes()),
-                _ => bytes[0] = value as i32 as u8,
+                DType::I8 => bytes[0] = value as i8 as u8,
+                _ => bytes[0] = value as u8,
             }
             values.push(decode(layout.dtype, bytes));
         }
