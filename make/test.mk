@@ -41,7 +41,7 @@ check: test-all-setup python-lint ## test-all and lint, side by side
 
 # Installing mostly waits, so the first builds go on beside it.
 # `make -n` runs a recipe that names $(MAKE) itself, and this Makefile does not pass its flags on.
-SET_UP = $(MAKE) -j3 $1 $(LIB) rust-tests python-test $(RESNET) $(LABELS)
+SET_UP = $(MAKE) -j3 $1 $(LIB) rust-tests python-test python-sweep $(RESNET) $(LABELS)
 
 test-setup: rust
 	@$(call SET_UP,packages-test)
