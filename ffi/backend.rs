@@ -312,7 +312,7 @@ pub unsafe extern "C" fn tensor_backend_open(
 /// fused, and compares those that the device runs with the host's results. `*commands`, unless it
 /// is null, gets the number of unfused ones that it accepted, of 128. Blocks.
 ///
-/// It needs 4 KiB free on the device, 12 KiB in the pool (64 KiB when hosted), and room for 12 tensors and 4 commands.
+/// It needs 4 KiB free on the device, 12 KiB in the pool (96 KiB when hosted), and room for 12 tensors and 4 commands.
 ///
 /// Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.
 #[unsafe(no_mangle)]

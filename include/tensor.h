@@ -3153,7 +3153,7 @@ tensor_device tensor_backend_open(tensor_context *cx, const tensor_backend *back
  * those that the device runs with the host's results. `*commands`, unless it is null, gets the number of
  * unfused ones that it accepted, of 128. Blocks.
  *
- * It needs 4 KiB free on the device, 12 KiB in the pool (64 KiB when hosted), and room for 12 tensors and 4
+ * It needs 4 KiB free on the device, 12 KiB in the pool (96 KiB when hosted), and room for 12 tensors and 4
  * commands.
  *
  * Errors: ::TENSOR_ERROR_DEVICE with a message that names the first fault.

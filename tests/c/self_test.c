@@ -155,7 +155,7 @@ int main(int argc, char **argv) {
     };
     static const tensor_backend loops = {.name = "loops", .allocate = allocate, .free = free_buffer,
                                          .upload = upload, .download = download, .supports = supports, .run = run};
-    static _Alignas(64) uint8_t pool[64 << 10];
+    static _Alignas(64) uint8_t pool[96 << 10];
     const tensor_config config = {.pool = pool, .pool_bytes = sizeof pool, .threads = 1,
                                   .limits = {.tensors = 12, .commands = 4}};
     /* The device is a C backend in both runs. */

@@ -19,6 +19,9 @@ static tensor_context *cx;
 #define INPUT(...) tensor_abs(NEW, variable(TENSOR_DIMS(__VA_ARGS__)))
 #define HALVES(...) tensor_cast(NEW, INPUT(__VA_ARGS__), TENSOR_F16)
 #define EVERY_OTHER(rows, cols) tensor_slice(cx, TYPED(TENSOR_F16, rows, 2 * (cols)), 1, 0, 2 * (cols), 2)
+#define LEVELS(...) tensor_cast(NEW, INPUT(__VA_ARGS__), TENSOR_I8)
+#define BYTES TENSOR_NONE, TENSOR_NONE, NULL, TENSOR_I8
+#define REAL(x) tensor_cast(NEW, x, TENSOR_F32)
 #define IMAGE(channels) CONV(INPUT(1, 3, 24, 24), F32(channels, 3, 3, 3), .padding = {1, 1})
 
 static tensor_t constant(tensor_dtype dtype, tensor_dims shape) {
@@ -70,6 +73,8 @@ static tensor_t variable(tensor_dims shape) {
     X(scatter, tensor_scatter(cx, INPUT(300, 300), INDICES(200), INPUT(200, 300), 0))                        \
     X(pad, tensor_pad(NEW, INPUT(300, 300), TENSOR_DIMS(1, 1), TENSOR_DIMS(1, 1), TENSOR_PAD_EDGE, TENSOR_NONE)) \
     X(concatenate, tensor_concatenate(NEW, (tensor_t[]){INPUT(300, 300), F32(300, 300)}, 2, 1))              \
+    X(levels_matmul, REAL(tensor_quantized_matmul(NEW, LEVELS(70, 90), TYPED(TENSOR_I8, 90, 80), BYTES)))    \
+    X(levels_sum, REAL(tensor_quantized_add(NEW, LEVELS(70, 90), TYPED(TENSOR_I8, 90), NULL)))               \
     X(resize, tensor_resize2d(NEW, IMAGE(3), 100, 100, TENSOR_BILINEAR))                                     \
     X(thin_softmax, tensor_softmax(NEW, TURNED(HALVES(3, 200)), 0))                                          \
     X(thin_norm, tensor_rms_norm(NEW, TURNED(TYPED(TENSOR_F16, 3, 900)), TYPED(TENSOR_F16, 900, 1), 1))      \

@@ -80,6 +80,9 @@ impl Requantization {
     }
 
     /// Stores a tile, unless its rows are no runs or have parameters of their own.
+    ///
+    /// Inlined, its buffers would be on the stack of every epilogue.
+    #[inline(never)]
     pub unsafe fn run(&self, job: &Job<'_>, tile: &Tile, results: &View2d) -> bool {
         let views = self.parameters.map(|node| {
             match node.map(|node| &job.command.epilogue[usize::from(node)].step) {

@@ -15,7 +15,7 @@ impl Engine<'_> {
     /// agree with the host. The error names the first fault. Returns how many it accepted of the 128
     /// basic commands; those that are fused, or try tails, windows and wide sums, are not counted.
     ///
-    /// It needs 4 KiB free on the device, 12 KiB in the pool (64 KiB when hosted), and room for 12
+    /// It needs 4 KiB free on the device, 12 KiB in the pool (96 KiB when hosted), and room for 12
     /// tensors, 4 commands and a recording.
     pub fn test_device(&mut self, device: DeviceId) -> Result<usize> {
         let number = self.device_number(device)?;

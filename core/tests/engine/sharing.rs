@@ -102,7 +102,7 @@ fn conv(engine: &mut Engine<'_>, weights: &Known, [groups, side]: [usize; 2]) ->
 }
 
 const CHANNELS: usize = 64;
-const FILTERS: usize = 48;
+const FILTERS: usize = 64;
 
 /// The bytes of the pool that releasing only the recording gives back.
 fn freed_by(engine: &mut Engine<'_>, step: &Step) -> usize {
@@ -181,8 +181,8 @@ fn a_convolution_takes_the_format_that_is_there_unless_it_is_slow_or_forbidden()
 #[test]
 fn thousands_of_commands_count_each_copy_once() {
     with_engine(&Limits::new(8192, 8192, 4096), 64 << 20, |engine| {
-        let x = known(engine, &[16, 16], 0).id;
-        let all = constant(engine, &[1000, 16, 16], 1).id;
+        let x = known(engine, &[32, 32], 0).id;
+        let all = constant(engine, &[1000, 32, 32], 1).id;
         let mut packed_bytes = |commands: isize| {
             let (recording, _) = record(engine, |engine| {
                 (0..commands).try_fold(x, |x, number| {
@@ -193,7 +193,7 @@ fn thousands_of_commands_count_each_copy_once() {
             engine.recording_summary(recording).unwrap().packed_bytes
         };
         let one = packed_bytes(1);
-        assert!(one >= 1024 && packed_bytes(3000) == 1000 * one);
+        assert!(one >= 4096 && packed_bytes(3000) == 1000 * one);
     });
 }
 
@@ -227,7 +227,7 @@ fn a_failure_at_any_call_leaks_nothing_and_spares_the_other_recording() {
 #[test]
 fn compact_weights_are_packed_only_where_they_do_not_grow() {
     roomy(|engine| {
-        let (matrix, narrow) = (constant(engine, &[96, 96], 1), constant(engine, &[33, 33], 2));
+        let (matrix, narrow) = (constant(engine, &[96, 96], 1), constant(engine, &[84, 84], 2));
         let filters = constant(engine, &[FILTERS, CHANNELS, 3, 3], 3);
         let halved = |engine: &mut Engine<'_>, weights: &Known| {
             let id = engine.cast(None, weights.id, DType::F16).unwrap();
@@ -241,7 +241,7 @@ fn compact_weights_are_packed_only_where_they_do_not_grow() {
             let steps = [
                 (matmul(engine, &matrix, 96, 64, false).unwrap(), &matrix),
                 (matmul(engine, &half_matrix, 96, 64, false).unwrap(), &half_matrix),
-                (matmul(engine, &narrow, 33, 64, false).unwrap(), &narrow),
+                (matmul(engine, &narrow, 84, 33, false).unwrap(), &narrow),
                 (conv(engine, &filters, [1, 24]), &filters),
                 (conv(engine, &half_filters, [1, 24]), &half_filters),
             ];

@@ -153,7 +153,7 @@ fn a_failure_inside_a_recording_fails_it_even_if_ignored() {
 
 #[test]
 fn recordings_at_several_sizes_share_one_packed_copy_of_the_weights() {
-    const SIZE: usize = 48;
+    const SIZE: usize = 64;
     on_each_device(|cx| {
         let values: Vec<f32> = (0..SIZE * SIZE).map(|at| (at % 11) as f32).collect();
         let sums: Vec<f32> = (0..SIZE).map(|column| values[column..].iter().step_by(SIZE).sum()).collect();
