@@ -1793,8 +1793,7 @@ tensor_t tensor_quantized_mul(tensor_context *cx, tensor_t dst, tensor_t a, tens
 
 /**
  * `x` in other levels, of `dtype` i8 or u8. With the clamp it is a ReLU, and it brings the parts of a
- * tensor_concatenate() to one scale. Every device gives the same bits. Types: i8 and u8. `quantization` may
- * be null.
+ * `concatenate` to one scale. Every device gives the same bits. Types: i8 and u8. `quantization` may be null.
  */
 tensor_t tensor_quantized_cast(tensor_context *cx, tensor_t dst, tensor_t x,
                                const tensor_quantization *quantization, tensor_dtype dtype);

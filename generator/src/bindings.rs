@@ -86,7 +86,9 @@ fn rust_entry(op: &Op) -> String {
     // The method's receiver and the parameters after it.
     let own = &op.parameters[usize::from(op.receiver() != Receiver::Destination)..];
     let mut generics: Vec<_> = own.iter().map(|parameter| parameter.kind.generic).collect();
-    generics.retain(|generic| !generic.is_empty() && (op.receiver() != Receiver::InputAndType || *generic != "U"));
+    generics.retain(|generic| {
+        !generic.is_empty() && (op.receiver() != Receiver::InputAndType || *generic != "U")
+    });
     generics.dedup();
     let (name, method, generics, result) = (op.name(), &op.method, generics.join(", "), op.outcome.rust);
     let (parameters, arguments) = (list(own, |kind| kind.rust), list(&own[1..], |kind| kind.from_rust));

@@ -148,7 +148,12 @@ pub const KINDS: &[Kind] = &[
         rust: "$: &Conv2dOptions",
         ..OPTIONS
     },
-    Kind { declared: "&Quantization", c: "$: *const tensor_quantization", rust: "$: &Quantization", ..OPTIONS },
+    Kind {
+        declared: "&Quantization",
+        c: "$: *const tensor_quantization",
+        rust: "$: &Quantization",
+        ..OPTIONS
+    },
     Kind {
         declared: "&Pool2dOptions",
         c: "$: *const tensor_pool2d_options",

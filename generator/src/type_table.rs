@@ -13,7 +13,9 @@ const COLUMNS: [&str; 5] = ["floats", "integers", "bools", "64-bit types", "bloc
 /// What the op has in each column.
 fn cells(op: &Op) -> Result<[&'static str; 5]> {
     let mut cells = [""; _];
-    for words in op.types().replace("i8 and u8", "bytes").trim_end_matches('.').replace(" and ", ", ").split(", ") {
+    for words in
+        op.types().replace("i8 and u8", "bytes").trim_end_matches('.').replace(" and ", ", ").split(", ")
+    {
         match (words, COLUMNS.iter().position(|column| *column == words)) {
             (_, Some(column)) => cells[column] = "yes",
             ("any", _) => cells = ["yes"; _],
@@ -21,9 +23,11 @@ fn cells(op: &Op) -> Result<[&'static str; 5]> {
             ("bytes", _) => cells[1] = "i8 u8",
             ("i32", _) => cells[1] = "i32",
             _ => {
-                return Err(
-                    format!("{}: `{words}` is none of any, u8, i32, i8 and u8, and {COLUMNS:?}", op.name()).into()
-                );
+                return Err(format!(
+                    "{}: `{words}` is none of any, u8, i32, i8 and u8, and {COLUMNS:?}",
+                    op.name()
+                )
+                .into());
             }
         }
     }

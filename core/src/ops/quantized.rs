@@ -78,7 +78,7 @@ impl Engine<'_> {
     }
 
     /// `x` in other levels, of `dtype` i8 or u8. With the clamp it is a ReLU, and it brings the parts of a
-    /// [`concatenate`](Self::concatenate) to one scale. Every device gives the same bits. Types: i8 and u8.
+    /// `concatenate` to one scale. Every device gives the same bits. Types: i8 and u8.
     pub fn quantized_cast(
         &mut self,
         dst: Destination,

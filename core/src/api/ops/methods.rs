@@ -331,7 +331,7 @@ conversions! {
     "dequantize" dequantize<>(x: &Tensor<'_, T>, scale: impl Input<U>,
         zero_point: impl Input<T>) -> U = (scale.into(), zero_point.into());
     /// `x` in other levels, of `dtype` i8 or u8. With the clamp it is a ReLU, and it brings the parts of a
-    /// [`concatenate`](Self::concatenate) to one scale. Every device gives the same bits. Types: i8 and u8.
+    /// `concatenate` to one scale. Every device gives the same bits. Types: i8 and u8.
     "quantized_cast" quantized_cast<>(x: &Tensor<'_, T>, quantization: &Quantization) -> U = (quantization);
     /// [`conv2d`](Self::conv2d) of levels. `x` and `weight` are each i8 or u8, and are taken less their zero
     /// points, `quantization.input` and `.second`. The padding is the zero point. Products add up exactly in
