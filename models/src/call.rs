@@ -119,7 +119,10 @@ impl Call<'_> {
         inputs: &[usize],
         make: impl FnOnce() -> Result<Tensor>,
     ) -> Result<Tensor> {
-        if !inputs.iter().all(|&at| self.input_value(at).is_none_or(|value| value.kept)) {
+        // An input that a lowering has added to those of the file may be anything.
+        let is_weight =
+            |&at: &usize| self.input_value(at).map_or(self.optional(at).is_none(), |value| value.kept);
+        if !inputs.iter().all(is_weight) {
             return make();
         }
         let (state, key) = (&self.run.model.state, Key::Derived(self.node, name, inputs.first().copied()));
