@@ -91,7 +91,7 @@ impl Model {
             Format::Tflite => tflite::read(bytes, budget)?,
         };
         onnx::pairs::join(&mut graph, &is_supplied);
-        rewrite::rewrite(&mut graph);
+        rewrite::rewrite(&mut graph, &is_supplied);
         schedule::sort(&mut graph, budget)?;
         bounds::mark_data(&mut graph, &is_supplied);
         rewrite::attention::fuse(&mut graph, &is_supplied);

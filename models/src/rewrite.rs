@@ -3,26 +3,29 @@
 mod activations;
 pub mod attention;
 
-use crate::graph::{Attribute, Body, Graph, Node, Value, ValueId};
+use crate::graph::{Attribute, Graph, Node, Value, ValueId};
 use libtensor_core::DType;
 use std::collections::HashMap;
 
-/// Each node that ends a layer norm becomes one. Those before it are left for sorting to drop.
-pub fn rewrite(graph: &mut Graph) {
-    activations::rewrite(graph);
+/// The op, the input and the attributes of the one node that does the work of several.
+type Found = (&'static str, ValueId, Vec<(String, Attribute)>);
+
+/// Each node that ends an activation or a layer norm becomes one. Those before it are left for sorting to drop.
+/// `is_supplied` says which ops are the caller's. Those are neither taken in nor made.
+pub fn rewrite(graph: &mut Graph, is_supplied: &dyn Fn(&str) -> bool) {
     for body in &mut graph.bodies {
-        let finder = Finder::new(&graph.values, body);
-        let found: Vec<_> = body
-            .nodes
-            .iter()
-            .enumerate()
-            .filter_map(|(at, node)| Some((at, finder.layer_norm(node)?)))
+        let ours = || body.nodes.iter().enumerate().filter(|(_, node)| !is_supplied(&node.op_name));
+        let producers =
+            ours().filter_map(|(_, node)| Some((node.outputs.first().copied()??, node))).collect();
+        let finder = Finder { values: &graph.values, producers };
+        let found: Vec<_> = ours()
+            .filter_map(|(at, node)| Some((at, finder.activation(node).or_else(|| finder.layer_norm(node))?)))
+            .filter(|(_, (op, ..))| !is_supplied(op))
             .collect();
-        for (at, (x, epsilon)) in found {
+        for (at, (op, x, attributes)) in found {
             let node = &mut body.nodes[at];
-            node.op_name = "LayerNormalization".into();
-            (node.op, node.inputs) = (crate::onnx::ops::find(&node.op_name), vec![Some(x)]);
-            node.attributes = vec![("epsilon".into(), Attribute::Floats(vec![epsilon]))];
+            (node.op_name, node.op) = (op.into(), crate::onnx::ops::find(op));
+            (node.inputs, node.attributes) = (vec![Some(x)], attributes);
         }
     }
 }
@@ -32,12 +35,7 @@ struct Finder<'a> {
     producers: HashMap<ValueId, &'a Node>,
 }
 
-impl<'a> Finder<'a> {
-    fn new(values: &'a [Value], body: &'a Body) -> Self {
-        let producers = body.nodes.iter().filter_map(|node| Some((node.outputs.first().copied()??, node)));
-        Self { values, producers: producers.collect() }
-    }
-
+impl Finder<'_> {
     /// The inputs of the node that makes a value, if it has this op.
     fn made_by<const N: usize>(&self, op: &str, value: ValueId) -> Option<[ValueId; N]> {
         inputs(self.producers.get(&value)?, op)
@@ -78,14 +76,15 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// `x` and epsilon, if the node makes `(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon)`.
-    fn layer_norm(&self, node: &Node) -> Option<(ValueId, f32)> {
+    /// A layer norm, if the node makes `(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon)`.
+    fn layer_norm(&self, node: &Node) -> Option<Found> {
         let [centred, deviation] = inputs(node, "Div")?;
         let [sum] = self.made_by("Sqrt", deviation)?;
         let [variance, epsilon] = self.made_by("Add", sum)?;
         let x = self.centred(centred)?;
         let same = self.centred(self.root_of_square(self.mean_of(variance)?)?)? == x;
-        Some((x, self.float(epsilon).filter(|epsilon| same && epsilon.is_finite() && *epsilon >= 0.0)?))
+        let epsilon = self.float(epsilon).filter(|epsilon| same && epsilon.is_finite() && *epsilon >= 0.0)?;
+        Some(("LayerNormalization", x, vec![("epsilon".into(), Attribute::Floats(vec![epsilon]))]))
     }
 }
 

@@ -3,16 +3,16 @@
 //! Core would fuse their steps into one launch anyway, but one step is quicker than five. Each is `x` times a
 //! number times a gate of `x`, and exporters multiply those in any order.
 
-use super::{Finder, inputs};
+use super::{Finder, Found, inputs};
 use crate::Bytes;
-use crate::graph::{Attribute, Graph, Node, ValueId};
+use crate::graph::{Attribute, Node, ValueId};
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 /// The most values that a product is taken apart into, on the way too.
 const MOST_STEPS: usize = 12;
 
 /// An op of ONNX with one input.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Activation {
     Gelu,
     GeluTanh,
@@ -20,29 +20,14 @@ enum Activation {
     HardSwish,
 }
 
-/// Each node that ends an activation becomes that. Those before it are left for sorting to drop.
-pub fn rewrite(graph: &mut Graph) {
-    for body in &mut graph.bodies {
-        let finder = Finder::new(&graph.values, body);
-        let found: Vec<_> = body
-            .nodes
-            .iter()
-            .enumerate()
-            .filter_map(|(at, node)| Some((at, finder.activation(node)?)))
-            .collect();
-        for (at, (activation, x)) in found {
-            let node = &mut body.nodes[at];
-            node.op_name = match activation {
-                Activation::Gelu | Activation::GeluTanh => "Gelu",
-                Activation::Swish => "Swish",
-                Activation::HardSwish => "HardSwish",
-            }
-            .into();
-            (node.op, node.inputs) = (crate::onnx::ops::find(&node.op_name), vec![Some(x)]);
-            node.attributes.clear();
-            if activation == Activation::GeluTanh {
-                node.attributes.push(("approximate".into(), Attribute::Texts(vec![Bytes::new(*b"tanh")])));
-            }
+impl Activation {
+    fn of(self, x: ValueId) -> Found {
+        let by_tanh = || ("approximate".into(), Attribute::Texts(vec![Bytes::new(*b"tanh")]));
+        match self {
+            Self::Gelu => ("Gelu", x, vec![]),
+            Self::GeluTanh => ("Gelu", x, vec![by_tanh()]),
+            Self::Swish => ("Swish", x, vec![]),
+            Self::HardSwish => ("HardSwish", x, vec![]),
         }
     }
 }
@@ -66,8 +51,8 @@ fn is_near(value: f32, wanted: f32) -> bool {
 }
 
 impl Finder<'_> {
-    /// The activation that a node ends, and its argument.
-    fn activation(&self, node: &Node) -> Option<(Activation, ValueId)> {
+    /// The activation that a node ends.
+    pub(super) fn activation(&self, node: &Node) -> Option<Found> {
         let result =
             node.outputs.first().copied().flatten().filter(|_| matches!(node.op(), "Mul" | "Div"))?;
         let Product { scale, factors } = self.product(result, None)?;
@@ -76,7 +61,7 @@ impl Finder<'_> {
             let (activation, x, wanted) = self.gate(gate)?;
             let Product { scale, factors } = self.product(result, Some(x))?;
             (is_near(scale, wanted) && (factors == [x, gate] || factors == [gate, x]))
-                .then_some((activation, x))
+                .then(|| activation.of(x))
         })
     }
 

@@ -1,9 +1,12 @@
 """What exporters take apart or write in a slow form becomes one quick op, with ONNX Runtime's values."""
 
+import ctypes
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
+from binding import TensorError
 from graphs import graph, model_of, node, onnx_runtime
 from model import Model, assert_near
 
@@ -84,3 +87,19 @@ def test_a_transposed_layer_of_separate_blocks_reads_its_input_once(cx):
     nodes = [node("ConvTranspose", "x w bias", "a", strides=[2, 3]), node("Relu", "a", "y")]
     found = launches(cx, nodes, normal(2, 3, 5, 6), w=normal(3, 4, 2, 3), bias=normal(4))
     assert found == ["conv2d", "copy {add, relu}"]
+
+
+@pytest.mark.parametrize(("supplied", "is_called"), [("Sigmoid", True), ("Mul", True), ("Swish", False)])
+def test_the_callers_ops_are_neither_taken_in_nor_made(cx, supplied, is_called):
+    calls = []
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
+    def refuse(*_):
+        calls.append(supplied)
+        return cx.lib.constants["error_argument"]
+
+    op = cx.lib.types["tensor_model_op"](supplied.encode(), ctypes.cast(refuse, ctypes.c_void_p))
+    source = model_of(graph([node("Sigmoid", "x", "a"), node("Mul", "a x", "y")]))
+    with Model(cx, source, ops=ctypes.addressof(op), op_count=1) as model, suppress(TensorError):
+        model(normal(3))
+    assert bool(calls) == is_called
