@@ -90,3 +90,25 @@ def test_dynamic_range_weights_are_taken_at_their_real_values(cx, bits):
         assert_near(model(x), [x @ (weights * scales[:, None]).T], 1e-5)
         # LiteRT rounds the input to 8 bits first.
         assert_near(model(x), interpreter(content)(x), 2e-2)
+
+
+def test_a_clamp_that_leaves_only_level_0(cx):
+    graph = Graph()
+    x = graph.input(np.uint8([0, 50, 255]), (1.0, 0))
+    content = graph.finish(graph.op("RELU6", x, to=graph.tensor("uint8", levels=(13.0, 0))))
+    with Model(cx, content) as model:
+        assert_near(model(*graph.arrays), interpreter(content)(*graph.arrays))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_sums_beside_a_half_step_round_as_in_litert(cx, dtype):
+    graph, (a, b, c) = Graph(), np.float32([0.0123, 0.00771, 771.7])
+    bias = graph.constant(np.int32(100.5 * c / a / b) + np.arange(-300, 300, dtype=np.int32), (a * b, 0))
+    x, weights = (
+        graph.input(np.zeros((1, 1), dtype), (a, 0)),
+        graph.constant(np.zeros((600, 1), dtype), (b, 0)),
+    )
+    y = graph.tensor(dtype, levels=(c, 0))
+    content = graph.finish(graph.op("FULLY_CONNECTED", x, weights, bias, to=y, options="FullyConnected"))
+    with Model(cx, content) as model:
+        assert_near(model(*graph.arrays), interpreter(content)(*graph.arrays))

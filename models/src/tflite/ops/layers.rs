@@ -9,7 +9,6 @@ use crate::error::{ensure, error};
 use crate::graph::Attribute;
 use crate::limits::size;
 use crate::tensor::{Layer, QuantizedLayer, Tensor};
-use libtensor_core::DType;
 use libtensor_core::ops::{Coordinates, Filter, ResampleOptions, fixed_point};
 
 const TANH: i64 = 4;
@@ -77,23 +76,18 @@ fn layer(
         });
     };
     let factor = |&scale: &f32| {
-        // LiteRT multiplies the scales of u8 tensors in f32.
-        let step = if input.dtype == DType::U8 {
-            f64::from(input.scale * scale)
-        } else {
-            f64::from(input.scale) * f64::from(scale)
-        };
-        fixed_point(step / f64::from(output.scale)).map(i64::from)
+        fixed_point(f64::from(input.scale) * f64::from(scale) / f64::from(output.scale)).map(i64::from)
     };
     let scales = node.derived("factors", &[], || {
         node.builder().integers(weight_levels.scales.iter().flat_map(factor))?.reshape_inferring(&[-1, 2])
     })?;
-    let mut quantization = output.result_of(&[input], bounds(node)?);
-    quantization.second.zero_point = weight_levels.zero_points[0] as i32;
-    quantization.round_once = node.node.op() == "FULLY_CONNECTED";
-    let layer =
-        QuantizedLayer { bias: bias.cloned(), scales: Some(scales), dtype: output.dtype, quantization };
-    product(x, weights, Layer::Quantized(&layer))
+    output.result_of(&[input], bounds(node)?, |mut quantization| {
+        quantization.second.zero_point = weight_levels.zero_points[0] as i32;
+        quantization.round_once = node.node.op() == "FULLY_CONNECTED";
+        let layer =
+            QuantizedLayer { bias: bias.cloned(), scales: Some(scales), dtype: output.dtype, quantization };
+        product(x, weights, Layer::Quantized(&layer))
+    })
 }
 
 /// `weights` is `[O,C/groups,KH,KW]`.

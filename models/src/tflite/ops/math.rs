@@ -19,7 +19,9 @@ pub fn arithmetic(node: &Call, op: Arithmetic) -> Result<Tensor> {
     let Some((inputs, output)) = Levels::of_bytes(node, [0, 1]) else {
         return via_float(node, |node| activate(node, node.x()?.arithmetic(op, node.input(1)?)?));
     };
-    node.x()?.quantized_arithmetic(op, node.input(1)?, &output.result_of(&inputs, bounds(node)?))
+    output.result_of(&inputs, bounds(node)?, |levels| {
+        node.x()?.quantized_arithmetic(op, node.input(1)?, &levels)
+    })
 }
 
 pub fn floor_div(node: &Call) -> Result<Tensor> {
@@ -31,10 +33,11 @@ pub fn clamp(node: &Call, low: f32, high: f32) -> Result<Tensor> {
     let Some(([input], output)) = Levels::of_bytes(node, [0]) else {
         return via_float(node, |node| layers::clamp(node.x()?.clone(), (low, high)));
     };
-    // LiteRT divides the scales in f32.
-    let mut quantization = output.result_of(&[input], (low, high));
-    (quantization.input.scale, quantization.output.scale) = (input.scale / output.scale, 1.0);
-    node.x()?.quantized_cast(output.dtype, &quantization)
+    output.result_of(&[input], (low, high), |mut levels| {
+        // LiteRT divides the scales in f32.
+        (levels.input.scale, levels.output.scale) = (input.scale / output.scale, 1.0);
+        node.x()?.quantized_cast(output.dtype, &levels)
+    })
 }
 
 /// The levels of `x` where it is not negative, and else of `negative` times `factor`.
@@ -121,11 +124,9 @@ pub fn mean(node: &Call) -> Result<Tensor> {
     let Some((input, output)) = Levels::of_bytes(node, [0]) else {
         return via_float(node, |node| reduce(node, Reduction::Mean));
     };
-    node.x()?.quantized_mean(
-        &reduced_axes(node)?,
-        node.flag("keep_dims")?,
-        &output.result_of(&input, UNBOUNDED),
-    )
+    output.result_of(&input, UNBOUNDED, |levels| {
+        node.x()?.quantized_mean(&reduced_axes(node)?, node.flag("keep_dims")?, &levels)
+    })
 }
 
 pub fn cumsum(node: &Call) -> Result<Tensor> {

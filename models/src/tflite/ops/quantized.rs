@@ -74,13 +74,19 @@ impl Levels {
         if (low, high) == range_of(self.dtype) { Ok(levels) } else { levels.clamp(low, high) }
     }
 
-    /// What core's ops take for a result in these levels, between two real bounds, from one or two inputs.
-    pub fn result_of(&self, inputs: &[Self], bounds: (f32, f32)) -> ops::Quantization {
+    /// Runs one of core's ops on one or two inputs, for a result in these levels and between two real bounds.
+    pub fn result_of(
+        &self,
+        inputs: &[Self],
+        bounds: (f32, f32),
+        op: impl FnOnce(ops::Quantization) -> Result<Tensor>,
+    ) -> Result<Tensor> {
         let levels = |levels: &Self| ops::Levels { scale: levels.scale, zero_point: levels.zero as i32 };
         let mut all = ops::Quantization::default();
         [all.input, all.second] = [0, 1].map(|at| inputs.get(at).map(levels).unwrap_or_default());
         (all.output, all.clamp) = (levels(self), self.limits(bounds).map(|level| level as i32));
-        all
+        // To core, that clamp is none.
+        if all.clamp == [0, 0] { self.clamp(op(all)?, bounds) } else { op(all) }
     }
 
     /// The levels of real values, with halves away from zero.
@@ -156,7 +162,7 @@ pub fn quantize(node: &Call) -> Result<Tensor> {
     let output =
         Levels::output(node).ok_or_else(|| error!(Unsupported, "the output does not have one scale"))?;
     if let Some((input, _)) = Levels::of_bytes(node, [0]) {
-        return node.x()?.quantized_cast(output.dtype, &output.result_of(&input, UNBOUNDED));
+        return output.result_of(&input, UNBOUNDED, |levels| node.x()?.quantized_cast(output.dtype, &levels));
     }
     match Levels::input(node, 0) {
         Some(input) => {
