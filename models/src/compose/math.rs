@@ -19,8 +19,7 @@ pub fn power(base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
         Some(1.0) => Ok(base.clone()),
         Some(2.0) => base.square(),
         Some(3.0) => base.square()?.mul(base),
-        Some(0.5) if is_float => base.sqrt(),
-        Some(-1.0) if is_float => base.reciprocal(),
+        Some(number @ (0.5 | -1.0)) if is_float => base.pow(number),
         _ if is_float => in_floats(),
         _ => {
             // By squaring, which is exact. Only 0, 1 and -1 have higher powers than 31, and floats hold those.

@@ -63,7 +63,7 @@ impl Layer<'_> {
 }
 
 /// The arithmetic on two tensors that core has for levels.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Arithmetic {
     Add,
     Sub,

@@ -36,6 +36,9 @@ def loop(count, condition, nodes, scanned=""):
     return model_of(graph([only], ["x"], outputs, count=np.int64(count), go=True))
 
 
+for exponent in (0.5, -1):
+    case("Pow", np.float32([-np.inf, np.inf, -0.0, 0, 4, -4]), np.float32(exponent))
+
 # Shapes and bounds.
 for end in (LAST, 2**31 - 1):
     case("Slice", floats(2, 5), [-1], [end], [1], [-2])

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from graphs import graph, model_of, node, onnx_runtime, port
+from graphs import graph, model_of, node, onnx_runtime, port, single
 from model import Model, assert_near
 from onnx import helper
 from onnxruntime import quantization
@@ -209,3 +209,35 @@ def test_a_bias_that_nearly_fills_an_i32(cx, weight):
         np.testing.assert_allclose(cx.numpy(y), [[7.9999 + 40 * 127 * weight * 2**-28]], 1e-6)
         assert "launch quantized_" in cx.text("format_recording", recording, "as_text")
         cx.release_recording(recording)
+
+
+def real(name):
+    return node("DequantizeLinear", f"{name} one z", f"real_{name}")
+
+
+@pytest.mark.parametrize("bias", [[0.4, -0.3], [np.nan, 2]])
+def test_a_bias_that_is_no_whole_number_of_steps(cx, bias):
+    weights = {"w": np.eye(2, dtype=np.int8), "one": np.float32(1), "z": np.int8(0), "b": np.float32(bias)}
+    nodes = [real("x"), real("w"), node("Gemm", "real_x real_w b", "y")]
+    with Model(cx, model_of(graph(nodes, [port("x", np.int8)], **weights))) as model:
+        np.testing.assert_allclose(model(np.int8([[1, 2]]))[0], np.add([[1, 2]], bias), 1e-6)
+
+
+@pytest.mark.parametrize("op", ["Add", "Sub", "Mul"])
+@pytest.mark.parametrize("step", [1e-30, 1e-7, 1e-3, 3, 1e30])
+def test_arithmetic_between_pairs_takes_any_scales(cx, op, step):
+    x, w = np.int8([1, 3, 5, 7, 127, -128, 0, 100]), np.int8([1, 1, 1, -7, 127, 100, 0, 100])
+    nodes = [real("x"), real("w"), node(op, "real_x real_w", "r"), node("QuantizeLinear", "r s z", "y")]
+    weights = {"w": w, "one": np.float32(1), "z": np.int8(0), "s": np.float32(step)}
+    content = model_of(graph(nodes, [port("x", np.int8)], [port("y", np.int8)], **weights))
+    exact = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}[op](x, w, dtype=float) / step
+    with Model(cx, content) as model:
+        assert model(x)[0].tolist() == np.rint(exact).clip(-128, 127).tolist()
+
+
+def test_dynamic_levels_are_made_anew_for_each_input(cx):
+    weights = np.uint8([[11, 20], [10, 21]]), np.float32([1, 1]), np.uint8([10, 20])
+    content = single("com.microsoft.DynamicQuantizeMatMul", normal(1, 2), *weights)
+    with Model(cx, content) as model:
+        for x in np.float32([[[1, 2]], [[2, -1]]]):
+            assert_near(model(x), onnx_runtime(content)(x), 1e-5)

@@ -77,13 +77,16 @@ fn quantized_result(node: &Call, y: Tensor) -> Result<Tensor> {
     y.saturate(DType::F32)?.quantize(scale(node, 6, 0)?, &zero, zero.dtype())
 }
 
-/// Any bias in the steps of the sums, if it leaves them room in an i32. A quantizer fills one with the bias of a
-/// channel whose weights are nearly 0.
+/// Any bias in the steps of the sums, if it is a whole number of them, as a quantizer makes it, and leaves them room
+/// in an i32. A quantizer fills one with the bias of a channel whose weights are nearly 0.
 fn steps_of_bias(node: &Call) -> Result<Option<Tensor>> {
     let Some(bias) = node.optional(8) else { return Ok(None) };
-    let steps = node.derived("bias", &[8, 1, 4], || {
-        bias.quantize(scale(node, 1, 0)?.mul(scale(node, 4, 0)?)?, 0, DType::I32)
+    let step = || scale(node, 1, 0)?.mul(scale(node, 4, 0)?);
+    let steps = node.derived("bias", &[8, 1, 4], || bias.quantize(step()?, 0, DType::I32))?;
+    let suits = node.derived("bias suits", &[8, 1, 4], || {
+        let whole = steps.saturate(DType::F32)?;
+        let is_whole = whole.mul(step()?)?.sub(bias)?.abs()?.less_equal(bias.abs()?.mul(1e-6)?)?;
+        is_whole.bit_and(whole.abs()?.less(1 << 30)?)
     })?;
-    let fits = steps.is_known() && steps.integers()?.iter().all(|steps| steps.abs() < 1 << 30);
-    Ok(fits.then_some(steps))
+    Ok((suits.is_known() && !suits.integers()?.contains(&0)).then_some(steps))
 }

@@ -10,6 +10,9 @@ use crate::tensor::{Arithmetic, Reduction, Tensor};
 use libtensor_core::DType;
 use libtensor_core::ops::{Levels, Quantization};
 
+/// The most steps of a result that one step of its inputs may be, for fixed point to have bits to spare.
+const MAX_STEP_RATIO: f32 = 4096.0;
+
 /// The scale or the zero point of `QuantizeLinear` or `DequantizeLinear`, so that it broadcasts to the input.
 fn spread(node: &Call, parameter: &Tensor) -> Result<Tensor> {
     let (x, block) = (node.x()?, size(node.integer("block_size", 0)?)?);
@@ -131,11 +134,15 @@ pub fn binary(node: &Call, op: Arithmetic) -> Result<Tensor> {
     let is_alike =
         a.has_bytes() && [Some(b), node.optional(7)].iter().flatten().all(|other| other.dtype() == a.dtype());
     let known = [known_levels(node, 1)?, known_levels(node, 4)?, known_levels(node, 6)?];
-    let (true, [Some(input), Some(second), Some(output)]) = (is_alike, known) else {
-        return levels(node, &real(node, 0)?.arithmetic(op, &real(node, 3)?)?, 6, a);
-    };
+    let in_floats = || levels(node, &real(node, 0)?.arithmetic(op, &real(node, 3)?)?, 6, a);
+    let (true, [Some(input), Some(second), Some(output)]) = (is_alike, known) else { return in_floats() };
+    let step = if op == Arithmetic::Mul { input.scale * second.scale } else { input.scale.max(second.scale) };
+    if !step.is_normal() || step / output.scale > MAX_STEP_RATIO {
+        return in_floats();
+    }
     let mut quantization = Quantization::default();
     (quantization.input, quantization.second, quantization.output) = (input, second, output);
+    quantization.round_once = true;
     a.quantized_arithmetic(op, b, &quantization)
 }
 
