@@ -175,7 +175,7 @@ unsafe fn make(config: &tensor_config) -> Result<*mut Home> {
         let tables = bytes(start.add(HOME_BYTES), tables.len() - HOME_BYTES);
         let mut engine =
             Engine::growing(tables, bytes(pool.cast().as_ptr(), pool.len()), &limits, seed, growth)?;
-        platform::start_threads(&mut engine, config.threads)?;
+        platform::set_up_host(&mut engine, config.threads)?;
         let inner = UnsafeCell::new(Inner { engine, error: None, failed_call: None });
         let (state, refused) = (AtomicU32::new(IDLE), AtomicBool::new(false));
         let shell =
@@ -222,7 +222,8 @@ mod platform {
         Ok((reserved, [tables, pool], growth, RandomState::new().hash_one(0) as u32))
     }
 
-    pub fn start_threads(engine: &mut Engine<'_>, threads: u32) -> Result<()> {
+    pub fn set_up_host(engine: &mut Engine<'_>, threads: u32) -> Result<()> {
+        engine.set_instruction_set(libtensor::instruction_set()?)?;
         engine.set_workers(libtensor::workers(threads as usize)?)
     }
 }
@@ -249,7 +250,7 @@ mod platform {
         ))
     }
 
-    pub fn start_threads(_: &mut Engine<'_>, _: u32) -> Result<()> {
+    pub fn set_up_host(_: &mut Engine<'_>, _: u32) -> Result<()> {
         Ok(())
     }
 }

@@ -16,7 +16,9 @@ pub enum Choice {
 }
 
 pub fn list(out: &mut dyn Write) -> Result<()> {
-    writeln!(out, "host: the CPU, {} threads", std::thread::available_parallelism()?)?;
+    let (threads, in_use) = (std::thread::available_parallelism()?, libtensor::instruction_set()?);
+    let all = libtensor::instruction_sets().collect::<Vec<_>>().join(", ");
+    writeln!(out, "host: the CPU, {threads} threads, instruction set {in_use} (it has {all})")?;
     match opencl::devices(&Options::default()) {
         Err(error) => writeln!(out, "opencl: none ({error})")?,
         Ok(devices) => {

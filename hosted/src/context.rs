@@ -51,6 +51,7 @@ pub fn context_with(config: &Config) -> Result<Context> {
     let owner = Owner { release, data: Box::into_raw(memory).cast() };
     // SAFETY: the two mappings are apart, and only `release` ends them.
     let context = unsafe { Context::from_raw(tables, pool, &config.limits, growth, Some(owner)) }?;
+    context.set_instruction_set(crate::instruction_set()?)?;
     if let Some(workers) = workers(config.threads)? {
         context.set_parallel(workers)?;
     }

@@ -105,6 +105,7 @@ mod clock;
 mod context;
 pub mod files;
 mod helper;
+mod instruction_set;
 mod memory;
 pub mod model;
 pub mod opencl;
@@ -113,6 +114,7 @@ mod threads;
 
 pub use clock::system_clock;
 pub use context::{Config, context, context_with};
+pub use instruction_set::{instruction_set, instruction_sets};
 pub use threads::ThreadPool;
 #[doc(hidden)]
 pub use {context::workers, memory::Memory};

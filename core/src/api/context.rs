@@ -170,6 +170,12 @@ impl Context {
         self.call(&"set_parallel", |engine| engine.set_workers(Some(workers)))
     }
 
+    /// For the hosted crate, which takes the name from the environment.
+    #[doc(hidden)]
+    pub fn set_instruction_set(&self, name: &str) -> Result<()> {
+        self.call(&"set_instruction_set", |engine| engine.set_instruction_set(name))
+    }
+
     /// Gives each block an offset, a multiple of `align_bytes`, such that blocks alive at the same
     /// step do not overlap. Returns the size of the [`arena`](Self::arena) that holds them.
     pub fn plan_arena(&self, blocks: &mut [Lifetime], align_bytes: usize) -> Result<usize> {

@@ -114,6 +114,16 @@ impl Engine<'_> {
         Ok(())
     }
 
+    /// Keeps the host's kernels to one of [`crate::host::instruction_sets`].
+    pub fn set_instruction_set(&mut self, name: &str) -> Result<()> {
+        ensure!(
+            self.commands.live() == 0,
+            State,
+            "release the recordings before changing the instruction set"
+        );
+        self.storages.set_instruction_set(name)
+    }
+
     /// Replaces an observer, which is moved into the pool.
     pub fn set_observer<O: Observer>(&mut self, watcher: Watcher, observer: Option<O>) -> Result<()> {
         let placed = observer.map(|observer| self.storages.pool.place(observer)).transpose()?;

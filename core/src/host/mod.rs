@@ -141,6 +141,11 @@ kernels! {
     NONE = HostKernel::new(|_| ());
 }
 
+/// The names of the instruction sets that the kernels can use on this processor, the best first.
+pub fn instruction_sets() -> impl Iterator<Item = &'static str> {
+    Level::available().map(Level::name)
+}
+
 /// The CPU as a device. Its buffers are addresses, which the engine provides.
 #[derive(Default)]
 pub struct Host {
@@ -156,6 +161,17 @@ impl Host {
     /// is run afterwards.
     pub unsafe fn set_workers(&mut self, workers: Option<NonNull<dyn Workers>>) {
         self.workers = workers;
+    }
+
+    /// Keeps the kernels to one of the [`instruction_sets`].
+    ///
+    /// # Safety
+    /// No plan made before is run afterwards.
+    pub unsafe fn set_instruction_set(&mut self, name: &str) -> Result<()> {
+        let level = Level::available().find(|level| level.name() == name);
+        self.level =
+            level.ok_or_else(|| error!(Unsupported, "this processor has no instruction set '{}'", name))?;
+        Ok(())
     }
 
     #[inline]

@@ -75,6 +75,32 @@ impl Level {
         Self::Emulated,
     ];
 
+    /// What users call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Portable => "portable",
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx2 => "avx2",
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::AvxVnni => "avx-vnni",
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx512 => "avx512",
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx512Vnni => "avx512-vnni",
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Self::Neon => "neon",
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Self::NeonDot => "neon-dotprod",
+            #[cfg(test)]
+            Self::Emulated => "emulated",
+        }
+    }
+
+    /// Those that this processor has, the best first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|level| level.is_available())
+    }
+
     /// The level with vectors to which this one adds instructions, if there is one.
     pub fn extends(self) -> Option<Self> {
         match self {
@@ -125,6 +151,6 @@ impl Level {
 impl Default for Level {
     /// The best that this processor has.
     fn default() -> Self {
-        Self::ALL.iter().copied().find(|level| level.is_available()).unwrap_or(Self::Portable)
+        Self::available().next().unwrap_or(Self::Portable)
     }
 }

@@ -203,6 +203,12 @@ impl Storages<'_> {
         unsafe { self.devices.host.set_workers(workers.as_ref().map(Placed::as_ptr)) };
         self.pool.clear(core::mem::replace(&mut self.devices.workers, workers));
     }
+
+    /// No plan for the host may be in use.
+    pub fn set_instruction_set(&mut self, name: &str) -> Result<()> {
+        // SAFETY: the caller holds no plan.
+        unsafe { self.devices.host.set_instruction_set(name) }
+    }
 }
 
 impl Drop for Devices<'_> {
