@@ -1,8 +1,9 @@
 //! `Conv2d`: picks a method.
 
-use super::depthwise::{Combine, Depthwise, is_exact_in_floats};
+use super::depthwise::Depthwise;
 use super::implicit_gemm::{Conv, ImplicitGemm};
 use super::microkernel::Microkernel;
+use super::planar::Planar;
 use super::scratch::packed;
 use super::windows::Windows;
 use super::winograd::{Winograd, best_side};
@@ -15,6 +16,7 @@ use crate::host::{direct, quantized};
 
 enum Method {
     Depthwise(Depthwise),
+    Planar(Planar),
     Winograd(Winograd),
     ImplicitGemm(ImplicitGemm),
 }
@@ -26,15 +28,16 @@ fn method(command: &Command, target: Target, side: &dyn Fn(&Conv) -> usize) -> O
     let (channels, (filters, _)) = (size(weights, 1), div_rem(size(weights, 0), groups));
     let (windows, dtype) =
         (Windows::new(command, window).filter(|_| channels > 0)?, layout(command, 1).dtype);
-    if (channels, filters) == (1, 1) && is_exact_in_floats(dtype, Combine::Weighted, &windows) {
-        return Some(Method::Depthwise(Depthwise::new(command, windows, Combine::Weighted, target)));
+    if (channels, filters) == (1, 1) && !Depthwise::leaves_to_planar(command, &windows) {
+        return Some(Method::Depthwise(Depthwise::new(command, windows, target)));
     }
     let images = size(layout(command, 0).shape(), 0);
     let microkernel = Microkernel::select(dtype, target.level)?;
     let zero_points = ZeroPoints::new(command, microkernel, [1, 2]);
     let conv = Conv { windows, images, groups, channels, filters, microkernel, zero_points };
     Some(match side(&conv) {
-        0 => Method::ImplicitGemm(ImplicitGemm::new(conv, target.workers)),
+        0 => Planar::new(command, conv, target)
+            .map_or_else(|| Method::ImplicitGemm(ImplicitGemm::new(conv, target.workers)), Method::Planar),
         side => Method::Winograd(Winograd::new(conv, side, target.workers)),
     })
 }
@@ -48,6 +51,7 @@ pub(super) fn plan(command: &Command, target: Target, recorded: bool) -> Plan {
     let (plan, conv, side) = match method(command, target, &side) {
         None => return Plan::default(),
         Some(Method::Depthwise(depthwise)) => return depthwise.plan(target.workers),
+        Some(Method::Planar(planar)) => return planar.plan(target.workers),
         Some(Method::Winograd(winograd)) => (winograd.plan(target.workers), winograd.conv, winograd.side),
         Some(Method::ImplicitGemm(gemm)) => (gemm.plan(target.workers, packs), gemm.conv, 0),
     };
@@ -70,6 +74,7 @@ pub(super) unsafe fn pack(job: &Job<'_>) {
 pub(super) unsafe fn run(job: &Job<'_>) {
     match (&planned_method(job), packed(job)) {
         (Some(Method::Depthwise(depthwise)), _) => depthwise.run(job),
+        (Some(Method::Planar(planar)), _) => planar.run(job),
         (Some(Method::Winograd(winograd)), Some(panels)) => winograd.run(job, panels),
         (Some(Method::ImplicitGemm(gemm)), panels) => gemm.run(job, panels),
         _ if job.command.kind.zero_points().is_some() => quantized::conv2d(job),

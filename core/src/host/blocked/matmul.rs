@@ -9,6 +9,7 @@ use super::gemv;
 use super::long_sums::LongSums;
 use super::microkernel::{Addressing, BlockA, Format, Microkernel};
 use super::scratch::{Buffers, LINE_WORDS, WORD_BYTES, packed};
+use super::short_matmul;
 use super::tiling::{Span, Tiling, balance, unravel, volume};
 use super::zero_points::ZeroPoints;
 use crate::BLOCK_LEN;
@@ -39,8 +40,8 @@ pub(super) struct Gemm {
     pub n: usize,
     pub k: usize,
     /// The operands that are A and B.
-    a: usize,
-    b: usize,
+    pub a: usize,
+    pub b: usize,
     /// The destination's axes along M and N. K takes the second's place in A, and the first's in B.
     axes: [usize; 2],
     pub batch: Grid,
@@ -50,6 +51,7 @@ pub(super) struct Gemm {
 enum Method {
     Direct,
     Gemv(Gemm),
+    Short(Gemm),
     Gemm(Gemm),
 }
 
@@ -58,6 +60,9 @@ fn method(command: &Command, level: Level, packs: bool) -> Method {
     let Some(straight) = Gemm::new(command, level) else { return Method::Direct };
     let transposed = straight.transposed();
     let thin = if straight.m <= straight.n { straight } else { transposed };
+    if short_matmul::takes(&thin) {
+        return Method::Short(thin);
+    }
     let is_float = thin.microkernel.format == Format::Floats;
     if is_float && thin.m <= gemv::MAX_ROWS && thin.b_is_contiguous(command).contains(&true) {
         return Method::Gemv(thin);
@@ -94,6 +99,7 @@ pub(super) unsafe fn run(job: &Job<'_>) {
         Method::Direct if job.command.kind.zero_points().is_some() => quantized::matmul(job),
         Method::Direct => direct::matmul(job),
         Method::Gemv(gemm) => gemv::run(job, &gemm),
+        Method::Short(gemm) => short_matmul::run(job, &gemm),
         Method::Gemm(gemm) => gemm.run(job),
     }
 }

@@ -4,6 +4,7 @@
 //! It decides from the command, the target and the plan's `id` alone, so planning, packing and running agree.
 //! What the drivers decline goes to the `direct` kernels.
 
+mod arithmetic;
 mod attention;
 mod conv;
 mod depthwise;
@@ -14,7 +15,11 @@ mod long_sums;
 mod matmul;
 mod microkernel;
 mod padded_tile;
+mod planar;
+mod planes;
+mod pool;
 mod scratch;
+mod short_matmul;
 mod tiling;
 mod windows;
 mod winograd;
@@ -28,5 +33,4 @@ pub(super) const CONV2D: HostKernel =
     HostKernel { run: conv::run, plan: Some(conv::plan), pack: Some(conv::pack) };
 pub(super) const ATTENTION: HostKernel =
     HostKernel { run: attention::run, plan: Some(attention::plan), pack: None };
-pub(super) const POOL: HostKernel =
-    HostKernel { run: depthwise::run_pool, plan: Some(depthwise::plan_pool), pack: None };
+pub(super) const POOL: HostKernel = HostKernel { run: pool::run, plan: Some(pool::plan), pack: None };

@@ -30,6 +30,38 @@ fn inside(axis: &WindowAxis, first: usize, extent: usize) -> (Span, usize) {
     (Span { start, len: end - start }, (origin + start * step).wrapping_sub(axis.padding))
 }
 
+/// The rows and columns of a padded tile that lie inside the input; no rows, if there are no columns.
+#[derive(Clone, Copy)]
+pub(super) struct Interior {
+    pub rows: Span,
+    pub cols: Span,
+    /// The first row in the input, as pixels by channels, and the distance to the next.
+    first: View2d,
+    down: isize,
+}
+
+impl Interior {
+    /// That of the tile under some outputs, from a channel on.
+    pub fn new(job: &Job<'_>, Windows { y, x, .. }: &Windows, outputs: &OutputTile, channel: usize) -> Self {
+        let (rows, input_row) = inside(y, outputs.rows.start, y.extent(outputs.rows.len));
+        let (cols, input_col) = inside(x, outputs.cols.start, x.extent(outputs.cols.len));
+        let mut first = job.view_at(1, &nchw(outputs.image, channel, input_row, input_col), [3, 1]);
+        first.strides[0] = first.strides[0].wrapping_mul(x.subsampling as isize);
+        let down = stride(job.layout(1), 2).wrapping_mul(y.subsampling as isize);
+        Self { rows: if rows.len * cols.len == 0 { Span::all(0) } else { rows }, cols, first, down }
+    }
+
+    /// One row, as pixels by channels.
+    pub fn row(&self, row: usize) -> View2d {
+        View2d { start: self.plane(0).offset(row, 0), ..self.first }
+    }
+
+    /// One channel, as rows by columns.
+    pub fn plane(&self, channel: usize) -> View2d {
+        View2d { strides: [self.down, self.first.strides[0]], ..self.first.at(0, channel) }
+    }
+}
+
 impl<'a> PaddedTile<'a> {
     pub fn new(windows: &'a Windows, outputs: &'a OutputTile, values: *mut f32, pitch: usize) -> Self {
         let (height, width) = (windows.y.extent(outputs.rows.len), windows.x.extent(outputs.cols.len));
@@ -106,9 +138,8 @@ impl<'a> PaddedTile<'a> {
 
     /// `convert` puts `kr` columns of a view into each word.
     unsafe fn fill_with(&self, job: &Job<'_>, channels: Span, border: u32, kr: usize, convert: Convert<'_>) {
-        let Windows { y, x, .. } = self.windows;
-        let (rows, input_row) = inside(y, self.outputs.rows.start, self.height);
-        let (cols, input_col) = inside(x, self.outputs.cols.start, self.width);
+        let Interior { rows, cols, first: mut from, down } =
+            Interior::new(job, self.windows, self.outputs, channels.start);
         let (mut end, is_empty) = (self.height * self.width, rows.len == 0 || cols.len == 0);
         let is_planar = self.pitch == 1 && kr == 1;
         if channels.len.div_ceil(kr) < self.pitch || is_planar || is_empty {
@@ -117,11 +148,6 @@ impl<'a> PaddedTile<'a> {
         if is_empty {
             return;
         }
-        // One row of the input, as pixels by channels.
-        let mut from =
-            job.view_at(1, &nchw(self.outputs.image, channels.start, input_row, input_col), [3, 1]);
-        from.strides[0] = from.strides[0].wrapping_mul(x.subsampling as isize);
-        let down = stride(job.layout(1), 2).wrapping_mul(y.subsampling as isize);
         let row_start = |row: usize| (rows.start + row) * self.width + cols.start;
         if is_planar {
             let channel = View2d { strides: [down, from.strides[0]], ..from };

@@ -25,6 +25,8 @@ fn matmul_is_right_for_every_method_and_edge() {
         [1, 1, 4200, 70],
         [1, 3, 50, 2100],
         [1, 700, 1, 130],
+        [2, 7, 1300, 3],
+        [1, 257, 8, 31],
     ];
     for round in 0..120 {
         let mut side = || random.pick(&[1, 2, 3, 4, 5, 6, 7, 11, 16, 17, 33, 50]);
@@ -39,7 +41,7 @@ fn matmul_is_right_for_every_method_and_edge() {
 #[test]
 fn matmul_of_integers_is_exact() {
     let random = &mut Random(13);
-    let shapes = [[1, 1, 70, 3], [2, 7, 11, 37], [1, 280, 9, 530], [1, 4, 6, 34_001]];
+    let shapes = [[1, 1, 70, 3], [2, 7, 11, 37], [1, 280, 9, 530], [1, 4, 6, 34_001], [1, 3, 300, 5]];
     for (dtype, [batch, m, n, k]) in
         shapes.into_iter().flat_map(|shape| [(DType::U8, shape), (DType::I32, shape)])
     {
@@ -51,9 +53,9 @@ fn matmul_of_integers_is_exact() {
         let mut case =
             Case::new(OpKind::Matmul(None), &MATMUL, random.layout(DType::I32, &[batch, m, n]), &[&a, &b]);
         case.push(DType::I32, Step::Result);
-        // The direct kernel has no scratch memory.
+        // The direct kernel has no scratch memory, nor has that of short rows.
         let plan = Host { workers: None, level: Level::Emulated }.plan(&case.command, false).unwrap();
-        assert_eq!(plan.scratch_bytes > 0, FAST_PATHS);
+        assert_eq!(plan.scratch_bytes > 0, FAST_PATHS && n < 256);
         case.check(&expected, 0.0, 0.0);
     }
 }
@@ -169,6 +171,10 @@ fn convolution_is_right_for_any_window() {
         ([1, 1, 300, 150], [5, 6], 1, 1, 1),
         ([1, 1, 2, 3], [36, 37], 35, 1, 1),
         ([1, 1, 2, 3], [9, 9], 3, 1, 500),
+        // Few filters: many tiles, and many blocks of channels.
+        ([2, 2, 18, 7], [40, 150], 3, 1, 1),
+        ([1, 1, 1100, 5], [7, 8], 1, 1, 1),
+        ([1, 3, 1, 1], [300, 5], 3, 1, 1),
     ] {
         let window =
             window_on(image, [size; 2], [stride; 2], [dilation; 2], [size / 2 * dilation / 8 * 8; 2]);
@@ -237,7 +243,46 @@ fn depthwise_convolution_and_pooling_are_right_for_any_window() {
         check_conv(random, [1, channels, 1, 1], image, window);
         check_pool(random, channels, image, window);
     }
+    // Without padding, a pool may read the image where it lies.
+    for round in 0..24 {
+        let (image, stride) = ([40, random.pick(&[6, 70])], 1 + round % 2);
+        check_pool(random, 5, image, window_on(image, [2; 2], [stride; 2], [1; 2], [0; 2]));
+    }
     check_pool(random, 2, [40, 41], window_on([40, 41], [39; 2], [1; 2], [1; 2], [1; 2]));
+}
+
+#[test]
+fn windows_of_wide_integers_are_exact() {
+    let random = &mut Random(14);
+    for round in 0..48 {
+        let (dtype, image) = (random.pick(&[DType::I16, DType::I32]), [9, random.pick(&[3, 8, 70])]);
+        let (window, [height, width]) = match round % 2 {
+            0 => window_on(image, [3, 2], [random.pick(&[1, 2]); 2], [1; 2], [random.pick(&[0, 1]); 2]),
+            _ => window_on(image, [3; 2], [1; 2], [1, 2], [1; 2]),
+        };
+        let [groups, channels, filters] = random.pick(&[[1, 1, 1], [19, 1, 1], [2, 17, 7], [1, 3, 40]]);
+        // The sums are too large for f32, and all values are below the padding's zero.
+        let mut integers =
+            |shape: &[usize]| Array::new(random.layout(dtype, shape), |_| -1.0 - random.below(3000) as f32);
+        let x = integers(&[1, groups * channels, image[0], image[1]]);
+        let weights = integers(&[groups * filters, channels, 3, window.size[1] as usize]);
+
+        let destination = random.layout(DType::I32, &[1, groups * filters, height, width]);
+        let kind = OpKind::Conv2d(window, groups as u32, Algorithms::Plain, None);
+        let mut case = Case::new(kind, &CONV2D, destination, &[&x, &weights]);
+        case.push(DType::I32, Step::Result);
+        case.check(&convolved(&x, &weights, (window, [height, width])), 0.0, 0.0);
+
+        let greatest = |i: usize| {
+            let plane = &x.values[i / (height * width) * image[0] * image[1]..];
+            let taps = taps(&window, image, [i / width % height, i % width]);
+            taps.iter().map(|&(_, pixel)| plane[pixel]).fold(f64::MIN, f64::max)
+        };
+        let destination = random.layout(dtype, &[1, groups * channels, height, width]);
+        let mut case = Case::new(OpKind::Pool(window, Pooling::Max), &MAX_POOL, destination, &[&x]);
+        case.push(dtype, Step::Result);
+        case.check(&(0..destination.len()).map(greatest).collect::<Vec<_>>(), 0.0, 0.0);
+    }
 }
 
 /// A packed image, in NCHW order or with its channels last.

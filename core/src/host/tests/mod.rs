@@ -149,6 +149,7 @@ fn decode(dtype: DType, bytes: &[u8]) -> f64 {
         DType::BF16 => bytemuck::pod_read_unaligned::<bf16>(bytes).to_f64(),
         DType::F32 => bytemuck::pod_read_unaligned::<f32>(bytes).into(),
         DType::I32 => bytemuck::pod_read_unaligned::<i32>(bytes).into(),
+        DType::I16 => bytemuck::pod_read_unaligned::<i16>(bytes).into(),
         DType::I8 => (bytes[0] as i8).into(),
         _ => bytes[0].into(),
     }
@@ -163,7 +164,7 @@ struct Array {
 }
 
 impl Array {
-    /// Takes the float types, i32 and bytes.
+    /// Takes the float types, i32, i16 and bytes.
     fn new(layout: Layout, mut value: impl FnMut(usize) -> f32) -> Self {
         let (mut memory, size) = (Guarded::new(layout.span().end), layout.dtype.size_bytes());
         let mut values = Vec::new();
@@ -174,6 +175,7 @@ impl Array {
                 DType::BF16 => bytes.copy_from_slice(&bf16::from_f32(value).to_ne_bytes()),
                 DType::F32 => bytes.copy_from_slice(&value.to_ne_bytes()),
                 DType::I32 => bytes.copy_from_slice(&(value as i32).to_ne_bytes()),
+                DType::I16 => bytes.copy_from_slice(&(value as i16).to_ne_bytes()),
                 DType::I8 => bytes[0] = value as i8 as u8,
                 _ => bytes[0] = value as u8,
             }

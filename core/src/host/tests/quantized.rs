@@ -110,7 +110,7 @@ fn convolution_is_exact_for_any_zero_points_and_window() {
         match round {
             ..6 => sizes = [1, 1, 141, 20],
             6..30 => sizes = [1, pick(&[1, 3, 16, 21]), 1, 1],
-            // Its sums are too large for the depthwise kernels.
+            // Its sums are too large to be exact in floats.
             30 => {
                 (sizes, image, window) =
                     ([1, 2, 1, 1], [20; 2], window_on([20; 2], [17; 2], [1; 2], [1; 2], [1; 2]))

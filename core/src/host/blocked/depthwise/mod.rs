@@ -1,21 +1,19 @@
-//! Depthwise convolution and pooling, where each channel's windows stand alone: picks a method.
+//! Depthwise convolution, where each channel's windows stand alone: picks a method.
 
 mod clamp;
-mod integers;
 mod nhwc;
 mod padded;
 mod padded_kernels;
 
+use super::arithmetic::Arithmetic;
 use super::tiling::{Span, volume};
 use super::windows::{Windows, nchw};
 use crate::backend::Plan;
-use crate::command::{Command, OpKind, Pooling};
-use crate::host::direct;
-use crate::host::grid::NO_AXIS;
+use crate::command::Command;
+use crate::host::grid::{NO_AXIS, stride};
 use crate::host::job::{Job, Target, layout};
 use crate::simd::{CACHE_LINE_BYTES, prefetch};
-pub(super) use integers::is_exact_in_floats;
-use nhwc::Nhwc;
+pub(super) use nhwc::Nhwc;
 use padded::Padded;
 
 /// How a window's taps make its output.
@@ -23,14 +21,6 @@ use padded::Padded;
 pub(super) enum Combine {
     Weighted,
     Max,
-    Average { count_padding: bool },
-}
-
-impl Combine {
-    /// What padding holds, which is also where each result starts.
-    fn neutral(self) -> f32 {
-        if self == Self::Max { f32::NEG_INFINITY } else { 0.0 }
-    }
 }
 
 pub(super) enum Depthwise {
@@ -39,23 +29,19 @@ pub(super) enum Depthwise {
 }
 
 impl Depthwise {
-    pub fn new(command: &Command, windows: Windows, combine: Combine, target: Target) -> Self {
-        match Nhwc::new(command, windows, combine, target.level) {
+    pub fn new(command: &Command, windows: Windows, target: Target) -> Self {
+        match Nhwc::new(command, windows, Combine::Weighted, target.level) {
             Some(nhwc) => Self::Nhwc(nhwc),
-            None => Self::Padded(Padded::new(command, windows, combine, target)),
+            None => Self::Padded(Padded::new(command, windows, target)),
         }
     }
 
-    /// `None` stands for the direct kernel.
-    fn of_pool(command: &Command, target: Target) -> Option<Self> {
-        let OpKind::Pool(window, pooling) = command.kind else { return None };
-        let combine = match pooling {
-            Pooling::Max => Combine::Max,
-            Pooling::Average { count_padding } => Combine::Average { count_padding },
-        };
-        let windows = Windows::new(command, window)?;
-        is_exact_in_floats(layout(command, 1).dtype, combine, &windows)
-            .then(|| Self::new(command, windows, combine, target))
+    /// Whether the planes of an NCHW image are tall, with rows too short for vectors.
+    pub fn leaves_to_planar(command: &Command, Windows { y, x, .. }: &Windows) -> bool {
+        is_nchw(command)
+            && (y.stride, x.stride) == (1, 1)
+            && (x.extent(1) - 1..padded::LEAST_PLANAR_COLS).contains(&x.outputs)
+            && y.outputs >= 8 * padded::LEAST_PLANAR_COLS
     }
 
     pub fn plan(&self, workers: usize) -> Plan {
@@ -73,20 +59,17 @@ impl Depthwise {
     }
 }
 
-pub(super) fn plan_pool(command: &Command, target: Target, _: bool) -> Plan {
-    Depthwise::of_pool(command, target).map_or(Plan::default(), |depthwise| depthwise.plan(target.workers))
+/// Whether the input's pixels are nearer than its channels.
+pub(super) fn is_nchw(command: &Command) -> bool {
+    stride(layout(command, 1), 3).unsigned_abs() < stride(layout(command, 1), 1).unsigned_abs()
 }
 
-pub(super) unsafe fn run_pool(job: &Job<'_>) {
-    match (&Depthwise::of_pool(job.command, job.target()), &job.command.kind) {
-        (Some(depthwise), _) => depthwise.run(job),
-        (None, OpKind::Pool(_, Pooling::Max)) => direct::max_pool(job),
-        (None, _) => direct::average_pool(job),
-    }
+fn arithmetic(command: &Command, windows: &Windows) -> Arithmetic {
+    Arithmetic::of([1, 2].map(|operand| layout(command, operand).dtype), windows.taps())
 }
 
 /// About a job's work, in elements touched.
-fn cost(job: &Job<'_>, windows: &Windows) -> usize {
+pub(super) fn cost(job: &Job<'_>, windows: &Windows) -> usize {
     volume([job.layout(0).len(), windows.taps().div_ceil(4)])
 }
 
@@ -101,9 +84,12 @@ unsafe fn load_weights(job: &Job<'_>, windows: &Windows, channels: Span, pitch: 
         let from = job.view_at(2, &nchw(channels.start, 0, row, 0), [3, axis]);
         from.load(job.level, windows.x.taps, cols, out.add(row * windows.x.taps * pitch).cast(), pitch);
     }
-    if !job.layout(2).dtype.is_float() {
-        integers::to_floats(job.level, out, windows.taps() * pitch, job.command.zero_points()[1]);
-    }
+    arithmetic(job.command, windows).prepare(
+        job.level,
+        out,
+        windows.taps() * pitch,
+        job.command.zero_points()[1],
+    );
 }
 
 /// A place in memory that moves on as a kernel computes, prefetching what it passes.

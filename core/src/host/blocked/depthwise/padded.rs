@@ -1,16 +1,16 @@
-//! Depthwise convolution and pooling through padded input tiles.
+//! Depthwise convolution through padded input tiles.
 //!
 //! Vectors run along the rows of one channel where those are long and windows one apart, and else
 //! across channels.
 //!
-//! Takes: any strides, and floats or integers that are exact in them.
+//! Takes: any types and strides.
 //! Scratch, for each worker: a padded tile of about [`TILE_FLOATS`], its results, and its weights.
 
 use super::clamp::{self, Clamp};
 use super::padded_kernels::{Runs, SIDE_BY_SIDE, nine_taps_along_rows};
-use super::{Combine, cost, integers, load_weights};
-use crate::Lane;
+use super::{arithmetic, cost, is_nchw, load_weights};
 use crate::command::Command;
+use crate::host::blocked::arithmetic::Arithmetic;
 use crate::host::blocked::padded_tile::PaddedTile;
 use crate::host::blocked::scratch::{Buffers, LINE_WORDS};
 use crate::host::blocked::tiling::{Span, Tiling, balance, unravel, volume};
@@ -26,7 +26,7 @@ const TILE_FLOATS: usize = 32 * 1024;
 /// Likewise for one of a single channel, which should stay in the first cache.
 const PLANAR_TILE_FLOATS: usize = 4096;
 /// The shortest row of outputs that vectors run along.
-const LEAST_PLANAR_COLS: usize = 24;
+pub(super) const LEAST_PLANAR_COLS: usize = 24;
 /// The most channels of one task.
 const MAX_CHANNELS: usize = 256;
 /// The floats in one row of a vertical strip of the tile.
@@ -35,7 +35,7 @@ const STRIP_FLOATS: usize = 1280;
 /// Such a command and its tiling. A task computes some channels of a tile of outputs.
 pub(in crate::host::blocked) struct Padded {
     windows: Windows,
-    combine: Combine,
+    arithmetic: Arithmetic,
     images: usize,
     lanes: usize,
     /// Vectors run along a row of one channel.
@@ -61,10 +61,10 @@ struct Task {
 }
 
 impl Padded {
-    pub fn new(command: &Command, windows: Windows, combine: Combine, target: Target) -> Self {
+    pub fn new(command: &Command, windows: Windows, target: Target) -> Self {
         let (Windows { y, x, .. }, input, lanes) = (windows, layout(command, 1), target.level.lanes());
         let (images, channels) = (size(input.shape(), 0), size(input.shape(), 1));
-        let is_nchw = stride(input, 3).unsigned_abs() < stride(input, 1).unsigned_abs();
+        let (is_nchw, arithmetic) = (is_nchw(command), arithmetic(command, &windows));
         let planar = x.stride == 1 && (channels < 4 || (is_nchw && x.outputs >= LEAST_PLANAR_COLS));
         let (mut channels, tile_pixels) = if planar {
             (Tiling::exact(channels, 1), PLANAR_TILE_FLOATS.max(2 * windows.area(1, 1)))
@@ -78,7 +78,7 @@ impl Padded {
         let mut rows = y.tiling(usize::MAX, tile_pixels / x.extent(cols.size));
         balance(&mut rows, MAX_CHANNELS, &mut channels, images * cols.count(), target.workers);
         let clamp = Clamp::of(command).filter(|_| stride(layout(command, 0), 3) == 1);
-        Self { windows, combine, images, lanes, planar, clamp, channels, rows, cols }
+        Self { windows, arithmetic, images, lanes, planar, clamp, channels, rows, cols }
     }
 
     /// The tile and a vector to overrun into, the results, the weights, and the taps' offsets.
@@ -106,8 +106,7 @@ impl Padded {
                     let outputs =
                         OutputTile { image, rows: self.rows.tile(row_tile), cols: self.cols.tile(col_tile) };
                     let channels = self.channels.tile(channel_tile);
-                    if self.combine == Combine::Weighted && loaded.replace(channel_tile) != Some(channel_tile)
-                    {
+                    if loaded.replace(channel_tile) != Some(channel_tile) {
                         load_weights(
                             job,
                             &self.windows,
@@ -132,14 +131,9 @@ impl Padded {
     /// Fills a task's padded tile, with `pitch` floats to a pixel, and its table of taps.
     unsafe fn load<'a>(&'a self, job: &Job<'_>, task: &'a Task, pitch: usize) -> PaddedTile<'a> {
         let tile = PaddedTile::new(&self.windows, &task.outputs, task.tile, pitch);
-        if job.layout(1).dtype.is_float() {
-            tile.load(job, task.channels, self.combine.neutral().to_bits());
-        } else {
-            let [zero_point, _] = job.command.zero_points();
-            let is_lowest = self.combine == Combine::Max && job.layout(1).dtype.lane() == Some(Lane::Signed);
-            tile.load(job, task.channels, if is_lowest { i32::MIN } else { zero_point } as u32);
-            integers::to_floats(job.level, task.tile, tile.height * tile.width * pitch, zero_point);
-        }
+        let [zero_point, _] = job.command.zero_points();
+        tile.load(job, task.channels, zero_point as u32);
+        self.arithmetic.prepare(job.level, task.tile, tile.height * tile.width * pitch, zero_point);
         tile.tap_offsets(task.tap_offsets);
         tile
     }
@@ -174,12 +168,11 @@ impl Padded {
                 runs.input = tile.values.add((row * y.stride * tile.width + strip.start * x.stride) * pitch);
                 runs.out = task.results.add((row * cols.len + strip.start) * pitch);
                 runs.count = strip.len;
-                runs.compute(job.level, self.combine);
+                runs.compute(job.level, self.arithmetic);
                 runs.ahead = runs.ahead.wrapping_add(runs.ahead_bytes);
             }
         }
-        self.divide_averages(task, cols.len * pitch, pitch);
-        self.restore_type(job, task, rows.len * cols.len * pitch);
+        self.arithmetic.restore(job.level, task.results, rows.len * cols.len * pitch);
         task.outputs.finish(job, evaluator, task.channels, task.results, pitch);
     }
 
@@ -192,7 +185,7 @@ impl Padded {
         let outputs =
             Tile { axes: [2, 3], rows: rows.len, cols: cols.len, ..task.outputs.row(0, task.channels) };
         let results = View2d::of_lanes(task.results, pitch);
-        if self.combine == Combine::Weighted && runs.taps == 9 {
+        if self.arithmetic != Arithmetic::Integers && runs.taps == 9 {
             let (clamp, mut terms) = (self.clamp.unwrap_or(Clamp::NONE), [0.0; 2]);
             clamp.load_terms(job, task.channels, terms.as_mut_ptr());
             let to = if self.clamp.is_some() { job.view(0, &outputs) } else { results };
@@ -207,34 +200,9 @@ impl Padded {
                 return;
             }
         } else {
-            runs.compute(job.level, self.combine);
-            self.divide_averages(task, pitch, 1);
+            runs.compute(job.level, self.arithmetic);
         }
-        self.restore_type(job, task, rows.len * pitch);
+        self.arithmetic.restore(job.level, task.results, rows.len * pitch);
         evaluator.finish(&outputs, results);
-    }
-
-    unsafe fn restore_type(&self, job: &Job<'_>, task: &Task, len: usize) {
-        if !job.layout(1).dtype.is_float() {
-            integers::from_floats(job.level, task.results, len, self.combine);
-        }
-    }
-
-    /// Divides an average's sums by their number of taps: all, or only those inside the input.
-    unsafe fn divide_averages(&self, task: &Task, row_pitch: usize, pixel_pitch: usize) {
-        let Combine::Average { count_padding } = self.combine else { return };
-        let (windows @ Windows { y, x, .. }, OutputTile { rows, cols, .. }) = (&self.windows, task.outputs);
-        let tap_rows =
-            |row| if count_padding || y.is_inside(row) { y.taps } else { windows.rows_inside(row).0.len };
-        let tap_cols =
-            |col| if count_padding || x.is_inside(col) { x.taps } else { windows.cols_inside(col).0.len };
-        for row in 0..rows.len {
-            let tap_rows = tap_rows(rows.start + row);
-            for col in 0..cols.len {
-                let sums = task.results.add(row * row_pitch + col * pixel_pitch);
-                let taps = (tap_rows * tap_cols(cols.start + col)) as f32;
-                (0..pixel_pitch).for_each(|at| *sums.add(at) /= taps);
-            }
-        }
     }
 }

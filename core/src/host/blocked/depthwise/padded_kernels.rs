@@ -1,13 +1,13 @@
 //! The innermost loops of windows over a padded tile.
 
-use super::{Combine, Prefetcher, clamp};
+use super::{Prefetcher, clamp};
+use crate::host::blocked::arithmetic::{Arithmetic, multiply_add};
 use crate::host::view::View2d;
+use crate::simd::integers::Integers;
 use crate::simd::{Level, MAX_LANES, Vector, with_vector};
 
 /// How many runs are computed side by side.
 pub(super) const SIDE_BY_SIDE: usize = 4;
-/// The taps of an average that are added before their sum is set aside.
-const PLAIN_TAPS: usize = 64;
 
 /// `count` runs of `len` results, where each run's windows begin at neighbouring floats of the tile.
 #[derive(Clone, Copy)]
@@ -36,25 +36,20 @@ impl Runs {
         Prefetcher { next: self.ahead, step_bytes: self.ahead_bytes.div_ceil(steps.max(1)).min(4096) }
     }
 
-    /// An average is left as its sum.
-    pub unsafe fn compute(self, level: Level, combine: Combine) {
+    pub unsafe fn compute(self, level: Level, arithmetic: Arithmetic) {
         with_vector!(
             level,
-            match combine {
-                Combine::Weighted if self.taps == 9 && self.weights_vary =>
-                    nine_taps_across_channels::<V>(self),
-                Combine::Weighted => any_taps::<V>(self, Combine::Weighted),
-                Combine::Max => any_taps::<V>(self, Combine::Max),
-                Combine::Average { count_padding } => any_taps::<V>(self, Combine::Average { count_padding }),
+            match arithmetic {
+                Arithmetic::Integers => any_taps::<V, true>(self),
+                _ if self.taps == 9 && self.weights_vary => nine_taps_across_channels::<V>(self),
+                _ => any_taps::<V, false>(self),
             }
         );
     }
 }
 
-/// `combine` is a constant wherever this is inlined.
 #[inline(always)]
-unsafe fn any_taps<V: Vector>(runs: Runs, combine: Combine) {
-    let is_average = matches!(combine, Combine::Average { .. });
+unsafe fn any_taps<V: Integers, const INTEGERS: bool>(runs: Runs) {
     let (weight_pitch, weight_step) = if runs.weights_vary { (runs.len, 1) } else { (V::LANES, 0) };
     let mut prefetcher = runs.prefetcher(runs.count.div_ceil(SIDE_BY_SIDE) * runs.len / V::LANES);
     for first in (0..runs.count).step_by(SIDE_BY_SIDE) {
@@ -66,28 +61,17 @@ unsafe fn any_taps<V: Vector>(runs: Runs, combine: Combine) {
         for vector in 0..runs.len / V::LANES {
             let at = vector * V::LANES;
             prefetcher.step();
-            let mut results = [V::splat(combine.neutral()); SIDE_BY_SIDE];
-            let mut totals = [V::zero(); SIDE_BY_SIDE];
+            let mut results = [V::zero(); SIDE_BY_SIDE];
             for tap in 0..runs.taps {
                 let input = runs.input.add(at + *runs.tap_offsets.add(tap) as usize);
                 let weights = runs.weights.wrapping_add(tap * weight_pitch + at * weight_step);
                 for i in 0..SIDE_BY_SIDE {
                     let x = V::load(input.add(numbers[i] * runs.input_pitch));
-                    results[i] = match combine {
-                        Combine::Weighted => x.fma(V::load(weights), results[i]),
-                        Combine::Max => x.max_or_nan(results[i]),
-                        Combine::Average { .. } => results[i] + x,
-                    };
-                }
-                if is_average && tap % PLAIN_TAPS == PLAIN_TAPS - 1 {
-                    for i in 0..SIDE_BY_SIDE {
-                        (totals[i], results[i]) = (totals[i] + results[i], V::zero());
-                    }
+                    results[i] = multiply_add::<V, INTEGERS>(x, V::load(weights), results[i]);
                 }
             }
             for i in 0..SIDE_BY_SIDE {
-                let result = if is_average { totals[i] + results[i] } else { results[i] };
-                result.store(runs.out.add(numbers[i] * runs.len + at));
+                results[i].store(runs.out.add(numbers[i] * runs.len + at));
             }
         }
     }

@@ -25,13 +25,15 @@ static TABLE: &[Microkernel] = &[
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     broadcast::entry::<x86::Avx512Floats, 8, 32, 2>(Level::Avx512),
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    broadcast::entry::<x86::Avx512Integers, 8, 32, 2>(Level::Avx512),
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     broadcast::entry::<x86::AvxQuads, 6, 16, 2>(Level::AvxVnni),
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     broadcast::entry::<x86::Avx2Pairs, 6, 16, 2>(Level::Avx2),
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     broadcast::entry::<crate::simd::avx2::F32x8, 6, 16, 2>(Level::Avx2),
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-    plain::entry::<crate::simd::avx2::F32x8>(Format::Integers, Level::Avx2),
+    broadcast::entry::<x86::Avx2Integers, 6, 16, 2>(Level::Avx2),
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
     broadcast::entry::<arm::NeonQuads, 5, 16, 4>(Level::NeonDot),
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]

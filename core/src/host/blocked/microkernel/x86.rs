@@ -25,6 +25,16 @@ register! {
 }
 
 register! {
+    Avx2Integers(__m256i): Integers x 8 with "avx2" {
+        zeros = _mm256_setzero_si256();
+        broadcast(word) = _mm256_set1_epi32(*word as i32);
+        columns(from) = _mm256_loadu_si256(from.cast());
+        multiply_add(sums, a, b) = add_in_order(sums, _mm256_mullo_epi32(a, b));
+        sums = (_mm256_loadu_si256, _mm256_add_epi32, _mm256_storeu_si256);
+    }
+}
+
+register! {
     AvxQuads(__m256i): UnsignedQuads x 8 with "avx2,avxvnni" {
         zeros = _mm256_setzero_si256();
         broadcast(word) = _mm256_set1_epi32(*word as i32);
@@ -41,6 +51,16 @@ register! {
         columns(from) = _mm512_loadu_ps(from.cast());
         multiply_add(sums, a, b) = _mm512_fmadd_ps(a, b, sums);
         sums = (_mm512_loadu_ps, _mm512_add_ps, _mm512_storeu_ps);
+    }
+}
+
+register! {
+    Avx512Integers(__m512i): Integers x 16 with "avx512f" {
+        zeros = _mm512_setzero_si512();
+        broadcast(word) = _mm512_set1_epi32(*word as i32);
+        columns(from) = _mm512_loadu_si512(from.cast());
+        multiply_add(sums, a, b) = _mm512_add_epi32(sums, _mm512_mullo_epi32(a, b));
+        sums = (_mm512_loadu_si512, _mm512_add_epi32, _mm512_storeu_si512);
     }
 }
 
