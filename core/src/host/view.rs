@@ -149,7 +149,20 @@ impl View2d {
         }
         self.staged(rows, cols, &|[row, col], stage, rows, cols| {
             rearrange::copy(level, self.at(row, col), stage, rows, cols);
-            stage.load_directly(level, rows, cols, out.add(row * pitch + col), pitch);
+            let out = out.add(row * pitch + col);
+            if cols >= level.lanes() || pitch == cols {
+                return stage.load_directly(level, rows, cols, out, pitch);
+            }
+            // Short rows are widened as one, and then moved apart.
+            let mut lanes = MaybeUninit::<[u32; STAGED_BYTES]>::uninit();
+            stage.load_directly(level, rows, cols, lanes.as_mut_ptr().cast(), cols);
+            rearrange::copy(
+                level,
+                Self::of_lanes(lanes.as_ptr(), cols),
+                Self::of_lanes(out, pitch),
+                rows,
+                cols,
+            );
         });
     }
 

@@ -83,16 +83,26 @@ struct Pool {
 }
 
 /// One worker's buffers.
-#[derive(Clone, Copy)]
 struct Scratch {
     tile: *mut u8,
-    /// A *band* is some rows of outputs that are folded as one run. These are its folds down, and then across.
+    /// A band's folds down, and then across.
     columns: *mut u8,
     sums: *mut u8,
     partial: *mut u8,
     results: *mut u8,
-    /// For each element of a row of results, the columns of taps that its mean counts.
+    /// For each of a band's sums, the taps that its mean counts.
     counts: *mut f32,
+    /// What decided them: the band's size, and its place if it reaches into the padding.
+    counted: Option<[usize; 5]>,
+}
+
+/// Some rows of outputs that are folded as one run. Distances are in elements.
+#[derive(Clone, Copy)]
+struct Band {
+    rows: Span,
+    cols: Span,
+    channels: usize,
+    row_pitch: usize,
 }
 
 impl Pool {
@@ -132,26 +142,29 @@ impl Pool {
         let (width, height) = (x.extent(self.cols.size), y.extent(self.rows.size));
         let band = words(if self.channels.size == 1 { height * width } else { width });
         let results = words(self.rows.size * self.cols.size * x.stride).max(band);
-        Buffers([words(height * width), band, band, band, results, words(self.cols.size * x.stride)])
+        Buffers([words(height * width), band, band, band, results, band])
     }
 
     unsafe fn run(&self, job: &Job<'_>) {
         let (buffers, images) = (self.buffers(), size(job.layout(0).shape(), 0));
-        let counts = [self.cols.count(), self.rows.count(), self.channels.count(), images];
+        let counts = [self.channels.count(), self.cols.count(), self.rows.count(), images];
         job.split(volume(counts), cost(job, &self.windows).max(job.layout(1).len()), &|tasks, worker| {
             let [tile, columns, sums, partial, results, counts_of_taps] = buffers.of(job, worker);
-            let scratch = Scratch { tile, columns, sums, partial, results, counts: counts_of_taps.cast() };
-            let mut counted = None;
+            let mut scratch = Scratch {
+                tile,
+                columns,
+                sums,
+                partial,
+                results,
+                counts: counts_of_taps.cast(),
+                counted: None,
+            };
             job.with_evaluator(|evaluator| {
-                for [col_tile, row_tile, channel_tile, image] in tasks.map(|task| unravel(task, counts)) {
+                for [channel_tile, col_tile, row_tile, image] in tasks.map(|task| unravel(task, counts)) {
                     let outputs =
                         OutputTile { image, rows: self.rows.tile(row_tile), cols: self.cols.tile(col_tile) };
                     let channels = self.channels.tile(channel_tile);
-                    let line = Some((col_tile, channels.len));
-                    if self.pooling != Pooling::Max && core::mem::replace(&mut counted, line) != line {
-                        self.count_columns(outputs.cols, channels.len, scratch.counts);
-                    }
-                    let row_pitch = self.compute(job, &outputs, channels, scratch);
+                    let row_pitch = self.compute(job, &outputs, channels, &mut scratch);
                     self.finish(job, evaluator, &outputs, channels, results, row_pitch);
                 }
             });
@@ -218,30 +231,35 @@ impl Pool {
     }
 
     /// Makes a task's results, and returns the elements from one row of them to the next.
-    unsafe fn compute(&self, job: &Job<'_>, outputs: &OutputTile, channels: Span, scratch: Scratch) -> usize {
+    unsafe fn compute(
+        &self,
+        job: &Job<'_>,
+        outputs: &OutputTile,
+        channels: Span,
+        scratch: &mut Scratch,
+    ) -> usize {
         let (Windows { y, x, .. }, size) = (&self.windows, self.dtype.size_bytes());
-        let (Scratch { columns, sums, partial, results, .. }, &OutputTile { rows, cols, .. }) =
-            (scratch, outputs);
+        let Scratch { columns, sums, partial, results, counts, .. } = *scratch;
+        let OutputTile { rows, cols, .. } = *outputs;
         let (width, pixel_pitch) = (x.extent(cols.len) * channels.len, x.stride * channels.len);
         // A plane is one band, unless it pays to skip the rows between windows.
         let is_one_band = self.channels.size == 1 && (y.stride == 1 || width < SHORT_ROW);
         let (tile, tile_pitch) = self.load(job, outputs, channels, scratch.tile, is_one_band);
         let (height, row_pitch) =
             if is_one_band { (rows.len, y.stride * width) } else { (1, cols.len * pixel_pitch) };
-        let (last_row, row_len) = ((height - 1) * row_pitch, (cols.len - 1) * pixel_pitch + channels.len);
+        let last_row = (height - 1) * row_pitch;
+        let len = last_row + (cols.len - 1) * pixel_pitch + channels.len;
         for row in (0..rows.len).step_by(height) {
             let (first, out) =
                 (tile.add(row * y.stride * tile_pitch * size), results.add(row * row_pitch * size));
             let folded = if self.pooling == Pooling::Max { out } else { sums };
             self.fold(job.level, y, first, tile_pitch, last_row + width, [columns, partial]);
-            self.fold(job.level, x, columns, channels.len, last_row + row_len, [folded, partial]);
+            self.fold(job.level, x, columns, channels.len, len, [folded, partial]);
             if self.pooling != Pooling::Max {
-                let (band, rounds) =
-                    (Span { start: rows.start + row, len: height }, !job.layout(1).dtype.is_float());
-                with_vector!(
-                    job.level,
-                    self.divide::<V>(scratch, band, [row_len, row_pitch], rounds, out.cast())
-                );
+                let rows = Span { start: rows.start + row, len: height };
+                self.count_taps(Band { rows, cols, channels: channels.len, row_pitch }, len, scratch);
+                let rounds = !job.layout(1).dtype.is_float();
+                with_vector!(job.level, divide::<V>(sums.cast(), counts, rounds, out.cast(), len));
             }
         }
         row_pitch
@@ -283,42 +301,55 @@ impl Pool {
     }
 
     /// The taps along the height (0) or the width (1) that an output's mean counts.
-    #[inline(always)]
-    fn counted_taps(&self, axis: usize, output: usize) -> f32 {
+    #[inline]
+    fn taps_along(&self, axis: usize, output: usize) -> usize {
         let along = if axis == 0 { &self.windows.y } else { &self.windows.x };
         if self.pooling == (Pooling::Average { count_padding: true }) || along.is_inside(output) {
-            along.taps as f32
+            along.taps
         } else {
-            direct::taps_inside(&self.windows.window, axis, output, along.inputs).2 as f32
+            direct::taps_inside(&self.windows.window, axis, output, along.inputs).2
         }
     }
 
-    /// Writes [`Scratch::counts`].
-    unsafe fn count_columns(&self, cols: Span, channels: usize, counts: *mut f32) {
-        let pitch = self.windows.x.stride * channels;
-        for col in 0..cols.len {
-            core::slice::from_raw_parts_mut(counts.add(col * pitch), pitch)
-                .fill(self.counted_taps(1, cols.start + col));
-        }
-    }
-
-    /// Makes means of a band's sums, and integers of those if it `rounds`. Each row goes on to a whole vector.
-    #[inline(always)]
-    unsafe fn divide<V: Integers>(
+    /// Writes the counts for a band of `len` sums, unless the last one's serve.
+    #[inline]
+    unsafe fn count_taps(
         &self,
-        Scratch { sums, counts, .. }: Scratch,
-        band: Span,
-        [len, pitch]: [usize; 2],
-        rounds: bool,
-        out: *mut f32,
+        Band { rows, cols, channels, row_pitch }: Band,
+        len: usize,
+        scratch: &mut Scratch,
     ) {
-        for row in 0..band.len {
-            let (sums, out) = (sums.cast::<f32>().add(row * pitch), out.add(row * pitch));
-            let rows_of_taps = V::splat(self.counted_taps(0, band.start + row));
-            for at in (0..len).step_by(V::LANES) {
-                let mean = V::load(sums.add(at)) / (V::load(counts.add(at)) * rows_of_taps);
-                if rounds { (mean * V::splat(NUDGE)).nearest_i32() } else { mean }.store(out.add(at));
+        let place = |axis: &WindowAxis, outputs: Span| {
+            if axis.is_inside(outputs.start) && axis.is_inside(outputs.end() - 1) {
+                usize::MAX
+            } else {
+                outputs.start
             }
+        };
+        let key = [channels, rows.len, cols.len, place(&self.windows.y, rows), place(&self.windows.x, cols)];
+        if scratch.counted.replace(key) == Some(key) {
+            return;
+        }
+        let counts = core::slice::from_raw_parts_mut(scratch.counts, len + MAX_LANES);
+        let write_row = |line: &mut [f32], down: usize| {
+            for (col, pixel) in line.chunks_mut(self.windows.x.stride * channels).take(cols.len).enumerate() {
+                pixel.fill((down * self.taps_along(1, cols.start + col)) as f32);
+            }
+        };
+        // All rows begin as copies of one that is far from the padding.
+        let mut filled = row_pitch.min(counts.len());
+        counts[..filled].fill(1.0);
+        write_row(&mut counts[..filled], self.windows.y.taps);
+        while filled < counts.len() {
+            let more = filled.min(counts.len() - filled);
+            counts.copy_within(..more, filled);
+            filled += more;
+        }
+        let is_border = |row: &usize| !self.windows.y.is_inside(rows.start + row);
+        let top = (0..rows.len).take_while(is_border).count();
+        for row in (0..top).chain((top..rows.len).rev().take_while(is_border)) {
+            let end = counts.len().min((row + 1) * row_pitch);
+            write_row(&mut counts[row * row_pitch..end], self.taps_along(0, rows.start + row));
         }
     }
 
@@ -342,5 +373,14 @@ impl Pool {
             (0..rows.len)
                 .for_each(|row| evaluator.finish(&outputs.row(row, channels), pixels.at(row * cols.len, 0)));
         }
+    }
+}
+
+/// Makes means of sums, and integers of those if it `rounds`. It goes on to a whole vector.
+#[inline(always)]
+unsafe fn divide<V: Integers>(sums: *const f32, counts: *const f32, rounds: bool, out: *mut f32, len: usize) {
+    for at in (0..len).step_by(V::LANES) {
+        let mean = V::load(sums.add(at)) / V::load(counts.add(at));
+        if rounds { (mean * V::splat(NUDGE)).nearest_i32() } else { mean }.store(out.add(at));
     }
 }

@@ -46,6 +46,7 @@ impl WindowAxis {
     }
 
     /// The pixels of a padded tile for this many outputs.
+    #[inline]
     pub fn extent(&self, outputs: usize) -> usize {
         let to_last_window = volume([outputs.saturating_sub(1), self.stride]);
         let to_last_tap = volume([self.taps.saturating_sub(1), self.dilation]);
@@ -53,6 +54,7 @@ impl WindowAxis {
     }
 
     /// Whether the window of this output has no tap in the padding.
+    #[inline]
     pub fn is_inside(&self, output: usize) -> bool {
         let first = (output * self.stride * self.subsampling).checked_sub(self.padding);
         first.is_some_and(|first| first + (self.extent(1) - 1) * self.subsampling < self.inputs)
