@@ -15,6 +15,7 @@
 #![allow(clippy::needless_range_loop, reason = "counted loops unroll into registers in every profile")]
 
 mod attention;
+mod blend;
 mod blocked;
 mod borders;
 mod camera;

@@ -23,7 +23,7 @@ struct Taps {
 pub(super) struct Axis<'a> {
     pub resampling: &'a Resampling,
     sampler: Sampler,
-    from: usize,
+    pub from: usize,
     pub to: usize,
     pub stride: isize,
 }

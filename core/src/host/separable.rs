@@ -5,16 +5,16 @@
 //! the rows of results that blend it follow. All of it lies on the stack, so wide filters make short lines.
 //! A tall and thin image is taken as its transpose.
 
-use super::cast;
+use super::blend::{self, Table};
 use super::evaluator::Evaluator;
 use super::grid::{Grid, NO_AXIS, PerAxis, Tile, div_rem, div_up, size, stride};
-use super::job::Job;
+use super::job::{Job, TASK_COST};
 use super::rearrange;
 use super::resize::Axis;
 use super::view::View2d;
+use crate::DType;
 use crate::expr::{Node, Step};
-use crate::simd::{Vector, with_vector};
-use crate::{DType, Lane};
+use crate::simd::{MAX_LANES, with_vector};
 use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr::{null_mut, slice_from_raw_parts_mut};
@@ -25,6 +25,8 @@ const ROOM: usize = 3584;
 const MAX_TAPS: usize = 64;
 /// The most channels of a block.
 const CHANNELS: usize = 64;
+/// A task makes its tables anew, so it should have this many lines.
+const TASK_LINES: usize = 64;
 
 struct Resize<'a> {
     job: &'a Job<'a>,
@@ -36,6 +38,10 @@ struct Resize<'a> {
     planes: Grid,
     /// The most pixels of a line.
     pixels: usize,
+    /// The taps down.
+    taps: usize,
+    /// Whether a [`Table`]'s entries are pixels.
+    by_pixel: bool,
 }
 
 /// A side below this makes lines that cost more than their work.
@@ -64,20 +70,29 @@ pub(super) unsafe fn run(job: &Job<'_>, sides: &[Axis<'_>; 2]) -> bool {
     if down.max(across) > MAX_TAPS || (vertical.resampling.crops() && !blends) {
         return false;
     }
-    // For each element: weights, lanes and narrow elements for each tap across, a line for each tap down, and results.
-    let words = if blends { 2 * across + across.div_ceil(2) + down } else { 0 } + 1;
     let axis = channel_axis(job, axes[1]);
-    let channels = size(shape, axis).min(CHANNELS).min(ROOM / 2 / words).max(1);
+    let by_pixel = !blends || (size(shape, axis) > 1 && stride(job.layout(1), axis) == 1);
+    // An entry has an offset and a weight for each tap across. An element has a line for each tap down, and results.
+    let (entry_words, element_words) = (3 * across, if blends { down } else { 0 } + 1);
+    let (pixel_words, element_words) =
+        if by_pixel { (entry_words, element_words) } else { (0, entry_words + element_words) };
+    let room = ROOM.saturating_sub(MAX_LANES * (entry_words + down));
+    let channels = size(shape, axis).min(CHANNELS).min(room / 2 / element_words).max(1);
     // The few rows of a transposed image are stored together.
     let more_results = if swaps && channels == 1 { vertical.to } else { 0 };
-    let most = ROOM / (channels * words + 2 * across + more_results);
+    let most = room / (channels * element_words + pixel_words + more_results);
     let pixels = if most >= 16 { most & !7 } else { most };
+    if pixels == 0 {
+        return false;
+    }
     let mut planes = Grid::new(shape, 0..first);
     planes.place(axis, size(shape, axis), 0);
     planes.limit_tiles(channels, 1);
-    let resize = Resize { job, vertical, horizontal, axes, planes, pixels };
+    let resize = Resize { job, vertical, horizontal, axes, planes, pixels, taps: down, by_pixel };
     let lines = div_up(horizontal.to, pixels) * planes.tiles() * vertical.to;
-    job.split(lines, job.layout(0).len().saturating_mul(across), &|lines, _| {
+    let most_tasks = (lines / TASK_LINES).max(2 * job.worker_count());
+    let cost = job.layout(0).len().saturating_mul(across).min(most_tasks.saturating_mul(TASK_COST));
+    job.split(lines, cost, &|lines, _| {
         job.with_evaluator(|evaluator| resize.run(evaluator, lines));
     });
     true
@@ -88,14 +103,9 @@ struct Strip {
     left: usize,
     pixels: usize,
     channels: usize,
-    /// For each tap, an offset for each pixel.
-    offsets: *mut isize,
-    /// For each tap, a line.
-    weights: *mut f32,
-    lanes: *mut f32,
+    table: Table,
     /// The input rows that were resampled across. Each has the line of its number modulo the taps down.
     kept: *mut f32,
-    elements: *mut u32,
     /// The rest of the room, which holds a line or more.
     results: *mut [u32],
 }
@@ -121,34 +131,42 @@ impl Resize<'_> {
             let (left, rows) = (strip * self.pixels, lines.len().min(self.vertical.to - top));
             self.planes.visit(&PerAxis::default(), plane..plane + 1, &mut |plane| {
                 last.take_if(|strip| (strip.left, strip.channels) != (left, plane.cols));
-                let strip =
-                    last.get_or_insert_with(|| self.strip(room.as_mut_ptr().cast(), left, plane.cols));
+                let strip = last.get_or_insert_with(|| self.strip(room.as_mut_ptr().cast(), left, plane));
                 self.rows(evaluator, strip, plane, top..top + rows);
             });
             lines.start += rows;
         }
     }
 
-    unsafe fn strip(&self, offsets: *mut isize, left: usize, channels: usize) -> Strip {
+    unsafe fn strip(&self, offsets: *mut isize, left: usize, plane: &Tile) -> Strip {
+        let (channels, channel_stride) = (plane.cols, stride(self.job.layout(1), plane.col_axis()));
         let (axis, pixels) = (self.horizontal, self.pixels.min(self.horizontal.to - left));
-        let (taps, len, blends) = (axis.count(), pixels * channels, axis.resampling.method.blends());
-        let [across, down] = [taps, self.vertical.count()].map(|taps| if blends { taps * len } else { 0 });
-        let weights = offsets.add(taps * pixels).cast::<f32>();
-        let (lanes, kept) = (weights.add(across), weights.add(2 * across));
+        let (taps, blends) = (axis.count(), axis.resampling.method.blends());
+        let (run, each) = if self.by_pixel { (channels, 1) } else { (1, channels) };
+        let lanes = if blends && run == 1 { self.job.level.lanes() } else { 1 };
+        let entries = (pixels * each).next_multiple_of(lanes);
+        let weights = offsets.add(taps * entries).cast::<f32>();
+        // Spare entries read the row's first element.
+        offsets.cast::<u8>().write_bytes(0, taps * entries * (size_of::<isize>() + size_of::<f32>()));
         let (mut sources, mut shares) = ([0; MAX_TAPS], [0.0; MAX_TAPS]);
         for pixel in 0..pixels {
             axis.write_taps(left + pixel, &mut sources, &mut shares);
             for tap in 0..taps.min(MAX_TAPS) {
-                *offsets.add(tap * pixels + pixel) = sources[tap] as isize * axis.stride;
-                for channel in 0..if blends { channels } else { 0 } {
-                    *weights.add(tap * len + pixel * channels + channel) = shares[tap];
+                for channel in 0..each {
+                    let at = tap * entries + pixel * each + channel;
+                    *offsets.add(at) =
+                        sources[tap] as isize * axis.stride + channel as isize * channel_stride;
+                    *weights.add(at) = shares[tap];
                 }
             }
         }
-        let elements = kept.add(down).cast::<u32>();
-        let results = elements.add(across.div_ceil(2));
+        let end = ((axis.from as isize - 1) * axis.stride).max(0) + run as isize;
+        let (table, kept) =
+            (Table { offsets, weights, taps, entries, run, end }, weights.add(taps * entries));
+        let results =
+            kept.add(if blends { self.taps * (pixels * channels + MAX_LANES) } else { 0 }).cast::<u32>();
         let results = slice_from_raw_parts_mut(results, ROOM - results.offset_from_unsigned(offsets.cast()));
-        Strip { left, pixels, channels, offsets, weights, lanes, kept, elements, results }
+        Strip { left, pixels, channels, table, kept, results }
     }
 
     unsafe fn rows(&self, evaluator: &mut Evaluator<'_>, strip: &Strip, plane: &Tile, rows: Range<usize>) {
@@ -189,28 +207,32 @@ impl Resize<'_> {
     /// Writes a line of results.
     #[inline(always)]
     unsafe fn line(&self, strip: &Strip, lines: &mut Lines, x: &View2d, row: usize, out: *mut u8) {
-        let (&Strip { pixels, channels, kept, .. }, Lines { sources, weights, held, last }) = (strip, lines);
+        let (&Strip { pixels, channels, table, kept, .. }, Lines { sources, weights, held, last }) =
+            (strip, lines);
         let (resampling, len) = (self.vertical.resampling, pixels * channels);
         self.vertical.write_taps(row, sources, weights);
         if !resampling.method.blends() {
             if core::mem::replace(&mut held[0], sources[0]) != sources[0] {
-                self.pick(strip, x.at(sources[0], 0), out.cast());
+                let offsets = core::slice::from_raw_parts(table.offsets, pixels);
+                let to = View2d::packed(x.dtype, out, channels);
+                rearrange::pick(self.job.level, x.at(sources[0], 0), offsets, to, channels);
             } else if *last != out {
                 out.copy_from_nonoverlapping(*last, len * x.dtype.size_bytes());
             }
             return *last = out;
         }
         // From here on, `sources` are the places of the kept lines.
-        let taps = self.vertical.count().min(MAX_TAPS);
+        let (taps, pitch) = (self.taps.min(MAX_TAPS), len + MAX_LANES);
         for source in &mut sources[..taps] {
             let place = if taps.is_power_of_two() { *source & (taps - 1) } else { div_rem(*source, taps).1 };
             if core::mem::replace(&mut held[place % MAX_TAPS], *source) != *source {
-                self.resample_across(strip, x.at(*source, 0), kept.add(place * len));
+                let (row, line) = (x.at(*source, 0), kept.add(place * pitch));
+                with_vector!(self.job.level, table.across::<V>(row, line));
             }
-            *source = place * len;
+            *source = place * pitch;
         }
-        let (sources, weights, out) = (sources.as_ptr(), weights.as_ptr(), out.cast::<f32>());
-        with_vector!(self.job.level, blend::<V, false>(kept, sources, weights, taps, out, len));
+        let (sources, weights, out) = (&sources[..taps], &weights[..taps], out.cast::<f32>());
+        with_vector!(self.job.level, blend::down::<V>(kept, sources, weights, out, len));
         for pixel in 0..if resampling.crops() { pixels } else { 0 } {
             if self.vertical.is_outside(row) || self.horizontal.is_outside(strip.left + pixel) {
                 (0..channels)
@@ -218,75 +240,4 @@ impl Resize<'_> {
             }
         }
     }
-
-    /// Packs the elements of an input row that each tap reads.
-    unsafe fn pick(&self, strip: &Strip, row: View2d, out: *mut u32) {
-        let offsets = core::slice::from_raw_parts(strip.offsets, self.horizontal.count() * strip.pixels);
-        rearrange::pick(
-            self.job.level,
-            row,
-            offsets,
-            View2d::packed(row.dtype, out, strip.channels),
-            strip.channels,
-        );
-    }
-
-    unsafe fn resample_across(&self, strip: &Strip, row: View2d, out: *mut f32) {
-        let (level, taps, len) = (self.job.level, self.horizontal.count(), strip.pixels * strip.channels);
-        let (lanes, weights) = (strip.lanes.cast::<u32>(), strip.weights);
-        if row.dtype.size_bytes() == 4 {
-            self.pick(strip, row, lanes);
-        } else {
-            self.pick(strip, row, strip.elements);
-            View2d::packed(row.dtype, strip.elements, 0).load(level, 1, taps * len, lanes, 0);
-        }
-        if let Some(lane @ (Lane::Signed | Lane::Unsigned)) = row.dtype.lane() {
-            cast::cast(level, cast::quickest_lane(row.dtype, lane), DType::F32, lanes, lanes, taps * len);
-        }
-        with_vector!(level, blend::<V, true>(lanes.cast(), core::ptr::null(), weights, taps, out, len));
-    }
-}
-
-/// Sums lines of `values` times their weights. `ACROSS`, lines follow one another and each element has
-/// its weight. Else they begin at `starts`, and each has one.
-#[inline(always)]
-unsafe fn blend<V: Vector, const ACROSS: bool>(
-    values: *const f32,
-    starts: *const usize,
-    weights: *const f32,
-    taps: usize,
-    out: *mut f32,
-    len: usize,
-) {
-    let done = blend_from::<V, ACROSS, 4>(values, starts, weights, taps, out, 0..len);
-    let done = blend_from::<V, ACROSS, 1>(values, starts, weights, taps, out, done..len);
-    blend_from::<f32, ACROSS, 1>(values, starts, weights, taps, out, done..len);
-}
-
-/// Blends `N` vectors at a time, while they fit in the rest of a line. Returns where it stopped.
-#[inline(always)]
-unsafe fn blend_from<V: Vector, const ACROSS: bool, const N: usize>(
-    values: *const f32,
-    starts: *const usize,
-    weights: *const f32,
-    taps: usize,
-    out: *mut f32,
-    Range { start: mut at, end: len }: Range<usize>,
-) -> usize {
-    while at + N * V::LANES <= len {
-        let mut sums = [V::splat(-0.0); N];
-        for tap in 0..taps {
-            let start = at + if ACROSS { tap * len } else { *starts.add(tap) };
-            for i in 0..N {
-                let at = start + i * V::LANES;
-                let weight = if ACROSS { V::load(weights.add(at)) } else { V::splat(*weights.add(tap)) };
-                sums[i] = sums[i] + V::load(values.add(at)) * weight;
-            }
-        }
-        for i in 0..N {
-            sums[i].store(out.add(at + i * V::LANES));
-        }
-        at += N * V::LANES;
-    }
-    at
 }
