@@ -2,7 +2,7 @@
 //!
 //! An *item* is what one index names: a row of a tile if its columns share their index, or else an element.
 
-use super::element::{read, write};
+use super::element::{Element, with_element, write};
 use super::evaluator::capacity;
 use super::fold::State;
 use super::grid::{Grid, PerAxis, Tile, size, stride};
@@ -194,46 +194,83 @@ pub(super) unsafe fn scatter(job: &Job<'_>, axis: usize) {
     });
 }
 
-/// Runs a scatter that combines in one pass, unless that would round a narrow float more than once,
-/// or a sum of floats has no cheap place for its rounding errors.
+/// Runs a scatter that combines in one pass, unless its floats need a [`State`] each and have no cheap place for it.
 #[inline(never)]
 pub(super) unsafe fn scatter_reduce(job: &Job<'_>, axis: usize, combine: Combine) -> bool {
     let (destination, lane) = (job.layout(0), job.layout(0).dtype.lane().unwrap_or(Lane::Float));
+    let (dtype, count) = (destination.dtype, destination.len());
     let grid = grid(job, &job.command.domain, axis, capacity(job.command));
+    // A sum carries its rounding error, and a narrow float is rounded once. Their states lie as the destination's
+    // elements do, with the values and the errors apart.
     let rounds = lane == Lane::Float && matches!(combine, Combine::Add | Combine::Multiply);
-    // The errors lie as the destination's elements do.
-    let (carries, errors) = (rounds && combine == Combine::Add, job.scratch::<u32>());
+    let is_narrow = rounds && dtype != DType::F32;
+    let has_states = is_narrow || (rounds && combine == Combine::Add);
     let is_dense =
-        destination.span() == (destination.offset_bytes..destination.offset_bytes + 4 * destination.len());
-    if (rounds && destination.dtype != DType::F32)
-        || (carries && (!is_dense || destination.len() / 16 > grid.len()))
-    {
+        destination.span() == (destination.offset_bytes..destination.offset_bytes + destination.size_bytes());
+    if has_states && (!is_dense || count / 16 > grid.len()) {
         return false;
     }
-    errors.write_bytes(0, if carries { destination.len() } else { 0 });
+    let whole = View2d::packed(dtype, job.base(0), count);
+    let errors = job.scratch::<u32>();
+    let totals = if is_narrow { errors.add(count) } else { job.base(0).cast() };
+    errors.write_bytes(0, if has_states { count } else { 0 });
+    if is_narrow {
+        whole.load(job.level, 1, count, totals, count);
+        // A NaN that no index names must keep its bits.
+        if core::slice::from_raw_parts(totals.cast::<f32>(), count)
+            .iter()
+            .fold(false, |any, x| any | x.is_nan())
+        {
+            return false;
+        }
+    }
     job.with_evaluator(|evaluator| {
         grid.visit(&PerAxis::default(), 0..grid.tiles(), &mut |tile| {
             let lookup = Lookup::new(job, [0, 1], axis, tile);
             let (values, len, to) = (evaluator.prologue(&lookup.tile), lookup.item_len(), lookup.indexed);
             lookup.visit(job, &mut |first, _, offsets| {
-                let mut value = values.add(first * len);
-                for &offset in offsets.unwrap_or(&[]) {
-                    for col in 0..len {
-                        let at = to.offset(0, col) + offset;
-                        let mut state = State { value: read(to.dtype, to.base, at), extra: 0 };
-                        if carries {
-                            state.extra = *errors.offset(at);
-                            absorb(Combine::Add, Lane::Float, &mut state, *value);
-                            *errors.offset(at) = state.extra;
-                        } else {
-                            absorb(combine, lane, &mut state, *value);
-                        }
-                        write(to.dtype, to.base.cast_mut(), at, state.value);
-                        value = value.add(1);
-                    }
+                let items =
+                    Items { to, offsets: offsets.unwrap_or(&[]), len, values: values.add(first * len) };
+                if !has_states {
+                    return with_element!(
+                        dtype,
+                        items.each(|at, value| {
+                            let mut state = State { value: E::get(to.base, at), extra: 0 };
+                            absorb(combine, lane, &mut state, value);
+                            write(dtype, to.base.cast_mut(), at, state.value);
+                        })
+                    );
                 }
+                items.each(|at, value| {
+                    let mut state = State { value: *totals.offset(at), extra: *errors.offset(at) };
+                    absorb(combine, Lane::Float, &mut state, value);
+                    (*totals.offset(at), *errors.offset(at)) = (state.value, state.extra);
+                });
             });
         });
     });
+    if is_narrow {
+        whole.store(job.level, 1, count, totals);
+    }
     true
+}
+
+/// A run of items of `len` elements, and the packed values for them.
+struct Items<'a> {
+    to: View2d,
+    offsets: &'a [isize],
+    len: usize,
+    values: *const u32,
+}
+
+impl Items<'_> {
+    /// Visits each element's place and its value.
+    #[inline(always)]
+    unsafe fn each(&self, visitor: impl Fn(isize, u32)) {
+        for (item, &offset) in self.offsets.iter().enumerate() {
+            for col in 0..self.len {
+                visitor(self.to.offset(0, col) + offset, *self.values.add(item * self.len + col));
+            }
+        }
+    }
 }
