@@ -241,3 +241,25 @@ def test_dynamic_levels_are_made_anew_for_each_input(cx):
     with Model(cx, content) as model:
         for x in np.float32([[[1, 2]], [[2, -1]]]):
             assert_near(model(x), onnx_runtime(content)(x), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "weight_shape", "attributes"),
+    [
+        ((2, 6, 7, 9), (4, 3, 3, 2), {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1]}),
+        ((1, 5, 8, 8), (20, 5, 1, 1), {}),
+        ((1, 3, 10), (2, 3, 4), {"auto_pad": "SAME_LOWER"}),
+    ],
+)
+def test_convolution_with_a_computed_zero_point_runs_on_levels(cx, shape, weight_shape, attributes):
+    nodes = [node("DynamicQuantizeLinear", "x", "q s z"), node("ConvInteger", "q w z wz", "y", **attributes)]
+    weights = {"w": levels(np.random.default_rng(1), np.uint8, *weight_shape), "wz": np.uint8(101)}
+    content = model_of(graph(nodes, [port("x")], [port("y", np.int32)], **weights))
+    with Model(cx, content) as model:
+        for x in normal(*shape), normal(*shape) + np.float32(0.4):
+            expected = onnx_runtime(content)(x)[0].tolist()
+            assert model(x)[0].tolist() == model.recorded(x)[0][0].tolist() == expected
+        inputs = [cx.tensor(x)]
+        recording, _ = cx.record(lambda: model.apply(inputs))
+        assert "launch quantized_conv2d" in cx.text("format_recording", recording, "as_text")
+        cx.release_recording(recording)

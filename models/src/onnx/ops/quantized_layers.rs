@@ -106,7 +106,7 @@ impl Sums<'_> {
             quantization: Quantization::default(),
         };
         (layer.quantization.second.zero_point, layer.quantization.output.zero_point) = (weight_zero, zero);
-        let mut bias = bias.cloned();
+        let (mut bias, mut padding) = (bias.cloned(), None);
         match (uniform(node.optional(self.x[1]))?, node.optional(self.x[1])) {
             (Some(x_zero), _) => layer.quantization.input.zero_point = x_zero,
             // A zero point that is computed, times the sums of the weights, is a bias.
@@ -119,6 +119,15 @@ impl Sums<'_> {
                 })?;
                 bias = Some(plus(totals.mul(x_zero.reshape(&[])?.saturate(DType::I32)?)?, bias.as_ref())?);
             }
+            // Likewise for a convolution, once its input is padded with the zero point.
+            (None, Some(x_zero)) if self.product == Product::Conv && x_zero.len() == 1 => {
+                let totals = node.derived("totals", &self.weight, || {
+                    let centred = weight.saturate(DType::I32)?.sub(i64::from(weight_zero))?;
+                    centred.sum(&Vec::from_iter(1..weight.rank()), false)?.neg()
+                })?;
+                bias = Some(plus(totals.mul(x_zero.reshape(&[])?.saturate(DType::I32)?)?, bias.as_ref())?);
+                padding = Some(x_zero);
+            }
             _ => return Ok(None),
         }
         layer.bias = bias;
@@ -126,7 +135,11 @@ impl Sums<'_> {
             layer.scales = Some(factor.reshape(&[factor.len()])?);
             layer.dtype = zero.as_ref().map_or(DType::F32, Tensor::dtype);
         }
-        self.product.apply(node, x, weight, Layer::Quantized(&layer)).map(Some)
+        match padding {
+            Some(level) => windows::conv_padded_with(node, x, weight, Layer::Quantized(&layer), level),
+            None => self.product.apply(node, x, weight, Layer::Quantized(&layer)),
+        }
+        .map(Some)
     }
 
     /// The sums of inputs that are widened, and taken less zero points of any shape.

@@ -2,11 +2,13 @@
 
 use crate::Result;
 use crate::call::Call;
+use crate::compose::moves::{self, Border};
 use crate::compose::windows::{self, Pooling, Slide};
 use crate::error::{ensure, error};
 use crate::limits::{element_count, size, sizes};
 use crate::tensor::{Layer, Reduction, Tensor};
 use libtensor_core::ops::Combine;
+use std::mem::take;
 
 #[derive(Clone, Copy, PartialEq)]
 enum AutoPad {
@@ -71,6 +73,21 @@ fn groups(node: &Call) -> Result<usize> {
 
 pub fn conv<'a>(node: &Call, x: &Tensor, weight: &Tensor, layer: impl Into<Layer<'a>>) -> Result<Tensor> {
     windows::conv(x, weight, layer, &slides(node, x, image_of(weight))?, groups(node)?)
+}
+
+/// A convolution whose padding holds `value`, which need not be known.
+pub fn conv_padded_with(
+    node: &Call,
+    x: &Tensor,
+    weight: &Tensor,
+    layer: Layer,
+    value: &Tensor,
+) -> Result<Tensor> {
+    let (mut slides, mut pads) = (slides(node, x, image_of(weight))?, vec![[0; 2]; 2]);
+    pads.extend(slides.iter_mut().map(|slide| [take(&mut slide.before), take(&mut slide.after)]));
+    let is_padded = pads.iter().any(|&pad| pad != [0; 2]);
+    let x = if is_padded { moves::pad(x, &pads, Border::Constant(value))? } else { x.clone() };
+    windows::conv(&x, weight, layer, &slides, groups(node)?)
 }
 
 pub fn conv_transpose(node: &Call, x: &Tensor, weight: &Tensor, layer: Layer) -> Result<Tensor> {
