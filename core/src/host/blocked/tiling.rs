@@ -98,6 +98,7 @@ pub(super) fn unravel<const N: usize>(mut number: usize, sizes: [usize; N]) -> [
 }
 
 /// The items in a space of these sizes. It saturates.
+#[inline]
 pub(super) fn volume<const N: usize>(sizes: [usize; N]) -> usize {
     sizes.into_iter().fold(1, usize::saturating_mul)
 }
