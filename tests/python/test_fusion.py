@@ -247,6 +247,29 @@ def test_compact_weights_are_not_widened(cx):
         assert (packed_bytes <= weight.nbytes) == compact
 
 
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.parametrize("name", ["conv2d", "matmul"])
+def test_packed_weights_of_8_bits_stay_8_bits(cx, name, dtype):
+    rng, zero_points = np.random.default_rng(6), {"input": (1.0, 3), "second": (1.0, 5)}
+    shapes = [(1, 64, 9, 9), (384, 64, 3, 3)] if name == "conv2d" else [(40, 200), (200, 384)]
+    x, weight = (random(rng, dtype, shape) for shape in shapes)
+    if name == "conv2d":
+        windows = np.lib.stride_tricks.sliding_window_view(exact(x) - 3, (3, 3), (2, 3))
+        expected, options = np.einsum("nchwyx,ocyx->nohw", windows, exact(weight) - 5), [None]
+    else:
+        expected, options = (exact(x) - 3) @ (exact(weight) - 5), []
+    inputs = cx.tensor(x), cx.tensor(weight)
+    cx.set_kind(inputs[1], "kind_constant")
+    layer = cx.bind(f"quantized_{name}", NEW, *inputs, None, None, zero_points, *options, "i32")
+    recording, [y] = cx.record(lambda: [layer()])
+    packed_bytes = cx.query("recording_summary", "summary", recording).packed_bytes
+    cx.replay(recording)
+    cx.release_recording(recording)
+    np.testing.assert_array_equal(cx.numpy(y), expected)
+    # A GPU's matmul reads its weights where they lie.
+    assert (name == "conv2d") * weight.nbytes <= packed_bytes <= weight.nbytes + 64
+
+
 @pytest.mark.parametrize("allowed", [True, False])
 def test_winograd_keeps_its_bound_and_can_be_turned_off(cx, device, allowed):
     rng = np.random.default_rng(3)

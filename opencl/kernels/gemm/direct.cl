@@ -13,14 +13,21 @@
 #define SUM VEC(ACC)
 typedef global const RAW_OF(a) *Row;
 
+// Vector `v` of the panel's columns, at the current k.
+#if INTEGERS
+#define COLUMN_FACTORS(v) FACTOR(b, WIDTH, LOAD_FROM(b, WIDTH, panel + (v) * WIDTH))
+#else
+#define COLUMN_FACTORS(v) ((global const SUM *)panel)[v]
+#endif
+
 // The microkernel: adds one k to every sum, and moves on in the panel. `factor` is that of row `r`.
 // It is a macro so that each factor is loaded just before its use.
-#define ADD_OUTER_PRODUCT(factor)                                                          \
-    UNROLL for (int r = 0; r < ITEM_M; r++) {                                              \
-        SUM spread = (SUM)FACTOR(a, 1, factor);                                            \
-        UNROLL for (int v = 0; v < VECTORS; v++) ACCUMULATE(sums[r][v], spread, panel[v]); \
-    }                                                                                      \
-    panel += VECTORS;
+#define ADD_OUTER_PRODUCT(factor)                                                                   \
+    UNROLL for (int r = 0; r < ITEM_M; r++) {                                                       \
+        SUM spread = (SUM)FACTOR(a, 1, factor);                                                     \
+        UNROLL for (int v = 0; v < VECTORS; v++) ACCUMULATE(sums[r][v], spread, COLUMN_FACTORS(v)); \
+    }                                                                                               \
+    panel += PANEL;
 
 #if IS_CONVOLUTION
 // Points each row at its pixel for one tap, or at the zeros.
@@ -58,12 +65,11 @@ kernel void gemm(PARAMS) {
     if (row >= ROWS || plane / SPLITS >= BATCHES) return;
     const At batch = unravel(args, plane / SPLITS, ROW_END);
     const int k_begin = (FIRST_SPLIT + split) * SPLIT_K, k_end = k_begin + min(K - k_begin, SPLIT_K);
-    global const SUM *panel =
-        (global const SUM *)(b_data + b_index(batch) + panel_number * PANEL_STRIDE + k_begin * PANEL);
+    global const RAW_OF(b) *panel = b_data + b_index(batch) + panel_number * PANEL_STRIDE + k_begin * PANEL;
 
     // The work-items of a band each prefetch a share of the next panel, while they compute on this one.
     const uint share = (ITEM - cell * BAND) * (SPLIT_K * PANEL / BAND);
-    size_t ahead = (size_t)panel + sizeof(ACC) * (PANEL_STRIDE + share);
+    size_t ahead = (size_t)panel + sizeof *panel * (PANEL_STRIDE + share);
 
     SUM sums[ITEM_M][VECTORS];
     Row rows[ITEM_M];
@@ -87,7 +93,7 @@ kernel void gemm(PARAMS) {
         for (; a_s0 == 1 && count >= 4; count -= 4, place += 4) {
             PREFETCH_AFTER((global const char *)ahead, 0);
             UNROLL for (int d = 0; d < 4; d++) { ADD_OUTER_PRODUCT(LOAD_FROM(a, 1, rows[r] + place + d)) }
-            ahead += 4 * sizeof(SUM) * VECTORS / BAND;
+            ahead += 4 * sizeof *panel * PANEL / BAND;
         }
 #else
         for (; count >= 4; count -= 4, place += 4 * a_s0) {

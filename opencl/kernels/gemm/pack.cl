@@ -1,5 +1,5 @@
-// Packs `b` into panels, in 32 bits: some columns side by side, k after k. Slot 0 is the column and
-// slot 1 is k. Past the last column, it repeats.
+// Packs `b` into panels: some columns side by side, k after k. Floats become f32, and integers keep
+// their type. Slot 0 is the column and slot 1 is k. Past the last column, it repeats.
 //
 //   PANEL                the columns of a panel
 //   FIRST_PANEL, PANELS  the panels of this launch, which lie PANEL_STRIDE apart
@@ -19,8 +19,7 @@ kernel void pack(PARAMS) {
     const int from = b_index(at), columns = SIZE0 - at.c0;
     for (int e = 0; e < (along_k ? WIDTH : min(k_left, WIDTH)); e++) {
         int skip = along_k ? min(e, columns - 1) * b_s0 : e * b_s1;
-        VEC(ACC) vector =
-            FACTOR(b, WIDTH, LOAD(b, WIDTH, from + skip, along_k ? 1 : b_s0, along_k ? k_left : columns));
+        VEC(LANE_OF(b)) vector = LOAD(b, WIDTH, from + skip, along_k ? 1 : b_s0, along_k ? k_left : columns);
         int place = to + (along_k ? e : e * PANEL);
         STORE(panels, WIDTH, place, along_k ? PANEL : 1, along_k ? k_left : WIDTH, vector);
     }

@@ -193,15 +193,20 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         OpKind::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
     }?;
     let needs = lowering.needs;
-    let words = needs.scratch_bytes.max(needs.packed_bytes) / 4;
+    check_working_memory(needs.scratch_bytes.max(needs.packed_bytes) / 4)?;
+    Ok(needs)
+}
+
+/// Refuses scratch or packed memory that kernels cannot index.
+fn check_working_memory(elements: usize) -> Result<()> {
     ensure!(
-        words <= MAX_INDEX,
+        elements <= MAX_INDEX,
         Unsupported,
         "the op's working memory has {} elements, and OpenCL ops index at most {}",
-        words,
+        elements,
         MAX_INDEX
     );
-    Ok(needs)
+    Ok(())
 }
 
 /// The variants of a command that are worth trying on an occasion.

@@ -3,18 +3,18 @@
 use super::choice::vector_width;
 use super::problem::{Gemm, Image, Sizes, Strided, bind_sizes, count};
 use super::{ACCUMULATE, bind_accumulator, linear};
-use crate::lower::{Kernel, Lowering, Memory};
+use crate::lower::{Kernel, Lowering, Memory, check_working_memory};
 use core::ops::Range;
 use libtensor_core::backend::Packing;
 use libtensor_core::command::Window;
 use libtensor_core::{DType, Result};
 
-static PACK: [&str; 2] = [ACCUMULATE, include_str!("../../../kernels/gemm/pack.cl")];
+static PACK: [&str; 1] = [include_str!("../../../kernels/gemm/pack.cl")];
 static PAD_INPUT: [&str; 2] = [ACCUMULATE, include_str!("../../../kernels/gemm/pad_input.cl")];
 
 /// The most elements of `b` that a run packs at once, unless one panel has more. They stay in the
 /// cache, and quantized weights never lie in memory at full size.
-const SCRATCH_WORDS: usize = 2 << 20;
+const SCRATCH_ELEMENTS: usize = 2 << 20;
 
 /// Columns of `b`, packed side by side in sets of `width`.
 #[derive(Clone, Copy)]
@@ -42,22 +42,25 @@ impl Panels {
         one[0] = width;
         let stride = count(&one);
         if in_parts && memory == Memory::Scratch {
-            room = room.div_ceil(room.div_ceil((SCRATCH_WORDS / stride.max(1)).max(1)));
+            room = room.div_ceil(room.div_ceil((SCRATCH_ELEMENTS / stride.max(1)).max(1)));
         }
         let array = Strided::claim_many(lowering, memory, dtype, one, room);
         Self { array, width, stride, room }
     }
 
-    /// Room for the panels of a GEMM's `b`. Those of constants are kept, if they are filters or no
-    /// larger than `b` itself.
+    /// Room for the panels of a GEMM's `b`: floats as f32, and integers as they are. Those of constants
+    /// are kept, if they are filters or no larger than `b` itself.
     pub fn of(lowering: &mut Lowering<'_, '_>, gemm: &Gemm, width: usize, in_parts: bool) -> Self {
-        let is_small = gemm.image.is_some() || gemm.b.dtype.size_bytes() == 4;
+        let dtype = if gemm.accumulator() == DType::F32 { DType::F32 } else { gemm.b.dtype };
+        let is_small = gemm.image.is_some() || dtype == gemm.b.dtype;
         let kept = lowering.recorded && lowering.command.operands[2].constant && is_small;
         let memory = if kept { Memory::Packed } else { Memory::Scratch };
         if kept {
             lowering.needs.packing = Some(Packing::new(lowering.command, 2, width, 0));
         }
-        Self::claim(lowering, memory, gemm.accumulator(), sizes_of_b(gemm), width, in_parts)
+        let mut panels = Self::claim(lowering, memory, dtype, sizes_of_b(gemm), width, in_parts);
+        panels.array.zero_point = gemm.b.zero_point;
+        panels
     }
 
     /// The first panel as a GEMM's `b`, whose slot 1 runs through all of K.
@@ -69,11 +72,11 @@ impl Panels {
 
     /// Fills them with some of the GEMM's panels.
     pub fn fill(&self, lowering: &mut Lowering<'_, '_>, gemm: &Gemm, part: Range<usize>) -> Result<()> {
+        check_working_memory(self.array.offset.saturating_add(count(&[self.room, self.stride])))?;
         let (sizes, width) = (sizes_of_b(gemm), vector_width(lowering));
         let mut kernel = Kernel::new(lowering, &PACK);
         // What runs once is not worth a program for each shape.
         kernel.request.recorded &= self.array.memory != Memory::Packed;
-        bind_accumulator(&mut kernel, gemm.accumulator(), [("b_zero", gemm.b.zero_point)]);
         kernel.width(width);
         bind_sizes(&mut kernel, sizes);
         kernel.param("PANEL", self.width);

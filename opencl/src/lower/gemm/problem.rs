@@ -43,14 +43,15 @@ impl Strided {
         sizes: Sizes,
         arrays: usize,
     ) -> Self {
-        let (mut strides, mut words) = ([0; MAX_RANK], 1usize);
+        let (mut strides, mut len) = ([0; MAX_RANK], 1usize);
         for (stride, size) in strides.iter_mut().zip(sizes) {
-            *stride = if size == 1 { 0 } else { words as isize };
-            words = words.saturating_mul(size);
+            *stride = if size == 1 { 0 } else { len as isize };
+            len = len.saturating_mul(size);
         }
-        let words = words.saturating_mul(arrays);
-        let offset = if memory == Memory::Packed { lowering.packed(words) } else { lowering.scratch(words) };
-        Self { memory, dtype, offset, strides, zero_point: 0 }
+        let per_word = 4 / dtype.size_bytes();
+        let words = len.saturating_mul(arrays).div_ceil(per_word);
+        let first = if memory == Memory::Packed { lowering.packed(words) } else { lowering.scratch(words) };
+        Self { memory, dtype, offset: first.saturating_mul(per_word), strides, zero_point: 0 }
     }
 
     /// The same elements under other strides.

@@ -158,8 +158,8 @@ impl Run<'_> {
         let (blocks, all) = (gemm.rows().div_ceil(rows), gemm.columns().div_ceil(columns));
         let bands = blocks.div_ceil(if lowering.cpu { CPU_BAND } else { GPU_BAND });
         let band = blocks.div_ceil(bands);
-        let (a, runs) = runs(gemm, pad_input(lowering, gemm)?);
         let panels = self.packed.unwrap_or_else(|| Panels::of(lowering, gemm, columns, true));
+        let (a, runs) = runs(gemm, pad_input(lowering, gemm)?);
         let mut kernel = self.kernel(lowering, &DIRECT, a, panels.view());
         kernel.define("ITEM_M", rows);
         kernel.define("VECTORS", block.vectors);

@@ -130,6 +130,19 @@ fn a_large_b_is_packed_in_parts() {
 }
 
 #[test]
+fn panels_of_bytes_are_refused_if_their_indices_would_overflow() {
+    let mut properties = Properties::default();
+    CPU(&mut properties);
+    for (k, fits) in [(1 << 24, true), (1 << 28, false)] {
+        let mut command = matmul([1, 1, 1, 1], dense);
+        command.operands[1].layout = Layout::contiguous(DType::I8, &[1, 1, k]).unwrap();
+        command.operands[2].layout = Layout::contiguous(DType::I8, &[1, k, 1]).unwrap();
+        let request = Request::new(&command, &properties, false, Variant::Default);
+        assert_eq!(lower::lower(&request, None).is_ok(), fits);
+    }
+}
+
+#[test]
 fn a_convolutions_splits_take_turns_and_are_right() {
     let window = Window { size: [130, 131], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
     let runs =
