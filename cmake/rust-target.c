@@ -68,7 +68,7 @@ const char unused[] = "libtensor-unused="
 #ifdef __ARM_FEATURE_MVE
     ", Helium"
 #endif
-#if defined(__arm__) && defined(__ARM_NEON)
+#if defined(__arm__) && defined(__ARM_NEON) && !(defined(__linux__) && defined(__ARM_PCS_VFP))
     ", NEON"
 #endif
 #ifdef __ARM_FEATURE_SVE

@@ -30,7 +30,7 @@ $(ARM_BUILD)/libtensor.a: $(CARGO_TARGET_DIR)/$(AARCH64)/debug/libtensor.a scrip
 $(ARM_BUILD)/%: tests/c/%.c $(ARM_BUILD)/libtensor.a $(HEADERS) $(wildcard tests/c/*.h)
 	@$(ARM_LINK)
 
-$(ARM_BUILD)/conformance: tests/aarch64/conformance.c $(BUILD)/conformance_vectors.c $(ARM_BUILD)/libtensor.a
+$(ARM_BUILD)/conformance: tests/arm/conformance.c $(BUILD)/conformance_vectors.c $(ARM_BUILD)/libtensor.a
 	@$(ARM_LINK) -O0
 
 $(ARM_BUILD)/classify: c-examples/classify.c $(ARM_BUILD)/libtensor.a $(HEADERS) | packages-examples

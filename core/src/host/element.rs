@@ -3,6 +3,7 @@
 use super::cast::to_bf16;
 use crate::simd::{MAX_LANES, Vector};
 use crate::{BLOCK_LEN, DType};
+use core::sync::atomic::{Ordering, compiler_fence};
 
 /// A storage type. `at` counts elements from `base`, which for a block type starts a block.
 pub(super) trait Element {
@@ -150,6 +151,10 @@ impl<B: Block> Element for B {
             for j in 0..N {
                 let quants = B::quants::<V>(blocks[j], i * V::LANES);
                 unscaled[j] = if i == 0 { quants * x } else { quants.fma(x, unscaled[j]) };
+            }
+            // In NEON's narrow vectors, the compiler would load all the blocks first, and run out of registers.
+            if V::LANES == 4 {
+                compiler_fence(Ordering::SeqCst);
             }
         }
         for j in 0..N {

@@ -25,6 +25,12 @@ pub(crate) enum Level {
     /// With `sdot`.
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
     NeonDot,
+    /// With `smmla` too.
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    NeonMatrix,
+    /// The NEON of 32-bit Arm, which stable Rust reaches only in assembly. So it has no vectors.
+    #[cfg(all(target_arch = "arm", target_os = "linux", target_abi = "eabihf"))]
+    Neon32,
     /// Sixteen lanes in plain Rust, which shows that no kernel depends on a width.
     #[cfg(test)]
     Emulated,
@@ -39,20 +45,48 @@ cfg_select! {
     }
     all(target_arch = "aarch64", any(target_os = "linux", target_os = "android")) => {
         fn has_dot_products() -> bool {
-            const AT_HWCAP: core::ffi::c_ulong = 16;
-            const HWCAP_ASIMDDP: core::ffi::c_ulong = 1 << 20;
-            unsafe extern "C" {
-                safe fn getauxval(key: core::ffi::c_ulong) -> core::ffi::c_ulong;
-            }
-            getauxval(AT_HWCAP) & HWCAP_ASIMDDP != 0
+            linux::has(linux::AT_HWCAP, 20)
+        }
+
+        fn has_matrix_products() -> bool {
+            linux::has(linux::AT_HWCAP2, 13)
         }
     }
     all(target_arch = "aarch64", target_feature = "neon") => {
         fn has_dot_products() -> bool {
             cfg!(target_feature = "dotprod")
         }
+
+        fn has_matrix_products() -> bool {
+            cfg!(target_feature = "i8mm")
+        }
+    }
+    all(target_arch = "arm", target_os = "linux", target_abi = "eabihf") => {
+        fn has_neon() -> bool {
+            linux::has(linux::AT_HWCAP, 12)
+        }
     }
     _ => {}
+}
+
+/// Linux lists an Arm processor's features as bits of the auxiliary vector.
+#[cfg(all(
+    any(target_arch = "aarch64", target_arch = "arm"),
+    any(target_os = "linux", target_os = "android")
+))]
+#[allow(dead_code, reason = "32-bit Arm needs only some")]
+mod linux {
+    use core::ffi::c_ulong;
+
+    pub const AT_HWCAP: c_ulong = 16;
+    pub const AT_HWCAP2: c_ulong = 26;
+
+    pub fn has(key: c_ulong, bit: u32) -> bool {
+        unsafe extern "C" {
+            safe fn getauxval(key: c_ulong) -> c_ulong;
+        }
+        getauxval(key) >> bit & 1 != 0
+    }
 }
 
 impl Level {
@@ -67,9 +101,13 @@ impl Level {
         #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
         Self::Avx2,
         #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+        Self::NeonMatrix,
+        #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
         Self::NeonDot,
         #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
         Self::Neon,
+        #[cfg(all(target_arch = "arm", target_os = "linux", target_abi = "eabihf"))]
+        Self::Neon32,
         Self::Portable,
         #[cfg(test)]
         Self::Emulated,
@@ -91,6 +129,10 @@ impl Level {
             Self::Neon => "neon",
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
             Self::NeonDot => "neon-dotprod",
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Self::NeonMatrix => "neon-i8mm",
+            #[cfg(all(target_arch = "arm", target_os = "linux", target_abi = "eabihf"))]
+            Self::Neon32 => "neon",
             #[cfg(test)]
             Self::Emulated => "emulated",
         }
@@ -101,7 +143,7 @@ impl Level {
         Self::ALL.iter().copied().filter(|level| level.is_available())
     }
 
-    /// The level with vectors to which this one adds instructions, if there is one.
+    /// The level to which this one adds instructions, if there is one.
     pub fn extends(self) -> Option<Self> {
         match self {
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
@@ -109,7 +151,11 @@ impl Level {
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             Self::Avx512 | Self::AvxVnni => Some(Self::Avx2),
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Self::NeonMatrix => Some(Self::NeonDot),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
             Self::NeonDot => Some(Self::Neon),
+            #[cfg(all(target_arch = "arm", target_os = "linux", target_abi = "eabihf"))]
+            Self::Neon32 => Some(Self::Portable),
             _ => None,
         }
     }
@@ -132,6 +178,10 @@ impl Level {
             Self::Avx512Vnni => avx512_vnni::get(),
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
             Self::NeonDot => has_dot_products(),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+            Self::NeonMatrix => has_matrix_products(),
+            #[cfg(all(target_arch = "arm", target_os = "linux", target_abi = "eabihf"))]
+            Self::Neon32 => has_neon(),
             _ => true,
         })
     }
@@ -144,7 +194,7 @@ impl Level {
 
     #[inline(always)]
     pub fn has_vectors(self) -> bool {
-        self != Self::Portable
+        self.lanes() > 1
     }
 }
 

@@ -38,6 +38,8 @@ macro_rules! with_vector {
     (@match $level:expr, $body:expr, $portable:expr) => {
         match $level {
             $crate::simd::Level::Portable => $portable,
+            #[cfg(all(target_arch = "arm", target_os = "linux", target_abi = "eabihf"))]
+            $crate::simd::Level::Neon32 => $portable,
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             $crate::simd::Level::Avx2
             | $crate::simd::Level::AvxVnni
@@ -47,7 +49,7 @@ macro_rules! with_vector {
                 $body
             }
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-            $crate::simd::Level::Neon | $crate::simd::Level::NeonDot => {
+            $crate::simd::Level::Neon | $crate::simd::Level::NeonDot | $crate::simd::Level::NeonMatrix => {
                 type V = $crate::simd::neon::F32x4;
                 $body
             }

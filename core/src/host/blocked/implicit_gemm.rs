@@ -119,7 +119,8 @@ impl ImplicitGemm {
         let most_words = (BLOCK_K * 9 / 8 / windows.taps()).min(TILE_WORDS / windows.area(1, 1)).max(1);
         let all_words = conv.microkernel.words(conv.channels);
         let in_whole_lines = most_words >= LINE_WORDS && all_words > most_words;
-        let words = Tiling::new(all_words, most_words, if in_whole_lines { LINE_WORDS } else { 1 });
+        let multiple = if in_whole_lines { LINE_WORDS } else { conv.microkernel.format.step_words() };
+        let words = Tiling::new(all_words, most_words, multiple);
         let tile_pixels = TILE_WORDS / words.size;
         let cols = x.tiling(BLOCK_PIXELS, tile_pixels / y.extent(1));
         let mut rows = y.tiling((BLOCK_PIXELS / cols.size).max(1), tile_pixels / x.extent(cols.size));
@@ -216,9 +217,10 @@ impl ImplicitGemm {
         let tile = PaddedTile::new(&conv.windows, outputs, scratch.tile.cast(), self.words.size);
         tile.window_offsets(scratch.window_offsets);
         tile.tap_offsets(scratch.k_offsets);
-        // Each word's taps lie one word after the last one's.
-        (taps..taps * tile.pitch)
-            .for_each(|k| *scratch.k_offsets.add(k) = *scratch.k_offsets.add(k - taps) + 1);
+        // Each step's taps lie one step after the last one's.
+        let step = microkernel.format.step_words();
+        (taps..taps * tile.pitch / step)
+            .for_each(|k| *scratch.k_offsets.add(k) = *scratch.k_offsets.add(k - taps) + step as u32);
         let addressing = Addressing::Indirect { rows: scratch.window_offsets, offsets: scratch.k_offsets };
         if zero_points.extra_rows() > 0 {
             *scratch.window_offsets.add(outputs.pixels()) = tile.add_window(zero_points.a_word);

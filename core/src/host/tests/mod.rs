@@ -256,8 +256,11 @@ impl Case {
     /// Runs at each level, eagerly and recorded, alone and in threads, and compares each result.
     fn check(&mut self, expected: &[f64], absolute: f64, relative: f64) {
         let best = Level::default();
-        let others = Level::ALL.iter().filter(|&&level| level != best && level.is_available());
-        let runs = others.map(|&level| (level, true, true)).chain([(best, false, true), (best, true, false)]);
+        // A level between the best and the one that they extend has code of its own only for bytes.
+        let has_bytes = self.command.operands.iter().any(|operand| operand.layout.dtype.size_bytes() == 1);
+        let others =
+            Level::available().filter(|&level| level != best && (has_bytes || level.extends().is_none()));
+        let runs = others.map(|level| (level, true, true)).chain([(best, false, true), (best, true, false)]);
         for (level, threads, recorded) in runs {
             let workers = threads.then(|| NonNull::from(&Threads as &dyn Workers));
             let values = self.run(Host { workers, level }, recorded);

@@ -13,7 +13,7 @@ fn flip(from: DType, to: DType) -> u8 {
 impl Microkernel {
     /// The type to which the bytes of A are shifted.
     fn a_type(&self) -> DType {
-        if self.format == Format::SignedQuads { DType::I8 } else { DType::U8 }
+        if matches!(self.format, Format::SignedQuads | Format::SignedOctets) { DType::I8 } else { DType::U8 }
     }
 
     /// A word of A that holds only a zero point. It is 0 if products need no correction for it.
@@ -39,6 +39,10 @@ impl Microkernel {
         let (from, nr, panel) = (*from, self.nr, panel.cast());
         match self.format {
             Format::Pairs => with_vector!(@enter self.level, pack_b::<2>(from, sizes, nr, panel, spacing)),
+            #[cfg(any(test, target_arch = "aarch64"))]
+            Format::SignedOctets => {
+                with_vector!(@enter self.level, pack_b::<8>(from, sizes, nr, panel, spacing))
+            }
             _ => with_vector!(@enter self.level, pack_b::<4>(from, sizes, nr, panel, spacing)),
         }
     }
@@ -53,9 +57,9 @@ unsafe fn pack_b<const KR: usize>(
     spacing: usize,
 ) {
     let (flip, [down, across]) = (flip(from.dtype, DType::I8), from.strides);
-    for word in 0..k.div_ceil(KR) {
-        let (first, to) = (from.at(word * KR, 0).address(), panel.add(word * spacing * nr * KR));
-        let len = KR.min(k - word * KR);
+    for step in 0..k.div_ceil(KR) {
+        let (first, to) = (from.at(step * KR, 0).address(), panel.add(step * spacing * nr * KR));
+        let len = KR.min(k - step * KR);
         if cols < nr || len < KR {
             to.write_bytes(0, nr * KR);
         }
@@ -87,20 +91,21 @@ pub(super) unsafe fn pack_a(
     pitch: usize,
 ) {
     let (from, level, flip) = (*from, microkernel.level, flip(from.dtype, microkernel.a_type()));
-    let zero = zero_point as u8 ^ flip;
+    let (zero, words) = (zero_point as u8 ^ flip, microkernel.words(sizes[1]));
     if microkernel.format == Format::Pairs {
         let centre = move |byte: u8| i16::from(byte ^ flip) - i16::from(zero);
-        with_vector!(@enter level, convert_rows(from, sizes, out, pitch, 0, centre));
+        with_vector!(@enter level, convert_rows(from, sizes, words, out, pitch, 0, centre));
     } else {
-        with_vector!(@enter level, convert_rows(from, sizes, out, pitch, zero, move |byte| byte ^ flip));
+        with_vector!(@enter level, convert_rows(from, sizes, words, out, pitch, zero, move |byte| byte ^ flip));
     }
 }
 
-/// Converts each element, and fills each row's last word with `padding`.
+/// Converts each element, and fills the rest of each row's `words` with `padding`.
 #[inline(always)]
 unsafe fn convert_rows<T: Copy>(
     from: View2d,
     [rows, k]: [usize; 2],
+    words: usize,
     out: *mut u32,
     pitch: usize,
     padding: T,
@@ -108,11 +113,12 @@ unsafe fn convert_rows<T: Copy>(
 ) {
     const PIECE: usize = 16;
     let kr = size_of::<u32>() / size_of::<T>();
+    let spare = words * kr - k;
     let is_one_run = from.strides == [k as isize, 1] && k == pitch * kr;
     let (rows, k) = if is_one_run { (1, rows * k) } else { (rows, k) };
     // Short rows that follow each other, as the pixels of a photo do, are each taken as a piece. The next row
     // overwrites the rest of it, so the last ones go an element at a time.
-    let is_short = from.strides == [k as isize, 1] && (1..PIECE).contains(&k) && pitch * kr < k + kr;
+    let is_short = from.strides == [k as isize, 1] && (1..PIECE).contains(&k) && pitch == words;
     let short_rows = if is_short { rows.saturating_sub(PIECE.div_ceil(k)) } else { 0 };
     let is_inside: [bool; PIECE] = core::array::from_fn(|i| i < k);
     for row in 0..short_rows {
@@ -139,7 +145,7 @@ unsafe fn convert_rows<T: Copy>(
                 *to.add(at) = convert(*first.offset(at as isize * from.strides[1]));
             }
         }
-        for at in k..k.next_multiple_of(kr) {
+        for at in k..k + spare {
             *to.add(at) = padding;
         }
     }

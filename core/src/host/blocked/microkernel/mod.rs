@@ -5,11 +5,18 @@
 //!
 //! A packed row of A is a run of 32-bit words, each with `kr` neighbours along K. For each word of such a row, a
 //! panel has those `kr` elements of each of its columns, padded with zeros. A result is one lane.
+//!
+//! A *step* along K is one word, but two in [`Format::SignedOctets`]. Rows are padded to whole steps, and a panel has a
+//! column's elements for a whole step together.
 
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 mod arm;
+#[cfg(all(target_arch = "arm", target_os = "linux", target_abi = "eabihf"))]
+mod arm32;
 mod broadcast;
 mod bytes;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod pipelined;
 mod plain;
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod x86;
@@ -35,13 +42,19 @@ static TABLE: &[Microkernel] = &[
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     broadcast::entry::<x86::Avx2Integers, 6, 16, 2>(Level::Avx2),
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-    broadcast::entry::<arm::NeonQuads, 5, 16, 4>(Level::NeonDot),
+    pipelined::entry::<arm::Octets, 3, 8>(Level::NeonMatrix),
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-    broadcast::entry::<arm::NeonPairs, 5, 16, 4>(Level::Neon),
+    pipelined::entry::<arm::Quads, 5, 4>(Level::NeonDot),
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-    broadcast::entry::<crate::simd::neon::F32x4, 5, 16, 4>(Level::Neon),
+    pipelined::entry::<arm::Pairs, 5, 4>(Level::Neon),
+    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+    pipelined::entry::<arm::Floats, 5, 4>(Level::Neon),
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
     plain::entry::<crate::simd::neon::F32x4>(Format::Integers, Level::Neon),
+    #[cfg(all(target_arch = "arm", target_os = "linux", target_abi = "eabihf"))]
+    arm32::PAIRS,
+    #[cfg(all(target_arch = "arm", target_os = "linux", target_abi = "eabihf"))]
+    arm32::FLOATS,
     broadcast::entry::<f32, 6, 16, 4>(Level::Portable),
     plain::entry::<f32>(Format::Pairs, Level::Portable),
     plain::entry::<f32>(Format::Integers, Level::Portable),
@@ -49,7 +62,7 @@ static TABLE: &[Microkernel] = &[
     #[cfg(test)]
     broadcast::entry::<crate::simd::emulated::F32x16, 7, 48, 3>(Level::Emulated),
     #[cfg(test)]
-    plain::entry::<f32>(Format::SignedQuads, Level::Emulated),
+    plain::entry::<f32>(Format::SignedOctets, Level::Emulated),
     #[cfg(test)]
     plain::entry::<f32>(Format::Integers, Level::Emulated),
 ];
@@ -68,6 +81,8 @@ pub(super) enum Format {
     UnsignedQuads,
     /// Four bytes, shifted to i8.
     SignedQuads,
+    /// Likewise, in steps of two words.
+    SignedOctets,
 }
 
 impl Format {
@@ -77,8 +92,14 @@ impl Format {
         match self {
             Self::Floats | Self::Integers => 1,
             Self::Pairs => 2,
-            Self::UnsignedQuads | Self::SignedQuads => 4,
+            Self::UnsignedQuads | Self::SignedQuads | Self::SignedOctets => 4,
         }
+    }
+
+    /// The words in a step along K.
+    #[inline(always)]
+    pub const fn step_words(self) -> usize {
+        if matches!(self, Self::SignedOctets) { 2 } else { 1 }
     }
 
     /// The type of a panel's elements.
@@ -124,10 +145,11 @@ impl Microkernel {
         })
     }
 
-    /// The words of `k` elements along K.
+    /// The words of `k` elements along K, in whole steps.
     #[inline]
     pub fn words(&self, k: usize) -> usize {
-        k.saturating_add(self.format.kr() - 1) >> self.format.kr().trailing_zeros()
+        let step = self.format.kr() * self.format.step_words();
+        (k.saturating_add(step - 1) >> step.trailing_zeros()) * self.format.step_words()
     }
 
     /// The words of the panels for `k` elements along K and for `cols`, which is a multiple of `nr`.
@@ -178,10 +200,10 @@ pub(super) struct BlockA {
     pub addressing: Addressing,
 }
 
-/// Where word `k` of a row of A lies.
+/// Where step `k` of a row of A lies.
 #[derive(Clone, Copy)]
 pub(super) enum Addressing {
-    /// At `row * pitch + k`.
+    /// At `row * pitch`, after `k` steps.
     Pitch(isize),
     /// At `rows[row] + offsets[k]`, which spares a convolution its im2col.
     Indirect { rows: *const u32, offsets: *const u32 },
