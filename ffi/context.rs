@@ -140,7 +140,8 @@ pub extern "C" fn tensor_small_table_bytes(limits: tensor_limits) -> usize {
 /// Makes a context, and sets `*cx` to it or to null. A null `config` gives roomy defaults, when hosted.
 ///
 /// Errors: ::TENSOR_ERROR_LIMIT if `table_bytes` is too small, ::TENSOR_ERROR_ARGUMENT if a limit
-/// is out of range, ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes.
+/// is out of range or the `TENSOR_INSTRUCTION_SET` variable names none that this processor has,
+/// ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes.
 /// tensor_status_name() puts them into words.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_init(

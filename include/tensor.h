@@ -454,8 +454,8 @@ size_t tensor_small_table_bytes(tensor_limits limits);
  * Makes a context, and sets `*cx` to it or to null. A null `config` gives roomy defaults, when hosted.
  *
  * Errors: ::TENSOR_ERROR_LIMIT if `table_bytes` is too small, ::TENSOR_ERROR_ARGUMENT if a limit is out of
- * range, ::TENSOR_ERROR_MEMORY if the system refuses or the pool is under 256 bytes. tensor_status_name()
- * puts them into words.
+ * range or the `TENSOR_INSTRUCTION_SET` variable names none that this processor has, ::TENSOR_ERROR_MEMORY if
+ * the system refuses or the pool is under 256 bytes. tensor_status_name() puts them into words.
  */
 tensor_status tensor_init(const tensor_config *config, tensor_context **cx);
 
