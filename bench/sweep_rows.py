@@ -14,8 +14,8 @@ from sweep_peers import Form, Work
 from sweep_report import GOAL
 from values import NUMPY, Blocks, dtype_of
 
-# A row that misses the goal is timed this often in all, since a short timing is easily disturbed.
-ATTEMPTS = 3
+# A short timing is easily disturbed, on either side. So a quick row is timed twice, or more if it misses the goal.
+LEAST_ATTEMPTS, MOST_ATTEMPTS = 2, 4
 
 
 class Sweep:
@@ -92,8 +92,8 @@ class Sweep:
             replay()
             check(title, self.cx.numpy(result), expected, work.tolerance)
             ours = self.seconds(replay, self.cx.bind("finish"))
-            for _ in range(ATTEMPTS - 1):
-                if ours > GOAL * theirs and ours < self.options.seconds:
+            for attempts in range(1, MOST_ATTEMPTS):
+                if (attempts < LEAST_ATTEMPTS or ours > GOAL * theirs) and ours < self.options.seconds:
                     theirs = min(theirs, self.seconds(peer.prepare(threads)))
                     ours = min(ours, self.seconds(replay, self.cx.bind("finish")))
         return {"name": title, "op": name, "ours": ours, "peer": peer.name, "theirs": theirs}
