@@ -263,7 +263,9 @@ impl<'a> Nest<'a> {
             }
             Walk::Down => {
                 let cols = if plain.is_some() { REDUCTION_STATES } else { (capacity / 8).max(8) };
-                kept.limit_tiles(cols.min(worker_share(&kept).next_multiple_of(32)), 1);
+                // Short rows of narrow elements fold quickly only while they are whole, and so one run.
+                let least_share = if narrow.is_some() { 512 } else { 32 };
+                kept.limit_tiles(cols.min(worker_share(&kept).next_multiple_of(least_share)), 1);
                 let rows = if plain.is_some() { 16 } else { capacity / cols.min(kept.sizes[0]).max(1) };
                 let is_thin = kept.sizes[0] < THIN_COLS.min(cols + 1);
                 let rows = match narrow {
