@@ -35,9 +35,11 @@ fn method(command: &Command, target: Target, side: &dyn Fn(&Conv) -> usize) -> O
     let microkernel = Microkernel::select(dtype, target.level)?;
     let zero_points = ZeroPoints::new(command, microkernel, [1, 2]);
     let conv = Conv { windows, images, groups, channels, filters, microkernel, zero_points };
+    if let Some(planar) = Planar::new(command, conv, target) {
+        return Some(Method::Planar(planar));
+    }
     Some(match side(&conv) {
-        0 => Planar::new(command, conv, target)
-            .map_or_else(|| Method::ImplicitGemm(ImplicitGemm::new(conv, target.workers)), Method::Planar),
+        0 => Method::ImplicitGemm(ImplicitGemm::new(conv, target.workers)),
         side => Method::Winograd(Winograd::new(conv, side, target.workers)),
     })
 }

@@ -4,7 +4,7 @@ use super::arithmetic::{Arithmetic, multiply_add};
 use crate::simd::integers::Integers;
 use crate::simd::{Level, with_vector};
 
-/// The vectors of sums that stay in registers.
+/// About the vectors of sums that stay in registers.
 const SUMS: usize = 8;
 
 /// `out[row][i] = sum over k of weights[k][row] * values[offsets[k] + i]`, for each `i` below `len`.
@@ -38,6 +38,7 @@ impl Planes<'_> {
     #[inline(always)]
     unsafe fn all_rows<V: Integers, const INTEGERS: bool>(self) {
         let row = self.rows_from::<V, INTEGERS, 4, { SUMS / 4 }>(0);
+        let row = self.rows_from::<V, INTEGERS, 3, { SUMS / 2 }>(row);
         let row = self.rows_from::<V, INTEGERS, 2, { SUMS / 2 }>(row);
         self.rows_from::<V, INTEGERS, 1, SUMS>(row);
     }

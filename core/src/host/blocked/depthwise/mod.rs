@@ -14,7 +14,8 @@ use crate::host::grid::{NO_AXIS, stride};
 use crate::host::job::{Job, Target, layout};
 use crate::simd::{CACHE_LINE_BYTES, prefetch};
 pub(super) use nhwc::Nhwc;
-use padded::Padded;
+use padded::{LEAST_PLANAR_COLS, Padded};
+use padded_kernels::SIDE_BY_SIDE;
 
 /// How a window's taps make its output.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,12 +37,12 @@ impl Depthwise {
         }
     }
 
-    /// Whether the planes of an NCHW image are tall, with rows too short for vectors.
+    /// Whether the planes of an NCHW image are thin: their rows are too short for vectors, or too few to go side by side.
     pub fn leaves_to_planar(command: &Command, Windows { y, x, .. }: &Windows) -> bool {
-        is_nchw(command)
-            && (y.stride, x.stride) == (1, 1)
-            && (x.extent(1) - 1..padded::LEAST_PLANAR_COLS).contains(&x.outputs)
-            && y.outputs >= 8 * padded::LEAST_PLANAR_COLS
+        let is_tall =
+            (x.extent(1) - 1..LEAST_PLANAR_COLS).contains(&x.outputs) && y.outputs >= 8 * LEAST_PLANAR_COLS;
+        let is_flat = y.outputs < SIDE_BY_SIDE && x.outputs >= (4 * LEAST_PLANAR_COLS).max(x.extent(1));
+        is_nchw(command) && (y.stride, x.stride) == (1, 1) && (is_tall || is_flat)
     }
 
     pub fn plan(&self, workers: usize) -> Plan {
