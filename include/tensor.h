@@ -1656,7 +1656,7 @@ tensor_t tensor_average_pool2d(tensor_context *cx, tensor_t dst, tensor_t x, uin
  * the left, and `padding + extra_padding` the bottom and the right. That sum may be negative, and outputs
  * that no tap reaches get only the bias; PyTorch's `output_padding` is `-extra_padding`.
  *
- * It takes the types of tensor_conv2d(), and runs as one convolution for each of the `stride[0] * stride[1]`
+ * It takes the types of tensor_conv2d(), and runs as one command for each of the `stride[0] * stride[1]`
  * phases of the result. Types: integers and floats. `bias` may be ::TENSOR_NONE. `options` may be null.
  */
 tensor_t tensor_conv_transpose2d(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t weight, tensor_t bias,

@@ -3,15 +3,22 @@
 //! Tap `k` carries input `i` to output `i * stride + k * dilation - padding`. So the outputs that are a
 //! stride apart, a *phase*, all take the same taps. Each phase is a convolution of stride 1 with those taps
 //! in reverse, into a strided view of the result. No product has a zero that was put between the inputs.
+//!
+//! With few filters, reading the input costs more than multiplying it. Then the phases are the channels of one
+//! *joint* convolution, as in a sub-pixel one, and a map takes each to its place.
 
 use super::convert::write_conversion;
-use super::types::total_type;
-use super::window::{check_weight_type, image_shape};
-use super::{Conv2dOptions, Destination, Draft, Totals, TotalsBias, Weights};
-use crate::command::{Command, OpKind, Operand, Window};
+use super::types::{lane_type, total_type};
+use super::window::{check_weight_type, conv2d_window, image_shape};
+use super::{Conv2dOptions, Destination, Draft, Totals, TotalsBias, Weights, input_and_result};
+use crate::capacities::FAST_PATHS;
+use crate::command::{Command, OpKind, Operand, Window, ZeroPoints};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::{DType, Layout, Result, ensure, error, host};
+
+/// The most filters for which the phases are joined.
+const MOST_JOINED_FILTERS: usize = 8;
 
 /// The types of a convolution, and what becomes of its sums.
 pub(super) trait Layer {
@@ -28,8 +35,11 @@ pub(super) trait Layer {
         groups: u32,
     ) -> Result<()>;
 
-    /// Completes a map into outputs whose sums are 0.
-    fn write_without_taps(&self, engine: &Engine<'_>, command: &mut Command, out: &Operand) -> Result<()>;
+    /// Completes a map that makes outputs of their sums.
+    fn write_map(&self, engine: &Engine<'_>, command: &mut Command, out: &Operand, sums: Step) -> Result<()>;
+
+    /// Those of the input and the weights, if they are levels.
+    fn zero_points(&self) -> Option<ZeroPoints>;
 }
 
 /// A layer that is not quantized.
@@ -52,18 +62,28 @@ impl Layer for Biased {
         engine.write_conv2d(draft, operands, self.0, window, groups)
     }
 
-    fn write_without_taps(&self, engine: &Engine<'_>, command: &mut Command, out: &Operand) -> Result<()> {
-        let value = match self.0 {
-            Some(bias) => Step::Cast(engine.load_channels(command, bias, out.layout.shape())?),
-            None => Step::Constant(0),
-        };
-        command.epilogue.push(out.layout.dtype, value).map(drop)
+    fn write_map(&self, engine: &Engine<'_>, command: &mut Command, out: &Operand, sums: Step) -> Result<()> {
+        let dtype = out.layout.dtype;
+        let sums = command.epilogue.push(lane_type(dtype), sums)?;
+        match self.0 {
+            Some(bias) => engine.add_bias(command, sums, bias, &out.layout),
+            None if dtype != lane_type(dtype) => command.epilogue.push(dtype, Step::Cast(sums)).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    fn zero_points(&self) -> Option<ZeroPoints> {
+        None
     }
 }
 
 /// How many phases a result has, down and across.
 fn phases(shape: &[usize; 4], options: &Conv2dOptions) -> [usize; 2] {
     [0, 1].map(|k| if shape.contains(&0) { 1 } else { shape[2 + k].min(options.stride[k] as usize).max(1) })
+}
+
+fn strides(options: &Conv2dOptions) -> [usize; 2] {
+    options.stride.map(|stride| stride.max(1) as usize)
 }
 
 /// Views weights `[C,O/groups,KH,KW]` as `[groups,O/groups,C/groups,KH,KW]`, and returns that shape with its
@@ -83,7 +103,7 @@ impl Engine<'_> {
     /// and the left, and `padding + extra_padding` the bottom and the right. That sum may be negative, and
     /// outputs that no tap reaches get only the bias; PyTorch's `output_padding` is `-extra_padding`.
     ///
-    /// It takes the types of [`conv2d`](Self::conv2d), and runs as one convolution for each of the
+    /// It takes the types of [`conv2d`](Self::conv2d), and runs as one command for each of the
     /// `stride[0] * stride[1]` phases of the result. Types: integers and floats.
     pub fn conv_transpose2d(
         &mut self,
@@ -111,30 +131,129 @@ impl Engine<'_> {
         layer: &dyn Layer,
         options: &Conv2dOptions,
     ) -> Result<TensorId> {
-        let (filters, count) = self.filters_and_phase_count(name, inputs, layer, options)?;
+        let (shared, count) = self.shared_by_phases(name, inputs, layer, options)?;
         let result = self.op_in_parts(name, dst, count, &mut |engine, draft, part| {
             let (dtype, shape) = engine.check_conv_transpose2d(inputs, layer, options)?;
             let out = engine.destination(draft, dtype, &shape)?;
-            engine.write_phase(draft, &out, [inputs[0], filters], layer, options, part)
+            if FAST_PATHS && engine.joins_phases(inputs, options)? {
+                return engine.write_joint_phase(draft, &out, shared, layer, options, part);
+            }
+            engine.write_phase(draft, &out, [inputs[0], shared], layer, options, part)
         });
-        let released = self.release(filters);
+        let released = self.release(shared);
         result.and_then(|result| released.map(|()| result))
     }
 
-    /// What the parts share. The rest they work out again, which keeps it off firmware's stack while they run.
+    /// The filters or the joint sums, and the number of phases. The rest they work out again, which
+    /// keeps it off firmware's stack while they run.
     #[inline(never)]
-    fn filters_and_phase_count(
+    fn shared_by_phases(
         &mut self,
         name: &'static str,
-        inputs @ [_, weight]: [TensorId; 2],
+        inputs @ [x, weight]: [TensorId; 2],
         layer: &dyn Layer,
         options: &Conv2dOptions,
     ) -> Result<(TensorId, usize)> {
         let [down, across] = phases(&self.check_conv_transpose2d(inputs, layer, options)?.1, options);
-        Ok((
-            self.filters_by_group(name, weight, options.groups.max(1) as usize)?,
-            down.saturating_mul(across),
-        ))
+        let count = down.saturating_mul(across);
+        if FAST_PATHS && self.joins_phases(inputs, options)? {
+            let filters = self.joint_filters(name, weight, options)?;
+            let sums = self.joint_sums(name, [x, filters], layer.zero_points());
+            return self.release(filters).and(sums).map(|sums| (sums, count));
+        }
+        Ok((self.filters_by_group(name, weight, options.groups.max(1) as usize)?, count))
+    }
+
+    /// Whether the phases are joined. Each must have as many taps, and each output one at least.
+    fn joins_phases(&self, [x, weight]: [TensorId; 2], options: &Conv2dOptions) -> Result<bool> {
+        let [channels, filters, rows, columns] = image_shape(self.layout(weight)?)?;
+        let suits = |k: usize, taps: usize| {
+            taps.is_multiple_of(strides(options)[k])
+                && options.dilation[k] <= 1
+                && i64::from(options.padding[k]) + i64::from(options.extra_padding[k]) >= 0
+        };
+        Ok((1..=MOST_JOINED_FILTERS.min(channels / 2)).contains(&filters)
+            && options.groups <= 1
+            && strides(options) != [1; 2]
+            && suits(0, rows)
+            && suits(1, columns)
+            && !self.layout(x)?.is_empty())
+    }
+
+    /// A copy of the weights as `[stride[0] * stride[1] * O, C, KH / stride[0], KW / stride[1]]`, with taps in reverse.
+    fn joint_filters(
+        &mut self,
+        name: &'static str,
+        weight: TensorId,
+        options: &Conv2dOptions,
+    ) -> Result<TensorId> {
+        self.op(name, None, &mut |engine, draft| {
+            let mut input = engine.input(weight)?;
+            let ([channels, filters, rows, columns], [down, across]) =
+                (image_shape(&input.layout)?, strides(options));
+            let (rows, columns) = (rows / down, columns / across);
+            let split = input.layout.reshape(&[channels, filters, rows, down, columns, across])?;
+            input.layout = split.permute(&[3, 5, 1, 0, 2, 4])?.flip(4)?.flip(5)?;
+            let shape = [down * across * filters, channels, rows, columns];
+            let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
+            out.layout = out.layout.reshape(input.layout.shape())?;
+            write_conversion(draft, &out, &input)
+        })
+    }
+
+    /// The sums of every phase before it is cropped, in lanes.
+    fn joint_sums(
+        &mut self,
+        name: &'static str,
+        [x, filters]: [TensorId; 2],
+        zero_points: Option<ZeroPoints>,
+    ) -> Result<TensorId> {
+        self.op(name, None, &mut |engine, draft| {
+            let (x, filters) = (engine.input(x)?, engine.input(filters)?);
+            let [.., rows, columns] = image_shape(&filters.layout)?;
+            let options =
+                Conv2dOptions { padding: [rows as u32 - 1, columns as u32 - 1], ..Default::default() };
+            let (window, shape) = conv2d_window(&x.layout, &filters.layout, &options)?;
+            let (dtype, kernel) = match zero_points {
+                Some(_) => (DType::I32, &host::QUANTIZED_CONV2D),
+                None => (lane_type(x.layout.dtype), &host::CONV2D),
+            };
+            let out = engine.destination(draft, dtype, &shape)?;
+            let command = draft.begin(
+                OpKind::Conv2d(window, 1, engine.algorithms(dtype), zero_points),
+                kernel,
+                &out,
+            )?;
+            command.push(x)?;
+            input_and_result(command, &filters, dtype)
+        })
+    }
+
+    /// Drafts the map of the joint sums into the phase of this number.
+    fn write_joint_phase(
+        &self,
+        draft: &mut Draft,
+        out: &Operand,
+        sums: TensorId,
+        layer: &dyn Layer,
+        options: &Conv2dOptions,
+        number: usize,
+    ) -> Result<()> {
+        let (mut out, mut sums, shape, strides) =
+            (*out, self.input(sums)?, image_shape(&out.layout)?, strides(options));
+        let (across, mut block) = (phases(&shape, options)[1], 0);
+        for (k, first) in [number / across, number % across].into_iter().enumerate() {
+            let (axis, target) = (2 + k as isize, first + options.padding[k] as usize);
+            out.layout = out.layout.slice(axis, first as isize, isize::MAX, strides[k] as isize)?;
+            let (start, len) = (target / strides[k], out.layout.size_and_stride(2 + k).0);
+            sums.layout = sums.layout.slice(axis, start as isize, (start + len) as isize, 1)?;
+            block = block * strides[k] + target % strides[k];
+        }
+        sums.layout =
+            sums.layout.slice(1, (block * shape[1]) as isize, ((block + 1) * shape[1]) as isize, 1)?;
+        let command = draft.begin(OpKind::Map, &host::MAP, &out)?;
+        let sums = Step::Load(command.push(sums)?);
+        layer.write_map(self, command, &out, sums)
     }
 
     /// Drafts the phase of this number.
@@ -152,7 +271,7 @@ impl Engine<'_> {
         let window = narrow_to_phase(&mut operands, options, number)?;
         let [out, x, filters] = &operands;
         if x.layout.is_empty() {
-            return layer.write_without_taps(self, draft.begin(OpKind::Map, &host::MAP, out)?, out);
+            return layer.write_map(self, draft.begin(OpKind::Map, &host::MAP, out)?, out, Step::Constant(0));
         }
         layer.write(self, draft, [out, x, filters], window, options.groups.max(1))
     }

@@ -86,7 +86,7 @@ impl Engine<'_> {
             let mut out = engine.destination(draft, dtype, &shape)?;
             arrange(&mut out.layout, &mut a.layout, &mut b.layout)?;
             merge_batches(&mut out.layout, &mut a.layout, &mut b.layout);
-            let kind = OpKind::Matmul(Some(layer.zero_points()));
+            let kind = OpKind::Matmul(layer.zero_points());
             let command = draft.begin(kind, &host::QUANTIZED_MATMUL, &out)?;
             command.push(a)?;
             command.push(b)?;
@@ -104,10 +104,6 @@ struct QuantizedLayer<'a> {
 }
 
 impl QuantizedLayer<'_> {
-    fn zero_points(&self) -> ZeroPoints {
-        ZeroPoints([self.quantization.input.zero_point as u8, self.quantization.second.zero_point as u8])
-    }
-
     /// Writes the epilogue. The destination has `later` axes after that of its channels.
     fn finish(&self, engine: &Engine<'_>, command: &mut Command, sums: Step, later: usize) -> Result<()> {
         let load =
@@ -206,14 +202,21 @@ impl Layer for QuantizedLayer<'_> {
         window: Window,
         groups: u32,
     ) -> Result<()> {
-        let kind = OpKind::Conv2d(window, groups, Algorithms::Plain, Some(self.zero_points()));
+        let kind = OpKind::Conv2d(window, groups, Algorithms::Plain, self.zero_points());
         let command = draft.begin(kind, &host::QUANTIZED_CONV2D, out)?;
         command.push(*x)?;
         command.push(*weight)?;
         self.finish(engine, command, Step::Result, 2)
     }
 
-    fn write_without_taps(&self, engine: &Engine<'_>, command: &mut Command, _: &Operand) -> Result<()> {
-        self.finish(engine, command, Step::Constant(0), 2)
+    fn write_map(&self, engine: &Engine<'_>, command: &mut Command, _: &Operand, sums: Step) -> Result<()> {
+        self.finish(engine, command, sums, 2)
+    }
+
+    fn zero_points(&self) -> Option<ZeroPoints> {
+        Some(ZeroPoints([
+            self.quantization.input.zero_point as u8,
+            self.quantization.second.zero_point as u8,
+        ]))
     }
 }

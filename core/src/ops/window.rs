@@ -3,7 +3,7 @@
 use super::matmul::activation_type;
 use super::types::{AVERAGED, LANES, NUMBERS, Types, lane_type, total_type};
 use super::{Convolved, Destination, Draft, Weights, input_and_result, same_type};
-use crate::command::{Algorithms, OpKind, Operand, Pooling, Window};
+use crate::command::{Algorithms, Command, OpKind, Operand, Pooling, Window};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
@@ -83,16 +83,31 @@ impl Engine<'_> {
         groups: u32,
     ) -> Result<()> {
         let dtype = out.layout.dtype;
-        let algorithms = if self.winograd && dtype.is_float() { Algorithms::Any } else { Algorithms::Plain };
-        let command = draft.begin(OpKind::Conv2d(window, groups, algorithms, None), &host::CONV2D, out)?;
+        let command =
+            draft.begin(OpKind::Conv2d(window, groups, self.algorithms(dtype), None), &host::CONV2D, out)?;
         command.push(*x)?;
         command.push(*weight)?;
         let sum = command.epilogue.push(bias.map_or(dtype, |_| lane_type(dtype)), Step::Result)?;
-        if let Some(bias) = bias {
-            let bias = self.load_channels(command, bias, out.layout.shape())?;
-            command.epilogue.apply(dtype, &elementwise::ADD, &[sum, bias])?;
-        }
-        Ok(())
+        bias.map_or(Ok(()), |bias| self.add_bias(command, sum, bias, &out.layout))
+    }
+
+    /// Those that a convolution of this type may use.
+    #[inline]
+    pub(super) fn algorithms(&self, dtype: DType) -> Algorithms {
+        if self.winograd && dtype.is_float() { Algorithms::Any } else { Algorithms::Plain }
+    }
+
+    /// Ends an epilogue by adding a value for each channel to a node.
+    #[inline]
+    pub(super) fn add_bias(
+        &self,
+        command: &mut Command,
+        sum: u8,
+        bias: TensorId,
+        out: &Layout,
+    ) -> Result<()> {
+        let bias = self.load_channels(command, bias, out.shape())?;
+        command.epilogue.apply(out.dtype, &elementwise::ADD, &[sum, bias]).map(drop)
     }
 
     /// Checks the bias of a convolution of `x` that has this many output channels.

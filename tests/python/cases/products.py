@@ -118,6 +118,10 @@ TRANSPOSED = [
     ((1, 6, 1, 90), (6, 4, 1, 16), {"stride": (1, 8), "padding": (0, 4)}),
     ((1, 2, 5, 2), (2, 2, 2, 5), {"stride": (2, 7), "padding": (7, 1), "extra_padding": (-6, 7)}),
     ((1, 2, 2, 2), (2, 1, 3, 1), {"dilation": (4, 1), "padding": (3, 3), "extra_padding": (2, -7)}),
+    # Few filters, so the phases are joined.
+    ((2, 7, 5, 6), (7, 3, 4, 6), {"stride": (2, 3), "padding": (1, 4), "extra_padding": (1, -3)}),
+    ((1, 4, 3, 9), (4, 1, 2, 2), {"stride": (2, 2)}),
+    ((1, 5, 1, 4), (5, 2, 4, 1), {"stride": (4, 1), "padding": (1, 0)}),
 ]
 
 

@@ -137,7 +137,7 @@ ops! {
     /// and the left, and `padding + extra_padding` the bottom and the right. That sum may be negative, and
     /// outputs that no tap reaches get only the bias; PyTorch's `output_padding` is `-extra_padding`.
     ///
-    /// It takes the types of [`conv2d`](Self::conv2d), and runs as one convolution for each of the
+    /// It takes the types of [`conv2d`](Self::conv2d), and runs as one command for each of the
     /// `stride[0] * stride[1]` phases of the result. Types: integers and floats.
     "conv_transpose2d" conv_transpose2d<W>(x: &Tensor<'_, T>, weight: &Tensor<'_, W>, bias: Option<&Tensor<'_,
         W::Total>>, options: &Conv2dOptions) -> T::Total = (weight.id(), bias.map(Tensor::id), options);
