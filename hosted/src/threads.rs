@@ -2,6 +2,9 @@
 //!
 //! The caller publishes a job and works on it at once; helpers join while it is open. So a run
 //! never waits for a sleeping thread to wake, only for those that took a task.
+//!
+//! Each thread starts on its own share of the tasks, and then helps with the others'. So from one layer to the next it
+//! mostly works on the same part of an image, which is still in its cache.
 
 use crate::helper::Helper;
 use libtensor_core::host::Workers;
@@ -32,7 +35,8 @@ type Task<'a> = dyn Fn(usize, usize) + Sync + 'a;
 #[repr(align(64))]
 struct Shared {
     state: AtomicU32,
-    next_task: AtomicUsize,
+    /// One for each thread.
+    shares: Box<[Share]>,
     /// The task and the number of indices. Written only while the job is closed and has no helpers.
     job: UnsafeCell<(*const Task<'static>, usize)>,
     stopping: AtomicBool,
@@ -40,6 +44,11 @@ struct Shared {
     /// Where the helpers run.
     process: Process,
 }
+
+/// How many of a thread's tasks are taken. It has its cache line to itself.
+#[derive(Default)]
+#[repr(align(128))]
+struct Share(AtomicUsize);
 
 /// Where a helper sleeps. `thread::park` would allocate, which a [`Helper`] must not.
 #[derive(Default)]
@@ -69,12 +78,17 @@ unsafe impl Send for Shared {}
 
 impl Shared {
     fn work(&self, task: &Task<'_>, tasks: usize, worker: usize) {
-        loop {
-            let index = self.next_task.fetch_add(1, Relaxed);
-            if index >= tasks {
-                return;
+        let owners = self.shares.len().min(tasks);
+        let start = |owner: usize| owner * (tasks / owners) + owner.min(tasks % owners);
+        for owner in (worker..worker + owners).map(|owner| owner % owners) {
+            let (Share(taken), first, end) = (&self.shares[owner], start(owner), start(owner + 1));
+            // Only looking leaves the line in its owner's cache.
+            while first + taken.load(Relaxed) < end {
+                let index = first + taken.fetch_add(1, Relaxed);
+                if index < end {
+                    task(index, worker);
+                }
             }
-            task(index, worker);
         }
     }
 
@@ -134,7 +148,7 @@ impl Crew {
     fn start(helpers: usize, stack_bytes: usize) -> Self {
         let shared = Arc::new(Shared {
             state: AtomicU32::new(0),
-            next_task: AtomicUsize::new(0),
+            shares: (0..=helpers).map(|_| Share::default()).collect(),
             job: UnsafeCell::new((&|_, _| (), 0)),
             stopping: AtomicBool::new(false),
             beds: (0..helpers).map(|_| Bed::default()).collect(),
@@ -192,7 +206,7 @@ impl ThreadPool {
     }
 }
 
-// SAFETY: each index is taken once from a counter, each thread of a run has its own worker number,
+// SAFETY: each index is taken once from its share's counter, each thread of a run has its own worker number,
 // and `run` returns only after the last helper has left the job.
 unsafe impl Workers for ThreadPool {
     fn count(&self) -> usize {
@@ -213,7 +227,7 @@ unsafe impl Workers for ThreadPool {
         // SAFETY: holding `busy` with the job closed, this thread alone reaches it; and no helper
         // uses the task after `_close`, so its lifetime may be erased.
         unsafe { *shared.job.get() = (std::mem::transmute::<&Task<'_>, &Task<'static>>(task), tasks) };
-        shared.next_task.store(0, Relaxed);
+        shared.shares.iter().take(tasks).for_each(|Share(taken)| taken.store(0, Relaxed));
         shared.state.fetch_add(JOB + OPEN, Release);
         let _close = Finally(|| {
             let mut inside = shared.state.fetch_and(!OPEN, AcqRel) & HELPERS != 0;

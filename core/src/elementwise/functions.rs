@@ -65,11 +65,17 @@ pub fn requantize(x: i32, multiplier: i32, shift: i32) -> i32 {
     shift_right_rounding(high_product(x << shift.max(0), multiplier), shift.min(0).unsigned_abs())
 }
 
+/// `a * b / 2^(bits + 1)`, for 0 to 61 bits, with halves rounded away from zero. It saturates.
+#[inline(always)]
+pub fn rounded_product(a: i32, b: i32, bits: u32) -> i32 {
+    let product = u64::from(a.unsigned_abs()) * u64::from(b.unsigned_abs());
+    let size = ((product.wrapping_shr(bits) + 1) >> 1).min(i32::MAX as u64) as i32;
+    if (a < 0) == (b < 0) { size } else { -size }
+}
+
 #[inline]
 pub fn requantize_once(x: i32, multiplier: i32, shift: i32) -> i32 {
-    let product = u64::from(x.unsigned_abs()) * u64::from(multiplier.unsigned_abs());
-    let size = (((product >> (30 - shift.clamp(-31, 30))) + 1) >> 1).min(i32::MAX as u64) as i32;
-    if (x < 0) == (multiplier < 0) { size } else { -size }
+    rounded_product(x, multiplier, (30 - shift.clamp(-31, 30)) as u32)
 }
 
 /// `2^-y`, where both have 19 bits after the point. A cubic gives the power of the fraction to 1e-4.

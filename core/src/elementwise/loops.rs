@@ -4,7 +4,7 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "each body rests on the contract of `Loop`")]
 
 use crate::capacities::FAST_PATHS;
-use crate::simd::{Level, Vector, with_vector};
+use crate::simd::{Level, Vector, with_vector, with_widest_vector};
 use core::mem::MaybeUninit;
 
 /// Computes `out[i] = f(a[i], b[i], c[i])` for `i < len`, on the bits of a lane.
@@ -110,7 +110,7 @@ pub(crate) const fn floats<Op: FloatOp>() -> Loop {
     }
     unsafe fn entry<Op: FloatOp>(level: Level, out: *mut u32, args: &[*const u32; 3], len: usize) {
         let args = [args[0].cast(), args[1].cast(), args[2].cast()];
-        with_vector!(level, run::<V, Op>(out.cast(), args, len))
+        with_widest_vector!(level, run::<V, Op>(out.cast(), args, len))
     }
     entry::<Op>
 }

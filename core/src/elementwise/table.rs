@@ -193,7 +193,7 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
     }
     /// `x` where it is not negative, else `x * slope`. A tensor `slope` makes it a PReLU.
     leaky_relu = LEAKY_RELU(x, slope) of FLOATS {
-        float: (V::select(x.is_less(V::zero()), x * slope, x), "x < 0.0f ? x * slope : x"),
+        float: (math::leaky_relu(x, slope), "x < 0.0f ? x * slope : x"),
     }
     /// `1 / (1 + exp(-x))`.
     sigmoid = SIGMOID(x) of FLOATS {

@@ -1,20 +1,19 @@
 //! Runs a command's expressions, one node at a time over as many elements as stay in the cache.
 
 use super::cast;
-use super::chain::Chain;
+use super::chain::{Chain, StagedLanes, Staging};
 use super::grid::{NO_AXIS, Tile};
 use super::if_fast::IfFast;
 use super::job::Job;
-use super::requantization::Requantization;
 use super::view::View2d;
 use super::{narrow, rearrange};
 use crate::capacities::{EVALUATOR_LANES, FAST_PATHS, PREFETCHED_RUNS, REMEMBERED_NODES};
 use crate::command::Command;
 use crate::expr::{MAX_NODES, Node, Step};
-use crate::simd::{CACHE_LINE_BYTES, MAX_LANES, VectorAlignment, fence_non_temporal, prefetch, with_vector};
+use crate::simd::{CACHE_LINE_BYTES, VectorAlignment, fence_non_temporal, prefetch, with_vector};
 use crate::{DType, Lane};
 use core::mem::MaybeUninit;
-use core::ptr::{null, null_mut, slice_from_raw_parts_mut};
+use core::ptr::{null, null_mut};
 
 /// A destination of this size would only flush the caches, so it is stored past them.
 /// Tests reach that path with small tensors.
@@ -59,6 +58,7 @@ impl Ahead {
 pub(super) struct Memory {
     alignment: VectorAlignment,
     lanes: [u32; EVALUATOR_LANES],
+    staged: StagedLanes,
     /// What a node's slot was last filled from, and with how many rows and columns.
     contents: [(View2d, usize, usize); REMEMBERED_NODES],
 }
@@ -79,8 +79,7 @@ struct Shortcuts {
     non_temporal: bool,
     /// The epilogue, if it is a chain.
     chain: Option<Chain>,
-    /// Or if it makes levels of sums.
-    requantization: Option<Requantization>,
+    staging: Staging,
     /// One bit for each node of the epilogue that loads narrow integers only for the next to cast them to f32.
     loads_as_floats: u64,
     /// Whether the epilogue ends by casting its last float to a narrow integer.
@@ -101,14 +100,13 @@ impl Shortcuts {
             let most_passes = passes(&command.prologue).max(passes(&command.epilogue));
             prefetch_bytes = (4 * capacity).div_ceil(most_passes.max(1));
         }
-        let (chain, requantization) = (Chain::of(&command.epilogue), Requantization::of(&command.epilogue));
         let (nodes, non_temporal): (&[Node], _) = (&command.epilogue, is_non_temporal(job, len));
         let stores_floats = matches!(nodes, [.., value, Node { step: Step::Cast(from), dtype }]
             if usize::from(*from) + 2 == nodes.len() && value.dtype.is_float() && cast::is_narrow_integer(*dtype));
         Self {
             non_temporal,
-            chain,
-            requantization,
+            chain: Chain::of(nodes),
+            staging: Staging::default(),
             loads_as_floats: loads_as_floats(nodes),
             stores_floats: stores_floats && !non_temporal,
             prefetch_bytes,
@@ -205,9 +203,7 @@ impl<'a> Evaluator<'a> {
             (part, results, destination) =
                 (tile.transposed(), results.transposed(), destination.transposed());
         }
-        let requantization = self.shortcuts.get().and_then(|shortcuts| shortcuts.requantization.as_ref());
-        if requantization.is_some_and(|stage| stage.run(job, &part, &results))
-            || (FAST_PATHS && self.finish_copy(&part, &results, &destination))
+        if FAST_PATHS && self.finish_copy(&part, &results, &destination)
             || self.finish_chain(&part, &results, None)
         {
             return;
@@ -292,19 +288,12 @@ impl<'a> Evaluator<'a> {
     /// Like [`finish`](Self::finish), if the epilogue can [run as a chain](Chain::run) on this tile.
     #[inline]
     pub unsafe fn finish_chain(&mut self, tile: &Tile, results: &View2d, affine: Option<&[f32; 3]>) -> bool {
-        let Some(Shortcuts { chain: Some(chain), .. }) = self.shortcuts.get() else { return false };
-        if results.dtype.size_bytes() != 4 {
+        let Some(Shortcuts { chain: Some(chain), staging, non_temporal, .. }) = self.shortcuts.get_mut()
+        else {
             return false;
-        }
-        // A chain keeps its values in registers, so it may work in the epilogue's slots.
-        let first_slot = self.job.command.prologue.len();
-        let used = first_slot * self.capacity;
-        let room = slice_from_raw_parts_mut(self.memory.cast::<f32>().add(used), EVALUATOR_LANES - used);
-        let ran = chain.run(self.job, tile, results, affine, self.non_temporal(), room);
-        if ran {
-            self.remembered &= (1 << first_slot) - 1;
-        }
-        ran
+        };
+        let staged = (staging, &raw mut (*self.memory).staged);
+        results.dtype.size_bytes() == 4 && chain.run(self.job, tile, results, affine, *non_temporal, staged)
     }
 
     /// A node's slot.
@@ -322,17 +311,15 @@ impl<'a> Evaluator<'a> {
     /// How many rows and columns to evaluate at once. Transposing takes a vector's worth of rows.
     #[inline]
     fn steps(&self, rows: usize, cols: usize, transposes: bool) -> (usize, usize) {
+        const SQUARE: usize = 8;
         if rows * cols <= self.capacity {
             return (rows, cols);
         }
-        let widest = if FAST_PATHS && transposes && rows >= MAX_LANES {
-            self.capacity / MAX_LANES
-        } else {
-            self.capacity
-        };
+        let widest =
+            if FAST_PATHS && transposes && rows >= SQUARE { self.capacity / SQUARE } else { self.capacity };
         let cols = cols.min(widest).max(1);
         let rows = (self.capacity / cols).max(1);
-        (if rows >= MAX_LANES { rows - rows % MAX_LANES } else { rows }, cols)
+        (if rows >= SQUARE { rows - rows % SQUARE } else { rows }, cols)
     }
 
     /// With `stored`, the value need not be narrowed, and is best put there unless that is null.

@@ -23,4 +23,9 @@ impl<T> IfFast<T> {
     pub fn get(&self) -> Option<&T> {
         if let [value] = &self.0[..] { Some(value) } else { None }
     }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        if let [value] = &mut self.0[..] { Some(value) } else { None }
+    }
 }

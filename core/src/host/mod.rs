@@ -36,7 +36,6 @@ mod narrow;
 mod quantized;
 mod rearrange;
 mod reduce;
-mod requantization;
 mod resize;
 mod row;
 mod separable;

@@ -9,8 +9,8 @@ use super::view::View2d;
 use crate::DType;
 use crate::capacities::RESULT_TILE_LANES;
 use crate::command::{OpKind, Pairing, Term};
-use crate::simd::integers::Integers;
-use crate::simd::{Vector, with_vector};
+use crate::simd::integers::{Integers, Rounding};
+use crate::simd::{Vector, with_widest_vector};
 use core::mem::MaybeUninit;
 
 /// A run of levels, `step` apart.
@@ -87,7 +87,7 @@ pub(super) unsafe fn pair(job: &Job<'_>) {
         job.view(1, tile).load(job.level, tile.rows, tile.cols, out, tile.cols);
         job.view(2, tile).load(job.level, tile.rows, tile.cols, second, tile.cols);
         let len = tile.len();
-        with_vector!(job.level, {
+        with_widest_vector!(job.level, {
             let done = len / V::LANES * V::LANES;
             combine::<V>(pairing, terms, out, second, done);
             combine::<f32>(pairing, terms, out.add(done), second.add(done), len - done);
@@ -98,6 +98,7 @@ pub(super) unsafe fn pair(job: &Job<'_>) {
 /// Replaces the levels in `a` with their results, in whole vectors.
 #[inline(always)]
 unsafe fn combine<V: Integers>(pairing: Pairing, terms: &[Term; 2], a: *mut u32, b: *const u32, len: usize) {
+    let terms = *terms;
     for at in 0..len / V::LANES {
         let (a, b) = (a.add(at * V::LANES).cast::<f32>(), b.add(at * V::LANES).cast::<f32>());
         let (first, second) = (centred::<V>(a, &terms[0]), centred::<V>(b, &terms[1]));
@@ -117,6 +118,12 @@ unsafe fn centred<V: Integers>(levels: *const f32, term: &Term) -> V {
 
 #[inline(always)]
 fn scaled<V: Integers>(steps: V, term: &Term) -> V {
-    let (multiplier, right) = (V::splat_i32(term.multiplier), V::splat_i32(-i32::from(term.shift)));
-    steps.shift_left(V::splat_i32(Term::SPARE_BITS)).high_product(multiplier).shift_right_rounding(right)
+    let (multiplier, bits) = (V::splat_i32(term.multiplier), V::splat_i32(-i32::from(term.shift)));
+    let fine = steps.shift_left(V::splat_i32(Term::SPARE_BITS));
+    match (term.multiplier, term.shift) {
+        // The term of the greater scale is halved.
+        (0x4000_0000, 0) if V::LANES > 1 => steps.shift_left(V::splat_i32(Term::SPARE_BITS - 1)),
+        (_, ..0) if V::LANES > 1 => fine.scale_down::<true>(multiplier, bits, Rounding::Twice),
+        _ => fine.high_product(multiplier).shift_right_rounding(bits),
+    }
 }

@@ -8,7 +8,7 @@ use super::view::View2d;
 use crate::Lane;
 use crate::capacities::{FAST_PATHS, ROW_BUFFER_LANES};
 use crate::command::{OpKind, RowOp};
-use crate::simd::{Level, Vector, math, prefetch, with_vector};
+use crate::simd::{Level, Vector, math, prefetch, with_widest_vector};
 use core::mem::MaybeUninit;
 
 /// The most terms that a processor without vectors adds before their rounding error is carried.
@@ -52,7 +52,7 @@ impl Row<'_, '_> {
     unsafe fn fold<F: Fold>(&mut self, centre: f32) -> f32 {
         let (level, mut state) = (self.job.level, F::start(Lane::Float));
         self.pass(false, &mut |values, _, len| {
-            let partial = with_vector!(level, fold::floats_across::<V, F>(values.cast(), len, centre));
+            let partial = with_widest_vector!(level, fold::floats_across::<V, F>(values.cast(), len, centre));
             F::absorb(Lane::Float, &mut state, partial.to_bits());
         });
         f32::from_bits(state.value)
@@ -89,8 +89,8 @@ impl Row<'_, '_> {
     unsafe fn moments(&mut self) -> [f32; 3] {
         let (level, values, len) = (self.job.level, self.values.cast(), self.len);
         if level.has_vectors() && len >= LONG && !self.values.is_null() {
-            let guess = with_vector!(level, fold::floats_across::<V, Sum>(values, 32, 0.0)) / 32.0;
-            let (sum, squares) = with_vector!(level, moments_about::<V>(values, len, guess));
+            let guess = with_widest_vector!(level, fold::floats_across::<V, Sum>(values, 32, 0.0)) / 32.0;
+            let (sum, squares) = with_widest_vector!(level, moments_about::<V>(values, len, guess));
             // One pass is enough unless the correction would cancel much of the sum.
             if sum * (sum / len as f32) <= 0.5 * squares {
                 return [guess, sum, squares];
@@ -151,7 +151,7 @@ unsafe fn affine(level: Level, values: *const u32, out: *mut u32, len: usize, te
             rest.fma(V::splat(scale), V::splat(shift)).store_first(out.add(at), len - at);
         }
     }
-    with_vector!(level, run::<V>(values.cast(), out.cast(), len, terms));
+    with_widest_vector!(level, run::<V>(values.cast(), out.cast(), len, terms));
 }
 
 /// Sums `exp(x - max)`, and stores the terms if there is somewhere to.
@@ -195,7 +195,7 @@ unsafe fn exponentials(level: Level, values: *const u32, out: Option<*mut u32>, 
         }
         sum
     }
-    with_vector!(level, run::<V>(values.cast(), out, len, max))
+    with_widest_vector!(level, run::<V>(values.cast(), out, len, max))
 }
 
 pub(super) unsafe fn softmax(row: &mut Row<'_, '_>) {

@@ -6,6 +6,11 @@ use crate::Result;
 use crate::capacities::{FAST_PATHS, HOSTED};
 use crate::command::{Command, OpKind};
 use crate::memory::NO_INDEX;
+use crate::storage::HOST;
+
+/// A result is widely repeated if its reader has this many elements, and this many for each of the result's.
+const REPEATED_LEN: usize = 8192;
+const REPEATS: usize = 16;
 
 impl Graph<'_, '_> {
     pub fn fuse(&mut self, buffer: &mut Command) -> Result<()> {
@@ -75,10 +80,20 @@ impl Graph<'_, '_> {
         (together && unchanged && same_type && whole).then_some(from)
     }
 
+    /// Whether the host would compute a small result again and again if it moved into its reader, as a scale for each
+    /// column. A launch of its own costs less there, and the reader's epilogue can stay a chain.
+    fn is_widely_repeated(&self, from: usize, at: usize, slot: usize) -> bool {
+        let (made, read) = (self.operand(from, 0).layout.len(), self.operand(at, slot).layout.len());
+        self.device(at) == HOST && read >= REPEATED_LEN && read / REPEATS >= made
+    }
+
     fn fuse_operand(&mut self, at: usize, slot: usize, splice: &mut Splice<'_>) -> Result<bool> {
         let Some(from) = self.movable_writer(at, slot) else { return Ok(false) };
         let producer = Part { command: self.command(from), writers: &self.vertices[from].writers };
         let consumer = Part { command: self.command(at), writers: &self.vertices[at].writers };
+        if FAST_PATHS && self.is_widely_repeated(from, at, slot) {
+            return Ok(false);
+        }
         let accepted = |splice: &Splice<'_>| self.is_accepted(at, splice.command);
         let inlined = matches!(producer.command.kind, OpKind::Map)
             && splice.inline(producer, consumer, slot).is_some()

@@ -1,6 +1,6 @@
 //! Eight floats in AVX2, with FMA and F16C.
 
-use super::integers::Integers;
+use super::integers::{Integers, Rounding};
 use super::{MAX_LANES, Vector, intrinsics};
 use core::arch::x86_64::*;
 
@@ -18,6 +18,12 @@ impl F32x8 {
         fn of_bits(bits: __m256i) -> Self = Self(_mm256_castsi256_ps(bits));
         fn first(count: usize) -> __m256i =
             _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+        fn rounded_size(product: __m256i, bits: __m256i) -> __m256i = {
+            let size = _mm256_srli_epi64::<1>(_mm256_add_epi64(_mm256_srlv_epi64(product, bits), _mm256_set1_epi64x(1)));
+            // Too large a size becomes all ones, and then loses its sign.
+            let most = _mm256_set1_epi64x(i32::MAX.into());
+            _mm256_and_si256(_mm256_or_si256(size, _mm256_cmpgt_epi64(size, most)), most)
+        };
         fn transpose_halves(rows: [Self; 4]) -> [__m256; 4] = {
             let [Self(a), Self(b), Self(c), Self(d)] = rows;
             let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
@@ -91,12 +97,56 @@ impl Vector for F32x8 {
             Self::of_bits(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))));
         unsafe fn load_i8(from: *const i8) -> Self = Self::of_bits(_mm256_cvtepi8_epi32(_mm_loadu_si64(from.cast())));
         unsafe fn store(self, to: *mut f32) = _mm256_storeu_ps(to, self.0);
+        unsafe fn store_first(self, to: *mut f32, count: usize) = {
+            // AMD's processors are slow to store through a mask.
+            let mut rest = _mm256_castps256_ps128(self.0);
+            if count == 8 {
+                return self.store(to);
+            }
+            if count & 4 != 0 {
+                _mm_storeu_ps(to, rest);
+                rest = _mm256_extractf128_ps::<1>(self.0);
+            }
+            if count & 2 != 0 {
+                _mm_storeu_si64(to.add(count & 4).cast(), _mm_castps_si128(rest));
+                rest = _mm_movehl_ps(rest, rest);
+            }
+            if count & 1 != 0 {
+                _mm_store_ss(to.add(count & 6), rest);
+            }
+        };
         unsafe fn store_non_temporal(self, to: *mut f32) = _mm256_stream_ps(to, self.0);
         unsafe fn store_f16(self, to: *mut u16) = _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<0>(self.0));
     }
 }
 
 impl Integers for F32x8 {
+    #[inline(always)]
+    fn scale_down<const NEGATIVES: bool>(self, multiplier: Self, bits: Self, rounding: Rounding) -> Self {
+        #[inline(always)]
+        unsafe fn nudged<const NEGATIVES: bool>(
+            product: __m256i,
+            bits: __m256i,
+            [up, down]: [i64; 2],
+        ) -> __m256 {
+            let half = _mm256_sllv_epi64(_mm256_set1_epi64x(1 << 30), bits);
+            let up = _mm256_castsi256_pd(_mm256_add_epi64(half, _mm256_set1_epi64x(up)));
+            let down = _mm256_castsi256_pd(_mm256_add_epi64(half, _mm256_set1_epi64x(down)));
+            let term = if NEGATIVES { _mm256_blendv_pd(up, down, _mm256_castsi256_pd(product)) } else { up };
+            _mm256_castsi256_ps(_mm256_add_epi64(product, _mm256_castpd_si256(term)))
+        }
+        // SAFETY: the type is named only for a level that has the instructions.
+        unsafe {
+            let (a, b, bits, nudges) = (self.bits(), multiplier.bits(), bits.bits(), rounding.nudges());
+            let even_bits = _mm256_blend_epi32::<0xaa>(bits, _mm256_setzero_si256());
+            let even = nudged::<NEGATIVES>(_mm256_mul_epi32(a, b), even_bits, nudges);
+            let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<0xf5>(a), _mm256_shuffle_epi32::<0xf5>(b));
+            let odd = nudged::<NEGATIVES>(odd, _mm256_srli_epi64::<32>(bits), nudges);
+            let high = Self(_mm256_blend_ps::<0xaa>(_mm256_movehdup_ps(even), odd));
+            Self::of_bits(_mm256_srav_epi32(high.bits(), _mm256_sub_epi32(bits, _mm256_set1_epi32(1))))
+        }
+    }
+
     intrinsics! {
         fn add_i32(self, other: Self) -> Self = Self::of_bits(_mm256_add_epi32(self.bits(), other.bits()));
         fn sub_i32(self, other: Self) -> Self = Self::of_bits(_mm256_sub_epi32(self.bits(), other.bits()));
@@ -118,10 +168,26 @@ impl Integers for F32x8 {
             // Only the least integer's square gives the least integer.
             Self::of_bits(_mm256_xor_si256(high, _mm256_cmpeq_epi32(high, _mm256_set1_epi32(i32::MIN))))
         };
+        fn rounded_product(self, other: Self, bits: Self) -> Self = {
+            let (a, b) = (_mm256_abs_epi32(self.bits()), _mm256_abs_epi32(other.bits()));
+            let even_bits = _mm256_blend_epi32::<0xaa>(bits.bits(), _mm256_setzero_si256());
+            let even = Self::rounded_size(_mm256_mul_epu32(a, b), even_bits);
+            let odd = _mm256_mul_epu32(_mm256_shuffle_epi32::<0xf5>(a), _mm256_shuffle_epi32::<0xf5>(b));
+            let odd = Self::rounded_size(odd, _mm256_srli_epi64::<32>(bits.bits()));
+            let sign = _mm256_or_si256(self.xor(other).bits(), _mm256_set1_epi32(1));
+            Self::of_bits(_mm256_sign_epi32(_mm256_or_si256(even, _mm256_slli_epi64::<32>(odd)), sign))
+        };
+        fn are_negative(self, count: usize) -> bool = !_mm256_movemask_ps(self.0) & ((1 << count) - 1) == 0;
         fn nearest_i32(self) -> Self = Self::of_bits(_mm256_cvtps_epi32(self.0));
+        fn truncated_i32(self) -> Self = Self::of_bits(_mm256_cvttps_epi32(self.0));
     }
 
     intrinsics! {
+        unsafe fn load_u8(from: *const u8) -> Self = Self::of_bits(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+        unsafe fn store_saturated_i8(self, to: *mut u8) = {
+            let eight = _mm_packs_epi32(_mm256_castsi256_si128(self.bits()), _mm256_extracti128_si256::<1>(self.bits()));
+            _mm_storeu_si64(to, _mm_packs_epi16(eight, eight));
+        };
         unsafe fn store_bytes(self, to: *mut u8) = {
             let fours = _mm256_shuffle_epi8(self.bits(), _mm256_set1_epi32(0x0c08_0400));
             let eight = _mm256_permutevar8x32_epi32(fours, _mm256_set1_epi64x(4 << 32));

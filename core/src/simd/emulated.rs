@@ -1,6 +1,6 @@
 //! Sixteen floats in plain Rust, for tests: as wide as AVX-512, on any processor.
 
-use super::{MAX_LANES, Vector};
+use super::Vector;
 use core::array::from_fn;
 
 #[derive(Clone, Copy)]
@@ -52,10 +52,6 @@ impl Vector for F32x16 {
 
     fn sum_lanes(self) -> f32 {
         self.0.chunks(4).map(|four| four.iter().sum::<f32>()).sum()
-    }
-
-    fn transpose(rows: &mut [Self; MAX_LANES]) {
-        *rows = from_fn(|row| Self(from_fn(|col| rows[col].0[row])));
     }
 
     unsafe fn store_non_temporal(self, to: *mut f32) {

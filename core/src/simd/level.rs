@@ -4,7 +4,7 @@ use super::{Vector, with_vector};
 
 /// The instruction set that kernels use. They run only at a level that [`is_available`](Self::is_available).
 ///
-/// A level that extends another shares its [`Vector`], and differs in its GEMM microkernels.
+/// A level that extends another shares its [`Vector`], and differs in its GEMM microkernels. AVX-512 has a wider one too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Level {
     /// Plain Rust, which runs everywhere.
@@ -40,7 +40,7 @@ cfg_select! {
     all(target_arch = "x86_64", target_feature = "sse2") => {
         cpufeatures::new!(avx2, "avx2", "fma", "f16c");
         cpufeatures::new!(avx_vnni, "avxvnni");
-        cpufeatures::new!(avx512, "avx512f");
+        cpufeatures::new!(avx512, "avx512f", "avx512bw", "avx512dq", "avx512vl");
         cpufeatures::new!(avx512_vnni, "avx512vnni");
     }
     all(target_arch = "aarch64", any(target_os = "linux", target_os = "android")) => {
@@ -190,6 +190,16 @@ impl Level {
     #[inline(always)]
     pub fn lanes(self) -> usize {
         with_vector!(@type self, V::LANES)
+    }
+
+    /// The lanes of the vector that [`with_widest_vector`](super::with_widest_vector) gives.
+    #[inline(always)]
+    pub fn widest_lanes(self) -> usize {
+        match self {
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx512 | Self::Avx512Vnni => super::avx512::F32x16::LANES,
+            _ => self.lanes(),
+        }
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 //! The polynomials are Taylor series or least-squares fits at Chebyshev nodes, highest power first.
 
 use super::Vector;
-use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LOG2_E, PI, SQRT_2};
+use core::f32::consts::{FRAC_2_PI, FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LOG2_E, PI, SQRT_2};
 
 /// Adding this rounds a small float to an integer, and leaves that in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
@@ -310,7 +310,25 @@ pub(crate) fn scaled_sigmoid<V: Vector>(scale: V, x: V) -> V {
 
 #[inline(always)]
 pub(crate) fn gelu<V: Vector>(x: V) -> V {
-    V::splat(0.5) * x * (V::splat(1.0) + erf(x * V::splat(FRAC_1_SQRT_2)))
+    // The base-2 logarithm of the normal distribution's tail, up to 6; and 2^x, within a half of 0.
+    const TAIL: [f32; 8] = [
+        3.765_703_5e-6,
+        -1.106_59e-5,
+        -0.000_568_41,
+        0.007_628_881,
+        -0.052_881_22,
+        -0.459_085_52,
+        -1.151_119_4,
+        -0.999_999_76,
+    ];
+    const POWER: [f32; 6] =
+        [0.001_327_648_8, 0.009_675_547, 0.055_507_135, 0.240_221_2, 0.693_146_94, 1.000_000_1];
+    let (reach, rounder) = (V::splat(6.0), V::splat(ROUNDER + 127.0));
+    let logarithm = polynomial(reach.min(x.abs()), TAIL);
+    let whole = logarithm + rounder;
+    let tail = polynomial(logarithm - (whole - rounder), POWER) * whole.bits_to_exponent();
+    let tail = V::select(x.abs().is_less(reach), tail, V::zero());
+    x * V::select(x.is_less(V::zero()), tail, V::splat(1.0) - tail)
 }
 
 /// Since `(1 + tanh(y)) / 2` is `sigmoid(2 y)`, nothing cancels.
@@ -325,7 +343,12 @@ pub(crate) fn softplus<V: Vector>(x: V) -> V {
 }
 
 #[inline(always)]
+pub(crate) fn leaky_relu<V: Vector>(x: V, slope: V) -> V {
+    V::select(x.is_less(V::zero()), x * slope, x)
+}
+
+/// Six times the float nearest a sixth rounds to 1, so large values stay as they are.
+#[inline(always)]
 pub(crate) fn hard_swish<V: Vector>(x: V) -> V {
-    let six = V::splat(6.0);
-    x * (six.min(V::zero().max(x + V::splat(3.0))) / six)
+    x * (V::splat(6.0).min(V::zero().max(x + V::splat(3.0))) * V::splat(1.0 / 6.0))
 }

@@ -6,6 +6,8 @@
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 pub(crate) mod avx2;
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+pub(crate) mod avx512;
 #[cfg(test)]
 pub(crate) mod emulated;
 pub(crate) mod integers;
@@ -20,7 +22,7 @@ pub(crate) use level::Level;
 use core::ops::{Add, Div, Mul, Sub};
 
 /// The most lanes of any [`Vector`]. It sizes arrays; plans ask [`Level::lanes`].
-pub(crate) const MAX_LANES: usize = if cfg!(test) { 16 } else { 8 };
+pub(crate) const MAX_LANES: usize = if cfg!(any(test, target_arch = "x86_64")) { 16 } else { 8 };
 
 /// The bytes of a cache line.
 pub(crate) const CACHE_LINE_BYTES: usize = 64;
@@ -88,6 +90,43 @@ macro_rules! with_vector {
 }
 pub(crate) use with_vector;
 
+/// Like [`with_vector`], but with AVX-512's sixteen lanes where the level has them. It is for the kernels that
+/// arithmetic bounds: in the others they would only lengthen the rows that count as thin.
+macro_rules! with_widest_vector {
+    ($level:expr, $body:expr) => {
+        match $level {
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            $crate::simd::Level::Avx512 | $crate::simd::Level::Avx512Vnni => {
+                type V = $crate::simd::avx512::F32x16;
+                <V as $crate::simd::Vector>::enter(
+                    #[inline(always)]
+                    move || $body,
+                )
+            }
+            level => $crate::simd::with_vector!(level, $body),
+        }
+    };
+}
+pub(crate) use with_widest_vector;
+
+/// Writes out a loop of up to twelve turns: `unrolled!(i < COUNT => body)`, where the count is a constant.
+///
+/// An array stays in registers only if its indices are constants from the start, and the compiler unrolls a long body
+/// too late for that.
+macro_rules! unrolled {
+    ($i:ident < $count:expr => $body:expr) => {
+        $crate::simd::unrolled!($i, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11)
+    };
+    ($i:ident, $count:expr, $body:expr, $($turn:literal)*) => {{
+        const { assert!($count <= 12) };
+        $(if const { $turn < $count } {
+            let $i: usize = core::convert::identity($turn);
+            $body;
+        })*
+    }};
+}
+pub(crate) use unrolled;
+
 /// `LANES` floats. Each method works lane by lane; pointers need only an element's alignment.
 #[allow(dead_code, reason = "a target without vectors needs only some of the methods")]
 pub(crate) trait Vector:
@@ -131,7 +170,14 @@ pub(crate) trait Vector:
     /// The sum of the lanes.
     fn sum_lanes(self) -> f32;
     /// Transposes the first `LANES` vectors.
-    fn transpose(rows: &mut [Self; MAX_LANES]);
+    #[inline(always)]
+    fn transpose(rows: &mut [Self; MAX_LANES]) {
+        let lanes = rows.map(Self::lanes);
+        for col in 0..Self::LANES {
+            // SAFETY: the array holds every lane.
+            rows[col] = unsafe { Self::load(lanes.map(|row| row[col]).as_ptr()) };
+        }
+    }
 
     unsafe fn load(from: *const f32) -> Self;
     unsafe fn load_f16(from: *const u16) -> Self;

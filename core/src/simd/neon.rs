@@ -95,6 +95,7 @@ impl Integers for F32x4 {
         };
         fn high_product(self, other: Self) -> Self = Self::of_signed(vqrdmulhq_s32(self.signed(), other.signed()));
         fn nearest_i32(self) -> Self = Self::of_signed(vcvtnq_s32_f32(self.0));
+        fn truncated_i32(self) -> Self = Self::of_signed(vcvtq_s32_f32(self.0));
     }
 
     intrinsics! {

@@ -52,7 +52,11 @@ pub(super) fn plan(command: &Command, target: Target, recorded: bool) -> Plan {
     let side = |conv: &Conv| if may_transform { best_side(conv, packed_sides) } else { 0 };
     let (plan, conv, side) = match method(command, target, &side) {
         None => return Plan::default(),
-        Some(Method::Depthwise(depthwise)) => return depthwise.plan(target.workers),
+        Some(Method::Depthwise(depthwise)) => {
+            let plan = depthwise.plan(target.workers, packs);
+            let packing = (plan.packed_bytes > 0).then(|| Packing::new(command, 2, 1, 0));
+            return Plan { packing: IfHosted::new(packing), ..plan };
+        }
         Some(Method::Planar(planar)) => return planar.plan(target.workers),
         Some(Method::Winograd(winograd)) => (winograd.plan(target.workers), winograd.conv, winograd.side),
         Some(Method::ImplicitGemm(gemm)) => (gemm.plan(target.workers, packs), gemm.conv, 0),
@@ -67,6 +71,7 @@ fn planned_method(job: &Job<'_>) -> Option<Method> {
 
 pub(super) unsafe fn pack(job: &Job<'_>) {
     match (&planned_method(job), packed(job)) {
+        (Some(Method::Depthwise(Depthwise::Nhwc(nhwc))), Some(weights)) => nhwc.pack(job, weights.cast()),
         (Some(Method::Winograd(winograd)), Some(panels)) => winograd.pack(job, panels),
         (Some(Method::ImplicitGemm(gemm)), Some(panels)) => gemm.pack(job, panels),
         _ => {}

@@ -2,14 +2,26 @@
 //!
 //! A panel of B stays in the first or second cache while the rows of a block of A pass it.
 
-use super::microkernel::{BlockA, BlockC, Call, Microkernel, PREFETCH_WORDS};
+use super::long_sums::LongSums;
+use super::microkernel::{BlockA, BlockC, Call, Format, Microkernel, PREFETCH_WORDS};
 use super::scratch::WORD_BYTES;
-use super::tiling::{Span, Tiling};
+use super::tiling::Span;
+use super::zero_points::ZeroPoints;
 use crate::host::view::View2d;
 use crate::simd::CACHE_LINE_BYTES;
 
 /// The usual K of a block.
 pub(super) const BLOCK_K: usize = 256;
+
+/// A K of so few words takes little time beside the epilogue, whose results had then better be in the first cache.
+const SHORT_WORDS: usize = 128;
+/// About the results of a band.
+const BAND_WORDS: usize = 4096;
+
+/// Whether a view's rows are a multiple of 2 KiB apart, and so would crowd into a few sets of the cache.
+pub(super) fn crowds_cache(lanes: &View2d) -> bool {
+    lanes.strides[0] % 512 == 0
+}
 
 /// What to prefetch meanwhile: the next panel, or the rows that it will be packed from.
 #[derive(Clone, Copy)]
@@ -26,6 +38,63 @@ pub(super) enum MatrixB<'a> {
     View { view: View2d, panel: *mut u32 },
     /// Likewise by a function of a span of K and one of columns.
     Gathered { pack: &'a dyn Fn(Span, Span, *mut u32), panel: *mut u32 },
+}
+
+/// One task of a GEMM: some rows of A by some columns of B.
+pub(super) struct Product<'a> {
+    pub microkernel: &'static Microkernel,
+    pub zero_points: ZeroPoints,
+    pub b: MatrixB<'a>,
+    pub rows: usize,
+    pub cols: Span,
+    /// How many blocks K has.
+    pub blocks: usize,
+    /// Room for a panel, for the results, and for the totals of floats or the extra column of bytes.
+    pub buffers: [*mut u32; 3],
+}
+
+impl Product<'_> {
+    /// `block_a` makes a block of A, after any extra row, and gives its span of K. `finish` takes the results of some
+    /// rows. If K is short, those are a *band* of the task's.
+    #[inline(always)]
+    pub unsafe fn run(
+        &self,
+        mut block_a: impl FnMut(usize) -> (BlockA, Span),
+        mut finish: impl FnMut(Span, View2d),
+    ) {
+        let Self { microkernel, zero_points, cols, blocks, buffers: [panel, results, totals], .. } = *self;
+        let (pitch, extra) = (microkernel.computed(cols.len), zero_points.extra_rows());
+        // Integer sums have no rounding error to carry.
+        let rounded_blocks = if microkernel.format == Format::Floats { blocks } else { 0 };
+        let sums = LongSums { results, totals, len: self.rows * pitch, blocks: rounded_blocks };
+        let first_block = block_a(0);
+        let (band_rows, mut start) = (self.band_rows(first_block.0.words, pitch), 0);
+        while start < self.rows {
+            let band = Span { start, len: band_rows.min(self.rows - start) };
+            // The first band makes the extra row's results, which stay before those of each.
+            let skipped = if start == 0 { 0 } else { extra };
+            for block in 0..blocks {
+                let (a, k) = if block == 0 { first_block } else { block_a(block) };
+                let a = a.part(start + skipped, band.len + extra - skipped);
+                microkernel.multiply_block(a, &self.b, k, cols, results.add(skipped * pitch));
+                zero_points.multiply(a, panel, totals, skipped, block > 0);
+                sums.after(block);
+            }
+            zero_points.subtract(results, band.len, pitch, totals);
+            finish(band, View2d::of_lanes(results.add(extra * pitch), pitch));
+            start = band.end();
+        }
+    }
+
+    #[inline]
+    fn band_rows(&self, words: usize, pitch: usize) -> usize {
+        if self.blocks > 1 || words > SHORT_WORDS || !matches!(self.b, MatrixB::Packed { .. }) {
+            return self.rows;
+        }
+        // Whole calls, and whole groups of a chain's.
+        let multiple = self.microkernel.mr << (3 - self.microkernel.mr.trailing_zeros().min(3));
+        (BAND_WORDS / (pitch * multiple)).max(1) * multiple
+    }
 }
 
 impl Microkernel {
@@ -54,15 +123,21 @@ impl Microkernel {
         }
     }
 
-    /// Multiplies a block of A by these rows and columns of B. The rows of `results` are whole
-    /// panels long. They are added to, unless `k` starts at 0.
-    pub unsafe fn multiply_block(&self, a: BlockA, b: &MatrixB<'_>, k: Span, cols: Span, results: *mut u32) {
-        let pitch = self.padded(cols.len);
-        for part in Tiling::exact(cols.len, self.nr).iter() {
+    /// Multiplies a block of A by these rows and columns of B. The rows of `results` are as long as
+    /// [`computed`](Self::computed) says. They are added to, unless `k` starts at 0.
+    unsafe fn multiply_block(&self, a: BlockA, b: &MatrixB<'_>, k: Span, cols: Span, results: *mut u32) {
+        let pitch = self.computed(cols.len);
+        for start in (0..cols.len).step_by(self.nr) {
+            let part = Span { start, len: self.nr.min(cols.len - start) };
             let here = part.shifted(cols.start);
             let following = if part.end() < cols.len { [k.start, here.end()] } else { [k.end(), cols.start] };
             let (panel, next) = self.panel(b, k, here, following);
-            let c = BlockC { values: results.add(part.start), pitch, accumulate: k.start > 0 };
+            let c = BlockC {
+                values: results.add(start),
+                cols: self.nr.min(pitch - start),
+                pitch,
+                accumulate: k.start > 0,
+            };
             self.multiply_panel(a, panel, c, next);
         }
     }

@@ -1,22 +1,25 @@
 //! Convolution as a GEMM of output pixels (M) by filters (N), where K runs over words of channels, then taps.
 //!
 //! The im2col matrix is never written: the microkernel reads a padded input tile through two tables.
+//! It reads a channels-last image where it lies if the windows are single pixels.
 //!
 //! Takes: any types, strides and groups.
 //! Scratch, for each worker: a padded tile of about [`TILE_WORDS`], a panel, a block of results and the tables.
 //! Packed: a recording's constant weights, with each group's filters rounded up to whole panels.
 
-use super::gemm::{BLOCK_K, MatrixB};
+use super::gemm::{BLOCK_K, MatrixB, Product, crowds_cache};
 use super::long_sums::LongSums;
-use super::microkernel::{Addressing, BlockA, Format, Microkernel};
+use super::microkernel::{Addressing, BlockA, Microkernel};
 use super::padded_tile::PaddedTile;
 use super::scratch::{Buffers, LINE_WORDS};
 use super::tiling::{Span, Tiling, balance, unravel, volume};
-use super::windows::{OutputTile, Windows, nchw};
+use super::windows::{OutputTile, WindowAxis, Windows, nchw};
 use super::zero_points::ZeroPoints;
 use crate::backend::Plan;
+use crate::host::evaluator::Evaluator;
 use crate::host::grid::{NO_AXIS, div_rem, stride};
 use crate::host::job::Job;
+use crate::host::view::View2d;
 
 /// The most pixels and filters of one task's results.
 const BLOCK_PIXELS: usize = 256;
@@ -100,6 +103,15 @@ pub(super) struct ImplicitGemm {
     words: Tiling,
 }
 
+/// Some filters of one group, on a tile of outputs.
+struct Task {
+    outputs: OutputTile,
+    group: usize,
+    filters: Span,
+    /// Whether the worker's last task left the same padded tile and tables.
+    has_tile: bool,
+}
+
 /// One worker's buffers.
 struct Scratch {
     tile: *mut u32,
@@ -172,37 +184,35 @@ impl ImplicitGemm {
             let [tile, panel, results, totals, window_offsets, k_offsets] = buffers.of(job, worker);
             let scratch = Scratch { tile, panel, results, totals, window_offsets, k_offsets };
             job.with_evaluator(|evaluator| {
-                for [filter_tile, group, col_tile, row_tile, image] in tasks.map(|task| unravel(task, counts))
-                {
-                    let outputs =
-                        OutputTile { image, rows: self.rows.tile(row_tile), cols: self.cols.tile(col_tile) };
-                    let filters = self.filters.tile(filter_tile);
-                    self.multiply(job, &scratch, panels, &outputs, group, filters);
-                    let pitch = conv.microkernel.padded(filters.len);
-                    outputs.finish(
-                        job,
-                        evaluator,
-                        filters.shifted(group * conv.filters),
-                        results.cast(),
-                        pitch,
-                    );
+                let first_task = tasks.start;
+                for task in tasks {
+                    let [filter_tile, group, col_tile, row_tile, image] = unravel(task, counts);
+                    let task = Task {
+                        outputs: OutputTile {
+                            image,
+                            rows: self.rows.tile(row_tile),
+                            cols: self.cols.tile(col_tile),
+                        },
+                        group,
+                        filters: self.filters.tile(filter_tile),
+                        has_tile: task > first_task && filter_tile > 0 && self.words.count() == 1,
+                    };
+                    self.compute(job, evaluator, &scratch, panels, &task);
                 }
             });
         });
     }
 
-    /// Leaves a task's results in the scratch memory.
-    unsafe fn multiply(
+    unsafe fn compute(
         &self,
         job: &Job<'_>,
+        evaluator: &mut Evaluator<'_>,
         scratch: &Scratch,
         panels: Option<*mut u32>,
-        outputs: &OutputTile,
-        group: usize,
-        filters: Span,
+        task: &Task,
     ) {
-        let (conv, taps) = (&self.conv, self.conv.windows.taps());
-        let Conv { microkernel, zero_points, .. } = *conv;
+        let (conv, &Task { ref outputs, group, filters, .. }) = (&self.conv, task);
+        let (Conv { microkernel, zero_points, .. }, taps) = (*conv, conv.windows.taps());
         let channels_of = |k: Span| {
             let start = div_rem(k.start, taps).0;
             Span { start, len: div_rem(k.len, taps).0.min(conv.channels - start) }
@@ -215,36 +225,66 @@ impl ImplicitGemm {
             None => MatrixB::Gathered { pack: &pack, panel: scratch.panel },
         };
         let tile = PaddedTile::new(&conv.windows, outputs, scratch.tile.cast(), self.words.size);
-        tile.window_offsets(scratch.window_offsets);
+        let (in_place, rows) = (self.in_place(job, task), outputs.pixels() + zero_points.extra_rows());
+        let packs_tile = in_place.is_none() && !task.has_tile;
+        if packs_tile {
+            self.write_tables(&tile, scratch);
+        }
+        let block_a = |block| {
+            let (words, per_word) = (self.words.tile(block), microkernel.format.kr() * taps);
+            let k = Span { start: words.start * per_word, len: words.len * per_word };
+            if packs_tile {
+                tile.pack(job, channels_of(k).shifted(group * conv.channels), microkernel, &zero_points);
+            }
+            let (values, addressing) = match in_place {
+                Some(pixels) => {
+                    (pixels.at(0, k.start).address().cast(), Addressing::Pitch(pixels.strides[0]))
+                }
+                None => (
+                    scratch.tile,
+                    Addressing::Indirect { rows: scratch.window_offsets, offsets: scratch.k_offsets },
+                ),
+            };
+            (BlockA { values, rows, words: words.len * taps, addressing }, k)
+        };
+        let (buffers, blocks) = ([scratch.panel, scratch.results, scratch.totals], self.words.count());
+        let product =
+            Product { microkernel, zero_points, b, rows: outputs.pixels(), cols: filters, blocks, buffers };
+        let (lines, channels) = (outputs.lines(job), filters.shifted(group * conv.filters));
+        product.run(block_a, |pixels, results| lines.finish(evaluator, pixels, channels, results));
+    }
+
+    /// A task's input as pixels by channels, if the microkernel can read that as A.
+    fn in_place(&self, job: &Job<'_>, task: &Task) -> Option<View2d> {
+        let (Windows { y, x, .. }, OutputTile { image, rows, cols }) = (self.conv.windows, task.outputs);
+        let is_inside = |axis: &WindowAxis, outputs: Span| {
+            axis.is_inside(outputs.start) && axis.is_inside(outputs.end() - 1)
+        };
+        if self.conv.windows.taps() > 1 || !is_inside(&y, rows) || !is_inside(&x, cols) {
+            return None;
+        }
+        let (row, col) = (rows.start * y.subsampling - y.padding, cols.start * x.subsampling - x.padding);
+        let mut pixels = job.view_at(1, &nchw(image, task.group * self.conv.channels, row, col), [3, 1]);
+        pixels.strides[0] = pixels.strides[0].wrapping_mul(x.subsampling as isize);
+        let down = stride(job.layout(1), 2).wrapping_mul(y.subsampling as isize);
+        let rows_join = rows.len == 1 || down == pixels.strides[0].wrapping_mul(cols.len as isize);
+        (rows_join && pixels.has_lane_rows(self.conv.channels) && !crowds_cache(&pixels)).then_some(pixels)
+    }
+
+    unsafe fn write_tables(&self, tile: &PaddedTile<'_>, scratch: &Scratch) {
+        let (zero_points, taps) = (&self.conv.zero_points, self.conv.windows.taps());
+        if zero_points.extra_rows() > 0 {
+            *scratch.window_offsets = tile.add_window(zero_points.a_word);
+        }
+        tile.window_offsets(scratch.window_offsets.add(zero_points.extra_rows()));
         tile.tap_offsets(scratch.k_offsets);
         // Each step's taps lie one step after the last one's.
-        let step = microkernel.format.step_words();
-        (taps..taps * tile.pitch / step)
-            .for_each(|k| *scratch.k_offsets.add(k) = *scratch.k_offsets.add(k - taps) + step as u32);
-        let addressing = Addressing::Indirect { rows: scratch.window_offsets, offsets: scratch.k_offsets };
-        if zero_points.extra_rows() > 0 {
-            *scratch.window_offsets.add(outputs.pixels()) = tile.add_window(zero_points.a_word);
+        let step_words = self.conv.microkernel.format.step_words();
+        for step in 1..tile.pitch / step_words {
+            for tap in 0..taps {
+                *scratch.k_offsets.add(step * taps + tap) =
+                    *scratch.k_offsets.add(tap) + (step * step_words) as u32;
+            }
         }
-
-        let Scratch { results, totals, .. } = *scratch;
-        let (rows, pitch) = (outputs.pixels(), microkernel.padded(filters.len));
-        // Integer sums have no rounding error to carry.
-        let blocks = if microkernel.format == Format::Floats { self.words.count() } else { 0 };
-        let sums = LongSums { results, totals, len: rows * pitch, blocks };
-        for (block, words) in self.words.iter().enumerate() {
-            let per_word = microkernel.format.kr() * taps;
-            let k = Span { start: words.start * per_word, len: words.len * per_word };
-            tile.pack(job, channels_of(k).shifted(group * conv.channels), microkernel, &zero_points);
-            let a = BlockA {
-                values: scratch.tile,
-                rows: rows + zero_points.extra_rows(),
-                words: words.len * taps,
-                addressing,
-            };
-            microkernel.multiply_block(a, &b, k, filters, results);
-            zero_points.multiply(a, scratch.panel, totals, block > 0);
-            sums.after(block);
-        }
-        zero_points.subtract(results, rows, pitch, totals);
     }
 }

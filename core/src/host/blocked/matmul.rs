@@ -4,7 +4,7 @@
 //! Scratch, for each worker: a block of A, a panel of B and a block of results; at most about 0.8 MiB.
 //! A tall GEMM adds all of B, up to [`MOST_REPACKED_WORDS`]. Packed: a recording's constant B.
 
-use super::gemm::{BLOCK_K, MatrixB};
+use super::gemm::{BLOCK_K, MatrixB, Product, crowds_cache};
 use super::gemv;
 use super::long_sums::LongSums;
 use super::microkernel::{Addressing, BlockA, Format, Microkernel};
@@ -165,7 +165,7 @@ impl Gemm {
 
     /// About the cycles for each step along K, in sixteenths.
     fn effort(&self, command: &Command) -> usize {
-        let n = self.microkernel.padded(self.n);
+        let n = self.microkernel.computed(self.n);
         let packing = |operand| if stride(layout(command, operand), self.axes[1]) == 1 { 3 } else { 6 };
         let packing_a = volume([self.m, packing(self.a), n.div_ceil(BLOCK.k)]);
         let packing_b = volume([n, packing(self.b), self.m.div_ceil(2 * BLOCK.m)]);
@@ -218,13 +218,13 @@ impl Gemm {
     ) -> BlockA {
         let (microkernel, a, zero_points) = (self.microkernel, a.at(rows.start, k.start), blocks.zero_points);
         let (words, extra_rows) = (microkernel.words(k.len), zero_points.extra_rows());
-        // Rows a multiple of 2 KiB apart would crowd into a few sets of the cache.
-        let crowds = a.strides[0] % 512 == 0 && cols.len > 64;
+        let crowds = crowds_cache(&a) && cols.len > 64;
         let (values, pitch) = if a.has_lane_rows(k.len) && !crowds {
             (a.address().cast(), a.strides[0])
         } else {
-            microkernel.pack_a(&a, zero_points.of_a, [rows.len, k.len], buffer, blocks.a_pitch);
-            buffer.add(rows.len * blocks.a_pitch).write_bytes(zero_points.a_word as u8, extra_rows * words);
+            buffer.write_bytes(zero_points.a_word as u8, extra_rows * words);
+            let first = buffer.add(extra_rows * blocks.a_pitch);
+            microkernel.pack_a(&a, zero_points.of_a, [rows.len, k.len], first, blocks.a_pitch);
             (buffer, blocks.a_pitch as isize)
         };
         BlockA { values, rows: rows.len + extra_rows, words, addressing: Addressing::Pitch(pitch) }
@@ -237,8 +237,6 @@ impl Gemm {
             let [after_the_last_worker, ..] = blocks.buffers.of(job, workers);
             self.pack_b(job, *panels.insert(after_the_last_worker));
         }
-        // Integer sums have no rounding error to carry.
-        let rounded_blocks = if microkernel.format == Format::Floats { blocks.k.count() } else { 0 };
         let counts = [blocks.m.count(), blocks.n.count(), self.batch.len()];
         job.split(volume(counts), self.cost(), &|tasks, worker| {
             let [packed_a, panel, results, totals] = blocks.buffers.of(job, worker);
@@ -250,17 +248,27 @@ impl Gemm {
                         panels,
                         k: self.k,
                     });
-                    let pitch = microkernel.padded(cols.len);
-                    let sums = LongSums { results, totals, len: rows.len * pitch, blocks: rounded_blocks };
-                    for (block, k) in blocks.k.iter().enumerate() {
-                        let a = self.block_a(a, [rows, cols, k], packed_a, &blocks);
-                        microkernel.multiply_block(a, &b, k, cols, results);
-                        blocks.zero_points.multiply(a, panel, totals, block > 0);
-                        sums.after(block);
-                    }
-                    blocks.zero_points.subtract(results, rows.len, pitch, totals);
-                    let tile = c.part(rows.start, cols.start, rows.len, cols.len);
-                    evaluator.finish(&tile, View2d::of_lanes(results, pitch));
+                    let product = Product {
+                        microkernel,
+                        zero_points: blocks.zero_points,
+                        b,
+                        rows: rows.len,
+                        cols,
+                        blocks: blocks.k.count(),
+                        buffers: [panel, results, totals],
+                    };
+                    product.run(
+                        |block| {
+                            let k = blocks.k.tile(block);
+                            (self.block_a(a, [rows, cols, k], packed_a, &blocks), k)
+                        },
+                        |band, results| {
+                            evaluator.finish(
+                                &c.part(rows.start + band.start, cols.start, band.len, cols.len),
+                                results,
+                            );
+                        },
+                    );
                 }
             });
         });

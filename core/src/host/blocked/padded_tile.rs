@@ -153,19 +153,26 @@ impl<'a> PaddedTile<'a> {
             let channel = View2d { strides: [down, from.strides[0]], ..from };
             return convert(&channel, [rows.len, cols.len], self.pixel(row_start(0)).cast(), self.width);
         }
-        // Short rows are transposed better as one long one, and then moved apart.
-        let joined = from.strides[0] == 1 && down == cols.len as isize;
+        // Short rows are converted better as one long one, and then moved apart.
+        let is_short =
+            from.strides[0] == 1 || cols.len == self.width || (kr > 1 && cols.len * self.pitch <= 128);
+        let joined = is_short && down == from.strides[0].wrapping_mul(cols.len as isize);
         if joined {
-            convert(&from, [rows.len * cols.len, channels.len], self.values.cast(), self.pitch);
+            convert(&from, [rows.len * cols.len, channels.len], self.pixel(row_start(0)).cast(), self.pitch);
         } else {
             for row in 0..rows.len {
                 convert(&from, [cols.len, channels.len], self.pixel(row_start(row)).cast(), self.pitch);
                 from.start = from.start.wrapping_add(down);
             }
         }
+        if cols.len == self.width {
+            self.fill(0, row_start(0), border);
+            return self.fill(row_start(rows.len), end, border);
+        }
         for row in (0..rows.len).rev() {
             if joined {
-                self.pixel(row_start(row)).copy_from(self.pixel(row * cols.len), cols.len * self.pitch);
+                let converted = self.pixel(row_start(0) + row * cols.len);
+                self.pixel(row_start(row)).copy_from(converted, cols.len * self.pitch);
             }
             self.fill(row_start(row) + cols.len, end, border);
             end = row_start(row);

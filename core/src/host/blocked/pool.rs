@@ -47,7 +47,7 @@ enum Method {
 fn method(command: &Command, target: Target) -> Option<Method> {
     let OpKind::Pool(window, pooling) = command.kind else { return None };
     let windows = Windows::new(command, window)?;
-    match Nhwc::new(command, windows, Combine::Max, target.level).filter(|_| pooling == Pooling::Max) {
+    match Nhwc::new(command, windows, Combine::Max, target).filter(|_| pooling == Pooling::Max) {
         Some(nhwc) => Some(Method::Nhwc(nhwc)),
         None => Pool::new(command, windows, pooling, target).map(Method::Pool),
     }
@@ -55,7 +55,7 @@ fn method(command: &Command, target: Target) -> Option<Method> {
 
 pub(super) fn plan(command: &Command, target: Target, _: bool) -> Plan {
     match method(command, target) {
-        Some(Method::Nhwc(nhwc)) => nhwc.buffers().plan(target.workers, 0),
+        Some(Method::Nhwc(nhwc)) => nhwc.plan(target.workers, false),
         Some(Method::Pool(pool)) => pool.buffers().plan(target.workers, 0),
         None => Plan::default(),
     }

@@ -4,7 +4,7 @@ use super::tiling::{Span, Tiling, volume};
 use crate::command::{Command, Window};
 use crate::host::direct::taps_inside;
 use crate::host::evaluator::Evaluator;
-use crate::host::grid::{PerAxis, Tile, size, stride};
+use crate::host::grid::{PerAxis, Tile, div_rem, size, stride};
 use crate::host::job::{Job, layout};
 use crate::host::view::View2d;
 
@@ -58,6 +58,13 @@ impl WindowAxis {
     pub fn is_inside(&self, output: usize) -> bool {
         let first = (output * self.stride * self.subsampling).checked_sub(self.padding);
         first.is_some_and(|first| first + (self.extent(1) - 1) * self.subsampling < self.inputs)
+    }
+
+    /// How many windows from this output, and before `end`, have the same taps inside the input.
+    pub fn alike(&self, output: usize, end: usize) -> usize {
+        let last =
+            if self.is_inside(output) { (output..end).rfind(|&last| self.is_inside(last)) } else { None };
+        last.unwrap_or(output) + 1 - output
     }
 
     /// Whether windows are three neighbouring pixels, and one apart.
@@ -152,16 +159,48 @@ impl OutputTile {
         results: *const f32,
         pitch: usize,
     ) {
+        self.lines(job).finish(
+            evaluator,
+            Span::all(self.pixels()),
+            channels,
+            View2d::of_lanes(results, pitch),
+        );
+    }
+
+    pub fn lines(&self, job: &Job<'_>) -> Lines {
         let rows_join = |operand| {
             let layout = job.layout(operand);
             stride(layout, 2) == stride(layout, 3).wrapping_mul(self.cols.len as isize)
         };
         let mut epilogue_operands = 1 + job.command.kind.inputs()..job.operands.len();
         let as_one_row = rows_join(0) && epilogue_operands.all(rows_join);
-        let (rows, pixels) = if as_one_row { (1, self.pixels()) } else { (self.rows.len, self.cols.len) };
-        for row in 0..rows {
-            let tile = Tile { rows: pixels, ..self.row(row, channels) };
-            evaluator.finish(&tile, View2d::of_lanes(results.add(row * pixels * pitch), pitch));
+        Lines { outputs: *self, len: if as_one_row { self.pixels() } else { self.cols.len } }
+    }
+}
+
+/// A tile's pixels in lines that each have one stride in every operand of the epilogue: its rows, or all of it.
+pub(super) struct Lines {
+    outputs: OutputTile,
+    len: usize,
+}
+
+impl Lines {
+    /// Runs the epilogue on the results of some pixels, which are numbered in row-major order, and stores them.
+    pub unsafe fn finish(
+        &self,
+        evaluator: &mut Evaluator<'_>,
+        pixels: Span,
+        channels: Span,
+        results: View2d,
+    ) {
+        let ((mut line, mut first), mut done) = (div_rem(pixels.start, self.len), 0);
+        while done < pixels.len {
+            let len = (self.len - first).min(pixels.len - done);
+            evaluator.finish(
+                &self.outputs.row(line, channels).part(first, 0, len, channels.len),
+                results.at(done, 0),
+            );
+            (line, first, done) = (line + 1, 0, done + len);
         }
     }
 }

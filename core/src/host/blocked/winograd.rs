@@ -19,7 +19,7 @@ use crate::backend::{Packing, Plan};
 use crate::host::evaluator::Evaluator;
 use crate::host::job::Job;
 use crate::host::view::View2d;
-use crate::simd::{Vector, with_vector};
+use crate::simd::{Vector, with_widest_vector};
 
 /// With fewer squares than this, fetching the weights takes longer than using them.
 const MEMORY_BOUND_SQUARES: usize = 16;
@@ -132,8 +132,8 @@ macro_rules! transformed {
         }
         let (from, to, len) = ($from, $to, $len);
         match $side {
-            2 => with_vector!($level, run::<V, 4>(from, to, len)),
-            _ => with_vector!($level, run::<V, 6>(from, to, len)),
+            2 => with_widest_vector!($level, run::<V, 4>(from, to, len)),
+            _ => with_widest_vector!($level, run::<V, 6>(from, to, len)),
         }
     }};
 }
@@ -185,7 +185,7 @@ impl Winograd {
     /// `side` is one that [`best_side`] may give, and not 0.
     pub fn new(conv: Conv, side: usize, workers: usize) -> Self {
         let (microkernel, counts) = (conv.microkernel, counts(&conv, side));
-        let pitch = conv.channels.next_multiple_of(microkernel.level.lanes());
+        let pitch = conv.channels.next_multiple_of(microkernel.level.widest_lanes());
         let most_squares = (INPUT_FLOATS / (points(side) * pitch)).clamp(30, 60);
         let mut squares = Tiling::new(volume(counts), most_squares, 1);
         let mut filters = Tiling::new(conv.filters, 512, microkernel.nr);
@@ -316,7 +316,12 @@ impl Winograd {
                     words: k.len,
                     addressing,
                 };
-                let c = BlockC { values: sums.add(point * sums_pitch), pitch: nr, accumulate: k.start > 0 };
+                let c = BlockC {
+                    values: sums.add(point * sums_pitch),
+                    cols: nr,
+                    pitch: nr,
+                    accumulate: k.start > 0,
+                };
                 let next = weights.add(k.len * nr);
                 self.conv.microkernel.multiply_panel(a, weights, c, Next::Panel(next));
                 weights = next;

@@ -1,6 +1,6 @@
 //! Taking the zero points of 8-bit inputs out of a GEMM's sums.
 //!
-//! A microkernel multiplies bytes as they lie. So A gets one more row, which holds only its zero point, and B one more
+//! A microkernel multiplies bytes as they lie. So A gets an extra first row, which holds only its zero point, and B one more
 //! panel of its own. Subtracting that row and that column of results from the others leaves the sums of
 //! `(a - a's zero point) (b - b's zero point)`. Either is left out where its packed zero point is 0.
 
@@ -8,7 +8,8 @@ use super::gemm::Next;
 use super::microkernel::{BlockA, BlockC, Microkernel};
 use crate::command::Command;
 use crate::host::job::layout;
-use crate::simd::with_vector;
+use crate::simd::integers::Integers;
+use crate::simd::with_widest_vector;
 
 /// What a GEMM needs for them; nothing, unless its inputs are bytes.
 #[derive(Clone, Copy)]
@@ -40,41 +41,54 @@ impl ZeroPoints {
         if self.b_word != 0 { rows * self.microkernel.nr } else { 0 }
     }
 
-    /// Multiplies a block of A by the extra panel, which it makes in `panel`.
+    /// Multiplies a block of A by the extra panel, which it makes in `panel`. The results start at a row of `column`.
     #[inline]
-    pub unsafe fn multiply(&self, a: BlockA, panel: *mut u32, column: *mut u32, accumulate: bool) {
+    pub unsafe fn multiply(
+        &self,
+        a: BlockA,
+        panel: *mut u32,
+        column: *mut u32,
+        row: usize,
+        accumulate: bool,
+    ) {
         let Self { microkernel, b_word, .. } = *self;
         if b_word != 0 {
             let words = microkernel.panel_words(a.words * microkernel.format.kr(), microkernel.nr);
             panel.write_bytes(b_word as u8, words);
-            let c = BlockC { values: column, pitch: microkernel.nr, accumulate };
+            let (cols, pitch) = (microkernel.narrow_nr, microkernel.nr);
+            let c = BlockC { values: column.add(row * pitch), cols, pitch, accumulate };
             microkernel.multiply_panel(a, panel, c, Next::Panel(panel));
         }
     }
 
-    /// Corrects `rows` rows of results, which the extra row follows.
+    /// Corrects `rows` rows of results, which follow any extra row.
     #[inline]
     pub unsafe fn subtract(&self, results: *mut u32, rows: usize, pitch: usize, column: *const u32) {
         if (self.a_word, self.b_word) != (0, 0) {
-            with_vector!(@enter self.microkernel.level, self.subtract_in_vectors(results, rows, pitch, column));
+            let level = self.microkernel.level;
+            with_widest_vector!(level, self.subtract_in_vectors::<V>(results.cast(), rows, pitch, column));
         }
     }
 
     #[inline(always)]
-    unsafe fn subtract_in_vectors(&self, results: *mut u32, rows: usize, pitch: usize, column: *const u32) {
-        /// Every panel is a multiple of this.
-        type Piece = [u32; 16];
-        let of_row = |row: usize| if self.b_word != 0 { *column.add(row * self.microkernel.nr) } else { 0 };
-        let (has_row, pieces, results) = (self.a_word != 0, pitch / 16, results.cast::<Piece>());
-        let corner = if has_row { of_row(rows) } else { 0 };
-        for row in 0..rows {
-            let term = of_row(row).wrapping_sub(corner);
-            for at in 0..pieces {
-                let extra = if has_row { *results.add(rows * pieces + at) } else { [0; 16] };
-                let piece = &mut *results.add(row * pieces + at);
-                for i in 0..16 {
-                    piece[i] = piece[i].wrapping_sub(extra[i]).wrapping_sub(term);
+    unsafe fn subtract_in_vectors<V: Integers>(
+        &self,
+        results: *mut f32,
+        rows: usize,
+        pitch: usize,
+        column: *const u32,
+    ) {
+        let (extra, nr) = (self.extra_rows(), self.microkernel.nr);
+        let corner = if self.b_word != 0 && extra > 0 { *column } else { 0 };
+        for col in (0..pitch).step_by(V::LANES) {
+            let of_col = if extra > 0 { V::load(results.add(col)) } else { V::zero() };
+            let (of_col, first) = (of_col.sub_i32(V::splat_bits(corner)), results.add(extra * pitch + col));
+            for row in 0..rows {
+                let mut sums = V::load(first.add(row * pitch)).sub_i32(of_col);
+                if self.b_word != 0 {
+                    sums = sums.sub_i32(V::splat_bits(*column.add((extra + row) * nr)));
                 }
+                sums.store(first.add(row * pitch));
             }
         }
     }

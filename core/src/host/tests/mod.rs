@@ -1,6 +1,7 @@
 //! Drives the kernels directly, at each level and with several workers, against sums in f64.
 
 mod attention;
+mod chains;
 mod elementwise;
 mod folds;
 mod matmul_and_windows;

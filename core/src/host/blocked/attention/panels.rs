@@ -14,7 +14,7 @@
 use super::{mask_terms, multiply_adds};
 use crate::DType;
 use crate::host::attention::{Matrix, Problem};
-use crate::host::blocked::gemm::Next;
+use crate::host::blocked::gemm::{Next, crowds_cache};
 use crate::host::blocked::microkernel::{Addressing, BlockA, BlockC, Microkernel};
 use crate::host::blocked::scratch::{Buffers, LINE_WORDS};
 use crate::host::blocked::tiling::{Span, Tiling, balance, unravel, volume};
@@ -22,7 +22,7 @@ use crate::host::evaluator::Evaluator;
 use crate::host::grid::Grid;
 use crate::host::job::Job;
 use crate::host::view::View2d;
-use crate::simd::{Level, Vector, math::exp_normal, with_vector};
+use crate::simd::{Level, Vector, math::exp_normal, with_widest_vector};
 
 /// The most queries of a task. They share the packing of each block of values.
 const MOST_ROWS: usize = 256;
@@ -140,13 +140,13 @@ impl Panels {
                 let scores = Scores { values, mask, keys, cols: rows.len, nr };
                 self.hide(matrix, rows.start, block.start, scores);
                 let summed_rows = if block.start > 0 { width } else { 0 };
-                with_vector!(level, softmax::<V>(scores, state, summed_rows));
+                with_widest_vector!(level, softmax::<V>(scores, state, summed_rows));
                 let value_rows = (value_buffer.cast_const(), self.values_pitch() as isize);
                 self.multiply(value_rows, [width, keys], values, state.sums, block.start > 0);
             }
         }
         for (rows, state) in panels() {
-            with_vector!(level, normalize::<V>(state, width, nr));
+            with_widest_vector!(level, normalize::<V>(state, width, nr));
             let tile = matrix.destination.part(rows.start, 0, rows.len, width);
             evaluator.finish(&tile, View2d::of_lanes(state.sums, nr).transposed());
         }
@@ -158,7 +158,7 @@ impl Panels {
             (self.problem, self.microkernel);
         let queries = matrix.queries.at(rows.start, 0).transposed();
         self.microkernel.pack_b(&queries, depth, rows.len, state.queries.cast());
-        with_vector!(level, {
+        with_widest_vector!(level, {
             for vector in 0..depth * nr / V::LANES {
                 let at = state.queries.add(vector * V::LANES);
                 (V::load(at) * V::splat(options.scale)).store(at);
@@ -183,7 +183,8 @@ impl Panels {
         accumulate: bool,
     ) {
         let a = BlockA { values: a.cast(), rows, words: k, addressing: Addressing::Pitch(pitch) };
-        let c = BlockC { values: out.cast(), pitch: self.microkernel.nr, accumulate };
+        let c =
+            BlockC { values: out.cast(), cols: self.microkernel.nr, pitch: self.microkernel.nr, accumulate };
         self.microkernel.multiply_panel(a, panel.cast(), c, Next::Panel(panel.cast()));
     }
 
@@ -193,7 +194,7 @@ impl Panels {
         if let Some(mask) = matrix.mask {
             let (level, is_bool) = (self.microkernel.level, mask.dtype == DType::Bool);
             self.microkernel.pack_b(&mask.at(row, key).transposed(), keys, cols, scores.mask.cast());
-            with_vector!(level, {
+            with_widest_vector!(level, {
                 for at in (0..keys * nr / V::LANES).map(|vector| vector * V::LANES) {
                     let terms = mask_terms(V::load(scores.mask.add(at)), is_bool);
                     (V::load(scores.values.add(at)) + terms).store(scores.values.add(at));
@@ -215,8 +216,7 @@ unsafe fn float_rows(
     [rows, cols]: [usize; 2],
     buffer: *mut f32,
 ) -> (*const f32, isize) {
-    // Rows a multiple of 2 KiB apart would crowd into a few sets of the cache.
-    if view.has_lane_rows(cols) && view.strides[0] % 512 != 0 {
+    if view.has_lane_rows(cols) && !crowds_cache(view) {
         return (view.address().cast(), view.strides[0]);
     }
     view.load(level, rows, cols, buffer.cast(), cols);

@@ -2,11 +2,11 @@
 //!
 //! It is a [`Chain`] of a fixed form, which needs no walk down the links.
 
+use crate::DType;
 use crate::command::Command;
-use crate::expr::Step;
 use crate::host::blocked::tiling::Span;
 use crate::host::blocked::windows::nchw;
-use crate::host::chain::{Chain, Op};
+use crate::host::chain::{Chain, Op, Source};
 use crate::host::grid::NO_AXIS;
 use crate::host::job::{Job, layout};
 use crate::host::view::View2d;
@@ -15,34 +15,36 @@ use crate::simd::Vector;
 /// `result * scale + bias`, held within bounds. The two terms vary only from channel to channel.
 #[derive(Clone, Copy)]
 pub(super) struct Clamp {
-    terms: [Step; 2],
+    terms: [Source; 2],
     pub bounds: [f32; 2],
 }
 
 impl Clamp {
     /// Changes no value.
     pub const NONE: Self = Self {
-        terms: [Step::Constant(1f32.to_bits()), Step::Constant((-0f32).to_bits())],
+        terms: [Source::Constant(1f32.to_bits()), Source::Constant((-0f32).to_bits())],
         bounds: [f32::NEG_INFINITY, f32::INFINITY],
     };
 
     /// The command's epilogue, if it is some of these steps in this order.
     pub fn of(command: &Command) -> Option<Self> {
-        let by_channel = |step: Step| match step {
-            Step::Load(operand) => {
+        let by_channel = |source: Source| match source {
+            Source::Operand(operand) => {
                 let mut axes = layout(command, operand.into()).axes().enumerate();
                 axes.all(|(axis, (size, stride))| axis == 1 || size == 1 || stride == 0)
             }
-            _ => matches!(step, Step::Constant(_)),
+            _ => matches!(source, Source::Constant(_)),
         };
         let (mut clamp, mut stage) = (Self::NONE, 0);
-        for (op, node) in Chain::of(&command.epilogue)?.links() {
-            let step = command.epilogue.get(usize::from(node))?.step;
-            let bound = if let Step::Constant(bits) = step { f32::from_bits(bits) } else { f32::NAN };
+        for &(op, source) in Chain::of(&command.epilogue)
+            .filter(|chain| chain.last.is_none() && layout(command, 0).dtype == DType::F32)?
+            .links()
+        {
+            let bound = if let Source::Constant(bits) = source { f32::from_bits(bits) } else { f32::NAN };
             match (op, stage) {
-                (Op::Take, _) if step == Step::Result => {}
-                (Op::Mul, 0) if by_channel(step) => (clamp.terms[0], stage) = (step, 1),
-                (Op::Add, ..2) if by_channel(step) => (clamp.terms[1], stage) = (step, 2),
+                (Op::Take, _) if source == Source::Result => {}
+                (Op::Mul, 0) if by_channel(source) => (clamp.terms[0], stage) = (source, 1),
+                (Op::Add, ..2) if by_channel(source) => (clamp.terms[1], stage) = (source, 2),
                 (Op::Relu, ..3) => (clamp.bounds[0], stage) = (0.0, 3),
                 (Op::Max, ..3) if !bound.is_nan() => (clamp.bounds[0], stage) = (bound, 3),
                 (Op::Min, ..4) if !bound.is_nan() => (clamp.bounds[1], stage) = (bound, 4),
@@ -56,10 +58,10 @@ impl Clamp {
     pub unsafe fn load_terms(&self, job: &Job<'_>, channels: Span, out: *mut f32) {
         for (k, term) in self.terms.iter().enumerate() {
             let from = match term {
-                Step::Load(operand) => {
+                Source::Operand(operand) => {
                     job.view_at((*operand).into(), &nchw(0, channels.start, 0, 0), [NO_AXIS, 1])
                 }
-                Step::Constant(bits) => View2d::repeating(bits),
+                Source::Constant(bits) => View2d::repeating(bits),
                 _ => continue,
             };
             from.load(job.level, 1, channels.len, out.add(k * channels.len).cast(), 0);

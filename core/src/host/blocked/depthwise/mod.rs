@@ -2,6 +2,7 @@
 
 mod clamp;
 mod nhwc;
+mod nhwc_kernels;
 mod padded;
 mod padded_kernels;
 
@@ -31,7 +32,7 @@ pub(super) enum Depthwise {
 
 impl Depthwise {
     pub fn new(command: &Command, windows: Windows, target: Target) -> Self {
-        match Nhwc::new(command, windows, Combine::Weighted, target.level) {
+        match Nhwc::new(command, windows, Combine::Weighted, target) {
             Some(nhwc) => Self::Nhwc(nhwc),
             None => Self::Padded(Padded::new(command, windows, target)),
         }
@@ -45,9 +46,10 @@ impl Depthwise {
         is_nchw(command) && (y.stride, x.stride) == (1, 1) && (is_tall || is_flat)
     }
 
-    pub fn plan(&self, workers: usize) -> Plan {
+    /// With `packs`, the weights may be packed ahead of time.
+    pub fn plan(&self, workers: usize, packs: bool) -> Plan {
         match self {
-            Self::Nhwc(nhwc) => nhwc.buffers().plan(workers, 0),
+            Self::Nhwc(nhwc) => nhwc.plan(workers, packs),
             Self::Padded(padded) => padded.buffers().plan(workers, 0),
         }
     }

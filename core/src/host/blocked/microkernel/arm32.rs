@@ -19,7 +19,15 @@ pub(super) const FLOATS: Microkernel = entry(Format::Floats, kernel::<true>);
 pub(super) const PAIRS: Microkernel = entry(Format::Pairs, kernel::<false>);
 
 const fn entry(format: Format, kernel: unsafe fn(&Call)) -> Microkernel {
-    Microkernel { format, level: Level::Neon32, mr: MR, nr: NR, pack_lanes: pack_lanes::<NR>, kernel }
+    Microkernel {
+        format,
+        level: Level::Neon32,
+        mr: MR,
+        nr: NR,
+        narrow_nr: NR,
+        pack_lanes: pack_lanes::<NR>,
+        kernel,
+    }
 }
 
 unsafe fn kernel<const IS_FLOAT: bool>(call: &Call) {

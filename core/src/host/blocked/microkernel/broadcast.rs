@@ -117,7 +117,14 @@ pub(super) const fn entry<R: Register, const MR: usize, const NR: usize, const R
 ) -> Microkernel {
     assert!(MR > MOST_SPARE_ROWS && NR > 0 && NR <= MAX_NR && NR.is_multiple_of(REGISTERS * R::COLUMNS));
     let kernel = kernel::<R, MR, NR, REGISTERS>;
-    Microkernel { format: R::FORMAT, level, mr: MR, nr: NR, pack_lanes: pack_lanes::<NR>, kernel }
+    let narrow_nr = narrow_registers::<R, NR, REGISTERS>() * R::COLUMNS;
+    let narrow_nr = if narrow_nr > 0 { narrow_nr } else { NR };
+    Microkernel { format: R::FORMAT, level, mr: MR, nr: NR, narrow_nr, pack_lanes: pack_lanes::<NR>, kernel }
+}
+
+/// The registers for a row of half a panel, or 0 if there is no code for that.
+const fn narrow_registers<R: Register, const NR: usize, const REGISTERS: usize>() -> usize {
+    if NR == REGISTERS * R::COLUMNS && REGISTERS.is_multiple_of(2) { REGISTERS / 2 } else { 0 }
 }
 
 /// There is code for one row, for `MR`, and for up to this many fewer. Any other call repeats its last row.
@@ -152,36 +159,45 @@ unsafe fn copy_rows<V: Vector, E: Element, const NR: usize>(from: View2d, rows: 
 
 unsafe fn kernel<R: Register, const MR: usize, const NR: usize, const REGISTERS: usize>(call: &Call) {
     macro_rules! run {
-        ($rows:expr) => {
+        ($rows:expr, $repeats:expr, $registers:expr) => {
             match call.a.addressing {
                 Addressing::Pitch(_) => R::enabling(
                     #[inline(always)]
-                    || multiply::<R, MR, NR, REGISTERS>(call, $rows, |k| k),
+                    || multiply::<R, MR, NR, REGISTERS>(call, $rows, $repeats, $registers, |k| k),
                 ),
                 Addressing::Indirect { offsets, .. } => R::enabling(
                     #[inline(always)]
-                    || multiply::<R, MR, NR, REGISTERS>(call, $rows, |k| *offsets.add(k) as usize),
+                    || {
+                        multiply::<R, MR, NR, REGISTERS>(call, $rows, $repeats, $registers, |k| {
+                            *offsets.add(k) as usize
+                        })
+                    },
                 ),
             }
         };
     }
     match MR - call.rows {
-        0 => run!(MR),
-        1 => run!(MR - 1),
-        _ if call.rows == 1 => run!(1),
-        _ => run!(MR - MOST_SPARE_ROWS),
+        // With so few sums, fewer rows would be no quicker.
+        _ if narrow_registers::<R, NR, REGISTERS>() > 0 && call.c.cols < NR => run!(MR, true, REGISTERS / 2),
+        0 => run!(MR, false, REGISTERS),
+        1 => run!(MR - 1, false, REGISTERS),
+        _ if call.rows == 1 => run!(1, false, REGISTERS),
+        _ => run!(MR - MOST_SPARE_ROWS, true, REGISTERS),
     }
 }
 
-/// Computes `rows` rows, which is a constant. `offset` finds a word in a row of A.
+/// Computes `rows` rows of `registers`, which are constants. With `repeats`, the call may have fewer rows.
+/// `offset` finds a word in a row of A.
 #[inline(always)]
 unsafe fn multiply<R: Register, const MR: usize, const NR: usize, const REGISTERS: usize>(
     call: &Call,
     rows: usize,
+    repeats: bool,
+    registers: usize,
     offset: impl Fn(usize) -> usize,
 ) {
     let Call { a, c, first_row, prefetch: mut ahead, prefetch_step_bytes, .. } = *call;
-    let stored_rows = if rows == MR - MOST_SPARE_ROWS { call.rows } else { rows };
+    let stored_rows = if repeats { call.rows } else { rows };
     let (mut a_rows, column_bytes) = ([a.values; MR], R::FORMAT.column_bytes());
     for i in 0..rows {
         a_rows[i] = a.row(first_row + i.min(stored_rows - 1));
@@ -196,22 +212,25 @@ unsafe fn multiply<R: Register, const MR: usize, const NR: usize, const REGISTER
             ahead = ahead.wrapping_add(prefetch_step_bytes);
             for i in 0..PREFETCH_WORDS {
                 let k = group * PREFETCH_WORDS + i;
-                add_outer_product(&mut sums, rows, &a_rows, offset(k), b_row(k));
+                add_outer_product(&mut sums, [rows, registers], &a_rows, offset(k), b_row(k));
             }
         }
         for k in a.words - a.words % PREFETCH_WORDS..a.words {
-            add_outer_product(&mut sums, rows, &a_rows, offset(k), b_row(k));
+            add_outer_product(&mut sums, [rows, registers], &a_rows, offset(k), b_row(k));
         }
-        for i in 0..rows {
-            for j in 0..REGISTERS {
-                if i < stored_rows {
-                    sums[i][j].store_sums(
-                        c.values.add((first_row + i) * c.pitch + col + j * R::COLUMNS),
-                        c.accumulate,
-                    );
+        let first = c.values.add(first_row * c.pitch + col);
+        macro_rules! store {
+            ($accumulate:literal) => {
+                for i in 0..rows {
+                    for j in 0..registers {
+                        if i < stored_rows {
+                            sums[i][j].store_sums(first.add(i * c.pitch + j * R::COLUMNS), $accumulate);
+                        }
+                    }
                 }
-            }
+            };
         }
+        if c.accumulate { store!(true) } else { store!(false) }
     }
 }
 
@@ -219,18 +238,18 @@ unsafe fn multiply<R: Register, const MR: usize, const NR: usize, const REGISTER
 #[inline(always)]
 unsafe fn add_outer_product<R: Register, const MR: usize, const REGISTERS: usize>(
     sums: &mut [[R; REGISTERS]; MR],
-    rows: usize,
+    [rows, registers]: [usize; 2],
     a_rows: &[*const u32; MR],
     offset: usize,
     b_row: *const u8,
 ) {
     let mut b = [R::zeros(); REGISTERS];
-    for j in 0..REGISTERS {
+    for j in 0..registers {
         b[j] = R::columns(b_row.add(j * R::COLUMNS * R::FORMAT.column_bytes()));
     }
     for i in 0..rows {
         let a = R::broadcast(a_rows[i].add(offset));
-        for j in 0..REGISTERS {
+        for j in 0..registers {
             sums[i][j] = sums[i][j].multiply_add(a, b[j]);
         }
     }

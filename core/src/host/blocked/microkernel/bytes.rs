@@ -90,63 +90,91 @@ pub(super) unsafe fn pack_a(
     out: *mut u32,
     pitch: usize,
 ) {
-    let (from, level, flip) = (*from, microkernel.level, flip(from.dtype, microkernel.a_type()));
-    let (zero, words) = (zero_point as u8 ^ flip, microkernel.words(sizes[1]));
+    let (level, flip) = (microkernel.level, flip(from.dtype, microkernel.a_type()));
+    let rows = Rows {
+        from: *from,
+        sizes,
+        zero_point: zero_point as u8,
+        words: microkernel.words(sizes[1]),
+        out,
+        pitch,
+    };
     if microkernel.format == Format::Pairs {
-        let centre = move |byte: u8| i16::from(byte ^ flip) - i16::from(zero);
-        with_vector!(@enter level, convert_rows(from, sizes, words, out, pitch, 0, centre));
+        let centre = move |byte: u8| i16::from(byte ^ flip) - i16::from(zero_point as u8 ^ flip);
+        with_vector!(@enter level, rows.convert(centre));
     } else {
-        with_vector!(@enter level, convert_rows(from, sizes, words, out, pitch, zero, move |byte| byte ^ flip));
+        with_vector!(@enter level, rows.convert(move |byte| byte ^ flip));
     }
 }
 
-/// Converts each element, and fills the rest of each row's `words` with `padding`.
-#[inline(always)]
-unsafe fn convert_rows<T: Copy>(
+/// Rows of bytes, which become rows of `words` that are `pitch` apart. Zero points fill the rest of each.
+#[derive(Clone, Copy)]
+struct Rows {
     from: View2d,
-    [rows, k]: [usize; 2],
+    sizes: [usize; 2],
+    zero_point: u8,
     words: usize,
     out: *mut u32,
     pitch: usize,
-    padding: T,
+}
+
+/// The bytes of a short row, and of a vector on any level.
+const PIECE: usize = 16;
+
+impl Rows {
+    #[inline(always)]
+    unsafe fn convert<T: Copy>(self, convert: impl Fn(u8) -> T) {
+        let Self { from, sizes: [rows, k], zero_point, words, out, pitch } = self;
+        let kr = size_of::<u32>() / size_of::<T>();
+        let (spare, rows_follow) = (words * kr - k, from.strides == [k as isize, 1]);
+        let (rows, k) = if rows_follow && k == pitch * kr { (1, rows * k) } else { (rows, k) };
+        // Short rows that follow each other, as the pixels of a photo do, are each taken as a piece. The next row
+        // overwrites the rest of it, so the last ones go an element at a time.
+        let is_short = rows_follow && (1..PIECE).contains(&k) && pitch == words;
+        let short_rows = if is_short { rows.saturating_sub(PIECE.div_ceil(k)) } else { 0 };
+        if short_rows > 0 {
+            static MASKS: [[u8; PIECE]; 2] = [[!0; PIECE], [0; PIECE]];
+            let inside = *MASKS.as_ptr().byte_add(PIECE - k);
+            for row in 0..short_rows {
+                let padded = |i: usize, byte: u8| convert((byte ^ zero_point) & inside[i] ^ zero_point);
+                convert_piece::<T, PIECE>(from.address().add(row * k), out.add(row * pitch).cast(), padded);
+            }
+        }
+        for row in short_rows..rows {
+            let (first, to) = (from.at(row, 0).address(), out.add(row * pitch).cast::<T>());
+            match (from.strides[1], k / PIECE) {
+                (1, 4..) => convert_run::<T, { 4 * PIECE }>(first, to, k, &convert),
+                (1, 1..) => convert_run::<T, PIECE>(first, to, k, &convert),
+                (step, _) => (0..k).for_each(|at| *to.add(at) = convert(*first.offset(at as isize * step))),
+            }
+            (k..k + spare).for_each(|at| *to.add(at) = convert(zero_point));
+        }
+    }
+}
+
+/// Converts at least `N` bytes. The last piece overlaps the one before it.
+#[inline(always)]
+unsafe fn convert_run<T: Copy, const N: usize>(
+    from: *const u8,
+    to: *mut T,
+    len: usize,
     convert: impl Fn(u8) -> T,
 ) {
-    const PIECE: usize = 16;
-    let kr = size_of::<u32>() / size_of::<T>();
-    let spare = words * kr - k;
-    let is_one_run = from.strides == [k as isize, 1] && k == pitch * kr;
-    let (rows, k) = if is_one_run { (1, rows * k) } else { (rows, k) };
-    // Short rows that follow each other, as the pixels of a photo do, are each taken as a piece. The next row
-    // overwrites the rest of it, so the last ones go an element at a time.
-    let is_short = from.strides == [k as isize, 1] && (1..PIECE).contains(&k) && pitch == words;
-    let short_rows = if is_short { rows.saturating_sub(PIECE.div_ceil(k)) } else { 0 };
-    let is_inside: [bool; PIECE] = core::array::from_fn(|i| i < k);
-    for row in 0..short_rows {
-        let (bytes, mut piece) = (*from.address().add(row * k).cast::<[u8; PIECE]>(), [padding; PIECE]);
-        for i in 0..PIECE {
-            piece[i] = if is_inside[i] { convert(bytes[i]) } else { padding };
-        }
-        *out.add(row * pitch).cast() = piece;
+    for start in (0..(len - 1) / N).map(|piece| piece * N) {
+        convert_piece::<T, N>(from.add(start), to.add(start), |_, byte| convert(byte));
     }
-    for row in short_rows..rows {
-        let (first, to) = (from.at(row, 0).address(), out.add(row * pitch).cast::<T>());
-        if from.strides[1] == 1 && k >= PIECE {
-            for start in (0..k).step_by(PIECE) {
-                // The last piece overlaps the one before it.
-                let start = start.min(k - PIECE);
-                let (bytes, mut piece) = (*first.add(start).cast::<[u8; PIECE]>(), [padding; PIECE]);
-                for i in 0..PIECE {
-                    piece[i] = convert(bytes[i]);
-                }
-                *to.add(start).cast() = piece;
-            }
-        } else {
-            for at in 0..k {
-                *to.add(at) = convert(*first.offset(at as isize * from.strides[1]));
-            }
-        }
-        for at in k..k + spare {
-            *to.add(at) = padding;
-        }
+    convert_piece::<T, N>(from.add(len - N), to.add(len - N), |_, byte| convert(byte));
+}
+
+/// It reads all before it writes any, so the compiler uses vectors.
+#[inline(always)]
+unsafe fn convert_piece<T: Copy, const N: usize>(
+    from: *const u8,
+    to: *mut T,
+    convert: impl Fn(usize, u8) -> T,
+) {
+    let bytes = *from.cast::<[u8; N]>();
+    for i in 0..N {
+        *to.add(i) = convert(i, bytes[i]);
     }
 }

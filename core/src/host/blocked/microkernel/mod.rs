@@ -125,6 +125,8 @@ pub(super) struct Microkernel {
     pub mr: usize,
     /// The columns of a panel; a multiple of 16, and at most [`MAX_NR`].
     pub nr: usize,
+    /// The columns of results that a call makes if it needs no more: `nr`, or half of it.
+    pub narrow_nr: usize,
     /// Packs `k` by `cols` lanes into a panel, with zeros in its other columns.
     pack_lanes: unsafe fn(&View2d, Level, k: usize, cols: usize, panel: *mut u32),
     pub kernel: unsafe fn(&Call),
@@ -162,6 +164,12 @@ impl Microkernel {
     #[inline]
     pub fn padded(&self, cols: usize) -> usize {
         cols.next_multiple_of(self.nr)
+    }
+
+    /// The columns of results that calls make for `cols`.
+    #[inline]
+    pub fn computed(&self, cols: usize) -> usize {
+        cols.next_multiple_of(self.narrow_nr)
     }
 
     /// Packs `rows` by `k` elements into rows that are `pitch` words apart. Bytes are padded with their zero point.
@@ -209,10 +217,12 @@ pub(super) enum Addressing {
     Indirect { rows: *const u32, offsets: *const u32 },
 }
 
-/// A block of results, whose rows are `pitch` apart and have room for a whole panel's.
+/// A block of results, whose rows are `pitch` apart.
 #[derive(Clone, Copy)]
 pub(super) struct BlockC {
     pub values: *mut u32,
+    /// The first columns of the panel: `nr` of them, or `narrow_nr`.
+    pub cols: usize,
     pub pitch: usize,
     /// Whether to add to what is there.
     pub accumulate: bool,
@@ -234,6 +244,17 @@ pub(super) struct Call {
 }
 
 impl BlockA {
+    /// Some of its rows.
+    #[inline]
+    pub unsafe fn part(self, first: usize, rows: usize) -> Self {
+        match self.addressing {
+            Addressing::Pitch(_) => Self { values: self.row(first), rows, ..self },
+            Addressing::Indirect { rows: starts, offsets } => {
+                Self { rows, addressing: Addressing::Indirect { rows: starts.add(first), offsets }, ..self }
+            }
+        }
+    }
+
     /// Where a row starts.
     #[inline(always)]
     unsafe fn row(&self, row: usize) -> *const u32 {

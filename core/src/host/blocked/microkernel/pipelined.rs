@@ -56,7 +56,7 @@ pub(super) trait Instructions {
 pub(super) const fn entry<I: Instructions, const A: usize, const B: usize>(level: Level) -> Microkernel {
     assert!(matches!(A, 3..=5) && B * 4 == NR * I::ROWS && PREFETCH_WORDS <= 8);
     let (mr, kernel) = (A * I::ROWS, kernel::<I, A, B>);
-    Microkernel { format: I::FORMAT, level, mr, nr: NR, pack_lanes: pack_lanes::<NR>, kernel }
+    Microkernel { format: I::FORMAT, level, mr, nr: NR, narrow_nr: NR, pack_lanes: pack_lanes::<NR>, kernel }
 }
 
 unsafe fn kernel<I: Instructions, const A: usize, const B: usize>(call: &Call) {

@@ -14,7 +14,7 @@ pub(super) const fn entry<V: Vector>(format: Format, level: Level) -> Microkerne
         Format::SignedOctets => kernel::<V, i8, i8, 8>,
         Format::Floats | Format::Integers => kernel::<V, i32, i32, 1>,
     };
-    Microkernel { format, level, mr: 6, nr: NR, pack_lanes: pack_lanes::<NR>, kernel }
+    Microkernel { format, level, mr: 6, nr: NR, narrow_nr: NR, pack_lanes: pack_lanes::<NR>, kernel }
 }
 
 unsafe fn kernel<V: Vector, A: Copy + Into<i32>, B: Copy + Into<i32>, const KR: usize>(call: &Call) {
