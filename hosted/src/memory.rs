@@ -7,9 +7,11 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 use libtensor_core::Result;
-use libtensor_core::engine::{Growth, Limits, System, refused};
+use libtensor_core::engine::{Filling, Growth, Limits, System, refused};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// A huge page is resident as a whole. So memory that fills by and by has none while a context has mapped less than this.
+const SMALL_CONTEXT_BYTES: usize = 24 << 20;
 /// The room for a [`Mapping`] before its memory.
 const HEADER_BYTES: usize = 64;
 /// What is kept before any of it has proved useful.
@@ -29,9 +31,9 @@ struct Mapping {
 }
 
 impl Mapping {
-    /// A ring of one, with huge pages if it is large enough. `size_bytes` is in whole pages.
-    fn new(size_bytes: usize) -> Option<NonNull<Self>> {
-        let slack_bytes = if size_bytes >= HUGE_PAGE_BYTES { HUGE_PAGE_BYTES } else { 0 };
+    /// A ring of one, with huge pages if it `may_be_huge` and is large enough. `size_bytes` is in whole pages.
+    fn new(size_bytes: usize, may_be_huge: bool) -> Option<NonNull<Self>> {
+        let slack_bytes = if may_be_huge && size_bytes >= HUGE_PAGE_BYTES { HUGE_PAGE_BYTES } else { 0 };
         let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
         let (padded_bytes, access) =
             (size_bytes.checked_add(slack_bytes)?, libc::PROT_READ | libc::PROT_WRITE);
@@ -138,11 +140,22 @@ impl Mappings {
         }
     }
 
-    fn map(&self, size_bytes: usize) -> Option<NonNull<Mapping>> {
+    /// The bytes of its mappings, or of enough of them to tell that it is not small.
+    fn mapped_bytes(&self) -> usize {
+        // SAFETY: all of the ring is mapped.
+        let next = |header: &&Mapping| {
+            Some(header.next.get()).filter(|&at| at != self.ring).map(|at| unsafe { at.as_ref() })
+        };
+        core::iter::successors(Some(&self.first), next).map(|header| header.size_bytes).take(64).sum()
+    }
+
+    fn map(&self, size_bytes: usize, filling: Filling) -> Option<NonNull<Mapping>> {
         self.recall(size_bytes);
-        Mapping::new(size_bytes).or_else(|| {
+        let may_be_huge = filling == Filling::AtOnce
+            || self.mapped_bytes().saturating_add(size_bytes) >= SMALL_CONTEXT_BYTES;
+        Mapping::new(size_bytes, may_be_huge).or_else(|| {
             while self.unmap_oldest(0, |_| true).is_some() {}
-            Mapping::new(size_bytes)
+            Mapping::new(size_bytes, may_be_huge)
         })
     }
 }
@@ -154,7 +167,7 @@ unsafe impl System for Mappings {
         (unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) }.max(1 << 16) as usize).saturating_mul(page_bytes())
     }
 
-    fn take(&self, size_bytes: usize) -> Option<NonNull<u8>> {
+    fn take(&self, size_bytes: usize, filling: Filling) -> Option<NonNull<u8>> {
         let size_bytes = size_bytes.checked_add(HEADER_BYTES)?;
         // Rounding up lets a tensor that grows by steps find its earlier memory.
         let step_bytes = (size_bytes.checked_next_power_of_two()? / 32).clamp(page_bytes(), HUGE_PAGE_BYTES);
@@ -166,7 +179,7 @@ unsafe impl System for Mappings {
                 self.spare_bytes.update(|bytes| bytes - header.size_bytes);
                 spare
             }
-            None => self.map(size_bytes)?,
+            None => self.map(size_bytes, filling)?,
         };
         // SAFETY: it is mapped, and longer than its header.
         unsafe {
@@ -221,7 +234,7 @@ fn memory_is_limited() -> bool {
     })
 }
 
-fn page_bytes() -> usize {
+pub fn page_bytes() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.max(4096) as usize
 }
@@ -232,7 +245,7 @@ pub struct Memory(NonNull<Mappings>);
 impl Memory {
     /// It starts with one page.
     pub fn new() -> Result<Self> {
-        let ring = Mapping::new(page_bytes()).ok_or_else(|| refused(page_bytes()))?;
+        let ring = Mapping::new(page_bytes(), false).ok_or_else(|| refused(page_bytes()))?;
         const { assert!(size_of::<Mappings>() <= 4096) };
         // SAFETY: the page has room, and its header stays as it is.
         unsafe {
@@ -278,7 +291,9 @@ impl Memory {
 
     fn take(&self, size_bytes: usize) -> Result<NonNull<[u8]>> {
         // SAFETY: it is mapped until this is dropped.
-        let first = unsafe { self.0.as_ref() }.take(size_bytes).ok_or_else(|| refused(size_bytes))?;
+        let first = unsafe { self.0.as_ref() }
+            .take(size_bytes, Filling::ByAndBy)
+            .ok_or_else(|| refused(size_bytes))?;
         Ok(NonNull::slice_from_raw_parts(first, size_bytes))
     }
 }

@@ -18,6 +18,7 @@
 //! `docs/models.md` has the rules and the limits, and `docs/model-ops.md` the ops.
 
 use crate::files;
+use crate::memory::page_bytes;
 use core::ptr::NonNull;
 use libtensor_core::api::{Context, Tensor};
 use libtensor_core::engine::{Engine, TensorId};
@@ -140,9 +141,22 @@ pub fn open_bytes(
 /// As for [`map`].
 #[doc(hidden)]
 pub unsafe fn map_unattached(path: &Path, options: models::Options) -> models::Result<models::Model> {
-    // SAFETY: the caller's promise.
-    let map = |path: &Path| File::open(path).and_then(|file| unsafe { files::mapped(file) }).map(shared);
+    let map = |path: &Path| {
+        let file = File::open(path)?;
+        let is_mapped = file.metadata()?.is_file();
+        // SAFETY: the caller's promise.
+        let bytes = shared(unsafe { files::mapped(file) }?);
+        Ok(if is_mapped { bytes.pageable(page_out) } else { bytes })
+    };
     models::Model::from_path(path, &map, options)
+}
+
+/// Lets the whole pages within a part of a mapped file leave the process. A read would bring them back.
+fn page_out(part: &[u8]) {
+    let skipped = part.as_ptr().addr().wrapping_neg() % page_bytes();
+    let len = part.len().saturating_sub(skipped) / page_bytes() * page_bytes();
+    // SAFETY: the pages are those of a shared mapping that is only read, so their contents stay the same.
+    unsafe { libc::madvise(part.as_ptr().wrapping_add(skipped).cast_mut().cast(), len, libc::MADV_DONTNEED) };
 }
 
 fn shared(bytes: files::Bytes) -> Bytes {

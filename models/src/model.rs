@@ -91,6 +91,7 @@ impl Model {
             Format::Tflite => tflite::read(bytes, budget)?,
         };
         onnx::pairs::join(&mut graph, &is_supplied);
+        tflite::halves::skip_widening(&mut graph, &is_supplied);
         rewrite::rewrite(&mut graph, &is_supplied);
         schedule::sort(&mut graph, budget)?;
         bounds::mark_data(&mut graph, &is_supplied);

@@ -21,7 +21,7 @@ mod tensors;
 mod views;
 
 pub use crate::layout::{INFER, KEEP};
-pub use crate::memory::{Growth, System, refused};
+pub use crate::memory::{Filling, Growth, System, refused};
 pub use crate::storage::{Counters, Event, FORKED, Kind, Layer, MAX_LAYER_BYTES, Observer, Owner, Watcher};
 pub use copies::{Native, Residency};
 pub use custom::{KERNEL_PRELUDE, KernelText, LaunchArg, Metadata, check_constant_size};

@@ -5,12 +5,12 @@
 
 #![allow(unsafe_code)]
 
-use super::System;
 use super::blocks::{Blocks, Header, Headers, InPlace, NONE, block_bytes};
+use super::{Filling, System};
 use crate::capacities::POOL_ALIGN_BYTES;
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 
-/// A block of this size has its own memory. Smaller ones share huge pages.
+/// A block of this size has its own memory. Smaller ones share segments.
 const LARGE_BYTES: usize = 2 << 20;
 /// The free block of an empty segment. With the system's own notes, it fills four huge pages.
 const SEGMENT_BYTES: usize = (8 << 20) - 1024;
@@ -86,14 +86,15 @@ impl<'m> Growing<'m> {
 
     #[cold]
     fn ask_system(&self, blocks: &mut Blocks<InPlace>, size_bytes: usize) -> Option<usize> {
-        let take = |size_bytes| Some(self.system.take(size_bytes)?.as_ptr().expose_provenance());
+        let take =
+            |size_bytes, filling| Some(self.system.take(size_bytes, filling)?.as_ptr().expose_provenance());
         if size_bytes >= LARGE_BYTES {
             // The system might promise more than the machine has.
             let free_bytes = self.model.top + self.model.rest_bytes() - self.model.used_bytes;
-            return if size_bytes <= free_bytes { take(size_bytes) } else { None };
+            return if size_bytes <= free_bytes { take(size_bytes, Filling::AtOnce) } else { None };
         }
         // SAFETY: the memory is ours, and has room for the header after the block.
-        unsafe { blocks.annex(take(SEGMENT_BYTES + POOL_ALIGN_BYTES)?, SEGMENT_BYTES) };
+        unsafe { blocks.annex(take(SEGMENT_BYTES + POOL_ALIGN_BYTES, Filling::ByAndBy)?, SEGMENT_BYTES) };
         blocks.take(size_bytes)
     }
 

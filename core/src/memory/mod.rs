@@ -12,5 +12,5 @@ pub(crate) use blocks::block_bytes;
 pub(crate) use interned::{EntryId, Interned};
 pub(crate) use pool::{Placed, Pool};
 pub(crate) use region::{Region, Stack};
-pub use system::{Growth, IfHosted, System, refused};
+pub use system::{Filling, Growth, IfHosted, System, refused};
 pub(crate) use table::{NO_INDEX, Table};

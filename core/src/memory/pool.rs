@@ -49,7 +49,9 @@ impl<'m> Pool<'m> {
     /// Adds as many bytes as are in use, or `least_bytes` if that is more, to a pool that does not grow by itself.
     pub fn extend(&mut self, system: &'m dyn System, least_bytes: usize) -> Result<()> {
         let size_bytes = block_bytes(least_bytes.max(self.blocks.used_bytes));
-        let first = system.take(size_bytes + POOL_ALIGN_BYTES).ok_or_else(|| refused(size_bytes))?;
+        let first = system
+            .take(size_bytes + POOL_ALIGN_BYTES, super::Filling::ByAndBy)
+            .ok_or_else(|| refused(size_bytes))?;
         // SAFETY: the memory is ours for 'm, is aligned, and has room for a header after the block.
         unsafe { self.blocks.annex(first.as_ptr().expose_provenance(), size_bytes) };
         Ok(())
@@ -246,7 +248,7 @@ mod tests {
             1 << 30
         }
 
-        fn take(&self, size_bytes: usize) -> Option<NonNull<u8>> {
+        fn take(&self, size_bytes: usize, _: crate::memory::Filling) -> Option<NonNull<u8>> {
             self.requests.update(|requests| requests + 1);
             if self.requests.get().is_multiple_of(self.refuse_each) {
                 return None;

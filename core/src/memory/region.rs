@@ -145,7 +145,8 @@ impl<T> Stack<'_, T> {
     #[inline(never)]
     fn move_to(&mut self, system: &dyn System, capacity: usize) -> Result<()> {
         let size_bytes = size_of::<T>().saturating_mul(capacity);
-        let first = system.take(size_bytes).ok_or_else(|| refused(size_bytes))?.cast();
+        let first =
+            system.take(size_bytes, super::Filling::ByAndBy).ok_or_else(|| refused(size_bytes))?.cast();
         let (old, old_capacity) = (NonNull::from(&mut *self.slots).cast(), self.capacity());
         // SAFETY: the new memory is ours, aligned and larger. The values are moved, so nothing uses the
         // old, which came from the same system unless it is empty.

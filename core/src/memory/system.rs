@@ -6,6 +6,15 @@ use crate::capacities::HOSTED;
 use crate::{Error, error};
 use core::ptr::NonNull;
 
+/// How soon all of some memory is used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Filling {
+    /// It is one block.
+    AtOnce,
+    /// Smaller blocks are cut from it as they are needed.
+    ByAndBy,
+}
+
 /// A source of memory. The engine does not give back what it holds at its end, so the source frees that.
 ///
 /// # Safety
@@ -16,7 +25,7 @@ pub unsafe trait System {
     fn memory_bytes(&self) -> usize;
 
     /// `size_bytes` with any contents, unless the system refuses.
-    fn take(&self, size_bytes: usize) -> Option<NonNull<u8>>;
+    fn take(&self, size_bytes: usize, filling: Filling) -> Option<NonNull<u8>>;
 
     /// Takes memory back. If it is `reusable`, its bytes are initialised, and its like may be asked for soon.
     ///

@@ -44,6 +44,7 @@ impl Builder {
         } else if bytes.len() >= LEAST_WRAPPED_BYTES {
             // Its memory is then of the kind that the current device prefers.
             let id = self.engine(|engine| engine.from_bytes(*dtype, shape, bytes))?;
+            bytes.page_out();
             self.take(id, DType::Bool, Origin::Known)
         } else {
             self.issue("load", &[], |engine| engine.from_bytes(*dtype, shape, bytes))

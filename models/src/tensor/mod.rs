@@ -199,6 +199,11 @@ impl Tensor {
         if stored(dtype) == self.layout().dtype { Self { dtype, ..self } } else { self }
     }
 
+    /// The same tensor, but ops on it run at once only if those on `other` would.
+    pub fn no_sooner_than(&self, other: &Self) -> Self {
+        Self { origin: self.origin.max(other.origin), ..self.clone() }
+    }
+
     /// The tensor as the caller gets it: contiguous, of the model's own type, and sharing memory with nothing.
     pub fn into_output(self) -> Result<Self> {
         let alone = Rc::strong_count(&self.whole) == 1 && self.origin == Origin::Computed;

@@ -2,6 +2,7 @@
 
 mod flatbuffer;
 mod flexbuffer;
+pub mod halves;
 pub mod ops;
 mod read;
 pub mod refusals;

@@ -2,6 +2,9 @@
 
 import re
 
+import re
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -78,6 +81,20 @@ def test_external_data(cx, tmp_path, in_one_file):
     )
     assert path.stat().st_size < 2000
     check(cx, path, normal(*SHAPE), tolerance=1e-5)
+
+
+def test_weights_that_are_copied_leave_the_mapped_file(cx, tmp_path):
+    weights, x, resident_kib = normal(512, 1024), normal(2, 512), []
+    source = model_of(graph([node("MatMul", "x w", "y")], w=weights))
+    # The producer's name comes first in the file, so one length in four aligns the weights.
+    for length in range(4):
+        source.producer_name, path = "p" * (1 + length), tmp_path / f"{length}.onnx"
+        path.write_bytes(source.SerializeToString())
+        with Model(cx, path) as model:
+            assert_near([*model(x), *model(x)], [x @ weights] * 2, 1e-4)
+            mapping = Path("/proc/self/smaps").read_text().split(str(path))[1]
+            resident_kib.append(int(re.search(r"Rss: +(\d+)", mapping)[1]))
+    assert sorted(resident_kib)[2] < 512, resident_kib
 
 
 def test_f16(cx):

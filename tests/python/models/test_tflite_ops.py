@@ -92,6 +92,18 @@ def test_dynamic_range_weights_are_taken_at_their_real_values(cx, bits):
         assert_near(model(x), interpreter(content)(x), 2e-2)
 
 
+def test_a_convolution_reads_f16_weights_as_they_lie(cx):
+    graph, x, weights = Graph(), floats(1, 5, 6, 40), floats(48, 3, 3, 40).astype(np.float16)
+    layer = [graph.input(x), graph.op("DEQUANTIZE", weights), floats(48)]
+    content = graph.finish(graph.op("CONV_2D", *layer, options="Conv2D", strideH=1, strideW=1))
+    with Model(cx, content) as model, cx.scope():
+        assert_near([*model(x), *model.recorded(x)[0]], interpreter(content)(x) * 2, 1e-5)
+        tensor = cx.tensor(x)
+        recording, _ = cx.record(lambda: model.apply([tensor]))
+        assert "f16[48,40,3,3]" in cx.text("format_recording", recording, "as_text")
+        cx.release_recording(recording)
+
+
 def test_a_clamp_that_leaves_only_level_0(cx):
     graph = Graph()
     x = graph.input(np.uint8([0, 50, 255]), (1.0, 0))

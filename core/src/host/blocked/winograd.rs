@@ -21,7 +21,7 @@ use crate::host::job::Job;
 use crate::host::view::View2d;
 use crate::simd::{Vector, with_widest_vector};
 
-/// With fewer squares than this, fetching the weights takes longer than using them.
+/// With fewer squares than this for each eight lanes, fetching the weights takes longer than using them.
 const MEMORY_BOUND_SQUARES: usize = 16;
 /// The floats that a task's transformed input should stay within.
 const INPUT_FLOATS: usize = 64 * 1024;
@@ -166,7 +166,8 @@ pub(super) fn best_side(conv: &Conv, packed_sides: u8) -> usize {
         return 0;
     }
     let n = conv.microkernel.padded(conv.filters);
-    let gemm_cycles = |gemms, m: usize| volume([gemms, m.max(MEMORY_BOUND_SQUARES), conv.channels, n]) / 16;
+    let least_rows = MEMORY_BOUND_SQUARES * conv.microkernel.level.widest_lanes().div_ceil(8);
+    let gemm_cycles = |gemms, m: usize| volume([gemms, m.max(least_rows), conv.channels, n]) / 16;
     let cycles = |&side: &usize| {
         if side == 0 {
             return gemm_cycles(9, volume(counts(conv, 1))) / 5 * 4;

@@ -9,6 +9,7 @@ use crate::error::{ensure, error};
 use crate::graph::Attribute;
 use crate::limits::size;
 use crate::tensor::{Layer, QuantizedLayer, Tensor};
+use libtensor_core::DType;
 use libtensor_core::ops::{Coordinates, Filter, ResampleOptions, fixed_point};
 
 const TANH: i64 = 4;
@@ -99,7 +100,12 @@ fn convolve(node: &Call, x: &Tensor, weights: &Tensor, layer: Layer) -> Result<T
 }
 
 pub fn conv(node: &Call) -> Result<Tensor> {
-    layer(node, [0, 1, 2], |x, weights, layer| convolve(node, x, &weights.permute(&[0, 3, 1, 2])?, layer))
+    layer(node, [0, 1, 2], |x, weights, layer| {
+        // A recording absorbs this cast, and widens the weights as it packs them.
+        let widens = (x.dtype(), weights.dtype()) == (DType::F32, DType::F16);
+        let weights = if widens { weights.no_sooner_than(x).widened()? } else { weights.clone() };
+        convolve(node, x, &weights.permute(&[0, 3, 1, 2])?, layer)
+    })
 }
 
 pub fn depthwise_conv(node: &Call) -> Result<Tensor> {
