@@ -187,6 +187,15 @@ def test_casts_in_a_chain_still_round(cx):
     assert count == 1
 
 
+@pytest.mark.parametrize("rows", [2, 300])
+def test_a_computed_scale_for_each_column_is_made_once_on_the_host(cx, device, rows):
+    x, scales = (random(np.random.default_rng(3), "f32", shape) for shape in [(rows, 40), (40,)])
+    tensors = [cx.tensor(x), cx.tensor(scales)]
+    count, result = launches(cx, lambda: cx.mul(NEW, tensors[0], cx.add(NEW, tensors[1], 1.0)))
+    np.testing.assert_array_equal(result, x * (scales + 1))
+    assert count == (2 if (device, rows) == ("host", 300) else 1)
+
+
 def test_batch_norm_and_relu_ride_with_a_convolution(cx):
     rng = np.random.default_rng(2)
     x, weight = random(rng, "f32", (1, 4, 5, 6)), random(rng, "f32", (8, 4, 1, 1))

@@ -5,7 +5,7 @@ use super::evaluator::Evaluator;
 use super::grid::{Grid, PerAxis, Tile, div_up, stride};
 use super::view::View2d;
 use crate::backend::{Bindings, IfHosted, Plan};
-use crate::capacities::RESULT_TILE_LANES;
+use crate::capacities::{FAST_PATHS, RESULT_TILE_LANES};
 use crate::command::{Command, Operand};
 use crate::simd::Level;
 use crate::{DType, Layout};
@@ -16,6 +16,11 @@ use core::ops::Range;
 pub(super) const TASK_COST: usize = if cfg!(fuzzing) { 2 } else { 16 * 1024 };
 /// More tasks than workers even out their progress.
 const TASKS_PER_WORKER: usize = 16;
+
+/// How many of some workers can be given a share of this much work.
+pub(super) fn useful_workers(workers: usize, cost: usize) -> usize {
+    workers.min(cost / TASK_COST).max(1)
+}
 
 /// What a plan is made for.
 #[derive(Clone, Copy)]
@@ -107,7 +112,10 @@ impl Job<'_> {
         let tasks = count.min(cost / TASK_COST);
         match self.workers {
             Some(workers) if tasks > 1 && workers.count() > 1 => {
-                let tasks = tasks.min(workers.count().saturating_mul(TASKS_PER_WORKER));
+                let mut tasks = tasks.min(workers.count().saturating_mul(TASKS_PER_WORKER));
+                if FAST_PATHS && tasks < count && tasks > workers.count() {
+                    tasks -= super::grid::div_rem(tasks, workers.count()).1;
+                }
                 let (shared, (each, extra)) = (&Shared(task), super::grid::div_rem(count, tasks));
                 let start = move |index: usize| index * each + index.min(extra);
                 workers.run(tasks, &move |index, worker| {

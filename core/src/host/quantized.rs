@@ -7,10 +7,10 @@ use super::grid::{PerAxis, div_rem, size, stride};
 use super::job::{Job, each_index};
 use super::view::View2d;
 use crate::DType;
-use crate::capacities::RESULT_TILE_LANES;
+use crate::capacities::{FAST_PATHS, RESULT_TILE_LANES};
 use crate::command::{OpKind, Pairing, Term};
-use crate::simd::integers::{Integers, Rounding};
-use crate::simd::{Vector, with_widest_vector};
+use crate::simd::integers::{Integers, Rounding, Widened};
+use crate::simd::{MAX_LANES, Vector, with_widest_vector};
 use core::mem::MaybeUninit;
 
 /// A run of levels, `step` apart.
@@ -81,39 +81,55 @@ pub(super) unsafe fn conv2d(job: &Job<'_>) {
 
 pub(super) unsafe fn pair(job: &Job<'_>) {
     let OpKind::QuantizedPair(pairing, ref terms) = job.command.kind else { return };
-    job.produce(job.destination_grid(), 2, &|tile, out| {
+    let mut grid = job.destination_grid();
+    if FAST_PATHS {
+        grid.merge(&job.command.operands);
+    }
+    job.produce(grid, 3, &|tile, out| {
+        let (views, len) = ([1, 2].map(|operand| job.view(operand, tile)), tile.len());
+        let is_run = |view: &View2d| view.is_packed(tile.rows, tile.cols);
+        if FAST_PATHS && views.iter().all(is_run) && len.is_multiple_of(MAX_LANES) {
+            let runs = views.map(|view| view.address().cast_const());
+            return match views[0].dtype {
+                DType::I8 => {
+                    with_widest_vector!(job.level, combine::<V, i8>(pairing, *terms, runs, out, len))
+                }
+                _ => with_widest_vector!(job.level, combine::<V, u8>(pairing, *terms, runs, out, len)),
+            };
+        }
         let mut second = MaybeUninit::<[u32; RESULT_TILE_LANES]>::uninit();
-        let second = second.as_mut_ptr().cast::<u32>();
-        job.view(1, tile).load(job.level, tile.rows, tile.cols, out, tile.cols);
-        job.view(2, tile).load(job.level, tile.rows, tile.cols, second, tile.cols);
-        let len = tile.len();
+        let runs = [out, second.as_mut_ptr().cast()];
+        for (view, run) in views.iter().zip(runs) {
+            view.load(job.level, tile.rows, tile.cols, run, tile.cols);
+        }
         with_widest_vector!(job.level, {
             let done = len / V::LANES * V::LANES;
-            combine::<V>(pairing, terms, out, second, done);
-            combine::<f32>(pairing, terms, out.add(done), second.add(done), len - done);
+            let from = |at: usize| runs.map(|run| run.add(at).cast_const().cast());
+            combine::<V, i32>(pairing, *terms, from(0), out, done);
+            combine::<f32, i32>(pairing, *terms, from(done), out.add(done), len - done);
         });
     });
 }
 
-/// Replaces the levels in `a` with their results, in whole vectors.
+/// Writes the results of two runs of levels, in whole vectors.
 #[inline(always)]
-unsafe fn combine<V: Integers>(pairing: Pairing, terms: &[Term; 2], a: *mut u32, b: *const u32, len: usize) {
-    let terms = *terms;
-    for at in 0..len / V::LANES {
-        let (a, b) = (a.add(at * V::LANES).cast::<f32>(), b.add(at * V::LANES).cast::<f32>());
-        let (first, second) = (centred::<V>(a, &terms[0]), centred::<V>(b, &terms[1]));
+unsafe fn combine<V: Integers, T: Widened>(
+    pairing: Pairing,
+    terms: [Term; 2],
+    [a, b]: [*const u8; 2],
+    out: *mut u32,
+    len: usize,
+) {
+    for at in (0..len / V::LANES).map(|vector| vector * V::LANES) {
+        let first = T::load::<V>(a.cast::<T>().add(at)).sub_i32(V::splat_i32(terms[0].zero_point.into()));
+        let second = T::load::<V>(b.cast::<T>().add(at)).sub_i32(V::splat_i32(terms[1].zero_point.into()));
         let result = match pairing {
             Pairing::Mul => first.mul_i32(second),
             Pairing::Add => scaled(first, &terms[0]).add_i32(scaled(second, &terms[1])),
             Pairing::Sub => scaled(first, &terms[0]).sub_i32(scaled(second, &terms[1])),
         };
-        result.store(a);
+        result.store(out.add(at).cast());
     }
-}
-
-#[inline(always)]
-unsafe fn centred<V: Integers>(levels: *const f32, term: &Term) -> V {
-    V::load(levels).sub_i32(V::splat_i32(term.zero_point.into()))
 }
 
 #[inline(always)]

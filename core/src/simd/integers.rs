@@ -166,6 +166,24 @@ pub(crate) trait Integers: Vector {
     }
 }
 
+/// A type whose elements load as 32-bit lanes.
+pub(crate) trait Widened {
+    unsafe fn load<V: Integers>(from: *const Self) -> V;
+}
+
+macro_rules! widened {
+    ($($type:ty: $load:ident),*) => {$(
+        impl Widened for $type {
+            #[inline(always)]
+            unsafe fn load<V: Integers>(from: *const Self) -> V {
+                V::$load(from.cast())
+            }
+        }
+    )*};
+}
+
+widened!(i8: load_i8, u8: load_u8, i32: load, f32: load);
+
 /// Copies `count <= LANES` bytes, in one move for each bit of the count.
 #[inline(always)]
 unsafe fn copy_few<V: Vector>(from: *const u8, to: *mut u8, count: usize) {

@@ -18,7 +18,7 @@ use super::zero_points::ZeroPoints;
 use crate::backend::Plan;
 use crate::host::evaluator::Evaluator;
 use crate::host::grid::{NO_AXIS, div_rem, stride};
-use crate::host::job::Job;
+use crate::host::job::{Job, useful_workers};
 use crate::host::view::View2d;
 
 /// The most pixels and filters of one task's results.
@@ -54,10 +54,10 @@ impl Conv {
         self.microkernel.panel_words(self.k(), self.microkernel.padded(self.filters))
     }
 
-    /// About the work of the GEMM, in elements touched.
+    /// About the work of the GEMM and its epilogue, in elements touched.
     pub fn cost(&self) -> usize {
         let Windows { y, x, .. } = self.windows;
-        volume([self.images, self.groups, y.outputs, x.outputs, self.group_words()]) / 8
+        volume([self.images, self.groups, y.outputs, x.outputs, self.group_words() / 8 + 2 * self.filters])
     }
 
     /// Packs a panel with every tap of some channels of some filters.
@@ -108,7 +108,7 @@ struct Task {
     outputs: OutputTile,
     group: usize,
     filters: Span,
-    /// Whether the worker's last task left the same padded tile and tables.
+    /// Whether the worker's last task left the same padded tile.
     has_tile: bool,
 }
 
@@ -142,7 +142,7 @@ impl ImplicitGemm {
             cols.size,
             &mut filters,
             volume([conv.images, conv.groups, cols.count()]),
-            workers,
+            useful_workers(workers, conv.cost()),
         );
         Self { conv, rows, cols, filters, words }
     }
@@ -184,25 +184,23 @@ impl ImplicitGemm {
             let [tile, panel, results, totals, window_offsets, k_offsets] = buffers.of(job, worker);
             let scratch = Scratch { tile, panel, results, totals, window_offsets, k_offsets };
             job.with_evaluator(|evaluator| {
-                let first_task = tasks.start;
+                let (first_task, mut tabled) = (tasks.start, None);
                 for task in tasks {
                     let [filter_tile, group, col_tile, row_tile, image] = unravel(task, counts);
+                    let (rows, cols) = (self.rows.tile(row_tile), self.cols.tile(col_tile));
                     let task = Task {
-                        outputs: OutputTile {
-                            image,
-                            rows: self.rows.tile(row_tile),
-                            cols: self.cols.tile(col_tile),
-                        },
+                        outputs: OutputTile { image, rows, cols },
                         group,
                         filters: self.filters.tile(filter_tile),
                         has_tile: task > first_task && filter_tile > 0 && self.words.count() == 1,
                     };
-                    self.compute(job, evaluator, &scratch, panels, &task);
+                    self.compute(job, evaluator, &scratch, panels, &task, &mut tabled);
                 }
             });
         });
     }
 
+    /// `tabled` is the rows and columns of outputs that the worker's tables are for.
     unsafe fn compute(
         &self,
         job: &Job<'_>,
@@ -210,6 +208,7 @@ impl ImplicitGemm {
         scratch: &Scratch,
         panels: Option<*mut u32>,
         task: &Task,
+        tabled: &mut Option<[usize; 2]>,
     ) {
         let (conv, &Task { ref outputs, group, filters, .. }) = (&self.conv, task);
         let (Conv { microkernel, zero_points, .. }, taps) = (*conv, conv.windows.taps());
@@ -227,7 +226,8 @@ impl ImplicitGemm {
         let tile = PaddedTile::new(&conv.windows, outputs, scratch.tile.cast(), self.words.size);
         let (in_place, rows) = (self.in_place(job, task), outputs.pixels() + zero_points.extra_rows());
         let packs_tile = in_place.is_none() && !task.has_tile;
-        if packs_tile {
+        let sizes = [outputs.rows.len, outputs.cols.len];
+        if packs_tile && tabled.replace(sizes) != Some(sizes) {
             self.write_tables(&tile, scratch);
         }
         let block_a = |block| {

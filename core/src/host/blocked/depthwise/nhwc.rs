@@ -9,7 +9,7 @@
 
 use super::clamp::{self, Clamp};
 use super::nhwc_kernels::{self, Block, Form, Output, Values, WINDOWS};
-use super::{Combine, arithmetic, cost, load_weights};
+use super::{Combine, arithmetic, load_weights};
 use crate::DType;
 use crate::backend::Plan;
 use crate::command::Command;
@@ -18,7 +18,7 @@ use crate::host::blocked::scratch::{Buffers, LINE_WORDS, packed};
 use crate::host::blocked::tiling::{Span, Tiling, balance, unravel, volume};
 use crate::host::blocked::windows::{OutputTile, Windows, nchw};
 use crate::host::grid::{size, stride};
-use crate::host::job::{Job, Target, layout};
+use crate::host::job::{Job, Target, layout, useful_workers};
 use crate::simd::Level;
 
 /// About the floats of one task's results.
@@ -37,6 +37,8 @@ pub(in crate::host::blocked) struct Nhwc {
     clamp: Option<Clamp>,
     rows: Tiling,
     cols: Tiling,
+    /// About its work, in elements touched.
+    cost: usize,
 }
 
 impl Nhwc {
@@ -67,8 +69,19 @@ impl Nhwc {
         let pixels = if clamp.is_some() { 4 * TILE_FLOATS } else { TILE_FLOATS } / channels;
         let cols = Tiling::new(windows.x.outputs, pixels.max(4 * WINDOWS), WINDOWS);
         let mut rows = Tiling::new(windows.y.outputs, (pixels / windows.x.outputs.max(1)).max(1), 1);
-        balance(&mut rows, 1, &mut Tiling::exact(1, 1), volume([images, cols.count()]), target.workers);
-        Some(Self { windows, form, level, channels, clamp, rows, cols })
+        // Bytes take longer to load, and to become levels again.
+        let cost = volume([
+            layout(command, 0).len(),
+            windows.taps().div_ceil(4) + usize::from(input.dtype != DType::F32),
+        ]);
+        balance(
+            &mut rows,
+            1,
+            &mut Tiling::exact(1, 1),
+            volume([images, cols.count()]),
+            useful_workers(target.workers, cost),
+        );
+        Some(Self { windows, form, level, channels, clamp, rows, cols, cost })
     }
 
     /// The weights and the clamp's terms, of which all workers share the first's; and the results.
@@ -97,7 +110,7 @@ impl Nhwc {
             clamp.load_terms(job, channels, terms);
         }
         let counts = [self.cols.count(), self.rows.count(), size(job.layout(0).shape(), 0)];
-        job.split(volume(counts), cost(job, &self.windows), &|tasks, worker| {
+        job.split(volume(counts), self.cost, &|tasks, worker| {
             let [.., results] = buffers.of::<f32>(job, worker);
             job.with_evaluator(|evaluator| {
                 for [col_tile, row_tile, image] in tasks.map(|task| unravel(task, counts)) {

@@ -3,7 +3,7 @@
 use super::{Prefetcher, clamp};
 use crate::DType;
 use crate::host::blocked::windows::WindowAxis;
-use crate::simd::integers::Integers;
+use crate::simd::integers::{Integers, Widened};
 use crate::simd::{Level, unrolled, with_widest_vector};
 
 /// How many neighbouring windows share each weight that is loaded.
@@ -82,45 +82,14 @@ pub(super) struct Block {
     pub prefetched_pixels: usize,
 }
 
-/// A type of input.
-trait Input: Sized {
-    unsafe fn load<V: Integers>(from: *const Self, zero_point: V) -> V;
-
-    /// A result, in the type's lane.
-    #[inline(always)]
-    fn lane<V: Integers>(result: V) -> V {
-        result.nearest_i32()
-    }
-}
-
-impl Input for f32 {
-    #[inline(always)]
-    unsafe fn load<V: Integers>(from: *const Self, _: V) -> V {
-        V::load(from)
-    }
-
-    #[inline(always)]
-    fn lane<V: Integers>(result: V) -> V {
-        result
-    }
-}
-
-impl Input for i8 {
-    #[inline(always)]
-    unsafe fn load<V: Integers>(from: *const Self, zero_point: V) -> V {
-        V::load_i8(from).sub_i32(zero_point).int_to_float()
-    }
-}
-
-impl Input for u8 {
-    #[inline(always)]
-    unsafe fn load<V: Integers>(from: *const Self, zero_point: V) -> V {
-        V::load_u8(from).sub_i32(zero_point).int_to_float()
-    }
+/// Loads f32, or bytes as the f32 of their steps from a zero point.
+#[inline(always)]
+unsafe fn load<V: Integers, T: Widened>(from: *const T, zero_point: V) -> V {
+    if size_of::<T>() == 1 { T::load::<V>(from).sub_i32(zero_point).int_to_float() } else { T::load(from) }
 }
 
 pub(super) unsafe fn compute(level: Level, dtype: DType, form: Form, block: &Block) {
-    unsafe fn of_type<T: Input>(level: Level, form: Form, block: &Block) {
+    unsafe fn of_type<T: Widened>(level: Level, form: Form, block: &Block) {
         match form {
             Form::Max | Form::Weighted => with_widest_vector!(level, separate::<V, T, false>(*block)),
             Form::Sliding { taps: 3, stride: 1 } => with_widest_vector!(level, sliding::<V, T, 3, 1>(*block)),
@@ -158,7 +127,7 @@ macro_rules! all_channels {
 }
 
 #[inline(always)]
-unsafe fn separate<V: Integers, T: Input, const MAX: bool>(block: Block) {
+unsafe fn separate<V: Integers, T: Widened, const MAX: bool>(block: Block) {
     let [rows, cols] = block.windows;
     for row in 0..rows {
         for col in (0..cols / WINDOWS).map(|group| group * WINDOWS) {
@@ -174,7 +143,7 @@ unsafe fn separate<V: Integers, T: Input, const MAX: bool>(block: Block) {
 }
 
 #[inline(always)]
-unsafe fn sliding<V: Integers, T: Input, const TAPS: usize, const STRIDE: usize>(block: Block) {
+unsafe fn sliding<V: Integers, T: Widened, const TAPS: usize, const STRIDE: usize>(block: Block) {
     let ([rows, cols], pixels) = (block.windows, (WINDOWS - 1) * STRIDE + TAPS);
     let first_bits = |count: isize| (1u32 << count.clamp(0, pixels as isize)) - 1;
     for row in 0..rows {
@@ -210,7 +179,7 @@ impl Block {
 
     /// Stores the results of the first `count` windows from a channel, and prefetches as much input.
     #[inline(always)]
-    unsafe fn store<V: Integers, T: Input, const N: usize, const VECTORS: usize>(
+    unsafe fn store<V: Integers, T: Widened, const N: usize, const VECTORS: usize>(
         &self,
         count: usize,
         channel: usize,
@@ -247,13 +216,14 @@ impl Block {
                     each!(|result, j, to| clamp::store(result, loaded[j], bounds, to, false));
                 }
             }
-            _ => each!(|result, _, to| T::lane(result).store(to)),
+            _ if size_of::<T>() == 1 => each!(|result, _, to| result.nearest_i32().store(to)),
+            _ => each!(|result, _, to| result.store(to)),
         }
     }
 
     /// The results of windows that each load their own taps.
     #[inline(always)]
-    unsafe fn separate<V: Integers, T: Input, const MAX: bool, const N: usize, const VECTORS: usize>(
+    unsafe fn separate<V: Integers, T: Widened, const MAX: bool, const N: usize, const VECTORS: usize>(
         &self,
         channel: usize,
     ) -> [[V; VECTORS]; N] {
@@ -275,7 +245,10 @@ impl Block {
                 for j in 0..VECTORS {
                     let weight = if MAX { V::zero() } else { V::load(weights.add(j * V::LANES)) };
                     for i in 0..N {
-                        let x = T::load(input.offset(i as isize * window_step).add(j * V::LANES), zero_point);
+                        let x = load::<V, T>(
+                            input.offset(i as isize * window_step).add(j * V::LANES),
+                            zero_point,
+                        );
                         results[i][j] =
                             if MAX { x.max_or_nan(results[i][j]) } else { x.fma(weight, results[i][j]) };
                     }
@@ -287,7 +260,13 @@ impl Block {
 
     /// The results of sliding windows. `inside` has a bit for each of their pixels that is not in the padding.
     #[inline(always)]
-    unsafe fn sliding<V: Integers, T: Input, const TAPS: usize, const STRIDE: usize, const VECTORS: usize>(
+    unsafe fn sliding<
+        V: Integers,
+        T: Widened,
+        const TAPS: usize,
+        const STRIDE: usize,
+        const VECTORS: usize,
+    >(
         &self,
         channel: usize,
         inside: u32,
@@ -304,7 +283,7 @@ impl Block {
                 }
                 unrolled!(pixel < (WINDOWS - 1) * STRIDE + TAPS => if inside >> pixel & 1 != 0 {
                     let from = input.wrapping_offset(across.wrapping_mul(pixel as isize)).add(j * V::LANES);
-                    let x = T::load(from, zero_point);
+                    let x = load::<V, T>(from, zero_point);
                     for i in 0..WINDOWS {
                         if let Some(&weight) = row_weights.get(pixel.wrapping_sub(i * STRIDE)) {
                             results[i][j] = x.fma(weight, results[i][j]);

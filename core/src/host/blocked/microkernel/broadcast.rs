@@ -176,9 +176,11 @@ unsafe fn kernel<R: Register, const MR: usize, const NR: usize, const REGISTERS:
             }
         };
     }
+    let is_narrow = narrow_registers::<R, NR, REGISTERS>() > 0 && call.c.cols < NR;
     match MR - call.rows {
+        0 if is_narrow => run!(MR, false, REGISTERS / 2),
         // With so few sums, fewer rows would be no quicker.
-        _ if narrow_registers::<R, NR, REGISTERS>() > 0 && call.c.cols < NR => run!(MR, true, REGISTERS / 2),
+        _ if is_narrow => run!(MR, true, REGISTERS / 2),
         0 => run!(MR, false, REGISTERS),
         1 => run!(MR - 1, false, REGISTERS),
         _ if call.rows == 1 => run!(1, false, REGISTERS),
@@ -201,7 +203,9 @@ unsafe fn multiply<R: Register, const MR: usize, const NR: usize, const REGISTER
     let (mut a_rows, column_bytes) = ([a.values; MR], R::FORMAT.column_bytes());
     for i in 0..rows {
         a_rows[i] = a.row(first_row + i.min(stored_rows - 1));
-        prefetch(c.values.wrapping_add((first_row + i) * c.pitch));
+    }
+    if c.accumulate {
+        (0..rows).for_each(|i| prefetch(c.values.wrapping_add((first_row + i) * c.pitch)));
     }
     for pass in 0..NR / (REGISTERS * R::COLUMNS) {
         let (col, mut sums) = (pass * REGISTERS * R::COLUMNS, [[R::zeros(); REGISTERS]; MR]);
