@@ -123,7 +123,7 @@ const PIECE: usize = 16;
 
 impl Rows {
     #[inline(always)]
-    unsafe fn convert<T: Copy>(self, convert: impl Fn(u8) -> T) {
+    unsafe fn convert<T: Copy>(self, convert: impl Fn(u8) -> T + Copy) {
         let Self { from, sizes: [rows, k], zero_point, words, out, pitch } = self;
         let kr = size_of::<u32>() / size_of::<T>();
         let (spare, rows_follow) = (words * kr - k, from.strides == [k as isize, 1]);
@@ -143,8 +143,8 @@ impl Rows {
         for row in short_rows..rows {
             let (first, to) = (from.at(row, 0).address(), out.add(row * pitch).cast::<T>());
             match (from.strides[1], k / PIECE) {
-                (1, 4..) => convert_run::<T, { 4 * PIECE }>(first, to, k, &convert),
-                (1, 1..) => convert_run::<T, PIECE>(first, to, k, &convert),
+                (1, 4..) => convert_run::<T, { 4 * PIECE }>(first, to, k, convert),
+                (1, 1..) => convert_run::<T, PIECE>(first, to, k, convert),
                 (step, _) => (0..k).for_each(|at| *to.add(at) = convert(*first.offset(at as isize * step))),
             }
             (k..k + spare).for_each(|at| *to.add(at) = convert(zero_point));
