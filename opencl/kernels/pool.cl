@@ -32,10 +32,14 @@ INLINE void visit(PARAMS, At at, int count) {
     int tap_y = first / WINDOW_COLUMNS, tap_x = first % WINDOW_COLUMNS;
     UNROLL_TAPS for (int tap = first; tap < end; tap++) {
         I row = top + tap_y * DILATION_Y, column = left + tap_x * DILATION_X;
-        if (lanes_agree) {
+        // Neighbours in a row are loaded together, unless some are in the padding.
+        // A GPU's work-items would diverge there.
+        bool is_run = VECTOR_CPU && X_SLOT == 0 && Y_SLOT != 0 && STRIDE_X == 1 && COLUMN_STRIDE == 1 &&
+                      LANE(column, 0) >= 0 && LANE(column, 0) + count <= COLUMNS;
+        if (lanes_agree || is_run) {
             if ((uint)LANE(row, 0) < (uint)ROWS && (uint)LANE(column, 0) < (uint)COLUMNS) {
                 int shift = LANE(row, 0) * ROW_STRIDE + LANE(column, 0) * COLUMN_STRIDE;
-                X value = LOAD(x, WIDTH, x_index(at) + shift, x_s0, count);
+                X value = LOAD(x, WIDTH, x_index(at) + shift, is_run ? 1 : x_s0, count);
                 result = COMBINE(result, value);
                 taken += 1;
             }

@@ -129,7 +129,9 @@ fn image_axes(command: &Command, along_columns: bool) -> Axes {
 
 pub(super) fn pool(lowering: &mut Lowering<'_, '_>, window: &Window, pooling: Pooling) -> Result<()> {
     let (width, taps) = (lowering.lanes(), taps(window));
-    let axes = image_axes(lowering.command, along_columns(lowering.command, width));
+    let shape = lowering.command.operands[0].layout.shape();
+    let is_thin = 2 * shape[3] < width.min(shape[1]);
+    let axes = image_axes(lowering.command, along_columns(lowering.command, width) && !is_thin);
     let walk = Walk { axes, span: width, band: 1, loads: taps.min(MAX_ITERATIONS) };
     let mut kernel = over_planes(lowering, &POOL, &axes, width);
     describe_window(&mut kernel, window);
