@@ -14,7 +14,7 @@ use super::resize::Axis;
 use super::view::View2d;
 use crate::DType;
 use crate::expr::{Node, Step};
-use crate::simd::{MAX_LANES, with_vector};
+use crate::simd::with_vector;
 use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr::{null_mut, slice_from_raw_parts_mut};
@@ -76,7 +76,7 @@ pub(super) unsafe fn run(job: &Job<'_>, sides: &[Axis<'_>; 2]) -> bool {
     let (entry_words, element_words) = (3 * across, if blends { down } else { 0 } + 1);
     let (pixel_words, element_words) =
         if by_pixel { (entry_words, element_words) } else { (0, entry_words + element_words) };
-    let room = ROOM.saturating_sub(MAX_LANES * (entry_words + down));
+    let room = ROOM.saturating_sub(job.level.lanes() * (entry_words + down));
     let channels = size(shape, axis).min(CHANNELS).min(room / 2 / element_words).max(1);
     // The few rows of a transposed image are stored together.
     let more_results = if swaps && channels == 1 { vertical.to } else { 0 };
@@ -163,8 +163,9 @@ impl Resize<'_> {
         let end = ((axis.from as isize - 1) * axis.stride).max(0) + run as isize;
         let (table, kept) =
             (Table { offsets, weights, taps, entries, run, end }, weights.add(taps * entries));
-        let results =
-            kept.add(if blends { self.taps * (pixels * channels + MAX_LANES) } else { 0 }).cast::<u32>();
+        let results = kept
+            .add(if blends { self.taps * (pixels * channels + self.job.level.lanes()) } else { 0 })
+            .cast::<u32>();
         let results = slice_from_raw_parts_mut(results, ROOM - results.offset_from_unsigned(offsets.cast()));
         Strip { left, pixels, channels, table, kept, results }
     }
@@ -222,7 +223,7 @@ impl Resize<'_> {
             return *last = out;
         }
         // From here on, `sources` are the places of the kept lines.
-        let (taps, pitch) = (self.taps.min(MAX_TAPS), len + MAX_LANES);
+        let (taps, pitch) = (self.taps.min(MAX_TAPS), len + self.job.level.lanes());
         for source in &mut sources[..taps] {
             let place = if taps.is_power_of_two() { *source & (taps - 1) } else { div_rem(*source, taps).1 };
             if core::mem::replace(&mut held[place % MAX_TAPS], *source) != *source {

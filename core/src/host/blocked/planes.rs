@@ -2,7 +2,7 @@
 
 use super::arithmetic::{Arithmetic, multiply_add};
 use crate::simd::integers::Integers;
-use crate::simd::{Level, with_vector};
+use crate::simd::{Level, with_widest_vector};
 
 /// About the vectors of sums that stay in registers.
 const SUMS: usize = 8;
@@ -25,13 +25,13 @@ pub(super) struct Planes<'a> {
 impl Planes<'_> {
     /// `len` counts as rounded up to a multiple of this, or of a part of it.
     pub fn step(level: Level) -> usize {
-        SUMS * level.lanes()
+        SUMS * level.widest_lanes()
     }
 
     pub unsafe fn sum(self, level: Level, arithmetic: Arithmetic) {
         match arithmetic {
-            Arithmetic::Integers => with_vector!(level, self.all_rows::<V, true>()),
-            _ => with_vector!(level, self.all_rows::<V, false>()),
+            Arithmetic::Integers => with_widest_vector!(level, self.all_rows::<V, true>()),
+            _ => with_widest_vector!(level, self.all_rows::<V, false>()),
         }
     }
 
