@@ -1,8 +1,6 @@
 """The forms that an ONNX file takes, against ONNX Runtime."""
 
 import re
-
-import re
 from pathlib import Path
 
 import numpy as np
