@@ -23,6 +23,9 @@ from report import figure
 Json = dict[str, Any]
 Run = Callable[[], list[np.ndarray]]
 
+# A turn is long beside the time that threads take to wake.
+BATCH_SECONDS = 0.08
+
 # Each row: the title, the file in the cache of models, and the inputs' shapes where the file leaves them free.
 MODELS: list[tuple[str, str, list[tuple[int, ...]]]] = [
     ("MiniLM, 128 tokens", "all-MiniLM-L6-v2.onnx", [(1, 128)] * 3),
@@ -141,7 +144,7 @@ def measure(number: int, path: Path, options: argparse.Namespace) -> Json:
         np.testing.assert_allclose(
             actual.astype(np.float64), expected, rtol=0, atol=bound + 1e-6, err_msg=title
         )
-    contenders = [Contender(run) for run in runs]
+    contenders = [Contender(run, least_seconds=BATCH_SECONDS) for run in runs]
     race(contenders, options.seconds)
     command = [
         sys.executable,

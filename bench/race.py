@@ -25,6 +25,7 @@ class Contender:
     finish: Call = lambda: None
     # How many times one call does the work.
     repeats: float = 1
+    least_seconds: float = BATCH_SECONDS
     calls: int = 1
     batch_seconds: float = 0
     samples: list[float] = field(default_factory=list)
@@ -40,7 +41,7 @@ class Contender:
         settle()
         for _ in range(WARM_UP_ROUNDS):
             self.batch(1)
-        while (taken := self.batch(self.calls)) < BATCH_SECONDS:
+        while (taken := self.batch(self.calls)) < self.least_seconds:
             self.calls *= 2
         self.batch_seconds = taken
 
