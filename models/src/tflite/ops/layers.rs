@@ -80,7 +80,9 @@ fn layer(
         fixed_point(f64::from(input.scale) * f64::from(scale) / f64::from(output.scale)).map(i64::from)
     };
     let scales = node.derived("factors", &[], || {
-        node.builder().integers(weight_levels.scales.iter().flat_map(factor))?.reshape_inferring(&[-1, 2])
+        // All multipliers come before the shifts, so that kernels load each in vectors.
+        let column = |at: usize| weight_levels.scales.iter().map(move |scale| factor(scale)[at]);
+        node.builder().integers(column(0).chain(column(1)))?.reshape_inferring(&[2, -1])?.permute(&[1, 0])
     })?;
     output.result_of(&[input], bounds(node)?, |mut quantization| {
         quantization.second.zero_point = weight_levels.zero_points[0] as i32;

@@ -126,7 +126,8 @@ impl Rows {
     unsafe fn convert<T: Copy>(self, convert: impl Fn(u8) -> T + Copy) {
         let Self { from, sizes: [rows, k], zero_point, words, out, pitch } = self;
         let kr = size_of::<u32>() / size_of::<T>();
-        let (spare, rows_follow) = (words * kr - k, from.strides == [k as isize, 1]);
+        let (spare, rows_follow) =
+            (words * kr - k, from.strides[0] == k as isize && (from.strides[1] == 1 || k == 1));
         let (rows, k) = if rows_follow && k == pitch * kr { (1, rows * k) } else { (rows, k) };
         // Short rows that follow each other, as the pixels of a photo do, are each taken as a piece. The next row
         // overwrites the rest of it, so the last ones go an element at a time.
