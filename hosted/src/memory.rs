@@ -142,9 +142,10 @@ impl Mappings {
 
     /// The bytes of its mappings, or of enough of them to tell that it is not small.
     fn mapped_bytes(&self) -> usize {
-        // SAFETY: all of the ring is mapped.
         let next = |header: &&Mapping| {
-            Some(header.next.get()).filter(|&at| at != self.ring).map(|at| unsafe { at.as_ref() })
+            let next = header.next.get();
+            // SAFETY: all of the ring is mapped.
+            (next != self.ring).then_some(unsafe { next.as_ref() })
         };
         core::iter::successors(Some(&self.first), next).map(|header| header.size_bytes).take(64).sum()
     }

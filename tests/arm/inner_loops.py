@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-SPILL_FREE = ("microkernel", "gemv")
+SPILL_FREE = ("depthwise", "microkernel", "gemv")
 GEMM = "pipelined"
 LEAST_SHARE = 0.70
 # For each instruction and core, those that the core can start in a cycle, on 128 bits. LLVM models the
