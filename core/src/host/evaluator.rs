@@ -1,7 +1,7 @@
 //! Runs a command's expressions, one node at a time over as many elements as stay in the cache.
 
 use super::cast;
-use super::chain::{Chain, StagedLanes, Staging};
+use super::chain::{Chain, Staging};
 use super::grid::{NO_AXIS, Tile};
 use super::if_fast::IfFast;
 use super::job::Job;
@@ -13,7 +13,7 @@ use crate::expr::{MAX_NODES, Node, Step};
 use crate::simd::{CACHE_LINE_BYTES, VectorAlignment, fence_non_temporal, prefetch, with_vector};
 use crate::{DType, Lane};
 use core::mem::MaybeUninit;
-use core::ptr::{null, null_mut};
+use core::ptr::{null, null_mut, slice_from_raw_parts_mut};
 
 /// A destination of this size would only flush the caches, so it is stored past them.
 /// Tests reach that path with small tensors.
@@ -58,7 +58,6 @@ impl Ahead {
 pub(super) struct Memory {
     alignment: VectorAlignment,
     lanes: [u32; EVALUATOR_LANES],
-    staged: StagedLanes,
     /// What a node's slot was last filled from, and with how many rows and columns.
     contents: [(View2d, usize, usize); REMEMBERED_NODES],
 }
@@ -208,6 +207,7 @@ impl<'a> Evaluator<'a> {
         {
             return;
         }
+        self.forget_staged();
         let Tile { rows, cols, .. } = part;
         let (row_axis, col_axis) = (part.row_axis(), part.col_axis());
         let (first_row, first_col) = (part.index[row_axis], part.index[col_axis]);
@@ -292,8 +292,24 @@ impl<'a> Evaluator<'a> {
         else {
             return false;
         };
-        let staged = (staging, &raw mut (*self.memory).staged);
-        results.dtype.size_bytes() == 4 && chain.run(self.job, tile, results, affine, *non_temporal, staged)
+        // A chain keeps its values in registers, so it may stage operands in the epilogue's slots.
+        let first_slot = self.job.command.prologue.len();
+        let used = first_slot * self.capacity;
+        let room = slice_from_raw_parts_mut(self.memory.cast::<u32>().add(used), EVALUATOR_LANES - used);
+        let ran = results.dtype.size_bytes() == 4
+            && chain.run(self.job, tile, results, affine, *non_temporal, (staging, room));
+        if ran {
+            self.remembered &= (1 << first_slot) - 1;
+        }
+        ran
+    }
+
+    /// Notes that the epilogue's slots are about to be written.
+    #[inline(always)]
+    fn forget_staged(&mut self) {
+        if let Some(shortcuts) = self.shortcuts.get_mut() {
+            shortcuts.staging.forget();
+        }
     }
 
     /// A node's slot.
@@ -305,6 +321,7 @@ impl<'a> Evaluator<'a> {
     /// The memory of all slots, as a buffer until the next evaluation.
     pub fn borrow_slots(&mut self) -> *mut [f32; EVALUATOR_LANES] {
         self.remembered = 0;
+        self.forget_staged();
         self.memory.cast()
     }
 

@@ -99,6 +99,10 @@ impl Integers for F32x4 {
     }
 
     intrinsics! {
+        unsafe fn load_u8(from: *const u8) -> Self = {
+            let bytes = vcreate_u8(from.cast::<u32>().read_unaligned().into());
+            Self::of_bits(vmovl_u16(vget_low_u16(vmovl_u8(bytes))))
+        };
         unsafe fn store_bytes(self, to: *mut u8) = {
             let bytes = vqtbl1_u8(vreinterpretq_u8_f32(self.0), vcreate_u8(0x0c08_0400));
             to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(vreinterpret_u32_u8(bytes)));

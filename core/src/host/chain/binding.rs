@@ -3,7 +3,6 @@
 use super::loops::{self, GROUP, Link, Output, Rows};
 use super::{Chain, MAX_LINKS, Op, Source};
 use crate::DType;
-use crate::capacities::FAST_PATHS;
 use crate::host::cast;
 use crate::host::grid::Tile;
 use crate::host::job::Job;
@@ -20,9 +19,6 @@ const MIN_COLS: [usize; 2] = [4, 24];
 const STAGED_OPERANDS: usize = 4;
 const STAGED_COLS: usize = 512;
 
-/// Room for the operands that are one row for a whole tile, but are not a run of lanes as they lie.
-pub(in crate::host) type StagedLanes = [[u32; STAGED_COLS]; STAGED_OPERANDS * FAST_PATHS as usize];
-
 /// One row of a view, repeated, and perhaps converted to floats.
 #[derive(Clone, Copy, PartialEq)]
 struct Staged {
@@ -32,14 +28,20 @@ struct Staged {
     converts: bool,
 }
 
-/// What that room holds, since the next tile often needs the same.
+/// An operand that is one row for a whole tile, but is no run of lanes as it lies, is *staged* in some room. This is
+/// what the room holds, since the next tile often needs the same.
 #[derive(Default)]
 pub(in crate::host) struct Staging([Option<Staged>; STAGED_OPERANDS]);
 
 impl Staging {
-    unsafe fn stage(&mut self, level: Level, lanes: *mut StagedLanes, slot: usize, wanted: Staged) -> Rows {
+    #[inline]
+    pub fn forget(&mut self) {
+        self.0.fill(None);
+    }
+
+    unsafe fn stage(&mut self, level: Level, room: *mut [u32], slot: usize, wanted: Staged) -> Rows {
         let (out, Staged { view, cols, repeats, converts }) =
-            (lanes.cast::<u32>().add(slot * STAGED_COLS), wanted);
+            (room.cast::<u32>().add(slot * STAGED_COLS), wanted);
         if self.0[slot].replace(wanted) != Some(wanted) {
             View2d { strides: [0, view.strides[1]], ..view }.load(level, repeats, cols, out, cols);
             if let Some(lane) = view.dtype.lane().filter(|_| converts) {
@@ -125,7 +127,7 @@ impl Chain {
         results: &View2d,
         affine: Option<&[f32; 3]>,
         non_temporal: bool,
-        (staging, lanes): (&mut Staging, *mut StagedLanes),
+        (staging, room): (&mut Staging, *mut [u32]),
     ) -> bool {
         let (to, mut bound) = (job.view(0, tile), MaybeUninit::<[Bound; MAX_BOUND]>::uninit());
         if to.strides[1] != 1 || tile.len() < MIN_LEN {
@@ -134,7 +136,15 @@ impl Chain {
         let Some(bound) = self.bind(job, tile, results, affine, bound.as_mut_ptr().cast()) else {
             return false;
         };
-        let Some(shape) = Shape::of(bound, &to, tile, job.level.widest_lanes()) else { return false };
+        let Some(shape) = Shape::of(
+            bound,
+            &to,
+            tile,
+            job.level.widest_lanes(),
+            STAGED_OPERANDS.min(room.len() / STAGED_COLS),
+        ) else {
+            return false;
+        };
         let mut links = MaybeUninit::<[Link; MAX_BOUND]>::uninit();
         let links = links.as_mut_ptr().cast::<Link>();
         let mut col = 0;
@@ -145,7 +155,7 @@ impl Chain {
                 let mut stage = |cols, repeats| {
                     staging.stage(
                         job.level,
-                        lanes,
+                        room,
                         slots.next().unwrap_or(0),
                         Staged { view, cols, repeats, converts },
                     )
@@ -243,8 +253,9 @@ struct Shape {
 }
 
 impl Shape {
+    /// There is room to stage this many `slots`.
     #[inline(always)]
-    fn of(links: &[Bound], to: &View2d, tile: &Tile, lanes: usize) -> Option<Self> {
+    fn of(links: &[Bound], to: &View2d, tile: &Tile, lanes: usize, slots: usize) -> Option<Self> {
         let Tile { mut rows, mut cols, .. } = *tile;
         let (mut counts, mut is_packed) = ([0; 6], to.strides[0] == cols as isize);
         for link in links {
@@ -253,7 +264,7 @@ impl Shape {
         }
         let (has_columns, staged) = (counts[Form::Column as usize] > 0, counts[Form::StagedRow as usize]);
         let (repeated, mut joined) = (staged + counts[Form::Row as usize], 1);
-        let slots = STAGED_OPERANDS.checked_sub(counts[Form::StagedScalar as usize])?;
+        let slots = slots.checked_sub(counts[Form::StagedScalar as usize])?;
         if is_packed && !has_columns {
             let period = (lanes >> cols.trailing_zeros().min(lanes.ilog2())).max(1);
             if repeated == 0 {

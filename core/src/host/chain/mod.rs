@@ -10,7 +10,7 @@ mod binding;
 mod levels;
 mod loops;
 
-pub(super) use binding::{StagedLanes, Staging};
+pub(super) use binding::Staging;
 
 use super::cast;
 use crate::elementwise::{self as ops, Elementwise, Loop};
