@@ -21,6 +21,7 @@ static tensor_context *cx;
 #define EVERY_OTHER(rows, cols) tensor_slice(cx, TYPED(TENSOR_F16, rows, 2 * (cols)), 1, 0, 2 * (cols), 2)
 #define LEVELS(...) tensor_cast(NEW, INPUT(__VA_ARGS__), TENSOR_I8)
 #define BYTES TENSOR_NONE, TENSOR_NONE, NULL, TENSOR_I8
+#define PHOTO tensor_permute(cx, tensor_cast(NEW, INPUT(60, 60, 3), TENSOR_U8), TENSOR_DIMS(2, 0, 1))
 #define REAL(x) tensor_cast(NEW, x, TENSOR_F32)
 #define IMAGE(channels) CONV(INPUT(1, 3, 24, 24), F32(channels, 3, 3, 3), .padding = {1, 1})
 
@@ -74,6 +75,12 @@ static tensor_t variable(tensor_dims shape) {
     X(pad, tensor_pad(NEW, INPUT(300, 300), TENSOR_DIMS(1, 1), TENSOR_DIMS(1, 1), TENSOR_PAD_EDGE, TENSOR_NONE)) \
     X(concatenate, tensor_concatenate(NEW, (tensor_t[]){INPUT(300, 300), F32(300, 300)}, 2, 1))              \
     X(levels_matmul, REAL(tensor_quantized_matmul(NEW, LEVELS(70, 90), TYPED(TENSOR_I8, 90, 80), BYTES)))    \
+    X(short_matmul, tensor_matmul(NEW, INPUT(4096, 3), F32(3, 3)))                                           \
+    X(short_levels, REAL(tensor_quantized_matmul(NEW, LEVELS(4096, 16), TYPED(TENSOR_I8, 16, 4), BYTES)))    \
+    X(transposed, tensor_conv_transpose2d(NEW, IMAGE(16), F32(16, 4, 3, 3), TENSOR_NONE, NULL))              \
+    X(few_filters, CONV(HALVES(1, 3, 40, 40), TYPED(TENSOR_F16, 2, 3, 3, 3), .padding = {1, 1}))             \
+    X(byte_resize, REAL(tensor_resize2d(NEW, PHOTO, 100, 100, TENSOR_BILINEAR)))                             \
+    X(byte_nearest, REAL(tensor_resize2d(NEW, PHOTO, 100, 100, TENSOR_NEAREST)))                             \
     X(levels_sum, REAL(tensor_quantized_add(NEW, LEVELS(70, 90), TYPED(TENSOR_I8, 90), NULL)))               \
     X(resize, tensor_resize2d(NEW, IMAGE(3), 100, 100, TENSOR_BILINEAR))                                     \
     X(thin_softmax, tensor_softmax(NEW, TURNED(HALVES(3, 200)), 0))                                          \

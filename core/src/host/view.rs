@@ -153,17 +153,20 @@ impl View2d {
             if cols >= level.lanes() || pitch == cols {
                 return stage.load_directly(level, rows, cols, out, pitch);
             }
-            // Short rows are widened as one, and then moved apart.
-            let mut lanes = MaybeUninit::<[u32; STAGED_BYTES]>::uninit();
-            stage.load_directly(level, rows, cols, lanes.as_mut_ptr().cast(), cols);
-            rearrange::copy(
-                level,
-                Self::of_lanes(lanes.as_ptr(), cols),
-                Self::of_lanes(out, pitch),
-                rows,
-                cols,
-            );
+            stage.load_short_rows(level, rows, cols, out, pitch);
         });
+    }
+
+    /// Widens packed rows of less than a vector as one, and then moves them apart.
+    #[inline(never)]
+    unsafe fn load_short_rows(&self, level: Level, rows: usize, cols: usize, out: *mut u32, pitch: usize) {
+        const LANES: usize = 256;
+        let (mut lanes, step) = (MaybeUninit::<[u32; LANES]>::uninit(), LANES / cols.clamp(1, LANES));
+        for row in (0..rows).step_by(step) {
+            let (rows, packed) = (step.min(rows - row), Self::of_lanes(lanes.as_mut_ptr(), cols));
+            self.at(row, 0).load_directly(level, rows, cols, packed.address().cast(), cols);
+            rearrange::copy(level, packed, Self::of_lanes(out.add(row * pitch), pitch), rows, cols);
+        }
     }
 
     /// Visits parts of a view of narrow elements, each with its place, packed room for it, and its size.

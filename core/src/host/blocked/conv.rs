@@ -71,7 +71,7 @@ fn planned_method(job: &Job<'_>) -> Option<Method> {
 
 pub(super) unsafe fn pack(job: &Job<'_>) {
     match (&planned_method(job), packed(job)) {
-        (Some(Method::Depthwise(Depthwise::Nhwc(nhwc))), Some(weights)) => nhwc.pack(job, weights.cast()),
+        (Some(Method::Depthwise(Depthwise::Nhwc(nhwc))), Some(weights)) => nhwc.pack(job, weights),
         (Some(Method::Winograd(winograd)), Some(panels)) => winograd.pack(job, panels),
         (Some(Method::ImplicitGemm(gemm)), Some(panels)) => gemm.pack(job, panels),
         _ => {}

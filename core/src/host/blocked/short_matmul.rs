@@ -17,7 +17,7 @@ const MAX_ROWS: usize = 8;
 /// The fewest columns of B.
 const LEAST_COLS: usize = 256;
 /// Words for the planes, and as many for the results.
-const BUFFER: usize = 4096;
+const BUFFER: usize = 2048;
 
 pub(super) fn takes(gemm: &Gemm) -> bool {
     gemm.m <= MAX_ROWS && (1..BLOCK_LEN).contains(&gemm.k) && gemm.n >= LEAST_COLS

@@ -5,7 +5,7 @@
 //!
 //! Takes: f32, or for a convolution bytes, whose channels are neighbours, fill a vector, and are at most [`TILE_FLOATS`].
 //! Scratch, for each worker: the weights, a [`Clamp`]'s terms, and without a clamp a tile of results.
-//! Packed: a recording's constant weights, as a run of f32 for each tap.
+//! Packed: a recording's constant weights, as a run for each tap: of bytes if they are bytes, else of f32.
 
 use super::clamp::{self, Clamp};
 use super::nhwc_kernels::{self, Block, Form, Output, Values, WINDOWS};
@@ -14,11 +14,13 @@ use crate::DType;
 use crate::backend::Plan;
 use crate::command::Command;
 use crate::host::blocked::arithmetic::Arithmetic;
-use crate::host::blocked::scratch::{Buffers, LINE_WORDS, packed};
+use crate::host::blocked::scratch::{Buffers, LINE_WORDS, WORD_BYTES, packed};
 use crate::host::blocked::tiling::{Span, Tiling, balance, unravel, volume};
 use crate::host::blocked::windows::{OutputTile, Windows, nchw};
 use crate::host::grid::{size, stride};
 use crate::host::job::{Job, Target, layout, useful_workers};
+use crate::host::rearrange;
+use crate::host::view::View2d;
 use crate::simd::Level;
 
 /// About the floats of one task's results.
@@ -33,6 +35,7 @@ pub(in crate::host::blocked) struct Nhwc {
     /// The level whose vectors suit the channels.
     level: Level,
     channels: usize,
+    has_bytes: bool,
     /// The epilogue, if results go straight to the destination.
     clamp: Option<Clamp>,
     rows: Tiling,
@@ -69,11 +72,9 @@ impl Nhwc {
         let pixels = if clamp.is_some() { 4 * TILE_FLOATS } else { TILE_FLOATS } / channels;
         let cols = Tiling::new(windows.x.outputs, pixels.max(4 * WINDOWS), WINDOWS);
         let mut rows = Tiling::new(windows.y.outputs, (pixels / windows.x.outputs.max(1)).max(1), 1);
+        let has_bytes = input.dtype != DType::F32;
         // Bytes take longer to load, and to become levels again.
-        let cost = volume([
-            layout(command, 0).len(),
-            windows.taps().div_ceil(4) + usize::from(input.dtype != DType::F32),
-        ]);
+        let cost = volume([layout(command, 0).len(), windows.taps().div_ceil(4) + usize::from(has_bytes)]);
         balance(
             &mut rows,
             1,
@@ -81,7 +82,7 @@ impl Nhwc {
             volume([images, cols.count()]),
             useful_workers(target.workers, cost),
         );
-        Some(Self { windows, form, level, channels, clamp, rows, cols, cost })
+        Some(Self { windows, form, level, channels, has_bytes, clamp, rows, cols, cost })
     }
 
     /// The weights and the clamp's terms, of which all workers share the first's; and the results.
@@ -91,21 +92,42 @@ impl Nhwc {
     }
 
     pub fn plan(&self, workers: usize, packs: bool) -> Plan {
-        self.buffers().plan(workers, if packs { self.windows.taps() * self.channels } else { 0 })
+        let weights = self.windows.taps() * self.channels;
+        let words = if self.has_bytes { weights.div_ceil(WORD_BYTES) } else { weights };
+        self.buffers().plan(workers, if packs { words } else { 0 })
     }
 
-    pub unsafe fn pack(&self, job: &Job<'_>, weights: *mut f32) {
-        load_weights(job, &self.windows, Span::all(self.channels), self.channels, weights);
+    pub unsafe fn pack(&self, job: &Job<'_>, packed: *mut u32) {
+        let Windows { y, x, .. } = self.windows;
+        if !self.has_bytes {
+            return load_weights(job, &self.windows, Span::all(self.channels), self.channels, packed.cast());
+        }
+        let to = View2d::packed(job.layout(2).dtype, packed, self.channels);
+        for row in 0..y.taps {
+            let from = job.view_at(2, &nchw(0, 0, row, 0), [3, 0]);
+            rearrange::copy(job.level, from, to.at(row * x.taps, 0), x.taps, self.channels);
+        }
+    }
+
+    /// A run of f32 for each tap, which is in `room` unless it is packed so.
+    unsafe fn weights(&self, job: &Job<'_>, room: *mut f32) -> *const f32 {
+        let len = self.windows.taps() * self.channels;
+        match packed(job) {
+            Some(packed) if self.has_bytes => {
+                View2d::packed(job.layout(2).dtype, packed, len).load(job.level, 1, len, room.cast(), len);
+                Arithmetic::ExactFloats.prepare(job.level, room, len, job.command.zero_points()[1]);
+            }
+            Some(packed) => return packed.cast(),
+            None if self.form == Form::Max => {}
+            None => load_weights(job, &self.windows, Span::all(self.channels), self.channels, room),
+        }
+        room
     }
 
     pub unsafe fn run(&self, job: &Job<'_>) {
         let (buffers, channels) = (self.buffers(), Span::all(self.channels));
-        let [mut weights, terms, _] = buffers.of(job, 0);
-        match packed(job) {
-            Some(packed) => weights = packed.cast(),
-            None if self.form != Form::Max => self.pack(job, weights),
-            None => {}
-        }
+        let [weights, terms, _] = buffers.of(job, 0);
+        let weights = self.weights(job, weights);
         if let Some(clamp) = &self.clamp {
             clamp.load_terms(job, channels, terms);
         }

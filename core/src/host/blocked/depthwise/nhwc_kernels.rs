@@ -109,9 +109,9 @@ pub(super) unsafe fn compute(level: Level, dtype: DType, form: Form, block: &Blo
 /// Computes and stores the first `$count` windows of a group: `$wide` vectors of channels at a time, and then one.
 /// `$results` gives those of `VECTORS` from `$channel`.
 macro_rules! all_channels {
-    ($group:ident, $count:expr, $wide:literal, |$channel:ident| $results:expr) => {
+    ($group:ident, $count:expr, $wide:literal $(if $fits:expr)?, |$channel:ident| $results:expr) => {
         let mut $channel = 0;
-        while $channel + $wide * V::LANES <= $group.channels {
+        while $($fits &&)? $channel + $wide * V::LANES <= $group.channels {
             const VECTORS: usize = $wide;
             $group.store::<V, T, _, VECTORS>($count, $channel, &$results);
             $channel += VECTORS * V::LANES;
@@ -145,6 +145,8 @@ unsafe fn separate<V: Integers, T: Widened, const MAX: bool>(block: Block) {
 #[inline(always)]
 unsafe fn sliding<V: Integers, T: Widened, const TAPS: usize, const STRIDE: usize>(block: Block) {
     let ([rows, cols], pixels) = (block.windows, (WINDOWS - 1) * STRIDE + TAPS);
+    // Two vectors of so many bytes would not stay in registers while they are widened.
+    let two_fit = size_of::<T>() > 1 || pixels <= 9;
     let first_bits = |count: isize| (1u32 << count.clamp(0, pixels as isize)) - 1;
     for row in 0..rows {
         for col in (0..cols).step_by(WINDOWS) {
@@ -153,10 +155,10 @@ unsafe fn sliding<V: Integers, T: Widened, const TAPS: usize, const STRIDE: usiz
             let inside = first_bits(block.input_cols as isize - first) & !first_bits(-first);
             // With a constant, the usual case has no branches.
             if inside == first_bits(isize::MAX) {
-                all_channels!(group, count, 2, |channel| group
+                all_channels!(group, count, 2 if two_fit, |channel| group
                     .sliding::<V, T, TAPS, STRIDE, VECTORS>(channel, !0));
             } else {
-                all_channels!(group, count, 2, |channel| group
+                all_channels!(group, count, 2 if two_fit, |channel| group
                     .sliding::<V, T, TAPS, STRIDE, VECTORS>(channel, inside));
             }
         }
