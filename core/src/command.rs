@@ -2,6 +2,7 @@
 
 use crate::expr::Expr;
 use crate::host::HostKernel;
+use crate::memory::IfHosted;
 use crate::resampling::Resampling;
 use crate::{DType, Layout, MAX_RANK, Result, Shape, error};
 
@@ -154,6 +155,28 @@ pub struct Window {
     pub dilation: [u32; 2],
     /// The padding above and to the left; the destination's shape implies the rest.
     pub padding: [u32; 2],
+    /// Only a recording sets it, for a convolution of one group.
+    pub upsampling: Upsampling,
+}
+
+/// How often each pixel of an input repeats, down and across, in the image that a [`Window`] moves over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Upsampling(IfHosted<[u8; 2]>);
+
+impl Upsampling {
+    /// Each pixel is there once.
+    pub const NONE: Self = Self(IfHosted::new(None));
+
+    /// On bare metal it is always [`NONE`](Self::NONE).
+    pub fn by(factors: [u8; 2]) -> Self {
+        Self(IfHosted::new(Some(factors)))
+    }
+
+    /// Each is at least 1.
+    #[inline]
+    pub fn factors(self) -> [usize; 2] {
+        self.0.get().map_or([1; 2], |factors| factors.map(|factor| factor.max(1).into()))
+    }
 }
 
 /// Which algorithms may compute a [`OpKind::Conv2d`].

@@ -238,6 +238,41 @@ def test_padding_upsampling_and_concatenation_cost_no_copy(cx):
     assert count == 5
 
 
+# Each: the type, the channels, the filters, the window, its stride, the factors, and a pad between the two.
+UPSAMPLED = [
+    ("f32", 32, 32, 3, 1, (2, 2), 0),
+    ("f32", 5, 3, 1, 1, (2, 3), 0),
+    ("f32", 1, 1, 2, 2, (3, 1), 2),
+    ("f16", 6, 20, 1, 3, (4, 2), 1),
+    ("i8", 7, 9, 3, 2, (2, 5), 0),
+]
+
+
+@pytest.mark.parametrize(("dtype", "channels", "filters", "side", "stride", "factors", "pad"), UPSAMPLED)
+def test_a_convolution_reads_through_a_nearest_upsampling(
+    cx, dtype, channels, filters, side, stride, factors, pad
+):
+    rng, options = np.random.default_rng(7), {"stride": (stride, stride), "padding": (side // 2,) * 2}
+    x, weight = random(rng, dtype, (2, channels, 9, 11)), random(rng, dtype, (filters, channels, side, side))
+    image, kernel = cx.tensor(x), cx.tensor(weight)
+    cx.set_kind(kernel, "kind_constant")
+
+    def network():
+        large = cx.resize2d(NEW, image, 9 * factors[0], 11 * factors[1], "nearest")
+        large = cx.pad(NEW, large, [pad, 0], [0, pad], "pad_constant", 0) if pad else large
+        if dtype == "i8":
+            return cx.quantized_conv2d(NEW, large, kernel, None, None, None, options, "i32")
+        return cx.conv2d(NEW, large, kernel, None, options)
+
+    large, edge = exact(x).repeat(factors[0], 2).repeat(factors[1], 3), side // 2
+    large = np.pad(large, [(0, 0), (0, 0), (edge + pad, edge), (edge, edge + pad)])
+    windows = np.lib.stride_tricks.sliding_window_view(large, (side, side), (2, 3))[:, :, ::stride, ::stride]
+    count, result = launches(cx, network)
+    expected = np.einsum("nchwyx,ocyx->nohw", windows, exact(weight))
+    np.testing.assert_allclose(result, expected, rtol=1e-3 * (dtype == "f16"), atol=2e-3)
+    assert count == 1
+
+
 def test_compact_weights_are_not_widened(cx):
     rng = np.random.default_rng(5)
     x, weight = random(rng, "f32", (1, 32, 12, 12)), random(rng, "f16", (32, 32, 3, 3))
@@ -277,6 +312,22 @@ def test_packed_weights_of_8_bits_stay_8_bits(cx, name, dtype):
     np.testing.assert_array_equal(cx.numpy(y), expected)
     # A GPU's matmul reads its weights where they lie.
     assert (name == "conv2d") * weight.nbytes <= packed_bytes <= weight.nbytes + 64
+
+
+def test_depthwise_weights_of_8_bits_are_not_widened(cx):
+    rng, zero_points = np.random.default_rng(8), {"input": (1.0, 3), "second": (1.0, 5)}
+    x, weight = random(rng, "i8", (1, 9, 9, 70)), random(rng, "i8", (70, 1, 3, 3))
+    inputs = cx.permute(cx.tensor(x), [0, 3, 1, 2]), cx.tensor(weight)
+    cx.set_kind(inputs[1], "kind_constant")
+    layer = cx.bind("quantized_conv2d", NEW, *inputs, None, None, zero_points, {"groups": 70}, "i32")
+    recording, [y] = cx.record(lambda: [layer()])
+    assert cx.query("recording_summary", "summary", recording).packed_bytes <= weight.nbytes + 68
+    cx.replay(recording)
+    cx.release_recording(recording)
+    windows = np.lib.stride_tricks.sliding_window_view(exact(x) - 3, (3, 3), (1, 2))
+    np.testing.assert_array_equal(
+        cx.numpy(y), np.einsum("nhwcyx,cyx->nchw", windows, exact(weight[:, 0]) - 5)
+    )
 
 
 @pytest.mark.parametrize("allowed", [True, False])

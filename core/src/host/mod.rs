@@ -227,7 +227,7 @@ unsafe impl Backend for Host {
 
     #[inline]
     fn supports(&self, command: &Command) -> bool {
-        !matches!(command.kind, OpKind::Custom(_))
+        !matches!(command.kind, OpKind::Custom(_)) && (!FAST_PATHS || blocked::supports(command))
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use super::types::{lane_type, total_type};
 use super::window::{check_weight_type, conv2d_window, image_shape};
 use super::{Conv2dOptions, Destination, Draft, Totals, TotalsBias, Weights, input_and_result};
 use crate::capacities::FAST_PATHS;
-use crate::command::{Command, OpKind, Operand, Window, ZeroPoints};
+use crate::command::{Command, OpKind, Operand, Upsampling, Window, ZeroPoints};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::{DType, Layout, Result, ensure, error, host};
@@ -349,7 +349,13 @@ fn narrow_to_phase(
 ) -> Result<Window> {
     let across = phases(&image_shape(&out.layout)?, options)[1].max(1);
     let phase = [number / across, number % across];
-    let mut window = Window { size: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
+    let mut window = Window {
+        size: [1; 2],
+        stride: [1; 2],
+        dilation: [1; 2],
+        padding: [0; 2],
+        upsampling: Upsampling::NONE,
+    };
     for (k, &first) in phase.iter().enumerate() {
         let (axis, stride) = (2 + k as isize, options.stride[k].max(1) as usize);
         out.layout = out.layout.slice(axis, first as isize, isize::MAX, stride as isize)?;

@@ -3,7 +3,7 @@
 use super::matmul::activation_type;
 use super::types::{AVERAGED, LANES, NUMBERS, Types, lane_type, total_type};
 use super::{Convolved, Destination, Draft, Weights, input_and_result, same_type};
-use crate::command::{Algorithms, Command, OpKind, Operand, Pooling, Window};
+use crate::command::{Algorithms, Command, OpKind, Operand, Pooling, Upsampling, Window};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
@@ -248,6 +248,7 @@ pub(super) fn conv2d_window(
         stride: options.stride.map(|stride| stride.max(1)),
         dilation: options.dilation.map(|dilation| dilation.max(1)),
         padding: options.padding,
+        upsampling: Upsampling::NONE,
     };
     let [height, width] = positions(&window, options.extra_padding, [height, width], None)?;
     Ok((window, [batch, outputs, height, width]))
@@ -276,6 +277,7 @@ fn check_pool(
         stride: [0, 1].map(|k| if options.stride[k] == 0 { size[k] } else { options.stride[k] }),
         dilation: options.dilation.map(|dilation| dilation.max(1)),
         padding: options.padding,
+        upsampling: Upsampling::NONE,
     };
     let [height, width] = positions(&window, options.extra_padding, [height, width], Some(options))?;
     Ok((window, [batch, channels, height, width]))

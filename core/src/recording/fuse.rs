@@ -18,7 +18,7 @@ impl Graph<'_, '_> {
         self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
         self.try_each_command(&mut |graph, at| {
             if FAST_PATHS {
-                graph.fold_padding(at, splice.command)?;
+                graph.fold_into_window(at, splice.command)?;
             }
             graph.fuse_operands(at, false, &mut splice)?;
             // A map had better join another producer than a pad, which may yet shrink to a fill of its border.

@@ -1,9 +1,11 @@
-//! Folding a pad into the convolution or the pool that reads it, whose window then does the padding.
+//! Folding a pad or a nearest upsampling into the convolution or the pool that reads it, whose window then does that work.
 
 use super::graph::Graph;
-use crate::command::{Border, Command, OpKind, Pooling, Window};
+use crate::capacities::HOSTED;
+use crate::command::{Border, Command, OpKind, Operand, Pooling, Upsampling, Window};
 use crate::elementwise::RELU;
 use crate::expr::{Node, Step};
+use crate::resampling::{Method, Resampling};
 use crate::{DType, Lane, Layout, MAX_RANK, Result};
 
 /// A pad with a constant, which stores its result as it is.
@@ -15,25 +17,70 @@ pub struct ConstantPad {
 
 impl Graph<'_, '_> {
     pub fn constant_pad(&self, at: usize) -> Option<ConstantPad> {
-        let command = self.command(at);
-        let OpKind::Pad(before, Border::Constant(bits)) = command.kind else { return None };
-        let input = command.operand(1).layout;
-        let is_plain = *command.epilogue() == [Node { dtype: input.dtype, step: Step::Result }];
-        (is_plain && !input.is_empty()).then_some(ConstantPad { before, bits })
+        let OpKind::Pad(before, Border::Constant(bits)) = self.command(at).kind else { return None };
+        self.passes_input_on(at).then_some(ConstantPad { before, bits })
     }
 
-    /// Lets a window read the input of each pad in front of it. A pad goes with its last reader.
-    pub fn fold_padding(&mut self, at: usize, command: &mut Command) -> Result<()> {
+    /// Whether a command stores its result as it is, in the type of an input that has elements.
+    fn passes_input_on(&self, at: usize) -> bool {
+        let input = self.operand(at, 1).layout;
+        *self.command(at).epilogue() == [Node { dtype: input.dtype, step: Step::Result }] && !input.is_empty()
+    }
+
+    /// Lets a window read the input of each pad in front of it, and then that of an upsampling. Each goes with its
+    /// last reader.
+    pub fn fold_into_window(&mut self, at: usize, command: &mut Command) -> Result<()> {
         while let Some(from) = self.without_pad(at, command) {
-            let mut writers = self.vertices[at].writers;
-            writers[1] = self.vertices[from].writers[1];
-            self.replace(at, command, &writers)?;
-            if self.vertices[from].readers == 0 {
-                self.forget_write(from);
-                self.remove(from);
-            }
+            self.bypass(at, from, command)?;
+        }
+        self.without_upsampling(at, command).map_or(Ok(()), |from| self.bypass(at, from, command))
+    }
+
+    /// Puts `command` at `at`. It reads the input of `from`.
+    fn bypass(&mut self, at: usize, from: usize, command: &Command) -> Result<()> {
+        let mut writers = self.vertices[at].writers;
+        writers[1] = self.vertices[from].writers[1];
+        self.replace(at, command, &writers)?;
+        if self.vertices[from].readers == 0 {
+            self.forget_write(from);
+            self.remove(from);
         }
         Ok(())
+    }
+
+    /// The input of `from`, which enlarges it into the image at `at`, as an image too; and the axes of it that grow
+    /// into the height and the width.
+    fn smaller_image(&self, at: usize, from: usize) -> Option<(Operand, [Option<usize>; 2])> {
+        let (larger, input) = (self.operand(from, 0), self.operand(from, 1));
+        let unchanged =
+            self.is_constant(&input) || self.usages.writer(&input) == self.vertices[from].writers[1];
+        if !(unchanged && self.device(from) == self.device(at) && self.replaces_storage(&larger)) {
+            return None;
+        }
+        let (image, axes) = as_image(&self.operand(at, 1).layout, &larger.layout, &input.layout)?;
+        Some((input.with(image), axes))
+    }
+
+    /// Makes `command` the convolution at `at` with the upsampling of its input's writer, and returns that writer.
+    fn without_upsampling(&self, at: usize, command: &mut Command) -> Option<usize> {
+        let (OpKind::Conv2d(_, 1, ..), from) = (&self.command(at).kind, self.live_writer(at, 1)?) else {
+            return None;
+        };
+        let resize = self.command(from);
+        let is_nearest = matches!(resize.kind, OpKind::Resize(Resampling { method: Method::Quotient, .. }));
+        if !(HOSTED && is_nearest && self.passes_input_on(from)) {
+            return None;
+        }
+        let ((input, _), view) = (self.smaller_image(at, from)?, self.operand(at, 1).layout);
+        let factor = |axis: usize| {
+            let (large, small) = (view.size_and_stride(axis).0, input.layout.size_and_stride(axis).0);
+            large.checked_div(small).filter(|factor| *factor > 0 && factor * small == large)?.try_into().ok()
+        };
+        self.command(at).unpack(command);
+        command.operands[1] = input;
+        let OpKind::Conv2d(window, ..) = &mut command.kind else { return None };
+        window.upsampling = Upsampling::by([factor(2)?, factor(3)?]);
+        self.is_accepted(at, command).then_some(from)
     }
 
     /// Makes `command` the one at `at` with the padding of its input's writer, and returns that writer.
@@ -43,18 +90,12 @@ impl Graph<'_, '_> {
         };
         let from = self.live_writer(at, 1)?;
         let pad = self.constant_pad(from)?;
-        let (padded, input, view) =
-            (self.operand(from, 0), self.operand(from, 1), self.operand(at, 1).layout);
-        let unchanged =
-            self.is_constant(&input) || self.usages.writer(&input) == self.vertices[from].writers[1];
-        if !(unchanged && self.device(from) == self.device(at) && self.replaces_storage(&padded)) {
-            return None;
-        }
-        let (image, before) = unpadded(&view, &padded.layout, &input.layout, &pad.before)?;
+        let ((input, axes), view) = (self.smaller_image(at, from)?, self.operand(at, 1).layout);
+        let (image, before) = (input.layout, axes.map(|axis| axis.map_or(0, |axis| pad.before[axis])));
         let padding = [0, 1].map(|k| window.padding[k] + before[k] as u32);
         let (wider, result) = (Window { padding, ..window }, self.operand(at, 0).layout);
         self.command(at).unpack(command);
-        command.operands[1] = input.with(image);
+        command.operands[1] = input;
         // What adds nothing to a convolution's sums; 0 unless it is one on levels.
         let zero_point = command.zero_points()[0].cast_unsigned();
         match &mut command.kind {
@@ -89,32 +130,27 @@ impl Graph<'_, '_> {
     }
 }
 
-/// The pad's `input` as an image, and the padding above it and to its left.
+/// `input` as an image, and those of its axes that are the height and the width, if they differ in `larger`.
 ///
-/// `view` must be all of `padded` with its axes in any order, and only its last two may have padding.
-fn unpadded(
-    view: &Layout,
-    padded: &Layout,
-    input: &Layout,
-    before: &[usize; MAX_RANK],
-) -> Option<(Layout, [usize; 2])> {
-    let same_elements = (view.dtype, view.offset_bytes) == (padded.dtype, padded.offset_bytes)
-        && view.len() == padded.len()
+/// `view` must be all of `larger` with its axes in any order, and only its last two may differ.
+fn as_image(view: &Layout, larger: &Layout, input: &Layout) -> Option<(Layout, [Option<usize>; 2])> {
+    let same_elements = (view.dtype, view.offset_bytes) == (larger.dtype, larger.offset_bytes)
+        && view.len() == larger.len()
         && view.is_dense();
-    let (mut image, mut padding) = (Layout::scalar(input.dtype, input.offset_bytes), [0; 2]);
+    let (mut image, mut axes) = (Layout::scalar(input.dtype, input.offset_bytes), [None; 2]);
     for (k, (size, stride)) in view.axes().enumerate() {
         if size == 1 {
             image.push(1, 0);
             continue;
         }
-        let axis = padded.axes().position(|other| other == (size, stride))?;
+        let axis = larger.axes().position(|other| other == (size, stride))?;
         let (inner_size, inner_stride) = input.size_and_stride(axis);
         if inner_size != size {
-            *padding.get_mut(k.checked_sub(2)?)? = before[axis];
+            *axes.get_mut(k.checked_sub(2)?)? = Some(axis);
         }
         image.push(inner_size, inner_stride);
     }
-    same_elements.then_some((image, padding))
+    same_elements.then_some((image, axes))
 }
 
 /// Down (0) or across (1): where the last window starts in the padded image, and how far a window spans.

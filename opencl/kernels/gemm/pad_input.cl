@@ -1,4 +1,5 @@
 // Copies `a` to `padded` in 32 bits, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it.
+// Its pixels repeat UPSAMPLING_X and UPSAMPLING_Y times, which IMAGE_X and IMAGE_Y count.
 kernel void pad_input(PARAMS) {
     uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
@@ -7,7 +8,9 @@ kernel void pad_input(PARAMS) {
     At from = to;
     from.c1 -= PAD_X, from.c2 -= PAD_Y;
     VEC(ACC) vector = 0;
-    if ((uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y)
+    if ((uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y) {
+        from.c1 = (uint)from.c1 / UPSAMPLING_X, from.c2 = (uint)from.c2 / UPSAMPLING_Y;
         vector = FACTOR(a, WIDTH, LOAD_AT(a, WIDTH, from, SIZE0 - to.c0));
+    }
     STORE(padded, WIDTH, padded_index(to), 1, SIZE0 - to.c0, vector);
 }

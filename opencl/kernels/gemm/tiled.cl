@@ -67,7 +67,8 @@ INLINE bool find_tap(const Args args, At at, uint k, int *index) {
     uint tap = k / CHANNELS, tap_y = tap / TAPS_X;
     uint x = at.c1 * STRIDE_X - PAD_X + (tap - tap_y * TAPS_X) * DILATION_X;
     uint y = at.c2 * STRIDE_Y - PAD_Y + tap_y * DILATION_Y;
-    *index = (k - tap * CHANNELS) * a_s0 + x * a_s1 + y * a_s2 + at.c3 * a_s3 + at.c4 * a_s4;
+    *index = (k - tap * CHANNELS) * a_s0 + x / UPSAMPLING_X * a_s1 + y / UPSAMPLING_Y * a_s2 +
+             at.c3 * a_s3 + at.c4 * a_s4;
     return x < IMAGE_X && y < IMAGE_Y;
 }
 

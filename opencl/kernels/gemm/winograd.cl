@@ -67,6 +67,7 @@ kernel void transform(PARAMS) {
     SQUARE(SIDE) {
         At from = {at.c0, at.c1 * SPAN + x - PAD_X, at.c2 * SPAN + y - PAD_Y, at.c3, 0, 0};
         bool inside = (uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y;
+        from.c1 = (uint)from.c1 / UPSAMPLING_X, from.c2 = (uint)from.c2 / UPSAMPLING_Y;
         square[y * SIDE + x] = inside ? LOAD_AT(a, WIDTH, from, SIZE0 - at.c0) : (F)0;
     }
     BOTH_WAYS(transform_input, SIDE, SIDE)

@@ -6,7 +6,8 @@ use crate::programs::Purpose;
 use crate::{DeviceKind, Properties};
 use libtensor_core::backend::Backend;
 use libtensor_core::command::{
-    Access, Algorithms, Attention, Border, Command, OpKind, Operand, Pooling, Reduction, RowOp, Window,
+    Access, Algorithms, Attention, Border, Command, OpKind, Operand, Pooling, Reduction, RowOp, Upsampling,
+    Window,
 };
 use libtensor_core::elementwise::MUL;
 use libtensor_core::expr::Step;
@@ -50,8 +51,16 @@ fn command(kind: OpKind, layouts: &[Layout], scale: f32) -> Command {
 fn commands(shape @ [n, c, h, w]: [usize; 4], reversed: bool, offset_bytes: usize) -> Vec<Command> {
     let mut x = if reversed { dense(&[w, h, c, n]).permute(&[3, 2, 1, 0]).unwrap() } else { dense(&shape) };
     x.offset_bytes = offset_bytes;
-    let (same, window) =
-        (dense(&shape), Window { size: [3; 2], stride: [1; 2], dilation: [1; 2], padding: [1; 2] });
+    let (same, window) = (
+        dense(&shape),
+        Window {
+            size: [3; 2],
+            stride: [1; 2],
+            dilation: [1; 2],
+            padding: [1; 2],
+            upsampling: Upsampling::NONE,
+        },
+    );
     let indices = Layout::contiguous(DType::I32, &shape).unwrap();
     let rows: [(OpKind, &[Layout]); 10] = [
         (OpKind::Map, &[same, x]),
@@ -166,6 +175,7 @@ fn scratch_stays_in_proportion_to_the_tensors() {
         stride: [stride; 2],
         dilation: [dilation; 2],
         padding: [padding; 2],
+        upsampling: Upsampling::NONE,
     };
     for (window, side) in [
         (window(1, 2000, 2000), 4),
@@ -204,7 +214,13 @@ fn scratch_stays_in_proportion_to_the_tensors() {
 
 #[test]
 fn scratch_does_not_grow_with_a_convolutions_taps() {
-    let window = Window { size: [320; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
+    let window = Window {
+        size: [320; 2],
+        stride: [1; 2],
+        dilation: [1; 2],
+        padding: [0; 2],
+        upsampling: Upsampling::NONE,
+    };
     let layouts = [dense(&[1, 16, 512, 512]), dense(&[1, 1, 831, 831]), dense(&[16, 1, 320, 320])];
     let command = command(OpKind::Conv2d(window, 1, Algorithms::Any, None), &layouts, 1.0);
     let most_bytes = 3 * layouts.iter().map(Layout::size_bytes).sum::<usize>();

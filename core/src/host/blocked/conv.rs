@@ -28,20 +28,29 @@ fn method(command: &Command, target: Target, side: &dyn Fn(&Conv) -> usize) -> O
     let (channels, (filters, _)) = (size(weights, 1), div_rem(size(weights, 0), groups));
     let (windows, dtype) =
         (Windows::new(command, window).filter(|_| channels > 0)?, layout(command, 1).dtype);
-    if (channels, filters) == (1, 1) && !Depthwise::leaves_to_planar(command, &windows) {
+    if (channels, filters) == (1, 1)
+        && !windows.upsamples()
+        && !Depthwise::leaves_to_planar(command, &windows)
+    {
         return Some(Method::Depthwise(Depthwise::new(command, windows, target)));
     }
     let images = size(layout(command, 0).shape(), 0);
     let microkernel = Microkernel::select(dtype, target.level)?;
     let zero_points = ZeroPoints::new(command, microkernel, [1, 2]);
     let conv = Conv { windows, images, groups, channels, filters, microkernel, zero_points };
-    if let Some(planar) = Planar::new(command, conv, target) {
+    if let Some(planar) = Planar::new(command, conv, target).filter(|_| !windows.upsamples()) {
         return Some(Method::Planar(planar));
     }
     Some(match side(&conv) {
         0 => Method::ImplicitGemm(ImplicitGemm::new(conv, target.workers)),
         side => Method::Winograd(Winograd::new(conv, side, target.workers)),
     })
+}
+
+/// The direct kernel does not upsample, so those windows must suit the others.
+pub(in crate::host) fn supports(command: &Command) -> bool {
+    let OpKind::Conv2d(window, ..) = command.kind else { return true };
+    window.upsampling.factors() == [1; 2] || Windows::new(command, window).is_some()
 }
 
 /// The plan's `id` is the side of Winograd's squares.

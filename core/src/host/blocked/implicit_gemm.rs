@@ -260,7 +260,11 @@ impl ImplicitGemm {
         let is_inside = |axis: &WindowAxis, outputs: Span| {
             axis.is_inside(outputs.start) && axis.is_inside(outputs.end() - 1)
         };
-        if self.conv.windows.taps() > 1 || !is_inside(&y, rows) || !is_inside(&x, cols) {
+        if self.conv.windows.taps() > 1
+            || self.conv.windows.upsamples()
+            || !is_inside(&y, rows)
+            || !is_inside(&x, cols)
+        {
             return None;
         }
         let (row, col) = (rows.start * y.subsampling - y.padding, cols.start * x.subsampling - x.padding);

@@ -26,6 +26,7 @@ mod winograd;
 mod zero_points;
 
 use super::HostKernel;
+pub(super) use conv::supports;
 
 pub(super) const MATMUL: HostKernel =
     HostKernel { run: matmul::run, plan: Some(matmul::plan), pack: Some(matmul::pack) };

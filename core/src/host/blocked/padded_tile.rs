@@ -136,8 +136,37 @@ impl<'a> PaddedTile<'a> {
         );
     }
 
+    /// Fills the tile from an input whose pixels repeat.
+    unsafe fn fill_upsampled(&self, job: &Job<'_>, channels: Span, border: u32, convert: Convert<'_>) {
+        let (Windows { window, y, x }, outputs) = (self.windows, self.outputs);
+        let (rows, first_row) = inside(y, outputs.rows.start, self.height);
+        let (cols, first_col) = inside(x, outputs.cols.start, self.width);
+        let [down, across] = window.upsampling.factors();
+        let source = |row: usize| (first_row + row * y.subsampling) / down;
+        self.fill(0, self.height * self.width, border);
+        for row in 0..if cols.len > 0 { rows.len } else { 0 } {
+            let first = (rows.start + row) * self.width + cols.start;
+            if row > 0 && source(row) == source(row - 1) {
+                self.pixel(first)
+                    .copy_from_nonoverlapping(self.pixel(first - self.width), cols.len * self.pitch);
+                continue;
+            }
+            // Every `across` columns of the tile, the input's move on evenly.
+            for phase in 0..across.min(cols.len) {
+                let col = (first_col + phase * x.subsampling) / across;
+                let mut from = job.view_at(1, &nchw(outputs.image, channels.start, source(row), col), [3, 1]);
+                from.strides[0] = from.strides[0].wrapping_mul(x.subsampling as isize);
+                let sizes = [(cols.len - phase).div_ceil(across), channels.len];
+                convert(&from, sizes, self.pixel(first + phase).cast(), across * self.pitch);
+            }
+        }
+    }
+
     /// `convert` puts `kr` columns of a view into each word.
     unsafe fn fill_with(&self, job: &Job<'_>, channels: Span, border: u32, kr: usize, convert: Convert<'_>) {
+        if self.windows.upsamples() {
+            return self.fill_upsampled(job, channels, border, convert);
+        }
         let Interior { rows, cols, first: mut from, down } =
             Interior::new(job, self.windows, self.outputs, channels.start);
         let (mut end, is_empty) = (self.height * self.width, rows.len == 0 || cols.len == 0);

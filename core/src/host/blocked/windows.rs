@@ -18,6 +18,7 @@ const MAX_STRIDE: usize = 1024;
 /// The windows along the height or the width.
 #[derive(Clone, Copy)]
 pub(super) struct WindowAxis {
+    /// After any upsampling.
     pub inputs: usize,
     pub outputs: usize,
     pub taps: usize,
@@ -35,7 +36,7 @@ impl WindowAxis {
         let dilation = if taps > 1 { window.dilation[axis] as usize } else { 0 };
         let subsampling = greatest_common_divisor(stride.max(1), dilation);
         Self {
-            inputs: size(layout(command, 1).shape(), 2 + axis),
+            inputs: size(layout(command, 1).shape(), 2 + axis) * window.upsampling.factors()[axis],
             outputs: size(layout(command, 0).shape(), 2 + axis),
             taps,
             subsampling,
@@ -102,6 +103,11 @@ impl Windows {
             && volume([y.extent(1), x.extent(1)]) <= MAX_EXTENT
             && y.stride.max(x.stride) <= MAX_STRIDE;
         fits.then_some(Self { window, y, x })
+    }
+
+    /// Whether the input's pixels repeat, which only a [`PaddedTile`](super::padded_tile::PaddedTile) allows for.
+    pub fn upsamples(&self) -> bool {
+        self.window.upsampling.factors() != [1; 2]
     }
 
     pub fn taps(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::capacities::FAST_PATHS;
-use crate::command::{Algorithms, Pooling, Window};
+use crate::command::{Algorithms, Pooling, Upsampling, Window};
 use crate::elementwise::{MAXIMUM, MINIMUM, MUL};
 use crate::host::{AVERAGE_POOL, CONV2D, MATMUL, MAX_POOL};
 
@@ -83,7 +83,7 @@ pub(super) fn window_on(
     let reach = |k: usize| ((size[k] - 1) * dilation[k] + 1) as usize;
     let outputs = [0, 1]
         .map(|k| (image[k] + 2 * padding[k] as usize).saturating_sub(reach(k)) / stride[k] as usize + 1);
-    (Window { size, stride, dilation, padding }, outputs)
+    (Window { size, stride, dilation, padding, upsampling: Upsampling::NONE }, outputs)
 }
 
 pub(super) fn random_window(random: &mut Random, image: [usize; 2]) -> (Window, [usize; 2]) {

@@ -6,6 +6,7 @@ use super::{ACCUMULATE, bind_accumulator, linear};
 use crate::lower::{Kernel, Lowering, Memory, check_working_memory};
 use core::ops::Range;
 use libtensor_core::backend::Packing;
+use libtensor_core::command::Upsampling;
 use libtensor_core::command::Window;
 use libtensor_core::{DType, Result};
 
@@ -116,11 +117,18 @@ fn sizes_of_b(gemm: &Gemm) -> Sizes {
 /// padding first, or if that is too large, one row and column of zeros to stand for it. And a
 /// processor converts single elements slowly, so 16-bit floats are widened.
 pub(super) fn pad_input(lowering: &mut Lowering<'_, '_>, gemm: &Gemm) -> Result<Strided> {
-    const UNMOVED: Window = Window { size: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
+    const UNMOVED: Window = Window {
+        size: [1; 2],
+        stride: [1; 2],
+        dilation: [1; 2],
+        padding: [0; 2],
+        upsampling: Upsampling::NONE,
+    };
     let (a, width) = (gemm.a, vector_width(lowering));
     let mut sizes = a.distinct(gemm.sizes, gemm.row_end());
     sizes[0] = gemm.channels;
-    let mut image = gemm.image.unwrap_or(Image { window: UNMOVED, size: [sizes[2], sizes[1]] });
+    let mut image =
+        gemm.image.unwrap_or(Image { window: UNMOVED, size: [sizes[2], sizes[1]], upsampling: [1; 2] });
     let mut needed = lowering.cpu && matches!(a.dtype, DType::F16 | DType::BF16);
     // Elements that lie far apart along K each take a cache line, again for every panel.
     needed |= lowering.cpu
@@ -131,7 +139,7 @@ pub(super) fn pad_input(lowering: &mut Lowering<'_, '_>, gemm: &Gemm) -> Result<
     if gemm.image.is_some() {
         [sizes[2], sizes[1]] = gemm.reach(image.window);
         let inside = image.window.padding == [0; 2] && sizes[2] <= image.size[0] && sizes[1] <= image.size[1];
-        needed |= !(lowering.recorded && inside);
+        needed |= !(lowering.recorded && inside) || image.upsampling != [1; 2];
     }
     if gemm.is_mostly_padding() {
         ([sizes[2], sizes[1]], image.window) = (image.size.map(|size| size + 1), UNMOVED);

@@ -115,8 +115,9 @@ pub(super) struct Vec4Layout {
 #[derive(Clone, Copy)]
 pub(super) struct Image {
     pub window: Window,
-    /// The input's height and width.
+    /// The input's height and width, once each pixel is repeated `upsampling` times.
     pub size: [usize; 2],
+    pub upsampling: [usize; 2],
 }
 
 impl Image {
@@ -125,6 +126,8 @@ impl Image {
         kernel.param("IMAGE_Y", self.size[0]);
         kernel.param("IMAGE_X", self.size[1]);
         kernel.pair(["PAD_Y", "PAD_X"], self.window.padding);
+        kernel.define("UPSAMPLING_Y", self.upsampling[0]);
+        kernel.define("UPSAMPLING_X", self.upsampling[1]);
     }
 
     /// Makes those too that find the coordinates of a tap.
@@ -180,7 +183,7 @@ impl Gemm {
 
     fn conv2d(command: &Command, window: Window, groups: usize, algorithms: Algorithms) -> Result<Self> {
         let [dst, x, weight] = [0, 1, 2].map(|k| command.operands[k].layout.shape());
-        let (filters, channels) = (dst[1] / groups, weight[1]);
+        let (filters, channels, upsampling) = (dst[1] / groups, weight[1], window.upsampling.factors());
         let axes = Axes::default().then(filters, 1).then(dst[3], 3).then(dst[2], 2).then(dst[0], 0);
         let mut a = Strided::operand(command, 1, &axes);
         let mut b = Strided::operand(command, 2, &Axes::of(weight, &[0, 1, 3, 2]));
@@ -193,7 +196,7 @@ impl Gemm {
             channels,
             a,
             b,
-            image: Some(Image { window, size: [x[2], x[3]] }),
+            image: Some(Image { window, size: [x[2] * upsampling[0], x[3] * upsampling[1]], upsampling }),
             allows_winograd: matches!(algorithms, Algorithms::Any),
             output: Output::Finished(axes),
         };

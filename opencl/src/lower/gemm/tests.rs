@@ -6,7 +6,7 @@ use crate::programs::Purpose;
 use crate::{OpenCl, Properties};
 use fastrand::Rng;
 use libtensor_core::backend::Packing;
-use libtensor_core::command::{Access, Algorithms, Command, OpKind, Operand, Window};
+use libtensor_core::command::{Access, Algorithms, Command, OpKind, Operand, Upsampling, Window};
 use libtensor_core::expr::Step;
 use libtensor_core::{DType, Layout, elementwise, host};
 use std::collections::HashSet;
@@ -69,7 +69,7 @@ fn random_conv(random: &mut Rng) -> Command {
         [1..4, 1..3, 1..3, 0..3].map(|range| [(); 2].map(|()| random.u32(range.clone())));
     let (groups, channels) = (random.usize(1..3), random.choice([0, 2, 3, 4, 8, 13]).unwrap());
     let x = [random.usize(1..3), groups * channels, random.usize(5..10), random.usize(5..10)];
-    let window = Window { size, stride, dilation, padding };
+    let window = Window { size, stride, dilation, padding, upsampling: Upsampling::NONE };
     conv(x, groups * random.usize(2..40), groups, window, |shape| awkward(random, shape))
 }
 
@@ -144,7 +144,13 @@ fn panels_of_bytes_are_refused_if_their_indices_would_overflow() {
 
 #[test]
 fn a_convolutions_splits_take_turns_and_are_right() {
-    let window = Window { size: [130, 131], stride: [1; 2], dilation: [1; 2], padding: [0; 2] };
+    let window = Window {
+        size: [130, 131],
+        stride: [1; 2],
+        dilation: [1; 2],
+        padding: [0; 2],
+        upsampling: Upsampling::NONE,
+    };
     let runs =
         [(CPU, 1, 25, Purpose::Eager), (CPU, 1, 25, Purpose::Recorded), (INTEGRATED, 4, 130, Purpose::Eager)];
     for (profile, channels, rows, purpose) in runs {
@@ -183,7 +189,13 @@ fn every_recorded_tile_is_right() {
 
 #[test]
 fn winograd_is_right_at_ragged_edges() {
-    let window = Window { size: [3; 2], stride: [1; 2], dilation: [1; 2], padding: [1, 2] };
+    let window = Window {
+        size: [3; 2],
+        stride: [1; 2],
+        dilation: [1; 2],
+        padding: [1, 2],
+        upsampling: Upsampling::NONE,
+    };
     for (profile, spans) in [(CPU, &[0, 2, 4][..]), (DISCRETE, &[4])] {
         let (mut device, mut random) = (open(profile), Rng::with_seed(3));
         let command = conv([2, 10, 7, 9], 19, 1, window, |shape| awkward(&mut random, shape));
@@ -232,7 +244,8 @@ fn channels_last(shape: &[usize]) -> Layout {
     dense(&[shape[0], shape[2], shape[3], shape[1]]).permute(&[0, 3, 1, 2]).unwrap()
 }
 
-const PADDED_3X3: Window = Window { size: [3; 2], stride: [1; 2], dilation: [1; 2], padding: [1; 2] };
+const PADDED_3X3: Window =
+    Window { size: [3; 2], stride: [1; 2], dilation: [1; 2], padding: [1; 2], upsampling: Upsampling::NONE };
 
 #[test]
 fn a_layer_at_several_sizes_keeps_one_format() {
