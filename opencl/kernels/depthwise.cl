@@ -11,7 +11,7 @@
 // `weights` has its own slots: channels, rows and columns.
 INLINE SUM tap_weights(PARAMS, int channel, int count, int tap_y, int tap_x) {
 #ifdef by_tap_type
-    return LOAD(by_tap, WIDTH, (tap_y * WINDOW_COLUMNS + tap_x) * SIZE0 + channel, 1, count);
+    return FACTOR(weights, WIDTH, LOAD(by_tap, WIDTH, (tap_y * WINDOW_COLUMNS + tap_x) * SIZE0 + channel, 1, count));
 #else
     int index = channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2;
     return LOAD_SUM(weights, index, ALONG_X ? 0 : weights_s0, count);
@@ -24,8 +24,8 @@ kernel void order_by_tap(PARAMS) {
     uint tap = ITEM;
     int channel = split(&tap, SIZE0), tap_y = tap / WINDOW_COLUMNS, tap_x = tap % WINDOW_COLUMNS;
     if (tap_y >= WINDOW_ROWS) return;
-    by_tap_data[ITEM] =
-        FACTOR(weights, 1, LOAD(weights, 1, channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2, 0, 1));
+    int index = channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2;
+    STORE(by_tap, 1, ITEM, 1, 1, LOAD(weights, 1, index, 0, 1));
 }
 #endif
 

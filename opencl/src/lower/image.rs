@@ -207,12 +207,15 @@ pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Res
     let reorders = lowering.recorded && !along_x;
     let count = taps * axes.size(0);
     if reorders {
-        let (memory, offset) = if weights.constant {
-            (Memory::Packed, lowering.packed(count))
+        // Floats become f32, and integers keep their type.
+        let dtype = if x.dtype.is_float() { DType::F32 } else { weights.layout.dtype };
+        let per_word = 4 / dtype.size_bytes();
+        let (memory, first_word) = if weights.constant {
+            (Memory::Packed, lowering.packed(count.div_ceil(per_word)))
         } else {
-            (Memory::Scratch, lowering.scratch(count))
+            (Memory::Scratch, lowering.scratch(count.div_ceil(per_word)))
         };
-        kernel.buffer("by_tap", memory, accumulator, offset);
+        kernel.buffer("by_tap", memory, dtype, first_word * per_word);
     }
     let strips = axes.resized(axes.slot(2), rows.div_ceil(strip_rows));
     let grid = Walk { axes: strips, span: width, band: 1, loads: taps.saturating_mul(strip_rows) }
