@@ -375,6 +375,15 @@ pub enum OpKind {
 }
 
 impl OpKind {
+    /// Whether it is a gather from one table for all its results, given the layout of its first input.
+    pub fn looks_up(&self, input: &Layout) -> bool {
+        let Self::Gather(axis) = *self else { return false };
+        input
+            .axes()
+            .enumerate()
+            .all(|(other, (size, stride))| other == axis.into() || size == 1 || stride == 0)
+    }
+
     /// How many inputs follow the destination and belong to no expression.
     pub fn inputs(&self) -> usize {
         match self {

@@ -273,3 +273,30 @@ def test_fusing_contracts_no_multiplication_and_addition(cx):
     cx.replay(recording)
     cx.release_recording(recording)
     harness.compare(cx.numpy(result), a * b + c)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_long_sums_of_bytes_are_exact_across_and_down(cx, dtype):
+    x = random(np.random.default_rng(5), dtype, (3, 333, 1100))
+    for axes in ([1], [2], [0, 1], [1, 2]):
+        sums = cx.numpy(cx.sum(NEW, cx.tensor(x), axes))
+        np.testing.assert_array_equal(sums, x.sum(tuple(axes), np.int64))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_a_table_of_every_byte_is_read_in_any_layout(cx, dtype):
+    rng = np.random.default_rng(6)
+    table, x = random(rng, "i8", (256,)), random(rng, dtype, (2, 9, 7, 45))
+    levels, lookup = cx.tensor(x), cx.tensor(table)
+    views = [
+        (levels, x),
+        (cx.permute(levels, [0, 3, 1, 2]), x.transpose(0, 3, 1, 2)),
+        (cx.slice(levels, 3, 0, 45, 2), x[..., ::2]),
+        (cx.slice(levels, 3, 4, 41, 1), x[..., 4:41]),
+    ]
+    for view, indices in views:
+        np.testing.assert_array_equal(cx.numpy(cx.gather(NEW, lookup, view, 0)), table[indices])
+        recording, [y] = cx.record(lambda view=view: [cx.abs(NEW, cx.gather(NEW, lookup, view, 0))])
+        cx.replay(recording)
+        cx.release_recording(recording)
+        np.testing.assert_array_equal(cx.numpy(y), np.abs(table[indices]))

@@ -131,30 +131,60 @@ fn grid(job: &Job<'_>, shape: &[usize], axis: usize, elements: usize) -> Grid {
 #[inline(never)]
 pub(super) unsafe fn gather(job: &Job<'_>, axis: usize) {
     let (dtype, level) = (job.layout(1).dtype, job.level);
+    let (table, has_byte_indices) = (job.layout(1), job.layout(2).dtype.size_bytes() == 1);
+    let has_every_byte = table.size_and_stride(axis) == (256, 1) && job.command.kind.looks_up(table);
+    let translates = has_every_byte && has_byte_indices && matches!(dtype, DType::I8 | DType::U8);
     let grid = grid(job, job.layout(0).shape(), axis, TILE_BYTES / dtype.size_bytes().max(1));
     job.for_tiles(&grid, 1, &|evaluator, tile| {
         let mut buffer = MaybeUninit::<[u32; TILE_BYTES / 4]>::uninit();
         let lookup = Lookup::new(job, [1, 2], axis, tile);
         let (tile, len, to) = (&lookup.tile, lookup.item_len(), job.view(0, &lookup.tile));
         let is_bare = matches!(*job.command.epilogue, [Node { step: Step::Result, .. }]) && to.dtype == dtype;
-        let is_direct =
-            is_bare && dtype != DType::Bool && (len == tile.cols || to.is_packed(tile.rows, tile.cols));
+        let is_direct = is_bare
+            && dtype != DType::Bool
+            && (translates || len == tile.cols || to.is_packed(tile.rows, tile.cols));
         let results = if is_direct { to } else { View2d::packed(dtype, buffer.as_mut_ptr(), tile.cols) };
         let items = if len == tile.cols { results } else { View2d { strides: [1, 1], ..results } };
-        lookup.visit(job, &mut |first, count, offsets| match offsets {
-            Some(offsets) => rearrange::pick(level, lookup.indexed, offsets, items.at(first, 0), len),
-            None => rearrange::copy(
-                level,
-                View2d { dtype, ..View2d::repeating(&0) },
-                items.at(first, 0),
-                count,
-                len,
-            ),
-        });
+        if translates {
+            translate(job.base(1), lookup.indices, results, tile);
+        } else {
+            lookup.visit(job, &mut |first, count, offsets| match offsets {
+                Some(offsets) => rearrange::pick(level, lookup.indexed, offsets, items.at(first, 0), len),
+                None => rearrange::copy(
+                    level,
+                    View2d { dtype, ..View2d::repeating(&0) },
+                    items.at(first, 0),
+                    count,
+                    len,
+                ),
+            });
+        }
         if !is_direct {
             evaluator.finish(tile, results);
         }
     });
+}
+
+/// Looks bytes up in a table of 256, which is how any function of levels runs. No index is out of range, and a
+/// negative one counts from the end as its bits do.
+unsafe fn translate(table: *const u8, indices: View2d, to: View2d, tile: &Tile) {
+    let is_one_run = [indices, to].iter().all(|view| view.is_packed(tile.rows, tile.cols));
+    let (rows, cols) = if is_one_run { (1, tile.len()) } else { (tile.rows, tile.cols) };
+    let (table, has_runs) =
+        (&*table.cast::<[u8; 256]>(), is_one_run || (indices.strides[1], to.strides[1]) == (1, 1));
+    let whole = if has_runs { cols - cols % 8 } else { 0 };
+    let steps = if has_runs { [1, 1] } else { [indices.strides[1], to.strides[1]] };
+    for row in 0..rows {
+        let (from, to) = (indices.at(row, 0).address(), to.at(row, 0).address());
+        for col in (0..whole).step_by(8) {
+            for i in col..col + 8 {
+                *to.add(i) = table[usize::from(*from.add(i))];
+            }
+        }
+        for col in (whole..cols).map(|col| col as isize) {
+            *to.offset(col * steps[1]) = table[usize::from(*from.offset(col * steps[0]))];
+        }
+    }
 }
 
 /// A scatter that does not combine.

@@ -188,3 +188,41 @@ pub(super) unsafe fn fold(
     folded.load(level, 1, cols, lanes, cols);
     Rows { values: lanes, pitch: cols as isize, rows: 1, cols }
 }
+
+/// Likewise for a sum of bytes, which gives one row of sums, or else one sum.
+pub(super) unsafe fn sum(
+    level: Level,
+    from: View2d,
+    sizes: [usize; 2],
+    down: bool,
+    evaluator: &mut Evaluator<'_>,
+) -> Rows {
+    #[inline(always)]
+    unsafe fn add_up<T: Copy + Into<i32>>(
+        from: View2d,
+        [rows, cols]: [usize; 2],
+        down: bool,
+        sums: &mut [i32],
+    ) {
+        for row in 0..rows {
+            let bytes = core::slice::from_raw_parts(from.at(row, 0).address().cast::<T>(), cols);
+            if down {
+                for (sum, &byte) in sums.iter_mut().zip(bytes) {
+                    *sum += byte.into();
+                }
+            } else {
+                for &byte in bytes {
+                    sums[0] += byte.into();
+                }
+            }
+        }
+    }
+    let (values, cols) = (evaluator.borrow_slots().cast::<i32>(), if down { sizes[1] } else { 1 });
+    values.write_bytes(0, cols);
+    let sums = core::slice::from_raw_parts_mut(values, cols);
+    match from.dtype {
+        DType::I8 => with_vector!(@enter level, add_up::<i8>(from, sizes, down, sums)),
+        _ => with_vector!(@enter level, add_up::<u8>(from, sizes, down, sums)),
+    }
+    Rows { values: values.cast(), pitch: cols as isize, rows: 1, cols }
+}

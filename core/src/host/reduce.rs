@@ -1,5 +1,6 @@
 //! `Reduce`: folds the prologue's values over the reduced axes.
 
+use super::cast::keeps_bits;
 use super::evaluator::{Evaluator, capacity, value_lane};
 use super::fold::{self, Deviations, Fold, Rows, Squares, State, THIN_COLS};
 use super::grid::{Grid, PerAxis, Tile, div_up, stride};
@@ -11,7 +12,7 @@ use crate::capacities::{FAST_PATHS, REDUCTION_STATES};
 use crate::elementwise::{Elementwise, Loop};
 use crate::expr::{Node, Step};
 use crate::simd::Level;
-use crate::{Lane, Layout};
+use crate::{DType, Lane, Layout};
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
@@ -46,6 +47,8 @@ pub(super) struct Reducer {
     each_row: IfFast<Option<EachRow>>,
     /// The elementwise op of a minimum or a maximum, which narrow integers need not be widened for.
     extreme: IfFast<Option<&'static Elementwise>>,
+    /// Whether it adds its values up, if they are integers.
+    adds: IfFast<bool>,
     /// Takes in the state of later values.
     merge: fn(Lane, &mut State, State),
     /// The result is an index, so the reduced axes keep their order.
@@ -83,6 +86,7 @@ impl Reducer {
             down: IfFast::new(down::<F>),
             each_row: IfFast::new(Some(fold::each_row::<F>)),
             extreme: IfFast::new(None),
+            adds: IfFast::new(F::ADDS),
             merge: |lane, state, later| F::absorb(lane, state, later.value),
             indexes: false,
             centre: None,
@@ -117,6 +121,7 @@ impl Reducer {
             down: IfFast::new(fold::index_down::<F>),
             each_row: IfFast::new(None),
             extreme: IfFast::new(None),
+            adds: IfFast::new(false),
             merge: fold::take_index::<F>,
             indexes: true,
             centre: None,
@@ -174,8 +179,15 @@ struct Shortcuts {
     walk: Walk,
     /// The operand whose lanes are the prologue's values, as they lie.
     plain: Option<usize>,
-    /// If its elements are narrow instead, the loop that folds most of them first.
-    narrow: Option<Loop>,
+    /// If its elements are narrow instead, what folds most of them first.
+    narrow: Option<Narrow>,
+}
+
+#[derive(Clone, Copy)]
+enum Narrow {
+    /// The loop of a minimum or a maximum.
+    Extreme(Loop),
+    SumOfBytes,
 }
 
 /// The operand that a node loads.
@@ -196,11 +208,22 @@ impl Shortcuts {
         // Thin rows are folded together, for which the evaluator packs them.
         let is_run = if down { along_kept == 1 && results >= THIN_COLS } else { along_reduced == 1 };
         let is_long = down || run >= 256;
-        let narrow = (reducer.extreme.get().copied().flatten())
-            .filter(|_| is_run && is_long && job.level.has_vectors() && prologue.len() == 1)
+        let extreme = (reducer.extreme.get().copied().flatten())
+            .filter(|_| prologue.len() == 1)
             .and_then(|op| op.form(input.dtype.lane()?)?.narrow(input.dtype.size_bytes()));
-        let contiguous = (input.dtype.size_bytes() == 4 && is_run) || narrow.is_some();
-        let plain = prologue.last().and_then(loaded).filter(|_| contiguous && prologue.len() == 1);
+        let sums_bytes = reducer.adds.get() == Some(&true)
+            && matches!(input.dtype, DType::I8 | DType::U8)
+            && match prologue {
+                [only] => loaded(only).is_some(),
+                [first, Node { step: Step::Cast(0), dtype }] => {
+                    loaded(first).is_some() && keeps_bits(input.dtype, *dtype)
+                }
+                _ => false,
+            };
+        let narrow = (extreme.map(Narrow::Extreme).or(sums_bytes.then_some(Narrow::SumOfBytes)))
+            .filter(|_| is_run && is_long && job.level.has_vectors());
+        let is_lanes = input.dtype.size_bytes() == 4 && is_run && prologue.len() == 1;
+        let plain = prologue.first().and_then(loaded).filter(|_| is_lanes || narrow.is_some());
         let longest = if plain.is_some() { PLAIN_RUN } else { capacity / 4 };
         let walk = match () {
             () if down => Walk::Down,
@@ -409,7 +432,10 @@ impl<'a> Nest<'a> {
     unsafe fn values(&self, evaluator: &mut Evaluator<'_>, tile: &Tile) -> Rows {
         let (Shortcuts { walk, plain, narrow }, &Tile { rows, cols, .. }) = (self.shortcuts(), tile);
         match (plain.map(|operand| self.job.view(operand, tile)), narrow) {
-            (Some(view), Some(op)) => {
+            (Some(view), Some(Narrow::SumOfBytes)) => {
+                narrow::sum(self.job.level, view, [rows, cols], walk == Walk::Down, evaluator)
+            }
+            (Some(view), Some(Narrow::Extreme(op))) => {
                 narrow::fold(self.job.level, op, view, [rows, cols], walk == Walk::Down, evaluator)
             }
             (Some(view), None) => Rows { values: view.address().cast(), pitch: view.strides[0], rows, cols },

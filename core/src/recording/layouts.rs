@@ -105,6 +105,8 @@ impl Graph<'_, '_> {
     /// Whether a command runs best with all its images in one order.
     fn keeps_channels(&self, at: usize) -> bool {
         self.has_window(at)
+            || (self.command(at).operand_count() > 1
+                && self.command(at).kind.looks_up(&self.operand(at, 1).layout))
             || matches!(
                 self.command(at).kind,
                 OpKind::Map | OpKind::QuantizedPair(..) | OpKind::Pad(..) | OpKind::Resize(_)

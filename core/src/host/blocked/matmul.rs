@@ -29,7 +29,7 @@ struct BlockSize {
 
 /// A long K adds to the results less often; but with few rows each panel serves little, so B had better be packed.
 const BLOCK: BlockSize = BlockSize { m: 132, k: 512 };
-const BLOCK_IF_PACKED: BlockSize = BlockSize { m: 48, k: 1024 };
+const BLOCK_IF_PACKED: BlockSize = BlockSize { m: 64, k: 768 };
 /// The largest B that is packed whole for one run.
 const MOST_REPACKED_WORDS: usize = 2 << 20;
 
