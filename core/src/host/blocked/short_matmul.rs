@@ -16,8 +16,9 @@ use core::mem::MaybeUninit;
 const MAX_ROWS: usize = 8;
 /// The fewest columns of B.
 const LEAST_COLS: usize = 256;
-/// Words for the planes, and as many for the results.
-const BUFFER: usize = 2048;
+/// Words for the planes, which lie in the evaluator's slots, and for the results, which are on the stack.
+const BUFFER: usize = 4096;
+const RESULTS: usize = 2048;
 
 pub(super) fn takes(gemm: &Gemm) -> bool {
     gemm.m <= MAX_ROWS && (1..BLOCK_LEN).contains(&gemm.k) && gemm.n >= LEAST_COLS
@@ -29,11 +30,12 @@ pub(super) unsafe fn run(job: &Job<'_>, gemm: &Gemm) {
     let arithmetic = Arithmetic::of([gemm.a, gemm.b].map(|operand| job.layout(operand).dtype), k);
     let [a_zero, b_zero] =
         [gemm.a, gemm.b].map(|operand| job.command.zero_points()[usize::from(operand == 2)]);
-    let n = Tiling::new(gemm.n, BUFFER / m.max(k) / step * step, step);
+    let n = Tiling::new(gemm.n, (BUFFER / k).min(RESULTS / m) / step * step, step);
+    debug_assert!(k * n.size <= BUFFER && m * n.size <= RESULTS);
     let offsets: [u32; BLOCK_LEN] = core::array::from_fn(|row| (row * n.size) as u32);
     let counts = [n.count(), gemm.batch.len()];
     job.split(volume(counts), volume([gemm.batch.len(), gemm.n, m + k]), &|tasks, _| {
-        let mut results = MaybeUninit::<[f32; BUFFER]>::uninit();
+        let mut results = MaybeUninit::<[f32; RESULTS]>::uninit();
         let results = results.as_mut_ptr().cast::<f32>();
         job.with_evaluator(|evaluator| {
             for [n_tile, number] in tasks.map(|task| unravel(task, counts)) {

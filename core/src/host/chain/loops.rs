@@ -54,7 +54,8 @@ pub(super) unsafe fn run(
     if down && let Some(levels) = Levels::of(links, output.rows) {
         return levels.run(level, rows, cols);
     }
-    let across_from = if down { rows.end - rows.len() % GROUP } else { rows.start };
+    // Scalars have too few registers for a whole group.
+    let across_from = if down && level.has_vectors() { rows.end - rows.len() % GROUP } else { rows.start };
     let (bands, others) = (rows.start..across_from, across_from..rows.end);
     if !bands.is_empty() {
         with_widest_vector!(level, run_down::<V>(links, output, bands, cols));
@@ -66,13 +67,16 @@ pub(super) unsafe fn run(
 
 #[inline(always)]
 unsafe fn run_down<V: Integers>(links: &[Link], output: &Output, rows: Range<usize>, cols: usize) {
+    if const { V::LANES == 1 } {
+        return;
+    }
     for row in rows.step_by(GROUP) {
         let mut col = 0;
         while col + V::LANES <= cols {
             Group::<GROUP, true, false> { row, col, lanes: V::LANES }.run::<V>(links, output, false);
             col += V::LANES;
         }
-        if V::LANES > 1 && col < cols {
+        if col < cols {
             Group::<GROUP, true, true> { row, col, lanes: cols - col }.run::<V>(links, output, false);
         }
     }
@@ -84,7 +88,7 @@ unsafe fn run_across<V: Integers>(links: &[Link], output: &Output, rows: Range<u
     for row in rows {
         let is_aligned = output.rows.at(row, 0).addr().is_multiple_of(size_of::<V>());
         let (non_temporal, mut col) = (output.non_temporal && is_aligned, 0);
-        while col + GROUP * lanes <= cols {
+        while const { V::LANES > 1 } && col + GROUP * lanes <= cols {
             for line in 0..GROUP * size_of::<V>() / CACHE_LINE_BYTES {
                 prefetch(source.at(row, col).wrapping_add(output.ahead_bytes + line * CACHE_LINE_BYTES));
             }

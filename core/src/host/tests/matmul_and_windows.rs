@@ -188,7 +188,7 @@ fn winograd_is_chosen_and_right() {
     for (sizes, image, padding, points) in [
         ([1, 1, 32, 64], [23, 30], 1, 36),
         ([3, 1, 43, 64], [13, 9], 0, 36),
-        ([1, 1, 270, 96], [7, 7], 1, 16),
+        ([1, 1, 270, 96], [10, 10], 1, 16),
     ] {
         let ninths = check_conv(random, sizes, image, window_on(image, [3; 2], [1; 2], [1; 2], [padding; 2]));
         assert_eq!(ninths, if FAST_PATHS { points } else { 0 }, "{sizes:?}");

@@ -53,7 +53,7 @@ impl Nhwc {
             (Combine::Weighted, DType::F32 | DType::I8 | DType::U8)
                 if arithmetic(command, &windows) != Arithmetic::Integers =>
             {
-                Form::weighted(&windows.x)
+                Form::weighted(&windows.x, target.level)
             }
             _ => return None,
         };

@@ -15,7 +15,7 @@ pub(super) enum Form {
     Max,
     /// Each window loads its own taps.
     Weighted,
-    /// Windows of three or five neighbouring pixels, one or two apart, share the pixels that they load.
+    /// Windows of three or five neighbouring pixels, one or two apart, share the pixels that they load. It needs vectors.
     Sliding {
         taps: usize,
         stride: usize,
@@ -23,9 +23,9 @@ pub(super) enum Form {
 }
 
 impl Form {
-    pub fn weighted(x: &WindowAxis) -> Self {
+    pub fn weighted(x: &WindowAxis, level: Level) -> Self {
         match (x.taps, x.stride, x.dilation, x.subsampling) {
-            (taps @ (3 | 5), stride @ (1 | 2), 1, 1) => Self::Sliding { taps, stride },
+            (taps @ (3 | 5), stride @ (1 | 2), 1, 1) if level.has_vectors() => Self::Sliding { taps, stride },
             _ => Self::Weighted,
         }
     }
@@ -144,9 +144,12 @@ unsafe fn separate<V: Integers, T: Widened, const MAX: bool>(block: Block) {
 
 #[inline(always)]
 unsafe fn sliding<V: Integers, T: Widened, const TAPS: usize, const STRIDE: usize>(block: Block) {
+    if const { V::LANES == 1 } {
+        return;
+    }
     let ([rows, cols], pixels) = (block.windows, (WINDOWS - 1) * STRIDE + TAPS);
     // Two vectors of so many bytes would not stay in registers while they are widened.
-    let two_fit = size_of::<T>() > 1 || pixels <= 9;
+    let two_fit = const { size_of::<T>() > 1 || TAPS * STRIDE < 10 };
     let first_bits = |count: isize| (1u32 << count.clamp(0, pixels as isize)) - 1;
     for row in 0..rows {
         for col in (0..cols).step_by(WINDOWS) {
