@@ -7,7 +7,9 @@ FUZZ_OPTIONS = -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=25 -l
 FUZZ_RUSTFLAGS := --cfg fuzzing -Zsanitizer=address -Cpasses=sancov-module \
   $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 inline-8bit-counters pc-table)
 FUZZ := $(BUILD)/fuzz
-FUZZED_LIB := $(CARGO_TARGET_DIR)/$(RUST_HOST)/debug/libtensor.a
+# Their environment would make Cargo rebuild whatever shares their folder.
+FUZZED_DIR := $(CARGO_TARGET_DIR)/fuzzed
+FUZZED_LIB := $(FUZZED_DIR)/$(RUST_HOST)/debug/libtensor.a
 FIRMWARE_CAPACITIES_DIR := $(CARGO_TARGET_DIR)/firmware-capacities
 FUZZED_FIRMWARE_LIB := $(FIRMWARE_CAPACITIES_DIR)/$(RUST_HOST)/debug/libtensor.a
 
@@ -40,10 +42,10 @@ fuzz-readers: | rust ## fuzz each file reader for FUZZ_SECONDS (after `cargo ins
 BUILD_FOR_FUZZING = RUSTC_BOOTSTRAP=1 RUSTFLAGS='$(FUZZ_RUSTFLAGS)' $(CARGO) build $(HOSTED) --target $(RUST_HOST)
 
 $(FUZZED_LIB): FORCE | rust
-	$(BUILD_FOR_FUZZING)
+	$(BUILD_FOR_FUZZING) --target-dir $(FUZZED_DIR)
 
 # The archive has a folder of its own, and shares the builds of the dependencies.
-$(FUZZED_FIRMWARE_LIB): export CARGO_BUILD_BUILD_DIR = $(abspath $(CARGO_TARGET_DIR))
+$(FUZZED_FIRMWARE_LIB): export CARGO_BUILD_BUILD_DIR = $(abspath $(FUZZED_DIR))
 $(FUZZED_FIRMWARE_LIB): FORCE | rust
 	$(BUILD_FOR_FUZZING) --features libtensor-core/firmware-capacities --target-dir $(FIRMWARE_CAPACITIES_DIR)
 

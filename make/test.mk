@@ -9,8 +9,8 @@ MORE_TESTS += test-rust-firmware-capacities
 # For tests of many small launches: PoCL then compiles each kernel once, not once for each work-group size.
 ONE_BUILD_A_KERNEL := POCL_WORK_GROUP_SPECIALIZATION=0
 PYTEST = $(PYTHON) -m pytest -q
-# One job more than there are cores, since Cargo's builds wait for each other.
-SIDE_BY_SIDE = $(MAKE) -j$$(($(JOBS) + 1)) --no-print-directory --keep-going --output-sync=target
+# Two jobs more than there are cores, since Cargo's builds wait for each other.
+SIDE_BY_SIDE = $(MAKE) -j$$(($(JOBS) + 2)) --no-print-directory --keep-going --output-sync=target
 RUST_CRATES := --workspace --features libtensor/serde
 WHOLE_RUNS := test test-all lint check
 
@@ -29,14 +29,14 @@ test: test-setup ## install what they need, and run the tests of the host and of
 	@echo "All tests passed. \`make test-all\` adds other drivers, cross targets, packaging and more."
 
 test-all: test-all-setup ## those, and other drivers, cross targets, packaging, fuzzing and the language model
-	@$(SIDE_BY_SIDE) $(MORE_TESTS) $(TESTS)
+	@$(SIDE_BY_SIDE) $(TESTS) $(MORE_TESTS)
 	@echo "All tests passed."
 
 lint: rust packages-lint python-lint python-test ## check formatting, and run the linters
 	@$(SIDE_BY_SIDE) $(LINTS)
 
 check: test-all-setup python-lint ## test-all and lint, side by side
-	@$(SIDE_BY_SIDE) $(MORE_TESTS) $(TESTS) $(LINTS)
+	@$(SIDE_BY_SIDE) $(TESTS) $(MORE_TESTS) $(LINTS)
 	@echo "All tests and linters passed."
 
 # Installing mostly waits, so the first builds go on beside it.
