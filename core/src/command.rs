@@ -381,7 +381,7 @@ impl OpKind {
         input
             .axes()
             .enumerate()
-            .all(|(other, (size, stride))| other == axis.into() || size == 1 || stride == 0)
+            .all(|(other, (size, stride))| other == usize::from(axis) || size == 1 || stride == 0)
     }
 
     /// How many inputs follow the destination and belong to no expression.
