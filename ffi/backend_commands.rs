@@ -159,7 +159,7 @@ fn kind_of(kind: &OpKind) -> Option<tensor_command_kind> {
     match kind {
         OpKind::Map => Some(TENSOR_COMMAND_MAP),
         OpKind::Matmul(None) => Some(TENSOR_COMMAND_MATMUL),
-        OpKind::Conv2d(window, ..) if window.upsampling.factors() != [1; 2] => None,
+        OpKind::Conv2d(window, ..) if window.upsampling.repeats() => None,
         OpKind::Conv2d(.., None) => Some(TENSOR_COMMAND_CONV2D),
         OpKind::Matmul(_) => Some(TENSOR_COMMAND_QUANTIZED_MATMUL),
         OpKind::Conv2d(..) => Some(TENSOR_COMMAND_QUANTIZED_CONV2D),

@@ -172,6 +172,12 @@ impl Upsampling {
         Self(IfHosted::new(Some(factors)))
     }
 
+    /// Whether any pixel repeats.
+    #[inline(always)]
+    pub fn repeats(self) -> bool {
+        self.0.get().is_some_and(|[down, across]| down > 1 || across > 1)
+    }
+
     /// Each is at least 1.
     #[inline]
     pub fn factors(self) -> [usize; 2] {

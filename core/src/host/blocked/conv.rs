@@ -50,7 +50,7 @@ fn method(command: &Command, target: Target, side: &dyn Fn(&Conv) -> usize) -> O
 /// The direct kernel does not upsample, so those windows must suit the others.
 pub(in crate::host) fn supports(command: &Command) -> bool {
     let OpKind::Conv2d(window, ..) = command.kind else { return true };
-    window.upsampling.factors() == [1; 2] || Windows::new(command, window).is_some()
+    !window.upsampling.repeats() || Windows::new(command, window).is_some()
 }
 
 /// The plan's `id` is the side of Winograd's squares.

@@ -107,7 +107,7 @@ impl Windows {
 
     /// Whether the input's pixels repeat, which only a [`PaddedTile`](super::padded_tile::PaddedTile) allows for.
     pub fn upsamples(&self) -> bool {
-        self.window.upsampling.factors() != [1; 2]
+        self.window.upsampling.repeats()
     }
 
     pub fn taps(&self) -> usize {
