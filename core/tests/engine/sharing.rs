@@ -165,10 +165,12 @@ fn a_convolution_takes_the_format_that_is_there_unless_it_is_slow_or_forbidden()
     roomy(|engine| {
         let weights = constant(engine, &[FILTERS, CHANNELS, 3, 3], 1);
         let points = |engine: &Engine<'_>, step: &Step| step.packed_bytes(engine) / (4 * FILTERS * CHANNELS);
-        let alone = conv(engine, &weights, [1, 10]);
-        assert_eq!(points(engine, &alone), 16);
-        alone.release(engine);
-        let mut steps = Vec::from([32, 10, 20, 2].map(|side| conv(engine, &weights, [1, side])));
+        // The largest image that takes F(2x2) by itself depends on the processor's vectors.
+        let small = (10..16).rfind(|&side| {
+            let alone = conv(engine, &weights, [1, side]);
+            (points(engine, &alone) == 16, alone.release(engine)).0
+        });
+        let mut steps = Vec::from([32, small.unwrap(), 20, 2].map(|side| conv(engine, &weights, [1, side])));
         engine.set_winograd(false);
         steps.push(conv(engine, &weights, [1, 32]));
         assert_eq!(Vec::from_iter(steps.iter().map(|step| points(engine, step))), [36, 36, 36, 9, 9]);
