@@ -28,7 +28,7 @@ $(ARM_BUILD)/libtensor.a: $(CARGO_TARGET_DIR)/$(AARCH64)/debug/libtensor.a scrip
 	scripts/seal.sh $< $@ $(call tool_prefix,$(AARCH64))
 
 $(ARM_BUILD)/%: tests/c/%.c $(ARM_BUILD)/libtensor.a $(HEADERS) $(wildcard tests/c/*.h)
-	@$(ARM_LINK)
+	@$(ARM_LINK) -DDEBUG_BYTES=4096
 
 $(ARM_BUILD)/conformance: tests/arm/conformance.c $(BUILD)/conformance_vectors.c $(ARM_BUILD)/libtensor.a
 	@$(ARM_LINK) -O0

@@ -5,7 +5,12 @@
 
 #include "check.h"
 
-enum { STATED_BYTES = 58 << 10, PAINT = 0xa5 };
+/* The figure is for an optimised build. One with debug assertions has larger frames. */
+#ifndef DEBUG_BYTES
+#define DEBUG_BYTES 0
+#endif
+
+enum { STATED_BYTES = (58 << 10) + DEBUG_BYTES, PAINT = 0xa5 };
 static _Alignas(4096) unsigned char stack[1 << 20];
 static tensor_context *cx;
 
