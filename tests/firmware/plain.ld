@@ -1,7 +1,7 @@
 /* A script that knows nothing of the library: it names no archive, discards nothing, and aligns no code.
  * The byte after the vectors stands for a string of odd size, and the archive is linked first, to follow it. */
 MEMORY {
-    FLASH (rx) : ORIGIN = flash_origin, LENGTH = flash_bytes
+    FLASH (rx) : ORIGIN = boot_origin, LENGTH = flash_bytes
     RAM (rw)   : ORIGIN = ram_origin, LENGTH = ram_bytes
 }
 ENTRY(board_start)

@@ -13,11 +13,13 @@ from safetensors.numpy import load_file
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["LIBTENSOR_BUILD"])
 M4, RISCV = "thumbv7em-none-eabihf", "riscv32imac-unknown-none-elf"
-TARGETS = ["thumbv6m-none-eabi", M4, "thumbv8m.main-none-eabihf", RISCV]
+M33 = "thumbv8m.main-none-eabihf"
+TARGETS = ["thumbv6m-none-eabi", M4, f"{M4}/cortex-m7", M33, f"{M33}/cortex-m33", f"{M33}/cortex-m55"]
+TARGETS += ["riscv32imc-unknown-none-elf", RISCV, "riscv32imafc-unknown-none-elf"]
 
 
 def tool(name, path, *flags):
-    prefix = "riscv64-unknown-elf-" if RISCV in str(path) else "arm-none-eabi-"
+    prefix = "riscv64-unknown-elf-" if "riscv32" in str(path) else "arm-none-eabi-"
     return subprocess.check_output([prefix + name, *flags, BUILD / path], text=True)
 
 

@@ -16,6 +16,10 @@ __asm__(".section .vectors, \"ax\"\n"
         "  la sp, board_stack_top\n"
         "  la t0, 1f\n"
         "  csrw mtvec, t0\n"
+#ifdef __riscv_flen
+        "  li t0, 1 << 13\n" /* mstatus.FS: switch the FPU on */
+        "  csrs mstatus, t0\n"
+#endif
         "  tail board_start\n"
         ".balign 4\n"
         "1: tail board_fault\n"
@@ -48,8 +52,8 @@ static uintptr_t semihost(uintptr_t call, const uintptr_t *arguments) {
 static uintptr_t console;
 
 void board_start(void) {
-#ifdef __ARM_FP
-    *(volatile uint32_t *)0xE000ED88 |= 0xFu << 20; /* CPACR: switch the FPU on */
+#if defined(__ARM_FP) || defined(__ARM_FEATURE_MVE)
+    *(volatile uint32_t *)0xE000ED88 |= 0xFu << 20; /* CPACR: switch the FPU and Helium on */
     __asm__ volatile("dsb\nisb" ::: "memory");
 #endif
     memcpy(board_data_start, board_data_image, (uintptr_t)board_data_end - (uintptr_t)board_data_start);

@@ -10,6 +10,10 @@ void board_write(const void *bytes, size_t size_bytes);
 void board_print(const char *text);
 void board_print_number(uint32_t number);
 
+/* The instructions run so far; take the difference of two calls, which includes a few dozen of their own.
+ * QEMU needs `-icount shift=7` for Arm, and `-icount shift=0` for RISC-V. */
+uint64_t board_instructions(void);
+
 /* Ends the emulator with this exit code, as returning from main does. */
 _Noreturn void board_exit(int code);
 

@@ -1,12 +1,13 @@
-/* The linker's command line defines flash_origin, flash_bytes, ram_origin, ram_bytes and stack_bytes. */
+/* The linker's command line defines boot_origin, flash_origin, flash_bytes, ram_origin, ram_bytes and stack_bytes. */
 MEMORY {
-    FLASH (rx) : ORIGIN = flash_origin, LENGTH = flash_bytes
+    BOOT (rx)  : ORIGIN = boot_origin, LENGTH = 64 /* on most boards, the start of flash */
+    FLASH (rx) : ORIGIN = flash_origin + 64, LENGTH = flash_bytes - 64
     RAM (rw)   : ORIGIN = ram_origin, LENGTH = ram_bytes
 }
 ENTRY(board_start)
 
 SECTIONS {
-    .vectors : { KEEP(*(.vectors)) } > FLASH
+    .vectors : { KEEP(*(.vectors)) } > BOOT
     /* The library and the linked-in files are apart only so that `make size` can count them. */
     .library : { *libtensor.a:*(.text .text.* .rodata .rodata.* .srodata .srodata.*) } > FLASH
     .text : { *(.text .text.* .rodata .rodata.* .srodata .srodata.*) } > FLASH

@@ -17,7 +17,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Generic)
   target_compile_options(program PRIVATE -Os -ffreestanding -Wa,-I${PROJECT_SOURCE_DIR}/firmware)
   target_include_directories(program PRIVATE firmware)
   target_link_options(program PRIVATE -nostdlib
-    LINKER:--defsym=flash_origin=0,--defsym=flash_bytes=4M
+    LINKER:--defsym=boot_origin=0,--defsym=flash_origin=0,--defsym=flash_bytes=4M
     LINKER:--defsym=ram_origin=0x20000000,--defsym=ram_bytes=256K,--defsym=stack_bytes=16K
     -T${PROJECT_SOURCE_DIR}/firmware/board/board.ld)
   target_link_libraries(program libtensor::tensor gcc)
