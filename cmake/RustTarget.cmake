@@ -1,6 +1,6 @@
 # Asks the C compiler what it compiles for under CMAKE_C_FLAGS, which makes any toolchain file work. Sets:
 #   probed_target     the Rust target whose code links with the compiler's; empty if there is none
-#   probed_rustflags  what makes that target use the FPU that the compiler uses
+#   probed_rustflags  what makes that target use the FPU, DSP extension and Helium that the compiler uses
 #   probed_unused     hardware that the compiler may use and the archive will not
 function(libtensor_probe_compiler)
   set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)

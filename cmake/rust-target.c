@@ -5,6 +5,13 @@
 #define EABI "eabi"
 #endif
 
+#if defined(__ARM_ARCH_8M_MAIN__) || defined(__ARM_ARCH_8_1M_MAIN__)
+#define ARMV8M_MAIN
+#endif
+#if __riscv_xlen == 32 && !defined(__riscv_32e) && defined(__riscv_mul) && defined(__riscv_compressed)
+#define RV32IMC
+#endif
+
 #ifdef __linux__
 #include <limits.h> /* defines __GLIBC__ */
 #ifdef __GLIBC__
@@ -31,42 +38,60 @@ const char rust_target[] = "libtensor-target="
     "thumbv7em-none-" EABI
 #elif defined(__ARM_ARCH_8M_BASE__)
     "thumbv8m.base-none-eabi"
-#elif defined(__ARM_ARCH_8M_MAIN__)
+#elif defined(__ARM_PCS_VFP) && !defined(__ARM_FP)
+    /* Helium without an FPU. Rust's hard-float library needs one. */
+#elif defined(ARMV8M_MAIN)
     "thumbv8m.main-none-" EABI
-#elif __riscv_xlen == 32 && defined(__riscv_float_abi_soft) && defined(__riscv_atomic) && defined(__riscv_compressed)
+#elif defined(RV32IMC) && defined(__riscv_float_abi_single) && defined(__riscv_atomic)
+    "riscv32imafc-unknown-none-elf"
+#elif defined(RV32IMC) && defined(__riscv_float_abi_soft) && defined(__riscv_atomic)
     "riscv32imac-unknown-none-elf"
+#elif defined(RV32IMC) && defined(__riscv_float_abi_soft)
+    "riscv32imc-unknown-none-elf"
 #endif
     ;
 
-#if defined(__ARM_FP) && __ARM_ARCH_PROFILE == 'M'
 #define HAS_DOUBLE_FPU (__ARM_FP & 8)
+#define HAS_FLOAT_HELIUM (__ARM_FEATURE_MVE & 2)
 
-/* Rust's soft-float targets use an FPU only when they are given a core that has one, and its hard-float
- * targets only single precision. A Cortex-M7 with single precision runs the Cortex-M4's code. */
+/* Rust's targets have no Helium, on Armv8-M no DSP extension, and an FPU only for a hard-float ABI. Naming a core adds all
+ * that it can have, so what this one lacks is taken away again. A Cortex-M85 runs the Cortex-M55's code, a Cortex-M55
+ * without Helium the Cortex-M33's, and a Cortex-M7 with single precision the Cortex-M4's. */
 const char rustflags[] = "libtensor-rustflags="
-#if defined(__ARM_ARCH_7EM__) && HAS_DOUBLE_FPU
+#if defined(__ARM_FEATURE_MVE)
+    "-Ctarget-cpu=cortex-m55"
+#if !defined(__ARM_FP)
+    " -Ctarget-feature=-vfp2sp,-fp64"
+#elif !HAS_DOUBLE_FPU && !HAS_FLOAT_HELIUM
+    " -Ctarget-feature=-fp64,-mve.fp"
+#elif !HAS_DOUBLE_FPU
+    " -Ctarget-feature=-fp64"
+#elif !HAS_FLOAT_HELIUM
+    " -Ctarget-feature=-mve.fp"
+#endif
+#elif defined(ARMV8M_MAIN) && defined(__ARM_FEATURE_DSP)
+    "-Ctarget-cpu=cortex-m33"
+#if !defined(__ARM_FP)
+    " -Ctarget-feature=-fpregs"
+#endif
+#elif defined(__ARM_ARCH_7EM__) && HAS_DOUBLE_FPU
     "-Ctarget-cpu=cortex-m7"
 #elif defined(__ARM_PCS_VFP)
-#elif defined(__ARM_ARCH_7EM__)
-    "-Ctarget-cpu=cortex-m4"
-#elif defined(__ARM_ARCH_8M_MAIN__) && defined(__ARM_FEATURE_DSP)
-    "-Ctarget-cpu=cortex-m33"
-#elif defined(__ARM_ARCH_8M_MAIN__)
+#elif defined(ARMV8M_MAIN) && defined(__ARM_FP)
     "-Ctarget-cpu=cortex-m33 -Ctarget-feature=-dsp"
+#elif defined(__ARM_ARCH_7EM__) && defined(__ARM_FP)
+    "-Ctarget-cpu=cortex-m4"
+#elif defined(RV32IMC) && defined(__riscv_flen) && defined(__riscv_float_abi_soft)
+    "-Ctarget-feature=+f"
 #endif
     ;
-#endif
 
 const char unused[] = "libtensor-unused="
-#if defined(__riscv_flen) || defined(__riscv_zfinx) || \
-    (defined(__linux__) && defined(__arm__) && defined(__ARM_FP) && !defined(__ARM_PCS_VFP))
+#if defined(__riscv_zfinx) || (defined(__linux__) && defined(__arm__) && defined(__ARM_FP) && !defined(__ARM_PCS_VFP))
     ", the FPU"
 #endif
-#if defined(__ARM_ARCH_8M_MAIN__) && HAS_DOUBLE_FPU
+#if defined(ARMV8M_MAIN) && HAS_DOUBLE_FPU && !defined(__ARM_FEATURE_MVE)
     ", the FPU's double precision"
-#endif
-#ifdef __ARM_FEATURE_MVE
-    ", Helium"
 #endif
 #if defined(__arm__) && defined(__ARM_NEON) && !(defined(__linux__) && defined(__ARM_PCS_VFP))
     ", NEON"

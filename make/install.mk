@@ -1,4 +1,5 @@
 # Installing and packaging. TARGET=<Rust target> takes a cross build in place of this machine's.
+# For firmware it may be any folder of firmware.mk, such as thumbv8m.main-none-eabihf/cortex-m55.
 
 PREFIX ?= /usr/local
 # Relative to PREFIX.
@@ -10,7 +11,7 @@ INSTALLED_LIBS := $(BUILT)/libtensor.a $(if $(BARE_METAL),,$(BUILT)/libtensor.so
 # Only this machine's build has the command.
 INSTALLED := $(INSTALLED_LIBS) $(if $(TARGET),,$(COMMAND))
 MACHINE = $(or $(TARGET),$(RUST_HOST))
-PACKAGE = libtensor-$(VERSION)-$(MACHINE)
+PACKAGE = libtensor-$(VERSION)-$(subst /,-,$(MACHINE))
 DEBIAN_ARCH = $(shell dpkg-architecture -t $$($(call tool_prefix,$(TARGET))gcc -dumpmachine) -q DEB_HOST_ARCH 2> /dev/null)
 GLIBC = $(shell readelf -V $(BUILT)/libtensor.so | sed -n 's/.*Name: GLIBC_\([0-9.]*\) .*/\1/p' | sort -V | tail -n 1)
 STAGE := $(BUILD)/stage
@@ -55,7 +56,7 @@ uninstall: ## remove what `make install` put there
 package: $(INSTALLED) | packages-package ## a tarball and a .deb, in build/
 	rm -rf $(STAGE)
 	$(MAKE) -s $(INSTALLED:%=--old-file=%) install TARGET=$(TARGET) DESTDIR= PREFIX=$(STAGE)/$(PACKAGE) LIBDIR=lib
-	$(CARGO) tree --quiet --edges normal,no-proc-macro --prefix none --target $(MACHINE) --format '{p}: {l}' \
+	$(CARGO) tree --quiet --edges normal,no-proc-macro --prefix none --target $(call target_of,$(MACHINE)) --format '{p}: {l}' \
 	  $(if $(BARE_METAL),--no-default-features) $(if $(TARGET),,-p libtensor-ffi -p libtensor-cli) | grep -v -e '^libtensor' -e '(\*)$$' -e '^$$' | sort -u \
 	  > $(STAGE)/$(PACKAGE)/share/doc/libtensor/linked-crates.txt
 	chmod -R u=rwX,go=rX $(STAGE)

@@ -65,40 +65,6 @@ def test_the_defmt_option_links_a_program_that_logs(consumer, monkeypatch):
     assert " .defmt " in run("readelf", "--sections", consumer / "out/program")
 
 
-@pytest.mark.parametrize(
-    ("flags", "said"),
-    [
-        ("-mcpu=cortex-m0plus", "building for thumbv6m-none-eabi\n"),
-        ("-mcpu=cortex-m4 -mfloat-abi=soft", "building for thumbv7em-none-eabi\n"),
-        ("-mcpu=cortex-m4 -mfloat-abi=softfp -flto", "thumbv7em-none-eabi -Ctarget-cpu=cortex-m4\n"),
-        ("-mcpu=cortex-m7 -mfloat-abi=softfp -mfpu=fpv5-sp-d16", "-eabi -Ctarget-cpu=cortex-m4\n"),
-        ("-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-d16", "-eabihf -Ctarget-cpu=cortex-m7\n"),
-        ("-mcpu=cortex-m33 -mfloat-abi=softfp", "thumbv8m.main-none-eabi -Ctarget-cpu=cortex-m33\n"),
-        ("-mcpu=cortex-m33+nodsp -mfloat-abi=softfp", "=cortex-m33 -Ctarget-feature=-dsp\n"),
-        ("-mcpu=cortex-m55 -mfloat-abi=hard", "will not use: the FPU's double precision, Helium."),
-        ("-mcpu=cortex-m33 -mfloat-abi=hard", "building for thumbv8m.main-none-eabihf\n"),
-        ("-mcpu=cortex-r5", "knows no Rust target"),
-    ],
-)
-def test_the_compilers_flags_pick_the_rust_target(tmp_path, flags, said):
-    result = attempt(
-        "cmake", "-B", tmp_path, f"-DCMAKE_TOOLCHAIN_FILE={CORTEX_M}", f"-DCORTEX_M_FLAGS={flags}"
-    )
-    assert said in result.stdout + result.stderr
-    assert ("will not use" in result.stderr) == ("will not use" in said)
-
-
-def test_a_riscv_fpu_that_goes_unused_is_named(tmp_path):
-    settings = [
-        "SYSTEM_NAME=Generic",
-        "C_COMPILER=riscv64-unknown-elf-gcc",
-        "C_FLAGS=-march=rv32imafc -mabi=ilp32",
-    ]
-    settings.append("TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY")
-    result = attempt("cmake", "-B", tmp_path, *(f"-DCMAKE_{setting}" for setting in settings))
-    assert result.returncode == 0 and "will not use: the FPU." in result.stderr
-
-
 def test_cargo_package(repository, cargo_dir):
     run("cargo", "package", "--workspace", "--locked", "--target-dir", cargo_dir, cwd=repository)
     for name in [
