@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from outside import CARGO_DIR, PROFILE, ROOT, VERSION, assert_sees_a_cat, attempt, cmake, run
+from outside import CARGO_DIR, PROFILE, ROOT, VERSION, assert_sees_a_cat, cmake, run
 
 # Builds of the checkout itself reuse what make has built.
 CHECKOUT = {"SOURCE_DIR": ROOT, "LIBTENSOR_CARGO_DIR": CARGO_DIR}
