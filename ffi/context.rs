@@ -118,6 +118,14 @@ const _: () = {
     assert!(holds(1, 1, 2, 1) && holds(1, 1, 1, 32) && holds(1, 9999, 1, 32));
 };
 
+/// And those for the pool hold on bare metal.
+#[cfg(target_os = "none")]
+const _: () = {
+    use libtensor_core::capacities::{POOL_ALIGN_BYTES, QUANTIZED_SCRATCH_BYTES};
+    assert!(POOL_ALIGN_BYTES == 4 * size_of::<usize>() && QUANTIZED_SCRATCH_BYTES <= 2048);
+    assert!(libtensor_core::ops::DRAFT_BYTES <= 200 * size_of::<usize>());
+};
+
 /// The `table_bytes` for these limits, with room for the largest commands; 0 if a limit is out of range.
 /// TENSOR_TABLE_BYTES() is a constant bound.
 #[unsafe(no_mangle)]

@@ -68,6 +68,7 @@ FIRMWARE_HEADERS := $(HEADERS) $(wildcard tests/firmware/*.h)
 FLASH_BYTES = 4M
 RAM_BYTES = 4M
 STACK_BYTES = 16K
+QEMU_SECONDS = 120
 
 LINK_FIRMWARE = $(call tool_prefix,$(firmware_target))gcc $(CPU_$(firmware_folder)) -std=c11 $(WARNINGS) -Os \
   -ffreestanding -nostdlib -ffunction-sections -fdata-sections -Iinclude -I$(EXAMPLE_DIR) -Wa,-I$(EXAMPLE_DIR) \
@@ -125,7 +126,7 @@ $(BUILD)/%/board.out: private QEMU_FLAGS = $(COUNT_INSTRUCTIONS)
 
 # What a program prints. It fails the build if it exits with anything but 0.
 $(BUILD)/%.out: $(BUILD)/%.elf
-	@timeout 120 $(QEMU_$(firmware_folder)) $(QEMU_FLAGS) -display none -monitor none -serial none -net none \
+	@timeout $(QEMU_SECONDS) $(QEMU_$(firmware_folder)) $(QEMU_FLAGS) -display none -monitor none -serial none -net none \
 	  -semihosting-config enable=on,target=native -kernel $< > $@ 2> $@.err || \
 	  { echo "$< failed:"; tail -n 40 $@ $@.err; exit 1; }
 

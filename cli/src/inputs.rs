@@ -51,6 +51,30 @@ pub fn load<'c>(context: &'c Context, path: &Path, ports: &[Port]) -> Result<Vec
 
 /// Floats from 0 to 1, bytes of any value, and 0 or 1 for other integers, which suits a mask and any table.
 pub fn random<'c>(context: &'c Context, ports: &[Port], given: &[GivenShape]) -> Result<Vec<Tensor<'c>>> {
+    let tensor = |(seed, (port, shape)): (u32, (&Port, Vec<usize>))| -> Result<_> {
+        let dtype = port.dtype.unwrap_or(DType::F32);
+        let range = match dtype {
+            DType::U8 => 0.0..256.0,
+            DType::I8 => -128.0..128.0,
+            _ if dtype.is_float() => 0.0..1.0,
+            _ => 0.0..2.0,
+        };
+        let values = context.uniform::<f32>(&shape, range, seed)?;
+        Ok(if dtype.is_float() { values } else { values.floor()? }.cast_dyn(dtype)?)
+    };
+    (0..).zip(ports.iter().zip(shapes(ports, given, FreeAxes::AllAreOne)?)).map(tensor).collect()
+}
+
+/// What becomes of the free axes that are given no size.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FreeAxes {
+    AllAreOne,
+    /// Any later one is refused.
+    FirstIsOne,
+}
+
+/// The shape of each port.
+pub fn shapes(ports: &[Port], given: &[GivenShape], free: FreeAxes) -> Result<Vec<Vec<usize>>> {
     for shape in given {
         let names_axis = |axis: &Axis| {
             matches!(axis, Axis::Free(name) if Some(name) == shape.name.as_ref()) && shape.sizes.len() == 1
@@ -70,21 +94,10 @@ pub fn random<'c>(context: &'c Context, ports: &[Port], given: &[GivenShape]) ->
             _ => {}
         }
     }
-    let tensor = |(seed, port): (u32, &Port)| -> Result<_> {
-        let dtype = port.dtype.unwrap_or(DType::F32);
-        let range = match dtype {
-            DType::U8 => 0.0..256.0,
-            DType::I8 => -128.0..128.0,
-            _ if dtype.is_float() => 0.0..1.0,
-            _ => 0.0..2.0,
-        };
-        let values = context.uniform::<f32>(&shape_of(port, given)?, range, seed)?;
-        Ok(if dtype.is_float() { values } else { values.floor()? }.cast_dyn(dtype)?)
-    };
-    (0..).zip(ports).map(tensor).collect()
+    ports.iter().map(|port| shape_of(port, given, free)).collect()
 }
 
-fn shape_of(port: &Port, given: &[GivenShape]) -> Result<Vec<usize>> {
+fn shape_of(port: &Port, given: &[GivenShape], free: FreeAxes) -> Result<Vec<usize>> {
     let find = |name: &str| given.iter().rfind(|shape| shape.name.as_deref() == Some(name));
     if let Some(shape) = find(&port.name).or(given.iter().rfind(|shape| shape.name.is_none())) {
         return Ok(shape.sizes.clone());
@@ -99,6 +112,9 @@ fn shape_of(port: &Port, given: &[GivenShape]) -> Result<Vec<usize>> {
         Axis::Free(name) => find(name).map(|shape| shape.sizes[0]),
     };
     let shape = axes.iter().map(|axis| size(axis).unwrap_or(1)).collect();
+    if free == FreeAxes::FirstIsOne && axes.iter().skip(1).any(|axis| size(axis).is_none()) {
+        return Err(format!("'{name}' is {port}, which is no fixed shape; write --shape {name}=SIZES").into());
+    }
     if axes.iter().any(|axis| size(axis).is_none()) {
         eprintln!("'{name}' is {port}, taken as {shape:?}; --shape {name}=SIZES chooses others");
     }

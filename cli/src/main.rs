@@ -1,5 +1,6 @@
 //! The `tensor` command. It uses only the public Rust API.
 
+mod compile;
 mod devices;
 mod inputs;
 mod inspect;
@@ -13,7 +14,7 @@ use std::process::ExitCode;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// Runs and inspects ONNX and TFLite models, on the CPU or an OpenCL device.
+/// Runs ONNX and TFLite models on the CPU or an OpenCL device, inspects them, and compiles them to C.
 #[derive(Parser)]
 #[command(name = "tensor", version)]
 enum Command {
@@ -24,6 +25,8 @@ enum Command {
         /// An .onnx or .tflite file
         model: PathBuf,
     },
+    /// Turn a model of fixed shapes into C, for firmware
+    Compile(compile::Options),
     /// List the devices
     Devices,
 }
@@ -33,6 +36,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(options) => run::run(&options, out),
         Command::Inspect { model } => inspect::inspect(&model, out),
+        Command::Compile(options) => compile::compile(&options, out),
         Command::Devices => devices::list(out),
     };
     match result {

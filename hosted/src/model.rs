@@ -28,7 +28,9 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::path::Path;
 
-pub use models::{Attribute, Axis, Format, Node, Port, Quantization, Summary, supported_ops};
+pub use models::{
+    Attribute, Axis, CompileOptions, Compiled, Format, Node, Port, Quantization, Summary, supported_ops,
+};
 
 /// An op of the caller's: from its node and inputs, which a model may leave out, to one tensor for each output.
 type Op = dyn for<'c> Fn(&'c Context, &Node, &[Option<Tensor<'c>>]) -> Result<Vec<Tensor<'c>>>;
@@ -211,6 +213,13 @@ impl<'c> Model<'c> {
         let outputs = reported(self.context, &APPLY, outputs)?;
         // SAFETY: the model has given the handles away.
         outputs.into_iter().map(|id| unsafe { self.context.tensor_from_engine(&APPLY, id) }).collect()
+    }
+
+    /// The model at fixed shapes as C source, for firmware. What cannot be compiled is refused, naming the node.
+    pub fn compile(&self, options: &CompileOptions) -> Result<Compiled> {
+        // SAFETY: the model knows only this context.
+        let compiled = unsafe { self.model.compile(Box::new(Borrowed(self.context.into())), options) };
+        reported(self.context, &"model_compile", compiled)
     }
 
     /// Gives a streaming model's variables their first values again, in its recordings too.

@@ -192,8 +192,12 @@ impl Port {
     /// Refuses 64-bit elements of an input that do not fit in the 32 bits in which they are computed.
     /// An eager application does so itself, but a replay saturates them.
     pub fn check_values(&self, dtype: DType, bytes: &[u8]) -> libtensor_core::Result<()> {
-        Ok(check_fit(dtype, bytes)
-            .map_err(|error| error.within(format_args!("input {}", quoted(&self.name))))?)
+        Ok(check_fit(dtype, bytes).map_err(|error| error.within(self.title("input")))?)
+    }
+
+    /// How messages name it, as an input or an output.
+    pub(crate) fn title(&self, side: &str) -> String {
+        format!("{side} {}", quoted(&self.name))
     }
 
     /// About the memory that it takes.

@@ -14,6 +14,7 @@
 //! | `onnx::ops`, `tflite::ops` | a table of each format's ops, and their lowering to `tensor`'s methods |
 //! | `compose` | lowerings that both formats share |
 //! | `tensor` | a handle that releases itself, and issues core's ops |
+//! | `compile` | writes those ops down, plans their memory, and gives them as C |
 //!
 //! There is no executor here. Applying a model only issues ops, so core records, fuses and profiles them like
 //! any others. An op whose inputs are all known, such as arithmetic on a shape, runs at once on the host.
@@ -21,6 +22,7 @@
 mod bounds;
 mod bytes;
 mod call;
+mod compile;
 mod compose;
 mod error;
 mod graph;
@@ -37,6 +39,7 @@ mod tensor;
 mod tflite;
 
 pub use bytes::Bytes;
+pub use compile::{CompileOptions, Compiled};
 pub use error::{Error, Result};
 pub use graph::{Attribute, Axis, Node, Port, Quantization};
 pub use model::{CustomOp, Format, Model, OpenFile, Options, Summary, supported_ops};

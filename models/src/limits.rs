@@ -21,6 +21,10 @@ pub const MAX_STEPS: usize = 10_000_000;
 pub const MAX_PRODUCTS: u64 = 1 << 42;
 /// The parts of one op, such as the phases of a transposed convolution.
 pub const MAX_PARTS: u64 = 1 << 16;
+/// The calls of a compiled model, whose loops are written out.
+pub const MAX_COMPILED_CALLS: usize = 1 << 14;
+/// The weights of a compiled model. A C compiler takes gigabytes for as many.
+pub const MAX_COMPILED_WEIGHT_BYTES: usize = 64 << 20;
 
 /// What is left of [`MAX_GRAPH_BYTES`] and [`MAX_DECODED_BYTES`] while a file is read.
 ///

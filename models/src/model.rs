@@ -5,7 +5,7 @@ use crate::graph::{Graph, Node, Port};
 use crate::limits::Budget;
 use crate::run::Run;
 use crate::state::State;
-use crate::tensor::{Builder, Door};
+use crate::tensor::{Builder, Door, Tensor};
 use crate::{Bytes, Result, bounds, onnx, refusal, rewrite, schedule, sniff, tflite};
 use libtensor_core::engine::{Engine, TensorId};
 use std::collections::{BTreeMap, HashMap};
@@ -90,6 +90,7 @@ impl Model {
             Format::Onnx => onnx::read(bytes, place, budget, &is_supplied)?,
             Format::Tflite => tflite::read(bytes, budget)?,
         };
+        onnx::port_levels::note(&mut graph);
         onnx::pairs::join(&mut graph, &is_supplied);
         tflite::halves::skip_widening(&mut graph, &is_supplied);
         rewrite::rewrite(&mut graph, &is_supplied);
@@ -150,13 +151,23 @@ impl Model {
     /// # Safety
     /// `door` leads to the same engine as in every other call on this model.
     pub unsafe fn apply(&self, door: Box<dyn Door>, inputs: &[TensorId]) -> Result<Vec<TensorId>> {
+        self.check_runs(inputs.len())?;
+        let builder = Builder::new(door);
+        let borrow =
+            |(port, &id): (&Port, _)| builder.borrow(id).map_err(|error| error.within(port.title("input")));
+        let inputs = self.inputs.iter().zip(inputs).map(borrow).collect::<Result<_>>()?;
+        Ok(Run::new(self, builder)?.main(inputs)?.into_iter().map(Tensor::into_id).collect())
+    }
+
+    /// Checks that it can run, and on this many inputs.
+    pub(crate) fn check_runs(&self, given: usize) -> Result<()> {
         ensure!(self.unsupported.is_empty(), Unsupported, "{}", refusal::message(&self.unsupported));
-        if inputs.len() != self.inputs.len() {
+        if given != self.inputs.len() {
             let names: Vec<_> = self.inputs.iter().take(16).map(|port| quoted(&port.name)).collect();
             let (count, names) = (self.inputs.len(), names.join(", "));
-            return Err(error!(Argument, "the model takes {count} inputs ({names}), not {}", inputs.len()));
+            return Err(error!(Argument, "the model takes {count} inputs ({names}), not {given}"));
         }
-        Run::new(self, Builder::new(door))?.main(inputs)
+        Ok(())
     }
 
     /// Issues the ops that give the model's variables their first values again.

@@ -7,7 +7,6 @@ use crate::limits::{MAX_DEPTH, MAX_ITERATIONS, filled};
 use crate::state::Key;
 use crate::tensor::{Builder, Origin, Tensor, stored};
 use crate::{CustomOp, Model, Result};
-use libtensor_core::engine::TensorId;
 use std::cell::{Cell, RefCell};
 
 /// One application of a model.
@@ -32,25 +31,26 @@ impl<'m> Run<'m> {
         Ok(Self { model, builder, values, depth, iterations, initializing, outer_layer })
     }
 
-    pub fn main(self, inputs: &[TensorId]) -> Result<Vec<TensorId>> {
-        let inputs = self.model.inputs().iter().zip(inputs).map(|(port, &id)| {
-            self.input(port, id).map_err(|error| error.within(format_args!("input {}", quoted(&port.name))))
+    /// Gives the model's outputs, each a tensor of its own.
+    pub fn main(self, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let inputs = self.model.inputs().iter().zip(inputs).map(|(port, tensor)| {
+            Self::input(port, tensor).map_err(|error| error.within(port.title("input")))
         });
         let outputs = self.body(self.model.graph.main, inputs.collect::<Result<_>>()?);
         self.values.take();
         self.name_layer("")?;
         // A supplied op sees the stored types, so only the file knows that its i32 is an i64.
         let outputs = outputs?.into_iter().zip(self.model.outputs()).map(|(output, port)| {
+            self.builder.trace_place(|| port.title("output"));
             let dtype = port.dtype.unwrap_or(output.dtype());
             output.retyped(dtype).into_output()
         });
-        let outputs: Vec<_> = outputs.collect::<Result<_>>()?;
-        Ok(outputs.into_iter().map(Tensor::into_id).collect())
+        outputs.collect()
     }
 
-    fn input(&self, port: &Port, id: TensorId) -> Result<Tensor> {
-        let layout = self.builder.engine(|engine| engine.layout(id).copied())?;
-        let (dtype, shape) = (layout.dtype, layout.shape());
+    fn input(port: &Port, tensor: Tensor) -> Result<Tensor> {
+        tensor.builder().trace_place(|| port.title("input"));
+        let (dtype, shape) = (tensor.layout().dtype, tensor.shape());
         let wanted = port.dtype.unwrap_or(dtype);
         ensure!(
             dtype == wanted || dtype == stored(wanted),
@@ -63,7 +63,7 @@ impl<'m> Run<'m> {
             .as_ref()
             .is_none_or(|axes| axes.len() == shape.len() && axes.iter().zip(shape).all(fits));
         ensure!(fits, Shape, "it is {shape:?}, but the model takes {port}");
-        self.builder.borrow(id)?.narrowed().map(|tensor| tensor.retyped(wanted))
+        tensor.narrowed().map(|tensor| tensor.retyped(wanted))
     }
 
     /// Runs a body of the graph, and returns its outputs.
@@ -128,6 +128,7 @@ impl<'m> Run<'m> {
         let values = &self.model.graph.values;
         self.builder.step(1 + node.inputs.len())?;
         self.name_layer(&node.name)?;
+        self.builder.trace_place(|| format!("{} {}", node.op_name.escape_debug(), quoted(&node.name)));
         // An op reads its variables itself.
         let inputs = node.inputs.iter().map(|input| input.filter(|&value| !values[value].variable));
         let inputs = inputs.map(|input| input.map(|value| self.value(value)).transpose());
@@ -151,6 +152,7 @@ impl<'m> Run<'m> {
     }
 
     fn custom(&self, op: &CustomOp, call: &Call) -> Result<Vec<Tensor>> {
+        ensure!(!self.builder.is_tracing(), Unsupported, "an op that the caller supplies cannot be compiled");
         let inputs: Vec<_> = call.inputs.iter().map(|input| input.as_ref().map(Tensor::id)).collect();
         // Every handle gets its owner before any failure is passed on.
         let take = |id| self.builder.take(id, libtensor_core::DType::Bool, Origin::Borrowed);

@@ -28,6 +28,8 @@ pub enum Variable {
     Resource(i64),
     /// The seed of the next random numbers.
     Seed,
+    /// The input with this number, which a compiled model takes from an output.
+    Carried(usize),
 }
 
 /// Every builder and engine that it is given leads to the same engine, as `Model`'s methods demand.
@@ -80,6 +82,20 @@ impl State {
         Ok(variable)
     }
 
+    /// [`variable`](Self::variable), which a trace is told of.
+    fn traced_variable(
+        &self,
+        builder: &Builder,
+        name: Variable,
+        initial: impl FnOnce() -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let variable = self.variable(builder, name, initial)?;
+        if let Some(initial) = self.get(builder, Key::Initial(name))? {
+            variable.trace_as_variable(name, &initial);
+        }
+        Ok(variable)
+    }
+
     /// A copy of what a variable holds.
     pub fn read(
         &self,
@@ -87,7 +103,7 @@ impl State {
         name: Variable,
         initial: impl FnOnce() -> Result<Tensor>,
     ) -> Result<Tensor> {
-        self.variable(builder, name, initial)?.copy()
+        self.traced_variable(builder, name, initial)?.copy()
     }
 
     /// Gives a variable its first value, unless it has one.
@@ -98,10 +114,11 @@ impl State {
     /// Writes a variable in place, so that each replay of a recording reads what the last one wrote.
     pub fn write(&self, name: Variable, value: &Tensor) -> Result<()> {
         let builder = value.builder();
-        let variable = self.variable(builder, name, || builder.full(value.dtype(), value.shape(), 0.0))?;
+        let variable =
+            self.traced_variable(builder, name, || builder.full(value.dtype(), value.shape(), 0.0))?;
         let (old, new) = (variable.shape(), value.shape());
         ensure!(old == new, Unsupported, "a variable of {old:?} cannot change its shape to {new:?}");
-        builder.engine(|engine| engine.copy(Some(variable.id()), value.id())).map(drop)
+        variable.assign(value)
     }
 
     /// # Safety

@@ -2,8 +2,8 @@
 
 use super::tensor::show_failure;
 use super::{Context, Finally, Notation, Summary, nanoseconds};
+use crate::Result;
 use crate::engine::RecordingId;
-use crate::{Result, error};
 use core::fmt;
 use core::time::Duration;
 
@@ -25,8 +25,7 @@ impl Context {
         self.call(&"record", |engine| engine.record_begin(false))?;
         let abandon = Finally(|| {
             let _ = self.call(&"record", |engine| {
-                engine.capture.iter_mut().for_each(|open| open.failure = Some(error!(State, "abandoned")));
-                let _ = engine.record_end(&[]);
+                engine.record_abandon();
                 Ok(())
             });
         });

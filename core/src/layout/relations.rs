@@ -14,7 +14,7 @@ impl Layout {
     /// `dense` fills its storage, `self` has its shape, and `view` is any view of that storage.
     /// The result has `view`'s shape: at each index it names the element of `self` whose index in
     /// `dense` is the element that `view` names. It is `None` where strides cannot express that.
-    pub(crate) fn seen_through(&self, dense: &Self, view: &Self) -> Option<Self> {
+    pub fn seen_through(&self, dense: &Self, view: &Self) -> Option<Self> {
         if dense.dtype != view.dtype || dense.dtype.is_block() || self.dtype.is_block() || view.is_empty() {
             return None;
         }

@@ -71,6 +71,10 @@ struct Draft {
     result: Option<TensorId>,
 }
 
+/// What an op borrows of the pool, if commands do not lie on the stack.
+#[doc(hidden)]
+pub const DRAFT_BYTES: usize = size_of::<Draft>();
+
 /// Checks an op's arguments and completes its draft.
 type Write<'a, 'm> = &'a mut dyn FnMut(&mut Engine<'m>, &mut Draft) -> Result<()>;
 

@@ -81,6 +81,12 @@ impl Engine<'_> {
         result.map_err(outside_current_layer)
     }
 
+    /// Ends the capture, if there is one, and drops its commands.
+    pub fn record_abandon(&mut self) {
+        self.capture.iter_mut().for_each(|open| open.failure = Some(error!(State, "abandoned")));
+        let _ = self.record_end(&[]);
+    }
+
     fn finish_recording(&mut self, capture: &mut Capture) -> Result<RecordingId> {
         fn close(engine: &mut Engine<'_>, recording: &mut dyn Any) {
             if let Some(recording) = recording.downcast_ref::<Recording>() {

@@ -4,6 +4,7 @@ mod external;
 mod message;
 pub mod ops;
 pub mod pairs;
+pub mod port_levels;
 mod read;
 pub mod refusals;
 mod types;

@@ -1,10 +1,10 @@
 //! Elementwise ops and casts.
 
 use super::make::{range_of, scalar_arg};
-use super::{CoreResult, Tensor, stored};
+use super::{Invocation, Tensor, invoke, stored};
 use crate::Result;
 use libtensor_core::DType;
-use libtensor_core::engine::{Arg, Engine, TensorId};
+use libtensor_core::engine::Arg;
 
 /// A tensor, or a number of the type of the tensors beside it.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ numbers!(f64 i32 i64 usize);
 macro_rules! unary {
     ($($op:ident)*) => {$(
         pub fn $op(&self) -> Result<Self> {
-            self.builder().issue(stringify!($op), &[self], |engine| engine.$op(None, self.id()))
+            self.op(&[], invoke!($op(x = self.id())).in_place())
         }
     )*};
 }
@@ -48,7 +48,9 @@ macro_rules! unary {
 macro_rules! binary {
     ($($op:ident)*) => {$(
         pub fn $op(&self, other: impl Into<Operand>) -> Result<Self> {
-            self.binary(stringify!($op), other.into(), |engine, a, b| engine.$op(None, a, b))
+            let other = other.into();
+            let [a, b] = self.pair(&other)?;
+            self.first_of(&other).map(&[&self.into(), &other], invoke!($op(a = a, b = b)))
         }
     )*};
 }
@@ -71,43 +73,31 @@ impl Tensor {
         Ok(value.map_or(Arg::Tensor(tensor.id()), |value| scalar_arg(dtype, value)))
     }
 
-    /// Issues an op on this tensor and others, each of which has the type beside it.
-    fn with_operands<const N: usize>(
-        &self,
-        name: &str,
-        operands: [(Operand, DType); N],
-        op: impl FnOnce(&mut Engine<'static>, [Arg; N]) -> CoreResult<TensorId>,
-    ) -> Result<Self> {
-        let (mut inputs, mut args) = (vec![self], [Arg::Int(0); N]);
-        for (arg, (operand, dtype)) in args.iter_mut().zip(&operands) {
-            *arg = self.arg(operand, *dtype)?;
-            if let Operand::Tensor(tensor) = operand {
-                inputs.push(tensor);
-            }
-        }
-        self.builder().issue(name, &inputs, |engine| op(engine, args))
+    /// Issues an elementwise op on this tensor and others.
+    fn map(&self, others: &[&Operand], op: Invocation) -> Result<Self> {
+        let tensors =
+            others.iter().map(|other| if let Operand::Tensor(other) = other { Some(other) } else { None });
+        self.op(&Vec::from_iter(tensors), op.in_place())
     }
 
-    fn binary(
-        &self,
-        name: &str,
-        other: Operand,
-        op: fn(&mut Engine<'static>, Arg, Arg) -> CoreResult<TensorId>,
-    ) -> Result<Self> {
-        match &other {
-            Operand::Tensor(larger) if self.is_known() && self.len() == 1 && !larger.is_known() => {
-                let operands = [(self.into(), larger.dtype)];
-                larger.with_operands(name, operands, |engine, [first]| op(engine, first, larger.id().into()))
-            }
-            _ => self.with_operands(name, [(other, self.dtype)], |engine, [second]| {
-                op(engine, self.id().into(), second)
-            }),
+    /// Of this tensor and `other`, the one that stays a tensor, and so gives the result its type.
+    fn first_of<'a>(&'a self, other: &'a Operand) -> &'a Self {
+        match other {
+            Operand::Tensor(larger) if self.is_known() && self.len() == 1 && !larger.is_known() => larger,
+            _ => self,
         }
+    }
+
+    /// The arguments of an op on this tensor and `other`.
+    fn pair(&self, other: &Operand) -> Result<[Arg; 2]> {
+        let first = self.first_of(other);
+        Ok([first.arg(&self.into(), first.dtype)?, first.arg(other, first.dtype)?])
     }
 
     pub fn clamp(&self, low: impl Into<Operand>, high: impl Into<Operand>) -> Result<Self> {
-        let operands = [(low.into(), self.dtype), (high.into(), self.dtype)];
-        self.with_operands("clamp", operands, |engine, [low, high]| engine.clamp(None, self.id(), low, high))
+        let bounds = [&low.into(), &high.into()];
+        let (low, high) = (self.arg(bounds[0], self.dtype)?, self.arg(bounds[1], self.dtype)?);
+        self.map(&bounds, invoke!(clamp(x = self.id(), low = low, high = high)))
     }
 
     /// This where `condition` holds, and else `other`.
@@ -121,11 +111,10 @@ impl Tensor {
             self.arg(&other, self.dtype)?
         };
         let first = if matches!(second, Arg::Tensor(_)) { first } else { self.id().into() };
-        let mut inputs = vec![self, condition];
-        if let Operand::Tensor(other) = &other {
-            inputs.push(other);
-        }
-        self.builder().issue("where", &inputs, |engine| engine.r#where(None, condition.id(), first, second))
+        self.map(
+            &[&condition.into(), &other],
+            invoke!(r#where(condition = condition.id(), a = first, b = second)),
+        )
     }
 
     pub fn square(&self) -> Result<Self> {
@@ -146,10 +135,7 @@ impl Tensor {
         if stored(dtype) == stored(self.dtype) {
             return Ok(self.clone().retyped(dtype));
         }
-        Ok(self
-            .builder()
-            .issue("cast", &[self], |engine| engine.cast(None, self.id(), stored(dtype)))?
-            .retyped(dtype))
+        Ok(self.map(&[], invoke!(cast(x = self.id(), dtype = stored(dtype))))?.retyped(dtype))
     }
 
     /// Converts as C does: an integer that the new type cannot hold wraps.
@@ -186,10 +172,9 @@ impl Tensor {
         zero_point: impl Into<Operand>,
         dtype: DType,
     ) -> Result<Self> {
-        let operands = [(scale.into(), self.dtype), (zero_point.into(), dtype)];
-        self.with_operands("quantize", operands, |engine, [scale, zero]| {
-            engine.quantize(None, self.id(), scale, zero, dtype)
-        })
+        let levels = [&scale.into(), &zero_point.into()];
+        let (scale, zero) = (self.arg(levels[0], self.dtype)?, self.arg(levels[1], dtype)?);
+        self.map(&levels, invoke!(quantize(x = self.id(), scale = scale, zero_point = zero, dtype = dtype)))
     }
 
     /// `(x - zero_point) * scale`, as `dtype`.
@@ -199,17 +184,18 @@ impl Tensor {
         zero_point: impl Into<Operand>,
         dtype: DType,
     ) -> Result<Self> {
-        let operands = [(scale.into(), dtype), (zero_point.into(), self.dtype)];
-        self.with_operands("dequantize", operands, |engine, [scale, zero]| {
-            engine.dequantize(None, self.id(), scale, zero, stored(dtype))
-        })
+        let levels = [&scale.into(), &zero_point.into()];
+        let (scale, zero) = (self.arg(levels[0], dtype)?, self.arg(levels[1], self.dtype)?);
+        self.map(
+            &levels,
+            invoke!(dequantize(x = self.id(), scale = scale, zero_point = zero, dtype = stored(dtype))),
+        )
     }
 
     /// i32 times `multiplier * 2^(shift - 31)`, in fixed point.
     pub fn requantize(&self, multiplier: impl Into<Operand>, shift: impl Into<Operand>) -> Result<Self> {
-        let operands = [(multiplier.into(), DType::I32), (shift.into(), DType::I32)];
-        self.with_operands("requantize", operands, |engine, [multiplier, shift]| {
-            engine.requantize(None, self.id(), multiplier, shift)
-        })
+        let factor = [&multiplier.into(), &shift.into()];
+        let (multiplier, shift) = (self.arg(factor[0], DType::I32)?, self.arg(factor[1], DType::I32)?);
+        self.map(&factor, invoke!(requantize(x = self.id(), multiplier = multiplier, shift = shift)))
     }
 }

@@ -1,7 +1,7 @@
 //! Making tensors: from a file's weights, from numbers, and at random.
 
 use super::read::decode;
-use super::{Builder, Origin, Tensor, stored};
+use super::{Builder, Origin, Tensor, invoke, stored};
 use crate::error::ensure;
 use crate::graph::Constant;
 use crate::limits::element_count;
@@ -47,7 +47,7 @@ impl Builder {
             bytes.page_out();
             self.take(id, DType::Bool, Origin::Known)
         } else {
-            self.issue("load", &[], |engine| engine.from_bytes(*dtype, shape, bytes))
+            self.known("load", |engine| engine.from_bytes(*dtype, shape, bytes))
         }?;
         self.engine(|engine| engine.freeze(tensor.id()))?;
         if is_bound { tensor.saturated() } else { tensor.narrowed() }
@@ -72,7 +72,7 @@ impl Builder {
             values.into_iter().map(|value| value.clamp(i32::MIN.into(), i32::MAX.into()) as i32).collect();
         let bytes = bytemuck::cast_slice(&values);
         Ok(self
-            .issue("load", &[], |engine| engine.from_bytes(DType::I32, &[values.len()], bytes))?
+            .known("load", |engine| engine.from_bytes(DType::I32, &[values.len()], bytes))?
             .retyped(DType::I64))
     }
 
@@ -82,14 +82,13 @@ impl Builder {
     }
 
     pub fn floats(&self, values: &[f32]) -> Result<Tensor> {
-        self.issue("load", &[], |engine| {
+        self.known("load", |engine| {
             engine.from_bytes(DType::F32, &[values.len()], bytemuck::cast_slice(values))
         })
     }
 
     pub fn scalar(&self, dtype: DType, value: f64) -> Result<Tensor> {
-        let full =
-            self.issue("full", &[], |engine| engine.full(stored(dtype), &[], scalar_arg(dtype, value)))?;
+        let full = self.known("full", |engine| engine.full(stored(dtype), &[], scalar_arg(dtype, value)))?;
         Ok(full.retyped(dtype))
     }
 
@@ -100,8 +99,8 @@ impl Builder {
 
     /// 0, 1, 2 and so on, as i64.
     pub fn arange(&self, count: usize) -> Result<Tensor> {
-        let range = self
-            .issue("arange", &[], |engine| engine.arange(None, DType::I32, count, Arg::Int(0), Arg::Int(1)));
+        let range =
+            self.known("arange", |engine| engine.arange(None, DType::I32, count, Arg::Int(0), Arg::Int(1)));
         Ok(range?.retyped(DType::I64))
     }
 
@@ -113,10 +112,32 @@ impl Builder {
     /// Random f32 from a u32 `seed`: standard normal ones, or uniform ones from 0 up to 1.
     pub fn random(&self, shape: &[usize], seed: &Tensor, normal: bool) -> Result<Tensor> {
         element_count(shape)?;
-        self.issue("random", &[seed], |engine| match normal {
-            true => engine.normal(None, DType::F32, shape, 0.0, 1.0, seed.id().into(), 0),
-            false => engine.uniform(None, DType::F32, shape, 0.0, 1.0, seed.id().into(), 0),
-        })
+        let (dtype, id) = (DType::F32, Arg::Tensor(seed.id()));
+        if normal {
+            seed.op(
+                &[],
+                invoke!(normal(
+                    dtype = dtype,
+                    shape = shape,
+                    mean = 0f32,
+                    deviation = 1f32,
+                    seed = id,
+                    offset = 0u32
+                )),
+            )
+        } else {
+            seed.op(
+                &[],
+                invoke!(uniform(
+                    dtype = dtype,
+                    shape = shape,
+                    low = 0f32,
+                    high = 1f32,
+                    seed = id,
+                    offset = 0u32
+                )),
+            )
+        }
     }
 }
 
@@ -156,7 +177,7 @@ impl Tensor {
         if stored(dtype) == dtype {
             return Ok(self);
         }
-        self.builder().issue("cast", &[&self], |engine| engine.cast(None, self.id(), stored(dtype)))
+        self.op(&[], invoke!(cast(x = self.id(), dtype = stored(dtype))).in_place())
     }
 
     /// The least and the greatest value of its stored type; infinite for floats.

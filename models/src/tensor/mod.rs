@@ -3,22 +3,27 @@
 //! Core computes in 32 bits, so a tensor that the model calls i64, u64 or f64 is *stored* as i32, u32 or f32.
 
 mod elementwise;
+mod invocation;
 mod make;
 mod ops;
 mod quantized;
 mod read;
+mod trace;
 mod views;
 
+pub(crate) use invocation::invoke;
+pub use invocation::{Argument, Arguments, Invocation, Setting};
 pub use make::{check_fit, range_of};
 pub use ops::Reduction;
 pub use quantized::{Arithmetic, Layer, QuantizedLayer};
 
 use crate::Result;
-use crate::error::{Error, ensure};
+use crate::compile::program::{BufferId, Program};
+use crate::error::ensure;
 use crate::limits::{MAX_STEPS, element_count};
 use libtensor_core::engine::{Engine, Kind, TensorId};
 use libtensor_core::{DType, Layout};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 type CoreResult<T> = libtensor_core::Result<T>;
@@ -29,9 +34,16 @@ pub trait Door {
     fn enter(&self, f: &mut dyn FnMut(&mut Engine<'static>)) -> CoreResult<()>;
 }
 
-/// Makes tensors, and counts the steps of one application.
+/// Makes the tensors of one application.
 #[derive(Clone)]
-pub struct Builder(Rc<(Box<dyn Door>, Cell<usize>)>);
+pub struct Builder(Rc<Application>);
+
+struct Application {
+    door: Box<dyn Door>,
+    steps: Cell<usize>,
+    /// The ops so far, while the model is being compiled.
+    trace: RefCell<Option<Program>>,
+}
 
 /// When a tensor's values are there. An op's result has the latest origin of its inputs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,8 +77,8 @@ impl Drop for Handle {
 #[derive(Clone)]
 pub struct Tensor {
     handle: Rc<Handle>,
-    /// Shared by all views of one storage, which it thus counts.
-    whole: Rc<()>,
+    /// Shared by all views of one storage, which it thus counts. It holds the storage's buffer in a trace.
+    whole: Rc<Cell<Option<BufferId>>>,
     dtype: DType,
     origin: Origin,
 }
@@ -83,17 +95,17 @@ pub fn stored(dtype: DType) -> DType {
 
 impl Builder {
     pub fn new(door: Box<dyn Door>) -> Self {
-        Self(Rc::new((door, Cell::new(0))))
+        Self(Rc::new(Application { door, steps: Cell::new(0), trace: RefCell::new(None) }))
     }
 
     pub fn engine<T>(&self, f: impl FnOnce(&mut Engine<'static>) -> CoreResult<T>) -> Result<T> {
         let (mut f, mut result) = (Some(f), None);
-        self.0.0.enter(&mut |engine| result = f.take().map(|f| f(engine)))?;
+        self.0.door.enter(&mut |engine| result = f.take().map(|f| f(engine)))?;
         Ok(result.expect("a door that opens calls its function")?)
     }
 
     pub fn step(&self, count: usize) -> Result<()> {
-        let steps = &self.0.1;
+        let steps = &self.0.steps;
         steps.set(steps.get().saturating_add(count));
         ensure!(steps.get() <= MAX_STEPS, Limit, "the model takes over {MAX_STEPS} steps");
         Ok(())
@@ -116,26 +128,54 @@ impl Builder {
         self.take(alias, DType::Bool, if frozen { Origin::Frozen } else { Origin::Borrowed })
     }
 
-    /// Issues the op `name` on `inputs`, of which the first decides between i32 and i64 and the like.
-    fn issue(
+    /// Issues an op on `inputs`, of which the first decides between i32 and i64 and the like.
+    fn issue(&self, inputs: &[&Tensor], op: Invocation) -> Result<Tensor> {
+        let origin = origin_of(inputs);
+        let id = self.run(origin, op)?;
+        let result = self.take(id, inputs.first().map_or(DType::Bool, |first| first.dtype), origin)?;
+        if origin == Origin::Computed {
+            self.trace(&result, inputs, op)?;
+        }
+        Ok(result)
+    }
+
+    /// Runs an op whose result has this origin.
+    fn run(&self, origin: Origin, op: Invocation) -> Result<TensorId> {
+        let id = self.engine(|engine| match origin {
+            Origin::Computed => (op.run)(engine),
+            _ => constant(engine, op.run),
+        });
+        id.map_err(|error| error.within(op.function))
+    }
+
+    /// The tensor that `make` gives from no other, which is known.
+    fn known(
         &self,
         name: &str,
-        inputs: &[&Tensor],
-        op: impl FnOnce(&mut Engine<'static>) -> CoreResult<TensorId>,
+        make: impl FnOnce(&mut Engine<'static>) -> CoreResult<TensorId>,
     ) -> Result<Tensor> {
-        let is_setting = |input: &&Tensor| !input.dtype.is_float() && input.len() <= SETTING_ELEMENTS;
-        let origin = match inputs.iter().map(|input| input.origin).max().unwrap_or(Origin::Known) {
-            Origin::Known => Origin::Known,
-            Origin::Frozen if inputs.iter().all(is_setting) => Origin::Frozen,
-            _ => Origin::Computed,
-        };
-        let id = self.engine(|engine| match origin {
-            Origin::Computed => op(engine),
-            _ => engine.at_once(op).and_then(|id| engine.keep_if(id, |engine| engine.freeze(id))),
-        });
-        let id = id.map_err(|error: Error| error.within(name))?;
-        self.take(id, inputs.first().map_or(DType::Bool, |first| first.dtype), origin)
+        let id = self.engine(|engine| constant(engine, make)).map_err(|error| error.within(name))?;
+        self.take(id, DType::Bool, Origin::Known)
     }
+}
+
+/// The origin of an op's result.
+fn origin_of(inputs: &[&Tensor]) -> Origin {
+    let is_setting = |input: &&Tensor| !input.dtype.is_float() && input.len() <= SETTING_ELEMENTS;
+    match inputs.iter().map(|input| input.origin).max().unwrap_or(Origin::Known) {
+        Origin::Known => Origin::Known,
+        Origin::Frozen if inputs.iter().all(is_setting) => Origin::Frozen,
+        _ => Origin::Computed,
+    }
+}
+
+/// Runs `make` at once, even in a recording, and freezes its result.
+fn constant(
+    engine: &mut Engine<'static>,
+    make: impl FnOnce(&mut Engine<'static>) -> CoreResult<TensorId>,
+) -> CoreResult<TensorId> {
+    let id = engine.at_once(make)?;
+    engine.keep_if(id, |engine| engine.freeze(id))
 }
 
 impl Tensor {
@@ -147,7 +187,7 @@ impl Tensor {
         self.handle.id.get()
     }
 
-    fn layout(&self) -> &Layout {
+    pub fn layout(&self) -> &Layout {
         &self.handle.layout
     }
 
@@ -199,9 +239,32 @@ impl Tensor {
         if stored(dtype) == self.layout().dtype { Self { dtype, ..self } } else { self }
     }
 
-    /// The same tensor, but ops on it run at once only if those on `other` would.
+    /// The same tensor, but ops on it run at once only if those on `other` would. A compiled model has
+    /// more flash than RAM, so there they always do.
     pub fn no_sooner_than(&self, other: &Self) -> Self {
-        Self { origin: self.origin.max(other.origin), ..self.clone() }
+        let origin = if self.builder().is_tracing() { self.origin } else { self.origin.max(other.origin) };
+        Self { origin, ..self.clone() }
+    }
+
+    /// A copy for an op on `others` to [`update`](Self::update). It is made at once if that op can run at once.
+    fn writable_copy(&self, others: &[&Self]) -> Result<Self> {
+        let origin = origin_of(&[&[self], others].concat());
+        if origin == Origin::Computed {
+            return Self { origin, ..self.clone() }.copy();
+        }
+        let id = self.builder().engine(|engine| engine.at_once(|engine| engine.copy(None, self.id())))?;
+        self.builder().take(id, self.dtype, origin)
+    }
+
+    /// Issues an op that writes into this tensor.
+    fn update(&self, inputs: &[&Self], op: Invocation) -> Result<()> {
+        self.builder().run(self.origin, op)?;
+        if self.origin == Origin::Computed { self.builder().trace(self, inputs, op) } else { Ok(()) }
+    }
+
+    /// Copies `value` into this tensor, which is a variable.
+    pub fn assign(&self, value: &Self) -> Result<()> {
+        self.update(&[value], invoke!(Some(self.id()), copy(x = value.id())))
     }
 
     /// The tensor as the caller gets it: contiguous, of the model's own type, and sharing memory with nothing.
@@ -216,8 +279,13 @@ impl Tensor {
         {
             return Ok(self);
         }
-        let id = self.builder().engine(|engine| engine.cast(None, self.id(), self.dtype))?;
-        self.builder().take(id, DType::Bool, Origin::Computed)
+        let (is_stored_alike, dtype) = (layout.dtype == self.dtype, self.dtype);
+        let source = Self { origin: Origin::Computed, ..self };
+        if is_stored_alike {
+            source.copy()
+        } else {
+            source.op(&[], invoke!(cast(x = source.id(), dtype = dtype)))
+        }
     }
 
     /// Gives the handle away.

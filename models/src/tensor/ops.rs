@@ -1,12 +1,12 @@
 //! Core's other ops, one method each.
 
 use super::make::scalar_arg;
-use super::{CoreResult, Tensor};
+use super::{Invocation, Tensor, invoke};
 use crate::Result;
 use crate::error::error;
 use crate::limits::{check_products, element_count};
 use libtensor_core::DType;
-use libtensor_core::engine::{Engine, TensorId};
+use libtensor_core::engine::{Arg, TensorId};
 use libtensor_core::ops::{
     AttentionOptions, Axes, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, ResampleOptions,
 };
@@ -24,14 +24,10 @@ pub enum Reduction {
 }
 
 impl Tensor {
-    pub(super) fn op(
-        &self,
-        name: &str,
-        others: &[Option<&Self>],
-        op: impl FnOnce(&mut Engine<'static>) -> CoreResult<TensorId>,
-    ) -> Result<Self> {
+    /// Issues an op on this tensor and others.
+    pub(super) fn op(&self, others: &[Option<&Self>], op: Invocation) -> Result<Self> {
         let inputs: Vec<_> = [self].into_iter().chain(others.iter().flatten().copied()).collect();
-        self.builder().issue(name, &inputs, op)
+        self.builder().issue(&inputs, op)
     }
 
     /// Reduces along `axes`, which may be none. The result has this type, or i64 for indices.
@@ -57,16 +53,16 @@ impl Tensor {
         }
         let list: Vec<_> = axes.iter().map(|&axis| axis as isize).collect();
         let (x, axes) = (self.id(), Axes { list: &list, keepdims });
-        let result = self.op("reduce", &[], |engine| match reduction {
-            Reduction::Sum => engine.sum(None, x, axes),
-            Reduction::Product => engine.product(None, x, axes),
-            Reduction::Mean => engine.mean(None, x, axes),
-            Reduction::Min => engine.min(None, x, axes),
-            Reduction::Max => engine.max(None, x, axes),
-            Reduction::Variance => engine.variance(None, x, axes, 0),
-            Reduction::ArgMin => engine.argmin(None, x, axes),
-            Reduction::ArgMax => engine.argmax(None, x, axes),
-        })?;
+        let result = match reduction {
+            Reduction::Sum => self.op(&[], invoke!(sum(x = x, axes = axes))),
+            Reduction::Product => self.op(&[], invoke!(product(x = x, axes = axes))),
+            Reduction::Mean => self.op(&[], invoke!(mean(x = x, axes = axes))),
+            Reduction::Min => self.op(&[], invoke!(min(x = x, axes = axes))),
+            Reduction::Max => self.op(&[], invoke!(max(x = x, axes = axes))),
+            Reduction::Variance => self.op(&[], invoke!(variance(x = x, axes = axes, correction = 0u32))),
+            Reduction::ArgMin => self.op(&[], invoke!(argmin(x = x, axes = axes))),
+            Reduction::ArgMax => self.op(&[], invoke!(argmax(x = x, axes = axes))),
+        }?;
         result.cast(if matches!(reduction, Reduction::ArgMin | Reduction::ArgMax) {
             DType::I64
         } else {
@@ -79,42 +75,47 @@ impl Tensor {
     }
 
     pub fn softmax(&self, axis: usize) -> Result<Self> {
-        self.op("softmax", &[], |engine| engine.softmax(None, self.id(), axis as isize))
+        self.op(&[], invoke!(softmax(x = self.id(), axis = axis as isize)).in_place())
     }
 
     pub fn log_softmax(&self, axis: usize) -> Result<Self> {
-        self.op("log_softmax", &[], |engine| engine.log_softmax(None, self.id(), axis as isize))
+        self.op(&[], invoke!(log_softmax(x = self.id(), axis = axis as isize)).in_place())
     }
 
     pub fn cumsum(&self, axis: usize) -> Result<Self> {
-        self.op("cumsum", &[], |engine| engine.cumsum(None, self.id(), axis as isize))?.cast(self.dtype)
+        self.op(&[], invoke!(cumsum(x = self.id(), axis = axis as isize)).in_place())?.cast(self.dtype)
     }
 
     /// Along the last axis.
     pub fn layer_norm(&self, scale: Option<&Self>, bias: Option<&Self>, epsilon: f64) -> Result<Self> {
         let [scale_id, bias_id] = [scale, bias].map(|tensor| tensor.map(Self::id));
-        self.op("layer_norm", &[scale, bias], |engine| {
-            engine.layer_norm(None, self.id(), scale_id, bias_id, epsilon as f32)
-        })
+        let (x, epsilon) = (self.id(), epsilon as f32);
+        self.op(
+            &[scale, bias],
+            invoke!(layer_norm(x = x, scale = scale_id, bias = bias_id, epsilon = epsilon)).in_place(),
+        )
     }
 
     /// Along the last axis.
     pub fn rms_norm(&self, epsilon: f64) -> Result<Self> {
-        self.op("rms_norm", &[], |engine| engine.rms_norm(None, self.id(), None, epsilon as f32))
+        self.op(
+            &[],
+            invoke!(rms_norm(x = self.id(), scale = None::<TensorId>, epsilon = epsilon as f32)).in_place(),
+        )
     }
 
     /// The i64 indices of the `k` largest or smallest values, in order.
     pub fn arg_top_k(&self, k: usize, axis: usize, largest: bool) -> Result<Self> {
         let extreme = if largest { Extreme::Largest } else { Extreme::Smallest };
         let indices =
-            self.op("arg_top_k", &[], |engine| engine.arg_top_k(None, self.id(), k, axis as isize, extreme));
+            self.op(&[], invoke!(arg_top_k(x = self.id(), k = k, axis = axis as isize, extreme = extreme)));
         Ok(indices?.retyped(DType::I64))
     }
 
     /// Narrow integers give i32 or u32.
     pub fn matmul(&self, other: &Self) -> Result<Self> {
         self.check_matmul(other)?;
-        self.op("matmul", &[Some(other)], |engine| engine.matmul(None, self.id(), other.id()))
+        self.op(&[Some(other)], invoke!(matmul(a = self.id(), b = other.id())))
     }
 
     pub(super) fn check_matmul(&self, other: &Self) -> Result<()> {
@@ -142,15 +143,28 @@ impl Tensor {
         check_products(rows.iter().copied().chain([keys, self.size(-1)?.max(v.size(-1)?)]))?;
         let mut options = AttentionOptions::default();
         (options.scale, options.causal) = (scale, causal);
-        self.op("attention", &[Some(k), Some(v), mask], |engine| {
-            engine.attention(None, self.id(), k.id(), v.id(), mask.map(Self::id), &options)
-        })
+        self.op(
+            &[Some(k), Some(v), mask],
+            invoke!(attention(
+                q = self.id(),
+                k = k.id(),
+                v = v.id(),
+                mask = mask.map(Self::id),
+                options = &options
+            )),
+        )
     }
 
     pub fn conv2d(&self, weight: &Self, bias: Option<&Self>, options: &Conv2dOptions) -> Result<Self> {
-        self.op("conv2d", &[Some(weight), bias], |engine| {
-            engine.conv2d(None, self.id(), weight.id(), bias.map(Self::id), options)
-        })
+        self.op(
+            &[Some(weight), bias],
+            invoke!(conv2d(
+                x = self.id(),
+                weight = weight.id(),
+                bias = bias.map(Self::id),
+                options = options
+            )),
+        )
     }
 
     pub fn conv_transpose2d(
@@ -159,36 +173,44 @@ impl Tensor {
         bias: Option<&Self>,
         options: &Conv2dOptions,
     ) -> Result<Self> {
-        self.op("conv_transpose2d", &[Some(weight), bias], |engine| {
-            engine.conv_transpose2d(None, self.id(), weight.id(), bias.map(Self::id), options)
-        })
+        self.op(
+            &[Some(weight), bias],
+            invoke!(conv_transpose2d(
+                x = self.id(),
+                weight = weight.id(),
+                bias = bias.map(Self::id),
+                options = options
+            )),
+        )
     }
 
     pub fn max_pool2d(&self, size: [u32; 2], options: &Pool2dOptions) -> Result<Self> {
-        self.op("max_pool2d", &[], |engine| engine.max_pool2d(None, self.id(), size, options))
+        self.op(&[], invoke!(max_pool2d(x = self.id(), size = size, options = options)))
     }
 
     pub fn average_pool2d(&self, size: [u32; 2], options: &Pool2dOptions) -> Result<Self> {
-        self.op("average_pool2d", &[], |engine| engine.average_pool2d(None, self.id(), size, options))
+        self.op(&[], invoke!(average_pool2d(x = self.id(), size = size, options = options)))
     }
 
     pub fn resample2d(&self, size: [usize; 2], options: &ResampleOptions) -> Result<Self> {
         element_count(&[&self.shape()[..self.rank().saturating_sub(2)], &size].concat())?;
-        self.op("resample2d", &[], |engine| engine.resample2d(None, self.id(), size, options))
+        self.op(&[], invoke!(resample2d(x = self.id(), size = size, options = options)))
     }
 
     /// NumPy's `take`.
     pub fn gather(&self, indices: &Self, axis: usize) -> Result<Self> {
-        self.op("gather", &[Some(indices)], |engine| {
-            engine.gather(None, self.id(), indices.id(), axis as isize)
-        })
+        self.op(
+            &[Some(indices)],
+            invoke!(gather(x = self.id(), indices = indices.id(), axis = axis as isize)),
+        )
     }
 
     /// NumPy's `take_along_axis`.
     pub fn gather_along(&self, indices: &Self, axis: usize) -> Result<Self> {
-        self.op("gather_along", &[Some(indices)], |engine| {
-            engine.gather_along(None, self.id(), indices.id(), axis as isize)
-        })
+        self.op(
+            &[Some(indices)],
+            invoke!(gather_along(x = self.id(), indices = indices.id(), axis = axis as isize)),
+        )
     }
 
     /// A copy, with `values` stored at `indices` as by NumPy's `put_along_axis`, or combined with what is there.
@@ -199,16 +221,23 @@ impl Tensor {
         axis: usize,
         combine: Option<Combine>,
     ) -> Result<Self> {
-        self.op("scatter", &[Some(indices), Some(values)], |engine| {
-            let (copy, indices, values) = (engine.copy(None, self.id())?, indices.id(), values.id().into());
-            engine.keep_if(copy, |engine| {
-                match combine {
-                    None => engine.scatter_along(copy, indices, values, axis as isize),
-                    Some(combine) => engine.scatter_reduce(copy, indices, values, axis as isize, combine),
-                }
-                .map(drop)
-            })
-        })
+        let copy = self.writable_copy(&[indices, values])?;
+        let (inputs, at, values, axis) =
+            ([indices, values], indices.id(), Arg::Tensor(values.id()), axis as isize);
+        match combine {
+            None => copy.update(
+                &inputs,
+                invoke!(copy.id(), scatter_along(indices = at, values = values, axis = axis)),
+            ),
+            Some(combine) => copy.update(
+                &inputs,
+                invoke!(
+                    copy.id(),
+                    scatter_reduce(indices = at, values = values, axis = axis, combine = combine)
+                ),
+            ),
+        }?;
+        Ok(copy)
     }
 
     /// Adds `before` and `after` elements to the last axes.
@@ -220,7 +249,7 @@ impl Tensor {
         let added = before.iter().zip(after).map(|(before, after)| before.saturating_add(*after));
         shape.iter_mut().rev().zip(added.rev()).for_each(|(size, added)| *size = size.saturating_add(added));
         element_count(&shape)?;
-        self.op("pad", &[], |engine| engine.pad(None, self.id(), before, after, padding))
+        self.op(&[], invoke!(pad(x = self.id(), before = before, after = after, padding = padding)))
     }
 
     /// [`pad_with`](Self::pad_with) a number.
@@ -237,7 +266,7 @@ impl Tensor {
             return Ok(full.first().map_or(first, |only| only).clone());
         }
         let ids: Vec<_> = full.iter().map(|part| part.id()).collect();
-        first.builder().issue("concatenate", &full, |engine| engine.concatenate(None, &ids, axis as isize))
+        first.builder().issue(&full, invoke!(concatenate(parts = &ids[..], axis = axis as isize)))
     }
 
     /// Joins tensors along a new axis.

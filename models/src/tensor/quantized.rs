@@ -1,6 +1,6 @@
 //! Core's ops on 8-bit levels.
 
-use super::Tensor;
+use super::{Invocation, Tensor, invoke};
 use crate::Result;
 use libtensor_core::DType;
 use libtensor_core::ops::{Axes, Conv2dOptions, Quantization};
@@ -32,9 +32,13 @@ macro_rules! issue {
     ($layer:ident, $op:ident, $x:ident, $weight:ident $(, $options:ident)?) => {{
         let QuantizedLayer { bias, scales, dtype, quantization } = $layer;
         let [bias_id, scales_id] = [bias, scales].map(|tensor| tensor.as_ref().map(Tensor::id));
-        $x.op(stringify!($op), &[Some($weight), bias.as_ref(), scales.as_ref()], |engine| {
-            engine.$op(None, $x.id(), $weight.id(), bias_id, scales_id, quantization, $($options,)? *dtype)
-        })
+        $x.op(
+            &[Some($weight), bias.as_ref(), scales.as_ref()],
+            invoke!($op(
+                $x = $x.id(), $weight = $weight.id(), bias = bias_id, scales = scales_id,
+                quantization = quantization, $($options = $options,)? dtype = *dtype
+            )),
+        )
     }};
 }
 
@@ -90,16 +94,19 @@ impl Tensor {
         other: &Self,
         quantization: &Quantization,
     ) -> Result<Self> {
-        let (a, b) = (self.id(), other.id());
-        self.op("quantized arithmetic", &[Some(other)], |engine| match op {
-            Arithmetic::Add => engine.quantized_add(None, a, b, quantization),
-            Arithmetic::Sub => engine.quantized_sub(None, a, b, quantization),
-            Arithmetic::Mul => engine.quantized_mul(None, a, b, quantization),
-        })
+        let (a, b, issue) = (self.id(), other.id(), |op: Invocation| self.op(&[Some(other)], op.in_place()));
+        match op {
+            Arithmetic::Add => issue(invoke!(quantized_add(a = a, b = b, quantization = quantization))),
+            Arithmetic::Sub => issue(invoke!(quantized_sub(a = a, b = b, quantization = quantization))),
+            Arithmetic::Mul => issue(invoke!(quantized_mul(a = a, b = b, quantization = quantization))),
+        }
     }
 
     pub fn quantized_cast(&self, dtype: DType, quantization: &Quantization) -> Result<Self> {
-        self.op("quantized_cast", &[], |engine| engine.quantized_cast(None, self.id(), quantization, dtype))
+        self.op(
+            &[],
+            invoke!(quantized_cast(x = self.id(), quantization = quantization, dtype = dtype)).in_place(),
+        )
     }
 
     /// Along `axes`, which may be none.
@@ -114,12 +121,12 @@ impl Tensor {
         }
         let list: Vec<_> = axes.iter().map(|&axis| axis as isize).collect();
         let axes = Axes { list: &list, keepdims };
-        self.op("quantized_mean", &[], |engine| engine.quantized_mean(None, self.id(), axes, quantization))
+        self.op(&[], invoke!(quantized_mean(x = self.id(), axes = axes, quantization = quantization)))
     }
 
     /// Along the last axis.
     pub fn quantized_softmax(&self, scale: f32) -> Result<Self> {
-        self.op("quantized_softmax", &[], |engine| engine.quantized_softmax(None, self.id(), scale, -1))
+        self.op(&[], invoke!(quantized_softmax(x = self.id(), scale = scale, axis = -1isize)))
     }
 
     /// Each value of its type of bytes, in the order of a table that they index.

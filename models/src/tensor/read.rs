@@ -32,7 +32,7 @@ impl Tensor {
     }
 
     /// Shows the bytes of its elements, in row-major order.
-    pub(super) fn each_run(&self, mut each: impl FnMut(&[u8])) -> Result<()> {
+    pub fn each_run(&self, mut each: impl FnMut(&[u8])) -> Result<()> {
         self.builder().engine(|engine| {
             engine.read_with(self.id(), &mut |run| {
                 each(run);
@@ -46,6 +46,11 @@ impl Tensor {
         if self.is_empty() {
             return Ok(values);
         }
+        ensure!(
+            self.is_known() || !self.builder().is_tracing(),
+            Unsupported,
+            "it needs values that follow from the inputs, so it cannot be compiled"
+        );
         ensure!(
             self.is_readable()?,
             State,
