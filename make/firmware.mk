@@ -131,7 +131,7 @@ $(BUILD)/%.out: $(BUILD)/%.elf
 	  { echo "$< failed:"; tail -n 40 $@ $@.err; exit 1; }
 
 DIGITS := $(FIRMWARE_TARGETS:%=$(BUILD)/%/digits.out)
-MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions commands)
+MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions commands quantized)
 DEFMT_DECODE := $(LIBTENSOR_CACHE)/defmt-decode/debug/defmt-decode
 
 .PHONY: firmware size test-firmware lint-firmware train-digits
@@ -152,12 +152,14 @@ $(BUILD)/$(M4)/defmt/log.txt: $(BUILD)/$(M4)/defmt/log.out $(DEFMT_DECODE)
 
 test-firmware: firmware size $(BUILD)/$(M4)/defmt/log.txt $(BUILD)/$(M4)/defmt/log_reentry.out \
     $(FIRMWARE_TARGETS:%=$(BUILD)/%/plain.out) $(BUILD)/$(M4_SOFT)/cortex-m4/instructions.out \
-    $(FIRMWARE_TARGETS:%=$(BUILD)/%/board.out) \
+    $(FIRMWARE_TARGETS:%=$(BUILD)/%/board.out) $(patsubst %,$(BUILD)/%/quantized.out,$(M0) $(M33_DSP) $(M55) $(RISCV)) \
     $(BUILD)/$(RISCV)/backend.out $(BUILD)/$(RISCV)/conformance.out $(BUILD)/$(M4)/files.out
 	$(PYTEST) tests/firmware
 
 lint-firmware:
 	scripts/cross-cargo.sh $(M0) clippy --no-default-features --features defmt -- -D warnings
+	scripts/cross-cargo.sh $(M4) clippy -p libtensor-core -- -D warnings
+	LIBTENSOR_RUSTFLAGS=-Ctarget-cpu=cortex-m55 scripts/cross-cargo.sh $(M33) clippy -p libtensor-core -- -D warnings
 	$(CARGO) fmt --check --manifest-path tests/firmware/defmt-decode/Cargo.toml
 
 train-digits: python-train

@@ -24,7 +24,7 @@ def total(program: Path, sections: str) -> int:
 
 def measured(folder: Path, what: str) -> int:
     """The greatest figure that a program printed as `measured WHAT ... NUMBER`."""
-    programs = ["minimal", "calls", "backend", "conformance", "instructions", "commands"]
+    programs = ["minimal", "calls", "backend", "conformance", "instructions", "commands", "quantized"]
     lines = "".join((folder / f"{program}.out").read_text() for program in programs)
     return max(int(figure) for figure in re.findall(rf"^measured {what}\b.* (\d+)$", lines, re.MULTILINE))
 

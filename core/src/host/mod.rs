@@ -29,6 +29,7 @@ mod fold;
 mod grid;
 mod if_fast;
 mod indexed;
+mod int8;
 mod job;
 mod lookup;
 mod map;
@@ -126,8 +127,8 @@ kernels! {
     TOP_K = HostKernel { plan: Some(top_k::plan), ..HostKernel::new(top_k::run) };
     MATMUL = blocked::MATMUL.or_direct(direct::matmul);
     CONV2D = blocked::CONV2D.or_direct(direct::conv2d);
-    QUANTIZED_MATMUL = blocked::MATMUL.or_direct(quantized::matmul);
-    QUANTIZED_CONV2D = blocked::CONV2D.or_direct(quantized::conv2d);
+    QUANTIZED_MATMUL = if FAST_PATHS { blocked::MATMUL } else { int8::MATMUL };
+    QUANTIZED_CONV2D = if FAST_PATHS { blocked::CONV2D } else { int8::CONV2D };
     QUANTIZED_PAIR = HostKernel::new(quantized::pair);
     MAX_POOL = blocked::POOL.or_direct(direct::max_pool);
     AVERAGE_POOL = blocked::POOL.or_direct(direct::average_pool);

@@ -1,6 +1,6 @@
 //! Ops on 8-bit levels, computed straight from their operands.
 //!
-//! Matmul and convolution here serve firmware, and the shapes that the blocked kernels decline.
+//! Matmul and convolution here serve the shapes that the blocked kernels decline.
 
 use super::direct::{tap_count, taps};
 use super::grid::{PerAxis, div_rem, size, stride};
