@@ -40,10 +40,39 @@ pub fn fixed_point(factor: f64) -> [i32; 2] {
     let rounded = ((significand >> (FRACTION_BITS - 31)) + 1) >> 1;
     let carry = rounded >> 31;
     let (size, shift) = ((rounded >> carry) as i32, (bits >> FRACTION_BITS) as i32 - 1022 + carry as i32);
-    if shift < -31 || !factor.is_finite() {
+    if shift < -31 || bits >= f64::INFINITY.to_bits() {
         return [0, 0];
     }
-    [if factor < 0.0 { -size } else { size }, shift]
+    [if factor.is_sign_negative() { -size } else { size }, shift]
+}
+
+/// [`fixed_point`] of `a * b / c` as f64 computes it, for positive numbers. It takes integers alone, since
+/// f64 in software would cost firmware 2 KB.
+pub(super) fn fixed_quotient(a: f32, b: f32, c: f32) -> [i32; 2] {
+    let (Some(a), Some(b), Some(c)) = (split(a), split(b), split(c)) else { return [0, 0] };
+    // Long division, a byte at a time, of the product followed by 32 zeros.
+    let (mut digits, mut rest, mut quotient) = ((u64::from(a.0) * u64::from(b.0)) << 16, 0, 0u64);
+    for _ in 0..10 {
+        (rest, digits) = (rest << 8 | (digits >> 56) as u32, digits << 8);
+        (quotient, rest) = (quotient << 8 | u64::from(rest / c.0), rest % c.0);
+    }
+    let spare_bits = quotient.ilog2() + 1 - f64::MANTISSA_DIGITS;
+    let significand = ((quotient >> (spare_bits - 1)) + 1) >> 1;
+    // The significand's leading bit adds 1 to this.
+    let biased_exponent = a.1 + b.1 - c.1 - 32 + spare_bits as i32 + 1074;
+    fixed_point(f64::from_bits(((biased_exponent as u64) << 52) + significand))
+}
+
+/// An integer of exactly 24 bits, and the power of two that makes it `value`; `None` for 0 and infinity.
+fn split(value: f32) -> Option<(u32, i32)> {
+    let (exponent, fraction) = ((value.to_bits() >> 23) as i32, value.to_bits() & 0x7f_ffff);
+    match exponent {
+        1..255 => Some((fraction | 1 << 23, exponent - 150)),
+        0 if fraction > 0 => {
+            Some((fraction << (fraction.leading_zeros() - 8), -141 - fraction.leading_zeros() as i32))
+        }
+        _ => None,
+    }
 }
 
 impl Levels {
@@ -102,5 +131,39 @@ impl Quantization {
         let bounded = [steps, integer(command, low - zero)?, integer(command, high - zero)?];
         let terms = [command.epilogue.apply(DType::I32, &CLAMP, &bounded)?, integer(command, zero)?];
         command.epilogue.apply(dtype, &ADD, &terms).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quotient_is_that_of_f64() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let check = |a: f32, b: f32, c: f32| {
+            let expected = fixed_point(f64::from(a) * f64::from(b) / f64::from(c));
+            assert_eq!(fixed_quotient(a, b, c), expected, "{a:e} * {b:e} / {c:e}");
+        };
+        let edges = [
+            f32::from_bits(1),
+            1e-40,
+            f32::MIN_POSITIVE,
+            0.5,
+            1f32.next_down(),
+            1.0,
+            1f32.next_up(),
+            3.0,
+            f32::MAX,
+        ];
+        for (a, b) in edges.iter().flat_map(|&a| edges.map(|b| (a, b))) {
+            edges.iter().for_each(|&c| check(a, b, c));
+            check(0.0, a, b);
+            check(f32::INFINITY, a, b);
+        }
+        for _ in 0..200_000 {
+            let [a, b, c] = [(); 3].map(|()| f32::from_bits(random.u32(0x3800_0000..0x4200_0000)));
+            check(a, b, c);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The other ops on 8-bit levels. They compute in integers, as TFLite's reference kernels do.
 
-use super::quantization::{Quantization, fixed_point, integer};
+use super::quantization::{Quantization, fixed_quotient, integer};
 use super::reduce::{axis_mask, only, split};
 use super::types::LEVELS;
 use super::{
@@ -73,7 +73,7 @@ impl Engine<'_> {
                 command.push(input)?;
             }
             let result = command.epilogue.push(DType::I32, Step::Result)?;
-            quantization.rescale(command, result, fixed_point(factor))
+            quantization.rescale(command, result, factor)
         })
     }
 
@@ -191,21 +191,22 @@ impl Engine<'_> {
 
 /// The input's scale over the output's.
 fn ratio(quantization: &Quantization) -> Result<[i32; 2]> {
-    Ok(fixed_point(f64::from(quantization.input.step()?) / f64::from(quantization.output.step()?)))
+    Ok(fixed_quotient(quantization.input.step()?, 1.0, quantization.output.step()?))
 }
 
 /// The terms of a pair, and the factor from their result to the output's steps.
-fn terms(pairing: Pairing, quantization: &Quantization, dtype: DType) -> Result<([Term; 2], f64)> {
+fn terms(pairing: Pairing, quantization: &Quantization, dtype: DType) -> Result<([Term; 2], [i32; 2])> {
     let Quantization { input, second, output, .. } = quantization;
     let (a, b, output) = (input.step()?, second.step()?, output.step()?);
-    let common = 2.0 * f64::from(a.max(b));
+    // The common step is twice this.
+    let greater = if a > b { a } else { b };
     let term = |zero_point: i32, step: f32| {
-        let [multiplier, shift] = fixed_point(f64::from(step) / common);
+        let [multiplier, shift] = fixed_quotient(step, 0.5, greater);
         Term { multiplier, shift: shift as i8, zero_point: zero_point as i16 }
     };
     let factor = match pairing {
-        Pairing::Mul => f64::from(a * b / output),
-        _ => common / (f64::from(1 << Term::SPARE_BITS) * f64::from(output)),
+        Pairing::Mul => fixed_quotient(a * b / output, 1.0, 1.0),
+        _ => fixed_quotient(greater, 2.0 / (1 << Term::SPARE_BITS) as f32, output),
     };
     Ok(([term(input.zero(dtype)?, a), term(second.zero(dtype)?, b)], factor))
 }

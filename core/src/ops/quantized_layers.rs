@@ -2,7 +2,7 @@
 
 use super::conv_transpose::Layer;
 use super::matmul::{arrange, merge_batches, result_shape};
-use super::quantization::{Quantization, fixed_point};
+use super::quantization::{Quantization, fixed_quotient};
 use super::types::{LAYER_RESULTS, LEVELS};
 use super::window::conv2d_window;
 use super::{Chosen, Conv2dOptions, Destination, Draft, Scales, SumsBias, Weights, float, stretch};
@@ -118,8 +118,8 @@ impl QuantizedLayer<'_> {
             _ if self.dtype == DType::I32 => return Ok(()),
             None if self.dtype.is_float() => float(command, input.step()? * second.step()?)?,
             None => {
-                let factor = f64::from(input.step()?) * f64::from(second.step()?) / f64::from(output.step()?);
-                return self.quantization.rescale(command, sums, fixed_point(factor));
+                let factor = fixed_quotient(input.step()?, second.step()?, output.step()?);
+                return self.quantization.rescale(command, sums, factor);
             }
             Some(pairs) if engine.layout(pairs)?.dtype == DType::I32 => {
                 let factor = [load(command, pairs, Some(0))?, load(command, pairs, Some(1))?];
