@@ -169,9 +169,9 @@ impl Copies<'_, '_> {
                 // Placing the host's copy may merge it with a device's, which changes the claim.
                 self.place(HOST)?;
                 rest = self.claim(device, bytes, access.writes());
-            } else {
+            } else if let Some(work) = self.devices.work() {
                 self.check_transfer(&piece, cause)?;
-                self.carry(source as u8, device, &piece, !access.writes())?;
+                (work.carry)(self, [source as u8, device], &piece, !access.writes())?;
             }
         }
         if !access.writes() {
@@ -182,7 +182,12 @@ impl Copies<'_, '_> {
 
     /// Copies a piece, through the host if neither end is there. For a read, the host keeps it.
     #[inline(always)]
-    fn carry(&mut self, source: u8, device: u8, piece: &Range<usize>, keep: bool) -> Result<()> {
+    pub(super) fn carry(
+        &mut self,
+        [source, device]: [u8; 2],
+        piece: &Range<usize>,
+        keep: bool,
+    ) -> Result<()> {
         if source != HOST {
             self.transfer(source, piece, true)?;
         }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use super::attached::{DEVICE_WORK, DeviceWork};
 use super::{Counters, HOST, Observer, Storages};
 use crate::backend::{Backend, Buffer, FOREVER, FenceNumber};
 use crate::capacities::HOSTED;
@@ -30,6 +31,8 @@ pub struct Devices<'m> {
     inherited: [u32; HOSTED as usize],
     pub(super) interval_capacity: u8,
     pub strict: bool,
+    /// Set once a backend is attached.
+    work: Option<&'static DeviceWork>,
     pub(super) observers: [Option<Placed<dyn Observer>>; 2],
     workers: Option<Placed<dyn Workers>>,
     /// The totals of transfers, launches and waits. The rest is filled in when asked for.
@@ -48,6 +51,7 @@ impl<'m> Devices<'m> {
             inherited: [0; _],
             interval_capacity,
             strict: false,
+            work: None,
             observers,
             workers: None,
             counters,
@@ -58,6 +62,12 @@ impl<'m> Devices<'m> {
     #[inline]
     pub fn count(&self) -> u8 {
         self.table.len() as u8
+    }
+
+    /// What devices call for; it may be `None` while there is only the host.
+    #[inline(always)]
+    pub(super) fn work(&self) -> Option<&'static DeviceWork> {
+        if HOSTED { Some(DEVICE_WORK) } else { self.work }
     }
 
     /// Which of all replicas are a storage's on the open devices.
@@ -194,6 +204,7 @@ impl Storages<'_> {
         // SAFETY: the closure only unsizes.
         let backend = Some(unsafe { self.pool.place(backend)?.unsize::<dyn Backend>(|backend| backend) });
         table.put(device, || Device { backend, ..Device::default() });
+        self.devices.work = Some(DEVICE_WORK);
         Ok(device as u8)
     }
 

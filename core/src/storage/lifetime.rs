@@ -52,6 +52,11 @@ impl Storages<'_> {
 impl Copies<'_, '_> {
     /// Brings results home to the memory that the user lent.
     pub fn write_back(&mut self) -> Result<()> {
+        self.devices.work().map_or(Ok(()), |work| (work.gather_home)(self))
+    }
+
+    /// [`write_back`](Self::write_back), where other devices may have some.
+    pub(super) fn gather_home(&mut self) -> Result<()> {
         let keeper = self.state.adopted;
         if self.state.is_borrowed() && self.state.last_writer != 0 {
             for device in 0..self.devices.count() {

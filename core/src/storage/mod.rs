@@ -4,6 +4,7 @@
 //! which [`HOST`] is the first.
 
 mod access;
+mod attached;
 mod coherence;
 mod devices;
 mod eviction;

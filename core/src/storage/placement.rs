@@ -31,14 +31,21 @@ impl Copies<'_, '_> {
     /// Gives a device memory for the storage, unless it has some or the storage is empty.
     #[inline]
     pub fn place(&mut self, device: u8) -> Result<()> {
-        match device {
-            _ if self.has_copy(device) || self.state.size_bytes == 0 => Ok(()),
-            HOST => self.place_on_host(),
-            _ => self.place_on_device(device),
+        if self.has_copy(device) || self.state.size_bytes == 0 {
+            return Ok(());
+        }
+        match self.devices.work() {
+            Some(work) if device != HOST => (work.place_on_device)(self, device),
+            Some(work) if (work.place_host_with_device)(self) => Ok(()),
+            _ => {
+                self.state.address = Some(self.pool.allocate(self.state.size_bytes)?);
+                self.state.origin = Origin::Pool;
+                Ok(())
+            }
         }
     }
 
-    fn place_on_device(&mut self, device: u8) -> Result<()> {
+    pub(super) fn place_on_device(&mut self, device: u8) -> Result<()> {
         let sharable =
             self.state.shared == HOST && matches!(self.state.origin, Origin::Pool | Origin::Wrapped);
         if sharable {
@@ -61,9 +68,9 @@ impl Copies<'_, '_> {
         Ok(())
     }
 
-    /// The host's copy is, by preference: the buffer of a device that shares memory, memory that a
-    /// device has pinned, or a block of the pool.
-    fn place_on_host(&mut self) -> Result<()> {
+    /// The host's copy is, by preference, the buffer of a device that shares memory, or memory that a device
+    /// has pinned. If this says no, it is a block of the pool.
+    pub(super) fn place_host_with_device(&mut self) -> bool {
         // Its home decides, unless only other devices have a copy: then the first of those.
         let mut device = self.state.home;
         if !self.has_copy(device) {
@@ -78,18 +85,16 @@ impl Copies<'_, '_> {
                         host.valid = take(&mut other.valid);
                     }
                     (self.state.origin, self.state.shared) = (Origin::Device, device);
-                    return Ok(());
+                    return true;
                 }
             } else if let Some((buffer, address)) = backend.allocate_pinned(self.state.size_bytes) {
                 self.replica(HOST).buffer = buffer;
                 (self.state.origin, self.state.address) = (Origin::Pinned, Some(address));
                 self.state.pinned_by = device;
-                return Ok(());
+                return true;
             }
         }
-        self.state.address = Some(self.pool.allocate(self.state.size_bytes)?);
-        self.state.origin = Origin::Pool;
-        Ok(())
+        false
     }
 
     /// The address of the host's copy, which is placed, mapping it if a device shares it.
@@ -103,11 +108,24 @@ impl Copies<'_, '_> {
                 Some(self.devices.call_attached(shared, |backend| backend.map(buffer, size_bytes))?);
             self.state.host_holds = true;
         }
-        Ok(self.state.address.unwrap_or(NonNull::<u64>::dangling().cast()))
+        Ok(self.last_address())
+    }
+
+    #[inline(always)]
+    fn last_address(&self) -> NonNull<u8> {
+        self.state.address.unwrap_or(NonNull::<u64>::dangling().cast())
     }
 
     /// Makes a placed copy ready for its device to touch.
     pub fn bind(&mut self, device: u8, access: Access) -> Result<Buffer> {
+        match self.devices.work() {
+            Some(work) => (work.hand_over)(self, device, access),
+            None => Ok(Buffer(self.last_address().as_ptr().expose_provenance())),
+        }
+    }
+
+    /// [`bind`](Self::bind), where another device may be using the copy's memory.
+    pub(super) fn hand_over(&mut self, device: u8, access: Access) -> Result<Buffer> {
         if device == HOST {
             self.settle(access)?;
             return Ok(Buffer(self.host_address()?.as_ptr().expose_provenance()));
@@ -127,6 +145,18 @@ impl Copies<'_, '_> {
         if !self.has_copy(device) {
             return;
         }
+        let frees_host = self.devices.work().is_none_or(|work| (work.free_on_device)(self, device));
+        if frees_host {
+            self.vacate(HOST);
+            if let (Origin::Pool, Some(block)) = (take(&mut self.state.origin), self.state.address.take()) {
+                // SAFETY: it is a block of the pool, and no transfer or device uses it any more.
+                unsafe { self.pool.free(block) }
+            }
+        }
+    }
+
+    /// Frees what devices hold of a copy, and says whether the host's copy goes.
+    pub(super) fn free_on_device(&mut self, device: u8) -> bool {
         // After draining, the device is done or lost, and the second try succeeds.
         if self.settle(Access::ReadWrite).is_err() {
             self.devices.drain(self.state.pending_device);
@@ -151,15 +181,10 @@ impl Copies<'_, '_> {
                 self.devices.drain(holder);
             }
         }
-        if frees_host {
-            let buffer = self.vacate(HOST);
-            self.state.origin = Origin::Unplaced;
-            match (origin, self.state.address.take()) {
-                // SAFETY: it is a block of the pool, and no transfer or device uses it any more.
-                (Origin::Pool, Some(block)) => unsafe { self.pool.free(block) },
-                (Origin::Pinned, _) => self.devices.attached(self.state.pinned_by).free(buffer),
-                _ => {}
-            }
+        if frees_host && origin == Origin::Pinned {
+            let buffer = self.buffer(HOST);
+            self.devices.attached(self.state.pinned_by).free(buffer);
         }
+        frees_host
     }
 }

@@ -5,6 +5,7 @@
 use super::intervals::Intervals;
 use super::{Copies, Event, HOST};
 use crate::Result;
+use crate::backend::Buffer;
 use crate::capacities::ZERO_BYTES;
 use crate::command::Access;
 use core::mem::take;
@@ -75,12 +76,16 @@ impl Copies<'_, '_> {
     #[inline(always)]
     pub(super) fn zero(&mut self, device: u8, bytes: &Range<usize>) -> Result<()> {
         let buffer = self.bind(device, Access::Write)?;
-        if device == HOST {
-            let first = core::ptr::with_exposed_provenance_mut::<u8>(buffer.0 + bytes.start);
-            // SAFETY: `bind` gave the address of the host's whole copy, which nothing else touches.
-            unsafe { first.write_bytes(0, bytes.end - bytes.start) };
-            return Ok(());
+        if let Some(work) = self.devices.work().filter(|_| device != HOST) {
+            return (work.zero_on_device)(self, device, buffer, bytes);
         }
+        let first = core::ptr::with_exposed_provenance_mut::<u8>(buffer.0 + bytes.start);
+        // SAFETY: `bind` gave the address of the host's whole copy, which nothing else touches.
+        unsafe { first.write_bytes(0, bytes.end - bytes.start) };
+        Ok(())
+    }
+
+    pub(super) fn zero_on_device(&mut self, device: u8, buffer: Buffer, bytes: &Range<usize>) -> Result<()> {
         self.devices.call_attached(device, |backend| {
             let zeroed = backend.zero(buffer, bytes.clone())?;
             let mut at = bytes.start;
