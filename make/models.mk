@@ -23,6 +23,7 @@ test-public-models: $(SHARED_LIB) $(PUBLIC_MODELS) python-test
 	$(PYTHON) bench/models.py --only 'wake words|PP-OCR class' --seconds 0 > $(BUILD)/bench-models-test.md
 
 # With EFFORT=full, every case and every model.
-test-models-opencl: $(SHARED_LIB) $(PUBLIC_MODELS) python-test
+test-models-opencl: $(SHARED_LIB) $(COMMAND) $(PUBLIC_MODELS) python-test
 	$(MODEL_TESTS) --device opencl --effort $(EFFORT) $(HARNESS_FLAGS) \
-	  $(patsubst %,tests/python/models/test_%.py,onnx_suite tflite_ops public)
+	  $(patsubst %,tests/python/models/test_%.py,onnx_suite tflite_ops public) \
+	  tests/python/models/test_compile.py::test_random_networks

@@ -69,7 +69,9 @@ fn can_overwrite(program: &Program, step: &Step, argument: &View) -> bool {
                 .zip(result.strides())
                 .all(|((size, stride), &other)| size == 1 || stride == other)
     };
+    // Core copies the 64-bit types by a kernel of their own, which needs them apart.
     step.works_in_place
+        && result.dtype.lane().is_some()
         && matches!(program.buffers[argument.buffer].role, Role::Temporary | Role::Input)
         && program.is_whole(&step.destination)
         && step.reads().filter(|view| view.buffer == argument.buffer).all(lies_alike)
