@@ -39,6 +39,14 @@ pub(super) struct Job<'a> {
     pub bindings: &'a Bindings<'a>,
     pub level: Level,
     pub workers: Option<&'a dyn Workers>,
+    pub finish_fused: Option<FinishFused>,
+}
+
+pub(super) type FinishFused = unsafe fn(&Job<'_>, &Tile, &View2d);
+
+/// Runs any epilogue on a tile's results.
+pub(super) unsafe fn finish_fused(job: &Job<'_>, tile: &Tile, results: &View2d) {
+    job.with_evaluator(|evaluator| evaluator.finish(tile, *results));
 }
 
 /// The layout of an operand that a command lacks.

@@ -47,13 +47,13 @@ mod top_k;
 mod view;
 
 use crate::backend::{Backend, Bindings, Buffer, FenceNumber, IfHosted, Plan, Traits};
-use crate::capacities::FAST_PATHS;
+use crate::capacities::{FAST_PATHS, HOSTED};
 use crate::command::{Command, OpKind};
 use crate::simd::Level;
 use crate::{Result, error};
 use core::ptr::NonNull;
 use fold::{Max, Min, Product, Sum};
-use job::{Job, Target};
+use job::{FinishFused, Job, Target};
 use reduce::Reducer;
 
 /// A parallel-for, which an RTOS or a thread pool supplies.
@@ -152,6 +152,8 @@ pub fn instruction_sets() -> impl Iterator<Item = &'static str> {
 pub struct Host {
     workers: Option<NonNull<dyn Workers>>,
     level: Level,
+    /// On bare metal, it is set once a command may have been fused.
+    finish_fused: Option<FinishFused>,
 }
 
 impl Host {
@@ -162,6 +164,13 @@ impl Host {
     /// is run afterwards.
     pub unsafe fn set_workers(&mut self, workers: Option<NonNull<dyn Workers>>) {
         self.workers = workers;
+    }
+
+    /// Lets the kernels that run their ops' own epilogues reach the evaluator for any other. Only fusion calls it, so
+    /// firmware that records nothing need not link the evaluator for them.
+    #[inline(always)]
+    pub fn expect_fused_epilogues(&mut self) {
+        self.finish_fused = Some(job::finish_fused);
     }
 
     /// Keeps the kernels to one of the [`instruction_sets`].
@@ -198,6 +207,7 @@ impl Host {
             bindings,
             level: self.level,
             workers: self.workers(),
+            finish_fused: if HOSTED { Some(job::finish_fused) } else { self.finish_fused },
         }
     }
 }

@@ -15,6 +15,7 @@ const REPEATS: usize = 16;
 impl Graph<'_, '_> {
     pub fn fuse(&mut self, buffer: &mut Command) -> Result<()> {
         let mut splice = Splice::new(buffer);
+        self.engine.storages.expect_fused_epilogues();
         self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
         self.try_each_command(&mut |graph, at| {
             if FAST_PATHS {

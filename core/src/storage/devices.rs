@@ -215,6 +215,12 @@ impl Storages<'_> {
         self.pool.clear(core::mem::replace(&mut self.devices.workers, workers));
     }
 
+    /// Tells the host that commands are about to be fused.
+    #[inline(always)]
+    pub fn expect_fused_epilogues(&mut self) {
+        self.devices.host.expect_fused_epilogues();
+    }
+
     /// No plan for the host may be in use.
     pub fn set_instruction_set(&mut self, name: &str) -> Result<()> {
         // SAFETY: the caller holds no plan.

@@ -122,7 +122,8 @@ impl<'a> Reader<'a> {
     fn levels(&self, &[clamped, zero, _]: &[u8; 3], epilogue: &mut Epilogue) -> Option<u8> {
         let &[scaled, low, high] = self.applied(clamped, DType::I32, &CLAMP)?;
         let (low, high) = (self.bound(low)?, self.bound(high)?);
-        epilogue.bounds = [low.min(high), high, self.bound(zero)?];
+        epilogue.bounds = [low, high, self.bound(zero)?];
+        u8::try_from(high - low).ok()?;
         let args = match self.step(scaled, DType::I32)? {
             &Step::Cast(rounded) => {
                 epilogue.kind = Kind::RoundFloat;

@@ -91,6 +91,7 @@ impl<'a> Output<'a> {
             pixels: 0,
             channels: block.count,
             bounds: self.epilogue.bounds,
+            kind: self.epilogue.kind,
             dtype: destination.dtype,
             out: Rows { first: out, pitch },
             channel_step: steps(block.step, channel_step),
@@ -119,7 +120,13 @@ impl<'a> Output<'a> {
         (tile.index[lines.number], tile.index[axis.number]) = (line, at);
         tile.index[layer.channel_axis] = self.block.first;
         let sums = View2d::of_lanes(&raw const (*self.scratch).sums, CHANNELS);
-        self.job.with_evaluator(|evaluator| evaluator.finish(&tile, sums));
+        debug_assert!(
+            self.job.finish_fused.is_some(),
+            "an op wrote an epilogue that its kernel does not know"
+        );
+        if let Some(finish) = self.job.finish_fused {
+            finish(self.job, &tile, &sums);
+        }
     }
 }
 
@@ -154,12 +161,7 @@ unsafe fn write_factors(epilogue: &Epilogue, block: &Block, scratch: *mut Scratc
     for channel in 0..block.count {
         *shifts.add(channel) = exponents.next().clamp(-31, 30) as u8;
     }
-    match epilogue.kind {
-        Kind::RoundTwice => portable::scale::<false>,
-        Kind::RoundOnce => portable::scale::<true>,
-        Kind::RoundFloat => portable::scale_by_floats,
-        _ => portable::store_wide,
-    }
+    if epilogue.kind == Kind::RoundFloat { portable::scale_by_floats } else { portable::store_any }
 }
 
 /// Writes factors as [`microkernel::scale_down`] takes them, if they are all such fractions.

@@ -54,7 +54,7 @@ fn matmul_of_integers_is_exact() {
             Case::new(OpKind::Matmul(None), &MATMUL, random.layout(DType::I32, &[batch, m, n]), &[&a, &b]);
         case.push(DType::I32, Step::Result);
         // The direct kernel has no scratch memory, nor has that of short rows.
-        let plan = Host { workers: None, level: Level::Emulated }.plan(&case.command, false).unwrap();
+        let plan = Host { level: Level::Emulated, ..Host::default() }.plan(&case.command, false).unwrap();
         assert_eq!(plan.scratch_bytes > 0, FAST_PATHS && n < 256);
         case.check(&expected, 0.0, 0.0);
     }

@@ -264,7 +264,7 @@ impl Case {
         let runs = others.map(|level| (level, true, true)).chain([(best, false, true), (best, true, false)]);
         for (level, threads, recorded) in runs {
             let workers = threads.then(|| NonNull::from(&Threads as &dyn Workers));
-            let values = self.run(Host { workers, level }, recorded);
+            let values = self.run(Host { workers, level, ..Host::default() }, recorded);
             assert_eq!(values.len(), expected.len());
             for (i, (&got, &want)) in values.iter().zip(expected).enumerate() {
                 let near = want.is_finite() && (got - want).abs() <= absolute + relative * want.abs();

@@ -30,6 +30,7 @@ use portable as native;
 #[cfg(all(has_dsp, not(has_helium)))]
 use smlad as native;
 
+use super::epilogue::Kind;
 use super::layer::{Encoding, Layer, steps};
 use super::{Rows, Scratch};
 use crate::DType;
@@ -77,8 +78,9 @@ pub(super) struct Scaling {
     pub scratch: *const Scratch,
     pub pixels: usize,
     pub channels: usize,
-    /// The least and the greatest step from the zero point, and that.
+    /// The least and the greatest step from the zero point, at most 255 apart, and that.
     pub bounds: [i32; 3],
+    pub kind: Kind,
     pub dtype: DType,
     /// The steps are in bytes.
     pub out: Rows<u8>,

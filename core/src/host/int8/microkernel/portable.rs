@@ -5,6 +5,7 @@
 use super::{Product, Scaling, Window};
 use crate::elementwise::functions::{requantize, requantize_once};
 use crate::host::element;
+use crate::host::int8::epilogue::Kind;
 use crate::host::int8::layer::{Layer, steps};
 use crate::host::int8::{CHANNELS, PIXELS, Rows};
 
@@ -201,9 +202,6 @@ unsafe fn store(scaling: &Scaling, scaled: impl Fn(i32, i32, u8) -> i32) {
     }
 }
 
-/// Steps that are beyond any clamp, and that [`store`] can still take a bound from.
-const FAR: i32 = 512;
-
 #[inline(never)]
 pub unsafe fn scale_down<const ONCE: bool>(scaling: &Scaling) {
     store(scaling, |sum, multiplier, bits| {
@@ -218,34 +216,37 @@ pub unsafe fn scale_down<const ONCE: bool>(scaling: &Scaling) {
     });
 }
 
-/// By any factors in fixed point.
-#[inline(never)]
-pub unsafe fn scale<const ONCE: bool>(scaling: &Scaling) {
-    let op = if ONCE { requantize_once } else { requantize };
-    store(scaling, |sum, multiplier, shift| op(sum, multiplier, (shift as i8).into()).clamp(-FAR, FAR));
-}
-
 #[inline(never)]
 pub unsafe fn scale_by_floats(scaling: &Scaling) {
     /// Floats this large are integers, so adding it rounds to even. What it spoils is clamped anyway.
     const ROUNDER: f32 = (3 << 22) as f32;
+    /// Steps that are beyond any clamp, and that a bound can still be taken from.
+    const FAR: i32 = 512;
     store(scaling, |sum, scale, _| {
         ((sum as f32 * f32::from_bits(scale as u32) + ROUNDER - ROUNDER) as i32).clamp(-FAR, FAR - 1)
     });
 }
 
-/// Stores i32 sums as they are, and floats times their scales.
+/// Stores i32 sums, floats, and levels by any factors in fixed point.
 #[inline(never)]
-pub unsafe fn store_wide(scaling: &Scaling) {
-    let (scratch, dtype) = (scaling.scratch, scaling.dtype);
-    let (is_float, scales) = (dtype.is_float(), (&raw const (*scratch).multipliers).cast::<f32>());
+pub unsafe fn store_any(scaling: &Scaling) {
+    let (scratch, [low, high, zero]) = (scaling.scratch, scaling.bounds);
     for pixel in 0..scaling.pixels {
         let sums = (&raw const (*scratch).sums).cast::<i32>().add(pixel * CHANNELS);
         let mut out = scaling.out.row(pixel).cast_mut();
         for channel in 0..scaling.channels {
-            let sum = *sums.add(channel);
-            let bits = if is_float { (sum as f32 * *scales.add(channel)).to_bits() } else { sum as u32 };
-            element::write(dtype, out, 0, bits);
+            let multiplier = *(&raw const (*scratch).multipliers).cast::<i32>().add(channel);
+            let (sum, shift) =
+                (*sums.add(channel), *(&raw const (*scratch).shifts).cast::<i8>().add(channel));
+            let bits = match scaling.kind {
+                Kind::Sum => sum as u32,
+                Kind::Float => (sum as f32 * f32::from_bits(multiplier as u32)).to_bits(),
+                kind => {
+                    let op = if kind == Kind::RoundOnce { requantize_once } else { requantize };
+                    (op(sum, multiplier, shift.into()).max(low).min(high) + zero) as u32
+                }
+            };
+            element::write(scaling.dtype, out, 0, bits);
             out = out.wrapping_offset(scaling.channel_step);
         }
     }

@@ -5,11 +5,12 @@
 //!
 //! The loops use all 14 registers. The compiler lends neither r6 nor r7, so they save those themselves.
 
-pub use super::portable::{fill, scale_down};
-use super::{Product, Window, portable};
+pub use super::portable::fill;
+use super::{Product, Scaling, Window, portable};
 use crate::host::int8::layer::{Encoding, Layer};
-use crate::host::int8::{CHANNELS, Rows};
+use crate::host::int8::{CHANNELS, Rows, Scratch};
 use core::arch::asm;
+use core::mem::offset_of;
 
 pub type Element = i16;
 pub const DEPTH: usize = 96;
@@ -147,12 +148,11 @@ pub unsafe fn multiply_four(product: &Product) {
 /// Two filters at a time.
 #[inline(never)]
 pub unsafe fn multiply_one(product: &Product) {
-    /// Adds the products of eight weights of a filter.
+    /// Adds to a sum the products of the eight weights in r8 and r9.
     #[rustfmt::skip]
-    macro_rules! eight {
-        ($widen:literal, $load:tt, $filter:literal, $sum:literal) => {
+    macro_rules! add_eight {
+        ($widen:literal, $sum:literal) => {
             concat!(
-                load_eight!($load, $filter), "\n",
                 $widen, " r2, r10, r8\n",
                 $widen, " r8, r10, r8, ror #8\n",
                 "smlad ", $sum, ", r4, r2, ", $sum, "\n",
@@ -164,38 +164,29 @@ pub unsafe fn multiply_one(product: &Product) {
             )
         };
     }
-    macro_rules! load_eight {
-        (aligned, $filter:literal) => {
-            concat!("ldrd r8, r9, [", $filter, "], #8")
-        };
-        (unaligned, $filter:literal) => {
-            concat!("ldr r9, [", $filter, ", #4]\n ldr r8, [", $filter, "], #8")
-        };
-    }
     // r0, r1: sums; r2, r8, r9: weights; r3, r11: the filters; r4-r7: the panel's values; r10: zero points;
     // r12, lr: the panel and its end. Between filters, r2-r9 hold what waits on the stack.
     macro_rules! filters {
-        ($widen:literal, $load:tt) => {
+        ($widen:literal, $steps:literal, $first_load:literal, $second_load:literal) => {
             asm!(
                 "push {{r6, r7}}",
                 "push {{r2, r4, r5, r8, r9, r12}}",
                 "2: ldrd r0, r1, [r4], #8",
                 "strd r2, r4, [sp]",
                 "add r3, r11, r5",
-                "tst r8, #8",
-                "bne 4f",
-                "3: ldm r12!, {{r4-r7}}",
-                eight!($widen, $load, "r11", "r0"),
-                eight!($widen, $load, "r3", "r1"),
-                "4: ldm r12!, {{r4-r7}}",
-                eight!($widen, $load, "r11", "r0"),
-                eight!($widen, $load, "r3", "r1"),
+                "3:",
+                concat!(".rept ", $steps),
+                "ldm r12!, {{r4-r7}}",
+                $first_load,
+                add_eight!($widen, "r0"),
+                $second_load,
+                add_eight!($widen, "r1"),
+                ".endr",
                 "cmp r12, lr",
                 "bne 3b",
                 "ldm sp, {{r2, r4, r5, r8, r9, r12}}",
                 "strd r0, r1, [r2], #8",
-                "add r11, r3, r5",
-                "sub r11, r8",
+                "add r11, r3, r8",
                 "cmp r2, r9",
                 "bne 2b",
                 "add sp, #24",
@@ -203,7 +194,7 @@ pub unsafe fn multiply_one(product: &Product) {
                 inout("r2") product.sums => _,
                 inout("r4") product.starts.first => _,
                 inout("r5") product.filter_step => _,
-                inout("r8") product.depth => _,
+                inout("r8") product.filter_step.wrapping_sub(product.depth as isize) => _,
                 inout("r9") product.sums.add(product.filters) => _,
                 in("r10") negated_zeros(product.encoding),
                 inout("r11") product.weights => _,
@@ -213,11 +204,17 @@ pub unsafe fn multiply_one(product: &Product) {
             )
         };
     }
-    if (product.weights.addr() | product.filter_step as usize).is_multiple_of(4) {
-        with_widening!(product.encoding, filters, aligned)
-    } else {
-        with_widening!(product.encoding, filters, unaligned)
+    let is_aligned = (product.weights.addr() | product.filter_step as usize).is_multiple_of(4);
+    if is_aligned && product.encoding.is_signed && product.depth.is_multiple_of(16) {
+        return filters!("sxtab16", 2, "ldrd r8, r9, [r11], #8", "ldrd r8, r9, [r3], #8");
     }
+    with_widening!(
+        product.encoding,
+        filters,
+        1,
+        "ldr r9, [r11, #4]; ldr r8, [r11], #8",
+        "ldr r9, [r3, #4]; ldr r8, [r3], #8"
+    );
 }
 
 #[inline(never)]
@@ -264,4 +261,61 @@ pub unsafe fn depthwise_lanes(window: &Window, channels: usize) {
         };
     }
     with_widening!(window.encoding, lanes);
+}
+
+#[inline(never)]
+pub unsafe fn scale_down<const ONCE: bool>(scaling: &Scaling) {
+    let ([low, high, zero], scratch) = (scaling.bounds, scaling.scratch);
+    // The steps make in r1 the high word of the product of the sum in r0 and the multiplier in r1. One saturation
+    // clamps its steps above the least to a byte, and another adds what the clamp lacks of a byte's range.
+    macro_rules! pixels {
+        ($($steps:literal),*) => {
+            asm!(
+                "push {{r6, r7}}",
+                "push {{r0, r1}}",
+                "add r6, r5, #{shifts}",
+                "2: ldr r3, [sp]",
+                "mla r7, r3, r9, r8",
+                "3: ldr r0, [r4, r3, lsl #2]",
+                "ldr r1, [r5, r3, lsl #2]",
+                $($steps,)*
+                "ldrb r0, [r6, r3]",
+                "asrs r1, r0",
+                "qadd r1, r1, r10",
+                "usat r1, #8, r1, asr #1",
+                "uqadd8 r1, r1, r11",
+                "add r1, r12",
+                "strb r1, [r7]",
+                "sub r7, r9",
+                "subs r3, #1",
+                "bpl 3b",
+                "ldr r1, [sp, #4]",
+                "add r8, r1",
+                "adds r4, #{row}",
+                "subs lr, #1",
+                "bne 2b",
+                "add sp, #8",
+                "pop {{r6, r7}}",
+                row = const 4 * CHANNELS,
+                shifts = const offset_of!(Scratch, shifts) - offset_of!(Scratch, multipliers),
+                inout("r0") scaling.channels - 1 => _,
+                inout("r1") scaling.out.pitch => _,
+                inout("r4") &raw const (*scratch).sums => _,
+                in("r5") &raw const (*scratch).multipliers,
+                inout("r8") scaling.out.first => _,
+                in("r9") scaling.channel_step,
+                in("r10") 1 - 2 * low,
+                in("r11") 255 - (high - low),
+                in("r12") high + zero - 255,
+                inout("lr") scaling.pixels => _,
+                out("r2") _, out("r3") _,
+            )
+        };
+    }
+    // Taking 1 from what is negative makes its halves round down, and so away from zero.
+    if ONCE {
+        pixels!("smull r2, r1, r0, r1", "adds r2, r2, r0, asr #31", "adc r1, r1, r0, asr #31");
+    } else {
+        pixels!("smmlar r1, r0, r1, r0", "add r1, r1, r0, asr #31");
+    }
 }
