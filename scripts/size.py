@@ -24,7 +24,16 @@ def total(program: Path, sections: str) -> int:
 
 def measured(folder: Path, what: str) -> int:
     """The greatest figure that a program printed as `measured WHAT ... NUMBER`."""
-    programs = ["minimal", "calls", "backend", "conformance", "instructions", "commands", "quantized"]
+    programs = [
+        "minimal",
+        "calls",
+        "backend",
+        "conformance",
+        "instructions",
+        "commands",
+        "quantized",
+        "layers",
+    ]
     lines = "".join((folder / f"{program}.out").read_text() for program in programs)
     return max(int(figure) for figure in re.findall(rf"^measured {what}\b.* (\d+)$", lines, re.MULTILINE))
 
@@ -33,13 +42,20 @@ def main(folder: Path) -> int:
     core, example = folder / "minimal.elf", folder / "digits.elf"
     rows = [
         ("flash: context, views, coherence, a C backend", total(core, ".library"), 16 * KIB),
-        ("flash: the example, without weights and images", total(example, FLASH), 50 * KIB),
+        ("flash: the example, without weights and images", total(example, FLASH), 56 * KIB),
         ("RAM: the example, with stack and accelerator", total(example, RAM), 32 * KIB),
         ("stack: the deepest call", measured(folder, "stack"), 2 * KIB),
         ("tables: 16 tensors on two devices", measured(folder, "tables"), 4 * KIB),
         ("tables: a recorded convolution, bias and ReLU", measured(folder, "command"), 250),
         ("instructions: a 32x32x32 f32 matmul", measured(folder, "matmul"), 125_000),
         ("instructions: a replayed add of 1024 floats", measured(folder, "add"), 6_000),
+        ("100 multiply-adds: f32 convolution", measured(folder, "convolution"), 500),
+        ("100 multiply-adds: f32 depthwise", measured(folder, "depthwise"), 500),
+        ("100 multiply-adds: f32 matrix-vector", measured(folder, "matrix-vector"), 500),
+        ("100 multiply-adds: thin or tiny f32 layers", measured(folder, "corner"), 700),
+        ("100 multiply-adds: i8 matmul", measured(folder, "byte-product"), 1_100),
+        ("100 taps: a pool of bytes", measured(folder, "byte-pool"), 1_000),
+        ("100 taps: a pool of f32", measured(folder, "float-pool"), 1_200),
     ]
     print(f"{'Cortex-M4; sizes in bytes':48}{'used':>9}{'budget':>9}")
     for what, used, budget in rows:

@@ -16,29 +16,34 @@ impl Graph<'_, '_> {
     /// Until `all`, large fills, widening casts and plain copies are left for their readers to absorb.
     pub fn fold(&mut self, command: &mut Command, all: bool) -> Result<()> {
         self.try_each_command(&mut |graph, at| {
-            if graph.is_custom(at) {
+            if !graph.is_foldable(at) {
                 return Ok(());
             }
-            let (stored, destination) = (graph.command(at), &graph.operand(at, 0));
-            let is_foldable = stored.operands().skip(1).all(|input| graph.is_constant(&input))
-                && graph.replaces_storage(destination)
-                && graph.usages.of(destination).is_some_and(|usage| usage.temporary && usage.writes == 1);
-            if !is_foldable {
-                return Ok(());
-            }
-            stored.unpack(command);
+            graph.command(at).unpack(command);
             if all || !is_cheaper_unfolded(command) { graph.run_once(at, command) } else { Ok(()) }
         })?;
         self.connect()
     }
 
+    /// Apart, so that its operands are off firmware's stack while a kernel runs.
+    #[inline(never)]
+    fn is_foldable(&self, at: usize) -> bool {
+        if self.is_custom(at) {
+            return false;
+        }
+        let destination = &self.operand(at, 0);
+        self.command(at).operands().skip(1).all(|input| self.is_constant(&input))
+            && self.replaces_storage(destination)
+            && self.usages.of(destination).is_some_and(|usage| usage.temporary && usage.writes == 1)
+    }
+
     fn run_once(&mut self, at: usize, command: &Command) -> Result<()> {
-        let (destination, device) = (command.operands[0], self.device(at));
+        let (destination, device) = (&command.operands[0], self.device(at));
         let naming = if HOSTED { Naming::recorded(self.recorded(at).layer) } else { Naming::default() };
         let storages = &mut self.engine.storages;
         storages.run_once(command, device, Cause::Asked, naming)?;
         storages.table[destination.storage].kind = Kind::Constant;
-        self.usages.of_mut(&destination).into_iter().for_each(|usage| usage.temporary = false);
+        self.usages.of_mut(destination).into_iter().for_each(|usage| usage.temporary = false);
         self.remove(at);
         Ok(())
     }
