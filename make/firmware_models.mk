@@ -55,3 +55,6 @@ $(BUILD)/%/harness.out: private QEMU_SECONDS = 1200
 
 $(BUILD)/%/costs.txt: $(BUILD)/%/harness.out $(EMULATE_DIR)/report.py
 	@$(PYTHON) $(EMULATE_DIR)/report.py $(@D) $(call tool_prefix,$(firmware_target)) > $@
+
+# The tests run `make emulate` on these.
+test-firmware: $(COMMAND) $(patsubst %,$(BUILD)/%/libtensor.a,$(M0) $(M4) $(M55) $(RISCV_IMC) $(RISCV_FPU))

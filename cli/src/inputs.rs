@@ -18,7 +18,8 @@ impl std::str::FromStr for GivenShape {
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
         let (name, sizes) =
             text.rsplit_once('=').map_or((None, text), |(name, sizes)| (Some(name.to_owned()), sizes));
-        let sizes = sizes.trim_matches(['[', ']']).split_terminator([',', 'x']).map(|size| size.trim().parse());
+        let sizes =
+            sizes.trim_matches(['[', ']']).split_terminator([',', 'x']).map(|size| size.trim().parse());
         Ok(Self {
             name,
             sizes: sizes
