@@ -75,7 +75,7 @@ impl Model {
         program.inputs = interface.inputs.iter().map(|(_, tensor)| tensor.view_in(&mut program)).collect();
         program.outputs = interface.outputs.iter().map(|(_, tensor)| tensor.view_in(&mut program)).collect();
         program.outputs.iter().for_each(|view| program.buffers[view.buffer].role = Role::Output);
-        simplify::simplify(&mut program);
+        simplify::simplify(&mut program)?;
         weights::fold_zero_points(&mut program)?;
         let weights = weights::Weights::gather(&mut program)?;
         let arena = arena::plan(&program, &builder)?;

@@ -1,12 +1,16 @@
 //! Passes that drop steps, and choose the order in which each temporary lies in memory. None changes a value.
 
 use super::program::{BufferId, Program, Role, Step, View};
+use crate::Result;
 use crate::tensor::{Argument, Setting};
 use libtensor_core::Layout;
 use libtensor_core::engine::Arg;
 use libtensor_core::ops::Padding;
 
-pub fn simplify(program: &mut Program) {
+/// The most parts of one concatenation. Each takes a handle, and room on the stack.
+const MAX_PARTS: usize = 8;
+
+pub fn simplify(program: &mut Program) -> Result<()> {
     drop_unneeded(program);
     let mut editor = Editor::new(program);
     for pass in [Editor::read_through_copy, Editor::write_through_copy, Editor::fold_pad, Editor::lay_out] {
@@ -16,8 +20,13 @@ pub fn simplify(program: &mut Program) {
             }
         }
     }
-    let mut is_dropped = editor.is_dropped.into_iter();
-    program.steps.retain(|_| is_dropped.next() == Some(false));
+    let is_dropped = editor.is_dropped;
+    for (step, _) in
+        std::mem::take(&mut program.steps).into_iter().zip(is_dropped).filter(|(_, is_dropped)| !is_dropped)
+    {
+        program.steps.extend(in_groups(step)?);
+    }
+    Ok(())
 }
 
 /// Drops the steps whose results are empty, or reach no output and no variable.
@@ -162,19 +171,52 @@ impl<'p> Editor<'p> {
     fn lay_out(&mut self, at: usize) -> Option<()> {
         let step = &self.program.steps[at];
         let result = step.destination;
+        let (rank, shape) = (result.layout.rank(), result.layout.shape());
+        (rank >= 3 && self.program.is_temporary(&result) && self.program.is_whole(&result)).then_some(())?;
         let has_channels_last = |view: &View| {
             let layout = &view.layout;
-            let is_image = layout.rank() == result.layout.rank() && self.program.values(view).is_none();
+            let is_image = layout.rank() == rank && self.program.values(view).is_none();
             is_image && layout.shape()[1] > 1 && layout.strides()[1] == 1 && !layout.is_contiguous()
         };
-        (result.layout.rank() >= 3 && self.program.is_temporary(&result) && self.program.is_whole(&result))
-            .then_some(())?;
+        let reads_as_planes = |(_, reader): (usize, &Step)| {
+            let image = reader.tensor("x").filter(|image| is_window(reader) && image.buffer == result.buffer);
+            image.is_some_and(|image| image.layout.is_contiguous() && image.layout.shape()[..2] == shape[..2])
+        };
         let keeps_order =
             step.works_in_place || matches!(step.op(), "pad" | "concatenate" | "resample2d" | "gather");
-        let is_window = matches!(step.op(), "conv2d" | "conv_transpose2d" | "max_pool2d" | "average_pool2d");
-        (is_window || (keeps_order && step.reads().any(has_channels_last))).then_some(())?;
-        let order = super::channels_last(result.layout.rank());
-        let layout = super::lying_in(&order, result.layout.dtype, result.layout.shape()).ok()?;
+        let is_beside_window =
+            step.reads().any(has_channels_last) || self.users(result.buffer).any(reads_as_planes);
+        (is_window(step) || (keeps_order && is_beside_window)).then_some(())?;
+        let layout = super::lying_in(&super::channels_last(rank), result.layout.dtype, shape).ok()?;
         self.relocate(result, View { layout, ..result })
     }
+}
+
+fn is_window(step: &Step) -> bool {
+    matches!(step.op(), "conv2d" | "conv_transpose2d" | "max_pool2d" | "average_pool2d")
+}
+
+/// A concatenation of many parts as several, each into a slice of the result. Any other step stays as it is.
+fn in_groups(step: Step) -> Result<Vec<Step>> {
+    let parts = Vec::from_iter(step.reads().copied());
+    let (Some(&Setting::Integer(axis)), true) = (step.setting("axis"), parts.len() > MAX_PARTS) else {
+        return Ok(vec![step]);
+    };
+    let mut end = 0;
+    let groups = parts.chunks(MAX_PARTS).map(|group| {
+        let start = end;
+        end += group.iter().map(|part| part.layout.shape()[axis as usize] as isize).sum::<isize>();
+        let layout = step.destination.layout.slice(axis as isize, start, end, 1)?;
+        let arguments = vec![
+            ("parts", Argument::Tensors(group.to_vec())),
+            ("axis", Argument::Setting(Setting::Integer(axis))),
+        ];
+        Ok(Step {
+            destination: View { layout, ..step.destination },
+            arguments,
+            place: step.place.clone(),
+            ..step
+        })
+    });
+    groups.collect()
 }

@@ -111,6 +111,15 @@ def test_layers_are_one_call_each_and_share_the_arena(tmp_path):
     assert f"NET_ARENA_BYTES {2 * x.nbytes}\n" in header and f"NET_WEIGHT_BYTES {filters.nbytes}\n" in header
 
 
+def test_a_long_sequence_needs_few_handles(tmp_path):
+    x, weights = onnx_cases.floats(300, 1, 2), [onnx_cases.floats(1, 3, n) / 2 for n in (2, 3)]
+    source = single("RNN", x, *weights, hidden_size=3)
+    compile_model(tmp_path, "net", source, *shapes("x", [x]))
+    with Context() as cx, Compiled(cx, link(tmp_path), tmp_path, "net") as compiled:
+        assert_near(compiled(x), onnx_runtime(source)(x), 1e-5)
+        assert int(compiled.macros["TENSORS"]) < 16
+
+
 def test_a_state_is_carried_from_an_output_to_an_input(tmp_path):
     nodes = [node("Add", "b x", "next_a"), node("Identity", "a", "next_b"), node("Mul", "a b", "y")]
     inputs = [port(name, shape=[3]) for name in "axb"]
