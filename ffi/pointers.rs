@@ -76,6 +76,28 @@ unsafe fn stated_bytes(of: *const u8, known_bytes: usize) -> Result<usize> {
 /// `from` is null or points at as many bytes as it states, and any bits are a valid `T`.
 #[inline(always)]
 pub(crate) unsafe fn read_struct<T>(from: *const T) -> Result<T> {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the caller's promise, and the whole value is filled.
+    unsafe { fill_struct(from, &mut value).map(drop).map(|()| value.assume_init()) }
+}
+
+/// [`read_struct`] with no copy, if the caller's struct is of this version. Any other is read into `room`.
+///
+/// # Safety
+/// As for [`read_struct`], and the struct stays unchanged while it is borrowed.
+#[inline(always)]
+pub(crate) unsafe fn borrow_struct<T>(from: *const T, room: &mut MaybeUninit<T>) -> Result<&T> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let stated = (!from.is_null() && from.is_aligned()).then(|| from.cast::<u32>().read() as usize);
+        if stated == Some(0) || stated == Some(size_of::<T>()) { Ok(&*from) } else { fill_struct(from, room) }
+    }
+}
+
+/// # Safety
+/// As for [`read_struct`].
+#[inline(always)]
+unsafe fn fill_struct<T>(from: *const T, room: &mut MaybeUninit<T>) -> Result<&T> {
     #[inline(never)]
     unsafe fn read(from: *const u8, to: *mut u8, known_bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise; no more is copied than either side has.
@@ -83,14 +105,15 @@ pub(crate) unsafe fn read_struct<T>(from: *const T) -> Result<T> {
             let stated = if from.is_null() { 0 } else { stated_bytes(from, known_bytes)? };
             let newer = (known_bytes..stated).any(|at| from.add(at).read() != 0);
             ensure!(!newer, Unsupported, "a struct sets fields that this version of the library lacks");
-            to.write_bytes(0, known_bytes);
+            if stated < known_bytes {
+                to.write_bytes(0, known_bytes);
+            }
             to.copy_from_nonoverlapping(from, stated.min(known_bytes));
         }
         Ok(())
     }
-    let mut value = MaybeUninit::<T>::uninit();
     // SAFETY: the caller's promise, and `read` fills the whole value.
-    unsafe { read(from.cast(), value.as_mut_ptr().cast(), size_of::<T>()).map(|()| value.assume_init()) }
+    unsafe { read(from.cast(), room.as_mut_ptr().cast(), size_of::<T>()).map(|()| room.assume_init_ref()) }
 }
 
 /// [`read_struct`] for a struct that has grown from `first_bytes`, which a size of 0 stands for.

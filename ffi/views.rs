@@ -6,10 +6,11 @@
 
 use crate::call::call;
 use crate::errors::tensor_status;
-use crate::pointers::{span, store};
+use crate::pointers::{borrow_struct, span, store};
 use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
+use core::mem::MaybeUninit;
 use libtensor_core::recording::Lifetime;
-use libtensor_core::{Layout, Result};
+use libtensor_core::{DType, Layout, Result};
 
 /// In tensor_reshape(): the size that makes the number of elements come out.
 pub const TENSOR_INFER: isize = -1;
@@ -38,15 +39,23 @@ impl tensor_layout {
     /// # Safety
     /// `from` is null or points at a layout.
     pub(crate) unsafe fn read(from: *const Self) -> Result<Layout> {
+        let mut layout = Layout::scalar(DType::U8, 0);
         // SAFETY: the caller's promise.
-        let given = unsafe { crate::pointers::read_struct(from) }?;
-        let (dtype, shape) = (to_dtype(given.dtype)?, given.shape.shape()?);
-        let mut layout = match given.strides.list()? {
-            [] => Layout::contiguous(dtype, shape)?,
-            strides => Layout::strided(dtype, shape, strides, 0)?,
-        };
-        layout.offset_bytes = given.offset_bytes;
-        Ok(layout)
+        unsafe { Self::read_into(from, &mut layout) }.map(|()| layout)
+    }
+
+    /// # Safety
+    /// As for [`read`](Self::read). `layout` has rank 0.
+    unsafe fn read_into(from: *const Self, layout: &mut Layout) -> Result<()> {
+        let mut room = MaybeUninit::uninit();
+        // SAFETY: the caller's promise.
+        let given = unsafe { borrow_struct(from, &mut room) }?;
+        (layout.dtype, layout.offset_bytes) = (to_dtype(given.dtype)?, given.offset_bytes);
+        let shape = given.shape.shape()?;
+        match given.strides.list()? {
+            [] => layout.set_contiguous(shape),
+            strides => layout.set_strided(shape, strides),
+        }
     }
 }
 
@@ -189,7 +198,8 @@ pub unsafe extern "C" fn tensor_view(
     layout: *const tensor_layout,
 ) -> tensor_t {
     // SAFETY: the caller passes a layout.
-    call(cx, &"view", |engine| engine.view(x.get(), |_| unsafe { tensor_layout::read(layout) }))
+    let read = |view: &mut Layout| unsafe { tensor_layout::read_into(layout, view) };
+    call(cx, &"view", |engine| engine.view_anew(x.get(), read))
 }
 
 /// Packs `count` blocks by lifetime: sets each `offset_bytes` to a multiple of `align_bytes` (a power of

@@ -52,6 +52,8 @@ pub const WRITE_BATCH_BYTES: usize = choose(4096, 64);
 
 /// The 32-bit lanes that the host's evaluator has for the values of all nodes together.
 pub const EVALUATOR_LANES: usize = choose(6144, 3 * MAX_NODES);
+/// Likewise for a map in firmware, which has no kernel's frames on the stack beside them.
+pub const MAP_LANES: usize = 128;
 /// How many of its nodes can keep a broadcast value from one tile to the next; at most 64.
 pub const REMEMBERED_NODES: usize = choose(48, 0);
 /// How many runs of memory it prefetches while it computes.

@@ -4,7 +4,7 @@ use crate::expr::Expr;
 use crate::host::HostKernel;
 use crate::memory::IfHosted;
 use crate::resampling::Resampling;
-use crate::{DType, Layout, MAX_RANK, Result, Shape, error};
+use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure};
 
 pub use crate::capacities::{MAX_KERNEL_ARGS, MAX_OPERANDS};
 
@@ -129,7 +129,7 @@ pub enum Reduction {
     SquaredDeviations,
 }
 
-/// What [`OpKind::Row`] computes along the last axis. All but `CumSum` take floats only.
+/// What [`OpKind::Row`] computes along the last axis. All but the last two take floats only.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RowOp {
     /// `exp(x - max) / sum(exp(x - max))`.
@@ -142,6 +142,9 @@ pub enum RowOp {
     RmsNorm(f32),
     /// The inclusive running sum.
     CumSum,
+    /// `quantized_softmax` of i8 or u8, where a level is this many halvings, with 19 bits after the point. Only
+    /// firmware issues it; a hosted program has two reductions and a map, which OpenCL runs too.
+    SoftmaxOfLevels(u32),
 }
 
 /// How a window moves over the last two axes; each pair is `[vertical, horizontal]`.
@@ -214,7 +217,7 @@ pub enum Pairing {
 pub struct Term {
     /// From 0 to 2^31 - 1.
     pub multiplier: i32,
-    /// From -31 to 0.
+    /// From -31 to 0. It is 0 only beside a multiplier of 0 or 2^30, and in a sum one term at least has the latter.
     pub shift: i8,
     /// The input's.
     pub zero_point: i16,
@@ -454,12 +457,31 @@ impl Command {
     }
 
     /// Appends an operand and returns its index.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, operand: Operand) -> Result<u8> {
         let index = self.operands.len() as u8;
-        match self.operands.push(operand) {
-            Ok(()) => Ok(index),
-            Err(_) => Err(error!(Limit, "a command has at most {} tensors", MAX_OPERANDS)),
+        let pushed = self.push_view(&operand.layout, operand.storage)?;
+        (pushed.access, pushed.constant) = (operand.access, operand.constant);
+        Ok(index)
+    }
+
+    /// Appends an operand that reads a view of a storage. Its layout is copied only once.
+    #[inline]
+    pub(crate) fn push_view(&mut self, layout: &Layout, storage: u32) -> Result<&mut Operand> {
+        self.push_view_inlined(layout, storage)
+    }
+
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    pub(crate) fn push_view_inlined(&mut self, layout: &Layout, storage: u32) -> Result<&mut Operand> {
+        let len = self.operands.len();
+        ensure!(len < MAX_OPERANDS, Limit, "a command has at most {} tensors", MAX_OPERANDS);
+        // SAFETY: there is room for one more, which is written before it counts.
+        unsafe {
+            let operand = Operand { layout: *layout, access: Access::Read, constant: false, storage };
+            self.operands.as_mut_ptr().add(len).write(operand);
+            self.operands.set_len(len + 1);
+            Ok(&mut *self.operands.as_mut_ptr().add(len))
         }
     }
 }

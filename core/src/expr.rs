@@ -1,7 +1,7 @@
 //! Expressions: chains of elementwise steps that an op kind evaluates once for each element.
 
 use crate::elementwise::Elementwise;
-use crate::{DType, Result, error};
+use crate::{DType, Result, ensure};
 
 pub use crate::capacities::MAX_NODES;
 
@@ -54,18 +54,22 @@ impl Expr {
     /// Appends a node and returns its index.
     #[inline]
     pub fn push(&mut self, dtype: DType, step: Step) -> Result<u8> {
-        let index = self.0.len() as u8;
-        match self.0.push(Node { dtype, step }) {
-            Ok(()) => Ok(index),
-            Err(_) => Err(error!(Limit, "an expression has at most {} nodes", MAX_NODES)),
-        }
+        let index = self.0.len();
+        ensure!(index < MAX_NODES, Limit, "an expression has at most {} nodes", MAX_NODES);
+        let _ = self.0.push(Node { dtype, step });
+        Ok(index as u8)
     }
 
     /// Appends `op` applied to one, two or three earlier nodes.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&mut self, dtype: DType, op: &'static Elementwise, args: &[u8]) -> Result<u8> {
-        let arg = |k: usize| args.get(k).or(args.last()).copied().unwrap_or(0);
-        self.push(dtype, Step::Apply(op, [arg(0), arg(1), arg(2)]))
+        let args = match *args {
+            [] => [0; 3],
+            [a] => [a; 3],
+            [a, b] => [a, b, b],
+            [a, b, c, ..] => [a, b, c],
+        };
+        self.push(dtype, Step::Apply(op, args))
     }
 }
 

@@ -25,18 +25,52 @@ pub fn divide_unsigned(a: u32, b: u32) -> (u32, u32) {
     if b == 0 { (0, 0) } else { (quotient, a.wrapping_sub(quotient.wrapping_mul(b))) }
 }
 
-/// Likewise; `i32::MIN / -1` wraps.
-#[inline]
+/// `b` is not 0. Around a Cortex-M's one instruction, the compiler would put a dozen that narrow bytes and test for -1.
+#[allow(unsafe_code)]
+#[inline(always)]
+fn wrapping_quotient(a: i32, b: i32) -> i32 {
+    cfg_select! {
+        has_dsp => {
+            let quotient;
+            // SAFETY: it only computes.
+            unsafe {
+                core::arch::asm!(
+                    "sdiv {}, {}, {}",
+                    lateout(reg) quotient, in(reg) a, in(reg) b,
+                    options(nomem, nostack, preserves_flags),
+                );
+            }
+            quotient
+        }
+        _ => if b == -1 { a.wrapping_neg() } else { a.checked_div(b).unwrap_or(0) },
+    }
+}
+
+/// As [`divide_unsigned`]; `i32::MIN / -1` wraps.
+#[inline(always)]
 pub fn divide_signed(a: i32, b: i32) -> (i32, i32) {
+    if !FAST_PATHS {
+        if b == 0 {
+            return (0, 0);
+        }
+        let quotient = wrapping_quotient(a, b);
+        return (quotient, a.wrapping_sub(quotient.wrapping_mul(b)));
+    }
     let (quotient, rest) = divide_unsigned(a.unsigned_abs(), b.unsigned_abs());
     let signed = |size: u32, sign: i32| if sign < 0 { size.wrapping_neg() } else { size } as i32;
     (signed(quotient, a ^ b), signed(rest, a))
 }
 
-#[inline]
+#[inline(always)]
 pub fn floor_div(a: i32, b: i32) -> i32 {
     let (quotient, rest) = divide_signed(a, b);
-    quotient - i32::from((rest != 0) & ((a ^ b) < 0))
+    if rest != 0 { quotient + ((a ^ b) >> 31) } else { quotient }
+}
+
+#[inline(always)]
+pub fn floor_mod(a: i32, b: i32) -> i32 {
+    let (_, rest) = divide_signed(a, b);
+    if (rest != 0) & ((a ^ b) < 0) { rest + b } else { rest }
 }
 
 pub fn float_mod(a: f32, b: f32) -> f32 {
@@ -85,6 +119,12 @@ pub fn halved(y: u32) -> u32 {
     let times = |factor: u32| (factor * fraction) >> 15;
     let power = 32768 - times(22658 - times(7571 - times(1298)));
     (((power << 5) >> (y >> 19).min(31)) + 1) >> 1
+}
+
+/// `part / whole` in 256ths, rounded, and at most 255.
+#[inline(always)]
+pub fn share(part: u32, whole: u32) -> u32 {
+    divide_unsigned((part << 8).wrapping_add(whole >> 1), whole.max(1)).0.min(255)
 }
 
 #[inline(always)]

@@ -15,8 +15,64 @@ pub(crate) type Loop = unsafe fn(Level, out: *mut u32, args: &[*const u32; 3], l
 /// The loops for lanes of one and of two bytes, whose pointers are to those. Firmware has none.
 pub(crate) type Narrow = [Option<[Loop; 2]>; FAST_PATHS as usize];
 
+/// Elements that lie evenly apart.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    pub first: *mut u8,
+    pub step_bytes: isize,
+}
+
+impl Run {
+    #[inline(always)]
+    pub fn packed<T>(first: *mut T) -> Self {
+        Self { first: first.cast(), step_bytes: size_of::<T>() as isize }
+    }
+
+    /// One lane at every place, or its low bytes.
+    #[inline(always)]
+    pub fn repeating(bits: &u32) -> Self {
+        Self { first: core::ptr::from_ref(bits).cast_mut().cast(), step_bytes: 0 }
+    }
+
+    /// The run from this element on.
+    #[inline(always)]
+    pub fn at(self, start: usize) -> Self {
+        Self { first: self.first.wrapping_offset(self.step_bytes.wrapping_mul(start as isize)), ..self }
+    }
+
+    /// Moves past the first element, and returns its address.
+    #[inline(always)]
+    pub fn next(&mut self) -> *mut u8 {
+        let first = self.first;
+        self.first = first.wrapping_offset(self.step_bytes);
+        first
+    }
+}
+
+/// Evaluates `$body` once or more. Optimising for size, the compiler would leave a loop's test at its top, and add a jump.
+macro_rules! repeat {
+    ($count:expr, $body:expr) => {{
+        let mut left: usize = $count;
+        debug_assert!(left > 0);
+        loop {
+            $body;
+            left -= 1;
+            if left == 0 {
+                break;
+            }
+        }
+    }};
+}
+pub(crate) use repeat;
+
+/// Like a [`Loop`], on one byte or more at any steps.
+pub(crate) type ByteLoop = unsafe fn(out: Run, args: &[Run; 3], len: usize);
+
+/// What firmware has in place of the [`Narrow`] loops.
+pub(crate) type Bytes = [Option<ByteLoop>; !FAST_PATHS as usize];
+
 /// An op's loops in one lane.
-pub(crate) type Loops = (Loop, Narrow);
+pub(crate) type Loops = (Loop, Narrow, Bytes);
 
 /// An instruction on two floats that every FPU has.
 #[derive(Clone, Copy)]
@@ -148,6 +204,16 @@ unsafe fn each<Op: IntegerOp, T: Width>(out: *mut u32, [a, b, c]: [*const u32; 3
     }
 }
 
+/// Firmware's loop.
+#[inline(always)]
+unsafe fn along_runs<Op: IntegerOp, T: Width>(mut out: Run, &[mut a, mut b, mut c]: &[Run; 3], len: usize) {
+    repeat!(len, {
+        let args = [*a.next().cast::<T>(), *b.next().cast::<T>(), *c.next().cast::<T>()];
+        let args = [args[0].widen(Op::SIGNED), args[1].widen(Op::SIGNED), args[2].widen(Op::SIGNED)];
+        *out.next().cast() = T::wrap(Op::apply(args));
+    });
+}
+
 /// Runs a loop in place by way of a buffer, since its vectors are used only where nothing overlaps.
 #[inline(never)]
 unsafe fn in_place(
@@ -183,7 +249,10 @@ unsafe fn entry<Op: IntegerOp, T: Width>(level: Level, out: *mut u32, args: &[*c
         });
     }
     if !FAST_PATHS {
-        each::<Op, T>(out, *args, len);
+        let packed = |run: *const u32| Run::packed(run.cast::<T>().cast_mut());
+        if len > 0 {
+            along_runs::<Op, T>(packed(out), &[packed(args[0]), packed(args[1]), packed(args[2])], len);
+        }
     } else if args.contains(&out.cast_const()) {
         in_place(apart::<Op, T>, size_of::<T>(), level, out, args, len);
     } else {
@@ -197,9 +266,9 @@ pub(crate) const fn integers<Op: IntegerOp>() -> Loop {
 }
 
 pub(crate) const fn all_widths<Op: IntegerOp>() -> Loops {
-    (entry::<Op, u32>, [Some([entry::<Op, u8>, entry::<Op, u16>]); _])
+    (entry::<Op, u32>, [Some([entry::<Op, u8>, entry::<Op, u16>]); _], [Some(along_runs::<Op, u8>); _])
 }
 
 pub(crate) const fn words_only(words: Loop) -> Loops {
-    (words, [None; _])
+    (words, [None; _], [None; _])
 }

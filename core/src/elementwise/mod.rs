@@ -5,7 +5,7 @@ mod loops;
 mod table;
 
 pub(crate) use functions::YuvMatrix;
-pub(crate) use loops::Loop;
+pub(crate) use loops::{Loop, Run, repeat};
 pub(crate) use table::elementwise_ops;
 
 use crate::Lane;
@@ -29,12 +29,13 @@ pub struct Form {
     /// The host's loop.
     pub(crate) host: Loop,
     narrow: loops::Narrow,
+    bytes: loops::Bytes,
     opencl: IfHosted<OpenClForm>,
 }
 
 impl Form {
-    const fn new((host, narrow): Loops, opencl: OpenClForm) -> Self {
-        Self { host, narrow, opencl: IfHosted::new(Some(opencl)) }
+    const fn new((host, narrow, bytes): Loops, opencl: OpenClForm) -> Self {
+        Self { host, narrow, bytes, opencl: IfHosted::new(Some(opencl)) }
     }
 
     /// The host's loop for lanes of one or two bytes, at a level with vectors.
@@ -66,9 +67,15 @@ pub enum Helpers {
 
 impl Elementwise {
     /// The op on arguments in `lane`, if it is defined there.
-    #[inline]
+    #[inline(always)]
     pub fn form(&self, lane: Lane) -> Option<&Form> {
         self.forms[lane as usize].as_ref()
+    }
+
+    /// Firmware's loop for i8, or else for u8 and bools.
+    #[inline(always)]
+    pub(crate) fn byte_loop(&self, is_signed: bool) -> Option<loops::ByteLoop> {
+        *self.form(if is_signed { Lane::Signed } else { Lane::Unsigned })?.bytes.first()?
     }
 
     /// Its OpenCL C for arguments in `lane`.

@@ -51,7 +51,7 @@ macro_rules! elementwise_ops { ($consumer:ident) => { $consumer! {
         step: "mod",
         float: (a.each_with(b, float_mod), "float_mod(a, b)", ElementwiseCl),
         signed: (
-            if b == 0 { 0 } else { a.wrapping_sub(floor_div(a, b).wrapping_mul(b)) },
+            floor_mod(a, b),
             "b == 0 ? (I)0 : AS_I(AS_U(a) - AS_U(floor_div(a, b)) * AS_U(b))",
             ElementwiseCl
         ),
@@ -246,7 +246,7 @@ macro_rules! inner_steps { ($consumer:ident) => { $consumer! {
     /// `part / whole` in 256ths, rounded, and at most 255.
     share = SHARE(part, whole) {
         unsigned: Words(
-            divide_unsigned((part << 8).wrapping_add(whole >> 1), whole.max(1)).0.min(255),
+            share(part, whole),
             "min(((part << 8) + (whole >> 1)) / max(whole, (U)1), (U)255)"
         ),
     }

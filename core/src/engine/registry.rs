@@ -5,7 +5,7 @@ use super::{Engine, HandleKind, TensorId};
 use crate::error::Topic;
 use crate::memory::{NO_INDEX, Region, Table};
 use crate::storage::{Storages, is_large};
-use crate::{Layout, Result, ensure};
+use crate::{Error, Layout, Result, ensure};
 use core::mem::take;
 
 /// A view of a storage.
@@ -25,6 +25,7 @@ pub struct Tensor {
 
 impl Tensor {
     /// Ends its map, and says whether it had one.
+    #[inline(always)]
     pub fn end_map(&mut self, storages: &mut Storages<'_>) -> bool {
         if self.mapped {
             storages.table[self.storage].end_map();
@@ -58,13 +59,18 @@ impl<'m> Tensors<'m> {
     }
 
     pub fn get(&self, tensor: TensorId) -> Result<&Tensor> {
-        self.find(tensor).ok_or_else(|| self.issuer.refusal(HandleKind::Tensor, tensor.0))
+        self.find(tensor).ok_or_else(|| self.refusal(tensor))
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn refusal(&self, tensor: TensorId) -> Error {
+        self.issuer.refusal(HandleKind::Tensor, tensor.0)
     }
 
     pub fn get_mut(&mut self, tensor: TensorId) -> Result<&mut Tensor> {
-        let (issuer, found) = (self.issuer, self.find(tensor).is_some());
-        let entry = self.table.get_mut(index_of(tensor.0)).filter(|_| found);
-        entry.ok_or_else(|| issuer.refusal(HandleKind::Tensor, tensor.0))
+        self.get(tensor)?;
+        Ok(&mut self.table[index_of(tensor.0)])
     }
 }
 

@@ -31,12 +31,28 @@ impl Engine<'_> {
         Ok(Operand { layout: entry.layout, access: Access::Read, constant: false, storage: entry.storage })
     }
 
+    /// Appends that operand to a command. Changing it where it then lies saves firmware a copy or two.
+    #[inline]
+    pub(crate) fn push_input<'c>(
+        &self,
+        command: &'c mut Command,
+        tensor: TensorId,
+    ) -> Result<&'c mut Operand> {
+        let entry = self.tensors.find(tensor).ok_or_else(|| self.tensors.refusal(tensor))?;
+        command.push_view_inlined(&entry.layout, entry.storage)
+    }
+
     /// A tensor as an operand that is written.
     #[inline]
     pub(crate) fn output(&self, tensor: TensorId) -> Result<Operand> {
-        let entry = self.tensor(tensor)?;
-        self.storages.table[entry.storage].check_destination(&entry.layout, false)?;
-        Ok(Operand { layout: entry.layout, access: Access::Write, constant: false, storage: entry.storage })
+        let operand = Operand { access: Access::Write, ..self.input(tensor)? };
+        self.check_output(&operand).map(|()| operand)
+    }
+
+    /// Checks that an operand may be written.
+    #[inline]
+    pub(crate) fn check_output(&self, operand: &Operand) -> Result<()> {
+        self.storages.table[operand.storage].check_destination(&operand.layout, false)
     }
 
     /// Records a command or runs it, on the current device or else, if allowed, on the host.

@@ -3,7 +3,7 @@
 use super::borrowed::check_alignment;
 use super::{Engine, TensorId};
 use crate::storage::Origin;
-use crate::{Layout, Result};
+use crate::{DType, Layout, Result};
 
 /// The views that pick among their source's elements, and so need no check against its storage.
 macro_rules! parts {
@@ -45,18 +45,29 @@ impl Engine<'_> {
     pub fn view(&mut self, tensor: TensorId, f: impl FnOnce(&Layout) -> Result<Layout>) -> Result<TensorId> {
         let source = self.tensor(tensor)?;
         let (storage, layout) = (source.storage, f(&source.layout));
+        self.view_of_storage(storage, layout.as_ref().map_err(|error| *error)?)
+    }
+
+    /// Likewise, for a layout that `f` writes in place of one of rank 0. That spares firmware its copies.
+    #[inline]
+    pub fn view_anew(
+        &mut self,
+        tensor: TensorId,
+        f: impl FnOnce(&mut Layout) -> Result<()>,
+    ) -> Result<TensorId> {
+        let (storage, mut layout) = (self.tensor(tensor)?.storage, Layout::scalar(DType::U8, 0));
+        f(&mut layout)?;
         self.view_of_storage(storage, &layout)
     }
 
-    fn view_of_storage(&mut self, storage: u32, layout: &Result<Layout>) -> Result<TensorId> {
-        if let Ok(layout) = layout {
-            let state = &mut self.storages.table[storage];
-            layout.check(state.size_bytes)?;
-            if let (Origin::Wrapped, Some(address)) = (state.origin, state.address) {
-                check_alignment(address, layout.dtype.align_bytes())?;
-            }
-            state.align_bytes = state.align_bytes.max(layout.dtype.align_bytes() as u8);
+    fn view_of_storage(&mut self, storage: u32, layout: &Layout) -> Result<TensorId> {
+        let (state, align_bytes) = (&mut self.storages.table[storage], layout.dtype.align_bytes());
+        layout.check(state.size_bytes)?;
+        if let (Origin::Wrapped, Some(address)) = (state.origin, state.address) {
+            check_alignment(address, align_bytes)?;
         }
-        self.part_of_storage(storage, layout)
+        state.align_bytes = state.align_bytes.max(align_bytes as u8);
+        state.references += 1;
+        self.insert_tensor(storage, layout)
     }
 }

@@ -1,6 +1,7 @@
 //! Casts and rounding, on runs of 32-bit lanes. The output may be the very same memory as the input.
 
 use crate::capacities::FAST_PATHS;
+use crate::elementwise::repeat;
 use crate::simd::{Level, MAX_LANES, Vector, with_vector};
 use crate::{DType, Lane};
 
@@ -18,10 +19,13 @@ unsafe fn each(from: *const u32, out: *mut u32, len: usize, f: impl Fn(u32) -> u
         for i in 0..len {
             *out.add(i) = f(*out.add(i));
         }
-    } else {
+    } else if FAST_PATHS {
         for i in 0..len {
             *out.add(i) = f(*from.add(i));
         }
+    } else if len > 0 {
+        let (mut from, mut out) = (from, out);
+        repeat!(len, (*out, from, out) = (f(*from), from.add(1), out.add(1)));
     }
 }
 
@@ -121,8 +125,7 @@ pub(super) fn quickest_lane(dtype: DType, lane: Lane) -> Lane {
 #[inline(always)]
 pub(super) fn keeps_bits(from: DType, to: DType) -> bool {
     let is_signed = |dtype: DType| dtype.lane() == Some(Lane::Signed);
-    FAST_PATHS
-        && !from.is_float()
+    !from.is_float()
         && !to.is_float()
         && from.size_bytes() < to.size_bytes()
         && (is_signed(to) || !is_signed(from))

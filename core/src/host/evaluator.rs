@@ -1,4 +1,6 @@
 //! Runs a command's expressions, one node at a time over as many elements as stay in the cache.
+//!
+//! In firmware it hands each tile to `run_evaluator`.
 
 use super::cast;
 use super::chain::{Chain, Staging};
@@ -6,7 +8,7 @@ use super::grid::{NO_AXIS, Tile};
 use super::if_fast::IfFast;
 use super::job::Job;
 use super::view::View2d;
-use super::{narrow, rearrange};
+use super::{narrow, rearrange, run_evaluator};
 use crate::capacities::{EVALUATOR_LANES, FAST_PATHS, PREFETCHED_RUNS, REMEMBERED_NODES};
 use crate::command::Command;
 use crate::expr::{MAX_NODES, Node, Step};
@@ -146,7 +148,8 @@ impl Drop for Evaluator<'_> {
 pub(super) fn capacity(command: &Command) -> usize {
     let nodes = command.prologue.len() + command.epilogue.len();
     match nodes {
-        _ if !FAST_PATHS => (EVALUATOR_LANES / nodes.max(2)).max(1),
+        // Firmware's prologue has all the slots to itself.
+        _ if !FAST_PATHS => EVALUATOR_LANES / command.prologue.len().clamp(1, MAX_NODES),
         // A lone node is a copy, which transposes best in squares of 64.
         ..2 => 64 * 64,
         _ => (EVALUATOR_LANES / nodes.max(3)) & !31,
@@ -183,6 +186,9 @@ impl<'a> Evaluator<'a> {
 
     /// The prologue's packed values in a tile within the capacity. They last until the next call.
     pub unsafe fn prologue(&mut self, tile: &Tile) -> *const u32 {
+        if !FAST_PATHS {
+            return run_evaluator::prologue(self.job, tile, &raw mut (*self.memory).lanes);
+        }
         self.evaluate(
             &self.job.command.prologue,
             0,
@@ -194,17 +200,19 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Runs the epilogue on the results of a tile of any size, and stores its values.
+    #[cfg_attr(target_os = "none", inline(always))]
     pub unsafe fn finish(&mut self, tile: &Tile, mut results: View2d) {
+        if !FAST_PATHS {
+            return run_evaluator::finish(self.job, tile, &results, &raw mut (*self.memory).lanes);
+        }
         let (job, mut part) = (self.job, *tile);
         let mut destination = job.view(0, tile);
         let (down, across) = (destination.strides[0].unsigned_abs(), destination.strides[1].unsigned_abs());
-        if FAST_PATHS && tile.rows > 1 && (down < across || tile.cols == 1) {
+        if tile.rows > 1 && (down < across || tile.cols == 1) {
             (part, results, destination) =
                 (tile.transposed(), results.transposed(), destination.transposed());
         }
-        if FAST_PATHS && self.finish_copy(&part, &results, &destination)
-            || self.finish_chain(&part, &results, None)
-        {
+        if self.finish_copy(&part, &results, &destination) || self.finish_chain(&part, &results, None) {
             return;
         }
         self.forget_staged();
@@ -332,8 +340,7 @@ impl<'a> Evaluator<'a> {
         if rows * cols <= self.capacity {
             return (rows, cols);
         }
-        let widest =
-            if FAST_PATHS && transposes && rows >= SQUARE { self.capacity / SQUARE } else { self.capacity };
+        let widest = if transposes && rows >= SQUARE { self.capacity / SQUARE } else { self.capacity };
         let cols = cols.min(widest).max(1);
         let rows = (self.capacity / cols).max(1);
         (if rows >= SQUARE { rows - rows % SQUARE } else { rows }, cols)
@@ -369,19 +376,18 @@ impl<'a> Evaluator<'a> {
             let kept = if out == slot_lanes { slot } else { usize::MAX };
             let mut exact = node.dtype.size_bytes() == 4 || stored.is_some();
             value = out;
-            if FAST_PATHS && self.is_unchanged(nodes, i, kept, tile, unchanged) {
+            if self.is_unchanged(nodes, i, kept, tile, unchanged) {
                 (*values.add(i), unchanged) = (value, unchanged | 1 << i);
                 continue;
             }
             match node.step {
                 Step::Load(operand) => {
                     let view = self.job.view(operand.into(), tile);
-                    if FAST_PATHS && self.holds(kept, &view, tile) {
+                    if self.holds(kept, &view, tile) {
                         unchanged |= 1 << i;
                     } else {
                         ahead.note(&view, tile);
-                        if FAST_PATHS && loads_as_floats >> i & 1 != 0 && view.is_packed(tile.rows, tile.cols)
-                        {
+                        if loads_as_floats >> i & 1 != 0 && view.is_packed(tile.rows, tile.cols) {
                             waiting = Some(view);
                         } else {
                             value = self.load(&view, tile, out);
@@ -511,7 +517,7 @@ impl<'a> Evaluator<'a> {
         let view = self.job.view(operand, tile);
         debug_assert_eq!(view.dtype, DType::U8);
         let first = self.job.layout(operand).offset_bytes as u32;
-        if FAST_PATHS && view.is_one_line(tile.rows, tile.cols) {
+        if view.is_one_line(tile.rows, tile.cols) {
             let (first, step, len) =
                 (first.wrapping_add(view.start as u32), view.strides[1] as u32, tile.len());
             return with_vector!(self.job.level, count::<V>(first, step, out, len));

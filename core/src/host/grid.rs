@@ -106,14 +106,13 @@ pub(super) struct Grid {
 impl Grid {
     /// The axes in row-major order, without those of size 1.
     pub fn new(shape: &[usize], axes: Range<usize>) -> Self {
-        let mut grid = Self::empty();
+        let mut grid = Self::EMPTY;
         axes.rev().filter(|&axis| size(shape, axis) != 1).for_each(|axis| grid.push(axis, size(shape, axis)));
         grid
     }
 
-    fn empty() -> Self {
-        Self { axes: PerAxis([NO_AXIS as u8; _]), sizes: PerAxis([1; _]), depth: 0, steps: [1; 2] }
-    }
+    const EMPTY: Self =
+        Self { axes: PerAxis([NO_AXIS as u8; _]), sizes: PerAxis([1; _]), depth: 0, steps: [1; 2] };
 
     fn push(&mut self, axis: usize, size: usize) {
         let depth = self.depth.into();
@@ -128,7 +127,7 @@ impl Grid {
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.sizes.0.iter().fold(1, |count, &size| count.saturating_mul(size))
+        (0..self.depth.into()).fold(1, |count, depth| self.sizes[depth].saturating_mul(count))
     }
 
     /// How many elements come before this index.
@@ -164,7 +163,10 @@ impl Grid {
     /// [`merge`](Self::merge), for the axes that are free to.
     #[inline(always)]
     pub fn merge_among(&mut self, operands: &[Operand], is_free: impl Fn(usize) -> bool) {
-        let old = core::mem::replace(self, Self::empty());
+        if self.depth < 2 {
+            return;
+        }
+        let old = core::mem::replace(self, Self::EMPTY);
         for depth in 0..old.depth.into() {
             let last = usize::from(self.depth).wrapping_sub(1);
             let (inner, reach) = (self.axis(last), self.sizes[last] as isize);

@@ -1,6 +1,6 @@
 //! `Gather`, `Scatter` and `Pad`: elements that move to or from a computed index.
 //!
-//! These are the plain forms, which firmware runs; see also `lookup` and `borders`.
+//! These are the plain forms, which firmware runs where `moving_runs` declines; see also `lookup` and `borders`.
 
 use super::element::{read, write};
 use super::evaluator::capacity;
@@ -8,7 +8,7 @@ use super::fold::{Fold, Max, Min, Product, State, Sum};
 use super::grid::{Grid, NO_AXIS, PerAxis, size, stride};
 use super::job::{Job, Target, layout};
 use super::view::View2d;
-use super::{borders, lookup};
+use super::{borders, lookup, moving_runs};
 use crate::Lane;
 use crate::backend::Plan;
 use crate::capacities::FAST_PATHS;
@@ -39,6 +39,9 @@ pub(super) unsafe fn gather(job: &Job<'_>) {
     let axis = usize::from(axis);
     if FAST_PATHS && !job.layout(1).dtype.is_block() {
         return lookup::gather(job, axis);
+    }
+    if !FAST_PATHS && moving_runs::gather(job, axis) {
+        return;
     }
     let (len, step) = (size(job.layout(1).shape(), axis), stride(job.layout(1), axis));
     job.produce(job.destination_grid(), 1, &|tile, out| {
@@ -187,6 +190,11 @@ pub(super) unsafe fn pad(job: &Job<'_>) {
     let OpKind::Pad(ref before, border) = job.command.kind else { return };
     if FAST_PATHS {
         return borders::pad(job, before, border);
+    }
+    if let Border::Constant(bits) = border
+        && moving_runs::pad(job, before, bits)
+    {
+        return;
     }
     let (shape, before) = (job.layout(1).shape(), |axis: usize| before.get(axis).copied().unwrap_or(0));
     let constant = if let Border::Constant(bits) = border { bits } else { 0 };

@@ -1,11 +1,10 @@
-//! `Map`: an expression alone.
+//! `Map`: an expression alone. Firmware has `run_evaluator` instead.
 
 use super::evaluator::{capacity, is_non_temporal};
 use super::grid::{Grid, size, stride};
 use super::job::{Job, TASK_COST};
 use super::view::View2d;
 use super::{camera, narrow, rearrange};
-use crate::capacities::FAST_PATHS;
 use crate::expr::{Node, Step};
 use crate::{DType, Layout};
 
@@ -20,11 +19,10 @@ pub(super) unsafe fn run(job: &Job<'_>) {
 
 #[inline(never)]
 unsafe fn run_tiles(job: &Job<'_>) {
-    if FAST_PATHS && camera::run(job) {
+    if camera::run(job) {
         return;
     }
-    if FAST_PATHS
-        && let Some(lane) = narrow::lane_type(job)
+    if let Some(lane) = narrow::lane_type(job)
         && let (grid, false) = grid(job, narrow::tile_elements(job, lane))
     {
         return narrow::run(job, &grid, lane);
@@ -64,7 +62,7 @@ unsafe fn run_packed(job: &Job<'_>) -> bool {
         }
         len *= size;
     }
-    let alone = FAST_PATHS && len < TASK_COST;
+    let alone = len < TASK_COST;
     match nodes {
         _ if !alone && is_non_temporal(job, len) => return false,
         [only] if only.dtype != DType::Bool => {
@@ -118,7 +116,7 @@ fn grid(job: &Job<'_>, elements: usize) -> (Grid, bool) {
     let mut grid = job.destination_grid();
     grid.merge(&job.command.operands);
     grid.limit_tiles(elements, elements);
-    if !FAST_PATHS || grid.sizes[1] == 1 {
+    if grid.sizes[1] == 1 {
         return (grid, false);
     }
     for layout in job.command.operands.iter().map(|operand| &operand.layout) {

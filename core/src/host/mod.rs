@@ -31,14 +31,20 @@ mod if_fast;
 mod indexed;
 mod int8;
 mod job;
+mod level_runs;
+mod level_softmax;
 mod lookup;
 mod map;
+mod moving_runs;
 mod narrow;
 mod quantized;
+mod quantizing_runs;
 mod rearrange;
 mod reduce;
 mod resize;
 mod row;
+mod run_evaluator;
+mod runs;
 mod separable;
 mod short_rows;
 #[cfg(test)]
@@ -79,11 +85,17 @@ pub struct HostKernel {
     /// Its last argument is whether the command is recorded.
     plan: Option<fn(&Command, Target, bool) -> Plan>,
     pack: Option<unsafe fn(&Job<'_>)>,
+    /// Which commands it runs, if not every one of its op kind. A recording fuses nothing that it refuses.
+    takes: Option<fn(&Command) -> bool>,
 }
 
 impl HostKernel {
     const fn new(run: unsafe fn(&Job<'_>)) -> Self {
-        Self { run, plan: None, pack: None }
+        Self { run, plan: None, pack: None, takes: None }
+    }
+
+    const fn taking(self, takes: fn(&Command) -> bool) -> Self {
+        Self { takes: Some(takes), ..self }
     }
 
     /// This kernel, or in firmware the direct one.
@@ -110,7 +122,10 @@ macro_rules! calling {
 }
 
 kernels! {
-    MAP = HostKernel::new(map::run);
+    MAP = HostKernel::new(map::run).or_direct(run_evaluator::map);
+    QUANTIZE = HostKernel::new(map::run).or_direct(quantizing_runs::quantize);
+    DEQUANTIZE = HostKernel::new(map::run).or_direct(quantizing_runs::dequantize);
+    QUANTIZED_CAST = if FAST_PATHS { HostKernel::new(map::run) } else { level_runs::CAST };
     CONVERT = HostKernel::new(convert::run);
     SUM = calling!(reduce::run, &const { Reducer::of::<Sum>() });
     PRODUCT = calling!(reduce::run, &const { Reducer::of::<Product>() });
@@ -129,7 +144,8 @@ kernels! {
     CONV2D = blocked::CONV2D.or_direct(direct::conv2d);
     QUANTIZED_MATMUL = if FAST_PATHS { blocked::MATMUL } else { int8::MATMUL };
     QUANTIZED_CONV2D = if FAST_PATHS { blocked::CONV2D } else { int8::CONV2D };
-    QUANTIZED_PAIR = HostKernel::new(quantized::pair);
+    QUANTIZED_PAIR = if FAST_PATHS { HostKernel::new(quantized::pair) } else { level_runs::PAIR };
+    QUANTIZED_SOFTMAX = level_softmax::SOFTMAX;
     MAX_POOL = blocked::POOL.or_direct(direct::max_pool);
     AVERAGE_POOL = blocked::POOL.or_direct(direct::average_pool);
     ATTENTION = blocked::ATTENTION.or_direct(attention::direct);
@@ -238,7 +254,9 @@ unsafe impl Backend for Host {
 
     #[inline]
     fn supports(&self, command: &Command) -> bool {
-        !matches!(command.kind, OpKind::Custom(_)) && (!FAST_PATHS || blocked::supports(command))
+        !matches!(command.kind, OpKind::Custom(_))
+            && (!FAST_PATHS || blocked::supports(command))
+            && command.host.takes.is_none_or(|takes| takes(command))
     }
 
     #[inline]

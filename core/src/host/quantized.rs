@@ -7,7 +7,7 @@ use super::grid::{PerAxis, div_rem, size, stride};
 use super::job::{Job, each_index};
 use super::view::View2d;
 use crate::DType;
-use crate::capacities::{FAST_PATHS, RESULT_TILE_LANES};
+use crate::capacities::RESULT_TILE_LANES;
 use crate::command::{OpKind, Pairing, Term};
 use crate::simd::integers::{Integers, Rounding, Widened};
 use crate::simd::{MAX_LANES, Vector, with_widest_vector};
@@ -82,13 +82,11 @@ pub(super) unsafe fn conv2d(job: &Job<'_>) {
 pub(super) unsafe fn pair(job: &Job<'_>) {
     let OpKind::QuantizedPair(pairing, ref terms) = job.command.kind else { return };
     let mut grid = job.destination_grid();
-    if FAST_PATHS {
-        grid.merge(&job.command.operands);
-    }
+    grid.merge(&job.command.operands);
     job.produce(grid, 3, &|tile, out| {
         let (views, len) = ([1, 2].map(|operand| job.view(operand, tile)), tile.len());
         let is_run = |view: &View2d| view.is_packed(tile.rows, tile.cols);
-        if FAST_PATHS && views.iter().all(is_run) && len.is_multiple_of(MAX_LANES) {
+        if views.iter().all(is_run) && len.is_multiple_of(MAX_LANES) {
             let runs = views.map(|view| view.address().cast_const());
             return match views[0].dtype {
                 DType::I8 => {

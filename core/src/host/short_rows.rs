@@ -127,6 +127,7 @@ unsafe fn compute<V: Vector>(op: &RowOp, values: *mut f32, pitch: usize, len: us
             let scale = one / (squares / count + V::splat(epsilon)).sqrt();
             each!(x = x * scale);
         }
+        RowOp::SoftmaxOfLevels(_) => {}
         RowOp::CumSum => each!(
             x = {
                 sum = sum + x;

@@ -7,6 +7,7 @@
 
 use super::element::{self, Element, with_element};
 use super::rearrange;
+use super::runs::Run;
 use crate::DType;
 use crate::capacities::FAST_PATHS;
 use crate::simd::{Level, MAX_LANES, Vector, prefetch, with_vector};
@@ -101,6 +102,14 @@ impl View2d {
         self.base.wrapping_offset(units.wrapping_mul(self.dtype.size_bytes() as isize)).cast_mut()
     }
 
+    /// One row, unless the type has blocks.
+    #[inline]
+    fn row(&self, row: usize) -> Run {
+        let size_bytes = self.dtype.size_bytes() as isize;
+        let first = self.base.cast_mut().wrapping_offset(self.offset(row, 0).wrapping_mul(size_bytes));
+        Run { first, step_bytes: self.strides[1].wrapping_mul(size_bytes) }
+    }
+
     /// Whether each row of `cols` elements is a run of lanes as it stands.
     #[inline]
     pub fn has_lane_rows(&self, cols: usize) -> bool {
@@ -185,6 +194,10 @@ impl View2d {
     unsafe fn load_directly(&self, level: Level, rows: usize, cols: usize, out: *mut u32, pitch: usize) {
         with_vector!(level, with_element!(self.dtype, load_as::<V, E>(*self, rows, cols, out, pitch)), {
             for row in 0..rows {
+                if !FAST_PATHS && !self.dtype.is_block() && cols > 0 {
+                    self.row(row).load(self.dtype, out.add(row * pitch), cols);
+                    continue;
+                }
                 for col in 0..cols {
                     *out.add(row * pitch + col) = self.get(row, col);
                 }
@@ -254,7 +267,11 @@ impl View2d {
     unsafe fn store_directly(&self, level: Level, rows: usize, cols: usize, values: *const u32) {
         let packed = self.strides == [cols as isize, 1];
         let (rows, cols) = if packed { (1, rows * cols) } else { (rows, cols) };
-        with_vector!(level, store_as::<V>(*self, rows, cols, values));
+        if FAST_PATHS {
+            with_vector!(level, store_as::<V>(*self, rows, cols, values));
+        } else if cols > 0 {
+            (0..rows).for_each(|row| self.row(row).store(self.dtype, values.add(row * cols), cols));
+        }
     }
 }
 
@@ -383,7 +400,7 @@ unsafe fn store_as<V: Vector>(to: View2d, rows: usize, cols: usize, values: *con
     for row in 0..rows {
         let (start, values) = (to.offset(row, 0), values.add(row * cols));
         let mut col = 0;
-        if FAST_PATHS && to.strides[1] == 1 {
+        if to.strides[1] == 1 {
             macro_rules! run_of {
                 ($dtype:expr) => {{
                     for i in 0..cols {

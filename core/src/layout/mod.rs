@@ -1,6 +1,10 @@
 //! Layouts: where each element of a view lies in its storage.
 
-#![allow(clippy::needless_range_loop, reason = "counted loops take half the flash of zipped iterators")]
+#![allow(
+    clippy::needless_range_loop,
+    clippy::manual_memcpy,
+    reason = "counted loops take half the flash of zipped iterators"
+)]
 
 mod overlap;
 mod relations;
@@ -15,6 +19,23 @@ pub use views::{INFER, KEEP};
 use crate::{BLOCK_LEN, DType, Result, ensure, error};
 use core::ops::Range;
 use shape::Rank;
+
+/// A loop from the innermost axis out. Optimising for size, the compiler would leave a `for` loop's test at its top, and
+/// add a jump and a comparison to each turn.
+macro_rules! each_axis {
+    ($axis:ident < $rank:expr => $body:expr) => {{
+        let mut $axis: usize = $rank;
+        if $axis > 0 {
+            loop {
+                $axis -= 1;
+                $body;
+                if $axis == 0 {
+                    break;
+                }
+            }
+        }
+    }};
+}
 
 /// A view's element type, shape, signed strides in elements, and byte offset.
 ///
@@ -45,13 +66,21 @@ impl Layout {
     /// The row-major layout of a shape, at offset 0.
     pub fn contiguous(dtype: DType, shape: &[usize]) -> Result<Self> {
         let mut layout = Self::scalar(dtype, 0);
-        layout.rank = Rank::new(shape.len())?;
-        layout.dims.iter_mut().zip(shape).for_each(|(to, from)| *to = *from);
-        let count = layout.set_row_major_strides();
-        layout.check_addressable(count)?;
+        layout.set_contiguous(shape).map(|()| layout)
+    }
+
+    /// Gives a layout of rank 0 a shape, with row-major strides.
+    #[doc(hidden)]
+    pub fn set_contiguous(&mut self, shape: &[usize]) -> Result<()> {
+        self.rank = Rank::new(shape.len())?;
+        for axis in 0..self.rank().min(shape.len()) {
+            self.dims[axis] = shape[axis];
+        }
+        let (count, dtype) = (self.set_row_major_strides(), self.dtype);
+        self.check_addressable(count)?;
         let whole = !dtype.is_block() || matches!(shape, [.., row] if row % BLOCK_LEN == 0);
         ensure!(whole, Shape, "{} needs rows of whole 32-element blocks, not {}", dtype, shape);
-        Ok(layout)
+        Ok(())
     }
 
     /// Gives the axes their strides in row-major order, and returns the stride that one more axis would have.
@@ -67,11 +96,19 @@ impl Layout {
 
     /// A layout with the given strides. It is checked against a storage when a view is made.
     pub fn strided(dtype: DType, shape: &[usize], strides: &[isize], offset_bytes: usize) -> Result<Self> {
+        let mut layout = Self::scalar(dtype, offset_bytes);
+        layout.set_strided(shape, strides).map(|()| layout)
+    }
+
+    /// Gives a layout of rank 0 a shape and strides.
+    #[doc(hidden)]
+    pub fn set_strided(&mut self, shape: &[usize], strides: &[isize]) -> Result<()> {
         ensure!(shape.len() == strides.len(), Shape, "{} has {} strides", shape, strides.len());
-        let Shape { dims, rank } = Shape::new(shape)?;
-        let mut layout = Self { dtype, offset_bytes, rank, dims, strides: [0; _] };
-        layout.strides.iter_mut().zip(strides).for_each(|(to, from)| *to = *from);
-        Ok(layout)
+        self.rank = Rank::new(shape.len())?;
+        for axis in 0..self.rank().min(shape.len()) {
+            (self.dims[axis], self.strides[axis]) = (shape[axis], strides[axis]);
+        }
+        Ok(())
     }
 
     /// Appends an innermost axis. The caller sees to it that the rank is below [`MAX_RANK`].
@@ -97,6 +134,37 @@ impl Layout {
         &self.dims[..self.rank()]
     }
 
+    /// A copy of its shape.
+    #[inline(always)]
+    pub(crate) fn owned_shape(&self) -> Shape {
+        Shape { dims: self.dims, rank: self.rank }
+    }
+
+    /// Whether this is its shape.
+    #[inline]
+    pub(crate) fn has_shape(&self, shape: &[usize]) -> bool {
+        if self.rank() != shape.len() {
+            return false;
+        }
+        each_axis!(axis < self.rank() => if self.dims[axis] != shape[axis] {
+            return false;
+        });
+        true
+    }
+
+    /// Whether another layout has the same shape.
+    #[inline]
+    pub(crate) fn has_shape_of(&self, other: &Self) -> bool {
+        let [a, b] = [&self.dims, &other.dims];
+        self.rank == other.rank
+            && a[0] == b[0]
+            && a[1] == b[1]
+            && a[2] == b[2]
+            && a[3] == b[3]
+            && a[4] == b[4]
+            && a[5] == b[5]
+    }
+
     /// The stride of each axis, in elements.
     #[inline]
     pub fn strides(&self) -> &[isize] {
@@ -120,13 +188,18 @@ impl Layout {
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
-        self.shape().iter().fold(1, |count, size| size.saturating_mul(count))
+        let mut count = 1;
+        each_axis!(axis < self.rank() => count = self.dims[axis].saturating_mul(count));
+        count
     }
 
     /// Whether some axis has size 0.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        !self.shape().iter().all(|&size| size > 0)
+        each_axis!(axis < self.rank() => if self.dims[axis] == 0 {
+            return true;
+        });
+        false
     }
 
     /// The bytes that the elements take when packed.
@@ -145,12 +218,12 @@ impl Layout {
     #[inline]
     fn packed_axes(&self) -> (usize, usize) {
         let mut count = 1usize;
-        for axis in (0..self.rank()).rev() {
-            if self.dims[axis] != 1 && self.strides[axis] != count as isize {
+        each_axis!(axis < self.rank() => if self.dims[axis] != 1 {
+            if self.strides[axis] != count as isize {
                 return (axis + 1, count);
             }
             count = count.wrapping_mul(self.dims[axis]);
-        }
+        });
         (0, count)
     }
 
@@ -166,14 +239,27 @@ impl Layout {
     #[inline]
     #[doc(hidden)]
     pub fn span(&self) -> Range<usize> {
-        let (mut low, mut high) = (0isize, 0isize);
-        for axis in 0..self.rank() {
+        // How many elements it reaches back from its first, and in all.
+        let (mut back, mut reach) = (0usize, 0usize);
+        each_axis!(axis < self.rank() => {
             let Some(last) = self.dims[axis].checked_sub(1) else { return 0..0 };
-            let reach = self.strides[axis].wrapping_mul(last as isize);
-            (low, high) = (low.wrapping_add(reach.min(0)), high.wrapping_add(reach.max(0)));
-        }
-        let at = |elements| self.offset_bytes.wrapping_add_signed(self.distance_bytes(elements));
-        at(low)..at(high).wrapping_add(self.dtype.size_bytes())
+            let distance = self.strides[axis].unsigned_abs().wrapping_mul(last);
+            reach = reach.wrapping_add(distance);
+            if self.strides[axis] < 0 {
+                back = back.wrapping_add(distance);
+            }
+        });
+        self.bytes_between(back, reach)
+    }
+
+    /// The span of elements that lie from `back` before the first to `reach` after that.
+    #[inline(always)]
+    fn bytes_between(&self, back: usize, reach: usize) -> Range<usize> {
+        let (shift, size_bytes) = (self.dtype.block_len().ilog2(), self.dtype.size_bytes());
+        let low = (back as isize).wrapping_neg();
+        let (low, high) = ((low >> shift) as usize, (low.wrapping_add_unsigned(reach) >> shift) as usize);
+        self.offset_bytes.wrapping_add(low.wrapping_mul(size_bytes))
+            ..self.offset_bytes.wrapping_add(high.wrapping_add(1).wrapping_mul(size_bytes))
     }
 
     /// Whether two indices may reach the same element, as in a broadcast. It errs toward yes on
@@ -197,8 +283,10 @@ impl Layout {
     }
 
     /// Checks that the bytes of `count` elements can be addressed.
+    #[inline(always)]
     fn check_addressable(&self, count: usize) -> Result<()> {
-        let fits = count <= isize::MAX as usize && self.dtype.bytes_of(count).is_some();
+        let is_small = count <= isize::MAX as usize / 8;
+        let fits = is_small || (count <= isize::MAX as usize && self.dtype.bytes_of(count).is_some());
         ensure!(fits, Shape, "{} is too large to address", self.shape());
         Ok(())
     }
@@ -210,16 +298,17 @@ impl Layout {
         let dtype = self.dtype;
         let aligned = self.offset_bytes & (dtype.align_bytes() - 1) == 0;
         ensure!(aligned, Argument, "byte offset {} is not aligned for {}", self.offset_bytes, dtype);
-        let (mut count, mut reach) = (1, 1usize);
-        for axis in 0..self.rank() {
-            if let size @ 2.. = self.dims[axis] {
-                count = size.saturating_mul(count);
-                reach = reach.saturating_add(self.strides[axis].unsigned_abs().saturating_mul(size - 1));
+        let (mut count, mut back, mut reach) = (1, 0usize, 0usize);
+        each_axis!(axis < self.rank() => if let size @ 2.. = self.dims[axis] {
+            let distance = self.strides[axis].unsigned_abs().saturating_mul(size - 1);
+            (count, reach) = (size.saturating_mul(count), reach.saturating_add(distance));
+            if self.strides[axis] < 0 {
+                back = back.wrapping_add(distance);
             }
-        }
-        self.check_addressable(count.max(reach))?;
+        });
+        self.check_addressable(count.max(reach.saturating_add(1)))?;
         self.check_blocks()?;
-        let span = self.span();
+        let span = self.bytes_between(back, reach);
         let inside =
             self.offset_bytes <= storage_bytes && span.start <= span.end && span.end <= storage_bytes;
         ensure!(inside || self.is_empty(), Argument, "the view reaches outside its {} bytes", storage_bytes);

@@ -67,7 +67,9 @@ impl Shape {
     #[inline]
     pub fn new(dims: &[usize]) -> Result<Self> {
         let mut shape = Self { dims: [0; _], rank: Rank::new(dims.len())? };
-        shape.dims.iter_mut().zip(dims).for_each(|(to, from)| *to = *from);
+        for axis in 0..dims.len().min(MAX_RANK) {
+            shape.dims[axis] = dims[axis];
+        }
         Ok(shape)
     }
 

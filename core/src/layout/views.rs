@@ -1,6 +1,6 @@
 //! The layouts of views. None of these copies, and each stays within the elements of its source.
 
-use super::{Layout, MAX_RANK, check_rank, wrap_index};
+use super::{Layout, MAX_RANK, Rank, check_rank, wrap_index};
 use crate::{BLOCK_LEN, Result, ensure, error};
 use core::ops::Range;
 
@@ -62,6 +62,17 @@ impl Layout {
         self.narrow(at, index, 1, 1)?.squeeze(axis)
     }
 
+    /// Picks an index of the last axis, which the caller has checked, and drops the axis in place.
+    pub(crate) fn select_last(&mut self, index: isize) {
+        if let Some(rank) = Rank::of(self.rank().wrapping_sub(1)) {
+            let last = (rank as usize).min(MAX_RANK - 1);
+            self.offset_bytes = self
+                .offset_bytes
+                .wrapping_add_signed(self.distance_bytes(self.strides[last].wrapping_mul(index)));
+            (self.dims[last], self.strides[last], self.rank) = (0, 0, rank);
+        }
+    }
+
     /// Reverses one axis.
     pub fn flip(&self, axis: isize) -> Result<Self> {
         self.slice(axis, isize::MAX, isize::MIN, -1)
@@ -89,21 +100,36 @@ impl Layout {
         Ok(view)
     }
 
+    /// Swaps an axis, which the caller has checked, with the last in place.
+    pub(crate) fn swap_with_last(&mut self, axis: usize) {
+        if let Some(last) = self.rank().checked_sub(1).filter(|&last| axis < last) {
+            self.dims.swap(axis, last);
+            self.strides.swap(axis, last);
+        }
+    }
+
     /// Stretches the layout to `shape` by NumPy's rules, with strides of 0.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
-        let mismatch = || error!(Shape, "{} does not broadcast to {}", self.shape(), shape);
         let mut view = *self;
-        let target = super::Shape::new(shape)?;
-        (view.dims, view.rank, view.strides) = (target.dims, target.rank, [0; _]);
-        let mut old_axes = self.axes().rev();
-        for (stride, &size) in view.strides.iter_mut().zip(shape).rev() {
-            match old_axes.next() {
-                Some((old_size, old_stride)) if old_size == size => *stride = old_stride,
-                Some((1, _)) | None => {}
-                Some(_) => return Err(mismatch()),
-            }
+        view.broadcast(shape).map(|()| view)
+    }
+
+    /// [`broadcast_to`](Self::broadcast_to) in place. A failure changes nothing.
+    pub(crate) fn broadcast(&mut self, shape: &[usize]) -> Result<()> {
+        let rank = Rank::new(shape.len())?;
+        let mut fits = self.rank() <= shape.len();
+        let added = shape.len().wrapping_sub(self.rank());
+        for axis in 0..self.rank() {
+            fits &= self.dims[axis] == 1 || shape.get(axis.wrapping_add(added)) == Some(&self.dims[axis]);
         }
-        if old_axes.next().is_some() { Err(mismatch()) } else { Ok(view) }
+        ensure!(fits, Shape, "{} does not broadcast to {}", self.shape(), shape);
+        for axis in (0..(rank as usize).min(shape.len())).rev() {
+            let (size, stride) = self.size_and_stride(axis.wrapping_sub(added));
+            (self.dims[axis], self.strides[axis]) =
+                (shape[axis], if size == shape[axis] { stride } else { 0 });
+        }
+        self.rank = rank;
+        Ok(())
     }
 
     /// Drops an axis of size 1.

@@ -111,10 +111,16 @@ impl<'m> Pool<'m> {
 
     /// Moves a value into the pool.
     pub fn place<T>(&mut self, value: T) -> Result<Placed<T>> {
+        self.place_with(|| value)
+    }
+
+    /// Makes a value where it will lie in the pool.
+    #[inline(always)]
+    pub fn place_with<T>(&mut self, value: impl FnOnce() -> T) -> Result<Placed<T>> {
         const { assert!(align_of::<T>() <= POOL_ALIGN_BYTES) };
         let at = self.allocate(size_of::<T>())?.cast::<T>();
         // SAFETY: the block is fresh, and large and aligned enough.
-        unsafe { at.write(value) };
+        unsafe { at.write(value()) };
         Ok(Placed(at))
     }
 
@@ -136,13 +142,19 @@ impl<'m> Pool<'m> {
 
     /// Drops a value that this pool holds.
     pub fn remove<T: ?Sized>(&mut self, value: Placed<T>) {
-        let size_bytes = size_of_val(&*value);
         // SAFETY: `value` owns its block, which came from `allocate`. An engine has one pool for everything
         // but the bodies of commands, and `CommandMemory::remove` sends each of those to its own.
-        // Zeroing it keeps the value's padding from reaching a later tensor as uninitialised bytes.
+        // The value's padding must not reach a later tensor as uninitialised bytes. So it is zeroed, or on bare
+        // metal, where any memory has some value, the compiler is told that it was written.
         unsafe {
+            let _size_bytes = size_of_val(&*value);
             value.0.drop_in_place();
-            value.0.cast::<u8>().write_bytes(0, size_bytes);
+            cfg_select! {
+                all(target_os = "none", any(target_arch = "arm", target_arch = "riscv32")) => {
+                    core::arch::asm!("/* {} */", in(reg) value.0.cast::<u8>().as_ptr(), options(nostack, preserves_flags));
+                }
+                _ => value.0.cast::<u8>().write_bytes(0, _size_bytes),
+            }
             self.free(value.0.cast());
         }
     }

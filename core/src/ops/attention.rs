@@ -127,7 +127,7 @@ fn arrange(command: &mut Command) -> Result<()> {
         (from_end(&out.layout, 3), from_end(&out.layout, 2), from_end(&out.layout, 1));
     let (shared, keys, depth) =
         (shared_heads(&k.layout, &v.layout), from_end(&k.layout, 2), from_end(&k.layout, 1));
-    let mut shape = Shape::new(out.layout.shape())?;
+    let mut shape = out.layout.owned_shape();
     let mut stretch = |layout: &mut Layout, last: [usize; 3]| -> Result<()> {
         shape.iter_mut().rev().zip(last.iter().rev()).for_each(|(size, wanted)| *size = *wanted);
         *layout = layout.broadcast_to(&shape)?;

@@ -197,7 +197,9 @@ impl Engine<'_> {
             let shape = [down * across * filters, channels, rows, columns];
             let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
             out.layout = out.layout.reshape(input.layout.shape())?;
-            write_conversion(draft, &out, &input)
+            let command = draft.begin(OpKind::Map, &host::MAP, &out)?;
+            command.push(input)?;
+            write_conversion(command)
         })
     }
 
@@ -328,7 +330,9 @@ impl Engine<'_> {
             let shape = split_groups(&mut input.layout, groups)?;
             let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
             out.layout = out.layout.reshape(input.layout.shape())?;
-            write_conversion(draft, &out, &input)
+            let command = draft.begin(OpKind::Map, &host::MAP, &out)?;
+            command.push(input)?;
+            write_conversion(command)
         })
     }
 

@@ -1,10 +1,10 @@
 //! Casts and copies, between any two types that the library stores.
 
-use super::{Chosen, Destination, Draft, block_axis, same_type, stretch, swap_with_last};
-use crate::command::{OpKind, Operand};
-use crate::engine::{Engine, TensorId};
+use super::{Chosen, Destination, block_axis, same_type, stretch};
+use crate::command::{Command, OpKind, Operand};
+use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Lane, Result, Shape, ensure, host};
+use crate::{DType, Lane, Result, ensure, host};
 
 impl Engine<'_> {
     /// Converts `x` to `dtype`. `x` broadcasts to a given `dst`.
@@ -32,25 +32,25 @@ impl Engine<'_> {
         dtype: DType,
     ) -> Result<TensorId> {
         self.op(name, dst, &mut |engine, draft| {
-            let mut input = engine.input(x)?;
-            let shape = Shape::new(engine.layout(dst.unwrap_or(x))?.shape())?;
-            stretch(&mut input, &shape)?;
-            let mut out = engine.destination(draft, dtype, &shape)?;
-            align_blocks(&mut out, &mut input)?;
-            write_conversion(draft, &out, &input)
+            let mut inputs = engine.elementwise(draft, &host::MAP, &[Arg::Tensor(x)])?;
+            if let ([out, input], Some(_)) = (&mut inputs.draft.command.operands[..], dst) {
+                stretch(input, out.layout.shape())?;
+            }
+            inputs.give(engine, dtype)?;
+            write_conversion(&mut draft.command)
         })
     }
 }
 
-/// Drafts a cast or copy between operands of one shape, whose blocks run along the last axis.
-pub(super) fn write_conversion(draft: &mut Draft, out: &Operand, input: &Operand) -> Result<()> {
+/// Makes a cast or copy of a command that has only its two operands, of one shape.
+pub(super) fn write_conversion(command: &mut Command) -> Result<()> {
+    let [out, input] = &mut command.operands[..] else { return Ok(()) };
     let (to, from) = (out.layout.dtype, input.layout.dtype);
     if to.lane().is_none() || from.lane().is_none() {
-        return draft.begin(OpKind::Convert, &host::CONVERT, out)?.push(*input).map(drop);
+        (command.kind, command.host) = (OpKind::Convert, &host::CONVERT);
+        return align_blocks(out, input);
     }
-    let command = draft.begin(OpKind::Map, &host::MAP, out)?;
-    let operand = command.push(*input)?;
-    let value = command.epilogue.push(from, Step::Load(operand))?;
+    let value = command.epilogue.push(from, Step::Load(1))?;
     if to != from {
         command.epilogue.push(to, Step::Cast(value))?;
     }
@@ -58,7 +58,7 @@ pub(super) fn write_conversion(draft: &mut Draft, out: &Operand, input: &Operand
 }
 
 /// Checks a conversion that has a block type on a side, and transposes both so that blocks run last.
-pub(super) fn align_blocks(out: &mut Operand, input: &mut Operand) -> Result<()> {
+fn align_blocks(out: &mut Operand, input: &mut Operand) -> Result<()> {
     let (to, from) = (out.layout.dtype, input.layout.dtype);
     let (blocks, other) =
         if from.is_block() { (&input.layout, &out.layout) } else { (&out.layout, &input.layout) };
@@ -70,6 +70,7 @@ pub(super) fn align_blocks(out: &mut Operand, input: &mut Operand) -> Result<()>
     let axis = block_axis(blocks);
     let agree = to != from || block_axis(other) == axis;
     ensure!(agree, Shape, "the {} blocks of the two tensors run along different axes", to);
-    swap_with_last(out, axis)?;
-    swap_with_last(input, axis)
+    out.layout.swap_with_last(axis);
+    input.layout.swap_with_last(axis);
+    Ok(())
 }

@@ -4,10 +4,7 @@
 //! device cannot report it without a wait.
 
 use super::types::{INDICES, LANES, NUMBERS};
-use super::{
-    Destination, Draft, Indices, block_axis, input_and_result, size_of_axis, stretch, swap_with_last,
-    with_size,
-};
+use super::{Destination, Draft, Indices, block_axis, input_and_result, size_of_axis, stretch, with_size};
 use crate::command::{Access, Combine, OpKind, Operand};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::layout::check_rank;
@@ -147,7 +144,7 @@ impl Engine<'_> {
         let out = Operand { access: Access::ReadWrite, ..self.output(dst)? };
         let dtype = LANES.check(out.layout.dtype)?;
         let command = draft.begin(OpKind::Scatter(axis as u8, None), &host::SCATTER, &out)?;
-        command.domain = Shape::new(indices.layout.shape())?;
+        command.domain = indices.layout.owned_shape();
         command.push(*indices)?;
         let step = self.step(command, values, dtype, &shape_of_values(&indices.layout, axis, single)?)?;
         if let (Some(values), true) = (command.operands.get_mut(2), single) {
@@ -168,7 +165,7 @@ fn write_gather(draft: &mut Draft, mut operands: [&mut Operand; 3], mut axis: us
         let blocks = block_axis(x);
         ensure!(blocks != axis, Shape, "indices along that axis would cut a {} block", x.dtype);
         axis = if axis + 1 == x.rank() { blocks } else { axis };
-        operands.iter_mut().try_for_each(|operand| swap_with_last(operand, blocks))?;
+        operands.iter_mut().for_each(|operand| operand.layout.swap_with_last(blocks));
     }
     let [out, x, indices] = operands;
     let command = draft.begin(OpKind::Gather(axis as u8), &host::GATHER, out)?;

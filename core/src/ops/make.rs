@@ -6,14 +6,14 @@ use crate::command::{Command, OpKind, Operand};
 use crate::elementwise;
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure, host};
+use crate::{DType, Layout, MAX_RANK, Result, ensure, host};
 
 impl Engine<'_> {
     /// Sets every element of `dst` to the scalar `value`. A block type must be contiguous, and takes only 0.
     /// Types: bools, integers, floats and 64-bit types.
     pub fn fill(&mut self, dst: TensorId, value: Arg) -> Result<TensorId> {
         let layout = self.layout(dst)?;
-        let (dtype, shape) = (layout.dtype, Shape::new(layout.shape())?);
+        let (dtype, shape) = (layout.dtype, layout.owned_shape());
         self.filled(crate::short_text!("fill"), Some(dst), dtype, &shape, value)
     }
 

@@ -1,12 +1,11 @@
 //! Elementwise ops, with broadcasting and scalars.
 
 use super::types::{ACCUMULATORS, BITS, CONDITIONS, FLOATS, INTEGERS, LANES, NUMBERS, Types};
-use super::{Bools, Chosen, Destination, ResultArg};
-use crate::command::Command;
+use super::{Bools, Chosen, Destination, Inputs, ResultArg};
 use crate::elementwise::{self, Elementwise};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Result, Shape};
+use crate::{DType, Result, host};
 
 /// A method for each entry of the elementwise table.
 macro_rules! methods {
@@ -68,16 +67,15 @@ impl Engine<'_> {
 
     /// `minimum(maximum(x, low), high)`. Types: integers and floats.
     pub fn clamp(&mut self, dst: Destination, x: TensorId, low: Arg, high: Arg) -> Result<TensorId> {
+        let args = [Arg::Tensor(x), low, high];
         self.op("clamp", dst, &mut |engine, draft| {
-            let dtype = NUMBERS.check(engine.layout(x)?.dtype)?;
-            let shape = engine.common_shape(&[Arg::Tensor(x), low, high])?;
-            let command = engine.begin_map(draft, dtype, &shape)?;
-            let mut node = engine.load(command, Arg::Tensor(x), dtype, &shape)?;
-            for (op, bound) in [(&elementwise::MAXIMUM, low), (&elementwise::MINIMUM, high)] {
-                let bound = engine.load(command, bound, dtype, &shape)?;
-                node = command.epilogue.apply(dtype, op, &[node, bound])?;
-            }
-            Ok(())
+            let mut inputs = engine.elementwise(draft, &host::MAP, &args)?;
+            let dtype = inputs.next_among(&NUMBERS)?;
+            inputs.give(engine, dtype)?;
+            let (x, low) = (inputs.load(&args[0], dtype)?, inputs.load(&args[1], dtype)?);
+            let raised = inputs.epilogue().apply(dtype, &elementwise::MAXIMUM, &[x, low])?;
+            let high = inputs.load(&args[2], dtype)?;
+            inputs.epilogue().apply(dtype, &elementwise::MINIMUM, &[raised, high]).map(drop)
         })
     }
 
@@ -90,14 +88,14 @@ impl Engine<'_> {
         a: ResultArg,
         b: ResultArg,
     ) -> Result<Chosen> {
+        let args = [Arg::Tensor(condition), a, b];
         self.op("where", dst, &mut |engine, draft| {
-            CONDITIONS.check(engine.layout(condition)?.dtype)?;
-            let dtype = LANES.check(engine.common_type(dst, &[a, b])?)?;
-            let shape = engine.common_shape(&[Arg::Tensor(condition), a, b])?;
-            let command = engine.begin_map(draft, dtype, &shape)?;
-            let condition = engine.load(command, Arg::Tensor(condition), DType::Bool, &shape)?;
-            let (a, b) = (engine.load(command, a, dtype, &shape)?, engine.load(command, b, dtype, &shape)?);
-            command.epilogue.apply(dtype, &elementwise::WHERE, &[condition, a, b]).map(drop)
+            let mut inputs = engine.elementwise(draft, &host::MAP, &args)?;
+            let condition = inputs.load(&args[0], inputs.next_among(&CONDITIONS)?)?;
+            let dtype = LANES.check(common_type(&inputs, true, &args))?;
+            inputs.give(engine, dtype)?;
+            let (a, b) = (inputs.load(&args[1], dtype)?, inputs.load(&args[2], dtype)?);
+            inputs.epilogue().apply(dtype, &elementwise::WHERE, &[condition, a, b]).map(drop)
         })
     }
 
@@ -115,11 +113,13 @@ impl Engine<'_> {
         dtype: DType,
     ) -> Result<Chosen> {
         self.op(crate::short_text!("quantize"), dst, &mut |engine, draft| {
-            let real = FLOATS.check(engine.layout(x)?.dtype)?;
-            let shape = engine.common_shape(&[Arg::Tensor(x), scale, zero_point])?;
-            let command = engine.begin_map(draft, INTEGERS.check(dtype)?, &shape)?;
-            let x = engine.load(command, Arg::Tensor(x), real, &shape)?;
-            let (scale, zero) = engine.load_affine(command, (scale, real), (zero_point, dtype), &shape)?;
+            let args = [Arg::Tensor(x), scale, zero_point];
+            let mut inputs = engine.elementwise(draft, &host::QUANTIZE, &args)?;
+            let real = inputs.next_among(&FLOATS)?;
+            inputs.give(engine, INTEGERS.check(dtype)?)?;
+            let x = inputs.load(&args[0], real)?;
+            let (scale, zero) = load_affine(&mut inputs, &args, real, dtype)?;
+            let command = &mut draft.command;
             let steps = command.epilogue.apply(DType::F32, &elementwise::EXACT_DIV, &[x, scale])?;
             let steps = command.epilogue.apply(DType::F32, &elementwise::ROUND, &[steps])?;
             let level = command.epilogue.apply(DType::F32, &elementwise::ADD, &[steps, zero])?;
@@ -139,12 +139,14 @@ impl Engine<'_> {
         dtype: DType,
     ) -> Result<Chosen> {
         self.op("dequantize", dst, &mut |engine, draft| {
-            let levels = INTEGERS.check(engine.layout(x)?.dtype)?;
-            let shape = engine.common_shape(&[Arg::Tensor(x), scale, zero_point])?;
-            let command = engine.begin_map(draft, FLOATS.check(dtype)?, &shape)?;
-            let x = engine.load(command, Arg::Tensor(x), levels, &shape)?;
-            let x = command.epilogue.push(DType::F32, Step::Cast(x))?;
-            let (scale, zero) = engine.load_affine(command, (scale, dtype), (zero_point, levels), &shape)?;
+            let args = [Arg::Tensor(x), scale, zero_point];
+            let mut inputs = engine.elementwise(draft, &host::DEQUANTIZE, &args)?;
+            let levels = inputs.next_among(&INTEGERS)?;
+            inputs.give(engine, FLOATS.check(dtype)?)?;
+            let x = inputs.load(&args[0], levels)?;
+            let x = inputs.epilogue().push(DType::F32, Step::Cast(x))?;
+            let (scale, zero) = load_affine(&mut inputs, &args, dtype, levels)?;
+            let command = &mut draft.command;
             let steps = command.epilogue.apply(DType::F32, &elementwise::SUB, &[x, zero])?;
             command.epilogue.apply(dtype, &elementwise::MUL, &[steps, scale]).map(drop)
         })
@@ -167,20 +169,6 @@ impl Engine<'_> {
         self.apply("requantize", &elementwise::REQUANTIZE, &ACCUMULATORS, None, dst, &args)
     }
 
-    /// Loads a scale and a zero point into the float lane. A scalar scale keeps f32's precision.
-    fn load_affine(
-        &self,
-        command: &mut Command,
-        (scale, real): (Arg, DType),
-        (zero_point, levels): (Arg, DType),
-        shape: &[usize],
-    ) -> Result<(u8, u8)> {
-        let real = if matches!(scale, Arg::Tensor(_)) { real } else { DType::F32 };
-        let scale = self.load(command, scale, real, shape)?;
-        let zero = self.load(command, zero_point, levels, shape)?;
-        Ok((scale, command.epilogue.push(DType::F32, Step::Cast(zero))?))
-    }
-
     /// An elementwise op on `args`. The result has their type, unless `result` names another.
     #[inline(never)]
     fn apply(
@@ -192,43 +180,41 @@ impl Engine<'_> {
         dst: Destination,
         args: &[Arg],
     ) -> Result<TensorId> {
-        self.op(name, dst, &mut |engine, draft| {
-            let dtype = types.check(engine.common_type(dst.filter(|_| result.is_none()), args)?)?;
-            let (result, shape) = (result.unwrap_or(dtype), engine.common_shape(args)?);
-            let command = engine.begin_map(draft, result, &shape)?;
-            for &arg in args {
-                engine.load(command, arg, dtype, &shape)?;
+        self.op(name, dst, &mut move |engine, draft| {
+            let mut inputs = engine.elementwise(draft, &host::MAP, args)?;
+            let dtype = types.check(common_type(&inputs, result.is_none(), args))?;
+            let result = result.unwrap_or(dtype);
+            inputs.give(engine, result)?;
+            let mut last = 0;
+            for arg in args {
+                last = inputs.load(arg, dtype)?;
             }
-            command.epilogue.apply(result, op, &[0, 1, 2][..args.len().min(3)])?;
+            let command = &mut draft.command;
+            command.epilogue.apply(result, op, &[0, last.min(1), last])?;
             engine.simplify_power(command)
         })
     }
+}
 
-    /// The type of the first tensor among `args`. Scalars alone take `dst`'s, else f32 or i32.
-    #[inline]
-    fn common_type(&self, dst: Destination, args: &[Arg]) -> Result<DType> {
-        let first = args.iter().find_map(|arg| if let Arg::Tensor(t) = *arg { Some(t) } else { None });
-        match first.or(dst) {
-            Some(tensor) => Ok(self.layout(tensor)?.dtype),
-            None if args.iter().any(|arg| matches!(arg, Arg::Float(_))) => Ok(DType::F32),
-            None => Ok(DType::I32),
-        }
+/// The type of the next tensor. Scalars alone take that of a given destination if they may, and else f32 or i32.
+#[inline(always)]
+fn common_type(inputs: &Inputs<'_>, may_take_result: bool, args: &[Arg]) -> DType {
+    match (inputs.next_type(), inputs.draft.command.operands.first()) {
+        (Some(dtype), _) => dtype,
+        (_, Some(out)) if may_take_result && inputs.draft.result.is_some() => out.layout.dtype,
+        _ if args.iter().any(|arg| matches!(arg, Arg::Float(_))) => DType::F32,
+        _ => DType::I32,
     }
+}
 
-    /// The shape that the tensors among `args` broadcast to.
-    #[inline]
-    pub(super) fn common_shape(&self, args: &[Arg]) -> Result<Shape> {
-        let mut shape = Shape::default();
-        for arg in args {
-            if let Arg::Tensor(tensor) = *arg {
-                let input_shape = self.layout(tensor)?.shape();
-                if shape.is_empty() {
-                    shape = Shape::new(input_shape)?;
-                } else if !input_shape.iter().eq(shape.iter()) {
-                    shape = Shape::broadcast(&shape, input_shape)?;
-                }
-            }
-        }
-        Ok(shape)
-    }
+/// Loads a scale and a zero point into the float lane. A scalar scale keeps f32's precision.
+fn load_affine(
+    inputs: &mut Inputs<'_>,
+    [_, scale, zero_point]: &[Arg; 3],
+    real: DType,
+    levels: DType,
+) -> Result<(u8, u8)> {
+    let scale = inputs.load(scale, if matches!(scale, Arg::Tensor(_)) { real } else { DType::F32 })?;
+    let zero = inputs.load(zero_point, levels)?;
+    Ok((scale, inputs.epilogue().push(DType::F32, Step::Cast(zero))?))
 }

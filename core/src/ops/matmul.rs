@@ -87,7 +87,7 @@ pub(super) fn arrange(out: &mut Layout, a: &mut Layout, b: &mut Layout) -> Resul
     }
     if out.rank() > 2 {
         for input in [a, b] {
-            let mut shape = Shape::new(out.shape())?;
+            let mut shape = out.owned_shape();
             shape.iter_mut().rev().zip(input.shape().iter().rev()).take(2).for_each(|(to, from)| *to = *from);
             *input = input.broadcast_to(&shape)?;
         }

@@ -40,12 +40,13 @@ pub use shape::Padding;
 pub use window::{Conv2dOptions, Pool2dOptions};
 
 use crate::capacities::COMMANDS_ON_STACK;
-use crate::command::{Command, OpKind, Operand};
+use crate::command::{Access, Command, OpKind, Operand};
 use crate::engine::{Arg, Engine, TensorId};
-use crate::expr::Step;
+use crate::expr::{Expr, Step};
 use crate::host::{self, HostKernel};
 use crate::memory::Placed;
 use crate::{DType, Layout, Result, Shape, ensure};
+use types::Types;
 
 /// A name or another short text, in a form that firmware links only with the code that uses it.
 ///
@@ -93,6 +94,68 @@ impl Draft {
     }
 }
 
+/// An elementwise op's draft with its inputs, and how many of them its epilogue has loaded.
+struct Inputs<'d> {
+    draft: &'d mut Draft,
+    loaded: u8,
+}
+
+impl Inputs<'_> {
+    /// The type of the next tensor that is to be loaded.
+    #[inline(always)]
+    fn next_type(&self) -> Option<DType> {
+        self.draft.command.operands.get(usize::from(self.loaded) + 1).map(|next| next.layout.dtype)
+    }
+
+    /// Checks the type of that tensor, which there is.
+    #[inline(always)]
+    fn next_among(&self, types: &'static Types) -> Result<DType> {
+        types.check(self.next_type().unwrap_or(DType::U8))
+    }
+
+    /// Makes the destination, or checks the caller's, for a result of this type.
+    #[inline]
+    fn give(&mut self, engine: &mut Engine<'_>, dtype: DType) -> Result<()> {
+        let [out, inputs @ ..] = &mut self.draft.command.operands[..] else { return Ok(()) };
+        let shape = inputs.first().map_or(&[][..], |first| first.layout.shape());
+        if self.draft.result.is_none() {
+            let made = *self.draft.result.insert(engine.empty(dtype, shape)?);
+            *out = engine.input(made)?;
+        }
+        out.access = Access::Write;
+        engine.check_result(out, dtype, shape)
+    }
+
+    /// Appends the next of the op's arguments to the epilogue as a `dtype`, and returns its node.
+    #[inline]
+    fn load(&mut self, arg: &Arg, dtype: DType) -> Result<u8> {
+        let step = match (arg, self.next_type()) {
+            (Arg::Tensor(_), Some(given)) => {
+                same_type(dtype, given)?;
+                self.loaded += 1;
+                Step::Load(self.loaded)
+            }
+            _ => Step::Constant(types::constant(*arg, dtype)?),
+        };
+        self.epilogue().push(dtype, step)
+    }
+
+    #[inline(always)]
+    fn epilogue(&mut self) -> &mut Expr {
+        &mut self.draft.command.epilogue
+    }
+}
+
+/// Broadcasts operands to one shape.
+#[inline(never)]
+fn broadcast_together(operands: &mut [Operand]) -> Result<()> {
+    let mut shape = Shape::default();
+    for operand in &*operands {
+        shape = Shape::broadcast(&shape, operand.layout.shape())?;
+    }
+    operands.iter_mut().try_for_each(|operand| stretch(operand, &shape))
+}
+
 /// The axis along which the blocks of a block-quantized layout run.
 fn block_axis(layout: &Layout) -> usize {
     let along = layout.axes().position(|(size, stride)| size > 1 && stride == 1);
@@ -114,21 +177,10 @@ fn with_size(shape: &[usize], axis: usize, size: usize) -> Result<Shape> {
     Ok(shape)
 }
 
-/// Swaps an axis of an operand with its last.
-fn swap_with_last(operand: &mut Operand, axis: usize) -> Result<()> {
-    if axis + 1 < operand.layout.rank() {
-        operand.layout = operand.layout.transpose(axis as isize, -1)?;
-    }
-    Ok(())
-}
-
 /// Broadcasts an operand to `shape`.
 #[inline]
 fn stretch(operand: &mut Operand, shape: &[usize]) -> Result<()> {
-    if !operand.layout.shape().iter().eq(shape) {
-        operand.layout = operand.layout.broadcast_to(shape)?;
-    }
-    Ok(())
+    if operand.layout.has_shape(shape) { Ok(()) } else { operand.layout.broadcast(shape) }
 }
 
 impl<'m> Engine<'m> {
@@ -149,7 +201,10 @@ impl<'m> Engine<'m> {
 
     #[inline(never)]
     fn place_draft(&mut self, name: &'static str, dst: Destination) -> Result<Placed<Draft>> {
-        self.storages.pool.place(Draft::new(name, dst))
+        self.storages.pool.place_with(
+            #[inline(always)]
+            || Draft::new(name, dst),
+        )
     }
 
     #[inline(always)]
@@ -174,7 +229,14 @@ impl<'m> Engine<'m> {
     /// A tensor as the operand that takes a result of this type and shape.
     #[inline]
     fn output_of(&self, tensor: TensorId, dtype: DType, shape: &[usize]) -> Result<Operand> {
-        let given = self.layout(tensor)?;
+        let out = Operand { access: Access::Write, ..self.input(tensor)? };
+        self.check_result(&out, dtype, shape).map(|()| out)
+    }
+
+    /// Checks that an operand can take a result of this type and shape.
+    #[inline]
+    fn check_result(&self, out: &Operand, dtype: DType, shape: &[usize]) -> Result<()> {
+        let given = &out.layout;
         ensure!(
             given.dtype == dtype,
             DType,
@@ -182,9 +244,9 @@ impl<'m> Engine<'m> {
             given.dtype,
             dtype
         );
-        let same = given.shape().iter().eq(shape);
+        let same = given.has_shape(shape);
         ensure!(same, Shape, "the destination is {} but the result is {}", given.shape(), shape);
-        self.output(tensor)
+        self.check_output(out)
     }
 
     /// Begins a map, whose expression the caller writes.
@@ -197,6 +259,33 @@ impl<'m> Engine<'m> {
     ) -> Result<&'d mut Command> {
         let out = self.destination(draft, dtype, shape)?;
         draft.begin(OpKind::Map, &host::MAP, &out)
+    }
+
+    /// Begins a map whose operands are the tensors among `args`, broadcast together. [`Inputs::give`] must follow.
+    #[inline]
+    fn elementwise<'d>(
+        &self,
+        draft: &'d mut Draft,
+        host: &'static HostKernel,
+        args: &[Arg],
+    ) -> Result<Inputs<'d>> {
+        let command = &mut draft.command;
+        command.host = host;
+        match draft.result {
+            Some(dst) => self.push_input(command, dst)?,
+            None => command.push_view(&const { Layout::scalar(DType::U8, 0) }, Operand::NO_STORAGE)?,
+        };
+        for arg in args {
+            if let Arg::Tensor(tensor) = *arg {
+                self.push_input(command, tensor)?;
+            }
+        }
+        if let [_, first, others @ ..] = &command.operands[..]
+            && others.iter().any(|other| !other.layout.has_shape_of(&first.layout))
+        {
+            broadcast_together(&mut command.operands[1..])?;
+        }
+        Ok(Inputs { draft, loaded: 0 })
     }
 
     /// Submits `count` commands, each of which writes one part of the result, and returns it.
@@ -278,13 +367,10 @@ impl<'m> Engine<'m> {
         let Arg::Tensor(tensor) = arg else {
             return types::constant(arg, dtype).map(Step::Constant);
         };
-        // Stretching it where it lies saves a copy.
-        let index = command.push(self.input(tensor)?)?;
-        if let Some(operand) = command.operands.last_mut() {
-            same_type(dtype, operand.layout.dtype)?;
-            stretch(operand, shape)?;
-        }
-        Ok(Step::Load(index))
+        let index = command.operands.len() as u8;
+        let operand = self.push_input(command, tensor)?;
+        same_type(dtype, operand.layout.dtype)?;
+        stretch(operand, shape).map(|()| Step::Load(index))
     }
 
     /// Appends [`step`](Self::step) to the epilogue, and returns its node.
@@ -325,7 +411,7 @@ fn input_and_result(command: &mut Command, input: &Operand, dtype: DType) -> Res
 
 /// Makes `x` the whole prologue, and its shape the domain.
 fn consume(command: &mut Command, x: &Operand) -> Result<()> {
-    command.domain = Shape::new(x.layout.shape())?;
+    command.domain = x.layout.owned_shape();
     let operand = command.push(*x)?;
     command.prologue.push(x.layout.dtype, Step::Load(operand)).map(drop)
 }

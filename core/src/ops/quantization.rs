@@ -50,17 +50,19 @@ pub fn fixed_point(factor: f64) -> [i32; 2] {
 /// f64 in software would cost firmware 2 KB.
 pub(super) fn fixed_quotient(a: f32, b: f32, c: f32) -> [i32; 2] {
     let (Some(a), Some(b), Some(c)) = (split(a), split(b), split(c)) else { return [0, 0] };
-    // Long division, a byte at a time, of the product followed by 32 zeros.
-    let (mut digits, mut rest, mut quotient) = ((u64::from(a.0) * u64::from(b.0)) << 16, 0, 0u64);
-    for _ in 0..10 {
-        (rest, digits) = (rest << 8 | (digits >> 56) as u32, digits << 8);
-        (quotient, rest) = (quotient << 8 | u64::from(rest / c.0), rest % c.0);
+    // Long division, a byte at a time, of the product followed by 32 zeros. The quotient has from 55 to 57 bits.
+    let (product, divisor) = (u64::from(a.0) * u64::from(b.0), c.0.max(1));
+    let (mut rest, mut digits, mut quotient) = ((product >> 16) as u32, (product as u32) << 16, 0u64);
+    for _ in 0..7 {
+        quotient = quotient << 8 | u64::from(rest / divisor);
+        (rest, digits) = ((rest % divisor) << 8 | digits >> 24, digits << 8);
     }
-    let spare_bits = quotient.ilog2() + 1 - f64::MANTISSA_DIGITS;
-    let significand = ((quotient >> (spare_bits - 1)) + 1) >> 1;
-    // The significand's leading bit adds 1 to this.
-    let biased_exponent = a.1 + b.1 - c.1 - 32 + spare_bits as i32 + 1074;
-    fixed_point(f64::from_bits(((biased_exponent as u64) << 52) + significand))
+    // Of its first 54 bits, an f64 rounds the last off, and the multiplier 22 more.
+    let spare_bits = 10 - ((quotient >> 32) as u32).leading_zeros();
+    let rounded = (((quotient >> spare_bits) + 1 + (1 << 22)) >> 23) as u32;
+    let carry = rounded >> 31;
+    let shift = a.1 + b.1 - c.1 + 22 + (spare_bits + carry) as i32;
+    if shift < -31 { [0, 0] } else { [(rounded >> carry) as i32, shift] }
 }
 
 /// An integer of exactly 24 bits, and the power of two that makes it `value`; `None` for 0 and infinity.

@@ -4,13 +4,14 @@ use super::quantization::{Quantization, fixed_quotient, integer};
 use super::reduce::{axis_mask, only, split};
 use super::types::LEVELS;
 use super::{
-    Axes, Chosen, Destination, LastAxis, consume, same_type, stretch, swap_with_last, with_size, word,
+    Axes, Chosen, Destination, LastAxis, consume, same_type, size_of_axis, stretch, with_size, word,
 };
-use crate::command::{Command, OpKind, Pairing, Reduction, Term};
+use crate::capacities::FAST_PATHS;
+use crate::command::{Command, OpKind, Pairing, Reduction, RowOp, Term};
 use crate::elementwise::{ADD, FIXED_EXP, SHARE, SUB};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::{Expr, Step};
-use crate::{DType, Result, Shape, ensure, host};
+use crate::{DType, Layout, Result, ensure, host};
 
 /// The most values of one softmax of levels, so that their sum fits.
 pub const MAX_SOFTMAX_LEN: usize = 4095;
@@ -61,17 +62,15 @@ impl Engine<'_> {
         quantization: &Quantization,
     ) -> Result<TensorId> {
         self.op(name, dst, &mut |engine, draft| {
-            let dtype = LEVELS.check(engine.layout(a)?.dtype)?;
-            same_type(dtype, engine.layout(b)?.dtype)?;
-            let shape = engine.common_shape(&[Arg::Tensor(a), Arg::Tensor(b)])?;
+            let mut inputs =
+                engine.elementwise(draft, &host::QUANTIZED_PAIR, &[Arg::Tensor(a), Arg::Tensor(b)])?;
+            let dtype = inputs.next_among(&LEVELS)?;
+            inputs.loaded = 1;
+            same_type(dtype, inputs.next_type().unwrap_or(dtype))?;
             let (terms, factor) = terms(pairing, quantization, dtype)?;
-            let out = engine.destination(draft, dtype, &shape)?;
-            let command = draft.begin(OpKind::QuantizedPair(pairing, terms), &host::QUANTIZED_PAIR, &out)?;
-            for input in [a, b] {
-                let mut input = engine.input(input)?;
-                stretch(&mut input, &shape)?;
-                command.push(input)?;
-            }
+            inputs.give(engine, dtype)?;
+            let command = &mut draft.command;
+            command.kind = OpKind::QuantizedPair(pairing, terms);
             let result = command.epilogue.push(DType::I32, Step::Result)?;
             quantization.rescale(command, result, factor)
         })
@@ -87,10 +86,11 @@ impl Engine<'_> {
         dtype: DType,
     ) -> Result<Chosen> {
         self.op("quantized_cast", dst, &mut |engine, draft| {
-            let (from, shape) =
-                (LEVELS.check(engine.layout(x)?.dtype)?, Shape::new(engine.layout(x)?.shape())?);
-            let command = engine.begin_map(draft, LEVELS.check(dtype)?, &shape)?;
-            let levels = engine.load(command, Arg::Tensor(x), from, &shape)?;
+            let mut inputs = engine.elementwise(draft, &host::QUANTIZED_CAST, &[Arg::Tensor(x)])?;
+            let from = inputs.next_among(&LEVELS)?;
+            inputs.give(engine, LEVELS.check(dtype)?)?;
+            let levels = inputs.load(&Arg::Tensor(x), from)?;
+            let command = &mut draft.command;
             let levels = command.epilogue.push(DType::I32, Step::Cast(levels))?;
             let zero = integer(command, quantization.input.zero(from)?)?;
             let steps = command.epilogue.apply(DType::I32, &SUB, &[levels, zero])?;
@@ -140,10 +140,36 @@ impl Engine<'_> {
         scale: f32,
         axis: LastAxis,
     ) -> Result<TensorId> {
+        if !FAST_PATHS {
+            return self.softmax_in_one_launch(dst, x, scale, axis);
+        }
         let greatest = self.softmax_stage(None, &[x], scale, axis)?;
         self.releasing(greatest, |engine| {
             let sums = engine.softmax_stage(None, &[x, greatest], scale, axis)?;
             engine.releasing(sums, |engine| engine.softmax_stage(dst, &[x, greatest, sums], scale, axis))
+        })
+    }
+
+    /// Firmware's form, which needs no temporaries and links little.
+    #[inline(always)]
+    fn softmax_in_one_launch(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        scale: f32,
+        axis: isize,
+    ) -> Result<TensorId> {
+        self.op("quantized_softmax", dst, &mut |engine, draft| {
+            let (dtype, axis) = check_softmax(engine.layout(x)?, scale, axis)?;
+            engine.elementwise(draft, &host::QUANTIZED_SOFTMAX, &[Arg::Tensor(x)])?.give(engine, dtype)?;
+            let command = &mut draft.command;
+            for operand in &mut command.operands {
+                operand.layout.swap_with_last(axis);
+                command.domain = operand.layout.owned_shape();
+            }
+            command.kind = OpKind::Row(RowOp::SoftmaxOfLevels(rate(scale)));
+            command.prologue.push(dtype, Step::Load(1))?;
+            command.epilogue.push(dtype, Step::Result).map(drop)
         })
     }
 
@@ -157,16 +183,14 @@ impl Engine<'_> {
     ) -> Result<TensorId> {
         self.op("quantized_softmax", dst, &mut |engine, draft| {
             let x = engine.layout(known[0])?;
-            let (dtype, axis, shape) = (LEVELS.check(x.dtype)?, x.axis(axis)?, Shape::new(x.shape())?);
-            ensure!(scale >= 0.0 && scale.is_finite(), Argument, "the scale is negative or not finite");
-            let len = super::size_of_axis(x, axis);
-            ensure!(len <= MAX_SOFTMAX_LEN, Limit, "a softmax of {} levels is above the limit of 4,095", len);
+            let ((dtype, axis), shape) = (check_softmax(x, scale, axis)?, x.owned_shape());
+            let len = size_of_axis(x, axis);
             let mut out = match known.len() {
                 1 => engine.destination(draft, dtype, &with_size(&shape, axis, len.min(1))?)?,
                 2 => engine.destination(draft, DType::U32, &with_size(&shape, axis, len.min(1))?)?,
                 _ => engine.destination(draft, dtype, &shape)?,
             };
-            swap_with_last(&mut out, axis)?;
+            out.layout.swap_with_last(axis);
             if known.len() < 3 && len > 0 {
                 out.layout = out.layout.sub_axes(0..shape.len() - 1);
             }
@@ -178,15 +202,30 @@ impl Engine<'_> {
             for &tensor in known {
                 let mut input = engine.input(tensor)?;
                 stretch(&mut input, &shape)?;
-                swap_with_last(&mut input, axis)?;
+                input.layout.swap_with_last(axis);
                 if known.len() < 3 {
-                    command.domain = Shape::new(input.layout.shape())?;
+                    command.domain = input.layout.owned_shape();
                 }
                 command.push(input)?;
             }
             write_softmax_stage(command, known.len(), dtype, scale)
         })
     }
+}
+
+/// The type and the axis of a softmax.
+fn check_softmax(x: &Layout, scale: f32, axis: isize) -> Result<(DType, usize)> {
+    let (dtype, axis) = (LEVELS.check(x.dtype)?, x.axis(axis)?);
+    ensure!(scale >= 0.0 && scale.is_finite(), Argument, "the scale is negative or not finite");
+    let len = size_of_axis(x, axis);
+    ensure!(len <= MAX_SOFTMAX_LEN, Limit, "a softmax of {} levels is above the limit of 4,095", len);
+    Ok((dtype, axis))
+}
+
+/// How often a softmax's exponential halves for each level, with 19 bits after the point.
+fn rate(scale: f32) -> u32 {
+    let halvings = scale * core::f32::consts::LOG2_E;
+    (if halvings < 32.0 { halvings } else { 32.0 } * (1 << 19) as f32) as u32
 }
 
 /// The input's scale over the output's.
@@ -201,7 +240,8 @@ fn terms(pairing: Pairing, quantization: &Quantization, dtype: DType) -> Result<
     // The common step is twice this.
     let greater = if a > b { a } else { b };
     let term = |zero_point: i32, step: f32| {
-        let [multiplier, shift] = fixed_quotient(step, 0.5, greater);
+        let [multiplier, shift] =
+            if step == greater { [1 << 30, 0] } else { fixed_quotient(step, 0.5, greater) };
         Term { multiplier, shift: shift as i8, zero_point: zero_point as i16 }
     };
     let factor = match pairing {
@@ -214,10 +254,9 @@ fn terms(pairing: Pairing, quantization: &Quantization, dtype: DType) -> Result<
 /// The expressions of a stage that has this many inputs.
 fn write_softmax_stage(command: &mut Command, inputs: usize, dtype: DType, scale: f32) -> Result<()> {
     let exponential = |nodes: &mut Expr| {
-        let halvings = (scale * core::f32::consts::LOG2_E).min(32.0);
         let (x, greatest) = (nodes.push(dtype, Step::Load(1))?, nodes.push(dtype, Step::Load(2))?);
         let steps = nodes.apply(DType::U32, &SUB, &[greatest, x])?;
-        let rate = nodes.push(DType::U32, Step::Constant((halvings * (1 << 19) as f32) as u32))?;
+        let rate = nodes.push(DType::U32, Step::Constant(rate(scale)))?;
         nodes.apply(DType::U32, &FIXED_EXP, &[steps, rate])
     };
     match inputs {

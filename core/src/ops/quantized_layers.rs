@@ -146,20 +146,17 @@ fn load_channels(
     column: Option<isize>,
     later: usize,
 ) -> Result<u8> {
-    let index = command.push(channels(engine, tensor, column)?)?;
+    let index = command.operands.len() as u8;
+    engine.push_input(command, tensor)?;
     let [out, .., operand] = &mut command.operands[..] else { return Ok(0) };
-    (0..later).for_each(|_| operand.layout.push(1, 0));
+    if let Some(column) = column {
+        operand.layout.select_last(column);
+    }
+    for _ in 0..later {
+        operand.layout.push(1, 0);
+    }
     stretch(operand, out.layout.shape())?;
     command.epilogue.push(operand.layout.dtype, Step::Load(index))
-}
-
-#[inline(never)]
-fn channels(engine: &Engine<'_>, tensor: TensorId, column: Option<isize>) -> Result<Operand> {
-    let mut operand = engine.input(tensor)?;
-    if let Some(column) = column {
-        operand.layout = operand.layout.slice(1, column, column + 1, 1)?.sub_axes(0..1);
-    }
-    Ok(operand)
 }
 
 impl Layer for QuantizedLayer<'_> {

@@ -136,8 +136,9 @@ pub(super) fn axis_mask(layout: &Layout, axes: &[isize]) -> Result<u32> {
 /// The layout of the axes whose bit is set.
 pub(super) fn only(layout: &Layout, mask: u32) -> Layout {
     let mut kept = Layout::scalar(layout.dtype, layout.offset_bytes);
-    for (axis, (size, stride)) in layout.axes().enumerate() {
+    for axis in 0..layout.rank() {
         if mask >> axis & 1 == 1 {
+            let (size, stride) = layout.size_and_stride(axis);
             kept.push(size, stride);
         }
     }

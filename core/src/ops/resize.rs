@@ -7,7 +7,7 @@ use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
 use crate::resampling::{Coordinates, Filter, Method, ResampleOptions, Resampling};
-use crate::{DType, Lane, Layout, Result, Shape, elementwise, ensure, error};
+use crate::{DType, Lane, Layout, Result, elementwise, ensure, error};
 
 /// Each side is below this, so that f32 holds every coordinate.
 const SIDE_LIMIT: usize = 1 << 24;
@@ -69,7 +69,7 @@ impl Engine<'_> {
         let largest =
             image_size(&input.layout)?.iter().chain(&size).fold(0, |largest, &side| side.max(largest));
         ensure!(largest < SIDE_LIMIT, Limit, "a side of {} is above the limit of 2^24 - 1", largest);
-        let mut shape = Shape::new(input.layout.shape())?;
+        let mut shape = input.layout.owned_shape();
         if let Some(image) = shape.last_chunk_mut() {
             *image = size;
         }

@@ -3,12 +3,12 @@
 use super::reduce::check_indexable;
 use super::types::{FLOATS, LANES, total_type};
 use super::{Destination, LastAxis, Positions, Totals};
-use super::{consume, float, same_type, size_of_axis, stretch, swap_with_last, with_size};
+use super::{consume, float, same_type, size_of_axis, stretch, with_size};
 use crate::command::{Command, OpKind, RowOp};
 use crate::engine::{Arg, Engine, TensorId};
 use crate::expr::Step;
 use crate::host::{self, HostKernel};
-use crate::{DType, Result, Shape, elementwise, ensure};
+use crate::{DType, Result, elementwise, ensure};
 
 /// Which end of the order top-k takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -115,8 +115,8 @@ impl Engine<'_> {
             let types = if matches!(op, RowOp::CumSum) { &LANES } else { &FLOATS };
             let (dtype, axis) = (total_type(types.check(input.layout.dtype)?), input.layout.axis(axis)?);
             let mut out = engine.destination(draft, dtype, input.layout.shape())?;
-            swap_with_last(&mut input, axis)?;
-            swap_with_last(&mut out, axis)?;
+            input.layout.swap_with_last(axis);
+            out.layout.swap_with_last(axis);
             let command = draft.begin(OpKind::Row(op), kernel, &out)?;
             consume(command, &input)?;
             finish(engine, command, dtype, out.layout.shape())
@@ -152,8 +152,8 @@ impl Engine<'_> {
             check_indexable(count)?;
             let mut out =
                 engine.destination(draft, DType::I32, &with_size(input.layout.shape(), axis, k)?)?;
-            swap_with_last(&mut input, axis)?;
-            swap_with_last(&mut out, axis)?;
+            input.layout.swap_with_last(axis);
+            out.layout.swap_with_last(axis);
             let command = draft.begin(OpKind::TopK(extreme == Extreme::Largest), &host::TOP_K, &out)?;
             consume(command, &input)?;
             command.epilogue.push(DType::I32, Step::Result).map(drop)
@@ -213,7 +213,7 @@ impl Engine<'_> {
             })?;
             engine.releasing(shift, |engine| {
                 engine.op(name, dst, &mut |engine, draft| {
-                    let shape = Shape::new(engine.layout(x)?.shape())?;
+                    let shape = engine.layout(x)?.owned_shape();
                     let command = engine.begin_map(draft, dtype, &shape)?;
                     let x = engine.load(command, Arg::Tensor(x), dtype, &shape)?;
                     let gain = engine.load_channels(command, gain, &shape)?;

@@ -1,6 +1,6 @@
 //! Ops that copy into another shape: reshape, pad and concatenate.
 
-use super::convert::{align_blocks, write_conversion};
+use super::convert::write_conversion;
 use super::types::{self, LANES};
 use super::{Destination, input_and_result, same_type, size_of_axis, with_size};
 use crate::command::{Border, OpKind};
@@ -91,13 +91,13 @@ impl Engine<'_> {
         let (dtype, shape, axis) = self.joined(parts, axis)?;
         let mut start = 0;
         self.op_in_parts("concatenate", dst, parts.len(), &mut |engine, draft, part| {
-            let (mut out, mut input) =
-                (engine.destination(draft, dtype, &shape)?, engine.input(parts[part])?);
+            let command = engine.begin_map(draft, dtype, &shape)?;
+            engine.push_input(command, parts[part])?;
+            let [out, input] = &mut command.operands[..] else { return Ok(()) };
             let first = if part == 0 { 0 } else { start };
             start = first + size_of_axis(&input.layout, axis) as isize;
             out.layout = out.layout.slice(axis as isize, first, start, 1)?;
-            align_blocks(&mut out, &mut input)?;
-            write_conversion(draft, &out, &input)
+            write_conversion(command)
         })
     }
 

@@ -2,7 +2,7 @@
 //!
 //! The polynomials are Taylor series or least-squares fits at Chebyshev nodes, highest power first.
 
-use super::Vector;
+use super::{Vector, unrolled};
 use core::f32::consts::{FRAC_2_PI, FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LOG2_E, PI, SQRT_2};
 
 /// Adding this rounds a small float to an integer, and leaves that in the low bits.
@@ -13,9 +13,7 @@ const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
 #[inline(always)]
 fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
     let mut sum = V::splat(coefficients[0]);
-    for &coefficient in &coefficients[1..] {
-        sum = sum.fma(x, V::splat(coefficient));
-    }
+    unrolled!(i < N - 1 => sum = sum.fma(x, V::splat(coefficients[i + 1])));
     sum
 }
 

@@ -6,6 +6,7 @@ use super::coherence::Replica;
 use super::state::Ready;
 use super::{Cause, Event, HOST, Naming, Storage, Storages};
 use crate::backend::{Bindings, Buffer, Plan};
+use crate::capacities::READY_COPIES;
 use crate::command::{Access, Command, MAX_OPERANDS, OpKind, Operand};
 use crate::memory::{EntryId, IfHosted};
 use crate::{Result, ensure};
@@ -45,7 +46,7 @@ fn may_share(kind: &OpKind, destination: &Operand, input: &Operand) -> bool {
 }
 
 /// Looks whether a device's copy is ready, and notes it in the storage.
-#[inline(never)]
+#[cfg_attr(not(target_os = "none"), inline(never))]
 fn find_ready(state: &mut Storage, replicas: &[Replica], device: u8) -> Option<Ready> {
     let place = state.place(device);
     let buffer = match device {
@@ -58,6 +59,9 @@ fn find_ready(state: &mut Storage, replicas: &[Replica], device: u8) -> Option<R
     let only = replicas.iter().enumerate().all(|(at, other)| at == place || other.valid.is_empty());
     let ready = Ready { buffer, device, only };
     state.ready = [ready; _];
+    if READY_COPIES == 0 && device == HOST {
+        state.ready_on_host = [true, only];
+    }
     Some(ready)
 }
 
@@ -81,17 +85,7 @@ impl Storages<'_> {
         let device = prepared.device;
         let scratch = self.scratch(device, prepared.plan.scratch_bytes)?;
         let mut buffers = [Buffer::NONE; MAX_OPERANDS];
-        let mut settled = true;
-        for (operand, buffer) in command.operands.iter().zip(&mut buffers) {
-            match operand.storage {
-                Operand::NO_STORAGE => {}
-                Operand::ARENA.. => *buffer = prepared.arena,
-                _ => match self.ready_buffer(operand, device) {
-                    Some(ready) => *buffer = ready,
-                    None => settled = false,
-                },
-            }
-        }
+        let settled = self.find_buffers(command, prepared, &mut buffers);
         if !settled {
             self.prepare_operands(command, device, cause, &mut buffers)?;
         }
@@ -110,7 +104,9 @@ impl Storages<'_> {
         }
         self.devices.emit(&Event::Queued);
         self.devices.counters.launches += 1;
-        for operand in command.operands.iter().filter(|operand| operand.access.writes()) {
+        // Only a user's kernel writes more than its first operand.
+        let written = if matches!(command.kind, OpKind::Custom(_)) { MAX_OPERANDS } else { 1 };
+        for operand in command.operands.iter().take(written).filter(|operand| operand.access.writes()) {
             match self.table.get_mut(operand.storage) {
                 Some(state) if settled => state.last_writer = device + 1,
                 Some(_) => self.note_result(operand, device),
@@ -118,6 +114,41 @@ impl Storages<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Finds the buffers of the operands that are ready, and says whether all are. Its frame is off firmware's stack
+    /// while the kernel runs.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    fn find_buffers(
+        &mut self,
+        command: &Command,
+        prepared: &PreparedLaunch,
+        buffers: &mut [Buffer; MAX_OPERANDS],
+    ) -> bool {
+        let mut settled = true;
+        for (operand, buffer) in command.operands.iter().zip(buffers) {
+            if operand.has_storage() {
+                let known =
+                    if READY_COPIES == 0 { self.known_host_buffer(operand, prepared.device) } else { None };
+                match known.or_else(|| self.ready_buffer(operand, prepared.device)) {
+                    Some(ready) => *buffer = ready,
+                    None => settled = false,
+                }
+            } else if operand.storage != Operand::NO_STORAGE {
+                *buffer = prepared.arena;
+            }
+        }
+        settled
+    }
+
+    /// [`ready_buffer`](Self::ready_buffer), if firmware remembers it.
+    #[inline(always)]
+    fn known_host_buffer(&mut self, operand: &Operand, device: u8) -> Option<Buffer> {
+        let (state, writes) = (self.table.get_mut(operand.storage)?, operand.access.writes());
+        let is_known = device == HOST && state.ready_on_host[usize::from(writes)];
+        let allowed = is_known && state.maps == 0 && (!writes || state.takes_results());
+        if allowed { Some(Buffer(state.address?.as_ptr().expose_provenance())) } else { None }
     }
 
     #[inline(never)]
@@ -130,12 +161,12 @@ impl Storages<'_> {
     /// The operand's buffer, if the whole storage is where the access needs it and stays so.
     #[inline]
     pub fn ready_buffer(&mut self, operand: &Operand, device: u8) -> Option<Buffer> {
-        let state = &mut self.table[operand.storage];
+        let (state, writes) = (self.table.get_mut(operand.storage)?, operand.access.writes());
         let ready = match state.ready.first() {
             Some(&known) if known.device == device && known.buffer != Buffer::NONE => known,
-            _ => find_ready(state, &self.replicas[self.devices.replicas_of(operand.storage)], device)?,
+            _ => find_ready(state, self.replicas.get(self.devices.replicas_of(operand.storage))?, device)?,
         };
-        let allowed = state.maps == 0 && (!operand.access.writes() || (ready.only && state.takes_results()));
+        let allowed = state.maps == 0 && (!writes || (ready.only && state.takes_results()));
         allowed.then_some(ready.buffer)
     }
 

@@ -103,7 +103,7 @@ impl<'m> Storages<'m> {
     pub fn copies(&mut self, storage: u32) -> Copies<'_, 'm> {
         let replicas = &mut self.replicas[self.devices.replicas_of(storage)];
         let state = &mut self.table[storage];
-        state.ready = Default::default();
+        (state.ready, state.ready_on_host) = Default::default();
         Copies { state, replicas, devices: &mut self.devices, pool: &mut self.pool }
     }
 }

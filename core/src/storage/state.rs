@@ -90,6 +90,9 @@ pub struct Storage {
     pub references: u32,
     /// A recorded op has it as its destination, which may be why it is not written yet.
     pub recorded_result: bool,
+    /// What firmware remembers in place of [`ready`](Self::ready), where it has room: the host's copy is, and
+    /// also is the only one.
+    pub ready_on_host: [bool; 2],
     /// The host's copy, where it has an address now.
     pub address: Option<NonNull<u8>>,
     /// The fields of its [`Owner`], if it has one.

@@ -115,8 +115,11 @@ impl Devices<'_> {
     #[inline]
     pub fn emit(&mut self, event: &Event<'_>) {
         super::logging::log(event);
-        for observer in self.observers.iter_mut().flatten() {
-            observer.observe(event);
+        if let [Some(user), _] = &mut self.observers {
+            user.observe(event);
+        }
+        if let [_, Some(profiler)] = &mut self.observers {
+            profiler.observe(event);
         }
     }
 }

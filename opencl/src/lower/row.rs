@@ -64,6 +64,7 @@ pub(super) fn lower(lowering: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
         RowOp::LayerNorm(epsilon) => (2, epsilon),
         RowOp::RmsNorm(epsilon) => (3, epsilon),
         RowOp::CumSum => return scan(lowering),
+        RowOp::SoftmaxOfLevels(_) => unreachable!("only firmware issues it"),
     };
     let width = lowering.loop_width();
     let (mut kernel, length, rows) = along_rows(lowering, &ROW, width);

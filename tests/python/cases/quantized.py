@@ -124,11 +124,20 @@ def quantized_conv_transpose2d(rng, dtype):
 PAIRS = [((5, 7), (5, 7)), ((2, 19, 3, 4), (19, 1, 1)), ((757,), ()), ((3, 1), (1, 70)), ((0, 2), (2,))]
 
 
+# Of the inputs and the result. The shifts are short, long, and to the left; the last inputs' scales are made equal.
+SCALES = [(0.3, 0.02, 0.2), (1e-5, 0.5, 0.1), (0.01, 0.01, 0.4), (1, 1, 1e-3), (1, 1, 6e-7), (0.2, 0.2, 0.3)]
+
+
 def pairs(combine, rng, dtype):
-    for turn, shapes in enumerate(PAIRS):
+    forms = [(shapes, (0.02, 0.03, 0.05)) for shapes in PAIRS] + [
+        (((203,), (203,)), scales) for scales in SCALES
+    ]
+    for turn, (shapes, scales) in enumerate(forms):
         a, b = (random(rng, dtype, shape) for shape in shapes)
-        scales = {"input": 0.02, "second": 0.03, "output": 0.05}
-        quantization = {name: levels(rng, dtype, scale) for name, scale in scales.items()}
+        names = zip(("input", "second", "output"), scales, strict=True)
+        quantization = {name: levels(rng, dtype, scale) for name, scale in names}
+        if scales == SCALES[-1]:
+            quantization["second"] = (quantization["input"][0], quantization["second"][1])
         (a_scale, a_zero), (b_scale, b_zero), (scale, _) = quantization.values()
         terms, common = [exact(a) - a_zero, exact(b) - b_zero], 2 * max(a_scale, b_scale)
         if combine is np.multiply:
@@ -137,8 +146,8 @@ def pairs(combine, rng, dtype):
             steps = zip(terms, (a_scale, b_scale), strict=True)
             terms = [rounded_twice(term << 20, *fixed_point(step / common)) for term, step in steps]
             factor = common / (2**20 * scale)
-        quantization = with_clamp(quantization, dtype, turn)
-        steps = rounded_twice(combine(*terms), *fixed_point(factor))
+        quantization = with_clamp(quantization, dtype, turn) | {"round_once": int(turn == 3)}
+        steps = (rounded_once if turn == 3 else rounded_twice)(combine(*terms), *fixed_point(factor))
         yield Case((a, b, quantization), stored(steps, dtype, quantization))
 
 

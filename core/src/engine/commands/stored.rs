@@ -111,7 +111,7 @@ impl StoredCommand {
         command.operands.clear();
         let _ = command.operands.extend_from_slice(plain);
         for _ in plain.len()..self.operand_count() {
-            let _ = command.operands.push(compact.operand());
+            let _ = command.push(compact.operand());
         }
     }
 

@@ -29,9 +29,9 @@ use super::HostKernel;
 pub(super) use conv::supports;
 
 pub(super) const MATMUL: HostKernel =
-    HostKernel { run: matmul::run, plan: Some(matmul::plan), pack: Some(matmul::pack) };
+    HostKernel { plan: Some(matmul::plan), pack: Some(matmul::pack), ..HostKernel::new(matmul::run) };
 pub(super) const CONV2D: HostKernel =
-    HostKernel { run: conv::run, plan: Some(conv::plan), pack: Some(conv::pack) };
+    HostKernel { plan: Some(conv::plan), pack: Some(conv::pack), ..HostKernel::new(conv::run) };
 pub(super) const ATTENTION: HostKernel =
-    HostKernel { run: attention::run, plan: Some(attention::plan), pack: None };
-pub(super) const POOL: HostKernel = HostKernel { run: pool::run, plan: Some(pool::plan), pack: None };
+    HostKernel { plan: Some(attention::plan), ..HostKernel::new(attention::run) };
+pub(super) const POOL: HostKernel = HostKernel { plan: Some(pool::plan), ..HostKernel::new(pool::run) };

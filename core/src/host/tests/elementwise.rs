@@ -1,8 +1,9 @@
 //! The vector maths over the whole range of floats, and maps over awkward views.
 
 use super::*;
+use crate::command::Border;
 use crate::elementwise::{self as ops, Elementwise};
-use crate::host::MAP;
+use crate::host::{GATHER, MAP, PAD};
 
 #[test]
 fn functions_are_accurate_over_every_exponent() {
@@ -67,7 +68,7 @@ fn powers_are_accurate_over_every_exponent() {
 #[test]
 fn maps_are_right_between_any_layouts_and_types() {
     let random = &mut Random(9);
-    let dtypes = [DType::F32, DType::F32, DType::F16, DType::BF16, DType::U8, DType::I32];
+    let dtypes = [DType::F32, DType::F32, DType::F16, DType::BF16, DType::U8, DType::U8, DType::I32];
     for round in 0..200 {
         let shapes: [&[usize]; 8] =
             [&[], &[9001], &[67, 131], &[50, 31, 3], &[3, 20, 41], &[2, 3, 1, 9, 4, 10], &[2, 99], &[4, 800]];
@@ -85,6 +86,63 @@ fn maps_are_right_between_any_layouts_and_types() {
             case.push(to, Step::Cast(node));
         }
         case.check(&expected, 0.0, 0.0);
+    }
+}
+
+#[test]
+fn chains_of_bytes_are_right_in_any_layout() {
+    let random = &mut Random(10);
+    for _ in 0..30 {
+        let shape = [random.pick(&[1, 3]), random.pick(&[2, 700]), random.pick(&[1, 5])];
+        let [a, b] = [(); 2]
+            .map(|()| Array::new(random.layout(DType::I8, &shape), |_| random.below(256) as f32 - 128.0));
+        let flags = Array::new(random.layout(DType::Bool, &shape), |_| random.pick(&[0.0, 1.0, 200.0]));
+        let mut case = Case::new(OpKind::Map, &MAP, random.layout(DType::U8, &shape), &[]);
+        let ([x, y, flag], least) = (
+            [&a, &b, &flags].map(|array| case.load(array)),
+            case.push(DType::I8, Step::Constant(-20i32 as u32)),
+        );
+        let mut apply = |dtype, op, args: &[u8]| case.command.epilogue.apply(dtype, op, args).unwrap();
+        let (sum, is_less) = (apply(DType::I8, &ADD, &[x, y]), apply(DType::Bool, &ops::LESS, &[x, least]));
+        let differs = apply(DType::Bool, &ops::BIT_XOR, &[flag, is_less]);
+        let chosen = apply(DType::I8, &ops::WHERE, &[differs, sum, y]);
+        case.push(DType::U8, Step::Cast(chosen));
+        let expected = |i: usize| {
+            let (x, y) = (a.values[i] as i8, b.values[i] as i8);
+            f64::from(if (flags.values[i] != 0.0) != (x < -20) { x.wrapping_add(y) } else { y }.max(0))
+        };
+        case.check(&(0..a.values.len()).map(expected).collect::<Vec<_>>(), 0.0, 0.0);
+    }
+}
+
+#[test]
+fn gathers_and_pads_move_elements_between_any_layouts() {
+    let random = &mut Random(11);
+    for _ in 0..40 {
+        let (dtype, rows, cols) =
+            (random.pick(&[DType::I8, DType::F16, DType::F32]), random.pick(&[1, 9]), random.pick(&[2, 90]));
+        let x = Array::new(random.layout(dtype, &[rows, cols]), |_| random.below(100) as f32);
+        let index_type = random.pick(&[DType::I8, DType::U8, DType::I32]);
+        let indices =
+            Array::new(random.layout(index_type, &[rows, 70]), |_| random.below(200) as f32 - 100.0);
+        let mut case =
+            Case::new(OpKind::Gather(1), &GATHER, random.layout(dtype, &[rows, 70]), &[&x, &indices]);
+        case.push(dtype, Step::Result);
+        let gathered = |(i, &index): (usize, &f64)| {
+            let at = if index < 0.0 { index + cols as f64 } else { index };
+            if (0.0..cols as f64).contains(&at) { x.values[i / 70 * cols + at as usize] } else { 0.0 }
+        };
+        case.check(&indices.values.iter().enumerate().map(gathered).collect::<Vec<_>>(), 0.0, 0.0);
+
+        let (width, seven) = (cols + 3, if dtype == DType::I8 { 7 } else { 7f32.to_bits() });
+        let kind = OpKind::Pad([1, 2, 0, 0, 0, 0], Border::Constant(seven));
+        let mut case = Case::new(kind, &PAD, random.layout(dtype, &[rows + 1, width]), &[&x]);
+        case.push(dtype, Step::Result);
+        let padded = |i: usize| match ((i / width).checked_sub(1), (i % width).wrapping_sub(2)) {
+            (Some(row), col) if col < cols => x.values[row * cols + col],
+            _ => 7.0,
+        };
+        case.check(&(0..(rows + 1) * width).map(padded).collect::<Vec<_>>(), 0.0, 0.0);
     }
 }
 

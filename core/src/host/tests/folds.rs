@@ -96,6 +96,7 @@ fn row_reference(op: RowOp, row: &[f64]) -> Vec<f64> {
     let centre = if matches!(op, RowOp::LayerNorm(_)) { mean(row) } else { 0.0 };
     let variance = squares(row, centre) / row.len() as f64;
     let value = |&x: &f64| match op {
+        RowOp::SoftmaxOfLevels(_) => unreachable!("it has a test of its own"),
         RowOp::Softmax => (x - log_sum).exp(),
         RowOp::LogSoftmax => x - log_sum,
         RowOp::LayerNorm(epsilon) | RowOp::RmsNorm(epsilon) => {

@@ -2,9 +2,13 @@
 
 use super::matmul_and_windows::{convolved, random_window, taps, window_on};
 use super::*;
-use crate::command::{Algorithms, Pairing, Pooling, Term, ZeroPoints};
-use crate::elementwise::{CLAMP, REQUANTIZE, ROUNDED_PRODUCT};
-use crate::host::{AVERAGE_POOL, MAX_POOL, QUANTIZED_CONV2D, QUANTIZED_MATMUL, QUANTIZED_PAIR};
+use crate::capacities::FAST_PATHS;
+use crate::command::{Algorithms, Pairing, Pooling, RowOp, Term, ZeroPoints};
+use crate::elementwise::{CLAMP, EXACT_DIV, MUL, REQUANTIZE, ROUND, ROUNDED_PRODUCT, SUB};
+use crate::host::{
+    AVERAGE_POOL, DEQUANTIZE, MAX_POOL, QUANTIZE, QUANTIZED_CAST, QUANTIZED_CONV2D, QUANTIZED_MATMUL,
+    QUANTIZED_PAIR, QUANTIZED_SOFTMAX,
+};
 
 const LEVELS: [DType; 2] = [DType::I8, DType::U8];
 
@@ -159,30 +163,145 @@ fn pools_of_bytes_are_exact() {
     }
 }
 
+/// `requantize`, in integers that do not overflow.
+fn rescaled_exactly(x: f64, [multiplier, shift]: [i32; 2]) -> f64 {
+    let high = (((x as i128) << shift.max(0)) * i128::from(multiplier) + (1 << 30)) >> 31;
+    (high as f64 * f64::from(shift.min(0)).exp2()).round()
+}
+
+/// Checks the levels of node `value` under a constant factor that spreads them, and a clamp.
+fn check_rescaled(mut case: Case, random: &mut Random, value: u8, values: &[f64]) {
+    let dtype = case.command.operands[0].layout.dtype;
+    let reach = values.iter().fold(1f64, |most, value| most.max(value.abs())).log2().ceil() as i32;
+    let factor = [random.pick(&[0x4000_0000, 0x5555_5555, i32::MAX]), 4 + random.below(6) as i32 - reach];
+    let [low, high, zero_point] = random.pick(&[[-90, 120, 100], [0, 255, 0], [-255, 0, 255], [7, 7, 3]]);
+    let constant = |case: &mut Case, value: i32| case.push(DType::I32, Step::Constant(value as u32));
+    let args = [value, constant(&mut case, factor[0]), constant(&mut case, factor[1])];
+    let steps = case.push(DType::I32, Step::Apply(&REQUANTIZE, args));
+    let args = [steps, constant(&mut case, low), constant(&mut case, high)];
+    let (bounded, zero) =
+        (case.push(DType::I32, Step::Apply(&CLAMP, args)), constant(&mut case, least(dtype) + zero_point));
+    case.push(dtype, Step::Apply(&ADD, [bounded, zero, zero]));
+    let level = |&value| {
+        rescaled_exactly(value, factor).clamp(low.into(), high.into()) + f64::from(least(dtype) + zero_point)
+    };
+    case.check(&values.iter().map(level).collect::<Vec<_>>(), 0.0, 0.0);
+}
+
 #[test]
 fn pairs_are_exact() {
     let random = &mut Random(24);
-    for round in 0..24 {
+    for round in 0..60 {
         let (types, shape) = (types(random), [2, random.pick(&[1, 9, 300]), random.pick(&[3, 17])]);
         let inputs = [0, 1].map(|_| levels(random, types[0], &shape));
+        let halved = random.pick(&[[true, false], [false, true], [true; 2]]);
+        let factors = halved.map(|halved| match halved {
+            true => [1 << 30, 0],
+            false => [(1 << 30) + random.below(1 << 30) as i32, random.pick(&[-1, -1, -2, -5, -20, -31])],
+        });
         let terms = [0, 1].map(|k| Term {
-            multiplier: (256 + random.below(256) as i32) << 22,
-            shift: -1 - random.below(4) as i8,
+            multiplier: factors[k][0],
+            shift: factors[k][1] as i8,
             zero_point: inputs[k].1 as i16,
         });
         let pairing = [Pairing::Add, Pairing::Sub, Pairing::Mul][round % 3];
         let result = |i: usize| {
             let [a, b] = [0, 1].map(|k| inputs[k].0.values[i]);
-            let scaled =
-                |x: f64, term: Term| rescaled(x * 20f64.exp2(), term.multiplier.into(), term.shift.into());
+            let scaled = |x: f64, k: usize| rescaled_exactly(x * 20f64.exp2(), factors[k]);
             match pairing {
-                Pairing::Add => scaled(a, terms[0]) + scaled(b, terms[1]),
-                Pairing::Sub => scaled(a, terms[0]) - scaled(b, terms[1]),
+                Pairing::Add => scaled(a, 0) + scaled(b, 1),
+                Pairing::Sub => scaled(a, 0) - scaled(b, 1),
                 Pairing::Mul => a * b,
             }
         };
-        let (kind, destination) = (OpKind::QuantizedPair(pairing, terms), random.layout(types[2], &shape));
-        let case = Case::new(kind, &QUANTIZED_PAIR, destination, &[&inputs[0].0, &inputs[1].0]);
-        check_sums(case, random, 1, &(0..destination.len()).map(result).collect::<Vec<_>>());
+        // Firmware's kernel takes only the op's own epilogue.
+        let is_fused = FAST_PATHS && round % 2 == 0;
+        let destination = random.layout(types[if is_fused { 2 } else { 0 }], &shape);
+        let (kind, results) =
+            (OpKind::QuantizedPair(pairing, terms), (0..destination.len()).map(result).collect::<Vec<_>>());
+        let mut case = Case::new(kind, &QUANTIZED_PAIR, destination, &[&inputs[0].0, &inputs[1].0]);
+        if is_fused {
+            check_sums(case, random, 1, &results);
+        } else {
+            let value = case.push(DType::I32, Step::Result);
+            check_rescaled(case, random, value, &results);
+        }
+    }
+}
+
+#[test]
+fn casts_of_levels_are_exact() {
+    let random = &mut Random(25);
+    for _ in 0..30 {
+        let ([from, to, _], shape) = (types(random), [3, random.pick(&[1, 150]), random.pick(&[2, 17])]);
+        let (x, zero_point) = levels(random, from, &shape);
+        let mut case = Case::new(OpKind::Map, &QUANTIZED_CAST, random.layout(to, &shape), &[]);
+        let levels = case.load(&x);
+        let (wide, zero) = (
+            case.push(DType::I32, Step::Cast(levels)),
+            case.push(DType::I32, Step::Constant(zero_point as u32)),
+        );
+        let steps = case.push(DType::I32, Step::Apply(&SUB, [wide, zero, zero]));
+        check_rescaled(case, random, steps, &x.values);
+    }
+}
+
+#[test]
+fn quantizing_is_exact_in_any_layout() {
+    let random = &mut Random(26);
+    let special = [f32::NAN, f32::INFINITY, f32::MIN, 3e9, -5e6, 0.125, 0.375, -0.625, -0.0];
+    for _ in 0..20 {
+        let (dtype, shape) = (random.pick(&LEVELS), [2, 5, random.pick(&[3, 150])]);
+        let x = Array::new(random.layout(DType::F32, &shape), |i| {
+            special.get(i).copied().unwrap_or(random.below(999) as f32 / 8.0 - 60.0)
+        });
+        let mut scales = Array::packed(DType::F32, &[5, 1], |channel| [0.25, 0.3, 1.0, 0.01, 7.0][channel]);
+        let mut zeros = Array::packed(dtype, &[5, 1], |_| (least(dtype) + random.below(256) as i32) as f32);
+        for array in [&mut scales, &mut zeros] {
+            array.layout = array.layout.broadcast_to(&shape).unwrap();
+        }
+        let terms = |i: usize| [&scales, &zeros].map(|array| array.values[i / shape[2] % 5] as f32);
+        let apply =
+            |case: &mut Case, op, args: &[u8]| case.command.epilogue.apply(DType::F32, op, args).unwrap();
+
+        let level = |i| (x.values[i] as f32 / terms(i)[0]).round_ties_even() + terms(i)[1];
+        let expected = Array::new(random.layout(dtype, &shape), level);
+        let mut case = Case::new(OpKind::Map, &QUANTIZE, expected.layout, &[]);
+        let [real, scale, zero] = [&x, &scales, &zeros].map(|array| case.load(array));
+        let (zero, quotient) =
+            (case.push(DType::F32, Step::Cast(zero)), apply(&mut case, &EXACT_DIV, &[real, scale]));
+        let steps = apply(&mut case, &ROUND, &[quotient]);
+        let sum = apply(&mut case, &ADD, &[steps, zero]);
+        case.push(dtype, Step::Cast(sum));
+        case.check(&expected.values, 0.0, 0.0);
+
+        let mut case = Case::new(OpKind::Map, &DEQUANTIZE, random.layout(DType::F32, &shape), &[]);
+        let levels = case.load(&expected);
+        let (levels, scale, zero) =
+            (case.push(DType::F32, Step::Cast(levels)), case.load(&scales), case.load(&zeros));
+        let zero = case.push(DType::F32, Step::Cast(zero));
+        let steps = apply(&mut case, &SUB, &[levels, zero]);
+        apply(&mut case, &MUL, &[steps, scale]);
+        let real = |(i, &level): (usize, &f64)| f64::from((level as f32 - terms(i)[1]) * terms(i)[0]);
+        case.check(&expected.values.iter().enumerate().map(real).collect::<Vec<_>>(), 0.0, 0.0);
+    }
+}
+
+#[test]
+fn softmax_of_levels_is_within_a_step_in_any_layout() {
+    let random = &mut Random(27);
+    for _ in 0..20 {
+        let (dtype, len) = (random.pick(&LEVELS), random.pick(&[1, 12, 200]));
+        let (x, _) = levels(random, dtype, &[2, 3, len]);
+        let kind = OpKind::Row(RowOp::SoftmaxOfLevels(1 << 15));
+        let mut case = Case::new(kind, &QUANTIZED_SOFTMAX, random.layout(dtype, &[2, 3, len]), &[&x]);
+        case.command.prologue.push(dtype, Step::Load(1)).unwrap();
+        case.push(dtype, Step::Result);
+        let power = |level: &f64| (level / 16.0).exp2();
+        let level = |i: usize| {
+            let sum: f64 = x.values[i / len * len..][..len].iter().map(power).sum();
+            (256.0 * power(&x.values[i]) / sum).min(255.0) + f64::from(least(dtype))
+        };
+        case.check(&(0..6 * len).map(level).collect::<Vec<_>>(), 1.0, 0.0);
     }
 }

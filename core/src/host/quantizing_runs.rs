@@ -1,0 +1,109 @@
+//! Firmware's `quantize` and `dequantize` between f32 and 8-bit levels, each one loop along runs of any stride.
+//!
+//! They take their op's own expression, and leave any other to the evaluator. They need no scratch.
+
+use super::job::Job;
+use super::run_evaluator;
+use super::runs::{Byte, Run, Runs, repeat};
+use crate::DType;
+use crate::elementwise::{ADD, EXACT_DIV, Elementwise, MUL, ROUND, SUB};
+use crate::expr::{Node, Step};
+use core::ops::Range;
+
+fn is_level(dtype: DType) -> bool {
+    matches!(dtype, DType::I8 | DType::U8)
+}
+
+/// Whether a node is a load or a constant of this type.
+#[inline(always)]
+fn is_leaf(node: &Node, dtype: DType) -> bool {
+    node.dtype == dtype && matches!(node.step, Step::Load(_) | Step::Constant(_))
+}
+
+/// The run of such a node, from `start`.
+unsafe fn leaf(node: &Node, runs: &Runs, start: usize) -> Run {
+    match node.step {
+        Step::Constant(ref bits) => Run::repeating(bits),
+        Step::Load(operand) => runs.of(operand).at(start),
+        _ => runs.of(0),
+    }
+}
+
+/// Whether a node applies an op to these nodes, with a result of this type.
+#[inline(always)]
+fn applies(node: &Node, dtype: DType, op: &Elementwise, args: [u8; 3]) -> bool {
+    matches!(node.step, Step::Apply(own, [a, b, c]) if core::ptr::eq(own, op) && a == args[0] && b == args[1] && c == args[2])
+        && node.dtype == dtype
+}
+
+#[inline(always)]
+fn casts(node: &Node, dtype: DType, from: u8) -> bool {
+    matches!(node.step, Step::Cast(own) if own == from) && node.dtype == dtype
+}
+
+/// Runs a loop on the destination and three leaves.
+#[inline(always)]
+unsafe fn map_leaves(job: &Job<'_>, [a, b, c]: [&Node; 3], body: unsafe fn([Run; 4], usize)) {
+    job.each_run(4, &|runs, Range { start, end }| {
+        body(
+            [runs.of(0).at(start), leaf(a, runs, start), leaf(b, runs, start), leaf(c, runs, start)],
+            end - start,
+        );
+    });
+}
+
+/// From f32.
+pub(super) unsafe fn quantize(job: &Job<'_>) {
+    unsafe fn each<T: Byte>([mut out, mut x, mut scale, mut zero]: [Run; 4], len: usize) {
+        /// From here floats are 1 apart, so adding it rounds. What it would not round saturates.
+        const ROUNDER: f32 = (3 << 22) as f32;
+        repeat!(len, {
+            let rounded = *x.next().cast::<f32>() / *scale.next().cast::<f32>() + ROUNDER;
+            let origin = f32::from_bits(ROUNDER.to_bits().wrapping_sub(zero.next_level::<T>() as u32));
+            let whole = (rounded - origin) as i32;
+            let whole = if whole < T::RANGE[0] { T::RANGE[0] } else { whole };
+            *out.next() = if whole > T::RANGE[1] { T::RANGE[1] } else { whole } as u8;
+        });
+    }
+    match &job.command.epilogue[..] {
+        [x, scale, zero, real_zero, quotient, steps, sum, last]
+            if is_level(last.dtype)
+                && is_leaf(x, DType::F32)
+                && is_leaf(scale, DType::F32)
+                && is_leaf(zero, last.dtype)
+                && casts(real_zero, DType::F32, 2)
+                && applies(quotient, DType::F32, &EXACT_DIV, [0, 1, 1])
+                && applies(steps, DType::F32, &ROUND, [4; 3])
+                && applies(sum, DType::F32, &ADD, [5, 3, 3])
+                && casts(last, last.dtype, 6) =>
+        {
+            map_leaves(job, [x, scale, zero], if last.dtype == DType::I8 { each::<i8> } else { each::<u8> })
+        }
+        _ => run_evaluator::map(job),
+    }
+}
+
+/// To f32.
+pub(super) unsafe fn dequantize(job: &Job<'_>) {
+    unsafe fn each<T: Byte>([mut out, mut x, mut scale, mut zero]: [Run; 4], len: usize) {
+        repeat!(len, {
+            let steps = x.next_level::<T>() - zero.next_level::<T>();
+            *out.next().cast() = steps as f32 * *scale.next().cast::<f32>();
+        });
+    }
+    match &job.command.epilogue[..] {
+        [x, real_x, scale, zero, real_zero, steps, last]
+            if is_level(x.dtype)
+                && is_leaf(x, x.dtype)
+                && casts(real_x, DType::F32, 0)
+                && is_leaf(scale, DType::F32)
+                && is_leaf(zero, x.dtype)
+                && casts(real_zero, DType::F32, 3)
+                && applies(steps, DType::F32, &SUB, [1, 4, 4])
+                && applies(last, DType::F32, &MUL, [5, 2, 2]) =>
+        {
+            map_leaves(job, [x, scale, zero], if x.dtype == DType::I8 { each::<i8> } else { each::<u8> })
+        }
+        _ => run_evaluator::map(job),
+    }
+}
