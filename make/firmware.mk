@@ -122,7 +122,7 @@ $(BUILD)/conformance_vectors.c: $(wildcard tests/python/*.py tests/python/*.h te
 
 # With this clock, SysTick counts instructions.
 $(BUILD)/%/instructions.out: private QEMU_FLAGS = -icount shift=8,sleep=off,align=off
-$(BUILD)/%/board.out $(BUILD)/%/layers.out: private QEMU_FLAGS = $(COUNT_INSTRUCTIONS)
+$(BUILD)/%/board.out $(BUILD)/%/layers.out $(BUILD)/%/sweep.out: private QEMU_FLAGS = $(COUNT_INSTRUCTIONS)
 
 # What a program prints. It fails the build if it exits with anything but 0.
 $(BUILD)/%.out: $(BUILD)/%.elf
@@ -131,10 +131,10 @@ $(BUILD)/%.out: $(BUILD)/%.elf
 	  { echo "$< failed:"; tail -n 40 $@ $@.err; exit 1; }
 
 DIGITS := $(FIRMWARE_TARGETS:%=$(BUILD)/%/digits.out)
-MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions commands quantized layers)
+MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions commands quantized layers sweep)
 DEFMT_DECODE := $(LIBTENSOR_CACHE)/defmt-decode/debug/defmt-decode
 
-.PHONY: firmware size test-firmware lint-firmware train-digits
+.PHONY: firmware size sweep-firmware test-firmware lint-firmware train-digits
 MORE_TESTS += test-firmware
 LINTS += lint-firmware
 
@@ -143,6 +143,9 @@ firmware: $(DIGITS) ## build/<target>/libtensor.a for each microcontroller, and 
 
 size: $(MEASURED) | python-test ## flash, stack, tables and instructions on the Cortex-M4, beside their budgets
 	@$(PYTHON) scripts/size.py $(BUILD)/$(M4)
+
+sweep-firmware: $(BUILD)/$(M4)/sweep.out | python-test ## instructions of every op on the Cortex-M4; SWEEP=--publish updates the docs
+	@$(PYTHON) scripts/sweep_firmware.py $< $(SWEEP)
 
 $(DEFMT_DECODE): FORCE | rust
 	$(CARGO) build --quiet --locked --manifest-path tests/firmware/defmt-decode/Cargo.toml --target-dir $(dir $(@D))

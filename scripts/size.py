@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import sweep_firmware
+
 KIB = 1024
 FLASH, RAM = ".vectors .library .text .data", ".stack .data .bss"
 
@@ -38,6 +40,28 @@ def measured(folder: Path, what: str) -> int:
     return max(int(figure) for figure in re.findall(rf"^measured {what}\b.* (\d+)$", lines, re.MULTILINE))
 
 
+def swept(folder: Path) -> list[tuple[str, int, int]]:
+    """The worst figures of the elementwise ops in the sweep. A call's is without its element's own work."""
+    rows = sweep_firmware.read(folder / "sweep.out")
+    plain = sweep_firmware.of_groups(rows, *sweep_firmware.PLAIN_ELEMENTWISE)
+    others = sweep_firmware.of_groups(rows, *sweep_firmware.OTHER_ELEMENTWISE)
+    quantizing = [row for row in others if row.op in ("quantize", "dequantize")]
+    look_ups = [row for row in rows if row.form == "a table of 256"]
+
+    def bytes_of(rows: list[sweep_firmware.Row]) -> int:
+        return round(100 * max(row.each for row in rows if row.dtype in ("i8", "u8")))
+
+    def call_of(rows: list[sweep_firmware.Row]) -> int:
+        return round(max(row.call - row.each for row in rows if not row.form.startswith("broadcast")))
+
+    return [
+        ("100 elements: any elementwise op on bytes", bytes_of(plain + others + look_ups), 2_500),
+        ("100 elements: quantize, dequantize", bytes_of(quantizing), 2_500),
+        ("a call: elementwise, of one or two inputs", call_of(plain), 2_000),
+        ("a call: any other elementwise op", call_of(others), 3_200),
+    ]
+
+
 def main(folder: Path) -> int:
     core, example = folder / "minimal.elf", folder / "digits.elf"
     rows = [
@@ -56,6 +80,7 @@ def main(folder: Path) -> int:
         ("100 multiply-adds: i8 matmul", measured(folder, "byte-product"), 1_100),
         ("100 taps: a pool of bytes", measured(folder, "byte-pool"), 1_000),
         ("100 taps: a pool of f32", measured(folder, "float-pool"), 1_200),
+        *swept(folder),
     ]
     print(f"{'Cortex-M4; sizes in bytes':48}{'used':>9}{'budget':>9}")
     for what, used, budget in rows:
