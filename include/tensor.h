@@ -3162,7 +3162,8 @@ tensor_device tensor_backend_open(tensor_context *cx, const tensor_backend *back
  * Tests a device's backend: allocation, transfers at odd offsets, their order, waiting and shared memory.
  * Then it offers a sample of each kind of command, in several types and views, alone and fused, and compares
  * those that the device runs with the host's results. `*commands`, unless it is null, gets the number of
- * unfused ones that it accepted, of 128. Blocks.
+ * unfused ones that it accepted, of 128. The layers of 8-bit levels follow, uncounted, and must give the
+ * host's bits. Blocks.
  *
  * It needs 4 KiB free on the device, 12 KiB in the pool (96 KiB when hosted), and room for 12 tensors and 4
  * commands.

@@ -7,7 +7,8 @@ ARM_LINK = $(call tool_prefix,$(AARCH64))gcc -std=c11 $(WARNINGS) -O1 -Iinclude 
   -o $@ -Wl,--gc-sections $(SYSTEM_LIBS)
 ARM_RUN = $(call emulator,$(AARCH64))
 # Three need OpenCL even on the host, huge walks through gigabytes, and process would measure the emulator.
-ARM_C_TESTS := $(filter-out copies dlpack kernels huge process,$(notdir $(basename $(wildcard tests/c/*.c))))
+# self_test_levels has hundreds of faulty backends, and the conformance vectors cover its kernels.
+ARM_C_TESTS := $(filter-out copies dlpack kernels huge process self_test_levels,$(notdir $(basename $(wildcard tests/c/*.c))))
 
 .PHONY: test-aarch64 test-aarch64-classify
 MORE_TESTS += test-aarch64

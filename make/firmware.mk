@@ -64,7 +64,7 @@ export DEFMT_LOG ?= trace
 EXAMPLE_DIR := c-examples/firmware
 BOARD := $(wildcard $(EXAMPLE_DIR)/board/*)
 ACCELERATOR := $(EXAMPLE_DIR)/accelerator.c $(EXAMPLE_DIR)/accelerator.h
-FIRMWARE_HEADERS := $(HEADERS) $(wildcard tests/firmware/*.h)
+FIRMWARE_HEADERS := $(HEADERS) $(wildcard tests/firmware/*.h) tests/c/levels_backend.h
 FLASH_BYTES = 4M
 RAM_BYTES = 4M
 STACK_BYTES = 16K
@@ -131,7 +131,7 @@ $(BUILD)/%.out: $(BUILD)/%.elf
 	  { echo "$< failed:"; tail -n 40 $@ $@.err; exit 1; }
 
 DIGITS := $(FIRMWARE_TARGETS:%=$(BUILD)/%/digits.out)
-MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions commands quantized layers sweep)
+MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions commands quantized layers levels sweep)
 DEFMT_DECODE := $(LIBTENSOR_CACHE)/defmt-decode/debug/defmt-decode
 
 .PHONY: firmware size sweep-firmware test-firmware lint-firmware train-digits

@@ -35,6 +35,7 @@ def measured(folder: Path, what: str) -> int:
         "commands",
         "quantized",
         "layers",
+        "levels",
     ]
     lines = "".join((folder / f"{program}.out").read_text() for program in programs)
     return max(int(figure) for figure in re.findall(rf"^measured {what}\b.* (\d+)$", lines, re.MULTILINE))

@@ -40,7 +40,7 @@ static bool supports(void *user, const tensor_command *command) {
     tensor_operand x = {0};
     (void)user;
     CHECK(!tensor_command_describe(command, &info));
-    if (info.kind == TENSOR_COMMAND_MAP || info.steps != 1) return false;
+    if (info.kind == TENSOR_COMMAND_MAP || info.kind > TENSOR_COMMAND_AVERAGE_POOL || info.steps != 1) return false;
     CHECK(!tensor_command_operand(command, 1, &x));
     return x.dtype == TENSOR_F32 || x.dtype == TENSOR_I8 || x.dtype == TENSOR_U8;
 }
@@ -126,7 +126,7 @@ static tensor_status run(void *user, const tensor_command *command, void *const 
         const double value = (info.kind == TENSOR_COMMAND_MATMUL ? product : window)(n, c, i, j);
         void *to = place(&out, n, c, i, j);
         if (out.dtype == TENSOR_F32) *(float *)to = (float)value;
-        else if (out.dtype == TENSOR_I8) *(int8_t *)to = (int8_t)value;
+        else if (out.dtype == TENSOR_I8 || out.dtype == TENSOR_U8) *(uint8_t *)to = (uint8_t)lround(value);
         else *(int32_t *)to = (int32_t)value;
     }
     return TENSOR_OK;

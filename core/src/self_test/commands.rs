@@ -42,6 +42,8 @@ pub(super) enum Values {
     Least,
     /// Odd and even ones beyond 2^24, which f32 cannot hold.
     Large,
+    /// Any bytes.
+    Bytes,
 }
 
 pub(super) type Op = fn(&mut Engine<'_>, TensorId, TensorId) -> Result<TensorId>;
@@ -227,13 +229,17 @@ impl Trial {
 }
 
 #[allow(unsafe_code)]
-fn fill(engine: &mut Engine<'_>, bytes: TensorId, values: Values, seed: usize) -> Result<()> {
+pub(super) fn fill(engine: &mut Engine<'_>, bytes: TensorId, values: Values, seed: usize) -> Result<()> {
     let (len, address) = (engine.layout(bytes)?.len(), engine.map(bytes, Access::Write)?);
     for at in 0..len {
         // Without a period, no wrong stride or dropped tail can give the right sums.
         let place = (2 * at + seed + 1) as u32;
         let random = place.wrapping_mul(place).wrapping_mul(0x9e37_79b9) >> 16;
-        let value = if values == Values::Least { 128 + random % 2 } else { (random % 11).wrapping_sub(5) };
+        let value = match values {
+            Values::Least => 128 + random % 2,
+            Values::Bytes => random >> 8,
+            _ => (random % 11).wrapping_sub(5),
+        };
         // SAFETY: the tensor is contiguous, mapped, and `len` bytes long.
         unsafe { address.add(at).write(value as u8) };
     }
@@ -243,7 +249,7 @@ fn fill(engine: &mut Engine<'_>, bytes: TensorId, values: Values, seed: usize) -
 /// The tolerance leaves room for an accelerator that computes floats in f16. Integers are subtracted
 /// in their own type, and so must be equal.
 #[inline(never)]
-fn are_close(engine: &mut Engine<'_>, &[expected, actual]: &[TensorId; 2]) -> Result<bool> {
+pub(super) fn are_close(engine: &mut Engine<'_>, &[expected, actual]: &[TensorId; 2]) -> Result<bool> {
     const TOLERANCE: f32 = 0.01;
     engine.sub(Some(actual), actual.into(), expected.into())?;
     let difference = engine.cast(None, actual, DType::F32)?;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod edges;
+mod levels;
 mod memory;
 
 use crate::engine::{DeviceId, Engine};
@@ -13,7 +14,7 @@ impl Engine<'_> {
     /// Checks that a device's backend keeps its contract: allocation, transfers at odd offsets,
     /// their order, waiting, shared memory, and a sample of the commands that it accepts, which must
     /// agree with the host. The error names the first fault. Returns how many it accepted of the 128
-    /// basic commands; those that are fused, or try tails, windows and wide sums, are not counted.
+    /// basic commands; those that are fused, or try tails, windows, wide sums and 8-bit levels, are not counted.
     ///
     /// It needs 4 KiB free on the device, 12 KiB in the pool (96 KiB when hosted), and room for 12
     /// tensors, 4 commands and a recording.
@@ -27,7 +28,13 @@ impl Engine<'_> {
             replace(&mut self.fallback, true),
             replace(&mut self.storages.devices.strict, false),
         );
-        let result = commands::test(self, number);
+        let mut result = commands::test(self, number);
+        self.fallback = false;
+        if result.is_ok()
+            && let Err(error) = levels::test(self, number)
+        {
+            result = Err(error);
+        }
         (self.current, self.fallback, self.storages.devices.strict) = settings;
         result
     }
