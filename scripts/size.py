@@ -67,7 +67,7 @@ def main(folder: Path) -> int:
     core, example = folder / "minimal.elf", folder / "digits.elf"
     rows = [
         ("flash: context, views, coherence, a C backend", total(core, ".library"), 16 * KIB),
-        ("flash: the example, without weights and images", total(example, FLASH), 58 * KIB),
+        ("flash: the example, without weights and images", total(example, FLASH), 56 * KIB),
         ("RAM: the example, with stack and accelerator", total(example, RAM), 32 * KIB),
         ("stack: the deepest call", measured(folder, "stack"), 2 * KIB),
         ("tables: 16 tensors on two devices", measured(folder, "tables"), 4 * KIB),

@@ -240,6 +240,9 @@ pub enum Pooling {
         /// Whether taps in the padding count as zeros.
         count_padding: bool,
     },
+    /// A mean that counts its padding, where the last window down and across has this many taps past the padded
+    /// image, which do not count. Only firmware issues it, and only to the host; a hosted program has a command for each.
+    OverhangingAverage([u32; 2]),
 }
 
 /// What [`OpKind::Pad`] puts outside the input.

@@ -310,7 +310,7 @@ pub(super) unsafe fn finish(job: &Job<'_>, tile: &Tile, results: &View2d, room: 
 
 /// Stores packed lanes, if that is all that the epilogue does.
 #[inline(never)]
-unsafe fn store_results(job: &Job<'_>, tile: &Tile, results: &View2d) -> bool {
+pub(super) unsafe fn store_results(job: &Job<'_>, tile: &Tile, results: &View2d) -> bool {
     let is_plain = matches!(*job.command.epilogue, [Node { step: Step::Result, .. }]);
     let Some(lanes) = results.as_lanes(tile.rows, tile.cols).filter(|_| is_plain) else { return false };
     job.view(0, tile).store(job.level, tile.rows, tile.cols, lanes);

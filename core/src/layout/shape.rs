@@ -91,14 +91,33 @@ impl Shape {
 
     /// The shape that NumPy's broadcasting gives `a` and `b` together.
     pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Self> {
-        let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-        let mut shape = Self::new(long)?;
-        for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-            let fits = *size == other || *size == 1 || other == 1;
-            ensure!(fits, Shape, "{} and {} do not broadcast together", a, b);
-            *size = if *size == 1 { other } else { *size };
-        }
+        let mut shape = Self::new(a)?;
+        check_rank(b.len())?;
+        ensure!(shape.grow_to(b), Shape, "{} and {} do not broadcast together", a, b);
         Ok(shape)
+    }
+
+    /// Becomes what it and `other` broadcast to. If they do not, it says so, and has any sizes.
+    pub(crate) fn grow_to(&mut self, other: &[usize]) -> bool {
+        let old_rank = self.len();
+        let Some(rank) = Rank::of(old_rank.max(other.len())) else { return false };
+        self.rank = rank;
+        for back in 1..rank as usize + 1 {
+            let own = self.dims.get(old_rank.wrapping_sub(back)).copied().unwrap_or(1);
+            let size = other.get(other.len().wrapping_sub(back)).copied().unwrap_or(1);
+            if own != size && own != 1 && size != 1 {
+                return false;
+            }
+            self.dims[rank as usize - back] = if own == 1 { size } else { own };
+        }
+        true
+    }
+
+    /// Appends a size. The caller sees to it that the rank is below [`MAX_RANK`].
+    pub(crate) fn push(&mut self, size: usize) {
+        if let Some(rank) = Rank::of(self.len() + 1) {
+            (self.dims[self.rank as usize], self.rank) = (size, rank);
+        }
     }
 }
 

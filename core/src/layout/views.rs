@@ -73,6 +73,18 @@ impl Layout {
         }
     }
 
+    /// Drops the third axis from the end, and makes the next `count` times as long, with its own stride or with that one's.
+    pub(crate) fn fold_third_last(&mut self, count: usize, takes_stride: bool) {
+        let (Some(axis), Some(rank)) = (self.rank().checked_sub(3), Rank::of(self.rank().wrapping_sub(1)))
+        else {
+            return;
+        };
+        self.dims[axis] = self.dims[axis + 1].wrapping_mul(count);
+        self.strides[axis] = self.strides[axis + usize::from(!takes_stride)];
+        (self.dims[axis + 1], self.strides[axis + 1]) = (self.dims[axis + 2], self.strides[axis + 2]);
+        (self.dims[axis + 2], self.strides[axis + 2], self.rank) = (0, 0, rank);
+    }
+
     /// Reverses one axis.
     pub fn flip(&self, axis: isize) -> Result<Self> {
         self.slice(axis, isize::MAX, isize::MIN, -1)

@@ -54,20 +54,23 @@ pub(super) fn activation_type(a: DType, b: DType) -> Result<DType> {
 pub(super) fn result_shape(a: &Layout, b: &Layout) -> Result<Shape> {
     let (x, y) = (a.shape(), b.shape());
     ensure!(!x.is_empty() && !y.is_empty(), Shape, "a is {} and b is {}; each needs an axis", x, y);
-    let inner = [(a, x.len() - 1), (b, y.len().saturating_sub(2))];
-    let sizes = inner.map(|(layout, axis)| size_of_axis(layout, axis));
-    ensure!(sizes[0] == sizes[1], Shape, "a is {} but b is {}; the inner sizes differ", x, y);
-    for (layout, axis) in inner {
+    let inner = [x.len() - 1, y.len().saturating_sub(2)];
+    let fits = size_of_axis(a, inner[0]) == size_of_axis(b, inner[1]);
+    ensure!(fits, Shape, "a is {} but b is {}; the inner sizes differ", x, y);
+    for (layout, axis) in [(a, inner[0]), (b, inner[1])].iter().copied() {
         let along = !layout.dtype.is_block() || layout.is_empty() || block_axis(layout) == axis;
         ensure!(along, Shape, "{} blocks must run along the inner axis; transpose the weights", layout.dtype);
     }
-    let batch = Shape::broadcast(batch_of(x), batch_of(y));
-    let mut result = Layout::scalar(a.dtype, 0);
-    ensure!(batch.is_ok(), Shape, "a is {} but b is {}; the batch axes do not broadcast", x, y);
-    let rows = x.iter().rev().nth(1);
-    let columns = y.last().filter(|_| y.len() > 1);
-    batch?.iter().chain(rows).chain(columns).for_each(|&size| result.push(size, 0));
-    Shape::new(result.shape())
+    let mut shape = Shape::default();
+    let fits = shape.grow_to(batch_of(x)) && shape.grow_to(batch_of(y));
+    ensure!(fits, Shape, "a is {} but b is {}; the batch axes do not broadcast", x, y);
+    if let [.., rows, _] = *x {
+        shape.push(rows);
+    }
+    if let [.., _, columns] = *y {
+        shape.push(columns);
+    }
+    Ok(shape)
 }
 
 fn batch_of(shape: &[usize]) -> &[usize] {
@@ -82,37 +85,42 @@ pub(super) fn arrange(out: &mut Layout, a: &mut Layout, b: &mut Layout) -> Resul
         out.push(1, 0);
     }
     if a.rank() == 1 {
-        *a = a.unsqueeze(0)?;
-        *out = out.unsqueeze(-2)?;
-    }
-    if out.rank() > 2 {
-        for input in [a, b] {
-            let mut shape = out.owned_shape();
-            shape.iter_mut().rev().zip(input.shape().iter().rev()).take(2).for_each(|(to, from)| *to = *from);
-            *input = input.broadcast_to(&shape)?;
+        for layout in [&mut *a, &mut *out] {
+            let last = layout.rank().wrapping_sub(1);
+            let (size, stride) = layout.size_and_stride(last);
+            layout.push(1, stride.wrapping_mul(size as isize));
+            layout.swap_with_last(last);
         }
     }
+    if out.rank() > 2 {
+        stretch_batch(a, out)?;
+        stretch_batch(b, out)?;
+    }
     Ok(())
+}
+
+/// Broadcasts a matrix's batch axes to the destination's.
+fn stretch_batch(input: &mut Layout, out: &Layout) -> Result<()> {
+    let mut shape = out.owned_shape();
+    if let ([.., rows, columns], [.., own_rows, own_columns]) = (&mut *shape, input.shape()) {
+        (*rows, *columns) = (*own_rows, *own_columns);
+    }
+    input.broadcast(&shape)
 }
 
 /// Turns the inner batch axes into more rows, while `b` is the same for each and strides allow.
 #[inline(never)]
 pub(super) fn merge_batches(out: &mut Layout, a: &mut Layout, b: &mut Layout) {
     while let Some(axis) = out.rank().checked_sub(3) {
-        let inner = |layout: &Layout, skip: usize| layout.size_and_stride(axis + skip);
-        let (count, rows) = (inner(out, 0).0, inner(out, 1).0);
-        let joins = |layout: &Layout| inner(layout, 0).1 == inner(layout, 1).1.wrapping_mul(rows as isize);
-        if count != 1 && !(inner(b, 0).1 == 0 && (rows == 1 || joins(out) && joins(a))) {
+        let (count, rows) = (size_of_axis(out, axis), size_of_axis(out, axis + 1));
+        let joins = |layout: &Layout| {
+            layout.size_and_stride(axis).1 == layout.size_and_stride(axis + 1).1.wrapping_mul(rows as isize)
+        };
+        if count != 1 && !(b.size_and_stride(axis).1 == 0 && (rows == 1 || joins(out) && joins(a))) {
             return;
         }
-        for (layout, merged) in [(&mut *out, true), (&mut *a, true), (&mut *b, false)] {
-            let (mut middle, last) = (inner(layout, 1), inner(layout, 2));
-            if merged {
-                middle = (count.wrapping_mul(rows), if rows == 1 { inner(layout, 0).1 } else { middle.1 });
-            }
-            *layout = layout.sub_axes(0..axis);
-            layout.push(middle.0, middle.1);
-            layout.push(last.0, last.1);
-        }
+        out.fold_third_last(count, rows == 1);
+        a.fold_third_last(count, rows == 1);
+        b.fold_third_last(1, false);
     }
 }

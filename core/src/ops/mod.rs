@@ -151,7 +151,8 @@ impl Inputs<'_> {
 fn broadcast_together(operands: &mut [Operand]) -> Result<()> {
     let mut shape = Shape::default();
     for operand in &*operands {
-        shape = Shape::broadcast(&shape, operand.layout.shape())?;
+        let (before, given) = (shape, operand.layout.shape());
+        ensure!(shape.grow_to(given), Shape, "{} and {} do not broadcast together", &before, given);
     }
     operands.iter_mut().try_for_each(|operand| stretch(operand, &shape))
 }

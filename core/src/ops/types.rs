@@ -2,6 +2,7 @@
 
 use crate::engine::Arg;
 use crate::error::{Detail, Reason};
+use crate::simd::{round_to_f16, widen_f16};
 use crate::{DType, Error, Lane, Result, Status, error};
 
 /// A set of element types, with the message for any other.
@@ -110,7 +111,7 @@ pub(super) fn constant(scalar: Arg, dtype: DType) -> Result<u32> {
 /// The nearest value of a float type.
 pub(super) fn rounded(value: f32, dtype: DType) -> f32 {
     match dtype {
-        DType::F16 => half::f16::from_f32(value).to_f32(),
+        DType::F16 => widen_f16(round_to_f16(value)),
         DType::BF16 => half::bf16::from_f32(value).to_f32(),
         _ => value,
     }

@@ -2,7 +2,8 @@
 
 use super::matmul::activation_type;
 use super::types::{AVERAGED, LANES, NUMBERS, Types, lane_type, total_type};
-use super::{Convolved, Destination, Draft, Weights, input_and_result, same_type};
+use super::{Convolved, Destination, Draft, Weights, input_and_result, same_type, size_of_axis};
+use crate::capacities::FAST_PATHS;
 use crate::command::{Algorithms, Command, OpKind, Operand, Pooling, Upsampling, Window};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
@@ -159,7 +160,7 @@ impl Engine<'_> {
         size: [u32; 2],
         options: &Pool2dOptions,
     ) -> Result<TensorId> {
-        if options.ceil_mode && options.count_padding {
+        if FAST_PATHS && options.ceil_mode && options.count_padding {
             return self.average_without_overhang(dst, x, size, options);
         }
         let pooling = Pooling::Average { count_padding: options.count_padding };
@@ -178,6 +179,12 @@ impl Engine<'_> {
             let input = engine.input(x)?;
             let types = if pooling == Pooling::Max { &LANES } else { &AVERAGED };
             let (window, shape) = check_pool(&input.layout, types, size, options)?;
+            let pooling = match overhangs(&window, &input.layout, shape, options) {
+                taps if pooling == (Pooling::Average { count_padding: true }) && taps != [0; 2] => {
+                    Pooling::OverhangingAverage(taps)
+                }
+                _ => pooling,
+            };
             let out = engine.destination(draft, input.layout.dtype, &shape)?;
             input_and_result(
                 draft.begin(OpKind::Pool(window, pooling), kernel, &out)?,
@@ -196,11 +203,13 @@ impl Engine<'_> {
         size: [u32; 2],
         options: &Pool2dOptions,
     ) -> Result<TensorId> {
-        let count = 1 << overhangs(self.layout(x)?, size, options)?.iter().filter(|&&taps| taps > 0).count();
+        let (window, shape) = check_pool(self.layout(x)?, &AVERAGED, size, options)?;
+        let count =
+            1 << overhangs(&window, self.layout(x)?, shape, options).iter().filter(|&&taps| taps > 0).count();
         self.op_in_parts("average_pool2d", dst, count, &mut |engine, draft, mut part| {
             let mut input = engine.input(x)?;
             let (mut window, shape) = check_pool(&input.layout, &AVERAGED, size, options)?;
-            let overhangs = overhangs(&input.layout, size, options)?;
+            let overhangs = overhangs(&window, &input.layout, shape, options);
             let mut out = engine.destination(draft, input.layout.dtype, &shape)?;
             // A bit of the part's number, for each axis that overhangs, picks its last window or the others.
             for k in (0..2).filter(|&k| overhangs[k] > 0) {
@@ -285,14 +294,15 @@ fn check_pool(
 
 /// How many taps of a pool's last window lie past the padded image, down and across.
 #[inline(never)]
-fn overhangs(x: &Layout, size: [u32; 2], options: &Pool2dOptions) -> Result<[u32; 2]> {
-    let ((window, shape), image) = (check_pool(x, &AVERAGED, size, options)?, image_shape(x)?);
-    Ok([0, 1].map(|k| {
+fn overhangs(window: &Window, x: &Layout, shape: [usize; 4], options: &Pool2dOptions) -> [u32; 2] {
+    let mut taps = [0; 2];
+    for (k, taps) in taps.iter_mut().enumerate() {
         let after = window.padding[k].saturating_add_signed(options.extra_padding[k]);
         let start = (shape[2 + k] as u32 - 1) * window.stride[k];
-        let room = image[2 + k] as u32 + window.padding[k] + after - start;
-        size[k].saturating_sub(room.div_ceil(window.dilation[k].max(1)))
-    }))
+        let room = size_of_axis(x, 2 + k) as u32 + window.padding[k] + after - start;
+        *taps = window.size[k].saturating_sub(room.div_ceil(window.dilation[k].max(1)));
+    }
+    taps
 }
 
 pub(super) fn image_shape(x: &Layout) -> Result<[usize; 4]> {

@@ -18,6 +18,7 @@ pub(crate) mod neon;
 mod scalar;
 
 pub(crate) use level::Level;
+pub(crate) use scalar::{round_to_f16, widen_f16};
 
 use core::ops::{Add, Div, Mul, Sub};
 

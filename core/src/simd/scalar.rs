@@ -37,7 +37,7 @@ fn square_root(value: f32) -> f32 {
 
 /// The FPU of every Cortex-M converts f16.
 #[inline(always)]
-fn widen_f16(bits: u16) -> f32 {
+pub(crate) fn widen_f16(bits: u16) -> f32 {
     cfg_select! {
         all(has_dsp, target_abi = "eabihf") => f32::from_bits(in_fpu!("vcvtb.f32.f16 s0, s0", bits.into())),
         _ => half::f16::from_bits(bits).to_f32(),
@@ -45,7 +45,7 @@ fn widen_f16(bits: u16) -> f32 {
 }
 
 #[inline(always)]
-fn round_to_f16(value: f32) -> u16 {
+pub(crate) fn round_to_f16(value: f32) -> u16 {
     cfg_select! {
         all(has_dsp, target_abi = "eabihf") => in_fpu!("vcvtb.f16.f32 s0, s0", value.to_bits()) as u16,
         _ => half::f16::from_f32(value).to_bits(),

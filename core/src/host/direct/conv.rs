@@ -10,7 +10,7 @@ use super::products::{Blocks, Products};
 use super::window::{Span, for_regions, part_axes, tap_count};
 use crate::command::{OpKind, Window};
 use crate::host::grid::{div_rem, size};
-use crate::host::job::Job;
+use crate::host::job::{Job, finish_fused};
 
 const BLOCKS: Blocks = Blocks {
     tiles: &[SQUARE, GROUPS_CHANNELS_LAST, GROUPS_OF_THREE_TAPS, GROUPS_OF_PLANES, GROUPS, TWO_FILTERS],
@@ -42,7 +42,7 @@ pub(in crate::host) unsafe fn conv2d(job: &Job<'_>) {
     let OpKind::Conv2d(ref window, ref groups, ..) = job.command.kind else { return };
     let (epilogue, cost) =
         (Epilogue::of(job), size(job.layout(2).shape(), 1).saturating_mul(tap_count(window)));
-    for_parts(job, part_axes(job), epilogue.output, cost, &|part| {
+    for_parts(job, part_axes(job), epilogue.output, finish_fused, cost, &|part| {
         let (mut products, mut filters, mut done) = (Products::ONE, Filters::default(), 0);
         while done < part.len(1) {
             products.begin(part, &epilogue);

@@ -6,14 +6,14 @@ use super::nest::{Axis, moved, pitch};
 use super::parts::{Part, for_parts};
 use super::products::{Blocks, Products};
 use crate::host::grid::size;
-use crate::host::job::Job;
+use crate::host::job::{Job, finish_fused};
 
 const BLOCKS: Blocks = Blocks { tiles: &[SQUARE], lines: &[LINE_OF_NEIGHBOURS, LINE, SHORT_LINE, ONE] };
 
 pub(in crate::host) unsafe fn matmul(job: &Job<'_>) {
     let (n, epilogue) = (job.layout(0).rank().wrapping_sub(1), Epilogue::of(job));
     let (axes, k) = ([n, n.wrapping_sub(1), n.wrapping_sub(2)], size(job.layout(1).shape(), n));
-    for_parts(job, axes, epilogue.output, k, &|part| {
+    for_parts(job, axes, epilogue.output, finish_fused, k, &|part| {
         let mut products = Products::ONE;
         describe(&mut products, part, &epilogue);
         products.run(&BLOCKS);

@@ -4,7 +4,7 @@ use super::nest::{address, moved, pitch, pointer};
 use crate::capacities::FAST_PATHS;
 use crate::host::evaluator::Evaluator;
 use crate::host::grid::{PerAxis, Tile, div_rem, div_up, size};
-use crate::host::job::Job;
+use crate::host::job::{FinishFused, Job};
 use crate::host::view::View2d;
 use crate::{DType, Layout};
 use core::mem::MaybeUninit;
@@ -28,6 +28,8 @@ pub(super) enum Output {
 pub(super) struct Division<'a> {
     pub job: &'a Job<'a>,
     output: Output,
+    /// Runs the epilogue on buffered results, in firmware.
+    finish: FinishFused,
     compute: &'a dyn Fn(&Part<'_>),
     /// The axes of a buffer's columns and rows.
     axes: [u8; 2],
@@ -84,7 +86,7 @@ impl<'a> Part<'a> {
         let results = View2d::packed(dtype, pointer::<u8>(self.out), cols);
         match evaluator {
             Some(evaluator) if FAST_PATHS => evaluator.finish(&tile, results),
-            _ => self.job().with_evaluator(|evaluator| evaluator.finish(&tile, results)),
+            _ => (self.division.finish)(self.job(), &tile, &results),
         }
     }
 }
@@ -96,10 +98,12 @@ pub(super) unsafe fn for_parts(
     job: &Job<'_>,
     axes: [usize; 3],
     output: Output,
+    finish: FinishFused,
     cost: usize,
     compute: &dyn Fn(&Part<'_>),
 ) {
-    let mut division = Division { job, output, compute, axes: [0; 2], steps: const { PerAxis([1; _]) } };
+    let mut division =
+        Division { job, output, finish, compute, axes: [0; 2], steps: const { PerAxis([1; _]) } };
     let (count, cost) = division.divide(&axes, cost);
     let division = &division;
     job.split(count, cost, &move |numbers, _| match division.output {

@@ -7,7 +7,10 @@ use crate::command::{OpKind, Pooling, Window};
 use crate::expr::{Node, Step};
 use crate::host::element::read;
 use crate::host::fold::{Fold, Max, State, Sum};
+use crate::host::grid::{Tile, size};
 use crate::host::job::Job;
+use crate::host::run_evaluator::store_results;
+use crate::host::view::View2d;
 use crate::simd::Vector;
 use crate::{DType, Lane};
 
@@ -166,15 +169,35 @@ unsafe fn pool(job: &Job<'_>, kernel: Option<Kernel>, of_lanes: Kernel) {
         Some(_) => Output::Buffered(dtype),
         None => Output::Buffered(DType::F32),
     };
-    let count = (pooling == Pooling::Average { count_padding: true }).then(|| tap_count(window));
+    let overhangs = match pooling {
+        Pooling::Average { count_padding: true } => Some(&[0; 2]),
+        Pooling::OverhangingAverage(ref taps) => Some(taps),
+        _ => None,
+    };
     let kernel = kernel.unwrap_or(of_lanes);
-    for_parts(job, part_axes(job), output, tap_count(window), &|part| {
-        compute(job, window, count, kernel, part)
+    for_parts(job, part_axes(job), output, finish, tap_count(window), &|part| {
+        compute(job, window, overhangs, kernel, part)
     });
 }
 
+/// Only a recording gives a pool an epilogue, so a firmware that makes none needs no evaluator for it.
+unsafe fn finish(job: &Job<'_>, tile: &Tile, results: &View2d) {
+    if !store_results(job, tile, results)
+        && let Some(finish) = job.finish_fused
+    {
+        finish(job, tile, results);
+    }
+}
+
+/// With `overhangs`, an average counts its padding.
 #[inline(never)]
-unsafe fn compute(job: &Job<'_>, window: &Window, count: Option<usize>, kernel: Kernel, part: &Part<'_>) {
+unsafe fn compute(
+    job: &Job<'_>,
+    window: &Window,
+    overhangs: Option<&[u32; 2]>,
+    kernel: Kernel,
+    part: &Part<'_>,
+) {
     let x = job.layout(1);
     let (origin, pitches) = (part.offset(address(job, 1), x, 2), [pitch(x, 2), pitch(x, 3)]);
     let channels = Axis { len: part.len(1), strides: [pitch(x, 1), part.pitch(1)] };
@@ -183,7 +206,7 @@ unsafe fn compute(job: &Job<'_>, window: &Window, count: Option<usize>, kernel: 
         let mut corner = [origin, part.out];
         let mut line =
             Line { dtype: x.dtype, results: channels, taps: [Axis { len: 0, strides: [0] }; 2], count: 1 };
-        let mut others = [channels; 2];
+        let (mut others, mut counted) = ([channels; 2], 1usize);
         for k in 0..2 {
             let span = &spans[k];
             corner =
@@ -191,6 +214,11 @@ unsafe fn compute(job: &Job<'_>, window: &Window, count: Option<usize>, kernel: 
             line.taps[1 - k] =
                 Axis { len: span.taps, strides: [moved(0, pitches[k], window.dilation[k] as usize)] };
             line.count *= span.taps;
+            if let Some(overhangs) = overhangs {
+                let is_last = part.first[2 + k] + span.at + 1 == size(job.layout(0).shape(), 2 + k);
+                counted = counted
+                    .saturating_mul((window.size[k] - if is_last { overhangs[k] } else { 0 }) as usize);
+            }
             others[k] = Axis {
                 len: span.len,
                 strides: [moved(0, pitches[k], window.stride[k] as usize), out_pitches[k]],
@@ -205,7 +233,7 @@ unsafe fn compute(job: &Job<'_>, window: &Window, count: Option<usize>, kernel: 
         } else if line.taps[0].len == 1 {
             line.taps.swap(0, 1);
         }
-        line.count = count.unwrap_or(line.count);
+        line.count = overhangs.map_or(line.count, |_| counted);
         for _ in 0..others[0].len {
             let mut start = corner;
             for _ in 0..others[1].len {

@@ -215,7 +215,7 @@ fn check_pool(
         match pooling {
             Pooling::Max => values.fold(f64::NEG_INFINITY, f64::max),
             Pooling::Average { count_padding: false } => values.sum::<f64>() / taps.len() as f64,
-            Pooling::Average { .. } => values.sum::<f64>() / f64::from(window.size[0] * window.size[1]),
+            _ => values.sum::<f64>() / f64::from(window.size[0] * window.size[1]),
         }
     };
     let kernel = if pooling == Pooling::Max { &MAX_POOL } else { &AVERAGE_POOL };
