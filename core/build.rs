@@ -15,7 +15,7 @@ fn codegen_values<'a>(flags: &'a str, option: &'a str) -> impl Iterator<Item = &
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(has_dsp, has_helium)");
+    println!("cargo::rustc-check-cfg=cfg(has_dsp, has_helium, has_helium_floats)");
     let target = env::var("TARGET").unwrap_or_default();
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
     if !["thumbv7m-", "thumbv7em-", "thumbv8m.main-"].iter().any(|family| target.starts_with(family)) {
@@ -23,17 +23,22 @@ fn main() {
     }
     let cpu = codegen_values(&flags, "target-cpu").last().unwrap_or_default();
     let mut helium = WITH_HELIUM.contains(&cpu);
+    let mut floats = helium;
     let mut dsp = helium || WITH_DSP.contains(&cpu) || target.starts_with("thumbv7em-");
     for feature in codegen_values(&flags, "target-feature").flat_map(|list| list.split(',')) {
         match feature {
             "+dsp" => dsp = true,
             "-dsp" => (dsp, helium) = (false, false),
-            "+mve" | "+mve.fp" => (dsp, helium) = (true, true),
-            "-mve" | "-fpregs" | "-fpregs16" | "-fpregs64" | "+soft-float" => helium = false,
-            _ => {}
+            "+mve" => (dsp, helium) = (true, true),
+            "+mve.fp" => (dsp, helium, floats) = (true, true, true),
+            "-mve" | "-fpregs" | "-fpregs16" | "+soft-float" => helium = false,
+            // Helium's floats rest on nearly every feature of the FPU but double precision.
+            "-fp64" | "-d32" => {}
+            _ => floats &= !["-mve", "-vfp", "-fp", "-fullfp16"].iter().any(|name| feature.starts_with(name)),
         }
     }
-    for (name, is_set) in [("has_dsp", dsp), ("has_helium", helium)] {
+    for (name, is_set) in [("has_dsp", dsp), ("has_helium", helium), ("has_helium_floats", helium && floats)]
+    {
         if is_set {
             println!("cargo::rustc-cfg={name}");
         }

@@ -1,7 +1,7 @@
 //! Any layer as a GEMM, whose K runs over the taps and the channels of a window.
 //!
 //! For each block of K, the windows of four pixels (or of one) become a panel, and each filter passes over it.
-//! Filters are read where they lie if each is a run with the channels innermost, and else are gathered one by one.
+//! Filters are read where they lie if each is a run, as in OHWI and OIHW, and else are gathered one by one.
 //!
 //! Room: a panel, the gathered windows, and a block of one filter. With nothing to gather, the panel has it all.
 
@@ -29,8 +29,8 @@ const fn longest_block(pixels: usize) -> usize {
 struct Gemm<'a> {
     layer: &'a Layer,
     scratch: *mut Scratch,
-    windows: Source,
-    filters: Source,
+    windows: &'a Source,
+    filters: &'a Source,
     /// K.
     depth: usize,
     /// The block's first filter, and how many it has.
@@ -43,13 +43,13 @@ struct Gemm<'a> {
 }
 
 #[inline(never)]
-pub(super) unsafe fn run(layer: &Layer, output: &mut Output<'_>) {
-    let ([down, across], depth) = (&layer.axes, layer.channels * layer.tap_count());
+pub(super) unsafe fn run(layer: &Layer, [windows, filters]: &[Source; 2], output: &mut Output<'_>) {
+    let depth = layer.channels * layer.tap_count();
     let mut gemm = Gemm {
         layer,
         scratch: output.scratch,
-        windows: Source::new(layer, layer.x_channel_step, [down.tap_step, across.tap_step]),
-        filters: Source::new(layer, layer.weight_channel_step, [down.weight_step, across.weight_step]),
+        windows,
+        filters,
         depth,
         weights: null(),
         count: 0,

@@ -19,6 +19,7 @@ use super::job::{Job, Target};
 use crate::backend::Plan;
 use crate::capacities::QUANTIZED_SCRATCH_BYTES;
 use crate::command::{Command, OpKind};
+use gather::Source;
 use layer::Layer;
 use output::Output;
 
@@ -67,6 +68,7 @@ fn plan(_: &Command, _: Target, _: bool) -> Plan {
 unsafe fn matmul(job: &Job<'_>) {
     let (mut layer, shape) = (Layer::of_matmul(job), job.layout(0).shape());
     let mut output = Output::new(job, layer.channel_axis);
+    let sources = [Source::of_rows(layer.x_channel_step), Source::of_rows(layer.weight_channel_step)];
     for matrix in 0.. {
         let mut rest = matrix;
         for axis in 0..shape.len().saturating_sub(2) {
@@ -76,7 +78,7 @@ unsafe fn matmul(job: &Job<'_>) {
             break;
         }
         layer.locate(job, &output.index, &output.index);
-        gemm::run(&layer, &mut output);
+        gemm::run(&layer, &sources, &mut output);
     }
 }
 
@@ -84,13 +86,18 @@ unsafe fn conv2d(job: &Job<'_>) {
     let OpKind::Conv2d(ref window, groups, ..) = job.command.kind else { return };
     let mut layer = Layer::of_conv2d(job, window, groups as usize);
     let mut output = Output::new(job, layer.channel_axis);
+    let [down, across] = &layer.axes;
+    let sources = [
+        Source::of_windows(&layer, layer.x_channel_step, [down.tap_step, across.tap_step]),
+        Source::of_windows(&layer, layer.weight_channel_step, [down.weight_step, across.weight_step]),
+    ];
     for image in 0..size(job.layout(0).shape(), 0) {
         output.index[0] = image;
         layer.locate(job, &output.index, &const { PerAxis([0; _]) });
         if depthwise::takes(&layer, &output) {
             depthwise::run(&layer, &mut output);
         } else {
-            gemm::run(&layer, &mut output);
+            gemm::run(&layer, &sources, &mut output);
         }
     }
 }

@@ -161,7 +161,7 @@ unsafe fn write_factors(epilogue: &Epilogue, block: &Block, scratch: *mut Scratc
     for channel in 0..block.count {
         *shifts.add(channel) = exponents.next().clamp(-31, 30) as u8;
     }
-    if epilogue.kind == Kind::RoundFloat { portable::scale_by_floats } else { portable::store_any }
+    if epilogue.kind == Kind::RoundFloat { microkernel::scale_by_floats } else { portable::store_any }
 }
 
 /// Writes factors as [`microkernel::scale_down`] takes them, if they are all such fractions.

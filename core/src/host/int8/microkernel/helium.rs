@@ -1,4 +1,4 @@
-//! Microkernels for Helium (MVE), on the Cortex-M55 and M85. They need only its integer instructions.
+//! Microkernels for Helium (MVE), on the Cortex-M55 and M85. Only f32 scales use its floats, if it has them.
 //!
 //! VMLAVA adds 16 products of bytes of one type. So a panel is a row of bytes of the weights' type for each pixel,
 //! and is the input itself if that has the type. Loops predicate their tails, so any depth is a whole step.
@@ -221,7 +221,8 @@ unsafe fn subtract_zero_point(product: &Product) {
 
 #[inline(never)]
 pub unsafe fn depthwise_lanes(window: &Window, channels: usize) {
-    // q0, q1: the sums of the even and the odd channels; r0, r1: a tap; r2: the next one.
+    // q0, q1: the sums of the even and the odd channels; r0, r1: a tap; r2: the next one. Only the input is predicated,
+    // since the rest lies in the scratch memory.
     macro_rules! lanes {
         ($sign:literal) => {
             vector_asm!(
@@ -229,10 +230,12 @@ pub unsafe fn depthwise_lanes(window: &Window, channels: usize) {
                 "2: vld20.32 {{q0, q1}}, [r3]",
                 "vld21.32 {{q0, q1}}, [r3]!",
                 "mov r2, r10",
+                "vctp.16 r12",
                 "dls lr, r11",
                 "3: ldrd r0, r1, [r2], #8",
                 "add r0, r4",
-                concat!("vldrb.", $sign, "16 q2, [r0]"),
+                "vpst",
+                concat!("vldrbt.", $sign, "16 q2, [r0]"),
                 "vsub.i16 q2, q2, r9",
                 "add r1, r5",
                 "vldrh.u16 q3, [r1]",
@@ -246,7 +249,7 @@ pub unsafe fn depthwise_lanes(window: &Window, channels: usize) {
                 "adds r4, #8",
                 "adds r5, #16",
                 "subs r12, #8",
-                "bne 2b",
+                "bhi 2b",
                 "vpop {{d8, d9}}",
                 inout("r3") window.bias => _,
                 inout("r4") window.x => _,
@@ -263,71 +266,85 @@ pub unsafe fn depthwise_lanes(window: &Window, channels: usize) {
     with_sign!(window.encoding, lanes);
 }
 
+/// Stores levels that lie side by side. The steps make q0 of the sums in q0, the multipliers in q1 and the shifts at r2.
+macro_rules! store_levels {
+    ($scaling:expr, $($steps:literal),*) => {
+        vector_asm!(
+            "vpush {{d8-d11}}",
+            "vdup.32 q4, r0",
+            "vdup.32 q5, r1",
+            "2: mov r0, r4",
+            "mov r1, r5",
+            "add r2, r5, #{shifts}",
+            "mov r3, r8",
+            "dlstp.32 lr, r9",
+            "3: vldrw.u32 q0, [r0], #16",
+            "vldrw.u32 q1, [r1], #16",
+            $($steps,)*
+            "vmax.s32 q0, q0, q4",
+            "vmin.s32 q0, q0, q5",
+            "vadd.i32 q0, q0, r10",
+            "vstrb.32 q0, [r3], #4",
+            "letp lr, 3b",
+            "add r4, #{row}",
+            "add r8, r11",
+            "subs r12, #1",
+            "bne 2b",
+            "vpop {{d8-d11}}",
+            row = const 4 * CHANNELS,
+            shifts = const offset_of!(Scratch, shifts) - offset_of!(Scratch, multipliers),
+            inout("r0") $scaling.bounds[0] => _,
+            inout("r1") $scaling.bounds[1] => _,
+            inout("r4") &raw const (*$scaling.scratch).sums => _,
+            in("r5") &raw const (*$scaling.scratch).multipliers,
+            inout("r8") $scaling.out.first => _,
+            in("r9") $scaling.channels,
+            in("r10") $scaling.bounds[2],
+            in("r11") $scaling.out.pitch,
+            inout("r12") $scaling.pixels => _,
+            out("r2") _, out("r3") _,
+        )
+    };
+}
+
+/// The complement of a shift is one bit longer and to the right, which leaves that bit for VRSHL to round with.
 #[inline(never)]
 pub unsafe fn scale_down<const ONCE: bool>(scaling: &Scaling) {
     if scaling.channel_step != 1 {
-        return portable::scale_down::<ONCE>(scaling);
-    }
-    let ([low, high, zero], scratch) = (scaling.bounds, scaling.scratch);
-    // The steps make q0 of the sums in q0, the multipliers in q1 and the shifts, negated and one bit longer, in q2.
-    macro_rules! pixels {
-        ($($steps:literal),*) => {
-            vector_asm!(
-                "vpush {{d8-d11}}",
-                "vdup.32 q4, r0",
-                "vdup.32 q5, r1",
-                "2: mov r0, r4",
-                "mov r1, r5",
-                "add r2, r5, #{shifts}",
-                "mov r3, r8",
-                "dlstp.32 lr, r9",
-                "3: vldrb.u32 q2, [r2], #4",
-                "vmvn q2, q2",
-                "vldrw.u32 q0, [r0], #16",
-                "vldrw.u32 q1, [r1], #16",
-                $($steps,)*
-                "vmax.s32 q0, q0, q4",
-                "vmin.s32 q0, q0, q5",
-                "vadd.i32 q0, q0, r10",
-                "vstrb.32 q0, [r3], #4",
-                "letp lr, 3b",
-                "add r4, #{row}",
-                "add r8, r11",
-                "subs r12, #1",
-                "bne 2b",
-                "vpop {{d8-d11}}",
-                row = const 4 * CHANNELS,
-                shifts = const offset_of!(Scratch, shifts) - offset_of!(Scratch, multipliers),
-                inout("r0") low => _,
-                inout("r1") high => _,
-                inout("r4") &raw const (*scratch).sums => _,
-                in("r5") &raw const (*scratch).multipliers,
-                inout("r8") scaling.out.first => _,
-                in("r9") scaling.channels,
-                in("r10") zero,
-                in("r11") scaling.out.pitch,
-                inout("r12") scaling.pixels => _,
-                out("r2") _, out("r3") _,
-            )
-        };
-    }
-    if ONCE {
+        portable::scale_down::<ONCE>(scaling);
+    } else if ONCE {
         // Sizes are scaled, and then get their signs back.
-        pixels!(
+        store_levels!(
+            scaling,
             "vabs.s32 q3, q0",
             "vmulh.u32 q3, q3, q1",
+            "vldrb.u32 q2, [r2], #4",
+            "vmvn q2, q2",
             "vshr.s32 q1, q0, #31",
             "vrshl.u32 q3, q3, q2",
             "veor q3, q3, q1",
             "vsub.i32 q0, q3, q1"
         );
     } else {
-        pixels!(
-            "vrmulh.s32 q1, q0, q1",
+        store_levels!(
+            scaling,
             "vshr.s32 q3, q0, #31",
+            "vrmulh.s32 q1, q0, q1",
             "vadd.i32 q0, q0, q1",
+            "vldrb.u32 q2, [r2], #4",
             "vadd.i32 q0, q0, q3",
+            "vmvn q2, q2",
             "vrshl.s32 q0, q0, q2"
         );
     }
+}
+
+/// Helium takes subnormal scales as zero, and their products round to that anyway.
+#[inline(never)]
+pub unsafe fn scale_by_floats(scaling: &Scaling) {
+    #[cfg(has_helium_floats)]
+    if scaling.channel_step == 1 {
+        return store_levels!(scaling, "vcvt.f32.s32 q0, q0", "vmul.f32 q0, q0, q1", "vcvtn.s32.f32 q0, q0");
+    }
+    portable::scale_by_floats(scaling);
 }

@@ -9,8 +9,8 @@
 //! | `pack` | makes a panel of a row of input levels for each pixel |
 //! | `multiply_four` | a [`Product`] of four pixels |
 //! | `multiply_one`, `FILTERS` | one of a single pixel, and what its filters are a multiple of |
-//! | `depthwise_lanes`, `LANES` | the first channels of a [`Window`], which lie side by side, and what they are a multiple of |
-//! | `scale_down` | a [`Scaling`] by fractions |
+//! | `depthwise_lanes`, `LANES` | the first channels of a [`Window`], which lie side by side, in groups of so many. Only Helium's last may be short |
+//! | `scale_down`, `scale_by_floats` | a [`Scaling`] to levels, by fractions or by f32 |
 //! | `copy_run`, `fill` | move at least one byte. A fill starts at a whole step, and is whole steps long |
 //!
 //! A fraction has a multiplier from 2^30 up to 2^31. To round twice, that is stored doubled, modulo 2^32, with a
@@ -34,7 +34,9 @@ use super::epilogue::Kind;
 use super::layer::{Encoding, Layer, steps};
 use super::{Rows, Scratch};
 use crate::DType;
-pub(super) use native::{DEPTH, DEPTH_STEP, Element, LANES, copy_run, fill, pack, scale_down};
+pub(super) use native::{
+    DEPTH, DEPTH_STEP, Element, LANES, copy_run, fill, pack, scale_by_floats, scale_down,
+};
 
 /// `sums[pixel][filter] = starts[pixel][filter] + panel[pixel] · (weights[filter] - zero point)`. Nothing is empty.
 #[derive(Clone, Copy)]
@@ -125,8 +127,10 @@ unsafe fn multiply_odd_filters(product: &Product) {
 #[inline(always)]
 pub(super) unsafe fn depthwise(window: &Window) {
     let mut done = 0;
-    if window.channel_step == 1 && window.channels >= LANES && window.tap_count > 0 {
-        done = window.channels - window.channels % LANES;
+    if window.channel_step == 1 && window.tap_count > 0 {
+        done = if cfg!(has_helium) { window.channels } else { window.channels & !(LANES - 1) };
+    }
+    if done > 0 {
         native::depthwise_lanes(window, done);
     }
     if done < window.channels {

@@ -5,7 +5,7 @@
 //!
 //! The loops use all 14 registers. The compiler lends neither r6 nor r7, so they save those themselves.
 
-pub use super::portable::fill;
+pub use super::portable::{fill, scale_by_floats};
 use super::{Product, Scaling, Window, portable};
 use crate::host::int8::layer::{Encoding, Layer};
 use crate::host::int8::{CHANNELS, Rows, Scratch};
