@@ -174,9 +174,9 @@ static void choose_parameters(void) {
     }
 }
 
-static void choose_layer(void) {
+static void choose_layer(bool may_record) {
     static const int channels_last[] = {1, 3, 2, 0}, outputs_last[] = {0, 3, 2, 1}, rows[] = {2, 1, 0, 3};
-    layer.is_matmul = !below(4), layer.has_bias = below(5), layer.is_recorded = !below(8);
+    layer.is_matmul = !below(4), layer.has_bias = below(5), layer.is_recorded = may_record && !below(4);
     while ((layer.is_matmul ? choose_matmul() : choose_convolution()) > MOST_PRODUCTS) continue;
     layer.x.dtype = PICK(TENSOR_I8, TENSOR_I8, TENSOR_U8), layer.weight.dtype = PICK(TENSOR_I8, TENSOR_I8, TENSOR_U8);
     layer.out.dtype = below(6) ? PICK(TENSOR_I8, TENSOR_U8) : PICK(TENSOR_I32, TENSOR_F32);
@@ -287,7 +287,8 @@ int main(void) {
     open_context();
     raise_fences();
     for (uint32_t number = 0; number < CASES; number++) {
-        choose_layer();
+        /* Until something is recorded, the kernels have no evaluator to fall back on. */
+        choose_layer(number >= CASES / 2);
         if (holds()) continue;
         report("wrong case", number);
         return 1;

@@ -10,6 +10,7 @@ use super::microkernel::{self, LANES, Tap, Window};
 use super::output::{Block, Driver, Line, Output};
 use super::{CHANNELS, ROOM_BYTES, Scratch};
 use crate::host::grid::div_rem;
+use core::ptr::null;
 
 /// With more filters in a group, the GEMM is quicker.
 const MOST_FILTERS: usize = 8;
@@ -48,7 +49,7 @@ pub(super) unsafe fn run(layer: &Layer, output: &mut Output<'_>) {
         tap_count: 0,
         weights,
         channels: 0,
-        bias: (&raw const (*scratch).bias).cast(),
+        bias: null(),
         sums: (&raw mut (*scratch).sums).cast(),
     };
     let mut depthwise = Depthwise { layer, scratch, pitch, taps: [Taps { start: 0, end: 0 }; 2], window };
@@ -87,6 +88,7 @@ unsafe fn widen(layer: &Layer, block: &Block, mut to: *mut i16, pitch: usize) {
 impl Driver for Depthwise<'_> {
     unsafe fn sum(&mut self, line: &Line<'_>, at: usize, most: usize) -> usize {
         (self.window.x, self.window.sums) = (line.window(at), (&raw mut (*self.scratch).sums).cast());
+        self.window.bias = line.bias;
         let mut pixel = at;
         while pixel < at + most {
             let taps = line.axis.taps_inside(pixel);

@@ -40,6 +40,8 @@ struct Gemm<'a> {
     followed: usize,
     /// The filter, and the block of K, that the room holds.
     gathered: (*const u8, usize),
+    /// What the panel was widened from, and its length, if that is one pixel of the input itself.
+    widened: (*const u8, usize),
 }
 
 #[inline(never)]
@@ -55,6 +57,7 @@ pub(super) unsafe fn run(layer: &Layer, [windows, filters]: &[Source; 2], output
         count: 0,
         followed: 0,
         gathered: (null(), 0),
+        widened: (null(), 0),
     };
     let mut followed = 0;
     if layer.filter_step == depth as isize {
@@ -86,7 +89,7 @@ impl Driver for Gemm<'_> {
         let pixels = if most == PIXELS { PIXELS } else { 1 };
         let windows = Rows { first: line.window(at), pitch: line.axis.window_step };
         let is_inner = line.is_inner && line.axis.is_inner(at) && line.axis.is_inner(at + pixels - 1);
-        let mut starts = Rows { first: (&raw const (*scratch).bias).cast(), pitch: 0 };
+        let mut starts = Rows { first: line.bias, pitch: 0 };
         let (mut start, mut block) = (0, DEPTH);
         if is_inner && self.windows.is_run && self.filters.is_run && self.depth.is_multiple_of(DEPTH_STEP) {
             block = if pixels > 1 { const { longest_block(PIXELS) } } else { const { longest_block(1) } };
@@ -98,13 +101,20 @@ impl Driver for Gemm<'_> {
         while start < self.depth {
             let len = block.min(self.depth - start);
             let mut rows = Rows { first: windows.first.wrapping_add(start), ..windows };
-            if !(is_inner && self.windows.is_run && len.is_multiple_of(DEPTH_STEP)) {
+            let is_gathered = !(is_inner && self.windows.is_run && len.is_multiple_of(DEPTH_STEP));
+            if is_gathered {
                 rows = Rows { first: gathered, pitch: DEPTH as isize };
                 self.gather(line, at, pixels, [start, start + len], gathered);
             }
             let depth = (len + DEPTH_STEP - 1) & !(DEPTH_STEP - 1);
+            // A vector's panel serves each block of filters.
+            let mut packed = Rows { first: panel.cast_const(), pitch: 0 };
+            if !PANEL_IS_CENTRED || pixels > 1 || self.widened != (rows.first, depth) {
+                packed = microkernel::pack(layer, rows, pixels, depth, panel);
+                self.widened = (rows.first, if pixels > 1 || is_gathered { 0 } else { depth });
+            }
             let mut product = Product {
-                panel: microkernel::pack(layer, rows, pixels, depth, panel),
+                panel: packed,
                 pixels,
                 depth,
                 weights: self.weights.wrapping_add(start),
@@ -178,10 +188,9 @@ impl Gemm<'_> {
 
     /// Takes from the bias what a window of zero points adds to each sum.
     unsafe fn subtract_zero_point(&mut self) {
-        let padding =
-            Line { axis: &self.layer.axes[0], x: null(), taps: Taps { start: 0, end: 0 }, is_inner: false };
-        self.sum(&padding, 0, 1);
         let (bias, sums) = ((&raw mut (*self.scratch).bias).cast::<i32>(), &raw const (*self.scratch).sums);
+        let taps = Taps { start: 0, end: 0 };
+        self.sum(&Line { axis: &self.layer.axes[0], x: null(), taps, is_inner: false, bias }, 0, 1);
         for filter in 0..self.count {
             let added = (*sums.cast::<i32>().add(filter)).wrapping_sub(*bias.add(filter));
             *bias.add(filter) = (*bias.add(filter)).wrapping_sub(added);

@@ -37,7 +37,7 @@ const ROOM_BYTES: usize = 1248;
 struct Scratch {
     room: [u8; ROOM_BYTES],
     sums: [[i32; CHANNELS]; PIXELS],
-    /// What the sums of each channel start from.
+    /// Unless it is read where it lies.
     bias: [i32; CHANNELS],
     /// With `shifts`, each channel's factor, in the form that `output` chose for the block.
     multipliers: [i32; CHANNELS],

@@ -9,6 +9,7 @@ use super::{CHANNELS, PIXELS, Rows, Scratch};
 use crate::host::grid::{NO_AXIS, PerAxis, Tile, stride};
 use crate::host::job::Job;
 use crate::host::view::View2d;
+use core::ptr::null;
 
 /// `count` output channels, `step` apart.
 pub(super) struct Block {
@@ -26,6 +27,8 @@ pub(super) struct Line<'a> {
     /// Its taps on the other axis that lie inside the input, and whether those are all.
     pub taps: Taps,
     pub is_inner: bool,
+    /// What the sums of each channel start from.
+    pub bias: *const i32,
 }
 
 impl Line<'_> {
@@ -50,6 +53,7 @@ pub(super) struct Output<'a> {
     pub index: PerAxis,
     epilogue: Epilogue,
     block: Block,
+    bias: *const i32,
     /// What suits the factors in the scratch memory, once it has any. The evaluator needs none.
     store: Option<Store>,
 }
@@ -58,7 +62,15 @@ impl<'a> Output<'a> {
     #[inline(never)]
     pub fn new(job: &'a Job<'a>, channel_axis: usize) -> Self {
         let (epilogue, block) = (Epilogue::of(job, channel_axis), Block { first: 0, count: 0, step: 1 });
-        Self { job, scratch: job.scratch(), index: PerAxis::default(), epilogue, block, store: None }
+        Self {
+            job,
+            scratch: job.scratch(),
+            index: PerAxis::default(),
+            epilogue,
+            block,
+            bias: null(),
+            store: None,
+        }
     }
 
     /// Whether the channels of a block may lie apart.
@@ -66,11 +78,17 @@ impl<'a> Output<'a> {
         self.epilogue.kind != Kind::Other
     }
 
-    /// Writes a block's bias and factors into the scratch memory. No block is longer than the first.
+    /// Makes a block's bias and factors ready. No block is longer than the first.
     #[inline(never)]
     pub unsafe fn begin(&mut self, block: Block) {
         let Epilogue { kind, bias, multipliers, shifts, .. } = &self.epilogue;
-        copy_words(bias.part(block.first, block.step), (&raw mut (*self.scratch).bias).cast(), block.count);
+        let (bias, copy) = (bias.part(block.first, block.step), (&raw mut (*self.scratch).bias).cast());
+        self.bias = bias.first;
+        // Helium's drivers change the bias, and read whole vectors of it.
+        if bias.step != 1 || cfg!(has_helium) {
+            copy_words(bias, copy, block.count);
+            self.bias = copy;
+        }
         if *kind != Kind::Other && (self.store.is_none() || multipliers.step != 0 || shifts.step != 0) {
             self.store = Some(write_factors(&self.epilogue, &block, self.scratch));
         }
@@ -98,7 +116,13 @@ impl<'a> Output<'a> {
         };
         for number in 0..lines.outputs {
             let x = x.wrapping_offset(steps(number, lines.window_step));
-            let line = Line { axis, x, taps: lines.taps_inside(number), is_inner: lines.is_inner(number) };
+            let line = Line {
+                axis,
+                x,
+                taps: lines.taps_inside(number),
+                is_inner: lines.is_inner(number),
+                bias: self.bias,
+            };
             let (out, mut at) = (out.wrapping_offset(steps(number, line_step)), 0);
             while at < axis.outputs {
                 scaling.pixels = driver.sum(&line, at, PIXELS.min(axis.outputs - at));
