@@ -162,6 +162,7 @@ test-firmware: firmware size $(BUILD)/$(M4)/defmt/log.txt $(BUILD)/$(M4)/defmt/l
 lint-firmware:
 	scripts/cross-cargo.sh $(M0) clippy --no-default-features --features defmt -- -D warnings
 	scripts/cross-cargo.sh $(M4) clippy -p libtensor-core -- -D warnings
+	scripts/cross-cargo.sh $(RISCV) clippy -p libtensor-core -- -D warnings
 	LIBTENSOR_RUSTFLAGS=-Ctarget-cpu=cortex-m55 scripts/cross-cargo.sh $(M33) clippy -p libtensor-core -- -D warnings
 	$(CARGO) fmt --check --manifest-path tests/firmware/defmt-decode/Cargo.toml
 

@@ -20,15 +20,17 @@
 mod helium;
 #[cfg_attr(has_dsp, allow(dead_code, reason = "another file has most of these"))]
 pub(super) mod portable;
+#[cfg(all(target_arch = "riscv32", target_feature = "m", not(target_abi = "ilp32e")))]
+mod riscv;
 #[cfg(all(has_dsp, not(has_helium)))]
 mod smlad;
 
-#[cfg(has_helium)]
-use helium as native;
-#[cfg(not(has_dsp))]
-use portable as native;
-#[cfg(all(has_dsp, not(has_helium)))]
-use smlad as native;
+cfg_select! {
+    has_helium => { use helium as native; }
+    has_dsp => { use smlad as native; }
+    all(target_arch = "riscv32", target_feature = "m", not(target_abi = "ilp32e")) => { use riscv as native; }
+    _ => { use portable as native; }
+}
 
 use super::epilogue::Kind;
 use super::layer::{Encoding, Layer, steps};

@@ -218,13 +218,38 @@ pub unsafe fn scale_down<const ONCE: bool>(scaling: &Scaling) {
 
 #[inline(never)]
 pub unsafe fn scale_by_floats(scaling: &Scaling) {
+    store(scaling, |sum, scale, _| {
+        let has_fpu = cfg!(target_abi = "eabihf");
+        let quick = if has_fpu { None } else { rounded_in_fixed_point(sum, scale as u32) };
+        if let Some(steps) = quick { steps } else { rounded_in_floats(sum, f32::from_bits(scale as u32)) }
+    });
+}
+
+/// Steps that are beyond any clamp, and that a bound can still be taken from.
+const FAR: i32 = 512;
+
+#[inline(always)]
+fn rounded_in_floats(sum: i32, scale: f32) -> i32 {
     /// Floats this large are integers, so adding it rounds to even. What it spoils is clamped anyway.
     const ROUNDER: f32 = (3 << 22) as f32;
-    /// Steps that are beyond any clamp, and that a bound can still be taken from.
-    const FAR: i32 = 512;
-    store(scaling, |sum, scale, _| {
-        ((sum as f32 * f32::from_bits(scale as u32) + ROUNDER - ROUNDER) as i32).clamp(-FAR, FAR - 1)
-    });
+    ((sum as f32 * scale + ROUNDER - ROUNDER) as i32).clamp(-FAR, FAR - 1)
+}
+
+/// The same within any clamp, unless the scale is unusual, or the product so near a half that the floats' errors matter.
+#[inline(always)]
+fn rounded_in_fixed_point(sum: i32, scale_bits: u32) -> Option<i32> {
+    /// The product has 16 bits after the point. Up to [`FAR`], floats stray from it by 5 of the last bit at most.
+    const MARGIN: i32 = 8;
+    let (significand, left) = ((scale_bits << 8 | 1 << 31) >> 1, (scale_bits >> 23) as i32 - 109);
+    let times_scale = |x: i32| ((i64::from(x) * i64::from(significand as i32)) >> 32) as i32;
+    let product = match left {
+        0..=31 if sum << left >> left != sum => return Some(FAR ^ sum >> 31),
+        0..=31 => times_scale(sum << left),
+        -31..0 => times_scale(sum) >> -left,
+        _ => return None,
+    };
+    let raised = product + (1 << 15) + MARGIN;
+    (raised & 0xffff >= 2 * MARGIN).then_some(raised >> 16)
 }
 
 /// Stores i32 sums, floats, and levels by any factors in fixed point.
@@ -249,5 +274,21 @@ pub unsafe fn store_any(scaling: &Scaling) {
             element::write(scaling.dtype, out, 0, bits);
             out = out.wrapping_offset(scaling.channel_step);
         }
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn products_near_a_half_round_as_floats_do() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..200_000 {
+        let sum = random.i32(..) >> random.u32(..31);
+        let half = random.i32(-300..300) as f32 + 0.5;
+        let near =
+            (half / sum as f32).abs().to_bits().wrapping_add_signed(random.i32(..) >> random.u32(4..32));
+        let scale = f32::from_bits(near);
+        let wanted = ((sum as f32 * scale).round_ties_even() as i32).clamp(-255, 255);
+        let found = rounded_in_fixed_point(sum, near).unwrap_or(rounded_in_floats(sum, scale));
+        assert_eq!(found.clamp(-255, 255), wanted, "{sum} times {scale:e}");
     }
 }
