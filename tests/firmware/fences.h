@@ -1,4 +1,5 @@
-/* Yards of memory between fences that fault when they are touched. The Cortex-M0 has no unit for that, so there they do not. */
+/* Yards of memory between fences that fault when they are touched. The Cortex-M0 has no unit for that, so there they do
+ * not. */
 #ifndef FENCES_H
 #define FENCES_H
 

@@ -27,7 +27,8 @@ static int element_bytes(tensor_dtype dtype) { return dtype == TENSOR_I8 || dtyp
 
 /* Mostly dense, with the axes of `usual` from the innermost on; else in any order, or with gaps and reversed axes. */
 static void lay_out(array *a, const int usual[4]) {
-    int order[4] = {usual[0], usual[1], usual[2], usual[3]}, kind = below(8), step = kind == 0 ? PICK(1, 1, 2) : 1, last = 0;
+    int order[4] = {usual[0], usual[1], usual[2], usual[3]}, kind = below(8), step = kind == 0 ? PICK(1, 1, 2) : 1,
+        last = 0;
     for (int i = 1; i < 4 && kind == 1; i++) {
         int j = below(i + 1), axis = order[i];
         order[i] = order[j], order[j] = axis;
@@ -131,7 +132,8 @@ static int choose_convolution(void) {
         int before = PICK(0, 0, taps / 2, taps / 2, taps / 2, taps), extra = PICK(0, 0, 0, 0, 1, -(before > 0));
         int room = len + 2 * before + extra - (taps - 1) * dilation - 1;
         if (room < 0) return INT32_MAX;
-        layer.x.shape[2 + side] = len, layer.weight.shape[2 + side] = taps, layer.out.shape[2 + side] = room / stride + 1;
+        layer.x.shape[2 + side] = len, layer.weight.shape[2 + side] = taps,
+                          layer.out.shape[2 + side] = room / stride + 1;
         layer.options.stride[side] = (uint32_t)stride, layer.options.dilation[side] = (uint32_t)dilation;
         layer.options.padding[side] = (uint32_t)before, layer.options.extra_padding[side] = extra;
         layer.depth *= taps;
@@ -141,7 +143,8 @@ static int choose_convolution(void) {
     return images * layer.outputs * layer.out.shape[2] * layer.out.shape[3] * (layer.depth + 8);
 }
 
-/* Factors that spread the sums over the levels. Some layers have short multipliers, for many halves, and some extremes. */
+/* Factors that spread the sums over the levels. Some layers have short multipliers, for many halves, and some extremes.
+ */
 static void choose_parameters(void) {
     enum { PLAIN, HALVES, EXTREME_BIAS, EXTREME_FACTORS };
     int kind = PICK(PLAIN, PLAIN, HALVES, HALVES, EXTREME_BIAS, EXTREME_FACTORS);
@@ -154,7 +157,8 @@ static void choose_parameters(void) {
     layer.bias.memory = layer.scales.memory = yards[2].bytes, late->memory += YARD_BYTES - late->size_bytes;
     if (kind == HALVES) {
         /* Small sums, which small shifts bring into range. */
-        for (int i = 0; i < layer.x.size_bytes; i++) layer.x.memory[i] = (uint8_t)layer.x.zero_point ^ !below(layer.depth + 1);
+        for (int i = 0; i < layer.x.size_bytes; i++)
+            layer.x.memory[i] = (uint8_t)layer.x.zero_point ^ !below(layer.depth + 1);
         bits = PICK(1, 2, 2, 3);
     }
     for (int channel = 0; channel < layer.outputs; channel++) {
@@ -165,12 +169,16 @@ static void choose_parameters(void) {
             bias = PICK(INT32_MIN, INT32_MAX, (int32_t)random_word()), shift = PICK(-2, -24, -25, -30, -31);
             multiplier = PICK(multiplier, multiplier, 1 << 30, INT32_MAX, 0);
         } else if (kind == EXTREME_FACTORS && !below(4)) {
-            multiplier = PICK(multiplier, -multiplier, 0, 12345, INT32_MIN), shift = PICK(shift, -40, -32, -1, 0, 3, 31);
+            multiplier = PICK(multiplier, -multiplier, 0, 12345, INT32_MIN),
+            shift = PICK(shift, -40, -32, -1, 0, 3, 31);
             scale.real = PICK(0, 1) ? -scale.real : (float[]){0, 1e30f, __builtin_inff(), __builtin_nanf("")}[below(4)];
         }
         parameter(&layer.bias, channel, 0)->integer = bias;
-        if (layer.scaling == FLOATS) *parameter(&layer.scales, channel, 0) = scale;
-        else parameter(&layer.scales, channel, 0)->integer = multiplier, parameter(&layer.scales, channel, 1)->integer = shift;
+        if (layer.scaling == FLOATS)
+            *parameter(&layer.scales, channel, 0) = scale;
+        else
+            parameter(&layer.scales, channel, 0)->integer = multiplier,
+                                              parameter(&layer.scales, channel, 1)->integer = shift;
     }
 }
 
@@ -182,12 +190,15 @@ static void choose_layer(bool may_record) {
     layer.out.dtype = below(6) ? PICK(TENSOR_I8, TENSOR_U8) : PICK(TENSOR_I32, TENSOR_F32);
     layer.scaling = PICK(FIXED_POINT, FIXED_POINT, FIXED_POINT, FLOATS, NO_SCALES);
     if (element_bytes(layer.out.dtype) == 4) layer.scaling = layer.out.dtype == TENSOR_F32 ? FLOATS : NO_SCALES;
-    lay_out(&layer.x, layer.is_matmul ? rows : channels_last), lay_out(&layer.out, layer.is_matmul ? rows : channels_last);
+    lay_out(&layer.x, layer.is_matmul ? rows : channels_last),
+        lay_out(&layer.out, layer.is_matmul ? rows : channels_last);
     lay_out(&layer.weight, !layer.is_matmul && layer.options.groups > 3 ? outputs_last : channels_last);
     fill(&layer.x, 0), fill(&layer.weight, 1), choose_parameters();
     int low = least(layer.out.dtype);
-    layer.levels = (tensor_quantization){.input = {0.5f, layer.x.zero_point}, .second = {0.75f, layer.weight.zero_point},
-                                         .output = {128, low + PICK(0, 128, 100, 255)}, .round_once = !below(3)};
+    layer.levels = (tensor_quantization){.input = {0.5f, layer.x.zero_point},
+                                         .second = {0.75f, layer.weight.zero_point},
+                                         .output = {128, low + PICK(0, 128, 100, 255)},
+                                         .round_once = !below(3)};
     if (!below(3)) layer.levels.clamp[0] = low + below(100), layer.levels.clamp[1] = low + 130 + below(126);
 }
 
@@ -221,11 +232,15 @@ static word expected(int32_t sum, int channel) {
     if (layer.out.dtype == TENSOR_F32) return (word){.real = (float)sum * scale.real};
     int64_t level = sum;
     if (layer.out.dtype != TENSOR_I32) {
-        if (layer.scaling == FLOATS) level = rounded_to_even((float)sum * scale.real);
-        else if (layer.scaling == NO_SCALES) level = requantized(sum, 3 << 29, -8, levels->round_once); /* 0.5 * 0.75 / 128 */
-        else level = requantized(sum, scale.integer, parameter(&layer.scales, channel, 1)->integer, levels->round_once);
+        if (layer.scaling == FLOATS)
+            level = rounded_to_even((float)sum * scale.real);
+        else if (layer.scaling == NO_SCALES)
+            level = requantized(sum, 3 << 29, -8, levels->round_once); /* 0.5 * 0.75 / 128 */
+        else
+            level = requantized(sum, scale.integer, parameter(&layer.scales, channel, 1)->integer, levels->round_once);
         bool is_clamped = levels->clamp[0] || levels->clamp[1];
-        int low = is_clamped ? levels->clamp[0] : least(layer.out.dtype), high = is_clamped ? levels->clamp[1] : low + 255;
+        int low = is_clamped ? levels->clamp[0] : least(layer.out.dtype),
+            high = is_clamped ? levels->clamp[1] : low + 255;
         level += levels->output.zero_point;
         level = level < low ? low : level > high ? high : level;
     }
@@ -244,11 +259,14 @@ static void run_layer(void) {
     if (layer.is_recorded) tensor_record_begin(cx);
     volatile uint32_t *top = stack_pointer(), *bottom = top - 1024, *painted;
     for (painted = bottom; painted < top;) *painted++ = PAINT;
-    to = layer.is_matmul ? tensor_quantized_matmul(cx, to, x, weight, bias, scales, &layer.levels, layer.out.dtype)
-                         : tensor_quantized_conv2d(cx, to, x, weight, bias, scales, &layer.levels, &layer.options, layer.out.dtype);
+    to = layer.is_matmul
+             ? tensor_quantized_matmul(cx, to, x, weight, bias, scales, &layer.levels, layer.out.dtype)
+             : tensor_quantized_conv2d(cx, to, x, weight, bias, scales, &layer.levels, &layer.options, layer.out.dtype);
     if (layer.is_recorded) {
-        if (layer.out.dtype == TENSOR_F32) tensor_copy(cx, out, to);
-        else tensor_maximum(cx, out, to, tensor_int(FUSED_FLOOR));
+        if (layer.out.dtype == TENSOR_F32)
+            tensor_copy(cx, out, to);
+        else
+            tensor_maximum(cx, out, to, tensor_int(FUSED_FLOOR));
         tensor_release(cx, to);
         tensor_recording recording = tensor_record_end(cx, NULL, 0);
         tensor_replay(cx, recording), tensor_release_recording(cx, recording);
@@ -275,7 +293,9 @@ static bool holds(void) {
                     word wanted = expected(sum_of_products(n, o, y, x), layer.is_matmul ? y : o);
                     uint8_t *found = out->memory + size * place(out, n, o, y, x);
                     bool is_nan = out->dtype == TENSOR_F32 && wanted.real != wanted.real;
-                    if (is_nan ? *(float *)(void *)found == *(float *)(void *)found : memcmp(found, &wanted, (size_t)size)) return false;
+                    if (is_nan ? *(float *)(void *)found == *(float *)(void *)found
+                               : memcmp(found, &wanted, (size_t)size))
+                        return false;
                     memset(found, UNTOUCHED, (size_t)size);
                 }
     for (int i = 0; i < used; i++)

@@ -5,6 +5,8 @@ use super::layer::{Layer, Taps, steps};
 use super::microkernel::{DEPTH, copy_run};
 use crate::host::grid::div_rem;
 
+type Gather = unsafe fn(&Source, Rows<u8>, usize, &[Taps; 2], [usize; 2], *mut u8);
+
 /// How the elements of a window or of a filter lie. They are numbered by plane, row, column and channel. Either there
 /// is one plane, or each channel is one.
 pub(super) struct Source {
@@ -21,7 +23,7 @@ pub(super) struct Source {
     /// Whether all the elements lie side by side.
     pub is_run: bool,
     /// Only a convolution names the code for windows, so that a matmul does not link it.
-    gather: unsafe fn(&Self, Rows<u8>, usize, &[Taps; 2], [usize; 2], *mut u8),
+    gather: Gather,
 }
 
 impl Source {
