@@ -10,13 +10,15 @@ ARM_RUN = $(call emulator,$(AARCH64))
 # self_test_levels has hundreds of faulty backends, and the conformance vectors cover its kernels.
 ARM_C_TESTS := $(filter-out copies dlpack kernels huge process self_test_levels,$(notdir $(basename $(wildcard tests/c/*.c))))
 
-.PHONY: test-aarch64 test-aarch64-classify
-MORE_TESTS += test-aarch64
+.PHONY: test-aarch64 test-aarch64-rust test-aarch64-classify
+MORE_TESTS += test-aarch64 test-aarch64-rust
 
-test-aarch64: $(ARM_C_TESTS:%=$(ARM_BUILD)/%) $(ARM_BUILD)/conformance
-	scripts/cross-cargo.sh $(AARCH64) test --quiet -p libtensor-core --lib
+test-aarch64: test-aarch64-rust $(ARM_C_TESTS:%=$(ARM_BUILD)/%) $(ARM_BUILD)/conformance
 	@for test in $(ARM_C_TESTS); do echo "aarch64: $$test"; $(ARM_RUN) $(ARM_BUILD)/$$test host || exit; done
 	$(ARM_RUN) $(ARM_BUILD)/conformance host
+
+test-aarch64-rust: | rust packages-cross
+	scripts/cross-cargo.sh $(AARCH64) test --quiet -p libtensor-core --lib
 
 test-aarch64-classify: $(ARM_BUILD)/classify $(BUILD)/classify $(RESNET) ## classify on emulated aarch64
 	$(BUILD)/classify --device host $(RESNET) c-examples/data/chelsea.png > $(ARM_BUILD)/native.txt

@@ -23,7 +23,7 @@ fill_in = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@SONAME@|$(SONAME)|' \
   -e 's|@LIBDIR_TO_PREFIX@|$(shell echo '$(LIBDIR:%/=%)' | sed 's|[^/][^/]*|..|g')|'
 install_template = $(fill_in) packaging/$1.in | install -D -m 644 /dev/stdin "$(install_lib)/$2/$1"
 
-.PHONY: install uninstall package abi-baseline test-packaging
+.PHONY: install uninstall package abi-baseline packaging-inputs test-packaging
 
 # After `make`, `sudo make install` only copies: root seldom has Rust, and should not own the build.
 ALREADY_BUILT := $(and $(SUDO_USER),$(wildcard $(lastword $(INSTALLED_LIBS))))
@@ -72,8 +72,11 @@ endif
 
 MORE_TESTS += test-packaging
 
-test-packaging: package $(RESNET) $(ARM_BUILD)/libtensor.a $(BUILD)/$(M4)/libtensor.a $(BUILD)/$(M4)/defmt/libtensor.a \
-    | python-test packages-packaging packages-abi
+# CMake's builds of the checkout reuse these.
+packaging-inputs: package $(RESNET) $(ARM_BUILD)/libtensor.a $(BUILD)/$(M4)/libtensor.a $(BUILD)/$(M4)/defmt/libtensor.a \
+    $(BUILD)/$(M4_SOFT)/cortex-m4/libtensor.a | python-test packages-packaging packages-abi
+
+test-packaging: packaging-inputs
 	$(PYTEST) tests/packaging
 
 abi-baseline: packages-abi ## take the header's ABI as the one that later versions must keep

@@ -50,12 +50,10 @@ def test_toolchain_file_for_cortex_m(consumer):
 
 def test_softfp_gets_an_archive_that_uses_the_fpu(consumer, monkeypatch):
     monkeypatch.setenv("CARGO_BUILD_BUILD_DIR", str(CARGO_DIR))
-    flags = "-mcpu=cortex-m33 -mfloat-abi=softfp"
-    settings = CHECKOUT | {"CORTEX_M_FLAGS": flags, "LIBTENSOR_CARGO_DIR": CARGO_DIR / "cortex-m33"}
-    output = cmake(
-        consumer, "program", CMAKE_TOOLCHAIN_FILE=CORTEX_M, FIRMWARE_MAIN="firmware/digits.c", **settings
-    )
-    assert "vmul.f32" in run("arm-none-eabi-objdump", "-d", output / "program")
+    flags = "-mcpu=cortex-m4 -mfloat-abi=softfp"
+    settings = CHECKOUT | {"CORTEX_M_FLAGS": flags, "LIBTENSOR_CARGO_DIR": CARGO_DIR / "cortex-m4"}
+    assert b"of 360 right" in firmware_output(consumer, "firmware/digits.c", **settings)
+    assert "vmla.f32" in run("arm-none-eabi-objdump", "-d", consumer / "out/program")
 
 
 def test_the_defmt_option_links_a_program_that_logs(consumer, monkeypatch):
