@@ -205,10 +205,10 @@ def random_numbers(name: str, form: Form, dtype: str) -> Works:
     yield Work((dtype, form.shape, 0.0, 1.0, 7, 0), [peer], expected=expected)
 
 
-@op("quantize", "dequantize")
+@op("quantize", "quantize_half_away", "dequantize")
 def quantize(name: str, form: Form, dtype: str) -> Works:
-    x = form.random("f32", span=(0, 20)) if name == "quantize" else form.random(dtype)
-    result = dtype if name == "quantize" else "f32"
+    x = form.random(dtype) if name == "dequantize" else form.random("f32", span=(0, 20))
+    result = "f32" if name == "dequantize" else dtype
     by_channel = form.per_channel("f32", (0.25, 1)), form.per_channel(dtype, (0, 9 if dtype != "i32" else 0))
     for variant, (scale, zero) in [
         ("", (np.float32(0.25), NUMPY[dtype].type(0))),
@@ -216,9 +216,14 @@ def quantize(name: str, form: Form, dtype: str) -> Works:
     ]:
         if name == "quantize":
             peers = [numpy(lambda s, z: (np.rint(x / s) + z).astype(NUMPY[dtype]), scale, zero)]
+        elif name == "quantize_half_away":
+            below_half = np.nextafter(np.float32(0.5), 0, dtype=np.float32)
+            peers = [
+                numpy(lambda s, z, h=below_half: (np.floor(x / s + h) + z).astype(NUMPY[dtype]), scale, zero)
+            ]
         else:
             peers = [numpy(lambda s, z: (f32(x) - f32(z)) * s, scale, zero)]
-        if NUMPY[dtype].itemsize < 4:
+        if NUMPY[dtype].itemsize < 4 and name != "quantize_half_away":
             constants = [np.squeeze(scale), np.squeeze(zero)]
             peers.append(
                 onnx(f"{name.title()}Linear", form.stored(x), constants=constants, axis=form.order.index(1))

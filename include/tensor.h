@@ -1415,6 +1415,10 @@ tensor_t tensor_where(tensor_context *cx, tensor_t dst, tensor_t condition, tens
 tensor_t tensor_quantize(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale, tensor_t zero_point,
                          tensor_dtype dtype);
 
+/** tensor_quantize(), but halves round away from zero, as in TFLite. Types: integers. */
+tensor_t tensor_quantize_half_away(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t scale,
+                                   tensor_t zero_point, tensor_dtype dtype);
+
 /**
  * `(x - zero_point) * scale` of integers, as the float type `dtype`.
  *
@@ -2909,6 +2913,7 @@ tensor_status tensor_release_profile(tensor_context *cx);
  * | tensor_clamp() | `maximum`, then `minimum` |
  * | tensor_pow() with some scalar exponents, on a hosted system | `mul` and `div`; or `sqrt` or `rsqrt`, `abs`, `equal` and `where`; `pow` if you refuse those |
  * | tensor_quantize(), tensor_dequantize(), tensor_arange() | casts, `add`, `sub`, `mul`, `div` and `round` |
+ * | tensor_quantize_half_away() | those of tensor_quantize(), with `round_half_away` for `round` |
  * | an 8-bit result of a quantized op | `requantize` or `requantize_once`; or a cast, `rounded_product` and a cast. Then `clamp`, and `add` of the zero point |
  * | tensor_quantized_softmax() | among others, `fixed_exp` and `share` |
  * | tensor_uniform(), tensor_normal() | among others, `philox` and `box_muller` |

@@ -109,6 +109,9 @@ entries! {
         condition.get(), a.arg(), b.arg());
     "quantize" tensor_quantize(dst: tensor_t, x: tensor_t, scale: tensor_t, zero_point: tensor_t,
         dtype: tensor_dtype) = quantize(dst.dst(), x.get(), scale.arg(), zero_point.arg(), to_dtype(dtype)?);
+    "quantize_half_away" tensor_quantize_half_away(dst: tensor_t, x: tensor_t, scale: tensor_t,
+        zero_point: tensor_t, dtype: tensor_dtype) = quantize_half_away(dst.dst(), x.get(), scale.arg(),
+        zero_point.arg(), to_dtype(dtype)?);
     "dequantize" tensor_dequantize(dst: tensor_t, x: tensor_t, scale: tensor_t, zero_point: tensor_t,
         dtype: tensor_dtype) = dequantize(dst.dst(), x.get(), scale.arg(), zero_point.arg(),
         to_dtype(dtype)?);

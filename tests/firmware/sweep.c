@@ -107,6 +107,7 @@ static void quantizing(tensor_t x, ptrdiff_t n) {
     tensor_t row = values(dtype, TENSOR_DIMS(side, 1, 1)), turned = channels_last(dtype), turned_out = channels_last(dtype);
     ROW(quantize, "", n, out, real, tensor_float(0.01f), tensor_int(3), dtype);
     ROW(quantize, "broadcast", n, out, real, scales, row, dtype);
+    ROW(quantize_half_away, "", n, out, real, tensor_float(0.01f), tensor_int(3), dtype);
     ROW(dequantize, "", n, out, x, tensor_float(0.01f), tensor_int(3), TENSOR_F32);
     ROW(dequantize, "broadcast", n, out, x, scales, row, TENSOR_F32);
     ROW(quantized_add, "", n, out, x, y, &levels);

@@ -237,6 +237,8 @@ macro_rules! inner_steps { ($consumer:ident) => { $consumer! {
     }
     /// `low` is at most `high`.
     clamp = CLAMP(x, low, high) { signed: Words(x.max(low).min(high), "min(max(x, low), high)") }
+    /// The nearest integer, with halves away from zero.
+    round_half_away = ROUND_HALF_AWAY(x) { float: (math::round_half_away(x), "round(x)") }
     /// `a * b`, rounded to an even integer.
     rounded_product = ROUNDED_PRODUCT(a, b) { float: ((a * b).round_even(), "rint(a * b)") }
     /// `2^(-steps * rate)`. The rate and the result have 19 bits after the point.

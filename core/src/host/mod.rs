@@ -124,6 +124,7 @@ macro_rules! calling {
 kernels! {
     MAP = HostKernel::new(map::run).or_direct(run_evaluator::map);
     QUANTIZE = HostKernel::new(map::run).or_direct(quantizing_runs::quantize);
+    QUANTIZE_HALF_AWAY = HostKernel::new(map::run).or_direct(quantizing_runs::quantize_half_away);
     DEQUANTIZE = HostKernel::new(map::run).or_direct(quantizing_runs::dequantize);
     QUANTIZED_CAST = if FAST_PATHS { HostKernel::new(map::run) } else { level_runs::CAST };
     CONVERT = HostKernel::new(convert::run);

@@ -6,7 +6,7 @@ use super::job::Job;
 use super::run_evaluator;
 use super::runs::{Byte, Run, Runs, repeat};
 use crate::DType;
-use crate::elementwise::{ADD, EXACT_DIV, Elementwise, MUL, ROUND, SUB};
+use crate::elementwise::{ADD, EXACT_DIV, Elementwise, MUL, ROUND, ROUND_HALF_AWAY, SUB};
 use crate::expr::{Node, Step};
 use core::ops::Range;
 
@@ -41,9 +41,12 @@ fn casts(node: &Node, dtype: DType, from: u8) -> bool {
     matches!(node.step, Step::Cast(own) if own == from) && node.dtype == dtype
 }
 
+/// A loop along the runs of a destination and three leaves.
+type Loop = unsafe fn([Run; 4], usize);
+
 /// Runs a loop on the destination and three leaves.
 #[inline(always)]
-unsafe fn map_leaves(job: &Job<'_>, [a, b, c]: [&Node; 3], body: unsafe fn([Run; 4], usize)) {
+unsafe fn map_leaves(job: &Job<'_>, [a, b, c]: [&Node; 3], body: Loop) {
     job.each_run(4, &|runs, Range { start, end }| {
         body(
             [runs.of(0).at(start), leaf(a, runs, start), leaf(b, runs, start), leaf(c, runs, start)],
@@ -60,11 +63,33 @@ pub(super) unsafe fn quantize(job: &Job<'_>) {
         repeat!(len, {
             let rounded = *x.next().cast::<f32>() / *scale.next().cast::<f32>() + ROUNDER;
             let origin = f32::from_bits(ROUNDER.to_bits().wrapping_sub(zero.next_level::<T>() as u32));
-            let whole = (rounded - origin) as i32;
-            let whole = if whole < T::RANGE[0] { T::RANGE[0] } else { whole };
-            *out.next() = if whole > T::RANGE[1] { T::RANGE[1] } else { whole } as u8;
+            *out.next() = saturated::<T>((rounded - origin) as i32);
         });
     }
+    round_to_levels(job, &ROUND, [each::<i8>, each::<u8>]);
+}
+
+pub(super) unsafe fn quantize_half_away(job: &Job<'_>) {
+    unsafe fn each<T: Byte>([mut out, mut x, mut scale, mut zero]: [Run; 4], len: usize) {
+        repeat!(len, {
+            let (quotient, zero) =
+                (*x.next().cast::<f32>() / *scale.next().cast::<f32>(), zero.next_level::<T>());
+            let steps = (quotient + 0.5f32.next_down().copysign(quotient)) as i32;
+            *out.next() = if quotient.is_nan() { 0 } else { saturated::<T>(steps.saturating_add(zero)) };
+        });
+    }
+    round_to_levels(job, &ROUND_HALF_AWAY, [each::<i8>, each::<u8>]);
+}
+
+#[inline(always)]
+fn saturated<T: Byte>(level: i32) -> u8 {
+    let level = if level < T::RANGE[0] { T::RANGE[0] } else { level };
+    (if level > T::RANGE[1] { T::RANGE[1] } else { level }) as u8
+}
+
+/// Runs the loop for i8 or for u8, if the expression quantizes f32 with this rounding.
+#[inline(always)]
+unsafe fn round_to_levels(job: &Job<'_>, round: &Elementwise, [signed, unsigned]: [Loop; 2]) {
     match &job.command.epilogue[..] {
         [x, scale, zero, real_zero, quotient, steps, sum, last]
             if is_level(last.dtype)
@@ -73,11 +98,11 @@ pub(super) unsafe fn quantize(job: &Job<'_>) {
                 && is_leaf(zero, last.dtype)
                 && casts(real_zero, DType::F32, 2)
                 && applies(quotient, DType::F32, &EXACT_DIV, [0, 1, 1])
-                && applies(steps, DType::F32, &ROUND, [4; 3])
+                && applies(steps, DType::F32, round, [4; 3])
                 && applies(sum, DType::F32, &ADD, [5, 3, 3])
                 && casts(last, last.dtype, 6) =>
         {
-            map_leaves(job, [x, scale, zero], if last.dtype == DType::I8 { each::<i8> } else { each::<u8> })
+            map_leaves(job, [x, scale, zero], if last.dtype == DType::I8 { signed } else { unsigned })
         }
         _ => run_evaluator::map(job),
     }

@@ -112,16 +112,47 @@ impl Engine<'_> {
         zero_point: ResultArg,
         dtype: DType,
     ) -> Result<Chosen> {
-        self.op(crate::short_text!("quantize"), dst, &mut |engine, draft| {
-            let args = [Arg::Tensor(x), scale, zero_point];
-            let mut inputs = engine.elementwise(draft, &host::QUANTIZE, &args)?;
+        let args = [Arg::Tensor(x), scale, zero_point];
+        self.round_to_levels(
+            crate::short_text!("quantize"),
+            (&elementwise::ROUND, &host::QUANTIZE),
+            dst,
+            &args,
+            dtype,
+        )
+    }
+
+    /// [`quantize`](Self::quantize), but halves round away from zero, as in TFLite. Types: integers.
+    pub fn quantize_half_away(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        scale: Arg,
+        zero_point: ResultArg,
+        dtype: DType,
+    ) -> Result<Chosen> {
+        let rounding = (&elementwise::ROUND_HALF_AWAY, &host::QUANTIZE_HALF_AWAY);
+        self.round_to_levels("quantize_half_away", rounding, dst, &[Arg::Tensor(x), scale, zero_point], dtype)
+    }
+
+    #[inline(always)]
+    fn round_to_levels(
+        &mut self,
+        name: &'static str,
+        (round, kernel): (&'static Elementwise, &'static host::HostKernel),
+        dst: Destination,
+        args: &[Arg; 3],
+        dtype: DType,
+    ) -> Result<TensorId> {
+        self.op(name, dst, &mut |engine, draft| {
+            let mut inputs = engine.elementwise(draft, kernel, args)?;
             let real = inputs.next_among(&FLOATS)?;
             inputs.give(engine, INTEGERS.check(dtype)?)?;
             let x = inputs.load(&args[0], real)?;
-            let (scale, zero) = load_affine(&mut inputs, &args, real, dtype)?;
+            let (scale, zero) = load_affine(&mut inputs, args, real, dtype)?;
             let command = &mut draft.command;
             let steps = command.epilogue.apply(DType::F32, &elementwise::EXACT_DIV, &[x, scale])?;
-            let steps = command.epilogue.apply(DType::F32, &elementwise::ROUND, &[steps])?;
+            let steps = command.epilogue.apply(DType::F32, round, &[steps])?;
             let level = command.epilogue.apply(DType::F32, &elementwise::ADD, &[steps, zero])?;
             command.epilogue.push(dtype, Step::Cast(level)).map(drop)
         })

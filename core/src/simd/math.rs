@@ -23,6 +23,12 @@ fn with_sign<V: Vector>(magnitude: V, x: V) -> V {
     magnitude.xor(x.and(V::splat(-0.0)))
 }
 
+/// The nearest integer, with halves away from zero. Adding a half itself would round up what is just below one.
+#[inline(always)]
+pub fn round_half_away<V: Vector>(x: V) -> V {
+    with_sign((x.abs() + V::splat(0.5f32.next_down())).round_down(), x)
+}
+
 /// `(m, n)` with `exp(x) = m * 2^n`, for `|x| < 128`.
 #[inline(always)]
 fn split_exp<V: Vector>(x: V) -> (V, V) {

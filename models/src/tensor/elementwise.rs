@@ -177,6 +177,16 @@ impl Tensor {
         self.map(&levels, invoke!(quantize(x = self.id(), scale = scale, zero_point = zero, dtype = dtype)))
     }
 
+    /// [`quantize`](Self::quantize) with halves away from zero.
+    pub fn quantize_half_away(&self, scale: f32, zero_point: i64, dtype: DType) -> Result<Self> {
+        let (x, scale, zero) = (self.id(), Arg::Float(scale), Arg::Int(zero_point));
+        let levels = self.map(
+            &[],
+            invoke!(quantize_half_away(x = x, scale = scale, zero_point = zero, dtype = stored(dtype))),
+        );
+        Ok(levels?.retyped(dtype))
+    }
+
     /// `(x - zero_point) * scale`, as `dtype`.
     pub fn dequantize(
         &self,

@@ -160,13 +160,19 @@ def where(rng, dtype):
     yield Case((condition, a, other), np.where(condition, a, narrow(other, dtype)))
 
 
-@op("quantize", INTEGERS)
-def quantize(rng, dtype):
-    for x in [random(rng, "f32", shape, 30) for shape in SHAPES] + [extremes("f32") / 4]:
-        yield Case((x, 0.25, 3, dtype), saturate(np.asarray(np.rint(exact(x) * 4) + 3), dtype))
+def quantize(rounded, rng, dtype):
+    beside_halves = np.float32([0.125, -0.125, 0.375, 0.625, -0.625]) * np.float32(
+        [[1], [1 - 2**-24], [1 + 2**-23]]
+    )
+    for x in [random(rng, "f32", shape, 30) for shape in SHAPES] + [extremes("f32") / 4, beside_halves]:
+        yield Case((x, 0.25, 3, dtype), saturate(np.asarray(rounded(exact(x) * 4) + 3), dtype))
     x, scale = random(rng, "f16", (3, 11), 20), narrow([[0.5], [2], [0.125]], "f16")
     zero = narrow([[0], [5], [100]], dtype)
-    yield Case((x, scale, zero, dtype), saturate(np.rint(exact(x) / exact(scale)) + exact(zero), dtype))
+    yield Case((x, scale, zero, dtype), saturate(rounded(exact(x) / exact(scale)) + exact(zero), dtype))
+
+
+op("quantize", INTEGERS)(partial(quantize, np.rint))
+op("quantize_half_away", INTEGERS)(partial(quantize, lambda x: np.trunc(x + np.copysign(0.5, x))))
 
 
 @op("dequantize", INTEGERS)

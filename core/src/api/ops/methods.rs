@@ -325,6 +325,9 @@ conversions! {
     /// For the block types, use [`cast`](Self::cast). Types: integers.
     "quantize" quantize<>(x: &Tensor<'_, T>, scale: impl Input<T>,
         zero_point: impl Input<U>) -> U = (scale.into(), zero_point.into());
+    /// [`quantize`](Self::quantize), but halves round away from zero, as in TFLite. Types: integers.
+    "quantize_half_away" quantize_half_away<>(x: &Tensor<'_, T>, scale: impl Input<T>,
+        zero_point: impl Input<U>) -> U = (scale.into(), zero_point.into());
     /// `(x - zero_point) * scale` of integers, as the float type `dtype`.
     ///
     /// A tensor `scale` has `dtype`, and a tensor `zero_point` has the type of `x`. Types: integers.

@@ -91,14 +91,7 @@ impl Levels {
 
     /// The levels of real values, with halves away from zero.
     pub fn quantize(&self, x: &Tensor) -> Result<Tensor> {
-        // Core rounds halves to even, so it gives the quotient with bits to spare, and fixed point rounds that.
-        let spare_bits = if self.dtype.size_bytes() == 1 { 22 } else { 14 };
-        let fine = x.saturate(DType::F32)?.quantize(
-            f64::from(self.scale) / f64::from(1 << spare_bits),
-            0,
-            DType::I32,
-        )?;
-        self.store(&fine.requantize(i32::MAX, -spare_bits)?, UNBOUNDED)
+        x.saturate(DType::F32)?.quantize_half_away(self.scale, self.zero, self.dtype)
     }
 }
 
