@@ -197,7 +197,7 @@ unsafe fn write_fractions(
     mut multipliers: *mut i32,
     mut shifts: *mut u8,
 ) -> bool {
-    let end = shifts.add(count);
+    let (end, is_uniform) = (shifts.add(count), from.step | exponents.step == 0);
     loop {
         let (mut multiplier, mut bits) =
             (from.next(), (i32::from(is_twice) - 2).wrapping_sub(exponents.next()));
@@ -208,10 +208,16 @@ unsafe fn write_fractions(
             // A factor of 2^-33 or less makes 0 of every sum too.
             (multiplier, bits) = (1 << 30, 31);
         }
-        (*multipliers, *shifts) = (multiplier << u32::from(is_twice), bits as u8);
-        (multipliers, shifts) = (multipliers.add(1), shifts.add(1));
-        if shifts == end {
-            return true;
+        multiplier <<= u32::from(is_twice);
+        loop {
+            (*multipliers, *shifts) = (multiplier, bits as u8);
+            (multipliers, shifts) = (multipliers.add(1), shifts.add(1));
+            if shifts == end {
+                return true;
+            }
+            if !is_uniform {
+                break;
+            }
         }
     }
 }
