@@ -7,7 +7,7 @@ use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
 use super::specialise::{Fact, Specialisation};
 use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
 use libtensor_core::command::RowOp;
-use libtensor_core::{DType, MAX_RANK, Result};
+use libtensor_core::{DType, MAX_RANK, Result, error};
 pub(super) use top_k::top_k;
 
 static ROW: [&str; 1] = [include_str!("../../kernels/row.cl")];
@@ -64,7 +64,10 @@ pub(super) fn lower(lowering: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
         RowOp::LayerNorm(epsilon) => (2, epsilon),
         RowOp::RmsNorm(epsilon) => (3, epsilon),
         RowOp::CumSum => return scan(lowering),
-        RowOp::SoftmaxOfLevels(_) => unreachable!("only firmware issues it"),
+        // Only a build with firmware's capacities issues it.
+        RowOp::SoftmaxOfLevels(_) => {
+            return Err(error!(Unsupported, "OpenCL has no softmax of levels in one launch"));
+        }
     };
     let width = lowering.loop_width();
     let (mut kernel, length, rows) = along_rows(lowering, &ROW, width);
