@@ -52,17 +52,17 @@ const char rust_target[] = "libtensor-target="
     ;
 
 #define HAS_DOUBLE_FPU (__ARM_FP & 8)
+/* LLVM cannot compile a saturating cast of a float for Helium without an FPU. */
+#define USES_HELIUM (__ARM_FEATURE_MVE && __ARM_FP)
 #define HAS_FLOAT_HELIUM (__ARM_FEATURE_MVE & 2)
 
 /* Rust's targets have no Helium, on Armv8-M no DSP extension, and an FPU only for a hard-float ABI. Naming a core adds all
  * that it can have, so what this one lacks is taken away again. A Cortex-M85 runs the Cortex-M55's code, a Cortex-M55
  * without Helium the Cortex-M33's, and a Cortex-M7 with single precision the Cortex-M4's. */
 const char rustflags[] = "libtensor-rustflags="
-#if defined(__ARM_FEATURE_MVE)
+#if USES_HELIUM
     "-Ctarget-cpu=cortex-m55"
-#if !defined(__ARM_FP)
-    " -Ctarget-feature=-vfp2sp,-fp64"
-#elif !HAS_DOUBLE_FPU && !HAS_FLOAT_HELIUM
+#if !HAS_DOUBLE_FPU && !HAS_FLOAT_HELIUM
     " -Ctarget-feature=-fp64,-mve.fp"
 #elif !HAS_DOUBLE_FPU
     " -Ctarget-feature=-fp64"
@@ -90,8 +90,11 @@ const char unused[] = "libtensor-unused="
 #if defined(__riscv_zfinx) || (defined(__linux__) && defined(__arm__) && defined(__ARM_FP) && !defined(__ARM_PCS_VFP))
     ", the FPU"
 #endif
-#if defined(ARMV8M_MAIN) && HAS_DOUBLE_FPU && !defined(__ARM_FEATURE_MVE)
+#if defined(ARMV8M_MAIN) && HAS_DOUBLE_FPU && !USES_HELIUM
     ", the FPU's double precision"
+#endif
+#if defined(__ARM_FEATURE_MVE) && !USES_HELIUM
+    ", Helium"
 #endif
 #if defined(__arm__) && defined(__ARM_NEON) && !(defined(__linux__) && defined(__ARM_PCS_VFP))
     ", NEON"

@@ -41,7 +41,6 @@ def configure(folder, flags):
         ("-mcpu=cortex-m55 -mfloat-abi=softfp", V8, "dsp fpu double helium float-helium"),
         ("-mcpu=cortex-m55 -mfloat-abi=hard", V8 + "hf", "dsp fpu double helium float-helium"),
         ("-mcpu=cortex-m55+nomve.fp -mfloat-abi=hard", V8 + "hf", "dsp fpu double helium"),
-        ("-mcpu=cortex-m55+nofp -mfloat-abi=softfp", V8, "dsp helium"),
         ("-march=armv8.1-m.main+mve.fp -mfloat-abi=hard", V8 + "hf", "dsp fpu helium float-helium"),
         ("-march=armv8.1-m.main+mve+fp -mfloat-abi=hard", V8 + "hf", "dsp fpu helium"),
         ("-march=rv32imc -mabi=ilp32", "riscv32imc-unknown-none-elf", ""),
@@ -66,6 +65,8 @@ def test_rust_uses_the_hardware_that_the_compiler_may_and_no_other(tmp_path, fla
     [
         ("-mcpu=cortex-m55+nomve -mfloat-abi=hard", "-eabihf -Ctarget-cpu=cortex-m33\n"),
         ("-mcpu=cortex-m55+nomve -mfloat-abi=hard", "will not use: the FPU's double precision."),
+        ("-mcpu=cortex-m55+nofp -mfloat-abi=softfp", "=cortex-m33 -Ctarget-feature=-fpregs\n"),
+        ("-mcpu=cortex-m55+nofp -mfloat-abi=softfp", "will not use: Helium."),
         ("-march=rv32imac_zfinx -mabi=ilp32", "will not use: the FPU."),
         ("-mcpu=cortex-m55+nofp -mfloat-abi=hard", "knows no Rust target"),
         ("-mcpu=cortex-r5", "knows no Rust target"),

@@ -5,7 +5,7 @@
 #[unsafe(no_mangle)]
 pub fn scalars(single: &mut f32, double: &mut f64, a: i32, b: i32) -> i32 {
     (*single, *double) = (*single * *single, *double * *double);
-    a.saturating_add(b)
+    a.saturating_add(b) ^ *single as i32
 }
 
 #[unsafe(no_mangle)]
