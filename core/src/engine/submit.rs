@@ -4,7 +4,7 @@ use super::{Engine, TensorId};
 use crate::command::{Access, Command, Operand};
 use crate::memory::NO_INDEX;
 use crate::storage::{Cause, HOST, Naming, Needs, OVERLAP, check_overlap};
-use crate::{Result, ensure};
+use crate::{Result, ensure, error};
 
 /// An op's input. A scalar takes the element type of the tensors beside it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -105,13 +105,13 @@ impl Engine<'_> {
         if self.storages.devices.supports(device, command) {
             return Ok(device);
         }
-        let name = self.storages.devices.backend(device).name();
-        let allowed = self.fallback && device != HOST;
-        if !allowed {
-            self.storages.devices.backend(device).check_limits(command)?;
+        let backend = self.storages.devices.backend_if_attached(device);
+        if backend.is_some() && self.fallback {
+            return Ok(HOST);
         }
-        ensure!(allowed, Unsupported, "this op with these types and sizes does not run on {}", name);
-        Ok(HOST)
+        backend.map_or(Ok(()), |backend| backend.check_limits(command))?;
+        let name = backend.map_or("host", |backend| backend.name());
+        Err(error!(Unsupported, "this op with these types and sizes does not run on {}", name))
     }
 
     /// `object` is the index of an object that the command needs, or `NO_INDEX`.

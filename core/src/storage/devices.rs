@@ -93,7 +93,13 @@ impl<'m> Devices<'m> {
 
     #[inline]
     pub fn backend(&self, device: u8) -> &dyn Backend {
-        self.table[usize::from(device)].backend.as_deref().unwrap_or(&self.host)
+        self.backend_if_attached(device).unwrap_or(&self.host)
+    }
+
+    /// `None` for the host, whose table of methods a firmware can thus leave out.
+    #[inline]
+    pub fn backend_if_attached(&self, device: u8) -> Option<&dyn Backend> {
+        self.table[usize::from(device)].backend.as_deref()
     }
 
     #[inline]
@@ -103,7 +109,8 @@ impl<'m> Devices<'m> {
 
     #[inline(always)]
     pub fn supports(&self, device: u8, command: &Command) -> bool {
-        if device == HOST { self.host.supports(command) } else { self.backend(device).supports(command) }
+        let attached = if device == HOST { None } else { self.backend_if_attached(device) };
+        attached.map_or_else(|| self.host.supports(command), |backend| backend.supports(command))
     }
 
     /// The backend of any device but the host, whose code a firmware without ops thus leaves out.
