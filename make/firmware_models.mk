@@ -53,8 +53,18 @@ $(foreach folder,$(FIRMWARE_FOLDERS),$(eval $(call emulate_rules,$(folder))))
 $(BUILD)/%/harness.out: private QEMU_FLAGS = $(COUNT_INSTRUCTIONS)
 $(BUILD)/%/harness.out: private QEMU_SECONDS = 1200
 
-$(BUILD)/%/costs.txt: $(BUILD)/%/harness.out $(EMULATE_DIR)/report.py
-	@$(PYTHON) $(EMULATE_DIR)/report.py $(@D) $(call tool_prefix,$(firmware_target)) > $@
+$(BUILD)/%/costs.txt: $(BUILD)/%/harness.out $(EMULATE_DIR)/costs.py
+	@$(PYTHON) $(EMULATE_DIR)/costs.py $(@D) $(call tool_prefix,$(firmware_target)) > $@
 
 # The tests run `make emulate` on these.
 test-firmware: $(COMMAND) $(patsubst %,$(BUILD)/%/libtensor.a,$(M0) $(M4) $(M55) $(RISCV_IMC) $(RISCV_FPU))
+
+TINY_NAMES := keyword_spotting image_classification visual_wake_words anomaly_detection
+TINY_COSTS := $(foreach folder,$(M4) $(M55),$(TINY_NAMES:%=$(BUILD)/$(folder)/models/%/costs.txt)) \
+  $(BUILD)/$(RISCV)/models/keyword_spotting/costs.txt
+
+.PHONY: size-models
+size: size-models
+
+size-models: $(TINY_COSTS) ## the part of `make size` for compiled models
+	@$(PYTHON) $(EMULATE_DIR)/budgets.py $^

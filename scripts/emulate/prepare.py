@@ -1,6 +1,6 @@
 """Compiles a model into a folder, and writes the cases for harness.c there, with the oracle's outputs.
 
-`make emulate` runs this, links and runs the harness, and then runs report.py.
+`make emulate` runs this, links and runs the harness, and then runs costs.py.
 """
 
 import argparse
@@ -81,15 +81,13 @@ def expected_outputs(
 
 def unsaturated(outputs: Arrays) -> int:
     """How many values would show an error: those that are finite, and not at an end of their type."""
-    count = 0
-    for output in outputs:
+
+    def is_telling(output: np.ndarray) -> np.ndarray:
         if output.dtype.kind in "iu":
-            count += np.count_nonzero(
-                (output > np.iinfo(output.dtype).min) & (output < np.iinfo(output.dtype).max)
-            )
-        else:
-            count += np.count_nonzero(np.isfinite(output) & (output != 0))
-    return count
+            return (output > np.iinfo(output.dtype).min) & (output < np.iinfo(output.dtype).max)
+        return np.isfinite(output) & (output != 0)
+
+    return sum(int(is_telling(output).sum()) for output in outputs)
 
 
 def given_case(path: Path, names: list[str], inputs: list[Port]) -> Arrays:

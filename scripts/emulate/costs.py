@@ -1,6 +1,6 @@
 """Holds what harness.c printed against the oracle's outputs, and prints what the model costs.
 
-Usage: report.py FOLDER TOOL_PREFIX
+Usage: costs.py FOLDER TOOL_PREFIX
 """
 
 import re
