@@ -8,7 +8,11 @@ typedef enum {
 } flaw;
 
 /* A depthwise convolution counts as a kind of its own. */
-enum { EVERY_KIND = 0, DEPTHWISE = 100, DEVICE_BYTES = 4096 };
+enum { EVERY_KIND = 0, DEPTHWISE = 100 };
+
+#ifndef DEVICE_BYTES
+#define DEVICE_BYTES 4096
+#endif
 
 static struct {
     flaw flaw;

@@ -92,6 +92,26 @@ def calls(folder, name):
     return re.findall(r"return tensor_(\w+)\(\n", (folder / f"{name}.c").read_text())
 
 
+def test_a_backend_in_c_is_offered_every_8_bit_layer(tmp_path):
+    (tmp_path / "backend.c").write_text(f"""
+        #define DEVICE_BYTES (1 << 20)
+        #include "{ROOT}/tests/c/levels_backend.h"
+        tensor_status use_backend(tensor_context *cx) {{ return tensor_use(cx, tensor_backend_open(cx, &levels_backend)); }}
+        unsigned backend_runs(void) {{ return dev.runs; }}
+    """)
+    networks = {f"net{seed}": quantized_network(seed) for seed in range(4)}
+    for name, (source, _) in networks.items():
+        compile_model(tmp_path, name, source)
+    library = link(tmp_path)
+    for name, (source, x) in networks.items():
+        with Context() as cx:
+            before = library.backend_runs()
+            assert library.use_backend(cx.pointer) == 0
+            with Compiled(cx, library, tmp_path, name) as compiled:
+                assert_near(compiled(x), interpreter(source)(x))
+            assert library.backend_runs() - before == len(calls(tmp_path, name))
+
+
 def test_layers_are_one_call_each_and_share_the_arena(tmp_path):
     x, filters = np.zeros((1, 8, 16, 16), np.float32), np.ones((8, 8, 3, 3), np.float32)
     nodes = [

@@ -79,16 +79,22 @@ fn layer(
     let factor = |&scale: &f32| {
         fixed_point(f64::from(input.scale) * f64::from(scale) / f64::from(output.scale)).map(i64::from)
     };
-    let scales = node.derived("factors", &[], || {
+    let factors = || {
         // All multipliers come before the shifts, so that kernels load each in vectors.
         let column = |at: usize| weight_levels.scales.iter().map(move |scale| factor(scale)[at]);
         node.builder().integers(column(0).chain(column(1)))?.reshape_inferring(&[2, -1])?.permute(&[1, 0])
-    })?;
+    };
+    // From one scale, core finds the same factor itself.
+    let is_step = |scale: f32| scale > 0.0 && scale.is_finite();
+    let (weight_scale, scales) = match weight_levels.scales[..] {
+        [scale] if [scale, input.scale, output.scale].into_iter().all(is_step) => (scale, None),
+        _ => (0.0, Some(node.derived("factors", &[], factors)?)),
+    };
     output.result_of(&[input], bounds(node)?, |mut quantization| {
+        quantization.second.scale = weight_scale;
         quantization.second.zero_point = weight_levels.zero_points[0] as i32;
         quantization.round_once = node.node.op() == "FULLY_CONNECTED";
-        let layer =
-            QuantizedLayer { bias: bias.cloned(), scales: Some(scales), dtype: output.dtype, quantization };
+        let layer = QuantizedLayer { bias: bias.cloned(), scales, dtype: output.dtype, quantization };
         product(x, weights, Layer::Quantized(&layer))
     })
 }
