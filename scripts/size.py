@@ -59,7 +59,7 @@ def swept(folder: Path) -> list[tuple[str, int, int]]:
         ("100 elements: any elementwise op on bytes", bytes_of(plain + others + look_ups), 2_500),
         ("100 elements: quantize, dequantize", bytes_of(quantizing), 2_500),
         ("a call: elementwise, of one or two inputs", call_of(plain), 2_000),
-        ("a call: any other elementwise op", call_of(others), 3_200),
+        ("a call: any other elementwise op", call_of(others), 3_000),
     ]
 
 

@@ -52,12 +52,19 @@ impl Expr {
     }
 
     /// Appends a node and returns its index.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, dtype: DType, step: Step) -> Result<u8> {
-        let index = self.0.len();
+        let index = self.push_if_room(dtype, step);
         ensure!(index < MAX_NODES, Limit, "an expression has at most {} nodes", MAX_NODES);
-        let _ = self.0.push(Node { dtype, step });
         Ok(index as u8)
+    }
+
+    /// Returns how many nodes there were. Unlike a `Result`, that and the arguments fit in firmware's registers.
+    #[inline]
+    fn push_if_room(&mut self, dtype: DType, step: Step) -> usize {
+        let index = self.0.len();
+        let _ = self.0.push(Node { dtype, step });
+        index
     }
 
     /// Appends `op` applied to one, two or three earlier nodes.

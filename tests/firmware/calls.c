@@ -27,7 +27,7 @@ static void views_and_copies(tensor_t x, tensor_device device) {
     CALL(tensor_scope_end(cx, NULL, 0));
 }
 
-/* Writes from the very memory that a tensor wraps, at every alignment and in both directions. */
+/* Writes from the very memory that a tensor wraps, at every alignment and in both directions, and fills it. */
 static void overlapping_copies(void) {
     static _Alignas(4) uint8_t bytes[96];
     tensor_layout layout = {.dtype = TENSOR_U8, .shape = TENSOR_DIMS(sizeof bytes)};
@@ -39,6 +39,9 @@ static void overlapping_copies(void) {
                 tensor_t part = tensor_slice(cx, all, 0, to, to + size, 1);
                 CHECK(!tensor_write(cx, part, bytes + from, (size_t)size) && !tensor_release(cx, part));
                 for (int i = 0; i < 96; i++) CHECK(bytes[i] == (i >= to && i < to + size ? i - to + from : i));
+                part = tensor_slice(cx, all, 0, to, to + size, 1);
+                CHECK(tensor_fill(cx, part, tensor_int(200)).id && !tensor_release(cx, part));
+                for (int i = 0; i < 96; i++) CHECK(bytes[i] == (i >= to && i < to + size ? 200 : i));
             }
 }
 
@@ -62,6 +65,37 @@ static void recordings(tensor_t x, tensor_device device) {
     for (int i = 0; i < 6; i++) CHECK(values[i] > 1.18135f && values[i] < 1.18137f);
     CALL(tensor_format_recording(cx, step, TENSOR_AS_TEXT, text, sizeof text, &length));
     CALL(tensor_release_recording(cx, step));
+}
+
+/* A kernel has most beneath it when a recording folds it. These have the largest buffers. */
+static void folded_kernels(void) {
+    static const tensor_quantization levels = {.round_once = 1};
+    tensor_scope_begin(cx);
+    tensor_t all = tensor_zeros(cx, TENSOR_I8, TENSOR_DIMS(3, 4, 5, 6)), x = tensor_slice(cx, all, 3, 0, 3, 1);
+    tensor_t table = tensor_zeros(cx, TENSOR_I8, TENSOR_DIMS(256)), y;
+    tensor_set_kind(cx, all, TENSOR_KIND_CONSTANT), tensor_set_kind(cx, table, TENSOR_KIND_CONSTANT);
+    tensor_record_begin(cx);
+    y = tensor_gather(cx, TENSOR_NEW, table, tensor_quantized_add(cx, TENSOR_NEW, x, x, &levels), 0);
+    y = tensor_tan(cx, TENSOR_NEW, tensor_cast(cx, TENSOR_NEW, tensor_relu(cx, TENSOR_NEW, y), TENSOR_F16));
+    y = tensor_quantize(cx, TENSOR_NEW, y, tensor_float(1), tensor_int(0), TENSOR_I8);
+    y = tensor_quantized_mean(cx, TENSOR_NEW, y, TENSOR_AXES(1, 3), &levels);
+    y = tensor_neg(cx, TENSOR_NEW, tensor_quantized_softmax(cx, TENSOR_NEW, y, 1, 0));
+    tensor_recording folded;
+    CALL(folded = tensor_record_end(cx, &y, 1));
+    CHECK(!tensor_release_recording(cx, folded) && !tensor_scope_end(cx, NULL, 0));
+}
+
+/* The conformance vectors are all dense. Here the input is flipped and both sides are channels-last. */
+static void a_strided_upsampling(void) {
+    static uint8_t pixels[2][3][5], doubled[4][6][5];
+    for (int i = 0; i < 30; i++) pixels[i / 15][i / 5 % 3][i % 5] = (uint8_t)i;
+    tensor_scope_begin(cx);
+    tensor_t x = tensor_from(cx, TENSOR_U8, TENSOR_DIMS(2, 3, 5), pixels, sizeof pixels);
+    tensor_t y = tensor_empty(cx, TENSOR_U8, TENSOR_DIMS(4, 6, 5));
+    x = tensor_flip(cx, tensor_permute(cx, x, TENSOR_AXES(2, 0, 1)), 2);
+    CALL(tensor_resize2d(cx, tensor_permute(cx, y, TENSOR_AXES(2, 0, 1)), x, 4, 6, TENSOR_NEAREST));
+    CHECK(!tensor_read(cx, y, doubled, sizeof doubled) && !tensor_scope_end(cx, NULL, 0));
+    for (int i = 0; i < 120; i++) CHECK(doubled[i / 30][i / 5 % 6][i % 5] == pixels[i / 60][2 - i / 10 % 3][i % 5]);
 }
 
 static void files(tensor_t x) {
@@ -122,6 +156,8 @@ int main(void) {
     CALL(x = tensor_from(cx, TENSOR_F32, TENSOR_DIMS(8, 8), values, sizeof values));
     recordings(x, device);
     views_and_copies(x, device);
+    folded_kernels();
+    a_strided_upsampling();
     files(x);
     overlapping_copies();
     messages(x);

@@ -22,6 +22,9 @@ macro_rules! with_lane {
     };
 }
 
+/// The most terms that a processor without vectors adds before their rounding error is carried.
+pub(super) const SCALAR_RUN: usize = 256;
+
 /// What a reduction knows so far: its value, and a rounding error or an index.
 #[derive(Clone, Copy, Default)]
 pub(super) struct State {

@@ -13,7 +13,7 @@ use crate::elementwise::functions::{requantize, requantize_once};
 use crate::expr::{Node, Step};
 
 /// The last nodes of each expression here: `Quantization::rescale` writes them.
-const RESCALING_NODES: usize = 8;
+pub(super) const RESCALING_NODES: usize = 8;
 
 /// Before those it has its result. Fusing would add more.
 pub(super) const PAIR: HostKernel =
@@ -59,12 +59,12 @@ fn add_high_product(a: i32, b: i32, sum: i32) -> i32 {
 }
 
 #[inline(never)]
-fn constant(node: &Node) -> i32 {
+pub(super) fn constant(node: &Node) -> i32 {
     if let Step::Constant(bits) = node.step { bits as i32 } else { 0 }
 }
 
 /// Makes a level of `sign * (x + offset)`: `requantize` or `requantize_once`, a clamp, and adding the zero point.
-struct Rescale<'a> {
+pub(super) struct Rescale<'a> {
     nodes: &'a [Node; RESCALING_NODES],
     sign: i32,
     offset: i32,
@@ -90,11 +90,11 @@ struct Quick {
 impl<'a> Rescale<'a> {
     /// The size of `x + offset` has at most `value_bits`.
     #[inline(always)]
-    fn new(nodes: &'a [Node], value_bits: i32, sign: i32, offset: i32) -> Option<Self> {
+    pub fn new(nodes: &'a [Node], value_bits: i32, sign: i32, offset: i32) -> Option<Self> {
         let mut rescale = Self { nodes: nodes.last_chunk()?, sign, offset, quick: None };
         let ([multiplier, shift], [low, high], zero_point) = rescale.constants();
         // Within these shifts, the value and the clamp's bounds fit at each step.
-        if !rescale.rounds_once() && shift >= -22 && shift + value_bits <= 30 && multiplier >= 0 {
+        if !rescale.rounds_once() && shift >= -22 && shift.max(0) + value_bits <= 30 && multiplier >= 0 {
             let (gain, bits) = ((2 * sign).wrapping_shl(shift.max(0) as u32), shift.min(0).unsigned_abs());
             rescale.quick = Some(Quick {
                 gain,
@@ -122,7 +122,7 @@ impl<'a> Rescale<'a> {
     }
 
     #[inline(always)]
-    unsafe fn store(&self, out: Run, values: *const i32, len: usize) {
+    pub unsafe fn store(&self, out: Run, values: *const i32, len: usize) {
         match &self.quick {
             Some(quick) => quick.store(out, values, len),
             None => self.store_plainly(out, values, len),

@@ -31,6 +31,7 @@ mod if_fast;
 mod indexed;
 mod int8;
 mod job;
+mod level_mean;
 mod level_runs;
 mod level_softmax;
 mod lookup;
@@ -146,6 +147,7 @@ kernels! {
     QUANTIZED_MATMUL = if FAST_PATHS { blocked::MATMUL } else { int8::MATMUL };
     QUANTIZED_CONV2D = if FAST_PATHS { blocked::CONV2D } else { int8::CONV2D };
     QUANTIZED_PAIR = if FAST_PATHS { HostKernel::new(quantized::pair) } else { level_runs::PAIR };
+    QUANTIZED_MEAN = level_mean::MEAN;
     QUANTIZED_SOFTMAX = level_softmax::SOFTMAX;
     MAX_POOL = blocked::POOL.or_direct(direct::max_pool);
     AVERAGE_POOL = blocked::POOL.or_direct(direct::average_pool);

@@ -11,7 +11,7 @@ use crate::expr::{Node, Step};
 use crate::{DType, Lane, Layout, MAX_RANK};
 
 /// Whether the elements of the first input are stored as they are.
-fn only_moves(job: &Job<'_>) -> bool {
+pub(super) fn only_moves(job: &Job<'_>) -> bool {
     matches!(*job.command.epilogue, [Node { step: Step::Result, dtype }] if dtype == job.layout(1).dtype && dtype != DType::Bool)
 }
 

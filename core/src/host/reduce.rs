@@ -2,7 +2,7 @@
 
 use super::cast::keeps_bits;
 use super::evaluator::{Evaluator, capacity, value_lane};
-use super::fold::{self, Deviations, Fold, Rows, Squares, State, THIN_COLS};
+use super::fold::{self, Deviations, Fold, Rows, SCALAR_RUN, Squares, State, THIN_COLS};
 use super::grid::{Grid, PerAxis, Tile, div_up, stride};
 use super::if_fast::IfFast;
 use super::job::Job;
@@ -272,7 +272,13 @@ impl<'a> Nest<'a> {
             Walk::Across => {
                 kept.limit_tiles(div_up(PART_ELEMENTS / 4, reduced.len()).min(REDUCTION_STATES), 1);
                 let run = if narrow.is_some() { narrow::LONGEST_RUN } else { PLAIN_RUN };
-                reduced.limit_tiles(if plain.is_some() && has_vectors { run } else { capacity }, 1);
+                // Firmware's evaluator leaves packed words where they lie.
+                let is_in_place = !FAST_PATHS
+                    && command.prologue.len() == 1
+                    && loaded(&command.prologue[0]).is_some()
+                    && (input.dtype.size_bytes(), stride(input, reduced.axis(0))) == (4, 1);
+                let most = if is_in_place { SCALAR_RUN } else { capacity };
+                reduced.limit_tiles(if plain.is_some() && has_vectors { run } else { most }, 1);
             }
             Walk::Abreast if plain.is_none() => {
                 let run = reduced.sizes[0].max(1);

@@ -5,6 +5,8 @@
 use super::element::read;
 use super::grid::{NO_AXIS, Tile, size, stride};
 use super::job::Job;
+use super::moving_runs::only_moves;
+use super::runs::Run;
 use super::view::View2d;
 use crate::Lane;
 use crate::capacities::{FAST_PATHS, RESIZE_COLUMNS};
@@ -199,6 +201,41 @@ unsafe fn produce(job: &Job<'_>, fill: impl Fn(&[Axis<'_>; 2], &Outputs<'_>)) {
 
 /// Every method but [`Method::Filtered`].
 pub(super) unsafe fn run(job: &Job<'_>) {
+    if FAST_PATHS || !copy_nearest(job) {
+        sample_each(job);
+    }
+}
+
+/// Firmware's nearest pixels, with no crop and no epilogue: each is a copy along runs of the other axes.
+#[inline(never)]
+unsafe fn copy_nearest(job: &Job<'_>) -> bool {
+    let (OpKind::Resize(resampling), [out, x]) = (&job.command.kind, job.operands) else { return false };
+    if resampling.method.blends() || resampling.crops() || !only_moves(job) {
+        return false;
+    }
+    let (height, size_bytes) = (x.layout.rank().wrapping_sub(2), x.layout.dtype.size_bytes());
+    let (vertical, horizontal) = (Axis::new(job, resampling, 0), Axis::new(job, resampling, 1));
+    let (down, across) = (stride(&out.layout, height), stride(&out.layout, height.wrapping_add(1)));
+    let operands = &[out.with(out.layout.sub_axes(0..height)), x.with(x.layout.sub_axes(0..height))];
+    Job { operands, ..*job }.each_run(vertical.to * horizontal.to, &|runs, part| {
+        let pixel = |operand: u8, offset: isize| {
+            let run = runs.of(operand).at(part.start);
+            Run { first: run.first.wrapping_offset(offset.wrapping_mul(size_bytes as isize)), ..run }
+        };
+        for row in 0..vertical.to {
+            let top = vertical.taps(row).offsets[0];
+            for col in 0..horizontal.to {
+                let (to, from) =
+                    (row as isize * down + col as isize * across, top + horizontal.taps(col).offsets[0]);
+                pixel(0, to).copy_from(pixel(1, from), size_bytes, part.end - part.start);
+            }
+        }
+    });
+    true
+}
+
+#[inline(never)]
+unsafe fn sample_each(job: &Job<'_>) {
     produce(job, |[vertical, horizontal], &Outputs { tile, planes, top, left, down, out }| {
         let bilinear = vertical.resampling.method == Method::Bilinear;
         let mut columns = [Taps::default(); RESIZE_COLUMNS];

@@ -1,18 +1,16 @@
 //! `Row`: softmax, the norms and running sums, along the last axis.
 
 use super::evaluator::{Evaluator, capacity, value_lane};
-use super::fold::{self, Deviations, Fold, Max, Squares, State, Sum};
+use super::fold::{self, Deviations, Fold, Max, SCALAR_RUN, Squares, State, Sum};
 use super::grid::{Grid, Tile, size};
 use super::job::Job;
 use super::view::View2d;
 use crate::Lane;
 use crate::capacities::{FAST_PATHS, ROW_BUFFER_LANES};
 use crate::command::{OpKind, RowOp};
+use crate::expr::{Node, Step};
 use crate::simd::{Level, Vector, math, prefetch, with_widest_vector};
 use core::mem::MaybeUninit;
-
-/// The most terms that a processor without vectors adds before their rounding error is carried.
-const SCALAR_RUN: usize = 256;
 
 /// A row of this length is a tile of its own.
 const LONG: usize = 256;
@@ -33,10 +31,13 @@ pub(super) struct Row<'a, 'e> {
 
 impl Row<'_, '_> {
     /// Calls `pass(values, out, len)` on each segment; `out` may be `values`. If the pass `is_last`,
-    /// what it leaves in `out` is the result.
+    /// what it leaves in `out` is the result. Any other writes there only if the row is one segment.
     unsafe fn pass(&mut self, is_last: bool, pass: &mut dyn FnMut(*const u32, *mut u32, usize)) {
         if !self.values.is_null() {
             return pass(self.values, self.out, self.len);
+        }
+        if !is_last && let Some(values) = in_place(self.job, self.tile) {
+            return pass(values, self.out, self.len);
         }
         let mut segment = *self.tile;
         for start in (0..self.len).step_by(ROW_BUFFER_LANES) {
@@ -260,6 +261,17 @@ pub(super) unsafe fn cum_sum(row: &mut Row<'_, '_>) {
     });
 }
 
+/// The rows of a tile where they lie, if firmware need not cut them up: they are loaded as they are, and are not long.
+#[inline]
+fn in_place(job: &Job<'_>, tile: &Tile) -> Option<*mut u32> {
+    match *job.command.prologue {
+        [Node { step: Step::Load(operand), .. }] if !FAST_PATHS && tile.cols <= SCALAR_RUN => {
+            job.view(operand.into(), tile).as_lanes(tile.rows, tile.cols)
+        }
+        _ => None,
+    }
+}
+
 /// The prologue's packed values in a tile that is one row, or within the evaluator's capacity.
 /// They are in `buffer` unless they already lie somewhere that the epilogue leaves alone.
 pub(super) unsafe fn gather(
@@ -268,7 +280,7 @@ pub(super) unsafe fn gather(
     tile: &Tile,
     buffer: *mut u32,
 ) -> *const u32 {
-    if let [crate::expr::Node { step: crate::expr::Step::Load(operand), .. }] = *job.command.prologue {
+    if let [Node { step: Step::Load(operand), .. }] = *job.command.prologue {
         let view = job.view(operand.into(), tile);
         return view.as_lanes(tile.rows, tile.cols).unwrap_or_else(|| {
             view.load(job.level, tile.rows, tile.cols, buffer, tile.cols);
@@ -307,15 +319,16 @@ pub(super) unsafe fn run(job: &Job<'_>, op: unsafe fn(&mut Row<'_, '_>)) {
     job.for_tiles(&grid, 4, &|evaluator, tile| {
         let mut buffer = MaybeUninit::<[u32; ROW_BUFFER_LANES]>::uninit();
         let out = buffer.as_mut_ptr().cast::<u32>();
-        if len > ROW_BUFFER_LANES {
-            return op(&mut Row { job, evaluator, tile, len, values: core::ptr::null(), out, stored: false });
-        }
-        let values = gather(job, evaluator, tile, out);
         // With no epilogue to run, results go straight to the destination.
         let direct = job
             .view(0, tile)
             .as_lanes(tile.rows, len)
             .filter(|_| job.command.epilogue.len() == 1 && !evaluator.non_temporal());
+        let needs_no_buffer = direct.is_some() && in_place(job, tile).is_some();
+        if len > ROW_BUFFER_LANES && !needs_no_buffer {
+            return op(&mut Row { job, evaluator, tile, len, values: core::ptr::null(), out, stored: false });
+        }
+        let values = gather(job, evaluator, tile, out);
         let mut row = Row { job, evaluator, tile, len, values, out, stored: false };
         for start in (0..tile.rows).map(|row| row * len) {
             (row.values, row.out) = (values.add(start), direct.unwrap_or(out).add(start));

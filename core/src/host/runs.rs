@@ -124,7 +124,10 @@ impl Job<'_> {
     #[inline(never)]
     pub(super) unsafe fn each_run(&self, cost: usize, visitor: &dyn Fn(&Runs, Range<usize>)) {
         let shape = self.layout(0).shape();
-        let count: usize = shape.iter().product();
+        let mut count = 1;
+        for axis in 0..shape.len() {
+            count *= shape[axis];
+        }
         if count == 1 {
             let mut runs = Runs::new();
             runs.start(self, NO_AXIS);

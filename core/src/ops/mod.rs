@@ -149,8 +149,9 @@ impl Inputs<'_> {
 /// Broadcasts operands to one shape.
 #[inline(never)]
 fn broadcast_together(operands: &mut [Operand]) -> Result<()> {
-    let mut shape = Shape::default();
-    for operand in &*operands {
+    let [first, others @ ..] = &*operands else { return Ok(()) };
+    let mut shape = first.layout.owned_shape();
+    for operand in others {
         let (before, given) = (shape, operand.layout.shape());
         ensure!(shape.grow_to(given), Shape, "{} and {} do not broadcast together", &before, given);
     }
@@ -389,11 +390,13 @@ fn same_type(a: DType, b: DType) -> Result<()> {
 }
 
 /// Appends an f32 constant to the epilogue.
+#[inline(always)]
 fn float(command: &mut Command, value: f32) -> Result<u8> {
     command.epilogue.push(DType::F32, Step::Constant(value.to_bits()))
 }
 
 /// Appends a u32 constant to the epilogue.
+#[inline(always)]
 fn word(command: &mut Command, value: u32) -> Result<u8> {
     command.epilogue.push(DType::U32, Step::Constant(value))
 }

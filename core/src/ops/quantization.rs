@@ -90,6 +90,7 @@ impl Levels {
 }
 
 /// Appends an i32 constant to the epilogue.
+#[inline(always)]
 pub(super) fn integer(command: &mut Command, value: i32) -> Result<u8> {
     command.epilogue.push(DType::I32, Step::Constant(value as u32))
 }

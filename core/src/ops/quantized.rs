@@ -117,7 +117,8 @@ impl Engine<'_> {
             if axes.keepdims {
                 out.layout = only(&out.layout, !reduced);
             }
-            let command = draft.begin(OpKind::Reduce(Reduction::Sum), &host::SUM, &out)?;
+            let kernel = if FAST_PATHS { &host::SUM } else { &host::QUANTIZED_MEAN };
+            let command = draft.begin(OpKind::Reduce(Reduction::Sum), kernel, &out)?;
             consume(command, &input)?;
             command.prologue.push(DType::I32, Step::Cast(0))?;
             let zeros = -quantization.input.zero(dtype)? * count as i32;

@@ -46,10 +46,16 @@ sets! {
 
 impl Types {
     /// Passes `dtype` on if it is in the set.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(&'static self, dtype: DType) -> Result<DType> {
         let holds = self.codes >> dtype as u32 & 1 == 1;
-        if holds { Ok(dtype) } else { Err(Error::new(&self.refusal, &[Detail::DType(dtype)])) }
+        if holds { Ok(dtype) } else { Err(self.refuse(dtype)) }
+    }
+
+    #[cold]
+    #[inline]
+    fn refuse(&'static self, dtype: DType) -> Error {
+        Error::new(&self.refusal, &[Detail::DType(dtype)])
     }
 }
 

@@ -6,7 +6,7 @@ use super::coherence::Replica;
 use super::state::Ready;
 use super::{Cause, Event, HOST, Naming, Storage, Storages};
 use crate::backend::{Bindings, Buffer, Plan};
-use crate::capacities::READY_COPIES;
+use crate::capacities::{MAX_KERNEL_ARGS, READY_COPIES};
 use crate::command::{Access, Command, MAX_OPERANDS, OpKind, Operand};
 use crate::memory::{EntryId, IfHosted};
 use crate::{Result, ensure};
@@ -129,8 +129,7 @@ impl Storages<'_> {
         let mut settled = true;
         for (operand, buffer) in command.operands.iter().zip(buffers) {
             if operand.has_storage() {
-                let known =
-                    if READY_COPIES == 0 { self.known_host_buffer(operand, prepared.device) } else { None };
+                let known = self.known_host_buffer(operand, prepared.device);
                 match known.or_else(|| self.ready_buffer(operand, prepared.device)) {
                     Some(ready) => *buffer = ready,
                     None => settled = false,
@@ -146,7 +145,7 @@ impl Storages<'_> {
     #[inline(always)]
     fn known_host_buffer(&mut self, operand: &Operand, device: u8) -> Option<Buffer> {
         let (state, writes) = (self.table.get_mut(operand.storage)?, operand.access.writes());
-        let is_known = device == HOST && state.ready_on_host[usize::from(writes)];
+        let is_known = READY_COPIES == 0 && device == HOST && state.ready_on_host[usize::from(writes)];
         let allowed = is_known && state.maps == 0 && (!writes || state.takes_results());
         if allowed { Some(Buffer(state.address?.as_ptr().expose_provenance())) } else { None }
     }
@@ -161,6 +160,9 @@ impl Storages<'_> {
     /// The operand's buffer, if the whole storage is where the access needs it and stays so.
     #[inline]
     pub fn ready_buffer(&mut self, operand: &Operand, device: u8) -> Option<Buffer> {
+        if let Some(known) = self.known_host_buffer(operand, device) {
+            return Some(known);
+        }
         let (state, writes) = (self.table.get_mut(operand.storage)?, operand.access.writes());
         let ready = match state.ready.first() {
             Some(&known) if known.device == device && known.buffer != Buffer::NONE => known,
@@ -185,33 +187,49 @@ impl Storages<'_> {
         cause: Cause,
         buffers: &mut [Buffer],
     ) -> Result<()> {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Pass {
+            Check,
+            Read,
+            Write,
+            Bind,
+        }
         let operands = &command.operands[..];
-        let tracked = |writes: bool| {
-            operands.iter().filter(move |operand| operand.access.writes() == writes && operand.is_tracked())
-        };
-        for operand in operands.iter().filter(|operand| operand.is_tracked()) {
-            self.check_operand(operand)?;
-        }
-        for operand in tracked(false) {
-            if self.ready_buffer(operand, device).is_none() {
-                self.copies(operand.storage).acquire(device, &operand.layout, Access::Read, cause)?;
-            }
-        }
         // Only a user's kernel writes more than its first operand.
         let writes_several = matches!(command.kind, OpKind::Custom(_));
-        for operand in tracked(true) {
-            let copies = &mut self.copies(operand.storage);
-            if writes_several && tracked(true).filter(|other| other.storage == operand.storage).count() > 1 {
-                // One claim would disturb the other, so the device takes over the whole storage.
-                copies.take_over(device, cause)?;
+        // A bit for each operand that coherence applies to.
+        let mut tracked = 0u32;
+        for &pass in &[Pass::Check, Pass::Read, Pass::Write, Pass::Bind] {
+            for at in 0..operands.len().min(buffers.len()) {
+                let (operand, writes) = (&operands[at], operands[at].access.writes());
+                tracked |= u32::from(pass == Pass::Check && operand.is_tracked()) << at;
+                match pass {
+                    _ if tracked >> at & 1 == 0 => {}
+                    Pass::Check => self.check_operand(operand)?,
+                    Pass::Read if writes || self.ready_buffer(operand, device).is_some() => {}
+                    Pass::Write if !writes => {}
+                    Pass::Read | Pass::Write => {
+                        let copies = &mut self.copies(operand.storage);
+                        let is_rival =
+                            |other: &&Operand| other.is_tracked_write() && other.storage == operand.storage;
+                        if MAX_KERNEL_ARGS > 1
+                            && writes
+                            && writes_several
+                            && operands.iter().filter(is_rival).count() > 1
+                        {
+                            // One claim would disturb the other, so the device takes over the whole storage.
+                            copies.take_over(device, cause)?;
+                        }
+                        copies.acquire(device, &operand.layout, operand.access, cause)?;
+                    }
+                    Pass::Bind => {
+                        buffers[at] = match self.ready_buffer(operand, device) {
+                            Some(ready) => ready,
+                            None => self.copies(operand.storage).bind(device, operand.access)?,
+                        }
+                    }
+                }
             }
-            copies.acquire(device, &operand.layout, operand.access, cause)?;
-        }
-        for (operand, buffer) in operands.iter().zip(buffers).filter(|(operand, _)| operand.is_tracked()) {
-            *buffer = match self.ready_buffer(operand, device) {
-                Some(ready) => ready,
-                None => self.copies(operand.storage).bind(device, operand.access)?,
-            };
         }
         Ok(())
     }

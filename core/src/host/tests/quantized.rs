@@ -3,11 +3,11 @@
 use super::matmul_and_windows::{convolved, random_window, taps, window_on};
 use super::*;
 use crate::capacities::FAST_PATHS;
-use crate::command::{Algorithms, Pairing, Pooling, RowOp, Term, ZeroPoints};
+use crate::command::{Algorithms, Pairing, Pooling, Reduction, RowOp, Term, ZeroPoints};
 use crate::elementwise::{CLAMP, EXACT_DIV, MUL, REQUANTIZE, ROUND, ROUNDED_PRODUCT, SUB};
 use crate::host::{
     AVERAGE_POOL, DEQUANTIZE, MAX_POOL, QUANTIZE, QUANTIZED_CAST, QUANTIZED_CONV2D, QUANTIZED_MATMUL,
-    QUANTIZED_PAIR, QUANTIZED_SOFTMAX,
+    QUANTIZED_MEAN, QUANTIZED_PAIR, QUANTIZED_SOFTMAX,
 };
 
 const LEVELS: [DType; 2] = [DType::I8, DType::U8];
@@ -243,6 +243,37 @@ fn casts_of_levels_are_exact() {
         );
         let steps = case.push(DType::I32, Step::Apply(&SUB, [wide, zero, zero]));
         check_rescaled(case, random, steps, &x.values);
+    }
+}
+
+#[test]
+fn means_of_levels_are_exact() {
+    let random = &mut Random(28);
+    for _ in 0..30 {
+        let (dtype, shape) =
+            (random.pick(&LEVELS), [2, random.pick(&[1, 21]), random.pick(&[1, 7]), random.pick(&[3, 40])]);
+        let ((x, zero_point), kept) = (levels(random, dtype, &shape), random.below(4));
+        let count: usize = shape[kept..].iter().product();
+        let mut case = Case::new(
+            OpKind::Reduce(Reduction::Sum),
+            &QUANTIZED_MEAN,
+            random.layout(dtype, &shape[..kept]),
+            &[&x],
+        );
+        case.command.domain = x.layout.owned_shape();
+        case.command.prologue.push(dtype, Step::Load(1)).unwrap();
+        case.command.prologue.push(DType::I32, Step::Cast(0)).unwrap();
+        let (sum, zeros) = (
+            case.push(DType::I32, Step::Result),
+            case.push(DType::I32, Step::Constant((-zero_point * count as i32) as u32)),
+        );
+        let steps = case.push(DType::I32, Step::Apply(&ADD, [sum, zeros, zeros]));
+        check_rescaled(
+            case,
+            random,
+            steps,
+            &x.values.chunks(count).map(|values| values.iter().sum()).collect::<Vec<_>>(),
+        );
     }
 }
 
