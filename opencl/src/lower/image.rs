@@ -8,7 +8,7 @@ use super::walk::{WALK, Walk};
 use super::{Axes, Grid, Kernel, Lowering, MAX_INDEX, Memory, Variant};
 use libtensor_core::command::{Command, Pooling, Window};
 use libtensor_core::resampling::{Filter, Method, Resampling};
-use libtensor_core::{DType, Result};
+use libtensor_core::{DType, Result, ensure};
 
 static RESIZE: [&str; 2] = [WALK, include_str!("../../kernels/resize.cl")];
 static POOL: [&str; 2] = [WALK, include_str!("../../kernels/pool.cl")];
@@ -128,6 +128,9 @@ fn image_axes(command: &Command, along_columns: bool) -> Axes {
 }
 
 pub(super) fn pool(lowering: &mut Lowering<'_, '_>, window: &Window, pooling: Pooling) -> Result<()> {
+    // Only a build with firmware's capacities issues it.
+    let overhangs = matches!(pooling, Pooling::OverhangingAverage(_));
+    ensure!(!overhangs, Unsupported, "OpenCL has no average that overhangs in one launch");
     let (width, taps) = (lowering.lanes(), taps(window));
     let shape = lowering.command.operands[0].layout.shape();
     let is_thin = 2 * shape[3] < width.min(shape[1]);
