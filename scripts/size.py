@@ -46,7 +46,7 @@ def swept(folder: Path) -> list[tuple[str, int, int]]:
     rows = sweep_firmware.read(folder / "sweep.out")
     plain = sweep_firmware.of_groups(rows, *sweep_firmware.PLAIN_ELEMENTWISE)
     others = sweep_firmware.of_groups(rows, *sweep_firmware.OTHER_ELEMENTWISE)
-    quantizing = [row for row in others if row.op in ("quantize", "dequantize")]
+    quantizing = [row for row in others if row.op in ("quantize", "quantize_half_away", "dequantize")]
     look_ups = [row for row in rows if row.form == "a table of 256"]
 
     def bytes_of(rows: list[sweep_firmware.Row]) -> int:

@@ -23,7 +23,7 @@ PLAIN_ELEMENTWISE = {
 }
 OTHER_ELEMENTWISE = {
     "clamp, where, requantize": "clamp where requantize",
-    "quantize, dequantize": "quantize dequantize",
+    "quantize, dequantize": "quantize quantize_half_away dequantize",
     "quantized add, sub, mul, cast": "quantized_add quantized_sub quantized_mul quantized_cast",
 }
 GROUPS = {
