@@ -156,7 +156,8 @@ $(BUILD)/$(M4)/defmt/log.txt: $(BUILD)/$(M4)/defmt/log.out $(DEFMT_DECODE)
 test-firmware: firmware size $(BUILD)/$(M4)/defmt/log.txt $(BUILD)/$(M4)/defmt/log_reentry.out \
     $(FIRMWARE_TARGETS:%=$(BUILD)/%/plain.out) $(BUILD)/$(M4_SOFT)/cortex-m4/instructions.out \
     $(FIRMWARE_TARGETS:%=$(BUILD)/%/board.out) $(patsubst %,$(BUILD)/%/quantized.out,$(M0) $(M33_DSP) $(M55) $(RISCV)) \
-    $(BUILD)/$(RISCV)/backend.out $(BUILD)/$(RISCV)/conformance.out $(BUILD)/$(M4)/files.out
+    $(BUILD)/$(RISCV)/backend.out $(BUILD)/$(RISCV)/conformance.out $(BUILD)/$(M4)/files.out \
+    $(BUILD)/$(M4)/fusion.out $(BUILD)/$(M55)/fusion.out
 	$(PYTEST) tests/firmware
 
 lint-firmware:

@@ -4,19 +4,14 @@
 
 use super::HostKernel;
 use super::job::Job;
-use super::level_runs::{RESCALING_NODES, Rescale, constant};
+use super::level_runs::{Rescale, constant};
 use super::runs::{Byte, Run, in_pieces, repeat};
 use crate::backend::{Bindings, Buffer};
 use crate::capacities::MAP_LANES;
-use crate::command::Command;
-use crate::expr::{Node, Step};
 use crate::{DType, MAX_RANK};
 
 /// Its prologue loads and widens, and its epilogue first takes the zero points from the sum.
-pub(super) const MEAN: HostKernel = HostKernel::new(run).taking(|command: &Command| {
-    matches!(*command.prologue, [Node { step: Step::Load(1), .. }, _])
-        && command.epilogue.len() == 3 + RESCALING_NODES
-});
+pub(super) const MEAN: HostKernel = HostKernel::unfused(run);
 
 unsafe fn run(job: &Job<'_>) {
     let (&[out, x], nodes @ [_, zero_points, ..]) = (job.operands, &job.command.epilogue[..]) else { return };

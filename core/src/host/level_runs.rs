@@ -7,23 +7,19 @@ use super::job::Job;
 use super::runs::{Byte, Run, in_pieces, repeat};
 use crate::DType;
 use crate::capacities::MAP_LANES;
-use crate::command::{Command, OpKind, Pairing, Term};
+use crate::command::{OpKind, Pairing, Term};
 use crate::elementwise::REQUANTIZE_ONCE;
 use crate::elementwise::functions::{requantize, requantize_once};
 use crate::expr::{Node, Step};
 
 /// The last nodes of each expression here: `Quantization::rescale` writes them.
-pub(super) const RESCALING_NODES: usize = 8;
+const RESCALING_NODES: usize = 8;
 
-/// Before those it has its result. Fusing would add more.
-pub(super) const PAIR: HostKernel =
-    HostKernel::new(pair).taking(|command: &Command| command.epilogue.len() == 1 + RESCALING_NODES);
+/// Before those it has its result.
+pub(super) const PAIR: HostKernel = HostKernel::unfused(pair);
 
 /// Before those it has a load, a cast, a zero point and their difference.
-pub(super) const CAST: HostKernel = HostKernel::new(cast).taking(|command: &Command| {
-    matches!(*command.epilogue, [Node { step: Step::Load(1), .. }, ..])
-        && command.epilogue.len() == 4 + RESCALING_NODES
-});
+pub(super) const CAST: HostKernel = HostKernel::unfused(cast);
 
 /// Like `repeat!`, with four turns between tests.
 macro_rules! repeat_in_fours {

@@ -6,13 +6,10 @@ use super::HostKernel;
 use super::job::Job;
 use super::runs::{Run, repeat};
 use crate::DType;
-use crate::command::{Command, OpKind, RowOp};
+use crate::command::{OpKind, RowOp};
 use crate::elementwise::functions::{halved, share};
-use crate::expr::{Node, Step};
 
-pub(super) const SOFTMAX: HostKernel = HostKernel::new(run).taking(|command: &Command| {
-    matches!(*command.prologue, [Node { step: Step::Load(1), .. }]) && command.epilogue.len() == 1
-});
+pub(super) const SOFTMAX: HostKernel = HostKernel::unfused(run);
 
 unsafe fn run(job: &Job<'_>) {
     let (&OpKind::Row(RowOp::SoftmaxOfLevels(rate)), &[out, x]) = (&job.command.kind, job.operands) else {

@@ -86,17 +86,18 @@ pub struct HostKernel {
     /// Its last argument is whether the command is recorded.
     plan: Option<fn(&Command, Target, bool) -> Plan>,
     pack: Option<unsafe fn(&Job<'_>)>,
-    /// Which commands it runs, if not every one of its op kind. A recording fuses nothing that it refuses.
-    takes: Option<fn(&Command) -> bool>,
+    /// Whether it runs any expressions. If not, it reads its op's own by position, and a recording must leave them alone:
+    /// fusing renumbers nodes and merges equal ones.
+    pub(crate) takes_fused: bool,
 }
 
 impl HostKernel {
     const fn new(run: unsafe fn(&Job<'_>)) -> Self {
-        Self { run, plan: None, pack: None, takes: None }
+        Self { run, plan: None, pack: None, takes_fused: true }
     }
 
-    const fn taking(self, takes: fn(&Command) -> bool) -> Self {
-        Self { takes: Some(takes), ..self }
+    const fn unfused(run: unsafe fn(&Job<'_>)) -> Self {
+        Self { takes_fused: false, ..Self::new(run) }
     }
 
     /// This kernel, or in firmware the direct one.
@@ -257,9 +258,7 @@ unsafe impl Backend for Host {
 
     #[inline]
     fn supports(&self, command: &Command) -> bool {
-        !matches!(command.kind, OpKind::Custom(_))
-            && (!FAST_PATHS || blocked::supports(command))
-            && command.host.takes.is_none_or(|takes| takes(command))
+        !matches!(command.kind, OpKind::Custom(_)) && (!FAST_PATHS || blocked::supports(command))
     }
 
     #[inline]

@@ -95,7 +95,10 @@ impl Graph<'_, '_> {
         if FAST_PATHS && self.is_widely_repeated(from, at, slot) {
             return Ok(false);
         }
-        let accepted = |splice: &Splice<'_>| self.is_accepted(at, splice.command);
+        let accepted = |splice: &Splice<'_>| {
+            (splice.command.host.takes_fused || self.device(at) != HOST)
+                && self.is_accepted(at, splice.command)
+        };
         let inlined = matches!(producer.command.kind, OpKind::Map)
             && splice.inline(producer, consumer, slot).is_some()
             && accepted(splice);
