@@ -1,6 +1,5 @@
 //! What the ops on 8-bit levels share: their parameters, and the epilogue that makes levels of i32 sums.
 
-use super::types::check_fits;
 use crate::command::Command;
 use crate::elementwise::{ADD, CLAMP, REQUANTIZE, REQUANTIZE_ONCE};
 use crate::expr::Step;
@@ -78,15 +77,28 @@ fn split(value: f32) -> Option<(u32, i32)> {
 }
 
 impl Levels {
+    /// It looks at the bits, since comparing floats takes firmware far more flash.
     pub(super) fn step(&self) -> Result<f32> {
-        ensure!(self.scale >= 0.0 && self.scale.is_finite(), Argument, "a scale is negative or not finite");
-        Ok(if self.scale == 0.0 { 1.0 } else { self.scale })
+        let bits = self.scale.to_bits();
+        if bits << 1 == 0 {
+            return Ok(1.0);
+        }
+        ensure!(bits < f32::INFINITY.to_bits(), Argument, "a scale is negative or not finite");
+        Ok(self.scale)
     }
 
-    /// The zero point, which `dtype` must hold.
+    /// The zero point, which `dtype`, i8 or u8, must hold.
     pub(super) fn zero(&self, dtype: DType) -> Result<i32> {
-        check_fits(self.zero_point.into(), dtype).map(|()| self.zero_point)
+        let ([least, greatest], zero) = (range_of(dtype), self.zero_point);
+        ensure!((least..=greatest).contains(&zero), Argument, "{} does not fit in {}", zero as isize, dtype);
+        Ok(zero)
     }
+}
+
+/// The least and the greatest level of i8 or u8.
+#[inline(always)]
+fn range_of(dtype: DType) -> [i32; 2] {
+    if dtype == DType::U8 { [0, 255] } else { [-128, 127] }
 }
 
 /// Appends an i32 constant to the epilogue.
@@ -122,7 +134,7 @@ impl Quantization {
     /// Ends the epilogue with the levels that lie `steps` from the zero point. Clamping first, it cannot overflow.
     pub(super) fn store(&self, command: &mut Command, steps: u8) -> Result<()> {
         let dtype = command.operands.first().map_or(DType::I8, |destination| destination.layout.dtype);
-        let whole = if dtype == DType::U8 { [0, 255] } else { [-128, 127] };
+        let whole = range_of(dtype);
         let ([low, high], zero) =
             (if self.clamp == [0, 0] { whole } else { self.clamp }, self.output.zero(dtype)?);
         ensure!(
