@@ -34,9 +34,12 @@ pub fn compile(given: &Options, out: &mut dyn Write) -> Result<()> {
     // SAFETY: as for any program that maps its input, the user does not change the file meanwhile.
     let model = unsafe { model::map(&context, &given.model, Default::default()) }?;
     let stem = given.model.file_stem().unwrap_or_default().to_string_lossy();
+    let prefix = if stem.starts_with(|first: char| first.is_ascii_alphabetic()) { "" } else { "model_" };
     let mut options = CompileOptions::default();
-    options.name =
-        given.name.clone().unwrap_or(stem.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_"));
+    options.name = given
+        .name
+        .clone()
+        .unwrap_or(prefix.to_owned() + &stem.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_"));
     options.shapes = inputs::shapes(model.inputs(), &given.shape, FreeAxes::FirstIsOne)?;
     options.states.clone_from(&given.state);
     let compiled = model.compile(&options)?;

@@ -1,5 +1,5 @@
 /* Runs a compiled model, whose name is `model`, on each case of a linked-in file. It prints the bytes of each run's
- * count of instructions and of its outputs, and then the stack of the deepest call. */
+ * count of instructions and of its outputs, and then those of the deepest call's stack, or of a failure's status. */
 #include "model.h"
 #include "test.h"
 
@@ -8,7 +8,7 @@ __asm__(".section .files, \"a\"\n.balign 4\ncases: .incbin \"cases.bin\"\n.previ
 extern const uint32_t cases[];
 
 static uint8_t tables[MODEL_TABLE_BYTES], pool[MODEL_POOL_BYTES];
-static alignas(MODEL_ALIGN_BYTES) uint8_t arena[MODEL_ARENA_BYTES];
+alignas(MODEL_ALIGN_BYTES) static uint8_t arena[MODEL_ARENA_BYTES];
 static model_model model;
 
 static void print_bytes(const char *title, const void *bytes, uint32_t size_bytes) {
@@ -19,33 +19,39 @@ static void print_bytes(const char *title, const void *bytes, uint32_t size_byte
     board_print("\n");
 }
 
-/* Inlined, so that the stack is measured from the frame that makes the calls. */
-static inline __attribute__((always_inline)) void run_cases(void) {
+static void require(tensor_status status) {
+    if (!status) return;
+    print_bytes("failed ", &status, sizeof status);
+    board_exit(0);
+}
+
+static void *map(const tensor_t *port, tensor_access access) {
+    void *bytes = tensor_map(cx, *port, access);
+    require(tensor_error(cx));
+    return bytes;
+}
+
+int main(void) {
+    paint_stack();
     tensor_config config = model_config(tables, pool);
-    CHECK(!tensor_init(&config, &cx) && !model_open(&model, cx, arena, sizeof arena));
+    require(tensor_init(&config, &cx));
+    require(model_open(&model, cx, arena, sizeof arena));
     const uint32_t *next = cases;
     for (uint32_t left = *next++; left > 0; left--) {
         for (int at = 0; at < MODEL_INPUTS; at++) {
             uint32_t size_bytes = *next++;
-            void *input = tensor_map(cx, model.inputs[at], TENSOR_WRITE);
-            CHECK(!tensor_error(cx));
-            memcpy(input, next, size_bytes);
+            memcpy(map(&model.inputs[at], TENSOR_WRITE), next, size_bytes);
             tensor_unmap(cx, model.inputs[at]);
             next += (size_bytes + 3) / 4;
         }
         uint64_t start = board_instructions();
-        CHECK(!model_run(&model));
+        require(model_run(&model));
         print_bytes("instructions ", &(uint64_t){board_instructions() - start}, sizeof start);
         for (int at = 0; at < MODEL_OUTPUTS; at++) {
-            const void *output = tensor_map(cx, model.outputs[at], TENSOR_READ);
-            CHECK(!tensor_error(cx));
-            print_bytes("output ", output, *next++);
+            print_bytes("output ", map(&model.outputs[at], TENSOR_READ), *next++);
             tensor_unmap(cx, model.outputs[at]);
         }
     }
-}
-
-int main(void) {
-    MEASURE_STACK("calls", run_cases());
+    print_bytes("stack ", &(uint32_t){stack_used()}, sizeof(uint32_t));
     return 0;
 }

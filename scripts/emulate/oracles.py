@@ -8,12 +8,16 @@ import numpy as np
 
 Arrays = list[np.ndarray]
 
+TOLERANCE = 1e-3
+# With 8-bit weights beside float inputs, the oracles round the inputs to 8 bits too, and libtensor may not.
+HYBRID_TOLERANCE = 5e-2
+
 
 class Oracle(Protocol):
     name: str
     input_names: list[str]
     output_names: list[str]
-    # For an output of floats that are made of 8-bit levels, the distance between those; else 0.
+    # For an output of levels, or of floats that are made of them, the distance between those; else 0.
     steps: list[float]
     # The part of an output's greatest value by which other floats may differ.
     tolerance: float
@@ -27,9 +31,12 @@ class LiteRt:
 
     def __init__(self, path: Path) -> None:
         from ai_edge_litert import schema_py_generated as schema
+        from ai_edge_litert.interpreter import OpResolverType
 
-        self.content = path.read_bytes()
+        self.content, self.resolver = path.read_bytes(), OpResolverType.BUILTIN_REF
         model = schema.ModelT.InitFromPackedBuf(self.content)
+        if any(code.customCode for code in model.operatorCodes or []):
+            self.name, self.resolver = "LiteRT", OpResolverType.AUTO
         graph = model.subgraphs[0]
         tensors = graph.tensors
         self.input_names = [(tensors[at].name or b"").decode(errors="replace") for at in graph.inputs]
@@ -43,18 +50,15 @@ class LiteRt:
 
         operators = [op for op in graph.operators or [] if op.inputs is not None and len(op.inputs)]
         sources = {at: op.inputs[0] for op in operators for at in op.outputs}
-        self.steps = [scale(sources[at]) if at in sources else 0.0 for at in graph.outputs]
-        # With 8-bit weights beside float inputs, LiteRT rounds the inputs to 8 bits too, and libtensor does not.
+        self.steps = [1.0 if scale(at) else scale(sources.get(at, at)) for at in graph.outputs]
         layers = [op.inputs for op in operators if len(op.inputs) > 1]
         is_hybrid = any(not scale(inputs[0]) and inputs[1] >= 0 and scale(inputs[1]) for inputs in layers)
-        self.tolerance = 5e-2 if is_hybrid else 1e-3
+        self.tolerance = HYBRID_TOLERANCE if is_hybrid else TOLERANCE
 
     def start(self, shapes: list[tuple[int, ...]]) -> Callable[[Arrays], Arrays]:
-        from ai_edge_litert.interpreter import Interpreter, OpResolverType
+        from ai_edge_litert.interpreter import Interpreter
 
-        running = Interpreter(
-            model_content=self.content, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-        )
+        running = Interpreter(model_content=self.content, experimental_op_resolver_type=self.resolver)
         inputs = [details["index"] for details in running.get_input_details()]
         for index, shape in zip(inputs, shapes, strict=True):
             running.resize_tensor_input(index, shape)
@@ -73,7 +77,6 @@ class LiteRt:
 
 class OnnxRuntime:
     name = "ONNX Runtime"
-    tolerance = 1e-3
 
     def __init__(self, path: Path) -> None:
         import onnx
@@ -97,7 +100,16 @@ class OnnxRuntime:
             and node.output[0] in self.output_names
             and node.input[1] in weights
         }
+        ops = {node.op_type for node in graph.node}
+        # In a quantized model, bytes that are not cast from something else are levels.
+        if any("Quantize" in op or "QLinear" in op for op in ops):
+            cast = {node.output[0] for node in graph.node if node.op_type == "Cast"}
+            levels = [port.name for port in self.session.get_outputs() if port.type.endswith("int8)")]
+            scales |= {name: 1.0 for name in levels if name not in cast}
         self.steps = [scales.get(name, 0.0) for name in self.output_names]
+        self.tolerance = (
+            HYBRID_TOLERANCE if any(op.startswith("DynamicQuantize") for op in ops) else TOLERANCE
+        )
 
     def start(self, shapes: list[tuple[int, ...]]) -> Callable[[Arrays], Arrays]:
         return lambda arrays: self.session.run(None, dict(zip(self.input_names, arrays, strict=True)))

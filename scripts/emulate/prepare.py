@@ -91,7 +91,10 @@ def unsaturated(outputs: Arrays) -> int:
 
 
 def given_case(path: Path, names: list[str], inputs: list[Port]) -> Arrays:
-    loaded = np.load(path)
+    try:
+        loaded = np.load(path)
+    except (OSError, ValueError, EOFError) as error:
+        sys.exit(f"{path} cannot be read as an .npy or .npz file: {error}")
     by_name = dict.fromkeys(names[:1], loaded) if isinstance(loaded, np.ndarray) else loaded
     for name, port in zip(names, inputs, strict=True):
         if name not in by_name or (by_name[name].dtype, by_name[name].shape) != (port.dtype, port.shape):
@@ -108,6 +111,47 @@ def cases_file(cases: list[Arrays], expected: list[Arrays]) -> bytes:
         parts += [word(array.nbytes) + array.tobytes() + bytes(-array.nbytes % 4) for array in inputs]
         parts += [word(array.nbytes) for array in outputs]
     return b"".join(parts)
+
+
+def write_cases(model: Path, folder: Path, options: list[str], inputs_file: str) -> None:
+    state_parser = argparse.ArgumentParser()
+    state_parser.add_argument("--state", action="append", default=[], type=lambda text: text.split("=", 1))
+    states = dict(state_parser.parse_known_args(options)[0].state)
+    header, oracle = (folder / "model.h").read_text(), oracle_for(model)
+    inputs, zeros = (
+        ports(header, "input"),
+        [np.zeros(port.shape, port.dtype) for port in ports(header, "state")],
+    )
+    if inputs_file:
+        cases = [
+            given_case(Path(inputs_file), [name for name in oracle.input_names if name not in states], inputs)
+        ]
+    else:
+        rng = np.random.default_rng(1)
+        tried = [[random_input(port, spread, rng) for port in inputs] for spread in SPREADS * 3]
+        scores = [unsaturated(outputs) for outputs in expected_outputs(oracle, tried, states, zeros)]
+        cases = [tried[at] for at in np.argsort(np.negative(scores), kind="stable")[:CASES]]
+    expected = expected_outputs(oracle, cases, states, zeros)
+    if not any(map(unsaturated, expected)):
+        print(
+            "Every output is saturated, so the check says little. INPUTS=FILE gives other inputs.",
+            file=sys.stderr,
+        )
+
+    (folder / "cases.bin").write_bytes(cases_file(cases, expected))
+    steps = [
+        step
+        for name, step in zip(oracle.output_names, oracle.steps, strict=True)
+        if name not in states.values()
+    ]
+    outputs = [output for case in expected for output in case]
+    np.savez(
+        folder / "expected.npz",
+        *outputs,
+        oracle=oracle.name,
+        steps=steps * len(cases),
+        tolerance=oracle.tolerance,
+    )
 
 
 def main() -> None:
@@ -133,46 +177,13 @@ def main() -> None:
     if subprocess.run(compile_model, stdout=subprocess.DEVNULL, check=False).returncode:
         sys.exit(1)
 
-    state_parser = argparse.ArgumentParser()
-    state_parser.add_argument("--state", action="append", default=[], type=lambda text: text.split("=", 1))
-    states = dict(state_parser.parse_known_args(options)[0].state)
-    header, oracle = (given.folder / "model.h").read_text(), oracle_for(given.model)
-    inputs, zeros = (
-        ports(header, "input"),
-        [np.zeros(port.shape, port.dtype) for port in ports(header, "state")],
-    )
-    if given.inputs:
-        cases = [
-            given_case(
-                Path(given.inputs), [name for name in oracle.input_names if name not in states], inputs
-            )
-        ]
-    else:
-        rng = np.random.default_rng(1)
-        tried = [[random_input(port, spread, rng) for port in inputs] for spread in SPREADS * 3]
-        scores = [unsaturated(outputs) for outputs in expected_outputs(oracle, tried, states, zeros)]
-        cases = [tried[at] for at in np.argsort(np.negative(scores), kind="stable")[:CASES]]
-    expected = expected_outputs(oracle, cases, states, zeros)
-    if not any(map(unsaturated, expected)):
-        print(
-            "Every output is saturated, so the check says little. INPUTS=FILE gives other inputs.",
-            file=sys.stderr,
+    try:
+        write_cases(given.model, given.folder, options, given.inputs)
+    # ONNX Runtime's errors have no narrower base.
+    except Exception as error:  # noqa: BLE001
+        sys.exit(
+            f"The model is compiled, but its own runtime does not run it, so it cannot be checked: {error}"
         )
-
-    (given.folder / "cases.bin").write_bytes(cases_file(cases, expected))
-    steps = [
-        step
-        for name, step in zip(oracle.output_names, oracle.steps, strict=True)
-        if name not in states.values()
-    ]
-    outputs = [output for case in expected for output in case]
-    np.savez(
-        given.folder / "expected.npz",
-        *outputs,
-        oracle=oracle.name,
-        steps=steps * len(cases),
-        tolerance=oracle.tolerance,
-    )
 
 
 if __name__ == "__main__":

@@ -39,14 +39,23 @@ static inline __attribute__((always_inline)) volatile uint32_t *stack_pointer(vo
     return sp;
 }
 
-/* Runs a statement, and reports how far below the caller's frame it wrote; callbacks count too. */
+static inline __attribute__((always_inline)) void paint_stack(void) {
+    for (volatile uint32_t *word = board_stack_limit, *top = stack_pointer(); word < top;) *word++ = PAINT;
+}
+
+/* How far below the caller's frame the stack has been written since then. */
+static inline __attribute__((always_inline)) uint32_t stack_used(void) {
+    volatile uint32_t *word = board_stack_limit, *top = stack_pointer();
+    while (word < top && *word == PAINT) word++;
+    return (uint32_t)(top - word) * 4;
+}
+
+/* Runs a statement, and reports its stack; callbacks count too. */
 #define MEASURE_STACK(name, ...)                                                                             \
     do {                                                                                                     \
-        volatile uint32_t *word_ = board_stack_limit, *top_ = stack_pointer();                               \
-        while (word_ < top_) *word_++ = PAINT;                                                               \
+        paint_stack();                                                                                       \
         __VA_ARGS__;                                                                                         \
-        for (word_ = board_stack_limit; word_ < top_ && *word_ == PAINT;) word_++;                           \
-        report("stack " name, (uint32_t)(top_ - word_) * 4);                                                 \
+        report("stack " name, stack_used());                                                                 \
     } while (0)
 
 /* Measures a call, which must leave no error. */

@@ -105,7 +105,7 @@ def test_the_header_asks_for_no_more_than_is_needed(classifier, size):
     result = run_changed(
         classifier, "model.h", rf"(#define MODEL_{size}) (.*)", rf"\1 (\2 - {16 if 'BYTES' in size else 1})"
     )
-    assert result.returncode and "the check failed" in result.stdout
+    assert result.returncode and "The model failed on the board, with TENSOR_ERROR_" in result.stderr
 
 
 def test_only_the_ops_that_it_uses_are_linked(classifier):
@@ -115,11 +115,21 @@ def test_only_the_ops_that_it_uses_are_linked(classifier):
     )
 
 
+def test_integers_that_are_no_levels_must_be_exact(tmp_path):
+    nodes = [node("Greater", "x zero", "mask"), node("Cast", "mask", "y", to=2)]
+    source = model_of(graph(nodes, [port("x", shape=[40])], [port("y", "uint8")], zero=np.float32(0)))
+    emulate(tmp_path / "mask.onnx", source)
+    result = run_changed(newest_folder(), "model.c", r"tensor_greater\(", "tensor_less(")
+    assert result.returncode and "40 of 40 elements are off" in result.stderr
+
+
 def test_mistakes_are_named(tmp_path):
+    (tmp_path / "net.tflite").write_bytes(quantized_network(0)[0])
     for arguments, message in [
         ([], "Name the model"),
         (["MODEL=x", "TARGET=z80"], "TARGET is one of cortex-m0"),
         ([f"MODEL={tmp_path}/missing.tflite"], "missing.tflite: cannot open it"),
+        ([f"MODEL={tmp_path}/net.tflite", f"INPUTS={tmp_path}/net.tflite"], "cannot be read as an .npy"),
     ]:
         result = make("emulate", *arguments)
         assert result.returncode and message in result.stderr

@@ -6,6 +6,7 @@
 
 mod arena;
 mod c;
+mod needs;
 pub mod program;
 mod simplify;
 mod weights;
@@ -77,6 +78,7 @@ impl Model {
         program.outputs.iter().for_each(|view| program.buffers[view.buffer].role = Role::Output);
         simplify::simplify(&mut program)?;
         weights::fold_zero_points(&mut program)?;
+        weights::join_thin_groups(&mut program)?;
         let weights = weights::Weights::gather(&mut program)?;
         let arena = arena::plan(&program, &builder)?;
 

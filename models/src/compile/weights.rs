@@ -59,6 +59,35 @@ pub fn fold_zero_points(program: &mut Program) -> Result<()> {
     Ok(())
 }
 
+/// A quantized depthwise convolution with a multiplier, of fewer channels than a kernel's lanes, becomes an ordinary
+/// one with zeros for the other channels. Its few weights grow, and it takes a fraction of the instructions.
+pub fn join_thin_groups(program: &mut Program) -> Result<()> {
+    const LANES: usize = 4;
+    for at in 0..program.steps.len() {
+        let step = &program.steps[at];
+        let weights = step.tensor("weight").and_then(|view| program.values(&view));
+        let (Some(weights), Some(&Setting::Conv2d(mut options)), Some(Setting::Quantization(levels))) =
+            (weights, step.setting("options"), step.setting("quantization"))
+        else {
+            continue;
+        };
+        let ([filters, channels, ..], groups) =
+            (weights.dims::<4>()?, std::mem::take(&mut options.groups) as usize);
+        if step.op() != "conv2d" || channels != 1 || !(2..LANES).contains(&groups) || filters == groups {
+            continue;
+        }
+        let builder = weights.builder();
+        let is_own = builder
+            .positions(filters, 0, 4)?
+            .div(filters / groups)?
+            .equal(builder.positions(groups, 1, 4)?)?;
+        let dense = program.weight(weights.or_else(&is_own, levels.second.zero_point)?);
+        program.steps[at].set("weight", Argument::Tensor(dense));
+        program.steps[at].set("options", Argument::Setting(Setting::Conv2d(options)));
+    }
+    Ok(())
+}
+
 impl Weights {
     /// Reads the weights of all steps, and gives their views the strides that they then have.
     pub fn gather(program: &mut Program) -> Result<Self> {
@@ -119,10 +148,11 @@ fn check_size(size_bytes: usize) -> Result<()> {
 fn chosen_order(step: &Step) -> Option<(BufferId, Vec<usize>)> {
     let weights = step.tensor("weight").or(step.tensor("b"))?;
     let rank = weights.layout.rank();
-    let is_depthwise = matches!(step.setting("options"), Some(Setting::Conv2d(options)) if options.groups > 1)
-        && weights.layout.shape()[1] == 1;
+    let is_grouped = matches!(step.setting("options"), Some(Setting::Conv2d(options)) if options.groups > 1);
     let order = match step.op() {
-        "conv2d" if !is_depthwise => channels_last(rank),
+        "conv2d" if !is_grouped || weights.layout.shape()[1] > 1 => channels_last(rank),
+        // In this order, core need not copy them.
+        "conv_transpose2d" if is_grouped => vec![0, 1, 2, 3],
         "conv2d" | "conv_transpose2d" => vec![1, 2, 3, 0],
         "matmul" if rank >= 2 => (0..rank - 2).chain([rank - 1, rank - 2]).collect(),
         _ => return None,

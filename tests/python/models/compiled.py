@@ -25,6 +25,12 @@ def compile_model(folder, name, source, *options):
         raise Refusal(result.stderr)
 
 
+def firsts(cases, effort):
+    """Unless the effort is full, the first case of each op and type."""
+    by_kind = {re.sub(r"-\d+$", "", name): name for name in reversed(cases) if "uint8" not in name}
+    return {f"m{at}": name for at, name in enumerate(cases if effort == "full" else by_kind.values())}
+
+
 def shapes(names, arrays):
     return [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in zip(names, arrays, strict=True)]
 

@@ -10,7 +10,7 @@ import pytest
 import tflite_cases
 from ai_edge_litert.interpreter import OpResolverType
 from binding import BUILD, ROOT, Context
-from compiled import WARNINGS, Compiled, Refusal, compile_model, link, shapes
+from compiled import WARNINGS, Compiled, Refusal, compile_model, firsts, link, shapes
 from graphs import graph, model_of, node, onnx_runtime, port, single
 from litert import Graph, interpreter
 from model import assert_near
@@ -18,12 +18,6 @@ from networks import float_network, quantized_network
 from onnx import helper
 
 NEEDS_VALUES = r"node '.*' \(\w+\): it needs values that follow from the inputs"
-
-
-def firsts(cases, effort):
-    """Unless the effort is full, the first case of each op and type."""
-    by_kind = {re.sub(r"-\d+$", "", name): name for name in reversed(cases) if "uint8" not in name}
-    return {f"m{at}": name for at, name in enumerate(cases if effort == "full" else by_kind.values())}
 
 
 def test_each_tflite_op(tmp_path, request):
@@ -181,6 +175,8 @@ def test_the_header_gives_the_scales_and_suits_cpp(tmp_path):
             static_assert({name}_OUTPUT_0_SCALE == 0.3f && {name}_OUTPUT_0_ZERO_POINT == 200);
             static_assert({name}_OUTPUT_0_TYPE == TENSOR_U8 && {name}_INPUT_0_BYTES == 6);
         """
+    usage = re.findall(r"^ \*     (.*)", (tmp_path / "lite.h").read_text(), re.MULTILINE)
+    program += f"void use(const void *input, void *output) {{ {' '.join(usage)} }}"
     command = [
         "c++",
         "-std=c++17",

@@ -1,10 +1,11 @@
 //! `NAME.h`: the inputs and outputs, and the memory that the model takes.
 
 use super::text::{comment, dtype_constant, fill, float};
-use crate::compile::program::{Program, Step};
+use crate::compile::needs::{Needs, needs};
 use crate::compile::{ALIGN_BYTES, Interface, Plan};
 use crate::graph::Port;
 use libtensor_core::Layout;
+use libtensor_core::capacities::QUANTIZED_SCRATCH_BYTES;
 
 pub fn header(plan: &Plan) -> String {
     let Plan { name, interface: Interface { inputs, outputs, states }, program, weights, arena } = plan;
@@ -18,11 +19,7 @@ pub fn header(plan: &Plan) -> String {
             }
         }
     }
-    // Beside the arena and the weights, which stay, a step has its views and what its op makes for itself.
-    let most =
-        |count: fn(&Step) -> usize| program.steps.iter().chain(&program.resets).map(count).max().unwrap_or(0);
-    let tensors =
-        2 + inputs.len() + outputs.len() + most(|step| step.views().count() + temporaries(step).len());
+    let needs = needs(program);
     let parts = [
         ("ports", ports),
         ("input_count", inputs.len().to_string()),
@@ -32,9 +29,9 @@ pub fn header(plan: &Plan) -> String {
         ("weight_bytes", weights.size_bytes.max(ALIGN_BYTES).to_string()),
         ("arena_bytes", arena.size_bytes.to_string()),
         ("align_bytes", ALIGN_BYTES.to_string()),
-        ("tensors", tensors.to_string()),
-        ("storages", (2 + most(|step| temporaries(step).len())).to_string()),
-        ("pool_bytes", pool_bytes(program)),
+        ("tensors", needs.tensors.to_string()),
+        ("storages", needs.storages.to_string()),
+        ("pool_bytes", pool_bytes(&needs)),
     ];
     fill(include_str!("model.h.in"), name, &parts)
 }
@@ -56,26 +53,17 @@ fn macros(prefix: &str, port: &Port, layout: &Layout) -> String {
     facts.iter().map(|(fact, value)| format!("#define {prefix}_{fact} {value}\n")).collect()
 }
 
-/// The bytes of each tensor that a step's op makes for itself, in the pool.
-fn temporaries(step: &Step) -> Vec<usize> {
-    let result = &step.destination.layout;
-    match (step.function, result.shape().last()) {
-        // For each row, its greatest level and its sum.
-        ("quantized_softmax", Some(columns)) => vec![result.len() / columns, result.len() / columns * 4],
-        _ => Vec::new(),
-    }
-}
-
-/// A sum of the header's macros, so that it holds for any target and any later version.
-fn pool_bytes(program: &Program) -> String {
-    let mut terms = vec!["TENSOR_OP_POOL_BYTES".to_owned()];
-    let is_layer = |step: &Step| {
-        matches!(step.function, "quantized_conv2d" | "quantized_conv_transpose2d" | "quantized_matmul")
+/// A sum of the header's macros, so that it holds for any target.
+fn pool_bytes(needs: &Needs) -> String {
+    let block = |size_bytes: &usize| format!("TENSOR_POOL_BLOCK_BYTES({size_bytes})");
+    let scratch = match needs.scratch_bytes {
+        ..=QUANTIZED_SCRATCH_BYTES if needs.has_quantized_layer => Some("TENSOR_QUANTIZED_POOL_BYTES".into()),
+        0 => None,
+        size_bytes => Some(block(&size_bytes)),
     };
-    if program.steps.iter().any(is_layer) {
-        terms.push("TENSOR_QUANTIZED_POOL_BYTES".into());
-    }
-    let largest = program.steps.iter().map(temporaries).max().unwrap_or_default();
-    terms.extend(largest.iter().map(|size_bytes| format!("TENSOR_POOL_BLOCK_BYTES({size_bytes})")));
-    terms.join(" + ")
+    let terms = ["TENSOR_OP_POOL_BYTES".into()]
+        .into_iter()
+        .chain(scratch)
+        .chain(needs.temporary_bytes.iter().map(block));
+    Vec::from_iter(terms).join(" + ")
 }
