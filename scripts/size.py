@@ -78,6 +78,8 @@ def main(folder: Path) -> int:
         ("100 multiply-adds: f32 depthwise", measured(folder, "depthwise"), 500),
         ("100 multiply-adds: f32 matrix-vector", measured(folder, "matrix-vector"), 500),
         ("100 multiply-adds: thin or tiny f32 layers", measured(folder, "corner"), 700),
+        ("a replay, for 100 eager instructions", measured(folder, "replayed-chain"), 200),
+        ("the same, where fusing changes the type", measured(folder, "slow-chain"), 850),
         ("100 multiply-adds: i8 matmul", measured(folder, "byte-product"), 1_100),
         ("100 taps: a pool of bytes", measured(folder, "byte-pool"), 1_000),
         ("100 taps: a pool of f32", measured(folder, "float-pool"), 1_200),

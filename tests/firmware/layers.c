@@ -225,19 +225,93 @@ static void a_maximum_keeps_nan(void) {
     }
 }
 
+static void open_large_context(void) {
+    static uint8_t tables[TENSOR_TABLE_BYTES(32, 32, 8, 1)], pool[256 << 10];
+    static const tensor_config config = {.tables = tables, .table_bytes = sizeof tables, .pool = pool, .pool_bytes = sizeof pool,
+                                         .limits = {.tensors = 32, .commands = 8, .devices = 1}};
+    CHECK(!tensor_init(&config, &cx));
+}
+
 /* These kernels are deepest for a long sum, and have most beneath them when a recording folds them. */
 static void measure_stack(void) {
-    for (int evaluated = 0; evaluated < 2; evaluated++) {
-        open_context();
+    for (int evaluated = 0; evaluated < 3; evaluated++) {
+        open_large_context();
         tensor_t other = floats(biases, TENSOR_DIMS(1)), out = floats(outputs, TENSOR_DIMS(1, 8, 4, 4));
         tensor_record_begin(cx), tensor_scope_begin(cx);
         tensor_dtype dtype = evaluated ? TENSOR_F16 : TENSOR_F32;
-        tensor_t x = tensor_from(cx, dtype, TENSOR_DIMS(1, 32, 6, 6), inputs, 32 * 36 * (evaluated ? 2 : 4));
-        tensor_t weight = tensor_from(cx, dtype, TENSOR_DIMS(8, 32, 3, 3), weights, 8 * 32 * 9 * (evaluated ? 2 : 4));
+        tensor_t x = tensor_from(cx, dtype, TENSOR_DIMS(1, 128, 6, 6), inputs, 128 * 36 * (evaluated ? 2 : 4));
+        tensor_t weight = tensor_from(cx, dtype, TENSOR_DIMS(8, 128, 3, 3), weights, 8 * 128 * 9 * (evaluated ? 2 : 4));
+        /* Widening waits for fusion, so this is folded with an epilogue. */
+        if (evaluated == 2) x = tensor_cast(cx, TENSOR_NEW, x, TENSOR_F32), weight = tensor_cast(cx, TENSOR_NEW, weight, TENSOR_F32);
         tensor_t sums = tensor_conv2d(cx, TENSOR_NEW, x, weight, TENSOR_NONE, NULL);
+        if (evaluated == 2) sums = tensor_max_pool2d(cx, TENSOR_NEW, tensor_pow(cx, TENSOR_NEW, sums, tensor_float(0.3f)), 1, 1, NULL);
         tensor_add(cx, out, tensor_cast(cx, TENSOR_NEW, sums, TENSOR_F32), other);
         tensor_scope_end(cx, NULL, 0);
         CALL(tensor_record_end(cx, NULL, 0));
+    }
+}
+
+/* Chains of ops that a recording may fuse. From FIRST_SLOW on, fusing leaves the evaluator much more to do. */
+#define CHAINS(X)                                                                                            \
+    X("depthwise, batch norm, relu", tensor_relu(cx, NEW, tensor_batch_norm(cx, NEW, DEPTHWISE_OF(x), each, ones, gains, shifts, 1e-3f))) \
+    X("depthwise, hard swish", tensor_hard_swish(cx, NEW, DEPTHWISE_OF(x)))                                  \
+    X("1x1, residual", tensor_add(cx, NEW, POINTWISE_OF(x), x))                                              \
+    X("1x1, gated by itself", (y = POINTWISE_OF(x), tensor_mul(cx, NEW, y, y)))                              \
+    X("1x1, plus a product", tensor_add(cx, NEW, POINTWISE_OF(x), tensor_mul(cx, NEW, x, two)))              \
+    X("1x1, relu, residual", tensor_add(cx, NEW, tensor_relu(cx, NEW, POINTWISE_OF(x)), x))                  \
+    X("1x1, to i32", tensor_cast(cx, NEW, POINTWISE_OF(x), TENSOR_I32))                                      \
+    X("matmul, leaky relu", tensor_leaky_relu(cx, NEW, tensor_matmul(cx, NEW, x, x), tensor_float(0.1f)))    \
+    X("f32 pool, scaled", tensor_mul(cx, NEW, tensor_average_pool2d(cx, NEW, x, 2, 2, NULL), two))           \
+    X("i8 pool, relu", tensor_relu(cx, NEW, tensor_max_pool2d(cx, NEW, levels, 2, 2, NULL)))                 \
+    X("mul, quantize", QUANTIZE(tensor_mul(cx, NEW, x, two)))                                                \
+    X("cast, quantize", QUANTIZE(tensor_cast(cx, NEW, levels, TENSOR_F32)))                                  \
+    X("mul by the scale, quantize", QUANTIZE(tensor_mul(cx, NEW, x, tensor_float(0.3f))))                    \
+    X("quantize, concatenate", JOINED(QUANTIZE(x)))                                                          \
+    X("mul, quantize half away", tensor_quantize_half_away(cx, NEW, tensor_mul(cx, NEW, x, two), two, tensor_int(3), TENSOR_I8)) \
+    X("i8 1x1, relu", tensor_relu(cx, NEW, tensor_quantized_conv2d(cx, NEW, levels, level_filters, TENSOR_NONE, TENSOR_NONE, &q, NULL, TENSOR_I8))) \
+    X("i8 matmul, relu", tensor_relu(cx, NEW, tensor_quantized_matmul(cx, NEW, levels, levels, TENSOR_NONE, TENSOR_NONE, &q, TENSOR_I8))) \
+    X("quantized cast, concatenate", JOINED(tensor_quantized_cast(cx, NEW, levels, &q, TENSOR_I8)))          \
+    X("dequantize, relu", tensor_relu(cx, NEW, tensor_dequantize(cx, NEW, levels, two, tensor_int(3), TENSOR_F32))) \
+    X("1x1, to f16", tensor_cast(cx, NEW, POINTWISE_OF(x), TENSOR_F16))                                      \
+    X("1x1, quantize", QUANTIZE(tensor_conv2d(cx, NEW, x, filters, TENSOR_NONE, NULL)))
+enum { FIRST_SLOW = 18 };
+#define NEW TENSOR_NEW
+#define DEPTHWISE_OF(x) tensor_conv2d(cx, NEW, x, planes, each, &(tensor_conv2d_options){.padding = {1, 1}, .groups = 16})
+#define POINTWISE_OF(x) tensor_conv2d(cx, NEW, x, filters, each, NULL)
+#define QUANTIZE(x) tensor_quantize(cx, NEW, x, tensor_float(0.3f), tensor_int(3), TENSOR_I8)
+#define JOINED(part) tensor_concatenate(cx, NEW, (tensor_t[]){part, levels}, 2, 1)
+#define NAME(name, ...) name,
+#define ISSUE(name, ...) if (left-- == 0) y = __VA_ARGS__;
+
+/* A replay gives the bits of the eager calls. Reports its instructions for 100 of theirs. */
+static void replay_chains(order axes) {
+    static const char *const names[] = {CHAINS(NAME)};
+    static const tensor_quantization q = {.input = {0.02f, -128}, .second = {0.03f, 0}, .output = {0.5f, 5}};
+    for (size_t chain = 0; chain < LENGTH(names); chain++) {
+        open_large_context();
+        tensor_t x = make(TENSOR_F32, inputs, axes, 1, 16, 16, 16).tensor, levels = make(TENSOR_I8, inputs + 4096, axes, 1, 16, 16, 16).tensor;
+        tensor_t planes = make(TENSOR_F32, weights, NCHW, 16, 1, 3, 3).tensor, filters = make(TENSOR_F32, weights + 256, NCHW, 16, 16, 1, 1).tensor;
+        tensor_t level_filters = make(TENSOR_I8, weights + 512, NCHW, 16, 16, 1, 1).tensor, each = make_bias(16);
+        tensor_t ones = tensor_full(cx, TENSOR_F32, TENSOR_DIMS(16), tensor_int(1)), two = tensor_float(2), y = TENSOR_NONE;
+        tensor_t gains = tensor_neg(cx, NEW, each), shifts = tensor_add(cx, NEW, each, two);
+        uint32_t counts[2], *bits[2] = {(uint32_t *)outputs, (uint32_t *)outputs + 4096};
+        for (int recorded = 0; recorded < 2; recorded++) {
+            size_t left = chain;
+            if (recorded) tensor_record_begin(cx);
+            tensor_scope_begin(cx);
+            COUNT(counts[recorded], CHAINS(ISSUE));
+            tensor_scope_end(cx, &y, 1);
+            if (recorded) {
+                tensor_recording recording = tensor_record_end(cx, &y, 1);
+                CALL(tensor_replay(cx, recording));
+                COUNT(counts[recorded], tensor_replay(cx, recording));
+            }
+            for (int i = 0; i < 4096; i++) bits[recorded][i] = 0;
+            tensor_descriptor info = {0};
+            CHECK(!tensor_describe(cx, y, &info) && !tensor_read(cx, y, bits[recorded], info.size_bytes));
+        }
+        for (int i = 0; i < 4096; i++) CHECK(bits[0][i] == bits[1][i]);
+        report_rate(chain < FIRST_SLOW ? "replayed-chain" : "slow-chain", names[chain], (int[]){axes == NHWC}, 1, counts[1], (int)counts[0]);
     }
 }
 
@@ -277,6 +351,7 @@ int main(void) {
             multiply("matrix-vector", TENSOR_F32, 1, MATRICES[i][0], MATRICES[i][1], last, i % 2 ? RELU : PLAIN);
             multiply("matrix-vector", TENSOR_F32, MATRICES[i][0], 1, MATRICES[i][1], last, PLAIN);
         }
+        replay_chains(axes);
         multiply("byte-product", TENSOR_I8, 32, 32, 32, last, PLAIN);
         for (size_t i = 0; i < 2 * LENGTH(POOLS); i++) {
             pool(true, TENSOR_I8, i % 2, POOLS[i / 2], axes);

@@ -222,7 +222,7 @@ static int32_t sum_of_products(int n, int o, int y, int x) {
     return sum;
 }
 
-/* A recording takes the maximum with this too, which makes an epilogue that the kernels do not know. */
+/* A recording takes the maximum with this too. */
 enum { FUSED_FLOOR = 3 };
 
 static word expected(int32_t sum, int channel) {
@@ -307,7 +307,6 @@ int main(void) {
     open_context();
     raise_fences();
     for (uint32_t number = 0; number < CASES; number++) {
-        /* Until something is recorded, the kernels have no evaluator to fall back on. */
         choose_layer(number >= CASES / 2);
         if (holds()) continue;
         report("wrong case", number);

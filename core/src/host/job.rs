@@ -2,6 +2,7 @@
 
 use super::Workers;
 use super::evaluator::Evaluator;
+use super::fused::Fused;
 use super::grid::{Grid, PerAxis, Tile, div_up, stride};
 use super::view::View2d;
 use crate::backend::{Bindings, IfHosted, Plan};
@@ -39,7 +40,7 @@ pub(super) struct Job<'a> {
     pub bindings: &'a Bindings<'a>,
     pub level: Level,
     pub workers: Option<&'a dyn Workers>,
-    pub finish_fused: Option<FinishFused>,
+    pub fused: Option<&'static Fused>,
 }
 
 pub(super) type FinishFused = unsafe fn(&Job<'_>, &Tile, &View2d);

@@ -26,6 +26,7 @@ mod direct;
 mod element;
 mod evaluator;
 mod fold;
+mod fused;
 mod grid;
 mod if_fast;
 mod indexed;
@@ -60,7 +61,8 @@ use crate::simd::Level;
 use crate::{Result, error};
 use core::ptr::NonNull;
 use fold::{Max, Min, Product, Sum};
-use job::{FinishFused, Job, Target};
+use fused::{FUSED, Fused};
+use job::{Job, Target};
 use reduce::Reducer;
 
 /// A parallel-for, which an RTOS or a thread pool supplies.
@@ -86,8 +88,8 @@ pub struct HostKernel {
     /// Its last argument is whether the command is recorded.
     plan: Option<fn(&Command, Target, bool) -> Plan>,
     pack: Option<unsafe fn(&Job<'_>)>,
-    /// Whether it runs any expressions. If not, it reads its op's own by position, and a recording must leave them alone:
-    /// fusing renumbers nodes and merges equal ones.
+    /// Whether a recording may fuse its commands with others. If not, it may read its op's expressions by position,
+    /// though fusing renumbers nodes and merges equal ones; and its work never moves to the slower evaluator.
     pub(crate) takes_fused: bool,
 }
 
@@ -126,7 +128,7 @@ macro_rules! calling {
 kernels! {
     MAP = HostKernel::new(map::run).or_direct(run_evaluator::map);
     QUANTIZE = HostKernel::new(map::run).or_direct(quantizing_runs::quantize);
-    QUANTIZE_HALF_AWAY = HostKernel::new(map::run).or_direct(quantizing_runs::quantize_half_away);
+    QUANTIZE_HALF_AWAY = if FAST_PATHS { HostKernel::new(map::run) } else { HostKernel::unfused(quantizing_runs::quantize_half_away) };
     DEQUANTIZE = HostKernel::new(map::run).or_direct(quantizing_runs::dequantize);
     QUANTIZED_CAST = if FAST_PATHS { HostKernel::new(map::run) } else { level_runs::CAST };
     CONVERT = HostKernel::new(convert::run);
@@ -173,7 +175,7 @@ pub struct Host {
     workers: Option<NonNull<dyn Workers>>,
     level: Level,
     /// On bare metal, it is set once a command may have been fused.
-    finish_fused: Option<FinishFused>,
+    fused: Option<&'static Fused>,
 }
 
 impl Host {
@@ -190,7 +192,7 @@ impl Host {
     /// firmware that records nothing need not link the evaluator for them.
     #[inline(always)]
     pub fn expect_fused_epilogues(&mut self) {
-        self.finish_fused = Some(job::finish_fused);
+        self.fused = Some(FUSED);
     }
 
     /// Keeps the kernels to one of the [`instruction_sets`].
@@ -215,7 +217,8 @@ impl Host {
         let packed_sides = IfHosted::new(Some(packed_sides));
         let target =
             || Target { level: self.level, workers: self.workers().map_or(1, Workers::count), packed_sides };
-        command.host.plan.map_or(Plan::default(), |plan| plan(command, target(), recorded))
+        let id = if recorded && !FAST_PATHS { fused::REPLAYED } else { 0 };
+        command.host.plan.map_or(Plan { id, ..Plan::default() }, |plan| plan(command, target(), recorded))
     }
 
     #[inline]
@@ -227,7 +230,7 @@ impl Host {
             bindings,
             level: self.level,
             workers: self.workers(),
-            finish_fused: if HOSTED { Some(job::finish_fused) } else { self.finish_fused },
+            fused: if HOSTED { Some(FUSED) } else { self.fused },
         }
     }
 }

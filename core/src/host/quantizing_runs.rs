@@ -1,6 +1,6 @@
 //! Firmware's `quantize` and `dequantize` between f32 and 8-bit levels, each one loop along runs of any stride.
 //!
-//! They take their op's own expression, and leave any other to the evaluator. They need no scratch.
+//! They take their op's own expression, `quantize` also after a fused one, and leave any other to the evaluator. They need no scratch.
 
 use super::job::Job;
 use super::run_evaluator;
@@ -90,22 +90,42 @@ fn saturated<T: Byte>(level: i32) -> u8 {
 /// Runs the loop for i8 or for u8, if the expression quantizes f32 with this rounding.
 #[inline(always)]
 unsafe fn round_to_levels(job: &Job<'_>, round: &Elementwise, [signed, unsigned]: [Loop; 2]) {
-    match &job.command.epilogue[..] {
-        [x, scale, zero, real_zero, quotient, steps, sum, last]
-            if is_level(last.dtype)
-                && is_leaf(x, DType::F32)
-                && is_leaf(scale, DType::F32)
-                && is_leaf(zero, last.dtype)
-                && casts(real_zero, DType::F32, 2)
-                && applies(quotient, DType::F32, &EXACT_DIV, [0, 1, 1])
-                && applies(steps, DType::F32, round, [4; 3])
-                && applies(sum, DType::F32, &ADD, [5, 3, 3])
-                && casts(last, last.dtype, 6) =>
-        {
-            map_leaves(job, [x, scale, zero], if last.dtype == DType::I8 { signed } else { unsigned })
-        }
-        _ => run_evaluator::map(job),
+    let nodes: &[Node] = &job.command.epilogue;
+    let Some((x @ [.., last_of_x], scale, zero)) = quantizes(nodes, round) else {
+        return run_evaluator::map(job);
+    };
+    let body = if zero.dtype == DType::I8 { signed } else { unsigned };
+    if is_leaf(last_of_x, DType::F32) {
+        return map_leaves(job, [last_of_x, scale, zero], body);
     }
+    job.each_run(nodes.len(), &|runs, part| {
+        run_evaluator::evaluate_in_pieces(job, x, runs, part, |start, values, len| {
+            let x = Run::packed(values.cast_mut());
+            body([runs.of(0).at(start), x, leaf(scale, runs, start), leaf(zero, runs, start)], len);
+        });
+    });
+}
+
+/// The nodes that make x, and the leaves of the scale and the zero point, if an expression ends by quantizing f32.
+#[inline(never)]
+fn quantizes<'a>(nodes: &'a [Node], round: &Elementwise) -> Option<(&'a [Node], &'a Node, &'a Node)> {
+    let [.., real_zero, quotient, steps, sum, last] = nodes else { return None };
+    let (Step::Cast(zero), Step::Apply(_, [x, scale, _])) = (real_zero.step, quotient.step) else {
+        return None;
+    };
+    let at = nodes.len() as u8 - 5;
+    let found =
+        (nodes.get(..usize::from(x) + 1)?, nodes.get(usize::from(scale))?, nodes.get(usize::from(zero))?);
+    (is_level(last.dtype)
+        && found.0.last()?.dtype == DType::F32
+        && is_leaf(found.1, DType::F32)
+        && is_leaf(found.2, last.dtype)
+        && real_zero.dtype == DType::F32
+        && applies(quotient, DType::F32, &EXACT_DIV, [x, scale, scale])
+        && applies(steps, DType::F32, round, [at + 1; 3])
+        && applies(sum, DType::F32, &ADD, [at + 2, at, at])
+        && casts(last, last.dtype, at + 3))
+    .then_some(found)
 }
 
 /// To f32.

@@ -227,9 +227,14 @@ unsafe fn map_bytes(nodes: &[Node], runs: &Runs, mut part: Range<usize>, room: *
 
 /// Runs a copy or a fill, or one op on packed words. These need no slots. Else it stores nothing.
 #[inline(always)]
-unsafe fn map_at_once(job: &Job<'_>, runs: &Runs, Range { start, end }: Range<usize>) -> bool {
+unsafe fn map_at_once(
+    job: &Job<'_>,
+    nodes: &[Node],
+    runs: &Runs,
+    Range { start, end }: Range<usize>,
+) -> bool {
     let (to, len) = (runs.of(0).at(start), end - start);
-    match &job.command.epilogue[..] {
+    match nodes {
         &[Node { step: Step::Load(operand), dtype }] if dtype != DType::Bool => {
             to.copy_from(runs.of(operand).at(start), dtype.size_bytes(), len);
         }
@@ -263,10 +268,15 @@ unsafe fn map_at_once(job: &Job<'_>, runs: &Runs, Range { start, end }: Range<us
 
 /// `Map`.
 pub(super) unsafe fn map(job: &Job<'_>) {
-    job.each_run(job.command.epilogue.len(), &|runs, part| {
-        let (nodes, mut room): (&[Node], _) =
-            (&job.command.epilogue, MaybeUninit::<[u32; MAP_LANES]>::uninit());
-        if map_at_once(job, runs, part.clone())
+    map_nodes(job, &job.command.epilogue, u32::MAX);
+}
+
+/// Stores the values of any nodes. `operands` has a bit for the destination, and for each that they read.
+#[inline(never)]
+pub(super) unsafe fn map_nodes(job: &Job<'_>, nodes: &[Node], operands: u32) {
+    job.each_run_of(operands, nodes.len(), &|runs, part| {
+        let mut room = MaybeUninit::<[u32; MAP_LANES]>::uninit();
+        if map_at_once(job, nodes, runs, part.clone())
             || ((*job.operands.as_ptr()).layout.dtype.size_bytes() == 1
                 && map_bytes(nodes, runs, part.clone(), room.as_mut_ptr().cast()))
         {
@@ -274,6 +284,25 @@ pub(super) unsafe fn map(job: &Job<'_>) {
         }
         Expression::new(job, nodes, runs, room.as_mut_ptr()).store(part);
     });
+}
+
+/// Calls `piece(start, values, len)` on the pieces of a part of some runs, with the nodes' values there.
+#[inline(always)]
+pub(super) unsafe fn evaluate_in_pieces(
+    job: &Job<'_>,
+    nodes: &[Node],
+    runs: &Runs,
+    Range { mut start, end }: Range<usize>,
+    piece: impl Fn(usize, *const u32, usize),
+) {
+    let mut room = MaybeUninit::<[u32; MAP_LANES]>::uninit();
+    let mut expression = Expression::new(job, nodes, runs, room.as_mut_ptr());
+    while start < end {
+        let len = expression.capacity.min(end - start);
+        expression.part = (start, len);
+        piece(start, expression.evaluate(null_mut()), len);
+        (start, expression.filled_bytes) = (start + len, 4 * expression.capacity * nodes.len());
+    }
 }
 
 /// The prologue's packed values in a tile, for each of whose nodes `room` holds as many.

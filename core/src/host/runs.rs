@@ -77,7 +77,7 @@ struct Line {
 impl Line {
     /// The longest. One along which the destination is packed counts double.
     #[inline(never)]
-    fn longest(job: &Job<'_>) -> Self {
+    fn longest(job: &Job<'_>, operands: u32) -> Self {
         let (destination, mut axes) = (job.layout(0), 0);
         for axis in 0..destination.rank() {
             axes |= u32::from(size(destination.shape(), axis) != 1) << axis;
@@ -91,7 +91,7 @@ impl Line {
             while untried != 0 {
                 let next = untried.ilog2() as usize;
                 untried ^= 1 << next;
-                if line.goes_on_along(job, next) {
+                if line.goes_on_along(job, operands, next) {
                     (line.len, line.outer) =
                         (line.len * size(destination.shape(), next), line.outer ^ 1 << next);
                     untried = line.outer;
@@ -107,13 +107,15 @@ impl Line {
     }
 
     #[inline(always)]
-    fn goes_on_along(&self, job: &Job<'_>, next: usize) -> bool {
+    fn goes_on_along(&self, job: &Job<'_>, mut operands: u32, next: usize) -> bool {
         for operand in job.operands {
-            if stride(&operand.layout, next)
-                != stride(&operand.layout, self.axis).wrapping_mul(self.len as isize)
+            if operands & 1 != 0
+                && stride(&operand.layout, next)
+                    != stride(&operand.layout, self.axis).wrapping_mul(self.len as isize)
             {
                 return false;
             }
+            operands >>= 1;
         }
         true
     }
@@ -121,8 +123,19 @@ impl Line {
 
 impl Job<'_> {
     /// Visits each element once, as a part of some runs that is not empty. An element costs as much as touching `cost`.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) unsafe fn each_run(&self, cost: usize, visitor: &dyn Fn(&Runs, Range<usize>)) {
+        self.each_run_of(u32::MAX, cost, visitor);
+    }
+
+    /// Likewise, but only the runs of the `operands` whose bits are set mean anything.
+    #[inline(never)]
+    pub(super) unsafe fn each_run_of(
+        &self,
+        operands: u32,
+        cost: usize,
+        visitor: &dyn Fn(&Runs, Range<usize>),
+    ) {
         let shape = self.layout(0).shape();
         let mut count = 1;
         for axis in 0..shape.len() {
@@ -133,7 +146,7 @@ impl Job<'_> {
             runs.start(self, NO_AXIS);
             return visitor(&runs, 0..1);
         }
-        let line = Line::longest(self);
+        let line = Line::longest(self, operands);
         self.split(count, count.saturating_mul(cost), &|mut elements, _| {
             let (mut runs, mut current) = (Runs::new(), 0);
             runs.start(self, line.axis);

@@ -95,27 +95,35 @@ impl Graph<'_, '_> {
         if FAST_PATHS && self.is_widely_repeated(from, at, slot) {
             return Ok(false);
         }
-        let accepted = |splice: &Splice<'_>| {
-            (splice.command.host.takes_fused || self.device(at) != HOST)
-                && self.is_accepted(at, splice.command)
-        };
-        let inlined = matches!(producer.command.kind, OpKind::Map)
-            && splice.inline(producer, consumer, slot).is_some()
-            && accepted(splice);
-        let fused = inlined
-            || (matches!(consumer.command.kind, OpKind::Map)
-                && splice.append(producer, consumer, slot).is_some()
-                && accepted(splice));
-        if fused {
-            self.forget_write(from);
-            self.replace(at, splice.command, &splice.writers)?;
-            if HOSTED && !inlined {
-                // The producer gave the op kind, so its layer stays, and the consumer's goes with its entry.
-                let layers = (self.recorded(from).layer, self.recorded(at).layer);
-                (self.recorded_mut(at).layer, self.recorded_mut(from).layer) = layers;
-            }
-            self.remove(from);
+        let is_unfused = |part: Part<'_>| !part.command.host.takes_fused;
+        if self.device(at) == HOST && (is_unfused(producer) || is_unfused(consumer)) {
+            return Ok(false);
         }
-        Ok(fused)
+        let is_map = |part: Part<'_>| matches!(part.command.kind, OpKind::Map);
+        // A map that is only copied had better keep its kernel, which in firmware may be a loop made for it.
+        let appends_first = !FAST_PATHS && consumer.command.epilogue().len() == 1;
+        let mut inlined = !appends_first;
+        loop {
+            let spliced = match inlined {
+                true => is_map(producer) && splice.inline(producer, consumer, slot).is_some(),
+                false => is_map(consumer) && splice.append(producer, consumer, slot).is_some(),
+            };
+            if spliced && self.is_accepted(at, splice.command) {
+                break;
+            }
+            if inlined == appends_first {
+                return Ok(false);
+            }
+            inlined = !inlined;
+        }
+        self.forget_write(from);
+        self.replace(at, splice.command, &splice.writers)?;
+        if HOSTED && !inlined {
+            // The producer gave the op kind, so its layer stays, and the consumer's goes with its entry.
+            let layers = (self.recorded(from).layer, self.recorded(at).layer);
+            (self.recorded_mut(at).layer, self.recorded_mut(from).layer) = layers;
+        }
+        self.remove(from);
+        Ok(true)
     }
 }

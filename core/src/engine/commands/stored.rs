@@ -43,7 +43,7 @@ pub struct StoredCommand {
     epilogue_count: u8,
     operand_count: u8,
     pub name: &'static str,
-    host: &'static HostKernel,
+    pub host: &'static HostKernel,
     pub kind: OpKind,
 }
 

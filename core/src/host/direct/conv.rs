@@ -53,6 +53,7 @@ pub(in crate::host) unsafe fn conv2d(job: &Job<'_>) {
             });
         }
     });
+    epilogue.finish(job);
 }
 
 impl Filters {

@@ -24,20 +24,43 @@ pub(super) struct Epilogue {
     /// The operand to add.
     pub bias: Option<u8>,
     pub bounds: Bounds,
+    /// How many nodes these are, if the others are to run in place.
+    pub cut: Option<u8>,
 }
 
 impl Epilogue {
-    /// What a kernel does of a command's epilogue: all or nothing.
+    /// What a kernel does of a command's epilogue: all, the most that leaves the rest to run in place, or nothing.
     #[inline(never)]
     pub fn of(job: &Job<'_>) -> Self {
-        let nothing = Self { output: Output::Buffered(DType::F32), bias: None, bounds: Bounds::NONE };
-        Self::parse(job).unwrap_or(nothing)
+        let (mut nodes, mut cut): (&[Node], _) = (&job.command.epilogue, None);
+        loop {
+            if let Some(epilogue) = Self::parse(job, nodes) {
+                return Self { cut, ..epilogue };
+            }
+            let Some(count) = job.fused.and_then(|fused| (fused.cut)(job, 4, nodes.len())) else {
+                return Self {
+                    output: Output::Buffered(DType::F32),
+                    bias: None,
+                    bounds: Bounds::NONE,
+                    cut: None,
+                };
+            };
+            (nodes, cut) = (nodes.get(..count).unwrap_or_default(), Some(count as u8));
+        }
+    }
+
+    /// Runs what follows the cut, once every result is stored.
+    #[inline(always)]
+    pub unsafe fn finish(&self, job: &Job<'_>) {
+        if let (Some(cut), Some(fused)) = (self.cut, job.fused) {
+            (fused.finish_in_place)(job, cut.into());
+        }
     }
 
     #[inline(always)]
-    fn parse(job: &Job<'_>) -> Option<Self> {
-        let (nodes, dtype): (&[Node], _) = (&job.command.epilogue, job.layout(0).dtype);
-        let mut all = Self { output: Output::Stored, bias: None, bounds: Bounds::NONE };
+    fn parse(job: &Job<'_>, nodes: &[Node]) -> Option<Self> {
+        let dtype = job.layout(0).dtype;
+        let mut all = Self { output: Output::Stored, bias: None, bounds: Bounds::NONE, cut: None };
         // The node that has the running value, and how many of the three steps are past.
         let (mut value, mut past) = (usize::MAX, 0);
         for (i, node) in nodes.iter().enumerate() {

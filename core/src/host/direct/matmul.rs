@@ -18,6 +18,7 @@ pub(in crate::host) unsafe fn matmul(job: &Job<'_>) {
         describe(&mut products, part, &epilogue);
         products.run(&BLOCKS);
     });
+    epilogue.finish(job);
 }
 
 /// The results' axes are N, M and the innermost of the batch.

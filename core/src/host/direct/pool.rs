@@ -164,8 +164,12 @@ unsafe fn pool(job: &Job<'_>, kernel: Option<Kernel>, of_lanes: Kernel) {
     let dtype = job.layout(1).dtype;
     let is_plain =
         matches!(*job.command.epilogue, [Node { step: Step::Result, .. }]) && job.layout(0).dtype == dtype;
+    let keeps_type = kernel.is_some() || dtype.size_bytes() == 4;
+    let in_place = job
+        .fused
+        .filter(|fused| keeps_type && !is_plain && (fused.cut)(job, dtype.size_bytes(), 1).is_some());
     let output = match kernel {
-        _ if is_plain && (kernel.is_some() || dtype.size_bytes() == 4) => Output::Stored,
+        _ if is_plain && keeps_type || in_place.is_some() => Output::Stored,
         Some(_) => Output::Buffered(dtype),
         None => Output::Buffered(DType::F32),
     };
@@ -178,14 +182,17 @@ unsafe fn pool(job: &Job<'_>, kernel: Option<Kernel>, of_lanes: Kernel) {
     for_parts(job, part_axes(job), output, finish, tap_count(window), &|part| {
         compute(job, window, overhangs, kernel, part)
     });
+    if let Some(fused) = in_place {
+        (fused.finish_in_place)(job, 0);
+    }
 }
 
 /// Only a recording gives a pool an epilogue, so a firmware that makes none needs no evaluator for it.
 unsafe fn finish(job: &Job<'_>, tile: &Tile, results: &View2d) {
     if !store_results(job, tile, results)
-        && let Some(finish) = job.finish_fused
+        && let Some(fused) = job.fused
     {
-        finish(job, tile, results);
+        (fused.finish_tile)(job, tile, results);
     }
 }
 

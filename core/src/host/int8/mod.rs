@@ -23,8 +23,8 @@ use gather::Source;
 use layer::Layer;
 use output::Output;
 
-pub(super) const MATMUL: HostKernel = HostKernel { plan: Some(plan), ..HostKernel::new(matmul) };
-pub(super) const CONV2D: HostKernel = HostKernel { plan: Some(plan), ..HostKernel::new(conv2d) };
+pub(super) const MATMUL: HostKernel = HostKernel { plan: Some(plan), ..HostKernel::unfused(matmul) };
+pub(super) const CONV2D: HostKernel = HostKernel { plan: Some(plan), ..HostKernel::unfused(conv2d) };
 
 /// The most pixels of a tile.
 const PIXELS: usize = 4;

@@ -144,12 +144,9 @@ impl<'a> Output<'a> {
         (tile.index[lines.number], tile.index[axis.number]) = (line, at);
         tile.index[layer.channel_axis] = self.block.first;
         let sums = View2d::of_lanes(&raw const (*self.scratch).sums, CHANNELS);
-        debug_assert!(
-            self.job.finish_fused.is_some(),
-            "an op wrote an epilogue that its kernel does not know"
-        );
-        if let Some(finish) = self.job.finish_fused {
-            finish(self.job, &tile, &sums);
+        debug_assert!(self.job.fused.is_some(), "an op wrote an epilogue that its kernel does not know");
+        if let Some(fused) = self.job.fused {
+            (fused.finish_tile)(self.job, &tile, &sums);
         }
     }
 }
