@@ -454,9 +454,11 @@ impl Command {
     /// The values that are taken from the elements of a matmul's or a convolution's inputs; else zeros.
     pub fn zero_points(&self) -> [i32; 2] {
         let ZeroPoints(bits) = self.kind.zero_points().unwrap_or(ZeroPoints([0; 2]));
-        let is_signed =
-            |k: usize| self.operands.get(1 + k).is_some_and(|input| input.layout.dtype == DType::I8);
-        [0, 1].map(|k| if is_signed(k) { (bits[k] as i8).into() } else { bits[k].into() })
+        let level = |input: usize, bits: u8| match self.operands.get(input) {
+            Some(input) if input.layout.dtype == DType::I8 => (bits as i8).into(),
+            _ => bits.into(),
+        };
+        [level(1, bits[0]), level(2, bits[1])]
     }
 
     /// Appends an operand and returns its index.

@@ -4,8 +4,10 @@ use super::conv_transpose::Layer;
 use super::matmul::{arrange, merge_batches, result_shape};
 use super::quantization::{Quantization, fixed_quotient};
 use super::types::{LAYER_RESULTS, LEVELS};
-use super::window::conv2d_window;
-use super::{Chosen, Conv2dOptions, Destination, Draft, Scales, SumsBias, Weights, float, stretch};
+use super::window::{check_bias_shape, conv2d_window};
+use super::{
+    Chosen, Conv2dOptions, Destination, Draft, Scales, SumsBias, Weights, float, same_type, stretch,
+};
 use crate::command::{Algorithms, Command, OpKind, Operand, Window, ZeroPoints};
 use crate::elementwise::{ADD, MUL, ROUNDED_PRODUCT};
 use crate::engine::{Engine, TensorId};
@@ -79,17 +81,18 @@ impl Engine<'_> {
     ) -> Result<Chosen> {
         let layer = QuantizedLayer { bias, scales, dtype, quantization };
         self.op(crate::short_text!("quantized_matmul"), dst, &mut |engine, draft| {
-            let (mut a, mut b) = (engine.input(a)?, engine.input(b)?);
-            let shape = result_shape(&a.layout, &b.layout)?;
-            let columns = if let [.., _, columns] = *b.layout.shape() { columns } else { 1 };
-            let dtype = layer.check(engine, a.layout.dtype, b.layout.dtype, columns)?;
-            let mut out = engine.destination(draft, dtype, &shape)?;
-            arrange(&mut out.layout, &mut a.layout, &mut b.layout)?;
-            merge_batches(&mut out.layout, &mut a.layout, &mut b.layout);
-            let kind = OpKind::Matmul(layer.zero_points());
-            let command = draft.begin(kind, &host::QUANTIZED_MATMUL, &out)?;
-            command.push(a)?;
-            command.push(b)?;
+            let (first, second) = (engine.layout(a)?, engine.layout(b)?);
+            let shape = result_shape(first, second)?;
+            let columns = if let [.., _, columns] = *second.shape() { columns } else { 1 };
+            let dtype = layer.check(engine, first.dtype, second.dtype, columns)?;
+            let out = engine.destination(draft, dtype, &shape)?;
+            let command = draft.begin(OpKind::Matmul(layer.zero_points()), &host::QUANTIZED_MATMUL, &out)?;
+            engine.push_input(command, a)?;
+            engine.push_input(command, b)?;
+            if let [out, a, b] = &mut command.operands[..] {
+                arrange(&mut out.layout, &mut a.layout, &mut b.layout)?;
+                merge_batches(&mut out.layout, &mut a.layout, &mut b.layout);
+            }
             layer.finish(engine, command, Step::Result, 0)
         })
     }
@@ -163,7 +166,10 @@ impl Layer for QuantizedLayer<'_> {
     fn check(&self, engine: &Engine<'_>, x: DType, weight: DType, outputs: usize) -> Result<DType> {
         self.quantization.input.zero(LEVELS.check(x)?)?;
         self.quantization.second.zero(LEVELS.check(weight)?)?;
-        engine.check_bias(DType::I32, self.bias, outputs)?;
+        if let Some(bias) = self.bias {
+            let bias = engine.layout(bias)?;
+            same_type(DType::I32, bias.dtype).and(check_bias_shape(bias, outputs))?;
+        }
         let dtype = LAYER_RESULTS.check(self.dtype)?;
         if let Some(scales) = self.scales {
             ensure!(dtype != DType::I32, Argument, "sums of i32 take no scales");

@@ -114,10 +114,8 @@ impl Engine<'_> {
     /// Checks the bias of a convolution of `x` that has this many output channels.
     pub(super) fn check_bias(&self, x: DType, bias: Option<TensorId>, outputs: usize) -> Result<()> {
         let Some(bias) = bias else { return Ok(()) };
-        let bias = self.layout(bias)?;
-        check_weight_type(total_type(x), bias.dtype)?;
-        ensure!(bias.shape() == [outputs], Shape, "the bias is {}, not [{}]", bias.shape(), outputs);
-        Ok(())
+        check_weight_type(total_type(x), self.layout(bias)?.dtype)?;
+        check_bias_shape(self.layout(bias)?, outputs)
     }
 
     /// [`conv2d_window`], once the types are checked too.
@@ -266,6 +264,11 @@ pub(super) fn conv2d_window(
 /// Checks that a convolution's weight has the type of `x`, or is a narrower float beside f32.
 pub(super) fn check_weight_type(x: DType, weight: DType) -> Result<()> {
     same_type(x, activation_type(NUMBERS.check(x)?, NUMBERS.check(weight)?)?)
+}
+
+pub(super) fn check_bias_shape(bias: &Layout, outputs: usize) -> Result<()> {
+    ensure!(bias.has_shape(&[outputs]), Shape, "the bias is {}, not [{}]", bias.shape(), outputs);
+    Ok(())
 }
 
 /// The window of a pool, and the shape of its result.

@@ -109,8 +109,10 @@ impl<'m> Devices<'m> {
 
     #[inline(always)]
     pub fn supports(&self, device: u8, command: &Command) -> bool {
-        let attached = if device == HOST { None } else { self.backend_if_attached(device) };
-        attached.map_or_else(|| self.host.supports(command), |backend| backend.supports(command))
+        match if device == HOST { None } else { self.backend_if_attached(device) } {
+            Some(backend) => backend.supports(command),
+            None => self.host.supports(command),
+        }
     }
 
     /// The backend of any device but the host, whose code a firmware without ops thus leaves out.
