@@ -17,8 +17,11 @@ if [ -n "$emulator" ]; then
     export "${variable}_LINKER=${tools}gcc" "${variable}_RUNNER=$emulator -L /usr/${tools%-}"
 fi
 
+# What LLVM outlines is shared with code that a firmware's linker mostly drops, so it costs both flash and time.
+case $target in thumb*) tuning=-Cllvm-args=-enable-machine-outliner=never ;; esac
+
 sysroot=$("$scripts/sysroot.sh" "$target")
-for flag in ${LIBTENSOR_RUSTFLAGS:-} ${sysroot:+"--sysroot=$sysroot"}; do
+for flag in ${tuning:-} ${LIBTENSOR_RUSTFLAGS:-} ${sysroot:+"--sysroot=$sysroot"}; do
     # Unquoted: Cargo splits a name such as thumbv8m.main at the dot, and would not find it whole.
     set -- --config "target.$target.rustflags=['$flag']" "$@"
     # Cargo would let this variable replace the setting above.

@@ -19,7 +19,9 @@ impl Engine<'_> {
         self.op("matmul", dst, &mut |engine, draft| {
             let (mut a, mut b) = (engine.input(a)?, engine.input(b)?);
             let dtype = total_type(NUMBERS.check(activation_type(a.layout.dtype, b.layout.dtype)?)?);
-            let mut out = engine.destination(draft, dtype, &result_shape(&a.layout, &b.layout)?)?;
+            let shape = result_shape(&a.layout, &b.layout)?;
+            check_blocks(&a.layout, 1).and(check_blocks(&b.layout, 2))?;
+            let mut out = engine.destination(draft, dtype, &shape)?;
             arrange(&mut out.layout, &mut a.layout, &mut b.layout)?;
             if a.layout.dtype.is_block() {
                 core::mem::swap(&mut a, &mut b);
@@ -57,10 +59,6 @@ pub(super) fn result_shape(a: &Layout, b: &Layout) -> Result<Shape> {
     let inner = [x.len() - 1, y.len().saturating_sub(2)];
     let fits = size_of_axis(a, inner[0]) == size_of_axis(b, inner[1]);
     ensure!(fits, Shape, "a is {} but b is {}; the inner sizes differ", x, y);
-    for (layout, axis) in [(a, inner[0]), (b, inner[1])].iter().copied() {
-        let along = !layout.dtype.is_block() || layout.is_empty() || block_axis(layout) == axis;
-        ensure!(along, Shape, "{} blocks must run along the inner axis; transpose the weights", layout.dtype);
-    }
     let mut shape = Shape::default();
     let fits = shape.grow_to(batch_of(x)) && shape.grow_to(batch_of(y));
     ensure!(fits, Shape, "a is {} but b is {}; the batch axes do not broadcast", x, y);
@@ -71,6 +69,14 @@ pub(super) fn result_shape(a: &Layout, b: &Layout) -> Result<Shape> {
         shape.push(columns);
     }
     Ok(shape)
+}
+
+/// Checks that any blocks run along the inner axis, which is this far from the end.
+fn check_blocks(layout: &Layout, from_end: usize) -> Result<()> {
+    let inner = layout.rank().saturating_sub(from_end);
+    let along = !layout.dtype.is_block() || layout.is_empty() || block_axis(layout) == inner;
+    ensure!(along, Shape, "{} blocks must run along the inner axis; transpose the weights", layout.dtype);
+    Ok(())
 }
 
 fn batch_of(shape: &[usize]) -> &[usize] {
