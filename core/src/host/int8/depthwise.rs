@@ -32,8 +32,8 @@ fn capacity(layer: &Layer) -> usize {
 }
 
 #[inline(never)]
-pub(super) fn takes(layer: &Layer, output: &Output<'_>) -> bool {
-    let has_few_filters = layer.filters <= MOST_FILTERS.min(layer.groups) && output.takes_spaced_channels();
+pub(super) fn takes(layer: &Layer) -> bool {
+    let has_few_filters = layer.filters <= MOST_FILTERS.min(layer.groups);
     layer.channels == 1 && layer.groups > 1 && (layer.filters == 1 || has_few_filters) && capacity(layer) > 0
 }
 

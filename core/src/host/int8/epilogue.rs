@@ -1,8 +1,9 @@
-//! Recognises the epilogues that the ops themselves write: a bias, then a factor, then a clamp.
+//! Reads the epilogue that a quantized layer's op has written: a bias, then a factor, then a clamp.
+//!
+//! No recording fuses anything into these kernels, so each node is known by its position.
 
 use super::layer::steps;
-use crate::DType;
-use crate::elementwise::{ADD, CLAMP, Elementwise, MUL, REQUANTIZE, REQUANTIZE_ONCE, ROUNDED_PRODUCT};
+use crate::elementwise::{ADD, REQUANTIZE};
 use crate::expr::{Node, Step};
 use crate::host::grid::stride;
 use crate::host::job::Job;
@@ -42,8 +43,6 @@ pub(super) enum Kind {
     /// A float, by an f32.
     Float,
     Sum,
-    /// A recording has fused more, so it is all left to the evaluator.
-    Other,
 }
 
 pub(super) struct Epilogue {
@@ -59,106 +58,51 @@ pub(super) struct Epilogue {
 impl Epilogue {
     #[inline(always)]
     pub fn of(job: &Job<'_>, channel_axis: usize) -> Self {
+        let words = |node| per_channel(job, node, channel_axis);
+        let applies = |node: &Node, op| matches!(node.step, Step::Apply(own, _) if core::ptr::eq(own, op));
         let zeros = PerChannel::ZEROS;
         let mut epilogue =
             Self { kind: Kind::Sum, bias: zeros, multipliers: zeros, shifts: zeros, bounds: [0; 3] };
-        if (Reader { job, nodes: &job.command.epilogue, channel_axis }).read(&mut epilogue).is_none() {
-            (epilogue.kind, epilogue.bias) = (Kind::Other, zeros);
+        let scaling = match &job.command.epilogue[..] {
+            [_sums, bias, add, rest @ ..] if applies(add, &ADD) => {
+                epilogue.bias = words(bias);
+                rest
+            }
+            [_sums, rest @ ..] => rest,
+            [] => &[],
+        };
+        if let [.., low, high, _clamp, zero, _add] = scaling {
+            epilogue.bounds = [constant(low), constant(high), constant(zero)];
         }
+        if let [factor, ..] = scaling {
+            epilogue.multipliers = words(factor);
+        }
+        epilogue.kind = match scaling {
+            [] => Kind::Sum,
+            [_scale, _cast, _mul] => Kind::Float,
+            [_multiplier, shift, requantize, _, _, _, _, _] => {
+                epilogue.shifts = words(shift);
+                if applies(requantize, &REQUANTIZE) { Kind::RoundTwice } else { Kind::RoundOnce }
+            }
+            _ => Kind::RoundFloat,
+        };
         epilogue
     }
 }
 
-struct Reader<'a> {
-    job: &'a Job<'a>,
-    nodes: &'a [Node],
-    channel_axis: usize,
+fn constant(node: &Node) -> i32 {
+    if let Step::Constant(bits) = node.step { bits as i32 } else { 0 }
 }
 
-impl<'a> Reader<'a> {
-    fn step(&self, node: u8, dtype: DType) -> Option<&'a Step> {
-        let node = self.nodes.get(usize::from(node))?;
-        (node.dtype == dtype).then_some(&node.step)
-    }
-
-    fn applied(&self, node: u8, dtype: DType, wanted: &Elementwise) -> Option<&'a [u8; 3]> {
-        match self.step(node, dtype)? {
-            Step::Apply(op, args) if core::ptr::eq(*op, wanted) => Some(args),
-            _ => None,
+/// The words of a constant, or of an operand that runs along the channels.
+#[inline(never)]
+fn per_channel(job: &Job<'_>, node: &Node, channel_axis: usize) -> PerChannel {
+    match node.step {
+        Step::Constant(ref bits) => PerChannel { first: (&raw const *bits).cast(), step: 0 },
+        Step::Load(operand) => {
+            let operand = usize::from(operand);
+            PerChannel { first: job.base(operand).cast(), step: stride(job.layout(operand), channel_axis) }
         }
-    }
-
-    /// A constant as near to 0 as a level's steps are.
-    fn bound(&self, node: u8) -> Option<i32> {
-        let Step::Constant(bits) = *self.step(node, DType::I32)? else { return None };
-        (bits.wrapping_add(255) <= 2 * 255).then_some(bits as i32)
-    }
-
-    fn per_channel(&self, node: u8, dtype: DType) -> Option<PerChannel> {
-        let operand = match self.step(node, dtype)? {
-            Step::Constant(bits) => return Some(PerChannel { first: (&raw const *bits).cast(), step: 0 }),
-            Step::Load(operand) => usize::from(*operand),
-            _ => return None,
-        };
-        let layout = self.job.layout(operand);
-        let (shape, mut axis) = (layout.shape(), 0);
-        while axis < shape.len() {
-            if shape[axis] > 1 && axis != self.channel_axis && stride(layout, axis) != 0 {
-                return None;
-            }
-            axis += 1;
-        }
-        let first = self.job.base(operand).cast();
-        (layout.dtype == dtype).then_some(PerChannel { first, step: stride(layout, self.channel_axis) })
-    }
-
-    /// Reads the factors of a product of floats, and returns the node of its sums.
-    fn float_product(&self, &[floats, scales, _]: &[u8; 3], epilogue: &mut Epilogue) -> Option<u8> {
-        epilogue.multipliers = self.per_channel(scales, DType::F32)?;
-        if let Step::Cast(sums) = *self.step(floats, DType::F32)? { Some(sums) } else { None }
-    }
-
-    /// Likewise for the steps that end with levels.
-    fn levels(&self, &[clamped, zero, _]: &[u8; 3], epilogue: &mut Epilogue) -> Option<u8> {
-        let &[scaled, low, high] = self.applied(clamped, DType::I32, &CLAMP)?;
-        let (low, high) = (self.bound(low)?, self.bound(high)?);
-        epilogue.bounds = [low, high, self.bound(zero)?];
-        u8::try_from(high - low).ok()?;
-        let args = match self.step(scaled, DType::I32)? {
-            &Step::Cast(rounded) => {
-                epilogue.kind = Kind::RoundFloat;
-                return self.float_product(self.applied(rounded, DType::F32, &ROUNDED_PRODUCT)?, epilogue);
-            }
-            Step::Apply(op, args) if core::ptr::eq(*op, &REQUANTIZE) => {
-                epilogue.kind = Kind::RoundTwice;
-                args
-            }
-            _ => {
-                epilogue.kind = Kind::RoundOnce;
-                self.applied(scaled, DType::I32, &REQUANTIZE_ONCE)?
-            }
-        };
-        epilogue.multipliers = self.per_channel(args[1], DType::I32)?;
-        epilogue.shifts = self.per_channel(args[2], DType::I32)?;
-        Some(args[0])
-    }
-
-    /// Reads the nodes from the last one back.
-    #[inline(never)]
-    fn read(&self, epilogue: &mut Epilogue) -> Option<()> {
-        let (last, dtype) = ((self.nodes.len() as u8).wrapping_sub(1), self.job.layout(0).dtype);
-        let mut sums = match dtype {
-            DType::I8 | DType::U8 => self.levels(self.applied(last, dtype, &ADD)?, epilogue)?,
-            DType::I32 => last,
-            _ if dtype.is_float() => {
-                epilogue.kind = Kind::Float;
-                self.float_product(self.applied(last, dtype, &MUL)?, epilogue)?
-            }
-            _ => return None,
-        };
-        if let Some(terms) = self.applied(sums, DType::I32, &ADD) {
-            (sums, epilogue.bias) = (terms[0], self.per_channel(terms[1], DType::I32)?);
-        }
-        matches!(self.step(sums, DType::I32)?, Step::Result).then_some(())
+        _ => PerChannel::ZEROS,
     }
 }

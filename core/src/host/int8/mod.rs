@@ -94,7 +94,7 @@ unsafe fn conv2d(job: &Job<'_>) {
     for image in 0..size(job.layout(0).shape(), 0) {
         output.index[0] = image;
         layer.locate(job, &output.index, &const { PerAxis([0; _]) });
-        if depthwise::takes(&layer, &output) {
+        if depthwise::takes(&layer) {
             depthwise::run(&layer, &mut output);
         } else {
             gemm::run(&layer, &sources, &mut output);

@@ -1,14 +1,11 @@
 //! Walks the tiles of a block of channels, and turns their sums into the destination's elements.
-//!
-//! The ops' own epilogues run here, and the evaluator takes any other.
 
 use super::epilogue::{Epilogue, Kind, PerChannel};
 use super::layer::{Axis, Layer, Taps, steps};
 use super::microkernel::{self, Scaling, portable};
-use super::{CHANNELS, PIXELS, Rows, Scratch};
-use crate::host::grid::{NO_AXIS, PerAxis, Tile, stride};
+use super::{PIXELS, Rows, Scratch};
+use crate::host::grid::{PerAxis, stride};
 use crate::host::job::Job;
-use crate::host::view::View2d;
 use core::ptr::null;
 
 /// `count` output channels, `step` apart.
@@ -54,7 +51,7 @@ pub(super) struct Output<'a> {
     epilogue: Epilogue,
     block: Block,
     bias: *const i32,
-    /// What suits the factors in the scratch memory, once it has any. The evaluator needs none.
+    /// What suits the factors in the scratch memory, once it has any.
     store: Option<Store>,
 }
 
@@ -73,15 +70,10 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Whether the channels of a block may lie apart.
-    pub fn takes_spaced_channels(&self) -> bool {
-        self.epilogue.kind != Kind::Other
-    }
-
     /// Makes a block's bias and factors ready. No block is longer than the first.
     #[inline(never)]
     pub unsafe fn begin(&mut self, block: Block) {
-        let Epilogue { kind, bias, multipliers, shifts, .. } = &self.epilogue;
+        let Epilogue { bias, multipliers, shifts, .. } = &self.epilogue;
         let (bias, copy) = (bias.part(block.first, block.step), (&raw mut (*self.scratch).bias).cast());
         self.bias = bias.first;
         // Helium's drivers change the bias, and read whole vectors of it.
@@ -89,7 +81,7 @@ impl<'a> Output<'a> {
             copy_words(bias, copy, block.count);
             self.bias = copy;
         }
-        if *kind != Kind::Other && (self.store.is_none() || multipliers.step != 0 || shifts.step != 0) {
+        if self.store.is_none() || multipliers.step != 0 || shifts.step != 0 {
             self.store = Some(write_factors(&self.epilogue, &block, self.scratch));
         }
         self.block = block;
@@ -99,6 +91,7 @@ impl<'a> Output<'a> {
     #[inline(never)]
     pub unsafe fn fill(&self, layer: &Layer, x: *const u8, driver: &mut dyn Driver) {
         let ([lines, axis], block) = (layer.lines(), &self.block);
+        let Some(store) = self.store else { return };
         let destination = self.job.layout(0);
         let size_bytes = destination.dtype.size_bytes();
         let channel_step = steps(size_bytes, stride(destination, layer.channel_axis));
@@ -127,26 +120,9 @@ impl<'a> Output<'a> {
             while at < axis.outputs {
                 scaling.pixels = driver.sum(&line, at, PIXELS.min(axis.outputs - at));
                 scaling.out.first = out.wrapping_offset(steps(at, pitch));
-                match self.store {
-                    Some(store) => store(&scaling),
-                    None => self.evaluate(layer, [number, at], scaling.pixels),
-                }
+                store(&scaling);
                 at += scaling.pixels;
             }
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn evaluate(&self, layer: &Layer, [line, at]: [usize; 2], pixels: usize) {
-        let [lines, axis] = layer.lines();
-        let axes = [axis.number.min(NO_AXIS) as u8, layer.channel_axis.min(NO_AXIS) as u8];
-        let mut tile = Tile { index: self.index, axes, rows: pixels, cols: self.block.count };
-        (tile.index[lines.number], tile.index[axis.number]) = (line, at);
-        tile.index[layer.channel_axis] = self.block.first;
-        let sums = View2d::of_lanes(&raw const (*self.scratch).sums, CHANNELS);
-        debug_assert!(self.job.fused.is_some(), "an op wrote an epilogue that its kernel does not know");
-        if let Some(fused) = self.job.fused {
-            (fused.finish_tile)(self.job, &tile, &sums);
         }
     }
 }

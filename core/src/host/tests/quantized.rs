@@ -51,7 +51,8 @@ fn check_levels(mut case: Case, random: &mut Random, axis: usize, sums: &[f64]) 
         let args = [biased, case.load(&multipliers), case.load(&shifts)];
         case.push(DType::I32, Step::Apply(&REQUANTIZE, args))
     } else {
-        let args = [case.push(DType::F32, Step::Cast(biased)), case.load(&scales)];
+        let scale = case.load(&scales);
+        let args = [case.push(DType::F32, Step::Cast(biased)), scale];
         let rounded = case.command.epilogue.apply(DType::F32, &ROUNDED_PRODUCT, &args).unwrap();
         case.push(DType::I32, Step::Cast(rounded))
     };
