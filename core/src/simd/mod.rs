@@ -113,13 +113,14 @@ pub(crate) use with_widest_vector;
 /// Writes out a loop of up to twelve turns: `unrolled!(i < COUNT => body)`, where the count is a constant.
 ///
 /// An array stays in registers only if its indices are constants from the start, and the compiler unrolls a long body
-/// too late for that.
+/// too late for that. Firmware is optimised for size, and unrolls nothing. A shorter list of turns, as in `, 0 1 2`
+/// after the body, keeps the expansion of nested loops small.
 macro_rules! unrolled {
     ($i:ident < $count:expr => $body:expr) => {
-        $crate::simd::unrolled!($i, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11)
+        $crate::simd::unrolled!($i < $count => $body, 0 1 2 3 4 5 6 7 8 9 10 11)
     };
-    ($i:ident, $count:expr, $body:expr, $($turn:literal)*) => {{
-        const { assert!($count <= 12) };
+    ($i:ident < $count:expr => $body:expr, $($turn:literal)*) => {{
+        const { assert!($count <= [$($turn),*].len()) };
         $(if const { $turn < $count } {
             let $i: usize = core::convert::identity($turn);
             $body;

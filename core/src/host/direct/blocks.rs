@@ -3,10 +3,11 @@
 //! They take any strides, and no scratch memory. A load costs an addition too unless its distance from the last is a
 //! constant, so some blocks are compiled for neighbouring elements. All add their products in one order, and give the same bits.
 
-use super::nest::{Axis, fresh, hot, moved, pointer, repeat, step, unrolled};
+use super::nest::{Axis, fresh, hot, moved, pointer, step};
 use crate::DType;
+use crate::elementwise::repeat;
 use crate::host::element::read;
-use crate::simd::Vector;
+use crate::simd::{Vector, unrolled};
 
 /// The operands, as they are ordered in addresses and strides: two factors, the results and their bias.
 pub(super) const A: usize = 0;
@@ -122,7 +123,7 @@ macro_rules! for_runs {
         let mut left = fresh(&outer.len);
         while left > 0 {
             let mut run = corner;
-            repeat!(fresh(&middle.len) => {
+            repeat!(fresh(&middle.len), {
                 #[allow(unused_mut, reason = "not every body steps them")]
                 let (mut $a, mut $b) = run;
                 $body
@@ -141,9 +142,9 @@ macro_rules! for_runs {
 macro_rules! for_blocks {
     ($start:ident, $across:ident / $cols:expr, $down:ident / $rows:expr, |$at:ident| $body:block) => {{
         let mut row = *$start;
-        repeat!($down.len / $rows => {
+        repeat!($down.len / $rows, {
             let mut $at = row;
-            repeat!(fresh(&$across.len) / $cols => {
+            repeat!(fresh(&$across.len) / $cols, {
                 $body
                 unrolled!(k < 4 => { $at[k] = moved($at[k], fresh(&$across.strides[k]), $cols) });
             });
@@ -176,7 +177,7 @@ unsafe fn floats<
                 unrolled!(k < 8 => { sums[0][0] = load(a, k).fma(load(b, k), sums[0][0]) });
                 (a, b, len) = (step(a, 8 * NEXT as usize), step(b, 8 * NEXT as usize), len - 8);
             }
-            repeat!(len => {
+            repeat!(len, {
                 if A_ACROSS == SHARED && ROWS == 1 {
                     let (mut values, mut b) = (const { [0.0; TAPS] }, b);
                     unrolled!(k < TAPS => { values[k] = load(a, k) }, 0 1 2);
@@ -245,7 +246,7 @@ hot! { dot,
     unsafe fn dot(terms: &Terms, mut a: usize, mut b: usize, mut sum: u32) -> u32 {
         let (Axis { len, strides }, [a_type, b_type]) = (terms.axes[0], terms.dtypes);
         macro_rules! each {
-            ($next:expr) => { repeat!(len => { (sum, a, b) = ($next, step(a, strides[A]), step(b, strides[B])); }) };
+            ($next:expr) => { repeat!(len, { (sum, a, b) = ($next, step(a, strides[A]), step(b, strides[B])); }) };
         }
         match a_type {
             DType::I8 => each!(sum.wrapping_add_signed(i32::from(*pointer::<i8>(a)) * i32::from(*pointer::<i8>(b)))),

@@ -5,8 +5,9 @@
 
 use super::blocks::{BIAS, Block, OUT, Terms};
 use super::epilogue::{Bounds, no_bias};
-use super::nest::{Axis, pointer, repeat};
+use super::nest::{Axis, pointer};
 use crate::Lane;
+use crate::elementwise::repeat;
 use crate::host::fold::{Fold, State, Sum};
 use crate::simd::Vector;
 use core::mem::MaybeUninit;
@@ -107,12 +108,13 @@ impl Sweep<'_> {
         let mut at = [0; 4];
         self.locate(group.corner, &mut at);
         let mut total = group.totals.as_mut_ptr();
-        repeat!(group.down.len => {
+        repeat!(group.down.len, {
             let (mut out, mut bias) = (at[OUT], at[BIAS]);
-            repeat!(group.across.len => {
+            repeat!(group.across.len, {
                 Sum::absorb(Lane::Float, &mut *total, *pointer(out));
                 if is_last {
-                    *pointer(out) = Vector::max(self.terms.low, f32::from_bits((*total).value) + *pointer::<f32>(bias));
+                    *pointer(out) =
+                        Vector::max(self.terms.low, f32::from_bits((*total).value) + *pointer::<f32>(bias));
                     (*total, bias) = (State::default(), bias.wrapping_add(self.across.strides[BIAS]));
                 }
                 (total, out) = (total.add(1), out.wrapping_add(self.across.strides[OUT]));

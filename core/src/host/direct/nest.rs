@@ -3,6 +3,7 @@
 use crate::Layout;
 use crate::host::grid::stride;
 use crate::host::job::Job;
+use crate::simd::unrolled;
 
 /// One loop: how often it runs, and how far it moves each of `N` operands.
 #[derive(Clone, Copy)]
@@ -73,30 +74,3 @@ macro_rules! hot {
     };
 }
 pub(super) use hot;
-
-/// Repeats a block with `$i` at each value below a constant of at most 8. Firmware is optimised for size, and unrolls nothing.
-macro_rules! unrolled {
-    ($i:ident < $count:expr => $body:block) => { unrolled!($i < $count => $body, 0 1 2 3 4 5 6 7) };
-    ($i:ident < $count:expr => $body:block, $($value:literal)*) => {$(
-        if const { $value < $count } {
-            let $i: usize = const { $value % $count };
-            $body
-        }
-    )*};
-}
-pub(super) use unrolled;
-
-/// Runs a block `$count` times, which is not 0, with the test at its end.
-macro_rules! repeat {
-    ($count:expr => $body:block) => {{
-        let mut left: usize = $count;
-        loop {
-            $body
-            left = left.wrapping_sub(1);
-            if left == 0 {
-                break;
-            }
-        }
-    }};
-}
-pub(super) use repeat;

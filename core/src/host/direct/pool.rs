@@ -1,9 +1,10 @@
 //! Pools of any types and strides, with no scratch memory. Four windows are folded side by side.
 
-use super::nest::{Axis, address, hot, moved, pitch, pointer, repeat, step, unrolled};
+use super::nest::{Axis, address, hot, moved, pitch, pointer, step};
 use super::parts::{Output, Part, for_parts};
 use super::window::{for_regions, part_axes, tap_count};
 use crate::command::{OpKind, Pooling, Window};
+use crate::elementwise::repeat;
 use crate::expr::{Node, Step};
 use crate::host::element::read;
 use crate::host::fold::{Fold, Max, State, Sum};
@@ -11,7 +12,7 @@ use crate::host::grid::{Tile, size};
 use crate::host::job::Job;
 use crate::host::run_evaluator::store_results;
 use crate::host::view::View2d;
-use crate::simd::Vector;
+use crate::simd::{Vector, unrolled};
 use crate::{DType, Lane};
 
 /// The operands, as they are ordered in addresses and strides.
@@ -104,9 +105,9 @@ macro_rules! for_taps {
     ($line:ident, $start:expr, |$at:ident| $body:block) => {{
         let ([inner, outer], mut row) = (&$line.taps, $start);
         if outer.len > 0 {
-            repeat!(outer.len => {
+            repeat!(outer.len, {
                 let mut $at = row;
-                repeat!(inner.len => {
+                repeat!(inner.len, {
                     $body
                     $at = step($at, inner.strides[IN]);
                 });
@@ -149,7 +150,7 @@ unsafe fn fold<T: Copy, S: Copy, R>(
 unsafe fn fold_lanes<F: Fold>(line: &Line, start: &[usize; 2], finish: impl Fn(u32) -> u32) {
     let (dtype, mut at) = (line.dtype, *start);
     let lane = if F::ADDS { Lane::Float } else { dtype.lane().unwrap_or(Lane::Float) };
-    repeat!(line.results.len => {
+    repeat!(line.results.len, {
         let mut state: State = F::start(lane);
         for_taps!(line, at[IN], |tap| { F::absorb(lane, &mut state, read(dtype, pointer(tap), 0)) });
         *pointer(at[OUT]) = finish(state.value);

@@ -3,9 +3,10 @@
 use super::blocks::{A, B, Block, ONE_OF_ANY_TYPES, OUT, Terms};
 use super::epilogue::{Bounds, Epilogue};
 use super::long_sums::{GROUP, Sweep};
-use super::nest::{Axis, address, pointer, repeat};
+use super::nest::{Axis, address, pointer};
 use super::parts::Part;
 use crate::DType;
+use crate::elementwise::repeat;
 
 /// The blocks that a kind of command has, the best first. Those that it does not name are not linked.
 pub(super) struct Blocks {
@@ -214,10 +215,17 @@ impl Products {
         let is_long =
             a.len.saturating_mul(b.len).saturating_mul(c.len) > GROUP && self.terms.dtypes[A].is_float();
         let mut start = self.start;
-        repeat!(outer.len => {
-            repeat!(inner.len => {
+        repeat!(outer.len, {
+            repeat!(inner.len, {
                 match is_long {
-                    true => Sweep { block, terms: &self.terms, start: &start, across: axis(across), down: axis(down) }.run(),
+                    true => Sweep {
+                        block,
+                        terms: &self.terms,
+                        start: &start,
+                        across: axis(across),
+                        down: axis(down),
+                    }
+                    .run(),
                     false => (block.kernel)(&self.terms, &start, axis(across), axis(down)),
                 }
                 if self.high < Bounds::NONE.high {
@@ -238,9 +246,9 @@ impl Products {
     #[inline(never)]
     unsafe fn limit(&self, block: &Block, mut row: usize, across: &Axis<4>, down: &Axis<4>) {
         let (high, stride) = (self.high, across.strides[OUT]);
-        repeat!(whole(down, block.rows) => {
+        repeat!(whole(down, block.rows), {
             let mut out = row;
-            repeat!(whole(across, block.cols) => {
+            repeat!(whole(across, block.cols), {
                 if *pointer::<f32>(out) > high {
                     *pointer(out) = high;
                 }
