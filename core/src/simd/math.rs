@@ -192,16 +192,45 @@ pub(crate) fn erf<V: Vector>(x: V) -> V {
     with_sign(V::select(size.is_less(one), size * polynomial(size * size, NEAR), far), x)
 }
 
+/// `(n, r)` with `x = n * pi / 2 + r` less whole turns, for `|x| >= 1`, by Payne and Hanek's method. It takes integers
+/// alone, since libm's takes f64 and a kilobyte of firmware's stack.
+#[inline(never)]
+fn quarter_turns(x: f32) -> (f32, f32) {
+    /// With 32 bits before the point.
+    static TWO_OVER_PI: [u32; 8] =
+        [0, 0xa2f9_836e, 0x4e44_1529, 0xfc27_57d1, 0xf534_ddc0, 0xdb62_9599, 0x3c43_9041, 0xfe51_63ab];
+    /// With 30 bits after it.
+    const HALF_PI: i64 = 0x6487_ed51;
+    // The product of the bits before this one is whole turns.
+    let first = (x.to_bits() >> 23 & 0xff).saturating_sub(120) as usize;
+    let significand = u64::from(x.to_bits() & 0x7f_ffff | 1 << 23);
+    let product = |k: usize| {
+        let word = |k: usize| TWO_OVER_PI[(first / 32 + k) % 8];
+        significand * u64::from(word(k) << (first % 32) | word(k + 1) >> 1 >> (31 - first % 32))
+    };
+    // In quarter turns, with 62 bits after the point.
+    let angle = (product(0) << 32).wrapping_add(product(1)).wrapping_add(product(2) >> 32);
+    let (n, rest) = ((angle.wrapping_add(1 << 61) >> 62) as u32, (angle << 2) as i64);
+    let radians = (rest >> 32) * HALF_PI + (((rest & 0xffff_ffff) * HALF_PI) >> 32);
+    let sign = if x.is_finite() { 1f32.copysign(x) } else { f32::NAN };
+    (sign * n as f32, sign * radians as f32 / (1u64 << 62) as f32)
+}
+
 /// The sine, or with `COSINE` the cosine.
 #[inline(always)]
 pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     // The bits of pi / 2 in four parts; the first three have exact multiples up to 2^13.
     static HALF_PI: [u32; 4] = [0x3fc9_0000, 0x39fd_a000, 0x33a2_2000, 0x2c34_611a];
     let (zero, one) = (V::zero(), V::splat(1.0));
-    let n = x.fma(V::splat(FRAC_2_PI), V::splat(ROUNDER)) - V::splat(ROUNDER);
+    let mut n = x.fma(V::splat(FRAC_2_PI), V::splat(ROUNDER)) - V::splat(ROUNDER);
     let mut r = x;
     for &part in &HALF_PI {
         r = n.fma(V::splat(-f32::from_bits(part)), r);
+    }
+    let is_near = x.abs().is_less(V::splat(8192.0));
+    if V::select(is_near, zero, one).sum_lanes() != 0.0 {
+        n = V::select(is_near, n, x.each(|x| quarter_turns(x).0));
+        r = V::select(is_near, r, x.each(|x| quarter_turns(x).1));
     }
     let sin = r * polynomial(r * r, [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0]);
     let cos = polynomial(r * r, [1.0 / 40320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0]);
@@ -209,12 +238,7 @@ pub(crate) fn sine<V: Vector, const COSINE: bool>(x: V) -> V {
     // From -2 to 2.
     let quadrant = n - V::splat(4.0) * (n.fma(V::splat(0.25), V::splat(ROUNDER)) - V::splat(ROUNDER));
     let even = V::select(quadrant.is_equal(zero), sin, sin.negated());
-    let near = V::select(quadrant.abs().is_equal(one), cos * quadrant, even);
-    let is_near = x.abs().is_less(V::splat(8192.0));
-    if V::select(is_near, zero, one).sum_lanes() == 0.0 {
-        return near;
-    }
-    V::select(is_near, near, x.each(|x| if COSINE { libm::cosf(x) } else { libm::sinf(x) }))
+    V::select(quadrant.abs().is_equal(one), cos * quadrant, even)
 }
 
 #[inline(always)]
