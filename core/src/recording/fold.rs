@@ -6,7 +6,7 @@ use crate::capacities::HOSTED;
 use crate::command::{Command, OpKind};
 use crate::engine::Kind;
 use crate::expr::Step;
-use crate::storage::{Cause, Naming};
+use crate::storage::{Cause, Naming, Storages};
 
 /// Up to this size a result is always folded, so that work on it can be too.
 const SMALL_BYTES: usize = 16 << 10;
@@ -41,7 +41,9 @@ impl Graph<'_, '_> {
         let (destination, device) = (&command.operands[0], self.device(at));
         let naming = if HOSTED { Naming::recorded(self.recorded(at).layer) } else { Naming::default() };
         let storages = &mut self.engine.storages;
-        storages.run_once(command, device, Cause::Asked, naming)?;
+        let run = |storages: &mut Storages<'_>| storages.run_once(command, device, Cause::Asked, naming);
+        // Firmware's stack has no room for a parallel-for between these frames and a kernel's.
+        if HOSTED { run(storages) } else { storages.without_workers(run) }?;
         storages.table[destination.storage].kind = Kind::Constant;
         self.usages.of_mut(destination).into_iter().for_each(|usage| usage.temporary = false);
         self.remove(at);

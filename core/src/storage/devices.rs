@@ -224,6 +224,17 @@ impl Storages<'_> {
         self.pool.clear(core::mem::replace(&mut self.devices.workers, workers));
     }
 
+    /// Keeps the host in the calling thread during `work`, which runs only plans that it makes, and keeps none.
+    #[inline(always)]
+    pub fn without_workers<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        // SAFETY: each plan runs with the workers that it was made for.
+        unsafe { self.devices.host.set_workers(None) };
+        let result = work(self);
+        // SAFETY: likewise, and `devices.workers` keeps them alive.
+        unsafe { self.devices.host.set_workers(self.devices.workers.as_ref().map(Placed::as_ptr)) };
+        result
+    }
+
     /// Tells the host that commands are about to be fused.
     #[inline(always)]
     pub fn expect_fused_epilogues(&mut self) {
