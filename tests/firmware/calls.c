@@ -85,6 +85,63 @@ static void folded_kernels(void) {
     CHECK(!tensor_release_recording(cx, folded) && !tensor_scope_end(cx, NULL, 0));
 }
 
+/* Large angles take a path of their own, alone and in each kind of fused expression. */
+static void large_angles(void) {
+    tensor_scope_begin(cx);
+    tensor_t x = tensor_full(cx, TENSOR_F32, TENSOR_DIMS(1, 1, 2, 3), tensor_float(1e10f)), y;
+    CALL(tensor_tan(cx, TENSOR_NEW, x));
+    CALL(y = tensor_sin(cx, TENSOR_NEW, x));
+    CHECK(!tensor_read(cx, y, values, 6 * sizeof(float)) && values[5] > -0.487507f && values[5] < -0.487505f);
+    /* The second recording folds them. */
+    for (int pass = 0; pass < 2; pass++) {
+        tensor_recording step;
+        tensor_record_begin(cx), tensor_scope_begin(cx);
+        y = tensor_tan(cx, TENSOR_NEW, tensor_conv2d(cx, TENSOR_NEW, x, x, TENSOR_NONE, NULL));
+        y = tensor_add(cx, TENSOR_NEW, y, tensor_sum(cx, TENSOR_NEW, tensor_tan(cx, TENSOR_NEW, x), TENSOR_AXES(2)));
+        tensor_scope_end(cx, &y, 1);
+        CALL(step = tensor_record_end(cx, &y, 1));
+        CALL(tensor_replay(cx, step));
+        CHECK(!tensor_release_recording(cx, step) && !tensor_set_kind(cx, x, TENSOR_KIND_CONSTANT));
+    }
+    CHECK(!tensor_scope_end(cx, NULL, 0));
+}
+
+static void in_turn(void *user, size_t count, tensor_task task, const void *job) {
+    (void)user;
+    for (size_t index = 0; index < count; index++) task(job, index, index % 2);
+}
+
+/* A parallel-for adds its frames to those of the deepest kernel, a convolution whose sums are long. */
+static void long_sums_in_parallel(void) {
+    CHECK(!tensor_set_parallel(cx, 2, in_turn, NULL) && !tensor_scope_begin(cx));
+    tensor_t x = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(1, 64, 6, 6));
+    tensor_t weight = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(8, 64, 3, 3)), y;
+    CALL(tensor_conv2d(cx, TENSOR_NEW, x, weight, TENSOR_NONE, NULL));
+    /* The second recording folds it. */
+    for (int pass = 0; pass < 2; pass++) {
+        tensor_recording step;
+        tensor_record_begin(cx), tensor_scope_begin(cx);
+        y = tensor_tan(cx, TENSOR_NEW, tensor_conv2d(cx, TENSOR_NEW, x, weight, TENSOR_NONE, NULL));
+        tensor_scope_end(cx, &y, 1);
+        CALL(step = tensor_record_end(cx, &y, 1));
+        CALL(tensor_replay(cx, step));
+        CHECK(!tensor_release_recording(cx, step));
+        tensor_set_kind(cx, x, TENSOR_KIND_CONSTANT), tensor_set_kind(cx, weight, TENSOR_KIND_CONSTANT);
+    }
+    CHECK(!tensor_scope_end(cx, NULL, 0) && !tensor_set_parallel(cx, 1, NULL, NULL));
+}
+
+/* Of several faults, an elementwise op reports its first input's type, then the shapes, then its destination. */
+static void several_faults(tensor_t x) {
+    tensor_t row = tensor_slice(cx, x, 1, 0, 3, 1), stale = tensor_alias(cx, x);
+    tensor_release(cx, stale);
+    CHECK(!tensor_bit_and(cx, stale, x, row).id && tensor_error(cx) == TENSOR_ERROR_DTYPE && !tensor_clear_error(cx));
+    CHECK(!tensor_add(cx, stale, x, row).id && tensor_error(cx) == TENSOR_ERROR_SHAPE && !tensor_clear_error(cx));
+    CHECK(!tensor_add(cx, stale, x, x).id && tensor_error(cx) == TENSOR_ERROR_HANDLE && !tensor_clear_error(cx));
+    CHECK(!tensor_cast(cx, stale, x, TENSOR_I8).id && tensor_error(cx) == TENSOR_ERROR_HANDLE && !tensor_clear_error(cx));
+    CHECK(!tensor_release(cx, row));
+}
+
 /* The conformance vectors are all dense. Here the input is flipped and both sides are channels-last. */
 static void a_strided_upsampling(void) {
     static uint8_t pixels[2][3][5], doubled[4][6][5];
@@ -157,6 +214,9 @@ int main(void) {
     recordings(x, device);
     views_and_copies(x, device);
     folded_kernels();
+    large_angles();
+    long_sums_in_parallel();
+    several_faults(x);
     a_strided_upsampling();
     files(x);
     overlapping_copies();

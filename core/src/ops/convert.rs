@@ -33,7 +33,9 @@ impl Engine<'_> {
     ) -> Result<TensorId> {
         self.op(name, dst, &mut |engine, draft| {
             let mut inputs = engine.elementwise(draft, &host::MAP, &[Arg::Tensor(x)])?;
-            if let ([out, input], Some(_)) = (&mut inputs.draft.command.operands[..], dst) {
+            if let [out, input] = &mut inputs.draft.command.operands[..]
+                && out.has_storage()
+            {
                 stretch(input, out.layout.shape())?;
             }
             inputs.give(engine, dtype)?;

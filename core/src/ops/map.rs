@@ -92,7 +92,7 @@ impl Engine<'_> {
         self.op("where", dst, &mut |engine, draft| {
             let mut inputs = engine.elementwise(draft, &host::MAP, &args)?;
             let condition = inputs.load(&args[0], inputs.next_among(&CONDITIONS)?)?;
-            let dtype = LANES.check(common_type(&inputs, true, &args))?;
+            let dtype = LANES.check(common_type(engine, &inputs, true, &args)?)?;
             inputs.give(engine, dtype)?;
             let (a, b) = (inputs.load(&args[1], dtype)?, inputs.load(&args[2], dtype)?);
             inputs.epilogue().apply(dtype, &elementwise::WHERE, &[condition, a, b]).map(drop)
@@ -147,6 +147,7 @@ impl Engine<'_> {
         self.op(name, dst, &mut |engine, draft| {
             let mut inputs = engine.elementwise(draft, kernel, args)?;
             let real = inputs.next_among(&FLOATS)?;
+            inputs.broadcast()?;
             inputs.give(engine, INTEGERS.check(dtype)?)?;
             let x = inputs.load(&args[0], real)?;
             let (scale, zero) = load_affine(&mut inputs, args, real, dtype)?;
@@ -173,6 +174,7 @@ impl Engine<'_> {
             let args = [Arg::Tensor(x), scale, zero_point];
             let mut inputs = engine.elementwise(draft, &host::DEQUANTIZE, &args)?;
             let levels = inputs.next_among(&INTEGERS)?;
+            inputs.broadcast()?;
             inputs.give(engine, FLOATS.check(dtype)?)?;
             let x = inputs.load(&args[0], levels)?;
             let x = inputs.epilogue().push(DType::F32, Step::Cast(x))?;
@@ -213,7 +215,7 @@ impl Engine<'_> {
     ) -> Result<TensorId> {
         self.op(name, dst, &mut move |engine, draft| {
             let mut inputs = engine.elementwise(draft, &host::MAP, args)?;
-            let dtype = types.check(common_type(&inputs, result.is_none(), args))?;
+            let dtype = types.check(common_type(engine, &inputs, result.is_none(), args)?)?;
             let result = result.unwrap_or(dtype);
             inputs.give(engine, result)?;
             let mut last = 0;
@@ -229,13 +231,18 @@ impl Engine<'_> {
 
 /// The type of the next tensor. Scalars alone take that of a given destination if they may, and else f32 or i32.
 #[inline(always)]
-fn common_type(inputs: &Inputs<'_>, may_take_result: bool, args: &[Arg]) -> DType {
-    match (inputs.next_type(), inputs.draft.command.operands.first()) {
+fn common_type(
+    engine: &Engine<'_>,
+    inputs: &Inputs<'_>,
+    may_take_result: bool,
+    args: &[Arg],
+) -> Result<DType> {
+    Ok(match (inputs.next_type(), inputs.draft.result) {
         (Some(dtype), _) => dtype,
-        (_, Some(out)) if may_take_result && inputs.draft.result.is_some() => out.layout.dtype,
+        (_, Some(dst)) if may_take_result => engine.layout(dst)?.dtype,
         _ if args.iter().any(|arg| matches!(arg, Arg::Float(_))) => DType::F32,
         _ => DType::I32,
-    }
+    })
 }
 
 /// Loads a scale and a zero point into the float lane. A scalar scale keeps f32's precision.

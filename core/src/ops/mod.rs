@@ -113,14 +113,30 @@ impl Inputs<'_> {
         types.check(self.next_type().unwrap_or(DType::U8))
     }
 
-    /// Makes the destination, or checks the caller's, for a result of this type.
+    /// Broadcasts the inputs to one shape.
+    #[inline(always)]
+    fn broadcast(&mut self) -> Result<()> {
+        let [_, inputs @ ..] = &mut self.draft.command.operands[..] else { return Ok(()) };
+        match &*inputs {
+            [first, others @ ..] if others.iter().any(|other| !other.layout.has_shape_of(&first.layout)) => {
+                broadcast_together(inputs)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Broadcasts the inputs. Then makes the destination, or checks the caller's, for a result of this type.
     #[inline]
     fn give(&mut self, engine: &mut Engine<'_>, dtype: DType) -> Result<()> {
+        self.broadcast()?;
         let [out, inputs @ ..] = &mut self.draft.command.operands[..] else { return Ok(()) };
         let shape = inputs.first().map_or(&[][..], |first| first.layout.shape());
-        if self.draft.result.is_none() {
-            let made = *self.draft.result.insert(engine.empty(dtype, shape)?);
-            *out = engine.input(made)?;
+        if !out.has_storage() {
+            let tensor = match self.draft.result {
+                Some(tensor) => tensor,
+                None => *self.draft.result.insert(engine.empty(dtype, shape)?),
+            };
+            *out = engine.input(tensor)?;
         }
         out.access = Access::Write;
         engine.check_result(out, dtype, shape)
@@ -263,7 +279,9 @@ impl<'m> Engine<'m> {
         draft.begin(OpKind::Map, &host::MAP, &out)
     }
 
-    /// Begins a map whose operands are the tensors among `args`, broadcast together. [`Inputs::give`] must follow.
+    /// Begins a map whose operands are the tensors among `args`. [`Inputs::give`] must follow.
+    ///
+    /// Of several faults, a call reports its first input's type, then the shapes, then its destination.
     #[inline]
     fn elementwise<'d>(
         &self,
@@ -273,19 +291,13 @@ impl<'m> Engine<'m> {
     ) -> Result<Inputs<'d>> {
         let command = &mut draft.command;
         command.host = host;
-        match draft.result {
-            Some(dst) => self.push_input(command, dst)?,
-            None => command.push_view(&const { Layout::scalar(DType::U8, 0) }, Operand::NO_STORAGE)?,
-        };
+        if draft.result.is_none_or(|dst| self.push_input(command, dst).is_err()) {
+            command.push_view(&const { Layout::scalar(DType::U8, 0) }, Operand::NO_STORAGE)?;
+        }
         for arg in args {
             if let Arg::Tensor(tensor) = *arg {
                 self.push_input(command, tensor)?;
             }
-        }
-        if let [_, first, others @ ..] = &command.operands[..]
-            && others.iter().any(|other| !other.layout.has_shape_of(&first.layout))
-        {
-            broadcast_together(&mut command.operands[1..])?;
         }
         Ok(Inputs { draft, loaded: 0 })
     }
