@@ -52,7 +52,8 @@ pub const TENSOR_COMMAND_MATMUL: tensor_command_kind = 2;
 pub const TENSOR_COMMAND_CONV2D: tensor_command_kind = 3;
 /// Input `[N, C, H, W]`; the destination is `[N, C, H', W']`.
 pub const TENSOR_COMMAND_MAX_POOL: tensor_command_kind = 4;
-/// Likewise. A mean of i8 or u8 is rounded, with halves away from zero.
+/// Likewise. A mean of i8 or u8 is rounded, with halves away from zero. On bare metal, one that counts its padding is
+/// not offered if `ceil_mode` makes a window overhang; when hosted, it comes in parts that do not.
 pub const TENSOR_COMMAND_AVERAGE_POOL: tensor_command_kind = 5;
 /// A matmul whose inputs are each i8 or u8, and are taken less the zero points of tensor_command_levels(). Sums are i32.
 pub const TENSOR_COMMAND_QUANTIZED_MATMUL: tensor_command_kind = 6;

@@ -2955,7 +2955,10 @@ typedef uint32_t tensor_command_kind;
 /** Input `[N, C, H, W]`; the destination is `[N, C, H', W']`. */
 #define TENSOR_COMMAND_MAX_POOL 4
 
-/** Likewise. A mean of i8 or u8 is rounded, with halves away from zero. */
+/**
+ * Likewise. A mean of i8 or u8 is rounded, with halves away from zero. On bare metal, one that counts its
+ * padding is not offered if `ceil_mode` makes a window overhang; when hosted, it comes in parts that do not.
+ */
 #define TENSOR_COMMAND_AVERAGE_POOL 5
 
 /**
