@@ -67,7 +67,7 @@ pub(super) struct Rescale<'a> {
     quick: Option<Quick>,
 }
 
-/// What rounds twice in 32 bits. It counts steps from the lower bound, so that one comparison finds those outside either.
+/// What rescales with one product of words. It counts steps from the lower bound, so that one comparison finds those outside either.
 #[derive(Clone, Copy)]
 struct Quick {
     /// `x * gain + offset` is twice what the multiplier takes.
@@ -90,7 +90,7 @@ impl<'a> Rescale<'a> {
         let mut rescale = Self { nodes: nodes.last_chunk()?, sign, offset, quick: None };
         let ([multiplier, shift], [low, high], zero_point) = rescale.constants();
         // Within these shifts, the value and the clamp's bounds fit at each step.
-        if !rescale.rounds_once() && shift >= -22 && shift.max(0) + value_bits <= 30 && multiplier >= 0 {
+        if shift >= -22 && shift.max(0) + value_bits <= 30 && multiplier >= 0 {
             let (gain, bits) = ((2 * sign).wrapping_shl(shift.max(0) as u32), shift.min(0).unsigned_abs());
             rescale.quick = Some(Quick {
                 gain,
@@ -120,6 +120,7 @@ impl<'a> Rescale<'a> {
     #[inline(always)]
     pub unsafe fn store(&self, out: Run, values: *const i32, len: usize) {
         match &self.quick {
+            Some(quick) if self.rounds_once() => quick.store_rounding_once(out, values, len),
             Some(quick) => quick.store(out, values, len),
             None => self.store_plainly(out, values, len),
         }
@@ -143,6 +144,20 @@ impl<'a> Rescale<'a> {
 }
 
 impl Quick {
+    #[inline(never)]
+    unsafe fn store_rounding_once(&self, mut out: Run, mut values: *const i32, len: usize) {
+        let Self { gain, offset, multiplier, origin, nudge, range, bits_and_level } = *self;
+        // Without a shift, half a step lies in the product's low word.
+        let origin = i64::from(origin) << 32 | i64::from((nudge as u32 ^ 1) << 31);
+        repeat!(len, {
+            let value = (*values).wrapping_mul(gain).wrapping_add(offset);
+            let sum = i64::from(value) * i64::from(multiplier) + (origin + i64::from(value >> 31));
+            let steps = ((sum >> 32) as i32).wrapping_shr(bits_and_level as u32);
+            *out.next() = (steps.max(0).min(range) + (bits_and_level >> 8)) as u8;
+            values = values.add(1);
+        });
+    }
+
     #[inline(never)]
     unsafe fn store(&self, mut out: Run, mut values: *const i32, len: usize) {
         let Self { gain, offset, multiplier, origin, nudge, range, bits_and_level } = *self;
