@@ -2147,7 +2147,8 @@ tensor_status tensor_release_recording(tensor_context *cx, tensor_recording reco
  *
  * A model is an ONNX or TFLite file, and a function of tensors: applying it issues its ops on the current device.
  * So in a recording it fuses with the ops around it. docs/models.md has the rules and the limits, and
- * docs/model-ops.md the ops. Bare metal has no models: opening one is ::TENSOR_ERROR_UNSUPPORTED.
+ * docs/model-ops.md the ops. On bare metal, opening one is ::TENSOR_ERROR_UNSUPPORTED: there a model is the C that
+ * `tensor compile` makes of it.
  *
  * @code{.c}
  * tensor_model net = tensor_model_open(cx, "detector.tflite", NULL);
