@@ -57,9 +57,10 @@ fn check_levels(mut case: Case, random: &mut Random, axis: usize, sums: &[f64]) 
         case.push(DType::I32, Step::Cast(rounded))
     };
     let zero_point = least(dtype) + 100;
-    let [low, high, zero] =
-        [-90, 120, zero_point].map(|value| case.push(DType::I32, Step::Constant(value as u32)));
+    // The nodes are in the ops' order, by which firmware's kernels know them.
+    let [low, high] = [-90i32, 120].map(|value| case.push(DType::I32, Step::Constant(value as u32)));
     let bounded = case.push(DType::I32, Step::Apply(&CLAMP, [steps, low, high]));
+    let zero = case.push(DType::I32, Step::Constant(zero_point as u32));
     case.push(dtype, Step::Apply(&ADD, [bounded, zero, zero]));
     let inner: usize = shape[axis + 1..].iter().product();
     let level = |(i, sum): (usize, &f64)| {
