@@ -1,7 +1,7 @@
 #if defined(__unix__) || defined(__APPLE__) || defined(_WIN32)
-/** 1 where there is an operating system, and 0 on bare metal. */
 #define TENSOR_HOSTED 1
 #else
+/** 0 on bare metal, and 1 where there is an operating system. */
 #define TENSOR_HOSTED 0
 #endif
 

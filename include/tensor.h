@@ -509,9 +509,9 @@ tensor_status tensor_set_layer(tensor_context *cx, const char *name);
 uint32_t tensor_version(void);
 
 #if defined(__unix__) || defined(__APPLE__) || defined(_WIN32)
-/** 1 where there is an operating system, and 0 on bare metal. */
 #define TENSOR_HOSTED 1
 #else
+/** 0 on bare metal, and 1 where there is an operating system. */
 #define TENSOR_HOSTED 0
 #endif
 
