@@ -10,14 +10,14 @@ from pathlib import Path
 COSTS = ["instructions", "code", "weights", "ram", "stack"]
 # About 5% above what each takes, but for the stack, which is a promise. Only instructions are held on the other cores.
 BUDGETS = {
-    ("thumbv7em-none-eabihf", "keyword_spotting"): [4_950_000, 56_500, 30_400, 22_000, 2_048],
-    ("thumbv7em-none-eabihf", "image_classification"): [17_400_000, 53_000, 85_000, 55_000, 2_048],
-    ("thumbv7em-none-eabihf", "visual_wake_words"): [16_100_000, 62_000, 253_000, 150_000, 2_048],
-    ("thumbv7em-none-eabihf", "anomaly_detection"): [560_000, 43_500, 284_000, 8_200, 2_048],
+    ("thumbv7em-none-eabihf", "keyword_spotting"): [4_950_000, 54_000, 30_400, 21_600, 2_048],
+    ("thumbv7em-none-eabihf", "image_classification"): [17_400_000, 49_500, 85_000, 55_000, 2_048],
+    ("thumbv7em-none-eabihf", "visual_wake_words"): [16_000_000, 59_000, 253_000, 150_000, 2_048],
+    ("thumbv7em-none-eabihf", "anomaly_detection"): [530_000, 40_600, 284_000, 8_100, 2_048],
     ("cortex-m55", "keyword_spotting"): [1_820_000],
     ("cortex-m55", "image_classification"): [4_900_000],
     ("cortex-m55", "visual_wake_words"): [6_600_000],
-    ("cortex-m55", "anomaly_detection"): [225_000],
+    ("cortex-m55", "anomaly_detection"): [194_000],
     ("riscv32imac-unknown-none-elf", "keyword_spotting"): [12_600_000],
 }
 
