@@ -90,6 +90,9 @@ impl State {
         initial: impl FnOnce() -> Result<Tensor>,
     ) -> Result<Tensor> {
         let variable = self.variable(builder, name, initial)?;
+        if !builder.is_tracing() {
+            return Ok(variable);
+        }
         if let Some(initial) = self.get(builder, Key::Initial(name))? {
             variable.trace_as_variable(name, &initial);
         }
