@@ -1,7 +1,7 @@
 //! Where each buffer lies in the one arena. Those that are never alive at once share bytes.
 
-use super::ALIGN_BYTES;
 use super::program::{Program, Role, Step, View};
+use super::{ALIGN_BYTES, have_same_strides};
 use crate::Result;
 use crate::error::ensure;
 use crate::tensor::Builder;
@@ -64,10 +64,7 @@ fn can_overwrite(program: &Program, step: &Step, argument: &View) -> bool {
         let layout = &view.layout;
         (layout.dtype, layout.offset_bytes, layout.shape())
             == (result.dtype, result.offset_bytes, result.shape())
-            && layout
-                .axes()
-                .zip(result.strides())
-                .all(|((size, stride), &other)| size == 1 || stride == other)
+            && have_same_strides(layout, result)
     };
     // Core copies the 64-bit types by a kernel of their own, which needs them apart.
     step.works_in_place

@@ -156,6 +156,11 @@ fn channels_last(rank: usize) -> Vec<usize> {
     [0].into_iter().chain(2..rank).chain([1]).collect()
 }
 
+/// Whether two layouts of one shape step alike. No step is taken along an axis of one element.
+fn have_same_strides(a: &Layout, b: &Layout) -> bool {
+    a.axes().zip(b.strides()).all(|((size, stride), &other)| size == 1 || stride == other)
+}
+
 /// The dense layout whose axes lie in this order, outermost first.
 fn lying_in(order: &[usize], dtype: DType, shape: &[usize]) -> Result<Layout> {
     let (mut strides, mut stride) = (vec![0; shape.len()], 1);

@@ -4,7 +4,7 @@ use super::settings::{Passed, passed};
 use super::text::{comment, dtype_constant, fill, float, list};
 use crate::compile::program::{Step, View};
 use crate::compile::weights::Array;
-use crate::compile::{ALIGN_BYTES, Plan, channels_last, lying_in};
+use crate::compile::{ALIGN_BYTES, Plan, channels_last, have_same_strides, lying_in};
 use crate::tensor::Argument;
 use libtensor_core::{DType, Layout};
 
@@ -134,10 +134,7 @@ fn with_usual_strides(layout: &Layout) -> Layout {
     let orders = [Some(Vec::from_iter(0..rank)), (rank >= 3).then(|| channels_last(rank))];
     let dense =
         orders.iter().flatten().filter_map(|order| lying_in(order, layout.dtype, layout.shape()).ok());
-    let mut same = dense.filter(|usual| {
-        layout.is_empty()
-            || layout.axes().zip(usual.strides()).all(|((size, stride), &usual)| size == 1 || stride == usual)
-    });
+    let mut same = dense.filter(|usual| layout.is_empty() || have_same_strides(layout, usual));
     let usual = same.next().unwrap_or(*layout);
     let mut tidy = Layout::scalar(layout.dtype, layout.offset_bytes);
     for (axis, (size, stride)) in usual.axes().enumerate() {
