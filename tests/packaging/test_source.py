@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import uuid
 
 import pytest
 from outside import CARGO_DIR, PROFILE, ROOT, VERSION, assert_sees_a_cat, cmake, run
@@ -63,7 +64,12 @@ def test_the_defmt_option_links_a_program_that_logs(consumer, monkeypatch):
     assert " .defmt " in run("readelf", "--sections", consumer / "out/program")
 
 
-def test_cargo_package(repository, cargo_dir):
+def test_cargo_package(repository, cargo_dir, tmp_path, monkeypatch):
+    # Cargo checks the packages against each other through a registry in its build folder, and keeps for good
+    # what it unpacks from there. Under a new name, that registry cannot serve an earlier run's sources.
+    build_dir = tmp_path / uuid.uuid4().hex
+    build_dir.symlink_to(CARGO_DIR)
+    monkeypatch.setenv("CARGO_BUILD_BUILD_DIR", str(build_dir))
     run("cargo", "package", "--workspace", "--locked", "--target-dir", cargo_dir, cwd=repository)
     for name in [
         "libtensor",
