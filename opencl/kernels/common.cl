@@ -38,10 +38,27 @@
 #define GROUP ((uint)get_group_id(0) + args.first_group)
 #define ITEM (GROUP * (uint)get_local_size(0) + (uint)get_local_id(0))
 
-// A coordinate for each slot.
+// A coordinate for each slot. GPUs' compilers leave a struct in memory, where a vector stays in registers.
+#if VECTOR_CPU
 typedef struct {
     int c0, c1, c2, c3, c4, c5;
 } At;
+#else
+typedef int8 At;
+#define c0 s0
+#define c1 s1
+#define c2 s2
+#define c3 s3
+#define c4 s4
+#define c5 s5
+#endif
+
+// These coordinates, and 0 in the other slots.
+INLINE At make_at(int first, int second, int third, int fourth) {
+    At at;
+    at.c0 = first, at.c1 = second, at.c2 = third, at.c3 = fourth, at.c4 = 0, at.c5 = 0;
+    return at;
+}
 
 // Types and functions of the current width; a width of 1 is the scalar.
 #define VEC(name) CAT(name, WIDTH)

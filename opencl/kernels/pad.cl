@@ -9,7 +9,7 @@
 #define SOURCE(type, c, length) max(min(BORDER == REFLECT ? MIRROR(c, length - 1) : (c), (type)(length - 1)), (type)0)
 
 INLINE void visit(PARAMS, At at, int count) {
-    At from = {0, 0, 0, 0, 0, 0};
+    At from = make_at(0, 0, 0, 0);
     bool outside = LENGTH0 == 0;
 #define PLACE(slot)                                                     \
     outside |= (uint)(at.c##slot - BEFORE##slot) >= (uint)LENGTH##slot; \

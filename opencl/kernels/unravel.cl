@@ -19,8 +19,7 @@ INLINE At unravel_into(const Args args, At at, uint index, int from, int to) {
 
 // The coordinates of `index` among the slots from `from` on; the others are 0.
 INLINE At unravel(const Args args, uint index, int from) {
-    At origin = {0, 0, 0, 0, 0, 0};
-    return unravel_into(args, origin, index, from, 6);
+    return unravel_into(args, make_at(0, 0, 0, 0), index, from, 6);
 }
 
 // The coordinate in a slot that is a parameter; 0 past the last.

@@ -8,27 +8,29 @@
 // A whole vector moves at once if its elements are adjacent and, where that matters, aligned.
 // Buffers are aligned to 16 bytes, and no access asks for more.
 #define ALIGNMENT(raw) (WIDTH * sizeof(raw) < 16 ? WIDTH * sizeof(raw) : 16)
-#undef LOAD_WHOLE
-#undef STORE_WHOLE
-#if ANY_ALIGNMENT
-#define IS_WHOLE(raw) (stride == 1 && count >= WIDTH)
-#define LOAD_WHOLE(raw) VEC(vload)(0, p)
-#define STORE_WHOLE(raw) VEC(vstore)(bits, 0, p)
-#else
-#define IS_WHOLE(raw) \
-    (stride == 1 && count >= WIDTH && ((offset + index) & (int)(ALIGNMENT(raw) / sizeof(raw) - 1)) == 0)
+#define IS_ALIGNED(raw) (((offset + index) & (int)(ALIGNMENT(raw) / sizeof(raw) - 1)) == 0)
+#define IS_WHOLE(raw) (stride == 1 && count >= WIDTH && (ANY_ALIGNMENT || IS_ALIGNED(raw)))
+#undef LOAD_ALIGNED
+#undef STORE_ALIGNED
 #if WIDTH < 8
-#define LOAD_WHOLE(raw) *(global const VEC(raw) *)p
-#define STORE_WHOLE(raw) *(global VEC(raw) *)p = bits
+#define LOAD_ALIGNED(raw) *(global const VEC(raw) *)p
+#define STORE_ALIGNED(raw) *(global VEC(raw) *)p = bits
 #else
 // Only a CPU has more than 8 lanes. Eight of 32 bits would ask for 32 bytes, so they move as two fours.
-#define LOAD_WHOLE(raw)                                                                          \
+#define LOAD_ALIGNED(raw)                                                                        \
     (sizeof(raw) == 4 ? (VEC(raw))(((global const raw##4 *)p)[0], ((global const raw##4 *)p)[1]) \
                       : *(global const VEC(raw) *)p)
-#define STORE_WHOLE(raw)                                                                        \
+#define STORE_ALIGNED(raw)                                                                      \
     if (sizeof(raw) == 4) ((global raw##4 *)p)[0] = bits.lo, ((global raw##4 *)p)[1] = bits.hi; \
     else *(global VEC(raw) *)p = bits
 #endif
+#if VECTOR_CPU
+#define LOAD_WHOLE(raw) VEC(vload)(0, p)
+#define STORE_WHOLE(raw) VEC(vstore)(bits, 0, p)
+#else
+// Mesa takes vload and vstore apart into scalars, so they are only for what is not aligned.
+#define LOAD_WHOLE(raw) (IS_ALIGNED(raw) ? LOAD_ALIGNED(raw) : VEC(vload)(0, p))
+#define STORE_WHOLE(raw) if (!IS_ALIGNED(raw)) VEC(vstore)(bits, 0, p); else STORE_ALIGNED(raw)
 #endif
 #if HAS_NON_TEMPORAL
 #define STORE_NON_TEMPORAL(raw) \

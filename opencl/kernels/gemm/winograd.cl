@@ -65,7 +65,7 @@ kernel void transform(PARAMS) {
     F square[SIDE * SIDE];
 #if defined a_type
     SQUARE(SIDE) {
-        At from = {at.c0, at.c1 * SPAN + x - PAD_X, at.c2 * SPAN + y - PAD_Y, at.c3, 0, 0};
+        At from = make_at(at.c0, at.c1 * SPAN + x - PAD_X, at.c2 * SPAN + y - PAD_Y, at.c3);
         bool inside = (uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y;
         from.c1 = (uint)from.c1 / UPSAMPLING_X, from.c2 = (uint)from.c2 / UPSAMPLING_Y;
         square[y * SIDE + x] = inside ? LOAD_AT(a, WIDTH, from, SIZE0 - at.c0) : (F)0;
@@ -76,7 +76,7 @@ kernel void transform(PARAMS) {
     // Here slot 0 is the filter, rounded up to whole panels, and slot 1 its channel.
     int to = at.c0 / PANEL * PANEL_STRIDE + at.c1 * PANEL + at.c0 % PANEL, first = min(at.c0, FILTERS - 1);
     SQUARE(3) {
-        At from = {first, at.c1, x, y, 0, 0};
+        At from = make_at(first, at.c1, x, y);
         square[y * SIDE + x] = LOAD_AT(b, WIDTH, from, FILTERS - first);
     }
     BOTH_WAYS(transform_filter, 3, SIDE)
@@ -85,7 +85,7 @@ kernel void transform(PARAMS) {
     SQUARE(SIDE) square[y * SIDE + x] = POINT(points_index(at));
     BOTH_WAYS(transform_output, SIDE, SPAN)
     SQUARE(SPAN) {
-        At to = {at.c0, at.c1 * SPAN + x, at.c2 * SPAN + y, at.c3, 0, 0};
+        At to = make_at(at.c0, at.c1 * SPAN + x, at.c2 * SPAN + y, at.c3);
         if (to.c1 < IMAGE_X && to.c2 < IMAGE_Y) VEC(finish)(ARGS, to, SIZE0 - at.c0, square[y * SIDE + x]);
     }
 #endif
