@@ -18,6 +18,7 @@ mod custom;
 mod discover;
 mod driver;
 mod eager;
+mod family;
 mod host_ranges;
 mod launch_list;
 mod lower;

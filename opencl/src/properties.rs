@@ -1,5 +1,7 @@
 //! A device's limits and features, as plain data: lowering reads nothing else about a device.
 
+use crate::family::Family;
+
 /// What kind of processor a device is. Greater is preferred when none is named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -27,8 +29,8 @@ pub struct Properties {
     pub driver_version: String,
     /// The kind of processor.
     pub kind: DeviceKind,
-    /// Whether Arm designed it. A Mali loads vectors from any address.
-    pub(crate) is_arm: bool,
+    /// Who designed it, if it is a GPU.
+    pub(crate) family: Family,
     /// Cores, or multiprocessors; at least 1.
     pub compute_units: usize,
     /// The highest clock rate, or 0 if unknown.
@@ -79,7 +81,7 @@ impl Default for Properties {
             version: String::new(),
             driver_version: String::new(),
             kind: DeviceKind::Gpu,
-            is_arm: false,
+            family: Family::Other,
             compute_units: 1,
             clock_mhz: 0,
             max_work_group: 1,

@@ -3,14 +3,13 @@
 use super::calls::{Driver, Event, Kernel, Mem, Program, Queue};
 use super::fault::{Call, Fault, call};
 use super::library::{Api, Raw};
+use crate::family::Family;
 use crate::{DeviceKind, Properties};
 use bytemuck::Pod;
 use opencl_sys::*;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
-
-const ARM_VENDOR_ID: usize = 0x13b5;
 
 /// One of the `clGet...Info` calls, on an object: it takes a name, a size, a value and a size out.
 type Getter<'a> = &'a dyn Fn(cl_uint, usize, Raw, *mut usize) -> Call;
@@ -146,14 +145,18 @@ impl Device {
             (_, 1..) => DeviceKind::Cpu,
             _ => DeviceKind::Accelerator,
         };
+        // OpenCL 2.0 deprecated this question, so a driver may refuse it.
+        let unified_memory = flag(CL_DEVICE_HOST_UNIFIED_MEMORY).unwrap_or(kind == DeviceKind::Cpu);
+        let (name, vendor) = (text(get, CL_DEVICE_NAME)?, text(get, CL_DEVICE_VENDOR)?);
+        let family =
+            Family::of_gpu(number(CL_DEVICE_VENDOR_ID)?, &format!("{name} {vendor}"), unified_memory);
         Ok(Some(Properties {
-            name: text(get, CL_DEVICE_NAME)?,
+            name,
             platform: text(getter!(self.api, clGetPlatformInfo(self.platform)), CL_PLATFORM_NAME)?,
             version,
             driver_version: text(get, CL_DRIVER_VERSION)?,
             kind,
-            is_arm: number(CL_DEVICE_VENDOR_ID)? == ARM_VENDOR_ID
-                || text(get, CL_DEVICE_VENDOR)?.to_lowercase().contains("arm"),
+            family: if kind == DeviceKind::Gpu { family } else { Family::Other },
             compute_units: number(CL_DEVICE_MAX_COMPUTE_UNITS)?.max(1),
             clock_mhz: number(CL_DEVICE_MAX_CLOCK_FREQUENCY)?,
             max_work_group: value::<usize>(get, CL_DEVICE_MAX_WORK_GROUP_SIZE)?.max(1),
@@ -172,8 +175,7 @@ impl Device {
             has_fp16: has("cl_khr_fp16"),
             has_fma: floats & CL_FP_FMA != 0,
             has_exact_division: floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
-            // OpenCL 2.0 deprecated this question, so a driver may refuse it.
-            unified_memory: flag(CL_DEVICE_HOST_UNIFIED_MEMORY).unwrap_or(kind == DeviceKind::Cpu),
+            unified_memory,
             has_compiler: flag(CL_DEVICE_COMPILER_AVAILABLE)?,
         }))
     }

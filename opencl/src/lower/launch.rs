@@ -2,6 +2,7 @@
 
 use super::kernel::{Buffers, Words};
 use super::{Axes, Dispatch, Kernel, Needs, Request, Sink, Variant};
+use crate::family::Occupancy;
 use crate::{DeviceKind, Properties};
 use core::ops::Deref;
 use libtensor_core::{Layout, Result, ensure};
@@ -15,6 +16,9 @@ pub(super) const ELEMENT_WORK: usize = 16;
 
 /// The least work for which it pays to see whether an entry point's specialised variant applies.
 const SPECIALISED_WORK: usize = ELEMENT_WORK << 15;
+
+/// The work-group that the tuner tries beside a family's own.
+pub(super) const SMALL_GROUP: usize = 64;
 
 /// A CPU's cache line.
 pub(super) const LINE_BYTES: usize = 64;
@@ -79,36 +83,50 @@ impl<'a, 's> Lowering<'a, 's> {
         1 << wanted.min(limit).max(1).ilog2()
     }
 
-    /// The local memory worth using: none unless it is on the chip.
-    pub fn local_bytes(&self) -> usize {
-        let dedicated = self.properties.dedicated_local_memory && !self.cpu;
-        if dedicated && self.variant != Variant::WithoutLocalMemory {
+    /// The local memory that a kernel may use. A CPU's would only cost it barriers.
+    fn any_local_bytes(&self) -> usize {
+        let on_chip = self.properties.dedicated_local_memory && !self.cpu;
+        let suits = on_chip || self.properties.kind == DeviceKind::Gpu;
+        if suits && self.variant != Variant::WithoutLocalMemory {
             self.properties.local_memory_bytes
         } else {
             0
         }
     }
 
-    /// The size of work-group that the variant asks for, within the device's limit.
+    /// The local memory worth copying tiles to: none unless it is on the chip.
+    pub fn local_bytes(&self) -> usize {
+        if self.properties.dedicated_local_memory { self.any_local_bytes() } else { 0 }
+    }
+
+    /// The size of work-group that the variant asks of a kernel that memory bounds, within the device's limit.
     pub fn tuned_group(&self) -> usize {
-        self.group(self.variant.group_size())
+        self.group(if self.variant.has_small_groups() { SMALL_GROUP } else { self.occupancy().group_items })
     }
 
     /// A group size, and whether each of its work-items has `item_bytes` of local memory for a
-    /// work-group reduction.
+    /// work-group reduction. That pays even where it is ordinary memory, since more work-items share the loads.
     pub fn reduction_group(&self, item_bytes: usize) -> (usize, bool) {
         // Some drivers keep a little for themselves.
-        let room = self.local_bytes().saturating_sub(64) / item_bytes;
+        let room = self.any_local_bytes().saturating_sub(64) / item_bytes;
         match self.group(room.min(self.tuned_group())) {
             1 => (if self.cpu { 1 } else { self.group(self.tuned_group() / 4).max(self.group(16)) }, false),
             group => (group, true),
         }
     }
 
+    pub fn occupancy(&self) -> Occupancy {
+        self.properties.family.occupancy()
+    }
+
     /// About how many work-items keep the device busy.
     pub fn busy_items(&self) -> usize {
-        let discrete = if self.properties.unified_memory { 256 } else { 2048 };
-        self.properties.compute_units * if self.cpu { 4 } else { discrete }
+        self.properties.compute_units * if self.cpu { 4 } else { self.occupancy().unit_items }
+    }
+
+    /// The parts of the device that each run whole work-groups: it takes as many to use them all.
+    pub fn cores(&self) -> usize {
+        self.properties.compute_units.div_ceil(self.occupancy().core_units)
     }
 
     /// The width of the vectors that the device computes best on.
@@ -190,7 +208,8 @@ impl<'a, 's> Lowering<'a, 's> {
         let unit_work: u64 = if self.properties.unified_memory && !self.cpu { 1 << 28 } else { 1 << 32 };
         let units = self.properties.compute_units;
         let groups = unit_work.saturating_mul(units as u64) / grid.group_work.max(1) as u64;
-        let most = usize::try_from(groups).unwrap_or(usize::MAX).max(units).min((1 << 30) / grid.local);
+        let most =
+            usize::try_from(groups).unwrap_or(usize::MAX).max(self.cores()).min((1 << 30) / grid.local);
         grid.groups.div_ceil(grid.groups.div_ceil(most))
     }
 

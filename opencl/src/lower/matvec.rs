@@ -110,8 +110,10 @@ fn dots(lowering: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
     let (tasks, gap) = (row_tasks * axes.count(1..MAX_RANK), if passes > 1 { row_tasks * passes } else { 1 });
     let (group, group_reduces) = lowering.reduction_group(ROWS * 4);
     let group = group.min(128);
-    // About four steps for each work-item, or fewer if the device would idle.
-    let wanted = (lowering.busy_items() / 2).div_ceil(tasks).max(1 << (steps / 4).max(8).ilog2());
+    // About four steps for each work-item, or fewer if the device would idle. Half of a discrete GPU's
+    // work-items keep its memory busy.
+    let enough = lowering.busy_items() / if lowering.properties.unified_memory { 1 } else { 2 };
+    let wanted = enough.div_ceil(tasks).max(1 << (steps / 4).max(8).ilog2());
     let reducers = if group_reduces { steps.min(wanted).next_power_of_two().min(group) } else { 1 };
     let task_loads = length.saturating_mul(ROWS * passes).max(1);
     let run = if lowering.cpu {

@@ -3,6 +3,7 @@
 use super::expression;
 use super::kernel::{Binding, Kernel, View};
 use super::launch::is_vector_cpu;
+use crate::family::Family;
 use core::fmt::{self, Display, Formatter};
 use libtensor_core::DType;
 use libtensor_core::elementwise::Helpers;
@@ -67,7 +68,8 @@ fn features(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         ("VECTOR_CPU", cpu),
         ("EXACT_DIVISION", properties.has_exact_division),
         ("HAS_FMA", properties.has_fma),
-        ("ANY_ALIGNMENT", cpu || properties.is_arm),
+        // A Mali loads vectors from any address.
+        ("ANY_ALIGNMENT", cpu || properties.family == Family::Mali),
     ];
     flags.iter().try_for_each(|(name, flag)| writeln!(f, "#define {name} {}", u8::from(*flag)))?;
     for &dtype in DType::ALL {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)] // Transfers between its own vectors and buffers.
 
+use crate::family::Family;
 use crate::launch_list::LaunchList;
 use crate::lower::{self, Dispatch, Request, Variant};
 use crate::programs::Purpose;
@@ -18,6 +19,7 @@ fn gpu(device: &mut Properties, unified: bool, local_bytes: usize, group: usize)
     (device.kind, device.vector_width, device.compute_units) = (DeviceKind::Gpu, 1, 4);
     (device.unified_memory, device.dedicated_local_memory) = (unified, local_bytes > 0);
     (device.local_memory_bytes, device.max_work_group) = (local_bytes.max(1 << 10), group);
+    device.family = if unified { Family::Other } else { Family::Desktop };
     (device.max_work_items, device.max_buffer_bytes) = ([group; 3], 1 << 30);
 }
 
@@ -27,6 +29,16 @@ pub(super) const CPU: Profile = |device| {
 };
 pub(super) const DISCRETE: Profile = |device| gpu(device, false, 48 << 10, 256);
 pub(super) const INTEGRATED: Profile = |device| gpu(device, true, 16 << 10, 64);
+/// A Mali-G610 MC4, whose local memory is ordinary memory.
+pub(super) const MALI: Profile = |device| {
+    gpu(device, true, 32 << 10, 1024);
+    (device.family, device.vector_width, device.dedicated_local_memory) = (Family::Mali, 4, false);
+};
+/// An Adreno 660, as Qualcomm's driver reports it.
+pub(super) const ADRENO: Profile = |device| {
+    gpu(device, true, 32 << 10, 1024);
+    (device.family, device.compute_units) = (Family::Adreno, 3);
+};
 const WITHOUT_LOCAL_MEMORY: Profile = |device| gpu(device, true, 0, 12);
 pub(super) const PROFILES: [Profile; 4] = [CPU, DISCRETE, INTEGRATED, WITHOUT_LOCAL_MEMORY];
 

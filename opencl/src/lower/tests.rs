@@ -2,6 +2,7 @@
 
 use super::test_profiles::{CPU, check_against, dense, launches, open, position, settings};
 use super::{Occasion, Request, Variant, lower, supports, variants};
+use crate::family::Family;
 use crate::programs::Purpose;
 use crate::{DeviceKind, Properties};
 use libtensor_core::backend::Backend;
@@ -26,7 +27,7 @@ fn devices() -> [Properties; 3] {
     [
         Properties { address_bits: 64, ..Properties::default() },
         Properties { kind: DeviceKind::Cpu, vector_width: 8, compute_units: 4, ..roomy.clone() },
-        Properties { dedicated_local_memory: true, compute_units: 100, ..roomy },
+        Properties { dedicated_local_memory: true, compute_units: 100, family: Family::Desktop, ..roomy },
     ]
 }
 

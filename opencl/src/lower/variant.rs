@@ -1,6 +1,7 @@
 //! Variants: the ways to run one command, and the occasions on which each is tried.
 
 use super::Lowering;
+use super::launch::SMALL_GROUP;
 use libtensor_core::backend::Packing;
 
 /// One way to run a command.
@@ -8,7 +9,7 @@ use libtensor_core::backend::Packing;
 pub(crate) enum Variant {
     /// What the estimates favour for the shapes and the device.
     Default,
-    /// The default, in work-groups of 64 rather than 256.
+    /// The default, in work-groups of 64 rather than the family's own.
     SmallGroups,
     /// The default, as on a device that has no local memory.
     WithoutLocalMemory,
@@ -40,18 +41,14 @@ pub(crate) enum Occasion {
 }
 
 impl Variant {
-    /// The size of work-group that it asks of a kernel that memory bounds.
-    pub(super) fn group_size(self) -> usize {
-        match self {
-            Self::SmallGroups | Self::Depthwise { small_groups: true, .. } => 64,
-            _ => 256,
-        }
+    pub(super) fn has_small_groups(self) -> bool {
+        matches!(self, Self::SmallGroups | Self::Depthwise { small_groups: true, .. })
     }
 }
 
 /// Those of a kernel that has nothing to choose but the size of its work-groups.
 pub(super) fn by_group_size(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Variants {
-    let has_choice = !lowering.cpu && lowering.properties.max_work_group > Variant::SmallGroups.group_size();
+    let has_choice = !lowering.cpu && lowering.properties.max_work_group > SMALL_GROUP;
     match occasion {
         Occasion::Tuning if has_choice => [Variant::Default, Variant::SmallGroups].into(),
         Occasion::Tuning => [Variant::Default].into(),

@@ -15,6 +15,13 @@ static const profile PROFILES[] = {
     {"mali", "ARM", GPU, .unified = 1, .address_bits = 64, .compute_units = 4, .vector_width = 4,
      .work_group = 384, .kernel_work_group = 64, .local_bytes = 32 * KIB, .parameter_bytes = 1024,
      .constant_bytes = 64 * KIB, .memory_bytes = 2048 * MIB, .buffer_bytes = 512 * MIB},
+    {"mali-g610", "ARM", GPU, .unified = 1, .address_bits = 64, .compute_units = 4, .vector_width = 4,
+     .work_group = 1024, .kernel_work_group = 512, .local_bytes = 32 * KIB, .parameter_bytes = 1024,
+     .constant_bytes = 64 * KIB, .memory_bytes = 4096 * MIB, .buffer_bytes = 1024 * MIB},
+    {"adreno", "QUALCOMM", GPU, .unified = 1, .address_bits = 64, .compute_units = 3, .vector_width = 1,
+     .work_group = 1024, .kernel_work_group = 512, .local_bytes = 32 * KIB, .dedicated_local = 1,
+     .parameter_bytes = 1024, .constant_bytes = 64 * KIB, .memory_bytes = 2048 * MIB,
+     .buffer_bytes = 512 * MIB},
     {"vivante", "Vivante Corporation", GPU, .unified = 1, .embedded = 1, .address_bits = 32,
      .compute_units = 1, .vector_width = 4, .work_group = 16, .kernel_work_group = 12,
      .local_bytes = 16 * KIB, .dedicated_local = 1, .parameter_bytes = 256, .constant_bytes = 4 * KIB,
@@ -37,7 +44,7 @@ static const struct { const char *name; size_t offset; } SETTINGS[] = {
     SETTING(work_group), SETTING(kernel_work_group), SETTING(memory_bytes), SETTING(buffer_bytes),
     SETTING(compiler), SETTING(driver_version), SETTING(platforms), SETTING(devices), SETTING(dry),
     SETTING(alone), SETTING(hang), SETTING(in_place_alignment), SETTING(added_local_bytes),
-    SETTING(rounds_up),
+    SETTING(rounds_up), SETTING(dedicated_local),
 };
 /* clang-format on */
 

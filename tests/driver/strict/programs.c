@@ -329,5 +329,6 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
     take_grid(l, offset, global, local);
     cl_int status = take_arguments(command, kernel);
     counts.launches += !status;
+    counts.work_items += status ? 0 : global[0];
     return submit(command, status, CL_FALSE, event);
 }

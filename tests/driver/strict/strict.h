@@ -26,6 +26,7 @@ typedef struct strict_counts {
     long source_builds;
     long refused_builds; /* that strict_refuse has failed */
     long launches;
+    long work_items; /* of all launches */
     long arguments_set;
     long copied_bytes;       /* by reads and writes */
     const char *failed_call; /* the last that strict_fail has failed */

@@ -135,7 +135,7 @@ impl Problem {
                 let blocks = (self.matrices * self.rows.div_ceil(tile.rows()))
                     .saturating_mul(self.keys.div_ceil(tile.side()));
                 let sums = tile.item_rows * self.panels(lowering, tile);
-                let enough = lowering.properties.compute_units * tile.item_rows.pow(2) / 16;
+                let enough = lowering.cores() * tile.item_rows.pow(2) / 16;
                 2 * self.rows > tile.rows() && blocks >= enough && sums <= MOST_SUMS
             }
             Method::Lanes => self.rows >= FEWEST_LANE_ROWS,
@@ -159,7 +159,7 @@ impl Problem {
             Method::Tiled(tile) => {
                 let (side, panels) = (tile.side(), self.panels(lowering, tile));
                 let block_turns = (self.depth.div_ceil(side) + panels) * (tile.items_x + 1);
-                let (rows, enough) = (tile.rows(), (enough / 512).max(2 * lowering.properties.compute_units));
+                let (rows, enough) = (tile.rows(), (enough / 512).max(2 * lowering.cores()));
                 // A further launch costs about as much as one more block.
                 let fewest_keys = if self.keys <= 2 * side { 2 * side } else { side };
                 Tasks { rows, columns: panels * side, block: side, block_turns, enough, fewest_keys }

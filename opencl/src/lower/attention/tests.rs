@@ -1,7 +1,7 @@
 //! Each attention kernel, on the test profiles of the devices that would run it.
 
 use crate::lower::test_profiles::{
-    CPU, DISCRETE, INTEGRATED, check_against, dense, open, position, settings,
+    ADRENO, CPU, DISCRETE, INTEGRATED, MALI, check_against, dense, open, position, settings,
 };
 use crate::lower::{Request, Variant, lower};
 use crate::programs::Purpose;
@@ -57,7 +57,7 @@ fn each_kernel_is_right_at_the_edges_of_its_tiles_and_in_parts() {
         (CPU, Variant::Tiling(1)),
         (DISCRETE, Variant::Tiling(0)),
         (INTEGRATED, Variant::Tiling(2)),
-        (INTEGRATED, Variant::WithoutLocalMemory),
+        (MALI, Variant::Default),
     ] {
         let mut device = open(profile);
         for (sizes, causal) in shapes.into_iter().flat_map(|sizes| [(sizes, false), (sizes, true)]) {
@@ -71,13 +71,12 @@ fn each_kernel_is_right_at_the_edges_of_its_tiles_and_in_parts() {
 #[test]
 fn scratch_is_far_less_than_the_scores() {
     let command = command([6, 6, 1500, 1500, 64, 64], false, false);
-    for profile in [CPU, DISCRETE, INTEGRATED] {
+    let large = [CPU, DISCRETE, INTEGRATED].into_iter().flat_map(|profile| [(profile, 4), (profile, 132)]);
+    for (profile, compute_units) in large.chain([(MALI, 4), (ADRENO, 3)]) {
         let mut properties = crate::Properties::default();
         profile(&mut properties);
-        for compute_units in [4, 132] {
-            properties.compute_units = compute_units;
-            let needs = lower(&Request::new(&command, &properties, true, Variant::Default), None).unwrap();
-            assert!(needs.scratch_bytes < 6 * 1500 * 1500, "{needs:?}");
-        }
+        properties.compute_units = compute_units;
+        let needs = lower(&Request::new(&command, &properties, true, Variant::Default), None).unwrap();
+        assert!(needs.scratch_bytes < 6 * 1500 * 1500, "{needs:?}");
     }
 }
