@@ -4,7 +4,7 @@ use crate::Properties;
 use crate::bound::Bound;
 use crate::cache::{DeviceCache, Key};
 use crate::driver::{Call, Driver, Kernel, Program};
-use crate::lower::{self, Dispatch};
+use crate::lower::Dispatch;
 use libtensor_core::{Error, Result, Status, ensure, error};
 use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
 use std::collections::HashMap;
@@ -41,7 +41,6 @@ pub(crate) struct Programs {
     clock: u64,
     pub cache: DeviceCache,
     has_compiler: bool,
-    options: &'static str,
     pub builds: u64,
     pub cache_loads: u64,
 }
@@ -59,14 +58,12 @@ pub(crate) fn terminated(text: &str, what: &str) -> Result<CString> {
 
 impl Programs {
     pub(crate) fn new(cache: DeviceCache, properties: &Properties) -> Self {
-        let (has_compiler, options) = (properties.has_compiler, lower::build_options(properties));
         Self {
             built: HashMap::new(),
             failed: Vec::new(),
             clock: 0,
             cache,
-            has_compiler,
-            options,
+            has_compiler: properties.has_compiler,
             builds: 0,
             cache_loads: 0,
         }
@@ -122,7 +119,7 @@ impl Programs {
         if let Some(&(_, error)) = self.failed.iter().find(|&&(key, _)| key == dispatch.key) {
             return Err(error);
         }
-        self.obtain(driver, &dispatch.source()).inspect_err(|error| {
+        self.obtain(driver, &dispatch.source(), &dispatch.build_options()).inspect_err(|error| {
             if gives_way(error) {
                 if self.failed.len() == MAX_PROGRAMS {
                     self.failed.remove(0);
@@ -132,8 +129,8 @@ impl Programs {
         })
     }
 
-    fn obtain(&mut self, driver: &Driver, source: &str) -> Result<Built> {
-        let options = terminated(self.options, "options")?;
+    fn obtain(&mut self, driver: &Driver, source: &str, options: &str) -> Result<Built> {
+        let options = terminated(options, "options")?;
         let key = self.cache.key(options.as_bytes(), source.as_bytes());
         let (program, unsaved) = match self.load(driver, key, &options) {
             Some(program) => (program, None),

@@ -73,6 +73,9 @@ pub(super) struct Kernel<'a> {
     pub specialisation: Option<&'static Specialisation>,
     /// Whether its own files call the functions of `math.cl`.
     pub uses_math: bool,
+    /// Whether it uses an extension that compilers hide from OpenCL C 1.2. A `define` must go with that,
+    /// since the key leaves it out.
+    pub needs_newest_c: bool,
     /// Whether more was described than fits.
     pub overflowed: bool,
 }
@@ -90,6 +93,7 @@ impl<'a> Kernel<'a> {
             prologue_widths: 0,
             epilogue_widths: 0,
             uses_math: false,
+            needs_newest_c: false,
             in_place: false,
             specialisation: None,
             overflowed: false,

@@ -107,19 +107,23 @@ impl Dispatch<'_> {
     pub fn source(&self) -> String {
         source::Source(self.kernel).to_string()
     }
+
+    /// The options that the program is built with.
+    pub fn build_options(&self) -> String {
+        let properties = self.kernel.request.properties;
+        let language = match properties.version.strip_prefix("OpenCL ").and_then(|rest| rest.chars().next()) {
+            Some('2') if self.kernel.needs_newest_c => "CL2.0 -cl-uniform-work-group-size",
+            Some('3'..='9') if self.kernel.needs_newest_c => "CL3.0 -cl-uniform-work-group-size",
+            _ => "CL1.2",
+        };
+        let division =
+            if properties.has_exact_division { " -cl-fp32-correctly-rounded-divide-sqrt" } else { "" };
+        format!("-cl-std={language} -w{division}")
+    }
 }
 
 /// Takes the dispatches of a command, in order.
 pub(crate) type Sink<'a> = &'a mut dyn FnMut(&Dispatch<'_>) -> Result<()>;
-
-/// The options that every program is built with.
-pub(crate) fn build_options(properties: &Properties) -> &'static str {
-    if properties.has_exact_division {
-        "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
-    } else {
-        "-cl-std=CL1.2 -w"
-    }
-}
 
 /// Fails, naming the limit, unless kernels can index every operand and take every buffer.
 pub(crate) fn check_limits(command: &Command, properties: &Properties) -> Result<()> {
