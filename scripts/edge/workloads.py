@@ -1,0 +1,61 @@
+"""The programs whose kernels are compiled: the benchmark's models, the classifier, and one layer."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from packages import CACHE, Failure
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LIBTENSOR_BUILD") or ROOT / "build")
+MODELS = Path(os.environ.get("LIBTENSOR_MODELS") or CACHE.parent / "models")
+CLASSIFY, MATVEC = "classify", "matrix-vector product, 576×576"
+
+
+def model_file(pattern: str) -> Path:
+    if not (found := list(MODELS.glob(pattern))):
+        raise Failure(f"{MODELS} has no {pattern}; `make edge-report` fetches the models")
+    return found[0]
+
+
+def matvec_file() -> Path:
+    """A projection of SmolLM2, for one token."""
+    size, path = 576, BUILD / "edge/matvec.onnx"
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, size]) for name in "xy")
+    weights = numpy_helper.from_array(np.ones((size, size), np.float32), "w")
+    graph = helper.make_graph(
+        [helper.make_node("Gemm", ["x", "w"], ["y"], transB=1)], "matvec", [x], [y], [weights]
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    return path
+
+
+def shape_options(path: Path, shapes: list[tuple[int, ...]]) -> list[str]:
+    names = [port.name for port in onnx.load(path).graph.input] if shapes else []
+    return [f"--shape={name}={','.join(map(str, shape))}" for name, shape in zip(names, shapes, strict=False)]
+
+
+def commands(only: str, run_options: list[str]) -> dict[str, list[str]]:
+    """The command of each title that matches. The classifier takes no options of `tensor run`."""
+    sys.path.append(str(ROOT / "bench"))
+    from models import MODELS as BENCHMARK
+
+    run = [str(BUILD / "tensor"), "run", "--device", "opencl", *run_options]
+    found = {}
+    if re.search(only, CLASSIFY) and not run_options:
+        files = [model_file("resnet18.a1_in1k-model.safetensors"), ROOT / "c-examples/data/chelsea.png"]
+        found[CLASSIFY] = [str(BUILD / "classify"), "--device", "opencl", *map(str, files)]
+    if re.search(only, MATVEC):
+        found[MATVEC] = [*run, str(matvec_file())]
+    for title, pattern, shapes in BENCHMARK:
+        if re.search(only, title):
+            path = model_file(pattern)
+            found[title] = [*run, *shape_options(path, shapes), str(path)]
+    if not found:
+        raise Failure(f"no model matches '{only}'")
+    return found
