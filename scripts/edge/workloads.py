@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def shape_options(path: Path, shapes: list[tuple[int, ...]]) -> list[str]:
 def commands(only: str, run_options: list[str]) -> dict[str, list[str]]:
     """The command of each title that matches. The classifier takes no options of `tensor run`."""
     sys.path.append(str(ROOT / "bench"))
-    from models import MODELS as BENCHMARK
+    benchmark = runpy.run_path(str(ROOT / "bench/models.py"))["MODELS"]
 
     run = [str(BUILD / "tensor"), "run", "--device", "opencl", *run_options]
     found = {}
@@ -52,7 +53,7 @@ def commands(only: str, run_options: list[str]) -> dict[str, list[str]]:
         found[CLASSIFY] = [str(BUILD / "classify"), "--device", "opencl", *map(str, files)]
     if re.search(only, MATVEC):
         found[MATVEC] = [*run, str(matvec_file())]
-    for title, pattern, shapes in BENCHMARK:
+    for title, pattern, shapes in benchmark:
         if re.search(only, title):
             path = model_file(pattern)
             found[title] = [*run, *shape_options(path, shapes), str(path)]
