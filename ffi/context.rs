@@ -14,7 +14,7 @@
 use crate::call::{Entered, IDLE, Inner, Outcome, Shell, call};
 use crate::errors::{TENSOR_OK, tensor_status};
 use crate::pointers::{memory, optional_string, read_struct, span};
-use crate::types::tensor_context;
+use crate::types::{tensor_context, tensor_dtype, to_dtype};
 use core::cell::UnsafeCell;
 use core::ffi::{c_char, c_void};
 use core::mem::{ManuallyDrop, MaybeUninit};
@@ -339,6 +339,20 @@ pub extern "C" fn tensor_set_compact_weights(
         engine.set_compact_weights(compact);
         Ok(())
     })
+}
+
+/// Chooses ::TENSOR_F32, as at first, or ::TENSOR_F16 for what is issued from now on. A recording keeps the
+/// precision that each op was issued at. Bare metal ignores it.
+///
+/// At f16, a matmul, a convolution or an attention of f16 tensors may multiply in f16, and add short runs of products
+/// in f16 too, where the device can. Ops on other types do not change. A model that is applied keeps its f32 weights
+/// and activations as f16, on any device; its inputs and outputs keep their types. docs/models.md has the rules.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_set_precision(
+    cx: Option<&mut tensor_context>,
+    precision: tensor_dtype,
+) -> tensor_status {
+    call(cx, &"set_precision", |engine| engine.set_precision(to_dtype(precision)?))
 }
 
 /// Names the ops that follow, until it is called again; null or "" ends that. The name is UTF-8, and is copied.

@@ -496,6 +496,17 @@ tensor_status tensor_set_winograd(tensor_context *cx, bool allowed);
 tensor_status tensor_set_compact_weights(tensor_context *cx, bool compact);
 
 /**
+ * Chooses ::TENSOR_F32, as at first, or ::TENSOR_F16 for what is issued from now on. A recording keeps the
+ * precision that each op was issued at. Bare metal ignores it.
+ *
+ * At f16, a matmul, a convolution or an attention of f16 tensors may multiply in f16, and add short runs of
+ * products in f16 too, where the device can. Ops on other types do not change. A model that is applied keeps
+ * its f32 weights and activations as f16, on any device; its inputs and outputs keep their types.
+ * docs/models.md has the rules.
+ */
+tensor_status tensor_set_precision(tensor_context *cx, tensor_dtype precision);
+
+/**
  * Names the ops that follow, until it is called again; null or "" ends that. The name is UTF-8, and is
  * copied. One of more than 255 bytes keeps its end. Bare metal ignores it.
  *

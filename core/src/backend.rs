@@ -6,7 +6,7 @@
 #![allow(unsafe_code)] // Declares the trait's unsafe methods; holds no unsafe block.
 
 use crate::command::{Command, OpKind};
-use crate::{Result, error};
+use crate::{DType, Result, error};
 use core::any::Any;
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -69,6 +69,10 @@ pub struct Packing {
     pub groups: u32,
     /// The operand's zero point, if it is quantized.
     pub zero_point: Option<u8>,
+    /// The type that the panels hold, where a backend has a choice; else the operand's.
+    pub element: DType,
+    /// Each tap's part of `K` is padded to a multiple of this.
+    pub depth_step: u8,
 }
 
 impl Packing {
@@ -87,6 +91,8 @@ impl Packing {
                 .kind
                 .zero_points()
                 .map(|zero_points| zero_points.0[usize::from(operand == 2)]),
+            element: command.operands.get(operand).map_or(DType::F32, |operand| operand.layout.dtype),
+            depth_step: 1,
         }
     }
 }

@@ -434,6 +434,7 @@ pub struct Command {
     pub epilogue: Expr,
     /// Makes the values that the op kind consumes; empty where the op kind has none.
     pub prologue: Expr,
+    pub(crate) f16_arithmetic: IfHosted<()>,
 }
 
 impl Default for Command {
@@ -448,7 +449,22 @@ impl Command {
     #[inline]
     pub fn new(name: &'static str, kind: OpKind, host: &'static HostKernel) -> Self {
         let (domain, operands) = (Shape::default(), heapless::Vec::new());
-        Self { name, kind, host, domain, operands, prologue: Expr::new(), epilogue: Expr::new() }
+        let (prologue, epilogue) = (Expr::new(), Expr::new());
+        Self { name, kind, host, domain, operands, prologue, epilogue, f16_arithmetic: IfHosted::default() }
+    }
+
+    /// Marks an op's command, before any fusion, as issued at the precision f16. Only products of f16 heed that.
+    pub fn issue_at_f16(&mut self) {
+        let multiplies = matches!(self.kind, OpKind::Matmul(_) | OpKind::Conv2d(..) | OpKind::Attention(_));
+        let gives_f16 = self.operands.first().is_some_and(|result| result.layout.dtype == DType::F16);
+        self.f16_arithmetic = IfHosted::new((multiplies && gives_f16).then_some(()));
+    }
+
+    /// Whether it is a matmul, a convolution or an attention that may multiply in f16, and add short runs of
+    /// products in f16 too. Their totals are still f32. The factors are then f16, or blocks.
+    #[inline]
+    pub fn allows_f16_arithmetic(&self) -> bool {
+        self.f16_arithmetic.get().is_some()
     }
 
     /// The values that are taken from the elements of a matmul's or a convolution's inputs; else zeros.

@@ -27,6 +27,7 @@ public:
     tensor_status set_fallback(bool allowed) const { return tensor_set_fallback(cx_, allowed); }
     tensor_status set_winograd(bool allowed) const { return tensor_set_winograd(cx_, allowed); }
     tensor_status set_compact_weights(bool compact) const { return tensor_set_compact_weights(cx_, compact); }
+    tensor_status set_precision(tensor_dtype precision) const { return tensor_set_precision(cx_, precision); }
     tensor_status set_layer(const char *name) const { return tensor_set_layer(cx_, name); }
     tensor_status set_parallel(uint32_t workers, tensor_parallel_for parallel_for, void *user) const {
         return tensor_set_parallel(cx_, workers, parallel_for, user);

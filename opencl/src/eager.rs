@@ -61,6 +61,9 @@ impl Key {
                 _ => {}
             }
         }
+        if command.allows_f16_arithmetic() {
+            self.push(1);
+        }
     }
 
     fn entry(&self) -> usize {

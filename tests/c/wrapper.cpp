@@ -110,6 +110,7 @@ static void recordings_keep_their_outputs(tensor::ContextRef cx) {
     CHECK(!x.write(std::array{1.f, 2.f, 3.f, 4.f}) && !cx.set_trace(&trace) && !cx.profile_begin());
     CHECK(!step.replay() && !cx.set_trace(nullptr) && launches == 1);
     CHECK(!cx.set_compact_weights(true) && !cx.set_compact_weights(false));
+    CHECK(!cx.set_precision(TENSOR_F16) && !cx.set_precision(TENSOR_F32));
     CHECK(!cx.set_layer("named") && x.neg() && !cx.set_layer(nullptr));
     size_t spans = 0;
     CHECK(!cx.profile_end(&spans) && cx.profile_span(spans - 1).layer_length == 5);

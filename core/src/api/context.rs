@@ -6,7 +6,7 @@ use super::{Lifetime, Limits, Name};
 use crate::engine::{Engine, Growth, Owner};
 use crate::float_mode::DefaultFloatMode;
 use crate::host::Workers;
-use crate::{Error, Result, error};
+use crate::{DType, Error, Result, error};
 use core::cell::RefCell;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::NonNull;
@@ -156,6 +156,14 @@ impl Context {
             engine.set_compact_weights(compact);
             Ok(())
         })
+    }
+
+    /// Chooses [`DType::F32`], as at first, or [`DType::F16`] for what is issued from now on. Bare metal ignores it.
+    ///
+    /// At f16, a matmul, a convolution or an attention of f16 tensors may multiply in f16, and add short runs of
+    /// products in f16 too. A model that is applied keeps its f32 weights and activations as f16.
+    pub fn set_precision(&self, precision: DType) -> Result<()> {
+        self.call(&"set_precision", |engine| engine.set_precision(precision))
     }
 
     /// Names the ops that follow, until it is called again; `""` ends that. Errors, profiles, launch events

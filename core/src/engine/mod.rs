@@ -36,7 +36,7 @@ pub use submit::Arg;
 use crate::capacities::MAX_INTERVALS;
 use crate::memory::{IfHosted, Region, Table};
 use crate::storage::{HOST, Storages};
-use crate::{Error, Result};
+use crate::{DType, Error, Result, ensure};
 use capture::Capture;
 use commands::{CommandMemory, Recorded};
 use core::mem::MaybeUninit;
@@ -52,6 +52,7 @@ pub struct Engine<'m> {
     pub(crate) fallback: bool,
     pub(crate) winograd: bool,
     pub(crate) compact_weights: IfHosted<bool>,
+    pub(crate) precision: IfHosted<DType>,
     tensors: Tensors<'m>,
     pub(crate) storages: Storages<'m>,
     pub(crate) commands: Table<'m, Recorded>,
@@ -124,6 +125,7 @@ impl<'m> Engine<'m> {
             fallback: false,
             winograd: true,
             compact_weights: IfHosted::default(),
+            precision: IfHosted::default(),
         })
     }
 
@@ -150,6 +152,20 @@ impl<'m> Engine<'m> {
     /// Keeps the packed weights of the recordings that end or are tuned from now on no larger than the originals.
     pub fn set_compact_weights(&mut self, compact: bool) {
         self.compact_weights = IfHosted::new(Some(compact));
+    }
+
+    /// Chooses f32, as at first, or f16 for the ops and the models that are issued from now on.
+    pub fn set_precision(&mut self, precision: DType) -> Result<()> {
+        let is_offered = matches!(precision, DType::F32 | DType::F16);
+        ensure!(is_offered, Argument, "the precision is f32 or f16, not {}", precision);
+        self.precision = IfHosted::new(Some(precision));
+        Ok(())
+    }
+
+    /// What [`set_precision`](Self::set_precision) chose; on bare metal, f32.
+    #[inline(always)]
+    pub fn precision(&self) -> DType {
+        self.precision.get().unwrap_or(DType::F32)
     }
 
     /// Tells the observers of a failed call, and fails the recording that is being made. The

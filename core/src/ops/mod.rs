@@ -228,7 +228,12 @@ impl<'m> Engine<'m> {
     #[inline(always)]
     fn submit_draft(&mut self, draft: &mut Draft, write: Write<'_, 'm>) -> Result<TensorId> {
         let dst = draft.result;
-        let submitted = write(self, draft).and_then(|()| self.submit(&draft.command));
+        let submitted = write(self, draft).and_then(|()| {
+            if self.precision() == DType::F16 {
+                draft.command.issue_at_f16();
+            }
+            self.submit(&draft.command)
+        });
         submitted.inspect_err(|_| self.discard_result(dst, draft.result))?;
         // Every op asks for its destination, so the null handle is never returned.
         Ok(draft.result.unwrap_or(TensorId(0)))

@@ -35,6 +35,8 @@ pub struct Controls {
     /// A buffer of more bytes than this is refused.
     pub largest_bytes: Cell<Option<usize>>,
     pub lacks: Cell<Lack>,
+    /// How many of its launches were allowed f16 arithmetic.
+    pub f16_launches: Cell<usize>,
 }
 
 /// The commands that a device refuses.
@@ -338,6 +340,7 @@ unsafe impl Backend for Fake {
     }
 
     unsafe fn run(&mut self, command: &Command, plan: &Plan, bindings: &Bindings<'_>) -> Result<()> {
+        self.controls.f16_launches.update(|count| count + usize::from(command.allows_f16_arithmetic()));
         match self.attempt() {
             Err(error) if self.controls.midway.get() && !self.lost => {
                 let first = self.reach(bindings.operands[0], command.operands[0].layout.offset_bytes, 1);

@@ -8,6 +8,7 @@ mod handles;
 mod layers;
 mod layouts;
 mod planner;
+mod precision;
 mod recordings;
 mod refusals;
 #[cfg(not(feature = "firmware-capacities"))] // Firmware has none of them.

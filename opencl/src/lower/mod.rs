@@ -248,5 +248,8 @@ pub(crate) fn tuning_key(command: &Command) -> u64 {
             step => (node.dtype, step).hash(&mut key),
         }
     }
+    if command.allows_f16_arithmetic() {
+        "f16".hash(&mut key);
+    }
     key.finish()
 }

@@ -13,7 +13,7 @@ use crate::capacities::{COMPACT_OPERANDS, FAST_PATHS, MAX_NODES, MAX_OPERANDS};
 use crate::command::{Command, OpKind, Operand};
 use crate::expr::Node;
 use crate::host::{self, HostKernel};
-use crate::memory::{Placed, Pool};
+use crate::memory::{IfHosted, Placed, Pool};
 use crate::{Result, Shape};
 use core::mem::MaybeUninit;
 use core::slice;
@@ -42,6 +42,7 @@ pub struct StoredCommand {
     prologue_count: u8,
     epilogue_count: u8,
     operand_count: u8,
+    f16_arithmetic: IfHosted<()>,
     pub name: &'static str,
     pub host: &'static HostKernel,
     pub kind: OpKind,
@@ -53,6 +54,7 @@ impl StoredCommand {
         prologue_count: 0,
         epilogue_count: 0,
         operand_count: 0,
+        f16_arithmetic: IfHosted::new(None),
         name: "",
         host: &host::NONE,
         kind: OpKind::Map,
@@ -91,6 +93,7 @@ impl StoredCommand {
         (self.prologue_count, self.epilogue_count) = (prologue.len() as u8, epilogue.len() as u8);
         (self.operand_count, self.name, self.host) =
             (command.operands.len() as u8, command.name, command.host);
+        self.f16_arithmetic = command.f16_arithmetic;
         assign_kind(&mut self.kind, &command.kind);
         Ok(())
     }
@@ -105,6 +108,7 @@ impl StoredCommand {
     pub fn unpack(&self, command: &mut Command) {
         let (_, plain, mut compact) = self.parts();
         (command.name, command.host, command.domain) = (self.name, self.host, compact.shape());
+        command.f16_arithmetic = self.f16_arithmetic;
         assign_kind(&mut command.kind, &self.kind);
         command.prologue.assign(self.prologue());
         command.epilogue.assign(self.epilogue());
