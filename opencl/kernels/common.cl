@@ -34,9 +34,35 @@
 #define CAT(a, b) PASTE(a, b)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
-// A large launch is cut into pieces, so these stand for get_group_id and get_global_id.
+// KERNEL(name) { ... } defines an entry point, and so does SMALL_KERNEL, for a work-item that makes
+// one vector or less. A large launch is cut into pieces, so GROUP, ITEM and LOCAL_ID stand for
+// get_group_id, get_global_id and get_local_id.
+#if VECTOR_CPU
+// PoCL compiles three copies of an entry point, but one of a function that it calls. And it waits
+// for the first launch to do so: one whose first group is -1 does nothing else.
+#define ENTRY_POINT(name, inlining)                           \
+    static __attribute__((inlining)) void name##_item(PARAMS); \
+    kernel void name(PARAMS) {                                \
+        if (args.first_group == -1) return;                   \
+        Args placed = args;                                   \
+        placed.first_group += get_group_id(0);                \
+        placed.local_id = get_local_id(0);                    \
+        placed.local_size = get_local_size(0);                \
+        name##_item(BUFFERS placed);                          \
+    }                                                         \
+    static __attribute__((inlining)) void name##_item(PARAMS)
+#define KERNEL(name) ENTRY_POINT(name, noinline)
+#define SMALL_KERNEL(name) ENTRY_POINT(name, always_inline)
+#define GROUP ((uint)args.first_group)
+#define LOCAL_ID ((uint)args.local_id)
+#define ITEM (GROUP * args.local_size + LOCAL_ID)
+#else
+#define KERNEL(name) kernel void name(PARAMS)
+#define SMALL_KERNEL KERNEL
 #define GROUP ((uint)get_group_id(0) + args.first_group)
-#define ITEM (GROUP * (uint)get_local_size(0) + (uint)get_local_id(0))
+#define LOCAL_ID ((uint)get_local_id(0))
+#define ITEM (GROUP * (uint)get_local_size(0) + LOCAL_ID)
+#endif
 
 // A coordinate for each slot. GPUs' compilers leave a struct in memory, where a vector stays in registers.
 #if VECTOR_CPU

@@ -20,7 +20,7 @@ INLINE SUM tap_weights(PARAMS, int channel, int count, int tap_y, int tap_x) {
 
 #ifdef by_tap_type
 // Lays the weights out with their channels side by side.
-kernel void order_by_tap(PARAMS) {
+SMALL_KERNEL(order_by_tap) {
     uint tap = ITEM;
     int channel = split(&tap, SIZE0), tap_y = tap / WINDOW_COLUMNS, tap_x = tap % WINDOW_COLUMNS;
     if (tap_y >= WINDOW_ROWS) return;

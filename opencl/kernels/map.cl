@@ -39,7 +39,7 @@ INLINE void transpose_square(PARAMS, At at) {
 
 // For inputs that run along slot 0 and a destination that runs along slot 1. A work-item takes one
 // of the BANDS of slot 0, for RUN columns.
-kernel void transpose(PARAMS) {
+KERNEL(transpose) {
     uint index = ITEM;
     int left = split(&index, CEIL_DIV(SIZE1, RUN)) * RUN, top = split(&index, BANDS) * BAND;
     At at = unravel(args, index, 2);

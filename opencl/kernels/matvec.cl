@@ -136,7 +136,7 @@ INLINE At locate(const Args args, uint task) {
 #if GROUP_REDUCES
 #define LOCAL_BUFFER local float4 exchange[GROUP_SIZE]
 INLINE void multiply(PARAMS, local float4 *exchange) {
-    int id = get_local_id(0), reducer = id & (REDUCERS - 1);
+    int id = LOCAL_ID, reducer = id & (REDUCERS - 1);
     uint task = GROUP * (GROUP_SIZE / REDUCERS) + (uint)id / REDUCERS;
     At at = locate(args, task);
     float4 dots = task < TASKS ? dot_rows(ARGS, at, reducer) : (float4)0;
@@ -172,13 +172,13 @@ INLINE void multiply(PARAMS, local float4 *exchange) {
 }
 #endif
 
-kernel void matvec(PARAMS) {
+KERNEL(matvec) {
     LOCAL_BUFFER;
     multiply(ARGS, exchange);
 }
 
 #ifdef SPECIALISED_ARGS
-kernel void matvec_specialised(PARAMS) {
+KERNEL(matvec_specialised) {
     LOCAL_BUFFER;
     multiply(SPECIALISED_ARGS, exchange);
 }

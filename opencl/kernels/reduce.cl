@@ -112,7 +112,7 @@ typedef struct {
 } Role;
 
 INLINE Role find_role(const Args args, uint reducers) {
-    uint id = get_local_id(0), reductions = GROUP_SIZE / reducers;
+    uint id = LOCAL_ID, reductions = GROUP_SIZE / reducers;
     Role role = {id & (reducers - 1), 1, GROUP * reductions + id / reducers};
     Role across = {id / reductions, reductions, GROUP * reductions + (id & (reductions - 1))};
     if (ACROSS && SIZE0 > WIDTH) return across;
@@ -123,7 +123,7 @@ INLINE Role find_role(const Args args, uint reducers) {
 #define LOCAL_BUFFER local U exchange[FIELDS * GROUP_SIZE]
 // The work-group reduction: a tree, which leaves a task's state with its first reducer.
 INLINE State group_reduce(local U *exchange, State partial, Role role, int reducers) {
-    local U *mine = exchange + get_local_id(0);
+    local U *mine = exchange + LOCAL_ID;
     int reach = reducers / 2;
     do {
         if (role.reducer >= reach && role.reducer < 2 * reach) PUT(mine, GROUP_SIZE, partial);
@@ -213,20 +213,20 @@ INLINE void reduce_part(PARAMS, local U *exchange) {
     else finish_state(ARGS, at, partial);
 }
 
-kernel void reduce(PARAMS) {
+KERNEL(reduce) {
     LOCAL_BUFFER;
     reduce_part(ARGS, exchange);
 }
 
 #ifdef SPECIALISED_ARGS
-kernel void reduce_specialised(PARAMS) {
+KERNEL(reduce_specialised) {
     LOCAL_BUFFER;
     reduce_part(SPECIALISED_ARGS, exchange);
 }
 #endif
 
 #if MAY_SPLIT
-kernel void merge(PARAMS) {
+KERNEL(merge) {
     LOCAL_BUFFER;
     Role role = find_role(args, MERGE_REDUCERS);
     Tally tally = {EMPTY, EMPTY};

@@ -52,7 +52,7 @@
 #define GROUP_REDUCTION(name, Type, COMBINE)                                      \
     INLINE Type name(const Args args, local Figures *buffer, Type partial) {      \
         local Type *exchange = (local Type *)buffer;                              \
-        int id = get_local_id(0), gap = 1;                                        \
+        int id = LOCAL_ID, gap = 1;                                               \
         do {                                                                      \
             int fan = min(8, REDUCERS / gap), first = id & ~((fan - 1) * gap);    \
             exchange[id] = partial;                                               \
@@ -175,8 +175,8 @@ INLINE void store_results(PARAMS, F *held, At at, int first, int end, float cent
 
 // Takes one part. Unless it `stores` results, it leaves the part's figures in `partials`.
 INLINE void run(PARAMS, local Figures *exchange, bool stores) {
-    uint row = GROUP * (GROUP_SIZE / REDUCERS) + (uint)get_local_id(0) / REDUCERS;
-    int reducer = get_local_id(0) & (REDUCERS - 1), part = split(&row, PARTS), length = PART_LENGTH(part);
+    uint row = GROUP * (GROUP_SIZE / REDUCERS) + LOCAL_ID / REDUCERS;
+    int reducer = LOCAL_ID & (REDUCERS - 1), part = split(&row, PARTS), length = PART_LENGTH(part);
     int start = part * PART_STEPS * WIDTH, first = start + reducer * WIDTH;
     // Work-items past the last row have no elements, but keep the barriers.
     int end = row < ROWS ? start + length : 0;
@@ -203,19 +203,19 @@ INLINE void run(PARAMS, local Figures *exchange, bool stores) {
 }
 
 #if MAY_SPLIT
-kernel void measure(PARAMS) {
+KERNEL(measure) {
     LOCAL_BUFFER;
     run(ARGS, exchange, false);
 }
 #endif
 
-kernel void normalize_rows(PARAMS) {
+KERNEL(normalize_rows) {
     LOCAL_BUFFER;
     run(ARGS, exchange, true);
 }
 
 #ifdef SPECIALISED_ARGS
-kernel void normalize_specialised(PARAMS) {
+KERNEL(normalize_specialised) {
     LOCAL_BUFFER;
     run(SPECIALISED_ARGS, exchange, true);
 }

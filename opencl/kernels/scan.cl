@@ -32,5 +32,5 @@ INLINE void scan_part(PARAMS, bool stores) {
     if (!stores) totals[part * ROWS] = total + rest;
 }
 
-kernel void total(PARAMS) { scan_part(ARGS, false); }
-kernel void scan(PARAMS) { scan_part(ARGS, true); }
+KERNEL(total) { scan_part(ARGS, false); }
+KERNEL(scan) { scan_part(ARGS, true); }

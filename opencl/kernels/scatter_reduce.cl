@@ -18,7 +18,7 @@ INLINE int element_of(const Args args, uint state) {
     return dst_index(at);
 }
 
-kernel void load_states(PARAMS) {
+SMALL_KERNEL(load_states) {
     if (ITEM >= AXIS_SIZE * LINES) return;
     states_data[2 * ITEM] = as_uint(LOAD(dst, 1, element_of(args, ITEM), 0, 1));
     states_data[2 * ITEM + 1] = 0;
@@ -42,7 +42,7 @@ INLINE void absorb(global uint *state, VALUE value) {
 #endif
 }
 
-kernel void combine(PARAMS) {
+KERNEL(combine) {
     if (ITEM >= LINES) return;
     At at = unravel(args, ITEM, 1);
     for (at.c0 = FIRST; at.c0 < min(FIRST + RUN, SIZE0); at.c0++) {
@@ -52,7 +52,7 @@ kernel void combine(PARAMS) {
     }
 }
 
-kernel void store_states(PARAMS) {
+SMALL_KERNEL(store_states) {
     if (ITEM >= AXIS_SIZE * LINES) return;
     STORE(dst, 1, element_of(args, ITEM), 0, 1, AS_VALUE(states_data[2 * ITEM]));
 }

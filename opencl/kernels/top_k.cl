@@ -68,7 +68,7 @@ INLINE void replace_worst(global uint2 *heap, uint size, uint2 entry) {
 }
 
 // A work-item keeps the best of RUN_SPAN candidates in a heap, and sorts them.
-kernel void make_runs(PARAMS) {
+KERNEL(make_runs) {
     uint row = ITEM;
     int run = split(&row, CEIL_DIV(ENTRIES, KEPT)), first = run * RUN_SPAN;
     if (row >= ROWS) return;
@@ -89,7 +89,7 @@ kernel void make_runs(PARAMS) {
 }
 #else
 // Each candidate is a run of its own.
-kernel void make_runs(PARAMS) {
+KERNEL(make_runs) {
     uint row = ITEM;
     int number = split(&row, CANDIDATES);
     if (row < ROWS) AREA(row, 0)[number] = candidate(ARGS, row, unravel(args, row, 1), number);
@@ -97,7 +97,7 @@ kernel void make_runs(PARAMS) {
 #endif
 
 // A work-item finds the rank of one entry among FAN runs, which become one of MERGED entries.
-kernel void merge(PARAMS) {
+KERNEL(merge) {
     uint row = ITEM;
     int place = split(&row, ENTRIES), runs = (ENTRIES - 1) / KEPT + 1;
     if (row >= ROWS) return;

@@ -55,9 +55,9 @@ INLINE void walk_cells(PARAMS) {
 }
 #endif
 
-kernel void walk(PARAMS) { walk_cells(ARGS); }
+KERNEL(walk) { walk_cells(ARGS); }
 #ifdef SPECIALISED_ARGS
-kernel void walk_specialised(PARAMS) { walk_cells(SPECIALISED_ARGS); }
+KERNEL(walk_specialised) { walk_cells(SPECIALISED_ARGS); }
 #endif
 
 // The coordinates in `slot` of a vector's lanes; those past `count` repeat the last.

@@ -73,7 +73,7 @@ INLINE uint2 encode(Number n) {
 #define BITS_32 uint
 #define BITS_64 uint2
 
-kernel void convert(PARAMS) {
+SMALL_KERNEL(convert) {
     if (ITEM >= ELEMENTS) return;
     At at = unravel(args, ITEM, 0);
     CAT(BITS_, X_BITS) from = ((global const CAT(BITS_, X_BITS) *)x_data)[x_index(at)];

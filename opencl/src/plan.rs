@@ -59,7 +59,7 @@ impl State {
         }
         lower::variants(command, &self.properties, Occasion::BuildingAhead).into_iter().try_for_each(
             |variant| {
-                match self.prepare(&mut LaunchList::default(), command, Purpose::Eager, variant) {
+                match self.prepare(&mut LaunchList::default(), command, Purpose::Ahead, variant) {
                     // This shape may be past a limit of a kernel that it does not use, and
                     // shapes that need a kernel which does not build have their fallbacks.
                     Err(error) if error.status() == Status::Unsupported || gives_way(&error) => Ok(()),
@@ -77,7 +77,7 @@ impl State {
         purpose: Purpose,
         variant: Variant,
     ) -> Result<()> {
-        self.lower(list, command, purpose, purpose != Purpose::Eager, variant)
+        self.lower(list, command, purpose, !purpose.is_eager(), variant)
     }
 
     /// Makes `list` of a command's default variant, or else of the first fallback that builds and
@@ -93,7 +93,7 @@ impl State {
             Err(error) if gives_way(&error) => error,
             result => return result,
         };
-        let recorded = if purpose == Purpose::Eager { &[false][..] } else { &[true, false] };
+        let recorded = if purpose.is_eager() { &[false][..] } else { &[true, false] };
         for &recorded in recorded {
             for fallback in lower::variants(command, &self.properties, Occasion::Fallback) {
                 if self.lower(list, command, purpose, recorded, fallback).is_ok() {
@@ -145,7 +145,9 @@ impl State {
                 list.push(launch, (0..).zip(dispatch.buffers.iter().copied()), dispatch.bytes);
                 Ok(())
             };
-            match lower::lower(&request, Some(&mut sink)) {
+            let needs = lower::lower(&request, Some(&mut sink));
+            self.programs.save_new(&self.timeline.driver);
+            match needs {
                 Err(_) if group_limit < request.group_limit => request.group_limit = group_limit,
                 needs => return needs.map(|needs| list.needs = needs),
             }

@@ -3,7 +3,7 @@
 use crate::Properties;
 use crate::bound::Bound;
 use crate::cache::{DeviceCache, Key};
-use crate::driver::{Call, Driver, Kernel, Program};
+use crate::driver::{Call, Driver, Grid, Kernel, Program};
 use crate::lower::Dispatch;
 use libtensor_core::{Error, Result, Status, ensure, error};
 use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS};
@@ -18,6 +18,8 @@ struct Built {
     program: Program,
     /// The kernels that eager commands share, by entry point.
     kernels: Vec<(&'static str, Rc<Bound>)>,
+    /// The entry points that the driver has launched, each with its size of work-group.
+    launched: Vec<(&'static str, usize)>,
     /// Its name in the persistent cache, until it is stored there.
     unsaved: Option<Key>,
     used_at: u64,
@@ -28,14 +30,24 @@ struct Built {
 pub(crate) enum Purpose {
     /// One run.
     Eager,
+    /// Eager commands of other shapes, which may never come.
+    Ahead,
     /// A recording, which gets kernel objects of its own so that their arguments stay set.
     Recorded,
     /// Like `Recorded`, but the program is not worth keeping until it has won.
     Trial,
 }
 
+impl Purpose {
+    pub(crate) fn is_eager(self) -> bool {
+        matches!(self, Self::Eager | Self::Ahead)
+    }
+}
+
 pub(crate) struct Programs {
     built: HashMap<u64, Built>,
+    /// The keys of those that [`save_new`](Self::save_new) is to store.
+    new: Vec<u64>,
     /// The keys of those that did not build, oldest first, and why.
     pub failed: Vec<(u64, Error)>,
     clock: u64,
@@ -60,6 +72,7 @@ impl Programs {
     pub(crate) fn new(cache: DeviceCache, properties: &Properties) -> Self {
         Self {
             built: HashMap::new(),
+            new: Vec::new(),
             failed: Vec::new(),
             clock: 0,
             cache,
@@ -78,7 +91,7 @@ impl Programs {
         purpose: Purpose,
     ) -> Result<Rc<Bound>> {
         self.clock += 1;
-        if let (Some(built), Purpose::Eager) = (self.built.get_mut(&dispatch.key), purpose)
+        if let (Some(built), true) = (self.built.get_mut(&dispatch.key), purpose.is_eager())
             && let Some((_, kernel)) = built.kernels.iter().find(|(entry, _)| *entry == dispatch.entry)
         {
             built.used_at = self.clock;
@@ -98,12 +111,21 @@ impl Programs {
             Some(built) => built,
             None => self.obtain_once(driver, dispatch)?,
         };
-        if let Some(key) = built.unsaved.take_if(|_| purpose != Purpose::Trial) {
-            self.save(driver, &built.program, key);
+        if built.unsaved.is_some() && purpose != Purpose::Trial {
+            self.new.push(dispatch.key);
         }
         let kernel: Call<Kernel> = driver.kernel(&built.program, &terminated(dispatch.entry, "name")?);
         let kernel = kernel.and_then(|kernel| Bound::new(driver, kernel)).map(Rc::new);
-        if let (Ok(kernel), Purpose::Eager) = (&kernel, purpose) {
+        let launch = (dispatch.entry, dispatch.local);
+        if let Ok(bound) = &kernel
+            && purpose != Purpose::Ahead
+            && !built.launched.contains(&launch)
+            // Whatever is wrong, the first real launch reports it.
+            && launch_idle(driver, &bound.kernel, dispatch).is_ok()
+        {
+            built.launched.push(launch);
+        }
+        if let (Ok(kernel), true) = (&kernel, purpose.is_eager()) {
             built.kernels.push((dispatch.entry, kernel.clone()));
         }
         if self.built.len() >= MAX_PROGRAMS {
@@ -142,7 +164,18 @@ impl Programs {
                 program => (program?, Some(key)),
             },
         };
-        Ok(Built { program, kernels: Vec::new(), unsaved, used_at: 0 })
+        Ok(Built { program, kernels: Vec::new(), launched: Vec::new(), unsaved, used_at: 0 })
+    }
+
+    /// Stores the programs that a command has just built. That waits until the command has all its
+    /// kernels, so that the binaries hold what their first launches compiled.
+    #[inline]
+    pub(crate) fn save_new(&mut self, driver: &Driver) {
+        while let Some(key) = self.new.pop() {
+            if let Some(name) = self.built.get_mut(&key).and_then(|built| built.unsaved.take()) {
+                self.save(driver, &self.built[&key].program, name);
+            }
+        }
     }
 
     /// Drops the programs of trials that did not win.
@@ -196,6 +229,17 @@ impl Programs {
         }
         Ok(program)
     }
+}
+
+/// Has the driver compile now what it would leave for a kernel's first launch. The queue is a new one,
+/// so that this waits for no other work.
+fn launch_idle(driver: &Driver, kernel: &Kernel, dispatch: &Dispatch<'_>) -> Call {
+    let Some(bytes) = dispatch.idle_bytes() else { return Ok(()) };
+    (0..dispatch.buffers.len()).try_for_each(|index| driver.set_buffer(kernel, index, None))?;
+    driver.set_value(kernel, dispatch.buffers.len(), &bytes)?;
+    let (queue, group) = (driver.queue(false)?, [dispatch.local, 1, 1]);
+    driver.launch(&queue, kernel, &Grid { dimensions: 1, global: group, local: group }, false)?;
+    driver.finish(&queue)
 }
 
 /// The first error in a compiler's log, without the name of the driver's temporary file.

@@ -74,9 +74,9 @@ TEST(the_plain_gemm_serves_when_a_special_kernel_does_not_build) {
     const work matvec = {matmul, TENSOR_DIMS(37, 21), TENSOR_DIMS(21, 1)};
     const work depthwise = {conv2d, TENSOR_DIMS(1, 5, 9, 7), TENSOR_DIMS(5, 1, 3, 3)};
     const work winograd = {conv2d, TENSOR_DIMS(1, 64, 24, 24), TENSOR_DIMS(64, 64, 3, 3)};
-    check_work("mali", "kernel void matvec", CL_BUILD_PROGRAM_FAILURE, matvec, EAGER);
-    check_work("mali", "kernel void order_by_tap", CL_BUILD_PROGRAM_FAILURE, depthwise, EAGER);
-    check_work("mali", "kernel void transform", CL_BUILD_PROGRAM_FAILURE, winograd, RECORDED);
+    check_work("mali", "KERNEL(matvec)", CL_BUILD_PROGRAM_FAILURE, matvec, EAGER);
+    check_work("mali", "KERNEL(order_by_tap)", CL_BUILD_PROGRAM_FAILURE, depthwise, EAGER);
+    check_work("mali", "KERNEL(transform)", CL_BUILD_PROGRAM_FAILURE, winograd, RECORDED);
 }
 
 /* The driver aborts on a launch that needs too much local memory. */

@@ -33,7 +33,7 @@ INLINE F mask_terms(PARAMS, const int *starts, int key) {
     return same_for_all_rows ? (F)MASK_LANE(0) : (F)(EACH(MASK_LANE));
 }
 
-kernel void attend(PARAMS) {
+KERNEL(attend) {
     if (ITEM >= TASKS) return;
     const Task task = locate(args, ITEM);
     const int columns = min(SIZE0 - task.first_column, TILE_COLUMNS);

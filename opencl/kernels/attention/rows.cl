@@ -34,7 +34,7 @@ INLINE F dot_keys(PARAMS, int query, int first_key, int count) {
     return VEC(vload)(0, dots);
 }
 
-kernel void attend(PARAMS) {
+KERNEL(attend) {
     if (ITEM >= TASKS) return;
     const Task task = locate(args, ITEM);
     const At row = row_at(args, task.head, task.first_row);

@@ -102,7 +102,7 @@ INLINE void store_sums(PARAMS, Task task, int row, int column, F sums, float gre
 
 #if MAY_SPLIT
 // A work-item makes one vector of results.
-kernel void merge_parts(PARAMS) {
+SMALL_KERNEL(merge_parts) {
     uint line = ITEM;
     const int column = split(&line, PADDED_COLUMNS / WIDTH) * WIDTH;
     if (line >= LINES) return;

@@ -56,7 +56,7 @@ INLINE void store_block(PARAMS, SUM sums[ITEM_M][VECTORS], At batch, int row, in
     }
 }
 
-kernel void gemm(PARAMS) {
+KERNEL(gemm) {
     // From the fastest on, ITEM counts through a band, the panels, the bands, the splits and the batch.
     const uint bands = CEIL_DIV(CEIL_DIV(ROWS, ITEM_M), BAND), cell = ITEM / BAND;
     const uint line = cell / PANELS, plane = line / bands, split = plane % SPLITS;

@@ -32,7 +32,7 @@ INLINE void finish_sums(PARAMS, At at, VEC(ACC) sum) {
 #endif
 
 #if FINISHES && MAY_SPLIT
-kernel void sum_splits(PARAMS) {
+SMALL_KERNEL(sum_splits) {
     uint vectors = CEIL_DIV(COLUMNS, WIDTH), line = ITEM / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
     At at = unravel(args, line, 1);

@@ -5,7 +5,7 @@
 //   FIRST_PANEL, PANELS  the panels of this launch, which lie PANEL_STRIDE apart
 //
 // A work-item moves a square of WIDTH vectors, which run along K if `b` does.
-kernel void pack(PARAMS) {
+KERNEL(pack) {
     const uint across = PANELS * PANEL / WIDTH, along = CEIL_DIV(SIZE1, WIDTH);
     const bool along_k = b_s1 == 1 && b_s0 != 1;
     const uint plane = ITEM / (across * along), square = ITEM - plane * across * along;

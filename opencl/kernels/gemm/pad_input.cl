@@ -1,6 +1,6 @@
 // Copies `a` to `padded` in 32 bits, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it.
 // Its pixels repeat UPSAMPLING_X and UPSAMPLING_Y times, which IMAGE_X and IMAGE_Y count.
-kernel void pad_input(PARAMS) {
+KERNEL(pad_input) {
     uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3 * SIZE4 * SIZE5) return;
     At to = unravel(args, line, 1);

@@ -57,7 +57,7 @@ INLINE void transform_output(F *v, int step) {
     UNROLL for (int y = 0; y < (rows); y++) transform(square + y * SIDE, 1);
 #define POINT(at) *(global F *)(points_data + (at) + (y * SIDE + x) * POINT_STRIDE)
 
-kernel void transform(PARAMS) {
+KERNEL(transform) {
     uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM / vectors;
     if (line >= SIZE1 * SIZE2 * SIZE3) return;
     At at = unravel(args, line, 1);

@@ -20,6 +20,9 @@ const SPECIALISED_WORK: usize = ELEMENT_WORK << 15;
 /// The work-group that the tuner tries beside a family's own.
 pub(super) const SMALL_GROUP: usize = 64;
 
+/// PoCL compiles an entry point again for a launch of more work-items than this.
+const SMALL_GRID_ITEMS: usize = u16::MAX as usize - 1;
+
 /// A CPU's cache line.
 pub(super) const LINE_BYTES: usize = 64;
 
@@ -208,8 +211,8 @@ impl<'a, 's> Lowering<'a, 's> {
         let unit_work: u64 = if self.properties.unified_memory && !self.cpu { 1 << 28 } else { 1 << 32 };
         let units = self.properties.compute_units;
         let groups = unit_work.saturating_mul(units as u64) / grid.group_work.max(1) as u64;
-        let most =
-            usize::try_from(groups).unwrap_or(usize::MAX).max(self.cores()).min((1 << 30) / grid.local);
+        let most = usize::try_from(groups).unwrap_or(usize::MAX).max(self.cores());
+        let most = most.min(if self.cpu && self.recorded { SMALL_GRID_ITEMS } else { 1 << 30 } / grid.local);
         grid.groups.div_ceil(grid.groups.div_ceil(most))
     }
 
@@ -228,6 +231,8 @@ impl<'a, 's> Lowering<'a, 's> {
         let key = loop {
             words.extend([0]);
             let key = kernel.pack(&mut buffers, &mut words);
+            // Room for what a CPU's entry point tells its work-item.
+            words.extend([0; 2].into_iter().filter(|_| self.cpu));
             let bytes = buffers.len() * (self.properties.address_bits / 8) + words.len() * 4;
             if bytes <= self.properties.max_parameter_bytes {
                 break key;

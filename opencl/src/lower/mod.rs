@@ -120,6 +120,11 @@ impl Dispatch<'_> {
             if properties.has_exact_division { " -cl-fp32-correctly-rounded-divide-sqrt" } else { "" };
         format!("-cl-std={language} -w{division}")
     }
+
+    /// A last argument with which the entry point does nothing, if a launch may be what compiles it.
+    pub fn idle_bytes(&self) -> Option<Vec<u8>> {
+        launch::is_vector_cpu(self.kernel.request.properties).then(|| vec![u8::MAX; self.bytes.len()])
+    }
 }
 
 /// Takes the dispatches of a command, in order.

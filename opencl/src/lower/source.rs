@@ -122,7 +122,8 @@ fn arguments(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
     f.write_str("#ifndef NON_TEMPORAL\n#define NON_TEMPORAL 0\n#endif\n")?;
     f.write_str("typedef struct { int first_group")?;
     (1..=fields).try_for_each(|field| write!(f, ", word{field}"))?;
-    f.write_str("; } Args;\n")
+    let is_cpu = is_vector_cpu(kernel.request.properties);
+    f.write_str(if is_cpu { ", local_id, local_size; } Args;\n" } else { "; } Args;\n" })
 }
 
 fn accessors(f: &mut Formatter<'_>, view: &View, recorded: bool) -> fmt::Result {
