@@ -135,13 +135,19 @@ INLINE At locate(const Args args, uint task) {
 
 #if GROUP_REDUCES
 #define LOCAL_BUFFER local float4 exchange[GROUP_SIZE]
-INLINE void multiply(PARAMS, local float4 *exchange) {
-    int id = LOCAL_ID, reducer = id & (REDUCERS - 1);
-    uint task = GROUP * (GROUP_SIZE / REDUCERS) + (uint)id / REDUCERS;
-    At at = locate(args, task);
-    float4 dots = task < TASKS ? dot_rows(ARGS, at, reducer) : (float4)0;
+#if SUBGROUPS
+#define SUM_LANE(j) sub_group_reduce_add(dots.s##j)
+INLINE float4 subgroup_dots(float4 dots) { return (float4)(EACH4(SUM_LANE)); }
+DEFINE_SUBGROUP_REDUCTION(sum_by_subgroups, float4, subgroup_dots, PLUS, 0)
+#endif
+
+// The work-group reduction, which leaves a task's sums with its first reducer.
+INLINE float4 group_sum(const Args args, local float4 *exchange, float4 dots) {
+#if SUBGROUPS
+    if (FITS_SUBGROUPS(REDUCERS)) return sum_by_subgroups(exchange, dots, REDUCERS);
+#endif
     // The active reducers shrink by eights, since a barrier costs more than a few reads.
-    int active = REDUCERS;
+    int id = PLACE_IN_GROUP, reducer = id & (REDUCERS - 1), active = REDUCERS;
     do {
         int next = max(active / 8, 1);
         if (reducer >= next && reducer < active) exchange[id] = dots;
@@ -151,6 +157,14 @@ INLINE void multiply(PARAMS, local float4 *exchange) {
                 if (k < active) dots += exchange[id + k * next];
         }
     } while ((active /= 8) > 1);
+    return dots;
+}
+
+INLINE void multiply(PARAMS, local float4 *exchange) {
+    int reducer = PLACE_IN_GROUP & (REDUCERS - 1);
+    uint task = GROUP * (GROUP_SIZE / REDUCERS) + PLACE_IN_GROUP / REDUCERS;
+    At at = locate(args, task);
+    float4 dots = group_sum(args, exchange, task < TASKS ? dot_rows(ARGS, at, reducer) : (float4)0);
     if (task < TASKS && reducer == 0) finish4(ARGS, at, SIZE0 - at.c0, dots);
 }
 #else

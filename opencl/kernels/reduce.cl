@@ -112,7 +112,7 @@ typedef struct {
 } Role;
 
 INLINE Role find_role(const Args args, uint reducers) {
-    uint id = LOCAL_ID, reductions = GROUP_SIZE / reducers;
+    uint id = PLACE_IN_GROUP, reductions = GROUP_SIZE / reducers;
     Role role = {id & (reducers - 1), 1, GROUP * reductions + id / reducers};
     Role across = {id / reductions, reductions, GROUP * reductions + (id & (reductions - 1))};
     if (ACROSS && SIZE0 > WIDTH) return across;
@@ -121,9 +121,28 @@ INLINE Role find_role(const Args args, uint reducers) {
 
 #if GROUP_REDUCES
 #define LOCAL_BUFFER local U exchange[FIELDS * GROUP_SIZE]
-// The work-group reduction: a tree, which leaves a task's state with its first reducer.
+
+// Only a sum, a minimum or a maximum has them. The built-in functions may pass over a NaN.
+#if SUBGROUPS
+INLINE uint subgroup_lane(uint bits) {
+    PROLOGUE x = CAT(as_, PROLOGUE)(bits);
+    if (OP == SUM) return IS_FLOAT ? as_uint(sub_group_reduce_add(x)) : sub_group_reduce_add(bits);
+    PROLOGUE extreme = OP == MIN ? sub_group_reduce_min(x) : sub_group_reduce_max(x);
+    return IS_FLOAT && sub_group_any(x != x) ? as_uint(NAN) : as_uint(extreme);
+}
+#define SUBGROUP_LANE(j) subgroup_lane(LANE(bits, j))
+INLINE U subgroup_lanes(U bits) { return (U)(EACH(SUBGROUP_LANE)); }
+#define COMBINE_BITS(a, b) combine(state(a, 0, 0), state(b, 0, 0)).value
+DEFINE_SUBGROUP_REDUCTION(reduce_by_subgroups, U, subgroup_lanes, COMBINE_BITS, as_uint((PROLOGUE)NEUTRAL))
+#endif
+
+// The work-group reduction, which leaves a task's state with its first reducer.
 INLINE State group_reduce(local U *exchange, State partial, Role role, int reducers) {
-    local U *mine = exchange + LOCAL_ID;
+#if SUBGROUPS
+    if (role.gap == 1 && FITS_SUBGROUPS(reducers))
+        return state(reduce_by_subgroups(exchange, partial.value, reducers), 0, 0);
+#endif
+    local U *mine = exchange + PLACE_IN_GROUP;
     int reach = reducers / 2;
     do {
         if (role.reducer >= reach && role.reducer < 2 * reach) PUT(mine, GROUP_SIZE, partial);

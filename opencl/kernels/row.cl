@@ -52,7 +52,7 @@
 #define GROUP_REDUCTION(name, Type, COMBINE)                                      \
     INLINE Type name(const Args args, local Figures *buffer, Type partial) {      \
         local Type *exchange = (local Type *)buffer;                              \
-        int id = LOCAL_ID, gap = 1;                                               \
+        int id = PLACE_IN_GROUP, gap = 1;                                         \
         do {                                                                      \
             int fan = min(8, REDUCERS / gap), first = id & ~((fan - 1) * gap);    \
             exchange[id] = partial;                                               \
@@ -68,8 +68,31 @@
         barrier(CLK_LOCAL_MEM_FENCE);                                             \
         return partial;                                                           \
     }
-GROUP_REDUCTION(group_centre, float, CENTRE_OF)
-GROUP_REDUCTION(group_sum, Figures, PLUS)
+GROUP_REDUCTION(centre_by_tree, float, CENTRE_OF)
+GROUP_REDUCTION(sum_by_tree, Figures, PLUS)
+
+#if SUBGROUPS
+INLINE float subgroup_centre(float x) { return BY_MAX ? sub_group_reduce_max(x) : sub_group_reduce_add(x); }
+INLINE Figures subgroup_sum(Figures x) {
+    return FIGURES(sub_group_reduce_add(MAIN(x)), sub_group_reduce_add(DRIFT(x)));
+}
+DEFINE_SUBGROUP_REDUCTION(centre_by_subgroups, float, subgroup_centre, CENTRE_OF, BY_MAX ? -INFINITY : 0.0f)
+DEFINE_SUBGROUP_REDUCTION(sum_by_subgroups, Figures, subgroup_sum, PLUS, 0)
+#endif
+
+INLINE float group_centre(const Args args, local Figures *exchange, float partial) {
+#if SUBGROUPS
+    if (FITS_SUBGROUPS(REDUCERS)) return centre_by_subgroups((local float *)exchange, partial, REDUCERS);
+#endif
+    return centre_by_tree(args, exchange, partial);
+}
+
+INLINE Figures group_sum(const Args args, local Figures *exchange, Figures partial) {
+#if SUBGROUPS
+    if (FITS_SUBGROUPS(REDUCERS)) return sum_by_subgroups(exchange, partial, REDUCERS);
+#endif
+    return sum_by_tree(args, exchange, partial);
+}
 #else
 #define LOCAL_BUFFER local Figures *exchange = 0
 #define group_centre(args, exchange, partial) (partial)
@@ -175,8 +198,8 @@ INLINE void store_results(PARAMS, F *held, At at, int first, int end, float cent
 
 // Takes one part. Unless it `stores` results, it leaves the part's figures in `partials`.
 INLINE void run(PARAMS, local Figures *exchange, bool stores) {
-    uint row = GROUP * (GROUP_SIZE / REDUCERS) + LOCAL_ID / REDUCERS;
-    int reducer = LOCAL_ID & (REDUCERS - 1), part = split(&row, PARTS), length = PART_LENGTH(part);
+    uint row = GROUP * (GROUP_SIZE / REDUCERS) + PLACE_IN_GROUP / REDUCERS;
+    int reducer = PLACE_IN_GROUP & (REDUCERS - 1), part = split(&row, PARTS), length = PART_LENGTH(part);
     int start = part * PART_STEPS * WIDTH, first = start + reducer * WIDTH;
     // Work-items past the last row have no elements, but keep the barriers.
     int end = row < ROWS ? start + length : 0;

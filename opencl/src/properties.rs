@@ -14,6 +14,16 @@ pub enum DeviceKind {
     Gpu,
 }
 
+/// Which subgroup functions kernels may call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Subgroups {
+    None,
+    /// Those of `cl_intel_subgroups`, which OpenCL C 1.2 has too.
+    Intel,
+    /// The same from OpenCL C 2.0 on: `cl_khr_subgroups`, or the feature of OpenCL 2.1 and later.
+    Standard,
+}
+
 /// What a driver reports about one device. The default is the least that OpenCL 1.2's embedded
 /// profile allows, with a compiler.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +77,8 @@ pub struct Properties {
     pub has_fma: bool,
     /// Whether `-cl-fp32-correctly-rounded-divide-sqrt` is accepted.
     pub has_exact_division: bool,
+    /// Whether the work-items of a subgroup can reduce in registers.
+    pub(crate) subgroups: Subgroups,
     /// Whether the device and the host use the same RAM.
     pub unified_memory: bool,
     /// Whether the driver builds from source. Without that, only cached binaries run.
@@ -100,6 +112,7 @@ impl Default for Properties {
             has_fp16: false,
             has_fma: false,
             has_exact_division: false,
+            subgroups: Subgroups::None,
             unified_memory: false,
             has_compiler: true,
         }

@@ -22,6 +22,11 @@ static tensor_t sum(tensor_context *cx, tensor_t x, tensor_t unused) {
     return tensor_sum(cx, TENSOR_NEW, x, TENSOR_AXES(1));
 }
 
+static tensor_t softmax(tensor_context *cx, tensor_t x, tensor_t unused) {
+    (void)unused;
+    return tensor_softmax(cx, TENSOR_NEW, x, 1);
+}
+
 static void check_equal(tensor_context *cx, tensor_t actual, tensor_t expected) {
     const tensor_dims shape = tensor_shape(cx, expected);
     size_t count = 1;
@@ -33,9 +38,10 @@ static void check_equal(tensor_context *cx, tensor_t actual, tensor_t expected) 
     free(values);
 }
 
-enum { EAGER = 1, RECORDED = 2, TUNED = 4 };
+enum { EAGER = 1, RECORDED = 2, TUNED = 4, UNMET = 8 };
 
-/* Runs the work twice in each of the `ways`, against the host. Only the first round meets the refusal. */
+/* Runs the work twice in each of the `ways`, against the host. Only the first round meets the refusal,
+ * and none does if it is UNMET. */
 static void check_work(const char *profile, const char *refused, cl_int code, work w, int ways) {
     tensor_context *cx = strict_context(profile);
     const tensor_device device = tensor_current_device(cx);
@@ -57,7 +63,7 @@ static void check_work(const char *profile, const char *refused, cl_int code, wo
             MUST(tensor_replay(cx, step));
             check_equal(cx, result, expected);
         }
-        CHECK_EQ(strict_count().refused_builds > before, refused && round == 0);
+        CHECK_EQ(strict_count().refused_builds > before, refused && !(ways & UNMET) && round == 0);
     }
     close_strict(cx);
 }
@@ -84,6 +90,18 @@ TEST(kernels_without_local_memory_serve_when_the_others_do_not_fit) {
     const char *profile = "intel,added_local_bytes=65536";
     check_work(profile, NULL, CL_SUCCESS, MATMUL, EAGER);
     check_work(profile, NULL, CL_SUCCESS, (work){sum, TENSOR_DIMS(3, 500), TENSOR_DIMS(1)}, EAGER | RECORDED);
+}
+
+/* Each way of having them, and each kernel. */
+TEST(reductions_use_subgroups_and_do_without_if_those_do_not_build) {
+    const char *profiles[] = {"mali-g610", "intel", "adreno,subgroups=3"};
+    const work works[] = {{matmul, TENSOR_DIMS(37, 64), TENSOR_DIMS(64, 1)},
+                          {sum, TENSOR_DIMS(3, 500), TENSOR_DIMS(1)},
+                          {softmax, TENSOR_DIMS(3, 500), TENSOR_DIMS(1)}};
+    FOR(k, COUNT(works)) {
+        check_work(profiles[k], "#define SUBGROUPS 1", CL_BUILD_PROGRAM_FAILURE, works[k], RECORDED);
+        check_work(profiles[k], "#define SUBGROUPS 0", CL_BUILD_PROGRAM_FAILURE, works[k], EAGER | UNMET);
+    }
 }
 
 TEST(when_nothing_builds_the_error_stands_and_a_later_call_tries_again) {

@@ -4,6 +4,7 @@ use super::calls::{Driver, Event, Kernel, Mem, Program, Queue};
 use super::fault::{Call, Fault, call};
 use super::library::{Api, Raw};
 use crate::family::Family;
+use crate::properties::Subgroups;
 use crate::{DeviceKind, Properties};
 use bytemuck::Pod;
 use opencl_sys::*;
@@ -150,6 +151,18 @@ impl Device {
         let (name, vendor) = (text(get, CL_DEVICE_NAME)?, text(get, CL_DEVICE_VENDOR)?);
         let family =
             Family::of_gpu(number(CL_DEVICE_VENDOR_ID)?, &format!("{name} {vendor}"), unified_memory);
+        let subgroups = if has("cl_intel_subgroups") {
+            Subgroups::Intel
+        } else if version.starts_with("OpenCL 1.") {
+            Subgroups::None
+        } else if has("cl_khr_subgroups")
+            // Mesa has the feature without the extension.
+            || !version.starts_with("OpenCL 2.0") && flag(CL_DEVICE_MAX_NUM_SUB_GROUPS).unwrap_or(false)
+        {
+            Subgroups::Standard
+        } else {
+            Subgroups::None
+        };
         Ok(Some(Properties {
             name,
             platform: text(getter!(self.api, clGetPlatformInfo(self.platform)), CL_PLATFORM_NAME)?,
@@ -175,6 +188,7 @@ impl Device {
             has_fp16: has("cl_khr_fp16"),
             has_fma: floats & CL_FP_FMA != 0,
             has_exact_division: floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            subgroups,
             unified_memory,
             has_compiler: flag(CL_DEVICE_COMPILER_AVAILABLE)?,
         }))

@@ -3,6 +3,7 @@
 use super::kernel::{Buffers, Words};
 use super::{Axes, Dispatch, Kernel, Needs, Request, Sink, Variant};
 use crate::family::Occupancy;
+use crate::properties::Subgroups;
 use crate::{DeviceKind, Properties};
 use core::ops::Deref;
 use libtensor_core::{Layout, Result, ensure};
@@ -22,6 +23,8 @@ pub(super) const SMALL_GROUP: usize = 64;
 
 /// PoCL compiles an entry point again for a launch of more work-items than this.
 const SMALL_GRID_ITEMS: usize = u16::MAX as usize - 1;
+
+pub(super) const SUBGROUPS: &str = include_str!("../../kernels/subgroups.cl");
 
 /// A CPU's cache line.
 pub(super) const LINE_BYTES: usize = 64;
@@ -86,11 +89,12 @@ impl<'a, 's> Lowering<'a, 's> {
         1 << wanted.min(limit).max(1).ilog2()
     }
 
-    /// The local memory that a kernel may use. A CPU's would only cost it barriers.
+    /// The local memory that a kernel may use. A CPU's would only cost it barriers, unless it runs
+    /// work-items in lanes as a GPU does.
     fn any_local_bytes(&self) -> usize {
-        let on_chip = self.properties.dedicated_local_memory && !self.cpu;
-        let suits = on_chip || self.properties.kind == DeviceKind::Gpu;
-        if suits && self.variant != Variant::WithoutLocalMemory {
+        let Properties { kind, dedicated_local_memory, subgroups, .. } = *self.properties;
+        let suits = kind == DeviceKind::Gpu || dedicated_local_memory || subgroups != Subgroups::None;
+        if suits && !self.cpu && self.variant != Variant::WithoutLocalMemory {
             self.properties.local_memory_bytes
         } else {
             0
@@ -116,6 +120,25 @@ impl<'a, 's> Lowering<'a, 's> {
             1 => (if self.cpu { 1 } else { self.group(self.tuned_group() / 4).max(self.group(16)) }, false),
             group => (group, true),
         }
+    }
+
+    /// Whether a work-group reduction can go through subgroups.
+    pub fn has_subgroups(&self) -> bool {
+        self.properties.subgroups != Subgroups::None
+            && self.any_local_bytes() > 0
+            && self.variant != Variant::WithoutSubgroups
+    }
+
+    /// Gives a kernel with [`SUBGROUPS`] among its files a [`reduction_group`](Self::reduction_group).
+    /// Its reduction is `built_in` if it is one that subgroups have a function for.
+    pub fn bind_reduction(&self, kernel: &mut Kernel<'_>, group: usize, reduces: bool, built_in: bool) {
+        let subgroups = reduces && built_in && self.has_subgroups();
+        kernel.needs_newest_c |= subgroups && self.properties.subgroups == Subgroups::Standard;
+        kernel.defines([
+            ("GROUP_SIZE", group),
+            ("GROUP_REDUCES", reduces.into()),
+            ("SUBGROUPS", subgroups.into()),
+        ]);
     }
 
     pub fn occupancy(&self) -> Occupancy {

@@ -1,14 +1,14 @@
 //! GEMV: matmuls with only a few rows or columns, which memory bounds: each element of the large
 //! input is used once, or nearly.
 
-use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
+use super::launch::{ELEMENT_WORK, MAX_ITERATIONS, SUBGROUPS};
 use super::reduce::{self, Slots};
 use super::specialise::{Fact, Specialisation};
 use super::{Axes, Grid, Kernel, Lowering, Operands};
 use libtensor_core::command::{Command, Reduction};
 use libtensor_core::{MAX_RANK, Result};
 
-static MATVEC: [&str; 1] = [include_str!("../../kernels/matvec.cl")];
+static MATVEC: [&str; 2] = [SUBGROUPS, include_str!("../../kernels/matvec.cl")];
 
 static ALIGNED_ROWS: Specialisation = Specialisation {
     entry: "matvec",
@@ -126,8 +126,7 @@ fn dots(lowering: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
     kernel.specialisation = Some(&ALIGNED_ROWS);
     kernel.width(1 | width);
     kernel.sizes(&axes);
-    kernel.define("GROUP_SIZE", group);
-    kernel.define("GROUP_REDUCES", group_reduces.into());
+    lowering.bind_reduction(&mut kernel, group, group_reduces, true);
     kernel.params([("K", length), ("TASKS", tasks), ("REDUCERS", reducers), ("RUN", run)]);
     let bind = if lowering.cpu { Kernel::param } else { Kernel::define };
     bind(&mut kernel, "PASSES", passes);

@@ -20,6 +20,8 @@ mod matvec;
 mod movement;
 mod quantized;
 mod reduce;
+#[cfg(test)]
+mod reduction_tests;
 mod row;
 mod source;
 mod specialise;

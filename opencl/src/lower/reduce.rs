@@ -1,7 +1,7 @@
 //! `Reduce`, and the plan that it shares with the matrix-vector products.
 
 use super::axes::by_stride;
-use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
+use super::launch::{ELEMENT_WORK, MAX_ITERATIONS, SUBGROUPS};
 use super::specialise::{Fact, Specialisation};
 use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
 use libtensor_core::command::Reduction;
@@ -9,8 +9,8 @@ use libtensor_core::{DType, MAX_RANK, Result};
 
 pub(super) const ORDER: &str = include_str!("../../kernels/order.cl");
 const REDUCE: &str = include_str!("../../kernels/reduce.cl");
-static PLAIN: [&str; 1] = [REDUCE];
-static SEARCH: [&str; 2] = [ORDER, REDUCE];
+static PLAIN: [&str; 2] = [SUBGROUPS, REDUCE];
+static SEARCH: [&str; 3] = [SUBGROUPS, ORDER, REDUCE];
 
 /// As in `reduce.cl`.
 const RUN_TERMS: usize = 256;
@@ -162,9 +162,9 @@ pub(super) fn launch(
         ("IS_FLOAT", is_float.into()),
         ("FIELDS", fields),
         ("UNROLL_STEPS", unroll_steps),
-        ("GROUP_SIZE", group),
-        ("GROUP_REDUCES", group_reduces.into()),
     ]);
+    let built_in = matches!(op, Reduction::Sum | Reduction::Min | Reduction::Max);
+    lowering.bind_reduction(kernel, group, group_reduces, built_in);
     kernel.params([
         ("ACROSS", slots.across.into()),
         ("KEPT_SLOT", slots.kept_slot),

@@ -3,14 +3,14 @@
 mod top_k;
 
 use super::axes::by_stride;
-use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
+use super::launch::{ELEMENT_WORK, MAX_ITERATIONS, SUBGROUPS};
 use super::specialise::{Fact, Specialisation};
 use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
 use libtensor_core::command::RowOp;
 use libtensor_core::{DType, MAX_RANK, Result, error};
 pub(super) use top_k::top_k;
 
-static ROW: [&str; 1] = [include_str!("../../kernels/row.cl")];
+static ROW: [&str; 2] = [SUBGROUPS, include_str!("../../kernels/row.cl")];
 static SCAN: [&str; 1] = [include_str!("../../kernels/scan.cl")];
 
 static DENSE_ROWS: Specialisation = Specialisation {
@@ -96,8 +96,7 @@ pub(super) fn lower(lowering: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
     kernel.specialisation = Some(&DENSE_ROWS);
     kernel.offer("MAY_SPLIT", parts > 1);
     kernel.define("OP", code);
-    kernel.define("GROUP_SIZE", group);
-    kernel.define("GROUP_REDUCES", group_reduces.into());
+    lowering.bind_reduction(&mut kernel, group, group_reduces, true);
     kernel.define("HELD", held);
     kernel.param("EPSILON", epsilon.to_bits() as usize);
     kernel.param("REDUCERS", reducers);

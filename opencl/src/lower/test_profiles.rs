@@ -6,6 +6,7 @@ use crate::family::Family;
 use crate::launch_list::LaunchList;
 use crate::lower::{self, Dispatch, Request, Variant};
 use crate::programs::Purpose;
+use crate::properties::Subgroups;
 use crate::{Cache, DeviceKind, OpenCl, Options, Properties};
 use fastrand::Rng;
 use libtensor_core::backend::{Backend, Bindings, Buffer, FOREVER};
@@ -19,6 +20,7 @@ fn gpu(device: &mut Properties, unified: bool, local_bytes: usize, group: usize)
     (device.kind, device.vector_width, device.compute_units) = (DeviceKind::Gpu, 1, 4);
     (device.unified_memory, device.dedicated_local_memory) = (unified, local_bytes > 0);
     (device.local_memory_bytes, device.max_work_group) = (local_bytes.max(1 << 10), group);
+    device.subgroups = Subgroups::None;
     device.family = if unified { Family::Other } else { Family::Desktop };
     (device.max_work_items, device.max_buffer_bytes) = ([group; 3], 1 << 30);
 }

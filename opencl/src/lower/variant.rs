@@ -3,6 +3,7 @@
 use super::Lowering;
 use super::launch::SMALL_GROUP;
 use libtensor_core::backend::Packing;
+use libtensor_core::command::OpKind;
 
 /// One way to run a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +12,8 @@ pub(crate) enum Variant {
     Default,
     /// The default, in work-groups of 64 rather than the family's own.
     SmallGroups,
+    /// The default, as on a device that has no subgroups.
+    WithoutSubgroups,
     /// The default, as on a device that has no local memory.
     WithoutLocalMemory,
     /// The depthwise kernel, with this many rows of output in each visit.
@@ -46,15 +49,17 @@ impl Variant {
     }
 }
 
-/// Those of a kernel that has nothing to choose but the size of its work-groups.
+/// Those of a kernel that has nothing to choose but the size of its work-groups, and how they reduce.
 pub(super) fn by_group_size(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Variants {
     let has_choice = !lowering.cpu && lowering.properties.max_work_group > SMALL_GROUP;
-    match occasion {
-        Occasion::Tuning if has_choice => [Variant::Default, Variant::SmallGroups].into(),
-        Occasion::Tuning => [Variant::Default].into(),
-        Occasion::BuildingAhead => Variants::new(),
-        Occasion::Fallback => [Variant::Default, Variant::WithoutLocalMemory].into(),
-    }
+    let reduces = matches!(lowering.command.kind, OpKind::Reduce(_) | OpKind::Row(_) | OpKind::Matmul(_));
+    let without_subgroups = (reduces && lowering.has_subgroups()).then_some(Variant::WithoutSubgroups);
+    let others = match occasion {
+        Occasion::Tuning => [has_choice.then_some(Variant::SmallGroups), without_subgroups],
+        Occasion::BuildingAhead => return Variants::new(),
+        Occasion::Fallback => [without_subgroups, Some(Variant::WithoutLocalMemory)],
+    };
+    [Variant::Default].into_iter().chain(others.into_iter().flatten()).collect()
 }
 
 /// Those of a kernel that has nothing to choose.

@@ -20,6 +20,7 @@ typedef struct profile {
     size_t in_place_alignment; /* at which CL_MEM_USE_HOST_PTR makes no hidden copy; 0 for never */
     size_t added_local_bytes;  /* what the compiler adds to a kernel that declares local memory */
     size_t rounds_up;          /* starting and building leave the caller's rounding mode changed */
+    size_t subgroups;          /* 0, or one of the kinds below. Each has one work-item */
     size_t compiler, driver_version;
     size_t platforms; /* the last has the device; with three, the first has a CPU and the second nothing */
     size_t devices;
@@ -27,6 +28,9 @@ typedef struct profile {
     size_t alone; /* with `dry`: nor are they compiled, and PoCL is not loaded */
     size_t hang;  /* no command ever ends */
 } profile;
+
+/* cl_khr_subgroups, cl_intel_subgroups, or the feature of OpenCL 3.0 without either. */
+enum { KHRONOS_SUBGROUPS = 1, INTEL_SUBGROUPS, CORE_SUBGROUPS };
 
 typedef enum { CONTEXT, QUEUE, BUFFER, PROGRAM, KERNEL, EVENT } kind;
 

@@ -8,6 +8,7 @@
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
+#define MAX_NUM_SUB_GROUPS 0x105C /* from OpenCL 2.1 on */
 #define GPU .type = CL_DEVICE_TYPE_GPU, .compiler = 1, .platforms = 1, .devices = 1
 
 /* clang-format off */
@@ -17,11 +18,12 @@ static const profile PROFILES[] = {
      .constant_bytes = 64 * KIB, .memory_bytes = 2048 * MIB, .buffer_bytes = 512 * MIB},
     {"mali-g610", "ARM", GPU, .unified = 1, .address_bits = 64, .compute_units = 4, .vector_width = 4,
      .work_group = 1024, .kernel_work_group = 512, .local_bytes = 32 * KIB, .parameter_bytes = 1024,
-     .constant_bytes = 64 * KIB, .memory_bytes = 4096 * MIB, .buffer_bytes = 1024 * MIB},
+     .constant_bytes = 64 * KIB, .memory_bytes = 4096 * MIB, .buffer_bytes = 1024 * MIB,
+     .subgroups = KHRONOS_SUBGROUPS},
     {"adreno", "QUALCOMM", GPU, .unified = 1, .address_bits = 64, .compute_units = 3, .vector_width = 1,
      .work_group = 1024, .kernel_work_group = 512, .local_bytes = 32 * KIB, .dedicated_local = 1,
      .parameter_bytes = 1024, .constant_bytes = 64 * KIB, .memory_bytes = 2048 * MIB,
-     .buffer_bytes = 512 * MIB},
+     .buffer_bytes = 512 * MIB, .subgroups = KHRONOS_SUBGROUPS},
     {"vivante", "Vivante Corporation", GPU, .unified = 1, .embedded = 1, .address_bits = 32,
      .compute_units = 1, .vector_width = 4, .work_group = 16, .kernel_work_group = 12,
      .local_bytes = 16 * KIB, .dedicated_local = 1, .parameter_bytes = 256, .constant_bytes = 4 * KIB,
@@ -29,7 +31,8 @@ static const profile PROFILES[] = {
     {"intel", "Intel(R) Corporation", GPU, .unified = 1, .address_bits = 64, .compute_units = 24,
      .vector_width = 1, .work_group = 256, .kernel_work_group = 256, .local_bytes = 64 * KIB,
      .dedicated_local = 1, .parameter_bytes = 1024, .constant_bytes = 64 * KIB,
-     .memory_bytes = 2048 * MIB, .buffer_bytes = 1024 * MIB, .in_place_alignment = 4096},
+     .memory_bytes = 2048 * MIB, .buffer_bytes = 1024 * MIB, .in_place_alignment = 4096,
+     .subgroups = INTEL_SUBGROUPS},
     {"discrete", "NVIDIA Corporation", GPU, .address_bits = 64, .compute_units = 20, .vector_width = 1,
      .work_group = 1024, .kernel_work_group = 256, .local_bytes = 48 * KIB, .dedicated_local = 1,
      .parameter_bytes = 4352, .constant_bytes = 64 * KIB, .memory_bytes = 4096 * MIB,
@@ -44,7 +47,7 @@ static const struct { const char *name; size_t offset; } SETTINGS[] = {
     SETTING(work_group), SETTING(kernel_work_group), SETTING(memory_bytes), SETTING(buffer_bytes),
     SETTING(compiler), SETTING(driver_version), SETTING(platforms), SETTING(devices), SETTING(dry),
     SETTING(alone), SETTING(hang), SETTING(in_place_alignment), SETTING(added_local_bytes),
-    SETTING(rounds_up), SETTING(dedicated_local),
+    SETTING(rounds_up), SETTING(dedicated_local), SETTING(subgroups),
 };
 /* clang-format on */
 
@@ -144,7 +147,9 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, INFO) {
     const profile *s = &settings;
     const size_t sides[3] = {s->work_group, s->work_group, s->work_group < 64 ? s->work_group : 64};
     const cl_device_fp_config floats = CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
-    char text[32];
+    char text[32], extensions[256] = "cl_khr_byte_addressable_store";
+    if (s->subgroups == KHRONOS_SUBGROUPS) strcat(extensions, " cl_khr_subgroups");
+    if (s->subgroups == INTEL_SUBGROUPS) strcat(extensions, " cl_intel_subgroups");
     snprintf(text, sizeof text, "%zu.0", s->driver_version);
     switch (name) {
         ANSWER_TEXT(CL_DEVICE_NAME, device == &cpu ? "a strict CPU" : s->name);
@@ -153,7 +158,7 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, INFO) {
         ANSWER_TEXT(CL_DEVICE_OPENCL_C_VERSION, "OpenCL C 1.2");
         ANSWER_TEXT(CL_DRIVER_VERSION, text);
         ANSWER_TEXT(CL_DEVICE_PROFILE, s->embedded ? "EMBEDDED_PROFILE" : "FULL_PROFILE");
-        ANSWER_TEXT(CL_DEVICE_EXTENSIONS, "cl_khr_byte_addressable_store");
+        ANSWER_TEXT(CL_DEVICE_EXTENSIONS, extensions);
         ANSWER(CL_DEVICE_PLATFORM, cl_platform_id, device->platform);
         ANSWER(CL_DEVICE_TYPE, cl_device_type, device == &cpu ? CL_DEVICE_TYPE_CPU : s->type);
         ANSWER(CL_DEVICE_VENDOR_ID, cl_uint, 0);
@@ -172,6 +177,7 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, INFO) {
         ANSWER(CL_DEVICE_LOCAL_MEM_SIZE, cl_ulong, s->local_bytes);
         ANSWER(CL_DEVICE_LOCAL_MEM_TYPE, cl_uint, s->dedicated_local ? CL_LOCAL : CL_GLOBAL);
         ANSWER(CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, cl_ulong, s->constant_bytes);
+        ANSWER(MAX_NUM_SUB_GROUPS, cl_uint, s->subgroups ? s->work_group : 0);
         ANSWER(CL_DEVICE_MAX_CONSTANT_ARGS, cl_uint, 4);
         ANSWER(CL_DEVICE_MAX_MEM_ALLOC_SIZE, cl_ulong, s->buffer_bytes);
         ANSWER(CL_DEVICE_GLOBAL_MEM_SIZE, cl_ulong, s->memory_bytes);

@@ -74,6 +74,13 @@ static void forbid_types(char *text, size_t room) {
     snprintf(text + used, room - used, "#undef cl_khr_fp64\n#line 1\n");
 }
 
+/* PoCL has no subgroups, but those of one work-item need none. They are numbered backwards, as they may be. */
+static const char SUBGROUP_FUNCTIONS[] =
+    "#define get_max_sub_group_size() 1u\n#define get_sub_group_local_id() 0u\n"
+    "#define get_sub_group_id() (uint)(get_local_size(0) - 1 - get_local_id(0))\n"
+    "#define sub_group_reduce_add(x) (x)\n#define sub_group_reduce_min(x) (x)\n"
+    "#define sub_group_reduce_max(x) (x)\n#define sub_group_any(x) (x)\n";
+
 /* Each text is built once and kept, since tests open the same device thousands of times. */
 static cl_int build_with_pocl(cl_program program, const char *options) {
     static struct build {
@@ -84,7 +91,10 @@ static cl_int build_with_pocl(cl_program program, const char *options) {
     } *builds;
     char prefix[1024], *key;
     forbid_types(prefix, sizeof prefix);
-    REQUIRE(asprintf(&key, "%s -cl-kernel-arg-info\n%s%s", options, prefix, program->source) > 0,
+    const bool has_subgroups =
+        settings.subgroups == INTEL_SUBGROUPS || (settings.subgroups && strstr(options, "-cl-std=CL3.0"));
+    REQUIRE(asprintf(&key, "%s -cl-kernel-arg-info\n%s%s%s", options, has_subgroups ? SUBGROUP_FUNCTIONS : "",
+                     prefix, program->source) > 0,
             "out of memory");
     struct build *build = builds;
     while (build && (build->status || strcmp(build->key, key))) build = build->next;
@@ -117,8 +127,7 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *dev
     REQUIRE_ALIVE(program, PROGRAM);
     REQUIRE(count == 1 && is_device(*devices) && options && !notify && !data, "the arguments are invalid");
     REQUIRE(program->from_binary || settings.compiler, "the device has no compiler");
-    REQUIRE(!strstr(options, "-cl-std=CL2") && !strstr(options, "-cl-std=CL3"),
-            "the device has OpenCL C 1.2");
+    REQUIRE(!strstr(options, "-cl-std=CL2"), "the device has OpenCL C 1.2 and 3.0");
     REQUIRE(!strstr(options, "correctly-rounded"), "the device cannot round division correctly");
     disturb_caller();
     if (refused_text && strstr(program->source, refused_text)) return counts.refused_builds++, refusal;

@@ -112,7 +112,9 @@ pub(super) fn variants(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Varia
             all.extend((0..gemm.map_or(0, |gemm| tilings(lowering, &gemm).len())).map(Variant::Tiling));
         }
         (Occasion::Fallback, family) => {
-            all.extend(matches!(family, Family::Matvec).then_some(Variant::WithoutLocalMemory));
+            if matches!(family, Family::Matvec) {
+                all = variant::by_group_size(lowering, occasion);
+            }
             all.extend((0..RANKS).map(|rank| ranked(None, rank)));
         }
     }
