@@ -1,10 +1,13 @@
 // What every program starts with. The generator adds, from the lowering's description:
 //
+//   RECORDED, EXACT       whether the program is a recording's, and whether it is for one shape alone
 //   NAME                  each named value: a constant, or a field of `args`
 //   PARAMS, ARGS          to declare a kernel's or a helper's arguments, and to pass them on
 //   x_s0 ... x_s5         the strides of the view `x`, in elements, for each slot
 //   x_index(at)           the distance of a coordinate from element [0, 0, ...]
 //   x_data                the address of that element, as raw_<type>
+//   x_aligned             1 if that address, and every stride but that of adjacent elements, is known
+//                         to keep vectors aligned
 //   x_code                its type's number, to compare with TYPE_<type> in #if
 //   prologue<width>(ARGS, at, count)          the prologue's value, in the lane PROLOGUE
 //   epilogue<width>(ARGS, at, count, result)  the epilogue's value for a result in the lane RESULT

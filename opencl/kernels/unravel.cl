@@ -5,15 +5,37 @@
 INLINE int split(uint *index, uint size) {
     uint whole = *index;
     if (size <= 1) return 0;
-    if (RECORDED || whole >= size) *index = whole / size;
+    if (EXACT || whole >= size) *index = whole / size;
     else *index = 0;
     return whole - *index * size;
 }
 
+// PEEL(&index, NAME) is the same, for an index below 2^31 and a parameter that the lowering calls a
+// divisor. Where a shared program has that as an argument, it multiplies by the reciprocal.
+INLINE int peel(uint *index, uint size) { return split(index, size); }
+INLINE int peel_by(uint *index, uint size, uint multiplier, uint shift) {
+    uint whole = *index;
+#if VECTOR_CPU
+    *index = (ulong)whole * multiplier >> (31 + shift);
+#else
+    *index = mul_hi(2 * whole, multiplier) >> shift;
+#endif
+    return whole - *index * size;
+}
+#if RECORDED && !EXACT
+#define PEEL(index, name) name##_peel(index)
+#else
+#define PEEL(index, name) peel(index, name)
+#endif
+
 // `at`, with the slots in [from, to) set to the coordinates of `index`; `from` runs fastest.
 INLINE At unravel_into(const Args args, At at, uint index, int from, int to) {
-#define PEEL(slot) if (slot >= from && slot < to) at.c##slot = split(&index, SIZE##slot);
-    PEEL(0) PEEL(1) PEEL(2) PEEL(3) PEEL(4) PEEL(5)
+    if (from <= 0 && to > 0) at.c0 = PEEL(&index, SIZE0);
+    if (from <= 1 && to > 1) at.c1 = PEEL(&index, SIZE1);
+    if (from <= 2 && to > 2) at.c2 = PEEL(&index, SIZE2);
+    if (from <= 3 && to > 3) at.c3 = PEEL(&index, SIZE3);
+    if (from <= 4 && to > 4) at.c4 = PEEL(&index, SIZE4);
+    if (from <= 5 && to > 5) at.c5 = PEEL(&index, SIZE5);
     return at;
 }
 

@@ -1,7 +1,7 @@
 // The walk: the loops of every kernel whose outputs are independent. It calls `visit`, which a later
 // file defines, once for every SPAN elements along slot 0.
 //
-//   SPAN         the elements of one visit
+//   SPAN, SPANS  the elements of one visit, and the visits along slot 0
 //   BAND, BANDS  the neighbours along slot 1 whose spans make one cell, and how many such bands there
 //                are. Where an operand is transposed, a band uses its cache lines whole
 //   CELLS        the cells in all
@@ -14,15 +14,13 @@
 
 INLINE void visit(PARAMS, At at, int count);
 
-#define SPANS CEIL_DIV(SIZE0, SPAN)
-
 #if VECTOR_CPU
 // A work-item takes RUN cells in a row.
 INLINE void walk_cells(PARAMS) {
     uint cell = ITEM * RUN, end = min(cell + RUN, (uint)CELLS);
     while (cell < end) {
         uint index = cell;
-        int first = split(&index, SPANS), top = split(&index, BANDS) * BAND;
+        int first = PEEL(&index, SPANS), top = PEEL(&index, BANDS) * BAND;
         int stop = min((uint)SPANS, first + (end - cell)), rows = BAND == 1 ? 1 : min(BAND, SIZE1 - top);
         At at = unravel(args, index, 2);
         for (at.c0 = first * SPAN; at.c0 < stop * SPAN; at.c0 += SPAN)
@@ -45,9 +43,9 @@ INLINE void walk_cells(PARAMS) {
 // Neighbouring work-items take the rows of one cell.
 INLINE void walk_cells(PARAMS) {
     uint index = ITEM;
-    int row = split(&index, BAND);
+    int row = PEEL(&index, BAND);
     if (index >= CELLS) return;
-    int span = split(&index, SPANS), band = split(&index, BANDS);
+    int span = PEEL(&index, SPANS), band = PEEL(&index, BANDS);
     At at = unravel(args, index, 2);
     at.c0 = span * SPAN;
     at.c1 = band * BAND + row;
@@ -55,7 +53,9 @@ INLINE void walk_cells(PARAMS) {
 }
 #endif
 
+#if !(RECORDED && MAY_TRANSPOSE)
 KERNEL(walk) { walk_cells(ARGS); }
+#endif
 #ifdef SPECIALISED_ARGS
 KERNEL(walk_specialised) { walk_cells(SPECIALISED_ARGS); }
 #endif

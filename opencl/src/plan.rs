@@ -22,12 +22,13 @@ impl State {
         let planned = match &command.kind {
             OpKind::Custom(launch) => self.prepare_custom(list, command, launch, recorded),
             _ if !recorded => self.plan_eager(list, command),
-            _ => {
-                let winner = self
-                    .winner(command)
-                    .unwrap_or_else(|| lower::sharing_variant(command, &self.properties, packed));
-                self.prepare_winner(list, command, winner)
-            }
+            _ => match self.winner(command) {
+                Some(winner) => self.prepare_or_default(list, command, Purpose::Tuned, winner),
+                None => match lower::sharing_variant(command, &self.properties, packed) {
+                    Variant::Default => self.prepare_default(list, command, Purpose::Recorded),
+                    variant => self.prepare_or_default(list, command, Purpose::Recorded, variant),
+                },
+            },
         };
         // A lost device fails to build, too, and that is the better thing to report.
         if planned.is_err_and(|error| matches!(error.status(), Status::Device | Status::Memory)) {
@@ -36,14 +37,15 @@ impl State {
         planned
     }
 
-    /// Prepares a recorded command's variant, or else its default.
-    pub(crate) fn prepare_winner(
+    /// Prepares a recorded command's variant, or else its default in shared programs.
+    pub(crate) fn prepare_or_default(
         &mut self,
         list: &mut LaunchList,
         command: &Command,
-        winner: Variant,
+        purpose: Purpose,
+        variant: Variant,
     ) -> Result<()> {
-        if winner != Variant::Default && self.prepare(list, command, Purpose::Recorded, winner).is_ok() {
+        if self.prepare(list, command, purpose, variant).is_ok() {
             return Ok(());
         }
         self.prepare_default(list, command, Purpose::Recorded)
@@ -81,7 +83,7 @@ impl State {
     }
 
     /// Makes `list` of a command's default variant, or else of the first fallback that builds and
-    /// fits. After those for its exact shapes, a recorded command has the programs of an eager one.
+    /// fits. After its own, a recorded command has the programs of an eager one.
     pub(crate) fn prepare_default(
         &mut self,
         list: &mut LaunchList,
@@ -117,7 +119,8 @@ impl State {
         variant: Variant,
     ) -> Result<()> {
         let properties = &self.properties;
-        let mut request = Request::new(command, properties, recorded, variant);
+        let exact = matches!(purpose, Purpose::Tuned | Purpose::Trial);
+        let mut request = Request { exact, ..Request::new(command, properties, recorded, variant) };
         loop {
             list.clear();
             let mut group_limit = request.group_limit;

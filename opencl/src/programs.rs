@@ -34,7 +34,9 @@ pub(crate) enum Purpose {
     Ahead,
     /// A recording, which gets kernel objects of its own so that their arguments stay set.
     Recorded,
-    /// Like `Recorded`, but the program is not worth keeping until it has won.
+    /// Like `Recorded`, but the program is for the command's exact shapes.
+    Tuned,
+    /// Like `Tuned`, but the program is not worth keeping until it has won.
     Trial,
 }
 

@@ -1,4 +1,5 @@
 //! The tuner: runs a command's variants on random data, and remembers the fastest that is right.
+//! They are all built for the command's exact shapes, so even one that has no rival gains by it.
 
 #![allow(unsafe_code)] // Transfers between its own vectors and buffers.
 
@@ -9,7 +10,7 @@ use crate::lower::{self, Memory, Occasion, Variant};
 use crate::programs::Purpose;
 use crate::state::{State, Verdict};
 use libtensor_core::backend::{Bindings, Buffer};
-use libtensor_core::command::Command;
+use libtensor_core::command::{Command, OpKind};
 use libtensor_core::{DType, Result, Status, error};
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
@@ -117,9 +118,6 @@ impl State {
 
     /// What tuning has found for a command, in this process or an earlier one.
     fn verdict(&mut self, command: &Command, variants: &[Variant]) -> Verdict {
-        if variants.len() == 1 {
-            return Verdict::default();
-        }
         let tuning_key = lower::tuning_key(command);
         let stored = || {
             let bytes = self.programs.cache.load(self.verdict_key(tuning_key, variants))?;
@@ -131,13 +129,33 @@ impl State {
 
     pub(crate) fn tune(&mut self, command: &Command, budget: Duration) -> Result<()> {
         self.timeline.check()?;
-        if budget.is_zero() || !lower::supports(command, &self.properties) {
+        if budget.is_zero()
+            || matches!(command.kind, OpKind::Custom(_))
+            || !lower::supports(command, &self.properties)
+        {
             return Ok(());
         }
         let variants = &lower::variants(command, &self.properties, Occasion::Tuning);
-        if variants.len() == 1 || self.verdict(command, variants).tried as usize >= variants.len() {
+        if self.verdict(command, variants).tried as usize >= variants.len() {
             return Ok(());
         }
+        let verdict = match variants.len() {
+            1 => Ok(Verdict { winner: 0, tried: 1 }),
+            _ => self.hold_contest(command, variants, budget),
+        };
+        let kept = verdict.and_then(|verdict| {
+            let tuning_key = lower::tuning_key(command);
+            self.verdicts.insert(tuning_key, verdict);
+            let key = self.verdict_key(tuning_key, variants);
+            self.programs.cache.store(key, bytemuck::bytes_of(&[verdict.winner, verdict.tried]));
+            let winner = variants[verdict.winner as usize];
+            self.prepare_or_default(&mut LaunchList::default(), command, Purpose::Tuned, winner)
+        });
+        self.programs.drop_trials();
+        kept
+    }
+
+    fn hold_contest(&mut self, command: &Command, variants: &[Variant], budget: Duration) -> Result<Verdict> {
         let timing = self.timing.take();
         let mut bench =
             Bench { command, variants, operands: Vec::new(), blank: Vec::new(), expected: Vec::new() };
@@ -146,15 +164,7 @@ impl State {
         self.dismiss(best);
         self.timing = timing;
         bench.operands.into_iter().for_each(|buffer| self.free(buffer));
-        let kept = verdict.and_then(|verdict| {
-            let tuning_key = lower::tuning_key(command);
-            self.verdicts.insert(tuning_key, verdict);
-            let key = self.verdict_key(tuning_key, variants);
-            self.programs.cache.store(key, bytemuck::bytes_of(&[verdict.winner, verdict.tried]));
-            self.prepare_winner(&mut LaunchList::default(), command, variants[verdict.winner as usize])
-        });
-        self.programs.drop_trials();
-        kept
+        verdict
     }
 
     fn compete(&mut self, bench: &mut Bench<'_>, best: &mut Entrant, budget: Duration) -> Result<Verdict> {

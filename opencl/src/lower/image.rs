@@ -43,8 +43,8 @@ fn over_planes<'a>(
     kernel.width(1);
     kernel.axis(["ROWS", "ROW_STRIDE"], x, rows);
     kernel.axis(["COLUMNS", "COLUMN_STRIDE"], x, columns);
-    kernel.param("Y_SLOT", axes.slot(rows));
-    kernel.param("X_SLOT", axes.slot(columns));
+    kernel.fact("Y_SLOT", axes.slot(rows));
+    kernel.fact("X_SLOT", axes.slot(columns));
     kernel.tensor("x", 1, &axes.without(rows).without(columns));
     kernel.epilogue(axes, &[width]);
     kernel
@@ -66,7 +66,8 @@ pub(super) fn resize(lowering: &mut Lowering<'_, '_>, resampling: &Resampling) -
     kernel.define("METHOD", method as usize);
     if method == Method::Quotient {
         let narrow = sizes.iter().all(|&(from, to)| from as u64 * to as u64 <= u32::MAX.into());
-        kernel.params([("NARROW", narrow.into()), ("OUT_ROWS", sizes[0].1), ("OUT_COLUMNS", sizes[1].1)]);
+        kernel.fact("NARROW", narrow.into());
+        kernel.params([("OUT_ROWS", sizes[0].1), ("OUT_COLUMNS", sizes[1].1)]);
         return walk.launch(lowering, &mut kernel);
     }
     kernel.defines([("DIVIDES", resampling.divides().into()), ("CROPS", resampling.crops().into())]);
@@ -81,7 +82,7 @@ pub(super) fn resize(lowering: &mut Lowering<'_, '_>, resampling: &Resampling) -
     if method == Method::Filtered {
         kernel.define("CUBIC", usize::from(options.filter == Filter::Cubic));
         kernel.param("COEFFICIENT", bits(options.cubic_coefficient));
-        kernel.param("EXCLUDES", options.exclude_outside.into());
+        kernel.fact("EXCLUDES", options.exclude_outside.into());
         walk.loads = 1;
         for (names, axis) in FILTERS.into_iter().zip(&samplers) {
             let (reach, taps) = resampling.support(axis);
@@ -109,11 +110,13 @@ pub(super) fn window_fits(command: &Command, window: &Window) -> bool {
 }
 
 fn describe_window(kernel: &mut Kernel<'_>, window: &Window) {
-    kernel.pair(["WINDOW_ROWS", "WINDOW_COLUMNS"], window.size);
-    kernel.pair(["STRIDE_Y", "STRIDE_X"], window.stride);
-    kernel.pair(["DILATION_Y", "DILATION_X"], window.dilation);
+    let is_small = taps(window) <= 25;
+    let names = ["WINDOW_ROWS", "WINDOW_COLUMNS", "STRIDE_Y", "STRIDE_X", "DILATION_Y", "DILATION_X"];
+    let values = [window.size, window.stride, window.dilation].into_iter().flatten();
+    let bind = if is_small { Kernel::fact } else { Kernel::param };
+    names.into_iter().zip(values).for_each(|(name, value)| bind(kernel, name, value as usize));
     kernel.pair(["PAD_Y", "PAD_X"], window.padding);
-    kernel.define("UNROLLED", usize::from(kernel.request.recorded && taps(window) <= 25));
+    kernel.define("UNROLLED", usize::from(kernel.request.recorded && is_small));
 }
 
 /// Whether vectors should run along the columns of `[N, C, H, W]` rather than its channels.
@@ -140,7 +143,7 @@ pub(super) fn pool(lowering: &mut Lowering<'_, '_>, window: &Window, pooling: Po
     describe_window(&mut kernel, window);
     kernel.define("AVERAGE", usize::from(pooling != Pooling::Max));
     kernel.define("INTEGERS", usize::from(!lowering.command.operands[1].layout.dtype.is_float()));
-    kernel.param("COUNT_PADDING", usize::from(pooling == Pooling::Average { count_padding: true }));
+    kernel.fact("COUNT_PADDING", usize::from(pooling == Pooling::Average { count_padding: true }));
     kernel.define("PASS_TAPS", MAX_ITERATIONS);
     let carried = if taps > MAX_ITERATIONS { axes.size(0).next_multiple_of(width) } else { 0 };
     let offset = lowering.scratch(carried.saturating_mul(axes.count(1..4)).saturating_mul(3));
@@ -187,6 +190,7 @@ pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Res
         Variant::Depthwise { strip_rows, .. } => rows.min(strip_rows),
         _ if !lowering.recorded => 4,
         _ if window.stride[0] > 1 && !lowering.cpu && !along_x => rows.min(2),
+        _ if !lowering.exact && rows > 2 => 4,
         _ if rows.is_multiple_of(7) && (window.stride[0] == 1 || width == 1) => 7,
         _ => rows.min(4),
     };
@@ -197,7 +201,7 @@ pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Res
     let [x_zero, weights_zero] = lowering.command.zero_points();
     bind_accumulator(&mut kernel, accumulator, [("x_zero", x_zero), ("weights_zero", weights_zero)]);
     kernel.define("STRIP_ROWS", strip_rows);
-    kernel.param("ALONG_X", along_x.into());
+    kernel.fact("ALONG_X", along_x.into());
     kernel.param("OUT_ROWS", rows);
     kernel.define("UNCACHED", usize::from(lowering.recorded && lowering.exceeds_cache(x)));
     let loose = x.strides()[3] == 1 && window.stride[1] <= 2 && x.strides().iter().all(|&stride| stride >= 0);

@@ -2,7 +2,9 @@
 //!
 //! `kernels/common.cl` says what each item becomes in the source.
 
+use super::launch::is_vector_cpu;
 use super::specialise::Specialisation;
+use super::words::Known;
 use super::{Axes, Memory, Operands, Request, node_word};
 use core::hash::{Hash, Hasher};
 use libtensor_core::expr::{Expr, MAX_NODES, Step};
@@ -10,20 +12,27 @@ use libtensor_core::{DType, Layout, MAX_RANK};
 
 const MAX_VALUES: usize = 64;
 const MAX_VIEWS: usize = 40;
-const MAX_WORDS: usize = 4 + MAX_VALUES + MAX_VIEWS * (1 + MAX_RANK) + 2 * MAX_NODES;
+const MAX_WORDS: usize = 4 + 3 * MAX_VALUES + MAX_VIEWS * (1 + MAX_RANK) + 2 * MAX_NODES;
 
 /// The words of a kernel's last argument. The first is a bounded launch's first group.
 pub(super) type Words = heapless::Vec<u32, MAX_WORDS>;
 pub(super) type Buffers = heapless::Vec<Memory, MAX_VIEWS>;
 
-/// When a value is fixed.
+/// How much a program may know of a value. Each but the first and the last is an argument of an eager
+/// program, and a constant in an exact one; they differ in a shared one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Binding {
-    /// When the program is built.
+    /// Always a constant.
     Define,
-    /// When a recorded command's program is built, and else at launch.
+    /// A constant.
+    Fact,
+    /// A constant if it is 0 or 1, and else an argument that may be known to keep vectors aligned.
+    Stride,
+    /// An argument that may be known to be whole vectors.
+    Size,
+    /// An argument.
     Param,
-    /// At launch.
+    /// Always an argument.
     Arg,
 }
 
@@ -32,6 +41,8 @@ pub(super) struct Value {
     pub name: &'static str,
     pub binding: Binding,
     pub value: i32,
+    /// Whether the kernel gives it to `PEEL`.
+    pub is_divisor: bool,
 }
 
 /// A buffer, or a position, with the strides by which the kernel's coordinates move through it.
@@ -67,6 +78,8 @@ pub(super) struct Kernel<'a> {
     pub widths: u8,
     pub prologue_widths: u8,
     pub epilogue_widths: u8,
+    /// The slots from this one on have a size of 1, and a shared program knows that.
+    pub varying_slots: usize,
     /// Whether an input may be the destination itself, which rules `restrict` out.
     pub in_place: bool,
     /// What an eager program has a specialised entry point for, if it has one.
@@ -92,6 +105,7 @@ impl<'a> Kernel<'a> {
             widths: 0,
             prologue_widths: 0,
             epilogue_widths: 0,
+            varying_slots: MAX_RANK,
             uses_math: false,
             needs_newest_c: false,
             in_place: false,
@@ -105,9 +119,36 @@ impl<'a> Kernel<'a> {
         self.bind(name, Binding::Define, value as i32);
     }
 
-    /// An `int` that is a constant when recorded and an argument when eager.
+    /// An `int` that is an argument, unless the program is exact.
     pub fn param(&mut self, name: &'static str, value: usize) {
         self.bind(name, Binding::Param, value as i32);
+    }
+
+    /// A parameter that is a constant whenever it is recorded. Each of its values costs a program, so it has few.
+    pub fn fact(&mut self, name: &'static str, value: usize) {
+        self.bind(name, Binding::Fact, value as i32);
+    }
+
+    /// A parameter that is a [`fact`](Self::fact) if it has its `usual` value.
+    pub fn mostly(&mut self, name: &'static str, value: usize, usual: usize) {
+        self.bind(name, if value == usual { Binding::Fact } else { Binding::Param }, value as i32);
+    }
+
+    /// A parameter that counts elements along which vectors run.
+    pub fn size(&mut self, name: &'static str, value: usize) {
+        self.bind(name, Binding::Size, value as i32);
+    }
+
+    /// A parameter that is a distance between elements.
+    pub fn stride(&mut self, name: &'static str, value: usize) {
+        self.bind(name, Binding::Stride, value as i32);
+    }
+
+    /// Lets `PEEL` take these parameters, which are bound already.
+    pub fn divisors(&mut self, names: &[&str]) {
+        if self.request.recorded {
+            self.values.iter_mut().for_each(|value| value.is_divisor |= names.contains(&value.name));
+        }
     }
 
     /// [`define`](Self::define) for each.
@@ -118,6 +159,11 @@ impl<'a> Kernel<'a> {
     /// [`param`](Self::param) for each.
     pub fn params(&mut self, values: impl IntoIterator<Item = (&'static str, usize)>) {
         values.into_iter().for_each(|(name, value)| self.param(name, value));
+    }
+
+    /// [`fact`](Self::fact) for each.
+    pub fn facts(&mut self, values: impl IntoIterator<Item = (&'static str, usize)>) {
+        values.into_iter().for_each(|(name, value)| self.fact(name, value));
     }
 
     /// Two parameters for one of a window's settings.
@@ -141,21 +187,32 @@ impl<'a> Kernel<'a> {
 
     #[inline]
     fn bind(&mut self, name: &'static str, binding: Binding, value: i32) {
-        self.overflowed |= self.values.push(Value { name, binding, value }).is_err();
+        self.overflowed |= self.values.push(Value { name, binding, value, is_divisor: false }).is_err();
     }
 
-    /// Makes the parameters `SIZE0` to `SIZE5`, and with them `unravel`.
+    /// Makes the divisors `SIZE0` to `SIZE5`, and with them `unravel`.
     pub fn sizes(&mut self, axes: &Axes) {
-        for (slot, name) in ["SIZE0", "SIZE1", "SIZE2", "SIZE3", "SIZE4", "SIZE5"].into_iter().enumerate() {
-            let binding = if slot < axes.len() { Binding::Param } else { Binding::Define };
+        const NAMES: [&str; MAX_RANK] = ["SIZE0", "SIZE1", "SIZE2", "SIZE3", "SIZE4", "SIZE5"];
+        // A GPU's work-item pays for each slot at every vector. A CPU's does not, so it takes any batch of images.
+        let least = if is_vector_cpu(self.request.properties) { 4 } else { 1 };
+        self.varying_slots =
+            (least..MAX_RANK).rfind(|&slot| axes.size(slot) != 1).map_or(least, |last| last + 1);
+        for (slot, name) in NAMES.into_iter().enumerate() {
+            let binding = match slot {
+                _ if slot >= axes.len() => Binding::Define,
+                _ if slot >= self.varying_slots => Binding::Fact,
+                0 => Binding::Size,
+                _ => Binding::Param,
+            };
             self.bind(name, binding, axes.size(slot) as i32);
         }
+        self.divisors(&NAMES);
     }
 
     /// Makes two parameters: the size and the stride of one axis of a view.
     pub fn axis(&mut self, [size, stride]: [&'static str; 2], layout: &Layout, axis: usize) {
         self.param(size, layout.shape()[axis]);
-        self.param(stride, Axes::of(layout.shape(), &[axis]).stride(layout, 0) as usize);
+        self.stride(stride, Axes::of(layout.shape(), &[axis]).stride(layout, 0) as usize);
     }
 
     /// Makes loads, stores and conversions of a vector width: 1, 2, 4, 8 or 16, or several joined by `|`.
@@ -221,20 +278,15 @@ impl<'a> Kernel<'a> {
             .filter(|(.., widths)| *widths != 0)
     }
 
-    /// A recorded program knows everything already, and needs no specialised entry point.
+    /// A recorded program knows its facts already, and needs no specialised entry point.
     pub fn eager_specialisation(&self) -> Option<&'static Specialisation> {
         self.specialisation.filter(|_| !self.request.recorded)
-    }
-
-    /// Whether values of this binding are constants in the source.
-    pub fn is_constant(&self, binding: Binding) -> bool {
-        binding == Binding::Define || (binding == Binding::Param && self.request.recorded)
     }
 
     /// Appends the arguments, in the order that `source` declares them, and returns the key: a hash
     /// of everything else that the source depends on.
     pub fn pack(&self, buffers: &mut Buffers, words: &mut Words) -> u64 {
-        let recorded = self.request.recorded;
+        let (recorded, exact) = (self.request.recorded, self.request.is_exact());
         let mut key = Mixer::default();
         let widths = u32::from_le_bytes([self.widths, self.prologue_widths, self.epilogue_widths, 0]);
         key.write_usize(self.text.as_ptr().addr());
@@ -242,34 +294,36 @@ impl<'a> Kernel<'a> {
             self.eager_specialisation()
                 .map_or(0, |specialisation| core::ptr::from_ref(specialisation).addr()),
         );
-        key.write_u32(widths << 2 | u32::from(self.in_place) << 1 | u32::from(recorded));
-        // The capacities of `words` and `buffers` cover everything that a kernel can hold.
-        let mut place = |key: &mut Mixer, constant: bool, word: u32| match constant {
-            true => key.write_u32(word),
-            false => drop(words.push(word)),
-        };
+        key.write_u32(
+            widths << 3 | u32::from(self.in_place) << 2 | u32::from(exact) << 1 | u32::from(recorded),
+        );
         for value in &self.values {
             key.write_usize(value.name.as_ptr().addr() ^ value.name.len().rotate_right(6));
-            place(&mut key, self.is_constant(value.binding), value.value as u32);
         }
         for view in &self.views {
-            let flags = [view.writable, view.memory.is_some(), recorded && view.is_aligned()];
+            let flags = [view.writable, view.memory.is_some(), recorded && self.is_known_aligned(view)];
             let flags = flags.iter().fold(0, |bits, &flag| bits << 1 | u8::from(flag));
             let number = view.number.unwrap_or(u8::MAX);
             key.write_usize(view.name.as_ptr().addr());
             key.write_u32(u32::from_le_bytes([view.dtype as u8, view.slots as u8, number, flags]));
             buffers.extend(view.memory);
-            place(&mut key, false, view.offset);
-            view.strides[..view.slots].iter().for_each(|&stride| place(&mut key, recorded, stride as u32));
         }
         for node in self.expressions().flat_map(|(_, expr, _)| expr.iter()) {
             key.write_u32(node_word(node));
-            match node.step {
-                Step::Constant(bits) => place(&mut key, recorded, bits),
-                Step::Apply(op, _) => op.hash(&mut key),
-                _ => {}
+            if let Step::Apply(op, _) = node.step {
+                op.hash(&mut key);
             }
         }
+        self.each_word(|_, value, known| match known {
+            Known::Exactly => key.write_u32(value as u32),
+            Known::MultipleOf(factor) => {
+                if recorded {
+                    key.write_u64(u64::from(factor) << 32);
+                }
+                // The capacities of `words` and `buffers` cover everything that a kernel can hold.
+                _ = words.push(value as u32);
+            }
+        });
         key.finish()
     }
 }

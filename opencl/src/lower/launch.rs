@@ -261,8 +261,8 @@ impl<'a, 's> Lowering<'a, 's> {
                 break key;
             }
             // Constants take no room among the arguments.
-            ensure!(!kernel.request.recorded, Limit, "the kernel {} has too many arguments", entry);
-            kernel.request.recorded = true;
+            ensure!(!kernel.request.is_exact(), Limit, "the kernel {} has too many arguments", entry);
+            (kernel.request.recorded, kernel.request.exact) = (true, true);
             buffers.clear();
             words.clear();
         };

@@ -127,7 +127,9 @@ fn dots(lowering: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
     kernel.width(1 | width);
     kernel.sizes(&axes);
     lowering.bind_reduction(&mut kernel, group, group_reduces, true);
-    kernel.params([("K", length), ("TASKS", tasks), ("REDUCERS", reducers), ("RUN", run)]);
+    kernel.size("K", length);
+    kernel.fact("REDUCERS", reducers);
+    kernel.params([("TASKS", tasks), ("RUN", run)]);
     let bind = if lowering.cpu { Kernel::param } else { Kernel::define };
     bind(&mut kernel, "PASSES", passes);
     bind(&mut kernel, "GAP", gap);

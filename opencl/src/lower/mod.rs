@@ -5,8 +5,8 @@
 //! when the caller has no program for a [`Dispatch::key`].
 //!
 //! An eager command passes shapes, strides and scalars as arguments, so its program depends on its
-//! types and expressions alone. A recorded command has them as constants. Offsets are always
-//! arguments, so equal layers of a model share their programs.
+//! types and expressions alone. A recorded command's program also knows some facts about them, which
+//! many layers and input sizes share. Only a tuned command has them as constants. See [`words`].
 
 mod attention;
 mod axes;
@@ -31,6 +31,7 @@ mod test_profiles;
 mod tests;
 mod variant;
 mod walk;
+mod words;
 
 use crate::Properties;
 use axes::{Axes, Operands};
@@ -53,8 +54,10 @@ const MAX_INDEX: usize = (1 << 31) - (1 << 24);
 pub(crate) struct Request<'a> {
     pub command: &'a Command,
     pub properties: &'a Properties,
-    /// Whether programs may be built for the command's exact shapes.
+    /// Whether the command's shapes may choose its programs, and its constants be packed.
     pub recorded: bool,
+    /// Whether a recorded command's programs are built for its exact shapes, rather than shared.
+    pub exact: bool,
     pub variant: Variant,
     /// The most work-items in a group: the device's limit, or a built kernel's lower one.
     pub group_limit: usize,
@@ -62,7 +65,15 @@ pub(crate) struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(command: &'a Command, properties: &'a Properties, recorded: bool, variant: Variant) -> Self {
-        Self { command, properties, recorded, variant, group_limit: properties.max_work_group }
+        Self { command, properties, recorded, exact: false, variant, group_limit: properties.max_work_group }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.recorded && self.exact
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.recorded && !self.exact
     }
 }
 
@@ -222,7 +233,8 @@ fn check_working_memory(elements: usize) -> Result<()> {
 
 /// The variants of a command that are worth trying on an occasion.
 pub(crate) fn variants(command: &Command, properties: &Properties, occasion: Occasion) -> Variants {
-    let request = Request::new(command, properties, occasion == Occasion::Tuning, Variant::Default);
+    let tunes = occasion == Occasion::Tuning;
+    let request = Request { exact: tunes, ..Request::new(command, properties, tunes, Variant::Default) };
     let lowering = &Lowering::new(&request, None);
     match command.kind {
         OpKind::Matmul(_) | OpKind::Conv2d(..) => gemm::variants(lowering, occasion),

@@ -101,7 +101,7 @@ pub(super) fn pad(lowering: &mut Lowering<'_, '_>, before: &[usize; MAX_RANK], b
     kernel.param("FILL", fill as usize);
     for slot in 0..MAX_RANK {
         let axis = walk.axes.source(slot);
-        kernel.param(BEFORE[slot], axis.map_or(0, |axis| before[axis]));
+        kernel.mostly(BEFORE[slot], axis.map_or(0, |axis| before[axis]), 0);
         kernel.param(LENGTH[slot], if x.is_empty() { 0 } else { axis.map_or(1, |axis| x.shape()[axis]) });
     }
     kernel.width(1);

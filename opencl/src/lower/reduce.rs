@@ -165,21 +165,20 @@ pub(super) fn launch(
     ]);
     let built_in = matches!(op, Reduction::Sum | Reduction::Min | Reduction::Max);
     lowering.bind_reduction(kernel, group, group_reduces, built_in);
+    kernel.facts([("ACROSS", slots.across.into()), ("KEPT_SLOT", slots.kept_slot)]);
     kernel.params([
-        ("ACROSS", slots.across.into()),
-        ("KEPT_SLOT", slots.kept_slot),
         ("OUTPUTS", outputs),
         ("STEPS", steps),
         ("LINE_STEPS", line_steps),
-        ("PARTS", parts),
         ("PART_STEPS", part_steps),
-        ("REDUCERS", reducers),
-        ("MERGE_REDUCERS", merge_reducers),
     ]);
+    kernel.mostly("PARTS", parts, 1);
+    kernel.fact("REDUCERS", reducers);
+    kernel.fact("MERGE_REDUCERS", merge_reducers);
     // Carrying takes registers, which a GPU's specialised variant does without.
-    match lowering.cpu {
+    match lowering.cpu && !lowering.recorded {
         true => kernel.define("MAY_CARRY", 1),
-        false => kernel.param("MAY_CARRY", usize::from(part_steps > RUN_TERMS * reducers)),
+        false => kernel.fact("MAY_CARRY", usize::from(part_steps > RUN_TERMS * reducers)),
     }
     let offset =
         lowering.scratch(if parts > 1 { (outputs * parts).saturating_mul(fields * width) } else { 0 });

@@ -46,7 +46,7 @@ fn along_rows<'a>(
     kernel.sizes(&axes);
     kernel.param("ROWS", rows);
     if lowering.cpu {
-        kernel.param("NON_TEMPORAL", lowering.non_temporal(&axes, 0).into());
+        kernel.fact("NON_TEMPORAL", lowering.non_temporal(&axes, 0).into());
     }
     kernel.prologue(&axes, &[width]);
     kernel.epilogue(&axes, &[width]);
@@ -99,8 +99,8 @@ pub(super) fn lower(lowering: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {
     lowering.bind_reduction(&mut kernel, group, group_reduces, true);
     kernel.define("HELD", held);
     kernel.param("EPSILON", epsilon.to_bits() as usize);
-    kernel.param("REDUCERS", reducers);
-    kernel.param("PARTS", parts);
+    kernel.fact("REDUCERS", reducers);
+    kernel.mostly("PARTS", parts, 1);
     kernel.param("PART_STEPS", part_steps);
     let offset = lowering.scratch(if parts > 1 { 4 * rows * parts } else { 0 });
     kernel.buffer("partials", Memory::Scratch, DType::F32, offset);
@@ -130,7 +130,7 @@ fn scan(lowering: &mut Lowering<'_, '_>) -> Result<()> {
     lowering.check_iterations(part_length / width + parts)?;
     let is_float = lowering.command.prologue.last().is_some_and(|node| node.dtype.is_float());
     kernel.define("IS_FLOAT", is_float.into());
-    kernel.param("PARTS", parts);
+    kernel.mostly("PARTS", parts, 1);
     kernel.param("PART_LENGTH", part_length);
     let offset = lowering.scratch(if parts > 1 { rows * parts } else { 0 });
     kernel.buffer("totals", Memory::Scratch, DType::U32, offset);

@@ -1,13 +1,13 @@
 //! The text of a program: shared code, the arguments and views of a [`Kernel`], and its own files.
 
 use super::expression;
-use super::kernel::{Binding, Kernel, View};
+use super::kernel::{Kernel, Value, View};
 use super::launch::is_vector_cpu;
+use super::words::{Known, NOTHING};
 use crate::family::Family;
 use core::fmt::{self, Display, Formatter};
 use libtensor_core::DType;
 use libtensor_core::elementwise::Helpers;
-use libtensor_core::expr::Step;
 
 const COMMON: &str = include_str!("../../kernels/common.cl");
 const VECTOR: &str = include_str!("../../kernels/vector.cl");
@@ -65,6 +65,7 @@ fn features(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
     let cpu = is_vector_cpu(properties);
     let flags = [
         ("RECORDED", kernel.request.recorded),
+        ("EXACT", kernel.request.is_exact()),
         ("VECTOR_CPU", cpu),
         ("EXACT_DIVISION", properties.has_exact_division),
         ("HAS_FMA", properties.has_fma),
@@ -90,35 +91,27 @@ impl Display for View {
 
 /// A macro for each value, and the struct of those that are arguments, in `Kernel::pack`'s order.
 fn arguments(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
-    let mut fields = 0;
-    let mut place = |f: &mut Formatter<'_>, name: fmt::Arguments<'_>, binding, value: i32| {
-        if !kernel.is_constant(binding) {
-            fields += 1;
-            return writeln!(f, "#define {name} args.word{fields}");
-        }
-        match value {
-            i32::MIN => writeln!(f, "#define {name} INT_MIN"),
-            _ if value < 0 => writeln!(f, "#define {name} ({value})"),
-            _ => writeln!(f, "#define {name} {value}"),
-        }
-    };
-    for value in &kernel.values {
-        place(f, format_args!("{}", value.name), value.binding, value.value)?;
-    }
-    for view in &kernel.views {
-        place(f, format_args!("{view}_start"), Binding::Arg, 0)?;
-        for (slot, &stride) in view.strides[..view.slots].iter().enumerate() {
-            place(f, format_args!("{view}_s{slot}"), Binding::Param, stride)?;
-        }
-        accessors(f, view, kernel.request.recorded)?;
-    }
-    for (prefix, expr, _) in kernel.expressions() {
-        for (index, node) in expr.iter().enumerate() {
-            if let Step::Constant(bits) = node.step {
-                place(f, format_args!("{prefix}_constant{index}"), Binding::Param, bits as i32)?;
-            }
+    let (mut fields, mut result) = (0, Ok(()));
+    kernel.each_word(|word, value, known| {
+        fields += usize::from(known != Known::Exactly);
+        result = result.and_then(|()| match known {
+            NOTHING => writeln!(f, "#define {word} args.word{fields}"),
+            // The mask changes nothing; it lets the compiler drop the checks of vector accesses.
+            Known::MultipleOf(factor) => writeln!(f, "#define {word} (args.word{fields} & -{factor})"),
+            Known::Exactly if value == i32::MIN => writeln!(f, "#define {word} INT_MIN"),
+            Known::Exactly if value < 0 => writeln!(f, "#define {word} ({value})"),
+            Known::Exactly => writeln!(f, "#define {word} {value}"),
+        });
+    });
+    result?;
+    for value @ Value { name, .. } in kernel.values.iter().filter(|value| value.is_divisor) {
+        write!(f, "#define {name}_peel(index) ")?;
+        match kernel.has_reciprocal(value) {
+            true => writeln!(f, "peel_by(index, {name}, {name}_multiplier, {name}_shift)")?,
+            false => writeln!(f, "peel(index, {name})")?,
         }
     }
+    kernel.views.iter().try_for_each(|view| accessors(f, view, kernel.is_known_aligned(view)))?;
     f.write_str("#ifndef NON_TEMPORAL\n#define NON_TEMPORAL 0\n#endif\n")?;
     f.write_str("typedef struct { int first_group")?;
     (1..=fields).try_for_each(|field| write!(f, ", word{field}"))?;
@@ -126,10 +119,8 @@ fn arguments(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
     f.write_str(if is_cpu { ", local_id, local_size; } Args;\n" } else { "; } Args;\n" })
 }
 
-fn accessors(f: &mut Formatter<'_>, view: &View, recorded: bool) -> fmt::Result {
-    // The mask changes nothing; it lets the compiler drop the alignment checks of vector accesses.
-    let known = if recorded && view.is_aligned() { 16 / view.dtype.align_bytes() } else { 1 };
-    writeln!(f, "#define {view}_offset ({view}_start & -{known})")?;
+fn accessors(f: &mut Formatter<'_>, view: &View, is_aligned: bool) -> fmt::Result {
+    writeln!(f, "#define {view}_aligned {}", u8::from(is_aligned))?;
     writeln!(f, "#define {view}_type {}\n#define {view}_code {}", view.dtype, view.dtype as u8)?;
     writeln!(f, "#define {view}_data ({view}_buffer + {view}_offset)")?;
     // Positions wrap, which only unsigned arithmetic may.

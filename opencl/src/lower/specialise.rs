@@ -3,7 +3,8 @@
 //! The variant overwrites some arguments with what they are known to be, and the compiler drops every
 //! other path and the registers that those need. It is in the same program, so no shape builds.
 
-use super::kernel::{Binding, Kernel, View};
+use super::kernel::{Binding, Kernel};
+use super::words::Word;
 use core::fmt::{self, Formatter};
 
 /// Something that holds for a kernel's parameters in the common case.
@@ -25,17 +26,10 @@ pub(super) struct Specialisation {
     pub facts: &'static [Fact],
 }
 
-/// An argument that a fact is about.
-enum Known<'a> {
-    Value(&'static str),
-    Start(&'a View),
-    Stride(&'a View, usize),
-}
-
 impl Specialisation {
     /// Calls `each` with every argument that a fact is about, its value, a mask and some bits. The
     /// fact holds if the value is `value & mask | bits`.
-    fn each_known(&self, kernel: &Kernel<'_>, mut each: impl FnMut(Known<'_>, i32, i32, i32)) {
+    fn each_known(&self, kernel: &Kernel<'_>, mut each: impl FnMut(Word<'_>, i32, i32, i32)) {
         let width = 1 << kernel.widths.max(1).ilog2();
         for fact in self.facts {
             let (name, mask, bits) = match *fact {
@@ -44,17 +38,17 @@ impl Specialisation {
                 Fact::Whole(name) | Fact::Aligned(name, None) => (name, -width, 0),
             };
             for value in
-                kernel.values.iter().filter(|value| value.binding == Binding::Param && value.name == name)
+                kernel.values.iter().filter(|value| value.binding != Binding::Define && value.name == name)
             {
-                each(Known::Value(name), value.value, mask, bits);
+                each(Word::Value(name), value.value, mask, bits);
             }
             for view in kernel.views.iter().filter(|view| view.name == name && view.memory.is_some()) {
                 let whole = -width.min(16 / view.dtype.align_bytes() as i32);
-                each(Known::Stride(view, 0), view.strides[0], if mask == 0 { 0 } else { whole }, bits);
+                each(Word::Stride(view, 0), view.strides[0], if mask == 0 { 0 } else { whole }, bits);
                 if matches!(fact, Fact::Aligned(..)) && !view.dtype.is_block() {
-                    each(Known::Start(view), view.offset as i32, whole, 0);
+                    each(Word::Offset(view), view.offset as i32, whole, 0);
                     (1..view.slots)
-                        .for_each(|slot| each(Known::Stride(view, slot), view.strides[slot], whole, 0));
+                        .for_each(|slot| each(Word::Stride(view, slot), view.strides[slot], whole, 0));
                 }
             }
         }
@@ -69,12 +63,7 @@ impl Specialisation {
     /// Writes the function `specialise`, which returns its arguments with the facts made plain.
     pub fn write(&self, f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         let mut result = f.write_str("INLINE Args specialise(Args args) {\n");
-        self.each_known(kernel, |known, _, mask, bits| {
-            let name = match known {
-                Known::Value(name) => name.to_owned(),
-                Known::Start(view) => format!("{view}_start"),
-                Known::Stride(view, slot) => format!("{view}_s{slot}"),
-            };
+        self.each_known(kernel, |name, _, mask, bits| {
             result = result.and_then(|()| writeln!(f, "    {name} = {name} & {mask} | {bits};"));
         });
         result.and_then(|()| f.write_str("    return args;\n}\n"))

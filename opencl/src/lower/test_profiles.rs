@@ -127,17 +127,20 @@ pub(super) fn launches(
     properties: &Properties,
     recorded: bool,
     variant: Variant,
-    mut visit: impl FnMut(&Dispatch<'_>),
+    visit: impl FnMut(&Dispatch<'_>),
 ) {
-    let request = Request::new(command, properties, recorded, variant);
+    launches_of(&Request::new(command, properties, recorded, variant), visit);
+}
+
+pub(super) fn launches_of(request: &Request<'_>, mut visit: impl FnMut(&Dispatch<'_>)) {
     let mut sink = |dispatch: &Dispatch<'_>| {
         visit(dispatch);
         Ok(())
     };
-    lower::lower(&request, Some(&mut sink)).unwrap();
+    lower::lower(request, Some(&mut sink)).unwrap();
 }
 
-/// The settings of the kernel that a variant runs, from its source.
+/// The settings of the kernel that a tuned variant runs, from its source.
 pub(super) fn settings(
     command: &Command,
     properties: &Properties,
@@ -145,7 +148,8 @@ pub(super) fn settings(
     names: &[&str],
 ) -> Vec<usize> {
     let mut source = String::new();
-    launches(command, properties, true, variant, |dispatch| source += &dispatch.source());
+    let request = Request { exact: true, ..Request::new(command, properties, true, variant) };
+    launches_of(&request, |dispatch| source += &dispatch.source());
     let value = |name| source.split_once(&format!("#define {name} "))?.1.lines().next()?.parse().ok();
     names.iter().map(|name| value(name).unwrap_or(0)).collect()
 }

@@ -71,9 +71,9 @@ impl Walk {
     fn bind(&self, kernel: &mut Kernel<'_>, [bands, cells]: [usize; 2], run: Option<usize>) {
         kernel.sizes(&self.axes);
         kernel.define("SPAN", self.span);
-        kernel.param("BAND", self.band);
-        kernel.param("BANDS", bands);
-        kernel.param("CELLS", cells);
+        kernel.mostly("BAND", self.band, 1);
+        kernel.params([("SPANS", self.axes.size(0).div_ceil(self.span)), ("BANDS", bands), ("CELLS", cells)]);
+        kernel.divisors(&["BAND", "SPANS", "BANDS"]);
         if let Some(run) = run {
             kernel.param("RUN", run);
         }
@@ -130,7 +130,7 @@ pub(super) fn map(lowering: &mut Lowering<'_, '_>) -> Result<()> {
     kernel.offer("MAY_TRANSPOSE", transposes);
     if lowering.cpu {
         kernel.define("AHEAD", 256);
-        kernel.param("NON_TEMPORAL", non_temporal.into());
+        kernel.fact("NON_TEMPORAL", non_temporal.into());
     }
     match transposes {
         true => walk.transpose(lowering, &mut kernel, if non_temporal { 128 } else { 2048 }),

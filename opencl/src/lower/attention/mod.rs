@@ -200,7 +200,8 @@ pub(super) fn lower(lowering: &mut Lowering<'_, '_>, options: &Attention) -> Res
     let mut kernel = bind_views(lowering, &problem, options, method);
     kernel.offer("MAY_SPLIT", parts > 1);
     kernel.defines([("TILE_ROWS", tasks.rows), ("TILE_COLUMNS", tasks.columns)]);
-    kernel.params([("PARTS", parts), ("PART_KEYS", part_keys), ("LINES", lines)]);
+    kernel.mostly("PARTS", parts, 1);
+    kernel.params([("PART_KEYS", part_keys), ("LINES", lines)]);
     let vectors = columns.div_ceil(width);
     let state_words = lines.saturating_mul(parts).saturating_mul((vectors + 1) * width);
     let offset = lowering.scratch(if parts > 1 { state_words } else { 0 });
@@ -254,8 +255,8 @@ fn bind_views<'a>(
     kernel.uses_math = true;
     kernel.width(1);
     kernel.sizes(&problem.axes);
-    kernel.params([("KEYS", problem.keys), ("DEPTH", problem.depth), ("SHARERS", problem.sharers)]);
-    kernel.params([("SCALE", options.scale.to_bits() as usize), ("CAUSAL", options.causal.into())]);
+    kernel.params([("KEYS", problem.keys), ("SCALE", options.scale.to_bits() as usize)]);
+    kernel.facts([("DEPTH", problem.depth), ("SHARERS", problem.sharers), ("CAUSAL", options.causal.into())]);
     let mask = options.masked.then(|| lowering.command.operands[4].layout.dtype);
     kernel.define("MASK", mask.map_or(0, |dtype| if dtype == DType::Bool { 1 } else { 2 }));
     for (operand, name) in (1..=lowering.command.kind.inputs()).zip(["queries", "keys", "values", "mask"]) {

@@ -71,8 +71,8 @@ impl Run<'_> {
         kernel.offer("MAY_SPLIT", self.splits > 1);
         kernel.width(1 | width);
         bind_sizes(&mut kernel, gemm.sizes);
-        kernel.param("K", gemm.k());
-        kernel.param("SPLITS", self.splits);
+        kernel.size("K", gemm.k());
+        kernel.mostly("SPLITS", self.splits, 1);
         kernel.param("SPLIT_K", self.method.split_k);
         kernel.param("SPLIT_STRIDE", self.split_stride);
         if !self.may_take_turns(lowering) {
@@ -123,11 +123,11 @@ impl Run<'_> {
         kernel.defines([("TILE_M", rows), ("TILE_N", columns), ("TILE_K", tile_k), ("SLICES", tile.slices)]);
         kernel.defines([("ITEM_M", tile.item[0]), ("ITEM_N", tile.item[1])]);
         let panel_stride = panels.map_or(columns.wrapping_mul(b.strides[0] as usize), |panels| panels.stride);
-        kernel.param("PANEL_STRIDE", panel_stride);
+        kernel.stride("PANEL_STRIDE", panel_stride);
         self.bind_vec4_layouts(&mut kernel, tile, panels.is_some());
         if let Some(image) = &gemm.image {
             image.bind_taps(&mut kernel);
-            kernel.param("CHANNELS", gemm.channels.max(1));
+            kernel.size("CHANNELS", gemm.channels.max(1));
             kernel.param("TAPS_X", gemm.taps()[1].max(1));
         }
         let groups = count(&[tiles[0], tiles[1], gemm.batches(), self.splits]);
@@ -148,7 +148,7 @@ impl Run<'_> {
             ("B_ALONG_K", b.along_k, is_packed),
             ("B_ALIGNED", b.aligned, is_packed),
         ] {
-            let bind = if is_fixed || tile.only.is_some() { Kernel::define } else { Kernel::param };
+            let bind = if is_fixed || tile.only.is_some() { Kernel::define } else { Kernel::fact };
             bind(kernel, name, value.into());
         }
     }
@@ -165,7 +165,7 @@ impl Run<'_> {
         kernel.define("VECTORS", block.vectors);
         if let Some(image) = &gemm.image {
             image.bind_taps(&mut kernel);
-            kernel.param("FINDS_TAPS", gemm.is_mostly_padding().into());
+            kernel.fact("FINDS_TAPS", gemm.is_mostly_padding().into());
         }
         kernel.params([("BAND", band), ("BATCHES", gemm.batches()), ("PANEL_STRIDE", panels.stride)]);
         kernel.params(runs);

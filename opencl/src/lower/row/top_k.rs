@@ -101,7 +101,7 @@ pub(in crate::lower) fn top_k(lowering: &mut Lowering<'_, '_>, greatest: bool) -
         searches.iter().map(|search| search.survivors(search.candidates, search.run_span(lowering)));
     let area_entries = entries.max().unwrap_or(0);
     let row_entries = 2 * area_entries + if is_blocked { k } else { 0 };
-    kernel.param("GREATEST", greatest.into());
+    kernel.fact("GREATEST", greatest.into());
     kernel.param("K", k);
     kernel.param("BLOCK_BITS", block_length.ilog2() as usize);
     kernel.param("AREA_ENTRIES", area_entries);
