@@ -18,7 +18,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 sys.path += [str(ROOT / "tests/python"), str(ROOT / "tests/python/models")]
 import numpy as np
 from race import Contender, race
-from report import figure
+from report import figure, markdown, replace_section
 
 Json = dict[str, Any]
 Run = Callable[[], list[np.ndarray]]
@@ -64,23 +64,9 @@ def inputs_of(path: Path, shapes: list[tuple[int, ...]]) -> list[np.ndarray]:
 
 def ours(path: Path, arrays: list[np.ndarray], threads: int) -> Run:
     from binding import Context
-    from model import Model
+    from frames import recorded_frame
 
-    cx = Context(threads=threads)
-    model, inputs = Model(cx, path), [cx.tensor(x) for x in arrays]
-    recording, outputs = cx.record(lambda: model.apply(inputs))
-    cx.replay(recording)
-    results = [cx.numpy(y) for y in outputs]
-    calls = [cx.bind("write", tensor, x, x.nbytes) for tensor, x in zip(inputs, arrays, strict=True)]
-    calls.append(cx.bind("replay", recording))
-    calls += [cx.bind("read", tensor, y, y.nbytes) for tensor, y in zip(outputs, results, strict=True)]
-
-    def run() -> list[np.ndarray]:
-        for call in calls:
-            call()
-        return results
-
-    return run
+    return recorded_frame(Context(threads=threads), path, arrays).run
 
 
 def onnx_runtime(path: Path, arrays: list[np.ndarray], threads: int) -> Run:
@@ -167,10 +153,7 @@ def measure(number: int, path: Path, options: argparse.Namespace) -> Json:
 
 def table(results: Json) -> str:
     ratios = [row["seconds"][0] / row["seconds"][1] for row in results["rows"]]
-    lines = [
-        ["model", "peer", "libtensor, ms", "peer, ms", "time over the peer's", "added MB: ours, peer's"],
-        ["---"] * 2 + ["--:"] * 4,
-    ]
+    lines = [["model", "peer", "libtensor, ms", "peer, ms", "time over the peer's", "added MB: ours, peer's"]]
     for row, ratio in zip(results["rows"], ratios, strict=True):
         times = [figure(seconds * 1e3) for seconds in row["seconds"]]
         memory = ", ".join(figure(size / 1e6) for size in row["added_bytes"])
@@ -178,15 +161,7 @@ def table(results: Json) -> str:
     threads = f"{results['threads']} thread{'s' * (results['threads'] > 1)}"
     facts = f"{results['processor']}, {threads}, on {results['date']}. The ratios' geometric mean is "
     facts += f"{statistics.geometric_mean(ratios):.2f}, and the greatest is {max(ratios):.2f}."
-    return "\n".join([facts, "", *(f"| {' | '.join(line)} |" for line in lines)])
-
-
-def publish(path: Path) -> None:
-    page = ROOT / "docs/performance.md"
-    text = table(json.loads(path.read_text())) + "\n"
-    page.write_text(
-        re.sub(r"(?s)(?<=<!-- models -->\n).*(?=<!-- end of models -->)", lambda _: text, page.read_text())
-    )
+    return f"{facts}\n\n{markdown(lines, left_columns=2)}"
 
 
 def main() -> None:
@@ -201,7 +176,7 @@ def main() -> None:
     add("--publish", type=Path, metavar="JSON", help="only put these results into docs/performance.md")
     options = parser.parse_args()
     if options.publish:
-        return publish(options.publish)
+        return replace_section("performance.md", "models", table(json.loads(options.publish.read_text())))
     rows = []
     for number, (title, pattern, shapes) in enumerate(MODELS):
         if re.search(options.only, title):

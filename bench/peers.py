@@ -159,22 +159,26 @@ class FoldedLayers:
         return x @ weight + bias
 
 
-def cudnn_resnet(s: Session, weights: Weights, image: np.ndarray) -> Peer:
-    torch = cuda(s)
-    layers = FoldedLayers(weights, lambda array: torch.from_numpy(array).cuda(), torch.nn.functional)
-    source, logits = torch.from_numpy(image).pin_memory(), torch.empty(1, 1000).pin_memory()
+def cuda_graph_frame(torch: Any, network: Callable[[Any], Any], image: np.ndarray) -> Peer:
+    """A network of PyTorch's in a CUDA graph, from pinned memory to pinned memory."""
+    source = torch.from_numpy(image).pin_memory()
     x, graph = source.cuda(), torch.cuda.CUDAGraph()
-    resnet.network(x, layers)
-    torch.cuda.synchronize()
+    logits = network(x).cpu().pin_memory()
     with torch.cuda.graph(graph):
         x.copy_(source, non_blocking=True)
-        logits.copy_(resnet.network(x, layers), non_blocking=True)
+        logits.copy_(network(x), non_blocking=True)
 
     def frame() -> None:
         graph.replay()
         torch.cuda.synchronize()
 
-    return Peer(frame, result=logits.numpy, kept=(layers, source, x))
+    return Peer(frame, result=logits.numpy, kept=(network, source, x))
+
+
+def cudnn_resnet(s: Session, weights: Weights, image: np.ndarray) -> Peer:
+    torch = cuda(s)
+    layers = FoldedLayers(weights, lambda array: torch.from_numpy(array).cuda(), torch.nn.functional)
+    return cuda_graph_frame(torch, lambda x: resnet.network(x, layers), image)
 
 
 def tinygrad_resnet(s: Session, weights: Weights, image: np.ndarray) -> Peer:

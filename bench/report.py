@@ -18,6 +18,18 @@ def figure(value: float) -> str:
     return f"{float(f'{value:.3g}'):,g}"
 
 
+def markdown(lines: list[list[str]], left_columns: int) -> str:
+    """A table, whose first line is its head. The columns after those at the left hold numbers."""
+    rule = ["---"] * left_columns + ["--:"] * (len(lines[0]) - left_columns)
+    return "\n".join(f"| {' | '.join(line)} |" for line in [lines[0], rule, *lines[1:]])
+
+
+def replace_section(page: str, name: str, text: str) -> None:
+    """Puts text between the two marks of this name, on a page of the docs."""
+    path, section = ROOT / "docs" / page, f"(?s)(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)"
+    path.write_text(re.sub(section, lambda _: f"{text}\n", path.read_text()))
+
+
 def shown(row: Json, seconds: float) -> str:
     if row["unit"]:
         return f"{figure(row['amount'] / seconds / 1e9)} {row['unit']}"
@@ -71,12 +83,8 @@ def table(results: Json) -> str:
     if results.get("other_load", 0) > 0.1:
         facts.append(f"**Other programs kept {results['other_load']} cores busy during this run.**")
     facts += [f"No {name}: {reason}." for name, reason in results["absent"].items()]
-    lines = [
-        ["work", "libtensor", "also", "others", "our speed, as a ratio"],
-        ["---"] * 5,
-        *map(cells, results["rows"]),
-    ]
-    return "\n".join([*facts, "", *(f"| {' | '.join(line)} |" for line in lines)])
+    lines = [["work", "libtensor", "also", "others", "our speed, as a ratio"], *map(cells, results["rows"])]
+    return "\n".join([*facts, "", markdown(lines, left_columns=5)])
 
 
 def chart(runs: list[Json]) -> str:
@@ -125,12 +133,9 @@ def publish(paths: list[str]) -> None:
     for text in [Path(path).read_text() for path in paths]:
         (kept / f"{json.loads(text)['kind']}.json").write_text(text)
     runs = [json.loads(path.read_text()) for kind in TITLES if (path := kept / f"{kind}.json").exists()]
-    tables = "".join(f"### {TITLES[run['kind']]}\n\n{table(run)}\n\n" for run in runs)
-    page = ROOT / "docs/performance.md"
-    page.write_text(
-        re.sub(r"(?s)(?<=<!-- tables -->\n).*(?=<!-- end of tables -->)", lambda _: tables, page.read_text())
-    )
-    page.with_suffix(".svg").write_text(chart(runs))
+    tables = "\n".join(f"### {TITLES[run['kind']]}\n\n{table(run)}\n" for run in runs)
+    replace_section("performance.md", "tables", tables)
+    (ROOT / "docs/performance.svg").write_text(chart(runs))
 
 
 if __name__ == "__main__":

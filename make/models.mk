@@ -21,6 +21,7 @@ test-models: $(SHARED_LIB) $(COMMAND) python-test
 test-public-models: $(SHARED_LIB) $(PUBLIC_MODELS) python-test
 	$(MODEL_TESTS) --device host tests/python/models/test_public.py
 	$(PYTHON) bench/models.py --only 'wake words|PP-OCR class' --seconds 0 > $(BUILD)/bench-models-test.md
+	$(PYTHON) bench/f16_errors.py --only 'PP-OCR class' > $(BUILD)/bench-f16-errors-test.md
 
 # With EFFORT=full, every case and every model.
 test-models-opencl: $(SHARED_LIB) $(COMMAND) $(PUBLIC_MODELS) python-test

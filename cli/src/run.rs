@@ -4,7 +4,7 @@ use crate::devices::{self, Choice};
 use crate::inputs::{self, GivenShape};
 use crate::{Result, progress};
 use libtensor::model::{self, Model};
-use libtensor::{Config, Context, Kind, Recording, Status, Tensor, files};
+use libtensor::{Config, Context, DType, Kind, Recording, Status, Tensor, files};
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -24,6 +24,9 @@ pub struct Options {
     /// Show the time of each layer
     #[arg(long)]
     profile: bool,
+    /// The type of a float model's weights and activations; its inputs and outputs keep theirs
+    #[arg(long, value_enum, default_value = "f32")]
+    precision: Precision,
     /// Save memory at some cost in speed: keep no packed weights that are larger than the originals
     #[arg(long)]
     compact_weights: bool,
@@ -36,6 +39,12 @@ pub struct Options {
     inputs: Option<PathBuf>,
     /// Where to save the outputs, as .safetensors or .npy [default: they are printed]
     outputs: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Precision {
+    F32,
+    F16,
 }
 
 /// The most launches and transfers that a profile keeps.
@@ -124,6 +133,10 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     config.threads = options.threads.map_or(0, NonZeroUsize::get);
     let context = libtensor::context_with(&config)?;
     context.set_compact_weights(options.compact_weights)?;
+    context.set_precision(match options.precision {
+        Precision::F32 => DType::F32,
+        Precision::F16 => DType::F16,
+    })?;
     // SAFETY: as for any program that maps its input, the user does not change the file meanwhile.
     let model = unsafe { model::map(&context, &options.model, Default::default()) }?;
     options.outputs.iter().try_for_each(|path| check_destination(path, model.outputs().len()))?;

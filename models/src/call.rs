@@ -125,7 +125,8 @@ impl Call<'_> {
         if !inputs.iter().all(is_weight) {
             return make();
         }
-        let (state, key) = (&self.run.model.state, Key::Derived(self.node, name, inputs.first().copied()));
+        let state = &self.run.model.state;
+        let key = Key::Derived(self.node, self.run.precision, name, inputs.first().copied());
         match state.get(self.builder(), key)? {
             Some(tensor) => Ok(tensor),
             None => make().and_then(|tensor| state.keep(key, &tensor).map(|()| tensor)),

@@ -43,6 +43,8 @@ pub struct Value {
     pub kept: bool,
     /// Whether it is more than a bound to some reader, and so must not saturate.
     pub is_data: bool,
+    /// Whether a layer reads it, so that weights are kept as f16 at that precision.
+    pub feeds_layer: bool,
     /// The name of its type, if that is none of ours.
     pub foreign_type: Option<&'static str>,
 }

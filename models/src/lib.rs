@@ -11,6 +11,7 @@
 //! | `onnx::read`, `tflite::read` | turn a file into the `graph`, and nothing else |
 //! | `rewrite`, `schedule` | find what exporters take apart; order the nodes, and set apart those on weights alone |
 //! | `run`, `call`, `state` | apply the graph node by node; what an op sees of its node; what lasts between calls |
+//! | `precision` | at f16, chooses the types that each node runs in |
 //! | `onnx::ops`, `tflite::ops` | a table of each format's ops, and their lowering to `tensor`'s methods |
 //! | `compose` | lowerings that both formats share |
 //! | `tensor` | a handle that releases itself, and issues core's ops |
@@ -29,6 +30,7 @@ mod graph;
 mod limits;
 mod model;
 mod onnx;
+mod precision;
 mod refusal;
 mod rewrite;
 mod run;

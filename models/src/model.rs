@@ -6,7 +6,7 @@ use crate::limits::Budget;
 use crate::run::Run;
 use crate::state::State;
 use crate::tensor::{Builder, Door, Tensor};
-use crate::{Bytes, Result, bounds, onnx, refusal, rewrite, schedule, sniff, tflite};
+use crate::{Bytes, Result, bounds, onnx, precision, refusal, rewrite, schedule, sniff, tflite};
 use libtensor_core::engine::{Engine, TensorId};
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -98,6 +98,7 @@ impl Model {
         bounds::mark_data(&mut graph, &is_supplied);
         rewrite::attention::fuse(&mut graph, &is_supplied);
         schedule::plan(&mut graph, &is_supplied);
+        precision::mark_layer_inputs(&mut graph, &is_supplied);
 
         let rule = if format == Format::Onnx { onnx::refusals::rule } else { tflite::refusals::rule };
         let unsupported = refusal::unsupported(&graph, rule, &is_supplied);

@@ -6,8 +6,10 @@ use crate::graph::{Axis, Node, Port, ValueId};
 use crate::limits::{MAX_DEPTH, MAX_ITERATIONS, filled};
 use crate::state::Key;
 use crate::tensor::{Builder, Origin, Tensor, stored};
-use crate::{CustomOp, Model, Result};
+use crate::{CustomOp, Model, Result, precision};
+use libtensor_core::DType;
 use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
 
 /// One application of a model.
 pub struct Run<'m> {
@@ -15,6 +17,11 @@ pub struct Run<'m> {
     pub builder: Builder,
     /// The values that are still to be read, but for those that the model keeps.
     values: RefCell<Vec<Option<Tensor>>>,
+    /// The builder's, when the application began.
+    pub precision: DType,
+    /// The values that are [halved](precision), and what was converted of any between f16 and f32.
+    halved: RefCell<HashSet<ValueId>>,
+    converted: RefCell<HashMap<ValueId, Tensor>>,
     depth: Cell<usize>,
     iterations: Cell<usize>,
     /// Whether assigning a variable gives it its first value.
@@ -27,8 +34,20 @@ impl<'m> Run<'m> {
     pub fn new(model: &'m Model, builder: Builder) -> Result<Self> {
         let outer_layer = builder.engine(|engine| Ok(engine.layer().to_owned()))?;
         let values = RefCell::new(filled(model.graph.values.len(), None)?);
-        let (depth, iterations, initializing) = Default::default();
-        Ok(Self { model, builder, values, depth, iterations, initializing, outer_layer })
+        let precision = builder.precision();
+        let (halved, converted, depth, iterations, initializing) = Default::default();
+        Ok(Self {
+            model,
+            builder,
+            values,
+            precision,
+            halved,
+            converted,
+            depth,
+            iterations,
+            initializing,
+            outer_layer,
+        })
     }
 
     /// Gives the model's outputs, each a tensor of its own.
@@ -38,6 +57,7 @@ impl<'m> Run<'m> {
         });
         let outputs = self.body(self.model.graph.main, inputs.collect::<Result<_>>()?);
         self.values.take();
+        self.converted.take();
         self.name_layer("")?;
         // A supplied op sees the stored types, so only the file knows that its i32 is an i64.
         let outputs = outputs?.into_iter().zip(self.model.outputs()).map(|(output, port)| {
@@ -78,16 +98,20 @@ impl<'m> Run<'m> {
         ensure!(given == wanted, Format, "a subgraph takes {wanted} inputs, not {given}");
         ensure!(self.depth.get() <= MAX_DEPTH, Limit, "subgraphs nest over {MAX_DEPTH} deep");
         self.depth.set(self.depth.get() + 1);
-        if !self.model.state.prepared.borrow().contains(&index) {
+        if !self.model.state.prepared.borrow().contains(&(index, self.precision)) {
             body.prelude.iter().try_for_each(|node| self.node(node))?;
-            self.model.state.prepared.borrow_mut().insert(index);
+            self.model.state.prepared.borrow_mut().insert((index, self.precision));
         }
         for (&value, tensor) in body.inputs.iter().zip(inputs) {
-            self.values.borrow_mut()[value] = Some(tensor);
+            self.set(value, Some(tensor), false);
         }
         body.nodes.iter().try_for_each(|node| self.node(node))?;
         self.depth.set(self.depth.get() - 1);
-        body.outputs.iter().map(|&value| self.value(value)).collect()
+        let declared = |&value| {
+            let tensor = self.value(value)?;
+            if self.is_halved(value) { tensor.widened() } else { Ok(tensor) }
+        };
+        body.outputs.iter().map(declared).collect()
     }
 
     /// Refuses `count` more iterations before the first, if they would pass the limit.
@@ -102,22 +126,61 @@ impl<'m> Run<'m> {
         self.foresee_iterations(1).map(|()| self.iterations.set(self.iterations.get() + 1))
     }
 
+    /// Whether a value that has been read is f16 in place of f32.
+    pub fn is_halved(&self, id: ValueId) -> bool {
+        self.halved.borrow().contains(&id)
+    }
+
+    /// An f16 value's tensor as f32, or the reverse. All its readers share one.
+    pub fn converted(&self, id: ValueId, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+        let mut converted = self.converted.borrow_mut();
+        if let Some(tensor) = converted.get(&id) {
+            return Ok(tensor.clone());
+        }
+        tensor.saturate(dtype).inspect(|tensor| _ = converted.insert(id, tensor.clone()))
+    }
+
+    /// Gives a value its tensor for this application, or takes that away.
+    fn set(&self, id: ValueId, tensor: Option<Tensor>, is_halved: bool) {
+        self.values.borrow_mut()[id] = tensor;
+        if self.precision == DType::F16 {
+            self.converted.borrow_mut().remove(&id);
+            let mut halved = self.halved.borrow_mut();
+            _ = if is_halved { halved.insert(id) } else { halved.remove(&id) };
+        }
+    }
+
+    /// Has the model keep a value, and returns what it keeps. Of a layer's weights at f16, that is no f32 copy.
+    fn keep(&self, id: ValueId, tensor: Tensor, is_halved: bool) -> Result<Tensor> {
+        let may_halve = self.precision == DType::F16 && self.model.graph.values[id].feeds_layer;
+        let is_halved = is_halved || (may_halve && precision::halves_weights(&tensor)?);
+        let (key, tensor) = match is_halved {
+            true => (Key::Halved(id), tensor.saturate(DType::F16)?),
+            false => (Key::Value(id, self.precision), tensor),
+        };
+        self.set(id, None, is_halved);
+        self.model.state.keep(key, &tensor).map(|()| tensor)
+    }
+
     fn value(&self, id: ValueId) -> Result<Tensor> {
         let (value, state) = (&self.model.graph.values[id], &self.model.state);
         if let Some(tensor) = self.values.borrow()[id].clone() {
             return Ok(tensor);
         }
-        if let Some(tensor) = state.get(&self.builder, Key::Value(id))? {
+        if let Some(tensor) = state.get(&self.builder, Key::Value(id, self.precision))? {
+            return Ok(tensor);
+        }
+        if self.precision == DType::F16
+            && let Some(tensor) = state.get(&self.builder, Key::Halved(id))?
+        {
+            self.halved.borrow_mut().insert(id);
             return Ok(tensor);
         }
         let name = || quoted(&value.port.name);
         let constant =
             value.constant.as_ref().ok_or_else(|| error!(Format, "{} has no value yet", name()))?;
         let tensor = self.builder.load(constant, !value.is_data).map_err(|error| error.within(name()))?;
-        if value.kept {
-            state.keep(Key::Value(id), &tensor)?;
-        }
-        Ok(tensor)
+        if value.kept { self.keep(id, tensor, false) } else { Ok(tensor) }
     }
 
     fn node(&self, node: &Node) -> Result<()> {
@@ -132,20 +195,22 @@ impl<'m> Run<'m> {
         // An op reads its variables itself.
         let inputs = node.inputs.iter().map(|input| input.filter(|&value| !values[value].variable));
         let inputs = inputs.map(|input| input.map(|value| self.value(value)).transpose());
-        let call = Call { run: self, node, inputs: inputs.collect::<Result<_>>()? };
+        let mut call = Call { run: self, node, inputs: inputs.collect::<Result<_>>()? };
+        let halves = self.precision == DType::F16 && precision::choose_types(&mut call)?;
         let results = match (self.model.custom_ops.get(&node.op_name), node.op.map(|op| op.lower)) {
             (Some(op), _) => self.custom(op, &call)?,
             (_, Some(Lower::One(lower))) => vec![lower(&call)?],
             (_, Some(Lower::Many(lower))) => lower(&call)?,
             (None, None) => return Err(error!(Unsupported, "the op is unsupported")),
         };
-        node.last_uses.iter().for_each(|&value| self.values.borrow_mut()[value] = None);
+        node.last_uses.iter().for_each(|&value| self.set(value, None, false));
         for (at, value) in node.outputs.iter().enumerate().filter_map(|(at, value)| Some((at, (*value)?))) {
             let result = results.get(at).ok_or_else(|| error!(Unsupported, "it gives no output {at}"))?;
+            let is_halved = halves && result.dtype() == DType::F16;
             if values[value].kept {
-                self.model.state.keep(Key::Value(value), result)?;
+                self.keep(value, result.clone(), is_halved)?;
             } else {
-                self.values.borrow_mut()[value] = Some(result.clone());
+                self.set(value, Some(result.clone()), is_halved);
             }
         }
         Ok(())
@@ -155,7 +220,7 @@ impl<'m> Run<'m> {
         ensure!(!self.builder.is_tracing(), Unsupported, "an op that the caller supplies cannot be compiled");
         let inputs: Vec<_> = call.inputs.iter().map(|input| input.as_ref().map(Tensor::id)).collect();
         // Every handle gets its owner before any failure is passed on.
-        let take = |id| self.builder.take(id, libtensor_core::DType::Bool, Origin::Borrowed);
+        let take = |id| self.builder.take(id, DType::Bool, Origin::Borrowed);
         let results: Vec<_> = op(call.node, &inputs)?.into_iter().map(take).collect();
         results.into_iter().map(|result| result?.narrowed()).collect()
     }

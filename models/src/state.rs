@@ -11,10 +11,12 @@ use std::collections::{HashMap, HashSet};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Key {
-    /// A weight, or a result of a prelude.
-    Value(ValueId),
-    /// What a node has made of its weights, under a name of its choice and the first of those inputs.
-    Derived(*const Node, &'static str, Option<usize>),
+    /// A weight, or a result of a prelude, at a precision.
+    Value(ValueId, DType),
+    /// One that is [halved](crate::precision).
+    Halved(ValueId),
+    /// What a node has made of its weights at a precision, under a name of its choice and the first of those inputs.
+    Derived(*const Node, DType, &'static str, Option<usize>),
     /// What a variable holds now, and after a reset.
     Variable(Variable),
     Initial(Variable),
@@ -36,8 +38,8 @@ pub enum Variable {
 #[derive(Default)]
 pub struct State {
     tensors: RefCell<HashMap<Key, (Held, DType)>>,
-    /// The bodies whose preludes have run.
-    pub prepared: RefCell<HashSet<usize>>,
+    /// The bodies whose preludes have run, and at what precision.
+    pub prepared: RefCell<HashSet<(usize, DType)>>,
     /// The bodies that have given variables their first values.
     pub called: RefCell<HashSet<usize>>,
 }

@@ -213,6 +213,14 @@ class Context:
         finally:
             self.scope_end([], 0)
 
+    @contextmanager
+    def at_precision(self, precision):
+        self.set_precision(precision)
+        try:
+            yield
+        finally:
+            self.set_precision("f32")
+
     def record(self, build):
         """Records `build()`, which returns the list of outputs. Returns the recording and that list."""
         self.record_begin()

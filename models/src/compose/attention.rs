@@ -55,12 +55,15 @@ impl Step {
 struct Parts<'a> {
     whole: &'a Call<'a>,
     tensors: HashMap<ValueId, Tensor>,
+    /// Whether any is [halved](crate::precision). Then core's op takes f16, and the parts alone run in f32.
+    halves: bool,
 }
 
 fn lower(whole: &Call) -> Result<Tensor> {
     let inputs = whole.node.inputs.iter().zip(&whole.inputs);
     let tensors = inputs.filter_map(|(value, tensor)| Some(((*value)?, tensor.clone()?))).collect();
-    let mut parts = Parts { whole, tensors };
+    let halves = whole.node.inputs.iter().flatten().any(|&value| whole.run.is_halved(value));
+    let mut parts = Parts { whole, tensors, halves };
     match parts.fused()? {
         Some(result) => Ok(result),
         None => parts.one_by_one(&whole.node.parts),
@@ -71,6 +74,11 @@ impl<'a> Parts<'a> {
     fn call(&self, node: &'a Node) -> Call<'a> {
         let inputs = node.inputs.iter().map(|value| self.tensors.get(&(*value)?).cloned()).collect();
         Call { run: self.whole.run, node, inputs }
+    }
+
+    /// The type that the file gives a tensor.
+    fn declared(&self, x: &Tensor) -> DType {
+        if self.halves && x.dtype() == DType::F16 { DType::F32 } else { x.dtype() }
     }
 
     /// Lowers nodes as they are, and returns the last result.
@@ -101,19 +109,20 @@ impl<'a> Parts<'a> {
         let (k, k_scale) = self.unscaled(product, 1, scalings)?;
         let (product, last) = (self.call(product), self.call(last));
         let v = last.input(1)?;
-        let suits = |x: &Tensor| x.rank() >= 2 && !x.is_empty() && x.dtype() == q.dtype();
+        let suits = |x: &Tensor| x.rank() >= 2 && !x.is_empty() && self.declared(x) == self.declared(&q);
         if !q.dtype().is_float() || ![&q, &k, v].into_iter().all(suits) || last.flag("adj_x")? {
             return Ok(None);
         }
         let turned = |x: &Tensor, turns: bool| if turns { x.transpose(-1, -2) } else { Ok(x.clone()) };
         let (q, k) = (turned(&q, product.flag("adj_x")?)?, turned(&k, !product.flag("adj_y")?)?);
-        let Some(mut scores) = Scores::new(q, k, q_scale * k_scale)? else { return Ok(None) };
+        let dtype = self.declared(&q);
+        let Some(mut scores) = Scores::new(q, k, dtype, q_scale * k_scale)? else { return Ok(None) };
         for node in steps {
             if !scores.follow(&self.call(node))? {
                 return Ok(None);
             }
         }
-        scores.attend(&turned(v, last.flag("adj_y")?)?)
+        scores.attend(&turned(v, last.flag("adj_y")?)?, self.halves)
     }
 
     /// An input of the first matmul, and the factor that it still lacks.
@@ -124,7 +133,7 @@ impl<'a> Parts<'a> {
         let call = self.call(scaling);
         for at in 0..2 {
             let x = call.input(at)?;
-            if let Some(factor) = factor(&call, at, x.rank(), x.dtype())? {
+            if let Some(factor) = factor(&call, at, x.rank(), self.declared(x))? {
                 return Ok((x.clone(), factor));
             }
         }
@@ -132,7 +141,16 @@ impl<'a> Parts<'a> {
     }
 }
 
+fn is_halved(call: &Call, at: usize) -> bool {
+    call.node.inputs[at].is_some_and(|value| call.run.is_halved(value))
+}
+
 fn lower_part(call: &Call) -> Result<Tensor> {
+    let declared = call.inputs.iter().enumerate().map(|(at, input)| match input {
+        Some(x) if is_halved(call, at) => x.widened().map(Some),
+        other => Ok(other.clone()),
+    });
+    let call = &call.with_inputs(declared.collect::<Result<_>>()?);
     let lowered = match call.node.op.map(|op| op.lower) {
         Some(Lower::One(lower)) => lower(call),
         _ => Err(error!(Unsupported, "the op is unsupported")),
@@ -173,6 +191,8 @@ struct Scores {
     q: Tensor,
     k: Tensor,
     first_shape: Vec<usize>,
+    /// The type that the file gives those.
+    first_dtype: DType,
     /// What the model takes the scores for by now.
     shape: Vec<usize>,
     dtype: DType,
@@ -202,15 +222,16 @@ fn rebatched(x: &Tensor, from: &[usize], to: &[usize]) -> Result<Tensor> {
 }
 
 impl Scores {
-    fn new(q: Tensor, k: Tensor, scale: f64) -> Result<Option<Self>> {
+    fn new(q: Tensor, k: Tensor, dtype: DType, scale: f64) -> Result<Option<Self>> {
         let batch = Shape::broadcast(batch_of(q.shape()), batch_of(k.shape())).ok();
         let Some(batch) = batch.filter(|_| q.shape().last() == k.shape().last()) else { return Ok(None) };
-        let (shape, dtype) = ([&batch[..], &[q.size(-2)?, k.size(-2)?]].concat(), q.dtype());
+        let shape = [&batch[..], &[q.size(-2)?, k.size(-2)?]].concat();
         let (first_shape, masked_shape) = (shape.clone(), shape.clone());
         Ok(Some(Self {
             q,
             k,
             first_shape,
+            first_dtype: dtype,
             shape,
             dtype,
             scale,
@@ -238,14 +259,15 @@ impl Scores {
             }
             (Some(Step::Cast), _) => {
                 self.dtype = result_for(&[])?.dtype();
-                self.dtype == self.q.dtype() || self.dtype == DType::F32
+                self.dtype == self.first_dtype || self.dtype == DType::F32
             }
             (Some(Step::Multiply | Step::Divide), false) if self.masks.is_empty() => {
                 factor(call, at, rank, self.dtype)?.map(|factor| self.scale *= factor).is_some()
             }
             (Some(Step::Add), false) => {
                 let terms = call.input(1 - at)?;
-                terms.dtype() == self.dtype && self.add_mask(terms.shape(), Mask::Add(terms.clone()))
+                let dtype = if is_halved(call, 1 - at) { DType::F32 } else { terms.dtype() };
+                dtype == self.dtype && self.add_mask(terms.shape(), Mask::Add(terms.clone()))
             }
             (Some(Step::Where), false) if at > 0 => {
                 let (condition, by) = (call.x()?, number(call.optional(3 - at), rank, self.dtype)?);
@@ -303,12 +325,12 @@ impl Scores {
         Ok(all)
     }
 
-    /// Their product with the values.
-    fn attend(&self, v: &Tensor) -> Result<Option<Tensor>> {
+    /// Their product with the values, which is f16 if it `halves`.
+    fn attend(&self, v: &Tensor, halves: bool) -> Result<Option<Tensor>> {
         // Beside another mask, it matters just how low a replaced score is.
         let is_inexact = |mask: &Mask| matches!(mask, Mask::Replace { by, .. } if *by > ABSORBING_SCORE);
         let suits = self.has_softmax
-            && self.dtype == v.dtype()
+            && self.dtype == self.first_dtype
             && (self.scale as f32).is_normal()
             && (self.masks.len() == 1 || !self.masks.iter().any(is_inexact))
             && v.size(-2)? == self.k.size(-2)?
@@ -317,8 +339,12 @@ impl Scores {
         if !suits {
             return Ok(None);
         }
-        let [q, k] = [&self.q, &self.k].map(|x| rebatched(x, &self.first_shape, &self.masked_shape));
-        let v = rebatched(v, &self.shape, &self.masked_shape)?;
+        let narrows = halves && self.dtype == DType::F32;
+        let taken = |x: &Tensor, from: &[usize]| {
+            rebatched(&x.saturate(if narrows { DType::F16 } else { x.dtype() })?, from, &self.masked_shape)
+        };
+        let [q, k] = [&self.q, &self.k].map(|x| taken(x, &self.first_shape));
+        let v = taken(v, &self.shape)?;
         let result = q?.attention(&k?, &v, self.mask()?.as_ref(), self.scale as f32, false)?;
         rebatched(&result, &self.masked_shape, &self.shape).map(Some)
     }

@@ -121,10 +121,11 @@ fn with_bias(y: Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     bias.map_or(Ok(y.clone()), |bias| y.add(bias.along(1, y.rank())?))
 }
 
-/// Whether a layer is all of f32, and any bias fits its outputs.
-fn is_plain_f32(x: &Tensor, weight: &Tensor, layer: Layer<'_>, outputs: usize) -> bool {
+/// Whether a layer is all of f32 or of the precision, so that it may round between steps, and any bias fits its outputs.
+fn is_plain(x: &Tensor, weight: &Tensor, layer: Layer<'_>, outputs: usize) -> bool {
     let Layer::Plain(bias) = layer else { return false };
-    [Some(x), Some(weight), bias].iter().flatten().all(|tensor| tensor.dtype() == DType::F32)
+    [DType::F32, x.builder().precision()].contains(&x.dtype())
+        && [Some(weight), bias].iter().flatten().all(|tensor| tensor.dtype() == x.dtype())
         && bias.is_none_or(|bias| bias.shape() == [outputs])
 }
 
@@ -143,7 +144,7 @@ pub fn conv<'a>(
     // Converters write a batch norm as a depthwise layer of one tap. As a map, it fuses with its neighbours.
     let scales_channels = slides.iter().all(|slide| slide.taps == 1 && slide.tiles())
         && [x.shape()[1], weight.shape()[0], weight.len()] == [groups; 3]
-        && is_plain_f32(x, weight, layer, groups);
+        && is_plain(x, weight, layer, groups);
     match *slides {
         _ if scales_channels => with_bias(x.mul(weight.along(1, x.rank())?)?, plain_bias(layer)?),
         [across] => {
@@ -191,7 +192,7 @@ pub fn conv_transpose<'a>(
             if down.tiles()
                 && across.tiles()
                 && groups == 1
-                && is_plain_f32(x, weight, layer, weight.shape()[1]) =>
+                && is_plain(x, weight, layer, weight.shape()[1]) =>
         {
             spread_pixels(x, weight, plain_bias(layer)?)
         }

@@ -104,6 +104,12 @@ impl Builder {
         Ok(result.expect("a door that opens calls its function")?)
     }
 
+    /// The context's precision; f32 for a model that is being compiled.
+    pub fn precision(&self) -> DType {
+        let chosen = self.engine(|engine| Ok(engine.precision()));
+        chosen.ok().filter(|_| !self.is_tracing()).unwrap_or(DType::F32)
+    }
+
     pub fn step(&self, count: usize) -> Result<()> {
         let steps = &self.0.steps;
         steps.set(steps.get().saturating_add(count));

@@ -67,6 +67,15 @@ def test_compact_weights_rule_out_winograd():
         assert (np.isnan(np.load("y.npy")[0, 0]).sum() == 9) == bool(flags)
 
 
+def test_the_precision_rounds_the_weights():
+    weight = np.full((16, 16), 1 + 2**-12, np.float32)
+    onnx.save(model_of(graph([node("MatMul", "x w", "y")], w=weight)), "layer.onnx")
+    np.save("x.npy", np.eye(16, dtype=np.float32))
+    for precision, expected in [("f32", weight), ("f16", np.ones_like(weight))]:
+        tensor("run", "--device", "host", "--precision", precision, "layer.onnx", "x.npy", "y.npy")
+        np.testing.assert_array_equal(np.load("y.npy"), expected, strict=True)
+
+
 def test_what_cannot_be_recorded_runs_eagerly():
     np.save("x.npy", np.float32([0, 2, 0, 1]))
     assert "eagerly" in tensor("run", "--threads", 1, "find.onnx", "x.npy", "y.npy").stderr

@@ -95,6 +95,15 @@ def test_mediapipe(cx, effort, name):
         check(model, name, effort, [image], oracle(image))
 
 
+@of("face_detection_short_range", "hand_landmark_lite")
+def test_mediapipe_at_f16(cx, effort, name):
+    path = path_of(f"{name}.tflite")
+    oracle = interpreter(path.read_bytes(), OpResolverType.AUTO)
+    image = photo(*oracle.inputs[0]["shape"][1:3])
+    with Model(cx, path) as model, cx.at_precision("f16"):
+        check(model, name, effort, [image], oracle(image), tolerance=1e-2)
+
+
 @of(*TINY)
 def test_int8_tflite(cx, effort, name):
     path, rng = path_of(f"{name}.tflite"), np.random.default_rng(1)
@@ -134,6 +143,13 @@ def test_minilm(cx, effort, name):
         for arrays in (sentences(1, 9), sentences(2, 6)):
             # A last bit decides on which side of a step an activation falls, and each of 24 layers rounds again.
             check(model, name, effort, arrays, oracle(*arrays), tolerance=0.02 if "int8" in name else 1e-3)
+
+
+@of("all-MiniLM-L6-v2")
+def test_minilm_at_f16(cx, effort, name):
+    path, arrays = path_of(f"{name}.onnx"), sentences(2, 6)
+    with Model(cx, path) as model, cx.at_precision("f16"):
+        check(model, name, effort, arrays, onnx_runtime(path)(*arrays), tolerance=1e-2)
 
 
 @of("silero_vad")
