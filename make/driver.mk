@@ -1,7 +1,7 @@
 # The strict OpenCL driver of tests/driver/strict, and the tests that run on it.
 
-MORE_TESTS += test-driver
-.PHONY: test-driver soak
+MORE_TESTS += test-check test-driver
+.PHONY: test-check test-driver soak
 
 STRICT := $(abspath $(BUILD))/tests/libstrict.so
 DRIVER_TESTS := $(BUILD)/tests/driver
@@ -15,6 +15,9 @@ $(DRIVER_TESTS): $(wildcard tests/driver/*.[ch]) $(STRICT) $(LIB) $(HEADERS) tes
 
 test-driver: $(DRIVER_TESTS)
 	$(ONE_BUILD_A_KERNEL) $<
+
+test-check: $(COMMAND) $(SHARED_LIB) $(STRICT) python-test
+	$(ONE_BUILD_A_KERNEL) $(PYTEST) -p no:cacheprovider tests/check
 
 soak: export SOAK_FRAMES ?= 1000000
 soak: $(DRIVER_TESTS) ## a million frames, or SOAK_FRAMES, on the strict driver

@@ -1,5 +1,6 @@
 //! The `tensor` command. It uses only the public Rust API.
 
+mod check;
 mod compile;
 mod devices;
 mod inputs;
@@ -29,6 +30,8 @@ enum Command {
     Compile(compile::Options),
     /// List the devices
     Devices,
+    /// Test an OpenCL device against the host, measure it, and write a report
+    Check(check::Options),
 }
 
 fn main() -> ExitCode {
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
         Command::Inspect { model } => inspect::inspect(&model, out),
         Command::Compile(options) => compile::compile(&options, out),
         Command::Devices => devices::list(out),
+        Command::Check(options) => return check::main(&options, out),
     };
     match result {
         Err(error)

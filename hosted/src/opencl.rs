@@ -53,6 +53,12 @@ pub fn properties(device: Device<'_>) -> Result<Properties> {
     device.with_backend(|backend: &OpenCl| backend.properties().clone())
 }
 
+/// The compiler's whole log for each of the first 16 builds that failed on an open device, including those
+/// whose place another kernel took. It fails as `Argument` for a device of another kind.
+pub fn failed_builds(device: Device<'_>) -> Result<Vec<String>> {
+    device.with_backend(|backend: &OpenCl| backend.failed_builds().to_vec())
+}
+
 /// An open device's handles, for making buffers and queueing work of your own between ops. Fences then
 /// cover that work too. It fails as `Argument` for a device of another kind.
 pub fn handles(device: Device<'_>) -> Result<Handles> {

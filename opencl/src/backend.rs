@@ -84,6 +84,11 @@ impl OpenCl {
         &self.0.state.properties
     }
 
+    /// The whole logs of the first builds that failed.
+    pub fn failed_builds(&self) -> &[String] {
+        &self.0.state.programs.failure_logs
+    }
+
     /// The driver's handles, for queueing work of one's own between ops.
     pub fn handles(&self) -> Handles {
         let timeline = &self.0.state.timeline;

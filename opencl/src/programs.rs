@@ -13,6 +13,7 @@ use std::rc::Rc;
 
 /// The most programs kept in memory. A recording keeps its own alive whatever happens here.
 const MAX_PROGRAMS: usize = 1024;
+const MAX_FAILURE_LOGS: usize = 16;
 
 struct Built {
     program: Program,
@@ -52,6 +53,8 @@ pub(crate) struct Programs {
     new: Vec<u64>,
     /// The keys of those that did not build, oldest first, and why.
     pub failed: Vec<(u64, Error)>,
+    /// What the compiler said of the first builds that it refused.
+    pub failure_logs: Vec<String>,
     clock: u64,
     pub cache: DeviceCache,
     has_compiler: bool,
@@ -76,6 +79,7 @@ impl Programs {
             built: HashMap::new(),
             new: Vec::new(),
             failed: Vec::new(),
+            failure_logs: Vec::new(),
             clock: 0,
             cache,
             has_compiler: properties.has_compiler,
@@ -214,6 +218,9 @@ impl Programs {
         let words = if wanted { driver.build_log(&program).unwrap_or_default() } else { String::new() };
         if let Some(log) = log.filter(|_| !words.is_empty()) {
             log(&words);
+        }
+        if let Some(fault) = outcome.err().filter(|_| self.failure_logs.len() < MAX_FAILURE_LOGS) {
+            self.failure_logs.push(format!("{}\n{words}", Error::from(fault)));
         }
         match outcome {
             Ok(()) => self.builds += 1,

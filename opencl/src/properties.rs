@@ -37,6 +37,8 @@ pub struct Properties {
     pub version: String,
     /// The driver's version string.
     pub driver_version: String,
+    /// The names of its extensions, with spaces between them.
+    pub extensions: String,
     /// The kind of processor.
     pub kind: DeviceKind,
     /// Who designed it, if it is a GPU.
@@ -92,6 +94,7 @@ impl Default for Properties {
             platform: String::new(),
             version: String::new(),
             driver_version: String::new(),
+            extensions: String::new(),
             kind: DeviceKind::Gpu,
             family: Family::Other,
             compute_units: 1,

@@ -168,6 +168,7 @@ impl Device {
             platform: text(getter!(self.api, clGetPlatformInfo(self.platform)), CL_PLATFORM_NAME)?,
             version,
             driver_version: text(get, CL_DRIVER_VERSION)?,
+            extensions: extensions.clone(),
             kind,
             family: if kind == DeviceKind::Gpu { family } else { Family::Other },
             compute_units: number(CL_DEVICE_MAX_COMPUTE_UNITS)?.max(1),

@@ -93,8 +93,9 @@ static cl_int build_with_pocl(cl_program program, const char *options) {
     forbid_types(prefix, sizeof prefix);
     const bool has_subgroups =
         settings.subgroups == INTEL_SUBGROUPS || (settings.subgroups && strstr(options, "-cl-std=CL3.0"));
-    REQUIRE(asprintf(&key, "%s -cl-kernel-arg-info\n%s%s%s", options, has_subgroups ? SUBGROUP_FUNCTIONS : "",
-                     prefix, program->source) > 0,
+    const char *defect = getenv("STRICT_DEFECT") ? getenv("STRICT_DEFECT") : "";
+    REQUIRE(asprintf(&key, "%s -cl-kernel-arg-info\n%s\n%s%s%s", options, defect,
+                     has_subgroups ? SUBGROUP_FUNCTIONS : "", prefix, program->source) > 0,
             "out of memory");
     struct build *build = builds;
     while (build && (build->status || strcmp(build->key, key))) build = build->next;

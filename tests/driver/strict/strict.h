@@ -7,7 +7,8 @@
  * A forked child inherits no map, and may make no call.
  *
  * The STRICT_PROFILE variable, or strict_configure, names a profile of profiles.c and may change
- * its settings: "mali" or "mali,work_group=12,compiler=0". */
+ * its settings: "mali" or "mali,work_group=12,compiler=0". The STRICT_DEFECT variable is put before
+ * every source, so that its macros can make the compiler a faulty one. */
 #ifndef STRICT_H
 #define STRICT_H
 
