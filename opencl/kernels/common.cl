@@ -30,7 +30,13 @@
 #define MAD(a, b, c) mad(a, b, c)
 #endif
 
+// Mesa inlines every function itself. Where Clang has done so first, each struct stays in scratch memory.
+// So does an array with an initialiser, and one that vload or vstore reaches.
+#if MESA
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define UNROLL _Pragma("unroll")
 #define KEEP_ROLLED _Pragma("unroll 1")
 #define PASTE(a, b) a##b

@@ -98,7 +98,8 @@ INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, int vector,
 
 INLINE float4 dot_rows(PARAMS, At at, int reducer) {
     global const ushort *rows[ROWS];
-    Sum sums[ROWS] = {0, 0, 0, 0};
+    Sum sums[ROWS];
+    UNROLL for (int r = 0; r < ROWS; r++) sums[r] = 0;
     UNROLL for (int r = 0; r < ROWS; r++) rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * BLOCK_PAIRS;
     // Unrolled, it takes so many registers that a GPU runs too few work-items to hide its loads.
     KEEP_ROLLED for (uint step = reducer; step < K / 32 * BLOCK_STEPS; step += REDUCERS)
@@ -108,7 +109,8 @@ INLINE float4 dot_rows(PARAMS, At at, int reducer) {
 #else
 INLINE float4 dot_rows(PARAMS, At at, int reducer) {
     int vector = vector_index(at), whole = K & -WIDTH;
-    Sum sums[ROWS] = {0, 0, 0, 0};
+    Sum sums[ROWS];
+    UNROLL for (int r = 0; r < ROWS; r++) sums[r] = 0;
     for (int k = reducer * WIDTH; k < whole; k += REDUCERS * WIDTH) {
         F x = LOAD(vector, WIDTH, vector + k, 1, WIDTH);
         UNROLL for (int r = 0; r < ROWS; r++) {

@@ -27,7 +27,9 @@ INLINE int bit_length(uint2 v) { return v.y != 0 ? 64 - clz(v.y) : 32 - clz(v.x)
 #define TOP_EXPONENT(bits, fraction) ((1 << (bits - 1 - fraction)) - 1)
 
 INLINE Number decode(uint2 bits) {
-    Number n = {bits, 0, X_SIGNED && shift_right(bits, X_BITS - 1).x != 0, false, false};
+    Number n;
+    n.digits = bits, n.exponent = 0, n.infinite = n.nan = false;
+    n.negative = X_SIGNED && shift_right(bits, X_BITS - 1).x != 0;
 #if X_FRACTION
     int top = TOP_EXPONENT(X_BITS, X_FRACTION), field = shift_right(bits, X_FRACTION).x & top;
     n.digits = bits & ones(X_FRACTION);

@@ -82,7 +82,8 @@ cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room
 }
 
 cl_int clGetPlatformInfo(cl_platform_id platform, INFO) {
-    return GIVE("capture", sizeof "capture");
+    TELL("device %u\n", question);
+    return reply(room, out, size_out);
 }
 
 cl_int clGetDeviceInfo(cl_device_id device, INFO) {

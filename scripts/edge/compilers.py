@@ -13,8 +13,9 @@ from typing import Any
 
 from packages import CACHE, INTEL, Failure, Root, built, digest, output_of
 
-# The answers to clGetDeviceInfo.
+# The answers to clGetDeviceInfo and clGetPlatformInfo.
 Answers = dict[int, bytes]
+PLATFORM_NAME = 0x0902
 
 
 class BuildFailure(Failure):
@@ -53,7 +54,7 @@ class Compiler(ABC):
         """The folder of `source` is the compiler's to write in."""
 
     def answers(self) -> Answers:
-        return {}
+        return {PLATFORM_NAME: b"capture\0"}
 
     def close(self) -> None:
         return
@@ -124,8 +125,9 @@ class Mesa(Compiler):
             self.start()
             return re.findall(r"^@answer (\d+) (\w*)$", self.greeting, re.MULTILINE)
 
-        return {
-            int(question): bytes.fromhex(text) for question, text in remembered(digest(self.identity()), ask)
+        given = remembered(digest(self.identity()), ask)
+        return {PLATFORM_NAME: b"rusticl\0"} | {
+            int(question): bytes.fromhex(text) for question, text in given
         }
 
     def build(self, source: Path, options: str) -> dict[str, Compiled]:

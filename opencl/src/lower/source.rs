@@ -68,6 +68,7 @@ fn features(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         ("EXACT", kernel.request.is_exact()),
         ("VECTOR_CPU", cpu),
         ("EXACT_DIVISION", properties.has_exact_division),
+        ("MESA", properties.platform == "rusticl"),
         ("HAS_FMA", properties.has_fma),
         // A Mali loads vectors from any address.
         ("ANY_ALIGNMENT", cpu || properties.family == Family::Mali),
