@@ -164,7 +164,6 @@ class Intel(Compiler):
             "IGC_DumpToCustomDir": str(folder),
         }
         arguments = [
-            "-q",
             "-device",
             self.device,
             "-options",

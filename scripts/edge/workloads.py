@@ -1,10 +1,11 @@
-"""The programs whose kernels are compiled: the benchmark's models, the classifier, and one layer."""
+"""The programs whose kernels are compiled: the benchmark's models, the classifier, and single layers."""
 
 import os
 import re
 import runpy
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,7 +15,12 @@ from packages import CACHE, Failure
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LIBTENSOR_BUILD") or ROOT / "build")
 MODELS = Path(os.environ.get("LIBTENSOR_MODELS") or CACHE.parent / "models")
-CLASSIFY, MATVEC = "classify", "matrix-vector product, 576×576"
+CLASSIFY, MATVEC, CONVOLUTION = "classify", "matrix-vector product, 576×576", "convolution, 3×3 of stride 2"
+# Each row: the op, the shapes of its input and its weights, and its attributes.
+LAYERS: dict[str, tuple[str, list[int], list[int], dict[str, Any]]] = {
+    MATVEC: ("Gemm", [1, 576], [576, 576], {"transB": 1}),
+    CONVOLUTION: ("Conv", [1, 64, 56, 56], [128, 64, 3, 3], {"strides": [2, 2], "pads": [1] * 4}),
+}
 
 
 def model_file(pattern: str) -> Path:
@@ -23,14 +29,15 @@ def model_file(pattern: str) -> Path:
     return found[0]
 
 
-def matvec_file() -> Path:
-    """A projection of SmolLM2, for one token."""
-    size, path = 576, BUILD / "edge/matvec.onnx"
-    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, size]) for name in "xy")
-    weights = numpy_helper.from_array(np.ones((size, size), np.float32), "w")
+def layer_file(title: str) -> Path:
+    op, shape, weights_shape, attributes = LAYERS[title]
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)
+    y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)
+    weights = numpy_helper.from_array(np.ones(weights_shape, np.float32), "w")
     graph = helper.make_graph(
-        [helper.make_node("Gemm", ["x", "w"], ["y"], transB=1)], "matvec", [x], [y], [weights]
+        [helper.make_node(op, ["x", "w"], ["y"], **attributes)], op, [x], [y], [weights]
     )
+    path = BUILD / f"edge/{op}.onnx"
     path.parent.mkdir(parents=True, exist_ok=True)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
     return path
@@ -51,8 +58,7 @@ def commands(only: str, run_options: list[str]) -> dict[str, list[str]]:
     if re.search(only, CLASSIFY) and not run_options:
         files = [model_file("resnet18.a1_in1k-model.safetensors"), ROOT / "c-examples/data/chelsea.png"]
         found[CLASSIFY] = [str(BUILD / "classify"), "--device", "opencl", *map(str, files)]
-    if re.search(only, MATVEC):
-        found[MATVEC] = [*run, str(matvec_file())]
+    found |= {title: [*run, str(layer_file(title))] for title in LAYERS if re.search(only, title)}
     for title, pattern, shapes in benchmark:
         if re.search(only, title):
             path = model_file(pattern)
