@@ -24,7 +24,13 @@
     if (sizeof(raw) == 4) ((global raw##4 *)p)[0] = bits.lo, ((global raw##4 *)p)[1] = bits.hi; \
     else *(global VEC(raw) *)p = bits
 #endif
-#if VECTOR_CPU
+#if VECTOR_CPU && defined __clang__
+// PoCL writes vload and vstore as scalar moves, and its compiler is slow to join them again.
+#define LOAD_WHOLE(raw) ((global const VEC(Unaligned_##raw) *)p)->vector
+#define STORE_WHOLE(raw) ((global VEC(Unaligned_##raw) *)p)->vector = bits
+#define UNALIGNED(raw) typedef struct __attribute__((packed, may_alias)) { VEC(raw) vector; } VEC(Unaligned_##raw);
+UNALIGNED(char) UNALIGNED(uchar) UNALIGNED(short) UNALIGNED(ushort) UNALIGNED(int) UNALIGNED(uint) UNALIGNED(float)
+#elif VECTOR_CPU
 #define LOAD_WHOLE(raw) VEC(vload)(0, p)
 #define STORE_WHOLE(raw) VEC(vstore)(bits, 0, p)
 #else
@@ -38,6 +44,15 @@
 #else
 #define STORE_NON_TEMPORAL(raw)
 #endif
+#undef LOAD_PART
+#undef STORE_PART
+#if defined HAS_MASKS && WIDTH == 16
+#define LOAD_PART(raw) if (stride == 1) bits = load_first_##raw(p, count); else
+#define STORE_PART(raw) if (stride == 1) store_first_##raw(p, count, bits); else
+#else
+#define LOAD_PART(raw)
+#define STORE_PART(raw)
+#endif
 #define GATHER_LANE(j) p[min(0x##j, count - 1) * stride]
 #define SCATTER_LANE(j) (0x##j == 0 || 0x##j < count ? p[0x##j * stride] = LANE(bits, j) : 0)
 
@@ -47,7 +62,7 @@
         VEC(raw) bits;                                                                                             \
         if (WIDTH == 1 || stride == 0) bits = (VEC(raw))(*p);                                                      \
         else if (IS_WHOLE(raw)) bits = LOAD_WHOLE(raw);                                                            \
-        else bits = (VEC(raw))(EACH(GATHER_LANE));                                                                 \
+        else LOAD_PART(raw) bits = (VEC(raw))(EACH(GATHER_LANE));                                                  \
         return VEC(decode_##type##_)(bits);                                                                        \
     }                                                                                                              \
     INLINE void VEC(store_##type##_)(global raw *buffer, int offset, int index, int stride, int count,             \
@@ -55,7 +70,7 @@
         global raw *p = buffer + offset + index;                                                                   \
         VEC(raw) bits = VEC(encode_##type##_)(value);                                                              \
         if (WIDTH > 1 && IS_WHOLE(raw)) { STORE_NON_TEMPORAL(raw) STORE_WHOLE(raw); }                              \
-        else EACH(SCATTER_LANE);                                                                                   \
+        else STORE_PART(raw) EACH(SCATTER_LANE);                                                                   \
     }
 #define INTEGER(type, raw, lane) INTEGER_CODEC(type, raw, lane) ACCESSORS(type, raw, lane)
 

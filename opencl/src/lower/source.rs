@@ -10,6 +10,7 @@ use libtensor_core::DType;
 use libtensor_core::elementwise::Helpers;
 
 const COMMON: &str = include_str!("../../kernels/common.cl");
+const MASKS: &str = include_str!("../../kernels/masks.cl");
 const VECTOR: &str = include_str!("../../kernels/vector.cl");
 const ELEMENTWISE: &str = include_str!("../../kernels/elementwise.cl");
 const MATH: &str = include_str!("../../kernels/math.cl");
@@ -23,6 +24,9 @@ impl Display for Source<'_> {
         let kernel = self.0;
         features(f, kernel)?;
         f.write_str(COMMON)?;
+        if is_vector_cpu(kernel.request.properties) && kernel.widths & 16 != 0 {
+            f.write_str(MASKS)?;
+        }
         let calls = |file| {
             let mut forms = kernel
                 .expressions()
