@@ -42,7 +42,8 @@ pub struct Operand {
     pub layout: Layout,
     /// What the command does with it.
     pub access: Access,
-    /// The contents never change, so a recorded command may keep a packed form of them.
+    /// The contents never change, so a recorded command may keep a packed form of them. On a
+    /// destination: a recording is folding the command, so it may build programs for these shapes.
     pub constant: bool,
     /// The engine's index of the storage, a number from [`Operand::ARENA`] on, or [`Operand::NO_STORAGE`].
     pub(crate) storage: u32,

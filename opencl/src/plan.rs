@@ -21,6 +21,7 @@ impl State {
     ) -> Result<()> {
         let planned = match &command.kind {
             OpKind::Custom(launch) => self.prepare_custom(list, command, launch, recorded),
+            _ if !recorded && command.operands[0].constant => self.plan_folded(list, command),
             _ if !recorded => self.plan_eager(list, command),
             _ => match self.winner(command) {
                 Some(winner) => self.prepare_or_default(list, command, Purpose::Tuned, winner),
@@ -49,6 +50,14 @@ impl State {
             return Ok(());
         }
         self.prepare_default(list, command, Purpose::Recorded)
+    }
+
+    /// A command that a recording folds takes shared programs, which build far more quickly than those for any shape.
+    fn plan_folded(&mut self, list: &mut LaunchList, command: &Command) -> Result<()> {
+        match self.lower(list, command, Purpose::Eager, true, Variant::Default) {
+            Ok(()) if list.needs.packed_bytes == 0 => Ok(()),
+            _ => self.plan_eager(list, command),
+        }
     }
 
     /// A new program comes with those that other shapes of the command would need.

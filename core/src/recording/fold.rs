@@ -37,7 +37,10 @@ impl Graph<'_, '_> {
             && self.usages.of(destination).is_some_and(|usage| usage.temporary && usage.writes == 1)
     }
 
-    fn run_once(&mut self, at: usize, command: &Command) -> Result<()> {
+    fn run_once(&mut self, at: usize, command: &mut Command) -> Result<()> {
+        if HOSTED {
+            command.operands[0].constant = true;
+        }
         let (destination, device) = (&command.operands[0], self.device(at));
         let naming = if HOSTED { Naming::recorded(self.recorded(at).layer) } else { Naming::default() };
         let storages = &mut self.engine.storages;
