@@ -24,6 +24,17 @@ pub(crate) enum Subgroups {
     Standard,
 }
 
+/// The form in which a device has 8-bit dot products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DotProducts {
+    /// `cl_khr_integer_dot_product`.
+    Khronos,
+    /// `cl_arm_integer_dot_product_int8`.
+    Arm,
+    /// PTX's `dp4a`, from compute capability 6.1 on.
+    Nvidia,
+}
+
 /// What a driver reports about one device. The default is the least that OpenCL 1.2's embedded
 /// profile allows, with a compiler.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +86,9 @@ pub struct Properties {
     pub has_fp64: bool,
     /// Whether kernels may compute in `half`. All may use `vload_half`.
     pub has_fp16: bool,
+    /// Whether that also rounds to nearest and has infinities, so that an overflow shows.
+    pub(crate) has_half_arithmetic: bool,
+    pub(crate) dot_products: Option<DotProducts>,
     /// Whether `fma` on floats is done in hardware.
     pub has_fma: bool,
     /// Whether `-cl-fp32-correctly-rounded-divide-sqrt` is accepted.
@@ -113,6 +127,8 @@ impl Default for Properties {
             has_long: false,
             has_fp64: false,
             has_fp16: false,
+            has_half_arithmetic: false,
+            dot_products: None,
             has_fma: false,
             has_exact_division: false,
             subgroups: Subgroups::None,

@@ -26,6 +26,9 @@ INLINE At with_row(const Args args, At at, int row) {
 #if FINISHES
 INLINE void finish_sums(PARAMS, At at, VEC(ACC) sum) {
     int count = COLUMNS - at.c0;
+#ifdef ZERO_POINT_TERMS
+    sum -= ZERO_POINT_TERMS(at);
+#endif
     if (IS_CONVOLUTION) at.c0 += at.c4 * COLUMNS;
     VEC(finish)(ARGS, at, count, VEC(CAT(as_, RESULT))(sum));
 }

@@ -1,4 +1,4 @@
-// Copies `a` to `padded` in 32 bits, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it.
+// Copies `a` to `padded`, moved by PAD_X along slot 1 and PAD_Y along slot 2, with zeros around it and after its CHANNELS.
 // Its pixels repeat UPSAMPLING_X and UPSAMPLING_Y times, which IMAGE_X and IMAGE_Y count.
 KERNEL(pad_input) {
     uint vectors = CEIL_DIV(SIZE0, WIDTH), line = ITEM / vectors;
@@ -8,9 +8,12 @@ KERNEL(pad_input) {
     At from = to;
     from.c1 -= PAD_X, from.c2 -= PAD_Y;
     VEC(ACC) vector = 0;
-    if ((uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y) {
+    // A CPU adds no channels.
+    const int count = (VECTOR_CPU ? SIZE0 : CHANNELS) - to.c0;
+    if ((uint)from.c1 < IMAGE_X && (uint)from.c2 < IMAGE_Y && count > 0) {
         from.c1 = (uint)from.c1 / UPSAMPLING_X, from.c2 = (uint)from.c2 / UPSAMPLING_Y;
-        vector = FACTOR(a, WIDTH, LOAD_AT(a, WIDTH, from, SIZE0 - to.c0));
+        vector = FACTOR(a, WIDTH, LOAD_AT(a, WIDTH, from, count));
+        if (!VECTOR_CPU) vector = IOTA < count ? vector : (VEC(ACC))0;
     }
-    STORE(padded, WIDTH, padded_index(to), 1, SIZE0 - to.c0, vector);
+    STORE(padded, WIDTH, padded_index(to), 1, SIZE0 - to.c0, ELEMENTS(padded, vector));
 }

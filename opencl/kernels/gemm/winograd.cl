@@ -51,6 +51,13 @@ INLINE void transform_output(F *v, int step) {
 
 #define SQUARE(side) UNROLL for (int y = 0; y < (side); y++) UNROLL for (int x = 0; x < (side); x++)
 
+// A small GPU has one channel in a work-item, and one copy of the epilogue.
+#if WIDTH == 1
+#define FOR_OUTPUTS(i) KEEP_ROLLED for (int i = 0; i < SPAN; i++)
+#else
+#define FOR_OUTPUTS(i) UNROLL for (int i = 0; i < SPAN; i++)
+#endif
+
 // Transforms the first `columns` columns of the square, and then its first `rows` rows.
 #define BOTH_WAYS(transform, columns, rows)                                  \
     UNROLL for (int x = 0; x < (columns); x++) transform(square + x, SIDE);  \
@@ -80,13 +87,18 @@ KERNEL(transform) {
         square[y * SIDE + x] = LOAD_AT(b, WIDTH, from, FILTERS - first);
     }
     BOTH_WAYS(transform_filter, 3, SIDE)
-    SQUARE(SIDE) POINT(to) = square[y * SIDE + x];
+    SQUARE(SIDE) STORE(points, WIDTH, to + (y * SIDE + x) * POINT_STRIDE, 1, WIDTH, square[y * SIDE + x]);
 #else
     SQUARE(SIDE) square[y * SIDE + x] = POINT(points_index(at));
     BOTH_WAYS(transform_output, SIDE, SPAN)
-    SQUARE(SPAN) {
-        At to = make_at(at.c0, at.c1 * SPAN + x, at.c2 * SPAN + y, at.c3);
-        if (to.c1 < IMAGE_X && to.c2 < IMAGE_Y) VEC(finish)(ARGS, to, SIZE0 - at.c0, square[y * SIDE + x]);
+    // The outputs move up as they are stored. So the square is indexed by constants, even if the loops stay.
+    FOR_OUTPUTS(y) {
+        FOR_OUTPUTS(x) {
+            At to = make_at(at.c0, at.c1 * SPAN + x, at.c2 * SPAN + y, at.c3);
+            if (to.c1 < IMAGE_X && to.c2 < IMAGE_Y) VEC(finish)(ARGS, to, SIZE0 - at.c0, square[0]);
+            UNROLL for (int i = 1; i < SPAN; i++) square[i - 1] = square[i];
+        }
+        UNROLL for (int i = SIDE; i < SPAN * SIDE; i++) square[i - SIDE] = square[i];
     }
 #endif
 }

@@ -4,7 +4,7 @@ use super::calls::{Driver, Event, Kernel, Mem, Program, Queue};
 use super::fault::{Call, Fault, call};
 use super::library::{Api, Raw};
 use crate::family::Family;
-use crate::properties::Subgroups;
+use crate::properties::{DotProducts, Subgroups};
 use crate::{DeviceKind, Properties};
 use bytemuck::Pod;
 use opencl_sys::*;
@@ -163,6 +163,23 @@ impl Device {
         } else {
             Subgroups::None
         };
+        let nearest_with_infinity = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
+        let has_half_arithmetic = has("cl_khr_fp16")
+            && value::<cl_device_fp_config>(get, CL_DEVICE_HALF_FP_CONFIG)
+                .is_ok_and(|halves| halves & nearest_with_infinity == nearest_with_infinity);
+        let compute_capability = || {
+            [CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV]
+                .map(|name| number(name).unwrap_or(0))
+        };
+        // Arm's form comes first, since it needs no newer language.
+        let dot_products = if has("cl_arm_integer_dot_product_int8") {
+            Some(DotProducts::Arm)
+        } else if has("cl_khr_integer_dot_product") {
+            Some(DotProducts::Khronos)
+        } else {
+            (has("cl_nv_device_attribute_query") && compute_capability() >= [6, 1])
+                .then_some(DotProducts::Nvidia)
+        };
         Ok(Some(Properties {
             name,
             platform: text(getter!(self.api, clGetPlatformInfo(self.platform)), CL_PLATFORM_NAME)?,
@@ -187,6 +204,8 @@ impl Device {
             has_long: text(get, CL_DEVICE_PROFILE)? == "FULL_PROFILE" || has("cles_khr_int64"),
             has_fp64: has("cl_khr_fp64"),
             has_fp16: has("cl_khr_fp16"),
+            has_half_arithmetic,
+            dot_products,
             has_fma: floats & CL_FP_FMA != 0,
             has_exact_division: floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             subgroups,

@@ -20,6 +20,8 @@ pub(crate) enum Variant {
     Depthwise { strip_rows: usize, small_groups: bool },
     /// The GEMM of this rank, from the cheapest on: the plain one, or the one within Winograd's algorithm.
     Gemm { winograd_span: Option<usize>, rank: u32 },
+    /// The plain GEMM of this rank, without f16 arithmetic or dot products.
+    Widened { rank: u32 },
     /// The cheapest GEMM that reads its constants in this format.
     Sharing(Packing),
     /// The GEMM or the attention with this one of the device's tilings, whatever the shape.

@@ -1,9 +1,11 @@
 //! The ways to compute a GEMM, as data, and an estimate of what each costs on a device.
 //!
-//! Costs are in multiply-adds at the peak rate of one compute unit. The constants were fitted to
+//! Costs are in multiply-adds at the peak rate of one core. The constants were fitted to
 //! timings on an NVIDIA H200 and on PoCL with AVX2; elsewhere the tuner tries the runners-up.
 
+use super::arithmetic::Arithmetic;
 use super::problem::{Gemm, Vec4Layout};
+use crate::family::Family;
 use crate::lower::launch::MAX_ITERATIONS;
 use crate::lower::{Lowering, Variant};
 
@@ -90,7 +92,13 @@ const CPU_BLOCKS: &[Block] = &[
 ];
 
 /// Eager commands use the first.
-const GPU_BLOCKS: &[Block] = &[block(4, 1, 2.0), block(4, 2, 2.1), block(8, 1, 2.2), block(2, 1, 3.0)];
+const GPU_BLOCKS: &[Block] = &[block(4, 1, 2.0), block(4, 2, 1.7), block(8, 1, 1.8), block(2, 1, 3.0)];
+
+/// A Mali has no registers for 32 sums.
+const MALI_BLOCKS: &[Block] = &[block(4, 1, 2.0), block(2, 2, 2.3), block(2, 1, 3.0)];
+
+/// The time of a multiply-add in f16, over that of one in f32.
+const HALF_COST: f32 = 0.6;
 
 /// What a launch costs: a few microseconds.
 pub(super) const LAUNCH_COST: f32 = 1.4e6;
@@ -135,6 +143,12 @@ pub(super) fn vector_width(lowering: &Lowering<'_, '_>) -> usize {
     if lowering.cpu { 1 << lowering.properties.vector_width.min(16).ilog2() } else { 4 }
 }
 
+/// The work-items of the direct kernel that keep a GPU's core busy. Each has many products in flight, so a quarter of
+/// those that the core holds will do.
+fn filling_items(lowering: &Lowering<'_, '_>) -> usize {
+    lowering.busy_items() / lowering.cores() / 4
+}
+
 impl Tiling {
     /// The rows and columns of a work-group, or of a work-item.
     pub fn size(self, lowering: &Lowering<'_, '_>) -> [usize; 2] {
@@ -153,18 +167,19 @@ impl Tiling {
         };
         let split_k = k.div_ceil(splits).max(1).next_multiple_of(step).min(most);
         let splits = k.div_ceil(split_k).max(1);
-        let per_unit = (self.count(lowering, gemm) as f32 * splits as f32
-            / lowering.properties.compute_units as f32)
-            .ceil();
-        // Starting and ending a sum takes as long as some more of K, and a unit that is not full waits
+        let per_core = (self.count(lowering, gemm) as f32 * splits as f32 / lowering.cores() as f32).ceil();
+        // Starting and ending a sum takes as long as some more of K, and a core that is not full waits
         // for memory as long as some more groups or items would take.
         let (idle, extra_k, cost) = match self {
-            Self::Tiled(tile) if tile.item == LARGEST.item => (per_unit % 2.0, 50, tile.cost),
+            Self::Tiled(tile) if tile.item == LARGEST.item => (per_core % 2.0, 50, tile.cost),
             Self::Tiled(tile) => (40.0 / tile.items() as f32, 50, tile.cost),
             Self::Direct(block) if lowering.cpu => (0.0, 16, block.cost),
-            Self::Direct(block) => (150.0, 16, block.cost),
+            Self::Direct(block) => {
+                let share = if gemm.arithmetic == Arithmetic::Half { HALF_COST } else { 1.0 };
+                (filling_items(lowering) as f32 / 2.0, 16, block.cost * share)
+            }
         };
-        let cost = (per_unit + idle) * (rows * columns * (split_k + extra_k)) as f32 * cost;
+        let cost = (per_core + idle) * (rows * columns * (split_k + extra_k)) as f32 * cost;
         Method { tiling: self, splits, split_k, cost: if splits > 1 { cost + LAUNCH_COST } else { cost } }
     }
 
@@ -176,8 +191,9 @@ impl Tiling {
 
     /// The splits whose work-groups, or work-items, fill the device twice.
     fn filling_splits(self, lowering: &Lowering<'_, '_>, gemm: &Gemm) -> usize {
-        let per_unit = if lowering.cpu || matches!(self, Self::Tiled(_)) { 1 } else { 256 };
-        2 * per_unit * lowering.properties.compute_units / self.count(lowering, gemm)
+        let per_core =
+            if lowering.cpu || matches!(self, Self::Tiled(_)) { 1 } else { filling_items(lowering) };
+        2 * per_core * lowering.cores() / self.count(lowering, gemm)
     }
 
     /// This tiling with the cheapest split: none, or one that fills the device once or twice.
@@ -204,6 +220,14 @@ impl Method {
     }
 }
 
+fn blocks(lowering: &Lowering<'_, '_>) -> &'static [Block] {
+    match lowering.properties.family {
+        _ if lowering.cpu => CPU_BLOCKS,
+        Family::Mali => MALI_BLOCKS,
+        _ => GPU_BLOCKS,
+    }
+}
+
 /// The tilings that a command chooses from by default. When it is eager, they do not depend on its shape.
 pub(super) fn tilings(lowering: &Lowering<'_, '_>, gemm: &Gemm) -> heapless::Vec<Tiling, 8> {
     let eager = if gemm.image.is_some() { EAGER_CONV_TILES } else { EAGER_MATMUL_TILES };
@@ -212,12 +236,12 @@ pub(super) fn tilings(lowering: &Lowering<'_, '_>, gemm: &Gemm) -> heapless::Vec
     let mut tilings = heapless::Vec::new();
     if !lowering.properties.unified_memory && discrete.iter().all(|tile| tile.fits(lowering)) {
         tilings.extend(discrete.iter().map(Tiling::Tiled));
-    } else {
+    } else if lowering.properties.family != Family::Adreno && gemm.arithmetic != Arithmetic::Half {
+        // Only the direct kernel computes in f16. And an Adreno's local memory holds the tiles of too few waves.
         tilings.extend(SMALL_TILES.iter().filter(|tile| tile.fits(lowering)).take(most).map(Tiling::Tiled));
     }
     if tilings.is_empty() {
-        let blocks = if lowering.cpu { CPU_BLOCKS } else { GPU_BLOCKS };
-        tilings.extend(blocks.iter().take(most).map(Tiling::Direct));
+        tilings.extend(blocks(lowering).iter().take(most).map(Tiling::Direct));
     }
     tilings
 }
@@ -226,13 +250,14 @@ pub(super) fn tilings(lowering: &Lowering<'_, '_>, gemm: &Gemm) -> heapless::Vec
 pub(super) const RANKS: u32 = 4;
 
 /// The method of this rank, from the cheapest on. The last rank is a guess against the estimates:
-/// no local memory on a device that has it, and else the tiling for a larger register file.
+/// the other kernel on a device with local memory, and else the tiling for a larger register file.
 pub(super) fn choose(lowering: &Lowering<'_, '_>, gemm: &Gemm, rank: u32) -> Method {
     let tilings = tilings(lowering, gemm);
+    let blocks = blocks(lowering);
     let against = match tilings[0] {
-        Tiling::Direct(_) if lowering.cpu => Tiling::Direct(&CPU_BLOCKS[CPU_BLOCKS.len() - 1]),
-        Tiling::Direct(_) => Tiling::Direct(&GPU_BLOCKS[GPU_BLOCKS.len() - 1]),
-        Tiling::Tiled(_) => Tiling::Direct(&GPU_BLOCKS[1]),
+        Tiling::Direct(_) if SMALL_TILES[0].fits(lowering) => Tiling::Tiled(&SMALL_TILES[0]),
+        Tiling::Direct(_) => Tiling::Direct(&blocks[blocks.len() - 1]),
+        Tiling::Tiled(_) => Tiling::Direct(&blocks[1]),
     };
     let suits = |tiling: &Tiling| match tiling {
         Tiling::Tiled(Tile { only: Some(only), .. }) => (only.iter().zip(gemm.vec4_layouts()))

@@ -2,17 +2,21 @@
 //! registers; a convolution is an implicit GEMM, whose rows are windows of the image. Those that
 //! memory bounds go to the matrix-vector or the depthwise kernels.
 
+mod arithmetic;
 mod choice;
 mod pack;
+mod pad_input;
 mod problem;
 mod run;
 #[cfg(test)]
 mod tests;
 mod winograd;
+mod zero_points;
 
 use super::launch::ELEMENT_WORK;
 use super::variant::{self, Occasion, Variant, Variants};
 use super::{Grid, Kernel, Lowering, Request, image, matvec};
+use arithmetic::Arithmetic;
 use choice::{RANKS, choose, tilings};
 use libtensor_core::backend::Packing;
 use libtensor_core::command::{Command, OpKind, Window};
@@ -84,7 +88,8 @@ pub(super) fn sharing_variant(default: &Request<'_>, packed: &[Packing]) -> Opti
     if packed.is_empty() || packed.contains(&packing_of(default)?) {
         return None;
     }
-    let (gemm, lowering) = (&Gemm::of(default.command).ok()?, &Lowering::new(default, None));
+    let lowering = &Lowering::new(default, None);
+    let gemm = &Gemm::of(lowering).ok()?;
     let most = cost(lowering, gemm, algorithms(lowering, gemm)[0]) * Packing::MOST_SLOWDOWN;
     let costs = packed.iter().filter_map(|&packing| {
         let request = &Request { variant: Variant::Sharing(packing), ..*default };
@@ -95,7 +100,7 @@ pub(super) fn sharing_variant(default: &Request<'_>, packed: &[Packing]) -> Opti
 }
 
 pub(super) fn variants(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Variants {
-    let (family, gemm) = (family(lowering.command), Gemm::of(lowering.command));
+    let (family, gemm) = (family(lowering.command), Gemm::of(lowering));
     let ranked = |winograd_span, rank| Variant::Gemm { winograd_span, rank };
     let mut all = variant::fixed(occasion);
     match (occasion, family) {
@@ -106,6 +111,7 @@ pub(super) fn variants(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Varia
             let algorithms = algorithms(lowering, &gemm);
             all.extend(algorithms[1..].iter().map(|&span| ranked(span, 0)));
             all.extend((1..RANKS).map(|rank| ranked(algorithms[0], rank)));
+            all.extend((gemm.arithmetic != Arithmetic::Widened).then_some(Variant::Widened { rank: 0 }));
         }
         (Occasion::BuildingAhead, _) => {
             all.extend([Variant::BandwidthBound]);
@@ -115,7 +121,7 @@ pub(super) fn variants(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Varia
             if matches!(family, Family::Matvec) {
                 all = variant::by_group_size(lowering, occasion);
             }
-            all.extend((0..RANKS).map(|rank| ranked(None, rank)));
+            all.extend((0..RANKS).map(|rank| Variant::Widened { rank }));
         }
     }
     all
@@ -129,16 +135,15 @@ pub(super) fn lower(lowering: &mut Lowering<'_, '_>) -> Result<()> {
             OpKind::Conv2d(window, ..) => image::depthwise(lowering, window),
             _ => matvec::alternatives(lowering),
         },
-        (Variant::Gemm { .. } | Variant::Sharing(_) | Variant::Tiling(_), _) | (_, Family::Gemm) => {
-            lower_gemm(lowering)
-        }
+        (Variant::Gemm { .. } | Variant::Widened { .. } | Variant::Sharing(_) | Variant::Tiling(_), _)
+        | (_, Family::Gemm) => lower_gemm(lowering),
         (_, Family::Matvec) => matvec::lower(lowering),
         (_, Family::Depthwise(window)) => image::depthwise(lowering, window),
     }
 }
 
 fn lower_gemm(lowering: &mut Lowering<'_, '_>) -> Result<()> {
-    let gemm = &Gemm::of(lowering.command)?;
+    let gemm = &Gemm::of(lowering)?;
     if let Variant::Tiling(index) = lowering.variant
         && let Some(tiling) = tilings(lowering, gemm).get(index)
     {
@@ -146,6 +151,7 @@ fn lower_gemm(lowering: &mut Lowering<'_, '_>) -> Result<()> {
     }
     let (span, rank) = match lowering.variant {
         Variant::Gemm { winograd_span, rank } => (winograd_span, rank),
+        Variant::Widened { rank } => (None, rank),
         Variant::Sharing(packing) => (span_of(packing), 0),
         _ => (algorithms(lowering, gemm)[0], 0),
     };

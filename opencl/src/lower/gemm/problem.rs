@@ -1,5 +1,6 @@
 //! Matmuls and convolutions as one GEMM: batches of rows (M) times columns (N), summed over K.
 
+use super::arithmetic::Arithmetic;
 use crate::lower::kernel::View;
 use crate::lower::{Axes, Kernel, Lowering, MAX_INDEX, Memory, Operands};
 use libtensor_core::command::{Algorithms, Command, OpKind, Window};
@@ -64,11 +65,22 @@ impl Strided {
         core::array::from_fn(|slot| if slot >= first && self.strides[slot] == 0 { 1 } else { sizes[slot] })
     }
 
-    /// Whether `len` elements along a slot are aligned vectors of four, wherever they start.
-    fn has_vec4s(&self, slot: usize, len: usize) -> bool {
-        let others = self.strides.iter().enumerate().all(|(other, stride)| other == slot || stride % 4 == 0);
-        let aligned = self.dtype.is_block() || self.offset.is_multiple_of(4);
-        self.strides[slot] == 1 && len.is_multiple_of(4) && others && aligned
+    /// Whether a slot is contiguous, and starts at a multiple of `width` elements wherever the others are.
+    pub fn is_aligned(&self, slot: usize, width: usize) -> bool {
+        let is_whole = |(other, &stride): (usize, &isize)| other == slot || stride % width as isize == 0;
+        let starts_whole = self.dtype.is_block() || self.offset.is_multiple_of(width);
+        self.strides[slot] == 1 && starts_whole && self.strides.iter().enumerate().all(is_whole)
+    }
+
+    /// Whether `len` elements along a slot are aligned vectors of `width`, wherever they start.
+    pub fn has_vectors(&self, slot: usize, len: usize, width: usize) -> bool {
+        len.is_multiple_of(width) && self.is_aligned(slot, width)
+    }
+
+    /// Bytes as words of four, where a stride of 1 stays.
+    pub fn words(self) -> Self {
+        let strides = self.strides.map(|stride| if stride == 1 { 1 } else { stride / 4 });
+        Self { dtype: DType::U32, offset: self.offset / 4, strides, ..self }
     }
 
     /// Makes it a view of the kernel.
@@ -111,6 +123,11 @@ pub(super) struct Vec4Layout {
     pub aligned: bool,
 }
 
+impl Vec4Layout {
+    /// That of a packed `b`.
+    pub const PANELS: Self = Self { along_k: false, aligned: true };
+}
+
 /// What makes a GEMM an implicit one: `a` is an image, whose im2col matrix is never stored.
 #[derive(Clone, Copy)]
 pub(super) struct Image {
@@ -145,6 +162,10 @@ pub(super) struct Gemm {
     pub sizes: Sizes,
     /// A matmul's K, or that of one tap.
     pub channels: usize,
+    /// The kernel takes the channels in aligned vectors of this many, with zeros after the last.
+    /// An `a` that does not lie so is copied first.
+    pub depth_step: usize,
+    pub arithmetic: Arithmetic,
     /// Slot 0 steps to the next k, or channel; slots 1 and 2 of an image, to the next input pixel.
     pub a: Strided,
     /// Slot 1 steps to the next k, or channel; slots 2 and 3 of filters, to the next tap.
@@ -155,13 +176,17 @@ pub(super) struct Gemm {
 }
 
 impl Gemm {
-    pub fn of(command: &Command) -> Result<Self> {
-        match command.kind {
+    /// That of the lowering's command.
+    pub fn of(lowering: &Lowering<'_, '_>) -> Result<Self> {
+        let command = lowering.command;
+        let gemm = match command.kind {
             OpKind::Conv2d(window, groups, algorithms, _) => {
-                Self::conv2d(command, window, groups as usize, algorithms)
+                Self::conv2d(command, window, groups as usize, algorithms)?
             }
-            _ => Ok(Self::matmul(command)),
-        }
+            _ => Self::matmul(command),
+        };
+        let arithmetic = Arithmetic::best(lowering, &gemm);
+        Ok(Self { arithmetic, depth_step: arithmetic.depth_step(lowering, &gemm), ..gemm })
     }
 
     fn matmul(command: &Command) -> Self {
@@ -173,6 +198,8 @@ impl Gemm {
         Self {
             sizes: core::array::from_fn(|slot| axes.size(slot)),
             channels: command.operands[1].layout.shape()[column],
+            depth_step: 1,
+            arithmetic: Arithmetic::Widened,
             a: Strided::operand(command, 1, &axes),
             b: Strided::operand(command, 2, &axes),
             image: None,
@@ -194,6 +221,8 @@ impl Gemm {
         let gemm = Self {
             sizes: [filters, dst[3], dst[2], dst[0], groups, 1],
             channels,
+            depth_step: 1,
+            arithmetic: Arithmetic::Widened,
             a,
             b,
             image: Some(Image { window, size: [x[2] * upsampling[0], x[3] * upsampling[1]], upsampling }),
@@ -244,9 +273,32 @@ impl Gemm {
         self.image.map_or([1; 2], |image| image.window.size.map(|size| size as usize))
     }
 
-    /// The length of each sum.
+    /// The channels, and the zeros after them.
+    pub fn depth(&self) -> usize {
+        self.channels.next_multiple_of(self.depth_step)
+    }
+
+    /// The length of each sum, in the kernel's steps.
     pub fn k(&self) -> usize {
-        self.channels * count(&self.taps())
+        self.depth() / self.arithmetic.elements() * count(&self.taps())
+    }
+
+    /// Whether `a` lies as the `depth_step` asks.
+    pub fn has_whole_steps(&self) -> bool {
+        self.depth_step == 1 || self.a.has_vectors(0, self.channels, self.depth_step)
+    }
+
+    /// Where `a` has its padding: `a` with the strides from one window to the next, and the distances
+    /// from one tap to the next, down and across.
+    pub fn windows(&self) -> (Strided, [isize; 2]) {
+        let (mut a, mut steps) = (self.a, [0; 2]);
+        if let Some(Image { window, .. }) = self.image {
+            for (d, step) in steps.iter_mut().enumerate() {
+                *step = a.strides[2 - d].wrapping_mul(window.dilation[d] as isize);
+                a.strides[2 - d] = a.strides[2 - d].wrapping_mul(window.stride[d] as isize);
+            }
+        }
+        (a, steps)
     }
 
     /// Whether split-K is allowed: sums that are kept have no room for that.
@@ -254,14 +306,29 @@ impl Gemm {
         matches!(self.output, Output::Finished(_))
     }
 
-    /// The best way to read `a`, and `b` as it lies.
+    /// Whether even the tiled kernel reads `b` from panels.
+    pub fn needs_panels(&self) -> bool {
+        self.image.is_some() || self.depth() != self.channels || self.arithmetic == Arithmetic::Dot
+    }
+
+    /// The best way to read `a`, once it has whole steps, and `b`.
     pub fn vec4_layouts(&self) -> [Vec4Layout; 2] {
-        let (a, b) = (&self.a, &self.b);
-        let a_along = self.image.is_some() || a.strides[1] != 1 || a.strides[0] == 1;
-        let b_along = b.strides[1] == 1 && b.strides[0] != 1;
-        let a_whole = if a_along { a.has_vec4s(0, self.channels) } else { a.has_vec4s(1, self.rows()) };
-        let b_whole = if b_along { b.has_vec4s(1, self.channels) } else { b.has_vec4s(0, self.columns()) };
-        [Vec4Layout { along_k: a_along, aligned: a_whole }, Vec4Layout { along_k: b_along, aligned: b_whole }]
+        let (a, b, vec4) = (&self.a, &self.b, 4 * self.arithmetic.elements());
+        let of_a = if !self.has_whole_steps() {
+            Vec4Layout { along_k: true, aligned: self.depth().is_multiple_of(vec4) }
+        } else if self.image.is_some() || a.strides[1] != 1 || a.strides[0] == 1 {
+            Vec4Layout { along_k: true, aligned: a.has_vectors(0, self.channels, vec4) }
+        } else {
+            Vec4Layout { along_k: false, aligned: a.has_vectors(1, self.rows(), 4) }
+        };
+        let of_b = if self.needs_panels() {
+            Vec4Layout::PANELS
+        } else if b.strides[1] == 1 && b.strides[0] != 1 {
+            Vec4Layout { along_k: true, aligned: b.has_vectors(1, self.channels, 4) }
+        } else {
+            Vec4Layout { along_k: false, aligned: b.has_vectors(0, self.columns(), 4) }
+        };
+        [of_a, of_b]
     }
 
     /// The type of the sums.

@@ -1,15 +1,27 @@
 //! Launches the two GEMM kernels.
 
+use super::arithmetic::{Arithmetic, bind_dot_products};
 use super::choice::{Block, Method, Tile, Tiling, vector_width};
-use super::pack::{Panels, pad_input};
+use super::pack::Panels;
+use super::pad_input::pad_input;
 use super::problem::{Gemm, Output, Strided, Vec4Layout, bind_sizes, count};
+use super::zero_points::{column_sums, row_sums};
 use super::{ACCUMULATE, bind_accumulator, linear};
 use crate::lower::{Grid, Kernel, Lowering, Memory};
 use libtensor_core::Result;
 
+const DOT: &str = include_str!("../../../kernels/gemm/dot.cl");
 const OUTPUT: &str = include_str!("../../../kernels/gemm/output.cl");
-static TILED: [&str; 3] = [ACCUMULATE, OUTPUT, include_str!("../../../kernels/gemm/tiled.cl")];
-static DIRECT: [&str; 3] = [ACCUMULATE, OUTPUT, include_str!("../../../kernels/gemm/direct.cl")];
+const TILED: &str = include_str!("../../../kernels/gemm/tiled.cl");
+const DIRECT: &str = include_str!("../../../kernels/gemm/direct.cl");
+const DIRECT_CPU: &str = include_str!("../../../kernels/gemm/direct_cpu.cl");
+const DIRECT_GPU: &str = include_str!("../../../kernels/gemm/direct_gpu.cl");
+
+/// Each kernel's program, and that with dot products.
+static TILED_TEXTS: [[&str; 3]; 2] = [[ACCUMULATE, OUTPUT, TILED], [DOT, OUTPUT, TILED]];
+static GPU_TEXTS: [[&str; 4]; 2] =
+    [[ACCUMULATE, OUTPUT, DIRECT, DIRECT_GPU], [DOT, OUTPUT, DIRECT, DIRECT_GPU]];
+static CPU_TEXT: [&str; 4] = [ACCUMULATE, OUTPUT, DIRECT, DIRECT_CPU];
 
 /// About how many work-items share a panel before the next is taken. Their rows stay in the cache.
 const CPU_BAND: usize = 10;
@@ -32,10 +44,10 @@ pub(super) fn run(
             Strided::claim_many(lowering, Memory::Scratch, gemm.accumulator(), sizes, parts)
         }
     };
-    let run = Run { gemm, method, splits, packed, sums, split_stride: count(&sizes) };
+    let run = Run { gemm, method, splits, sums, split_stride: count(&sizes) };
     match method.tiling {
-        Tiling::Tiled(tile) => run.tiled(lowering, tile),
-        Tiling::Direct(block) => run.direct(lowering, block),
+        Tiling::Tiled(tile) => run.tiled(lowering, tile, packed),
+        Tiling::Direct(block) => run.direct(lowering, block, packed),
     }
 }
 
@@ -44,28 +56,16 @@ struct Run<'p> {
     method: Method,
     /// Those of one launch.
     splits: usize,
-    packed: Option<Panels>,
     /// Takes the sums that are not finished at once: each split's, `split_stride` apart.
     sums: Strided,
     split_stride: usize,
 }
 
 impl Run<'_> {
-    /// What `output.cl` needs, and the two inputs.
-    fn kernel<'a>(
-        &self,
-        lowering: &Lowering<'a, '_>,
-        text: &'static [&'static str],
-        a: Strided,
-        b: Strided,
-    ) -> Kernel<'a> {
+    /// What `output.cl` needs.
+    fn kernel<'a>(&self, lowering: &Lowering<'a, '_>, text: &'static [&'static str]) -> Kernel<'a> {
         let (gemm, width) = (self.gemm, vector_width(lowering));
         let mut kernel = Kernel::new(lowering, text);
-        bind_accumulator(
-            &mut kernel,
-            gemm.accumulator(),
-            [("a_zero", a.zero_point), ("b_zero", b.zero_point)],
-        );
         kernel.define("ROW_END", gemm.row_end());
         kernel.define("FINISHES", usize::from(matches!(gemm.output, Output::Finished(_))));
         kernel.offer("MAY_SPLIT", self.splits > 1);
@@ -73,18 +73,50 @@ impl Run<'_> {
         bind_sizes(&mut kernel, gemm.sizes);
         kernel.size("K", gemm.k());
         kernel.mostly("SPLITS", self.splits, 1);
-        kernel.param("SPLIT_K", self.method.split_k);
+        let is_direct_gpu = !lowering.cpu && matches!(self.method.tiling, Tiling::Direct(_));
+        let bind = if is_direct_gpu { Kernel::arg } else { Kernel::param };
+        bind(&mut kernel, "SPLIT_K", self.method.split_k);
         kernel.param("SPLIT_STRIDE", self.split_stride);
         if !self.may_take_turns(lowering) {
             kernel.define("FIRST_SPLIT", 0);
         }
-        a.bind(&mut kernel, "a", false);
-        b.bind(&mut kernel, "b", false);
         self.sums.bind(&mut kernel, "sums", true);
         if let Output::Finished(axes) = &gemm.output {
             kernel.epilogue(axes, &[width]);
         }
         kernel
+    }
+
+    fn has_dot_products(&self) -> bool {
+        self.gemm.arithmetic == Arithmetic::Dot
+    }
+
+    /// Gives the kernel `a`, which is that of `padded` under any strides, and `b` or its filled panels.
+    fn bind_inputs(
+        &self,
+        lowering: &mut Lowering<'_, '_>,
+        kernel: &mut Kernel<'_>,
+        (padded, mut a): (&Gemm, Strided),
+        mut panels: Option<Panels>,
+    ) -> Result<()> {
+        if let Some(panels) = panels.as_mut().filter(|_| self.has_dot_products()) {
+            bind_dot_products(kernel, [a.dtype, panels.array.dtype]);
+            column_sums(lowering, self.gemm, panels)?.bind(kernel, "column_sums", false);
+            row_sums(lowering, padded, panels.array.zero_point)?.bind(kernel, "row_sums", false);
+            (a, *panels) = (a.words(), panels.words());
+        }
+        let b = panels.map_or(self.gemm.b, |panels| panels.view());
+        bind_accumulator(
+            kernel,
+            self.gemm.accumulator(),
+            [("a_zero", a.zero_point), ("b_zero", b.zero_point)],
+        );
+        a.bind(kernel, "a", false);
+        b.bind(kernel, "b", false);
+        let columns = self.method.tiling.size(lowering)[1];
+        let panel_stride = panels.map_or(columns.wrapping_mul(b.strides[0] as usize), |panels| panels.stride);
+        kernel.stride("PANEL_STRIDE", panel_stride);
+        Ok(())
     }
 
     /// Whether the program must allow for more splits than one launch takes.
@@ -111,23 +143,21 @@ impl Run<'_> {
         lowering.launch(kernel, "sum_splits", linear(lowering, self.split_stride / width, width * splits))
     }
 
-    fn tiled(&self, lowering: &mut Lowering<'_, '_>, tile: &Tile) -> Result<()> {
+    fn tiled(&self, lowering: &mut Lowering<'_, '_>, tile: &Tile, mut panels: Option<Panels>) -> Result<()> {
         let (gemm, [rows, columns, tile_k]) = (self.gemm, tile.size);
         let tiles = [gemm.rows().div_ceil(rows), gemm.columns().div_ceil(columns)];
-        let mut panels = self.packed;
-        if panels.is_none() && gemm.image.is_some() {
+        if panels.is_none() && gemm.needs_panels() {
             panels.insert(Panels::of(lowering, gemm, columns, false)).fill(lowering, gemm, 0..tiles[1])?;
         }
-        let b = panels.map_or(gemm.b, |panels| panels.view());
-        let mut kernel = self.kernel(lowering, &TILED, gemm.a, b);
+        let padded = &pad_input(lowering, gemm, self.method.tiling)?;
+        let mut kernel = self.kernel(lowering, &TILED_TEXTS[usize::from(self.has_dot_products())]);
+        self.bind_inputs(lowering, &mut kernel, (padded, padded.a), panels)?;
         kernel.defines([("TILE_M", rows), ("TILE_N", columns), ("TILE_K", tile_k), ("SLICES", tile.slices)]);
         kernel.defines([("ITEM_M", tile.item[0]), ("ITEM_N", tile.item[1])]);
-        let panel_stride = panels.map_or(columns.wrapping_mul(b.strides[0] as usize), |panels| panels.stride);
-        kernel.stride("PANEL_STRIDE", panel_stride);
-        self.bind_vec4_layouts(&mut kernel, tile, panels.is_some());
-        if let Some(image) = &gemm.image {
+        bind_vec4_layouts(&mut kernel, padded, tile, panels.is_some());
+        if let Some(image) = &padded.image {
             image.bind_taps(&mut kernel);
-            kernel.size("CHANNELS", gemm.channels.max(1));
+            kernel.size("CHANNELS", (gemm.depth() / gemm.arithmetic.elements()).max(1));
             kernel.param("TAPS_X", gemm.taps()[1].max(1));
         }
         let groups = count(&[tiles[0], tiles[1], gemm.batches(), self.splits]);
@@ -136,45 +166,42 @@ impl Run<'_> {
         self.sum_splits(lowering, &mut kernel)
     }
 
-    /// Says how each input's vec4s lie. What no shape can change is fixed in the program.
-    fn bind_vec4_layouts(&self, kernel: &mut Kernel<'_>, tile: &Tile, is_packed: bool) {
-        let [a, mut b] = tile.only.unwrap_or_else(|| self.gemm.vec4_layouts());
-        if is_packed {
-            b = Vec4Layout { along_k: false, aligned: true };
-        }
-        for (name, value, is_fixed) in [
-            ("A_ALONG_K", a.along_k, self.gemm.image.is_some()),
-            ("A_ALIGNED", a.aligned, false),
-            ("B_ALONG_K", b.along_k, is_packed),
-            ("B_ALIGNED", b.aligned, is_packed),
-        ] {
-            let bind = if is_fixed || tile.only.is_some() { Kernel::define } else { Kernel::fact };
-            bind(kernel, name, value.into());
-        }
-    }
-
-    fn direct(&self, lowering: &mut Lowering<'_, '_>, block: &Block) -> Result<()> {
+    fn direct(&self, lowering: &mut Lowering<'_, '_>, block: &Block, packed: Option<Panels>) -> Result<()> {
         let (gemm, [rows, columns]) = (self.gemm, self.method.tiling.size(lowering));
         let (blocks, all) = (gemm.rows().div_ceil(rows), gemm.columns().div_ceil(columns));
         let bands = blocks.div_ceil(if lowering.cpu { CPU_BAND } else { GPU_BAND });
         let band = blocks.div_ceil(bands);
-        let panels = self.packed.unwrap_or_else(|| Panels::of(lowering, gemm, columns, true));
-        let (a, runs) = runs(gemm, pad_input(lowering, gemm)?);
-        let mut kernel = self.kernel(lowering, &DIRECT, a, panels.view());
+        let panels = packed.unwrap_or_else(|| Panels::of(lowering, gemm, columns, !self.has_dot_products()));
+        let padded = &pad_input(lowering, gemm, self.method.tiling)?;
+        if packed.is_none() {
+            panels.fill(lowering, gemm, 0..panels.room)?;
+        }
+        let runs = Runs::of(padded, gemm.is_mostly_padding());
+        let text = if lowering.cpu { &CPU_TEXT } else { &GPU_TEXTS[usize::from(self.has_dot_products())] };
+        let mut kernel = self.kernel(lowering, text);
+        self.bind_inputs(lowering, &mut kernel, (padded, runs.a), Some(panels))?;
         kernel.define("ITEM_M", rows);
         kernel.define("VECTORS", block.vectors);
         if let Some(image) = &gemm.image {
             image.bind_taps(&mut kernel);
             kernel.fact("FINDS_TAPS", gemm.is_mostly_padding().into());
         }
-        kernel.params([("BAND", band), ("BATCHES", gemm.batches()), ("PANEL_STRIDE", panels.stride)]);
-        kernel.params(runs);
+        if !lowering.cpu {
+            kernel.define("IN_HALF", usize::from(gemm.arithmetic == Arithmetic::Half));
+            kernel.define("B_IS_IMAGE", 0);
+            kernel.fact("A_ALIGNED", runs.are_aligned.into());
+            kernel.define("A_IS_FAR", usize::from(is_far(lowering, &runs.a)));
+        }
+        kernel.params([("BAND", band), ("BANDS", bands), ("BATCHES", gemm.batches())]);
+        kernel.params([("RUN", runs.len), ("RUNS_X", runs.across)]);
+        kernel.params(["STEP_Y", "STEP_X"].into_iter().zip(runs.steps.map(|step| step as usize)));
         for first in (0..all).step_by(panels.room) {
             let part = first..all.min(first + panels.room);
-            if self.packed.is_none() {
+            if first > 0 {
                 panels.fill(lowering, gemm, part.clone())?;
             }
             panels.bind_part(&mut kernel, gemm, &part);
+            kernel.divisors(&["BAND", "BANDS", "PANELS", "SPLITS", "RUN", "RUNS_X"]);
             let items = count(&[bands * band, part.len(), gemm.batches(), self.splits]);
             let group = if lowering.cpu { 1 } else { lowering.group(64) };
             let grid = Grid::linear(items, group, rows * columns * self.method.split_k);
@@ -184,22 +211,65 @@ impl Run<'_> {
     }
 }
 
-/// `a` with the strides from one window to the next, and the runs of K within a window. Taps
-/// whose channels follow each other make one run. A kernel that finds each tap steps by itself.
-fn runs(gemm: &Gemm, mut a: Strided) -> (Strided, [(&'static str, usize); 4]) {
-    let (mut run, mut runs_x, mut steps) = (gemm.channels, gemm.taps()[1], [0; 2]);
-    if let Some(image) = gemm.image.filter(|_| !gemm.is_mostly_padding()) {
-        for (d, step) in steps.iter_mut().enumerate() {
-            *step = a.strides[2 - d].wrapping_mul(image.window.dilation[d] as isize);
-            a.strides[2 - d] = a.strides[2 - d].wrapping_mul(image.window.stride[d] as isize);
-        }
-        if run == 1 {
-            a.strides[0] = steps[1];
-        }
-        if a.strides[0].wrapping_mul(run as isize) == steps[1] {
-            (run, runs_x) = (run * runs_x, 1);
-        }
+/// Whether `a` may reach past 4 GiB into its buffer.
+fn is_far(lowering: &Lowering<'_, '_>, a: &Strided) -> bool {
+    let end_bytes = match a.memory {
+        Memory::Operand(operand) => lowering.command.operands[usize::from(operand)].layout.span().end,
+        _ => lowering.needs.scratch_bytes,
+    };
+    u32::try_from(end_bytes).is_err()
+}
+
+/// Tells the tiled kernel how each input's vec4s lie. What no shape can change is fixed in the program.
+fn bind_vec4_layouts(kernel: &mut Kernel<'_>, gemm: &Gemm, tile: &Tile, is_packed: bool) {
+    let [a, mut b] = tile.only.unwrap_or_else(|| gemm.vec4_layouts());
+    if is_packed {
+        b = Vec4Layout::PANELS;
     }
-    let [step_y, step_x] = steps.map(|step| step as usize);
-    (a, [("RUN", run.max(1)), ("RUNS_X", runs_x.max(1)), ("STEP_X", step_x), ("STEP_Y", step_y)])
+    for (name, value, is_fixed) in [
+        ("A_ALONG_K", a.along_k, gemm.image.is_some()),
+        ("A_ALIGNED", a.aligned, false),
+        ("B_ALONG_K", b.along_k, is_packed),
+        ("B_ALIGNED", b.aligned, is_packed),
+    ] {
+        let bind = if is_fixed || tile.only.is_some() { Kernel::define } else { Kernel::fact };
+        bind(kernel, name, value.into());
+    }
+}
+
+/// The runs of K within a window, as the direct kernels take them. Taps whose channels follow each other make one run.
+struct Runs {
+    /// With the strides from one window to the next.
+    a: Strided,
+    /// The k in each, the runs in a row of the window, and the distances down and across. All count the kernel's steps.
+    len: usize,
+    across: usize,
+    steps: [isize; 2],
+    /// Whether each starts with an aligned vec4, and has more of them side by side.
+    are_aligned: bool,
+}
+
+impl Runs {
+    /// A kernel that `finds_taps` steps by itself.
+    fn of(gemm: &Gemm, finds_taps: bool) -> Self {
+        let (mut a, steps) = if finds_taps { (gemm.a, [0; 2]) } else { gemm.windows() };
+        let ([down, mut across], mut len) = (gemm.taps(), gemm.channels);
+        if gemm.image.is_some() && !finds_taps {
+            if len == 1 {
+                a.strides[0] = steps[1];
+            }
+            if a.strides[0].wrapping_mul(len as isize) == steps[1] {
+                (len, across) = (len * across, 1);
+            }
+        }
+        let elements = gemm.arithmetic.elements();
+        let is_whole = |size: isize| size % (4 * elements as isize) == 0;
+        let are_aligned = a.is_aligned(0, 4 * elements)
+            && [down, across]
+                .iter()
+                .zip(steps)
+                .all(|(&runs, step)| runs <= 1 || is_whole(step) && is_whole(len as isize));
+        let steps = steps.map(|step| step / elements as isize);
+        Self { a, len: (len / elements).max(1), across: across.max(1), steps, are_aligned }
+    }
 }

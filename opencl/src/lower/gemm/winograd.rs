@@ -1,9 +1,10 @@
 //! 3x3 convolutions with constant filters, by Winograd's minimal filtering: 16 multiplications in place
 //! of 36 for 2x2 outputs, or 36 in place of 144 for 4x4.
 
+use super::arithmetic::{Arithmetic, is_small_gpu};
 use super::choice::{DIRECT_MAX_K, LAUNCH_COST, choose, vector_width};
 use super::linear;
-use super::pack::Panels;
+use super::pack::{Panels, float_panel_type};
 use super::problem::{Gemm, Image, Output, Sizes, Strided, bind_sizes, count};
 use super::run::run;
 use crate::lower::{Grid, Kernel, Lowering, MAX_INDEX, Memory};
@@ -17,6 +18,11 @@ pub(super) const SPANS: [usize; 2] = [2, 4];
 
 /// Words after each square's points, which keep a GEMM's rows in different cache sets.
 const SQUARE_GAP: usize = 16;
+
+/// The channels that a work-item transforms. A small GPU has registers for the points of one.
+fn transform_width(lowering: &Lowering<'_, '_>) -> usize {
+    if is_small_gpu(lowering) { 1 } else { vector_width(lowering) }
+}
 
 /// A convolution in squares.
 pub(super) struct Winograd<'p> {
@@ -39,7 +45,10 @@ impl<'p> Winograd<'p> {
         let dense = window.size == [3; 2] && window.stride == [1; 2] && window.dilation == [1; 2];
         let k_suits = conv.batches() == 1 && (8..=DIRECT_MAX_K).contains(&conv.channels);
         let most_words = (lowering.properties.max_buffer_bytes / 8).min(MAX_INDEX as u64 / 2) as f32;
+        // Filters in f16 are too coarse for the larger squares.
+        let is_precise = span == 2 || float_panel_type(lowering.command) == DType::F32;
         (dense
+            && is_precise
             && k_suits
             && !conv.is_mostly_padding()
             && this.words().iter().all(|&words| words < most_words))
@@ -60,7 +69,8 @@ impl<'p> Winograd<'p> {
     /// The GEMMs of all points, from and to these arrays.
     fn gemm(&self, a: Strided, sums: Strided) -> Gemm {
         let sizes = [self.conv.columns(), count(&self.squares), self.points(), 1, 1, 1];
-        Gemm { sizes, a, image: None, output: Output::Kept(sums), ..*self.conv }
+        let (depth_step, arithmetic) = (1, Arithmetic::Widened);
+        Gemm { sizes, a, depth_step, arithmetic, image: None, output: Output::Kept(sums), ..*self.conv }
     }
 
     /// In the units of [`Method::cost`](super::choice::Method::cost).
@@ -71,11 +81,11 @@ impl<'p> Winograd<'p> {
         let [squares, filters] = self.words();
         let moved = squares * transform + filters * (1.0 - 9.0 / self.points() as f32) * read;
         let multiplied = choose(lowering, &self.gemm(self.conv.a, self.conv.a), 0).cost;
-        multiplied + moved / lowering.properties.compute_units as f32 + 2.0 * LAUNCH_COST
+        multiplied + moved / lowering.cores() as f32 + 2.0 * LAUNCH_COST
     }
 
     pub fn lower(&self, lowering: &mut Lowering<'_, '_>, rank: u32) -> Result<()> {
-        let (conv, width) = (self.conv, vector_width(lowering));
+        let (conv, width) = (self.conv, transform_width(lowering));
         let [inputs, outputs] =
             [conv.channels, conv.columns()].map(|channels| self.claim(lowering, channels));
         let gemm = self.gemm(inputs.by_point(), outputs.by_point());
@@ -104,8 +114,10 @@ impl<'p> Winograd<'p> {
     fn filters(&self, lowering: &mut Lowering<'_, '_>, columns: usize) -> Result<Panels> {
         let (filters, channels) = (self.conv.columns(), self.conv.channels);
         let sizes = [filters, channels, self.points(), 1, 1, 1];
-        let panels = Panels::claim(lowering, Memory::Packed, DType::F32, sizes, columns, false);
-        lowering.needs.packing = Some(Packing::new(lowering.command, 2, columns, self.span));
+        let element = float_panel_type(lowering.command);
+        let panels = Panels::claim(lowering, Memory::Packed, element, sizes, columns, false);
+        lowering.needs.packing =
+            Some(Packing { element, ..Packing::new(lowering.command, 2, columns, self.span) });
         let sizes = [filters.next_multiple_of(columns), channels, 1, 1, 1, 1];
         let (mut kernel, grid) = self.kernel(lowering, sizes, panels.array.strides[2] as usize);
         // It runs once, so all shapes share one program.
@@ -126,7 +138,7 @@ impl<'p> Winograd<'p> {
         sizes: Sizes,
         point_stride: usize,
     ) -> (Kernel<'a>, Grid) {
-        let (mut kernel, width) = (Kernel::new(lowering, &TEXT), vector_width(lowering));
+        let (mut kernel, width) = (Kernel::new(lowering, &TEXT), transform_width(lowering));
         kernel.define("SPAN", self.span);
         kernel.width(width);
         bind_sizes(&mut kernel, sizes);

@@ -1,0 +1,77 @@
+//! Copies a GEMM's `a`, where its kernel cannot read it as it lies, or only slowly.
+
+use super::arithmetic::Arithmetic;
+use super::choice::{Tiling, vector_width};
+use super::problem::{Gemm, Image, Strided, bind_sizes, count};
+use super::{ACCUMULATE, bind_accumulator, linear};
+use crate::lower::{Kernel, Lowering, Memory, Variant};
+use libtensor_core::command::{Upsampling, Window};
+use libtensor_core::{DType, Result};
+
+static TEXT: [&str; 2] = [ACCUMULATE, include_str!("../../../kernels/gemm/pad_input.cl")];
+
+const UNMOVED: Window =
+    Window { size: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2], upsampling: Upsampling::NONE };
+
+fn needs_copy(lowering: &Lowering<'_, '_>, gemm: &Gemm, tiling: Tiling) -> bool {
+    // Only the tiled kernel checks borders, and its padding has no zero point.
+    let checks_borders = matches!(tiling, Tiling::Tiled(_)) && gemm.arithmetic != Arithmetic::Dot;
+    let may_have_borders = gemm.image.is_some_and(|image| {
+        let [down, across] = gemm.reach(image.window);
+        let inside = image.window.padding == [0; 2] && down <= image.size[0] && across <= image.size[1];
+        !(lowering.recorded && inside) || image.upsampling != [1; 2]
+    });
+    // A processor converts single elements slowly. And elements that lie far apart along K each take a
+    // cache line, again for every panel.
+    let is_narrow = matches!(gemm.a.dtype, DType::F16 | DType::BF16);
+    let is_scattered = lowering.recorded
+        && gemm.a.strides[0].abs() > 1
+        && gemm.columns() >= 256
+        && gemm.accumulator() == DType::F32;
+    // Other shapes would need the program.
+    let builds_ahead = gemm.depth_step > 1 && matches!(lowering.variant, Variant::Tiling(_));
+    (may_have_borders && !checks_borders)
+        || (lowering.cpu && (is_narrow || is_scattered))
+        || !gemm.has_whole_steps()
+        || builds_ahead
+}
+
+/// The GEMM with the `a` that its kernel reads. A copy has its channels side by side, up to the depth. An image's has its
+/// padding too, or if that is too large, one row and column of zeros to stand for it.
+pub(super) fn pad_input(lowering: &mut Lowering<'_, '_>, gemm: &Gemm, tiling: Tiling) -> Result<Gemm> {
+    if !needs_copy(lowering, gemm, tiling) {
+        return Ok(*gemm);
+    }
+    let (a, width, mut read) = (gemm.a, vector_width(lowering), *gemm);
+    let mut sizes = a.distinct(gemm.sizes, gemm.row_end());
+    sizes[0] = gemm.depth();
+    let mut image =
+        gemm.image.unwrap_or(Image { window: UNMOVED, size: [sizes[2], sizes[1]], upsampling: [1; 2] });
+    if gemm.is_mostly_padding() {
+        ([sizes[2], sizes[1]], image.window) = (image.size.map(|size| size + 1), UNMOVED);
+    } else if gemm.image.is_some() {
+        let (size, window) = (gemm.reach(image.window), Window { padding: [0; 2], ..image.window });
+        [sizes[2], sizes[1]] = size;
+        read.image = Some(Image { window, size, upsampling: [1; 2] });
+    }
+    let keeps_type = !lowering.cpu && (gemm.arithmetic == Arithmetic::Dot || a.dtype == DType::F16);
+    let (dtype, zero_point) = if keeps_type { (a.dtype, a.zero_point) } else { (gemm.accumulator(), 0) };
+    read.a = Strided { zero_point, ..Strided::claim(lowering, Memory::Scratch, dtype, sizes) };
+    read.channels = sizes[0];
+
+    let mut kernel = Kernel::new(lowering, &TEXT);
+    bind_accumulator(
+        &mut kernel,
+        gemm.accumulator(),
+        [("a_zero", a.zero_point), ("padded_zero", zero_point)],
+    );
+    kernel.width(width);
+    bind_sizes(&mut kernel, sizes);
+    kernel.param("CHANNELS", gemm.channels);
+    image.bind(&mut kernel);
+    a.bind(&mut kernel, "a", false);
+    read.a.bind(&mut kernel, "padded", true);
+    let vectors = count(&sizes[1..]).saturating_mul(sizes[0].div_ceil(width));
+    lowering.launch(&mut kernel, "pad_input", linear(lowering, vectors, width))?;
+    Ok(read)
+}
