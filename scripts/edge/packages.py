@@ -70,12 +70,15 @@ def mirror() -> str:
 
 @dataclass(frozen=True)
 class Root:
-    """Some packages and all that they depend on, as a tree of files."""
+    """Some packages, as a tree of files."""
 
     name: str
     suite: str
     architecture: str
     packages: tuple[str, ...]
+    has_dependencies: bool = True
+    # Its files replace those of these packages.
+    overlay: "Root | None" = None
 
     @property
     def path(self) -> Path:
@@ -102,12 +105,16 @@ class Root:
         state = self.path / "apt"
         apt = {"APT_CONFIG": str(self.configure_apt(state))}
         output_of("apt-get", "update", "--error-on=any", environment=apt)
-        output_of("apt-get", "install", "--download-only", "--yes", *self.packages, environment=apt)
         archives = state / "archives"
+        fetch = ["install", "--download-only", "--yes"] if self.has_dependencies else ["download"]
+        output_of("env", "--chdir", archives, "apt-get", *fetch, *self.packages, environment=apt)
         for archive in archives.glob("*.deb"):
             output_of("dpkg-deb", "--extract", archive, self.path)
         version = output_of("dpkg-deb", "--field", next(archives.glob(f"{self.packages[0]}_*")), "Version")
         shutil.rmtree(state)
+        if self.overlay:
+            self.overlay.version()
+            output_of("cp", "--archive", "--remove-destination", self.overlay.path / "usr", self.path)
         if not (self.path / "lib").exists():
             (self.path / "lib").symlink_to("usr/lib")
         return version.strip()
@@ -156,7 +163,9 @@ class Root:
 
 
 MESA_PACKAGES = ("mesa-opencl-icd", "mesa-drm-shim")
-MESA = Root("mesa-amd64", "sid", "amd64", MESA_PACKAGES)
+# With libclc 22, Mesa cannot link `sin` or `cos`. The package is the same for every processor.
+LIBCLC = Root("libclc", "bookworm", "amd64", ("libclc-15",), has_dependencies=False)
+MESA = Root("mesa-amd64", "sid", "amd64", MESA_PACKAGES, overlay=LIBCLC)
 # Debian builds the shim for Mali only for Arm.
-MESA_FOR_ARM = Root("mesa-arm64", "sid", "arm64", MESA_PACKAGES)
+MESA_FOR_ARM = Root("mesa-arm64", "sid", "arm64", MESA_PACKAGES, overlay=LIBCLC)
 INTEL = Root("intel", "bookworm", "amd64", ("intel-opencl-icd",))

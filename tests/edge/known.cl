@@ -1,7 +1,7 @@
 // Kernels whose counts can be read from their source.
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
-// Intel's compiler splits a mad of halves in two, and Mesa has no fma for Adreno.
+// Intel's compiler splits a mad of halves in two, and an Adreno has no fma.
 #ifdef cl_intel_subgroups
 #define mad fma
 #endif
@@ -18,6 +18,9 @@
     }
 PRODUCTS(sixteen_floats, float)
 PRODUCTS(sixteen_halves, half)
+
+// Some versions of Mesa's built-in functions do not link.
+kernel void sine(global float *x) { *x = sin(*x); }
 
 // No compiler can keep this table in registers.
 kernel void private_table(global int *x, int count) {
