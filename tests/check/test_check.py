@@ -80,7 +80,7 @@ def test_the_speed_is_measured():
 
 def test_a_function_that_errs_by_a_hundred_thousandth_is_named_among_its_neighbours():
     output = check("asin", "atan", "sinh", defect=redefine("atan", "(_cl_atan(x) * 1.00001f)"), status=1)
-    assert re.findall(r"^    (\w+): \d+ of 757 elements are wrong", report(), re.MULTILINE) == ["atan"]
+    assert re.findall(r"^    (\w+): \d+ of 757 elements are wrong", report(), re.MULTILINE) == ["atan"] * 2
     # The first input that is not 0 is 0.5.
     assert re.search(
         r"The first, \[1, 42\] of f32 \[3, 757\], is 0\.46365\d* and should be 0\.463647", output
@@ -92,9 +92,10 @@ def test_a_barrier_that_does_nothing_is_caught():
     assert "rms_norm; f32, recorded: FAILED: wrong results" in report()
 
 
-def test_a_refused_kernel_leaves_its_whole_log():
-    check("atan", "rms_norm", defect=redefine("atan", "(first_unknown + second_unknown)"), status=1)
-    assert "1 passed and 1 failed" in report() and "identifier 'second_unknown'" in report()
+def test_a_refused_kernel_leaves_its_whole_log_and_hides_no_other_op():
+    check("asin", "atan", defect=redefine("atan", "(first_unknown + second_unknown)"), status=1)
+    assert "identifier 'second_unknown'" in report()
+    assert "\nasin; f32, eager: ok" in report() and "\natan; f32, eager: FAILED" in report()
 
 
 def test_a_kernel_that_gave_way_is_reported():

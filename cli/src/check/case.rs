@@ -38,6 +38,8 @@ pub struct Case {
     pub dtype: DType,
     pub mode: Mode,
     pub calls: Vec<Call>,
+    /// It repeats one op of the case before, and runs only if that failed.
+    pub is_retry: bool,
 }
 
 impl Case {

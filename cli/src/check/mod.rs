@@ -91,12 +91,19 @@ fn supervise(
     out: &mut dyn Write,
     mut run: impl FnMut(usize) -> Result<Outcome>,
 ) -> Result<bool> {
-    let mut report = Report::create(&options.report, jobs.len(), out)?;
+    let mut report = Report::create(&options.report, jobs.iter().filter(|job| !job.is_retry()).count(), out)?;
+    let mut has_failed = false;
     for (number, job) in jobs.iter().enumerate() {
+        if job.is_retry() && !has_failed {
+            continue;
+        }
         report.begin(job)?;
         let outcome = run(number)?;
+        if !job.is_retry() {
+            has_failed = outcome.verdict == Verdict::Failed;
+        }
         report.end(job, &outcome)?;
-        if outcome.verdict == Verdict::Failed && matches!(job, Job::Describe) {
+        if has_failed && matches!(job, Job::Describe) {
             return Err(outcome.summary.into());
         }
     }

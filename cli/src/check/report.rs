@@ -53,6 +53,7 @@ impl<'a> Report<'a> {
         self.keep(&format!("{job}: "))?;
         // A pipe or a terminal has no disk.
         _ = self.file.sync_data();
+        self.bar.inc_length(job.is_retry().into());
         self.bar.inc(1);
         self.bar.set_message(job.to_string());
         if self.bar.is_hidden() {

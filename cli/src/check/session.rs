@@ -19,6 +19,12 @@ pub enum Job<'a> {
     Measure(&'a Measure),
 }
 
+impl Job<'_> {
+    pub fn is_retry(&self) -> bool {
+        matches!(self, Self::Check(case) if case.is_retry)
+    }
+}
+
 impl fmt::Display for Job<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -153,7 +159,8 @@ impl Session {
             Job::Check(case) => contexts.check(case),
             Job::Measure(measure) => measure.run(&contexts.device).map(Outcome::passed),
         };
-        let logs = contexts.device.current_device().and_then(opencl::failed_builds).unwrap_or_default();
+        let mut logs = contexts.device.current_device().and_then(opencl::failed_builds).unwrap_or_default();
+        logs.dedup();
         // An error may have lost the device, and an open one does not try a failed build again.
         self.0 = (result.is_ok() && logs.is_empty()).then_some(contexts);
         let mut outcome = result.unwrap_or_else(|error| Outcome::failed(error.to_string()));

@@ -88,11 +88,17 @@ fn add_chains(cases: &mut Cases<'_>) {
     // One type for each kind of arithmetic: float, signed and unsigned.
     for &dtype in if cases.is_thorough { LANES } else { &[F32, I32, U8] } {
         let ops: Vec<_> = OPS.iter().filter(|op| op.1.contains(&dtype) && (cases.is_wanted)(op.0)).collect();
-        let alone = ops.chunks(1).filter(|_| cases.is_thorough).map(|op| (op, Eager));
-        for (ops, mode) in ops.chunks(CHAIN_LENGTH).map(|ops| (ops, Recorded)).chain(alone) {
+        let case = |ops: &[&Op], mode, is_retry| {
             let title = ops.iter().map(|op| op.0).collect::<Vec<_>>().join(" ");
             let parts = ops.iter().map(|op| (op.0, op.2)).collect();
-            cases.chosen.push(Case { title, parts, dtype, mode, calls: vec![chain(ops, dtype)] });
+            Case { title, parts, dtype, mode, calls: vec![chain(ops, dtype)], is_retry }
+        };
+        for ops in ops.chunks(CHAIN_LENGTH) {
+            cases.chosen.push(case(ops, Recorded, false));
+            // An op that does not build, or that crashes, hides the others of its chain.
+            if ops.len() > 1 || cases.is_thorough {
+                cases.chosen.extend(ops.chunks(1).map(|op| case(op, Eager, !cases.is_thorough)));
+            }
         }
     }
 }

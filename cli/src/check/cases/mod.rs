@@ -53,6 +53,7 @@ impl Cases<'_> {
                 dtype,
                 mode,
                 calls: calls(dtype),
+                is_retry: false,
             });
         }
     }
