@@ -7,6 +7,8 @@
 //   SLICES                the sets of work-items that share each step, each taking a slice of TILE_K
 //   A_ALONG_K, B_ALONG_K  whether an input's vec4s run along K, rather than along M or N
 //   A_ALIGNED, B_ALIGNED  whether each is one aligned load, and wholly inside or outside the matrix
+//   TILES_M, TILES_N      the tiles that cover the result
+//   ONE_TAP, WHOLE_TAPS   whether the window is 1x1, and whether the CHANNELS of a tap are whole vec4s
 //   PANEL_STRIDE          the distance in `b` from one tile's columns to the next's
 //
 // Both hops are double-buffered. Each load is issued a step before its use: a tile ahead from global
@@ -64,18 +66,20 @@ DEFINE_LOADS(b, b_s0, b_s1, B_ALONG_K, B_ALIGNED)
 #if IS_CONVOLUTION
 // Finds element `k` of an output pixel's im2col row, and says whether it is in the image or in the padding.
 INLINE bool find_tap(const Args args, At at, uint k, int *index) {
-    uint tap = k / CHANNELS, tap_y = tap / TAPS_X;
-    uint x = at.c1 * STRIDE_X - PAD_X + (tap - tap_y * TAPS_X) * DILATION_X;
-    uint y = at.c2 * STRIDE_Y - PAD_Y + tap_y * DILATION_Y;
-    *index = (k - tap * CHANNELS) * a_s0 + x / UPSAMPLING_X * a_s1 + y / UPSAMPLING_Y * a_s2 +
-             at.c3 * a_s3 + at.c4 * a_s4;
+    uint channel = k, tap_x = 0, tap_y = 0;
+    if (!ONE_TAP) {
+        tap_y = k;
+        channel = PEEL(&tap_y, CHANNELS), tap_x = PEEL(&tap_y, TAPS_X);
+    }
+    uint x = at.c1 * STRIDE_X - PAD_X + tap_x * DILATION_X, y = at.c2 * STRIDE_Y - PAD_Y + tap_y * DILATION_Y;
+    *index = channel * a_s0 + x / UPSAMPLING_X * a_s1 + y / UPSAMPLING_Y * a_s2 + at.c3 * a_s3 + at.c4 * a_s4;
     return x < IMAGE_X && y < IMAGE_Y;
 }
 
 INLINE ACC4 fetch_a(PARAMS, At batch, int row, int k, int k_left) {
     At at = with_row(args, batch, min(row, ROWS - 1));
     int index;
-    if (CHANNELS % 4 == 0) {
+    if (WHOLE_TAPS) {
         bool found = find_tap(args, at, k, &index);
         return load_vec4_a(ARGS, index, a_s0, found && k_left > 0 ? 4 : 0);
     }
@@ -185,11 +189,11 @@ INLINE void store_pass(PARAMS, local const ACC4 *spilled, At batch, int first_ro
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(PARAMS) {
     local ACC4 stages[2 * STAGE];
     // From the fastest on, GROUP counts through the tiles across, the tiles down, the splits and the batch.
-    const uint id = get_local_id(0), tiles_m = CEIL_DIV(ROWS, TILE_M), tiles_n = CEIL_DIV(COLUMNS, TILE_N);
-    const uint line = GROUP / tiles_n, plane = line / tiles_m, split = plane % SPLITS;
-    const int tile_n = GROUP - line * tiles_n, column = tile_n * TILE_N;
-    const int row = (line - plane * tiles_m) * TILE_M;
-    const At batch = unravel(args, plane / SPLITS, ROW_END);
+    const uint id = get_local_id(0);
+    uint index = GROUP;
+    const int tile_n = PEEL(&index, TILES_N), column = tile_n * TILE_N, row = PEEL(&index, TILES_M) * TILE_M;
+    const uint split = PEEL(&index, SPLITS);
+    const At batch = unravel(args, index, ROW_END);
     const int k_begin = (FIRST_SPLIT + split) * SPLIT_K, k_end = k_begin + min(K - k_begin, SPLIT_K);
     const int b_first = b_index(batch) + tile_n * PANEL_STRIDE;
 

@@ -157,9 +157,16 @@ impl Run<'_> {
         bind_vec4_layouts(&mut kernel, padded, tile, panels.is_some());
         if let Some(image) = &padded.image {
             image.bind_taps(&mut kernel);
-            kernel.size("CHANNELS", (gemm.depth() / gemm.arithmetic.elements()).max(1));
+            let channels = gemm.depth() / gemm.arithmetic.elements();
+            kernel.size("CHANNELS", channels.max(1));
             kernel.param("TAPS_X", gemm.taps()[1].max(1));
+            kernel.facts(
+                [("ONE_TAP", gemm.taps() == [1; 2]), ("WHOLE_TAPS", channels % 4 == 0)]
+                    .map(|(name, is)| (name, is.into())),
+            );
         }
+        kernel.params([("TILES_M", tiles[0]), ("TILES_N", tiles[1])]);
+        kernel.divisors(&["CHANNELS", "TAPS_X", "TILES_M", "TILES_N", "SPLITS"]);
         let groups = count(&[tiles[0], tiles[1], gemm.batches(), self.splits]);
         let group_work = rows * columns * self.method.split_k;
         self.launch(lowering, &mut kernel, Grid { groups, local: tile.items(), group_work })?;
