@@ -12,7 +12,7 @@
 #define RV32IMC
 #endif
 
-#ifdef __linux__
+#if defined(__linux__) && !defined(__ANDROID__)
 #include <limits.h> /* defines __GLIBC__ */
 #ifdef __GLIBC__
 #define LINUX "-unknown-linux-gnu"
@@ -22,7 +22,15 @@
 #endif
 
 const char rust_target[] = "libtensor-target="
-#if defined(__ANDROID__)
+#if defined(__ANDROID__) && defined(__aarch64__)
+    "aarch64-linux-android"
+#elif defined(__ANDROID__) && defined(__x86_64__)
+    "x86_64-linux-android"
+#elif defined(__ANDROID__) && defined(__arm__) && __ARM_ARCH >= 7
+    "armv7-linux-androideabi"
+#elif defined(__ANDROID__) && defined(__i386__)
+    "i686-linux-android"
+#elif defined(__ANDROID__)
 #elif defined(__linux__) && defined(__aarch64__)
     "aarch64" LINUX
 #elif defined(__linux__) && defined(__x86_64__)
@@ -87,7 +95,7 @@ const char rustflags[] = "libtensor-rustflags="
     ;
 
 const char unused[] = "libtensor-unused="
-#if defined(__riscv_zfinx) || (defined(__linux__) && defined(__arm__) && defined(__ARM_FP) && !defined(__ARM_PCS_VFP))
+#if defined(__riscv_zfinx) || (defined(LINUX) && defined(__arm__) && defined(__ARM_FP) && !defined(__ARM_PCS_VFP))
     ", the FPU"
 #endif
 #if defined(ARMV8M_MAIN) && HAS_DOUBLE_FPU && !USES_HELIUM

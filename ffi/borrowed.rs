@@ -68,7 +68,7 @@ pub unsafe extern "C" fn tensor_rebind(
     call(cx, &"rebind", |engine| unsafe { engine.rebind(x.get(), memory(data, size_bytes)?) })
 }
 
-/// A tensor over a buffer of the device's driver: a `cl_mem` of its context, such as an imported dma-buf.
+/// A tensor over a buffer of the device's driver: a `cl_mem` of its context.
 /// The buffer's reference count is left as it was found.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensor_wrap_native(
@@ -102,4 +102,52 @@ pub unsafe extern "C" fn tensor_rebind_native(
 ) -> tensor_status {
     // SAFETY: the caller lends a live buffer as the first was lent.
     call(cx, &"rebind_native", |engine| unsafe { engine.rebind_native(x.get(), buffer.expose_provenance()) })
+}
+
+/// A tensor over the first `size_bytes` of a dma-buf, such as a camera's frame. An OpenCL device with
+/// `cl_arm_import_memory_dma_buf` or `cl_khr_external_memory_dma_buf` uses it in place. The layout's offset and
+/// strides describe planes and padded rows.
+///
+/// The descriptor stays yours, to close at any time. The library acquires the dma-buf for the work that uses it,
+/// and has released it once a wait for that work returns. What the host writes reaches it when the tensor is
+/// synced to the device, rebound to another or released.
+///
+/// Any other OpenCL device copies a read-only loan, here and at each rebinding, which counts as an upload.
+///
+/// Errors: ::TENSOR_ERROR_UNSUPPORTED on a device of another kind, and for a writable loan that would be copied
+/// or whose device has a time-out; ::TENSOR_ERROR_READ_ONLY for a writable loan of a read-only descriptor;
+/// ::TENSOR_ERROR_ARGUMENT if the descriptor is not that of a dma-buf of this size.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_wrap_dma_buf(
+    cx: Option<&mut tensor_context>,
+    device: tensor_device,
+    descriptor: i32,
+    size_bytes: usize,
+    layout: *const tensor_layout,
+    loan: *const tensor_loan,
+) -> tensor_t {
+    // SAFETY: the caller passes a layout, and lends a dma-buf on the loan's terms.
+    call(cx, &"wrap_dma_buf", |engine| unsafe {
+        let (writable, owner) = terms(loan)?;
+        engine.wrap_dma_buf(
+            device.get(),
+            descriptor,
+            size_bytes,
+            writable,
+            &tensor_layout::read(layout)?,
+            owner,
+        )
+    })
+}
+
+/// tensor_rebind() for a tensor from tensor_wrap_dma_buf(). Its storage keeps the last 32 dma-bufs imported until
+/// it is gone, and knows each by any of its descriptors. So a camera's ring is imported once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensor_rebind_dma_buf(
+    cx: Option<&mut tensor_context>,
+    x: tensor_t,
+    descriptor: i32,
+) -> tensor_status {
+    // SAFETY: the caller lends a dma-buf as the first was lent.
+    call(cx, &"rebind_dma_buf", |engine| unsafe { engine.rebind_dma_buf(x.get(), descriptor) })
 }

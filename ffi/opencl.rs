@@ -19,19 +19,20 @@ use core::ffi::{c_char, c_void};
 pub struct tensor_opencl_options {
     /// `sizeof(tensor_opencl_options)`, or 0.
     pub size: u32,
-    /// Not 0: copy between host and device even where they share memory.
+    /// Not 0: copy between host and device even where they share memory, and import no dma-buf.
     pub force_copies: u32,
     /// An index as in tensor_opencl_describe(); `gpu`, `cpu` or `accelerator`; or part of a device's name,
     /// platform or version, in any case. Default: the `TENSOR_DEVICE` variable, else the best device.
     pub device: *const c_char,
     /// The library to load, and no other. Default: the `OPENCL_DYLIB_PATH` variable, else the first with a
-    /// device of libOpenCL.so.1, libOpenCL.so, libGLES_mali.so, libmali.so and libPVROCL.so.
+    /// device of libOpenCL.so.1, libOpenCL.so, libGLES_mali.so, libmali.so and libPVROCL.so, and then of Android's.
     pub library: *const c_char,
     /// Your own in-order `cl_command_queue`, of that library, in place of `device`. Ops then run on it, in
     /// its `cl_context`, and tensor_destroy() leaves the reference counts of both as they were found.
     pub queue: *mut c_void,
     /// Where built kernels and tuning results are kept; "" for nowhere. Processes may share it, and it may be
-    /// read-only. Default: the `TENSOR_CACHE_DIR` variable, else `libtensor` in `XDG_CACHE_HOME` or `~/.cache`.
+    /// read-only. Default: the `TENSOR_CACHE_DIR` variable, else `libtensor` in `XDG_CACHE_HOME` or `~/.cache`
+    /// (on Android, `TMPDIR`).
     pub cache_folder: *const c_char,
     /// In place of the folder: returns the size of the entry under `key` (32 hexadecimal digits), or 0 if there
     /// is none, and copies the entry if it fits in `capacity`. A damaged entry is noticed and built again.

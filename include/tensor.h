@@ -622,7 +622,7 @@ tensor_status tensor_finish(tensor_context *cx);
 typedef struct tensor_opencl_options {
   /** `sizeof(tensor_opencl_options)`, or 0. */
   uint32_t size;
-  /** Not 0: copy between host and device even where they share memory. */
+  /** Not 0: copy between host and device even where they share memory, and import no dma-buf. */
   uint32_t force_copies;
   /**
    * An index as in tensor_opencl_describe(); `gpu`, `cpu` or `accelerator`; or part of a device's name,
@@ -631,7 +631,8 @@ typedef struct tensor_opencl_options {
   const char *device;
   /**
    * The library to load, and no other. Default: the `OPENCL_DYLIB_PATH` variable, else the first with a
-   * device of libOpenCL.so.1, libOpenCL.so, libGLES_mali.so, libmali.so and libPVROCL.so.
+   * device of libOpenCL.so.1, libOpenCL.so, libGLES_mali.so, libmali.so and libPVROCL.so, and then of
+   * Android's.
    */
   const char *library;
   /**
@@ -641,7 +642,8 @@ typedef struct tensor_opencl_options {
   void *queue;
   /**
    * Where built kernels and tuning results are kept; "" for nowhere. Processes may share it, and it may be
-   * read-only. Default: the `TENSOR_CACHE_DIR` variable, else `libtensor` in `XDG_CACHE_HOME` or `~/.cache`.
+   * read-only. Default: the `TENSOR_CACHE_DIR` variable, else `libtensor` in `XDG_CACHE_HOME` or `~/.cache`
+   * (on Android, `TMPDIR`).
    */
   const char *cache_folder;
   /**
@@ -1094,14 +1096,38 @@ tensor_t tensor_wrap(tensor_context *cx, const void *data, size_t size_bytes, co
 tensor_status tensor_rebind(tensor_context *cx, tensor_t x, const void *data, size_t size_bytes);
 
 /**
- * A tensor over a buffer of the device's driver: a `cl_mem` of its context, such as an imported dma-buf. The
- * buffer's reference count is left as it was found.
+ * A tensor over a buffer of the device's driver: a `cl_mem` of its context. The buffer's reference count is
+ * left as it was found.
  */
 tensor_t tensor_wrap_native(tensor_context *cx, tensor_device device, void *buffer, size_t size_bytes,
                             const tensor_layout *layout, const tensor_loan *loan);
 
 /** tensor_rebind() for a tensor from tensor_wrap_native(). */
 tensor_status tensor_rebind_native(tensor_context *cx, tensor_t x, void *buffer);
+
+/**
+ * A tensor over the first `size_bytes` of a dma-buf, such as a camera's frame. An OpenCL device with
+ * `cl_arm_import_memory_dma_buf` or `cl_khr_external_memory_dma_buf` uses it in place. The layout's offset
+ * and strides describe planes and padded rows.
+ *
+ * The descriptor stays yours, to close at any time. The library acquires the dma-buf for the work that uses
+ * it, and has released it once a wait for that work returns. What the host writes reaches it when the tensor
+ * is synced to the device, rebound to another or released.
+ *
+ * Any other OpenCL device copies a read-only loan, here and at each rebinding, which counts as an upload.
+ *
+ * Errors: ::TENSOR_ERROR_UNSUPPORTED on a device of another kind, and for a writable loan that would be
+ * copied or whose device has a time-out; ::TENSOR_ERROR_READ_ONLY for a writable loan of a read-only
+ * descriptor; ::TENSOR_ERROR_ARGUMENT if the descriptor is not that of a dma-buf of this size.
+ */
+tensor_t tensor_wrap_dma_buf(tensor_context *cx, tensor_device device, int32_t descriptor, size_t size_bytes,
+                             const tensor_layout *layout, const tensor_loan *loan);
+
+/**
+ * tensor_rebind() for a tensor from tensor_wrap_dma_buf(). Its storage keeps the last 32 dma-bufs imported
+ * until it is gone, and knows each by any of its descriptors. So a camera's ring is imported once.
+ */
+tensor_status tensor_rebind_dma_buf(tensor_context *cx, tensor_t x, int32_t descriptor);
 
 /** @} */
 

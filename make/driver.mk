@@ -4,14 +4,20 @@ MORE_TESTS += test-check test-driver
 .PHONY: test-check test-driver soak
 
 STRICT := $(abspath $(BUILD))/tests/libstrict.so
+ANDROID_MOCKS := $(abspath $(BUILD))/tests/android-mocks
 DRIVER_TESTS := $(BUILD)/tests/driver
 
 $(STRICT): $(wildcard tests/driver/strict/*) | packages-pocl
 	@mkdir -p $(@D)
 	$(COMPILE_C) -shared -fPIC -Wl,-Bsymbolic $(filter %.c,$^) -o $@ $(SYSTEM_LIBS)
 
-$(DRIVER_TESTS): $(wildcard tests/driver/*.[ch]) $(STRICT) $(LIB) $(HEADERS) tests/c/check.h
-	$(COMPILE_C) -DSTRICT_LIBRARY='"$(STRICT)"' $(filter %.c,$^) -o $@ $(STRICT) $(LINK_LIB)
+$(ANDROID_MOCKS)/%.so: tests/driver/android/%.c
+	@mkdir -p $(@D)
+	$(COMPILE_C) -shared -fPIC -DSTRICT_LIBRARY='"$(STRICT)"' $< -o $@ -ldl
+
+$(DRIVER_TESTS): $(wildcard tests/driver/*.[ch]) $(STRICT) $(LIB) $(HEADERS) tests/c/check.h \
+    $(ANDROID_MOCKS)/pixel.so $(ANDROID_MOCKS)/vndksupport.so
+	$(COMPILE_C) -DSTRICT_LIBRARY='"$(STRICT)"' -DANDROID_MOCKS='"$(ANDROID_MOCKS)"' $(filter %.c,$^) -o $@ $(STRICT) $(LINK_LIB)
 
 test-driver: $(DRIVER_TESTS)
 	$(ONE_BUILD_A_KERNEL) $<

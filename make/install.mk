@@ -7,7 +7,10 @@ LIBDIR ?= lib
 
 BUILT := $(BUILD)$(TARGET:%=/%)
 BARE_METAL := $(findstring -none-,$(TARGET))
-INSTALLED_LIBS := $(BUILT)/libtensor.a $(if $(BARE_METAL),,$(BUILT)/libtensor.so)
+# Linking a shared library for Android would take the NDK.
+ARCHIVE_ONLY := $(BARE_METAL)$(filter $(ANDROID),$(TARGET))
+TARGET_LIBS := $(if $(BARE_METAL),,$(filter-out $(if $(ARCHIVE_ONLY),-lpthread),$(SYSTEM_LIBS)))
+INSTALLED_LIBS := $(BUILT)/libtensor.a $(if $(ARCHIVE_ONLY),,$(BUILT)/libtensor.so)
 # Only this machine's build has the command.
 INSTALLED := $(INSTALLED_LIBS) $(if $(TARGET),,$(COMMAND))
 MACHINE = $(or $(TARGET),$(RUST_HOST))
@@ -19,7 +22,7 @@ STAGE := $(BUILD)/stage
 install_root = $(DESTDIR)$(PREFIX)
 install_lib = $(install_root)/$(LIBDIR)
 fill_in = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@SONAME@|$(SONAME)|' \
-  -e 's|@SYSTEM_LIBS@|$(if $(BARE_METAL),,$(SYSTEM_LIBS))|' \
+  -e 's|@SYSTEM_LIBS@|$(TARGET_LIBS)|' \
   -e 's|@LIBDIR_TO_PREFIX@|$(shell echo '$(LIBDIR:%/=%)' | sed 's|[^/][^/]*|..|g')|'
 install_template = $(fill_in) packaging/$1.in | install -D -m 644 /dev/stdin "$(install_lib)/$2/$1"
 
@@ -39,7 +42,7 @@ install: $(if $(ALREADY_BUILT),,$(INSTALLED)) ## install under PREFIX (default /
 ifndef TARGET
 	[ ! -e $(COMMAND) ] || install -D -t "$(install_root)/bin" $(COMMAND)
 endif
-ifndef BARE_METAL
+ifeq ($(ARCHIVE_ONLY),)
 	install -m 644 $(BUILT)/libtensor.so "$(install_lib)/libtensor.so.$(VERSION)"
 	ln -sf libtensor.so.$(VERSION) "$(install_lib)/$(SONAME)"
 	ln -sf $(SONAME) "$(install_lib)/libtensor.so"
@@ -61,7 +64,7 @@ package: $(INSTALLED) | packages-package ## a tarball and a .deb, in build/
 	  > $(STAGE)/$(PACKAGE)/share/doc/libtensor/linked-crates.txt
 	chmod -R u=rwX,go=rX $(STAGE)
 	tar -czf $(BUILD)/$(PACKAGE).tar.gz --owner=0 --group=0 --sort=name -C $(STAGE) $(PACKAGE)
-ifeq ($(BARE_METAL)$(shell command -v dpkg-deb > /dev/null || echo none),)
+ifeq ($(ARCHIVE_ONLY)$(shell command -v dpkg-deb > /dev/null || echo none),)
 	install -d -m 755 $(STAGE)/deb $(STAGE)/deb/DEBIAN
 	mv $(STAGE)/$(PACKAGE) $(STAGE)/deb/usr
 	$(fill_in) -e 's|@DEBIAN_ARCH@|$(DEBIAN_ARCH)|' -e 's|@GLIBC@|$(GLIBC)|' packaging/control.in > $(STAGE)/deb/DEBIAN/control

@@ -3,6 +3,7 @@
 # Makes Cargo's archive into one object that exports only tensor_*. Unsealed, it would replace the
 # program's own sqrt and fmod, and clash with any other Rust archive. Each function keeps its
 # section, so the program's --gc-sections still drops what it does not call.
+# The tools are GNU's, or with a prefix that ends in llvm-, LLVM's, as in Android's NDK.
 # An archive with defmt gets the linker script defmt.x beside it.
 set -euf
 
@@ -29,14 +30,17 @@ case $tools in *riscv*) unique='--unique=.text* --unique=.*data* --unique=.*bss*
 # Bare-metal compilers write no note about the stack, and ld warns if only some of its inputs have one.
 stack_note=
 case $tools in *-none-eabi- | *-elf-) stack_note=--remove-section=.note.GNU-stack ;; esac
+# A group of sections would be exchanged for another archive's of the same name. Before LLVM 19, only objcopy can undo one.
+linker=${tools}ld ungroup=--force-group-allocation groups=
+case $tools in *llvm-) linker=${tools%llvm-}ld.lld ungroup='' groups=--remove-section=.group ;; esac
 # shellcheck disable=SC2086 # One argument for each pattern.
-"${tools}ld" $emulation -r --gc-sections $unique --force-group-allocation "@$work/roots" "$1" -o "$work/tensor.o"
+"$linker" $emulation -r --gc-sections $unique $ungroup "@$work/roots" "$1" -o "$work/tensor.o"
 # ld leaves the undefined symbols of what it dropped, and makes the weak ones strong, which would break
 # the weak references of other archives.
 "${tools}readelf" --syms --wide "$work/tensor.o" |
     awk '$7 == "UND" { print $8 } END { print "# objcopy refuses an empty file" }' > "$work/undefined"
 "${tools}objcopy" --wildcard --keep-global-symbol='tensor_*' --strip-unneeded-symbols="$work/undefined" \
-    $unwind_tables $stack_note -R .llvmbc -R .llvmcmd --strip-debug "$work/tensor.o"
+    $unwind_tables $stack_note $groups -R .llvmbc -R .llvmcmd --strip-debug "$work/tensor.o"
 "${tools}ar" rcsD "$work/libtensor.a" "$work/tensor.o"
 if grep -q _defmt_ "$work/roots"; then
     find "${CARGO_BUILD_BUILD_DIR:-$(dirname "$1")}" -name defmt.x -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2- > "$work/newest"

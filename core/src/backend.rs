@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)] // Declares the trait's unsafe methods; holds no unsafe block.
 
-use crate::command::{Command, OpKind};
+use crate::command::{Access, Command, OpKind};
 use crate::{DType, Result, error};
 use core::any::Any;
 use core::ops::Range;
@@ -109,6 +109,28 @@ pub struct Bindings<'a> {
     pub packed: Buffer,
 }
 
+/// The bytes of a shared buffer that the host is about to touch.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// Never empty.
+    pub bytes: Range<usize>,
+    /// [`Access::Write`] overwrites them all.
+    pub access: Access,
+    /// Whether it is for a map of the user's. Any other address is used only until the next is asked for.
+    pub lasting: bool,
+    /// Whether the addresses of earlier lasting parts are still in use. It then overlaps one only if both read.
+    pub beside_lasting: bool,
+}
+
+/// What [`Backend::map_part`] has mapped.
+#[derive(Clone, Copy, Debug)]
+pub enum Mapped {
+    /// All that [`Backend::map`] would have.
+    Whole(NonNull<u8>),
+    /// The part. This is where the buffer's first byte would lie, which need not be mapped.
+    Part(*mut u8),
+}
+
 /// Work that only a backend can count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -132,7 +154,7 @@ pub struct BackendCounters {
 ///
 /// The engine reads and writes through the addresses that [`allocate_pinned`](Self::allocate_pinned)
 /// and [`map`](Self::map) return, so they must be valid for the whole buffer and aligned to 8
-/// bytes. A transfer must not touch host memory once its fence is reached.
+/// bytes. A [`Part`] is valid for its access, and aligned for the elements that start it. A transfer must not touch host memory once its fence is reached.
 pub unsafe trait Backend: Any {
     /// The device's name, for people.
     fn name(&self) -> &str;
@@ -164,12 +186,19 @@ pub unsafe trait Backend: Any {
         None
     }
 
-    /// Waits for the work that uses a shared buffer, and maps all of it for the host.
+    /// Waits for the work that uses a shared buffer, and maps all of it for the host. That ends any
+    /// maps of its parts.
     fn map(&mut self, _buffer: Buffer, _size_bytes: usize) -> Result<NonNull<u8>> {
         Err(error!(Unsupported, "the device shares no memory"))
     }
 
-    /// Hands a mapped buffer back to the device.
+    /// Like [`map`](Self::map), but it need only map a part, for one access. Other parts may be mapped already.
+    #[cfg(not(target_os = "none"))]
+    fn map_part(&mut self, buffer: Buffer, size_bytes: usize, _part: &Part) -> Result<Mapped> {
+        self.map(buffer, size_bytes).map(Mapped::Whole)
+    }
+
+    /// Hands a mapped buffer, or all its mapped parts, back to the device.
     fn unmap(&mut self, _buffer: Buffer, _size_bytes: usize) -> Result<()> {
         Ok(())
     }
@@ -194,6 +223,12 @@ pub unsafe trait Backend: Any {
     /// Sends the queued work on its way, and returns the fence at which all of it is done.
     fn fence(&mut self) -> Result<FenceNumber> {
         Ok(0)
+    }
+
+    /// Sends the queued work on its way, where it would not start by itself. A replay ends with it.
+    #[cfg(not(target_os = "none"))]
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
     }
 
     /// Waits up to `timeout_ns` (0 polls) and says whether the fence was reached.
@@ -314,6 +349,43 @@ pub unsafe trait Backend: Any {
     /// `native` is a live handle of this device's driver.
     unsafe fn adopt(&mut self, _native: usize, _size_bytes: usize) -> Result<Buffer> {
         Err(error!(Unsupported, "the device adopts no buffers"))
+    }
+
+    /// Like [`adopt`](Self::adopt), for a dma-buf, whose descriptor stays the caller's. It also returns the
+    /// bytes that it had to copy.
+    ///
+    /// # Safety
+    /// An open `descriptor` names memory that does not shrink.
+    #[cfg(not(target_os = "none"))]
+    unsafe fn import_dma_buf(
+        &mut self,
+        _descriptor: i32,
+        _size_bytes: usize,
+        _writable: bool,
+    ) -> Result<(Buffer, usize)> {
+        Err(error!(Unsupported, "{} imports no dma-buf; map it, and wrap that memory", self.name()))
+    }
+
+    /// Whether an adopted buffer is this dma-buf just now. It fails if the buffer is no dma-buf at all.
+    #[cfg(not(target_os = "none"))]
+    fn is_dma_buf(&self, _buffer: Buffer, _descriptor: i32) -> Result<bool> {
+        Err(error!(Argument, "the tensor does not wrap a dma-buf"))
+    }
+
+    /// Waits until the device has let go of an imported buffer's dma-buf, and puts another in its place, or
+    /// the same one refilled. Returns the bytes that it had to copy.
+    ///
+    /// # Safety
+    /// As for [`import_dma_buf`](Self::import_dma_buf).
+    #[cfg(not(target_os = "none"))]
+    unsafe fn rebind_dma_buf(&mut self, _buffer: Buffer, _descriptor: i32) -> Result<usize> {
+        Err(error!(Argument, "the tensor does not wrap a dma-buf"))
+    }
+
+    /// Readies a buffer for work that the user queues on its [`native`](Self::native) handle.
+    #[cfg(not(target_os = "none"))]
+    fn expose(&mut self, _buffer: Buffer) -> Result<()> {
+        Ok(())
     }
 
     /// Fails if [`run`](Self::run) would refuse this adopted buffer for the command's operand at `slot`.

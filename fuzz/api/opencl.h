@@ -2,6 +2,9 @@
  * compiles nor runs a kernel. */
 #include "../../tests/driver/strict/strict.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 /* any_string gives these names. */
 static const char KERNEL_SOURCE[] = "kernel void w(global float *x) {}\n"
                                     "kernel void k(global const float *x, tensor_metadata x_meta) {}\n"
@@ -14,7 +17,8 @@ static struct {
 } native;
 
 static void choose_profile(void) {
-    static const char *const PROFILES[] = {"discrete", "mali", "intel", "vivante", "embedded"};
+    static const char *const PROFILES[] = {"discrete", "mali,arm_import=1", "intel,khr_import=1", "vivante",
+                                           "embedded"};
     char text[96];
     snprintf(text, sizeof text, "%s,dry=1,alone=1,buffer_bytes=%d", PICK(PROFILES), 4 * LARGE);
     strict_configure(text);
@@ -66,6 +70,16 @@ static void *any_native_buffer(void) {
     cl_mem_flags flags = rarely() ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
     cl_mem buffer = clCreateBuffer(handles.context, flags, 256, NULL, NULL);
     return buffer ? native.at[native.count++] = buffer : NULL;
+}
+
+/* No descriptor, or that of a new memfd: any other number could name one of the fuzzer's own files. */
+static int any_dma_buf(void) {
+    static int newest = -1;
+    last_lent = NULL;
+    if (world.nested || rarely()) return -1;
+    close(newest);
+    newest = (int)syscall(SYS_memfd_create, "frame", 0);
+    return ftruncate(newest, rarely() ? 64 : 4096) ? -1 : newest;
 }
 
 static void release_native_buffers(void) {

@@ -65,7 +65,7 @@ static void took_t(tensor_t x) {
     tensor_t old = {keep(TENSORS, x.id)};
     if (old.id != x.id && !world.scoped) tensor_release(current.cx, old);
     world.last_tensor = x;
-    if (call_is("wrap_native")) world.last_native = x;
+    if (call_is("wrap_native") || call_is("wrap_dma_buf")) world.last_native = x;
 }
 
 static void took_void_pointer(void *first) {

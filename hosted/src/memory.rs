@@ -51,7 +51,7 @@ impl Mapping {
                 first = first.byte_add(skipped);
                 libc::munmap(first.byte_add(size_bytes), slack_bytes - skipped);
                 // Only advice: large tensors miss the TLB less where the system takes it.
-                #[cfg(target_os = "linux")]
+                #[cfg(any(target_os = "linux", target_os = "android"))]
                 libc::madvise(first, size_bytes, libc::MADV_HUGEPAGE);
             }
             let mapping = NonNull::new(first.cast::<Self>())?;

@@ -108,6 +108,10 @@ public:
                        const tensor_loan &loan = {}) const {
         return {cx_, tensor_wrap_native(cx_, device.handle(), buffer, size_bytes, &layout, &loan)};
     }
+    Tensor wrap_dma_buf(Device device, int descriptor, size_t size_bytes, const Layout &layout,
+                        const tensor_loan &loan = {}) const {
+        return {cx_, tensor_wrap_dma_buf(cx_, device.handle(), descriptor, size_bytes, &layout, &loan)};
+    }
     Tensor from_dlpack(DLManagedTensorVersioned *managed) const {
         return {cx_, tensor_from_dlpack(cx_, managed)};
     }

@@ -174,6 +174,7 @@ public:
         return tensor_rebind(cx_, id_, data, size_bytes);
     }
     tensor_status rebind_native(void *buffer) const { return tensor_rebind_native(cx_, id_, buffer); }
+    tensor_status rebind_dma_buf(int descriptor) const { return tensor_rebind_dma_buf(cx_, id_, descriptor); }
     DLManagedTensorVersioned *to_dlpack(Device device, tensor_access access) const {
         return tensor_to_dlpack(cx_, id_, device.handle(), access);
     }

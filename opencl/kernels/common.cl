@@ -30,6 +30,9 @@
 #define MAD(a, b, c) mad(a, b, c)
 #endif
 
+// Hints go only to compilers built on Clang, which pass over those that they do not know. Vivante's has
+// refused valid uses of `inline`, and wants `kernel` before an attribute.
+#if defined __clang__ || defined __NV_CL_C_VERSION
 // Mesa inlines every function itself. Where Clang has done so first, each struct stays in scratch memory.
 // So does an array with an initialiser, and one that vload or vstore reaches.
 #if MESA
@@ -38,7 +41,15 @@
 #define INLINE static inline __attribute__((always_inline))
 #endif
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_4 _Pragma("unroll 4")
 #define KEEP_ROLLED _Pragma("unroll 1")
+#else
+#define INLINE static
+#define UNROLL
+#define UNROLL_BY_4
+#define KEEP_ROLLED
+#endif
+
 #define PASTE(a, b) a##b
 #define CAT(a, b) PASTE(a, b)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))

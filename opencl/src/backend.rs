@@ -10,7 +10,7 @@ use crate::state::State;
 use crate::timing::Timing;
 use crate::{Options, Properties, discover, lower};
 use libtensor_core::backend::{
-    Backend, BackendCounters, Bindings, Buffer, FenceNumber, IfHosted, Packing, Plan, Traits,
+    Backend, BackendCounters, Bindings, Buffer, FenceNumber, IfHosted, Mapped, Packing, Part, Plan, Traits,
 };
 use libtensor_core::command::{Command, KernelArg, OpKind};
 use libtensor_core::engine::check_constant_size;
@@ -202,6 +202,10 @@ unsafe impl Backend for OpenCl {
         self.0.state.map(buffer, size_bytes)
     }
 
+    fn map_part(&mut self, buffer: Buffer, size_bytes: usize, part: &Part) -> Result<Mapped> {
+        self.0.state.map_part(buffer, size_bytes, part)
+    }
+
     fn unmap(&mut self, buffer: Buffer, _size_bytes: usize) -> Result<()> {
         self.0.state.unmap(buffer)
     }
@@ -222,11 +226,15 @@ unsafe impl Backend for OpenCl {
     }
 
     fn zero(&mut self, buffer: Buffer, bytes: Range<usize>) -> Result<bool> {
-        self.0.state.zero(buffer, bytes).map(|()| true)
+        self.0.state.zero(buffer, bytes)
     }
 
     fn fence(&mut self) -> Result<FenceNumber> {
         self.0.state.timeline.fence()
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.0.state.timeline.flush_launches()
     }
 
     fn wait(&mut self, fence: FenceNumber, timeout_ns: u64) -> Result<bool> {
@@ -330,6 +338,31 @@ unsafe impl Backend for OpenCl {
             self.0.state.timeline.hand_over(slot.last);
             slot.mem.raw().expose_provenance()
         })
+    }
+
+    fn expose(&mut self, buffer: Buffer) -> Result<()> {
+        let State { timeline, buffers, .. } = &mut self.0.state;
+        let slot = buffers.require(buffer)?;
+        let Some(handover) = slot.handover() else { return Ok(()) };
+        timeline.check()?;
+        timeline.acquire(slot.id, &slot.mem, handover, true)
+    }
+
+    unsafe fn import_dma_buf(
+        &mut self,
+        descriptor: i32,
+        size_bytes: usize,
+        writable: bool,
+    ) -> Result<(Buffer, usize)> {
+        self.0.state.import_dma_buf(descriptor, size_bytes, writable)
+    }
+
+    fn is_dma_buf(&self, buffer: Buffer, descriptor: i32) -> Result<bool> {
+        self.0.state.is_dma_buf(buffer, descriptor)
+    }
+
+    unsafe fn rebind_dma_buf(&mut self, buffer: Buffer, descriptor: i32) -> Result<usize> {
+        self.0.state.rebind_dma_buf(buffer, descriptor)
     }
 
     unsafe fn adopt(&mut self, native: usize, size_bytes: usize) -> Result<Buffer> {

@@ -1,7 +1,9 @@
 //! The table of a device's buffers, and the released ones that are kept for reuse.
 
-use crate::driver::Mem;
+use crate::driver::{Handover, Mem};
 use crate::host_ranges::HostRanges;
+use crate::imports::Imports;
+use crate::mapping::Window;
 use crate::spares::Spares;
 use crate::timeline::LastUse;
 use crate::{Options, Properties};
@@ -27,6 +29,8 @@ pub(crate) enum Origin {
     Shared(NonNull<u8>),
     /// The user's own buffer.
     Adopted,
+    /// The user's dma-buf, or the driver's memory for a copy of it.
+    DmaBuf,
 }
 
 pub(crate) struct Slot {
@@ -36,13 +40,27 @@ pub(crate) struct Slot {
     pub size_bytes: usize,
     pub origin: Origin,
     pub writable: bool,
-    pub mapped: Option<NonNull<u8>>,
+    /// Its open maps.
+    pub windows: Vec<Window>,
+    /// Only with [`Origin::DmaBuf`].
+    pub imports: Option<Box<Imports>>,
     pub last: LastUse,
     /// Whether the user has the handle, and so may have queued work on it that we did not see.
     pub exposed: Cell<bool>,
 }
 
 impl Slot {
+    /// How a queue acquires it, if one must.
+    #[inline]
+    pub(crate) fn handover(&self) -> Option<Handover> {
+        self.imports.as_ref()?.importer?.handover()
+    }
+
+    /// Whether it is a dma-buf's own memory, which only kernels are given.
+    pub(crate) fn is_imported(&self) -> bool {
+        self.imports.as_ref().is_some_and(|imports| imports.importer.is_some())
+    }
+
     pub(crate) fn check_access(&self, writes: bool) -> Result<()> {
         ensure!(self.writable || !writes, ReadOnly, "the buffer is read-only to kernels");
         Ok(())
@@ -96,16 +114,25 @@ impl Buffers {
     pub(crate) fn insert(&mut self, mem: Mem, size_bytes: usize, origin: Origin, writable: bool) -> Buffer {
         self.clock += 1;
         let (id, last, exposed) = (self.clock, LastUse::default(), Cell::new(origin == Origin::Adopted));
-        Buffer(
-            self.slots.insert(Slot { mem, id, size_bytes, origin, writable, mapped: None, last, exposed })
-                + 1,
-        )
+        // A first map then allocates nothing.
+        let (windows, imports) = (Vec::with_capacity(Window::MOST), None);
+        let slot = Slot { mem, id, size_bytes, origin, writable, windows, imports, last, exposed };
+        Buffer(self.slots.insert(slot) + 1)
+    }
+
+    /// Gives a buffer other memory, on which no work is queued.
+    pub(crate) fn exchange(&mut self, buffer: Buffer, mem: Mem, size_bytes: usize) -> Result<()> {
+        self.clock += 1;
+        let (id, slot) = (self.clock, self.require(buffer)?);
+        (slot.mem, slot.id, slot.size_bytes, slot.last) = (mem, id, size_bytes, LastUse::default());
+        slot.exposed.set(false);
+        Ok(())
     }
 
     pub(crate) fn remove(&mut self, buffer: Buffer) -> Option<Slot> {
         let slot = self.slots.try_remove(buffer.0.wrapping_sub(1))?;
-        match (slot.origin, slot.mapped) {
-            (Origin::Pinned, Some(address)) => _ = self.pinned.remove(&address.addr().get()),
+        match (slot.origin, slot.windows.first()) {
+            (Origin::Pinned, Some(window)) => _ = self.pinned.remove(&window.address.addr().get()),
             (Origin::Shared(address), _) => self.host_ranges.remove_shared(address.addr().get()),
             (Origin::Adopted, _) => self.host_ranges.remove_adopted(buffer),
             _ => {}
@@ -151,7 +178,7 @@ impl Buffers {
     pub(crate) fn keep(&mut self, buffer: Buffer) -> bool {
         let Some(slot) = self.get(buffer) else { return false };
         let (origin, size_bytes) = (slot.origin, slot.size_bytes);
-        let ours = matches!((origin, slot.mapped), (Origin::Device, None) | (Origin::Pinned, Some(_)));
+        let ours = matches!((origin, slot.windows.len()), (Origin::Device, 0) | (Origin::Pinned, 1));
         let fit = ours && !slot.exposed.get() && size_bytes <= self.spares.max_bytes;
         if fit {
             self.spares.keep(origin, size_bytes, buffer);

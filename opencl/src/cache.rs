@@ -25,7 +25,8 @@ const EXTENSION: &str = "tensorcache";
 #[non_exhaustive]
 pub enum Cache {
     /// The folder in the `TENSOR_CACHE_DIR` variable (none, if that is empty); else `libtensor` in
-    /// `XDG_CACHE_HOME` or `~/.cache`.
+    /// `XDG_CACHE_HOME` or `~/.cache`. On Android `TMPDIR` stands for `~/.cache`: from Android 13 on, it is
+    /// the app's own cache folder.
     #[default]
     User,
     /// This folder, which is made if need be. Processes may share it, and it may be read-only.
@@ -121,8 +122,12 @@ fn user_folder() -> Option<PathBuf> {
     if std::env::var_os("TENSOR_CACHE_DIR").is_some() {
         return variable("TENSOR_CACHE_DIR").map(PathBuf::from);
     }
-    let base = variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(base.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("libtensor"))
+    let folder = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let usual = || match cfg!(target_os = "android") {
+        true => folder("TMPDIR"),
+        false => Some(std::env::home_dir()?.join(".cache")),
+    };
+    Some(folder("XDG_CACHE_HOME").or_else(usual)?.join("libtensor"))
 }
 
 fn hash(parts: &[&[u8]]) -> u128 {

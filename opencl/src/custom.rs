@@ -144,6 +144,7 @@ impl State {
             limit
         );
         Ok(Grid {
+            is_piece: false,
             dimensions: rank as u32,
             global: launch.global,
             local: if chosen { launch.local } else { [0; 3] },

@@ -1,6 +1,6 @@
 //! Finds the library, lists its devices best first, and chooses one.
 
-use crate::driver::{Api, Device, LIBRARY_NAMES, NONE_LOADS, is_inherited, starting, why_unloadable};
+use crate::driver::{Api, Device, is_inherited, library_names, none_loads, starting, why_unloadable};
 use crate::process::variable;
 use crate::{DeviceKind, Options, Properties};
 use libtensor_core::{Error, Result, ensure, error};
@@ -71,16 +71,14 @@ fn list(options: &Options) -> Result<Vec<Found>> {
 fn list_in_usual_libraries() -> Result<Vec<Found>> {
     // A loader without an .icd file must not hide a driver that goes by another name.
     let (mut failure, mut causes) = (None, Vec::new());
-    for name in LIBRARY_NAMES.iter().map(OsStr::new) {
+    for name in library_names().iter().map(OsStr::new) {
         match Api::load(name).map(|api| list_in(api, name)) {
             Ok(Ok(found)) => return Ok(found),
             Ok(Err(error)) => failure = failure.or(Some(error)),
             Err(cause) => causes.push(cause),
         }
     }
-    // A library that is there, and does not load, says more than those that are absent.
-    let cause = causes.iter().min_by_key(|cause| cause.contains("No such file"));
-    Err(failure.unwrap_or_else(|| error!(NoLibrary, NONE_LOADS, cause.map_or("", String::as_str))))
+    Err(failure.unwrap_or_else(|| none_loads(&causes)))
 }
 
 /// Why the first driver that is registered with the ICD loader, and does not load, does not. The

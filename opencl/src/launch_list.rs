@@ -188,6 +188,7 @@ impl State {
                     return Err(if wrote { error.after_writing() } else { error });
                 }
             }
+            self.timeline.note_launch(step.grid.is_piece)?;
         }
         if let Some(timing) = self.timing.as_mut().filter(|_| timed) {
             timing.push(&mut self.timeline, first, last);
@@ -214,6 +215,9 @@ impl State {
                     )?;
                 }
                 self.timeline.touch(&mut slot.last, place)?;
+                if let Some(handover) = slot.handover() {
+                    self.timeline.acquire(slot.id, &slot.mem, handover, false)?;
+                }
                 id = slot.id;
             }
             same &= list.last_ids.get(at).is_some_and(|last| last.replace(id) == id);

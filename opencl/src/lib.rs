@@ -5,7 +5,8 @@
 //! `OpenCl::open` loads the driver at run time and opens the best device; a context takes it from
 //! there. Inside, `lower` turns a command into kernel source and launches without a driver,
 //! `programs` builds and caches them, `plan` picks a variant, `launch_list` queues its launches,
-//! `timeline` keeps the queues and fences, and `memory` the buffers; `state` holds them all. Only
+//! `timeline` keeps the queues and fences, and `memory`, `mapping` and `imports` the buffers;
+//! `state` holds them all. Only
 //! `driver` calls OpenCL.
 
 #![deny(unsafe_code)]
@@ -16,12 +17,15 @@ mod buffers;
 mod cache;
 mod custom;
 mod discover;
+mod dma_buf;
 mod driver;
 mod eager;
 mod family;
 mod host_ranges;
+mod imports;
 mod launch_list;
 mod lower;
+mod mapping;
 mod memory;
 mod options;
 mod plan;

@@ -1,4 +1,4 @@
-//! Memory on a device: allocating, sharing, mapping and transferring.
+//! Memory on a device: allocating, sharing and transferring.
 
 #![allow(unsafe_code)] // Passes host memory to the driver.
 
@@ -60,7 +60,11 @@ impl State {
     }
 
     /// Like [`attempt`](Self::attempt), for a call on one buffer.
-    fn attempt_on<T>(&mut self, buffer: Buffer, call: impl Fn(&Self, &Slot) -> Call<T>) -> Result<T> {
+    pub(crate) fn attempt_on<T>(
+        &mut self,
+        buffer: Buffer,
+        call: impl Fn(&Self, &Slot) -> Call<T>,
+    ) -> Result<T> {
         let made =
             self.attempt(|state| state.buffers.get(buffer).map(|slot| call(state, slot)).transpose())?;
         made.ok_or_else(|| error!(Handle, "the device has no such buffer"))
@@ -72,15 +76,20 @@ impl State {
         if let Some(buffer) = self.buffers.spares.take(origin, &sizes) {
             return Ok(buffer);
         }
-        let largest = self.properties.max_buffer_bytes.try_into().unwrap_or(usize::MAX);
-        let fits = size_bytes <= largest;
-        ensure!(fits, Memory, "{} bytes are more than the device's largest buffer, {}", size_bytes, largest);
+        self.check_size(size_bytes)?;
         let size_bytes =
             self.buffers.spares.recall(origin, &sizes).unwrap_or_else(|| self.buffers.rounded(size_bytes));
         let host_visible = self.shares_memory || origin == Origin::Pinned;
         let mem = self.attempt(|state| state.timeline.driver.buffer(size_bytes, host_visible))?;
         self.allocations += 1;
         Ok(self.buffers.insert(mem, size_bytes, origin, true))
+    }
+
+    pub(crate) fn check_size(&self, size_bytes: usize) -> Result<()> {
+        let largest = self.properties.max_buffer_bytes.try_into().unwrap_or(usize::MAX);
+        let fits = size_bytes <= largest;
+        ensure!(fits, Memory, "{} bytes are more than the device's largest buffer, {}", size_bytes, largest);
+        Ok(())
     }
 
     pub(crate) fn allocate_pinned(&mut self, size_bytes: usize) -> Result<(Buffer, NonNull<u8>)> {
@@ -117,14 +126,19 @@ impl State {
 
     /// Gives a buffer back to the driver, which keeps it for as long as queued work needs it.
     pub(crate) fn destroy(&mut self, buffer: Buffer) {
-        let Some(slot) = self.buffers.remove(buffer) else { return };
-        let Some(address) = slot.mapped else { return };
+        if self.buffers.get(buffer).is_some_and(Slot::is_imported) {
+            // Should this fail, the next fence releases it.
+            _ = self.take_back(buffer);
+        }
+        let Some(slot) = self.buffers.remove(buffer).filter(|slot| !slot.windows.is_empty()) else { return };
+        if self.timeline.hung {
+            return std::mem::forget(slot);
+        }
         self.timeline.count();
         let (driver, main) = (&self.timeline.driver, &self.timeline.main);
-        if self.timeline.hung {
-            std::mem::forget(slot);
-        } else if driver.unmap(main, &slot.mem, address).is_err() {
-            _ = driver.unmap(main, &slot.mem, address);
+        for window in &slot.windows {
+            let unmap = || driver.unmap(main, &slot.mem, window.address);
+            _ = unmap().or_else(|_| unmap());
         }
     }
 
@@ -202,62 +216,36 @@ impl State {
     }
 
     /// Counts a command on the main queue that uses a buffer.
-    fn use_on_main(&mut self, buffer: Buffer) -> Result<()> {
+    pub(crate) fn use_on_main(&mut self, buffer: Buffer) -> Result<()> {
         self.timeline.check()?;
         let place = self.timeline.advance()?;
         self.timeline.touch(&mut self.buffers.require(buffer)?.last, place)
     }
 
+    /// Likewise, for a command that can be waited for.
+    fn await_on_main(&mut self, buffer: Buffer) -> Result<()> {
+        self.timeline.check()?;
+        self.timeline.release_acquired()?;
+        self.use_on_main(buffer)
+    }
+
     /// Chooses the queue for an upload or a map.
-    fn route(&mut self, buffer: Buffer, upload_bytes: usize) -> Result<Route> {
+    pub(crate) fn route(&mut self, buffer: Buffer, upload_bytes: usize) -> Result<Route> {
         self.timeline.check()?;
         let slot = self.buffers.require(buffer)?;
         let route =
             if slot.exposed.get() { Route::Main } else { self.timeline.route(slot.last, upload_bytes) };
         if route == Route::Main {
-            self.use_on_main(buffer)?;
+            self.await_on_main(buffer)?;
         }
         Ok(route)
     }
 
-    pub(crate) fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Result<NonNull<u8>> {
-        self.timeline.check()?;
-        match *self.buffers.require(buffer)? {
-            Slot { mapped: Some(address), .. } => return Ok(address),
-            // A map could write to it. The device reads it in place, so waiting is enough.
-            Slot { origin: Origin::Shared(address), writable: false, last, .. } => {
-                return self.wait_for_use(last).map(|()| address);
-            }
-            _ => {}
-        }
-        let route = self.route(buffer, 0)?;
-        if let Route::Side(after) = route {
-            self.timeline.wait(after, FOREVER)?;
-        }
-        let (address, event) = self.attempt_on(buffer, |State { timeline, .. }, slot| {
-            timeline.driver.map(timeline.queue(route), &slot.mem, size_bytes)
-        })?;
-        self.buffers.require(buffer)?.mapped = Some(address);
-        self.timeline.complete(route, &event)?;
-        Ok(address)
-    }
-
-    fn wait_for_use(&mut self, last: LastUse) -> Result<()> {
+    pub(crate) fn wait_for_use(&mut self, last: LastUse) -> Result<()> {
         match self.timeline.fence_after(last) {
             Some((fence, _)) => self.timeline.wait(fence, FOREVER).map(drop),
             None => self.timeline.finish(),
         }
-    }
-
-    pub(crate) fn unmap(&mut self, buffer: Buffer) -> Result<()> {
-        self.timeline.check()?;
-        let Some(address) = self.buffers.require(buffer)?.mapped else { return Ok(()) };
-        self.use_on_main(buffer)?;
-        self.attempt_on(buffer, |State { timeline, .. }, slot| {
-            timeline.driver.unmap(&timeline.main, &slot.mem, address)
-        })?;
-        self.buffers.require(buffer)?.mapped = None;
-        Ok(())
     }
 
     /// # Safety
@@ -270,6 +258,10 @@ impl State {
     ) -> Result<FenceNumber> {
         if from.is_empty() {
             return self.transferred_nothing();
+        }
+        if self.buffers.require(to)?.is_imported() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.copy_by_host(to, offset_bytes, from, true) };
         }
         let route = self.route(to, from.len())?;
         self.timeline.make_room()?;
@@ -299,7 +291,11 @@ impl State {
         if to.is_empty() {
             return self.transferred_nothing();
         }
-        self.use_on_main(from)?;
+        if self.buffers.require(from)?.is_imported() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.copy_by_host(from, offset_bytes, to, false) };
+        }
+        self.await_on_main(from)?;
         self.timeline.make_room()?;
         // SAFETY: the caller's promise; the copy lands before its fence counts as reached.
         let mut staged = unsafe { self.stage(to, true) }?;
@@ -330,20 +326,21 @@ impl State {
         Ok(fence)
     }
 
-    fn transferred_nothing(&mut self) -> Result<FenceNumber> {
+    pub(crate) fn transferred_nothing(&mut self) -> Result<FenceNumber> {
         if let Some(timing) = &mut self.timing {
             timing.push(&mut self.timeline, None, None);
         }
         Ok(0)
     }
 
-    pub(crate) fn zero(&mut self, buffer: Buffer, bytes: Range<usize>) -> Result<()> {
-        if bytes.is_empty() {
-            return Ok(());
+    /// False if zeros must be uploaded instead.
+    pub(crate) fn zero(&mut self, buffer: Buffer, bytes: Range<usize>) -> Result<bool> {
+        if bytes.is_empty() || self.buffers.require(buffer)?.is_imported() {
+            return Ok(bytes.is_empty());
         }
         self.use_on_main(buffer)?;
         self.attempt_on(buffer, |State { timeline, .. }, slot| {
-            timeline.driver.fill(&timeline.main, &slot.mem, bytes.clone(), 0)
+            timeline.driver.fill(&timeline.main, &slot.mem, bytes.clone(), 0).map(|()| true)
         })
     }
 }

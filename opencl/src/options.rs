@@ -13,7 +13,7 @@ pub struct Options {
     /// device's name, platform or version, in any case. Without it, the `TENSOR_DEVICE` variable.
     pub device: Option<String>,
     pub(crate) library: Option<PathBuf>,
-    /// Copies between host and device even where they share memory.
+    /// Copies between host and device even where they share memory, and imports no dma-buf.
     pub force_copies: bool,
     /// Where built kernels and tuning results are kept.
     pub cache: Cache,

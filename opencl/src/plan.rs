@@ -152,7 +152,12 @@ impl State {
                     bytes,
                     limit
                 );
-                let grid = Grid { dimensions: 1, global: [global, 1, 1], local: [local, 1, 1] };
+                let grid = Grid {
+                    dimensions: 1,
+                    global: [global, 1, 1],
+                    local: [local, 1, 1],
+                    is_piece: dispatch.is_piece,
+                };
                 let launch = (kernel, grid, dispatch.packs);
                 list.push(launch, (0..).zip(dispatch.buffers.iter().copied()), dispatch.bytes);
                 Ok(())

@@ -247,7 +247,12 @@ fn launch_idle(driver: &Driver, kernel: &Kernel, dispatch: &Dispatch<'_>) -> Cal
     (0..dispatch.buffers.len()).try_for_each(|index| driver.set_buffer(kernel, index, None))?;
     driver.set_value(kernel, dispatch.buffers.len(), &bytes)?;
     let (queue, group) = (driver.queue(false)?, [dispatch.local, 1, 1]);
-    driver.launch(&queue, kernel, &Grid { dimensions: 1, global: group, local: group }, false)?;
+    driver.launch(
+        &queue,
+        kernel,
+        &Grid { dimensions: 1, global: group, local: group, is_piece: false },
+        false,
+    )?;
     driver.finish(&queue)
 }
 

@@ -54,6 +54,8 @@ pub struct Properties {
     pub kind: DeviceKind,
     /// Who designed it, if it is a GPU.
     pub(crate) family: Family,
+    /// Whether its driver may hold launches back until a flush. NVIDIA's and PoCL's start each at once.
+    pub(crate) needs_flushes: bool,
     /// Cores, or multiprocessors; at least 1.
     pub compute_units: usize,
     /// The highest clock rate, or 0 if unknown.
@@ -111,6 +113,7 @@ impl Default for Properties {
             extensions: String::new(),
             kind: DeviceKind::Gpu,
             family: Family::Other,
+            needs_flushes: true,
             compute_units: 1,
             clock_mhz: 0,
             max_work_group: 1,

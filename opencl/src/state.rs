@@ -2,7 +2,7 @@
 
 use crate::buffers::Buffers;
 use crate::cache::DeviceCache;
-use crate::driver::{Driver, Queue};
+use crate::driver::{Driver, Importer, Queue};
 use crate::programs::Programs;
 use crate::timeline::Timeline;
 use crate::timing::Timing;
@@ -33,6 +33,8 @@ pub(crate) struct State {
     pub shares_memory: bool,
     /// Unknown until first needed; then `None` if the driver would copy host memory.
     pub sharing: Option<Option<Sharing>>,
+    /// `None` if dma-bufs must be copied.
+    pub importer: Option<Importer>,
     pub allocations: u64,
     /// The place in the main queue from which a launch has the spares reviewed.
     pub next_review: u64,
@@ -54,6 +56,7 @@ impl State {
         Ok(Self {
             shares_memory: properties.unified_memory && !options.force_copies,
             sharing: None,
+            importer: driver.importer(&properties.extensions).filter(|_| !options.force_copies),
             allocations: 0,
             next_review: 0,
             verdicts: HashMap::new(),
@@ -61,7 +64,7 @@ impl State {
             user_kernels: Slab::new(),
             programs: Programs::new(DeviceCache::new(&options.cache, &properties), &properties),
             buffers: Buffers::new(&properties, options),
-            timeline: Timeline::new(driver, queue, options.device_timeout()?)?,
+            timeline: Timeline::new(driver, queue, options.device_timeout()?, properties.needs_flushes)?,
             properties,
         })
     }

@@ -3,8 +3,11 @@
 //! Everything goes through one in-order *main* queue. Only an upload or a map whose buffer is free
 //! takes the *side* queue, so that it need not wait behind kernels that do not concern it.
 //! Launches make no events: a fence is the event of a transfer or of a marker.
+//!
+//! A dma-buf that the main queue has acquired is released before the next fence, so whoever has waited for the
+//! work on it may hand it on.
 
-use crate::driver::{Call, Driver, Event, Fault, Queue, driver_is_gone, is_inherited};
+use crate::driver::{Call, Driver, Event, Fault, Handover, Mem, Queue, driver_is_gone, is_inherited};
 use crate::staging::{Staged, Staging};
 use libtensor_core::backend::{FOREVER, FenceNumber};
 use libtensor_core::{Error, Result, error};
@@ -16,6 +19,9 @@ use std::time::{Duration, Instant};
 const MAX_MARKS: usize = 64;
 /// Commands between fences. With the above, this bounds what the driver holds for us.
 const MAX_UNMARKED: u64 = 256;
+/// Launches between flushes, where the driver needs them. A flush is a call into the kernel, and until the
+/// first the device idles.
+const MAX_UNFLUSHED: u32 = 8;
 /// From this size on, an upload is worth overlapping with work that is yet to be queued.
 const LARGE_UPLOAD_BYTES: usize = 1 << 20;
 
@@ -37,6 +43,16 @@ struct Mark {
     staged: Option<Staged>,
 }
 
+/// An imported buffer that the main queue has acquired.
+struct Acquired {
+    /// That of its slot.
+    id: u64,
+    mem: Mem,
+    handover: Handover,
+    /// The user may be about to queue work on it, so no fence releases it.
+    exposed: bool,
+}
+
 /// Where a transfer goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Route {
@@ -55,6 +71,10 @@ pub(crate) struct Timeline {
     done: u64,
     /// The place of the newest launch.
     pub launched: u64,
+    /// The launches since the main queue was flushed; always 0 unless the driver `needs_flushes`.
+    unflushed: u32,
+    needs_flushes: bool,
+    acquired: Vec<Acquired>,
     /// The newest side upload that the main queue is ordered after.
     joined: FenceNumber,
     /// Whether the user has the main queue too, and may have put anything in it.
@@ -71,7 +91,12 @@ pub(crate) struct Timeline {
 
 impl Timeline {
     /// Takes the user's queue as the main one, or makes its own.
-    pub(crate) fn new(driver: Driver, adopted: Option<Queue>, timeout: Option<Duration>) -> Call<Self> {
+    pub(crate) fn new(
+        driver: Driver,
+        adopted: Option<Queue>,
+        timeout: Option<Duration>,
+        needs_flushes: bool,
+    ) -> Call<Self> {
         Ok(Self {
             marks: VecDeque::with_capacity(MAX_MARKS),
             reached: 0,
@@ -79,6 +104,9 @@ impl Timeline {
             marked: 0,
             done: 0,
             launched: 0,
+            unflushed: 0,
+            needs_flushes,
+            acquired: Vec::new(),
             joined: 0,
             exposed: Cell::new(adopted.is_some()),
             timeout,
@@ -135,6 +163,52 @@ impl Timeline {
     pub(crate) fn count(&mut self) -> u64 {
         self.queued += 1;
         self.queued
+    }
+
+    /// Counts a launch that has been queued, and flushes if it is time. Each piece of a launch that was cut is
+    /// a submission of its own, since a submission is what a watchdog times.
+    #[inline]
+    pub(crate) fn note_launch(&mut self, is_piece: bool) -> Result<()> {
+        self.unflushed += u32::from(self.needs_flushes);
+        if is_piece || self.unflushed >= MAX_UNFLUSHED { self.flush(Route::Main) } else { Ok(()) }
+    }
+
+    /// Sends on their way the launches that the driver may be holding back.
+    #[inline]
+    pub(crate) fn flush_launches(&mut self) -> Result<()> {
+        if self.unflushed == 0 { Ok(()) } else { self.check().and_then(|()| self.flush(Route::Main)) }
+    }
+
+    /// Has the main queue acquire an imported buffer, unless it has. One that is `exposed` to the user's
+    /// own work stays acquired until it is acquired for ours, or [reclaimed](Self::reclaim).
+    pub(crate) fn acquire(&mut self, id: u64, mem: &Mem, handover: Handover, exposed: bool) -> Result<()> {
+        if let Some(acquired) = self.acquired.iter_mut().find(|acquired| acquired.id == id) {
+            acquired.exposed = exposed;
+            return Ok(());
+        }
+        let mem =
+            self.driver.share_buffer(mem).and_then(|mem| handover.acquire(&self.main, &mem).map(|()| mem));
+        let mem = mem.map_err(|fault| self.diagnose(fault))?;
+        self.acquired.push(Acquired { id, mem, handover, exposed });
+        Ok(())
+    }
+
+    /// Lets the next fence release a buffer, and says whether it is acquired.
+    pub(crate) fn reclaim(&mut self, id: u64) -> bool {
+        let found = self.acquired.iter_mut().find(|acquired| acquired.id == id);
+        found.map(|acquired| acquired.exposed = false).is_some()
+    }
+
+    /// Queues the release of what is acquired. Call it before queueing anything that can be waited for.
+    #[inline]
+    pub(crate) fn release_acquired(&mut self) -> Result<()> {
+        while let Some(index) = self.acquired.iter().position(|acquired| !acquired.exposed) {
+            let Acquired { mem, handover, .. } = &self.acquired[index];
+            handover.release(&self.main, mem).map_err(|fault| self.diagnose(fault))?;
+            self.acquired.swap_remove(index);
+            self.count();
+        }
+        Ok(())
     }
 
     /// Orders whatever the user queues next after a buffer's upload.
@@ -196,12 +270,16 @@ impl Timeline {
 
     /// Succeeds or loses the device, since queued work cannot be taken back.
     fn flush(&mut self, route: Route) -> Result<()> {
+        if route == Route::Main {
+            self.unflushed = 0;
+        }
         self.driver.flush(self.queue(route)).or_else(|fault| self.survive(fault))
     }
 
     /// The fence at which everything queued so far is done.
     pub(crate) fn fence(&mut self) -> Result<FenceNumber> {
         self.check()?;
+        self.release_acquired()?;
         if self.marked == self.queued && !self.exposed.get() {
             return Ok(self.newest());
         }

@@ -171,12 +171,25 @@ static void kernels_launch(tensor::ContextRef cx) {
     CHECK(cx.current_device() != cx.host() && cx.current_device().opencl_properties().compute_units > 0);
 }
 
+// Files stand for the dma-bufs, which a device without an extension for them copies.
+static void dma_bufs_are_wrapped(tensor::ContextRef cx) {
+    FILE *frames[] = {tmpfile(), tmpfile()};
+    CHECK(fputs("\1\2", frames[0]) >= 0 && fputs("\3\4", frames[1]) >= 0 && !fflush(nullptr));
+    tensor_loan loan{};
+    loan.read_only = 1;
+    Tensor x = cx.wrap_dma_buf(cx.current_device(), fileno(frames[0]), 2, {TENSOR_U8, {2}}, loan);
+    CHECK_VALUES(x + x, 2, 4);
+    CHECK(!x.rebind_dma_buf(fileno(frames[1])) && !fclose(frames[0]) && !fclose(frames[1]));
+    CHECK_VALUES(x + x, 6, 8);
+}
+
 int main(int argc, char **argv) {
     tensor::Context first, cx = std::move(first);
     CHECK(cx && !first);
     if (check_on_opencl(argc, argv)) {
         CHECK(!cx.use(cx.opencl_open()));
         kernels_launch(cx);
+        dma_bufs_are_wrapped(cx);
     }
     owners_release_and_move(cx);
     options_need_no_size(cx);

@@ -9,7 +9,7 @@
 static struct {
     const char *name;
     void (*run)(void);
-} tests[128];
+} tests[256];
 static size_t test_count;
 
 void add_test(const char *name, void (*run)(void)) {

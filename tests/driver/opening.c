@@ -40,6 +40,34 @@ TEST(each_usual_library_name_opens) {
     CHECK(run_test("child_opens_by_a_usual_name"));
 }
 
+TEST(child_is_told_of_the_manifest) {
+    tensor_context *cx = new_context();
+    REFUSED(tensor_opencl_open(cx, NULL), TENSOR_ERROR_NO_LIBRARY, "<uses-native-library>");
+}
+
+TEST(androids_drivers_open_by_name_through_a_wrapper_and_in_the_vendors_namespace) {
+    const char *hidden[][2] = {
+        {"libOpenCL.so", STRICT_LIBRARY},
+        {"libOpenCL-pixel.so", ANDROID_MOCKS "/pixel.so"},
+        {"libOpenCL-car.so", ANDROID_MOCKS "/pixel.so"},
+        {"/vendor/lib64/libOpenCL.so", STRICT_LIBRARY},
+        {"/vendor/lib64/egl/libGLES_mali.so", STRICT_LIBRARY},
+        {"/system/vendor/lib64/libPVROCL.so", STRICT_LIBRARY},
+    };
+    CHECK(!chdir(scratch_folder()) && !symlink(ANDROID_MOCKS "/vndksupport.so", "libvndksupport.so"));
+    /* These hide the system's own loader. */
+    CHECK(!fclose(fopen("libOpenCL.so.1", "w")) && !fclose(fopen("libOpenCL.so", "w")));
+    setenv("LD_LIBRARY_PATH", ".", 1), unsetenv("OPENCL_DYLIB_PATH"), unsetenv("TENSOR_DEVICE");
+    FOR(k, COUNT(hidden)) {
+        setenv("SPHAL_NAME", hidden[k][0], 1), setenv("SPHAL_FILE", hidden[k][1], 1);
+        CHECK_THAT(run_test("child_opens_by_a_usual_name"), "%s did not open", hidden[k][0]);
+    }
+    setenv("SPHAL_NAME", "", 1);
+    CHECK(run_test("child_is_told_of_the_manifest"));
+    CHECK(!symlink(ANDROID_MOCKS "/pixel.so", "libOpenCL-pixel.so"));
+    CHECK(run_test("child_opens_by_a_usual_name"));
+}
+
 /* The system's loader passes over such a driver in silence. */
 TEST(a_registered_driver_that_does_not_load_is_named_with_the_cause) {
     CHECK(!chdir(scratch_folder()));

@@ -170,6 +170,44 @@ TEST(a_replay_makes_one_driver_call_for_each_launch) {
     close_strict(cx);
 }
 
+static void normalise_many_times(tensor_context *cx, tensor_t x, int times) {
+    FOR(k, times) CHECK(tensor_softmax(cx, x, x, 0).id);
+}
+
+/* Nothing starts on the strict driver before a flush. */
+TEST(a_gpu_starts_within_a_few_launches_and_a_replay_needs_no_wait) {
+    tensor_context *cx = strict_context("mali,dry=1,alone=1");
+    tensor_t x = ramp(cx, 16, 0);
+    normalise_many_times(cx, x, 100);
+    CHECK(strict_count().launches >= 100 && strict_count().unflushed_kernels < 8);
+    CHECK(strict_count().largest_submission == 8 && strict_count().flushes <= strict_count().launches / 8 + 2);
+    for (int length = 1; length <= 11; length += 5) {
+        MUST(tensor_record_begin(cx));
+        normalise_many_times(cx, x, length);
+        tensor_recording step = tensor_record_end(cx, NULL, 0);
+        FOR(frame, 8) {
+            MUST(tensor_replay(cx, step));
+            CHECK_EQ(strict_count().unflushed_kernels, 0);
+        }
+    }
+    CHECK_EQ(strict_count().largest_submission, 8);
+    close_strict(cx);
+}
+
+TEST(a_driver_that_starts_launches_by_itself_is_not_flushed_for_them) {
+    const char *devices[][2] = {{"discrete,dry=1,alone=1", ""}, {"mali,platforms=3,dry=1,alone=1", "cpu"}};
+    FOR(k, COUNT(devices)) {
+        strict_configure(devices[k][0]);
+        tensor_context *cx = new_context();
+        MUST(tensor_use(cx, open_strict(cx, (tensor_opencl_options){.device = devices[k][1]})));
+        tensor_t x = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(16));
+        const long flushes = strict_count().flushes;
+        normalise_many_times(cx, x, 100);
+        CHECK_EQ(strict_count().flushes, flushes);
+        close_strict(cx);
+    }
+}
+
 TEST(a_large_product_is_cut_into_launches_that_a_watchdog_allows) {
     tensor_context *cx = strict_context("mali,dry=1");
     tensor_t a = tensor_zeros(cx, TENSOR_F32, TENSOR_DIMS(2048, 2048));
@@ -177,6 +215,9 @@ TEST(a_large_product_is_cut_into_launches_that_a_watchdog_allows) {
     CHECK(tensor_matmul(cx, TENSOR_NEW, a, a).id);
     /* At 2^33 multiply-adds, each of eight launches takes about 100 ms on a small Mali. */
     CHECK(strict_count().launches - launches >= 8);
+    /* The first piece goes with the launches that pack its operands. */
+    CHECK(strict_count().flushes >= 8 && strict_count().unflushed_kernels == 0);
+    CHECK(strict_count().largest_submission <= 3);
     close_strict(cx);
 }
 

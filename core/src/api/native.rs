@@ -36,6 +36,31 @@ impl Context {
             engine.adopt(device.id, buffer.expose_provenance(), size_bytes, !read_only, layout, None)
         })
     }
+
+    /// A tensor over the first `size_bytes` of a dma-buf, such as a camera's frame, which an OpenCL device
+    /// uses in place. The layout's offset and strides describe planes and padded rows.
+    ///
+    /// The descriptor stays yours, to close at any time. The library acquires the dma-buf for the work that
+    /// uses it, and has released it once a wait for that work returns. A device that imports no dma-buf copies
+    /// one that is `read_only`, here and at each rebinding, and refuses any other as `Unsupported`.
+    ///
+    /// # Safety
+    /// The descriptor is that of a dma-buf, or of a file that does not shrink. Others write the memory only while
+    /// no work on the tensor is queued, and it is then [rebound](Tensor::rebind_dma_buf) before its next use.
+    #[cfg(not(target_os = "none"))]
+    pub unsafe fn wrap_dma_buf(
+        &self,
+        device: Device<'_>,
+        descriptor: i32,
+        size_bytes: usize,
+        layout: &Layout,
+        read_only: bool,
+    ) -> Result<Tensor<'_>> {
+        // SAFETY: the caller's promise.
+        self.make(&"wrap_dma_buf", |engine| unsafe {
+            engine.wrap_dma_buf(device.id, descriptor, size_bytes, !read_only, layout, None)
+        })
+    }
 }
 
 /// The driver's own buffers.
@@ -77,5 +102,17 @@ impl<T: ElementType> Tensor<'_, T> {
         self.call(&"rebind_native", |engine, id| unsafe {
             engine.rebind_native(id, buffer.expose_provenance())
         })
+    }
+
+    /// Points a storage [over a dma-buf](Context::wrap_dma_buf), with its views and recordings, at the next
+    /// one or at the same one refilled. It waits until the old one has any results and is released. The storage
+    /// keeps its last 32 dma-bufs imported, so a camera's ring is imported once.
+    ///
+    /// # Safety
+    /// As for [`Context::wrap_dma_buf`].
+    #[cfg(not(target_os = "none"))]
+    pub unsafe fn rebind_dma_buf(&self, descriptor: i32) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.call(&"rebind_dma_buf", |engine, id| unsafe { engine.rebind_dma_buf(id, descriptor) })
     }
 }

@@ -57,7 +57,7 @@ impl Engine<'_> {
     }
 
     /// The storage of a borrowed tensor, once it is ready to take other memory.
-    fn rebindable(&mut self, tensor: TensorId, size_bytes: usize) -> Result<u32> {
+    pub(super) fn rebindable(&mut self, tensor: TensorId, size_bytes: usize) -> Result<u32> {
         let storage = self.tensor(tensor)?.storage;
         let state = &self.storages.table[storage];
         ensure!(state.kind != Kind::Constant, ReadOnly, "a constant tensor stays constant");
@@ -157,6 +157,19 @@ impl Engine<'_> {
         // SAFETY: the caller's promise.
         let buffer =
             self.storages.devices.call(device, |backend| unsafe { backend.adopt(native, size_bytes) })?;
+        self.borrow_buffer((device, buffer), size_bytes, writable, layout, owner)
+    }
+
+    /// A tensor over a buffer that a device has adopted. On failure the buffer is freed.
+    #[inline(always)]
+    pub(super) fn borrow_buffer(
+        &mut self,
+        (device, buffer): (u8, Buffer),
+        size_bytes: usize,
+        writable: bool,
+        layout: &Layout,
+        owner: Option<Owner>,
+    ) -> Result<TensorId> {
         let borrowed = self.borrow(size_bytes, writable, layout, owner, device);
         let (tensor, storage) =
             borrowed.inspect_err(|_| self.storages.devices.backend_mut(device).free(buffer))?;

@@ -146,6 +146,8 @@ impl Engine<'_> {
                 return Ok(Native { handle: 0, offset_bytes: 0 });
             }
             let buffer = copies.reach(device, layout, access, Cause::Asked)?;
+            #[cfg(not(target_os = "none"))]
+            copies.devices.call(device, |backend| backend.expose(buffer))?;
             let handle =
                 if device == HOST { buffer.0 } else { copies.devices.attached(device).native(buffer) };
             Ok(Native { handle, offset_bytes: layout.offset_bytes })

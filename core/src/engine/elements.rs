@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{Engine, TensorId};
+use crate::capacities::HOSTED;
 use crate::command::Access;
 use crate::layout::wrap_index;
 use crate::storage::Cause;
@@ -140,7 +141,8 @@ impl Reached {
         let dtype = self.layout.dtype;
         let at = self.layout.offset_bytes.wrapping_add_signed(self.layout.distance_bytes(distance));
         // SAFETY: the view's elements lie within the host's copy, which `reach` made ready.
-        let unit = unsafe { core::slice::from_raw_parts(self.storage_start.add(at), dtype.size_bytes()) };
+        let unit =
+            unsafe { core::slice::from_raw_parts(self.storage_start.wrapping_add(at), dtype.size_bytes()) };
         Value::decode(dtype, unit, distance as usize % BLOCK_LEN)
     }
 }
@@ -179,7 +181,9 @@ impl Engine<'_> {
         let start = self.storages.reach(storage, &layout, Access::Write, Cause::Implied)?;
         // SAFETY: the element lies within the host's copy, and is of at most 8 bytes.
         unsafe {
-            start.add(layout.offset_bytes).copy_from_nonoverlapping(unit.as_ptr(), layout.dtype.size_bytes())
+            start
+                .wrapping_add(layout.offset_bytes)
+                .copy_from_nonoverlapping(unit.as_ptr(), layout.dtype.size_bytes())
         };
         Ok(())
     }
@@ -190,7 +194,14 @@ impl Engine<'_> {
         if layout.dtype != other.dtype || layout.shape() != other.shape() {
             return Ok(false);
         }
+        let (storage, ids) = (self.tensor(a)?.storage, [a, b]);
         let (a, b) = (self.reach_all(a)?, self.reach_all(b)?);
+        if HOSTED && storage == self.tensor(ids[1])?.storage && self.storages.table[storage].needs_mapping() {
+            // Mapping the second view may have unmapped the first.
+            return (0..a.layout.len() as isize).try_fold(true, |same, flat| {
+                Ok(same && self.get(ids[0], At::Flat(flat))? == self.get(ids[1], At::Flat(flat))?)
+            });
+        }
         let value = |view: &Reached, flat| view.value(flat_distance(&view.layout, flat));
         Ok((0..a.layout.len()).all(|flat| value(&a, flat) == value(&b, flat)))
     }

@@ -5,19 +5,32 @@
 use super::registry::Tensor;
 use super::{Engine, TensorId};
 use crate::command::Access;
-use crate::storage::{Cause, HOST, Storages};
+use crate::storage::{Cause, Storages};
 use crate::{DType, Layout, Result, ensure};
 use core::ptr::NonNull;
 
 impl Storages<'_> {
     /// Makes the host's copy of a view ready for an access, notes a write, and returns the address
-    /// of the storage's first byte.
+    /// of the storage's first byte. Only the view may be touched, until the storage is next used.
+    #[inline(always)]
     pub(super) fn reach(
         &mut self,
         storage: u32,
         layout: &Layout,
         access: Access,
         cause: Cause,
+    ) -> Result<*mut u8> {
+        self.reach_for(storage, layout, access, cause, false)
+    }
+
+    /// [`reach`](Self::reach), or if it is `lasting`, for as long as the storage has a map.
+    fn reach_for(
+        &mut self,
+        storage: u32,
+        layout: &Layout,
+        access: Access,
+        cause: Cause,
+        lasting: bool,
     ) -> Result<*mut u8> {
         let (copies, span) = (&mut self.copies(storage), layout.span());
         let state = &*copies.state;
@@ -33,7 +46,7 @@ impl Storages<'_> {
         if span.end == 0 {
             return Ok(NonNull::<u64>::dangling().cast::<u8>().as_ptr().wrapping_sub(layout.offset_bytes));
         }
-        let address = copies.reach(HOST, layout, access, cause)?;
+        let address = copies.reach_view(layout, access, cause, lasting)?;
         Ok(core::ptr::with_exposed_provenance_mut(address.0))
     }
 }
@@ -71,7 +84,7 @@ impl Engine<'_> {
             Busy,
             "the tensor is mapped already"
         );
-        let first = storages.reach(view.storage, &view.layout, access, Cause::Implied)?;
+        let first = storages.reach_for(view.storage, &view.layout, access, Cause::Implied, true)?;
         storages.table[view.storage].begin_map(view.layout.span(), access.writes());
         view.mapped = true;
         Ok(NonNull::new(first.wrapping_add(view.layout.offset_bytes)).unwrap_or(NonNull::dangling()))
@@ -89,11 +102,11 @@ impl Engine<'_> {
         let (Tensor { storage, layout, .. }, storages) = (self.tensors.get_mut(tensor)?, &mut self.storages);
         check_packed(layout, layout.size_bytes())?;
         let first = storages.reach(*storage, layout, Access::Read, Cause::Asked)?;
-        // SAFETY: the runs lie within the host's copy, which is written and which nothing changes
-        // while the engine is borrowed: a map for writing would have made `reach` fail.
-        layout
-            .runs()
-            .try_for_each(|run| sink(unsafe { core::slice::from_raw_parts(first.add(run.start), run.len()) }))
+        layout.runs().try_for_each(|run| {
+            // SAFETY: the runs lie within the host's copy, which is written and which nothing changes
+            // while the engine is borrowed: a map for writing would have made `reach` fail.
+            sink(unsafe { core::slice::from_raw_parts(first.wrapping_add(run.start), run.len()) })
+        })
     }
 
     /// Copies the elements out in logical order, waiting for them. The size must be exact.
@@ -127,7 +140,7 @@ impl Engine<'_> {
         for run in layout.runs() {
             // SAFETY: the runs lie within the host's copy, and their sizes add up to `packed`'s.
             unsafe {
-                let in_tensor = first.add(run.start);
+                let in_tensor = first.wrapping_add(run.start);
                 let (from, to) = if access.writes() { (next, in_tensor) } else { (in_tensor, next) };
                 core::ptr::copy(from, to, run.end - run.start);
                 next = next.add(run.end - run.start);

@@ -6,6 +6,8 @@ pub(crate) mod commands;
 mod copies;
 mod custom;
 mod devices;
+#[cfg_attr(target_os = "none", path = "no_dma_buf.rs")]
+mod dma_buf;
 mod elements;
 mod exports;
 mod handle;

@@ -47,9 +47,11 @@ impl Engine<'_> {
 
     #[inline]
     fn launch_all(&mut self, first: u32, buffer: &mut Command) -> Result<()> {
-        let mut index = first;
+        // A bit for each device that has been given a command.
+        let (mut index, mut devices) = (first, 0u32);
         while index != NO_INDEX {
             let entry = &self.commands[index];
+            devices |= 1 << entry.prepared.device;
             entry.command.unpack(buffer);
             let result =
                 self.storages.execute(buffer, &entry.prepared, Cause::Implied, Naming::recorded(entry.layer));
@@ -59,7 +61,7 @@ impl Engine<'_> {
             }
             index = entry.next;
         }
-        Ok(())
+        self.storages.devices.flush(devices)
     }
 
     /// Meets every failure that can be foreseen before the first command changes anything.

@@ -144,7 +144,13 @@ impl Copies<'_, '_> {
     }
 
     /// Brings in what a claim on `bytes` needs. [`Access::Write`] overwrites all of them.
-    fn fetch(&mut self, device: u8, bytes: &Range<usize>, access: Access, cause: Cause) -> Result<()> {
+    pub(super) fn fetch(
+        &mut self,
+        device: u8,
+        bytes: &Range<usize>,
+        access: Access,
+        cause: Cause,
+    ) -> Result<()> {
         let mut rest = self.claim(device, bytes, access.writes());
         while rest.start < rest.end {
             let (source, end) = self.source(device, rest.start);

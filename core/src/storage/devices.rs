@@ -169,6 +169,17 @@ impl<'m> Devices<'m> {
         if device == HOST { Ok(0) } else { self.call_attached(device, |backend| backend.fence()) }
     }
 
+    /// Sends the work of each of the `devices`, by their bits, on its way. Firmware's backends need no telling.
+    #[inline(always)]
+    #[cfg_attr(target_os = "none", allow(unused_variables))]
+    pub fn flush(&mut self, devices: u32) -> Result<()> {
+        #[cfg(not(target_os = "none"))]
+        for device in (1..self.count()).filter(|device| devices >> device & 1 == 1) {
+            self.call_attached(device, |backend| backend.flush())?;
+        }
+        Ok(())
+    }
+
     pub fn wait(&mut self, device: u8, fence: FenceNumber, timeout_ns: u64) -> Result<bool> {
         if device == HOST {
             return Ok(true);

@@ -51,7 +51,7 @@ fn find_ready(state: &mut Storage, replicas: &[Replica], device: u8) -> Option<R
     let place = state.place(device);
     let buffer = match device {
         _ if !replicas.get(place)?.valid.is_all(state.size_bytes) => return None,
-        HOST if state.pending != 0 || (state.shared != HOST && !state.host_holds) => return None,
+        HOST if state.pending != 0 || state.needs_mapping() => return None,
         HOST => Buffer(state.address?.as_ptr().expose_provenance()),
         _ if state.shared == device && state.host_holds => return None,
         _ => replicas.get(usize::from(device))?.buffer,

@@ -15,6 +15,7 @@ mod layers;
 mod lifetime;
 mod logging;
 mod packed;
+mod parts;
 mod placement;
 mod rehearsal;
 mod state;

@@ -5,6 +5,7 @@
 use super::{Copies, HOST, Origin};
 use crate::Result;
 use crate::backend::Buffer;
+use crate::capacities::HOSTED;
 use crate::command::Access;
 use core::mem::take;
 use core::ptr::NonNull;
@@ -101,12 +102,17 @@ impl Copies<'_, '_> {
     /// Transfers may still be touching it.
     pub(super) fn host_address(&mut self) -> Result<NonNull<u8>> {
         let (shared, size_bytes) = (self.state.shared, self.state.size_bytes);
-        if shared != HOST && !self.state.host_holds {
+        if self.state.needs_mapping() {
             let buffer = self.buffer(shared);
-            self.devices.counters.waits += 1;
+            if HOSTED && self.state.host_holds {
+                // The parts that transfers are using will go.
+                self.settle(Access::ReadWrite)?;
+            } else {
+                self.devices.counters.waits += 1;
+            }
             self.state.address =
                 Some(self.devices.call_attached(shared, |backend| backend.map(buffer, size_bytes))?);
-            self.state.host_holds = true;
+            (self.state.host_holds, self.state.holds_parts) = (true, [false; _]);
         }
         Ok(self.last_address())
     }
@@ -128,6 +134,11 @@ impl Copies<'_, '_> {
     pub(super) fn hand_over(&mut self, device: u8, access: Access) -> Result<Buffer> {
         if device == HOST {
             self.settle(access)?;
+            if !access.writes()
+                && let Some(start) = self.map_whole_for_reading()?
+            {
+                return Ok(start);
+            }
             return Ok(Buffer(self.host_address()?.as_ptr().expose_provenance()));
         }
         let (buffer, size_bytes) = (self.buffer(device), self.state.size_bytes);

@@ -2,7 +2,7 @@
 
 use super::HOST;
 use crate::backend::{Buffer, FenceNumber};
-use crate::capacities::READY_COPIES;
+use crate::capacities::{HOSTED, READY_COPIES};
 use crate::{Layout, Result, ensure};
 use core::ffi::c_void;
 use core::ops::Range;
@@ -72,6 +72,8 @@ pub struct Storage {
     pub shared: u8,
     /// The shared buffer is mapped: the host may touch it, and the device may not.
     pub host_holds: bool,
+    /// While it is: only in parts or only for reading, so that `address` will not do.
+    pub holds_parts: [bool; HOSTED as usize],
     /// The device whose buffer is the user's own, else `HOST`.
     pub adopted: u8,
     /// The device that it was made for, which chooses the host's memory.
@@ -111,6 +113,12 @@ impl Storage {
     #[inline]
     pub fn place(&self, device: u8) -> usize {
         usize::from(if device == self.shared { HOST } else { device })
+    }
+
+    /// Whether a device shares the host's copy, and has not mapped all of it for any access.
+    #[inline(always)]
+    pub fn needs_mapping(&self) -> bool {
+        self.shared != HOST && (!self.host_holds || self.holds_parts.iter().any(|&parts| parts))
     }
 
     /// Whether an op or a kernel may write it.

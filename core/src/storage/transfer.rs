@@ -44,8 +44,7 @@ impl Copies<'_, '_> {
             self.settle(Access::ReadWrite)?;
         }
         let (buffer, bytes) = (self.buffer(device), piece.end - piece.start);
-        // SAFETY: the range lies within the storage, all of which the host's copy holds.
-        let memory = NonNull::slice_from_raw_parts(unsafe { self.host_address()?.add(piece.start) }, bytes);
+        let memory = NonNull::slice_from_raw_parts(self.piece_address(piece, download)?, bytes);
         self.devices.emit(&if download {
             Event::Download { device, bytes }
         } else {
@@ -72,15 +71,30 @@ impl Copies<'_, '_> {
         Ok(())
     }
 
+    /// Where a transfer finds its bytes of the host's copy. Mapping all of it would move the user's maps.
+    #[inline(always)]
+    fn piece_address(&mut self, piece: &Range<usize>, download: bool) -> Result<NonNull<u8>> {
+        if self.state.maps > 0
+            && let Some(start) =
+                self.map_part(piece, if download { Access::Write } else { Access::Read }, false)?
+        {
+            let first = core::ptr::with_exposed_provenance_mut(start.0.wrapping_add(piece.start));
+            return Ok(NonNull::new(first).unwrap_or(NonNull::dangling()));
+        }
+        // SAFETY: the range lies within the storage, all of which the host's copy holds.
+        Ok(unsafe { self.host_address()?.add(piece.start) })
+    }
+
     /// Zeroes a range of a placed copy.
     #[inline(always)]
     pub(super) fn zero(&mut self, device: u8, bytes: &Range<usize>) -> Result<()> {
-        let buffer = self.bind(device, Access::Write)?;
+        let part = if device == HOST { self.map_part(bytes, Access::Write, false)? } else { None };
+        let buffer = part.map_or_else(|| self.bind(device, Access::Write), Ok)?;
         if let Some(work) = self.devices.work().filter(|_| device != HOST) {
             return (work.zero_on_device)(self, device, buffer, bytes);
         }
-        let first = core::ptr::with_exposed_provenance_mut::<u8>(buffer.0 + bytes.start);
-        // SAFETY: `bind` gave the address of the host's whole copy, which nothing else touches.
+        let first = core::ptr::with_exposed_provenance_mut::<u8>(buffer.0.wrapping_add(bytes.start));
+        // SAFETY: these bytes of the host's copy are ready for writing, and nothing else touches them.
         unsafe { first.write_bytes(0, bytes.end - bytes.start) };
         Ok(())
     }

@@ -108,3 +108,27 @@ fn the_callers_queue_and_buffers_are_adopted() {
         Ok(())
     });
 }
+
+/// Files stand for the dma-bufs, which a device without an extension for them copies.
+#[test]
+fn a_recording_follows_read_only_dma_bufs() -> libtensor::Result<()> {
+    use std::os::{fd::AsRawFd, unix::fs::FileExt};
+    let cx = libtensor::context()?;
+    let device = copying(&cx)?;
+    cx.use_device(device)?;
+    let frames = [(); 2].map(|()| tempfile::tempfile().unwrap());
+    frames[0].set_len(4).unwrap();
+    let layout = libtensor::Layout::contiguous(libtensor::DType::U8, &[4])?;
+    // SAFETY: the files do not shrink, and each is rebound after it is written.
+    unsafe {
+        let x = cx.wrap_dma_buf(device, frames[0].as_raw_fd(), 4, &layout, true)?.typed::<u8>()?;
+        let (step, doubled) = cx.record(|| x.add(&x))?;
+        for (shade, frame) in (1..5).zip(frames.iter().cycle()) {
+            frame.write_all_at(&[shade; 4], 0).unwrap();
+            x.rebind_dma_buf(frame.as_raw_fd())?;
+            step.replay()?;
+            assert_eq!(doubled.to_array()?, [2 * shade; 4]);
+        }
+    }
+    Ok(())
+}

@@ -14,7 +14,7 @@
         global const RAW_OF(view) *runs[RUNS];                                                     \
         UNROLL for (int j = 0; j < RUNS; j++) runs[j] = view##_data + (starts);                    \
         ptrdiff_t place = 0;                                                                       \
-        _Pragma("unroll 4") for (int n = 0; n < (count); n++, place += step)                       \
+        UNROLL_BY_4 for (int n = 0; n < (count); n++, place += step)                               \
             UNROLL for (int j = 0; j < RUNS; j++)                                                  \
                 sums[j] = MAD((F)LOAD_FROM(view, 1, runs[j] + place), factors[n], sums[j]);        \
     }

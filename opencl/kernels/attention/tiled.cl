@@ -50,7 +50,7 @@ INLINE float add_products(float sum, float4 a, float4 b) {
 
 // Adds the dot products of a work-item's queries, from `left`, and its keys, from `right`.
 INLINE void add_scores(float4 *scores, local const float4 *left, local const float4 *right) {
-    _Pragma("unroll 4") for (int d = 0; d < ITEMS_X; d++) {
+    UNROLL_BY_4 for (int d = 0; d < ITEMS_X; d++) {
         float4 keys[4];
         UNROLL for (int j = 0; j < 4; j++) keys[j] = right[j * ITEMS_X * PITCH + d];
         EACH_ROW {
@@ -64,7 +64,7 @@ INLINE void add_scores(float4 *scores, local const float4 *left, local const flo
 // Adds the values, from `right`, times their weights, from `left`. Vec4 `n` of a row's weights is that of the
 // work-item at x = n.
 INLINE void add_values(float4 *sums, local const float4 *left, local const float4 *right) {
-    _Pragma("unroll 4") for (int n = 0; n < ITEMS_X; n++) {
+    UNROLL_BY_4 for (int n = 0; n < ITEMS_X; n++) {
         float4 values[4];
         UNROLL for (int j = 0; j < 4; j++) values[j] = right[(j * ITEMS_X + n) * PITCH];
         EACH_ROW {

@@ -45,6 +45,8 @@ pub(crate) struct Grid {
     pub global: [usize; 3],
     /// Zeros leave the work-group's size to the driver.
     pub local: [usize; 3],
+    /// Whether it is a piece of a launch that would take too long for a watchdog.
+    pub is_piece: bool,
 }
 
 /// One device in one context. Every object passed to its methods was made by it.
@@ -124,7 +126,7 @@ impl Driver {
         // SAFETY: the caller's promise.
         let raw =
             unsafe { create!(self.api(), clCreateBuffer(self.context.raw(), flags, size_bytes, host)) }?;
-        Ok(Object { raw, release: self.api().clReleaseMemObject })
+        Ok(self.own_buffer(raw))
     }
 
     /// Takes a reference of its own to the caller's buffer.
@@ -134,7 +136,18 @@ impl Driver {
     pub(crate) unsafe fn retain_buffer(&self, raw: NonNull<c_void>) -> Call<Mem> {
         // SAFETY: the caller's promise.
         unsafe { call!(self.api(), clRetainMemObject(raw.as_ptr())) }?;
-        Ok(Object { raw, release: self.api().clReleaseMemObject })
+        Ok(self.own_buffer(raw))
+    }
+
+    /// A second reference to a buffer.
+    pub(crate) fn share_buffer(&self, mem: &Mem) -> Call<Mem> {
+        // SAFETY: a live buffer.
+        unsafe { self.retain_buffer(mem.raw) }
+    }
+
+    /// Owns the reference that came with a new buffer.
+    pub(super) fn own_buffer(&self, raw: NonNull<c_void>) -> Mem {
+        Object { raw, release: self.api().clReleaseMemObject }
     }
 
     /// An unbuilt program; the source is not empty.
@@ -276,14 +289,20 @@ impl Driver {
         }
     }
 
-    /// Queues a map for reading and writing. The address may be used once the event is complete.
-    pub(crate) fn map(&self, queue: &Queue, mem: &Mem, size_bytes: usize) -> Call<(NonNull<u8>, Event)> {
-        let (api, queue, mem, flags) = (self.api(), queue.raw(), mem.raw(), CL_MAP_READ | CL_MAP_WRITE);
+    /// Queues a map of a range. Its address may be used once the event is complete.
+    pub(crate) fn map(
+        &self,
+        queue: &Queue,
+        mem: &Mem,
+        bytes: &Range<usize>,
+        flags: cl_map_flags,
+    ) -> Call<(NonNull<u8>, Event)> {
+        let (api, queue, mem, start, len) = (self.api(), queue.raw(), mem.raw(), bytes.start, bytes.len());
         let mut address = NonNull::dangling();
         let event = self.enqueue_with_event(|event| {
             // SAFETY: live objects; the driver checks the range.
             unsafe {
-                create!(api, clEnqueueMapBuffer(queue, mem, CL_FALSE, flags, 0, size_bytes, 0, null(), event))
+                create!(api, clEnqueueMapBuffer(queue, mem, CL_FALSE, flags, start, len, 0, null(), event))
             }
             .map(|mapped| address = mapped.cast())
         })?;
@@ -293,7 +312,7 @@ impl Driver {
     /// Queues the end of the map that gave `address`.
     pub(crate) fn unmap(&self, queue: &Queue, mem: &Mem, address: NonNull<u8>) -> Call {
         let (api, queue, mem) = (self.api(), queue.raw(), mem.raw());
-        // SAFETY: live objects; the address is that of the buffer's one open map.
+        // SAFETY: live objects; the address is that of one of the buffer's open maps.
         unsafe { call!(api, clEnqueueUnmapMemObject(queue, mem, address.as_ptr(), 0, null(), null_mut())) }
     }
 

@@ -1,27 +1,10 @@
-//! Loads an OpenCL library at run time, so that a program starts without one.
+//! The entry points of an OpenCL library, which is loaded at run time so that a program starts without one.
 
+use super::loader::Library;
 use opencl_sys::*;
 use std::ffi::{OsStr, c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-
-macro_rules! library_names {
-    ($first:literal $(, $other:literal)*) => {
-        /// Where drivers live, in the order tried: the ICD loader, then those that ship without one.
-        pub(crate) const LIBRARY_NAMES: &[&str] = &[$first $(, $other)*];
-        /// The message for when none of them loads, with a place for the cause.
-        pub(crate) const NONE_LOADS: &str =
-            concat!("no OpenCL 1.2 library loads; tried ", $first $(, ", ", $other)*, " ({})");
-    };
-}
-
-#[cfg(target_vendor = "apple")]
-library_names!("/System/Library/Frameworks/OpenCL.framework/OpenCL");
-#[cfg(windows)]
-library_names!("OpenCL.dll");
-#[cfg(not(any(target_vendor = "apple", windows)))]
-library_names!("libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so", "libmali.so", "libPVROCL.so");
 
 /// Any of the driver's handles.
 pub(super) type Raw = *mut c_void;
@@ -33,23 +16,37 @@ type Size = *mut usize;
 type Sizes = *const usize;
 type Events = *const Raw;
 
+pub(super) type ImportMemory =
+    unsafe extern "system" fn(Raw, cl_mem_flags, *const isize, Raw, usize, Code) -> Raw;
+pub(super) type CreateBufferWithProperties =
+    unsafe extern "system" fn(Raw, *const cl_ulong, cl_mem_flags, usize, Raw, Code) -> Raw;
+type FindExtensionFunction = unsafe extern "system" fn(Raw, *const c_char) -> Raw;
+
 macro_rules! api {
     ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
-        /// The entry points that the backend uses. All are in OpenCL 1.2.
+        /// The entry points that the backend uses. All are in OpenCL 1.2, but for those that a library may lack.
         #[derive(Clone, Copy)]
         #[allow(non_snake_case)]
         pub(crate) struct Api {
             $(pub(super) $name: unsafe extern "system" fn($($argument),*) -> $result,)*
+            pub(super) clGetExtensionFunctionAddressForPlatform: Option<FindExtensionFunction>,
+            pub(super) clCreateBufferWithProperties: Option<CreateBufferWithProperties>,
+            pub(super) clImportMemoryARM: Option<ImportMemory>,
         }
 
         impl Api {
             /// Looks up every entry point, or names the first that is missing.
-            fn bind(library: &libloading::Library) -> Result<Self, &'static str> {
-                Ok(Self {$(
-                    // SAFETY: the field has the signature that the specification gives this name.
-                    $name: *unsafe { library.get(concat!(stringify!($name), "\0").as_bytes()) }
-                        .map_err(|_| stringify!($name))?,
-                )*})
+            fn bind(library: &Library) -> Result<Self, &'static str> {
+                // SAFETY: each field has the signature that the specification gives its name.
+                unsafe {
+                    Ok(Self {
+                        $($name: library.function(stringify!($name)).ok_or(stringify!($name))?,)*
+                        clGetExtensionFunctionAddressForPlatform:
+                            library.function("clGetExtensionFunctionAddressForPlatform"),
+                        clCreateBufferWithProperties: library.function("clCreateBufferWithProperties"),
+                        clImportMemoryARM: library.function("clImportMemoryARM"),
+                    })
+                }
             }
         }
     };
@@ -100,25 +97,10 @@ api! {
     clFinish(Raw) -> cl_int;
 }
 
-/// Loads a library for the rest of the process: drivers run threads of their own, and few survive
-/// being unloaded. The error is the system's, and names the library.
-fn load_for_good(name: &OsStr) -> Result<ManuallyDrop<libloading::Library>, String> {
-    // SAFETY: the user or the system named this as an OpenCL library, whose initialisers are sound.
-    unsafe { libloading::Library::new(name) }.map(ManuallyDrop::new).map_err(|cause| {
-        let (cause, shown) = (cause.to_string(), name.to_string_lossy());
-        if cause.contains(&*shown) { cause } else { format!("{shown}: {cause}") }
-    })
-}
-
-/// Why a driver that is registered with the ICD loader does not load, if it does not.
-pub(crate) fn why_unloadable(name: &OsStr) -> Option<String> {
-    load_for_good(name).err()
-}
-
 impl Api {
     /// The error says why, and names the library.
     pub(crate) fn load(name: &OsStr) -> Result<Self, String> {
-        let api = Self::bind(&*load_for_good(name)?)
+        let api = Self::bind(&Library::load(name)?)
             .map_err(|missing| format!("no {missing} (OpenCL 1.2) in {}", name.to_string_lossy()))?;
         #[cfg(unix)]
         watch_for_forks();

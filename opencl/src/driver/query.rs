@@ -180,9 +180,13 @@ impl Device {
             (has("cl_nv_device_attribute_query") && compute_capability() >= [6, 1])
                 .then_some(DotProducts::Nvidia)
         };
+        let platform = text(getter!(self.api, clGetPlatformInfo(self.platform)), CL_PLATFORM_NAME)?;
+        let starts_launches = kind == DeviceKind::Cpu || vendor.contains("NVIDIA");
         Ok(Some(Properties {
+            // Mesa holds launches back on any device.
+            needs_flushes: !starts_launches || platform == "rusticl",
             name,
-            platform: text(getter!(self.api, clGetPlatformInfo(self.platform)), CL_PLATFORM_NAME)?,
+            platform,
             version,
             driver_version: text(get, CL_DRIVER_VERSION)?,
             extensions: extensions.clone(),

@@ -277,7 +277,17 @@ impl<'a, 's> Lowering<'a, 's> {
             words[0] = first as u32;
             let global = piece.min(grid.groups - first) * local;
             let (buffers, bytes) = (&buffers, bytemuck::cast_slice(&words));
-            sink(&Dispatch { packs, key, entry, buffers, bytes, global, local, kernel })
+            sink(&Dispatch {
+                packs,
+                key,
+                entry,
+                buffers,
+                bytes,
+                global,
+                local,
+                is_piece: piece < grid.groups,
+                kernel,
+            })
         })
     }
 }

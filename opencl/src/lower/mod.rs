@@ -112,6 +112,8 @@ pub(crate) struct Dispatch<'a> {
     pub global: usize,
     /// Those of one group.
     pub local: usize,
+    /// Whether it is one of the pieces that a launch was cut into.
+    pub is_piece: bool,
     kernel: &'a Kernel<'a>,
 }
 

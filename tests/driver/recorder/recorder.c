@@ -228,7 +228,7 @@ void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking
                          size_t offset, size_t size, WAITS, cl_int *status) {
     CALL(queue), handle(buffer), number(blocking), number(flags), number(offset), number(size);
     *status = ENQUEUED;
-    return ((struct object *)buffer)->bytes;
+    return (char *)((struct object *)buffer)->bytes + offset;
 }
 
 cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void *address, WAITS) {

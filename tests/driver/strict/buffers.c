@@ -1,11 +1,10 @@
-/* The strict driver's buffers: allocated late, guarded, and mapped somewhere new each time. */
+/* The strict driver's buffers: allocated late, and guarded. */
 #include "internal.h"
 
 #include <CL/cl_ext.h>
 #include <stdint.h>
-#include <sys/mman.h>
 
-enum { GUARD_BYTES = 128, GUARD = 0xa5, RUBBISH = 0xff, POISONED_MAPS = 64 };
+enum { GUARD_BYTES = 128 };
 
 /* The buffers over the host's memory that are alive, or that queued work still uses. */
 static cl_mem over_host;
@@ -15,32 +14,21 @@ static bool takes_device_memory(cl_mem buffer) {
     return !buffer->host && (settings.unified || !(buffer->flags & CL_MEM_ALLOC_HOST_PTR));
 }
 
-/* Makes a map's address fault, and keeps it from being handed out again for a while. */
-static void poison(cl_mem buffer) {
-    static struct {
-        void *address;
-        size_t size;
-    } poisoned[POISONED_MAPS];
-    static size_t count;
-    if (buffer->mapped && !buffer->host) {
-        size_t k = count++ % POISONED_MAPS;
-        if (poisoned[k].address) munmap(poisoned[k].address, poisoned[k].size);
-        poisoned[k].address = buffer->mapped, poisoned[k].size = buffer->mapped_size;
-        mmap(buffer->mapped, buffer->mapped_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-    }
-    buffer->mapped = NULL;
+static bool has_guards(cl_mem buffer) {
+    return buffer->bytes && buffer->bytes != buffer->host && buffer->bytes != buffer->import.memory;
 }
 
 static void destroy_buffer(void *self) {
     cl_mem buffer = self;
-    poison(buffer);
+    drop_maps(buffer);
     for (cl_mem *link = &over_host; buffer->host && *link; link = &(*link)->next_over_host) {
         if (*link != buffer) continue;
         *link = buffer->next_over_host;
         break;
     }
     if (buffer->real) pocl->clReleaseMemObject(buffer->real);
-    if (buffer->bytes && buffer->bytes != buffer->host) free(buffer->bytes - GUARD_BYTES);
+    if (has_guards(buffer)) free(buffer->bytes - GUARD_BYTES);
+    drop_import(buffer);
     counts.buffer_bytes -= buffer->charged;
 }
 
@@ -67,7 +55,7 @@ cl_int commit(cl_mem buffer) {
 }
 
 void check_guards(cl_mem buffer) {
-    for (size_t k = 0; k < GUARD_BYTES && buffer->bytes != buffer->host; k++) {
+    for (size_t k = 0; k < GUARD_BYTES && has_guards(buffer); k++) {
         REQUIRE(*(buffer->bytes - 1 - k) == GUARD, "a kernel wrote before a buffer");
         REQUIRE(buffer->bytes[buffer->size + k] == GUARD, "a kernel wrote past a buffer");
     }
@@ -90,14 +78,19 @@ static void *place_over_host(cl_mem buffer, void *argument) {
     return buffer->host = host;
 }
 
+cl_mem new_buffer(cl_context context, cl_mem_flags flags, size_t size) {
+    REQUIRE_ALIVE(context, CONTEXT);
+    REQUIRE(size > 0 && size <= settings.buffer_bytes, "the buffer is empty or too large");
+    cl_mem buffer = make(BUFFER, sizeof *buffer, context, destroy_buffer);
+    buffer->flags = flags, buffer->size = size;
+    return buffer;
+}
+
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status) {
     const bool visible = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR);
     ENTER_CREATE_AS(visible ? "clCreateBuffer that the host sees" : __func__);
-    REQUIRE_ALIVE(context, CONTEXT);
-    REQUIRE(size > 0 && size <= settings.buffer_bytes, "the buffer is empty or too large");
     REQUIRE(!host == !(flags & CL_MEM_USE_HOST_PTR), "the flags and the host's memory disagree");
-    cl_mem buffer = make(BUFFER, sizeof *buffer, context, destroy_buffer);
-    buffer->flags = flags, buffer->size = size;
+    cl_mem buffer = new_buffer(context, flags, size);
     if (host) host = place_over_host(buffer, host);
     counts.buffers_made++;
     size_t alignment = settings.in_place_alignment;
@@ -124,7 +117,7 @@ cl_int clGetMemObjectInfo(cl_mem buffer, cl_mem_info name, INFO) {
     }
 }
 
-static void run_copy(cl_event command) {
+void run_copy(cl_event command) {
     if (command->to != command->from) memcpy(command->to, command->from, command->size);
 }
 
@@ -133,11 +126,12 @@ static void run_fill(cl_event command) {
 }
 
 /* Makes `command` one on a range of a buffer, and points both of its ends there. */
-static cl_int use_range(const char *call, cl_event command, cl_mem buffer, size_t offset, size_t size) {
+cl_int use_range(const char *call, cl_event command, cl_mem buffer, size_t offset, size_t size) {
     cl_int status = use_buffer(call, command, buffer);
     if (!size || offset > buffer->size || size > buffer->size - offset)
         violation(call, "the range is invalid");
-    if (buffer->mapped) violation(call, "the buffer is mapped");
+    if (buffer->maps && strcmp(call, "clEnqueueMapBuffer")) violation(call, "the buffer is mapped");
+    if (buffer->import.memory && !buffer->import.snapshot) violation(call, "only kernels may use Arm's imports");
     if (!status) command->from = command->to = buffer->bytes + offset;
     command->size = size, command->run = run_copy;
     return status;
@@ -176,37 +170,4 @@ cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pa
     command->owned = memcpy(malloc(1), pattern, 1);
     command->run = run_fill;
     return submit(command, status, CL_FALSE, event);
-}
-
-void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags,
-                         size_t offset, size_t size, cl_uint count, const cl_event *after, cl_event *event,
-                         cl_int *status) {
-    ENTER_CREATE();
-    REQUIRE(flags == (CL_MAP_READ | CL_MAP_WRITE) && !offset,
-            "the strict driver maps from 0, to read and write");
-    cl_event command = new_command(__func__, queue, count, after);
-    cl_int code = use_range(__func__, command, buffer, offset, size);
-    if (!code) {
-        int protection = PROT_READ | PROT_WRITE;
-        buffer->mapped =
-            buffer->host ? buffer->host : mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        REQUIRE(buffer->mapped != MAP_FAILED, "out of memory");
-        if (!buffer->host) madvise(buffer->mapped, size, MADV_DONTFORK);
-        command->to = buffer->mapped, buffer->mapped_size = size;
-    }
-    if ((code = submit(command, code, blocking, event))) FAIL_WITH(code);
-    return buffer->mapped;
-}
-
-cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void *address, cl_uint count,
-                               const cl_event *after, cl_event *event) {
-    ENTER();
-    cl_event command = new_command(__func__, queue, count, after);
-    use_buffer(__func__, command, buffer);
-    REQUIRE(address && address == buffer->mapped, "the address is not that of a map");
-    command->to = buffer->bytes, command->from = address, command->size = buffer->mapped_size;
-    if (!buffer->host) command->from = command->owned = memcpy(malloc(command->size), address, command->size);
-    command->run = run_copy;
-    poison(buffer);
-    return submit(command, CL_SUCCESS, CL_FALSE, event);
 }

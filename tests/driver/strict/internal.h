@@ -22,6 +22,9 @@ typedef struct profile {
     size_t rounds_up;          /* starting and building leave the caller's rounding mode changed */
     size_t subgroups;          /* 0, or one of the kinds below. Each has one work-item */
     size_t compiler, driver_version;
+    size_t plain_compiler; /* it is not Clang, and takes no hints about inlining and unrolling */
+    size_t arm_import;     /* it has cl_arm_import_memory_dma_buf, as it was before version 1.1.0 */
+    size_t khr_import;     /* it has cl_khr_external_memory_dma_buf */
     size_t platforms; /* the last has the device; with three, the first has a CPU and the second nothing */
     size_t devices;
     size_t dry;   /* kernels are checked but not run */
@@ -48,6 +51,24 @@ struct _cl_context {
     cl_device_id device;
 };
 
+/* An open map. */
+typedef struct map {
+    struct map *next;
+    cl_map_flags flags;
+    size_t offset, size;
+    unsigned char *address;
+    unsigned char *pages; /* around it, with one that faults at each end; null over the host's memory */
+    size_t pages_size;
+} map;
+
+/* The dma-buf under a buffer. */
+typedef struct import {
+    unsigned char *memory;
+    unsigned char *snapshot; /* of the memory when it was acquired; null under Arm's extension */
+    int descriptor;          /* that the driver owns, or -1 */
+    cl_command_queue holder; /* that has acquired it, by the commands queued so far */
+} import;
+
 struct _cl_mem {
     object base;
     cl_mem_flags flags;
@@ -56,14 +77,15 @@ struct _cl_mem {
     unsigned char *host;  /* given with CL_MEM_USE_HOST_PTR */
     void *host_argument;  /* the same, or the descriptor that named it */
     cl_mem next_over_host;
-    unsigned char *mapped;
-    size_t mapped_size, charged;
+    map *maps;
+    import import;
+    size_t charged;
     bool committed;
     cl_mem real;
     cl_event last_use; /* null once that has run */
 };
 
-enum { MAX_ARGUMENTS = 64 };
+enum { MAX_ARGUMENTS = 64, GUARD = 0xa5, RUBBISH = 0xff };
 
 typedef struct argument {
     cl_kernel_arg_address_qualifier space;
@@ -129,6 +151,15 @@ void drain(cl_command_queue queue);
 /* buffers.c */
 cl_int commit(cl_mem buffer);
 void check_guards(cl_mem buffer);
+cl_mem new_buffer(cl_context context, cl_mem_flags flags, size_t size);
+cl_int use_range(const char *call, cl_event command, cl_mem buffer, size_t offset, size_t size);
+void run_copy(cl_event command);
+
+/* maps.c */
+void drop_maps(cl_mem buffer);
+
+/* imports.c */
+void drop_import(cl_mem buffer);
 
 /* declarations.c */
 const char *find_parameters(const char *source, const char *name);

@@ -123,7 +123,7 @@ static cl_int release(const char *call, void *handle, kind kind) {
         violation(call, "the object is released or invented");
     if (--self->references > 0) return fault;
     if (kind == QUEUE) drain(handle);
-    if (kind == BUFFER && ((cl_mem)handle)->mapped && !device_lost && counts.calls > last_failing + 2) {
+    if (kind == BUFFER && ((cl_mem)handle)->maps && !device_lost && counts.calls > last_failing + 2) {
         violation(call, "the buffer is still mapped");
     }
     drop(self);

@@ -27,7 +27,7 @@ static const profile PROFILES[] = {
     {"vivante", "Vivante Corporation", GPU, .unified = 1, .embedded = 1, .address_bits = 32,
      .compute_units = 1, .vector_width = 4, .work_group = 16, .kernel_work_group = 12,
      .local_bytes = 16 * KIB, .dedicated_local = 1, .parameter_bytes = 256, .constant_bytes = 4 * KIB,
-     .memory_bytes = 256 * MIB, .buffer_bytes = 128 * MIB},
+     .memory_bytes = 256 * MIB, .buffer_bytes = 128 * MIB, .plain_compiler = 1},
     {"intel", "Intel(R) Corporation", GPU, .unified = 1, .address_bits = 64, .compute_units = 24,
      .vector_width = 1, .work_group = 256, .kernel_work_group = 256, .local_bytes = 64 * KIB,
      .dedicated_local = 1, .parameter_bytes = 1024, .constant_bytes = 64 * KIB,
@@ -48,6 +48,7 @@ static const struct { const char *name; size_t offset; } SETTINGS[] = {
     SETTING(compiler), SETTING(driver_version), SETTING(platforms), SETTING(devices), SETTING(dry),
     SETTING(alone), SETTING(hang), SETTING(in_place_alignment), SETTING(added_local_bytes),
     SETTING(rounds_up), SETTING(dedicated_local), SETTING(subgroups),
+    SETTING(arm_import), SETTING(khr_import),
 };
 /* clang-format on */
 
@@ -150,6 +151,8 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, INFO) {
     char text[32], extensions[256] = "cl_khr_byte_addressable_store";
     if (s->subgroups == KHRONOS_SUBGROUPS) strcat(extensions, " cl_khr_subgroups");
     if (s->subgroups == INTEL_SUBGROUPS) strcat(extensions, " cl_intel_subgroups");
+    if (s->arm_import) strcat(extensions, " cl_arm_import_memory cl_arm_import_memory_dma_buf");
+    if (s->khr_import) strcat(extensions, " cl_khr_external_memory cl_khr_external_memory_dma_buf");
     snprintf(text, sizeof text, "%zu.0", s->driver_version);
     switch (name) {
         ANSWER_TEXT(CL_DEVICE_NAME, device == &cpu ? "a strict CPU" : s->name);

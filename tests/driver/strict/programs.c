@@ -60,8 +60,8 @@ cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl
     return program;
 }
 
-/* Text that breaks every type which the profile lacks. */
-static void forbid_types(char *text, size_t room) {
+/* Text that breaks every type and keyword which the profile lacks. */
+static void forbid_words(char *text, size_t room) {
     static const char *const TYPES[] = {"double", "long", "ulong"}, *const WIDTHS[] = {"",  "2", "3",
                                                                                        "4", "8", "16"};
     size_t used = 0;
@@ -70,6 +70,11 @@ static void forbid_types(char *text, size_t room) {
             used +=
                 snprintf(text + used, room - used, "#define %s%s no_such_type\n", TYPES[type], WIDTHS[width]);
         }
+    }
+    if (settings.plain_compiler) {
+        used += snprintf(text + used, room - used,
+                         "#undef __clang__\n#define inline no_hints\n#define always_inline (\n"
+                         "#undef _Pragma\n#define _Pragma no_hints\n");
     }
     snprintf(text + used, room - used, "#undef cl_khr_fp64\n#line 1\n");
 }
@@ -89,8 +94,8 @@ static cl_int build_with_pocl(cl_program program, const char *options) {
         cl_program real;
         cl_int status;
     } *builds;
-    char prefix[1024], *key;
-    forbid_types(prefix, sizeof prefix);
+    char prefix[2048], *key;
+    forbid_words(prefix, sizeof prefix);
     const bool has_subgroups =
         settings.subgroups == INTEL_SUBGROUPS || (settings.subgroups && strstr(options, "-cl-std=CL3.0"));
     const char *defect = getenv("STRICT_DEFECT") ? getenv("STRICT_DEFECT") : "";
@@ -317,7 +322,7 @@ static cl_int take_arguments(cl_event command, cl_kernel kernel) {
         cl_int code = use_buffer("clEnqueueNDRangeKernel", command, to->buffer);
         status = status ? status : code;
         REQUIRE(to->buffer->base.serial == to->serial, "an argument's buffer has been released");
-        REQUIRE(!to->buffer->mapped, "an argument's buffer is mapped");
+        REQUIRE(!to->buffer->maps, "an argument's buffer is mapped");
         bool fits =
             to->space != CL_KERNEL_ARG_ADDRESS_CONSTANT || to->buffer->size <= settings.constant_bytes;
         REQUIRE(fits, "a __constant buffer is too large");

@@ -7,6 +7,7 @@ struct _cl_command_queue {
     object base;
     cl_command_queue_properties properties;
     cl_event first, last;
+    cl_event unflushed; /* the first command that no flush has reached */
     long idle_polls;
 };
 
@@ -69,6 +70,8 @@ cl_event new_command(const char *call, cl_command_queue queue, cl_uint count, co
 cl_int use_buffer(const char *call, cl_event command, cl_mem buffer) {
     if (!is_alive(buffer, BUFFER)) violation(call, "the buffer is released or invented");
     if (buffer->base.context != command->base.context) violation(call, "the buffer is another context's");
+    if (buffer->import.snapshot && buffer->import.holder != command->queue)
+        violation(call, "the queue has not acquired the buffer");
     hold(command->buffers[command->buffer_count++] = buffer);
     return commit(buffer);
 }
@@ -93,13 +96,19 @@ static void claim(cl_event command, cl_mem buffer) {
 }
 
 static void flush(cl_command_queue queue) {
-    if (!queue->last || queue->last->status != CL_QUEUED) return;
-    for (cl_event command = queue->first; command; command = command->next) command->status = CL_SUBMITTED;
+    long kernels = 0;
+    for (; queue->unflushed; queue->unflushed = queue->unflushed->next) {
+        kernels += queue->unflushed->launch != NULL;
+        queue->unflushed->status = CL_SUBMITTED;
+    }
+    counts.unflushed_kernels -= kernels;
+    if (kernels > counts.largest_submission) counts.largest_submission = kernels;
 }
 
 static void run_first(cl_command_queue queue) {
     REQUIRE(!settings.hang, "this call would block for ever");
     cl_event command = queue->first;
+    REQUIRE(command->status == CL_SUBMITTED, "a command would start before a flush");
     while (command->after && command->after->status > CL_COMPLETE) run_first(command->after->queue);
     if (!(queue->first = command->next)) queue->last = NULL;
     command->times[2] = now_ns();
@@ -133,6 +142,8 @@ cl_int submit(cl_event command, cl_int status, cl_bool blocking, cl_event *event
         hold(command);
         *(queue->last ? &queue->last->next : &queue->first) = command;
         queue->last = command;
+        if (!queue->unflushed) queue->unflushed = command;
+        counts.unflushed_kernels += command->launch != NULL;
         counts.pending++;
         counts.pending_kernels += command->launch != NULL;
         if (blocking) status = await(command);
@@ -162,6 +173,7 @@ cl_int clFlush(cl_command_queue queue) {
     ENTER();
     REQUIRE_ALIVE(queue, QUEUE);
     flush(queue);
+    counts.flushes++;
     return CL_SUCCESS;
 }
 

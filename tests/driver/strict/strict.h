@@ -4,7 +4,8 @@
  * It aborts on whatever the specification forbids or leaves undefined. It runs a command as late as
  * it may: never before a flush, and only once something waits for it. New buffers hold rubbish, are
  * allocated at their first use and have guard bytes. Each map has a new address, and the old faults.
- * A forked child inherits no map, and may make no call.
+ * So does writing to a map for reading, or touching a page beside a map; nearer bytes are guards.
+ * A forked child inherits no map, and may make no call. A memfd stands for a dma-buf.
  *
  * The STRICT_PROFILE variable, or strict_configure, names a profile of profiles.c and may change
  * its settings: "mali" or "mali,work_group=12,compiler=0". The STRICT_DEFECT variable is put before
@@ -28,6 +29,15 @@ typedef struct strict_counts {
     long refused_builds; /* that strict_refuse has failed */
     long launches;
     long work_items; /* of all launches */
+    long flushes;            /* calls of clFlush */
+    long unflushed_kernels;  /* launches that no flush has let start */
+    long largest_submission; /* the most launches that one flush has let start */
+    long maps;
+    long fetched_bytes;  /* by maps, unless they invalidate their range */
+    long returned_bytes; /* by the ends of maps for writing */
+    long imports;        /* of dma-bufs */
+    long acquisitions;
+    long acquired; /* buffers whose acquiring is queued, and whose release has not run */
     long arguments_set;
     long copied_bytes;       /* by reads and writes */
     const char *failed_call; /* the last that strict_fail has failed */
