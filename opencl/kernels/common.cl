@@ -50,6 +50,15 @@
 #define KEEP_ROLLED
 #endif
 
+// Unrolling a loop of unknown length adds much to a build, and little to its speed.
+#if EXACT
+#define UNROLL_IF_EXACT UNROLL
+#define ROLLED_UNLESS_EXACT
+#else
+#define UNROLL_IF_EXACT KEEP_ROLLED
+#define ROLLED_UNLESS_EXACT KEEP_ROLLED
+#endif
+
 #define PASTE(a, b) a##b
 #define CAT(a, b) PASTE(a, b)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))

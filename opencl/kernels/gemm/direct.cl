@@ -12,13 +12,13 @@
 #define PANEL (VECTORS * WIDTH)
 #define SUM VEC(ACC)
 
-// Finds this work-item's first row, its panel, its split and its batch, and says whether it has any.
+// Finds the first of this work-item's `height` rows, its panel, its split and its batch, and says whether it has any.
 // From the fastest on, ITEM counts through a band, the panels, the bands, the splits and the batch.
-INLINE bool find_block(const Args args, int *top, int *panel_number, int *split, At *batch) {
+INLINE bool find_block(const Args args, int height, int *top, int *panel_number, int *split, At *batch) {
     uint index = ITEM;
     const int block = PEEL(&index, BAND);
     *panel_number = PEEL(&index, PANELS);
-    *top = (PEEL(&index, BANDS) * BAND + block) * ITEM_M;
+    *top = (PEEL(&index, BANDS) * BAND + block) * height;
     *split = PEEL(&index, SPLITS);
     *batch = unravel(args, index, ROW_END);
     return *top < ROWS && index < BATCHES;

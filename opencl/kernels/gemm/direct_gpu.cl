@@ -134,7 +134,7 @@ INLINE bool are_finite(SUM sums[ITEM_M][VECTORS]) {
 KERNEL(gemm) {
     int top, panel_number, split;
     At batch;
-    if (!find_block(args, &top, &panel_number, &split, &batch)) return;
+    if (!find_block(args, ITEM_M, &top, &panel_number, &split, &batch)) return;
 
     // After an overflow in f16, the block is summed again in f32.
     SUM sums[ITEM_M][VECTORS];

@@ -25,7 +25,7 @@ INLINE At with_row(const Args args, At at, int row) {
 
 #if FINISHES
 INLINE void finish_sums(PARAMS, At at, VEC(ACC) sum) {
-    int count = COLUMNS - at.c0;
+    int count = LEFT(at.c0);
 #ifdef ZERO_POINT_TERMS
     sum -= ZERO_POINT_TERMS(at);
 #endif

@@ -150,6 +150,9 @@ pub(super) fn settings(
     let mut source = String::new();
     let request = Request { exact: true, ..Request::new(command, properties, true, variant) };
     launches_of(&request, |dispatch| source += &dispatch.source());
-    let value = |name| source.split_once(&format!("#define {name} "))?.1.lines().next()?.parse().ok();
+    let value = |name| {
+        let start = format!("#define {name} ");
+        source.lines().find_map(|line| line.strip_prefix(&start)?.parse().ok())
+    };
     names.iter().map(|name| value(name).unwrap_or(0)).collect()
 }

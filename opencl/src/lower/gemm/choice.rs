@@ -270,6 +270,10 @@ pub(super) fn choose(lowering: &Lowering<'_, '_>, gemm: &Gemm, rank: u32) -> Met
     };
     let mut methods: heapless::Vec<Method, 8> =
         tilings.into_iter().filter(suits).filter(shares).map(|tiling| tiling.best(lowering, gemm)).collect();
+    // Each block would cost a program for each epilogue. A CPU's first is nearly as fast, unless rows are few.
+    if lowering.cpu && lowering.is_shared() && rank == 0 && gemm.rows() > 8 {
+        methods.truncate(1);
+    }
     methods.sort_unstable_by(|a, b| a.cost.total_cmp(&b.cost));
     methods
         .get(rank as usize)

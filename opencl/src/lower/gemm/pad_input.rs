@@ -4,11 +4,15 @@ use super::arithmetic::Arithmetic;
 use super::choice::{Tiling, vector_width};
 use super::problem::{Gemm, Image, Strided, bind_sizes, count};
 use super::{ACCUMULATE, bind_accumulator, linear};
-use crate::lower::{Kernel, Lowering, Memory, Variant};
+use crate::lower::launch::ELEMENT_WORK;
+use crate::lower::{Grid, Kernel, Lowering, Memory, Variant};
 use libtensor_core::command::{Upsampling, Window};
 use libtensor_core::{DType, Result};
 
 static TEXT: [&str; 2] = [ACCUMULATE, include_str!("../../../kernels/gemm/pad_input.cl")];
+
+/// About the most that a CPU's work-item copies.
+const CPU_ITEM_ELEMENTS: usize = 4096;
 
 const UNMOVED: Window =
     Window { size: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [0; 2], upsampling: Upsampling::NONE };
@@ -65,13 +69,20 @@ pub(super) fn pad_input(lowering: &mut Lowering<'_, '_>, gemm: &Gemm, tiling: Ti
         gemm.accumulator(),
         [("a_zero", a.zero_point), ("padded_zero", zero_point)],
     );
-    kernel.width(width);
+    kernel.width(1 | width);
     bind_sizes(&mut kernel, sizes);
     kernel.param("CHANNELS", gemm.channels);
     image.bind(&mut kernel);
     a.bind(&mut kernel, "a", false);
     read.a.bind(&mut kernel, "padded", true);
-    let vectors = count(&sizes[1..]).saturating_mul(sizes[0].div_ceil(width));
-    lowering.launch(&mut kernel, "pad_input", linear(lowering, vectors, width))?;
+    let grid = if lowering.cpu {
+        let run = CPU_ITEM_ELEMENTS.div_ceil(sizes[0].max(1));
+        kernel.param("RUN", run);
+        let items = count(&sizes[2..]).saturating_mul(sizes[1].div_ceil(run));
+        Grid::linear(items, 1, (run * sizes[0]).saturating_mul(ELEMENT_WORK))
+    } else {
+        linear(lowering, count(&sizes[1..]).saturating_mul(sizes[0].div_ceil(width)), width)
+    };
+    lowering.launch(&mut kernel, "pad_input", grid)?;
     Ok(read)
 }

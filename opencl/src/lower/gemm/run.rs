@@ -23,9 +23,12 @@ static GPU_TEXTS: [[&str; 4]; 2] =
     [[ACCUMULATE, OUTPUT, DIRECT, DIRECT_GPU], [DOT, OUTPUT, DIRECT, DIRECT_GPU]];
 static CPU_TEXT: [&str; 4] = [ACCUMULATE, OUTPUT, DIRECT, DIRECT_CPU];
 
-/// About how many work-items share a panel before the next is taken. Their rows stay in the cache.
+/// About how many blocks share a panel before the next is taken. Their rows stay in the cache.
 const CPU_BAND: usize = 10;
 const GPU_BAND: usize = 8;
+
+/// The K that makes a work-item worth a CPU's while.
+const CPU_ITEM_K: usize = 1024;
 
 /// Computes a GEMM. `packed` is its `b`, if that is in panels already.
 pub(super) fn run(
@@ -173,11 +176,24 @@ impl Run<'_> {
         self.sum_splits(lowering, &mut kernel)
     }
 
+    /// On a CPU, enough that their K adds up to [`CPU_ITEM_K`], unless that leaves its cores too few work-items.
+    fn blocks_per_item(&self, lowering: &Lowering<'_, '_>, [rows, columns]: [usize; 2]) -> usize {
+        if !lowering.cpu {
+            return 1;
+        }
+        let down = self.gemm.rows().div_ceil(rows);
+        let all = count(&[down, self.gemm.columns().div_ceil(columns), self.gemm.batches()]);
+        let most = (CPU_ITEM_K / self.method.split_k).min(all / (4 * lowering.busy_items())).max(1);
+        down.div_ceil(down.div_ceil(most))
+    }
+
     fn direct(&self, lowering: &mut Lowering<'_, '_>, block: &Block, packed: Option<Panels>) -> Result<()> {
         let (gemm, [rows, columns]) = (self.gemm, self.method.tiling.size(lowering));
-        let (blocks, all) = (gemm.rows().div_ceil(rows), gemm.columns().div_ceil(columns));
-        let bands = blocks.div_ceil(if lowering.cpu { CPU_BAND } else { GPU_BAND });
-        let band = blocks.div_ceil(bands);
+        let all = gemm.columns().div_ceil(columns);
+        let blocks = self.blocks_per_item(lowering, [rows, columns]);
+        let items_down = gemm.rows().div_ceil(rows * blocks);
+        let bands = items_down.div_ceil(if lowering.cpu { CPU_BAND.div_ceil(blocks) } else { GPU_BAND });
+        let band = items_down.div_ceil(bands);
         let panels = packed.unwrap_or_else(|| Panels::of(lowering, gemm, columns, !self.has_dot_products()));
         let padded = &pad_input(lowering, gemm, self.method.tiling)?;
         if packed.is_none() {
@@ -193,7 +209,9 @@ impl Run<'_> {
             image.bind_taps(&mut kernel);
             kernel.fact("FINDS_TAPS", gemm.is_mostly_padding().into());
         }
-        if !lowering.cpu {
+        if lowering.cpu {
+            kernel.param("BLOCKS", blocks);
+        } else {
             kernel.define("IN_HALF", usize::from(gemm.arithmetic == Arithmetic::Half));
             kernel.define("B_IS_IMAGE", 0);
             kernel.fact("A_ALIGNED", runs.are_aligned.into());
@@ -211,7 +229,7 @@ impl Run<'_> {
             kernel.divisors(&["BAND", "BANDS", "PANELS", "SPLITS", "RUN", "RUNS_X"]);
             let items = count(&[bands * band, part.len(), gemm.batches(), self.splits]);
             let group = if lowering.cpu { 1 } else { lowering.group(64) };
-            let grid = Grid::linear(items, group, rows * columns * self.method.split_k);
+            let grid = Grid::linear(items, group, blocks * rows * columns * self.method.split_k);
             self.launch(lowering, &mut kernel, grid)?;
         }
         self.sum_splits(lowering, &mut kernel)

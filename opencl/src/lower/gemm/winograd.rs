@@ -7,6 +7,7 @@ use super::linear;
 use super::pack::{Panels, float_panel_type};
 use super::problem::{Gemm, Image, Output, Sizes, Strided, bind_sizes, count};
 use super::run::run;
+use crate::lower::launch::ELEMENT_WORK;
 use crate::lower::{Grid, Kernel, Lowering, MAX_INDEX, Memory};
 use libtensor_core::backend::Packing;
 use libtensor_core::{DType, Result};
@@ -139,11 +140,20 @@ impl<'p> Winograd<'p> {
         point_stride: usize,
     ) -> (Kernel<'a>, Grid) {
         let (mut kernel, width) = (Kernel::new(lowering, &TEXT), transform_width(lowering));
-        kernel.define("SPAN", self.span);
+        let bind = if lowering.cpu { Kernel::param } else { Kernel::define };
+        bind(&mut kernel, "SPAN", self.span);
         kernel.width(width);
         bind_sizes(&mut kernel, sizes);
         kernel.param("POINT_STRIDE", point_stride);
-        (kernel, linear(lowering, sizes[0].div_ceil(width) * count(&sizes[1..]), width * self.points()))
+        let (vectors, squares) = (sizes[0].div_ceil(width), count(&sizes[1..]));
+        kernel.param("VECTORS", vectors);
+        kernel.divisors(&["VECTORS"]);
+        let elements = width * self.points();
+        let grid = match lowering.cpu {
+            true => Grid::linear(squares, 1, count(&[vectors, elements, ELEMENT_WORK])),
+            false => linear(lowering, vectors * squares, elements),
+        };
+        (kernel, grid)
     }
 
     fn claim(&self, lowering: &mut Lowering<'_, '_>, channels: usize) -> Points {
