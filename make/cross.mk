@@ -23,5 +23,11 @@ $(patsubst %,$(BUILD)/%/libtensor.a,$(LINUX_TARGETS) $(ANDROID)): $(BUILD)/%/lib
 $(LINUX_TARGETS:%=$(BUILD)/%/libtensor.so): $(BUILD)/%/libtensor.so: $(BUILD)/%/libtensor.a
 	$(call tool_prefix,$*)gcc $(SHARE_ARCHIVE)
 
-.PHONY: android
+MORE_TESTS += test-android
+.PHONY: android test-android
+
 android: $(BUILD)/$(ANDROID)/libtensor.a ## the archive for 64-bit Android, which needs no NDK
+
+# A build would take over twice as long, and there is no C library to link it with.
+test-android: | rust
+	CARGO_INCREMENTAL=0 scripts/cross-cargo.sh $(ANDROID) check --quiet $(HOSTED)

@@ -77,7 +77,7 @@ MORE_TESTS += test-packaging
 
 # CMake's builds of the checkout reuse these.
 packaging-inputs: package $(RESNET) $(ARM_BUILD)/libtensor.a $(BUILD)/$(M4)/libtensor.a $(BUILD)/$(M4)/defmt/libtensor.a \
-    $(BUILD)/$(M4_SOFT)/cortex-m4/libtensor.a | python-test packages-packaging packages-abi
+    $(BUILD)/$(M4_SOFT)/cortex-m4/libtensor.a | python-test packages-packaging packages-abi packages-android
 
 test-packaging: packaging-inputs
 	$(PYTEST) tests/packaging

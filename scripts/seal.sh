@@ -30,11 +30,16 @@ case $tools in *riscv*) unique='--unique=.text* --unique=.*data* --unique=.*bss*
 # Bare-metal compilers write no note about the stack, and ld warns if only some of its inputs have one.
 stack_note=
 case $tools in *-none-eabi- | *-elf-) stack_note=--remove-section=.note.GNU-stack ;; esac
-# A group of sections would be exchanged for another archive's of the same name. Before LLVM 19, only objcopy can undo one.
-linker=${tools}ld ungroup=--force-group-allocation groups=
-case $tools in *llvm-) linker=${tools%llvm-}ld.lld ungroup='' groups=--remove-section=.group ;; esac
+# The linker would exchange a group of sections for another archive's of the same name, so none is kept.
+linker=${tools}ld ungroup=--force-group-allocation groups='' first=''
+case $tools in *llvm-)
+    # Older versions of lld keep groups, and cannot tell the processor from an archive alone.
+    linker=${tools%llvm-}ld.lld ungroup='' groups=--remove-section=.group first=$work/first.o
+    "${tools}ar" p "$1" "$("${tools}ar" t "$1" | sed -n 1p)" > "$first"
+    ;;
+esac
 # shellcheck disable=SC2086 # One argument for each pattern.
-"$linker" $emulation -r --gc-sections $unique $ungroup "@$work/roots" "$1" -o "$work/tensor.o"
+"$linker" $emulation -r --gc-sections $unique $ungroup "@$work/roots" ${first:+"$first"} "$1" -o "$work/tensor.o"
 # ld leaves the undefined symbols of what it dropped, and makes the weak ones strong, which would break
 # the weak references of other archives.
 "${tools}readelf" --syms --wide "$work/tensor.o" |
