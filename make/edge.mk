@@ -15,9 +15,9 @@ ON_NEWER_MESA = $(PYTHON) scripts/edge/newer_mesa.py
 test-harness-mesa: $(SHARED_LIB) python-test packages-edge
 	$(ON_NEWER_MESA) $(HARNESS)
 
-MORE_TESTS += test-subgroups
-.PHONY: test-subgroups
+MORE_TESTS += test-extensions
+.PHONY: test-extensions
 
-test-subgroups: python-test packages-edge | rust
+test-extensions: python-test packages-edge | rust
 	$(CARGO) test -p libtensor-opencl --lib --config 'target."cfg(all())".runner = "$(abspath $(PYTHON)) $(CURDIR)/scripts/edge/newer_mesa.py"' \
-	  -- --ignored through_subgroups
+	  -- --ignored

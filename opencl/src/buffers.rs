@@ -2,6 +2,7 @@
 
 use crate::driver::{Handover, Mem};
 use crate::host_ranges::HostRanges;
+use crate::images::Images;
 use crate::imports::Imports;
 use crate::mapping::Window;
 use crate::spares::Spares;
@@ -34,6 +35,8 @@ pub(crate) enum Origin {
 }
 
 pub(crate) struct Slot {
+    /// They come first, to be released before their buffer.
+    pub images: Images,
     pub mem: Mem,
     /// Never 0 and never used again, unlike a driver's address.
     pub id: u64,
@@ -76,6 +79,7 @@ pub(crate) struct Buffers {
     pub spares: Spares<Origin, Buffer>,
     /// Sizes that rounding never passes: a buffer above the first cannot be `__constant`.
     ceilings: [usize; 2],
+    pub max_image_texels: usize,
     clock: u64,
 }
 
@@ -91,6 +95,7 @@ impl Buffers {
                 properties.max_constant_bytes,
                 properties.max_buffer_bytes.try_into().unwrap_or(usize::MAX),
             ],
+            max_image_texels: properties.max_image_texels,
             clock: 0,
         }
     }
@@ -115,8 +120,8 @@ impl Buffers {
         self.clock += 1;
         let (id, last, exposed) = (self.clock, LastUse::default(), Cell::new(origin == Origin::Adopted));
         // A first map then allocates nothing.
-        let (windows, imports) = (Vec::with_capacity(Window::MOST), None);
-        let slot = Slot { mem, id, size_bytes, origin, writable, windows, imports, last, exposed };
+        let (windows, imports, images) = (Vec::with_capacity(Window::MOST), None, Images::default());
+        let slot = Slot { images, mem, id, size_bytes, origin, writable, windows, imports, last, exposed };
         Buffer(self.slots.insert(slot) + 1)
     }
 
@@ -124,6 +129,7 @@ impl Buffers {
     pub(crate) fn exchange(&mut self, buffer: Buffer, mem: Mem, size_bytes: usize) -> Result<()> {
         self.clock += 1;
         let (id, slot) = (self.clock, self.require(buffer)?);
+        slot.images = Images::default();
         (slot.mem, slot.id, slot.size_bytes, slot.last) = (mem, id, size_bytes, LastUse::default());
         slot.exposed.set(false);
         Ok(())

@@ -108,7 +108,14 @@ impl LaunchList {
                 (slot.map_or(NULL_ID, |slot| slot.id), &mut held.buffer_ids[usize::from(index)]);
             if *held_id != id {
                 *held_id = 0;
-                driver.set_buffer(kernel, index.into(), slot.map(|slot| &slot.mem))?;
+                let mem = match (slot, memory) {
+                    (Some(slot), Memory::PackedImage(texel)) => {
+                        let texels = (slot.size_bytes / texel.size_bytes()).min(table.max_image_texels);
+                        Some(slot.images.get(driver, &slot.mem, texel, texels)?)
+                    }
+                    _ => slot.map(|slot| &slot.mem),
+                };
+                driver.set_buffer(kernel, index.into(), mem)?;
                 *held_id = id;
             }
         }
@@ -127,7 +134,7 @@ fn bound(bindings: &Bindings<'_>, memory: Memory) -> Buffer {
     match memory {
         Memory::Operand(index) => bindings.operands.get(usize::from(index)).copied().unwrap_or(Buffer::NONE),
         Memory::Scratch => bindings.scratch,
-        Memory::Packed => bindings.packed,
+        Memory::Packed | Memory::PackedImage(_) => bindings.packed,
     }
 }
 

@@ -22,6 +22,7 @@ mod driver;
 mod eager;
 mod family;
 mod host_ranges;
+mod images;
 mod imports;
 mod launch_list;
 mod lower;

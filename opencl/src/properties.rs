@@ -74,6 +74,8 @@ pub struct Properties {
     pub max_constant_bytes: usize,
     /// The largest buffer.
     pub max_buffer_bytes: u64,
+    /// The widest image that is a view of a buffer; 0 on a device without images.
+    pub(crate) max_image_texels: usize,
     /// All of global memory.
     pub memory_bytes: u64,
     /// The cache in front of global memory, or 0.
@@ -123,6 +125,7 @@ impl Default for Properties {
             max_parameter_bytes: 256,
             max_constant_bytes: 1 << 10,
             max_buffer_bytes: 1 << 20,
+            max_image_texels: 0,
             memory_bytes: 4 << 20,
             cache_bytes: 0,
             address_bits: 32,

@@ -11,6 +11,15 @@ static tensor_t matmul(tensor_context *cx, tensor_t a, tensor_t b) {
     return tensor_matmul(cx, TENSOR_NEW, a, b);
 }
 
+/* A product of signed and unsigned levels, each with a zero point. */
+static tensor_t quantized_matmul(tensor_context *cx, tensor_t a, tensor_t b) {
+    const tensor_quantization levels = {.input = {1, -7}, .second = {1, 90}};
+    a = tensor_cast(cx, TENSOR_NEW, tensor_mul(cx, TENSOR_NEW, a, tensor_float(128)), TENSOR_I8);
+    b = tensor_cast(cx, TENSOR_NEW, tensor_mul(cx, TENSOR_NEW, b, tensor_float(256)), TENSOR_U8);
+    tensor_t sums = tensor_quantized_matmul(cx, TENSOR_NEW, a, b, TENSOR_NONE, TENSOR_NONE, &levels, TENSOR_I32);
+    return tensor_cast(cx, TENSOR_NEW, sums, TENSOR_F32);
+}
+
 static tensor_t conv2d(tensor_context *cx, tensor_t x, tensor_t weight) {
     const uint32_t groups = tensor_shape(cx, x).at[1] / tensor_shape(cx, weight).at[1];
     return tensor_conv2d(cx, TENSOR_NEW, x, weight, TENSOR_NONE,
@@ -102,6 +111,13 @@ TEST(reductions_use_subgroups_and_do_without_if_those_do_not_build) {
         check_work(profiles[k], "#define SUBGROUPS 1", CL_BUILD_PROGRAM_FAILURE, works[k], RECORDED);
         check_work(profiles[k], "#define SUBGROUPS 0", CL_BUILD_PROGRAM_FAILURE, works[k], EAGER | UNMET);
     }
+}
+
+TEST(a_gemm_of_bytes_uses_dot_products_and_does_without_if_those_do_not_build) {
+    const work bytes = {quantized_matmul, TENSOR_DIMS(9, 61), TENSOR_DIMS(61, 22)};
+    check_work("mali-g610", "#define DOT_PRODUCTS 0", CL_BUILD_PROGRAM_FAILURE, bytes, RECORDED | UNMET);
+    check_work("mali,arm_dot=1", "#define DOT_PRODUCTS 0", CL_BUILD_PROGRAM_FAILURE, bytes, EAGER | UNMET);
+    check_work("mali-g610", "#define DOT_PRODUCTS 1", CL_BUILD_PROGRAM_FAILURE, bytes, EAGER);
 }
 
 TEST(when_nothing_builds_the_error_stands_and_a_later_call_tries_again) {

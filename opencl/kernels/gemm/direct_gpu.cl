@@ -30,7 +30,7 @@ typedef int Panel;
 #define PANEL_AT(index) ((uint)(b_offset + (index)) / 4)
 #define PANEL_STEP VECTORS
 #if INTEGERS
-#define PANEL_FACTORS(i) read_imageui(b_buffer, panel + (i))
+#define PANEL_FACTORS(i) FACTOR(b, 4, read_imageui(b_buffer, panel + (i)))
 #else
 #define PANEL_FACTORS(i) read_imagef(b_buffer, panel + (i))
 #endif

@@ -7,6 +7,7 @@
 //   SPLITS       the splits of one launch. With more than one, each has its partial sums in `sums`,
 //                SPLIT_STRIDE apart, and `sum_splits` adds them up
 //   FIRST_SPLIT  the splits of earlier launches, to whose partial sums this one adds
+//   DOT_PRODUCTS whether the program has dot.cl
 //   FINISHES     whether sums go through the epilogue; Winograd's stay in `sums`
 
 #define IS_CONVOLUTION (ROW_END > 2)
@@ -26,7 +27,7 @@ INLINE At with_row(const Args args, At at, int row) {
 #if FINISHES
 INLINE void finish_sums(PARAMS, At at, VEC(ACC) sum) {
     int count = LEFT(at.c0);
-#ifdef ZERO_POINT_TERMS
+#if DOT_PRODUCTS
     sum -= ZERO_POINT_TERMS(at);
 #endif
     if (IS_CONVOLUTION) at.c0 += at.c4 * COLUMNS;

@@ -129,6 +129,27 @@ impl Driver {
         Ok(self.own_buffer(raw))
     }
 
+    /// A read-only image of a buffer's first texels, which have four channels of this type.
+    pub(crate) fn image_over(&self, buffer: &Mem, channel_type: cl_channel_type, texels: usize) -> Call<Mem> {
+        let (call, mut code) = ("clCreateImage", CL_INVALID_OPERATION);
+        let create = self.api().clCreateImage.ok_or(Fault { call, code })?;
+        let format = cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: channel_type };
+        // SAFETY: zeros are valid for each field, and what this type of image asks of the others.
+        let blank: cl_image_desc = unsafe { std::mem::zeroed() };
+        let description = cl_image_desc {
+            image_type: CL_MEM_OBJECT_IMAGE1D_BUFFER,
+            image_width: texels,
+            buffer: buffer.raw(),
+            ..blank
+        };
+        // SAFETY: a live buffer of this context, and no host memory.
+        let raw = unsafe {
+            create(self.context.raw(), CL_MEM_READ_ONLY, &format, &description, null_mut(), &mut code)
+        };
+        Fault::check(call, code)?;
+        NonNull::new(raw).map(|raw| self.own_buffer(raw)).ok_or(Fault { call, code: CL_INVALID_MEM_OBJECT })
+    }
+
     /// Takes a reference of its own to the caller's buffer.
     ///
     /// # Safety

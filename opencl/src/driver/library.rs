@@ -8,6 +8,14 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
 /// Any of the driver's handles.
 pub(super) type Raw = *mut c_void;
+type CreateImage = unsafe extern "system" fn(
+    Raw,
+    cl_mem_flags,
+    *const cl_image_format,
+    *const cl_image_desc,
+    Raw,
+    Code,
+) -> Raw;
 /// A callback; none is ever passed.
 type Callback = Option<unsafe extern "system" fn()>;
 type Count = *mut cl_uint;
@@ -32,6 +40,7 @@ macro_rules! api {
             pub(super) clGetExtensionFunctionAddressForPlatform: Option<FindExtensionFunction>,
             pub(super) clCreateBufferWithProperties: Option<CreateBufferWithProperties>,
             pub(super) clImportMemoryARM: Option<ImportMemory>,
+            pub(super) clCreateImage: Option<CreateImage>,
         }
 
         impl Api {
@@ -45,6 +54,7 @@ macro_rules! api {
                             library.function("clGetExtensionFunctionAddressForPlatform"),
                         clCreateBufferWithProperties: library.function("clCreateBufferWithProperties"),
                         clImportMemoryARM: library.function("clImportMemoryARM"),
+                        clCreateImage: library.function("clCreateImage"),
                     })
                 }
             }

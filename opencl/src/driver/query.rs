@@ -201,6 +201,12 @@ impl Device {
             max_parameter_bytes: value(get, CL_DEVICE_MAX_PARAMETER_SIZE)?,
             max_constant_bytes: bytes(CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE)?,
             max_buffer_bytes: value(get, CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
+            max_image_texels: match self.api.clCreateImage.is_some()
+                && flag(CL_DEVICE_IMAGE_SUPPORT).unwrap_or(false)
+            {
+                true => value(get, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE).unwrap_or(0),
+                false => 0,
+            },
             memory_bytes: value(get, CL_DEVICE_GLOBAL_MEM_SIZE)?,
             cache_bytes: value(get, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE)?,
             address_bits: number(CL_DEVICE_ADDRESS_BITS)?,

@@ -57,7 +57,7 @@ pub(super) fn is_vector_cpu(properties: &Properties) -> bool {
     properties.kind == DeviceKind::Cpu && properties.vector_width >= 4 && !is_llvmpipe(properties)
 }
 
-fn is_llvmpipe(properties: &Properties) -> bool {
+pub(super) fn is_llvmpipe(properties: &Properties) -> bool {
     properties.name.starts_with("llvmpipe")
 }
 

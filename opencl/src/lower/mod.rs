@@ -34,6 +34,7 @@ mod walk;
 mod words;
 
 use crate::Properties;
+use crate::images::Texel;
 use axes::{Axes, Operands};
 use core::hash::{Hash, Hasher};
 pub(crate) use expression::node_word;
@@ -95,6 +96,8 @@ pub(crate) enum Memory {
     Scratch,
     /// Null if the command needs none.
     Packed,
+    /// The packed memory, which a kernel reads as an `image1d_buffer_t`.
+    PackedImage(Texel),
 }
 
 /// One launch of one entry point.

@@ -74,7 +74,7 @@ fn reductions_through_ordinary_local_memory_are_right() {
 }
 
 #[test]
-#[ignore = "PoCL has no subgroups; `make test-subgroups` runs it on Mesa, where they have 4 to 16 lanes"]
+#[ignore = "PoCL has no subgroups; `make test-extensions` runs it on Mesa, where they have 4 to 16 lanes"]
 fn reductions_through_subgroups_are_right() {
     let as_adreno_with_its_own_subgroups = |device: &mut crate::Properties| {
         let subgroups = device.subgroups;

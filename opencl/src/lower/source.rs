@@ -1,9 +1,9 @@
 //! The text of a program: shared code, the arguments and views of a [`Kernel`], and its own files.
 
-use super::expression;
 use super::kernel::{Kernel, Value, View};
-use super::launch::is_vector_cpu;
+use super::launch::{is_llvmpipe, is_vector_cpu};
 use super::words::{Known, NOTHING};
+use super::{Memory, expression};
 use crate::family::Family;
 use core::fmt::{self, Display, Formatter};
 use libtensor_core::DType;
@@ -72,7 +72,8 @@ fn features(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         ("EXACT", kernel.request.is_exact()),
         ("VECTOR_CPU", cpu),
         ("EXACT_DIVISION", properties.has_exact_division),
-        ("MESA", properties.platform == "rusticl"),
+        // Its driver for the CPU leaves large functions as calls, and crashes if one takes an image.
+        ("MESA", properties.platform == "rusticl" && !is_llvmpipe(properties)),
         ("HAS_FMA", properties.has_fma),
         // A Mali loads vectors from any address.
         ("ANY_ALIGNMENT", cpu || properties.family == Family::Mali),
@@ -142,6 +143,10 @@ fn parameters(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
     let aliased = kernel.in_place || kernel.request.properties.name.contains("Oclgrind");
     f.write_str("#define PARAMS ")?;
     for view in buffers.clone() {
+        if let Some(Memory::PackedImage(_)) = view.memory {
+            write!(f, "read_only image1d_buffer_t {view}_buffer, ")?;
+            continue;
+        }
         let constant = if view.writable { "" } else { "const " };
         let restrict = if aliased { "" } else { "restrict " };
         write!(f, "global {constant}raw_{} *{restrict}{view}_buffer, ", view.dtype)?;

@@ -58,7 +58,7 @@ pub(super) fn dense(shape: &[usize]) -> Layout {
 
 pub(super) fn position(layout: &Layout, index: &[usize]) -> usize {
     let distance: isize = index.iter().zip(layout.strides()).map(|(&i, stride)| i as isize * stride).sum();
-    (layout.offset_bytes / 4).wrapping_add_signed(distance)
+    (layout.offset_bytes / layout.dtype.size_bytes()).wrapping_add_signed(distance)
 }
 
 pub(super) fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
@@ -68,15 +68,28 @@ pub(super) fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
     })
 }
 
+/// Values that a type holds, as its bytes. A byte has no NaN, and takes another value that spoils a sum.
+fn encode(values: &[f32], dtype: DType) -> Vec<u8> {
+    match dtype {
+        DType::F16 => values.iter().flat_map(|&value| half::f16::from_f32(value).to_ne_bytes()).collect(),
+        DType::I8 | DType::U8 => {
+            values.iter().map(|&value| if value.is_nan() { 77 } else { value as i32 as u8 }).collect()
+        }
+        _ => bytemuck::cast_slice(values).to_vec(),
+    }
+}
+
 /// Runs a variant on these contents of the operands, scratch and packed memory; returns the destination's.
 fn run(device: &mut OpenCl, command: &Command, list: &LaunchList, data: &[Vec<f32>]) -> Vec<f32> {
-    let upload = |values: &Vec<f32>| {
-        let buffer = device.allocate(size_of_val(&values[..])).unwrap();
+    let types = command.operands.iter().map(|operand| operand.layout.dtype).chain([DType::F32; 2]);
+    let stored: Vec<_> = data.iter().zip(types).map(|(values, dtype)| encode(values, dtype)).collect();
+    let upload = |bytes: &Vec<u8>| {
+        let buffer = device.allocate(bytes.len()).unwrap();
         // SAFETY: the buffer has the values' size, and they outlive the wait below.
-        unsafe { device.upload(NonNull::from(bytemuck::cast_slice(values)), buffer, 0) }.unwrap();
+        unsafe { device.upload(NonNull::from(&bytes[..]), buffer, 0) }.unwrap();
         buffer
     };
-    let buffers: Vec<Buffer> = data.iter().map(upload).collect();
+    let buffers: Vec<Buffer> = stored.iter().map(upload).collect();
     let (operands, &[scratch, packed]) = buffers.split_last_chunk().unwrap();
     let bindings = Bindings { operands, scratch, packed };
     for packs in [true, false] {
@@ -94,7 +107,7 @@ fn run(device: &mut OpenCl, command: &Command, list: &LaunchList, data: &[Vec<f3
 /// Gives one element of a command's result from its operands' storages.
 type Oracle = fn(&Command, &[Vec<f32>], &[usize]) -> f64;
 
-/// Every word that is no element of an input is NaN, so a stray read or write shows.
+/// Checks a variant on floats near 0.
 pub(super) fn check_against(
     device: &mut OpenCl,
     command: &Command,
@@ -102,20 +115,33 @@ pub(super) fn check_against(
     variant: Variant,
     expected: Oracle,
 ) {
-    const GUARD_WORDS: usize = 64;
+    check_values(device, command, (purpose, variant), |random, _| random.f32() - 0.5, (expected, 1e-4));
+}
+
+/// Every element that is none of an input's is NaN, so a stray read or write shows. The result is f32.
+pub(super) fn check_values(
+    device: &mut OpenCl,
+    command: &Command,
+    (purpose, variant): (Purpose, Variant),
+    draw: fn(&mut Rng, DType) -> f32,
+    (expected, tolerance): (Oracle, f64),
+) {
+    const GUARD_ELEMENTS: usize = 64;
     let (mut list, mut random) = (LaunchList::default(), Rng::with_seed(1));
     device.state().prepare(&mut list, command, purpose, variant).unwrap();
-    let operands = command.operands.iter().map(|operand| operand.layout.span().end);
-    let sizes = operands.chain([list.needs.scratch_bytes, list.needs.packed_bytes]);
-    let mut data: Vec<_> = sizes.map(|bytes| vec![f32::NAN; bytes / 4 + GUARD_WORDS]).collect();
+    let operands =
+        command.operands.iter().map(|Operand { layout, .. }| layout.span().end / layout.dtype.size_bytes());
+    let sizes = operands.chain([list.needs.scratch_bytes / 4, list.needs.packed_bytes / 4]);
+    let mut data: Vec<_> = sizes.map(|size| vec![f32::NAN; size + GUARD_ELEMENTS]).collect();
     for (values, Operand { layout, .. }) in data.iter_mut().zip(&command.operands).skip(1) {
-        indices(layout.shape()).for_each(|at| values[position(layout, &at)] = random.f32() - 0.5);
+        indices(layout.shape())
+            .for_each(|at| values[position(layout, &at)] = draw(&mut random, layout.dtype));
     }
     let (mut result, dst) = (run(device, command, &list, &data), &command.operands[0].layout);
     for at in indices(dst.shape()) {
         let (want, got) =
             (expected(command, &data, &at), std::mem::replace(&mut result[position(dst, &at)], f32::NAN));
-        let near = (f64::from(got) - want).abs() < 1e-4 * want.abs().max(1.0);
+        let near = (f64::from(got) - want).abs() < tolerance * want.abs().max(1.0);
         assert!(near, "variant {variant:?} gives {got} for {want} at {at:?}: {command:?}");
     }
     assert!(result.iter().all(|word| word.is_nan()), "variant {variant:?} writes outside: {command:?}");

@@ -22,6 +22,8 @@ pub(crate) enum Variant {
     Gemm { winograd_span: Option<usize>, rank: u32 },
     /// The plain GEMM of this rank, without f16 arithmetic or dot products.
     Widened { rank: u32 },
+    /// The cheapest direct GEMM, which reads its packed constants through an image.
+    WeightsInImage,
     /// The cheapest GEMM that reads its constants in this format.
     Sharing(Packing),
     /// The GEMM or the attention with this one of the device's tilings, whatever the shape.

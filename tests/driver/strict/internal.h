@@ -21,6 +21,7 @@ typedef struct profile {
     size_t added_local_bytes;  /* what the compiler adds to a kernel that declares local memory */
     size_t rounds_up;          /* starting and building leave the caller's rounding mode changed */
     size_t subgroups;          /* 0, or one of the kinds below. Each has one work-item */
+    size_t arm_dot;            /* 1 for Arm's 8-bit dot product; 2 if it also has the form that accumulates */
     size_t compiler, driver_version;
     size_t plain_compiler; /* it is not Clang, and takes no hints about inlining and unrolling */
     size_t arm_import;     /* it has cl_arm_import_memory_dma_buf, as it was before version 1.1.0 */

@@ -19,7 +19,7 @@ static const profile PROFILES[] = {
     {"mali-g610", "ARM", GPU, .unified = 1, .address_bits = 64, .compute_units = 4, .vector_width = 4,
      .work_group = 1024, .kernel_work_group = 512, .local_bytes = 32 * KIB, .parameter_bytes = 1024,
      .constant_bytes = 64 * KIB, .memory_bytes = 4096 * MIB, .buffer_bytes = 1024 * MIB,
-     .subgroups = KHRONOS_SUBGROUPS},
+     .subgroups = KHRONOS_SUBGROUPS, .arm_dot = 2},
     {"adreno", "QUALCOMM", GPU, .unified = 1, .address_bits = 64, .compute_units = 3, .vector_width = 1,
      .work_group = 1024, .kernel_work_group = 512, .local_bytes = 32 * KIB, .dedicated_local = 1,
      .parameter_bytes = 1024, .constant_bytes = 64 * KIB, .memory_bytes = 2048 * MIB,
@@ -48,7 +48,7 @@ static const struct { const char *name; size_t offset; } SETTINGS[] = {
     SETTING(compiler), SETTING(driver_version), SETTING(platforms), SETTING(devices), SETTING(dry),
     SETTING(alone), SETTING(hang), SETTING(in_place_alignment), SETTING(added_local_bytes),
     SETTING(rounds_up), SETTING(dedicated_local), SETTING(subgroups),
-    SETTING(arm_import), SETTING(khr_import),
+    SETTING(arm_import), SETTING(khr_import), SETTING(arm_dot),
 };
 /* clang-format on */
 
@@ -153,6 +153,7 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, INFO) {
     if (s->subgroups == INTEL_SUBGROUPS) strcat(extensions, " cl_intel_subgroups");
     if (s->arm_import) strcat(extensions, " cl_arm_import_memory cl_arm_import_memory_dma_buf");
     if (s->khr_import) strcat(extensions, " cl_khr_external_memory cl_khr_external_memory_dma_buf");
+    if (s->arm_dot) strcat(extensions, " cl_arm_integer_dot_product_int8");
     snprintf(text, sizeof text, "%zu.0", s->driver_version);
     switch (name) {
         ANSWER_TEXT(CL_DEVICE_NAME, device == &cpu ? "a strict CPU" : s->name);

@@ -86,6 +86,17 @@ static const char SUBGROUP_FUNCTIONS[] =
     "#define sub_group_reduce_add(x) (x)\n#define sub_group_reduce_min(x) (x)\n"
     "#define sub_group_reduce_max(x) (x)\n#define sub_group_any(x) (x)\n";
 
+/* Arm's 8-bit dot products, by their specification: those of each setting of arm_dot. */
+#define ARM_DOT(sum, bytes)                                                                     \
+    "__attribute__((overloadable)) " sum " arm_dot(" bytes " a, " bytes " b) {\n"               \
+    "    return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;\n"                               \
+    "}\n"
+#define ARM_DOTS ARM_DOT("int", "char4") ARM_DOT("uint", "uchar4")
+static const char *const ARM_DOT_FUNCTIONS[] = {
+    "", ARM_DOTS,
+    ARM_DOTS "#define cl_arm_integer_dot_product_accumulate_int8 1\n"
+             "#define arm_dot_acc(a, b, sum) (arm_dot(a, b) + (sum))\n"};
+
 /* Each text is built once and kept, since tests open the same device thousands of times. */
 static cl_int build_with_pocl(cl_program program, const char *options) {
     static struct build {
@@ -99,8 +110,9 @@ static cl_int build_with_pocl(cl_program program, const char *options) {
     const bool has_subgroups =
         settings.subgroups == INTEL_SUBGROUPS || (settings.subgroups && strstr(options, "-cl-std=CL3.0"));
     const char *defect = getenv("STRICT_DEFECT") ? getenv("STRICT_DEFECT") : "";
-    REQUIRE(asprintf(&key, "%s -cl-kernel-arg-info\n%s\n%s%s%s", options, defect,
-                     has_subgroups ? SUBGROUP_FUNCTIONS : "", prefix, program->source) > 0,
+    REQUIRE(asprintf(&key, "%s -cl-kernel-arg-info\n%s\n%s%s%s%s", options, defect,
+                     has_subgroups ? SUBGROUP_FUNCTIONS : "", ARM_DOT_FUNCTIONS[settings.arm_dot], prefix,
+                     program->source) > 0,
             "out of memory");
     struct build *build = builds;
     while (build && (build->status || strcmp(build->key, key))) build = build->next;

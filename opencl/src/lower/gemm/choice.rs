@@ -3,7 +3,7 @@
 //! Costs are in multiply-adds at the peak rate of one core. The constants were fitted to
 //! timings on an NVIDIA H200 and on PoCL with AVX2; elsewhere the tuner tries the runners-up.
 
-use super::arithmetic::Arithmetic;
+use super::arithmetic::{Arithmetic, is_small_gpu};
 use super::problem::{Gemm, Vec4Layout};
 use crate::family::Family;
 use crate::lower::launch::MAX_ITERATIONS;
@@ -233,11 +233,14 @@ pub(super) fn tilings(lowering: &Lowering<'_, '_>, gemm: &Gemm) -> heapless::Vec
     let eager = if gemm.image.is_some() { EAGER_CONV_TILES } else { EAGER_MATMUL_TILES };
     let discrete = if lowering.recorded { DISCRETE_TILES } else { eager };
     let most = if lowering.recorded { usize::MAX } else { 1 };
+    // Only the direct kernel computes in f16 or reads images. And an Adreno's local memory holds the tiles of too few waves.
+    let prefers_direct = gemm.arithmetic == Arithmetic::Half
+        || lowering.variant == Variant::WeightsInImage
+        || lowering.properties.family == Family::Adreno;
     let mut tilings = heapless::Vec::new();
-    if !lowering.properties.unified_memory && discrete.iter().all(|tile| tile.fits(lowering)) {
+    if !is_small_gpu(lowering) && !prefers_direct && discrete.iter().all(|tile| tile.fits(lowering)) {
         tilings.extend(discrete.iter().map(Tiling::Tiled));
-    } else if lowering.properties.family != Family::Adreno && gemm.arithmetic != Arithmetic::Half {
-        // Only the direct kernel computes in f16. And an Adreno's local memory holds the tiles of too few waves.
+    } else if !prefers_direct {
         tilings.extend(SMALL_TILES.iter().filter(|tile| tile.fits(lowering)).take(most).map(Tiling::Tiled));
     }
     if tilings.is_empty() {

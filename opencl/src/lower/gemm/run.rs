@@ -7,8 +7,9 @@ use super::pad_input::pad_input;
 use super::problem::{Gemm, Output, Strided, Vec4Layout, bind_sizes, count};
 use super::zero_points::{column_sums, row_sums};
 use super::{ACCUMULATE, bind_accumulator, linear};
-use crate::lower::{Grid, Kernel, Lowering, Memory};
-use libtensor_core::Result;
+use crate::images::Texel;
+use crate::lower::{Grid, Kernel, Lowering, Memory, Variant};
+use libtensor_core::{Result, error};
 
 const DOT: &str = include_str!("../../../kernels/gemm/dot.cl");
 const OUTPUT: &str = include_str!("../../../kernels/gemm/output.cl");
@@ -69,6 +70,7 @@ impl Run<'_> {
     fn kernel<'a>(&self, lowering: &Lowering<'a, '_>, text: &'static [&'static str]) -> Kernel<'a> {
         let (gemm, width) = (self.gemm, vector_width(lowering));
         let mut kernel = Kernel::new(lowering, text);
+        kernel.define("DOT_PRODUCTS", self.has_dot_products().into());
         kernel.define("ROW_END", gemm.row_end());
         kernel.define("FINISHES", usize::from(matches!(gemm.output, Output::Finished(_))));
         kernel.offer("MAY_SPLIT", self.splits > 1);
@@ -108,7 +110,10 @@ impl Run<'_> {
             row_sums(lowering, padded, panels.array.zero_point)?.bind(kernel, "row_sums", false);
             (a, *panels) = (a.words(), panels.words());
         }
-        let b = panels.map_or(self.gemm.b, |panels| panels.view());
+        let mut b = panels.map_or(self.gemm.b, |panels| panels.view());
+        if lowering.variant == Variant::WeightsInImage {
+            b.memory = image_of(lowering, &b)?;
+        }
         bind_accumulator(
             kernel,
             self.gemm.accumulator(),
@@ -213,7 +218,7 @@ impl Run<'_> {
             kernel.param("BLOCKS", blocks);
         } else {
             kernel.define("IN_HALF", usize::from(gemm.arithmetic == Arithmetic::Half));
-            kernel.define("B_IS_IMAGE", 0);
+            kernel.define("B_IS_IMAGE", usize::from(lowering.variant == Variant::WeightsInImage));
             kernel.fact("A_ALIGNED", runs.are_aligned.into());
             kernel.define("A_IS_FAR", usize::from(is_far(lowering, &runs.a)));
         }
@@ -234,6 +239,16 @@ impl Run<'_> {
         }
         self.sum_splits(lowering, &mut kernel)
     }
+}
+
+/// The image through which a kernel reads these panels, if there can be one.
+fn image_of(lowering: &Lowering<'_, '_>, panels: &Strided) -> Result<Memory> {
+    let fits = |texel: &Texel| {
+        (1..=lowering.properties.max_image_texels)
+            .contains(&(lowering.needs.packed_bytes / texel.size_bytes()))
+    };
+    let texel = Texel::of(panels.dtype).filter(|_| panels.memory == Memory::Packed).filter(fits);
+    texel.map(Memory::PackedImage).ok_or_else(|| error!(Unsupported, "the weights do not suit an image"))
 }
 
 /// Whether `a` may reach past 4 GiB into its buffer.

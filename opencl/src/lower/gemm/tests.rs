@@ -12,7 +12,7 @@ use libtensor_core::{DType, Layout, elementwise, host};
 use std::collections::HashSet;
 
 /// A view with its axes in any order, and half the time with gaps, an offset and a flipped axis.
-fn awkward(random: &mut Rng, shape: &[usize]) -> Layout {
+pub(super) fn awkward(random: &mut Rng, shape: &[usize]) -> Layout {
     let mut order: Vec<usize> = (0..shape.len()).collect();
     random.shuffle(&mut order);
     let (gap, mut strides, mut step) = (random.usize(..2), vec![0; shape.len()], 1);
@@ -37,11 +37,11 @@ fn command(kind: OpKind, layouts: [Layout; 4]) -> Command {
     command
 }
 
-fn matmul([batch, m, n, k]: [usize; 4], mut view: impl FnMut(&[usize]) -> Layout) -> Command {
+pub(super) fn matmul([batch, m, n, k]: [usize; 4], mut view: impl FnMut(&[usize]) -> Layout) -> Command {
     command(OpKind::Matmul(None), [[m, n], [m, k], [k, n], [m, n]].map(|[r, c]| view(&[batch, r, c])))
 }
 
-fn conv(
+pub(super) fn conv(
     x: [usize; 4],
     filters: usize,
     groups: usize,
@@ -58,13 +58,13 @@ fn conv(
 }
 
 /// Sizes from 5 on, which the matrix-vector kernel leaves to us; half are multiples of four.
-fn random_matmul(random: &mut Rng) -> Command {
+pub(super) fn random_matmul(random: &mut Rng) -> Command {
     let round = if random.bool() { 4 } else { 1 };
     let [m, n, k] = [5..80, 5..140, 0..90].map(|range| random.usize(range).next_multiple_of(round));
     matmul([random.usize(1..3), m, n, k], |shape| awkward(random, shape))
 }
 
-fn random_conv(random: &mut Rng) -> Command {
+pub(super) fn random_conv(random: &mut Rng) -> Command {
     let [size, stride, dilation, padding] =
         [1..4, 1..3, 1..3, 0..3].map(|range| [(); 2].map(|()| random.u32(range.clone())));
     let (groups, channels) = (random.usize(1..3), random.choice([0, 2, 3, 4, 8, 13]).unwrap());
@@ -74,8 +74,12 @@ fn random_conv(random: &mut Rng) -> Command {
 }
 
 /// One element of the result, by the definition.
-fn expected(command: &Command, data: &[Vec<f32>], at: &[usize]) -> f64 {
-    let get = |k: usize, index: &[usize]| f64::from(data[k][position(&command.operands[k].layout, index)]);
+pub(super) fn expected(command: &Command, data: &[Vec<f32>], at: &[usize]) -> f64 {
+    let [a_zero, b_zero] = command.zero_points();
+    let get = |k: usize, index: &[usize]| {
+        f64::from(data[k][position(&command.operands[k].layout, index)])
+            - f64::from([0, a_zero, b_zero, 0][k])
+    };
     let [dst, a, b] = [0, 1, 2].map(|k| command.operands[k].layout.shape());
     let OpKind::Conv2d(window, groups, ..) = command.kind else {
         return get(3, at)
@@ -240,11 +244,11 @@ fn recorded_in_turn(commands: &[Command], properties: &Properties) -> Vec<(Varia
     commands.iter().map(plan).collect()
 }
 
-fn channels_last(shape: &[usize]) -> Layout {
+pub(super) fn channels_last(shape: &[usize]) -> Layout {
     dense(&[shape[0], shape[2], shape[3], shape[1]]).permute(&[0, 3, 1, 2]).unwrap()
 }
 
-const PADDED_3X3: Window =
+pub(super) const PADDED_3X3: Window =
     Window { size: [3; 2], stride: [1; 2], dilation: [1; 2], padding: [1; 2], upsampling: Upsampling::NONE };
 
 #[test]
