@@ -9,6 +9,7 @@ from packages import Failure
 
 # A loop with less arithmetic than this is not hot.
 LEAST_ARITHMETIC = 4
+SUMMING_ARITHMETIC = 16
 # A loop around one with this much only feeds it.
 MUCH_ARITHMETIC = 32
 
@@ -23,6 +24,8 @@ class Loop:
     dots: int = 0
     multiplies: int = 0
     loads: int = 0
+    # To global memory.
+    stores: int = 0
 
     @property
     def arithmetic(self) -> int:
@@ -72,6 +75,9 @@ def hot_loops(
         for span, loop in loops.items()
         if loop.arithmetic >= LEAST_ARITHMETIC and not feeds_another(span)
     ]
+    # Beside a loop that sums, one that stores results is an epilogue: it has few turns, however long it is.
+    if any(not loop.stores and loop.arithmetic >= SUMMING_ARITHMETIC for loop in hot):
+        hot = [loop for loop in hot if not loop.stores]
     hot.sort(key=lambda loop: (-loop.arithmetic, loop.slots))
     return [loop for loop in hot if 2 * loop.arithmetic >= hot[0].arithmetic]
 
@@ -95,7 +101,13 @@ def mali(listing: str, loops: list[Loop]) -> Figures:
 
 def mali_kinds(line: str) -> Counter[str]:
     return kinds(
-        line, f32=r"FMA\.f32", f16=r"FMA\.v2f16", dots=r"IDP", multiplies=r"IMUL", loads=r"LOAD|LD_|TEX"
+        line,
+        f32=r"FMA\.f32",
+        f16=r"FMA\.v2f16",
+        dots=r"IDP",
+        multiplies=r"IMUL",
+        loads=r"LOAD|LD_|TEX",
+        stores=r"STORE(?!\S*\.(force|tl|wls))",
     )
 
 
@@ -132,6 +144,7 @@ def adreno(listing: str) -> Figures:
             dots=r"dp[24]acc",
             multiplies=r"(mad|mul)\.[su]\d|mull\.",
             loads=r"\b(ld[glpc]|ldib|isam)\b",
+            stores=r"\b(stg|stib)\b",
         )
         repeated = Counter({kind: 1 + extra.get("rpt", 0) for kind in once})
         return repeated + Counter(slots=extra.get("nop", 0))
@@ -152,6 +165,8 @@ def intel(listing: str) -> Figures:
 
     def count(line: str) -> Counter[str]:
         patterns = {"f32": r" mad .*:f ", "f16": r" mad .*:hf ", "multiplies": r" (mad|mul) .*:u?[dw] "}
+        # Surface 0xFE is local memory.
+        patterns["stores"] = r" send(?!.*0x\w{6}FE |.*scratch).* write"
         return kinds(line, slots=r"^(?!\w+:)", dots=" dp4a ", loads=" send", **patterns)
 
     code, _, description = listing.partition("@description")

@@ -19,6 +19,16 @@
 PRODUCTS(sixteen_floats, float)
 PRODUCTS(sixteen_halves, half)
 
+// The second loop has more arithmetic, but it is the first that sums.
+kernel void sum_and_finish(global float16 *out, global const float16 *x, int count, int rows) {
+    float16 sum = 0;
+    _Pragma("unroll 1") for (int k = get_global_id(0); k < count; k++) sum = mad(x[k], sum, sum);
+    _Pragma("unroll 1") for (int row = get_global_id(0); row < rows; row++) {
+        const float16 y = x[row];
+        out[row] = mad(mad(mad(sum, y, y), y, y), y, y);
+    }
+}
+
 // Some versions of Mesa's built-in functions do not link.
 kernel void sine(global float *x) { *x = sin(*x); }
 

@@ -45,6 +45,7 @@ def test_known_kernels_get_their_counts(name, compiler):
     # A Mali takes two halves at once. Intel takes two instructions for 32 work-items.
     assert (floats.f32, floats.f16) == (32 if found["sixteen_floats"].occupancy == "SIMD32" else 16, 0)
     assert (halves.f32, halves.f16) == (0, {"g52": 8, "g610": 8, "xe": 32}.get(name, 16))
+    assert [loop.f32 in (16, 32) for loop in found["sum_and_finish"].loops] == [True]
     assert floats.loads > 0 and 0.1 < floats.share < 1
     assert [entry for entry, figures in found.items() if figures.spills] == ["private_table"]
 
