@@ -1,4 +1,4 @@
-//! Finding the ops that exporters take apart. Layer norm is here, and the others are in the modules.
+//! Finding the ops that exporters take apart. The norms are here, and the others are in the modules.
 
 mod activations;
 pub mod attention;
@@ -10,7 +10,7 @@ use std::collections::HashMap;
 /// The op, the input and the attributes of the one node that does the work of several.
 type Found = (&'static str, ValueId, Vec<(String, Attribute)>);
 
-/// Each node that ends an activation or a layer norm becomes one. Those before it are left for sorting to drop.
+/// Each node that ends an activation or a norm becomes one. Those before it are left for sorting to drop.
 /// `is_supplied` says which ops are the caller's. Those are neither taken in nor made.
 pub fn rewrite(graph: &mut Graph, is_supplied: &dyn Fn(&str) -> bool) {
     for body in &mut graph.bodies {
@@ -19,7 +19,7 @@ pub fn rewrite(graph: &mut Graph, is_supplied: &dyn Fn(&str) -> bool) {
             ours().filter_map(|(_, node)| Some((node.outputs.first().copied()??, node))).collect();
         let finder = Finder { values: &graph.values, producers };
         let found: Vec<_> = ours()
-            .filter_map(|(at, node)| Some((at, finder.activation(node).or_else(|| finder.layer_norm(node))?)))
+            .filter_map(|(at, node)| Some((at, finder.activation(node).or_else(|| finder.norm(node))?)))
             .filter(|(_, (op, ..))| !is_supplied(op))
             .collect();
         for (at, (op, x, attributes)) in found {
@@ -76,15 +76,28 @@ impl Finder<'_> {
         }
     }
 
-    /// A layer norm, if the node makes `(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon)`.
-    fn layer_norm(&self, node: &Node) -> Option<Found> {
-        let [centred, deviation] = inputs(node, "Div")?;
-        let [sum] = self.made_by("Sqrt", deviation)?;
-        let [variance, epsilon] = self.made_by("Add", sum)?;
-        let x = self.centred(centred)?;
-        let same = self.centred(self.root_of_square(self.mean_of(variance)?)?)? == x;
-        let epsilon = self.float(epsilon).filter(|epsilon| same && epsilon.is_finite() && *epsilon >= 0.0)?;
-        Some(("LayerNormalization", x, vec![("epsilon".into(), Attribute::Floats(vec![epsilon]))]))
+    /// `x` and `y`, if the node makes `x / y` or `x * (1 / y)`.
+    fn quotient(&self, node: &Node) -> Option<[ValueId; 2]> {
+        let inverse_of = |value| match self.made_by("Div", value) {
+            Some([one, y]) => (self.float(one)? == 1.0).then_some(y),
+            None => self.made_by("Reciprocal", value).map(|[y]| y),
+        };
+        let Some([a, b]) = inputs(node, "Mul") else { return inputs(node, "Div") };
+        [[a, b], [b, a]].into_iter().find_map(|[x, factor]| Some([x, inverse_of(factor)?]))
+    }
+
+    /// An RMS norm, if the node makes `x / sqrt(mean(x^2) + epsilon)`; or a layer norm, if that `x` is centred.
+    fn norm(&self, node: &Node) -> Option<Found> {
+        let [x, root] = self.quotient(node)?;
+        let [sum] = self.made_by("Sqrt", root)?;
+        let [mean, epsilon] = self.made_by("Add", sum)?;
+        let epsilon = self.float(epsilon).filter(|epsilon| epsilon.is_finite() && *epsilon >= 0.0)?;
+        let squared = self.root_of_square(self.mean_of(mean)?)?;
+        let (op, x) = match self.centred(x) {
+            Some(source) if self.centred(squared) == Some(source) => ("LayerNormalization", source),
+            _ => (squared == x).then_some(("RMSNormalization", x))?,
+        };
+        Some((op, x, vec![("epsilon".into(), Attribute::Floats(vec![epsilon]))]))
     }
 }
 

@@ -72,6 +72,23 @@ def test_hard_swish_from_a_hard_sigmoid(cx, alpha, is_found):
     assert (launches(cx, nodes, normal(3, 50)) == ["hard_swish {hard_swish}"]) == is_found
 
 
+@pytest.mark.parametrize(
+    ("last", "is_found"),
+    [
+        ("Div x d y", True),
+        ("Div one d e; Mul x e y", True),
+        ("Reciprocal d e; Mul e x y", True),
+        ("Div a d y", False),
+    ],
+)
+def test_rms_norm(cx, last, is_found):
+    steps = map(str.split, f"Mul x x a; Add b half c; Sqrt c d; {last}".split(";"))
+    nodes = [node(op, " ".join(inputs), output) for op, *inputs, output in steps]
+    nodes.insert(1, node("ReduceMean", "a", "b", axes=[-1]))
+    found = launches(cx, nodes, normal(3, 50), half=np.float32(0.5), one=np.float32(1))
+    assert (found == ["rms_norm"]) == is_found
+
+
 def test_a_pool_of_the_whole_image_is_a_mean(cx):
     nodes = [node("AveragePool", "x", "y", kernel_shape=[5, 6])]
     assert launches(cx, nodes, normal(2, 3, 5, 6)) == ["mean {div}"]

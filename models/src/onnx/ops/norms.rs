@@ -61,12 +61,9 @@ pub fn layer(node: &Call) -> Result<Vec<Tensor>> {
 }
 
 pub fn root_mean_square(node: &Call) -> Result<Tensor> {
-    let (x, scale) = (node.x()?, node.input(1)?);
-    x.matrix(node.axis("axis", -1)?)?
-        .rms_norm(epsilon(node)?)?
-        .reshape(x.shape())?
-        .cast(scale.dtype())?
-        .mul(scale)
+    let x = node.x()?;
+    let normal = x.matrix(node.axis("axis", -1)?)?.rms_norm(epsilon(node)?)?.reshape(x.shape())?;
+    node.optional(1).map_or(Ok(normal.clone()), |scale| normal.cast(scale.dtype())?.mul(scale))
 }
 
 pub fn lp(node: &Call) -> Result<Tensor> {
