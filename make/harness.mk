@@ -1,8 +1,8 @@
 # The Python tests of tests/python: on the host and PoCL, and the op harness among them on other drivers.
 
 TESTS += test-python
-MORE_TESTS += test-harnesses test-kernel-paths-rusticl
-.PHONY: test-python test-harnesses test-kernel-paths-rusticl
+MORE_TESTS += test-harnesses test-kernel-paths-rusticl test-vector-layers-card
+.PHONY: test-python test-harnesses test-kernel-paths-rusticl test-vector-layers-card
 
 # How much of the op harness runs on OpenCL, where kernel builds are the cost; see docs/ops.md.
 POCL_EFFORT ?= quick
@@ -38,3 +38,8 @@ test-harness-oclgrind: $(SHARED_LIB) python-test packages-drivers
 # rusticl alone caps a kernel's loops and divides inexactly, so the kernels' long paths run there too.
 test-kernel-paths-rusticl: $(SHARED_LIB) python-test packages-drivers
 	$(ON_RUSTICL) TENSOR_CACHE_DIR= $(PYTEST) -p no:cacheprovider tests/python/test_kernel_paths.py --device opencl
+
+# A card takes over more of these layers than PoCL does, and through local memory.
+test-vector-layers-card: $(SHARED_LIB) $(STRICT) python-test
+	STRICT_PROFILE=discrete OPENCL_DYLIB_PATH=$(STRICT) TENSOR_DEVICE=strict TENSOR_CACHE_DIR= $(ONE_BUILD_A_KERNEL) \
+	  $(PYTEST) -p no:cacheprovider tests/python/test_vector_layers.py --device opencl -k 'take_over or squeeze'

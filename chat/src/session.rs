@@ -1,7 +1,7 @@
 //! One reply: the key-value cache, the forward pass, and the recordings that decode.
 //!
 //! The token and the position are tensors on the device, which each replay advances, so only the
-//! token ever comes back. A layer is 9 launches.
+//! token ever comes back. A layer is 9 launches, or 7 where the products take over its norms.
 
 use crate::model::{Config, Layer, Model};
 use libtensor::{AttentionOptions, Context, INFER, Recording, Result, Tensor};
@@ -157,17 +157,20 @@ impl<'m, 'c> State<'m, 'c> {
 
     fn places(&self, count: usize, span: usize) -> Result<Places<'c>> {
         let cx = self.cx;
-        let positions = cx.arange(count, &self.position, 1)?.reshape(&[count, 1])?;
-        let angles = positions.cast::<f32>()?.reshape(&[count, 1, 1, 1])?.mul(&self.frequencies)?;
-        let angles = angles.reshape(&[INFER, 2, self.model.config.head_width() / 2])?;
+        // A result with one reader takes no launch of its own, so each gets its own positions and angles.
+        let positions = || cx.arange(count, &self.position, 1)?.reshape(&[count, 1]);
+        let angles = || {
+            let angles = positions()?.cast::<f32>()?.reshape(&[count, 1, 1, 1])?.mul(&self.frequencies)?;
+            angles.reshape(&[INFER, 2, self.model.config.head_width() / 2])
+        };
         let starts = self.follows.mul(&self.position)?.add(&self.first_rows)?;
         Ok(Places {
             rows: cx.arange::<i32>(count, 0, 1)?.reshape(&[count, 1])?.add(&starts)?.reshape(&[INFER])?,
-            cos: angles.cos()?,
-            sin: angles.sin()?,
+            cos: angles()?.cos()?,
+            sin: angles()?.sin()?,
             span,
             mask: (count == 1)
-                .then(|| cx.arange(span, 0, 1)?.less_equal(&positions))
+                .then(|| cx.arange(span, 0, 1)?.less_equal(&positions()?))
                 .transpose()?
                 .map(Tensor::into_dyn),
         })

@@ -57,8 +57,8 @@ fn logit_error(session: &Session<'_, '_>, case: &Value) -> Result<f64> {
     Ok((distance / expected.iter().map(|e| e * e).sum::<f64>()).sqrt())
 }
 
-/// Returns the downloads that decoding made, and their bytes.
-fn check_greedy_reply(cx: &Context, model: &Model<'_>, case: &Value) -> Result<(u64, u64)> {
+/// Returns the downloads that decoding made, and their bytes. A token takes at most `launches`.
+fn check_greedy_reply(cx: &Context, model: &Model<'_>, case: &Value, launches: u64) -> Result<(u64, u64)> {
     let expected = tokens(&case["reply_tokens"]);
     let mut session = Session::new(model, &tokens(&case["prompt_tokens"]), 32, Sampling::default())?;
     let error = logit_error(&session, case)?;
@@ -82,7 +82,7 @@ fn check_greedy_reply(cx: &Context, model: &Model<'_>, case: &Value) -> Result<(
         "decoding built a kernel or allocated a buffer"
     );
     assert_eq!((after.pool_bytes, after.uploads), (before.pool_bytes, before.uploads));
-    assert!(after.launches - before.launches <= 30 * (9 * 30 + 12));
+    assert!(after.launches - before.launches <= 30 * launches);
     Ok((after.downloads - before.downloads, after.download_bytes - before.download_bytes))
 }
 
@@ -90,7 +90,7 @@ fn check_greedy_reply(cx: &Context, model: &Model<'_>, case: &Value) -> Result<(
 fn greedy_tokens_on_the_host_are_those_of_transformers() -> Result<()> {
     let cx = libtensor::context()?;
     let model = load(&cx, DType::BF16)?;
-    cases().iter().try_for_each(|case| check_greedy_reply(&cx, &model, case).map(drop))
+    cases().iter().try_for_each(|case| check_greedy_reply(&cx, &model, case, 280).map(drop))
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn opencl_gives_the_same_tokens_and_downloads_nothing_else() -> Result<()> {
     let device = libtensor::opencl::open(&cx, &options)?;
     cx.use_device(device)?;
     let model = load(&cx, DType::BF16)?;
-    assert_eq!(check_greedy_reply(&cx, &model, &cases()[0])?, (30, 30 * 4));
+    assert_eq!(check_greedy_reply(&cx, &model, &cases()[0], 220)?, (30, 30 * 4));
     Ok(())
 }
 

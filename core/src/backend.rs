@@ -41,6 +41,9 @@ pub struct Traits {
     pub channels_last: bool,
     /// The most bytes that a uniform tensor may have in a custom kernel.
     pub max_uniform_bytes: usize,
+    /// The multiply-adds that take less time than a launch, if launches are costly. A recording may repeat that
+    /// much work to save one.
+    pub launch_multiply_adds: IfHosted<usize>,
 }
 
 /// A backend's decisions about one command.

@@ -383,6 +383,10 @@ pub enum OpKind {
     /// and an epilogue; the destination is `[..., H, L, E]`. Batch axes are already broadcast, `G` divides `H`, and
     /// `S` and `D` may be 0. Each input is f32, f16 or bf16; the mask may also be bool.
     Attention(Attention),
+    /// `Matmul` of floats where `a` is one row, and the domain is its shape. The prologue's `Result` is that row's
+    /// [`RowOp::RmsNorm`] with this epsilon, and its value is multiplied in the row's place. Only a hosted recording
+    /// makes it, for a device that accepts it; the host does not.
+    NormedMatmul(f32),
     /// A user's kernel. Every operand has its own access and may be empty; no expressions.
     Custom(Launch),
 }
@@ -402,7 +406,11 @@ impl OpKind {
         match self {
             Self::Map | Self::Reduce(_) | Self::Row(_) | Self::TopK(_) | Self::Custom(_) => 0,
             Self::Convert | Self::Pool(..) | Self::Scatter(..) | Self::Pad(..) | Self::Resize(_) => 1,
-            Self::Matmul(_) | Self::Conv2d(..) | Self::QuantizedPair(..) | Self::Gather(_) => 2,
+            Self::Matmul(_)
+            | Self::NormedMatmul(_)
+            | Self::Conv2d(..)
+            | Self::QuantizedPair(..)
+            | Self::Gather(_) => 2,
             Self::Attention(attention) => 3 + usize::from(attention.masked),
         }
     }

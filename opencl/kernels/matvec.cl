@@ -50,11 +50,11 @@ INLINE F quants(global const ushort *block, int first, int upper) {
 }
 
 // A step takes a whole block of each row.
-INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, int vector, uint step) {
+INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, Vector vector, uint step) {
     int pair = step * BLOCK_PAIRS;
     F x[32 / WIDTH], excess = -0.0f;
     UNROLL for (int k = 0; k < 32; k += WIDTH) {
-        x[k / WIDTH] = LOAD(vector, WIDTH, vector + (int)step * 32 + k, 1, WIDTH);
+        x[k / WIDTH] = LOAD_VECTOR(WIDTH, (int)step * 32 + k);
         if (!IS_Q8) excess = MAD(x[k / WIDTH], (F)(-8), excess);
     }
     float4 four = decode_halves((ushort4)(rows[0][pair], rows[1][pair], rows[2][pair], rows[3][pair]));
@@ -82,10 +82,10 @@ INLINE float4 quants(global const ushort *block, int first, int upper) {
 
 // A step takes four elements from each half of a block. Every row's upper half is asked for first,
 // so that all the cache misses overlap.
-INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, int vector, uint step) {
+INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, Vector vector, uint step) {
     int block = step / BLOCK_STEPS, first = step % BLOCK_STEPS * 4, pair = block * BLOCK_PAIRS;
-    float4 x_lower = LOAD(vector, 4, vector + block * 32 + first, 1, 4), lower[ROWS];
-    float4 x_upper = LOAD(vector, 4, vector + block * 32 + 16 + first, 1, 4), upper[ROWS];
+    float4 x_lower = LOAD_VECTOR(4, block * 32 + first), lower[ROWS];
+    float4 x_upper = LOAD_VECTOR(4, block * 32 + 16 + first), upper[ROWS];
     float scales[ROWS], products[ROWS];
     UNROLL for (int r = 0; r < ROWS; r++) upper[r] = quants(rows[r] + pair, first, 1);
     UNROLL for (int r = 0; r < ROWS; r++) lower[r] = quants(rows[r] + pair, first, 0);
@@ -96,23 +96,23 @@ INLINE void take_step(PARAMS, Sum *sums, global const ushort **rows, int vector,
 }
 #endif
 
-INLINE float4 dot_rows(PARAMS, At at, int reducer) {
+INLINE float4 dot_rows(PARAMS, At at, Vector vector, int reducer) {
     global const ushort *rows[ROWS];
     Sum sums[ROWS];
     UNROLL for (int r = 0; r < ROWS; r++) sums[r] = 0;
     UNROLL for (int r = 0; r < ROWS; r++) rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * BLOCK_PAIRS;
     // Unrolled, it takes so many registers that a GPU runs too few work-items to hide its loads.
     KEEP_ROLLED for (uint step = reducer; step < K / 32 * BLOCK_STEPS; step += REDUCERS)
-        take_step(ARGS, sums, rows, vector_index(at), step);
+        take_step(ARGS, sums, rows, vector, step);
     return SUM_ROWS(sums);
 }
 #else
-INLINE float4 dot_rows(PARAMS, At at, int reducer) {
-    int vector = vector_index(at), whole = K & -WIDTH;
+INLINE float4 dot_rows(PARAMS, At at, Vector vector, int reducer) {
+    int whole = K & -WIDTH;
     Sum sums[ROWS];
     UNROLL for (int r = 0; r < ROWS; r++) sums[r] = 0;
     for (int k = reducer * WIDTH; k < whole; k += REDUCERS * WIDTH) {
-        F x = LOAD(vector, WIDTH, vector + k, 1, WIDTH);
+        F x = LOAD_VECTOR(WIDTH, k);
         UNROLL for (int r = 0; r < ROWS; r++) {
             sums[r] = add_products(sums[r], LOAD(matrix, WIDTH, ROW_INDEX(at, r) + k, 1, WIDTH), x);
             PREFETCH_ROW(matrix_data + ROW_INDEX(at, r) + k);
@@ -121,7 +121,7 @@ INLINE float4 dot_rows(PARAMS, At at, int reducer) {
     float4 dots = SUM_ROWS(sums);
     for (int k = whole + reducer; k < K; k += REDUCERS) {
 #define ELEMENT(r) LOAD(matrix, 1, ROW_INDEX(at, r) + k, 0, 1)
-        dots += (float4)(EACH4(ELEMENT)) * LOAD(vector, 1, vector + k, 0, 1);
+        dots += (float4)(EACH4(ELEMENT)) * LOAD_VECTOR(1, k);
     }
     return dots;
 }
@@ -136,7 +136,7 @@ INLINE At locate(const Args args, uint task) {
 }
 
 #if GROUP_REDUCES
-#define LOCAL_BUFFER local float4 exchange[GROUP_SIZE]
+#define LOCAL_BUFFER local float4 exchange[GROUP_SIZE + STAGED_LEN / 4] VECTOR_ALIGNED
 #if SUBGROUPS
 #define SUM_LANE(j) sub_group_reduce_add(dots.s##j)
 INLINE float4 subgroup_dots(float4 dots) { return (float4)(EACH4(SUM_LANE)); }
@@ -163,21 +163,30 @@ INLINE float4 group_sum(const Args args, local float4 *exchange, float4 dots) {
 }
 
 INLINE void multiply(PARAMS, local float4 *exchange) {
+#if STAGED_LEN
+    local float *staged = (local float *)(exchange + GROUP_SIZE);
+    stage_vector(ARGS, staged, (local float *)exchange);
+#endif
     int reducer = PLACE_IN_GROUP & (REDUCERS - 1);
     uint task = GROUP * (GROUP_SIZE / REDUCERS) + PLACE_IN_GROUP / REDUCERS;
     At at = locate(args, task);
-    float4 dots = group_sum(args, exchange, task < TASKS ? dot_rows(ARGS, at, reducer) : (float4)0);
+    float4 dots = task < TASKS ? dot_rows(ARGS, at, VECTOR_OF(at), reducer) : (float4)0;
+    dots = group_sum(args, exchange, dots);
     if (task < TASKS && reducer == 0) finish4(ARGS, at, SIZE0 - at.c0, dots);
 }
 #else
 #define LOCAL_BUFFER local float4 *exchange = 0
 // A work-item takes RUN tasks by itself.
 INLINE void multiply(PARAMS, local float4 *exchange) {
+#if STAGED_LEN
+    float staged[STAGED_LEN] VECTOR_ALIGNED, sum;
+    stage_vector(ARGS, staged, &sum);
+#endif
     for (uint task = ITEM * RUN; task < min((ITEM + 1) * RUN, (uint)TASKS); task++) {
         At at = locate(args, task);
         float results[ROWS * ROWS];
         KEEP_ROLLED for (int pass = 0; pass < PASSES; pass++, at.c0++) {
-            float4 dots = dot_rows(ARGS, at, 0);
+            float4 dots = dot_rows(ARGS, at, VECTOR_OF(at), 0);
 #define KEEP_LANE(r) results[r * PASSES + pass] = dots.s##r
             EACH4(KEEP_LANE);
         }

@@ -22,6 +22,9 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
+/// What each compute unit of a discrete card multiplies and adds in less time than a launch takes.
+const CARD_LAUNCH_MULTIPLY_ADDS: usize = 1 << 16;
+
 /// One open OpenCL device. Attach it to a context to use it.
 pub struct OpenCl(ManuallyDrop<Box<Inner>>);
 
@@ -170,6 +173,10 @@ unsafe impl Backend for OpenCl {
         traits.shares_memory = self.0.state.shares_memory;
         traits.channels_last = true;
         traits.max_uniform_bytes = self.properties().max_constant_bytes;
+        traits.launch_multiply_adds = IfHosted::new(
+            (!self.properties().unified_memory)
+                .then(|| CARD_LAUNCH_MULTIPLY_ADDS * self.properties().compute_units),
+        );
         traits
     }
 

@@ -261,7 +261,9 @@ unsafe impl Backend for Host {
 
     #[inline]
     fn supports(&self, command: &Command) -> bool {
-        !matches!(command.kind, OpKind::Custom(_)) && (!FAST_PATHS || blocked::supports(command))
+        !matches!(command.kind, OpKind::Custom(_))
+            && (!FAST_PATHS
+                || (!matches!(command.kind, OpKind::NormedMatmul(_)) && blocked::supports(command)))
     }
 
     #[inline]

@@ -26,6 +26,9 @@ impl Graph<'_, '_> {
             if FAST_PATHS {
                 graph.fuse_operands(at, true, &mut splice)?;
             }
+            if FAST_PATHS && HOSTED {
+                graph.fold_norm(at, &mut splice)?;
+            }
             graph.note_writes(at);
             Ok(())
         })?;
@@ -64,13 +67,26 @@ impl Graph<'_, '_> {
         }
     }
 
-    /// The writer of an operand, if it can wait until the operand's command runs.
+    /// Removes a command that other commands have taken over, once the last of its readers has.
+    pub fn remove_if_unread(&mut self, at: usize) {
+        if self.vertices[at].readers == 0 {
+            self.forget_write(at);
+            self.remove(at);
+        }
+    }
+
+    /// The writer of an operand, if it has no other reader and can wait until the operand's command runs.
     fn movable_writer(&self, at: usize, slot: usize) -> Option<usize> {
         let from = self.vertices[at].writers[slot] as usize;
-        let vertex =
-            self.vertices.get(from).filter(|vertex| vertex.index != NO_INDEX && vertex.readers == 1)?;
-        let destination = self.operand(from, 0);
-        let unchanged = self.command(from).operands().zip(vertex.writers).skip(1).all(|(input, writer)| {
+        self.vertices.get(from).filter(|vertex| vertex.index != NO_INDEX && vertex.readers == 1)?;
+        self.can_wait(from, at, slot).then_some(from)
+    }
+
+    /// Whether the writer of an operand would give the same values if it ran as part of the operand's command.
+    #[inline(always)]
+    pub fn can_wait(&self, from: usize, at: usize, slot: usize) -> bool {
+        let (destination, writers) = (self.operand(from, 0), self.vertices[from].writers);
+        let unchanged = self.command(from).operands().zip(writers).skip(1).all(|(input, writer)| {
             let last = self.usages.writer(&input);
             self.is_constant(&input) || last == writer || last == from as u32
         });
@@ -78,7 +94,7 @@ impl Graph<'_, '_> {
         // A view of another type reads the result's bytes, and fusing passes on only its values.
         let same_type = destination.layout.dtype == self.operand(at, slot).layout.dtype;
         let whole = !self.is_custom(from) && self.replaces_storage(&destination);
-        (together && unchanged && same_type && whole).then_some(from)
+        together && unchanged && same_type && whole
     }
 
     /// Whether the host would compute a small result again and again if it moved into its reader, as a scale for each
@@ -109,6 +125,9 @@ impl Graph<'_, '_> {
                 false => is_map(consumer) && splice.append(producer, consumer, slot).is_some(),
             };
             if spliced && self.is_accepted(at, splice.command) {
+                break;
+            }
+            if FAST_PATHS && HOSTED && !inlined && self.spread(from, at, slot, splice) {
                 break;
             }
             if inlined == appends_first {

@@ -20,6 +20,7 @@ mod planner;
 mod replay;
 mod splice;
 mod usage;
+mod vectors;
 
 pub use describe::Notation;
 pub use planner::Lifetime;

@@ -41,10 +41,7 @@ impl Graph<'_, '_> {
         let mut writers = self.vertices[at].writers;
         writers[1] = self.vertices[from].writers[1];
         self.replace(at, command, &writers)?;
-        if self.vertices[from].readers == 0 {
-            self.forget_write(from);
-            self.remove(from);
-        }
+        self.remove_if_unread(from);
         Ok(())
     }
 

@@ -153,7 +153,11 @@ impl Graph<'_, '_> {
         buffer: &mut Command,
     ) -> Result<bool> {
         let layout = &part.layout;
-        // Otherwise its readers would step over memory.
+        let uses = &uses[uses.partition_point(|&(storage, _)| storage < part.storage)..];
+        let users =
+            uses.iter().take_while(|&&(storage, _)| storage == part.storage).map(|&(_, at)| at as usize);
+        let users = users.filter(|&at| at != copier);
+        // Otherwise its readers would step over memory. Writers alone may, as they do into a channel shuffle.
         let keeps_rows = layout
             .axes()
             .zip(home.layout.strides())
@@ -161,18 +165,21 @@ impl Graph<'_, '_> {
         let possible = self.usages.placement(part) == Placement::Movable
             && matches!(self.usages.placement(home), Placement::Movable | Placement::Fixed)
             && layout.size_bytes() == self.engine.storages.table[part.storage].size_bytes
-            && layout.is_dense()
-            && keeps_rows;
+            && layout.is_dense();
         if !possible {
+            return Ok(false);
+        }
+        let is_reader = |at: usize| {
+            self.vertices[at].index != NO_INDEX
+                && self.command(at).operands().skip(1).any(|input| input.storage == part.storage)
+        };
+        if !keeps_rows && (part.access.writes() || users.clone().any(is_reader)) {
             return Ok(false);
         }
         // Each storage has one try, which keeps the pass linear.
         self.usages.set_placement(part, Placement::Fixed);
-        let uses = &uses[uses.partition_point(|&(storage, _)| storage < part.storage)..];
-        let users =
-            uses.iter().take_while(|&&(storage, _)| storage == part.storage).map(|&(_, at)| at as usize);
         for commits in [false, true] {
-            for at in users.clone().filter(|&at| at != copier) {
+            for at in users.clone() {
                 if self.vertices[at].index == NO_INDEX {
                     continue;
                 }

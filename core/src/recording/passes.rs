@@ -18,6 +18,9 @@ const PASSES: [(&str, Pass); 9] = [
     ("fuse", |graph, buffer| graph.fuse(buffer)),
     ("fold the rest", |graph, buffer| graph.fold(buffer, true)),
     ("lay out", |graph, buffer| {
+        if FAST_PATHS {
+            graph.multiply_pixels_as_vectors(buffer)?;
+        }
         graph.lay_out_channels_last(buffer)?;
         if FAST_PATHS { graph.place_parts(buffer) } else { Ok(()) }
     }),

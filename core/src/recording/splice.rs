@@ -1,7 +1,7 @@
 //! Building the one command that does the work of a producer and of its only consumer.
 
 use crate::capacities::FAST_PATHS;
-use crate::command::{Command, MAX_OPERANDS, OpKind, Operand};
+use crate::command::{Command, MAX_OPERANDS, OpKind, Operand, Upsampling};
 use crate::engine::commands::StoredCommand;
 use crate::expr::{Expr, MAX_NODES, Node, Step};
 use crate::{DType, Layout};
@@ -98,6 +98,58 @@ impl<'a> Splice<'a> {
             Some((slot, value)),
         )?;
         self.end_with(Side::Epilogue, last)
+    }
+
+    /// As [`append`](Self::append), where the consumer repeats a convolution's one pixel over an image with its
+    /// channels second or last. The convolution then reads its pixel at each place.
+    pub fn spread(&mut self, producer: Part<'_>, consumer: Part<'_>, slot: usize) -> Option<()> {
+        let (pixel, repeated) = (producer.command.operand(0), consumer.command.operand(slot));
+        let elements = Layout::contiguous(pixel.layout.dtype, repeated.layout.shape()).ok()?;
+        let (order, image) = [[0, 1, 2, 3], [0, 3, 1, 2]].iter().find_map(|order| {
+            let (view, mut image) = (repeated.layout.permute(order).ok()?, pixel.layout);
+            image.broadcast(view.shape()).ok()?;
+            pixel.with(image).is_same_view(&repeated.with(view)).then_some((order, image))
+        })?;
+        let (&[batch, _, height, width], true) =
+            (image.shape(), image.shape()[..2] == pixel.layout.shape()[..2])
+        else {
+            return None;
+        };
+        let as_image = Some(Through { dense: &elements, view: &elements.permute(order).ok()? });
+        self.start(producer);
+        let OpKind::Conv2d(window, ..) = &mut self.command.kind else { return None };
+        (window.stride, window.upsampling) = ([1; 2], Upsampling::NONE);
+        let input = &mut self.command.operands.get_mut(1)?.layout;
+        input.broadcast(&[batch, *input.shape().get(1)?, height, width]).ok()?;
+        *self.command.operands.first_mut()? = moved(consumer.command.operand(0), as_image)?;
+        self.writers[0] = consumer.writers[0];
+        self.first_operand = self.command.operands.len();
+        let to_each_place = Some(Through { dense: &pixel.layout, view: &image });
+        let value = self.copy(Side::Epilogue, producer, producer.command.epilogue(), to_each_place, None)?;
+        let last =
+            self.copy(Side::Epilogue, consumer, consumer.command.epilogue(), as_image, Some((slot, value)))?;
+        self.end_with(Side::Epilogue, last)
+    }
+
+    /// A matmul with the RMS norm that makes its one row of the norm's operand `source`.
+    pub fn normalize(&mut self, norm: Part<'_>, matmul: Part<'_>, source: u8, epsilon: f32) -> Option<()> {
+        let (normed, row) = (norm.command.operand(0).layout, matmul.command.operand(1).layout);
+        // The matmul must take each element once, along its inner axis.
+        if !row.is_dense() || row.shape().last() != Some(&row.len()) {
+            return None;
+        }
+        let (through, source) = (Some(Through { dense: &normed, view: &row }), usize::from(source));
+        self.start(matmul);
+        (self.command.name, self.command.kind) = ("normed_matmul", OpKind::NormedMatmul(epsilon));
+        self.command.domain = row.owned_shape();
+        *self.command.operands.get_mut(1)? = moved(norm.command.operand(source), through)?;
+        self.writers[1] = *norm.writers.get(source)?;
+        for (side, part, through) in [(Side::Prologue, norm, through), (Side::Epilogue, matmul, None)] {
+            self.first_operand = self.command.operands.len();
+            let last = self.copy(side, part, part.command.epilogue(), through, None)?;
+            self.end_with(side, last)?;
+        }
+        Some(())
     }
 
     /// Starts as `part`'s op kind, destination and inputs.

@@ -1,7 +1,9 @@
 //! A device that does nothing until it is waited for, moves and poisons what it maps, checks the
 //! backend's contract, and fails on demand. It computes with the host's kernels, on its own memory.
 
-use libtensor_core::backend::{Backend, BackendCounters, Bindings, Buffer, FenceNumber, Plan, Traits};
+use libtensor_core::backend::{
+    Backend, BackendCounters, Bindings, Buffer, FenceNumber, IfHosted, Plan, Traits,
+};
 use libtensor_core::command::{Command, OpKind};
 use libtensor_core::expr::Step;
 use libtensor_core::host::Host;
@@ -22,6 +24,9 @@ pub enum Memory {
     /// It uses the host's memory in place, behind a cache that only map and unmap bring in step.
     Cached,
 }
+
+/// What a launch is said to cost.
+pub const LAUNCH_MULTIPLY_ADDS: usize = 2000;
 
 /// Set by the test while the engine owns the device.
 #[derive(Default)]
@@ -229,6 +234,7 @@ unsafe impl Backend for Fake {
     fn traits(&self) -> Traits {
         let mut traits = Traits::default();
         (traits.shares_memory, traits.channels_last) = (self.memory == Memory::Shared, true);
+        traits.launch_multiply_adds = IfHosted::new(Some(LAUNCH_MULTIPLY_ADDS));
         traits
     }
 
@@ -322,7 +328,8 @@ unsafe impl Backend for Fake {
     }
 
     fn supports(&self, command: &Command) -> bool {
-        !self.controls.lacks.get().refuses(command)
+        // It runs the host's kernels.
+        !self.controls.lacks.get().refuses(command) && !matches!(command.kind, OpKind::NormedMatmul(_))
     }
 
     fn plan(&mut self, command: &Command, recorded: bool) -> Result<Plan> {

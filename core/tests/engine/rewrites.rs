@@ -1,10 +1,11 @@
 //! The rewrites that spare a pass over memory: each leaves the launches that it should, and the values of an eager run.
 //! `fusion.rs` has them in random programs.
 
+use crate::fake::{Fake, LAUNCH_MULTIPLY_ADDS, Memory};
 use crate::support::{Random, floats, read, roomy};
 use libtensor_core::command::Interpolation;
 use libtensor_core::engine::{Arg, Engine, TensorId};
-use libtensor_core::ops::{Conv2dOptions, Padding, Pool2dOptions, Quantization};
+use libtensor_core::ops::{Axes, Conv2dOptions, Padding, Pool2dOptions, Quantization};
 use libtensor_core::recording::Notation;
 use libtensor_core::{DType, Result};
 
@@ -210,4 +211,43 @@ fn an_image_that_windows_see_only_in_slices_is_channels_last() {
         conv(engine, middle, 3, 1)
     });
     assert_eq!(input_offset_bytes(&lines[2]) - result_offset_bytes(&lines[0]), 2 * size_of::<f32>());
+}
+
+#[test]
+fn parts_are_written_straight_into_a_channel_shuffle() {
+    let found = ops(|engine, x| {
+        let mut x = conv(engine, x, 6, 1)?;
+        for _ in 0..2 {
+            let (kept, taken) = (engine.slice(x, 1, 0, 3, 1)?, engine.slice(x, 1, 3, 6, 1)?);
+            let made = conv(engine, taken, 3, 1)?;
+            let all = engine.concatenate(None, &[kept, made], 1)?;
+            let groups = engine.reshape(all, &[2, 2, 3, 5, 6])?;
+            let turned = engine.transpose(groups, 1, 2)?;
+            x = engine.reshape_or_copy(turned, &[2, 6, 5, 6])?;
+        }
+        conv(engine, x, 3, 1)
+    });
+    assert_eq!(found, "conv2d concatenate conv2d concatenate conv2d conv2d");
+}
+
+#[test]
+fn an_excitation_joins_the_image_that_it_scales_while_that_costs_less_than_a_launch() {
+    let most_inputs = LAUNCH_MULTIPLY_ADDS / (2 * CHANNELS * 5 * 6);
+    for (inputs, has_channels_last) in [(most_inputs, false), (most_inputs, true), (most_inputs + 1, false)] {
+        let lines = launches(|engine, x| {
+            let device = engine.attach(Fake::new(Memory::Shared))?;
+            engine.use_device(device)?;
+            let sums = engine.sum(None, x, Axes { list: &[2, 3], keepdims: true })?;
+            let squeezed = conv(engine, sums, inputs, 1)?;
+            let (excited, bias) = (conv(engine, squeezed, CHANNELS, 1)?, numbers(engine, &[CHANNELS, 1, 1]));
+            let gains = engine.add(None, excited.into(), bias.into())?;
+            let order = if has_channels_last { [0, 2, 3, 1] } else { [0, 1, 2, 3] };
+            let (x, gains) = (engine.permute(x, &order)?, engine.permute(gains, &order)?);
+            engine.mul(None, x.into(), gains.into())
+        });
+        // A convolution of one pixel runs as a matmul.
+        assert!(lines[1].contains(&format!("f32[2,{CHANNELS}]@")), "{lines:#?}");
+        let last = if inputs == most_inputs { "conv2d {add, mul}" } else { "mul {mul}" };
+        assert!(lines[lines.len() - 1].starts_with(last), "{lines:#?}");
+    }
 }

@@ -34,10 +34,12 @@ fn lane(node: &Node) -> &'static str {
     }
 }
 
-/// Writes `prologue<width>(ARGS, at, count)`, and names its lane `PROLOGUE`.
+/// Writes `prologue<width>(ARGS, at, count)`, and names its lane `PROLOGUE`. One that takes a norm's
+/// result has that as a last argument.
 pub(super) fn prologue(f: &mut Formatter<'_>, expr: &Expr) -> Result {
     writeln!(f, "#define PROLOGUE {}", expr.last().map_or("float", lane))?;
-    writeln!(f, "INLINE VEC(PROLOGUE) VEC(prologue)(PARAMS, At at, int count) {{")?;
+    let result = if expr.iter().any(|node| node.step == Step::Result) { ", F result" } else { "" };
+    writeln!(f, "INLINE VEC(PROLOGUE) VEC(prologue)(PARAMS, At at, int count{result}) {{")?;
     body(f, "pro", expr, false)
 }
 

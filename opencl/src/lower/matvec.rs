@@ -5,10 +5,11 @@ use super::launch::{ELEMENT_WORK, MAX_ITERATIONS, SUBGROUPS};
 use super::reduce::{self, Slots};
 use super::specialise::{Fact, Specialisation};
 use super::{Axes, Grid, Kernel, Lowering, Operands};
-use libtensor_core::command::{Command, Reduction};
+use libtensor_core::command::{Command, OpKind, Reduction};
 use libtensor_core::{MAX_RANK, Result};
 
-static MATVEC: [&str; 2] = [SUBGROUPS, include_str!("../../kernels/matvec.cl")];
+static MATVEC: [&str; 3] =
+    [SUBGROUPS, include_str!("../../kernels/normed_vector.cl"), include_str!("../../kernels/matvec.cl")];
 
 static ALIGNED_ROWS: Specialisation = Specialisation {
     entry: "matvec",
@@ -32,6 +33,12 @@ const ROWS: usize = 4;
 
 /// From this many rows on, a CPU takes those of a task from far apart.
 const SPREAD_ROWS: usize = 64;
+
+/// The room that a normed vector gets: a few sizes, so that layers share their programs.
+const STAGED_LENS: [usize; 3] = [1024, 2048, 4096];
+
+/// Each work-group computes a norm again. For a larger matrix than this, that costs more than a launch.
+const MAX_NORMED_WEIGHTS: usize = 1 << 23;
 
 /// One input of a matmul: its operand, and its axes M or N (outer) and K (inner).
 #[derive(Clone, Copy)]
@@ -63,14 +70,38 @@ pub(super) fn suits(command: &Command) -> bool {
     takes_types(command) && narrow && shape.iter().filter(|&&size| size > 1).count() < MAX_RANK
 }
 
+/// Whether [`dots`] takes the command.
+fn has_dots(command: &Command, a_is_matrix: bool) -> bool {
+    let [matrix, vector] = inputs(command, a_is_matrix);
+    let along_k = |input: Input| command.operands[input.operand].layout.strides()[input.inner] == 1;
+    let shape = command.operands[matrix.operand].layout.shape();
+    (16..=MAX_ITERATIONS).contains(&shape[matrix.inner])
+        && shape[matrix.outer] >= ROWS
+        && along_k(matrix)
+        && along_k(vector)
+}
+
+/// The room for the vector of a `NormedMatmul`.
+fn staged_len(command: &Command) -> Option<usize> {
+    let length = command.operands[1].layout.len();
+    STAGED_LENS.into_iter().find(|&room| length <= room && length.is_multiple_of(16))
+}
+
+/// Whether a `NormedMatmul` can run, and is likely quicker than its two parts.
+pub(super) fn takes_norm(lowering: &Lowering<'_, '_>) -> bool {
+    let command = lowering.command;
+    // Several work-groups must fit on a core.
+    let fits =
+        |len| lowering.reduction_group(ROWS * 4).1 && 4 * len <= lowering.properties.local_memory_bytes / 4;
+    has_dots(command, false)
+        && command.operands[2].layout.len() <= MAX_NORMED_WEIGHTS
+        && staged_len(command).is_some_and(|len| lowering.cpu || fits(len))
+}
+
 pub(super) fn lower(lowering: &mut Lowering<'_, '_>) -> Result<()> {
     let (command, dst) = (lowering.command, &lowering.command.operands[0].layout);
     let a_is_matrix = dst.shape()[dst.rank() - 2] > dst.shape()[dst.rank() - 1];
-    let [matrix, vector] = inputs(command, a_is_matrix);
-    let along_k = |input: Input| command.operands[input.operand].layout.strides()[input.inner] == 1;
-    let length = command.operands[matrix.operand].layout.shape()[matrix.inner];
-    let short = (16..=MAX_ITERATIONS).contains(&length) && dst.shape()[matrix.outer] >= ROWS;
-    if short && along_k(matrix) && along_k(vector) {
+    if has_dots(command, a_is_matrix) {
         dots(lowering, a_is_matrix)
     } else {
         reduction(lowering, a_is_matrix)
@@ -136,6 +167,13 @@ fn dots(lowering: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
     kernel.tensor("matrix", matrix.operand, &axes.without(vector.outer));
     kernel.tensor("vector", vector.operand, &axes.without(matrix.outer));
     kernel.epilogue(&axes, &[ROWS]);
+    if let (OpKind::NormedMatmul(epsilon), Some(len)) = (&command.kind, staged_len(command)) {
+        kernel.define("STAGED_LEN", len);
+        kernel.param("EPSILON", epsilon.to_bits() as usize);
+        kernel.prologue(&Axes::of(&command.domain, &[vector.inner]), &[width]);
+    } else {
+        kernel.define("STAGED_LEN", 0);
+    }
     let work = (run * task_loads / reducers).saturating_mul(ELEMENT_WORK);
     lowering.launch(&mut kernel, "matvec", Grid::reductions(tasks.div_ceil(run), reducers, group, work))
 }

@@ -194,9 +194,13 @@ pub(crate) fn check_limits(command: &Command, properties: &Properties) -> Result
     Ok(())
 }
 
-/// Whether the command is within the limits.
+/// Whether the command is within the limits, and has a kernel.
 pub(crate) fn supports(command: &Command, properties: &Properties) -> bool {
+    let takes_norm = || {
+        matvec::takes_norm(&Lowering::new(&Request::new(command, properties, true, Variant::Default), None))
+    };
     check_limits(command, properties).is_ok()
+        && (!matches!(command.kind, OpKind::NormedMatmul(_)) || takes_norm())
 }
 
 /// Lowers a supported command that is not `Custom`. Without a sink it only finds the needs.
@@ -215,6 +219,7 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         OpKind::Resize(resampling) => image::resize(lowering, resampling),
         OpKind::Pool(window, pooling) => image::pool(lowering, window, *pooling),
         OpKind::Matmul(_) | OpKind::Conv2d(..) => gemm::lower(lowering),
+        OpKind::NormedMatmul(_) => matvec::lower(lowering),
         OpKind::QuantizedPair(pairing, terms) => quantized::pair(lowering, *pairing, terms),
         OpKind::Attention(options) => attention::lower(lowering, options),
         OpKind::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),

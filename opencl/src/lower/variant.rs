@@ -56,7 +56,10 @@ impl Variant {
 /// Those of a kernel that has nothing to choose but the size of its work-groups, and how they reduce.
 pub(super) fn by_group_size(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Variants {
     let has_choice = !lowering.cpu && lowering.properties.max_work_group > SMALL_GROUP;
-    let reduces = matches!(lowering.command.kind, OpKind::Reduce(_) | OpKind::Row(_) | OpKind::Matmul(_));
+    let reduces = matches!(
+        lowering.command.kind,
+        OpKind::Reduce(_) | OpKind::Row(_) | OpKind::Matmul(_) | OpKind::NormedMatmul(_)
+    );
     let without_subgroups = (reduces && lowering.has_subgroups()).then_some(Variant::WithoutSubgroups);
     let others = match occasion {
         Occasion::Tuning => [has_choice.then_some(Variant::SmallGroups), without_subgroups],
