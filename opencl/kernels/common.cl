@@ -59,6 +59,9 @@
 #define ROLLED_UNLESS_EXACT KEEP_ROLLED
 #endif
 
+// A loop over a private array. Mesa ignores UNROLL if the body is large, and then keeps the array in scratch memory,
+// unless the loop is as long as the array and its index as wide as an address.
+#define FOR_ARRAY(i, length) UNROLL for (ptrdiff_t i = 0; i < (length); i++)
 #define PASTE(a, b) a##b
 #define CAT(a, b) PASTE(a, b)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))

@@ -12,8 +12,8 @@
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #endif
 
-#define FOR_EACH_ROW UNROLL for (int r = 0; r < ITEM_M; r++)
-#define FOR_EACH_VECTOR UNROLL for (int v = 0; v < VECTORS; v++)
+#define FOR_EACH_ROW FOR_ARRAY(r, ITEM_M)
+#define FOR_EACH_VECTOR FOR_ARRAY(v, VECTORS)
 
 // A place in `a`, in bytes from the start of its buffer.
 #if A_IS_FAR
@@ -46,7 +46,7 @@ typedef global const RAW_OF(b) *Panel;
 // The microkernel: adds the products of the `d`-th k from here to sums of a vector type. `factor` is that of row `r`.
 #define ADD_OUTER_PRODUCT(type, sums, factor, load_columns, d)        \
     FOR_EACH_VECTOR {                                                 \
-        type columns = load_columns((d) * VECTORS + v);               \
+        type columns = load_columns((d) * VECTORS + (int)v);          \
         FOR_EACH_ROW ACCUMULATE(sums[r][v], (type)(factor), columns); \
     }
 
@@ -102,7 +102,7 @@ INLINE void sum_block(PARAMS, SUM sums[ITEM_M][VECTORS], At batch, int top, int 
     Panel panel = PANEL_AT(b_index(batch) + panel_number * PANEL_STRIDE + k_begin * PANEL);
     Row rows[ITEM_M];
     FOR_EACH_ROW {
-        At at = with_row(args, batch, min(top + r, ROWS - 1));
+        At at = with_row(args, batch, min(top + (int)r, ROWS - 1));
         rows[r] = A_BYTES(a_offset + a_index(at));
         FOR_EACH_VECTOR sums[r][v] = 0;
     }

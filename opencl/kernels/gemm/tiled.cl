@@ -84,7 +84,7 @@ INLINE ACC4 fetch_a(PARAMS, At batch, int row, int k, int k_left) {
         return load_vec4_a(ARGS, index, a_s0, found && k_left > 0 ? 4 : 0);
     }
     ACC lanes[4];
-    UNROLL for (int e = 0; e < 4; e++)
+    FOR_ARRAY(e, 4)
         lanes[e] = find_tap(args, at, k + e, &index) && e < k_left ? ELEMENT(a, index) : 0;
     return (ACC4)(lanes[0], lanes[1], lanes[2], lanes[3]);
 }
@@ -105,7 +105,7 @@ INLINE int2 place_vec4(uint number, uint width, int along_k) {
 
 // Runs a statement for each of this work-item's vec4s `v` of a tile, with its `place` there.
 #define FOR_EACH_VEC4(width, along_k, statement)                                             \
-    UNROLL for (int v = 0; v < ITEM_VEC4S(width); v++) {                                     \
+    FOR_ARRAY(v, ITEM_VEC4S(width)) {                                                        \
         int2 place = place_vec4(id + v * ITEMS, width, along_k);                             \
         if (TILE_VEC4S(width) % ITEMS == 0 || id + v * ITEMS < TILE_VEC4S(width)) statement; \
     }
@@ -219,14 +219,15 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(PARAMS) {
     int k = k_begin;
     KEEP_ROLLED do {
         FETCH_TILES(k + TILE_K)
-        UNROLL for (int d = 0; d < SLICE_K; d++) {
-            if (d == SLICE_K - 1) {
+        UNROLL for (int d = 0; d < SLICE_K; d += 2) {
+            read_factors(from_a + stage, from_b + stage, d + 1, factors_a[1], factors_b[1]);
+            add_outer_product(sums, factors_a[0], factors_b[0]);
+            if (d == SLICE_K - 2) {
                 stage = STAGE - stage;
                 STORE_TILES()
             }
-            int next = (d + 1) % 2;
-            read_factors(from_a + stage, from_b + stage, (d + 1) % SLICE_K, factors_a[next], factors_b[next]);
-            add_outer_product(sums, factors_a[d % 2], factors_b[d % 2]);
+            read_factors(from_a + stage, from_b + stage, (d + 2) % SLICE_K, factors_a[0], factors_b[0]);
+            add_outer_product(sums, factors_a[1], factors_b[1]);
         }
         k += TILE_K;
     } while (k < k_end);
@@ -234,7 +235,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(PARAMS) {
     KEEP_ROLLED for (int pass = 0; pass < ITEM_M; pass += PASS_M) {
         barrier(CLK_LOCAL_MEM_FENCE);
         // In a function of its own, this loop would keep the sums out of registers.
-        UNROLL for (int r = 0; r < ITEM_M; r++) {
+        FOR_ARRAY(r, ITEM_M) {
             if (r - r % PASS_M != pass) continue;
             local ACC4 *to = stages + slice * PASS_VEC4S + (r % PASS_M * ITEMS_M + y) * ROW_VEC4S + x;
             UNROLL for (int v = 0; v < ITEM_N / 4; v++) to[v * ITEMS_N] = sums[r][v];

@@ -89,9 +89,8 @@ INLINE void store_element(PARAMS, At at, int x, int y, F value) {
 }
 #endif
 
-// Mesa unrolls a loop over an array only if it is as long as the array. On a CPU one line at a time is in
-// registers, so the code is short, and one program serves both spans.
-#define FOR_LINE(i, length) UNROLL for (int i = 0; i < ROOM; i++) if (i < (length))
+// On a CPU one line at a time is in registers, so the code is short, and one program serves both spans.
+#define FOR_LINE(i, length) FOR_ARRAY(i, ROOM) if (i < (length))
 #if VECTOR_CPU
 #define ROOM 6
 #define FOR_LINES(i, length) UNROLL_IF_EXACT for (int i = 0; i < (length); i++)
