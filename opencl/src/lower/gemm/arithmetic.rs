@@ -19,7 +19,7 @@ pub(super) enum Arithmetic {
 }
 
 /// With fewer columns, each element of `a` is read too seldom to repay a copy of it.
-const COLUMNS_WORTH_A_COPY: usize = 16;
+const COLUMNS_WORTH_A_COPY: usize = 8;
 
 impl Arithmetic {
     /// The elements of an input that one k of a kernel stands for.

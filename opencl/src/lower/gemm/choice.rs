@@ -92,10 +92,13 @@ const CPU_BLOCKS: &[Block] = &[
 ];
 
 /// Eager commands use the first.
-const GPU_BLOCKS: &[Block] = &[block(4, 1, 2.0), block(4, 2, 1.7), block(8, 1, 1.8), block(2, 1, 3.0)];
+const GPU_BLOCKS: &[Block] = &[block(4, 1, 2.0), block(4, 2, 1.7), block(8, 1, 1.8)];
 
 /// A Mali has no registers for 32 sums.
-const MALI_BLOCKS: &[Block] = &[block(4, 1, 2.0), block(2, 2, 2.3), block(2, 1, 3.0)];
+const MALI_BLOCKS: &[Block] = &[block(4, 1, 2.0), block(2, 2, 2.5)];
+
+/// It makes more work-items of a tiny layer, but under half of its loop is arithmetic. Only the tuner tries it.
+const SMALLEST_BLOCK: Block = block(2, 1, 3.0);
 
 /// The time of a multiply-add in f16, over that of one in f32.
 const HALF_COST: f32 = 0.6;
@@ -253,13 +256,14 @@ pub(super) fn tilings(lowering: &Lowering<'_, '_>, gemm: &Gemm) -> heapless::Vec
 pub(super) const RANKS: u32 = 4;
 
 /// The method of this rank, from the cheapest on. The last rank is a guess against the estimates:
-/// the other kernel on a device with local memory, and else the tiling for a larger register file.
+/// the other kernel on a device with local memory, and else a larger block on a CPU and a smaller on a GPU.
 pub(super) fn choose(lowering: &Lowering<'_, '_>, gemm: &Gemm, rank: u32) -> Method {
     let tilings = tilings(lowering, gemm);
     let blocks = blocks(lowering);
     let against = match tilings[0] {
         Tiling::Direct(_) if SMALL_TILES[0].fits(lowering) => Tiling::Tiled(&SMALL_TILES[0]),
-        Tiling::Direct(_) => Tiling::Direct(&blocks[blocks.len() - 1]),
+        Tiling::Direct(_) if lowering.cpu => Tiling::Direct(&blocks[blocks.len() - 1]),
+        Tiling::Direct(_) => Tiling::Direct(&SMALLEST_BLOCK),
         Tiling::Tiled(_) => Tiling::Direct(&blocks[1]),
     };
     let suits = |tiling: &Tiling| match tiling {
