@@ -2,7 +2,7 @@
 
 #if dst_code != TYPE_q8_0 && dst_code != TYPE_q4_0
 INLINE void visit(PARAMS, At at, int count) {
-    STORE(dst, WIDTH, dst_index(at), dst_s0, count, LOAD_AT(x, WIDTH, at, count));
+    STORE_AT(dst, WIDTH, at, count, LOAD_AT(x, WIDTH, at, count));
 }
 #else
 #define BLOCK_PAIRS (dst_code == TYPE_q8_0 ? 17 : 9)
@@ -29,7 +29,7 @@ INLINE void visit(PARAMS, At at, int count) {
     // As bits, sizes keep their order, and NaN is the greatest.
     U sizes = 0, places = UINT_MAX;
     UNROLL for (int i = 0; i < 32; i += WIDTH) {
-        values[i / WIDTH] = LOAD(x, WIDTH, x_index(at) + i * x_s0, x_s0, WIDTH);
+        values[i / WIDTH] = LOAD_ALIGNED_IF(x, true, WIDTH, x_index(at) + i * x_s0, x_s0, WIDTH);
         sizes = max(sizes, AS_U(fabs(values[i / WIDTH])));
     }
     uint size = FOLD(MAX_OF, sizes);

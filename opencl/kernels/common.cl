@@ -14,6 +14,7 @@
 //   finish<width>(ARGS, at, count, result)    the same, stored in the view `dst`
 //   PREFETCH_PROLOGUE(at), PREFETCH_EPILOGUE(at)  PREFETCH for each view that they load
 //   NON_TEMPORAL          whether results are stored past the cache; 0 unless the lowering says so
+//   STARTS_ANYWHERE       whether a GPU's vectors may start at other than multiples of their width; likewise
 //   SPECIALISED_ARGS      ARGS for an entry point's specialised variant, if the program has one
 //
 // Vectors run along slot 0. `count` is how many elements are left there, at least 1: lanes past it
@@ -33,9 +34,10 @@
 // Hints go only to compilers built on Clang, which pass over those that they do not know. Vivante's has
 // refused valid uses of `inline`, and wants `kernel` before an attribute.
 #if defined __clang__ || defined __NV_CL_C_VERSION
-// Mesa inlines every function itself. Where Clang has done so first, each struct stays in scratch memory.
-// So does an array with an initialiser, and one that vload or vstore reaches.
-#if MESA
+// For a GPU, Mesa inlines every function itself. Where Clang has done so first, each struct stays in
+// scratch memory. So does an array with an initialiser, and one that vload or vstore reaches. llvmpipe
+// makes real calls, and can crash in one that reduces or takes an image.
+#if MESA && !LLVMPIPE
 #define INLINE static inline
 #else
 #define INLINE static inline __attribute__((always_inline))
@@ -242,7 +244,20 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
     ACCESSOR(store_, x##_type, width)(x##_buffer, x##_offset, index, stride, count, NON_TEMPORAL, value)
 // Adjacent elements from an aligned address; not for block types.
 #define LOAD_FROM(x, width, address) ACCESSOR(load_, x##_type, width)(address, 0, 0, 1, width)
-#define LOAD_AT(x, width, at, count) LOAD(x, width, x##_index(at), x##_s0, count)
+
+// Loads and stores without a check of the address if the vector is `known` to be aligned. Mesa cannot
+// work that out, and would compile every access twice. A CPU makes no such check.
+#define IS_KNOWN(x, known) (!VECTOR_CPU && x##_aligned && x##_code < TYPE_q8_0 && (known))
+// Nor does it add an offset to a buffer just once, and a sum of 32 bits costs less than one of 64.
+#define ADDRESS_OF(x, index) (MESA ? x##_buffer + (uint)(x##_offset + (index)) : x##_data + (index))
+#define PLACE_OF(x, is_known, index) \
+    (is_known ? ADDRESS_OF(x, index) : x##_buffer), (is_known ? 0 : x##_offset), (is_known ? 0 : (index))
+#define LOAD_ALIGNED_IF(x, known, width, index, stride, count) \
+    ACCESSOR(load_, x##_type, width)(PLACE_OF(x, IS_KNOWN(x, known), index), stride, count)
+#define LOAD_AT(x, width, at, count) LOAD_ALIGNED_IF(x, !STARTS_ANYWHERE, width, x##_index(at), x##_s0, count)
+#define STORE_AT(x, width, at, count, value)                                                            \
+    ACCESSOR(store_, x##_type, width)(PLACE_OF(x, IS_KNOWN(x, !STARTS_ANYWHERE), x##_index(at)), x##_s0, \
+                                      count, NON_TEMPORAL, value)
 
 // Starts bytes on their way to a CPU's cache. They may lie outside every buffer.
 #if VECTOR_CPU && defined __clang__ && (defined __x86_64__ || defined __aarch64__ || defined __arm__)
@@ -264,14 +279,29 @@ typedef uint2 raw_u64, raw_i64, raw_f64;
 // a union with bytes, which may alias any type.
 #define HALF_BITS(type) union { type bits; uchar bytes[sizeof(type)]; }
 
+// Mesa would keep that union in scratch memory, and its conversions of halves are the same instructions.
+#if MESA && defined cl_khr_fp16
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#define CONVERTS_HALVES 1
+#define as_half1(x) as_half(x)
+#define as_ushort1(x) as_ushort(x)
+#define convert_half1(x) convert_half(x)
+#else
+#define CONVERTS_HALVES 0
+#endif
+
 // PoCL converts halves in hardware only in vectors of four or more.
 INLINE float4 decode_halves(ushort4 bits) {
     HALF_BITS(ushort4) halves = {bits};
     return vload_half4(0, (const half *)halves.bytes);
 }
 INLINE float decode_half(ushort bits) {
+#if CONVERTS_HALVES
+    return convert_float(as_half(bits));
+#else
     HALF_BITS(ushort) halves = {bits};
     return VECTOR_CPU ? decode_halves((ushort4)bits).x : vload_half(0, (const half *)halves.bytes);
+#endif
 }
 
 #if defined USES_q8_0 || defined USES_q4_0

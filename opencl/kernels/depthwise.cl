@@ -1,17 +1,39 @@
 // Depthwise convolution. `x` has no strides for rows and columns; they are ROW_STRIDE and COLUMN_STRIDE.
 //
-//   ALONG_X     the slots are columns, rows and channels if set, else channels, columns and rows; then images
-//   STRIP_ROWS  the rows of output that one visit makes; they share most of their taps
-//   REACH       on a CPU, the index of `x`'s last element, or 0 if whole vectors may not be loaded
-//   UNCACHED    whether `x` is larger than a CPU's cache, so that prefetching pays
+//   ALONG_X         the slots are columns, rows and channels if set, else channels, columns and rows; then images
+//   STRIP_ROWS      the rows of output that one visit makes; they share most of their taps
+//   REACH           on a CPU, the index of `x`'s last element, or 0 if whole vectors may not be loaded
+//   UNCACHED        whether `x` is larger than a CPU's cache, so that prefetching pays
+//   ROLLED_COLUMNS  WINDOW_COLUMNS again, if the columns are to take turns so that fewer loads are under way
+//   IN_FLOATS       whether bytes are summed as floats, which is exact for a small window
 
+#if IN_FLOATS
+#define SUM F
+#define TERM(view, value) (VEC(convert_float)(value) - (float)(int)view##_zero)
+#define ADD_PRODUCT(sum, a, b) sum = MAD(a, b, sum)
+#define RESULT_OF(sum) VEC(CAT(as_, RESULT))(VEC(convert_int)(sum))
+#else
 #define SUM VEC(ACC)
-#define LOAD_SUM(view, index, stride, count) FACTOR(view, WIDTH, LOAD(view, WIDTH, index, stride, count))
+#define TERM(view, value) FACTOR(view, WIDTH, value)
+#define ADD_PRODUCT ACCUMULATE
+#define RESULT_OF(sum) VEC(CAT(as_, RESULT))(sum)
+#endif
+#define LOAD_SUM(view, index, stride, count) TERM(view, LOAD(view, WIDTH, index, stride, count))
+
+// Mesa unrolls a short loop whatever it is told, unless the count is an argument.
+#ifdef ROLLED_COLUMNS
+#define UNROLL_COLUMNS KEEP_ROLLED
+#define TAP_COLUMNS ROLLED_COLUMNS
+#else
+#define UNROLL_COLUMNS UNROLL_TAPS
+#define TAP_COLUMNS WINDOW_COLUMNS
+#endif
 
 // `weights` has its own slots: channels, rows and columns.
 INLINE SUM tap_weights(PARAMS, int channel, int count, int tap_y, int tap_x) {
 #ifdef by_tap_type
-    return FACTOR(weights, WIDTH, LOAD(by_tap, WIDTH, (tap_y * WINDOW_COLUMNS + tap_x) * SIZE0 + channel, 1, count));
+    int index = (tap_y * WINDOW_COLUMNS + tap_x) * SIZE0 + channel;
+    return TERM(weights, LOAD_ALIGNED_IF(by_tap, KEEPS_ALIGNED(SIZE0), WIDTH, index, 1, count));
 #else
     int index = channel * weights_s0 + tap_y * weights_s1 + tap_x * weights_s2;
     return LOAD_SUM(weights, index, ALONG_X ? 0 : weights_s0, count);
@@ -38,18 +60,22 @@ INLINE SUM loose_row(PARAMS, int index) {
     return first;
 }
 
-// One tap of each lane, with zeros in the padding. If `loose`, lanes in the padding may read what
-// lies beside their row.
-INLINE SUM tap_values(PARAMS, int base, int count, int row, int column, bool loose) {
+// One tap of each lane, with zeros in the padding. It lies `down` rows below `top`. If `loose`, lanes in
+// the padding may read what lies beside their row.
+INLINE SUM tap_values(PARAMS, At at, int count, int top, int down, int column, bool loose) {
+    int row = top + down, row_shift = clamp(row, 0, ROWS - 1) * ROW_STRIDE, base = x_index(at) + row_shift;
     bool inside = (uint)row < (uint)ROWS;
-    base += clamp(row, 0, ROWS - 1) * ROW_STRIDE;
     if (!ALONG_X) {
-        SUM value = LOAD_SUM(x, base + clamp(column, 0, COLUMNS - 1) * COLUMN_STRIDE, x_s0, count);
-        return inside & ((uint)column < (uint)COLUMNS) ? value : (SUM)0;
+        inside &= (uint)column < (uint)COLUMNS;
+        // A GPU multiplies integers slowly, so its taps share these products. They may wrap in the padding.
+        uint shift = (uint)top * ROW_STRIDE + (uint)column * COLUMN_STRIDE + (uint)down * ROW_STRIDE;
+        int pixel = VECTOR_CPU ? row_shift + clamp(column, 0, COLUMNS - 1) * COLUMN_STRIDE : inside ? (int)shift : 0;
+        SUM value = TERM(x, LOAD_PIXEL(at, pixel, count));
+        return inside ? value : (SUM)0;
     }
     I columns = column + IOTA * STRIDE_X;
     SUM value = loose ? loose_row(ARGS, base + column)
-                      : FACTOR(x, WIDTH, pick(ARGS, base + clamp(columns, (I)0, (I)(COLUMNS - 1)) * COLUMN_STRIDE));
+                      : TERM(x, pick(ARGS, base + clamp(columns, (I)0, (I)(COLUMNS - 1)) * COLUMN_STRIDE));
     return AS_U(columns) < (inside ? (uint)COLUMNS : 0u) ? value : (SUM)0;
 }
 
@@ -60,24 +86,24 @@ INLINE void visit(PARAMS, At at, int count) {
     int top = y * STRIDE_Y - PAD_Y, left = (ALONG_X ? at.c0 : at.c1) * STRIDE_X - PAD_X;
     SUM sums[STRIP_ROWS];
     UNROLL for (int t = 0; t < STRIP_ROWS; t++) sums[t] = 0;
-#define TAKE_TAPS(unroll, loose)                                                                         \
-    unroll for (int tap_x = 0; tap_x < WINDOW_COLUMNS; tap_x++)                                          \
-        unroll for (int tap_y = 0; tap_y < WINDOW_ROWS; tap_y++) {                                       \
+#define TAKE_TAPS(unroll_columns, unroll_rows, loose)                                                    \
+    unroll_columns for (int tap_x = 0; tap_x < TAP_COLUMNS; tap_x++)                                     \
+        unroll_rows for (int tap_y = 0; tap_y < WINDOW_ROWS; tap_y++) {                                  \
             SUM weight = tap_weights(ARGS, channel, count, tap_y, tap_x);                                \
             UNROLL for (int t = 0; t < STRIP_ROWS; t++) {                                                \
-                int row = top + (t * STRIDE_Y + tap_y * DILATION_Y), column = left + tap_x * DILATION_X; \
-                ACCUMULATE(sums[t], tap_values(ARGS, base, count, row, column, loose), weight);          \
+                int down = t * STRIDE_Y + tap_y * DILATION_Y, column = left + tap_x * DILATION_X;        \
+                ADD_PRODUCT(sums[t], tap_values(ARGS, at, count, top, down, column, loose), weight);     \
             }                                                                                            \
         }
 #if VECTOR_CPU
     // Loose loads stay between the view's first element and its last, which is at REACH.
     int farthest = (ROWS - 1) * ROW_STRIDE + left + (WINDOW_COLUMNS - 1) * DILATION_X + WIDTH * STRIDE_X;
     if (ALONG_X && !(REACH > 0 && base + left >= 0 && base + farthest <= REACH)) {
-        TAKE_TAPS(KEEP_ROLLED, false)
+        TAKE_TAPS(KEEP_ROLLED, KEEP_ROLLED, false)
     } else
 #endif
     {
-        TAKE_TAPS(UNROLL_TAPS, VECTOR_CPU)
+        TAKE_TAPS(UNROLL_COLUMNS, UNROLL_TAPS, VECTOR_CPU)
     }
     for (int row = 0; VECTOR_CPU && ALONG_X && row < STRIP_ROWS * STRIDE_Y; row++)
         PREFETCH(x, base + (top + STRIP_ROWS * STRIDE_Y + WINDOW_ROWS + row) * ROW_STRIDE + left);
@@ -90,6 +116,6 @@ INLINE void visit(PARAMS, At at, int count) {
         else at.c2 = y + t;
         if (ALONG_X) PREFETCH(dst, dst_index(at) + STRIP_ROWS * dst_s1);
         if (fetches) PREFETCH(dst, dst_index(at) + 128);
-        if (y + t < OUT_ROWS) VEC(finish)(ARGS, at, count, VEC(CAT(as_, RESULT))(sums[t]));
+        if (y + t < OUT_ROWS) VEC(finish)(ARGS, at, count, RESULT_OF(sums[t]));
     }
 }

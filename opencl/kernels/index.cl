@@ -27,7 +27,8 @@ INLINE void visit(PARAMS, At at, int count) {
     I place = places(ARGS, at, count);
     X value = 0;
     if (indices_s0 == 0) {
-        if (LANE(place, 0) >= 0) value = LOAD(x, WIDTH, x_index(at) + LANE(place, 0) * AXIS_STRIDE, x_s0, count);
+        int index = x_index(at) + LANE(place, 0) * AXIS_STRIDE;
+        if (LANE(place, 0) >= 0) value = LOAD_ALIGNED_IF(x, KEEPS_ALIGNED(AXIS_STRIDE), WIDTH, index, x_s0, count);
     } else if (AXIS_SIZE > 0) {
         value = pick(ARGS, lane_indices(args, at, count) + max(place, (I)0) * AXIS_STRIDE);
         value = place < 0 ? (X)0 : value;

@@ -5,6 +5,7 @@
 //   K, TASKS       the length of each dot product, and the tasks in all
 //   REDUCERS       the neighbouring work-items that share a task, and end with a work-group reduction
 //   GROUP_REDUCES  whether there is local memory for that; without it, a work-item takes RUN tasks
+//   ROW_BLOCKS     for a block type, the blocks from one row to the next
 //   GAP            the distance between the four rows. A CPU reads several distant streams much faster than one
 //   PASSES         with such a gap, a task makes four passes, each a row further down, and then has four
 //                  runs of adjacent results; else 1
@@ -27,8 +28,11 @@ INLINE float add_products(float sum, F a, F b) {
 
 #define SUM_ROWS(sums) (float4)(TOTAL(sums[0]), TOTAL(sums[1]), TOTAL(sums[2]), TOTAL(sums[3]))
 #define WHOLE_TASKS ((SIZE0 & (ROWS * PASSES - 1)) == 0)
-#define ROW_INDEX(at, r) \
-    (matrix_index(at) + (WHOLE_TASKS ? r * GAP : min(r * GAP, SIZE0 - 1 - at.c0)) * matrix_s0)
+// How far below a task's first row its row `r` lies. One past the end repeats the last.
+#define BELOW(at, r) (WHOLE_TASKS ? r * GAP : min(r * GAP, SIZE0 - 1 - at.c0))
+// An aligned view's lines each start aligned, unless they overlap: a stride of 1 is its only odd one.
+#define LOAD_LINE(x, width, index) \
+    LOAD_ALIGNED_IF(x, (x##_s0 & 1) == 0 && (x##_s1 & 1) == 0, width, index, 1, width)
 #define PREFETCH_ROW(p) PREFETCH_AFTER(p, 1536 / sizeof *(p))
 
 #if matrix_code == TYPE_q8_0 || matrix_code == TYPE_q4_0
@@ -100,7 +104,8 @@ INLINE float4 dot_rows(PARAMS, At at, Vector vector, int reducer) {
     global const ushort *rows[ROWS];
     Sum sums[ROWS];
     UNROLL for (int r = 0; r < ROWS; r++) sums[r] = 0;
-    UNROLL for (int r = 0; r < ROWS; r++) rows[r] = matrix_data + (ROW_INDEX(at, r) >> 5) * BLOCK_PAIRS;
+    global const ushort *first = matrix_data + (matrix_index(at) >> 5) * BLOCK_PAIRS;
+    UNROLL for (int r = 0; r < ROWS; r++) rows[r] = first + BELOW(at, r) * ROW_BLOCKS * BLOCK_PAIRS;
     // Unrolled, it takes so many registers that a GPU runs too few work-items to hide its loads.
     KEEP_ROLLED for (uint step = reducer; step < K / 32 * BLOCK_STEPS; step += REDUCERS)
         take_step(ARGS, sums, rows, vector, step);
@@ -108,19 +113,20 @@ INLINE float4 dot_rows(PARAMS, At at, Vector vector, int reducer) {
 }
 #else
 INLINE float4 dot_rows(PARAMS, At at, Vector vector, int reducer) {
-    int whole = K & -WIDTH;
+    int whole = K & -WIDTH, rows[ROWS];
     Sum sums[ROWS];
-    UNROLL for (int r = 0; r < ROWS; r++) sums[r] = 0;
+    UNROLL for (int r = 0; r < ROWS; r++) sums[r] = 0, rows[r] = matrix_index(at) + BELOW(at, r) * matrix_s0;
     for (int k = reducer * WIDTH; k < whole; k += REDUCERS * WIDTH) {
         F x = LOAD_VECTOR(WIDTH, k);
         UNROLL for (int r = 0; r < ROWS; r++) {
-            sums[r] = add_products(sums[r], LOAD(matrix, WIDTH, ROW_INDEX(at, r) + k, 1, WIDTH), x);
-            PREFETCH_ROW(matrix_data + ROW_INDEX(at, r) + k);
+            sums[r] = add_products(sums[r], LOAD_LINE(matrix, WIDTH, rows[r] + k), x);
+            PREFETCH_ROW(matrix_data + rows[r] + k);
         }
     }
     float4 dots = SUM_ROWS(sums);
+    if ((K & (WIDTH - 1)) == 0) return dots;
     for (int k = whole + reducer; k < K; k += REDUCERS) {
-#define ELEMENT(r) LOAD(matrix, 1, ROW_INDEX(at, r) + k, 0, 1)
+#define ELEMENT(r) LOAD(matrix, 1, rows[r] + k, 0, 1)
         dots += (float4)(EACH4(ELEMENT)) * LOAD_VECTOR(1, k);
     }
     return dots;

@@ -23,7 +23,7 @@ INLINE void stage_vector(PARAMS, STAGING float *staged, STAGING float *sums) {
     if (STAGER < SUMMERS) {
         F squares = 0;
         for (int k = first; k < K; k += SUMMERS * WIDTH) {
-            F x = LOAD(vector, WIDTH, k, 1, WIDTH);
+            F x = LOAD_ALIGNED_IF(vector, true, WIDTH, k, 1, WIDTH);
             squares = MAD(x, x, squares);
         }
         sums[STAGER] = FOLD(PLUS, squares);
@@ -33,7 +33,7 @@ INLINE void stage_vector(PARAMS, STAGING float *staged, STAGING float *sums) {
     UNROLL for (int summer = 0; summer < SUMMERS; summer++) total += sums[summer];
     const float factor = rsqrt(total / K + as_float((int)EPSILON));
     for (int k = first; k < K; k += STAGERS * WIDTH) {
-        F normed = LOAD(vector, WIDTH, k, 1, WIDTH) * factor;
+        F normed = LOAD_ALIGNED_IF(vector, true, WIDTH, k, 1, WIDTH) * factor;
         *(STAGING F *)(staged + k) = VEC(prologue)(ARGS, make_at(k, 0, 0, 0), WIDTH, normed);
     }
     if (GROUP_REDUCES) barrier(CLK_LOCAL_MEM_FENCE);
@@ -47,5 +47,5 @@ INLINE void stage_vector(PARAMS, STAGING float *staged, STAGING float *sums) {
 #define VECTOR_ALIGNED
 #define Vector int
 #define VECTOR_OF(at) vector_index(at)
-#define LOAD_VECTOR(width, k) LOAD(vector, width, vector + (k), 1, width)
+#define LOAD_VECTOR(width, k) LOAD_LINE(vector, width, vector + (k))
 #endif

@@ -39,7 +39,8 @@ INLINE void visit(PARAMS, At at, int count) {
         if (lanes_agree || is_run) {
             if ((uint)LANE(row, 0) < (uint)ROWS && (uint)LANE(column, 0) < (uint)COLUMNS) {
                 int shift = LANE(row, 0) * ROW_STRIDE + LANE(column, 0) * COLUMN_STRIDE;
-                X value = LOAD(x, WIDTH, x_index(at) + shift, is_run ? 1 : x_s0, count);
+                X value = VECTOR_CPU ? LOAD(x, WIDTH, x_index(at) + shift, is_run ? 1 : x_s0, count)
+                                     : LOAD_PIXEL(at, shift, count);
                 result = COMBINE(result, value);
                 taken += 1;
             }

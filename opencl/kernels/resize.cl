@@ -18,7 +18,7 @@
 // The input at these rows and columns, which are the same in all lanes if vectors run elsewhere.
 INLINE X sample(PARAMS, At at, int count, I row, I column) {
     I shift = row * ROW_STRIDE + column * COLUMN_STRIDE;
-    if (X_SLOT != 0 && Y_SLOT != 0) return LOAD(x, WIDTH, x_index(at) + LANE(shift, 0), x_s0, count);
+    if (X_SLOT != 0 && Y_SLOT != 0) return LOAD_PIXEL(at, LANE(shift, 0), count);
     return pick(ARGS, x_index(at) + shift);
 }
 

@@ -105,6 +105,10 @@ ACCESSORS(f32, float, float)
 #endif
 
 #ifdef USES_f16
+#if CONVERTS_HALVES
+INLINE F VEC(decode_f16_)(VEC(ushort) bits) { return VEC(convert_float)(VEC(as_half)(bits)); }
+INLINE VEC(ushort) VEC(encode_f16_)(F value) { return VEC(as_ushort)(VEC(convert_half)(value)); }
+#else
 #if WIDTH == 1
 INLINE float decode_f16_1(ushort bits) { return decode_half(bits); }
 #else
@@ -118,6 +122,7 @@ INLINE VEC(ushort) VEC(encode_f16_)(F value) {
     VEC(vstore_half)(value, 0, (half *)halves.bytes);
     return halves.bits;
 }
+#endif
 ACCESSORS(f16, ushort, float)
 #endif
 

@@ -73,6 +73,14 @@ INLINE I lane_indices(const Args args, At at, int count) {
     return x_index(at) + min(IOTA, (I)(count - 1)) * x_s0;
 }
 
+// Whether a step of so many elements keeps a vector of `x` aligned.
+#define KEEPS_ALIGNED(stride) (((stride) & (WIDTH - 1)) == 0)
+
+// A vector of an image's channels, at a pixel that lies `shift` elements from the first.
+#define LOAD_PIXEL(at, shift, count)                                                                          \
+    LOAD_ALIGNED_IF(x, KEEPS_ALIGNED(ROW_STRIDE) && KEEPS_ALIGNED(COLUMN_STRIDE), WIDTH, x_index(at) + (shift), \
+                    x_s0, count)
+
 // The elements of `x` at any indices.
 INLINE X pick(PARAMS, I indices) {
 #define PICK_LANE(j) LOAD(x, 1, LANE(indices, j), 0, 1)

@@ -1,4 +1,4 @@
-/* Launches are sized for the device's family, and reductions go through local memory of any kind. */
+/* Launches and kernels suit the device's family, and reductions go through local memory of any kind. */
 #include "common.h"
 
 /* Each with the work-items that it holds at once. Mesa reports no dedicated local memory on any GPU. */
@@ -21,6 +21,10 @@ static tensor_t rms_norm(tensor_context *cx, tensor_t x, tensor_t weight) {
 static tensor_t row_sums(tensor_context *cx, tensor_t x, tensor_t unused) {
     (void)unused;
     return tensor_sum(cx, TENSOR_NEW, x, TENSOR_AXES(1));
+}
+
+static tensor_t attend(tensor_context *cx, tensor_t queries, tensor_t cache) {
+    return tensor_attention(cx, TENSOR_NEW, queries, cache, cache, TENSOR_NONE, NULL);
 }
 
 static tensor_t operand(tensor_context *cx, tensor_dtype dtype, tensor_dims shape) {
@@ -75,6 +79,39 @@ TEST(an_rms_norm_is_one_launch_on_an_edge_gpu) {
         const strict_counts counts = replayed(EDGE_GPUS[gpu].profile, rms_norm, x, weight, TENSOR_F32);
         CHECK_EQ(counts.launches, 1);
         CHECK(counts.work_items >= 128);
+    }
+}
+
+/* Nine heads look at 256 keys. A work-item for each query and part of the keys would be 144 of them. */
+TEST(a_lone_tokens_attention_takes_whole_groups_on_an_edge_gpu) {
+    const tensor_dims queries = TENSOR_DIMS(1, 9, 1, 64), cache = TENSOR_DIMS(1, 3, 256, 64);
+    FOR(gpu, COUNT(EDGE_GPUS)) {
+        CHECK(replayed(EDGE_GPUS[gpu].profile, attend, queries, cache, TENSOR_F32).work_items >= 512);
+    }
+}
+
+TEST(a_sum_of_channels_last_pixels_is_one_launch) {
+    const tensor_dims pixels = TENSOR_DIMS(1, 56 * 56, 96);
+    CHECK_EQ(replayed("discrete", row_sums, pixels, TENSOR_DIMS(1), TENSOR_F32).launches, 1);
+}
+
+/* The largest window whose sums it keeps as floats, and the next. Sums near 2^24 keep their last bit. */
+TEST(an_edge_gpus_depthwise_sums_of_bytes_are_exact) {
+    for (size_t rows = 16; rows <= 17; rows++) {
+        tensor_context *cx = strict_context("mali-g610");
+        tensor_t x = tensor_full(cx, TENSOR_U8, TENSOR_DIMS(1, 4, rows, 16), tensor_int(255));
+        tensor_t weight = tensor_full(cx, TENSOR_I8, TENSOR_DIMS(4, 1, rows, 16), tensor_int(-128));
+        const int64_t sum = -255 * 255 * 16 * (int64_t)rows;
+        tensor_t bias = tensor_full(cx, TENSOR_I32, TENSOR_DIMS(4), tensor_int(7 - sum));
+        const tensor_quantization levels = {.input = {1, 0}, .second = {1, 127}, .output = {1, 0}};
+        MUST(tensor_record_begin(cx));
+        tensor_t y = tensor_quantized_conv2d(cx, TENSOR_NEW, x, weight, bias, TENSOR_NONE, &levels,
+                                             &(tensor_conv2d_options){.groups = 4}, TENSOR_I8);
+        MUST(tensor_replay(cx, tensor_record_end(cx, &y, 1)));
+        int8_t results[4];
+        MUST(tensor_read(cx, y, results, sizeof results));
+        FOR(k, COUNT(results)) CHECK_EQ(results[k], 7);
+        close_strict(cx);
     }
 }
 

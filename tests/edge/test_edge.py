@@ -15,7 +15,7 @@ from packages import Failure
 # For time, Mali's compiler under QEMU gets only the kernels that do the arithmetic.
 KERNELS = {"g52": "gemm|matvec", "g610": "gemm|matvec", "a660": "", "a660-local": "", "a750": "", "xe": ""}
 LEAST_GEMM_SHARE = {"g52": 0.1, "g610": 0.1, "a660": 0.1, "a660-local": 0.1, "a750": 0.1, "xe": 0.1}
-MAY_SPILL = {"direct:gemm", "matvec:matvec", "tiled:gemm"}
+MAY_SPILL = {"direct:gemm", "tiled:gemm"}
 
 
 @pytest.fixture(scope="module", params=KERNELS)

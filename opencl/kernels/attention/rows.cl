@@ -1,4 +1,4 @@
-// Attention with a work-item for each row, and no local memory: for decoding on a CPU, and for GPUs that have none.
+// Attention with a work-item for each row, and no local memory: for decoding on a CPU, and for GPUs that have too little.
 // Vectors run along the depth and the columns. A block is WIDTH keys, one for each lane of a vector of scores.
 //
 //   TASKS  the work-items that have a task

@@ -1,78 +1,44 @@
-// Attention through local memory, for GPUs. A work-group takes a task, in blocks of SIDE keys.
+// Attention in tiles, for GPUs. A work-group takes a task, in blocks of SIDE keys.
 //
 //   ITEMS_X, ITEMS_Y  the work-items across and down
 //   ITEM_ROWS         the rows of a work-item, which are ITEMS_Y apart
 //   PANELS            the task's columns, in panels of SIDE. A work-item has one vec4 of sums in each
+//   STAGED            whether `staged.cl` follows, or `unstaged.cl`
 //
-// A block is two GEMMs, whose inputs take turns in the same two tiles of local memory:
-//
-//            left                       right
-//   scores   queries [rows x SIDE]      keys [SIDE x SIDE]      for each SIDE of the depth
-//   sums     weights [rows x SIDE]      values [SIDE x SIDE]    for each panel
-//
-// A work-item scores four keys, which are ITEMS_X apart. It keeps the total of their weights alone until the end.
+// A block is two GEMMs, which that file defines. A work-item scores four keys, and shares their weights with its row
+// through the tile `left`. It keeps the total of their weights alone until the end.
 
 #define ITEMS (ITEMS_X * ITEMS_Y)
 #define SIDE (4 * ITEMS_X)
 // The spare vec4 in each line spreads the lines over the banks.
 #define PITCH (ITEMS_X + 1)
+// Mesa does not unroll a long loop, which would leave the sums in scratch memory.
+#define EACH_PANEL(m) CAT(PANELS_, PANELS)(m)
+#define PANELS_1(m) m(0)
+#define PANELS_2(m) m(0) m(1)
+#define PANELS_3(m) m(0) m(1) m(2)
+#define PANELS_4(m) m(0) m(1) m(2) m(3)
 #define EACH_ROW UNROLL for (int r = 0; r < ITEM_ROWS; r++)
 #define ROW(r) (y + (r) * ITEMS_Y)
 
-// fetch_<view> gives the vec4 at `column` of the line that starts at `start` and has `size` elements, with zeros past
-// its end. It loads from inside the line whatever the column, since loads overlap best without branches between them.
-#define DEFINE_FETCH(view)                                                                               \
-    INLINE float4 fetch_##view(PARAMS, int start, int column, int size) {                                \
-        if (size == 0 || KEYS == 0) return 0;                                                            \
-        int inside = min(column, (size - 1) & -4), count = (size & 3) == 0 ? 4 : size - inside;          \
-        float4 vec4 = LOAD(view, 4, start + inside * view##_s0, view##_s0, count);                       \
-        return IOTA < (int4)(size - column) ? vec4 : (float4)0;                                          \
-    }
-DEFINE_FETCH(queries)
-DEFINE_FETCH(keys)
-DEFINE_FETCH(values)
+// When decoding, most work-items have none.
+#define HAS_ROWS (ITEM_ROWS > 1 || task.first_row + y < ROWS)
+// A work-item's keys, in the block from `key` on.
+#define KEY(j) (STAGED ? key + x + (j) * ITEMS_X : key + 4 * x + (j))
 
-// Copies a block's keys or values, from element `first` of each on, to the right tile. Those past the end are zeros.
-#define STAGE_RIGHT(view, first, size)                                                                   \
-    {                                                                                                    \
-        float4 fetched[SIDE / ITEMS_Y];                                                                  \
-        UNROLL for (int v = 0; v < SIDE / ITEMS_Y; v++) {                                                \
-            int start = view##_index(task.head) + min(key + ROW(v), KEYS - 1) * view##_s1;               \
-            fetched[v] = fetch_##view(ARGS, start, (first) + 4 * x, size);                               \
-        }                                                                                                \
-        UNROLL for (int v = 0; v < SIDE / ITEMS_Y; v++)                                                  \
-            right[ROW(v) * PITCH + x] = key + ROW(v) < task.end_key ? fetched[v] : (float4)0;            \
-    }
+// What the steps of a block take, and how it is passed on.
+#define BLOCK PARAMS, const Task task, int key, int x, int y, local float4 *left, local float4 *right
+#define THIS_BLOCK ARGS, task, key, x, y, left, right
+
+// Adds the dot products of a work-item's queries and keys to `scores`.
+INLINE void find_scores(BLOCK, float4 *scores, const int *query_starts);
+// Starts on the first panel's values, before the softmax.
+INLINE void prepare_values(BLOCK);
+// Waits for the weights, and adds a panel's values to `sums`.
+INLINE void add_panel(BLOCK, float4 *sums, int panel);
 
 INLINE float add_products(float sum, float4 a, float4 b) {
     return MAD(a.w, b.w, MAD(a.z, b.z, MAD(a.y, b.y, MAD(a.x, b.x, sum))));
-}
-
-// Adds the dot products of a work-item's queries, from `left`, and its keys, from `right`.
-INLINE void add_scores(float4 *scores, local const float4 *left, local const float4 *right) {
-    UNROLL_BY_4 for (int d = 0; d < ITEMS_X; d++) {
-        float4 keys[4];
-        UNROLL for (int j = 0; j < 4; j++) keys[j] = right[j * ITEMS_X * PITCH + d];
-        EACH_ROW {
-            float4 query = left[r * ITEMS_Y * PITCH + d];
-#define ADD_SCORE(j) add_products(scores[r].s##j, query, keys[j])
-            scores[r] = (float4)(EACH4(ADD_SCORE));
-        }
-    }
-}
-
-// Adds the values, from `right`, times their weights, from `left`. Vec4 `n` of a row's weights is that of the
-// work-item at x = n.
-INLINE void add_values(float4 *sums, local const float4 *left, local const float4 *right) {
-    UNROLL_BY_4 for (int n = 0; n < ITEMS_X; n++) {
-        float4 values[4];
-        UNROLL for (int j = 0; j < 4; j++) values[j] = right[(j * ITEMS_X + n) * PITCH];
-        EACH_ROW {
-            float4 weights = left[r * ITEMS_Y * PITCH + n];
-#define ADD_VALUE(j) sums[r] = MAD((float4)weights.s##j, values[j], sums[r])
-            EACH4(ADD_VALUE);
-        }
-    }
 }
 
 // A row of `exchange` has a float from each work-item across. These combine them.
@@ -87,11 +53,9 @@ DEFINE_ACROSS(total_across, PLUS)
 #define EXCHANGE_ROW(r) (exchange + ROW(r) * (ITEMS_X / 4))
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(PARAMS) {
-    local float4 left[TILE_ROWS * PITCH], right[SIDE * PITCH], exchange[TILE_ROWS * ITEMS_X / 4];
+    local float4 left[TILE_ROWS * PITCH], right[STAGED ? SIDE * PITCH : 1], exchange[TILE_ROWS * ITEMS_X / 4];
     const Task task = locate(args, GROUP);
     const int x = (uint)get_local_id(0) % ITEMS_X, y = (uint)get_local_id(0) / ITEMS_X;
-    // When decoding, most work-items only help to load.
-    const bool has_rows = ITEM_ROWS > 1 || task.first_row + y < ROWS;
 
     int query_starts[ITEM_ROWS], mask_starts[ITEM_ROWS], ends[ITEM_ROWS];
     float greatest[ITEM_ROWS], totals[ITEM_ROWS];
@@ -111,27 +75,16 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(PARAMS) {
     KEEP_ROLLED do {
         float4 scores[ITEM_ROWS];
         EACH_ROW scores[r] = 0;
-        int depth = 0;
-        KEEP_ROLLED do {
-            float4 queries[ITEM_ROWS];
-            EACH_ROW queries[r] = fetch_queries(ARGS, query_starts[r], depth + 4 * x, DEPTH);
-            STAGE_RIGHT(keys, depth, DEPTH)
-            EACH_ROW left[ROW(r) * PITCH + x] = queries[r];
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (has_rows) add_scores(scores, left + y * PITCH, right + x * PITCH);
-            barrier(CLK_LOCAL_MEM_FENCE);
-            depth += SIDE;
-        } while (depth < DEPTH);
+        find_scores(THIS_BLOCK, scores, query_starts);
 
         EACH_ROW {
-#define KEY(j) (key + x + j * ITEMS_X)
 #define TERM(j) MASK_TERMS(1, mask_starts[r] + min(KEY(j), KEYS - 1) * mask_s0, 1)
             float4 terms = KEYS > 0 ? (float4)(EACH4(TERM)) : (float4)0;
             scores[r] = MAD(scores[r], (float4)as_float(SCALE), terms);
             scores[r] = (int4)(EACH4(KEY)) < (int4)ends[r] ? scores[r] : (float4)(-INFINITY);
             ((local float *)EXCHANGE_ROW(r))[x] = FOLD4(GREATER, scores[r]);
         }
-        STAGE_RIGHT(values, task.first_column, SIZE0)
+        prepare_values(THIS_BLOCK);
         barrier(CLK_LOCAL_MEM_FENCE);
 
         EACH_ROW {
@@ -143,12 +96,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(PARAMS) {
             totals[r] = MAD(totals[r], shrink, FOLD4(PLUS, weights));
             UNROLL for (int panel = 0; panel < PANELS; panel++) sums[panel][r] *= shrink;
         }
-        UNROLL for (int panel = 0; panel < PANELS; panel++) {
-            if (panel > 0) STAGE_RIGHT(values, task.first_column + panel * SIDE, SIZE0)
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (has_rows) add_values(sums[panel], left + y * PITCH, right + x);
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
+#define ADD_PANEL(panel) add_panel(THIS_BLOCK, sums[panel], panel);
+        EACH_PANEL(ADD_PANEL)
         key += SIDE;
     } while (key < task.end_key);
 
@@ -156,9 +105,9 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(PARAMS) {
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH_ROW {
         float total = total_across(EXCHANGE_ROW(r));
-        UNROLL for (int panel = 0; panel < PANELS; panel++) {
-            int column = task.first_column + panel * SIDE + 4 * x;
-            store_sums(ARGS, task, task.first_row + ROW(r), column, sums[panel][r], greatest[r], total);
-        }
+#define STORE_PANEL(panel)                                                                                      \
+    store_sums(ARGS, task, task.first_row + ROW(r), task.first_column + panel * SIDE + 4 * x, sums[panel][r], \
+               greatest[r], total);
+        EACH_PANEL(STORE_PANEL)
     }
 }

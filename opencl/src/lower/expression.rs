@@ -52,10 +52,7 @@ pub(super) fn epilogue(f: &mut Formatter<'_>, expr: &Expr) -> Result {
     writeln!(f, "INLINE VEC(LANE_OF(dst)) VEC(epilogue){signature} {{")?;
     body(f, "epi", expr, true)?;
     writeln!(f, "INLINE void VEC(finish){signature} {{")?;
-    writeln!(
-        f,
-        "    STORE(dst, WIDTH, dst_index(at), dst_s0, count, VEC(epilogue)(ARGS, at, count, result));\n}}"
-    )
+    writeln!(f, "    STORE_AT(dst, WIDTH, at, count, VEC(epilogue)(ARGS, at, count, result));\n}}")
 }
 
 /// Every node is rounded to its type, but for the last if it is `stored`: a store rounds too.

@@ -174,26 +174,36 @@ pub(super) fn is_depthwise(command: &Command, window: &Window, groups: u32) -> b
         && taps(window) <= 1024
 }
 
-pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Result<()> {
-    let (x, weights) = (&lowering.command.operands[1].layout, &lowering.command.operands[2]);
-    let (width, taps) = (lowering.lanes(), taps(window));
-    let along_x = along_columns(lowering.command, width);
-    let axes = image_axes(lowering.command, along_x);
-    let rows = axes.size(axes.slot(2));
-    // On a GPU, vectors along rows that hold no whole number of them would scatter each access.
-    let width = if lowering.recorded && !lowering.cpu && along_x && !axes.size(0).is_multiple_of(width) {
-        1
-    } else {
-        width
+/// What one visit of a depthwise convolution makes: a vector of some width, in each of some rows.
+fn depthwise_strip(lowering: &Lowering<'_, '_>, window: &Window, axes: &Axes) -> (usize, usize) {
+    let (rows, along_x) = (axes.size(axes.slot(2)), axes.slot(3) == 0);
+    let is_recorded_gpu = lowering.recorded && !lowering.cpu;
+    // On a GPU, vectors along an axis that holds no whole number of them would scatter each access.
+    let width = match is_recorded_gpu && !axes.size(0).is_multiple_of(lowering.lanes()) {
+        true if !along_x && axes.size(0).is_multiple_of(2) => 2,
+        true => 1,
+        false => lowering.lanes(),
     };
     let strip_rows = match lowering.variant {
-        Variant::Depthwise { strip_rows, .. } => rows.min(strip_rows),
+        Variant::Depthwise { strip_rows, .. } => return (width, rows.min(strip_rows)),
+        _ if lowering.has_few_registers() && width > 1 => 2,
         _ if !lowering.recorded => 4,
         _ if window.stride[0] > 1 && !lowering.cpu && !along_x => rows.min(2),
         _ if !lowering.exact && rows > 2 => 4,
         _ if rows.is_multiple_of(7) && (window.stride[0] == 1 || width == 1) => 7,
         _ => rows.min(4),
     };
+    // Sharing taps is no gain on a GPU that the strips would leave mostly idle.
+    let idles = is_recorded_gpu && axes.count(0..4) / (width * strip_rows) < lowering.busy_items() / 4;
+    if idles { (if along_x { width } else { width.min(2) }, 1) } else { (width, strip_rows) }
+}
+
+pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Result<()> {
+    let (x, weights) = (&lowering.command.operands[1].layout, &lowering.command.operands[2]);
+    let along_x = along_columns(lowering.command, lowering.lanes());
+    let axes = image_axes(lowering.command, along_x);
+    let (rows, taps) = (axes.size(axes.slot(2)), taps(window));
+    let (width, strip_rows) = depthwise_strip(lowering, window, &axes);
     let mut kernel = over_planes(lowering, &DEPTHWISE, &axes, width);
     describe_window(&mut kernel, window);
     kernel.specialisation = Some(&THREE_BY_THREE);
@@ -201,6 +211,16 @@ pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Res
     let [x_zero, weights_zero] = lowering.command.zero_points();
     bind_accumulator(&mut kernel, accumulator, [("x_zero", x_zero), ("weights_zero", weights_zero)]);
     kernel.define("STRIP_ROWS", strip_rows);
+    if lowering.recorded && lowering.has_few_registers() && taps > 9 {
+        kernel.arg("ROLLED_COLUMNS", window.size[1] as usize);
+    }
+    // An edge GPU multiplies floats several times as fast as integers. A float holds 256 products of 16 bits.
+    let is_small = |dtype: DType, zero: i32| match dtype {
+        DType::U8 => u8::try_from(zero).is_ok(),
+        _ => dtype == DType::I8 && i8::try_from(zero).is_ok(),
+    };
+    let is_exact = taps <= 256 && is_small(x.dtype, x_zero) && is_small(weights.layout.dtype, weights_zero);
+    kernel.define("IN_FLOATS", usize::from(lowering.recorded && lowering.has_few_registers() && is_exact));
     kernel.fact("ALONG_X", along_x.into());
     kernel.param("OUT_ROWS", rows);
     kernel.define("UNCACHED", usize::from(lowering.recorded && lowering.exceeds_cache(x)));

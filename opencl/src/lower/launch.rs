@@ -2,7 +2,7 @@
 
 use super::kernel::{Buffers, Words};
 use super::{Axes, Dispatch, Kernel, Needs, Request, Sink, Variant};
-use crate::family::Occupancy;
+use crate::family::{Family, Occupancy};
 use crate::properties::Subgroups;
 use crate::{DeviceKind, Properties};
 use core::ops::Deref;
@@ -91,7 +91,7 @@ impl<'a, 's> Lowering<'a, 's> {
 
     /// The local memory that a kernel may use. A CPU's would only cost it barriers, unless it runs
     /// work-items in lanes as a GPU does.
-    fn any_local_bytes(&self) -> usize {
+    pub fn any_local_bytes(&self) -> usize {
         let Properties { kind, dedicated_local_memory, subgroups, .. } = *self.properties;
         let suits = kind == DeviceKind::Gpu || dedicated_local_memory || subgroups != Subgroups::None;
         if suits && !self.cpu && self.variant != Variant::WithoutLocalMemory {
@@ -143,6 +143,11 @@ impl<'a, 's> Lowering<'a, 's> {
 
     pub fn occupancy(&self) -> Occupancy {
         self.properties.family.occupancy()
+    }
+
+    /// Whether a work-item has some 64 registers, where a desktop GPU's has 256.
+    pub fn has_few_registers(&self) -> bool {
+        !self.cpu && self.properties.family != Family::Desktop
     }
 
     /// About how many work-items keep the device busy.

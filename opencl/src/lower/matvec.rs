@@ -158,7 +158,13 @@ fn dots(lowering: &mut Lowering<'_, '_>, a_is_matrix: bool) -> Result<()> {
     kernel.width(1 | width);
     kernel.sizes(&axes);
     lowering.bind_reduction(&mut kernel, group, group_reduces, true);
-    kernel.size("K", length);
+    // Unpacking blocks bounds a GPU. With these as constants, the four rows share one address and one count.
+    let is_unpacking = layout.dtype.is_block() && !lowering.cpu;
+    (if is_unpacking { Kernel::fact } else { Kernel::size })(&mut kernel, "K", length);
+    if layout.dtype.is_block() {
+        let row_blocks = (axes.stride(layout, 0) / 32) as usize;
+        (if is_unpacking { Kernel::fact } else { Kernel::param })(&mut kernel, "ROW_BLOCKS", row_blocks);
+    }
     kernel.fact("REDUCERS", reducers);
     kernel.params([("TASKS", tasks), ("RUN", run)]);
     let bind = if lowering.cpu { Kernel::param } else { Kernel::define };

@@ -124,8 +124,8 @@ impl Division {
             (false, _) if !lowering.properties.unified_memory => 4,
             _ => 1,
         };
-        // Across, a group keeps neighbouring outputs side by side, so that its loads are whole lines.
-        let largest = if across { (largest / vectors.next_power_of_two().min(32)).max(1) } else { largest };
+        let largest =
+            if across { largest / side_by_side(lowering, vectors, outputs, steps, largest) } else { largest };
         let wanted = lowering.busy_items().div_ceil(outputs);
         let reducers = steps.div_ceil(unroll_steps).min(if across { wanted } else { wanted.max(32) });
         let reducers = reducers.next_power_of_two().min(largest);
@@ -134,6 +134,29 @@ impl Division {
         let merge_reducers = parts.next_power_of_two().min(largest);
         Self { outputs, steps, line_steps, unroll_steps, reducers, part_steps, parts, merge_reducers }
     }
+}
+
+/// How many neighbouring outputs a group of so many work-items takes, when vectors run across them.
+fn side_by_side(
+    lowering: &Lowering<'_, '_>,
+    vectors: usize,
+    outputs: usize,
+    steps: usize,
+    group: usize,
+) -> usize {
+    /// Up to so many loads in all, their latency counts for more than the bandwidth.
+    const FEW_LOADS: usize = 1 << 18;
+    // With 32, its loads are whole lines.
+    let mut side = vectors.next_power_of_two().min(32).min(group);
+    // Fewer leave more reducers to each, and more groups to a device that has cores to spare.
+    while side > 1
+        && outputs.saturating_mul(steps) <= FEW_LOADS
+        && outputs.div_ceil(side) < lowering.cores()
+        && steps > 4 * group / side
+    {
+        side /= 2;
+    }
+    side
 }
 
 /// Launches the one or two stages of a reduction.
@@ -209,7 +232,8 @@ fn part_steps(
     let (least, most) = match (lowering.cpu, strided) {
         (true, true) if steps > 64 => (16, 16.max(steps.isqrt() / 8)),
         (true, _) => (1024, 4096),
-        (false, _) => (48, RUN_TERMS),
+        (false, _) if steps <= 64 * reducers => return steps.max(1),
+        (false, _) => (16, RUN_TERMS),
     };
     let each = steps.div_ceil(wanted.next_multiple_of(reducers)).clamp(least, most);
     (each * reducers).max(steps.div_ceil(MAX_ITERATIONS).next_multiple_of(reducers)).min(steps.max(1))

@@ -72,8 +72,8 @@ fn features(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         ("EXACT", kernel.request.is_exact()),
         ("VECTOR_CPU", cpu),
         ("EXACT_DIVISION", properties.has_exact_division),
-        // Its driver for the CPU leaves large functions as calls, and crashes if one takes an image.
-        ("MESA", properties.platform == "rusticl" && !is_llvmpipe(properties)),
+        ("MESA", properties.platform == "rusticl"),
+        ("LLVMPIPE", is_llvmpipe(properties)),
         ("HAS_FMA", properties.has_fma),
         // A Mali loads vectors from any address.
         ("ANY_ALIGNMENT", cpu || properties.family == Family::Mali),
@@ -118,7 +118,9 @@ fn arguments(f: &mut Formatter<'_>, kernel: &Kernel<'_>) -> fmt::Result {
         }
     }
     kernel.views.iter().try_for_each(|view| accessors(f, view, kernel.is_known_aligned(view)))?;
-    f.write_str("#ifndef NON_TEMPORAL\n#define NON_TEMPORAL 0\n#endif\n")?;
+    for name in ["NON_TEMPORAL", "STARTS_ANYWHERE"] {
+        writeln!(f, "#ifndef {name}\n#define {name} 0\n#endif")?;
+    }
     f.write_str("typedef struct { int first_group")?;
     (1..=fields).try_for_each(|field| write!(f, ", word{field}"))?;
     let is_cpu = is_vector_cpu(kernel.request.properties);

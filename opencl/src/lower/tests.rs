@@ -246,7 +246,7 @@ fn is_reserved(word: &str) -> bool {
     let is_width = ["", "1", "2", "3", "4", "8", "16"].contains(&lanes);
     is_in(WORDS, word)
         || !lanes.is_empty()
-            && (is_in("bool half quad ulonglong", stem) || matches!(matrix, Some("float" | "double")))
+            && (is_in("bool quad ulonglong", stem) || matches!(matrix, Some("float" | "double")))
         || is_in(ELEMENTS, stem) && !is_width
         || word.starts_with("image") && word.ends_with("_t")
 }

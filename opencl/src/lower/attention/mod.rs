@@ -9,18 +9,26 @@ use libtensor_core::command::Attention;
 use libtensor_core::{DType, MAX_RANK, Result};
 
 const TASKS: &str = include_str!("../../../kernels/attention/tasks.cl");
-static TILED: [&str; 2] = [TASKS, include_str!("../../../kernels/attention/tiled.cl")];
+const TILED: &str = include_str!("../../../kernels/attention/tiled.cl");
+static STAGED: [&str; 3] = [TASKS, TILED, include_str!("../../../kernels/attention/staged.cl")];
+static UNSTAGED: [&str; 3] = [TASKS, TILED, include_str!("../../../kernels/attention/unstaged.cl")];
 static ROWS: [&str; 2] = [TASKS, include_str!("../../../kernels/attention/rows.cl")];
 static LANES: [&str; 2] = [TASKS, include_str!("../../../kernels/attention/lanes.cl")];
 
 /// The most parts that the keys are cut into to keep a device busy.
 const MOST_PARTS: usize = 32;
-/// The most panels whose sums a work-item of the tiled kernel keeps in registers, and the most vec4s of them.
+/// The most panels whose sums a work-item of the tiled kernel keeps in registers, and the most vec4s of
+/// them if it has many registers, or few.
 const MOST_PANELS: usize = 4;
-const MOST_SUMS: usize = 16;
+const MOST_SUMS: [usize; 2] = [16, 4];
 /// The rows of a work-item of `lanes.cl`, and the fewest for which that beats `rows.cl`.
 const LANE_ROWS: usize = 16;
 const FEWEST_LANE_ROWS: usize = 6;
+
+/// Whether the tiled kernel copies its inputs to local memory.
+fn is_staged(lowering: &Lowering<'_, '_>) -> bool {
+    lowering.local_bytes() > 0
+}
 
 /// A work-group of `tiled.cl`.
 #[derive(Clone, Copy)]
@@ -61,7 +69,7 @@ impl Tile {
     fn fits(self, lowering: &Lowering<'_, '_>) -> bool {
         let floats = (self.rows() + self.side()) * (self.side() + 4) + self.rows() * self.items_x;
         // Some drivers keep a little for themselves.
-        lowering.group(self.items()) == self.items() && 4 * floats + 64 <= lowering.local_bytes()
+        lowering.group(self.items()) == self.items() && 4 * floats + 64 <= lowering.any_local_bytes()
     }
 }
 
@@ -119,9 +127,15 @@ impl Problem {
     fn methods(&self, lowering: &Lowering<'_, '_>) -> heapless::Vec<Method, 3> {
         // An eager program serves heads of every size.
         let is_narrow = lowering.recorded && self.depth.max(self.columns) <= FAMILIES[1][0].side();
-        let mut families = FAMILIES.iter().skip(is_narrow.into());
-        match families.find(|family| family.iter().all(|tile| tile.fits(lowering))) {
-            Some(family) => family.map(Method::Tiled).into(),
+        let few_registers = lowering.has_few_registers();
+        let has_registers = |tile: &&Tile| match lowering.properties.family {
+            crate::family::Family::Mali => tile.item_rows == 1,
+            _ => tile.item_rows <= 2 || !few_registers,
+        };
+        // A large work-group pays only by sharing the copies.
+        let first = if is_staged(lowering) { usize::from(is_narrow || few_registers) } else { 2 };
+        match FAMILIES[first..].iter().find(|family| family.iter().all(|tile| tile.fits(lowering))) {
+            Some(family) => family.iter().filter(has_registers).copied().map(Method::Tiled).collect(),
             None if lowering.cpu => [Method::Lanes, Method::Rows].into(),
             None => [Method::Rows].into(),
         }
@@ -136,7 +150,8 @@ impl Problem {
                     .saturating_mul(self.keys.div_ceil(tile.side()));
                 let sums = tile.item_rows * self.panels(lowering, tile);
                 let enough = lowering.cores() * tile.item_rows.pow(2) / 16;
-                2 * self.rows > tile.rows() && blocks >= enough && sums <= MOST_SUMS
+                let most_sums = MOST_SUMS[usize::from(lowering.has_few_registers())];
+                2 * self.rows > tile.rows() && blocks >= enough && sums <= most_sums
             }
             Method::Lanes => self.rows >= FEWEST_LANE_ROWS,
             Method::Rows => true,
@@ -217,6 +232,12 @@ pub(super) fn lower(lowering: &mut Lowering<'_, '_>, options: &Attention) -> Res
                 ("ITEMS_Y", tile.items_y),
                 ("ITEM_ROWS", tile.item_rows),
             ]);
+            kernel.define("STAGED", is_staged(lowering).into());
+            if !is_staged(lowering) {
+                kernel.arg("ROLLED_DEPTH", *depth);
+            } else if lowering.has_few_registers() {
+                kernel.arg("ROLLED_STEPS", tile.items_x);
+            }
             kernel.define("PANELS", tasks.columns / tile.side());
             Grid { groups: count, local: tile.items(), group_work: work }
         }
@@ -246,8 +267,9 @@ fn bind_views<'a>(
     options: &Attention,
     method: Method,
 ) -> Kernel<'a> {
-    let text = match method {
-        Method::Tiled(_) => &TILED,
+    let text: &[&str] = match method {
+        Method::Tiled(_) if is_staged(lowering) => &STAGED,
+        Method::Tiled(_) => &UNSTAGED,
         Method::Rows => &ROWS,
         Method::Lanes => &LANES,
     };

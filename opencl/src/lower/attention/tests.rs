@@ -56,8 +56,9 @@ fn each_kernel_is_right_at_the_edges_of_its_tiles_and_in_parts() {
         (CPU, Variant::Tiling(0)),
         (CPU, Variant::Tiling(1)),
         (DISCRETE, Variant::Tiling(0)),
-        (INTEGRATED, Variant::Tiling(2)),
+        (INTEGRATED, Variant::Tiling(1)),
         (MALI, Variant::Default),
+        (MALI, Variant::WithoutLocalMemory),
     ] {
         let mut device = open(profile);
         for (sizes, causal) in shapes.into_iter().flat_map(|sizes| [(sizes, false), (sizes, true)]) {

@@ -294,3 +294,32 @@ fn a_packed_format_is_taken_only_if_it_is_allowed_and_fast_enough() {
         expected,
     );
 }
+
+/// Such a program checks no address that it knows to be aligned, and a CPU faults on one that is not.
+#[test]
+fn a_gpus_recorded_programs_know_which_vectors_are_aligned() {
+    let channels_last =
+        |shape: &[usize]| dense(&[shape[0], shape[2], shape[3], shape[1]]).permute(&[0, 3, 1, 2]).unwrap();
+    let window = |side, stride| Window {
+        size: [side; 2],
+        stride: [stride; 2],
+        dilation: [1; 2],
+        padding: [side / 2; 2],
+        upsampling: Upsampling::NONE,
+    };
+    // Each row starts one element after the last.
+    let mut sliding = matmul([1, 8, 1, 32], dense);
+    sliding.operands[1].layout = Layout::strided(DType::F32, &[1, 8, 32], &[0, 1, 1], 0).unwrap();
+    let mut device = open(MALI);
+    device.state().properties.compute_units = 1;
+    for command in [
+        sliding,
+        // The second group's filters start inside a vector.
+        conv([1, 8, 5, 5], 12, 2, window(1, 1), channels_last),
+        // Depthwise: with vectors of four and rolled columns, and with vectors of two.
+        conv([1, 16, 15, 13], 16, 16, window(5, 1), channels_last),
+        conv([1, 6, 9, 7], 6, 6, window(3, 2), channels_last),
+    ] {
+        check(&mut device, &command, Purpose::Recorded, Variant::Default);
+    }
+}
