@@ -52,6 +52,13 @@
 #define KEEP_ROLLED
 #endif
 
+// Mesa 22 aborts on a hint before a `do`.
+#if MESA
+#define DO_ROLLED do
+#else
+#define DO_ROLLED KEEP_ROLLED do
+#endif
+
 // Unrolling a loop of unknown length adds much to a build, and little to its speed.
 #if EXACT
 #define UNROLL_IF_EXACT UNROLL

@@ -67,7 +67,7 @@ INLINE void add_values(const Args args, float4 *sums, local const float4 *left, 
 
 INLINE void find_scores(BLOCK, float4 *scores, const int *query_starts) {
     int depth = 0;
-    KEEP_ROLLED do {
+    DO_ROLLED {
         float4 queries[ITEM_ROWS];
         EACH_ROW queries[r] = fetch_queries(ARGS, query_starts[r], depth + 4 * x, DEPTH);
         STAGE_RIGHT(keys, depth, DEPTH)

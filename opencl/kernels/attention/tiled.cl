@@ -72,7 +72,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void attend(PARAMS) {
 
     // At least one block and one step, of zeros if need be: PoCL 5 miscompiles a barrier in a loop that may be skipped.
     int key = task.first_key;
-    KEEP_ROLLED do {
+    DO_ROLLED {
         float4 scores[ITEM_ROWS];
         EACH_ROW scores[r] = 0;
         find_scores(THIS_BLOCK, scores, query_starts);

@@ -74,14 +74,14 @@ INLINE Panel add_run(PARAMS, SUM sums[ITEM_M][VECTORS], Row rows[ITEM_M], Panel 
         half4 partial[ITEM_M][VECTORS];
         FOR_EACH_ROW FOR_EACH_VECTOR partial[r][v] = 0;
         const int stop = max(count - HALF_TERMS, 0) + 4;
-        KEEP_ROLLED do {
+        DO_ROLLED {
             ADD_FOUR(half4, partial, *(global const half4 *)A_AT(rows[r]), PANEL_HALVES)
         } while (count >= stop);
         FOR_EACH_ROW FOR_EACH_VECTOR sums[r][v] += convert_float4(partial[r][v]);
     }
 #else
     if (A_ALIGNED && count >= 4) {
-        KEEP_ROLLED do {
+        DO_ROLLED {
             ADD_FOUR(SUM, sums, FACTOR(a, 4, LOAD_FROM(a, 4, A_AT(rows[r]))), PANEL_FACTORS)
         } while (count >= 4);
     }

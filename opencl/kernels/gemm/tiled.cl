@@ -217,7 +217,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(PARAMS) {
     read_factors(from_a, from_b, 0, factors_a[0], factors_b[0]);
     // At least one step, of zeros if need be: PoCL 5 miscompiles a barrier in a loop that may be skipped.
     int k = k_begin;
-    KEEP_ROLLED do {
+    DO_ROLLED {
         FETCH_TILES(k + TILE_K)
         UNROLL for (int d = 0; d < SLICE_K; d += 2) {
             read_factors(from_a + stage, from_b + stage, d + 1, factors_a[1], factors_b[1]);
