@@ -106,7 +106,7 @@ impl Timeline {
             launched: 0,
             unflushed: 0,
             needs_flushes,
-            acquired: Vec::new(),
+            acquired: Vec::with_capacity(8),
             joined: 0,
             exposed: Cell::new(adopted.is_some()),
             timeout,

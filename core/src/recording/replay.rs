@@ -61,7 +61,8 @@ impl Engine<'_> {
             }
             index = entry.next;
         }
-        self.storages.devices.flush(devices)
+        self.storages.devices.flush(devices);
+        Ok(())
     }
 
     /// Meets every failure that can be foreseen before the first command changes anything.

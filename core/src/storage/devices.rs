@@ -170,14 +170,14 @@ impl<'m> Devices<'m> {
     }
 
     /// Sends the work of each of the `devices`, by their bits, on its way. Firmware's backends need no telling.
+    /// The work is queued whatever happens, so a device that turns out to be lost says so at its next use.
     #[inline(always)]
     #[cfg_attr(target_os = "none", allow(unused_variables))]
-    pub fn flush(&mut self, devices: u32) -> Result<()> {
+    pub fn flush(&mut self, devices: u32) {
         #[cfg(not(target_os = "none"))]
         for device in (1..self.count()).filter(|device| devices >> device & 1 == 1) {
-            self.call_attached(device, |backend| backend.flush())?;
+            _ = self.call_attached(device, |backend| backend.flush());
         }
-        Ok(())
     }
 
     pub fn wait(&mut self, device: u8, fence: FenceNumber, timeout_ns: u64) -> Result<bool> {

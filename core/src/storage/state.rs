@@ -118,7 +118,7 @@ impl Storage {
     /// Whether a device shares the host's copy, and has not mapped all of it for any access.
     #[inline(always)]
     pub fn needs_mapping(&self) -> bool {
-        self.shared != HOST && (!self.host_holds || self.holds_parts.iter().any(|&parts| parts))
+        self.shared != HOST && (!self.host_holds || matches!(self.holds_parts[..], [true]))
     }
 
     /// Whether an op or a kernel may write it.
