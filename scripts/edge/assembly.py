@@ -164,7 +164,12 @@ def intel(listing: str) -> Figures:
     """A thread's registers, of eight words each, are shared among the work-items that are its lanes."""
 
     def count(line: str) -> Counter[str]:
-        patterns = {"f32": r" mad .*:f ", "f16": r" mad .*:hf ", "multiplies": r" (mad|mul) .*:u?[dw] "}
+        # The first type on a line is the result's.
+        patterns = {
+            "f32": r" mad [^:]*:f ",
+            "f16": r" mad [^:]*:hf ",
+            "multiplies": r" (mad|mul) [^:]*:u?[dw] ",
+        }
         # Surface 0xFE is local memory.
         patterns["stores"] = r" send(?!.*0x\w{6}FE |.*scratch).* write"
         return kinds(line, slots=r"^(?!\w+:)", dots=" dp4a ", loads=" send", **patterns)

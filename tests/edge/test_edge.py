@@ -14,8 +14,7 @@ from packages import Failure
 
 # For time, Mali's compiler under QEMU gets only the kernels that do the arithmetic.
 KERNELS = {"g52": "gemm|matvec", "g610": "gemm|matvec", "a660": "", "a660-local": "", "a750": "", "xe": ""}
-LEAST_GEMM_SHARE = {"g52": 0.1, "g610": 0.1, "a660": 0.1, "a660-local": 0.1, "a750": 0.1, "xe": 0.1}
-MAY_SPILL = {"direct:gemm", "tiled:gemm"}
+LEAST_GEMM_SHARE = {"g52": 0.5, "g610": 0.5, "a660": 0.6, "a660-local": 0.6, "a750": 0.6, "xe": 0.3}
 
 
 @pytest.fixture(scope="module", params=KERNELS)
@@ -30,11 +29,13 @@ def compiler(name):
     compiler.close()
 
 
-def launched(title, name, compiler):
-    kernels = Capture(GPUS[name], compiler, KERNELS[name]).run(workloads.commands(title, [])[title])
+def launched(title, name, compiler, options=()):
+    kernels = Capture(GPUS[name], compiler, KERNELS[name]).run(
+        workloads.commands(title, list(options))[title]
+    )
     print(tables.kernel_table(kernels))
     assert kernels and not [kernel.failure for kernel in kernels if kernel.failure]
-    assert {kernel.name for kernel in kernels if kernel.figures.spills} <= MAY_SPILL
+    assert not [kernel.name for kernel in kernels if kernel.figures.spills]
     return kernels
 
 
@@ -54,9 +55,16 @@ def test_a_convolution_is_mostly_arithmetic(name, compiler):
     assert min(tables.gemm_shares(launched(workloads.CONVOLUTION, name, compiler))) >= LEAST_GEMM_SHARE[name]
 
 
+def test_at_f16_precision_it_multiplies_in_f16(name, compiler):
+    kernels = launched(workloads.CONVOLUTION, name, compiler, ["--precision", "f16"])
+    assert [
+        k.figures.loops for k in kernels if k.entry == "gemm" and any(loop.f16 for loop in k.figures.loops)
+    ]
+
+
 def test_a_matrix_vector_product_fills_the_device(name, compiler):
     kernels = launched(workloads.MATVEC, name, compiler)
-    assert max(items for kernel in kernels for items, _ in kernel.launches) >= 1024
+    assert max(items for kernel in kernels for items, _ in kernel.launches) >= 4096
 
 
 @pytest.mark.parametrize("gpu", GPUS)
