@@ -1,6 +1,6 @@
 # The benchmark. BENCH holds the options of bench/run.py, as in `make bench BENCH="--device host --only matmul"`.
 
-.PHONY: bench bench-models bench-f16-errors bench-publish bench-files test-bench
+.PHONY: bench bench-models bench-gpu-models bench-f16-errors bench-publish bench-files test-bench
 
 $(BUILD)/bench_native.so: bench/native.c $(SHARED_LIB) $(HEADERS)
 	$(COMPILE_C) -O3 -march=native -ffp-contract=fast -fopenmp -shared -fPIC $< -o $@ $(SHARED_LIB) -Wl,-rpath,'$$ORIGIN'
@@ -11,6 +11,12 @@ $(MODELS)/resnet18-int8.onnx: bench/export_resnet.py | python-test $(RESNET)
 # It takes the options of bench/models.py in MODELS_BENCH.
 bench-models: $(SHARED_LIB) public-models $(MODELS)/resnet18-int8.onnx ## time whole models on the host beside their peers
 	$(PYTHON) bench/models.py --json $(BUILD)/bench-models.json $(MODELS_BENCH)
+
+# It takes the options of bench/gpu_models.py in MODELS_BENCH. CUDA_PYTHON is one with PyTorch for CUDA, torchvision,
+# timm, onnxscript, and the packages of the tests.
+CUDA_PYTHON ?= python3
+bench-gpu-models: $(SHARED_LIB) ## time image classifiers on an NVIDIA GPU beside cuDNN
+	$(CUDA_PYTHON) bench/gpu_models.py $(MODELS_BENCH)
 
 # It takes the options of bench/f16_errors.py in MODELS_BENCH.
 bench-f16-errors: $(SHARED_LIB) public-models $(MODELS)/resnet18-int8.onnx ## give each float model's error at the precision f16
