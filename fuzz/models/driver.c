@@ -53,6 +53,7 @@ static void apply(tensor_model net, tensor_model_info info) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     REQUIRE(!tensor_init(&(tensor_config){.threads = 1, .pool_bytes = POOL_BYTES}, &cx));
+    REQUIRE(!tensor_set_precision(cx, size % 2 ? TENSOR_F16 : TENSOR_F32));
     tensor_model net = tensor_model_open_bytes(cx, data, size, NULL);
     tensor_model_info info = {0};
     if (!net.id) {
