@@ -1,6 +1,6 @@
 //! What lowering promises: keys, argument sizes, bounded launches, refusals and non-temporal stores.
 
-use super::test_profiles::{CPU, check_against, dense, launches, open, position, settings};
+use super::test_profiles::{CPU, check_against, dense, launches, launches_of, open, position, settings};
 use super::{Occasion, Request, Variant, lower, supports, variants};
 use crate::family::Family;
 use crate::programs::Purpose;
@@ -91,8 +91,12 @@ fn programs(
     recorded: bool,
     variant: Variant,
 ) -> Vec<(u64, String)> {
-    let mut found = Vec::new();
-    launches(command, properties, recorded, variant, |dispatch| {
+    programs_of(&Request::new(command, properties, recorded, variant))
+}
+
+fn programs_of(request: &Request<'_>) -> Vec<(u64, String)> {
+    let (properties, mut found) = (request.properties, Vec::new());
+    launches_of(request, |dispatch| {
         assert!(dispatch.buffers.len() * 8 + dispatch.bytes.len() <= properties.max_parameter_bytes);
         assert!(dispatch.local <= properties.max_work_group);
         found.push((dispatch.key, dispatch.source()));
@@ -106,7 +110,12 @@ fn a_key_stands_for_one_source() {
         let mut sources = HashMap::new();
         for (shape, case) in SHAPES.into_iter().flat_map(|shape| (0..8).map(move |case| (shape, case))) {
             for command in commands(shape, case & 1 != 0, case & 4) {
-                for (key, source) in programs(&command, &properties, case & 2 != 0, Variant::Default) {
+                let request = Request::new(&command, &properties, case & 2 != 0, Variant::Default);
+                let both = [false, true]
+                    .into_iter()
+                    .take(1 + usize::from(request.recorded))
+                    .map(|exact| programs_of(&Request { exact, ..request }));
+                for (key, source) in both.flatten() {
                     assert!(*sources.entry(key).or_insert_with(|| source.clone()) == source, "{command:?}");
                 }
             }
@@ -145,6 +154,22 @@ fn recorded_commands_that_differ_in_offsets_share_programs() {
                     == programs(there, &properties, true, Variant::Default),
                 "{here:?}"
             );
+        }
+    }
+}
+
+#[test]
+fn recorded_commands_of_other_sizes_share_programs_until_they_are_tuned() {
+    let [small, large] = [[2, 64, 128, 64], [3, 96, 256, 64]].map(|shape| commands(shape, false, 0));
+    for properties in devices() {
+        let properties = Properties { max_parameter_bytes: 1024, compute_units: 2, ..properties };
+        for (small, large) in small.iter().zip(&large) {
+            let keys = |command, exact| {
+                let request = Request { exact, ..Request::new(command, &properties, true, Variant::Default) };
+                programs_of(&request).into_iter().map(|(key, _)| key).collect::<HashSet<_>>()
+            };
+            assert!(keys(small, false) == keys(large, false), "{small:?}");
+            assert!(keys(small, true).is_disjoint(&keys(large, true)), "{small:?}");
         }
     }
 }

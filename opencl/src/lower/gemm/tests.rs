@@ -207,6 +207,7 @@ fn winograd_is_right_at_ragged_edges() {
             let variant = Variant::Gemm { winograd_span: (span > 0).then_some(span), rank: 0 };
             assert_eq!(settings(&command, device.properties(), variant, &["SPAN"]), [span]);
             check(&mut device, &command, Purpose::Recorded, variant);
+            check(&mut device, &command, Purpose::Tuned, variant);
         }
     }
 }
