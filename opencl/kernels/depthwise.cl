@@ -3,6 +3,7 @@
 //   ALONG_X         the slots are columns, rows and channels if set, else channels, columns and rows; then images
 //   STRIP_ROWS      the rows of output that one visit makes; they share most of their taps
 //   REACH           on a CPU, the index of `x`'s last element, or 0 if whole vectors may not be loaded
+//   OVERLAPS        on a CPU, whether slot 0 holds a whole vector, so that its last may start early
 //   UNCACHED        whether `x` is larger than a CPU's cache, so that prefetching pays
 //   ROLLED_COLUMNS  WINDOW_COLUMNS again, if the columns are to take turns so that fewer loads are under way
 //   IN_FLOATS       whether bytes are summed as floats, which is exact for a small window
@@ -80,8 +81,8 @@ INLINE SUM tap_values(PARAMS, At at, int count, int top, int down, int column, b
 }
 
 INLINE void visit(PARAMS, At at, int count) {
-    // On a CPU, a row's last vector overlaps the one before rather than being stored lane by lane.
-    if (VECTOR_CPU && ALONG_X && SIZE0 >= WIDTH) at.c0 = min(at.c0, SIZE0 - WIDTH), count = WIDTH;
+    // On a CPU, the last vector overlaps the one before, so that no tap needs code for a partial one.
+    if (VECTOR_CPU && OVERLAPS) at.c0 = min(at.c0, SIZE0 - WIDTH), count = WIDTH;
     int y = (ALONG_X ? at.c1 : at.c2) * STRIP_ROWS, channel = ALONG_X ? at.c2 : at.c0, base = x_index(at);
     int top = y * STRIDE_Y - PAD_Y, left = (ALONG_X ? at.c0 : at.c1) * STRIDE_X - PAD_X;
     SUM sums[STRIP_ROWS];

@@ -211,7 +211,9 @@ pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Res
     let [x_zero, weights_zero] = lowering.command.zero_points();
     bind_accumulator(&mut kernel, accumulator, [("x_zero", x_zero), ("weights_zero", weights_zero)]);
     kernel.define("STRIP_ROWS", strip_rows);
-    if lowering.recorded && lowering.has_few_registers() && taps > 9 {
+    // On a CPU the loop is as fast, and builds far sooner.
+    let rolls = lowering.has_few_registers() && taps > 9 || lowering.cpu && !lowering.exact;
+    if lowering.recorded && rolls {
         kernel.arg("ROLLED_COLUMNS", window.size[1] as usize);
     }
     // An edge GPU multiplies floats several times as fast as integers. A float holds 256 products of 16 bits.
@@ -221,7 +223,10 @@ pub(super) fn depthwise(lowering: &mut Lowering<'_, '_>, window: &Window) -> Res
     };
     let is_exact = taps <= 256 && is_small(x.dtype, x_zero) && is_small(weights.layout.dtype, weights_zero);
     kernel.define("IN_FLOATS", usize::from(lowering.recorded && lowering.has_few_registers() && is_exact));
-    kernel.fact("ALONG_X", along_x.into());
+    kernel.facts([
+        ("ALONG_X", along_x.into()),
+        ("OVERLAPS", usize::from(lowering.cpu && axes.size(0) >= width)),
+    ]);
     kernel.param("OUT_ROWS", rows);
     kernel.define("UNCACHED", usize::from(lowering.recorded && lowering.exceeds_cache(x)));
     let loose = x.strides()[3] == 1 && window.stride[1] <= 2 && x.strides().iter().all(|&stride| stride >= 0);
