@@ -144,6 +144,12 @@ impl<'a> Kernel<'a> {
         self.bind(name, Binding::Stride, value as i32);
     }
 
+    /// Makes a [`fact`](Self::fact) of a parameter that is bound already.
+    pub fn make_fact(&mut self, name: &str) {
+        let named = self.values.iter_mut().filter(|value| value.name == name);
+        named.for_each(|value| value.binding = Binding::Fact);
+    }
+
     /// Lets `PEEL` take these parameters, which are bound already.
     pub fn divisors(&mut self, names: &[&str]) {
         if self.request.recorded {

@@ -41,7 +41,7 @@ OCR = {
     "PP-OCRv6_rec_small": [(48, 160), (48, 72)],
     "ch_ppocr_mobile_v2.0_cls_mobile": [(48, 192)],
 }
-# Recording one on OpenCL builds a kernel for each layer, so a quick effort records only these, and runs only those.
+# Recording one on OpenCL builds kernels of its own, so a quick effort records only these, and runs only those.
 RECORDED_QUICKLY = ["keyword_spotting"]
 RUN_QUICKLY = [*RECORDED_QUICKLY, "face_detection_short_range", "selfie_segmentation", "all-MiniLM-L6-v2"]
 

@@ -277,6 +277,8 @@ fn bind_views<'a>(
     kernel.uses_math = true;
     kernel.width(1);
     kernel.sizes(&problem.axes);
+    // A model has one size of head.
+    kernel.make_fact("SIZE0");
     kernel.params([("KEYS", problem.keys), ("SCALE", options.scale.to_bits() as usize)]);
     kernel.facts([("DEPTH", problem.depth), ("SHARERS", problem.sharers), ("CAUSAL", options.causal.into())]);
     let mask = options.masked.then(|| lowering.command.operands[4].layout.dtype);
