@@ -1,5 +1,5 @@
 /* A libFuzzer target that makes any sequence of calls on two small contexts. generate.py writes calls.h. */
-#define _XOPEN_SOURCE 700
+#define _GNU_SOURCE
 #include <dlpack/dlpack.h>
 #include <setjmp.h>
 #include <signal.h>

@@ -34,7 +34,7 @@ RULES = {
     "rebind_native.buffer": "any_native_buffer()",
     "wrap_dma_buf.device": "mostly_current()",
     "rebind_dma_buf.x": "maybe() ? any_tensor() : world.last_native",
-    ".descriptor": "any_dma_buf()",
+    "int32_t descriptor": "any_dma_buf()",
     "wrap_dma_buf.size_bytes": "rarely() ? (size_t)any_integer() : 256",
     "build_kernel.source": "rarely() ? NULL : KERNEL_SOURCE",
     "build_kernel.options": 'maybe() ? NULL : ""',

@@ -2,8 +2,7 @@
  * compiles nor runs a kernel. */
 #include "../../tests/driver/strict/strict.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sys/mman.h>
 
 /* any_string gives these names. */
 static const char KERNEL_SOURCE[] = "kernel void w(global float *x) {}\n"
@@ -78,7 +77,7 @@ static int any_dma_buf(void) {
     last_lent = NULL;
     if (world.nested || rarely()) return -1;
     close(newest);
-    newest = (int)syscall(SYS_memfd_create, "frame", 0);
+    newest = memfd_create("frame", 0);
     return ftruncate(newest, rarely() ? 64 : 4096) ? -1 : newest;
 }
 

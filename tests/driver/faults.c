@@ -186,7 +186,7 @@ static const struct fallback {
     {"clGetKernelWorkGroupInfo", true},
     /* The answer is optional. */
     {"clGetProgramBuildInfo", false},
-    {"clGetDeviceInfo of unified memory", false},
+    {"clGetDeviceInfo of an optional feature", false},
     /* The object is given up all the same; an unmap is tried twice. */
     {"clEnqueueUnmapMemObject", false},
     {"clRelease", false},

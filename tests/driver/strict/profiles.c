@@ -142,8 +142,15 @@ cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room
     return CL_SUCCESS;
 }
 
+/* The questions that a driver may refuse, and still be used. */
+static bool is_optional(cl_device_info name) {
+    return name == CL_DEVICE_HOST_UNIFIED_MEMORY || name == MAX_NUM_SUB_GROUPS ||
+           name == CL_DEVICE_IMAGE_SUPPORT || name == CL_DEVICE_IMAGE_MAX_BUFFER_SIZE ||
+           name == CL_DEVICE_HALF_FP_CONFIG;
+}
+
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, INFO) {
-    ENTER_AS(name == CL_DEVICE_HOST_UNIFIED_MEMORY ? "clGetDeviceInfo of unified memory" : __func__);
+    ENTER_AS(is_optional(name) ? "clGetDeviceInfo of an optional feature" : __func__);
     REQUIRE(is_device(device), "the device is invented");
     const profile *s = &settings;
     const size_t sides[3] = {s->work_group, s->work_group, s->work_group < 64 ? s->work_group : 64};
