@@ -235,7 +235,8 @@ fn blocks(lowering: &Lowering<'_, '_>) -> &'static [Block] {
 pub(super) fn tilings(lowering: &Lowering<'_, '_>, gemm: &Gemm) -> heapless::Vec<Tiling, 8> {
     let eager = if gemm.image.is_some() { EAGER_CONV_TILES } else { EAGER_MATMUL_TILES };
     let discrete = if lowering.recorded { DISCRETE_TILES } else { eager };
-    let most = if lowering.recorded { usize::MAX } else { 1 };
+    // In f16 each sum has a total beside it, which leaves no registers for a larger block.
+    let most = if lowering.recorded && gemm.arithmetic != Arithmetic::Half { usize::MAX } else { 1 };
     // Only the direct kernel computes in f16 or reads images. And an Adreno's local memory holds the tiles of too few waves.
     let prefers_direct = gemm.arithmetic == Arithmetic::Half
         || lowering.variant == Variant::WeightsInImage
