@@ -88,10 +88,11 @@ impl Run<'_> {
         self.sums.bind(&mut kernel, "sums", true);
         if let Output::Finished(axes) = &gemm.output {
             kernel.epilogue(axes, &[width]);
-            // Each group's channels follow those of the one before.
-            let is_ragged =
-                gemm.image.is_some() && gemm.batches() > 1 && !gemm.columns().is_multiple_of(width);
-            kernel.define("STARTS_ANYWHERE", usize::from(lowering.recorded && !lowering.cpu && is_ragged));
+            if gemm.image.is_some() && !lowering.cpu {
+                // Each group's channels follow those of the one before.
+                let is_ragged = gemm.batches() > 1 && !gemm.columns().is_multiple_of(width);
+                kernel.fact("STARTS_ANYWHERE", is_ragged.into());
+            }
         }
         kernel
     }

@@ -299,8 +299,6 @@ fn a_packed_format_is_taken_only_if_it_is_allowed_and_fast_enough() {
 /// Such a program checks no address that it knows to be aligned, and a CPU faults on one that is not.
 #[test]
 fn a_gpus_recorded_programs_know_which_vectors_are_aligned() {
-    let channels_last =
-        |shape: &[usize]| dense(&[shape[0], shape[2], shape[3], shape[1]]).permute(&[0, 3, 1, 2]).unwrap();
     let window = |side, stride| Window {
         size: [side; 2],
         stride: [stride; 2],
@@ -322,5 +320,38 @@ fn a_gpus_recorded_programs_know_which_vectors_are_aligned() {
         conv([1, 6, 9, 7], 6, 6, window(3, 2), channels_last),
     ] {
         check(&mut device, &command, Purpose::Recorded, Variant::Default);
+    }
+}
+
+/// It is built for its exact shapes instead, and then knows of alignment as a recorded one does.
+#[test]
+fn an_eager_program_with_too_many_arguments_is_right() {
+    let mut device = open(INTEGRATED);
+    device.state().properties.max_parameter_bytes = 256;
+    let (grouped, mut is_exact) = (conv([1, 8, 5, 5], 12, 2, PADDED_3X3, channels_last), false);
+    launches(&grouped, device.properties(), false, Variant::Default, |dispatch| {
+        is_exact |= dispatch.entry == "gemm" && dispatch.source().contains("#define EXACT 1")
+    });
+    assert!(is_exact);
+    check(&mut device, &grouped, Purpose::Eager, Variant::Default);
+}
+
+#[test]
+fn a_convolution_with_other_channels_needs_no_new_program() {
+    let layers = [1, 3, 5, 8, 58].map(|channels| conv([1, channels, 9, 7], 16, 1, PADDED_3X3, dense));
+    for profile in PROFILES.into_iter().chain([MALI, ADRENO]) {
+        let mut properties = Properties { max_parameter_bytes: 1024, ..Properties::default() };
+        profile(&mut properties);
+        for first in &layers {
+            let mut known = HashSet::new();
+            for variant in lower::variants(first, &properties, Occasion::BuildingAhead) {
+                launches(first, &properties, false, variant, |dispatch| _ = known.insert(dispatch.key));
+            }
+            for command in &layers {
+                launches(command, &properties, false, Variant::Default, |dispatch| {
+                    assert!(known.contains(&dispatch.key), "{} for {command:?}", dispatch.entry)
+                });
+            }
+        }
     }
 }
