@@ -54,6 +54,12 @@ fn epsilon(node: &Call) -> Result<f64> {
     node.float("epsilon", 1e-12)
 }
 
+/// The layer norm of an f32 sum, with the gain at `gain_at` and any bias after it.
+fn layer_norm(node: &Call, sum: &Tensor, gain_at: usize) -> Result<Tensor> {
+    let bias = node.optional(gain_at + 1).map(Tensor::widened).transpose()?;
+    sum.layer_norm(Some(&node.input(gain_at)?.widened()?), bias.as_ref(), epsilon(node)?)
+}
+
 /// Normalizes the sum of the input, the skip and the bias at `bias_at`. That sum is the fourth output.
 fn skip(
     node: &Call,
@@ -68,7 +74,7 @@ fn skip(
 }
 
 pub fn skip_layer_norm(node: &Call) -> Result<Vec<Tensor>> {
-    skip(node, 4, |sum| sum.layer_norm(Some(node.input(2)?), node.optional(3), epsilon(node)?))
+    skip(node, 4, |sum| layer_norm(node, sum, 2))
 }
 
 pub fn skip_rms_norm(node: &Call) -> Result<Vec<Tensor>> {
@@ -86,7 +92,7 @@ pub fn embed_layer_norm(node: &Call) -> Result<Vec<Tensor>> {
         Some(mask) => mask.equal(1)?.saturate(DType::I32)?.sum(&[1], false)?,
         None => builder.full(DType::I32, &[batch], 0.0)?,
     };
-    let y = sum.layer_norm(Some(node.input(5)?), node.optional(6), epsilon(node)?)?;
+    let y = layer_norm(node, &sum, 5)?;
     Ok(vec![y.cast(dtype)?, lengths, sum.cast(dtype)?])
 }
 
