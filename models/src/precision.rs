@@ -16,6 +16,9 @@ use std::ops::Range;
 /// Fewer weights are taken for settings, such as the frequencies that a matmul multiplies positions by.
 const LEAST_HALVED_WEIGHTS: usize = 256;
 
+/// Beyond this, f16 skips whole numbers. Larger constants are taken for positions, labels or masks.
+const GREATEST_HALVED_CONSTANT: f64 = 2048.0;
+
 /// How an op takes halved values. Its inputs outside the range are always f32.
 enum Role {
     /// If one of these inputs is f16, all become so.
@@ -85,35 +88,33 @@ pub fn mark_layer_inputs(graph: &mut Graph, is_supplied: &dyn Fn(&str) -> bool) 
 /// Whether the weights of a layer are to be kept as f16.
 pub fn halves_weights(weights: &Tensor) -> Result<bool> {
     let is_large = weights.dtype() == DType::F32 && weights.len() >= LEAST_HALVED_WEIGHTS;
-    Ok(is_large && is_normal(greatest_magnitude(weights)?))
+    Ok(is_large && fits(weights, false)?)
 }
 
-/// Whether a known tensor may be rounded to f16. One small number may be an epsilon, where several are a bias.
-fn fits(x: &Tensor) -> Result<bool> {
+/// Whether a known tensor may be rounded to f16. Only a bias may be too small for it: others may be epsilons or factors.
+fn fits(x: &Tensor, is_bias: bool) -> Result<bool> {
     let greatest = greatest_magnitude(x)?;
-    Ok(if x.len() == 1 { is_normal(greatest) || greatest.is_infinite() } else { greatest <= f16::MAX.into() })
-}
-
-/// Whether f16 holds a magnitude with all its digits.
-fn is_normal(magnitude: f64) -> bool {
-    magnitude == 0.0 || (f64::from(f16::MIN_POSITIVE)..=f16::MAX.into()).contains(&magnitude)
+    let least = if is_bias { 0.0 } else { f16::MIN_POSITIVE.into() };
+    let is_exact = greatest == 0.0 || (x.len() == 1 && greatest.is_infinite());
+    Ok(is_exact || (least..=GREATEST_HALVED_CONSTANT).contains(&greatest))
 }
 
 fn greatest_magnitude(x: &Tensor) -> Result<f64> {
     let extreme = |reduction| x.reduce(reduction, &Vec::from_iter(0..x.rank()), false)?.value();
-    if x.len() == 1 {
-        Ok(x.value()?.abs())
-    } else {
-        Ok(extreme(Reduction::Max)?.max(-extreme(Reduction::Min)?))
-    }
+    Ok(match x.len() {
+        0 => 0.0,
+        1 => x.value()?.abs(),
+        _ => extreme(Reduction::Max)?.max(-extreme(Reduction::Min)?),
+    })
 }
 
 /// Gives a node its inputs in the types that it is to run in. Says whether its f16 results are halved.
 pub fn choose_types(call: &mut Call) -> Result<bool> {
     let (run, node) = (call.run, call.node);
     let is_halved = |at: usize| node.inputs[at].is_some_and(|value| run.is_halved(value));
-    // It chooses for its parts.
-    if node.op.is_some_and(|op| std::ptr::eq(op, &FUSED)) {
+    let is_f16_in_file = |at| !is_halved(at) && call.optional(at).is_some_and(|x| x.dtype() == DType::F16);
+    // It chooses for its parts, unless the file has chosen.
+    if node.op.is_some_and(|op| std::ptr::eq(op, &FUSED)) && !(0..node.inputs.len()).any(is_f16_in_file) {
         return Ok((0..node.inputs.len()).any(is_halved));
     }
     let role = if run.model.custom_ops.contains_key(node.op()) { Role::Wide } else { role(node) };
@@ -149,15 +150,18 @@ fn narrow_inputs(
     let is_quantized =
         inputs().any(|(at, _)| call.input_value(at).is_some_and(|x| x.port.quantization.is_some()));
     let has_past = call.node.op() == "Attention" && call.optional(4).is_some();
-    let needs_range = !is_layer && floats().any(|(_, x)| x.dtype() == DType::F32 && !x.is_known());
-    if !has_f16 || is_quantized || has_past || needs_range {
+    let follows = |(at, x): (usize, &Tensor)| is_halved(at) || (x.dtype() == DType::F32 && x.is_known());
+    if !has_f16 || is_quantized || has_past || !(is_layer || floats().all(follows)) {
         return Ok(Vec::new());
     }
     let mut narrow = Vec::new();
     for (at, x) in floats() {
         let tensor = match (x.dtype(), call.node.inputs[at]) {
             (DType::F32, _) if x.is_known() => {
-                call.derived("f16", &[at], || if fits(x)? { x.saturate(DType::F16) } else { Ok(x.clone()) })?
+                let is_bias = is_layer && at >= 2 && x.rank() == 1;
+                call.derived("f16", &[at], || {
+                    if fits(x, is_bias)? { x.saturate(DType::F16) } else { Ok(x.clone()) }
+                })?
             }
             (DType::F32, Some(value)) => call.run.converted(value, x, DType::F16)?,
             _ => x.clone(),

@@ -61,8 +61,9 @@ struct Parts<'a> {
 
 fn lower(whole: &Call) -> Result<Tensor> {
     let inputs = whole.node.inputs.iter().zip(&whole.inputs);
-    let tensors = inputs.filter_map(|(value, tensor)| Some(((*value)?, tensor.clone()?))).collect();
-    let halves = whole.node.inputs.iter().flatten().any(|&value| whole.run.is_halved(value));
+    let tensors: HashMap<_, _> =
+        inputs.filter_map(|(value, tensor)| Some(((*value)?, tensor.clone()?))).collect();
+    let halves = tensors.iter().any(|(&value, x)| whole.run.is_halved(value) && x.dtype() == DType::F16);
     let mut parts = Parts { whole, tensors, halves };
     match parts.fused()? {
         Some(result) => Ok(result),

@@ -8,10 +8,11 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import OpResolverType
 from binding import ROOT, Context, TensorError
-from graphs import graph, model_of, node, onnx_runtime, port
+from graphs import graph, model_of, node, onnx_runtime, port, single
 from litert import Graph, interpreter
 from model import Model, assert_near
 from onnx import numpy_helper
+from onnx_cases import CASES as ONNX_CASES
 from test_onnx_suite import array, suite
 from tflite_cases import CASES
 
@@ -107,6 +108,15 @@ BEYOND_F16 = {
     "a sum": [node("Abs", "a", "b"), node("ReduceSum", "b", "y")],
     "a large factor": [node("Mul", "a large", "y")],
     "a small factor": [node("Mul", "a small", "y")],
+    "small factors": [node("Mul", "a smalls", "y")],
+    "small weights": [node("Mul", "w small", "b"), node("Mul", "b small", "c"), node("MatMul", "a c", "y")],
+    "epsilons": [node("Relu", "a", "b"), node("Add", "b smalls", "c"), node("Log", "c", "y")],
+    "positions": [
+        node("Div", "a thousand", "b"),
+        node("Add", "b positions", "c"),
+        node("Sub", "c positions", "y"),
+    ],
+    "a scaled product": [node("Gemm", "a w", "y", alpha=1e-3)],
     "a large input": [node("Mul", "x large", "b"), node("Add", "a b", "y")],
     "large weights": [node("Mul", "w large", "b"), node("MatMul", "a b", "y")],
     "a cast": [node("Cast", "a", "b", to=1), node("Exp", "x", "c"), node("Mul", "b c", "y")],
@@ -118,8 +128,11 @@ def test_what_needs_range_is_f32(cx, name):
     weights = {
         "w": random(16, 16) * 300,
         "two": np.float32(2),
+        "thousand": np.float32(1000),
         "large": np.float32(1e6),
         "small": np.float32(1e-9),
+        "smalls": np.full(16, 1e-9, np.float32),
+        "positions": np.arange(5000, 5016, dtype=np.float32),
     }
     check(cx, model_of(graph([node("MatMul", "x w", "a"), *BEYOND_F16[name]], **weights)), random(16, 16))
 
@@ -128,6 +141,34 @@ def test_arithmetic_on_positions_is_not_rounded(cx):
     nodes = [node("Cast", "x", "a", to=1), node("MatMul", "a frequencies", "b"), node("Sin", "b", "y")]
     source = model_of(graph(nodes, [port("x", "int32")], frequencies=random(1, 64) / 100))
     check(cx, source, np.int32([[4099], [70001]]), tolerance=1e-3)
+
+
+def test_a_table_of_labels_is_not_rounded(cx):
+    source = single("Gather", np.int32([0]), np.arange(3000, dtype=np.float32))
+    source.graph.node[0].input.reverse()
+    check(cx, source, np.int32([2049, 2999]), tolerance=0)
+
+
+def test_embeddings_are_normalized(cx):
+    ids, tables = np.int32([[3, 1, 15]]), (random(16, 16), random(17, 16))
+    op = "com.microsoft.EmbedLayerNormalization"
+    check(cx, single(op, ids, None, *tables, None, random(16), random(16), outputs="y lengths"), ids)
+
+
+def test_attention_that_is_f16_in_the_file_stays_so(cx):
+    nodes = [
+        node("MatMul", "x w", "mask"),
+        node("Cast", "x", "q", to=10),
+        node("Transpose", "q", "k"),
+        node("MatMul", "q k", "scores"),
+        node("Cast", "scores", "wide", to=1),
+        node("Add", "wide mask", "masked"),
+        node("Softmax", "masked", "weights"),
+        node("Cast", "weights", "narrow", to=10),
+        node("MatMul", "narrow q", "y"),
+    ]
+    source = model_of(graph(nodes, outputs=[port("y", "float16")], w=random(16, 16)))
+    check(cx, source, random(16, 16) / 4)
 
 
 def test_a_branch_reads_and_gives_f32(cx):
@@ -154,17 +195,30 @@ def test_only_floats_are_precisions(cx):
         cx.set_precision("bf16")
 
 
-def onnx_cases():
+def is_listed(model):
+    first, *others = model.graph.node
+    return not others and ".".join(filter(None, [first.domain, first.op_type])) in LISTED
+
+
+def listed_onnx_cases():
+    """Those of ONNX's own tests, and ours, which have ONNX Runtime's fused ops."""
     for case in suite():
-        (inputs, expected), ops = case.data_sets[0], {node.op_type for node in case.model.graph.node}
-        x = array(inputs[0]) if inputs else None
-        if len(case.model.graph.node) > 1 or not ops <= LISTED or x is None or x.dtype != np.float32:
+        if is_listed(case.model):
+            yield case.name, case.model, *([array(x) for x in side] for side in case.data_sets[0])
+    for name, (model, arrays) in ONNX_CASES.items():
+        if is_listed(model):
+            yield name, model, arrays, onnx_runtime(model)(*arrays)
+
+
+def onnx_cases():
+    for name, model, arrays, expected in listed_onnx_cases():
+        if not arrays or arrays[0].dtype != np.float32:
             continue
-        source, (table, indices) = copy.deepcopy(case.model), table_of(x)
+        source, (table, indices) = copy.deepcopy(model), table_of(arrays[0])
         source.graph.node.insert(0, node("Gather", "table places", source.graph.input[0].name))
         source.graph.input[0].CopyFrom(port("places", "int32"))
         source.graph.initializer.append(numpy_helper.from_array(table, "table"))
-        yield case.name, source, [indices, *map(array, inputs[1:])], [array(y) for y in expected]
+        yield name, source, [indices, *arrays[1:]], expected
 
 
 def tflite_cases():

@@ -157,7 +157,8 @@ pub fn gemm(node: &Call) -> Result<Tensor> {
     ensure!(whole, Unsupported, "alpha and beta must be whole numbers beside {}", a.dtype());
     // In f32, since either term may be beyond f16 where their sum is not.
     let term = node.optional(2).filter(|_| beta != 0.0).map(|c| times(c.widened()?, beta)).transpose()?;
-    let rows = if node.run.precision == DType::F16 { a.clone() } else { a.widened()? };
+    // At the precision f16, the product is a layer's result like any other, unless `alpha` is still to scale it.
+    let rows = if node.run.precision == DType::F16 && alpha == 1.0 { a.clone() } else { a.widened()? };
     let product = transposed_product(node, &rows, node.input(1)?, Layer::Plain(None))?.widened()?;
     plus(times(product, alpha)?, term.as_ref())?.cast(a.dtype())
 }
