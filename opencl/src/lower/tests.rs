@@ -276,6 +276,19 @@ fn is_reserved(word: &str) -> bool {
         || word.starts_with("image") && word.ends_with("_t")
 }
 
+/// One that `KERNEL` does not define would take the launch that only has it compiled for a real one.
+#[test]
+fn every_entry_point_on_a_cpu_can_idle() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    for folder in ["kernels", "kernels/attention", "kernels/gemm"] {
+        let files = root.join(folder).read_dir().unwrap().map(|file| file.unwrap().path());
+        for path in files.filter(|path| path.is_file()) {
+            let text = std::fs::read_to_string(&path).unwrap();
+            assert!(!text.lines().any(|line| line.starts_with("kernel void")), "{}", path.display());
+        }
+    }
+}
+
 #[test]
 fn no_kernel_uses_a_reserved_word() {
     assert!(["quad", "uniform", "float4x4", "bool2", "int5"].into_iter().all(is_reserved));

@@ -76,7 +76,9 @@ impl Run<'_> {
         kernel.offer("MAY_SPLIT", self.splits > 1);
         kernel.width(1 | width);
         bind_sizes(&mut kernel, gemm.sizes);
-        kernel.size("K", gemm.k());
+        // A CPU's vectors do not run along K.
+        let bind = if lowering.cpu { Kernel::param } else { Kernel::size };
+        bind(&mut kernel, "K", gemm.k());
         kernel.mostly("SPLITS", self.splits, 1);
         let is_direct_gpu = !lowering.cpu && matches!(self.method.tiling, Tiling::Direct(_));
         let bind = if is_direct_gpu { Kernel::arg } else { Kernel::param };
