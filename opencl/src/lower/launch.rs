@@ -145,7 +145,7 @@ impl<'a, 's> Lowering<'a, 's> {
         self.properties.family.occupancy()
     }
 
-    /// Whether a work-item has some 64 registers, where a desktop GPU's has 256.
+    /// Whether it is a small GPU: a work-item has some 64 registers, where a desktop GPU's has 256.
     pub fn has_few_registers(&self) -> bool {
         !self.cpu && self.properties.family != Family::Desktop
     }

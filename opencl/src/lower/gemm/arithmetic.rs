@@ -48,18 +48,13 @@ impl Arithmetic {
     /// copy of `a`, and a third more products with zeros.
     pub fn depth_step(self, lowering: &Lowering<'_, '_>, gemm: &Gemm) -> usize {
         let vec4 = 4 * self.elements();
-        let repays = is_small_gpu(lowering)
+        let repays = lowering.has_few_registers()
             && (lowering.recorded || gemm.image.is_some())
             && gemm.columns() >= COLUMNS_WORTH_A_COPY
             && gemm.channels.next_multiple_of(vec4) - gemm.channels <= gemm.channels / 3
             && !gemm.is_mostly_padding();
         if repays { vec4 } else { self.elements() }
     }
-}
-
-/// Whether the device is a GPU with some 64 registers to a work-item, or fewer.
-pub(super) fn is_small_gpu(lowering: &Lowering<'_, '_>) -> bool {
-    !lowering.cpu && lowering.properties.family != Family::Desktop
 }
 
 /// The type that the bytes of `b` are packed as for dot products. A Mali multiplies two of one sign, and

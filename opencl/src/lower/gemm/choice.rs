@@ -3,7 +3,7 @@
 //! Costs are in multiply-adds at the peak rate of one core. The constants were fitted to
 //! timings on an NVIDIA H200 and on PoCL with AVX2; elsewhere the tuner tries the runners-up.
 
-use super::arithmetic::{Arithmetic, is_small_gpu};
+use super::arithmetic::Arithmetic;
 use super::problem::{Gemm, Vec4Layout};
 use crate::family::Family;
 use crate::lower::launch::MAX_ITERATIONS;
@@ -242,7 +242,7 @@ pub(super) fn tilings(lowering: &Lowering<'_, '_>, gemm: &Gemm) -> heapless::Vec
         || lowering.variant == Variant::WeightsInImage
         || lowering.properties.family == Family::Adreno;
     let mut tilings = heapless::Vec::new();
-    if !is_small_gpu(lowering) && !prefers_direct && discrete.iter().all(|tile| tile.fits(lowering)) {
+    if !lowering.has_few_registers() && !prefers_direct && discrete.iter().all(|tile| tile.fits(lowering)) {
         tilings.extend(discrete.iter().map(Tiling::Tiled));
     } else if !prefers_direct {
         tilings.extend(SMALL_TILES.iter().filter(|tile| tile.fits(lowering)).take(most).map(Tiling::Tiled));

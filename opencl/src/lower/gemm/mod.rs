@@ -18,7 +18,7 @@ mod zero_points;
 use super::launch::ELEMENT_WORK;
 use super::variant::{self, Occasion, Variant, Variants};
 use super::{Grid, Kernel, Lowering, Request, image, matvec};
-use arithmetic::{Arithmetic, is_small_gpu};
+use arithmetic::Arithmetic;
 use choice::{RANKS, choose, tilings};
 use libtensor_core::backend::Packing;
 use libtensor_core::command::{Command, OpKind, Window};
@@ -115,7 +115,7 @@ pub(super) fn variants(lowering: &Lowering<'_, '_>, occasion: Occasion) -> Varia
             all.extend((1..RANKS).map(|rank| ranked(algorithms[0], rank)));
             all.extend((gemm.arithmetic != Arithmetic::Widened).then_some(Variant::Widened { rank: 0 }));
             let in_image = Request { variant: Variant::WeightsInImage, ..lowering.request };
-            if is_small_gpu(lowering) && super::lower(&in_image, None).is_ok() {
+            if lowering.has_few_registers() && super::lower(&in_image, None).is_ok() {
                 all.extend([in_image.variant]);
             }
         }

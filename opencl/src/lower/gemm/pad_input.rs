@@ -1,6 +1,6 @@
 //! Copies a GEMM's `a`, where its kernel cannot read it as it lies, or only slowly.
 
-use super::arithmetic::{Arithmetic, is_small_gpu};
+use super::arithmetic::Arithmetic;
 use super::choice::{Tiling, vector_width};
 use super::problem::{Gemm, Image, Strided, bind_sizes, count};
 use super::{ACCUMULATE, bind_accumulator, linear};
@@ -33,7 +33,7 @@ fn needs_copy(lowering: &Lowering<'_, '_>, gemm: &Gemm, tiling: Tiling) -> bool 
         && gemm.columns() >= 256
         && gemm.accumulator() == DType::F32;
     // Other shapes would need the program.
-    let may_have_steps = gemm.depth_step > 1 || (is_small_gpu(lowering) && gemm.image.is_some());
+    let may_have_steps = gemm.depth_step > 1 || (lowering.has_few_registers() && gemm.image.is_some());
     let builds_ahead = may_have_steps && matches!(lowering.variant, Variant::Tiling(_));
     (may_have_borders && !checks_borders)
         || (lowering.cpu && (is_narrow || is_scattered))

@@ -1,7 +1,7 @@
 //! 3x3 convolutions with constant filters, by Winograd's minimal filtering: 16 multiplications in place
 //! of 36 for 2x2 outputs, or 36 in place of 144 for 4x4.
 
-use super::arithmetic::{Arithmetic, is_small_gpu};
+use super::arithmetic::Arithmetic;
 use super::choice::{DIRECT_MAX_K, LAUNCH_COST, choose, vector_width};
 use super::linear;
 use super::pack::{Panels, float_panel_type};
@@ -22,7 +22,7 @@ const SQUARE_GAP: usize = 16;
 
 /// The channels that a work-item transforms. A small GPU has registers for the points of one.
 fn transform_width(lowering: &Lowering<'_, '_>) -> usize {
-    if is_small_gpu(lowering) { 1 } else { vector_width(lowering) }
+    if lowering.has_few_registers() { 1 } else { vector_width(lowering) }
 }
 
 /// A convolution in squares.
