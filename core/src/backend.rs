@@ -157,7 +157,8 @@ pub struct BackendCounters {
 ///
 /// The engine reads and writes through the addresses that [`allocate_pinned`](Self::allocate_pinned)
 /// and [`map`](Self::map) return, so they must be valid for the whole buffer and aligned to 8
-/// bytes. A [`Part`] is valid for its access, and aligned for the elements that start it. A transfer must not touch host memory once its fence is reached.
+/// bytes. A [`Part`] is valid for its access, and aligned for the elements that start it.
+/// A transfer must not touch host memory once its fence is reached.
 pub unsafe trait Backend: Any {
     /// The device's name, for people.
     fn name(&self) -> &str;

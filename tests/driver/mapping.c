@@ -84,7 +84,34 @@ TEST(views_of_one_storage_are_compared_though_each_map_ends_another) {
         bool same;
         MUST(tensor_same_contents(cx, part(cx, x, 0, 4), part(cx, x, 2, 4), &same));
         CHECK_EQ(same, !differs);
+
+        /* The second view is the third part, so the whole storage is mapped in their place. */
+        use_on_device(cx, x);
+        MUST(read_ramp(cx, row(cx, x, 7), COLUMNS, 3, 0));
+        MUST(tensor_same_contents(cx, row(cx, x, 0), row(cx, x, 1), &same));
+        CHECK_EQ(same, !differs);
     }
+    close_strict(cx);
+}
+
+TEST(the_host_packs_weights_whose_bias_it_must_fetch_into_the_same_storage) {
+    enum { SIDE = 64 };
+    tensor_context *cx = strict_context("mali");
+    const tensor_device device = tensor_current_device(cx);
+    tensor_t all = tensor_full(cx, TENSOR_F32, TENSOR_DIMS(SIDE + 1, SIDE), tensor_float(2));
+    tensor_t weights = part(cx, all, 0, SIDE), bias = tensor_select(cx, all, 0, SIDE);
+    MUST(read_ramp(cx, bias, SIDE, 2, 0));
+    MUST(tensor_use(cx, open_strict(cx, (tensor_opencl_options){.force_copies = 1})));
+    CHECK(tensor_fill(cx, bias, tensor_float(5)).id);
+    MUST(tensor_wait(cx, tensor_sync(cx, weights, device), TENSOR_FOREVER));
+    MUST(tensor_set_kind(cx, all, TENSOR_KIND_CONSTANT));
+
+    MUST(tensor_use(cx, tensor_host(cx)));
+    tensor_t x = tensor_full(cx, TENSOR_F32, TENSOR_DIMS(SIDE, SIDE), tensor_float(1));
+    MUST(tensor_record_begin(cx));
+    tensor_t y = tensor_add(cx, TENSOR_NEW, tensor_matmul(cx, TENSOR_NEW, x, weights), bias);
+    MUST(tensor_replay(cx, tensor_record_end(cx, &y, 1)));
+    MUST(read_ramp(cx, y, SIDE * SIDE, 2 * SIDE + 5, 0));
     close_strict(cx);
 }
 

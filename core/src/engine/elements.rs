@@ -6,7 +6,7 @@ use super::{Engine, TensorId};
 use crate::capacities::HOSTED;
 use crate::command::Access;
 use crate::layout::wrap_index;
-use crate::storage::Cause;
+use crate::storage::{Cause, HOST};
 use crate::{BLOCK_LEN, DType, Layout, Result, ensure, error};
 use bytemuck::pod_read_unaligned as load;
 use half::{bf16, f16};
@@ -194,15 +194,20 @@ impl Engine<'_> {
         if layout.dtype != other.dtype || layout.shape() != other.shape() {
             return Ok(false);
         }
-        let (storage, ids) = (self.tensor(a)?.storage, [a, b]);
-        let (a, b) = (self.reach_all(a)?, self.reach_all(b)?);
-        if HOSTED && storage == self.tensor(ids[1])?.storage && self.storages.table[storage].needs_mapping() {
+        let (first, second) = (self.reach_all(a)?, self.reach_all(b)?);
+        if HOSTED && self.lie_in_one_mapped_buffer(a, b)? {
             // Mapping the second view may have unmapped the first.
-            return (0..a.layout.len() as isize).try_fold(true, |same, flat| {
-                Ok(same && self.get(ids[0], At::Flat(flat))? == self.get(ids[1], At::Flat(flat))?)
+            return (0..first.layout.len() as isize).try_fold(true, |same, flat| {
+                Ok(same && self.get(a, At::Flat(flat))? == self.get(b, At::Flat(flat))?)
             });
         }
         let value = |view: &Reached, flat| view.value(flat_distance(&view.layout, flat));
-        Ok((0..a.layout.len()).all(|flat| value(&a, flat) == value(&b, flat)))
+        Ok((0..first.layout.len()).all(|flat| value(&first, flat) == value(&second, flat)))
+    }
+
+    /// Whether both are views of one storage, whose host copy a device shares.
+    fn lie_in_one_mapped_buffer(&self, a: TensorId, b: TensorId) -> Result<bool> {
+        let storage = self.tensor(a)?.storage;
+        Ok(storage == self.tensor(b)?.storage && self.storages.table[storage].shared != HOST)
     }
 }

@@ -6,7 +6,7 @@ use super::coherence::Replica;
 use super::state::Ready;
 use super::{Cause, Event, HOST, Naming, Storage, Storages};
 use crate::backend::{Bindings, Buffer, Plan};
-use crate::capacities::{MAX_KERNEL_ARGS, READY_COPIES};
+use crate::capacities::{HOSTED, MAX_KERNEL_ARGS, READY_COPIES};
 use crate::command::{Access, Command, MAX_OPERANDS, OpKind, Operand};
 use crate::memory::{EntryId, IfHosted};
 use crate::{Result, ensure};
@@ -251,13 +251,18 @@ impl Storages<'_> {
 
     fn pack(&mut self, command: &Command, prepared: &mut PreparedLaunch) -> Result<()> {
         let (device, plan) = (prepared.device, prepared.plan);
+        // Fetching a constant may move the host's map of another in its storage, so all come before any is bound.
+        for operand in command.operands.iter().filter(|operand| HOSTED && operand.is_tracked()) {
+            if operand.constant {
+                self.fetch_constant(operand, device)?;
+            }
+        }
         let mut buffers = [Buffer::NONE; MAX_OPERANDS];
         for (operand, buffer) in
             command.operands.iter().zip(&mut buffers).filter(|(operand, _)| operand.is_tracked())
         {
             if operand.constant {
-                self.check_operand(operand)?;
-                self.copies(operand.storage).acquire(device, &operand.layout, Access::Read, Cause::Asked)?;
+                self.fetch_constant(operand, device)?;
                 *buffer = self.copies(operand.storage).bind(device, Access::Read)?;
             } else if self.table[operand.storage].maps == 0 {
                 self.copies(operand.storage).place(device)?;
@@ -276,6 +281,12 @@ impl Storages<'_> {
         // SAFETY: as in `execute`, for the constant operands, which are all that it touches.
         self.devices.call(device, |backend| unsafe { backend.pack(command, &plan, &bindings) })?;
         self.offer_packed(command, prepared)
+    }
+
+    #[inline(always)]
+    fn fetch_constant(&mut self, operand: &Operand, device: u8) -> Result<()> {
+        self.check_operand(operand)?;
+        self.copies(operand.storage).acquire(device, &operand.layout, Access::Read, Cause::Asked)
     }
 
     /// Undoes [`prepare`](Self::prepare).
