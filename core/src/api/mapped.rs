@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{Access, ElementType, Finally, Number, Tensor};
+use crate::capacities::HOSTED;
 use crate::{Layout, Result};
 use core::marker::PhantomData;
 use core::ops::{Deref, Index, IndexMut};
@@ -13,6 +14,8 @@ impl<'c, T: ElementType> Tensor<'c, T> {
     fn with_map<R>(&self, access: Access, f: impl FnOnce(NonNull<u8>) -> R) -> Result<R> {
         let first = self.call(&"map", |engine, id| {
             let stale = access == Access::Write && engine.residency(id)?.current & 1 == 0;
+            // A driver may show anything in a map that is only for writing.
+            let access = if HOSTED && access == Access::Write && !stale { Access::ReadWrite } else { access };
             let (first, layout) = (engine.map(id, access)?, self.layout());
             if stale {
                 for run in layout.runs() {

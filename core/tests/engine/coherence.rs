@@ -1,7 +1,8 @@
 //! What moves, and when.
 
 use crate::fake::{Controls, Fake, Memory};
-use crate::support::{assert_fails, counting, floats, read, roomy};
+use crate::support::{assert_fails, counting, floats, limits, read, roomy};
+use libtensor_core::api::Context;
 use libtensor_core::backend::FOREVER;
 use libtensor_core::capacities::MAX_SLABS;
 use libtensor_core::command::Access;
@@ -253,4 +254,26 @@ fn a_storage_damaged_by_a_failure_takes_the_next_frame() {
             engine.release(x).unwrap();
         }
     });
+}
+
+#[test]
+fn a_safe_map_to_overwrite_shows_nothing_that_a_driver_left_in_it() {
+    let limits = limits();
+    let (mut tables, mut pool) =
+        (Box::new_uninit_slice(limits.table_bytes()), Box::new_uninit_slice(1 << 20));
+    Context::scoped(&mut tables, &mut pool, &limits, |cx| {
+        let use_fake = |engine: &mut Engine<'_>| {
+            let device = engine.attach(Fake::new(Memory::Shared))?;
+            engine.use_device(device)
+        };
+        // SAFETY: the context stays on this thread.
+        unsafe { cx.with_engine(&"attach", use_fake) }?;
+        let written = cx.from_slice(&[64], &[7u8; 64])?;
+        written.sync(cx.current_device()?)?.wait()?;
+        for (x, expected) in [(cx.empty::<u8>(&[64])?, 0), (written, 7)] {
+            x.map_overwrite(|all| assert!(all.iter().all(|&byte| byte == expected)))?;
+        }
+        Ok(())
+    })
+    .unwrap();
 }

@@ -2,9 +2,9 @@
 //! backend's contract, and fails on demand. It computes with the host's kernels, on its own memory.
 
 use libtensor_core::backend::{
-    Backend, BackendCounters, Bindings, Buffer, FenceNumber, IfHosted, Plan, Traits,
+    Backend, BackendCounters, Bindings, Buffer, FenceNumber, IfHosted, Mapped, Part, Plan, Traits,
 };
-use libtensor_core::command::{Command, OpKind};
+use libtensor_core::command::{Access, Command, OpKind};
 use libtensor_core::expr::Step;
 use libtensor_core::host::Host;
 use libtensor_core::{Result, ensure, error};
@@ -281,6 +281,15 @@ unsafe impl Backend for Fake {
         }
         block.mapped = true;
         Ok(address)
+    }
+
+    fn map_part(&mut self, buffer: Buffer, size_bytes: usize, part: &Part) -> Result<Mapped> {
+        let address = self.map(buffer, size_bytes)?;
+        if self.memory == Memory::Shared && part.access == Access::Write {
+            // SAFETY: the part lies within the map.
+            unsafe { address.add(part.bytes.start).write_bytes(POISON, part.bytes.len()) };
+        }
+        Ok(Mapped::Whole(address))
     }
 
     fn unmap(&mut self, buffer: Buffer, size_bytes: usize) -> Result<()> {
