@@ -418,6 +418,10 @@ impl Timeline {
 
     /// Changes to queues that time their commands, or back. False if the user's queue cannot.
     pub(crate) fn set_timed(&mut self, timed: bool) -> Result<bool> {
+        if !self.exposed.get() {
+            // The main queue is about to go, and only it can release what it has acquired.
+            self.acquired.iter_mut().for_each(|acquired| acquired.exposed = false);
+        }
         self.finish()?;
         if self.exposed.get() && timed && !self.driver.queue_traits(&self.main)?.1 {
             return Ok(false);

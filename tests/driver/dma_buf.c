@@ -197,6 +197,17 @@ TEST(a_dma_buf_stays_acquired_for_the_callers_own_work) {
     close_strict(cx);
 }
 
+TEST(a_profile_changes_queues_only_once_dma_bufs_are_released) {
+    tensor_context *cx = strict_context(KHRONOS);
+    tensor_t x = wrap(cx, new_frame(5).descriptor, &READ_ONLY);
+    FOR(ends, 2) {
+        MUST(tensor_native(cx, x, tensor_current_device(cx), TENSOR_READ, &(void *){0}, &(size_t){0}));
+        MUST(ends ? tensor_profile_end(cx, &(size_t){0}) : tensor_profile_begin(cx, NULL));
+        MUST(read_ramp(cx, tensor_add(cx, TENSOR_NEW, x, x), FLOATS, 10, 2));
+    }
+    close_strict(cx);
+}
+
 TEST(an_endless_stream_of_dma_bufs_holds_only_the_last_few) {
     FOR(k, COUNT(ALL)) {
         tensor_context *cx = strict_context(ALL[k]);
