@@ -179,8 +179,8 @@ INLINE State take_line(PARAMS, State partial, At at, int line, int step, int sto
     for (int end = VECTOR_CPU ? step + gap : stop; step < end;
          step += VECTOR_CPU ? 1 : UNROLL_STEPS * REDUCERS) {
         V terms[UNROLL_STEPS];
-        UNROLL for (int d = 0; d < UNROLL_STEPS; d++) {
-            int next = step + d * gap < stop ? step + d * gap : step;
+        FOR_ARRAY(d, UNROLL_STEPS) {
+            int next = step + (int)d * gap < stop ? step + (int)d * gap : step;
             if (!ACROSS) at.c0 = next * WIDTH;
             else if (KEPT_SLOT > 1) at.c1 = next;
             terms[d] = TERM(at, LEFT(at.c0));
@@ -188,8 +188,8 @@ INLINE State take_line(PARAMS, State partial, At at, int line, int step, int sto
             ahead.c0 += 4 * WIDTH;
             if (ACROSS) PREFETCH_TERM(ahead);
         }
-        UNROLL for (int d = 0; d < UNROLL_STEPS; d++) {
-            int next = step + d * gap, left = ACROSS ? WIDTH : LEFT(next * WIDTH);
+        FOR_ARRAY(d, UNROLL_STEPS) {
+            int next = step + (int)d * gap, left = ACROSS ? WIDTH : LEFT(next * WIDTH);
             if (next >= stop) break;
             I index = ACROSS ? (I)(line * LINE_STEPS + next) : line * SIZE0 + next * WIDTH + IOTA;
             State s = single(OP == SQUARED_DEVIATIONS ? terms[d] - pivot : terms[d], index), empty = EMPTY;
