@@ -1,4 +1,5 @@
-# The hosted archive for another Linux or for Android, with the tools that scripts/targets.txt names.
+# The hosted archive for another Linux or for Android, and the command for another Linux.
+# scripts/targets.txt names their tools.
 
 LINUX_TARGETS := aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf
 ANDROID := aarch64-linux-android
@@ -11,6 +12,10 @@ $(LINUX_TARGETS:%=$(CARGO_TARGET_DIR)/%/$(1:dev=debug)/libtensor.a): \
     $(CARGO_TARGET_DIR)/%/$(1:dev=debug)/libtensor.a: FORCE | rust packages-cross
 	scripts/cross-cargo.sh $$* build --profile $1 $(HOSTED)
 
+$(LINUX_TARGETS:%=$(CARGO_TARGET_DIR)/%/$(1:dev=debug)/tensor): \
+    $(CARGO_TARGET_DIR)/%/$(1:dev=debug)/tensor: FORCE | rust packages-cross
+	scripts/cross-cargo.sh $$* build --profile $1 -p libtensor-cli
+
 $(CARGO_TARGET_DIR)/$(ANDROID)/$(1:dev=debug)/libtensor.a: FORCE | rust packages-android
 	scripts/cross-cargo.sh $(ANDROID) build --profile $1 $(HOSTED)
 endef
@@ -22,6 +27,9 @@ $(patsubst %,$(BUILD)/%/libtensor.a,$(LINUX_TARGETS) $(ANDROID)): $(BUILD)/%/lib
 
 $(LINUX_TARGETS:%=$(BUILD)/%/libtensor.so): $(BUILD)/%/libtensor.so: $(BUILD)/%/libtensor.a
 	$(call tool_prefix,$*)gcc $(SHARE_ARCHIVE)
+
+$(LINUX_TARGETS:%=$(BUILD)/%/tensor): $(BUILD)/%/tensor: $(CARGO_TARGET_DIR)/%/$(PROFILE_DIR)/tensor $(BUILD)/.profile
+	install -D $< $@
 
 MORE_TESTS += test-android
 .PHONY: android test-android
