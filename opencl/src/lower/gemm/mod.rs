@@ -12,6 +12,7 @@ mod problem;
 mod run;
 #[cfg(test)]
 mod tests;
+mod windows;
 mod winograd;
 mod zero_points;
 

@@ -5,6 +5,7 @@ use super::choice::{Block, Method, Tile, Tiling, vector_width};
 use super::pack::Panels;
 use super::pad_input::pad_input;
 use super::problem::{Gemm, Output, Strided, Vec4Layout, bind_sizes, count};
+use super::windows::Runs;
 use super::zero_points::{column_sums, row_sums};
 use super::{ACCUMULATE, bind_accumulator, linear};
 use crate::images::Texel;
@@ -281,42 +282,5 @@ fn bind_vec4_layouts(kernel: &mut Kernel<'_>, gemm: &Gemm, tile: &Tile, is_packe
     ] {
         let bind = if is_fixed || tile.only.is_some() { Kernel::define } else { Kernel::fact };
         bind(kernel, name, value.into());
-    }
-}
-
-/// The runs of K within a window, as the direct kernels take them. Taps whose channels follow each other make one run.
-struct Runs {
-    /// With the strides from one window to the next.
-    a: Strided,
-    /// The k in each, the runs in a row of the window, and the distances down and across. All count the kernel's steps.
-    len: usize,
-    across: usize,
-    steps: [isize; 2],
-    /// Whether each starts with an aligned vec4, and has more of them side by side.
-    are_aligned: bool,
-}
-
-impl Runs {
-    /// A kernel that `finds_taps` steps by itself.
-    fn of(gemm: &Gemm, finds_taps: bool) -> Self {
-        let (mut a, steps) = if finds_taps { (gemm.a, [0; 2]) } else { gemm.windows() };
-        let ([down, mut across], mut len) = (gemm.taps(), gemm.channels);
-        if gemm.image.is_some() && !finds_taps {
-            if len == 1 {
-                a.strides[0] = steps[1];
-            }
-            if a.strides[0].wrapping_mul(len as isize) == steps[1] {
-                (len, across) = (len * across, 1);
-            }
-        }
-        let elements = gemm.arithmetic.elements();
-        let is_whole = |size: isize| size % (4 * elements as isize) == 0;
-        let are_aligned = a.is_aligned(0, 4 * elements)
-            && [down, across]
-                .iter()
-                .zip(steps)
-                .all(|(&runs, step)| runs <= 1 || is_whole(step) && is_whole(len as isize));
-        let steps = steps.map(|step| step / elements as isize);
-        Self { a, len: (len / elements).max(1), across: across.max(1), steps, are_aligned }
     }
 }
