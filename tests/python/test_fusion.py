@@ -310,8 +310,8 @@ def test_packed_weights_of_8_bits_stay_8_bits(cx, name, dtype):
     cx.replay(recording)
     cx.release_recording(recording)
     np.testing.assert_array_equal(cx.numpy(y), expected)
-    # A GPU's matmul reads its weights where they lie.
-    assert (name == "conv2d") * weight.nbytes <= packed_bytes <= weight.nbytes + 64
+    # A GPU's matmul reads its weights where they lie. With dot products, the sum of each column is kept too.
+    assert (name == "conv2d") * weight.nbytes <= packed_bytes <= weight.nbytes + 4 * 384 + 64
 
 
 def test_depthwise_weights_of_8_bits_are_not_widened(cx):
