@@ -68,9 +68,10 @@ INLINE SUM tap_values(PARAMS, At at, int count, int top, int down, int column, b
     bool inside = (uint)row < (uint)ROWS;
     if (!ALONG_X) {
         inside &= (uint)column < (uint)COLUMNS;
-        // A GPU multiplies integers slowly, so its taps share these products. They may wrap in the padding.
+        // A GPU multiplies integers slowly, so in a shared program its taps share these products. They may wrap in the padding.
         uint shift = (uint)top * ROW_STRIDE + (uint)column * COLUMN_STRIDE + (uint)down * ROW_STRIDE;
-        int pixel = VECTOR_CPU ? row_shift + clamp(column, 0, COLUMNS - 1) * COLUMN_STRIDE : inside ? (int)shift : 0;
+        int pixel = inside ? (int)shift : 0;
+        if (VECTOR_CPU || EXACT) pixel = row_shift + clamp(column, 0, COLUMNS - 1) * COLUMN_STRIDE;
         SUM value = TERM(x, LOAD_PIXEL(at, pixel, count));
         return inside ? value : (SUM)0;
     }
