@@ -6,11 +6,11 @@
 
 #if STAGED_LEN
 #if GROUP_REDUCES
-#define STAGING local
+#define STAGING __local
 #define STAGER PLACE_IN_GROUP
 #define STAGERS GROUP_SIZE
 #else
-#define STAGING private
+#define STAGING __private
 #define STAGER 0
 #define STAGERS 1
 #endif
