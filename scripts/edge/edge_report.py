@@ -61,7 +61,7 @@ def measure(
 
 def publish(block: str, text: str) -> None:
     place = rf"(?s)(?<=<!-- {re.escape(block)} -->\n).*?(?=<!-- end -->)"
-    page, count = re.subn(place, lambda _: text + "\n", PAGE.read_text())
+    page, count = re.subn(place, lambda _: text + "\n", PAGE.read_text(), count=1)
     if not count:
         raise Failure(f"{PAGE} has no table called '{block}'")
     PAGE.write_text(page)

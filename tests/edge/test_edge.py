@@ -78,3 +78,11 @@ def test_a_file_that_does_not_build_fails_the_report(tmp_path):
     command = [sys.executable, edge_report.__file__, "--gpus", "a660,xe", path]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 1 and result.stdout.count("undeclared identifier") >= 2
+
+
+def test_publishing_an_empty_table_leaves_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr(edge_report, "PAGE", page := tmp_path / "page.md")
+    rest = "<!-- end -->\nText.\n<!-- second -->\n<!-- end -->\n"
+    page.write_text(f"<!-- first -->\n{rest}")
+    edge_report.publish("first", "figures")
+    assert page.read_text() == f"<!-- first -->\nfigures\n{rest}"
