@@ -37,15 +37,15 @@ impl Arithmetic {
             Self::Widened
         } else if are_bytes && dots_suit && properties.dot_products.is_some() {
             Self::Dot
-        } else if may_be_half && properties.has_half_arithmetic && properties.family != Family::Desktop {
+        } else if may_be_half && properties.has_half_arithmetic && lowering.has_few_registers() {
             Self::Half
         } else {
             Self::Widened
         }
     }
 
-    /// The GEMM's [`depth_step`](Gemm::depth_step). A small GPU is several times as fast on aligned vec4s, which repays a
-    /// copy of `a`, and a third more products with zeros.
+    /// The GEMM's [`depth_step`](Gemm::depth_step). Aligned vec4s double the share of arithmetic in a small GPU's loop. That
+    /// repays a copy of `a`, and a third more products with zeros.
     pub fn depth_step(self, lowering: &Lowering<'_, '_>, gemm: &Gemm) -> usize {
         let vec4 = 4 * self.elements();
         let repays = lowering.has_few_registers()
