@@ -2,7 +2,7 @@
 
 .PHONY: bench-sweep bench-sweep-publish test-sweep
 
-bench-sweep: $(SHARED_LIB) python-test python-sweep ## time every op, type and form beside NumPy, OpenCV and ONNX Runtime
+bench-sweep: $(SHARED_LIB) python-test ## time every op, type and form beside NumPy, OpenCV and ONNX Runtime
 	$(PYTHON) bench/sweep.py --json $(BUILD)/sweep.json $(SWEEP)
 
 bench-sweep-publish: python-test ## put the last `make bench-sweep` into docs/performance.md
@@ -10,5 +10,5 @@ bench-sweep-publish: python-test ## put the last `make bench-sweep` into docs/pe
 
 # Every op, small and in two types: each row checks its result, and no time is judged.
 TESTS += test-sweep
-test-sweep: $(SHARED_LIB) python-test python-sweep
+test-sweep: $(SHARED_LIB) python-test
 	$(PYTHON) bench/sweep.py --types 'f32|u8' --shrink 8 --seconds 0 --threads 1 > $(BUILD)/sweep-test.md

@@ -50,7 +50,7 @@ check: test-all-setup python-lint ## test-all and lint, side by side
 # `make -n` runs a recipe that names $(MAKE) itself, and this Makefile does not pass its flags on.
 SET_UP = $(MAKE) -j3 $1
 # Make would not notice a change in these, so they are not files that a test is linked from.
-FOR_TESTS = rust $(CARGO_TARGET_DIR)/$(PROFILE_DIR)/libtensor.a $(BUILD)/.profile all rust-tests python-test python-sweep \
+FOR_TESTS = rust $(CARGO_TARGET_DIR)/$(PROFILE_DIR)/libtensor.a $(BUILD)/.profile all rust-tests python-test \
   packages-download
 FOR_ALL_TESTS = $(FOR_TESTS) packages-cross packaging-inputs
 
