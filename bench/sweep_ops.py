@@ -418,19 +418,23 @@ def resize(name: str, form: Form, dtype: str) -> Works:
         yield Work((x, *size, how), peers, variant, tolerance=1e-2 * blends)
 
 
-@op("nv12_to_rgb", "yuyv_to_rgb")
+@op("nv12_to_rgb", "nv21_to_rgb", "i420_to_rgb", "yuyv_to_rgb", "uyvy_to_rgb")
 def camera(name: str, form: Form, dtype: str) -> Works:
     """A 1080p frame, or a part of one in a shrunk sweep; it has one form."""
     height, width = 1080 * form.shape[2] // 48, 1920
     if form.name != "packed":
         return
-    if name == "nv12_to_rgb":
-        frame = form.random(dtype, (height // 2 * 3, width), (16, 235))
-        args: tuple = (frame[: height // 2 * 2], frame[height // 2 * 2 :].reshape(-1, width // 2, 2))
-    else:
+    if name in ("yuyv_to_rgb", "uyvy_to_rgb"):
         frame = form.random(dtype, (height, width, 2), (16, 235))
-        args = (frame,)
-    peer = opencv("cvtColor", frame, "COLOR_YUV2RGB_NV12" if name == "nv12_to_rgb" else "COLOR_YUV2RGB_YUY2")
+        args: tuple = (frame,)
+    else:
+        frame = form.random(dtype, (height // 2 * 3, width), (16, 235))
+        y, chroma = frame[: height // 2 * 2], frame[height // 2 * 2 :]
+        is_planar = name == "i420_to_rgb"
+        args = (
+            (y, *chroma.reshape(2, -1, width // 2)) if is_planar else (y, chroma.reshape(-1, width // 2, 2))
+        )
+    peer = opencv("cvtColor", frame, f"COLOR_YUV2RGB_{name[:4].upper()}")
     yield Work((*args, "bt601"), [peer], tolerance=1e-2)
 
 

@@ -21,7 +21,7 @@
 //! | an 8-bit result of a quantized op | `requantize` or `requantize_once`; or a cast, `rounded_product` and a cast. Then `clamp`, and `add` of the zero point |
 //! | tensor_quantized_softmax() | among others, `fixed_exp` and `share` |
 //! | tensor_uniform(), tensor_normal() | among others, `philox` and `box_muller` |
-//! | tensor_nv12_to_rgb(), tensor_yuyv_to_rgb() | `pack_yuv` and `yuv_to_rgb` |
+//! | tensor_nv12_to_rgb() and the other camera formats | `pack_yuv` and `yuv_to_rgb` |
 //!
 //! `rounded_product` is `round(a * b)`, and `clamp` takes a value and its bounds. `requantize_once` is `requantize` with
 //! one rounding, of halves away from zero.

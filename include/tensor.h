@@ -2086,13 +2086,30 @@ tensor_t tensor_resample2d(tensor_context *cx, tensor_t dst, tensor_t x, size_t 
 /**
  * An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.
  *
- * Half of an odd size is rounded up. For NV21, flip the last axis of `uv`. Types: u8.
+ * Half of an odd size is rounded up. In a recording, the resizes and warps that read this or another format
+ * convert only the pixels that they sample. Types: u8.
  */
 tensor_t tensor_nv12_to_rgb(tensor_context *cx, tensor_t dst, tensor_t y, tensor_t uv,
                             tensor_color_space space);
 
-/** A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. For UYVY, flip its last axis. Types: u8. */
+/** Likewise an NV21 frame, in whose pairs V comes first. Types: u8. */
+tensor_t tensor_nv21_to_rgb(tensor_context *cx, tensor_t dst, tensor_t y, tensor_t vu,
+                            tensor_color_space space);
+
+/**
+ * An I420 frame, as the planes `y` `[H,W]`, and `u` and `v` `[H/2,W/2]`, to `[H,W,3]`.
+ *
+ * Half of an odd size is rounded up. `u` and `v` may also have the full size on either axis, so `[H,W/2]` is
+ * 4:2:2 and `[H,W]` is 4:4:4. YV12 has the same planes, with `v` stored first. Types: u8.
+ */
+tensor_t tensor_i420_to_rgb(tensor_context *cx, tensor_t dst, tensor_t y, tensor_t u, tensor_t v,
+                            tensor_color_space space);
+
+/** A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. Types: u8. */
 tensor_t tensor_yuyv_to_rgb(tensor_context *cx, tensor_t dst, tensor_t frame, tensor_color_space space);
+
+/** Likewise a UYVY frame, in whose pixels Y comes second. Types: u8. */
+tensor_t tensor_uyvy_to_rgb(tensor_context *cx, tensor_t dst, tensor_t frame, tensor_color_space space);
 
 /** @} */
 
@@ -2955,7 +2972,7 @@ tensor_status tensor_release_profile(tensor_context *cx);
  * | an 8-bit result of a quantized op | `requantize` or `requantize_once`; or a cast, `rounded_product` and a cast. Then `clamp`, and `add` of the zero point |
  * | tensor_quantized_softmax() | among others, `fixed_exp` and `share` |
  * | tensor_uniform(), tensor_normal() | among others, `philox` and `box_muller` |
- * | tensor_nv12_to_rgb(), tensor_yuyv_to_rgb() | `pack_yuv` and `yuv_to_rgb` |
+ * | tensor_nv12_to_rgb() and the other camera formats | `pack_yuv` and `yuv_to_rgb` |
  *
  * `rounded_product` is `round(a * b)`, and `clamp` takes a value and its bounds. `requantize_once` is `requantize` with
  * one rounding, of halves away from zero.

@@ -36,7 +36,7 @@ GROUPS = {
     "gather": "gather gather_along",
     "scatter": "scatter scatter_along scatter_reduce",
     "pad, concatenate": "pad concatenate",
-    "resize, camera formats": "resize2d resample2d nv12_to_rgb yuyv_to_rgb",
+    "resize, camera formats": "resize2d resample2d nv12_to_rgb nv21_to_rgb i420_to_rgb yuyv_to_rgb uyvy_to_rgb",
     "pools": "max_pool2d average_pool2d",
     "matmul, convolution, attention": "matmul conv2d conv_transpose2d attention",
     "quantized matmul, convolution": "quantized_matmul quantized_conv2d quantized_conv_transpose2d",

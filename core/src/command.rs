@@ -4,6 +4,7 @@ use crate::expr::Expr;
 use crate::host::HostKernel;
 use crate::memory::IfHosted;
 use crate::resampling::Resampling;
+use crate::yuv::Yuv;
 use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure};
 
 pub use crate::capacities::{MAX_KERNEL_ARGS, MAX_OPERANDS};
@@ -403,6 +404,22 @@ impl OpKind {
 
     /// How many inputs follow the destination and belong to no expression.
     pub fn inputs(&self) -> usize {
+        let chroma_planes = if self.yuv().is_some() { 2 } else { 0 };
+        chroma_planes + self.own_inputs()
+    }
+
+    /// How the first input stands for a camera's frame, if it does.
+    #[inline(always)]
+    pub fn yuv(&self) -> Option<Yuv> {
+        match self {
+            Self::Resize(resampling) => resampling.yuv.get(),
+            _ => None,
+        }
+    }
+
+    /// The inputs that it has without a frame's U and V.
+    #[inline(always)]
+    fn own_inputs(&self) -> usize {
         match self {
             Self::Map | Self::Reduce(_) | Self::Row(_) | Self::TopK(_) | Self::Custom(_) => 0,
             Self::Convert | Self::Pool(..) | Self::Scatter(..) | Self::Pad(..) | Self::Resize(_) => 1,

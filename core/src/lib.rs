@@ -85,6 +85,8 @@ mod self_test;
 mod simd;
 mod sort;
 mod storage;
+#[doc(hidden)]
+pub mod yuv;
 
 pub use dtype::DType;
 #[doc(hidden)]

@@ -1,6 +1,8 @@
 //! Resampling: its options, and the numbers that they come to on one axis, which every backend shares.
 
 use crate::Lane;
+use crate::memory::IfHosted;
+use crate::yuv::Yuv;
 
 /// How a resampling makes a value from the pixels around a position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -92,6 +94,8 @@ pub struct Resampling {
     pub method: Method,
     /// They are checked, `cubic_coefficient` is not 0, and the result's type holds `outside`.
     pub options: ResampleOptions,
+    /// Set if the input is a frame's planes. The method is then not `Filtered`, and it does not crop.
+    pub yuv: IfHosted<Yuv>,
 }
 
 /// One axis. Output `i` lies at `(i + shift) * gain * factor / divisor + offset`, with each step rounded to f32.
@@ -121,6 +125,12 @@ impl Sampler {
 impl Resampling {
     /// A position this close to half way between two pixels is a tie, as in ONNX Runtime.
     const TIE: f32 = 1e-6;
+
+    /// As an op issues it, with nothing fused.
+    #[inline]
+    pub fn new(method: Method, options: ResampleOptions) -> Self {
+        Self { method, options, yuv: IfHosted::default() }
+    }
 
     /// Whether positions outside the image give [`outside_bits`](Self::outside_bits).
     #[inline]

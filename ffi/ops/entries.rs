@@ -68,8 +68,15 @@ entries! {
         mask.optional(), borrowed(&decoded(options, |options| options.decode()))?);
     "nv12_to_rgb" tensor_nv12_to_rgb(dst: tensor_t, y: tensor_t, uv: tensor_t,
         space: tensor_color_space) = nv12_to_rgb(dst.dst(), y.get(), uv.get(), to_color_space(space)?);
+    "nv21_to_rgb" tensor_nv21_to_rgb(dst: tensor_t, y: tensor_t, vu: tensor_t,
+        space: tensor_color_space) = nv21_to_rgb(dst.dst(), y.get(), vu.get(), to_color_space(space)?);
+    "i420_to_rgb" tensor_i420_to_rgb(dst: tensor_t, y: tensor_t, u: tensor_t, v: tensor_t,
+        space: tensor_color_space) = i420_to_rgb(dst.dst(), y.get(), u.get(), v.get(),
+        to_color_space(space)?);
     "yuyv_to_rgb" tensor_yuyv_to_rgb(dst: tensor_t, frame: tensor_t,
         space: tensor_color_space) = yuyv_to_rgb(dst.dst(), frame.get(), to_color_space(space)?);
+    "uyvy_to_rgb" tensor_uyvy_to_rgb(dst: tensor_t, frame: tensor_t,
+        space: tensor_color_space) = uyvy_to_rgb(dst.dst(), frame.get(), to_color_space(space)?);
     "conv_transpose2d" tensor_conv_transpose2d(dst: tensor_t, x: tensor_t, weight: tensor_t, bias: tensor_t,
         options: *const tensor_conv2d_options) = conv_transpose2d(dst.dst(), x.get(), weight.get(),
         bias.optional(), borrowed(&decoded(options, |options| options.decode()))?);

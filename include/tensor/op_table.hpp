@@ -60,7 +60,10 @@ TENSOR_UNARY_(hard_swish)
 TENSOR_OP_(attention, (Input k, Input v, Input mask = {}, const tensor_attention_options &options = {}), k, v,
     mask, detail::sized(options))
 TENSOR_OP_(nv12_to_rgb, (Input uv, tensor_color_space space), uv, space)
+TENSOR_OP_(nv21_to_rgb, (Input vu, tensor_color_space space), vu, space)
+TENSOR_OP_(i420_to_rgb, (Input u, Input v, tensor_color_space space), u, v, space)
 TENSOR_OP_(yuyv_to_rgb, (tensor_color_space space), space)
+TENSOR_OP_(uyvy_to_rgb, (tensor_color_space space), space)
 TENSOR_OP_(conv_transpose2d, (Input weight, Input bias = {}, const tensor_conv2d_options &options = {}),
     weight, bias, detail::sized(options))
 TENSOR_OP_(cast, (tensor_dtype dtype), dtype)

@@ -9,6 +9,7 @@
 //   CUBIC, COEFFICIENT       for FILTERED, whether the filter is Keys' cubic rather than a triangle, and which
 //   Y_REACH, Y_TAPS          how far it reaches to each side, and the pixels within that
 //   Y_NARROWING, EXCLUDES    what it multiplies distances by, and whether it leaves out taps outside the image
+//   CHANNEL_SLOT             if IS_YUV, the slot of the channels
 
 #define QUOTIENT 0
 #define NEAREST 1
@@ -18,8 +19,12 @@
 // The input at these rows and columns, which are the same in all lanes if vectors run elsewhere.
 INLINE X sample(PARAMS, At at, int count, I row, I column) {
     I shift = row * ROW_STRIDE + column * COLUMN_STRIDE;
+#if IS_YUV
+    return yuv_pixel(ARGS, shift, row, column, lane_coordinates(at, count, CHANNEL_SLOT));
+#else
     if (X_SLOT != 0 && Y_SLOT != 0) return LOAD_PIXEL(at, LANE(shift, 0), count);
     return pick(ARGS, x_index(at) + shift);
+#endif
 }
 
 #define TAP(row, column) VEC(convert_float)(sample(ARGS, at, count, row, column))

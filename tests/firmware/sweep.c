@@ -172,8 +172,12 @@ static void camera(tensor_t x, ptrdiff_t n) {
     (void)x, (void)n;
     tensor_t luma = values(dtype, TENSOR_DIMS(2 * side, 2 * side)), chroma = values(dtype, TENSOR_DIMS(side, side, 2));
     tensor_t frame = values(dtype, TENSOR_DIMS(2 * side, 2 * side, 2));
+    tensor_t plane = values(dtype, TENSOR_DIMS(side, side));
     ROW(nv12_to_rgb, "", 12 * side * side, out, luma, chroma, TENSOR_BT601);
+    ROW(nv21_to_rgb, "", 12 * side * side, out, luma, chroma, TENSOR_BT601);
+    ROW(i420_to_rgb, "", 12 * side * side, out, luma, plane, plane, TENSOR_BT601);
     ROW(yuyv_to_rgb, "", 12 * side * side, out, frame, TENSOR_BT601);
+    ROW(uyvy_to_rgb, "", 12 * side * side, out, frame, TENSOR_BT601);
 }
 
 static void layers(tensor_t x, ptrdiff_t n) {

@@ -135,6 +135,11 @@ REFUSALS = [
     ("resample2d", ["f32[3,3]", 2, 2, {"cubic_coefficient": math.inf}], "argument", "must be finite"),
     ("resample2d", ["bool[3,3]", 2, 2, None], "dtype", "not bool"),
     ("nv12_to_rgb", ["u8[3,4]", "u8[1,2,2]", "bt601"], "shape", "not [H,W] and [H/2,W/2,2]"),
+    ("nv21_to_rgb", ["u8[4,4]", "u8[2,2]", "bt601"], "shape", "not [H,W] and [H/2,W/2,2]"),
+    ("i420_to_rgb", ["u8[4,4]", "u8[2,2]", "u8[2,4]", "bt601"], "shape", "u is [2,2] but v is [2,4]"),
+    ("i420_to_rgb", ["u8[4,5]", "u8[2,2]", "u8[2,2]", "bt601"], "shape", "each size whole or halved"),
+    ("i420_to_rgb", ["u8[4,4]", "u8[2,2]", "i8[2,2]", "bt601"], "dtype", "not i8"),
+    ("uyvy_to_rgb", ["u8[2,4]", "bt601"], "shape", "not [H,W,2] with an even W"),
     ("yuyv_to_rgb", ["u8[2,3,2]", "bt601"], "shape", "not [H,W,2] with an even W"),
 ]
 

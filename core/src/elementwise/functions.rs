@@ -2,6 +2,7 @@
 
 use crate::capacities::FAST_PATHS;
 use crate::simd::Vector;
+use crate::simd::integers::Integers;
 
 /// The bits `bit` (0 or 1) where the mask holds, and the other bit elsewhere.
 #[inline(always)]
@@ -141,8 +142,9 @@ pub fn philox(mut low: u32, mut high: u32, mut key: u32) -> u32 {
 #[derive(Clone, Copy)]
 pub struct YuvMatrix {
     /// The luma's gain, then red from V, green from U and V, and blue from U.
-    gains: [i32; 5],
-    black: i32,
+    pub gains: [i32; 5],
+    /// The Y of black.
+    pub black: i32,
 }
 
 impl YuvMatrix {
@@ -177,6 +179,25 @@ impl YuvMatrix {
     pub fn luma(self, y: u8) -> i32 {
         self.gains[0] * i32::from(y)
     }
+
+    /// Red, green and blue as whole floats from 0 to 255, for bytes in i32 lanes.
+    #[inline(always)]
+    #[allow(dead_code, reason = "firmware samples no frames")]
+    pub(crate) fn rgb<V: Integers>(self, y: V, u: V, v: V) -> [V; 3] {
+        let ([gain, rv, gu, gv, bu], [red, green, blue]) = (self.gains, self.chroma(0, 0));
+        let luma = y.mul_i32(V::splat_i32(gain));
+        let red = V::splat_i32(red).add_i32(v.mul_i32(V::splat_i32(rv)));
+        let green =
+            V::splat_i32(green).sub_i32(u.mul_i32(V::splat_i32(gu))).sub_i32(v.mul_i32(V::splat_i32(gv)));
+        let blue = V::splat_i32(blue).add_i32(u.mul_i32(V::splat_i32(bu)));
+        [level_of(luma.add_i32(red)), level_of(luma.add_i32(green)), level_of(luma.add_i32(blue))]
+    }
+}
+
+/// A colour in units of 2^-16, as the float of a byte.
+#[inline(always)]
+fn level_of<V: Integers>(colour: V) -> V {
+    colour.shift_right(V::splat_i32(16)).clamp_i32(V::splat_i32(0), V::splat_i32(255)).int_to_float()
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ pub(crate) mod functions;
 mod loops;
 mod table;
 
-pub(crate) use functions::YuvMatrix;
+pub use functions::YuvMatrix;
 pub(crate) use loops::{Loop, Run, repeat};
 pub(crate) use table::elementwise_ops;
 

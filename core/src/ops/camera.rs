@@ -1,11 +1,12 @@
 //! Camera frames to RGB. A frame of even sizes is one map over its views, so it fuses with what follows.
 
 use super::types::BYTES;
-use super::{Bytes, Destination, Draft, position, size_of_axis, word};
+use super::{Bytes, Destination, Draft, position, word};
 use crate::command::{OpKind, Operand};
 use crate::engine::{Engine, TensorId};
 use crate::expr::Step;
-use crate::{DType, Layout, Result, elementwise, error, host};
+use crate::yuv::Frame;
+use crate::{DType, Layout, Result, elementwise, ensure, error, host};
 
 /// How a frame's Y, U and V stand for colours. The numbers are those of the C API.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,7 +26,8 @@ pub enum ColorSpace {
 impl Engine<'_> {
     /// An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.
     ///
-    /// Half of an odd size is rounded up. For NV21, flip the last axis of `uv`. Types: u8.
+    /// Half of an odd size is rounded up. In a recording, the resizes and warps that read this or another format
+    /// convert only the pixels that they sample. Types: u8.
     pub fn nv12_to_rgb(
         &mut self,
         dst: Destination,
@@ -33,89 +35,149 @@ impl Engine<'_> {
         uv: TensorId,
         space: ColorSpace,
     ) -> Result<Bytes> {
-        // An odd last row or column has its chroma to itself, so it is a part with cells of another size.
-        let parts = if self.layout(y)?.shape().iter().all(|size| size % 2 == 0) { 1 } else { 4 };
-        self.op_in_parts("nv12_to_rgb", dst, parts, &mut |engine, draft, part| {
-            let (mut y, mut uv) = (engine.input(y)?, engine.input(uv)?);
-            BYTES.check(y.layout.dtype).and(BYTES.check(uv.layout.dtype))?;
-            let size = match (y.layout.shape(), uv.layout.shape()) {
-                (&[h, w], chroma) if chroma == [h.div_ceil(2), w.div_ceil(2), 2] => [h, w],
-                (luma, chroma) => {
-                    return Err(error!(
-                        Shape,
-                        "y is {} and uv is {}, not [H,W] and [H/2,W/2,2] rounded up", luma, chroma
-                    ));
+        self.semi_planar_to_rgb("nv12_to_rgb", dst, [y, uv], 0, space)
+    }
+
+    /// Likewise an NV21 frame, in whose pairs V comes first. Types: u8.
+    pub fn nv21_to_rgb(
+        &mut self,
+        dst: Destination,
+        y: TensorId,
+        vu: TensorId,
+        space: ColorSpace,
+    ) -> Result<Bytes> {
+        self.semi_planar_to_rgb("nv21_to_rgb", dst, [y, vu], 1, space)
+    }
+
+    /// An I420 frame, as the planes `y` `[H,W]`, and `u` and `v` `[H/2,W/2]`, to `[H,W,3]`.
+    ///
+    /// Half of an odd size is rounded up. `u` and `v` may also have the full size on either axis, so `[H,W/2]` is
+    /// 4:2:2 and `[H,W]` is 4:4:4. YV12 has the same planes, with `v` stored first. Types: u8.
+    pub fn i420_to_rgb(
+        &mut self,
+        dst: Destination,
+        y: TensorId,
+        u: TensorId,
+        v: TensorId,
+        space: ColorSpace,
+    ) -> Result<Bytes> {
+        self.op_in_parts("i420_to_rgb", dst, self.parts_of_frame(y)?, &mut |engine, draft, part| {
+            let planes = [engine.bytes(y)?, engine.bytes(u)?, engine.bytes(v)?];
+            let [y, u, v] = planes.each_ref().map(|plane| plane.layout.shape());
+            ensure!(u == v, Shape, "u is {} but v is {}", u, v);
+            let cell = match (y, u) {
+                (&[height, width], &[rows, columns]) => {
+                    cell_side(height, rows).zip(cell_side(width, columns))
                 }
+                _ => None,
             };
-            let (mut out, mut cell) = (engine.destination(draft, DType::U8, &[size[0], size[1], 3])?, [2, 2]);
-            for axis in 0..2 {
-                let (pairs, is_last) = ((size[axis] / 2) as isize, part >> axis & 1 == 1);
-                for (operand, scale) in [(&mut out, 2), (&mut y, 2), (&mut uv, 1)] {
-                    let (start, stop) =
-                        if is_last { (pairs * scale, isize::MAX) } else { (0, pairs * scale) };
-                    operand.layout = operand.layout.slice(axis as isize, start, stop, 1)?;
-                }
-                cell[axis] -= usize::from(is_last);
-            }
-            write_rgb(draft, out, &y, &uv, cell, space)
+            let (rows, columns) = cell.ok_or_else(|| {
+                error!(
+                    Shape,
+                    "y is {} and u is {}, not [H,W] and each size whole or halved, rounded up", y, u
+                )
+            })?;
+            engine.write_rgb(draft, &planes, [rows, columns], part, space)
         })
     }
 
-    /// A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. For UYVY, flip its last axis. Types: u8.
+    /// A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. Types: u8.
     pub fn yuyv_to_rgb(&mut self, dst: Destination, frame: TensorId, space: ColorSpace) -> Result<Bytes> {
-        self.op("yuyv_to_rgb", dst, &mut |engine, draft| {
-            let mut y = engine.input(frame)?;
-            BYTES.check(y.layout.dtype)?;
-            let (height, width) = match *y.layout.shape() {
-                [height, width, 2] if width % 2 == 0 => (height, width),
-                _ => {
-                    return Err(error!(
-                        Shape,
-                        "the frame is {}, not [H,W,2] with an even W",
-                        y.layout.shape()
-                    ));
-                }
-            };
-            let uv = y.with(y.layout.select(2, 1)?.reshape(&[height, width / 2, 2])?);
-            y.layout = y.layout.select(2, 0)?;
-            let out = engine.destination(draft, DType::U8, &[height, width, 3])?;
-            write_rgb(draft, out, &y, &uv, [1, 2], space)
+        self.packed_to_rgb("yuyv_to_rgb", dst, frame, 0, space)
+    }
+
+    /// Likewise a UYVY frame, in whose pixels Y comes second. Types: u8.
+    pub fn uyvy_to_rgb(&mut self, dst: Destination, frame: TensorId, space: ColorSpace) -> Result<Bytes> {
+        self.packed_to_rgb("uyvy_to_rgb", dst, frame, 1, space)
+    }
+
+    /// U is at `u_index` in each pair of `chroma`.
+    fn semi_planar_to_rgb(
+        &mut self,
+        name: &'static str,
+        dst: Destination,
+        [y, chroma]: [TensorId; 2],
+        u_index: isize,
+        space: ColorSpace,
+    ) -> Result<Bytes> {
+        self.op_in_parts(name, dst, self.parts_of_frame(y)?, &mut |engine, draft, part| {
+            let (y, chroma) = (engine.bytes(y)?, engine.bytes(chroma)?);
+            let (luma, pairs) = (y.layout.shape(), chroma.layout.shape());
+            ensure!(
+                matches!(*luma, [h, w] if pairs == [h.div_ceil(2), w.div_ceil(2), 2]),
+                Shape,
+                "y is {} and the chroma is {}, not [H,W] and [H/2,W/2,2] rounded up",
+                luma,
+                pairs
+            );
+            let planes = [y, member(&chroma, u_index)?, member(&chroma, 1 - u_index)?];
+            engine.write_rgb(draft, &planes, [2, 2], part, space)
         })
     }
-}
 
-/// Each pair of `uv` colours a cell of `rows` by `columns` pixels of `y`.
-fn write_rgb(
-    draft: &mut Draft,
-    mut out: Operand,
-    y: &Operand,
-    uv: &Operand,
-    [rows, columns]: [usize; 2],
-    space: ColorSpace,
-) -> Result<()> {
-    let shape = [size_of_axis(&uv.layout, 0), rows, size_of_axis(&uv.layout, 1), columns, 3];
-    // Every operand is a view over the cells.
-    let cells =
-        |strides: [isize; 5], offset_bytes| Layout::strided(DType::U8, &shape, &strides, offset_bytes);
-    let by_pixel = |image: &Layout| {
-        let [down, across, channel] = [0, 1, 2].map(|axis| stride_of(image, axis));
-        [down.wrapping_mul(rows as isize), down, across.wrapping_mul(columns as isize), across, channel]
-    };
-    out.layout = cells(by_pixel(&out.layout), out.layout.offset_bytes)?;
-    let command = draft.begin(OpKind::Map, &host::MAP, &out)?;
-    let luma = by_pixel(&y.layout);
-    let chroma = [stride_of(&uv.layout, 0), 0, stride_of(&uv.layout, 1), 0, 0];
-    for (plane, strides, skip) in [(y, luma, 0), (uv, chroma, 0), (uv, chroma, stride_of(&uv.layout, 2))] {
-        let layout = cells(strides, plane.layout.offset_bytes.wrapping_add_signed(skip))?;
-        let operand = command.push(plane.with(layout))?;
-        command.epilogue.push(DType::U8, Step::Load(operand))?;
+    /// Y is at `y_index` in each pixel.
+    fn packed_to_rgb(
+        &mut self,
+        name: &'static str,
+        dst: Destination,
+        frame: TensorId,
+        y_index: isize,
+        space: ColorSpace,
+    ) -> Result<Bytes> {
+        self.op(name, dst, &mut |engine, draft| {
+            let frame = engine.bytes(frame)?;
+            let pairs = match *frame.layout.shape() {
+                [height, width, 2] if width % 2 == 0 => [height, width / 2, 2],
+                ref shape => return Err(error!(Shape, "the frame is {}, not [H,W,2] with an even W", shape)),
+            };
+            let chroma = frame.with(member(&frame, 1 - y_index)?.layout.reshape(&pairs)?);
+            let planes = [member(&frame, y_index)?, member(&chroma, 0)?, member(&chroma, 1)?];
+            engine.write_rgb(draft, &planes, [1, 2], 0, space)
+        })
     }
-    let pixel = command.epilogue.apply(DType::U32, &elementwise::PACK_YUV, &[0, 1, 2])?;
-    let (channel, space) = (position(command, cells([0, 0, 0, 0, 1], 0)?)?, word(command, space as u32)?);
-    command.epilogue.apply(DType::U8, &elementwise::YUV_TO_RGB, &[pixel, channel, space]).map(drop)
+
+    fn bytes(&self, plane: TensorId) -> Result<Operand> {
+        let plane = self.input(plane)?;
+        BYTES.check(plane.layout.dtype).map(|_| plane)
+    }
+
+    /// How many parts a frame with this Y plane may have.
+    fn parts_of_frame(&self, y: TensorId) -> Result<usize> {
+        Ok(if self.layout(y)?.shape().iter().all(|size| size % 2 == 0) { 1 } else { Frame::PARTS })
+    }
+
+    /// Drafts one part of the conversion of Y, U and V, whose shapes suit the `cell`.
+    fn write_rgb(
+        &mut self,
+        draft: &mut Draft,
+        planes: &[Operand; 3],
+        cell: [usize; 2],
+        part: usize,
+        space: ColorSpace,
+    ) -> Result<()> {
+        let [y, u, v] = planes;
+        let shape = [y.layout.size_and_stride(0).0, y.layout.size_and_stride(1).0, 3];
+        let out = self.destination(draft, DType::U8, &shape)?;
+        let frame = Frame { views: [out.layout, y.layout, u.layout, v.layout], cell };
+        let cells = frame.part(part, 0)?;
+        let command = draft.begin(OpKind::Map, &host::MAP, &out.with(cells))?;
+        for (view, plane) in (1..).zip(planes) {
+            let operand = command.push(plane.with(frame.part(part, view)?))?;
+            command.epilogue.push(DType::U8, Step::Load(operand))?;
+        }
+        let pixel = command.epilogue.apply(DType::U32, &elementwise::PACK_YUV, &[0, 1, 2])?;
+        let channel = position(command, Layout::strided(DType::U8, cells.shape(), &[0, 0, 0, 0, 1], 0)?)?;
+        let space = word(command, space as u32)?;
+        command.epilogue.apply(DType::U8, &elementwise::YUV_TO_RGB, &[pixel, channel, space]).map(drop)
+    }
 }
 
-/// The stride of an axis; 0 if there is no such axis.
-fn stride_of(layout: &Layout, axis: usize) -> isize {
-    layout.strides().get(axis).copied().unwrap_or(0)
+/// One member of each pair along the third axis.
+fn member(pairs: &Operand, index: isize) -> Result<Operand> {
+    Ok(pairs.with(pairs.layout.select(2, index)?))
+}
+
+/// How many of some pixels share each of these samples of chroma, if that is 1 or 2.
+fn cell_side(pixels: usize, samples: usize) -> Option<usize> {
+    if samples == pixels { Some(1) } else { (samples == pixels.div_ceil(2)).then_some(2) }
 }

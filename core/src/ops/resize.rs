@@ -28,7 +28,7 @@ impl Engine<'_> {
         self.op(crate::short_text!("resize2d"), dst, &mut |engine, draft| {
             let method =
                 if interpolation == Interpolation::Nearest { Method::Quotient } else { Method::Bilinear };
-            let resampling = Resampling { method, options: ResampleOptions::default() };
+            let resampling = Resampling::new(method, ResampleOptions::default());
             engine.write_resize(draft, x, size, &resampling, &host::RESIZE)
         })
     }
@@ -131,7 +131,7 @@ fn resampling(x: &Layout, size: [usize; 2], options: &ResampleOptions) -> Result
         ) if repeats => Method::Quotient,
         _ => Method::Nearest,
     };
-    Ok(Resampling { method, options })
+    Ok(Resampling::new(method, options))
 }
 
 /// The value of a type that is nearest to `value`. It is never -0, so that equal options give equal bits.

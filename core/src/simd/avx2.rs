@@ -154,6 +154,7 @@ impl Integers for F32x8 {
         fn clamp_i32(self, low: Self, high: Self) -> Self =
             Self::of_bits(_mm256_min_epi32(_mm256_max_epi32(self.bits(), low.bits()), high.bits()));
         fn shift_left(self, bits: Self) -> Self = Self::of_bits(_mm256_sllv_epi32(self.bits(), bits.bits()));
+        fn shift_right(self, bits: Self) -> Self = Self::of_bits(_mm256_srav_epi32(self.bits(), bits.bits()));
         fn shift_right_rounding(self, bits: Self) -> Self = {
             let half = _mm256_srli_epi32::<1>(_mm256_sllv_epi32(_mm256_set1_epi32(1), bits.bits()));
             let size = _mm256_srlv_epi32(_mm256_add_epi32(_mm256_abs_epi32(self.bits()), half), bits.bits());

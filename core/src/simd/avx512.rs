@@ -121,6 +121,7 @@ impl Integers for F32x16 {
         fn clamp_i32(self, low: Self, high: Self) -> Self =
             Self::of_bits(_mm512_min_epi32(_mm512_max_epi32(self.bits(), low.bits()), high.bits()));
         fn shift_left(self, bits: Self) -> Self = Self::of_bits(_mm512_sllv_epi32(self.bits(), bits.bits()));
+        fn shift_right(self, bits: Self) -> Self = Self::of_bits(_mm512_srav_epi32(self.bits(), bits.bits()));
         fn shift_right_rounding(self, bits: Self) -> Self = {
             let half = _mm512_srli_epi32::<1>(_mm512_sllv_epi32(_mm512_set1_epi32(1), bits.bits()));
             let size = _mm512_srlv_epi32(_mm512_add_epi32(_mm512_abs_epi32(self.bits()), half), bits.bits());

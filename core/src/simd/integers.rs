@@ -59,6 +59,12 @@ pub(crate) trait Integers: Vector {
         self.each_i32(bits, |x, bits| x.wrapping_shl(bits as u32))
     }
 
+    /// By 0 to 31 bits, keeping the sign.
+    #[inline(always)]
+    fn shift_right(self, bits: Self) -> Self {
+        self.each_i32(bits, |x, bits| x.wrapping_shr(bits as u32))
+    }
+
     /// By 0 to 31 bits, with halves rounded away from zero.
     #[inline(always)]
     fn shift_right_rounding(self, bits: Self) -> Self {

@@ -87,6 +87,7 @@ impl Integers for F32x4 {
         fn clamp_i32(self, low: Self, high: Self) -> Self =
             Self::of_signed(vminq_s32(vmaxq_s32(self.signed(), low.signed()), high.signed()));
         fn shift_left(self, bits: Self) -> Self = Self::of_signed(vshlq_s32(self.signed(), bits.signed()));
+        fn shift_right(self, bits: Self) -> Self = Self::of_signed(vshlq_s32(self.signed(), vnegq_s32(bits.signed())));
         fn shift_right_rounding(self, bits: Self) -> Self = {
             // The instruction rounds halves up, so a negative value that is shifted at all first loses 1.
             let right = vnegq_s32(bits.signed());

@@ -5,12 +5,13 @@ use super::gemm::{ACCUMULATE, bind_accumulator};
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS};
 use super::specialise::{Fact, Specialisation};
 use super::walk::{WALK, Walk};
+use super::yuv::{self, YUV};
 use super::{Axes, Grid, Kernel, Lowering, MAX_INDEX, Memory, Variant};
 use libtensor_core::command::{Command, Pooling, Window};
 use libtensor_core::resampling::{Filter, Method, Resampling};
-use libtensor_core::{DType, Result, ensure};
+use libtensor_core::{DType, MAX_RANK, Result, ensure};
 
-static RESIZE: [&str; 2] = [WALK, include_str!("../../kernels/resize.cl")];
+static RESIZE: [&str; 3] = [WALK, YUV, include_str!("../../kernels/resize.cl")];
 static POOL: [&str; 2] = [WALK, include_str!("../../kernels/pool.cl")];
 static DEPTHWISE: [&str; 3] = [WALK, ACCUMULATE, include_str!("../../kernels/depthwise.cl")];
 
@@ -59,11 +60,18 @@ pub(super) fn resize(lowering: &mut Lowering<'_, '_>, resampling: &Resampling) -
         [["Y_NARROWING", "Y_REACH", "Y_TAPS"], ["X_NARROWING", "X_REACH", "X_TAPS"]];
     let (dst, x, width) =
         (&lowering.command.operands[0].layout, &lowering.command.operands[1].layout, lowering.lanes());
-    let (Resampling { method, options }, bits) = (*resampling, |value: f32| value.to_bits() as usize);
+    let (Resampling { method, options, .. }, bits) = (*resampling, |value: f32| value.to_bits() as usize);
     let mut walk = Walk { loads: 4, ..Walk::new(Axes::in_memory_order(dst, dst.shape()), width) };
     let mut kernel = over_planes(lowering, &RESIZE, &walk.axes, width);
     let sizes = [2, 1].map(|back| (x.shape()[x.rank() - back], dst.shape()[dst.rank() - back]));
     kernel.define("METHOD", method as usize);
+    yuv::bind(&mut kernel);
+    if resampling.yuv.get().is_some() {
+        // An image of two axes has its one channel in a spare slot.
+        kernel
+            .fact("CHANNEL_SLOT", x.rank().checked_sub(3).map_or(MAX_RANK - 1, |axis| walk.axes.slot(axis)));
+        walk.loads *= 3;
+    }
     if method == Method::Quotient {
         let narrow = sizes.iter().all(|&(from, to)| from as u64 * to as u64 <= u32::MAX.into());
         kernel.fact("NARROW", narrow.into());

@@ -32,6 +32,7 @@ mod tests;
 mod variant;
 mod walk;
 mod words;
+mod yuv;
 
 use crate::Properties;
 use crate::images::Texel;

@@ -69,10 +69,7 @@ fn commands(shape @ [n, c, h, w]: [usize; 4], reversed: bool, offset_bytes: usiz
         (OpKind::Row(RowOp::LayerNorm(w as f32)), &[same, x]),
         (OpKind::Gather(2), &[same, x, indices]),
         (OpKind::Pad([0, 0, 0, n, 0, 0], Border::Constant(c as u32)), &[dense(&[n, c, h, w + n]), x]),
-        (
-            OpKind::Resize(Resampling { method: Method::Bilinear, options: Default::default() }),
-            &[dense(&[n, c, w, h]), x],
-        ),
+        (OpKind::Resize(Resampling::new(Method::Bilinear, Default::default())), &[dense(&[n, c, w, h]), x]),
         (OpKind::Pool(window, Pooling::Max), &[same, x]),
         (OpKind::Conv2d(window, c as u32, Algorithms::Any, None), &[same, x, dense(&[c, 1, 3, 3])]),
         (OpKind::Matmul(None), &[dense(&[n, c, h, h]), x, x.transpose(2, 3).unwrap()]),

@@ -289,19 +289,56 @@ FRAMES = [
 ]
 
 
+ODD_FRAMES = [(size, "bt709") for size in [(5, 7), (4, 3), (3, 4), (1, 1)]]
+
+
+def planes(rng, size, cell=(2, 2)):
+    """Y, U and V, where each cell of pixels shares its chroma."""
+    halved = tuple(-(-side // count) for side, count in zip(size, cell, strict=True))
+    return [random(rng, "u8", shape) for shape in (size, halved, halved)]
+
+
+def planes_to_rgb(y, u, v, space, cell=(2, 2)):
+    u, v = (plane.repeat(cell[0], 0).repeat(cell[1], 1)[: y.shape[0], : y.shape[1]] for plane in (u, v))
+    return to_rgb(y, u, v, space)
+
+
+def semi_planar(rng, frames, order):
+    for size, space in frames:
+        y, u, v = planes(rng, size)
+        yield Case((y, np.stack([u, v][::order], -1), space), *planes_to_rgb(y, u, v, space))
+
+
+def packed(rng, frames, order):
+    for (height, width), space in frames:
+        y, u, v = planes(rng, (height + 1, width), (1, 2))
+        frame = np.stack([y, np.stack([u, v], -1).reshape(y.shape)][::order], -1)
+        yield Case((frame, space), *planes_to_rgb(y, u, v, space, (1, 2)))
+
+
 @op("nv12_to_rgb", ["u8"])
 def nv12_to_rgb(rng, dtype):
-    odd = [(size, "bt709") for size in [(5, 7), (4, 3), (3, 4), (1, 1)]]
-    for (height, width), space in FRAMES + odd:
-        y = random(rng, dtype, (height, width))
-        uv = random(rng, dtype, ((height + 1) // 2, (width + 1) // 2, 2))
-        u, v = np.moveaxis(uv.repeat(2, 0).repeat(2, 1)[:height, :width], 2, 0)
-        yield Case((y, uv, space), *to_rgb(y, u, v, space))
+    yield from semi_planar(rng, FRAMES + ODD_FRAMES, 1)
+
+
+@op("nv21_to_rgb", ["u8"])
+def nv21_to_rgb(rng, dtype):
+    yield from semi_planar(rng, FRAMES[:3] + ODD_FRAMES[:1], -1)
+
+
+@op("i420_to_rgb", ["u8"])
+def i420_to_rgb(rng, dtype):
+    for cell in [(2, 2), (1, 2), (2, 1), (1, 1)]:
+        for size, space in FRAMES + ODD_FRAMES if cell == (2, 2) else FRAMES[2:3] + ODD_FRAMES[:1]:
+            y, u, v = planes(rng, size, cell)
+            yield Case((y, u, v, space), *planes_to_rgb(y, u, v, space, cell))
 
 
 @op("yuyv_to_rgb", ["u8"])
 def yuyv_to_rgb(rng, dtype):
-    for (height, width), space in FRAMES:
-        frame = random(rng, dtype, (height + 1, width, 2))
-        u, v = (frame[:, first::2, 1].repeat(2, 1) for first in (0, 1))
-        yield Case((frame, space), *to_rgb(frame[..., 0], u, v, space))
+    yield from packed(rng, FRAMES, 1)
+
+
+@op("uyvy_to_rgb", ["u8"])
+def uyvy_to_rgb(rng, dtype):
+    yield from packed(rng, FRAMES[:3], -1)

@@ -44,6 +44,17 @@ pub fn add(cases: &mut Cases<'_>) {
         let planes = [random(t, &[21, 35]).view(Offset), random(t, &[11, 18, 2])];
         vec![call(planes, |x| Ok(x[0].nv12_to_rgb(&x[1], ColorSpace::Bt709)?.into_dyn()))]
     });
+    cases.add("nv21_to_rgb", EXACT, &[U8], &[(U8, Eager)], |t| {
+        let planes = [random(t, &[20, 34]), random(t, &[10, 17, 2])];
+        vec![call(planes, |x| Ok(x[0].nv21_to_rgb(&x[1], ColorSpace::Bt601Full)?.into_dyn()))]
+    });
+    cases.add("i420_to_rgb", EXACT, &[U8], &[(U8, Eager)], |t| {
+        let planes = [random(t, &[21, 35]), random(t, &[11, 35]), random(t, &[11, 35]).view(Offset)];
+        vec![call(planes, |x| Ok(x[0].i420_to_rgb(&x[1], &x[2], ColorSpace::Bt709Full)?.into_dyn()))]
+    });
+    cases.add("uyvy_to_rgb", EXACT, &[U8], &[(U8, Eager)], |t| {
+        vec![call([random(t, &[21, 34, 2])], |x| Ok(x[0].uyvy_to_rgb(ColorSpace::Bt601)?.into_dyn()))]
+    });
     cases.add("yuyv_to_rgb", EXACT, &[U8], &[(U8, Recorded)], |t| {
         vec![call([random(t, &[21, 34, 2])], |x| Ok(x[0].yuyv_to_rgb(ColorSpace::Bt601)?.into_dyn()))]
     });

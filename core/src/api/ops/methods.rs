@@ -125,11 +125,23 @@ ops! {
         options);
     /// An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.
     ///
-    /// Half of an odd size is rounded up. For NV21, flip the last axis of `uv`. Types: u8.
+    /// Half of an odd size is rounded up. In a recording, the resizes and warps that read this or another
+    /// format convert only the pixels that they sample. Types: u8.
     "nv12_to_rgb" nv12_to_rgb<>(y: &Tensor<'_, T>, uv: &Tensor<'_, T>, space: ColorSpace) -> u8 = (uv.id(),
         space);
-    /// A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. For UYVY, flip its last axis. Types: u8.
+    /// Likewise an NV21 frame, in whose pairs V comes first. Types: u8.
+    "nv21_to_rgb" nv21_to_rgb<>(y: &Tensor<'_, T>, vu: &Tensor<'_, T>, space: ColorSpace) -> u8 = (vu.id(),
+        space);
+    /// An I420 frame, as the planes `y` `[H,W]`, and `u` and `v` `[H/2,W/2]`, to `[H,W,3]`.
+    ///
+    /// Half of an odd size is rounded up. `u` and `v` may also have the full size on either axis, so
+    /// `[H,W/2]` is 4:2:2 and `[H,W]` is 4:4:4. YV12 has the same planes, with `v` stored first. Types: u8.
+    "i420_to_rgb" i420_to_rgb<>(y: &Tensor<'_, T>, u: &Tensor<'_, T>, v: &Tensor<'_, T>,
+        space: ColorSpace) -> u8 = (u.id(), v.id(), space);
+    /// A YUYV frame, `[H,W,2]` with an even `W`, to `[H,W,3]`. Types: u8.
     "yuyv_to_rgb" yuyv_to_rgb<>(frame: &Tensor<'_, T>, space: ColorSpace) -> u8 = (space);
+    /// Likewise a UYVY frame, in whose pixels Y comes second. Types: u8.
+    "uyvy_to_rgb" uyvy_to_rgb<>(frame: &Tensor<'_, T>, space: ColorSpace) -> u8 = (space);
     /// The transposed convolution of `x` `[N,C,H,W]` with `weight` `[C,O/groups,KH,KW]`, plus `bias` `[O]`;
     /// gives `[N,O,H',W']`.
     ///

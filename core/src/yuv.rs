@@ -1,0 +1,75 @@
+//! A camera's frame as commands see it: converted by maps, or read in its planes by a command that samples it.
+
+use crate::ops::ColorSpace;
+use crate::{DType, Layout, Result};
+
+/// Says that the image which a command samples is the RGB of a frame, which is converted a tap at a time.
+///
+/// The image's operand is then the Y plane, in the image's shape: `[..., C, H, W]` with up to three channels, or
+/// `[H, W]`. It has strides only on the last two axes. The command's last two inputs are the U and V planes, of
+/// rank 2. The result is what it would be for the u8 RGB. Only a hosted recording makes this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Yuv {
+    /// How the planes stand for colours.
+    pub space: ColorSpace,
+    /// Down and across: 1 if two pixels share their chroma, else 0.
+    pub shift: [u8; 2],
+    /// Likewise, 1 if the image starts at the second pixel of such a pair.
+    pub phase: [u8; 2],
+    /// The colour of the first channel: 0 for red, 1 for green and 2 for blue.
+    pub first_colour: u8,
+    /// What each further channel adds to that.
+    pub colour_step: i8,
+}
+
+impl Yuv {
+    /// The row (axis 0) or the column (1) of U and V that goes with one of the image.
+    #[inline(always)]
+    pub fn chroma_index(&self, axis: usize, index: usize) -> usize {
+        (index + usize::from(self.phase[axis & 1])) >> self.shift[axis & 1]
+    }
+
+    /// The colour of a channel.
+    #[inline(always)]
+    pub fn colour(&self, channel: usize) -> usize {
+        usize::from(self.first_colour).wrapping_add_signed(channel as isize * isize::from(self.colour_step))
+    }
+}
+
+/// The views of one conversion to RGB.
+pub(crate) struct Frame {
+    /// The RGB `[H,W,3]`, Y `[H,W]`, and U and V, which have an element for each cell.
+    pub views: [Layout; 4],
+    /// The rows and the columns of pixels that share their chroma; each is 1 or 2.
+    pub cell: [usize; 2],
+}
+
+impl Frame {
+    /// An odd last row or column has its chroma to itself, so it is a part with cells of another size.
+    pub const PARTS: usize = 4;
+
+    /// One of the views in a part, which may be empty. Bit 0 of the part's number stands for the odd row, and bit 1
+    /// for the odd column. The axes are the rows of cells, a cell's rows, the columns of cells, a cell's columns, and
+    /// the channels.
+    pub fn part(&self, number: usize, view: usize) -> Result<Layout> {
+        let layout = &self.views[view % 4];
+        let stride = |axis: usize| layout.strides().get(axis).copied().unwrap_or(0);
+        let (mut shape, mut strides, mut offset_bytes) = ([3; 5], [stride(2); 5], layout.offset_bytes);
+        for axis in 0..2 {
+            let (size, cell) = (self.views[1].size_and_stride(axis).0, self.cell[axis].max(1));
+            let (by_cell, by_pixel) = if view < 2 {
+                (stride(axis).wrapping_mul(cell as isize), stride(axis))
+            } else {
+                (stride(axis), 0)
+            };
+            let is_odd = number >> axis & 1 == 1;
+            (shape[2 * axis], shape[2 * axis + 1]) =
+                if is_odd { (size % cell, 1) } else { (size / cell, cell) };
+            (strides[2 * axis], strides[2 * axis + 1]) = (by_cell, by_pixel);
+            if is_odd && size % cell > 0 {
+                offset_bytes = offset_bytes.wrapping_add_signed(by_cell.wrapping_mul((size / cell) as isize));
+            }
+        }
+        Layout::strided(DType::U8, &shape, &strides, offset_bytes)
+    }
+}
