@@ -418,6 +418,43 @@ def resize(name: str, form: Form, dtype: str) -> Works:
         yield Work((x, *size, how), peers, variant, tolerance=1e-2 * blends)
 
 
+@op("warp", "grid_sample")
+def warp(name: str, form: Form, dtype: str) -> Works:
+    """The image, turned by 30 degrees about its centre and enlarged."""
+    x, size = form.random(dtype), form.shape[2:]
+    centre, turn = (np.array(size[::-1]) - 1) / 2, 0.8 * np.array([[0.866, -0.5], [0.5, 0.866]])
+    matrix = np.float32(np.column_stack([turn, centre - turn @ centre]))
+    places = np.dstack([*np.indices(size)[::-1], np.ones(size)]) @ matrix.T
+    grid = np.float32((2 * places + 1) / size[::-1] - 1)[None]
+    for mode in ("linear", "nearest", "cubic"):
+        peers = [onnx("GridSample", f32(x), grid, mode=mode)]
+        if not is_float(dtype):
+            peers[0].view = lambda y: np.rint(y).clip(np.iinfo(x.dtype).min)
+        if name == "warp" and opencv_takes(form, dtype) and form.is_thin:
+            forward = np.linalg.inv(np.vstack([matrix, [0, 0, 1]]))[:2]
+            peers.append(
+                opencv("warpAffine", form.stored(x)[0], forward, size[::-1], flags=f"INTER_{mode.upper()}")
+            )
+        where = (matrix, *size) if name == "warp" else (grid,)
+        # A position that rounds the other way picks another pixel.
+        tolerance = 5e-2 if mode == "nearest" else 1e-2
+        yield Work((x, *where, {"filter": f"sample_{mode}"}), peers, mode, tolerance=tolerance)
+
+
+@op("roi_align")
+def roi_align(_: str, form: Form, dtype: str) -> Works:
+    """64 boxes of up to half the image's sides, in 7 by 7 bins."""
+    x, indices = form.random(dtype), np.zeros(64, np.int32)
+    corners, sides = (form.random("f32", (64, 2), (0.02, 0.5), seed) * form.shape[:1:-1] for seed in (1, 2))
+    boxes = np.float32(np.hstack([corners, corners + sides]))
+    for variant, ratio in [("2 by 2 samples", 2), ("adaptive", 0)]:
+        bins = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio}
+        peer = onnx("RoiAlign", f32(x), boxes, indices.astype(np.int64), **bins)
+        if not is_float(dtype):
+            peer.view = np.rint
+        yield Work((x, boxes, indices, 7, 7, {"sampling_ratio": ratio}), [peer], variant, tolerance=1e-2)
+
+
 @op("nv12_to_rgb", "nv21_to_rgb", "i420_to_rgb", "yuyv_to_rgb", "uyvy_to_rgb")
 def camera(name: str, form: Form, dtype: str) -> Works:
     """A 1080p frame, or a part of one in a shrunk sweep; it has one form."""

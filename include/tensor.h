@@ -2114,6 +2114,123 @@ tensor_t tensor_uyvy_to_rgb(tensor_context *cx, tensor_t dst, tensor_t frame, te
 /** @} */
 
 /**
+ * @defgroup tensor_ops_sampling Ops that sample images at places which a tensor gives: warps, grids and boxes
+ * @{
+ */
+
+/**
+ * How tensor_warp() and tensor_grid_sample() make a value from the pixels around a position: one of the
+ * `TENSOR_SAMPLE_` constants.
+ */
+typedef uint32_t tensor_sample_filter;
+
+/** A blend of the two nearest on each axis. */
+#define TENSOR_SAMPLE_LINEAR 0
+
+/** The nearest pixel, and the even one at a tie. */
+#define TENSOR_SAMPLE_NEAREST 1
+
+/** Keys' cubic with a coefficient of -0.75, over the four nearest on each axis. */
+#define TENSOR_SAMPLE_CUBIC 2
+
+/**
+ * What lies around an image that is sampled: one of the `TENSOR_BORDER_` constants. Each example continues
+ * the row `abc`.
+ */
+typedef uint32_t tensor_sample_border;
+
+/** The options' `value`. */
+#define TENSOR_BORDER_CONSTANT 0
+
+/** The nearest pixel: `aa|abc|cc`, as in OpenCV's `BORDER_REPLICATE`. */
+#define TENSOR_BORDER_EDGE 1
+
+/** Mirror images that share the edge: `cb|abc|ba`, as in OpenCV's `BORDER_REFLECT_101`. */
+#define TENSOR_BORDER_REFLECT 2
+
+/** Mirror images that repeat the edge: `ba|abc|cb`, as in OpenCV's `BORDER_REFLECT`. */
+#define TENSOR_BORDER_SYMMETRIC 3
+
+/** How tensor_warp() and tensor_grid_sample() read their image. */
+typedef struct tensor_sample_options {
+  /** `sizeof(tensor_sample_options)`, or 0. */
+  uint32_t size;
+  /** How a value is made. Default: linear. */
+  tensor_sample_filter filter;
+  /** What lies around the image. Default: a constant. */
+  tensor_sample_border border;
+  /** That constant, which is rounded to the image's type. */
+  float value;
+  /** For a grid: if not 0, -1 and 1 are the centres of the outermost pixels. Default: their outer edges. */
+  uint32_t align_corners;
+} tensor_sample_options;
+
+/** How tensor_roi_align() pools its boxes. */
+typedef struct tensor_roi_align_options {
+  /** `sizeof(tensor_roi_align_options)`, or 0. */
+  uint32_t size;
+  /** What turns a box's coordinates into the image's pixels. Default: 1. */
+  float spatial_scale;
+  /** The samples along each side of a bin, up to 128. Default: one for each pixel that it spans. */
+  uint32_t sampling_ratio;
+  /**
+   * If not 0, a bin gives the greatest weighted tap of its samples, as ONNX's "max" does. Default: their
+   * mean.
+   */
+  uint32_t maximum;
+  /**
+   * If not 0, pixels' centres lie at a box's whole coordinates, and a box is at least one pixel on each side.
+   * Default: they lie half way between, as with torchvision's `aligned=True`.
+   */
+  uint32_t output_half_pixel;
+} tensor_roi_align_options;
+
+/**
+ * Samples images along affine or perspective maps, as OpenCV does with `WARP_INVERSE_MAP`.
+ *
+ * `x` is `[N,C,H,W]` or `[C,H,W]`; for an image stored as `[H,W,C]`, pass a permuted view. `matrices` are
+ * floats: `[B,2,3]` for affine maps, `[B,3,3]` for perspective ones, or one matrix without `B`. The result is
+ * `[B,C,height,width]`, and lacks `B` if both inputs do. `N` and `B` broadcast, so one image gives a batch of
+ * crops.
+ *
+ * A matrix takes a result's `(column, row, 1)` to a position in `x`, where pixels' centres lie at whole
+ * numbers. Any matrix is safe: a position that is NaN counts as far outside. Nothing antialiases. Integers
+ * round to nearest even and saturate. Each side is below 2^24. Types: integers and floats. `options` may be
+ * null.
+ */
+tensor_t tensor_warp(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t matrices, size_t height,
+                     size_t width, const tensor_sample_options *options);
+
+/**
+ * Samples images at the positions of a grid, as ONNX's GridSample and PyTorch's `grid_sample` do.
+ *
+ * `x` is as in tensor_warp(), and so are the rules for batches and values. `grid` is `[B,H',W',2]` or
+ * `[H',W',2]`, of floats, and the result is `[B,C,H',W']`. Each pair is a horizontal and then a vertical
+ * position, from -1 to 1 over the image. The padding that those two call "reflection" is the reflecting
+ * border if the corners are aligned, and else the symmetric one. Types: integers and floats. `options` may be
+ * null.
+ */
+tensor_t tensor_grid_sample(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t grid,
+                            const tensor_sample_options *options);
+
+/**
+ * Pools each box into `height` by `width` bins of bilinear samples, as ONNX's RoiAlign does.
+ *
+ * `x` is `[N,C,H,W]` or `[C,H,W]`. `boxes` is `[B,4]`, of floats: left, top, right and bottom. The result is
+ * `[B,C,height,width]`. `indices` is `[B]`, of integers, and names each box's image; one that is negative or
+ * too large gives zeros. Without it, `N` and `B` broadcast.
+ *
+ * A sample that lies over a pixel outside the outermost centres, or is NaN, counts as 0. Any box is safe: at
+ * a sampling ratio of 0, a bin has at most 16 samples a side, or as many as if its box were twice as large as
+ * the image. Integers round to nearest even. Each side is below 2^24. Types: integers and floats. `indices`
+ * may be ::TENSOR_NONE. `options` may be null.
+ */
+tensor_t tensor_roi_align(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t boxes, tensor_t indices,
+                          size_t height, size_t width, const tensor_roi_align_options *options);
+
+/** @} */
+
+/**
  * @defgroup tensor_recordings Recordings
  *
  * Between tensor_record_begin() and tensor_record_end(), ops and launches are captured, not run; other

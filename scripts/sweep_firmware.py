@@ -37,6 +37,7 @@ GROUPS = {
     "scatter": "scatter scatter_along scatter_reduce",
     "pad, concatenate": "pad concatenate",
     "resize, camera formats": "resize2d resample2d nv12_to_rgb nv21_to_rgb i420_to_rgb yuyv_to_rgb uyvy_to_rgb",
+    "warp, grid sample, ROI align": "warp grid_sample roi_align",
     "pools": "max_pool2d average_pool2d",
     "matmul, convolution, attention": "matmul conv2d conv_transpose2d attention",
     "quantized matmul, convolution": "quantized_matmul quantized_conv2d quantized_conv_transpose2d",

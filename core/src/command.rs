@@ -4,6 +4,7 @@ use crate::expr::Expr;
 use crate::host::HostKernel;
 use crate::memory::IfHosted;
 use crate::resampling::Resampling;
+use crate::sampling::{Places, Sampling};
 use crate::yuv::Yuv;
 use crate::{DType, Layout, MAX_RANK, Result, Shape, ensure};
 
@@ -380,6 +381,9 @@ pub enum OpKind {
     /// Input `x` `[..., H, W]`, not empty and of any type with a lane, and an epilogue; the
     /// destination is `[..., H', W']`.
     Resize(Resampling),
+    /// Inputs `x` `[N, C, H, W]`, of integers or floats and with pixels in it, and floats that are its [`Places`];
+    /// and an epilogue. The destination is `[B, C, H', W']`, and `N` is `B` or 1 unless boxes name their images.
+    Sample(Sampling),
     /// Inputs `q` `[..., H, L, D]`, `k` `[..., G, S, D]`, `v` `[..., G, S, E]` and perhaps `mask` `[..., H, L, S]`,
     /// and an epilogue; the destination is `[..., H, L, E]`. Batch axes are already broadcast, `G` divides `H`, and
     /// `S` and `D` may be 0. Each input is f32, f16 or bf16; the mask may also be bool.
@@ -413,6 +417,7 @@ impl OpKind {
     pub fn yuv(&self) -> Option<Yuv> {
         match self {
             Self::Resize(resampling) => resampling.yuv.get(),
+            Self::Sample(sampling) => sampling.yuv.get(),
             _ => None,
         }
     }
@@ -428,6 +433,7 @@ impl OpKind {
             | Self::Conv2d(..)
             | Self::QuantizedPair(..)
             | Self::Gather(_) => 2,
+            Self::Sample(sampling) => 2 + usize::from(matches!(sampling.places, Places::Boxes(_, true))),
             Self::Attention(attention) => 3 + usize::from(attention.masked),
         }
     }

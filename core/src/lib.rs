@@ -81,6 +81,8 @@ pub mod profile;
 pub mod recording;
 #[doc(hidden)]
 pub mod resampling;
+#[doc(hidden)]
+pub mod sampling;
 mod self_test;
 mod simd;
 mod sort;

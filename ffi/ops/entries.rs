@@ -194,6 +194,16 @@ entries! {
     "batch_norm" tensor_batch_norm(dst: tensor_t, x: tensor_t, mean: tensor_t, variance: tensor_t,
         scale: tensor_t, bias: tensor_t, epsilon: f32) = batch_norm(dst.dst(), x.get(), mean.get(),
         variance.get(), scale.get(), bias.get(), epsilon);
+    "warp" tensor_warp(dst: tensor_t, x: tensor_t, matrices: tensor_t, height: usize, width: usize,
+        options: *const tensor_sample_options) = warp(dst.dst(), x.get(), matrices.get(), [height, width],
+        borrowed(&decoded(options, tensor_sample_options::decode).flatten())?);
+    "grid_sample" tensor_grid_sample(dst: tensor_t, x: tensor_t, grid: tensor_t,
+        options: *const tensor_sample_options) = grid_sample(dst.dst(), x.get(), grid.get(),
+        borrowed(&decoded(options, tensor_sample_options::decode).flatten())?);
+    "roi_align" tensor_roi_align(dst: tensor_t, x: tensor_t, boxes: tensor_t, indices: tensor_t,
+        height: usize, width: usize, options: *const tensor_roi_align_options) = roi_align(dst.dst(), x.get(),
+        boxes.get(), indices.optional(), [height, width], borrowed(&decoded(options,
+        |options| options.decode()))?);
     "pad" tensor_pad(dst: tensor_t, x: tensor_t, before: tensor_dims, after: tensor_dims,
         mode: tensor_padding, value: tensor_t) = pad(dst.dst(), x.get(), before.shape()?, after.shape()?,
         to_padding(mode, value)?);

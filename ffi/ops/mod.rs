@@ -7,12 +7,13 @@ pub mod moves;
 pub mod products;
 pub mod quantized;
 pub mod reduce;
+pub mod sampling;
 
 use crate::call::call;
 use crate::pointers::{read_grown_struct, read_struct};
 use crate::tensors::tensor_list;
 use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
-use {moves::*, products::*, quantized::*, reduce::*};
+use {moves::*, products::*, quantized::*, reduce::*, sampling::*};
 
 /// Reads options. Inlined, it would leave their C form on firmware's stack while the op runs.
 ///

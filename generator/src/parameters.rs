@@ -72,6 +72,8 @@ pub const KINDS: &[Kind] = &[
     Kind { declared: "Indices", rust: "$: &Tensor<'_, I>", generic: "I", ..TENSOR },
     Kind { declared: "Weights", rust: "$: &Tensor<'_, W>", generic: "W", ..TENSOR },
     Kind { declared: "Option<Weights>", rust: "$: Option<&Tensor<'_, W>>", generic: "W", ..OPTIONAL },
+    Kind { declared: "Locations", rust: "$: &Tensor<'_, W>", generic: "W", ..TENSOR },
+    Kind { declared: "Option<ImageIndices>", rust: "$: Option<&Tensor<'_, i32>>", ..OPTIONAL },
     Kind { declared: "Option<Mask>", rust: "$: Option<&Tensor<'_>>", ..OPTIONAL },
     Kind {
         declared: "Option<TotalsBias>",
@@ -134,6 +136,19 @@ pub const KINDS: &[Kind] = &[
         c: "$: *const tensor_resample_options",
         from_c: "&read_struct($)?.decode()?",
         rust: "$: &ResampleOptions",
+        ..OPTIONS
+    },
+    Kind {
+        declared: "&SampleOptions",
+        c: "$: *const tensor_sample_options",
+        from_c: "borrowed(&decoded($, tensor_sample_options::decode).flatten())?",
+        rust: "$: &SampleOptions",
+        ..OPTIONS
+    },
+    Kind {
+        declared: "&RoiAlignOptions",
+        c: "$: *const tensor_roi_align_options",
+        rust: "$: &RoiAlignOptions",
         ..OPTIONS
     },
     Kind {

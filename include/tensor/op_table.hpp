@@ -126,6 +126,11 @@ TENSOR_OP_(arg_top_k, (size_t k, ptrdiff_t axis = -1, tensor_extreme extreme = T
 TENSOR_OP_(top_k, (size_t k, ptrdiff_t axis = -1, tensor_extreme extreme = TENSOR_LARGEST), k, axis, extreme)
 TENSOR_OP_(batch_norm, (Input mean, Input variance, Input scale, Input bias, float epsilon), mean, variance,
     scale, bias, epsilon)
+TENSOR_OP_(warp, (Input matrices, size_t height, size_t width, const tensor_sample_options &options = {}),
+    matrices, height, width, detail::sized(options))
+TENSOR_OP_(grid_sample, (Input grid, const tensor_sample_options &options = {}), grid, detail::sized(options))
+TENSOR_OP_(roi_align, (Input boxes, Input indices, size_t height, size_t width,
+    const tensor_roi_align_options &options = {}), boxes, indices, height, width, detail::sized(options))
 TENSOR_OP_(pad, (Dims before, Dims after, tensor_padding mode = TENSOR_PAD_CONSTANT, Input value = 0), before,
     after, mode, value)
 TENSOR_OP_(conv2d, (Input weight, Input bias = {}, const tensor_conv2d_options &options = {}), weight, bias,

@@ -69,7 +69,7 @@ fn role(node: &Node) -> Role {
 
         // These take their other inputs as f32.
         "BatchNormalization" | "Dropout" | "GridSample" | "GroupNormalization" | "InstanceNormalization" | "LpNormalization"
-        | "LRN" | "MeanVarianceNormalization" | "Resize" | "RotaryEmbedding" | "Upsample" => Role::Follower(0..1),
+        | "LRN" | "MeanVarianceNormalization" | "Resize" | "RoiAlign" | "RotaryEmbedding" | "Upsample" => Role::Follower(0..1),
 
         _ => Role::Wide,
     }

@@ -168,6 +168,16 @@ static void moving(tensor_t x, ptrdiff_t n) {
     ROW(resample2d, "cubic", 2 * n, out, x, size, 2 * size - (side == 1), &cubic);
 }
 
+static void sampling(tensor_t x, ptrdiff_t n) {
+    tensor_t matrix = values(TENSOR_F32, TENSOR_DIMS(2, 3)), box = values(TENSOR_F32, TENSOR_DIMS(1, 4));
+    tensor_t grid = values(TENSOR_F32, TENSOR_DIMS(side, side, 2));
+    static const tensor_roi_align_options two_by_two = {.sampling_ratio = 2};
+    size_t size = (size_t)side;
+    ROW(warp, "", n, out, x, matrix, size, size, NULL);
+    ROW(grid_sample, "", n, out, x, grid, NULL);
+    ROW(roi_align, "", n, out, x, box, TENSOR_NONE, size, size, &two_by_two);
+}
+
 static void camera(tensor_t x, ptrdiff_t n) {
     (void)x, (void)n;
     tensor_t luma = values(dtype, TENSOR_DIMS(2 * side, 2 * side)), chroma = values(dtype, TENSOR_DIMS(side, side, 2));
@@ -216,7 +226,7 @@ int main(void) {
         for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
             dtype = dtypes[i];
             group(unary), group(binary), group(quantizing), group(making);
-            group(reducing), group(moving), group(camera), group(layers);
+            group(reducing), group(moving), group(sampling), group(camera), group(layers);
         }
     return 0;
 }

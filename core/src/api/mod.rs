@@ -66,7 +66,8 @@ pub use crate::formats::{Directory, Entry, Format, Text};
 pub use crate::host::Workers;
 pub use crate::ops::{
     AttentionOptions, ColorSpace, Combine, Conv2dOptions, Coordinates, Extreme, Filter, Levels,
-    Pool2dOptions, Quantization, ResampleOptions, fixed_point,
+    Pool2dOptions, Quantization, ResampleOptions, RoiAlignOptions, SampleBorder, SampleFilter, SampleOptions,
+    fixed_point,
 };
 pub use crate::profile::{Clock, Profile, Span, SpanKind};
 pub use crate::recording::{Lifetime, Notation, Summary};

@@ -47,6 +47,7 @@ mod resize;
 mod row;
 mod run_evaluator;
 mod runs;
+mod sample;
 mod separable;
 mod short_rows;
 #[cfg(test)]
@@ -161,6 +162,7 @@ kernels! {
     PAD = HostKernel::new(indexed::pad);
     RESIZE = HostKernel::new(resize::run);
     FILTERED_RESIZE = HostKernel::new(resize::filtered);
+    SAMPLE = HostKernel::new(sample::run);
     NONE = HostKernel::new(|_| ());
 }
 
@@ -263,7 +265,9 @@ unsafe impl Backend for Host {
     fn supports(&self, command: &Command) -> bool {
         !matches!(command.kind, OpKind::Custom(_))
             && (!FAST_PATHS
-                || (!matches!(command.kind, OpKind::NormedMatmul(_)) && blocked::supports(command)))
+                || (!matches!(command.kind, OpKind::NormedMatmul(_))
+                    && blocked::supports(command)
+                    && sample::supports(command)))
     }
 
     #[inline]

@@ -24,12 +24,14 @@ mod reduce;
 mod resize;
 pub mod roles;
 mod rows;
+mod sample;
 mod shape;
 mod types;
 mod window;
 
 pub use crate::command::Combine;
 pub use crate::resampling::{Coordinates, Filter, ResampleOptions};
+pub use crate::sampling::{RoiAlignOptions, SampleBorder, SampleFilter, SampleOptions};
 pub use attention::AttentionOptions;
 pub use camera::ColorSpace;
 pub use quantization::{Levels, Quantization, fixed_point};

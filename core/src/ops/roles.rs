@@ -11,6 +11,10 @@ pub type Indices = TensorId;
 pub type Weights = TensorId;
 /// A tensor of bools or floats, whatever the first input's type.
 pub type Mask = TensorId;
+/// Floats that say where an image is sampled, whatever its type.
+pub type Locations = TensorId;
+/// The number of an image for each box: integers, which in Rust are i32.
+pub type ImageIndices = TensorId;
 /// A bias, which has the type of the weights' totals.
 pub type TotalsBias = TensorId;
 /// A bias of i32, for the sums of a quantized layer.

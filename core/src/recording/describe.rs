@@ -79,6 +79,9 @@ fn touched_bytes(entry: &Recorded, slot: usize) -> usize {
     let (command, layout) = (&entry.command, entry.command.operand(slot).layout);
     let count = match (&command.kind, slot) {
         (OpKind::Gather(_), 1) => command.operand(0).layout.len(),
+        (OpKind::Sample(sampling), 1) => {
+            command.operand(0).layout.len().saturating_mul(sampling.taps().pow(2))
+        }
         (OpKind::Scatter(..), 0) => command.domain().iter().product(),
         _ => layout.len(),
     };

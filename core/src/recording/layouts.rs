@@ -109,7 +109,11 @@ impl Graph<'_, '_> {
                 && self.command(at).kind.looks_up(&self.operand(at, 1).layout))
             || matches!(
                 self.command(at).kind,
-                OpKind::Map | OpKind::QuantizedPair(..) | OpKind::Pad(..) | OpKind::Resize(_)
+                OpKind::Map
+                    | OpKind::QuantizedPair(..)
+                    | OpKind::Pad(..)
+                    | OpKind::Resize(_)
+                    | OpKind::Sample(_)
             )
     }
 

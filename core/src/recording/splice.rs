@@ -46,7 +46,7 @@ impl<'a> Splice<'a> {
         };
         self.start(consumer);
         if slot <= consumer.command.kind.inputs() {
-            let source = usize::from(absorbed_source(producer.command, &consumer.command.kind)?);
+            let source = usize::from(absorbed_source(producer.command, &consumer.command.kind, slot)?);
             *self.command.operands.get_mut(slot)? = moved(producer.command.operand(source), Some(through))?;
             *self.writers.get_mut(slot)? = *producer.writers.get(source)?;
         }
@@ -244,8 +244,8 @@ fn moved(operand: Operand, through: Option<Through<'_>>) -> Option<Operand> {
     }
 }
 
-/// The operand that a map copies or widens exactly, if `reader` can take it in the map's place.
-fn absorbed_source(map: &StoredCommand, reader: &OpKind) -> Option<u8> {
+/// The operand that a map copies or widens exactly, if `reader` can take it as this input in the map's place.
+fn absorbed_source(map: &StoredCommand, reader: &OpKind, slot: usize) -> Option<u8> {
     let ([Node { dtype: from, step: Step::Load(source) }]
     | [Node { dtype: from, step: Step::Load(source) }, Node { step: Step::Cast(0), .. }]) = *map.epilogue()
     else {
@@ -256,6 +256,7 @@ fn absorbed_source(map: &StoredCommand, reader: &OpKind) -> Option<u8> {
     let takes = match reader {
         OpKind::Attention(_) if FAST_PATHS => widens && from.is_float(),
         OpKind::Resize(resampling) if resampling.method.blends() => widens,
+        OpKind::Sample(_) => widens && (slot == 1 || from.is_float()),
         OpKind::Matmul(_) | OpKind::Conv2d(..) | OpKind::Resize(_) => widens && from.is_float(),
         _ => false,
     };

@@ -40,7 +40,6 @@ fn reason(form: &Form) -> Option<&'static str> {
             TO_NIBBLES
         }
         "Dropout" if form.is_set(2) && (form.is_set(1) || form.input(1).is_none()) => "for training",
-        "GridSample" if matches!(form.text("mode"), Some(b"cubic" | b"bicubic")) => "with the mode cubic",
         "Log1p" if is_wide => "of f64",
         "QuantizeLinear" if has_nibbles(2) => TO_NIBBLES,
         "Scan" if form.node.version < 9 => "of opset 8",

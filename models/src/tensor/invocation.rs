@@ -5,7 +5,7 @@ use libtensor_core::DType;
 use libtensor_core::engine::{Arg, Engine, TensorId};
 use libtensor_core::ops::{
     AttentionOptions, Axes, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, Quantization,
-    ResampleOptions,
+    ResampleOptions, RoiAlignOptions, SampleOptions,
 };
 
 /// An argument of an op, where a `T` names a tensor.
@@ -36,6 +36,8 @@ pub enum Setting {
     Conv2d(Conv2dOptions),
     Pool2d(Pool2dOptions),
     Resample(ResampleOptions),
+    Sample(SampleOptions),
+    RoiAlign(RoiAlignOptions),
     Attention(AttentionOptions),
     Quantization(Quantization),
 }
@@ -74,6 +76,8 @@ arguments! {
     options: &Conv2dOptions => Setting::Conv2d(*options);
     options: &Pool2dOptions => Setting::Pool2d(*options);
     options: &ResampleOptions => Setting::Resample(*options);
+    options: &SampleOptions => Setting::Sample(*options);
+    options: &RoiAlignOptions => Setting::RoiAlign(*options);
     options: &AttentionOptions => Setting::Attention(*options);
     quantization: &Quantization => Setting::Quantization(*quantization);
 }

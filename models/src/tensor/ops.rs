@@ -9,6 +9,7 @@ use libtensor_core::DType;
 use libtensor_core::engine::{Arg, TensorId};
 use libtensor_core::ops::{
     AttentionOptions, Axes, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, ResampleOptions,
+    RoiAlignOptions, SampleOptions,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -195,6 +196,35 @@ impl Tensor {
     pub fn resample2d(&self, size: [usize; 2], options: &ResampleOptions) -> Result<Self> {
         element_count(&[&self.shape()[..self.rank().saturating_sub(2)], &size].concat())?;
         self.op(&[], invoke!(resample2d(x = self.id(), size = size, options = options)))
+    }
+
+    /// Of `[N,C,H,W]`.
+    pub fn grid_sample(&self, grid: &Self, options: &SampleOptions) -> Result<Self> {
+        let ([images, channels, ..], [batch, height, width, _]) = (self.dims::<4>()?, grid.dims()?);
+        element_count(&[images.max(batch), channels, height, width])?;
+        self.op(&[Some(grid)], invoke!(grid_sample(x = self.id(), grid = grid.id(), options = options)))
+    }
+
+    /// Likewise.
+    pub fn roi_align(
+        &self,
+        boxes: &Self,
+        indices: &Self,
+        size: [usize; 2],
+        options: &RoiAlignOptions,
+    ) -> Result<Self> {
+        element_count(&[indices.len(), self.dims::<4>()?[1], size[0], size[1]])?;
+        let named = Some(indices.id());
+        self.op(
+            &[Some(boxes), Some(indices)],
+            invoke!(roi_align(
+                x = self.id(),
+                boxes = boxes.id(),
+                indices = named,
+                size = size,
+                options = options
+            )),
+        )
     }
 
     /// NumPy's `take`.

@@ -23,6 +23,7 @@ mod reduce;
 #[cfg(test)]
 mod reduction_tests;
 mod row;
+mod sample;
 mod source;
 mod specialise;
 #[cfg(test)]
@@ -218,6 +219,7 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         OpKind::Scatter(axis, Some(combine)) => movement::scatter_reduce(lowering, (*axis).into(), *combine),
         OpKind::Pad(before, border) => movement::pad(lowering, before, *border),
         OpKind::Resize(resampling) => image::resize(lowering, resampling),
+        OpKind::Sample(sampling) => sample::lower(lowering, sampling),
         OpKind::Pool(window, pooling) => image::pool(lowering, window, *pooling),
         OpKind::Matmul(_) | OpKind::Conv2d(..) => gemm::lower(lowering),
         OpKind::NormedMatmul(_) => matvec::lower(lowering),

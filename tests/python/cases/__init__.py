@@ -3,7 +3,7 @@
 The differential harness and the firmware's conformance vectors both come from this table.
 """
 
-from . import attention, elementwise, moves, products, quantized, reductions
+from . import attention, elementwise, moves, products, quantized, reductions, sampling
 from .table import OPS, Case, cases_of
 
 __all__ = [
@@ -16,4 +16,5 @@ __all__ = [
     "products",
     "quantized",
     "reductions",
+    "sampling",
 ]

@@ -91,6 +91,13 @@ for scales in ([0.75, 0.6], [0.6, 2.5], [1.1, 1]):
 for scales in ([1.1, 1], [1.1, 2]):
     case("Resize", floats(1, 2, 8, 4), None, np.float32([1, 1, *scales]), mode="linear")
 
+# Sampling.
+case("GridSample", floats(2, 3, 4, 5), floats(2, 3, 6, 2), opset=20, mode="cubic", padding_mode="reflection")
+boxes = np.float32([[1, 2, 9, 7], [-3, 4, 5, 4.5], [6, 0, 14, 13]])
+for opset, mode in [(10, "avg"), (16, "max")]:
+    bins = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}
+    case("RoiAlign", floats(2, 3, 6, 7), boxes, np.int64([1, 0, 1]), opset=opset, mode=mode, **bins)
+
 # The fused ops.
 x, row = floats(2, 5, 8), floats(8)
 case("SimplifiedLayerNormalization", x, row, epsilon=0.1)

@@ -226,7 +226,7 @@ def test_a_large_integer_is_refused_wherever_it_is_more_than_a_bound(cx):
 
 def test_settings_that_we_lack_are_listed_when_the_model_opens(cx):
     nodes = [
-        node("GridSample", "x x", "a", mode="cubic"),
+        node("Neg", "x", "a"),
         node("CastLike", "a nibbles", "b"),
         node("Cast", "b", "c", to=onnx.TensorProto.FLOAT8E5M2),
         node("BatchNormalization", "c x x x x", "d", training_mode=1),
@@ -238,7 +238,7 @@ def test_settings_that_we_lack_are_listed_when_the_model_opens(cx):
     assert refusal(cx, source).endswith(
         "ops: Add of over 6 axes (1 node), BatchNormalization for training (1 node), "
         "Cast to floats of 8 bits or fewer (1 node), CastLike to integers of 4 bits or fewer (1 node), "
-        "Dropout for training (1 node), GridSample with the mode cubic (1 node)"
+        "Dropout for training (1 node)"
     )
     unused = model_of(graph([node("Neg", "x", "y")], ["x", port("words", object)]))
     assert "'words' of strings is unsupported" in refusal(cx, unused)

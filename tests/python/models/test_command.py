@@ -102,8 +102,8 @@ def test_inspect_lists_what_would_not_run():
     onnx.save(model_of(graph([node("Fancy", "x", "t"), node("Add", "t w", "y")], w=TABLE)), "fancy.onnx")
     printed = tensor("inspect", "fancy.onnx").stdout
     assert re.search(r"unsupported:\n +1 Fancy\n", printed) and "f32: 48 bytes in 1 tensor" in printed
-    onnx.save(single("GridSample", TABLE, TABLE, mode="cubic"), "cubic.onnx")
-    assert "1 GridSample with the mode cubic" in tensor("inspect", "cubic.onnx").stdout
+    onnx.save(single("Cast", TABLE, to=onnx.TensorProto.FLOAT8E5M2), "narrow.onnx")
+    assert "1 Cast to floats of 8 bits or fewer" in tensor("inspect", "narrow.onnx").stdout
     printed = tensor("inspect", "lookup.onnx").stdout
     assert "ids: i64 [count]" in printed and "unsupported: nothing" in printed
 

@@ -295,6 +295,40 @@ ops! {
     "batch_norm" batch_norm<>(x: &Tensor<'_, T>, mean: &Tensor<'_, T>, variance: &Tensor<'_, T>,
         scale: &Tensor<'_, T>, bias: &Tensor<'_, T>, epsilon: f32) -> T = (mean.id(), variance.id(),
         scale.id(), bias.id(), epsilon);
+    /// Samples images along affine or perspective maps, as OpenCV does with `WARP_INVERSE_MAP`.
+    ///
+    /// `x` is `[N,C,H,W]` or `[C,H,W]`; for an image stored as `[H,W,C]`, pass a permuted view. `matrices`
+    /// are floats: `[B,2,3]` for affine maps, `[B,3,3]` for perspective ones, or one matrix without `B`. The
+    /// result is `[B,C,height,width]`, and lacks `B` if both inputs do. `N` and `B` broadcast, so one image
+    /// gives a batch of crops.
+    ///
+    /// A matrix takes a result's `(column, row, 1)` to a position in `x`, where pixels' centres lie at whole
+    /// numbers. Any matrix is safe: a position that is NaN counts as far outside. Nothing antialiases.
+    /// Integers round to nearest even and saturate. Each side is below 2^24. Types: integers and floats.
+    "warp" warp<W>(x: &Tensor<'_, T>, matrices: &Tensor<'_, W>, size: [usize; 2],
+        options: &SampleOptions) -> T = (matrices.id(), size, options);
+    /// Samples images at the positions of a grid, as ONNX's GridSample and PyTorch's `grid_sample` do.
+    ///
+    /// `x` is as in [`warp`](Self::warp), and so are the rules for batches and values. `grid` is
+    /// `[B,H',W',2]` or `[H',W',2]`, of floats, and the result is `[B,C,H',W']`. Each pair is a horizontal
+    /// and then a vertical position, from -1 to 1 over the image. The padding that those two call
+    /// "reflection" is the reflecting border if the corners are aligned, and else the symmetric one. Types:
+    /// integers and floats.
+    "grid_sample" grid_sample<W>(x: &Tensor<'_, T>, grid: &Tensor<'_, W>,
+        options: &SampleOptions) -> T = (grid.id(), options);
+    /// Pools each box into `height` by `width` bins of bilinear samples, as ONNX's RoiAlign does.
+    ///
+    /// `x` is `[N,C,H,W]` or `[C,H,W]`. `boxes` is `[B,4]`, of floats: left, top, right and bottom. The
+    /// result is `[B,C,height,width]`. `indices` is `[B]`, of integers, and names each box's image; one that
+    /// is negative or too large gives zeros. Without it, `N` and `B` broadcast.
+    ///
+    /// A sample that lies over a pixel outside the outermost centres, or is NaN, counts as 0. Any box is
+    /// safe: at a sampling ratio of 0, a bin has at most 16 samples a side, or as many as if its box were
+    /// twice as large as the image. Integers round to nearest even. Each side is below 2^24. Types: integers
+    /// and floats.
+    "roi_align" roi_align<W>(x: &Tensor<'_, T>, boxes: &Tensor<'_, W>, indices: Option<&Tensor<'_, i32>>,
+        size: [usize; 2], options: &RoiAlignOptions) -> T = (boxes.id(), indices.map(Tensor::id), size,
+        options);
     /// Adds `before[k]` and `after[k]` elements to each axis. Lists shorter than the rank apply to the last
     /// axes. Types: bools, integers and floats.
     "pad" pad<>(x: &Tensor<'_, T>, before: &[usize], after: &[usize], padding: Padding) -> T = (before, after,

@@ -3,7 +3,8 @@
 use super::create::concatenate;
 use super::{
     AttentionOptions, ColorSpace, Combine, Conv2dOptions, Dyn, Element, ElementType, Extreme, Input,
-    Interpolation, Name, Pool2dOptions, Quantization, ResampleOptions, Tensor,
+    Interpolation, Name, Pool2dOptions, Quantization, ResampleOptions, RoiAlignOptions, SampleOptions,
+    Tensor,
 };
 use crate::engine::{Arg, Engine, TensorId};
 use crate::ops::Axes;

@@ -68,6 +68,24 @@ pub fn passed(setting: &Setting) -> Passed {
             ];
             return Passed::Struct("tensor_resample_options", fields);
         }
+        Setting::Sample(options) => {
+            let fields = vec![
+                ("filter", Some(constant("SAMPLE_", options.filter))),
+                ("border", Some(constant("BORDER_", options.border))),
+                ("value", real(options.value)),
+                ("align_corners", flag(options.align_corners)),
+            ];
+            return Passed::Struct("tensor_sample_options", fields);
+        }
+        Setting::RoiAlign(options) => {
+            let fields = vec![
+                ("spatial_scale", real(options.spatial_scale)),
+                ("sampling_ratio", Some(options.sampling_ratio.to_string())),
+                ("maximum", flag(options.maximum)),
+                ("output_half_pixel", flag(options.output_half_pixel)),
+            ];
+            return Passed::Struct("tensor_roi_align_options", fields);
+        }
         Setting::Attention(options) => {
             let fields = vec![("scale", real(options.scale)), ("causal", flag(options.causal))];
             return Passed::Struct("tensor_attention_options", fields);

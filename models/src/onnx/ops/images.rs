@@ -1,4 +1,4 @@
-//! Resizing, sampling and boxes.
+//! Resizing and boxes.
 
 use super::shape::listed_axes;
 use crate::Result;
@@ -8,7 +8,6 @@ use crate::compose::resize::{self, Stretch};
 use crate::error::ensure;
 use crate::limits::size;
 use crate::tensor::Tensor;
-use libtensor_core::DType;
 use libtensor_core::ops::{Coordinates, Filter, ResampleOptions};
 
 fn resample_options(node: &Call) -> Result<ResampleOptions> {
@@ -101,82 +100,6 @@ pub fn resize(node: &Call) -> Result<Tensor> {
     let mut upward = options;
     upward.filter = Filter::Ceil;
     resize::resize(&resize::resize(x, &shrinking, upward)?, &growing, options)
-}
-
-pub fn affine_grid(node: &Call) -> Result<Tensor> {
-    let (theta, shape, builder) = (node.x()?, node.input(1)?.sizes()?, node.builder());
-    let image = shape.get(2..).unwrap_or_default();
-    // The columns are x, y, perhaps z, and 1.
-    let mut columns = Vec::new();
-    for (axis, &length) in image.iter().enumerate().rev() {
-        let steps = builder.positions(length, axis, image.len())?.cast(theta.dtype())?;
-        let places = match node.flag("align_corners")? {
-            true => steps.mul(2.0 / (length as f64 - 1.0).max(1.0))?,
-            false => steps.add(0.5)?.mul(2.0 / length as f64)?,
-        };
-        columns.push(places.sub(1)?.broadcast_to(image)?);
-    }
-    columns.push(builder.full(theta.dtype(), image, 1.0)?);
-    Tensor::stack(&columns, image.len())?
-        .matrix(image.len())?
-        .matmul(&theta.transpose(1, 2)?)?
-        .regroup(1, 1, image)
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Outside {
-    Zeros,
-    Border,
-    Reflection,
-}
-
-/// The places along an axis of `length` that a grid's coordinates from -1 to 1 stand for.
-fn grid_places(grid: &Tensor, length: usize, aligned: bool, outside: Outside) -> Result<Tensor> {
-    let (first, width) = if aligned { (0.0, length as f64 - 1.0) } else { (-0.5, length as f64) };
-    let mut share = grid.add(1)?.mul(0.5)?;
-    if outside == Outside::Reflection {
-        share = share.remainder(2)?.sub(1)?.abs()?.neg()?.add(1)?;
-    }
-    let places = share.mul(width)?.add(first)?;
-    if outside == Outside::Zeros { Ok(places) } else { places.clamp(0, length as f64 - 1.0) }
-}
-
-pub fn grid_sample(node: &Call) -> Result<Tensor> {
-    let (x, grid) = (node.x()?, node.input(1)?.saturate(DType::F32)?);
-    let linear = node.choice("mode", &[("linear", true), ("bilinear", true), ("nearest", false)])?;
-    let outside = node.choice(
-        "padding_mode",
-        &[("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)],
-    )?;
-    let (image, last) = (x.shape().get(2..).unwrap_or_default(), grid.axis(-1)?);
-    ensure!(
-        !image.is_empty() && grid.rank() == x.rank() && grid.size(-1)? == image.len(),
-        Shape,
-        "the grid does not fit {:?}",
-        x.shape()
-    );
-    let pixels = x.saturate(DType::F32)?.regroup(2, image.len(), &[image.iter().product()])?;
-    // The number of each corner's pixel, and its weight.
-    let mut corners = vec![(grid.builder().scalar(DType::I32, 0.0)?, grid.like(1.0)?)];
-    for (axis, &length) in image.iter().enumerate() {
-        let coordinates = grid.select(last, (image.len() - 1 - axis) as i64)?.matrix(1)?.unsqueeze(1)?;
-        let places = grid_places(&coordinates, length, node.flag("align_corners")?, outside)?;
-        let low = if linear { places.floor()? } else { places.round()? };
-        let mut taps = vec![(low.clone(), low.like(1.0)?)];
-        if linear {
-            let fraction = places.sub(&low)?;
-            taps = vec![(low.clone(), fraction.neg()?.add(1)?), (low.add(1)?, fraction)];
-        }
-        for (number, weight) in std::mem::take(&mut corners) {
-            for (place, share) in &taps {
-                let inside = place.clamp(0, length as f64 - 1.0)?;
-                let weight = weight.mul(share)?.or_else(&inside.equal(place)?, 0)?;
-                corners.push((number.mul(length)?.add(inside.saturate(DType::I32)?)?, weight));
-            }
-        }
-    }
-    let mut terms = corners.iter().map(|(number, weight)| pixels.gather_along(number, 2)?.mul(weight));
-    terms.try_fold(grid.like(0.0)?, |sum, term| sum.add(term?))?.regroup(2, 1, &grid.shape()[1..last])
 }
 
 pub fn non_max_suppression(node: &Call) -> Result<Tensor> {

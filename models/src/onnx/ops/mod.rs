@@ -13,6 +13,7 @@ mod quantized;
 mod quantized_layers;
 mod recurrent;
 mod reduce;
+mod sampling;
 mod shape;
 mod signal;
 mod windows;
@@ -210,10 +211,11 @@ pub static OPS: &[Op] = &[
     one("Range", |node| indexing::range(node.x()?, node.input(1)?, node.input(2)?)),
 
     // Images.
-    one("AffineGrid", |node| node.in_f32(images::affine_grid)),
-    one("GridSample", |node| node.in_f32(images::grid_sample)).noting("not cubic"),
+    one("AffineGrid", |node| node.in_f32(sampling::affine_grid)),
+    one("GridSample", |node| node.in_f32(sampling::grid_sample)).noting("cubic only on images of two axes"),
     one("NonMaxSuppression", images::non_max_suppression).reading_back(),
     one("Resize", images::resize),
+    one("RoiAlign", sampling::roi_align),
     one("Upsample", images::resize),
 
     // Sound.

@@ -1,0 +1,141 @@
+//! `Sample`: warps, grid samples and ROI aligns.
+//!
+//! A tile is some pixels of one result, with some channels. Its pixels pass in blocks through three steps:
+//!
+//! ```text
+//! places    a matrix, a grid or a box gives each pixel's position
+//! taps      a position gives rows and columns inside the image, and their weights, once for all channels
+//! blend     each square of 2×2 taps is fetched, and added to the results
+//! ```
+//!
+//! A cubic has four squares, and a box has one for each sample of its bins. All of it lies on the stack.
+
+mod blend;
+mod bytes;
+mod places;
+mod taps;
+
+use super::grid::{Grid, Tile, size, stride};
+use super::job::Job;
+use super::view::View2d;
+use crate::capacities::{FAST_PATHS, RESULT_TILE_LANES, SAMPLED_PIXELS};
+use crate::command::{Command, OpKind};
+use crate::sampling::{Places, SampleFilter, Sampling};
+use crate::simd::MAX_LANES;
+use blend::{Fold, Results, Square};
+use core::mem::MaybeUninit;
+use places::{Block, Map};
+use taps::Taps;
+
+/// A 32-bit lane for each pixel of a block.
+type Lanes = [f32; SAMPLED_PIXELS];
+
+/// A block's pixels are worked out in whole vectors, of up to this many lanes.
+const WHOLE: usize = if FAST_PATHS { MAX_LANES } else { 1 };
+
+/// The rows of a result count as one if they are shorter than this. An f32 then finds each pixel's row.
+const JOINED_WIDTH: usize = 1 << 12;
+
+/// Whether the kernel's offsets reach all of a sampling's inputs, which a recording may have replaced.
+#[inline]
+pub(super) fn supports(command: &Command) -> bool {
+    let OpKind::Sample(_) = command.kind else { return true };
+    let planes = if command.kind.yuv().is_some() { command.kind.inputs() } else { 1 };
+    command.operands.iter().skip(1).take(planes).all(|input| Sampling::can_address(&input.layout))
+}
+
+struct Sampler<'a> {
+    job: &'a Job<'a>,
+    sampling: &'a Sampling,
+    /// Whether a tile's pixels run on from one row into the next.
+    joins_rows: bool,
+}
+
+pub(super) unsafe fn run(job: &Job<'_>) {
+    let (OpKind::Sample(sampling), &[batch, channels, height, width]) =
+        (&job.command.kind, job.layout(0).shape())
+    else {
+        return;
+    };
+    let by_channels = |count| FAST_PATHS && blend::takes_channels(job, count);
+    let sampler = Sampler { job, sampling, joins_rows: joins_rows(job, sampling) };
+    let shape = if sampler.joins_rows {
+        [batch, channels, 1, height * width]
+    } else {
+        [batch, channels, height, width]
+    };
+    let (tile_pixels, tile_channels) = tile_size(shape[3], channels, by_channels(channels));
+    let mut grid = Grid::new(&shape, 0..4);
+    grid.place(3, shape[3], 0);
+    grid.place(1, channels, 1);
+    grid.limit_tiles(tile_pixels, tile_pixels * tile_channels);
+    let samples = if matches!(sampling.places, Places::Boxes(..)) { 4 } else { 1 };
+    job.for_tiles(&grid, samples * sampling.taps() * sampling.taps(), &|evaluator, tile| {
+        let mut lanes = MaybeUninit::<[f32; RESULT_TILE_LANES]>::uninit();
+        let by_channels = by_channels(tile.rows);
+        let pitch = if by_channels { tile.rows } else { tile.cols.next_multiple_of(WHOLE) };
+        let results = Results { first: lanes.as_mut_ptr().cast(), channels: tile.rows, pitch, by_channels };
+        sampler.fill(tile, results);
+        let results = View2d::of_lanes(results.first, pitch);
+        evaluator.finish(tile, if by_channels { results.transposed() } else { results });
+    });
+}
+
+/// The most pixels and channels of a tile. It has as many channels as leave it a block, or some pixels `by_channels`.
+fn tile_size(pixels: usize, channels: usize, by_channels: bool) -> (usize, usize) {
+    let least = if by_channels { WHOLE } else { pixels.next_multiple_of(WHOLE).clamp(1, SAMPLED_PIXELS) };
+    let channels = channels.min(RESULT_TILE_LANES / least).max(1);
+    (RESULT_TILE_LANES / channels / least * least, channels)
+}
+
+/// Whether the rows of every operand that has the result's pixels follow one another.
+fn joins_rows(job: &Job<'_>, sampling: &Sampling) -> bool {
+    let (width, inputs) = (size(job.layout(0).shape(), 3), job.command.kind.inputs());
+    let has_pixels = |&operand: &usize| {
+        !(1..=inputs).contains(&operand) || (operand, true) == (2, matches!(sampling.places, Places::Grid(_)))
+    };
+    let joins = |operand| {
+        stride(job.layout(operand), 2) == stride(job.layout(operand), 3).wrapping_mul(width as isize)
+    };
+    FAST_PATHS && width < JOINED_WIDTH && (0..job.operands.len()).filter(has_pixels).all(joins)
+}
+
+impl Sampler<'_> {
+    #[inline(never)]
+    unsafe fn fill(&self, tile: &Tile, results: Results) {
+        let (job, sampling) = (self.job, self.sampling);
+        let (map, image) = (Map::new(job, sampling, tile.index[0]), places::image(job, sampling, tile));
+        let fold = match sampling.places {
+            Places::Boxes(options, _) if options.maximum => Fold::Maximum,
+            _ if sampling.filter == SampleFilter::Nearest => Fold::Pick,
+            _ => Fold::Sum,
+        };
+        let samples = if image.is_some() { map.samples() } else { 0 };
+        let (mut down, mut across, mut start) = (Taps::new(job, 2), Taps::new(job, 3), [0.0; _]);
+        let mut fetched = blend::Fetched::default();
+        for first in (0..tile.cols).step_by(SAMPLED_PIXELS) {
+            let (len, results) = (SAMPLED_PIXELS.min(tile.cols - first), results.from(first));
+            let block = Block { tile, first, len, joins_rows: self.joins_rows };
+            let (Some(image), 1..) = (&image, samples) else {
+                results.fill(job.level, &start, len);
+                continue;
+            };
+            for sample in 0..samples {
+                map.write_positions(job, &block, sample, [&mut across.positions, &mut down.positions]);
+                down.find(job.level, sampling, map.sample_weight(fold), len);
+                across.find(job.level, sampling, 1.0, len);
+                if sample == 0 {
+                    let value = f32::from_bits(sampling.value_bits(image.dtype));
+                    fold.write_start(job.level, value, [&down.inside, &across.inside], &mut start, len);
+                    results.fill(job.level, &start, len);
+                }
+                for rows in down.pairs(sampling) {
+                    for columns in across.pairs(sampling) {
+                        let square = Square { rows, columns, len, fold };
+                        square.blend(job, sampling, image, &mut fetched, results);
+                    }
+                }
+            }
+        }
+    }
+}
