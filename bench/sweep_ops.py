@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from cases.boxes import case as suppression_case
+from cases.boxes import crowded
 from cases.elementwise import philox
 from sweep_peers import Array, Form, Peer, Work, f32, numpy, numpy_into, onnx, opencv
 from values import BLOCKS, NUMPY, Blocks, is_float, total_type
@@ -309,6 +311,27 @@ def top_k(name: str, form: Form, dtype: str) -> Works:
         return np.sort(np.partition(x, -k, 1)[:, -k:], 1) if name == "top_k" else np.argpartition(x, -k, 1)
 
     yield Work((x, k, 1, "largest"), [numpy(partitioned)], dtype=result, expected=expected)
+
+
+@op("sort", "argsort")
+def sort(name: str, form: Form, dtype: str) -> Works:
+    x, result = form.random(dtype), "i32" if name == "argsort" else None
+    yield Work((x, 1, "ascending"), [numpy(getattr(np, name), x, 1, kind="stable")], dtype=result)
+    if form.name == "packed":
+        peer = numpy(getattr(np, name), x.ravel(), kind="stable")
+        yield Work((x.ravel(), 0, "ascending"), [peer], "one row", result)
+
+
+@op("non_max_suppression")
+def non_max_suppression(_: str, form: Form, dtype: str) -> Works:
+    """Each channel has a class's scores, and each pixel is a box."""
+    scores = form.random(dtype, span=(0, 1))[0].reshape(form.shape[1], -1)
+    boxes = crowded(np.random.default_rng(0), dtype, scores.shape[1:])
+    for variant, least in [("", 0.98), ("all pass", 0.0)]:
+        case = suppression_case(boxes, scores, None, 20, 0.45, least)
+        limits = [np.array([20]), *np.array([[0.45], [least]], np.float32)]
+        peer = onnx("NonMaxSuppression", f32(boxes)[None], f32(scores)[None], constants=limits)
+        yield Work(case.args, [peer], variant, "i32", case.expected)
 
 
 @op("concatenate")

@@ -1499,6 +1499,15 @@ typedef uint32_t tensor_extreme;
 /** The least values, least first. */
 #define TENSOR_SMALLEST 1
 
+/** Which way a sort goes: ::TENSOR_ASCENDING or ::TENSOR_DESCENDING. */
+typedef uint32_t tensor_sort_order;
+
+/** From the least value to the greatest, and then NaN. */
+#define TENSOR_ASCENDING 0
+
+/** NaN, and then from the greatest value to the least. */
+#define TENSOR_DESCENDING 1
+
 /** As a reduction's axes: all of them. */
 #define TENSOR_ALL_AXES TENSOR_NO_DIMS
 
@@ -1590,6 +1599,19 @@ tensor_t tensor_arg_top_k(tensor_context *cx, tensor_t dst, tensor_t x, size_t k
  */
 tensor_t tensor_top_k(tensor_context *cx, tensor_t dst, tensor_t x, size_t k, ptrdiff_t axis,
                       tensor_extreme extreme);
+
+/**
+ * The i32 indices that put `x` in order along `axis`. It is stable: in either order, equal values keep
+ * theirs. Types: bools, integers and floats.
+ */
+tensor_t tensor_argsort(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis,
+                        tensor_sort_order order);
+
+/**
+ * The values of `x` in order along `axis`. NaN counts as largest, and -0 equals 0. Types: bools, integers and
+ * floats.
+ */
+tensor_t tensor_sort(tensor_context *cx, tensor_t dst, tensor_t x, ptrdiff_t axis, tensor_sort_order order);
 
 /**
  * Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`.
@@ -2227,6 +2249,42 @@ tensor_t tensor_grid_sample(tensor_context *cx, tensor_t dst, tensor_t x, tensor
  */
 tensor_t tensor_roi_align(tensor_context *cx, tensor_t dst, tensor_t x, tensor_t boxes, tensor_t indices,
                           size_t height, size_t width, const tensor_roi_align_options *options);
+
+/** @} */
+
+/**
+ * @defgroup tensor_ops_boxes Boxes
+ * @{
+ */
+
+/**
+ * What the four numbers of a box are: one of the `TENSOR_BOX_` constants. Either axis may be the first of
+ * each pair.
+ */
+typedef uint32_t tensor_box_format;
+
+/** Two opposite corners, in either order. */
+#define TENSOR_BOX_CORNERS 0
+
+/** The centre, and then the size. A box with a negative size is empty. */
+#define TENSOR_BOX_CENTER_SIZE 1
+
+/**
+ * The i32 indices of up to `max_results` boxes that no better box overlaps, best first, and then -1.
+ *
+ * `boxes` is `[...,n,4]`, and `scores`, of the same type, is `[...,n]`; the result is `[...,max_results]`.
+ * The boxes that score above `score_threshold`, which may be minus infinity, are taken from the highest score
+ * down, and among equals the lower index first. One is dropped if its intersection over union with a box that
+ * was kept is above `iou_threshold`, which is from 0 to 1. An empty box, or one with a NaN, overlaps nothing.
+ *
+ * `classes` is `[...,n]`, of integers; with it, only boxes of one class drop each other. The axes before `n`
+ * broadcast, so `[C,n]` scores beside `[n,4]` boxes give each of `C` classes its own results. `count` is a
+ * second destination, i32 and `[...]`, for how many boxes were kept. Types: floats. `classes` may be
+ * ::TENSOR_NONE. `count` may be ::TENSOR_NONE.
+ */
+tensor_t tensor_non_max_suppression(tensor_context *cx, tensor_t dst, tensor_t boxes, tensor_t scores,
+                                    tensor_t classes, size_t max_results, float iou_threshold,
+                                    float score_threshold, tensor_box_format format, tensor_t count);
 
 /** @} */
 

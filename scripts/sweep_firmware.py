@@ -33,6 +33,7 @@ GROUPS = {
     "new and random tensors": "full zeros arange uniform normal",
     "reductions": "sum product mean variance min max argmin argmax",
     "softmax, norms, cumsum, top-k": "softmax log_softmax layer_norm rms_norm batch_norm cumsum top_k arg_top_k",
+    "sort, suppression": "sort argsort non_max_suppression",
     "gather": "gather gather_along",
     "scatter": "scatter scatter_along scatter_reduce",
     "pad, concatenate": "pad concatenate",

@@ -294,6 +294,30 @@ pub struct Attention {
     pub masked: bool,
 }
 
+/// What the four numbers of a box are. Either axis may be the first of each pair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BoxFormat {
+    /// Two opposite corners, in either order.
+    #[default]
+    Corners,
+    /// The centre, and then the size. A box with a negative size is empty.
+    CenterSize,
+}
+
+/// Which boxes [`OpKind::Suppress`] keeps.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Suppression {
+    /// A box is dropped if its IoU with a kept one is above this, which is from 0 to 1.
+    pub iou_threshold: f32,
+    /// Only a box that scores above this counts.
+    pub score_threshold: f32,
+    /// That of the boxes.
+    pub format: BoxFormat,
+    /// Whether there are classes.
+    pub by_class: bool,
+}
+
 /// One argument of a custom kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KernelArg {
@@ -351,6 +375,10 @@ pub enum OpKind {
     /// `k <= n`. The result is the i32 index of the j-th greatest value (or least, if the flag is
     /// false). NaN counts as greatest, and among equals the lower index comes first.
     TopK(bool),
+    /// Inputs `boxes` `[..., n, 4]`, of floats, and perhaps `classes` `[..., n]`, of integers; a prologue, which gives
+    /// the scores as floats, and an epilogue. The domain is `[..., n]`, where `n` may be 0, and the destination
+    /// `[..., k]`. The result is the i32 index of the j-th box that is kept, or -1.
+    Suppress(Suppression),
     /// Inputs `a` `[..., M, K]` and `b` `[..., K, N]`, and an epilogue; the destination is
     /// `[..., M, N]`. Batch axes are already broadcast, and `K` may be 0. Either both inputs are
     /// integers of one lane, and accumulate in it; or each is f32, f16 or bf16, and they
@@ -434,6 +462,7 @@ impl OpKind {
             | Self::QuantizedPair(..)
             | Self::Gather(_) => 2,
             Self::Sample(sampling) => 2 + usize::from(matches!(sampling.places, Places::Boxes(_, true))),
+            Self::Suppress(suppression) => 1 + usize::from(suppression.by_class),
             Self::Attention(attention) => 3 + usize::from(attention.masked),
         }
     }

@@ -66,6 +66,11 @@ entries! {
     "attention" tensor_attention(dst: tensor_t, q: tensor_t, k: tensor_t, v: tensor_t, mask: tensor_t,
         options: *const tensor_attention_options) = attention(dst.dst(), q.get(), k.get(), v.get(),
         mask.optional(), borrowed(&decoded(options, |options| options.decode()))?);
+    "non_max_suppression" tensor_non_max_suppression(dst: tensor_t, boxes: tensor_t, scores: tensor_t,
+        classes: tensor_t, max_results: usize, iou_threshold: f32, score_threshold: f32,
+        format: tensor_box_format, count: tensor_t) = non_max_suppression(dst.dst(), boxes.get(),
+        scores.get(), classes.optional(), max_results, iou_threshold, score_threshold, to_box_format(format)?,
+        count.optional());
     "nv12_to_rgb" tensor_nv12_to_rgb(dst: tensor_t, y: tensor_t, uv: tensor_t,
         space: tensor_color_space) = nv12_to_rgb(dst.dst(), y.get(), uv.get(), to_color_space(space)?);
     "nv21_to_rgb" tensor_nv21_to_rgb(dst: tensor_t, y: tensor_t, vu: tensor_t,
@@ -191,6 +196,10 @@ entries! {
         extreme: tensor_extreme) = arg_top_k(dst.dst(), x.get(), k, axis, to_extreme(extreme)?);
     "top_k" tensor_top_k(dst: tensor_t, x: tensor_t, k: usize, axis: isize,
         extreme: tensor_extreme) = top_k(dst.dst(), x.get(), k, axis, to_extreme(extreme)?);
+    "argsort" tensor_argsort(dst: tensor_t, x: tensor_t, axis: isize,
+        order: tensor_sort_order) = argsort(dst.dst(), x.get(), axis, to_sort_order(order)?);
+    "sort" tensor_sort(dst: tensor_t, x: tensor_t, axis: isize, order: tensor_sort_order) = sort(dst.dst(),
+        x.get(), axis, to_sort_order(order)?);
     "batch_norm" tensor_batch_norm(dst: tensor_t, x: tensor_t, mean: tensor_t, variance: tensor_t,
         scale: tensor_t, bias: tensor_t, epsilon: f32) = batch_norm(dst.dst(), x.get(), mean.get(),
         variance.get(), scale.get(), bias.get(), epsilon);

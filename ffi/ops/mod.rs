@@ -1,6 +1,7 @@
 //! The ops. Each public module opens a section of tensor.h, with the types that its ops take.
 //! The ops themselves are declared in libtensor-core.
 
+pub mod boxes;
 pub mod elementwise;
 pub mod make;
 pub mod moves;
@@ -13,7 +14,7 @@ use crate::call::call;
 use crate::pointers::{read_grown_struct, read_struct};
 use crate::tensors::tensor_list;
 use crate::types::{tensor_context, tensor_dims, tensor_dtype, tensor_t, to_dtype};
-use {moves::*, products::*, quantized::*, reduce::*, sampling::*};
+use {boxes::*, moves::*, products::*, quantized::*, reduce::*, sampling::*};
 
 /// Reads options. Inlined, it would leave their C form on firmware's stack while the op runs.
 ///

@@ -4,7 +4,7 @@
 //! all of them. They leave the shape, unless the list ends in ::TENSOR_KEEPDIMS.
 
 use crate::types::tensor_dims;
-use libtensor_core::ops::{Axes, Extreme};
+use libtensor_core::ops::{Axes, Extreme, SortOrder};
 use libtensor_core::{Result, error};
 
 /// As the last of a reduction's axes, as in `TENSOR_AXES(-1, TENSOR_KEEPDIMS)`: the reduced axes stay,
@@ -31,5 +31,21 @@ pub(super) fn to_extreme(code: tensor_extreme) -> Result<Extreme> {
         TENSOR_LARGEST => Ok(Extreme::Largest),
         TENSOR_SMALLEST => Ok(Extreme::Smallest),
         _ => Err(error!(Argument, "{} is no end of the order", code)),
+    }
+}
+
+/// Which way a sort goes: ::TENSOR_ASCENDING or ::TENSOR_DESCENDING.
+pub type tensor_sort_order = u32;
+
+/// From the least value to the greatest, and then NaN.
+pub const TENSOR_ASCENDING: tensor_sort_order = 0;
+/// NaN, and then from the greatest value to the least.
+pub const TENSOR_DESCENDING: tensor_sort_order = 1;
+
+pub(super) fn to_sort_order(code: tensor_sort_order) -> Result<SortOrder> {
+    match code {
+        TENSOR_ASCENDING => Ok(SortOrder::Ascending),
+        TENSOR_DESCENDING => Ok(SortOrder::Descending),
+        _ => Err(error!(Argument, "{} is no order to sort in", code)),
     }
 }

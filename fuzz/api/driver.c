@@ -74,7 +74,7 @@ static void furnish(void) {
         {TENSOR_F32, {4, {2, 2, 3, 3}}}, {TENSOR_I32, {2, {2, 3}}},   {TENSOR_BOOL, {1, {3}}},
         {TENSOR_F32, {2, {3, 32}}},      {TENSOR_Q8_0, {2, {2, 32}}}, {TENSOR_U8, {2, {2, 4}}},
         {TENSOR_U8, {3, {1, 2, 2}}},     {TENSOR_I8, {4, {3, 3, 2, 2}}}, {TENSOR_F32, {3, {2, 3, 2}}},
-        {TENSOR_F32, {2, {2, 4}}},
+        {TENSOR_F32, {2, {2, 4}}},       {TENSOR_F32, {2, {3, 4}}},
     };
     static const uint8_t BYTES[384] = {1, 0, 0, 0, 255, 255, 255, 255, 0, 0, 128, 63, 0, 0, 192, 127};
     for (size_t at = 0; at < COUNT(STOCK); at++) {

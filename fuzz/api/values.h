@@ -76,7 +76,9 @@ static tensor_t mostly_scalar(void) { return below(4) == 3 ? any_tensor() : any_
 static tensor_t mostly_none(void) { return below(4) == 3 ? any_tensor() : TENSOR_NONE; }
 
 /* Which of the stock in driver.c suits a parameter with particular demands. */
-enum stock { MATRIX, CHANNELS, IMAGE, FILTERS, INDICES, FLAGS, ROWS, BLOCKS, LUMA, CHROMA, LEVELS, GRID, CORNERS, STOCKS };
+enum stock {
+    MATRIX, CHANNELS, IMAGE, FILTERS, INDICES, FLAGS, ROWS, BLOCKS, LUMA, CHROMA, LEVELS, GRID, CORNERS, BOXES, STOCKS
+};
 
 static tensor_t mostly(enum stock stock) {
     return maybe() ? any_tensor() : (tensor_t){world.side->handles[TENSORS][stock]};

@@ -81,6 +81,8 @@ pub const KINDS: &[Kind] = &[
         generic: "W",
         ..OPTIONAL
     },
+    Kind { declared: "Option<Classes>", rust: "$: Option<&Tensor<'_>>", ..OPTIONAL },
+    Kind { declared: "Option<Count>", rust: "$: Option<&Tensor<'_, i32>>", ..OPTIONAL },
     Kind { declared: "Option<SumsBias>", rust: "$: Option<&Tensor<'_, i32>>", ..OPTIONAL },
     Kind { declared: "Option<Scales>", rust: "$: Option<&Tensor<'_>>", ..OPTIONAL },
     Kind {
@@ -123,6 +125,18 @@ pub const KINDS: &[Kind] = &[
         from_c: "to_extreme($)?",
         cpp_defaults: &["TENSOR_LARGEST"],
         ..plain("Extreme", "$: Extreme")
+    },
+    Kind {
+        c: "$: tensor_sort_order",
+        from_c: "to_sort_order($)?",
+        cpp_defaults: &["TENSOR_ASCENDING"],
+        ..plain("SortOrder", "$: SortOrder")
+    },
+    Kind {
+        c: "$: tensor_box_format",
+        from_c: "to_box_format($)?",
+        cpp_defaults: &["TENSOR_BOX_CORNERS"],
+        ..plain("BoxFormat", "$: BoxFormat")
     },
     Kind {
         c: "$: tensor_interpolation",

@@ -59,6 +59,9 @@ TENSOR_UNARY_(silu)
 TENSOR_UNARY_(hard_swish)
 TENSOR_OP_(attention, (Input k, Input v, Input mask = {}, const tensor_attention_options &options = {}), k, v,
     mask, detail::sized(options))
+TENSOR_OP_(non_max_suppression, (Input scores, Input classes, size_t max_results, float iou_threshold,
+    float score_threshold, tensor_box_format format = TENSOR_BOX_CORNERS, Input count = {}), scores, classes,
+    max_results, iou_threshold, score_threshold, format, count)
 TENSOR_OP_(nv12_to_rgb, (Input uv, tensor_color_space space), uv, space)
 TENSOR_OP_(nv21_to_rgb, (Input vu, tensor_color_space space), vu, space)
 TENSOR_OP_(i420_to_rgb, (Input u, Input v, tensor_color_space space), u, v, space)
@@ -124,6 +127,8 @@ TENSOR_OP_(rms_norm, (Input scale, float epsilon), scale, epsilon)
 TENSOR_OP_(arg_top_k, (size_t k, ptrdiff_t axis = -1, tensor_extreme extreme = TENSOR_LARGEST), k, axis,
     extreme)
 TENSOR_OP_(top_k, (size_t k, ptrdiff_t axis = -1, tensor_extreme extreme = TENSOR_LARGEST), k, axis, extreme)
+TENSOR_OP_(argsort, (ptrdiff_t axis = -1, tensor_sort_order order = TENSOR_ASCENDING), axis, order)
+TENSOR_OP_(sort, (ptrdiff_t axis = -1, tensor_sort_order order = TENSOR_ASCENDING), axis, order)
 TENSOR_OP_(batch_norm, (Input mean, Input variance, Input scale, Input bias, float epsilon), mean, variance,
     scale, bias, epsilon)
 TENSOR_OP_(warp, (Input matrices, size_t height, size_t width, const tensor_sample_options &options = {}),

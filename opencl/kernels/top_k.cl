@@ -1,7 +1,8 @@
 // Top-k, as a merge sort that keeps only the first K of each sorted run.
 //
-// An entry is a key and an index. A search finds the best K of its CANDIDATES: `make_runs` sorts
+// An entry is a key and an index (sort.cl). A search finds the best K of its CANDIDATES: `make_runs` sorts
 // them into runs of KEPT entries, ENTRIES in all, and each launch of `merge` joins FAN runs into one.
+// Where K is large, `sort_runs` makes the first runs instead, by sorting each RUN_SPAN of candidates whole.
 //
 // A row that is much longer than K is cut into blocks. Its best K elements lie in the K blocks whose
 // own best are best, so one search chooses those blocks and a second looks inside them.
@@ -20,9 +21,6 @@
 #define BLOCKS CEIL_DIV(SIZE0, BLOCK_LENGTH)
 #define BLOCK_OF(index) (VECTOR_CPU ? (index) >> BLOCK_BITS : (index) % (uint)BLOCKS)
 #define IN_BLOCK(block, i) (VECTOR_CPU ? ((block) << BLOCK_BITS) + (i) : (block) + (i) * BLOCKS)
-
-// No two entries of a row are equal, since their indices differ.
-INLINE int precedes(uint2 a, uint2 b) { return (a.x > b.x) | (a.x == b.x) & (a.y < b.y); }
 
 INLINE uint key_at(PARAMS, At at, int index) {
     at.c0 = index;
@@ -96,6 +94,44 @@ KERNEL(make_runs) {
 }
 #endif
 
+#if MAY_SORT && VECTOR_CPU
+// A work-item sorts a whole row.
+KERNEL(sort_runs) {
+    uint row = ITEM;
+    if (row >= ROWS) return;
+    At at = unravel(args, row, 1);
+    for (int i = 0; i < SIZE0; i++) AREA(row, 0)[i] = (uint2)(key_at(ARGS, at, i), i);
+    global const uint2 *sorted = sort_run(AREA(row, 0), AREA(row, 1), SIZE0);
+    for (int rank = 0; rank < K; rank++) deliver(ARGS, row, at, rank, sorted[rank]);
+}
+#elif MAY_SORT
+// The row that a place in this work-group's tile belongs to, and its run in that row.
+INLINE uint2 row_and_run(PARAMS, uint place) {
+    uint row = GROUP * (TILE / RUN_SPAN) + place / RUN_SPAN;
+    int run = split(&row, CEIL_DIV(ENTRIES, KEPT));
+    return (uint2)(row, run);
+}
+
+// A work-group sorts a TILE, which is one run or those of several short rows.
+KERNEL(sort_runs) {
+    local uint2 tile[TILE];
+    KEEP_ROLLED for (int place = LOCAL_ID; place < TILE; place += GROUP_SIZE) {
+        uint2 home = row_and_run(ARGS, place), entry = (uint2)(0, UINT_MAX);
+        int number = home.y * RUN_SPAN + (place & (RUN_SPAN - 1));
+        if (home.x < ROWS && number < CANDIDATES) entry = candidate(ARGS, home.x, unravel(args, home.x, 1), number);
+        tile[place] = entry;
+    }
+    sort_tile(tile, TILE, RUN_SPAN);
+    KEEP_ROLLED for (int place = LOCAL_ID; place < TILE; place += GROUP_SIZE) {
+        uint2 home = row_and_run(ARGS, place);
+        int rank = place & (RUN_SPAN - 1), first = home.y * KEPT;
+        if (home.x >= ROWS || rank >= min(KEPT, ENTRIES - first)) continue;
+        if (CANDIDATES > RUN_SPAN) AREA(home.x, 0)[first + rank] = tile[place];
+        else deliver(ARGS, home.x, unravel(args, home.x, 1), rank, tile[place]);
+    }
+}
+#endif
+
 // A work-item finds the rank of one entry among FAN runs, which become one of MERGED entries.
 KERNEL(merge) {
     uint row = ITEM;
@@ -109,12 +145,7 @@ KERNEL(merge) {
         for (int run = first; run < end; run++) rank += precedes(from[run], entry);
     } else {
         for (int run = first; run < end && rank < K; run++) {
-            if (run == home) continue;
-            global const uint2 *other = from + run * KEPT;
-            int low = 0;
-            for (int left = min(KEPT, ENTRIES - run * KEPT); left > 1; left -= left / 2)
-                low += precedes(other[low + left / 2], entry) ? left / 2 : 0;
-            rank += low + precedes(other[low], entry);
+            if (run != home) rank += count_preceding(from + run * KEPT, min(KEPT, ENTRIES - run * KEPT), entry);
         }
     }
     if (rank >= K) return;

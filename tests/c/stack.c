@@ -61,6 +61,9 @@ static tensor_t variable(tensor_dims shape) {
     X(cumsum, tensor_cumsum(NEW, INPUT(8, 9000), 1))                                                         \
     X(batch_norm, tensor_batch_norm(NEW, IMAGE(16), F32(16), F32(16), F32(16), F32(16), 1e-5f))              \
     X(top_k, tensor_top_k(NEW, INPUT(8, 9000), 100, 1, TENSOR_LARGEST))                                      \
+    X(sort, tensor_sort(NEW, INPUT(2, 9000), 1, TENSOR_ASCENDING))                                           \
+    X(suppression, tensor_non_max_suppression(NEW, F32(900, 4), INPUT(40, 900), TENSOR_NONE, 9, 0, -1, 0,    \
+                                              TENSOR_NONE))                                                  \
     X(matvec, tensor_matmul(NEW, INPUT(2, 600), F32(600, 600)))                                              \
     X(matvec_q4, tensor_matmul(NEW, INPUT(1, 512), TURNED(TYPED(TENSOR_Q4_0, 512, 512))))                    \
     X(folded_matvec, tensor_add(NEW, tensor_matmul(NEW, F32(2, 600), F32(600, 600)), INPUT(2, 600)))         \

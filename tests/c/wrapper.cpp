@@ -48,6 +48,8 @@ static void options_need_no_size(tensor::ContextRef cx) {
     scoring.causal = 1;
     CHECK_VALUES(equal.attention(equal, values), 3, 3);
     CHECK_VALUES(equal.attention(equal, values, {}, scoring), 2, 3);
+    auto boxes = cx.from({2, 4}, {0.f, 0.f, 2.f, 2.f, 0.f, 0.f, 2.f, 3.f}), scores = cx.from({2}, {4.f, 2.f});
+    CHECK_VALUES(boxes.non_max_suppression(scores.sort(), {}, 2, 0.5f, 0).cast(TENSOR_F32), 1, -1);
 }
 
 static void errors_chain(tensor::ContextRef cx) {

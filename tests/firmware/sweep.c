@@ -146,6 +146,10 @@ static void reducing(tensor_t x, ptrdiff_t n) {
     ROW(batch_norm, "", n, out, x, channel, channel, channel, channel, 1e-5f);
     ROW(top_k, "", n, out, rows, side > 1 ? 5 : 1, -1, TENSOR_LARGEST);
     ROW(arg_top_k, "", n, out, rows, side > 1 ? 5 : 1, -1, TENSOR_LARGEST);
+    ROW(sort, "", n, out, rows, -1, TENSOR_ASCENDING);
+    ROW(argsort, "", n, out, rows, -1, TENSOR_ASCENDING);
+    tensor_t boxes = values(dtype, TENSOR_DIMS(side * side, 4)), counts = values(TENSOR_I32, TENSOR_DIMS(side));
+    ROW(non_max_suppression, "", n, out, boxes, rows, TENSOR_NONE, 8, 0.5f, 0.75f, TENSOR_BOX_CORNERS, counts);
 }
 
 static void moving(tensor_t x, ptrdiff_t n) {

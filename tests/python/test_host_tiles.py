@@ -144,7 +144,7 @@ def row(rng):
 
 def top_k(rng):
     x, _, axis = image_and_axis(rng)
-    k = min(x.shape[axis], pick(rng, (1, 3, 16, 17)))
+    k = min(x.shape[axis], pick(rng, (1, 3, 16, 17, 200, 9000)))
     order = np.argsort(-exact(x), axis, "stable").take(range(k), axis)
     return "arg_top_k", Case((x, k, axis, "largest"), narrow(order, "i32"))
 

@@ -132,7 +132,7 @@ def test_path(cx, path):
 
 @pytest.mark.parametrize(
     ("rows", "length", "k"),
-    [(4, 100_003, 1000), (1, 70001, 70001), (1, 70001, 1), (4, 9001, 3000), (700, 67, 3)],
+    [(4, 100_003, 1000), (1, 70001, 70001), (1, 70001, 1), (4, 9001, 3000), (700, 67, 3), (300, 40, 30)],
 )
 def test_top_k_of_long_rows_in_any_order(cx, rows, length, k):
     rng = np.random.default_rng(1)

@@ -38,6 +38,23 @@ REFUSALS = [
     ("softmax", ["f32[]", -1], "argument", "[] has no axis -1"),
     ("top_k", ["f32[2,3]", 4, 1, "largest"], "argument", "k is 4 but axis 1 of [2,3] is shorter"),
     ("top_k", ["f32[2,3]", 1, 1, 2], "argument", "2 is no end of the order"),
+    ("sort", ["f32[2,3]", 1, 2], "argument", "2 is no order to sort in"),
+    ("argsort", ["f32[2,3]", 2, "ascending"], "argument", "[2,3] has no axis 2"),
+    *(
+        ("non_max_suppression", [*tensors, 3, *settings, None], status, words)
+        for tensors, settings, status, words in [
+            (["f32[5,3]", "f32[5]", None], [0.5, 0.0, 0], "shape", "the boxes are [5,3], not [...,n,4]"),
+            (["f32[4]", "f32[]", None], [0.5, 0.0, 0], "shape", "the boxes are [4], not [...,n,4]"),
+            (["f32[5,4]", "f32[1]", None], [0.5, 0.0, 0], "shape", "scores or classes are [1]"),
+            (["f32[2,5,4]", "f32[5]", "u8[3,5]"], [0.5, 0.0, 0], "shape", "scores or classes are [3,5]"),
+            (["f32[5,4]", "f32[1,1,1,1,1,5]", None], [0.5, 0.0, 0], "shape", "6"),
+            (["f32[5,4]", "f16[5]", None], [0.5, 0.0, 0], "dtype", "f32 and f16 do not mix"),
+            (["f32[5,4]", "f32[5]", "f32[5]"], [0.5, 0.0, 0], "dtype", "integers of up to 32 bits, not f32"),
+            (["f32[5,4]", "f32[5]", None], [1.5, 0.0, 0], "argument", "IoU threshold must be from 0 to 1"),
+            (["f32[5,4]", "f32[5]", None], [0.5, math.nan, 0], "argument", "the score threshold is NaN"),
+            (["f32[5,4]", "f32[5]", None], [0.5, 0.0, 2], "argument", "2 is no format of boxes"),
+        ]
+    ),
     ("layer_norm", ["f32[2,3]", "f32[2]", None, 0.1], "shape", "[2] does not broadcast to [2,3]"),
     ("rms_norm", ["f32[2,3]", None, -1.0], "argument", "epsilon must be finite and not negative"),
     (

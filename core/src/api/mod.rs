@@ -65,9 +65,9 @@ pub use crate::engine::{Counters, Event, Kind, Layer, Limits, Metadata, Value};
 pub use crate::formats::{Directory, Entry, Format, Text};
 pub use crate::host::Workers;
 pub use crate::ops::{
-    AttentionOptions, ColorSpace, Combine, Conv2dOptions, Coordinates, Extreme, Filter, Levels,
+    AttentionOptions, BoxFormat, ColorSpace, Combine, Conv2dOptions, Coordinates, Extreme, Filter, Levels,
     Pool2dOptions, Quantization, ResampleOptions, RoiAlignOptions, SampleBorder, SampleFilter, SampleOptions,
-    fixed_point,
+    SortOrder, fixed_point,
 };
 pub use crate::profile::{Clock, Profile, Span, SpanKind};
 pub use crate::recording::{Lifetime, Notation, Summary};

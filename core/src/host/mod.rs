@@ -50,6 +50,8 @@ mod runs;
 mod sample;
 mod separable;
 mod short_rows;
+mod sort;
+mod suppress;
 #[cfg(test)]
 mod tests;
 mod top_k;
@@ -146,6 +148,7 @@ kernels! {
     RMS_NORM = calling!(row::run, row::rms_norm);
     CUM_SUM = calling!(row::run, row::cum_sum);
     TOP_K = HostKernel { plan: Some(top_k::plan), ..HostKernel::new(top_k::run) };
+    SUPPRESS = HostKernel { plan: Some(suppress::plan), ..HostKernel::new(suppress::run) };
     MATMUL = blocked::MATMUL.or_direct(direct::matmul);
     CONV2D = blocked::CONV2D.or_direct(direct::conv2d);
     QUANTIZED_MATMUL = if FAST_PATHS { blocked::MATMUL } else { int8::MATMUL };

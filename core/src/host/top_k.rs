@@ -1,10 +1,11 @@
-//! `TopK`: keeps each row's best values in a heap, then sorts them.
+//! `TopK`: keeps each row's best values in a heap, then sorts them. If they are many, see `sort`.
 
 use super::evaluator::{capacity, value_lane};
 use super::fold::order_key;
 use super::grid::{Grid, PerAxis, Tile, div_up};
 use super::job::{Job, Target, layout};
 use super::row::rows_grid;
+use super::sort::{Entry, Sorting, entry, finish_indices, index_of};
 use super::view::View2d;
 use crate::Lane;
 use crate::backend::Plan;
@@ -12,16 +13,27 @@ use crate::capacities::{FAST_PATHS, RESULT_TILE_LANES};
 use crate::command::{Command, OpKind};
 use crate::sort::Order;
 
-/// A value's key above its inverted index, so that the better entry is the greater.
-type Entry = u64;
-
-fn kept(command: &Command) -> usize {
+/// The results of a row.
+pub(super) fn kept(command: &Command) -> usize {
     layout(command, 0).shape().last().copied().unwrap_or(0)
 }
 
+/// What turns a value's key into one that is greater where the value is better.
+pub(super) fn flip(command: &Command) -> u32 {
+    if matches!(command.kind, OpKind::TopK(true)) { 0 } else { u32::MAX }
+}
+
+/// Whether so much of a row would pass through a heap that holding all of it is quicker.
+fn holds_whole_rows(command: &Command) -> bool {
+    FAST_PATHS && kept(command) > FEW && command.domain.last().is_some_and(|len| len / 64 <= kept(command))
+}
+
 pub(super) fn plan(command: &Command, target: Target, _: bool) -> Plan {
-    let heaps = kept(command).saturating_mul(target.workers);
-    Plan { scratch_bytes: heaps.saturating_add(1).saturating_mul(size_of::<Entry>()), ..Plan::default() }
+    let entries = match holds_whole_rows(command) {
+        true => Sorting::of(command, target.workers).scratch_entries(),
+        false => kept(command).saturating_mul(target.workers),
+    };
+    Plan { scratch_bytes: entries.saturating_add(1).saturating_mul(size_of::<Entry>()), ..Plan::default() }
 }
 
 /// Entries in the order of the results, so that a heap of them has the worst at its root.
@@ -49,11 +61,6 @@ fn scattered(count: usize) -> impl Iterator<Item = usize> {
     (0..all).map(reversed).filter(move |&number| number < count)
 }
 
-#[inline(always)]
-fn entry(key: u32, index: usize) -> Entry {
-    Entry::from(key) << 32 | Entry::from(!index as u32)
-}
-
 /// The most results of a row that are kept in order, and not in a heap.
 const FEW: usize = 16;
 
@@ -77,16 +84,18 @@ unsafe fn run_short_rows(job: &Job<'_>, mut grid: Grid, lane: Lane, flip: u32) {
                     }
                 }
             }
-            best.iter().enumerate().for_each(|(i, entry)| *results.add(row * k + i) = !*entry as u32);
+            best.iter().enumerate().for_each(|(i, entry)| *results.add(row * k + i) = index_of(*entry));
         }
         evaluator.finish(&Tile { cols: k, ..*tile }, View2d::of_lanes(results, k));
     });
 }
 
 pub(super) unsafe fn run(job: &Job<'_>) {
+    if holds_whole_rows(job.command) {
+        return Sorting::of(job.command, job.worker_count()).run(job);
+    }
     let (k, lane, capacity) = (kept(job.command), value_lane(&job.command.prologue), capacity(job.command));
-    let flip = if matches!(job.command.kind, OpKind::TopK(true)) { 0 } else { u32::MAX };
-    let mut grid = rows_grid(job);
+    let (flip, mut grid) = (flip(job.command), rows_grid(job));
     let len = grid.sizes[0];
     if FAST_PATHS && k <= FEW && len <= capacity / 2 {
         return run_short_rows(job, grid, lane, flip);
@@ -111,12 +120,7 @@ pub(super) unsafe fn run(job: &Job<'_>) {
                     }
                 }
                 heap.sort(k);
-                // Both halves get the index, whichever comes first in memory.
-                heap.0.iter_mut().for_each(|entry| *entry = Entry::from(!*entry as u32) * (1 << 32 | 1));
-                evaluator.finish(
-                    &Tile { cols: k, ..*row },
-                    View2d { strides: [0, 2], ..View2d::of_lanes(entries, 0) },
-                );
+                finish_indices(evaluator, &Tile { cols: k, ..*row }, entries, 0);
             });
         });
     });

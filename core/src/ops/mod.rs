@@ -9,6 +9,7 @@
 //! table entries and host kernel, so that a linker drops those of the ops that a program does not call.
 
 mod attention;
+mod boxes;
 mod camera;
 mod conv_transpose;
 mod convert;
@@ -29,7 +30,7 @@ mod shape;
 mod types;
 mod window;
 
-pub use crate::command::Combine;
+pub use crate::command::{BoxFormat, Combine};
 pub use crate::resampling::{Coordinates, Filter, ResampleOptions};
 pub use crate::sampling::{RoiAlignOptions, SampleBorder, SampleFilter, SampleOptions};
 pub use attention::AttentionOptions;
@@ -37,7 +38,7 @@ pub use camera::ColorSpace;
 pub use quantization::{Levels, Quantization, fixed_point};
 pub use quantized::MAX_SOFTMAX_LEN;
 pub use roles::*;
-pub use rows::Extreme;
+pub use rows::{Extreme, SortOrder};
 pub use shape::Padding;
 pub use window::{Conv2dOptions, Pool2dOptions};
 

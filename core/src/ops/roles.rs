@@ -15,6 +15,10 @@ pub type Mask = TensorId;
 pub type Locations = TensorId;
 /// The number of an image for each box: integers, which in Rust are i32.
 pub type ImageIndices = TensorId;
+/// A tensor of integers that says which class each box has, whatever the first input's type.
+pub type Classes = TensorId;
+/// A second destination, of i32.
+pub type Count = TensorId;
 /// A bias, which has the type of the weights' totals.
 pub type TotalsBias = TensorId;
 /// A bias of i32, for the sums of a quantized layer.

@@ -1,4 +1,4 @@
-//! Ops along one axis (softmax, running sums, top-k), and normalisation.
+//! Ops along one axis (softmax, running sums, top-k, sorting), and normalisation.
 
 use super::reduce::check_indexable;
 use super::types::{FLOATS, LANES, total_type};
@@ -18,6 +18,16 @@ pub enum Extreme {
     Largest,
     /// The least values, least first.
     Smallest,
+}
+
+/// Which way a sort goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum SortOrder {
+    /// From the least value to the greatest, and then NaN.
+    #[default]
+    Ascending,
+    /// NaN, and then from the greatest value to the least.
+    Descending,
 }
 
 /// Writes the epilogue of a row op, given the destination's type and shape.
@@ -171,6 +181,34 @@ impl Engine<'_> {
         extreme: Extreme,
     ) -> Result<TensorId> {
         let indices = self.arg_top_k(None, x, k, axis, extreme)?;
+        self.releasing(indices, |engine| engine.gather_along(dst, x, indices, axis))
+    }
+
+    /// The i32 indices that put `x` in order along `axis`. It is stable: in either order, equal values keep
+    /// theirs. Types: bools, integers and floats.
+    pub fn argsort(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        axis: LastAxis,
+        order: SortOrder,
+    ) -> Result<Positions> {
+        let layout = self.layout(x)?;
+        let count = size_of_axis(layout, layout.axis(axis)?);
+        let first = if order == SortOrder::Ascending { Extreme::Smallest } else { Extreme::Largest };
+        self.arg_top_k(dst, x, count, axis, first)
+    }
+
+    /// The values of `x` in order along `axis`. NaN counts as largest, and -0 equals 0. Types: bools, integers and
+    /// floats.
+    pub fn sort(
+        &mut self,
+        dst: Destination,
+        x: TensorId,
+        axis: LastAxis,
+        order: SortOrder,
+    ) -> Result<TensorId> {
+        let indices = self.argsort(None, x, axis, order)?;
         self.releasing(indices, |engine| engine.gather_along(dst, x, indices, axis))
     }
 

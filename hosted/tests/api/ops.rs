@@ -60,6 +60,18 @@ fn integer_convolutions_and_options_are_typed() -> Result<()> {
 }
 
 #[test]
+fn suppression_takes_classes_of_any_type_and_fills_a_count() -> Result<()> {
+    let cx = &libtensor::context()?;
+    let (boxes, count) = (cx.full(&[3, 4], 2.0f32)?, cx.empty::<i32>(&[])?);
+    let (scores, classes) = (cx.from_slice(&[3], &[0.5f32, 0.7, 0.6])?, cx.from_slice(&[3], &[9u8, 4, 4])?);
+    let (classes, format) = (Some(classes.as_dyn()), libtensor::BoxFormat::CenterSize);
+    let kept = boxes.non_max_suppression(&scores, classes, 3, 0.5, 0.0, format, Some(&count))?;
+    assert_eq!((kept.to_array()?, count.to_array()?), ([1, 0, -1], [2]));
+    assert_eq!(scores.argsort(0, libtensor::SortOrder::Descending)?.to_array()?, [1, 2, 0]);
+    Ok(())
+}
+
+#[test]
 fn attention_takes_narrower_keys_and_a_mask_of_any_type() -> Result<()> {
     let (cx, mut options) = (&libtensor::context()?, AttentionOptions::default());
     // Equal scores make each result the mean of the values that its query sees.

@@ -122,6 +122,13 @@ impl<'a, 's> Lowering<'a, 's> {
         }
     }
 
+    /// A group size for a kernel that cannot do without `item_bytes` of local memory for each work-item.
+    pub fn group_within_local_memory(&self, item_bytes: usize) -> usize {
+        self.group(
+            self.tuned_group().min(self.properties.local_memory_bytes.saturating_sub(128) / item_bytes),
+        )
+    }
+
     /// Whether a work-group reduction can go through subgroups.
     pub fn has_subgroups(&self) -> bool {
         self.properties.subgroups != Subgroups::None

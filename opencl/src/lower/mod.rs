@@ -214,6 +214,7 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         OpKind::Reduce(op) => reduce::lower(lowering, *op),
         OpKind::Row(op) => row::lower(lowering, *op),
         OpKind::TopK(greatest) => row::top_k(lowering, *greatest),
+        OpKind::Suppress(options) => row::suppress(lowering, options),
         OpKind::Gather(axis) => movement::gather(lowering, (*axis).into()),
         OpKind::Scatter(axis, None) => movement::scatter(lowering, (*axis).into()),
         OpKind::Scatter(axis, Some(combine)) => movement::scatter_reduce(lowering, (*axis).into(), *combine),
@@ -252,9 +253,11 @@ pub(crate) fn variants(command: &Command, properties: &Properties, occasion: Occ
     match command.kind {
         OpKind::Matmul(_) | OpKind::Conv2d(..) => gemm::variants(lowering, occasion),
         OpKind::Attention(_) => attention::variants(lowering, occasion),
-        OpKind::Custom(_) | OpKind::TopK(_) | OpKind::Row(RowOp::CumSum) | OpKind::Scatter(_, Some(_)) => {
-            variant::fixed(occasion)
-        }
+        OpKind::Custom(_)
+        | OpKind::TopK(_)
+        | OpKind::Suppress(_)
+        | OpKind::Row(RowOp::CumSum)
+        | OpKind::Scatter(_, Some(_)) => variant::fixed(occasion),
         _ => variant::by_group_size(lowering, occasion),
     }
 }

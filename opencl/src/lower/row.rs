@@ -1,13 +1,16 @@
-//! The op kinds that work along the last axis: softmax, the norms, the running sum and top-k.
+//! The op kinds that work along the last axis: softmax, the norms, the running sum, top-k and suppression.
 
+mod suppress;
 mod top_k;
 
 use super::axes::by_stride;
 use super::launch::{ELEMENT_WORK, MAX_ITERATIONS, SUBGROUPS};
 use super::specialise::{Fact, Specialisation};
 use super::{Axes, Grid, Kernel, Lowering, Memory, Operands};
-use libtensor_core::command::RowOp;
+use core::ops::BitOr;
+use libtensor_core::command::{Command, RowOp};
 use libtensor_core::{DType, MAX_RANK, Result, error};
+pub(super) use suppress::suppress;
 pub(super) use top_k::top_k;
 
 static ROW: [&str; 2] = [SUBGROUPS, include_str!("../../kernels/row.cl")];
@@ -29,17 +32,22 @@ static DENSE_ROWS: Specialisation = Specialisation {
     ],
 };
 
+/// The domain's last axis in slot 0, and then the others.
+fn row_axes(command: &Command) -> Axes {
+    let (domain, last) = (&command.domain, command.domain.len() - 1);
+    let in_expressions = Operands::of(&command.prologue) | Operands::stored(command);
+    let operands = (1..=command.kind.inputs()).map(Operands::one).fold(in_expressions, BitOr::bitor);
+    let others = by_stride(&command.operands[0].layout, 0..last);
+    Axes::of(domain, &[last]).merge(command, operands, domain, others).pad(MAX_RANK)
+}
+
 /// A kernel with the domain's last axis in slot 0, the length of that axis, and the number of rows.
 fn along_rows<'a>(
     lowering: &Lowering<'a, '_>,
     text: &'static [&'static str],
     width: usize,
 ) -> (Kernel<'a>, usize, usize) {
-    let (command, domain, last) =
-        (lowering.command, &lowering.command.domain, lowering.command.domain.len() - 1);
-    let operands = Operands::of(&command.prologue) | Operands::stored(command);
-    let others = by_stride(&command.operands[0].layout, 0..last);
-    let axes = Axes::of(domain, &[last]).merge(command, operands, domain, others).pad(MAX_RANK);
+    let axes = row_axes(lowering.command);
     let rows = axes.count(1..MAX_RANK);
     let mut kernel = Kernel::new(lowering, text);
     kernel.in_place = true;
@@ -50,7 +58,7 @@ fn along_rows<'a>(
     }
     kernel.prologue(&axes, &[width]);
     kernel.epilogue(&axes, &[width]);
-    (kernel, domain[last], rows)
+    (kernel, axes.size(0), rows)
 }
 
 pub(super) fn lower(lowering: &mut Lowering<'_, '_>, op: RowOp) -> Result<()> {

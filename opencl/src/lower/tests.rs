@@ -277,7 +277,7 @@ fn is_reserved(word: &str) -> bool {
 #[test]
 fn every_entry_point_on_a_cpu_can_idle() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    for folder in ["kernels", "kernels/attention", "kernels/gemm"] {
+    for folder in ["kernels", "kernels/attention", "kernels/gemm", "kernels/suppress"] {
         let files = root.join(folder).read_dir().unwrap().map(|file| file.unwrap().path());
         for path in files.filter(|path| path.is_file()) {
             let text = std::fs::read_to_string(&path).unwrap();
@@ -291,7 +291,7 @@ fn no_kernel_uses_a_reserved_word() {
     assert!(["quad", "uniform", "float4x4", "bool2", "int5"].into_iter().all(is_reserved));
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let read = |path| std::fs::read_to_string(root.join(path)).unwrap();
-    let files = ["kernels", "kernels/attention", "kernels/gemm"]
+    let files = ["kernels", "kernels/attention", "kernels/gemm", "kernels/suppress"]
         .iter()
         .flat_map(|folder| root.join(folder).read_dir().unwrap());
     let mut sources: Vec<_> =

@@ -3,13 +3,14 @@
 The differential harness and the firmware's conformance vectors both come from this table.
 """
 
-from . import attention, elementwise, moves, products, quantized, reductions, sampling
+from . import attention, boxes, elementwise, moves, products, quantized, reductions, sampling
 from .table import OPS, Case, cases_of
 
 __all__ = [
     "OPS",
     "Case",
     "attention",
+    "boxes",
     "cases_of",
     "elementwise",
     "moves",

@@ -177,3 +177,23 @@ def top_k(indices_only, rng, dtype):
 
 op("arg_top_k", LANES)(partial(top_k, True))
 op("top_k", LANES)(partial(top_k, False))
+
+
+def sorts(indices_only, rng, dtype):
+    shapes = [((5, 7), -1), ((2, 1300), 1), ((40, 3), 0), ((1,), 0), ((2, 0), 1), ((0, 20), 1), ((300,), 0)]
+    for turn, (shape, axis) in enumerate([*shapes, ((150, 33), 1), ((3, 257, 2), 1), ((70001,), 0)]):
+        x, ascending = random(rng, dtype, shape), turn % 3 != 1
+        if is_float(dtype):
+            odd = rng.choice([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0], shape)
+            x = narrow(np.where(rng.random(shape) < 0.2, odd, exact(x)), dtype)
+        if ascending:
+            indices = np.argsort(exact(x), axis, kind="stable")
+        else:
+            backwards = np.argsort(np.flip(exact(x), axis), axis, kind="stable")
+            indices = shape[axis] - 1 - np.flip(backwards, axis)
+        expected = narrow(indices, "i32") if indices_only else np.take_along_axis(x, indices, axis)
+        yield Case((x, axis, "ascending" if ascending else "descending"), expected)
+
+
+op("argsort", LANES)(partial(sorts, True))
+op("sort", LANES)(partial(sorts, False))

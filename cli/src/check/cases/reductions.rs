@@ -7,7 +7,7 @@ use crate::check::compare::Tolerance;
 use crate::check::input::View::{Offset, Packed, Stepped};
 use crate::check::input::{Input, random, weights};
 use libtensor::DType::{self, *};
-use libtensor::{Extreme, Result, Tensor};
+use libtensor::{BoxFormat, Extreme, Result, SortOrder, Tensor};
 
 const EXACT: Tolerance = Tolerance::EXACT;
 const SUM: Tolerance = Tolerance::SUM;
@@ -29,6 +29,14 @@ fn rows_and_columns(dtype: DType, op: Along) -> Vec<Call> {
     let columns = [([3, 29, 67], Offset), ([1, 3001, 8], Packed)];
     let columns = columns.map(|(shape, view)| call([terms(dtype, &shape).view(view)], move |x| op(&x[0], 1)));
     rows(dtype, op).into_iter().chain(columns).collect()
+}
+
+fn suppression(dtype: DType, [rows, count]: [usize; 2], most: usize) -> Call {
+    let classes = random(I32, &[count]).between(0.0, 3.0);
+    call([random(dtype, &[count, 4]), random(dtype, &[rows, count]), classes], move |x| {
+        let kept = x[0].non_max_suppression(&x[1], Some(&x[2]), most, 0.2, -0.5, BoxFormat::Corners, None)?;
+        Ok(kept.into_dyn())
+    })
 }
 
 pub fn add(cases: &mut Cases<'_>) {
@@ -57,6 +65,15 @@ pub fn add(cases: &mut Cases<'_>) {
     });
     cases.add("arg_top_k", EXACT, LANES, &[(U8, Eager)], |t| {
         vec![call([random(t, &[3, 757])], |x| Ok(x[0].arg_top_k(300, 1, Extreme::Smallest)?.into_dyn()))]
+    });
+    cases.add("sort", EXACT, LANES, &[(F32, Eager)], |t| {
+        rows(t, |x, axis| x.sort(axis, SortOrder::Ascending))
+    });
+    cases.add("argsort", EXACT, LANES, &[(U8, Eager)], |t| {
+        rows(t, |x, axis| Ok(x.argsort(axis, SortOrder::Descending)?.into_dyn()))
+    });
+    cases.add("non_max_suppression", EXACT, FLOATS, &[(F32, Eager)], |t| {
+        vec![suppression(t, [1, 896], 8), suppression(t, [3, 8400], 300), suppression(t, [1, 25200], 1000)]
     });
     cases.add("softmax", SUM, FLOATS, &[(F32, Eager)], |t| rows_and_columns(t, |x, axis| x.softmax(axis)));
     cases.add("log_softmax", SUM, FLOATS, &[(F16, Eager)], |t| rows(t, |x, axis| x.log_softmax(axis)));

@@ -123,6 +123,21 @@ ops! {
     "attention" attention<W>(q: &Tensor<'_, T>, k: &Tensor<'_, W>, v: &Tensor<'_, W>,
         mask: Option<&Tensor<'_>>, options: &AttentionOptions) -> T = (k.id(), v.id(), mask.map(Tensor::id),
         options);
+    /// The i32 indices of up to `max_results` boxes that no better box overlaps, best first, and then -1.
+    ///
+    /// `boxes` is `[...,n,4]`, and `scores`, of the same type, is `[...,n]`; the result is
+    /// `[...,max_results]`. The boxes that score above `score_threshold`, which may be minus infinity, are
+    /// taken from the highest score down, and among equals the lower index first. One is dropped if its
+    /// intersection over union with a box that was kept is above `iou_threshold`, which is from 0 to 1. An
+    /// empty box, or one with a NaN, overlaps nothing.
+    ///
+    /// `classes` is `[...,n]`, of integers; with it, only boxes of one class drop each other. The axes before
+    /// `n` broadcast, so `[C,n]` scores beside `[n,4]` boxes give each of `C` classes its own results.
+    /// `count` is a second destination, i32 and `[...]`, for how many boxes were kept. Types: floats.
+    "non_max_suppression" non_max_suppression<>(boxes: &Tensor<'_, T>, scores: &Tensor<'_, T>,
+        classes: Option<&Tensor<'_>>, max_results: usize, iou_threshold: f32, score_threshold: f32,
+        format: BoxFormat, count: Option<&Tensor<'_, i32>>) -> i32 = (scores.id(), classes.map(Tensor::id),
+        max_results, iou_threshold, score_threshold, format, count.map(Tensor::id));
     /// An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.
     ///
     /// Half of an odd size is rounded up. In a recording, the resizes and warps that read this or another
@@ -287,6 +302,12 @@ ops! {
     /// The `k` largest or smallest values along `axis`, in order. NaN counts as largest. Types: bools,
     /// integers and floats.
     "top_k" top_k<>(x: &Tensor<'_, T>, k: usize, axis: isize, extreme: Extreme) -> T = (k, axis, extreme);
+    /// The i32 indices that put `x` in order along `axis`. It is stable: in either order, equal values keep
+    /// theirs. Types: bools, integers and floats.
+    "argsort" argsort<>(x: &Tensor<'_, T>, axis: isize, order: SortOrder) -> i32 = (axis, order);
+    /// The values of `x` in order along `axis`. NaN counts as largest, and -0 equals 0. Types: bools,
+    /// integers and floats.
+    "sort" sort<>(x: &Tensor<'_, T>, axis: isize, order: SortOrder) -> T = (axis, order);
     /// Batch norm for inference: `(x - mean) / sqrt(variance + epsilon) * scale + bias`.
     ///
     /// `x` is `[N,C,...]`, and the other four are `[C]`, of its type. When they are constant, as loaded

@@ -2,9 +2,9 @@
 
 use super::create::concatenate;
 use super::{
-    AttentionOptions, ColorSpace, Combine, Conv2dOptions, Dyn, Element, ElementType, Extreme, Input,
-    Interpolation, Name, Pool2dOptions, Quantization, ResampleOptions, RoiAlignOptions, SampleOptions,
-    Tensor,
+    AttentionOptions, BoxFormat, ColorSpace, Combine, Conv2dOptions, Dyn, Element, ElementType, Extreme,
+    Input, Interpolation, Name, Pool2dOptions, Quantization, ResampleOptions, RoiAlignOptions, SampleOptions,
+    SortOrder, Tensor,
 };
 use crate::engine::{Arg, Engine, TensorId};
 use crate::ops::Axes;
@@ -78,6 +78,7 @@ macro_rules! ops {
         /// A reduction without `axes` takes all of them, and with `keepdims` they stay, with size 1.
         impl<'c, T: ElementType> Tensor<'c, T> {$(
             $(#[$doc])*
+            #[allow(clippy::too_many_arguments, reason = "they are those of the C function")]
             pub fn $op<$($generic: ElementType),*>(&self, $($parameter: $type),*) -> Result<Tensor<'c, $result>> {
                 self.context().make(&$name, |engine| engine.$op(None, self.into(), $($argument),*))
             }
@@ -85,6 +86,7 @@ macro_rules! ops {
 
         impl<D: ElementType> Assign<'_, D> {$(
             $(#[$doc])*
+            #[allow(clippy::too_many_arguments, reason = "they are those of the C function")]
             pub fn $op<T: ElementType, $($generic: ElementType),*>(
                 self,
                 $x: $first,

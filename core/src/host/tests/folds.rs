@@ -134,10 +134,12 @@ fn rows_are_right_short_and_long() {
 }
 
 #[test]
-fn top_k_gives_each_worker_its_own_heap() {
+fn top_k_gives_each_worker_its_own_rows_or_part_of_one() {
     let random = &mut Random(8);
-    for (greatest, k) in [(true, 1), (true, 40), (false, 3000)] {
-        let x = random.array(DType::F16, &[20, 3000]);
+    for (greatest, rows, k) in
+        [(true, 20, 1), (true, 20, 40), (true, 20, 90), (false, 20, 3000), (true, 1, 2000)]
+    {
+        let x = random.array(DType::F16, &[rows, 3000]);
         let sorted = |row: &[f64]| {
             let (mut order, sign): (Vec<usize>, _) =
                 ((0..row.len()).collect(), if greatest { -1.0 } else { 1.0 });
@@ -145,7 +147,7 @@ fn top_k_gives_each_worker_its_own_heap() {
             order.into_iter().take(k).map(|index| index as f64)
         };
         let expected: Vec<_> = x.values.chunks(3000).flat_map(sorted).collect();
-        over(&x, OpKind::TopK(greatest), &host::TOP_K, random.layout(DType::I32, &[20, k]), false)
+        over(&x, OpKind::TopK(greatest), &host::TOP_K, random.layout(DType::I32, &[rows, k]), false)
             .check(&expected, 0.0, 0.0);
     }
 }
