@@ -96,6 +96,19 @@ pub struct Resampling {
     pub options: ResampleOptions,
     /// Set if the input is a frame's planes. The method is then not `Filtered`, and it does not crop.
     pub yuv: IfHosted<Yuv>,
+    /// Set if the resampled image is only a part of the destination.
+    pub margins: IfHosted<Margins>,
+}
+
+/// A constant pad of the height and the width that a recording has folded into a resize.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Margins {
+    /// The rows above and below the image, and the columns to its left and right.
+    pub sides: [[usize; 2]; 2],
+    /// The result there, in its lane.
+    pub bits: u32,
+    /// Whether that is the value to store instead, so that the epilogue runs only on the image.
+    pub is_stored: bool,
 }
 
 /// One axis. Output `i` lies at `(i + shift) * gain * factor / divisor + offset`, with each step rounded to f32.
@@ -129,7 +142,7 @@ impl Resampling {
     /// As an op issues it, with nothing fused.
     #[inline]
     pub fn new(method: Method, options: ResampleOptions) -> Self {
-        Self { method, options, yuv: IfHosted::default() }
+        Self { method, options, yuv: IfHosted::default(), margins: IfHosted::default() }
     }
 
     /// Whether positions outside the image give [`outside_bits`](Self::outside_bits).

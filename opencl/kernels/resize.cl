@@ -10,6 +10,9 @@
 //   Y_REACH, Y_TAPS          how far it reaches to each side, and the pixels within that
 //   Y_NARROWING, EXCLUDES    what it multiplies distances by, and whether it leaves out taps outside the image
 //   CHANNEL_SLOT             if IS_YUV, the slot of the channels
+//   OUT_ROWS, OUT_COLUMNS    the size of the resampled image
+//   HAS_MARGINS              whether the destination is larger, with ROWS_ABOVE and COLUMNS_BEFORE that image
+//   FILL, STORES_FILL        the bits of the result in the margins, and whether they bypass the epilogue
 
 #define QUOTIENT 0
 #define NEAREST 1
@@ -43,10 +46,9 @@ INLINE I quotient_of(const Args args, I i, uint length, uint out_length) {
     return AS_I(quotient);
 }
 
-INLINE void visit(PARAMS, At at, int count) {
-    I row = quotient_of(args, lane_coordinates(at, count, Y_SLOT), ROWS, OUT_ROWS);
-    I column = quotient_of(args, lane_coordinates(at, count, X_SLOT), COLUMNS, OUT_COLUMNS);
-    VEC(finish)(ARGS, at, count, sample(ARGS, at, count, row, column));
+INLINE VEC(RESULT) resampled(PARAMS, At at, int count, I out_row, I out_column) {
+    I row = quotient_of(args, out_row, ROWS, OUT_ROWS), column = quotient_of(args, out_column, COLUMNS, OUT_COLUMNS);
+    return sample(ARGS, at, count, row, column);
 }
 #else
 
@@ -113,12 +115,31 @@ INLINE VEC(RESULT) value_at(PARAMS, At at, int count, F y, F x) {
 }
 #endif
 
-INLINE void visit(PARAMS, At at, int count) {
-    F y = position_of(lane_coordinates(at, count, Y_SLOT), Y_SHIFT, Y_GAIN, Y_FACTOR, Y_DIVISOR, Y_OFFSET);
-    F x = position_of(lane_coordinates(at, count, X_SLOT), X_SHIFT, X_GAIN, X_FACTOR, X_DIVISOR, X_OFFSET);
+INLINE VEC(RESULT) resampled(PARAMS, At at, int count, I out_row, I out_column) {
+    F y = position_of(out_row, Y_SHIFT, Y_GAIN, Y_FACTOR, Y_DIVISOR, Y_OFFSET);
+    F x = position_of(out_column, X_SHIFT, X_GAIN, X_FACTOR, X_DIVISOR, X_OFFSET);
     VEC(RESULT) value = value_at(ARGS, at, count, y, x);
     I outside = (y < 0.0f) | (y > (float)(ROWS - 1)) | (x < 0.0f) | (x > (float)(COLUMNS - 1));
     if (CROPS) value = outside ? (VEC(RESULT))CAT(as_, RESULT)((int)OUTSIDE) : value;
-    VEC(finish)(ARGS, at, count, value);
+    return value;
 }
 #endif
+
+INLINE void visit(PARAMS, At at, int count) {
+    I row = lane_coordinates(at, count, Y_SLOT), column = lane_coordinates(at, count, X_SLOT);
+#if HAS_MARGINS
+    row -= ROWS_ABOVE, column -= COLUMNS_BEFORE;
+    I nearest_row = clamp(row, (I)0, (I)(OUT_ROWS - 1)), nearest_column = clamp(column, (I)0, (I)(OUT_COLUMNS - 1));
+    I inside = (row == nearest_row) & (column == nearest_column);
+    VEC(RESULT) value = 0;
+    if (FOLD(PLUS, inside) != 0) value = resampled(ARGS, at, count, nearest_row, nearest_column);
+#if STORES_FILL
+    VEC(LANE_OF(dst)) fill = CAT(as_, LANE_OF(dst))((int)FILL);
+    STORE_AT(dst, WIDTH, at, count, inside ? VEC(epilogue)(ARGS, at, count, value) : fill);
+#else
+    VEC(finish)(ARGS, at, count, inside ? value : (VEC(RESULT))CAT(as_, RESULT)((int)FILL));
+#endif
+#else
+    VEC(finish)(ARGS, at, count, resampled(ARGS, at, count, row, column));
+#endif
+}

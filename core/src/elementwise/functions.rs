@@ -182,7 +182,6 @@ impl YuvMatrix {
 
     /// Red, green and blue as whole floats from 0 to 255, for bytes in i32 lanes.
     #[inline(always)]
-    #[allow(dead_code, reason = "firmware samples no frames")]
     pub(crate) fn rgb<V: Integers>(self, y: V, u: V, v: V) -> [V; 3] {
         let ([gain, rv, gu, gv, bu], [red, green, blue]) = (self.gains, self.chroma(0, 0));
         let luma = y.mul_i32(V::splat_i32(gain));

@@ -10,7 +10,7 @@ use super::view::View2d;
 use crate::command::{Command, OpKind};
 use crate::elementwise::{PACK_YUV, YUV_TO_RGB, YuvMatrix};
 use crate::expr::{Node, Step};
-use crate::simd::{CACHE_LINE_BYTES, Level, prefetch, with_vector};
+use crate::simd::{CACHE_LINE_BYTES, Level, prefetch, with_widest_vector};
 use crate::{DType, Layout};
 use core::mem::MaybeUninit;
 
@@ -139,11 +139,14 @@ enum Samples {
 impl Samples {
     /// The words from `index` on, if the planes are interleaved in that way.
     fn packed(job: &Job<'_>, planes: [usize; 3], index: &PerAxis) -> Option<Self> {
+        if !matches!((job.layout(planes[0]).strides(), job.layout(0).shape()), ([_, _, 4, 2, _], [.., 2, _]))
+        {
+            return None;
+        }
         let [y, u, v] = planes.map(|operand| job.view_at(operand, index, [3, 2]));
         let first = y.address().min(u.address()).min(v.address());
         let places = [y, u, v].map(|plane| plane.address().addr() - first.addr());
-        let is_packed = size(job.layout(0).shape(), 3) == 2
-            && (y.strides, u.strides[1], v.strides[1]) == ([2, 4], 4, 4)
+        let is_packed = (u.strides[1], v.strides[1]) == (4, 4)
             && matches!(places, [0, 1, 3] | [0, 3, 1] | [1, 0, 2] | [1, 2, 0]);
         is_packed.then(|| Self::Packed(first.cast(), places.map(|place| 8 * place as u32)))
     }
@@ -160,7 +163,7 @@ unsafe fn convert(
 ) {
     let mut pairs = MaybeUninit::<[[u32; CELLS]; 3]>::uninit();
     let pairs = pairs.as_mut_ptr().cast::<u32>();
-    with_vector!(level, convert_as::<V>(matrix, samples, pairs, rgb, ahead, cells));
+    with_widest_vector!(level, convert_as::<V>(matrix, samples, pairs, rgb, ahead, cells));
 }
 
 /// Writes a plane of `rgb` for each channel, and meanwhile fetches the memory `ahead`.

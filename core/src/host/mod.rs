@@ -25,6 +25,7 @@ mod convert;
 mod direct;
 mod element;
 mod evaluator;
+mod fetch;
 mod fold;
 mod fused;
 mod grid;
@@ -37,8 +38,10 @@ mod level_runs;
 mod level_softmax;
 mod lookup;
 mod map;
+mod margins;
 mod moving_runs;
 mod narrow;
+mod photo;
 mod quantized;
 mod quantizing_runs;
 mod rearrange;
@@ -270,6 +273,7 @@ unsafe impl Backend for Host {
             && (!FAST_PATHS
                 || (!matches!(command.kind, OpKind::NormedMatmul(_))
                     && blocked::supports(command)
+                    && resize::supports(command)
                     && sample::supports(command)))
     }
 

@@ -1,6 +1,7 @@
 //! `Resize`: sampling of the last two axes.
 //!
-//! Here each result reads its own window, which suits firmware and the widest filters. `separable` takes the rest.
+//! Here each result reads its own window, which suits firmware and the widest filters. `photo` and
+//! `separable` take the rest.
 
 use super::element::read;
 use super::grid::{NO_AXIS, Tile, size, stride};
@@ -10,7 +11,7 @@ use super::runs::Run;
 use super::view::View2d;
 use crate::Lane;
 use crate::capacities::{FAST_PATHS, RESIZE_COLUMNS};
-use crate::command::OpKind;
+use crate::command::{Command, OpKind};
 use crate::resampling::{Filter, Method, Resampling, Sampler};
 
 /// The offsets of the two elements around a sample on one axis, and the weight of the second.
@@ -72,13 +73,19 @@ impl<'a> Axis<'a> {
         }
     }
 
+    /// The two pixels that an output reads, and the weight of the second, unless the method is `Filtered`.
+    #[inline]
+    pub fn neighbours(&self, at: usize) -> ([usize; 2], f32) {
+        let Taps { offsets: [first, second], weight } = Self { stride: 1, ..*self }.taps(at);
+        ([first as usize, second as usize], weight)
+    }
+
     /// Writes the pixels that an output reads, and their weights, which add up to 1.
     #[inline]
     pub fn write_taps<const N: usize>(&self, at: usize, pixels: &mut [usize; N], weights: &mut [f32; N]) {
         if self.resampling.method != Method::Filtered {
-            let Taps { offsets, weight } = Self { stride: 1, ..*self }.taps(at);
-            (pixels[0], pixels[1]) = (offsets[0] as usize, offsets[1] as usize);
-            (weights[0], weights[1]) = (1.0 - weight, weight);
+            ([pixels[0], pixels[1]], weights[1]) = self.neighbours(at);
+            weights[0] = 1.0 - weights[1];
             return;
         }
         let (mut sum, mut count) = (0.0, 0);
@@ -174,7 +181,7 @@ unsafe fn produce(job: &Job<'_>, fill: impl Fn(&[Axis<'_>; 2], &Outputs<'_>)) {
     let rank = job.layout(1).rank();
     let (height, width) = (rank.wrapping_sub(2), rank.wrapping_sub(1));
     let axes = [Axis::new(job, resampling, 0), Axis::new(job, resampling, 1)];
-    if FAST_PATHS && super::separable::run(job, &axes) {
+    if FAST_PATHS && (super::photo::run(job, &axes) || super::separable::run(job, &axes)) {
         return;
     }
     let taps = |axis: &Axis<'_>| resampling.support(&axis.sampler).1;
@@ -199,8 +206,41 @@ unsafe fn produce(job: &Job<'_>, fill: impl Fn(&[Axis<'_>; 2], &Outputs<'_>)) {
     });
 }
 
+/// Whether a frame's planes would give the same bits as its RGB, which is blended in another order if it is thin.
+#[inline]
+pub(super) fn supports(command: &Command) -> bool {
+    let OpKind::Resize(resampling) = &command.kind else { return true };
+    let [[top, bottom], [left, right]] =
+        resampling.margins.get().map_or([[0; 2]; 2], |margins| margins.sides);
+    let is_thin = |&[height, width]: &[usize; 2]| {
+        super::separable::swaps([height - top - bottom, width - left - right])
+    };
+    resampling.yuv.get().is_none()
+        || !super::job::layout(command, 0).shape().last_chunk().is_some_and(is_thin)
+}
+
+/// Has `resize` fill the destination, or what its margins leave of it.
+#[inline(always)]
+unsafe fn within_margins(job: &Job<'_>, resize: unsafe fn(&Job<'_>)) {
+    match &job.command.kind {
+        OpKind::Resize(resampling) if let Some(margins) = resampling.margins.get() => {
+            super::margins::run(job, &margins, resize)
+        }
+        _ => resize(job),
+    }
+}
+
 /// Every method but [`Method::Filtered`].
 pub(super) unsafe fn run(job: &Job<'_>) {
+    within_margins(job, sample_or_copy);
+}
+
+pub(super) unsafe fn filtered(job: &Job<'_>) {
+    within_margins(job, filter_each);
+}
+
+#[inline(always)]
+unsafe fn sample_or_copy(job: &Job<'_>) {
     if FAST_PATHS || !copy_nearest(job) {
         sample_each(job);
     }
@@ -254,7 +294,8 @@ unsafe fn sample_each(job: &Job<'_>) {
     });
 }
 
-pub(super) unsafe fn filtered(job: &Job<'_>) {
+#[inline(always)]
+unsafe fn filter_each(job: &Job<'_>) {
     produce(job, |[vertical, horizontal], &Outputs { tile, planes, top, left, down, out }| {
         for row in 0..tile.rows {
             let (x, lane) = (planes.at(row, 0), planes.dtype.lane());

@@ -47,6 +47,12 @@ struct Resize<'a> {
 /// A side below this makes lines that cost more than their work.
 const SHORT: usize = 32;
 
+/// Whether a result of this height and width is taken as its transpose.
+#[inline]
+pub(super) fn swaps([height, width]: [usize; 2]) -> bool {
+    width < SHORT && height >= 4 * SHORT
+}
+
 /// The axis whose elements are resampled together: the one that interleaves, or any beside short lines.
 fn channel_axis(job: &Job<'_>, across: usize) -> usize {
     let shape = job.layout(0).shape();
@@ -63,7 +69,7 @@ fn channel_axis(job: &Job<'_>, across: usize) -> usize {
 #[inline(never)]
 pub(super) unsafe fn run(job: &Job<'_>, sides: &[Axis<'_>; 2]) -> bool {
     let (shape, blends) = (job.layout(0).shape(), sides[0].resampling.method.blends());
-    let (first, swaps) = (shape.len().saturating_sub(2), sides[1].to < SHORT && sides[0].to >= 4 * SHORT);
+    let (first, swaps) = (shape.len().saturating_sub(2), swaps([sides[0].to, sides[1].to]));
     let order = if swaps { [1, 0] } else { [0, 1] };
     let ([vertical, horizontal], axes) = (order.map(|side| &sides[side]), order.map(|side| first + side));
     let (down, across) = (vertical.count(), horizontal.count());

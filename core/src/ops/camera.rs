@@ -23,6 +23,11 @@ pub enum ColorSpace {
     Bt709Full = 3,
 }
 
+impl ColorSpace {
+    /// In the order of their numbers.
+    pub(crate) const ALL: [Self; 4] = [Self::Bt601, Self::Bt709, Self::Bt601Full, Self::Bt709Full];
+}
+
 impl Engine<'_> {
     /// An NV12 frame, as the planes `y` `[H,W]` and `uv` `[H/2,W/2,2]`, to `[H,W,3]`.
     ///

@@ -37,6 +37,7 @@ pub use attention::AttentionOptions;
 pub use camera::ColorSpace;
 pub use quantization::{Levels, Quantization, fixed_point};
 pub use quantized::MAX_SOFTMAX_LEN;
+pub(crate) use resize::nearest_element;
 pub use roles::*;
 pub use rows::{Extreme, SortOrder};
 pub use shape::Padding;

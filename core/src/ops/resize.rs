@@ -135,7 +135,7 @@ fn resampling(x: &Layout, size: [usize; 2], options: &ResampleOptions) -> Result
 }
 
 /// The value of a type that is nearest to `value`. It is never -0, so that equal options give equal bits.
-pub(super) fn nearest_element(value: f32, dtype: DType) -> f32 {
+pub(crate) fn nearest_element(value: f32, dtype: DType) -> f32 {
     let count = (1u64 << (8 * dtype.size_bytes().min(4))) as f32;
     let nearest = match dtype.lane() {
         _ if dtype == DType::Bool => f32::from(value != 0.0),

@@ -76,7 +76,7 @@ impl Graph<'_, '_> {
     }
 
     /// The writer of an operand, if it has no other reader and can wait until the operand's command runs.
-    fn movable_writer(&self, at: usize, slot: usize) -> Option<usize> {
+    pub fn movable_writer(&self, at: usize, slot: usize) -> Option<usize> {
         let from = self.vertices[at].writers[slot] as usize;
         self.vertices.get(from).filter(|vertex| vertex.index != NO_INDEX && vertex.readers == 1)?;
         self.can_wait(from, at, slot).then_some(from)
@@ -135,14 +135,26 @@ impl Graph<'_, '_> {
             }
             inlined = !inlined;
         }
+        self.take_over(from, at, splice, !inlined).map(|()| true)
+    }
+
+    /// Puts the splice of a producer and its consumer at `at` in the place of both.
+    #[inline(always)]
+    pub fn take_over(
+        &mut self,
+        from: usize,
+        at: usize,
+        splice: &Splice<'_>,
+        is_appended: bool,
+    ) -> Result<()> {
         self.forget_write(from);
         self.replace(at, splice.command, &splice.writers)?;
-        if HOSTED && !inlined {
+        if HOSTED && is_appended {
             // The producer gave the op kind, so its layer stays, and the consumer's goes with its entry.
             let layers = (self.recorded(from).layer, self.recorded(at).layer);
             (self.recorded_mut(at).layer, self.recorded_mut(from).layer) = layers;
         }
         self.remove(from);
-        Ok(true)
+        Ok(())
     }
 }

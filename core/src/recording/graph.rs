@@ -89,6 +89,14 @@ impl<'e, 'm> Graph<'e, 'm> {
         });
     }
 
+    /// Calls `f` for each command, while the usages name the last writers before it.
+    pub fn follow_writes(&mut self, f: &mut dyn FnMut(&mut Self, usize) -> Result<()>) -> Result<()> {
+        self.usages.0.iter_mut().for_each(|usage| usage.writer = NOBODY);
+        self.try_each_command(&mut |graph, at| f(graph, at).map(|()| graph.note_writes(at)))?;
+        self.connected = false;
+        self.connect()
+    }
+
     /// Calls `f` with the positions of each command that is left and of each operand with a storage.
     pub fn each_operand(&mut self, f: &mut dyn FnMut(&mut Self, usize, usize, &Operand)) {
         self.each_command(&mut |graph, at| {

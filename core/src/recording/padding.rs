@@ -64,7 +64,8 @@ impl Graph<'_, '_> {
             return None;
         };
         let resize = self.command(from);
-        let is_nearest = matches!(resize.kind, OpKind::Resize(Resampling { method: Method::Quotient, .. }));
+        let is_nearest = matches!(resize.kind, OpKind::Resize(Resampling { method: Method::Quotient, .. }))
+            && resize.kind.yuv().is_none();
         if !(HOSTED && is_nearest && self.passes_input_on(from)) {
             return None;
         }

@@ -15,7 +15,13 @@ const PASSES: [(&str, Pass); 9] = [
     ("find what is private", |graph, _| graph.find_private_storages()),
     ("drop what nobody reads", |graph, _| graph.drop_unread()),
     ("fold what is cheaper folded", |graph, buffer| graph.fold(buffer, false)),
-    ("fuse", |graph, buffer| graph.fuse(buffer)),
+    ("fuse", |graph, buffer| {
+        if FAST_PATHS && HOSTED {
+            graph.sample_frames(buffer)?;
+        }
+        graph.fuse(buffer)?;
+        if FAST_PATHS && HOSTED { graph.fold_pads_into_resizes(buffer) } else { Ok(()) }
+    }),
     ("fold the rest", |graph, buffer| graph.fold(buffer, true)),
     ("lay out", |graph, buffer| {
         if FAST_PATHS {
@@ -66,7 +72,7 @@ impl Graph<'_, '_> {
         self.connect()
     }
 
-    fn drop_unread(&mut self) -> Result<()> {
+    pub fn drop_unread(&mut self) -> Result<()> {
         for at in (0..self.vertices.len()).rev() {
             if self.vertices[at].index != NO_INDEX && self.vertices[at].readers == 0 {
                 self.remove(at);

@@ -6,6 +6,9 @@ use crate::engine::commands::StoredCommand;
 use crate::expr::{Expr, MAX_NODES, Node, Step};
 use crate::{DType, Layout};
 
+/// Stands for an op kind's result among the slots of operands. No expression loads the destination's.
+const RESULT: usize = 0;
+
 /// A command, and the last writer of each operand's storage.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
@@ -152,6 +155,33 @@ impl<'a> Splice<'a> {
         Some(())
     }
 
+    /// A resize with the destination of the pad that follows it, and both epilogues. `axes` has the pad's axis for each
+    /// of the resize's, but for those of size 1. Any operand of the resize's epilogue must be the same at each pixel.
+    pub fn surround(&mut self, resize: Part<'_>, pad: Part<'_>, axes: &[Option<usize>]) -> Option<()> {
+        let padded = pad.command.operand(0);
+        let elements = Layout::contiguous(DType::U8, padded.layout.shape()).ok()?;
+        let mut image = Layout::scalar(DType::U8, 0);
+        for axis in axes {
+            let (size, stride) = axis.map_or((1, 0), |axis| elements.size_and_stride(axis));
+            image.push(size, stride);
+        }
+        let as_image = Some(Through { dense: &elements, view: &image });
+        self.start(resize);
+        *self.command.operands.first_mut()? = moved(padded, as_image)?;
+        self.writers[0] = pad.writers[0];
+        self.first_operand = self.command.operands.len();
+        let value = self.copy(Side::Epilogue, resize, resize.command.epilogue(), None, None)?;
+        for Operand { layout, .. } in self.command.operands.get_mut(self.first_operand..)? {
+            let pixel = layout.slice(-2, 0, 1, 1).and_then(|row| row.slice(-1, 0, 1, 1)).ok()?;
+            if layout.axes().rev().take(2).any(|(size, stride)| size > 1 && stride != 0) {
+                return None;
+            }
+            *layout = pixel.broadcast_to(image.shape()).ok()?;
+        }
+        let last = self.copy(Side::Epilogue, pad, pad.command.epilogue(), as_image, Some((RESULT, value)))?;
+        self.end_with(Side::Epilogue, last)
+    }
+
     /// Starts as `part`'s op kind, destination and inputs.
     fn start(&mut self, part: Part<'_>) {
         part.command.unpack(self.command);
@@ -161,7 +191,7 @@ impl<'a> Splice<'a> {
         self.writers = *part.writers;
     }
 
-    /// Appends `part`'s nodes and returns the last. `known` is an operand whose value is a node already.
+    /// Appends `part`'s nodes and returns the last. `known` is an operand, or [`RESULT`], whose value is a node already.
     fn copy(
         &mut self,
         side: Side,
@@ -178,6 +208,7 @@ impl<'a> Splice<'a> {
                     debug_assert_eq!(self.expression(side)[usize::from(value)].dtype, node.dtype);
                     value
                 }
+                (Step::Result, Some((RESULT, value))) if FAST_PATHS => value,
                 (step, _) => {
                     let step = match step {
                         Step::Load(slot) => Step::Load(self.operand(part, slot, through)?),

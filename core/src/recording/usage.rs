@@ -37,6 +37,10 @@ pub enum Placement {
     #[default]
     Unchanged,
     Undecided,
+    /// If it is a frame's RGB, give it none: its readers so far would convert this many pixels in its place.
+    Sampled {
+        taps: usize,
+    },
     /// Lay it out channels-last. This operand of this command shows it as an image, or some of its channels.
     ChannelsLast {
         at: u32,

@@ -7,7 +7,7 @@ use crate::expr::{Node, Step};
 use crate::{Result, host};
 
 impl Graph<'_, '_> {
-    fn part(&self, at: usize) -> Part<'_> {
+    pub fn part(&self, at: usize) -> Part<'_> {
         Part { command: self.command(at), writers: &self.vertices[at].writers }
     }
 

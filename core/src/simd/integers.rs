@@ -140,6 +140,17 @@ pub(crate) trait Integers: Vector {
         Self::load_i8(from.cast()).and(Self::splat_bits(0xff))
     }
 
+    /// Zero-extends a byte for each lane, which its index picks from a window of 16 bytes. Two lanes share a window,
+    /// and windows alternate between two `runs`. The lanes are numbered from `first`, a multiple of their count.
+    #[inline(always)]
+    unsafe fn pick_bytes(runs: [*const u8; 2], indices: *const u8, first: usize) -> Self {
+        let mut lanes = [0u32; MAX_LANES];
+        for at in first..first + Self::LANES {
+            lanes[at - first] = (*runs[at / 2 % 2].add(at / 4 * 16 + usize::from(*indices.add(at)))).into();
+        }
+        Self::load(lanes.as_ptr().cast())
+    }
+
     /// Sign-extends `count <= LANES` bytes.
     #[inline(always)]
     unsafe fn load_first_i8(from: *const i8, count: usize) -> Self {

@@ -9,7 +9,7 @@ use super::yuv::{self, YUV};
 use super::{Axes, Grid, Kernel, Lowering, MAX_INDEX, Memory, Variant};
 use libtensor_core::command::{Command, Pooling, Window};
 use libtensor_core::resampling::{Filter, Method, Resampling};
-use libtensor_core::{DType, MAX_RANK, Result, ensure};
+use libtensor_core::{DType, Layout, MAX_RANK, Result, ensure};
 
 static RESIZE: [&str; 3] = [WALK, YUV, include_str!("../../kernels/resize.cl")];
 static POOL: [&str; 2] = [WALK, include_str!("../../kernels/pool.cl")];
@@ -63,7 +63,20 @@ pub(super) fn resize(lowering: &mut Lowering<'_, '_>, resampling: &Resampling) -
     let (Resampling { method, options, .. }, bits) = (*resampling, |value: f32| value.to_bits() as usize);
     let mut walk = Walk { loads: 4, ..Walk::new(Axes::in_memory_order(dst, dst.shape()), width) };
     let mut kernel = over_planes(lowering, &RESIZE, &walk.axes, width);
-    let sizes = [2, 1].map(|back| (x.shape()[x.rank() - back], dst.shape()[dst.rank() - back]));
+    let margins = resampling.margins.get();
+    let sides = margins.map_or([[0; 2]; 2], |margins| margins.sides);
+    let side = |layout: &Layout, k: usize| layout.shape()[layout.rank() - 2 + k];
+    let sizes = [0, 1].map(|k| (side(x, k), side(dst, k) - sides[k][0] - sides[k][1]));
+    kernel.params([("OUT_ROWS", sizes[0].1), ("OUT_COLUMNS", sizes[1].1)]);
+    kernel.define("HAS_MARGINS", margins.is_some().into());
+    if let Some(margins) = margins {
+        kernel.params([
+            ("ROWS_ABOVE", sides[0][0]),
+            ("COLUMNS_BEFORE", sides[1][0]),
+            ("FILL", margins.bits as usize),
+        ]);
+        kernel.define("STORES_FILL", margins.is_stored.into());
+    }
     kernel.define("METHOD", method as usize);
     yuv::bind(&mut kernel);
     if resampling.yuv.get().is_some() {
@@ -75,7 +88,6 @@ pub(super) fn resize(lowering: &mut Lowering<'_, '_>, resampling: &Resampling) -
     if method == Method::Quotient {
         let narrow = sizes.iter().all(|&(from, to)| from as u64 * to as u64 <= u32::MAX.into());
         kernel.fact("NARROW", narrow.into());
-        kernel.params([("OUT_ROWS", sizes[0].1), ("OUT_COLUMNS", sizes[1].1)]);
         return walk.launch(lowering, &mut kernel);
     }
     kernel.defines([("DIVIDES", resampling.divides().into()), ("CROPS", resampling.crops().into())]);
