@@ -17,7 +17,7 @@ pub const MAX_READ_ELEMENTS: usize = 1 << 24;
 pub const MAX_ITERATIONS: usize = if cfg!(fuzzing) { 300 } else { 100_000 };
 /// The nodes, ops and views of one application.
 pub const MAX_STEPS: usize = 10_000_000;
-/// The multiply-adds of one product or convolution, and the taps of one pool.
+/// The multiply-adds of one product or convolution, the taps of one pool, and the pairs of boxes in one suppression.
 pub const MAX_PRODUCTS: u64 = 1 << 42;
 /// The parts of one op, such as the phases of a transposed convolution.
 pub const MAX_PARTS: u64 = 1 << 16;

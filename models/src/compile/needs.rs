@@ -2,6 +2,7 @@
 
 use super::program::{Program, Step};
 use crate::tensor::Setting;
+use libtensor_core::Layout;
 
 pub struct Needs {
     pub tensors: usize,
@@ -43,11 +44,17 @@ fn copied_bytes(program: &Program, step: &Step) -> Option<usize> {
     (step.op() == "conv_transpose2d" && !is_view).then(|| weights.layout.size_bytes())
 }
 
-/// These keep 8 bytes for each result that they work on at once, and one more.
+/// These keep 8 bytes for each result that they work on at once, and one more. Suppression keeps 8 for each box,
+/// and 24 for each result.
 fn scratch_bytes(step: &Step) -> usize {
     let result = &step.destination.layout;
+    let row_len = |layout: &Layout| layout.shape().last().copied().unwrap_or(0);
     match (step.function, step.setting("k")) {
         ("arg_top_k", Some(&Setting::Integer(k))) => 8 * (k as usize + 1),
+        ("non_max_suppression", _) => {
+            let boxes = step.tensor("scores").map_or(0, |scores| row_len(&scores.layout));
+            8 * (boxes + 1) + 24 * row_len(result)
+        }
         ("scatter_reduce", _) => 8 * (result.len() + 1),
         _ => 0,
     }

@@ -1,7 +1,6 @@
 //! The lowerings that ONNX and TFLite share, each made of core's ops.
 
 pub mod attention;
-pub mod boxes;
 pub mod einsum;
 pub mod fourier;
 pub mod indexing;

@@ -4,7 +4,7 @@ use super::CoreResult;
 use libtensor_core::DType;
 use libtensor_core::engine::{Arg, Engine, TensorId};
 use libtensor_core::ops::{
-    AttentionOptions, Axes, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, Quantization,
+    AttentionOptions, Axes, BoxFormat, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, Quantization,
     ResampleOptions, RoiAlignOptions, SampleOptions,
 };
 
@@ -33,6 +33,7 @@ pub enum Setting {
     Padding(Padding),
     Extreme(Extreme),
     Combine(Combine),
+    BoxFormat(BoxFormat),
     Conv2d(Conv2dOptions),
     Pool2d(Pool2dOptions),
     Resample(ResampleOptions),
@@ -73,6 +74,7 @@ arguments! {
     padding: Padding => Setting::Padding(padding);
     extreme: Extreme => Setting::Extreme(extreme);
     combine: Combine => Setting::Combine(combine);
+    format: BoxFormat => Setting::BoxFormat(format);
     options: &Conv2dOptions => Setting::Conv2d(*options);
     options: &Pool2dOptions => Setting::Pool2d(*options);
     options: &ResampleOptions => Setting::Resample(*options);

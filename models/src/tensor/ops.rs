@@ -8,8 +8,8 @@ use crate::limits::{check_products, element_count};
 use libtensor_core::DType;
 use libtensor_core::engine::{Arg, TensorId};
 use libtensor_core::ops::{
-    AttentionOptions, Axes, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions, ResampleOptions,
-    RoiAlignOptions, SampleOptions,
+    AttentionOptions, Axes, BoxFormat, Combine, Conv2dOptions, Extreme, Padding, Pool2dOptions,
+    ResampleOptions, RoiAlignOptions, SampleOptions,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -111,6 +111,32 @@ impl Tensor {
         let indices =
             self.op(&[], invoke!(arg_top_k(x = self.id(), k = k, axis = axis as isize, extreme = extreme)));
         Ok(indices?.retyped(DType::I64))
+    }
+
+    /// The i32 indices of those of these boxes that are kept, and then -1.
+    pub fn non_max_suppression(
+        &self,
+        scores: &Self,
+        max_results: usize,
+        iou_threshold: f32,
+        score_threshold: f32,
+        format: BoxFormat,
+    ) -> Result<Self> {
+        check_products([scores.len(), max_results])?;
+        let kept = self.op(
+            &[Some(scores)],
+            invoke!(non_max_suppression(
+                boxes = self.id(),
+                scores = scores.id(),
+                classes = None::<TensorId>,
+                max_results = max_results,
+                iou_threshold = iou_threshold,
+                score_threshold = score_threshold,
+                format = format,
+                count = None::<TensorId>
+            )),
+        );
+        Ok(kept?.retyped(DType::I32))
     }
 
     /// Narrow integers give i32 or u32.

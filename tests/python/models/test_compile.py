@@ -28,7 +28,7 @@ def test_each_tflite_op(tmp_path, request):
         except Refusal as refusal:
             assert re.search(NEEDS_VALUES, str(refusal))
             refused.add(names.pop(model).split("-")[0])
-    assert all(re.match("IF|WHILE|WHERE|NON_MAX|TFLite|RANGE|FILL|BROADCAST_ARGS", op) for op in refused)
+    assert all(re.match("IF|WHILE|WHERE|RANGE|FILL|BROADCAST_ARGS", op) for op in refused)
     library = link(tmp_path)
     with Context() as cx:
         for model, name in names.items():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from graphs import onnx_runtime, single
 from model import Model, assert_near
-from onnx_cases import CASES, floats
+from onnx_cases import CASES, LAST, floats
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -15,6 +15,20 @@ def test_case(cx, name):
     with Model(cx, source) as model:
         assert_near(model(*arrays), expected, tolerance)
         assert_near(model.recorded(*arrays)[0], expected, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("most", "thresholds", "is_centred"),
+    [(LAST, [0.2, 0.5], 0), (LAST, [1], 1), (4, [0.2], 1), (4, [0.2, 9], 0), (0, [], 0)],
+)
+def test_suppression_lists_the_boxes_of_each_image_and_class(cx, most, thresholds, is_centred):
+    rng = np.random.default_rng(3)
+    boxes, scores = np.float32(rng.normal(1, 1, (2, 50, 4))), np.float32(rng.normal(0, 1, (2, 3, 50)))
+    scores[0, 1, 7] = -np.inf
+    settings = [most], *np.float32(thresholds)[:, None]
+    source = single("NonMaxSuppression", boxes, scores, *settings, center_point_box=is_centred)
+    with Model(cx, source) as model:
+        assert_near(model(boxes), onnx_runtime(source)(boxes), 0)
 
 
 def test_an_index_out_of_range_on_any_axis_reads_0_and_stores_nothing(cx):

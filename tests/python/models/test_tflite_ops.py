@@ -48,7 +48,7 @@ def test_op(cx, device, name):
             replays = model.recorded(*arrays, replays=RUNS)
         except TensorError as error:
             assert error.status == "state" and f"({name.split('-')[0]})" in str(error)
-            assert re.match("IF|WHILE|WHERE|NON_MAX|TFLite|RANGE|FILL|BROADCAST_ARGS", name)
+            assert re.match("IF|WHILE|WHERE|RANGE|FILL|BROADCAST_ARGS", name)
             return
         for actual, outputs in zip(replays, expected, strict=True):
             assert_near(actual, outputs, 1e-5, steps)

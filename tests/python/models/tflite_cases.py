@@ -425,11 +425,22 @@ def suppression(name, more, dtypes, g):
     return g.op(name, *inputs, 30, 0.3, 0.2, *more, to=several(g, *dtypes))
 
 
+def suppression_on_a_grid(most, iou_threshold, score_threshold, g):
+    """Many an IoU equals its threshold, and one score does. No box is empty: LiteRT would repeat it."""
+    corners, sizes = integers(40, 2, low=0, high=3), rng.choice([-2, -1, 1, 2], (40, 2))
+    boxes = np.float32(np.concatenate([corners, corners + sizes], 1))
+    inputs = g.input(boxes), g.input(np.float32(rng.permutation(40)))
+    settings = most, iou_threshold, score_threshold, 0.0
+    return g.op("NON_MAX_SUPPRESSION_V5", *inputs, *settings, to=several(g, "int32", F32, "int32"))
+
+
 case("NON_MAX_SUPPRESSION_V4", partial(suppression, "NON_MAX_SUPPRESSION_V4", [], ["int32", "int32"]))
 case("NON_MAX_SUPPRESSION_V5", partial(suppression, "NON_MAX_SUPPRESSION_V5", [0.0], ["int32", F32, "int32"]))
+for settings in [(50, 0.5, 7.0), (5, 0.0, 7.0), (45, 1.0, -1.0), (5, 0.5, 99.0)]:
+    case("NON_MAX_SUPPRESSION_V5", partial(suppression_on_a_grid, *settings))
 
 
-def detection(regular, g):
+def detection(regular, g, **changes):
     options = {
         "max_detections": 8,
         "max_classes_per_detection": 1,
@@ -437,7 +448,7 @@ def detection(regular, g):
         "num_classes": 3,
     }
     options |= {"use_regular_nms": regular, "nms_score_threshold": 0.3, "nms_iou_threshold": 0.4}
-    options |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
+    options |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0} | changes
     inputs = (
         g.input(floats(1, 60, 4)),
         g.input(floats(1, 60, 4, low=0, high=1)),
@@ -453,6 +464,8 @@ def detection(regular, g):
 
 case("TFLite_Detection_PostProcess", partial(detection, False))
 case("TFLite_Detection_PostProcess", partial(detection, True))
+case("TFLite_Detection_PostProcess", partial(detection, False, max_classes_per_detection=2, num_classes=4))
+case("TFLite_Detection_PostProcess", partial(detection, True, max_detections=70, nms_score_threshold=0.9))
 
 
 def mediapipe(g):

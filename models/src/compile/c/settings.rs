@@ -33,6 +33,7 @@ pub fn passed(setting: &Setting) -> Passed {
         Setting::Padding(mode) => format!("{}, tensor_int(0)", constant("PAD_", mode)),
         Setting::Extreme(extreme) => constant("", extreme),
         Setting::Combine(combine) => constant("COMBINE_", combine),
+        Setting::BoxFormat(format) => constant("BOX_", format),
         Setting::Conv2d(options) => {
             let fields = vec![
                 ("stride", pair(options.stride, 1)),

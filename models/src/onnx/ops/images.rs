@@ -3,12 +3,12 @@
 use super::shape::listed_axes;
 use crate::Result;
 use crate::call::Call;
-use crate::compose::boxes::{around, ordered, suppress};
 use crate::compose::resize::{self, Stretch};
 use crate::error::ensure;
 use crate::limits::size;
-use crate::tensor::Tensor;
-use libtensor_core::ops::{Coordinates, Filter, ResampleOptions};
+use crate::tensor::{Reduction, Tensor};
+use libtensor_core::DType;
+use libtensor_core::ops::{BoxFormat, Coordinates, Filter, ResampleOptions};
 
 fn resample_options(node: &Call) -> Result<ResampleOptions> {
     use {Coordinates::*, Filter::*};
@@ -111,16 +111,20 @@ pub fn non_max_suppression(node: &Call) -> Result<Tensor> {
         node.x()?.shape()
     );
     let setting = |at, default| node.optional(at).map_or(Ok(default), Tensor::value);
-    let (most, overlap, least) =
+    let (most, iou, least) =
         (setting(2, 0.0)? as usize, setting(3, 0.0)? as f32, setting(4, f64::NEG_INFINITY)? as f32);
-    let corners = if node.flag("center_point_box")? { around } else { ordered };
-    let boxes: Vec<_> = node.x()?.floats()?.as_chunks().0.iter().copied().map(corners).collect();
+    let format = if node.flag("center_point_box")? { BoxFormat::CenterSize } else { BoxFormat::Corners };
+    // Without a threshold, even a score of minus infinity counts.
+    let scores = node.input(1)?;
+    let scores = if node.optional(4).is_some() { scores } else { &scores.maximum(f64::from(f32::MIN))? };
+    let kept = node.x()?.unsqueeze(1)?.non_max_suppression(scores, most.min(count), iou, least, format)?;
+    // Exporters write a huge number for "no limit", so only as many columns are read back as some row fills.
+    let counts = kept.greater_equal(0)?.cast(DType::I32)?.sum(&[2], false)?;
+    let longest = counts.reduce(Reduction::Max, &[0, 1], false)?.integer()?.max(0) as usize;
     let mut selected = Vec::new();
-    for (row, scores) in node.input(1)?.floats()?.chunks(count.max(1)).enumerate() {
-        let (image, class) = (row / classes, row % classes);
-        let candidates = scores.iter().copied().enumerate().filter(|(_, score)| *score > least);
-        let kept = suppress(builder, &boxes[image * count..], candidates, most, overlap)?;
-        selected.extend(kept.into_iter().flat_map(|(number, _)| [image, class, number]));
+    for (row, kept) in kept.narrow(2, 0, longest)?.integers()?.chunks(longest.max(1)).enumerate() {
+        let numbers = kept.iter().map_while(|&number| usize::try_from(number).ok());
+        selected.extend(numbers.flat_map(|number| [row / classes, row % classes, number]));
     }
     builder.sizes(&selected)?.reshape(&[selected.len() / 3, 3])
 }

@@ -213,7 +213,7 @@ pub static OPS: &[Op] = &[
     // Images.
     one("AffineGrid", |node| node.in_f32(sampling::affine_grid)),
     one("GridSample", |node| node.in_f32(sampling::grid_sample)).noting("cubic only on images of two axes"),
-    one("NonMaxSuppression", images::non_max_suppression).reading_back(),
+    one("NonMaxSuppression", images::non_max_suppression).noting("reads the kept indices back"),
     one("Resize", images::resize),
     one("RoiAlign", sampling::roi_align),
     one("Upsample", images::resize),

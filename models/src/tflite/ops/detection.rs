@@ -1,47 +1,43 @@
-//! Picking boxes. It is done on the host, on values that are read back.
+//! Picking boxes. Each output has a fixed size, and zeros after the last box.
 
 use super::quantized::with_real_inputs;
 use crate::Result;
 use crate::call::Call;
-use crate::compose::boxes::{Corners, around, ordered, suppress};
 use crate::error::ensure;
 use crate::graph::Attribute;
-use crate::limits::size;
-use crate::tensor::Tensor;
+use crate::limits::{element_count, size};
+use crate::tensor::{Reduction, Tensor};
 use libtensor_core::DType;
+use libtensor_core::ops::BoxFormat;
 
-/// A list as a tensor of `len` values, with zeros after it.
-fn padded(list: Tensor, len: usize) -> Result<Tensor> {
-    list.pad(&[0], &[len.saturating_sub(list.len())], 0.0)
+/// What a value is above if it is at least `bound`. It is no subnormal number, which a device may take for 0.
+fn just_below(bound: f32) -> f32 {
+    bound.next_down().min(bound - f32::MIN_POSITIVE)
+}
+
+/// `values` where `is_found`, and zeros elsewhere and up to `len` along the last axis.
+fn padded(values: &Tensor, is_found: &Tensor, len: usize) -> Result<Tensor> {
+    values.or_else(is_found, 0)?.pad(&[0], &[len - values.size(-1)?], 0.0)
 }
 
 /// Its fifth version takes a sixth input, and gives the scores too.
 pub fn non_max_suppression(node: &Call) -> Result<Vec<Tensor>> {
-    let (builder, scores, most) =
-        (node.builder(), node.input(1)?.floats()?, size(node.input(2)?.integer()?)?);
-    ensure!(
-        node.x()?.shape() == [scores.len(), 4],
-        Shape,
-        "the boxes are {:?}, not [{}, 4]",
-        node.x()?.shape(),
-        scores.len()
-    );
-    ensure!(
-        node.optional(5).map_or(Ok(0.0), Tensor::value)? == 0.0,
-        Unsupported,
-        "soft suppression is unsupported"
-    );
-    let boxes: Vec<_> = node.x()?.floats()?.as_chunks().0.iter().copied().map(ordered).collect();
-    let (overlap, least) = (node.input(3)?.value()? as f32, node.input(4)?.value()? as f32);
-    let candidates = scores.into_iter().enumerate().filter(|(_, score)| *score > least);
-    // Here an overlap that equals the threshold is too much.
-    let (numbers, scores): (Vec<_>, Vec<_>) =
-        suppress(builder, &boxes, candidates, most, overlap.next_down())?.into_iter().unzip();
-    let mut outputs = vec![padded(builder.sizes(&numbers)?.cast(DType::I32)?, most)?];
+    let (boxes, scores, most) = (node.x()?, node.input(1)?, size(node.input(2)?.integer()?)?);
+    let [count] = scores.dims()?;
+    ensure!(boxes.shape() == [count, 4], Shape, "the boxes are {:?}, not [{count}, 4]", boxes.shape());
+    let sigma = node.optional(5).map_or(Ok(0.0), Tensor::value)?;
+    ensure!(sigma == 0.0, Unsupported, "soft suppression is unsupported");
+    let (iou, least) = (node.input(3)?.value()? as f32, node.input(4)?.value()? as f32);
+    // Here an IoU that equals the threshold is too much. So at 0, the best box drops all others.
+    let results = most.min(if iou > 0.0 { count } else { count.min(1) });
+    let iou = just_below(iou).clamp(0.0, 1.0);
+    let kept = boxes.non_max_suppression(scores, results, iou, least, BoxFormat::Corners)?;
+    let is_found = kept.greater_equal(0)?;
+    let mut outputs = vec![padded(&kept, &is_found, most)?];
     if node.optional(5).is_some() {
-        outputs.push(padded(builder.floats(&scores)?, most)?);
+        outputs.push(padded(&scores.gather(&kept, 0)?, &is_found, most)?);
     }
-    outputs.push(builder.scalar(DType::I32, numbers.len() as f64)?);
+    outputs.push(is_found.cast(DType::I32)?.sum(&[0], false)?);
     Ok(outputs)
 }
 
@@ -53,87 +49,92 @@ fn number(node: &Call, name: &str, default: f32) -> Result<f32> {
     }
 }
 
-/// The boxes of an SSD, from offsets against its anchors, which are a centre and a size.
-fn decode(node: &Call, count: usize) -> Result<Vec<Corners>> {
-    let (offsets, anchors) = (
-        node.x()?.reshape_inferring(&[count as i64, -1])?.narrow(1, 0, 4)?,
-        node.input(2)?.reshape(&[count, 4])?,
-    );
-    let scales = [
-        number(node, "y_scale", 1.0)?,
-        number(node, "x_scale", 1.0)?,
-        number(node, "h_scale", 1.0)?,
-        number(node, "w_scale", 1.0)?,
-    ];
-    let (offsets, anchors) = (offsets.floats()?, anchors.floats()?);
-    let boxes = offsets.as_chunks::<4>().0.iter().zip(anchors.as_chunks().0).map(
-        |(offset, &[y, x, height, width])| {
-            let [down, across, taller, wider] = std::array::from_fn(|at| offset[at] / scales[at]);
-            around([down * height + y, across * width + x, taller.exp() * height, wider.exp() * width])
-        },
-    );
-    Ok(boxes.collect())
+fn count_of(node: &Call, name: &str, default: f32) -> Result<usize> {
+    size(number(node, name, default)? as i64)
+}
+
+/// The corners of an SSD's boxes, from offsets against its anchors, which are a centre and a size.
+fn decode(node: &Call, count: usize) -> Result<Tensor> {
+    let offsets = node.x()?.reshape_inferring(&[count as i64, -1])?;
+    let anchors = node.input(2)?.reshape(&[count, 4])?;
+    let scaled = |first, [down, across]: [&str; 2]| {
+        let scales = [number(node, down, 1.0)?, number(node, across, 1.0)?];
+        offsets.narrow(1, first, 2)?.div(node.builder().floats(&scales)?)
+    };
+    let (anchor_centres, anchor_sizes) = (anchors.narrow(1, 0, 2)?, anchors.narrow(1, 2, 2)?);
+    let centres = scaled(0, ["y_scale", "x_scale"])?.mul(&anchor_sizes)?.add(anchor_centres)?;
+    let sizes = scaled(2, ["h_scale", "w_scale"])?.exp()?.mul(anchor_sizes)?;
+    let to_corners = node.builder().floats(&[-0.5, 0.5])?.unsqueeze(1)?;
+    sizes.unsqueeze(1)?.mul(to_corners)?.add(centres.unsqueeze(1)?)?.reshape(&[count, 4])
+}
+
+/// Lists of one length: each result's box, or -1, and its class and score.
+struct Detections {
+    boxes: Tensor,
+    classes: Tensor,
+    scores: Tensor,
+}
+
+fn suppress(node: &Call, boxes: &Tensor, scores: &Tensor, most: usize) -> Result<Tensor> {
+    let (iou, least) = (number(node, "nms_iou_threshold", 0.0)?, number(node, "nms_score_threshold", 0.0)?);
+    boxes.non_max_suppression(scores, most.min(scores.size(-1)?), iou, just_below(least), BoxFormat::Corners)
+}
+
+/// The regular form: each class keeps its own boxes, and the best `most` of all those remain.
+fn within_classes(node: &Call, boxes: &Tensor, scores: &Tensor, most: usize) -> Result<Detections> {
+    let (by_class, each) = (scores.transpose(0, 1)?, count_of(node, "detections_per_class", 100.0)?);
+    let kept = suppress(node, boxes, &by_class, each.min(most))?;
+    let scores =
+        by_class.gather_along(&kept, 1)?.or_else(&kept.greater_equal(0)?, f64::NEG_INFINITY)?.flatten()?;
+    let best = scores.arg_top_k(most.min(scores.len()), 0, true)?;
+    Ok(Detections {
+        boxes: kept.flatten()?.gather(&best, 0)?,
+        classes: best.div(kept.size(1)?)?,
+        scores: scores.gather(&best, 0)?,
+    })
+}
+
+/// The fast form: boxes compete by their best scores, and each that is kept has `places` for its best classes.
+fn across_classes(
+    node: &Call,
+    boxes: &Tensor,
+    scores: &Tensor,
+    most: usize,
+    places: usize,
+) -> Result<Detections> {
+    let kept = suppress(node, boxes, &scores.reduce(Reduction::Max, &[1], false)?, most)?;
+    let (scores, filled) = (scores.gather(&kept, 0)?, places.min(scores.size(1)?));
+    let classes = scores.arg_top_k(filled, 1, true)?;
+    let list = |values: &Tensor, rest| values.pad(&[0], &[places - filled], rest)?.flatten();
+    Ok(Detections {
+        boxes: list(&kept.unsqueeze(1)?.broadcast_to(classes.shape())?, -1.0)?,
+        classes: list(&classes, 0.0)?,
+        scores: list(&scores.gather_along(&classes, 1)?, 0.0)?,
+    })
 }
 
 pub fn post_process(node: &Call) -> Result<Vec<Tensor>> {
-    let (node, builder) = (&with_real_inputs(node)?, node.builder());
-    let count_of = |name, default| size(number(node, name, default)? as i64);
-    let (most, each, classes) = (
-        count_of("max_detections", 0.0)?,
-        count_of("max_classes_per_detection", 1.0)?,
-        count_of("num_classes", 0.0)?,
-    );
-    let [batch, count, columns] = node.input(1)?.dims()?;
+    let node = &with_real_inputs(node)?;
+    let (most, each) =
+        (count_of(node, "max_detections", 0.0)?, count_of(node, "max_classes_per_detection", 1.0)?);
+    let (scores, classes) = (node.input(1)?, count_of(node, "num_classes", 0.0)?);
+    let [batch, count, columns] = scores.dims()?;
     let fits = batch == 1 && count > 0 && (1..=columns).contains(&classes) && each > 0;
-    ensure!(
-        fits,
-        Shape,
-        "the scores are {:?}, not one image's for {classes} classes",
-        node.input(1)?.shape()
-    );
+    ensure!(fits, Shape, "the scores are {:?}, not one image's for {classes} classes", scores.shape());
+    let places = element_count(&[most, each])?;
     // The columns before the classes are the background's.
-    let (boxes, scores) =
-        (decode(node, count)?, node.input(1)?.narrow(2, columns - classes, classes)?.floats()?);
-    let (overlap, least) =
-        (number(node, "nms_iou_threshold", 0.0)?, number(node, "nms_score_threshold", 0.0)?);
-    let pick = |scores: &mut dyn Iterator<Item = f32>, most| {
-        suppress(builder, &boxes, scores.enumerate().filter(|(_, score)| *score >= least), most, overlap)
+    let (boxes, scores) = (decode(node, count)?, scores.squeeze(0)?.narrow(1, columns - classes, classes)?);
+    let (found, places_per_box) = match number(node, "use_regular_nms", 0.0)? {
+        0.0 => (across_classes(node, &boxes, &scores, most, each)?, each),
+        _ => (within_classes(node, &boxes, &scores, most)?, 1),
     };
-    let score = |&(number, class): &(usize, usize)| scores[number * classes + class];
-    let best_first = |mut found: Vec<(usize, usize)>, most| {
-        found.sort_by(|a, b| score(b).total_cmp(&score(a)));
-        found.truncate(most);
-        found
-    };
-
-    // Each is a box's number and a class.
-    let (mut found, mut detections) = (Vec::new(), 0);
-    if number(node, "use_regular_nms", 0.0)? != 0.0 {
-        for class in 0..classes {
-            let kept = pick(
-                &mut (0..count).map(|number| score(&(number, class))),
-                count_of("detections_per_class", 100.0)?,
-            )?;
-            found.extend(kept.into_iter().map(|(number, _)| (number, class)));
-        }
-        found = best_first(found, most);
-        detections = found.len();
-    } else {
-        let mut best =
-            scores.chunks(classes).map(|row| row.iter().copied().fold(f32::NEG_INFINITY, f32::max));
-        for (number, _) in pick(&mut best, most)? {
-            found.extend(best_first((0..classes).map(|class| (number, class)).collect(), each));
-            detections += 1;
-        }
-    }
-    let places = most.saturating_mul(each);
-    let list = |values: Vec<f32>, width: usize| {
-        padded(builder.floats(&values)?, places.saturating_mul(width))?.unsqueeze(0)
-    };
+    let is_found = found.boxes.greater_equal(0)?;
+    let list = |values: Tensor| padded(&values, &is_found, places)?.unsqueeze(0);
+    let first_places = is_found.slice(0, 0, i64::MAX, places_per_box as i64)?;
     Ok(vec![
-        list(found.iter().flat_map(|&(number, _)| boxes[number]).collect(), 4)?.reshape(&[1, places, 4])?,
-        list(found.iter().map(|&(_, class)| class as f32).collect(), 1)?,
-        list(found.iter().map(score).collect(), 1)?,
-        builder.floats(&[detections as f32])?,
+        list(boxes.gather(&found.boxes, 0)?.transpose(0, 1)?)?.transpose(1, 2)?,
+        list(found.classes.cast(DType::F32)?)?,
+        list(found.scores)?,
+        first_places.cast(DType::F32)?.sum(&[0], true)?,
     ])
 }

@@ -225,9 +225,9 @@ pub static OPS: &[Entry] = &[
     entry(119, &[("condition", Subgraph), ("body", Subgraph)], many("WHILE", control::repeat).with_effects().reading_back()),
 
     // Boxes.
-    entry(120, &[], many("NON_MAX_SUPPRESSION_V4", detection::non_max_suppression).reading_back()),
-    entry(121, &[], many("NON_MAX_SUPPRESSION_V5", detection::non_max_suppression).noting("reads values back; not soft")),
-    entry(CUSTOM, &[], many("TFLite_Detection_PostProcess", detection::post_process).reading_back()),
+    entry(120, &[], many("NON_MAX_SUPPRESSION_V4", detection::non_max_suppression).noting("reads its settings back, unless they are constant")),
+    entry(121, &[], many("NON_MAX_SUPPRESSION_V5", detection::non_max_suppression).noting("as V4; not soft")),
+    entry(CUSTOM, &[], many("TFLite_Detection_PostProcess", detection::post_process)),
 
     // MediaPipe's.
     entry(CUSTOM, &[], one("Convolution2DTransposeBias", layers::mediapipe_transpose_conv)),
