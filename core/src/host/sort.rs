@@ -1,7 +1,7 @@
 //! Sorting by entries, and `TopK` where it keeps much of each row. Firmware's is always a heap.
 //!
-//! Short rows, and the best few of a row, go to the standard sort. A long row has a radix sort, from the
-//! least significant digit up, whose passes the workers share if there are too few rows for them.
+//! In a short row, vectors count each key's rank. A long row has a radix sort, from the least significant digit
+//! up, whose passes the workers share if there are too few rows for them. The rest go to the standard sort.
 
 use super::evaluator::{Evaluator, capacity, value_lane};
 use super::fold::order_key;
@@ -12,7 +12,8 @@ use super::top_k::{flip, kept};
 use super::view::View2d;
 use crate::capacities::FAST_PATHS;
 use crate::command::Command;
-use crate::simd::{CACHE_LINE_BYTES, prefetch, with_vector};
+use crate::simd::integers::Integers;
+use crate::simd::{CACHE_LINE_BYTES, MAX_LANES, prefetch, with_vector};
 use core::ops::Range;
 use core::slice::{from_raw_parts, from_raw_parts_mut};
 
@@ -46,6 +47,38 @@ pub(super) fn sort_best(mut entries: &mut [Entry], wanted: usize) -> usize {
     }
     entries.sort_unstable_by(best_first);
     entries.len()
+}
+
+/// The most vectors in a row whose keys are all compared with each other, which takes no branch.
+const RANKED_VECTORS: usize = 16;
+
+/// Puts the indices of each row's best `wanted` entries first, in order. They start in the order of their indices.
+#[inline(always)]
+unsafe fn sort_rows<V: Integers>(entries: &mut [Entry], len: usize, wanted: usize) {
+    let mut keys = [0; RANKED_VECTORS * MAX_LANES];
+    for row in entries.chunks_exact_mut(len.max(1)) {
+        if len > RANKED_VECTORS * V::LANES {
+            sort_best(row, wanted);
+            continue;
+        }
+        for (key, &entry) in keys.iter_mut().zip(&*row) {
+            *key = key_of(entry) as i32 ^ i32::MIN;
+        }
+        // Equal keys have one rank, and take the places from it on.
+        let mut taken = [0u8; RANKED_VECTORS * MAX_LANES];
+        for first in (0..len).step_by(V::LANES) {
+            let (own, mut ranks) = (V::load(keys.as_ptr().add(first).cast()), V::zero());
+            for &key in keys.get_unchecked(..len) {
+                ranks = ranks.sub_i32(V::splat_i32(key).each_i32(own, |key, own| -i32::from(key > own)));
+            }
+            for (index, rank) in (first..len).zip(&ranks.lanes()[..V::LANES]) {
+                let rank = rank.to_bits() as usize;
+                let equals = taken.get_unchecked_mut(rank);
+                *row.get_unchecked_mut(rank + usize::from(*equals)) = entry(0, index);
+                *equals = equals.wrapping_add(1);
+            }
+        }
+    }
 }
 
 /// Makes the indices of some entries, whose rows are `pitch` apart, the results of a tile. It spoils the entries.
@@ -131,9 +164,8 @@ impl Sorting {
         job.with_evaluator(|evaluator| {
             grid.visit(&PerAxis::default(), tiles, &mut |tile| {
                 load(job, evaluator, tile, 0..self.len, entries);
-                for row in 0..tile.rows {
-                    sort_best(from_raw_parts_mut(entries.add(row * self.len), self.len), self.kept);
-                }
+                let rows = from_raw_parts_mut(entries, tile.rows * self.len);
+                with_vector!(job.level, sort_rows::<V>(rows, self.len, self.kept));
                 finish_indices(evaluator, &Tile { cols: self.kept, ..*tile }, entries, self.len);
             });
         });

@@ -23,9 +23,10 @@ pub(super) fn flip(command: &Command) -> u32 {
     if matches!(command.kind, OpKind::TopK(true)) { 0 } else { u32::MAX }
 }
 
-/// Whether so much of a row would pass through a heap that holding all of it is quicker.
+/// Whether so much of a row would pass through its results that holding all of it is quicker.
 fn holds_whole_rows(command: &Command) -> bool {
-    FAST_PATHS && kept(command) > FEW && command.domain.last().is_some_and(|len| len / 64 <= kept(command))
+    let (k, len) = (kept(command), command.domain.last().copied().unwrap_or(0));
+    FAST_PATHS && if k > FEW { len / 64 <= k } else { k > 4 && len <= 4 * k }
 }
 
 pub(super) fn plan(command: &Command, target: Target, _: bool) -> Plan {

@@ -136,17 +136,18 @@ fn rows_are_right_short_and_long() {
 #[test]
 fn top_k_gives_each_worker_its_own_rows_or_part_of_one() {
     let random = &mut Random(8);
-    for (greatest, rows, k) in
-        [(true, 20, 1), (true, 20, 40), (true, 20, 90), (false, 20, 3000), (true, 1, 2000)]
-    {
-        let x = random.array(DType::F16, &[rows, 3000]);
+    let long = [(true, 20, 1), (true, 20, 40), (true, 20, 90), (false, 20, 3000), (true, 1, 2000)];
+    let long = long.map(|(greatest, rows, k)| (greatest, rows, 3000, k));
+    let short = [(true, 900, 5, 5), (false, 70, 27, 9), (true, 40, 128, 128), (false, 9, 255, 30)];
+    for (greatest, rows, len, k) in long.into_iter().chain(short) {
+        let x = random.array(DType::F16, &[rows, len]);
         let sorted = |row: &[f64]| {
             let (mut order, sign): (Vec<usize>, _) =
                 ((0..row.len()).collect(), if greatest { -1.0 } else { 1.0 });
             order.sort_by(|&a, &b| (sign * row[a]).partial_cmp(&(sign * row[b])).unwrap());
             order.into_iter().take(k).map(|index| index as f64)
         };
-        let expected: Vec<_> = x.values.chunks(3000).flat_map(sorted).collect();
+        let expected: Vec<_> = x.values.chunks(len).flat_map(sorted).collect();
         over(&x, OpKind::TopK(greatest), &host::TOP_K, random.layout(DType::I32, &[rows, k]), false)
             .check(&expected, 0.0, 0.0);
     }
