@@ -440,7 +440,7 @@ for settings in [(50, 0.5, 7.0), (5, 0.0, 7.0), (45, 1.0, -1.0), (5, 0.5, 99.0)]
     case("NON_MAX_SUPPRESSION_V5", partial(suppression_on_a_grid, *settings))
 
 
-def detection(regular, g, **changes):
+def detection(regular, g, levels=None, **changes):
     options = {
         "max_detections": 8,
         "max_classes_per_detection": 1,
@@ -451,7 +451,9 @@ def detection(regular, g, **changes):
     options |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0} | changes
     inputs = (
         g.input(floats(1, 60, 4)),
-        g.input(floats(1, 60, 4, low=0, high=1)),
+        g.input(
+            integers(1, 60, 4, low=0, dtype=np.uint8) if levels else floats(1, 60, 4, low=0, high=1), levels
+        ),
         floats(60, 4, low=0.1, high=0.7),
     )
     return g.op(
@@ -466,6 +468,11 @@ case("TFLite_Detection_PostProcess", partial(detection, False))
 case("TFLite_Detection_PostProcess", partial(detection, True))
 case("TFLite_Detection_PostProcess", partial(detection, False, max_classes_per_detection=2, num_classes=4))
 case("TFLite_Detection_PostProcess", partial(detection, True, max_detections=70, nms_score_threshold=0.9))
+# Many scores equal each other, and the threshold. The fast form finds enough boxes to fill its outputs,
+# whose rest LiteRT would leave unwritten.
+for regular, most in [(False, 16), (True, 70)]:
+    changes = {"max_detections": most, "detections_per_class": 60, "nms_score_threshold": 0.75}
+    case("TFLite_Detection_PostProcess", partial(detection, regular, levels=(0.125, 0), **changes))
 
 
 def mediapipe(g):
