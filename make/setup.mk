@@ -2,6 +2,7 @@
 
 RESNET := $(MODELS)/resnet18.a1_in1k-model.safetensors
 LABELS := $(MODELS)/imagenet-labels.txt
+MEDIAPIPE := $(MODELS)/mediapipe-0.10.14
 SMOLLM := $(addprefix $(MODELS)/SmolLM2-135M-Instruct-,config.json model.safetensors tokenizer.json)
 
 .PHONY: rust
