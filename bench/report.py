@@ -59,7 +59,7 @@ def cells(row: Json) -> list[str]:
         f"{figure(reached)} of {other} (goal {figure(least)}{'' if reached >= least else ', **missed**'})"
         for other, reached, least in goals(row)
     ]
-    rest = [other for other in row["others"] if not other.endswith(("ceiling", " ns", " µs"))]
+    rest = [other for other in row["others"] if not other.endswith(("ceiling", " ns", " µs", " ms"))]
     return [
         row["name"],
         ours,

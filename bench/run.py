@@ -52,13 +52,19 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = str(options.threads)
     os.environ["OMP_WAIT_POLICY"] = "passive"
     sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/python"))
+    import camera_rows
     import compute_rows
     import memory_rows
     import overhead_rows
     from session import Session, others_cpu_seconds
 
     session, disturbance = Session(options), others_cpu_seconds()
-    for section in [*memory_rows.SECTIONS, *compute_rows.SECTIONS, *overhead_rows.SECTIONS]:
+    for section in [
+        *memory_rows.SECTIONS,
+        *compute_rows.SECTIONS,
+        *camera_rows.SECTIONS,
+        *overhead_rows.SECTIONS,
+    ]:
         section(session)
     if not session.rows:
         sys.exit(f"no row matches {options.only!r}")

@@ -5,6 +5,11 @@
 $(BUILD)/bench_native.so: bench/native.c $(SHARED_LIB) $(HEADERS)
 	$(COMPILE_C) -O3 -march=native -ffp-contract=fast -fopenmp -shared -fPIC $< -o $@ $(SHARED_LIB) -Wl,-rpath,'$$ORIGIN'
 
+$(BUILD)/bench_faces.so: bench/faces.cpp c-examples/faces/pipeline.hpp $(SHARED_LIB) $(HEADERS)
+	$(COMPILE_CXX) -shared -fPIC $< -o $@ $(SHARED_LIB) -Wl,-rpath,'$$ORIGIN'
+
+BENCH_INPUTS := $(BUILD)/bench_native.so $(BUILD)/bench_faces.so $(MEDIAPIPE) python-test
+
 $(MODELS)/resnet18-int8.onnx: bench/export_resnet.py | python-test $(RESNET)
 	$(PYTHON) $<
 
@@ -22,7 +27,7 @@ bench-gpu-models: $(SHARED_LIB) ## time image classifiers on an NVIDIA GPU besid
 bench-f16-errors: $(SHARED_LIB) public-models $(MODELS)/resnet18-int8.onnx ## give each float model's error at the precision f16
 	$(PYTHON) bench/f16_errors.py $(MODELS_BENCH)
 
-bench: $(if $(BENCH),,bench-models) $(BUILD)/bench_native.so python-test python-bench packages-bench ## measure speed beside the peers and the device's limits
+bench: $(if $(BENCH),,bench-models) $(BENCH_INPUTS) python-bench packages-bench ## measure speed beside the peers and the device's limits
 	$(PYTHON) bench/run.py --json $(BUILD)/bench.json $(BENCH)
 
 bench-publish: python-test ## put the last `make bench` into docs/performance.md
@@ -31,7 +36,7 @@ bench-publish: python-test ## put the last `make bench` into docs/performance.md
 
 # Every host row once, small and without peers: each checks its result, and no time is judged.
 TESTS += test-bench
-test-bench: $(BUILD)/bench_native.so python-test
+test-bench: $(BENCH_INPUTS)
 	$(PYTHON) bench/run.py --device host --mebibytes 1 --seconds 0 --peers none > $(BUILD)/bench-test.md
 
 $(BUILD)/file_scaling: bench/file_scaling.c $(LIB) $(HEADERS)
