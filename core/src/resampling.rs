@@ -164,6 +164,22 @@ impl Resampling {
         THRESHOLDS[self.options.filter as usize]
     }
 
+    /// A bilinear resize between these sizes as a nearest one, if each result lies on a pixel. That is so when sizes
+    /// stay, or shrink by an odd factor. It gives the same values if they are finite.
+    pub(crate) fn as_nearest(&self, inputs: [usize; 2], outputs: [usize; 2]) -> Option<Self> {
+        let options = ResampleOptions { filter: Filter::NearestHalfDown, ..self.options };
+        let nearest = Self { method: Method::Nearest, options, ..*self };
+        let picks_the_same = |axis: usize| {
+            let samplers =
+                [self, &nearest].map(|resampling| resampling.sampler(axis, inputs[axis], outputs[axis]));
+            (0..outputs[axis]).all(|output| {
+                let [blended, picked] = samplers.map(|sampler| sampler.position(output));
+                blended == libm::rintf(blended) && (picked - blended).abs() < 0.25
+            })
+        };
+        (self.method == Method::Bilinear && (0..2).all(picks_the_same)).then_some(nearest)
+    }
+
     /// The result outside the image, for an input in `lane`.
     pub fn outside_bits(&self, lane: Option<Lane>) -> u32 {
         match lane.filter(|_| !self.method.blends()) {

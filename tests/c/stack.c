@@ -27,6 +27,10 @@ static tensor_context *cx;
 #define LEVELS(...) tensor_cast(NEW, INPUT(__VA_ARGS__), TENSOR_I8)
 #define BYTES TENSOR_NONE, TENSOR_NONE, NULL, TENSOR_I8
 #define PHOTO tensor_permute(cx, tensor_cast(NEW, INPUT(60, 60, 3), TENSOR_U8), TENSOR_DIMS(2, 0, 1))
+#define FRAME(y) tensor_permute(cx, tensor_nv12_to_rgb(NEW, y, TYPED(TENSOR_U8, 99, 99, 2), 0), TENSOR_DIMS(2, 0, 1))
+#define LUMA tensor_cast(NEW, INPUT(198, 198), TENSOR_U8)
+#define SHRUNK(x) tensor_resize2d(NEW, x, 80, 90, TENSOR_BILINEAR)
+#define BOXED(x) tensor_pad(NEW, x, TENSOR_DIMS(0, 5, 1), TENSOR_DIMS(0, 5, 1), TENSOR_PAD_CONSTANT, tensor_int(9))
 #define REAL(x) tensor_cast(NEW, x, TENSOR_F32)
 #define IMAGE(channels) CONV(INPUT(1, 3, 24, 24), F32(channels, 3, 3, 3), .padding = {1, 1})
 
@@ -96,6 +100,9 @@ static tensor_t variable(tensor_dims shape) {
     X(thin_fold, tensor_add(NEW, tensor_cumsum(NEW, EVERY_OTHER(200, 3), 0), HALVES(200, 3)))                \
     X(thin_sum, tensor_sum(NEW, tensor_mul(NEW, HALVES(300, 3), HALVES(300, 1)), TENSOR_AXES(0)))            \
     X(thin_resize, tensor_resize2d(NEW, HALVES(3, 40, 20), 200, 3, TENSOR_BILINEAR))                         \
+    X(letterbox, BOXED(SHRUNK(FRAME(LUMA))))                                                                 \
+    X(interleaved_letterbox, tensor_permute(cx, BOXED(SHRUNK(FRAME(LUMA))), TENSOR_DIMS(1, 2, 0)))           \
+    X(folded_photo, tensor_add(NEW, REAL(SHRUNK(FRAME(TYPED(TENSOR_U8, 198, 198)))), INPUT(90)))             \
     X(camera, tensor_nv12_to_rgb(NEW, TYPED(TENSOR_U8, 200, 200), TYPED(TENSOR_U8, 100, 100, 2), TENSOR_BT601))
 
 #define DEFINE(name, call)                                                                                   \

@@ -115,7 +115,7 @@ def any_warp(cx, rng, x, size):
         "border": pick(rng, ("border_constant", "border_edge", "border_reflect", "border_symmetric")),
         "value": 114.3,
     }
-    size = [max(1, side // 2) for side in size] if options["filter"] == "sample_cubic" else size
+    size = [max(1, side * 2 // (6 if options["filter"] == "sample_cubic" else 3)) for side in size]
     if rng.random() < 0.2:
         return cx.grid_sample(
             NEW, x, cx.tensor(rng.uniform(-1.3, 1.3, (*batch, *size, 2)).astype("f")), options
@@ -140,11 +140,20 @@ def test_sampling_any_view_of_any_frame_is_one_launch(cx, rounds, sample):
                 rng = np.random.default_rng([seed, 1])
                 dtype = pick(rng, (None, None, None, "f32", "f16"))
                 x = any_view(cx, rng, cx.cast(NEW, frame.image(), dtype) if dtype else frame.image())
-                size = [max(1, int(side * rng.uniform(0.1, 0.5))) for side in frame.size]
+                size = [max(1, int(side * rng.uniform(0.05, 0.5))) for side in frame.size]
                 return [sample(cx, rng, x, size)]
 
             _, launches = replayed(cx, build)
             assert launches == 1 or min(size) < 4, seed
+
+
+@pytest.mark.parametrize("factor", [1, 2, 3, 4, 6, 9])
+def test_shrinking_by_a_whole_factor_agrees_with_opencv(cx, factor):
+    frame = Frame(cx, np.random.default_rng(factor), "nv12", (5 * factor, 333 * factor))
+    (result,), launches = replayed(cx, lambda: [cx.resize2d(NEW, frame.image(), 5, 333, "bilinear")])
+    expected = cv2.resize(frame.expected, (333, 5)).transpose(2, 0, 1)
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1)
+    assert launches == 1
 
 
 def test_a_pad_of_any_resize_gives_the_same_values(cx, rounds):

@@ -180,15 +180,27 @@ impl YuvMatrix {
         self.gains[0] * i32::from(y)
     }
 
+    /// [`chroma`](Self::chroma), for bytes in i32 lanes.
+    #[inline(always)]
+    pub(crate) fn chroma_lanes<V: Integers>(self, u: V, v: V) -> [V; 3] {
+        let ([_, rv, gu, gv, bu], [red, green, blue]) = (self.gains, self.chroma(0, 0));
+        [
+            V::splat_i32(red).add_i32(v.mul_i32(V::splat_i32(rv))),
+            V::splat_i32(green).sub_i32(u.mul_i32(V::splat_i32(gu))).sub_i32(v.mul_i32(V::splat_i32(gv))),
+            V::splat_i32(blue).add_i32(u.mul_i32(V::splat_i32(bu))),
+        ]
+    }
+
     /// Red, green and blue as whole floats from 0 to 255, for bytes in i32 lanes.
     #[inline(always)]
     pub(crate) fn rgb<V: Integers>(self, y: V, u: V, v: V) -> [V; 3] {
-        let ([gain, rv, gu, gv, bu], [red, green, blue]) = (self.gains, self.chroma(0, 0));
-        let luma = y.mul_i32(V::splat_i32(gain));
-        let red = V::splat_i32(red).add_i32(v.mul_i32(V::splat_i32(rv)));
-        let green =
-            V::splat_i32(green).sub_i32(u.mul_i32(V::splat_i32(gu))).sub_i32(v.mul_i32(V::splat_i32(gv)));
-        let blue = V::splat_i32(blue).add_i32(u.mul_i32(V::splat_i32(bu)));
+        self.rgb_with(y, self.chroma_lanes(u, v))
+    }
+
+    /// The same from the [`chroma_lanes`](Self::chroma_lanes).
+    #[inline(always)]
+    pub(crate) fn rgb_with<V: Integers>(self, y: V, [red, green, blue]: [V; 3]) -> [V; 3] {
+        let luma = y.mul_i32(V::splat_i32(self.gains[0]));
         [level_of(luma.add_i32(red)), level_of(luma.add_i32(green)), level_of(luma.add_i32(blue))]
     }
 }

@@ -21,6 +21,10 @@ use core::ptr::{null, null_mut, slice_from_raw_parts_mut};
 /// Tests reach that path with small tensors.
 const NON_TEMPORAL_BYTES: usize = if cfg!(any(test, fuzzing)) { 4 << 10 } else { 16 << 20 };
 
+/// The lanes that any epilogue can do with, and the bytes of the others. See [`Evaluator::give_up_lanes`].
+const FEWEST_LANES: usize = 32 * MAX_NODES;
+pub(super) const SPARE_BYTES: usize = EVALUATOR_LANES.saturating_sub(FEWEST_LANES) * size_of::<u32>();
+
 /// The memory that follows the runs which one evaluation reads or writes. A little is fetched after
 /// each node, so that the next evaluation's memory arrives while this one computes.
 #[derive(Default)]
@@ -81,6 +85,8 @@ struct Shortcuts {
     /// The epilogue, if it is a chain.
     chain: Option<Chain>,
     staging: Staging,
+    /// How many of the memory's lanes it may use.
+    lanes: u16,
     /// One bit for each node of the epilogue that loads narrow integers only for the next to cast them to f32.
     loads_as_floats: u64,
     /// Whether the epilogue ends by casting its last float to a narrow integer.
@@ -108,6 +114,7 @@ impl Shortcuts {
             non_temporal,
             chain: Chain::of(nodes),
             staging: Staging::default(),
+            lanes: EVALUATOR_LANES as u16,
             loads_as_floats: loads_as_floats(nodes),
             stores_floats: stores_floats && !non_temporal,
             prefetch_bytes,
@@ -296,14 +303,15 @@ impl<'a> Evaluator<'a> {
     /// Like [`finish`](Self::finish), if the epilogue can [run as a chain](Chain::run) on this tile.
     #[inline]
     pub unsafe fn finish_chain(&mut self, tile: &Tile, results: &View2d, affine: Option<&[f32; 3]>) -> bool {
-        let Some(Shortcuts { chain: Some(chain), staging, non_temporal, .. }) = self.shortcuts.get_mut()
+        let Some(Shortcuts { chain: Some(chain), staging, lanes, non_temporal, .. }) =
+            self.shortcuts.get_mut()
         else {
             return false;
         };
         // A chain keeps its values in registers, so it may stage operands in the epilogue's slots.
         let first_slot = self.job.command.prologue.len();
         let used = first_slot * self.capacity;
-        let room = slice_from_raw_parts_mut(self.memory.cast::<u32>().add(used), EVALUATOR_LANES - used);
+        let room = slice_from_raw_parts_mut(self.memory.cast::<u32>().add(used), usize::from(*lanes) - used);
         let ran = results.dtype.size_bytes() == 4
             && chain.run(self.job, tile, results, affine, *non_temporal, (staging, room));
         if ran {
@@ -331,6 +339,16 @@ impl<'a> Evaluator<'a> {
         self.remembered = 0;
         self.forget_staged();
         self.memory.cast()
+    }
+
+    /// Gives a kernel [`SPARE_BYTES`] of aligned memory for good, and then evaluates fewer elements at once. The
+    /// command has no prologue, and nothing has been evaluated yet.
+    pub unsafe fn give_up_lanes(&mut self) -> *mut u8 {
+        self.capacity = (FEWEST_LANES / self.job.command.epilogue.len().max(3)) & !31;
+        if let Some(shortcuts) = self.shortcuts.get_mut() {
+            shortcuts.lanes = FEWEST_LANES as u16;
+        }
+        self.memory.cast::<u32>().add(FEWEST_LANES).cast()
     }
 
     /// How many rows and columns to evaluate at once. Transposing takes a vector's worth of rows.

@@ -1,13 +1,13 @@
 //! Brings the samples of a row of bytes to where vectors can pick them, for `photo`.
 //!
-//! Each two pixels of the result get a *window* of 16 bytes from the row: in one move if their samples lie that close,
-//! and else in a move of 8 bytes for each. One *fetch* does that for all the planes that are interleaved, and for both
-//! taps if they fit. A table then says which byte of its window each sample is. So one loop serves every format, any
-//! strides and any scale.
+//! Samples are moved into *windows* of 16 bytes. One move serves four pixels of the result if their samples lie that
+//! close, or else two, or else it is half a window for one. One *fetch* does that for all the planes that are
+//! interleaved, and for both taps if they fit. A table then says which byte of its window each sample is. So one loop
+//! serves every format, any strides and any scale.
 
 use super::grid::{PerAxis, size};
 use super::job::Job;
-use crate::simd::integers::Integers;
+use crate::simd::integers::{Integers, byte_index};
 use crate::simd::prefetch;
 use crate::yuv::Yuv;
 use core::ops::Range;
@@ -39,12 +39,17 @@ impl Fetch {
         self.chroma.map_or(index, |yuv| yuv.chroma_index(axis, index)) as isize * self.strides[axis]
     }
 
-    /// The bytes of a row that hold the samples of a pixel, which has these columns for taps.
+    /// The bytes of a row that hold the samples of some pixels, which have these columns for taps.
     #[inline(always)]
-    fn bytes_of(&self, columns: [u32; 2]) -> Range<isize> {
-        let first = self.offset(1, columns[self.taps.start % 2] as usize);
-        let last = self.offset(1, columns[(self.taps.end - 1) % 2] as usize);
+    fn bytes_of(&self, columns: &[[u32; 2]]) -> Range<isize> {
+        let first = self.offset(1, columns[0][self.taps.start % 2] as usize);
+        let last = self.offset(1, columns[columns.len() - 1][(self.taps.end - 1) % 2] as usize);
         first.min(last)..first.max(last) + self.extent
+    }
+
+    /// Whether one window holds the samples of each `count` pixels.
+    fn fits(&self, columns: &[[u32; 2]], count: usize) -> bool {
+        columns.chunks_exact(count).all(|pixels| self.bytes_of(pixels).len() <= WINDOW_BYTES)
     }
 }
 
@@ -65,11 +70,11 @@ pub(super) struct Windows {
     /// For each fetch, where each pixel's move starts in a row.
     pub offsets: *mut isize,
     /// For each tap of each plane, each pixel's byte in its window.
-    pub indices: *mut u8,
+    pub indices: *mut u32,
     /// For each fetch, the windows.
     pub bytes: *mut u8,
-    /// A bit for each fetch whose windows are one move each.
-    pub whole: u8,
+    /// For each fetch, how many pixels a move serves. If it is 4 for one, it is for all.
+    pub served: [u8; 2 * PLANES],
 }
 
 impl Fetches {
@@ -120,24 +125,20 @@ impl Fetches {
 
     /// What a pixel takes in the `offsets`, the `indices` and the `bytes` of [`Windows`].
     pub fn pixel_bytes(&self) -> [usize; 3] {
-        [self.all.len() * size_of::<isize>(), 2 * self.planes, self.all.len() * HALF_BYTES]
+        [self.all.len() * size_of::<isize>(), 2 * self.planes * size_of::<u32>(), self.all.len() * HALF_BYTES]
     }
 
     /// Fills the tables, for pixels whose taps are these columns.
     pub unsafe fn aim(&self, windows: &mut Windows, columns: &[[u32; 2]]) {
         let Windows { pixels, offsets, indices, .. } = *windows;
+        let fit_fours = self.all.iter().all(|fetch| fetch.fits(columns, 4));
         for (number, fetch) in self.all.iter().enumerate() {
-            let bytes_of = |columns: &[[u32; 2]]| {
-                let (first, last) = (fetch.bytes_of(columns[0]), fetch.bytes_of(columns[columns.len() - 1]));
-                first.start.min(last.start)..first.end.max(last.end)
-            };
-            let is_whole = columns.chunks_exact(2).all(|pair| bytes_of(pair).len() <= WINDOW_BYTES);
-            windows.whole |= u8::from(is_whole) << number;
-            let count = 1 + usize::from(is_whole);
+            let count = if fit_fours { 4 } else { 1 + usize::from(fetch.fits(columns, 2)) };
+            windows.served[number] = count as u8;
             for (first, moved) in (0..).step_by(count).zip(columns.chunks_exact(count)) {
                 // A move stays within its row, if that is long enough.
-                let latest = fetch.span.end - (count * HALF_BYTES) as isize;
-                let offset = bytes_of(moved).start.min(latest).max(fetch.span.start);
+                let latest = fetch.span.end - (count * HALF_BYTES).min(WINDOW_BYTES) as isize;
+                let offset = fetch.bytes_of(moved).start.min(latest).max(fetch.span.start);
                 *offsets.add(number * pixels + first) = offset;
                 let window = offset - (first % 2 * HALF_BYTES) as isize;
                 for (pixel, columns) in (first..).zip(moved) {
@@ -145,7 +146,7 @@ impl Fetches {
                         let index = fetch.offset(1, columns[tap] as usize) - window;
                         for plane in fetch.planes.clone() {
                             *indices.add((tap * self.planes + plane) * pixels + pixel) =
-                                (index + self.places[plane]) as u8;
+                                byte_index((index + self.places[plane]) as u8);
                         }
                     }
                 }
@@ -164,10 +165,11 @@ impl Fetches {
                 row = short_row.as_ptr().wrapping_offset(-span.start);
             }
             let (offsets, runs) = (windows.offsets.add(number * windows.pixels), windows.runs(number));
-            if windows.whole >> number & 1 == 1 {
-                fill::<WINDOW_BYTES>([row, address(ahead)], offsets, runs, windows.pixels);
-            } else {
-                fill::<HALF_BYTES>([row, address(ahead)], offsets, runs, windows.pixels);
+            let rows = [row, address(ahead)];
+            match windows.served[number] {
+                4 => fill::<4, WINDOW_BYTES>(rows, offsets, runs, windows.pixels),
+                2 => fill::<2, WINDOW_BYTES>(rows, offsets, runs, windows.pixels),
+                _ => fill::<1, HALF_BYTES>(rows, offsets, runs, windows.pixels),
             }
         }
     }
@@ -184,7 +186,13 @@ impl Fetches {
 }
 
 impl Windows {
-    /// Where a fetch's even windows lie, and its odd ones.
+    /// Whether each four pixels have one window, so that only the first run is filled.
+    #[inline(always)]
+    pub fn are_single(&self) -> bool {
+        self.served[0] == 4
+    }
+
+    /// Where a fetch has the windows for the first two pixels of each four, and for the other two.
     #[inline(always)]
     unsafe fn runs(&self, fetch: usize) -> [*mut u8; 2] {
         let even = self.bytes.add(fetch * self.pixels * HALF_BYTES);
@@ -192,9 +200,9 @@ impl Windows {
     }
 }
 
-/// Fills windows in moves of `N` bytes.
+/// Fills windows in moves of `N` bytes, each of which serves some pixels.
 #[inline(always)]
-unsafe fn fill<const N: usize>(
+unsafe fn fill<const SERVED: usize, const N: usize>(
     [row, ahead]: [*const u8; 2],
     offsets: *const isize,
     runs: [*mut u8; 2],
@@ -203,7 +211,7 @@ unsafe fn fill<const N: usize>(
     for four in 0..pixels / 4 {
         let offsets = offsets.add(4 * four);
         prefetch(ahead.wrapping_offset(*offsets));
-        for pixel in (0..4).step_by(N / HALF_BYTES) {
+        for pixel in (0..4).step_by(SERVED) {
             let to = runs[pixel / 2].add(four * WINDOW_BYTES + pixel % 2 * HALF_BYTES);
             *to.cast::<[u8; N]>() = *row.wrapping_offset(*offsets.add(pixel)).cast::<[u8; N]>();
         }
@@ -214,13 +222,13 @@ unsafe fn fill<const N: usize>(
 #[derive(Clone, Copy)]
 pub(super) struct Samples {
     runs: [*const u8; 2],
-    indices: *const u8,
+    indices: *const u32,
 }
 
 impl Samples {
-    /// In i32 lanes, from a pixel that starts a vector.
+    /// In i32 lanes, from a pixel that starts a vector. `RUNS` is 1 if the windows are single, and else 2.
     #[inline(always)]
-    pub unsafe fn load<V: Integers>(self, pixel: usize) -> V {
-        V::pick_bytes(self.runs, self.indices, pixel)
+    pub unsafe fn load<V: Integers, const RUNS: usize>(self, pixel: usize) -> V {
+        V::pick_bytes(&self.runs[..RUNS], self.indices, pixel)
     }
 }

@@ -4,7 +4,7 @@
 //! samples `fetch` brings together, and a line has a run for each channel.
 
 use super::blend;
-use super::evaluator::Evaluator;
+use super::evaluator::{Evaluator, SPARE_BYTES};
 use super::fetch::{Fetches, PLANES, Windows};
 use super::grid::{NO_AXIS, PerAxis, Tile, div_rem, div_up, size, stride};
 use super::job::{Job, TASK_COST};
@@ -20,8 +20,8 @@ use crate::yuv::Yuv;
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
-/// The room for a strip.
-const ROOM_BYTES: usize = 16 << 10;
+/// The stack for a strip's tables. Its buffers lie in the evaluator's spare memory.
+const TABLE_BYTES: usize = 10 << 10;
 /// A task makes its tables anew, so it should have this many lines.
 const TASK_LINES: usize = 128;
 /// A plain image with a narrower result is left to `separable`.
@@ -60,7 +60,9 @@ pub(super) unsafe fn run(job: &Job<'_>, [vertical, horizontal]: &[Axis<'_>; 2]) 
     let fetches = Fetches::new(job, channel_axis, horizontal.count());
     let resize =
         Resize { job, vertical, horizontal, yuv, fetches, channel_axis, channels, blends, interleaves };
-    let most_pixels = (ROOM_BYTES / resize.pixel_bytes().iter().sum::<usize>()) & !(MAX_LANES - 1);
+    let (tables, buffers) = resize.pixel_bytes();
+    let fitting = |room_bytes: usize, parts: &[usize]| room_bytes / parts.iter().sum::<usize>();
+    let most_pixels = fitting(TABLE_BYTES, &tables).min(fitting(SPARE_BYTES, &buffers)) & !(MAX_LANES - 1);
     let pixels = div_up(horizontal.to, div_up(horizontal.to, most_pixels)).next_multiple_of(MAX_LANES);
     let lines = to.len() / (channels * horizontal.to) * div_up(horizontal.to, pixels);
     let most_tasks = (lines / TASK_LINES).max(2 * job.worker_count());
@@ -74,6 +76,8 @@ struct Strip {
     left: usize,
     pixels: usize,
     windows: Windows,
+    /// Whether each pixel's two taps have the same U and V, as when a frame is halved.
+    shares_chroma: bool,
     /// Those of the second tap.
     weights: *mut f32,
     /// The two input rows that were last resampled across. Each has the line of its number modulo 2.
@@ -84,16 +88,17 @@ struct Strip {
 }
 
 impl Resize<'_> {
-    /// What a pixel takes of a strip's offsets, weights, kept lines, results, interleaved results and indices.
-    fn pixel_bytes(&self) -> [usize; 6] {
+    /// What a pixel takes of a strip's weights and indices; and of its offsets, kept lines, results and interleaved results.
+    fn pixel_bytes(&self) -> ([usize; 2], [usize; 4]) {
         let ([offsets, indices, windows], lane) = (self.fetches.pixel_bytes(), size_of::<f32>());
         let line = self.fetches.planes * lane;
-        [offsets, lane, 2 * line, line.max(windows), if self.interleaves { line } else { 0 }, indices]
+        ([lane, indices], [offsets, 2 * line, line.max(windows), if self.interleaves { line } else { 0 }])
     }
 
     /// Lines are numbered by strip, then by image, and then by row.
     unsafe fn run(&self, evaluator: &mut Evaluator<'_>, pixels: usize, mut lines: Range<usize>) {
-        let mut room = MaybeUninit::<(VectorAlignment, [usize; ROOM_BYTES / size_of::<usize>()])>::uninit();
+        let mut tables = MaybeUninit::<(VectorAlignment, [u8; TABLE_BYTES])>::uninit();
+        let rooms = [tables.as_mut_ptr().cast(), evaluator.give_up_lanes()];
         let (shape, mut last) = (self.job.layout(0).shape(), None::<Strip>);
         while !lines.is_empty() {
             let ((mut rest, top), mut index) = (div_rem(lines.start, self.vertical.to), PerAxis::default());
@@ -102,30 +107,34 @@ impl Resize<'_> {
             }
             let (left, rows) = (rest * pixels, lines.len().min(self.vertical.to - top));
             last.take_if(|strip| strip.left != left);
-            let strip = last.get_or_insert_with(|| self.strip(room.as_mut_ptr().cast(), left, pixels));
+            let strip = last.get_or_insert_with(|| self.strip(rooms, left, pixels));
             self.rows(evaluator, strip, index, top..top + rows);
             lines.start += rows;
         }
     }
 
-    unsafe fn strip(&self, mut room: *mut u8, left: usize, most_pixels: usize) -> Strip {
+    unsafe fn strip(&self, rooms: [*mut u8; 2], left: usize, most_pixels: usize) -> Strip {
         let pixels = most_pixels.min(self.horizontal.to - left);
         let pitch = pixels.next_multiple_of(MAX_LANES);
-        let [offsets, weights, kept, results, interleaved, indices] = self.pixel_bytes().map(|size_bytes| {
-            let rest = room.add(size_bytes * pitch);
-            core::mem::replace(&mut room, rest)
-        });
+        let (tables, buffers) = self.pixel_bytes();
+        let [weights, indices] = divide(rooms[0], tables, pitch);
+        let [offsets, kept, results, interleaved] = divide(rooms[1], buffers, pitch);
         let (weights, columns) = (weights.cast::<f32>(), kept.cast::<[u32; 2]>());
         for pixel in 0..pitch {
             // Spare entries repeat the last.
             let ([first, second], weight) = self.horizontal.neighbours(left + pixel.min(pixels - 1));
             (*columns.add(pixel), *weights.add(pixel)) = ([first as u32, second as u32], weight);
         }
-        let mut windows =
-            Windows { pixels: pitch, offsets: offsets.cast(), indices, bytes: results, whole: 0 };
-        self.fetches.aim(&mut windows, core::slice::from_raw_parts(columns, pitch));
+        let (offsets, indices, columns) =
+            (offsets.cast(), indices.cast(), core::slice::from_raw_parts(columns, pitch));
+        let mut windows = Windows { pixels: pitch, offsets, indices, bytes: results, served: [0; _] };
+        self.fetches.aim(&mut windows, columns);
+        let shares_chroma = self.yuv.is_some_and(|yuv| {
+            let cell = |column: u32| yuv.chroma_index(1, column as usize);
+            columns.iter().all(|&[first, second]| cell(first) == cell(second))
+        });
         let (kept, results, interleaved) = (kept.cast(), results.cast(), interleaved.cast());
-        Strip { left, pixels, windows, weights, kept, results, interleaved }
+        Strip { left, pixels, windows, shares_chroma, weights, kept, results, interleaved }
     }
 
     /// The two input rows that a row of results blends, and the weight of the second. If that is 0, it is not read.
@@ -144,10 +153,6 @@ impl Resize<'_> {
         let mut line = Tile { index, axes, rows: self.channels, cols: strip.pixels };
         line.index[rank - 1] = strip.left;
         let (first, step) = self.yuv.map_or((0, 1), |yuv| (yuv.colour(0), yuv.colour_step.into()));
-        let results = View2d {
-            strides: [step * pitch as isize, 1],
-            ..View2d::of_lanes(strip.results.add(first * pitch), 0)
-        };
         let (mut held, mut next) = ([usize::MAX; 2], self.taps_down(rows.start));
         for row in rows {
             let (sources, weight) = core::mem::replace(&mut next, self.taps_down(row + 1));
@@ -160,18 +165,16 @@ impl Resize<'_> {
                     with_widest_vector!(job.level, self.across::<V>(strip, kept, ahead));
                 }
             }
-            let weights = &[1.0 - weight, weight];
-            if self.blends {
-                with_widest_vector!(
-                    job.level,
-                    blend::down::<V>(strip.kept, starts, weights, strip.results, len)
-                );
-            } else {
-                with_widest_vector!(
-                    job.level,
-                    as_integers::<V>(strip.kept.add(starts[0]), strip.results, len)
-                );
+            let mut lanes = strip.kept.add(starts[0]);
+            if weight != 0.0 {
+                let weights = &[1.0 - weight, weight];
+                lanes = strip.results;
+                with_widest_vector!(job.level, blend::down::<V>(strip.kept, starts, weights, lanes, len));
             }
+            let results = View2d {
+                strides: [step * pitch as isize, 1],
+                ..View2d::of_lanes(lanes.add(first * pitch), 0)
+            };
             if self.interleaves {
                 let interleaved = View2d::of_lanes(strip.interleaved, self.channels);
                 rearrange::copy(job.level, results.transposed(), interleaved, strip.pixels, self.channels);
@@ -192,33 +195,63 @@ impl Resize<'_> {
         Ahead { first: to.address(), pitch_bytes, element_bytes }
     }
 
-    /// Makes a line of the samples that were fetched.
+    /// Makes a line of the samples that were fetched: floats if it blends, and else integers.
     #[inline(always)]
     unsafe fn across<V: Integers>(&self, strip: &Strip, line: *mut f32, ahead: Ahead) {
+        match (self.yuv, strip.windows.are_single()) {
+            (None, true) => self.across_planes::<V, 1>(strip, line, ahead),
+            (None, false) => self.across_planes::<V, 2>(strip, line, ahead),
+            (Some(yuv), true) => self.across_frame::<V, 1>(yuv, strip, line, ahead),
+            (Some(yuv), false) => self.across_frame::<V, 2>(yuv, strip, line, ahead),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn across_planes<V: Integers, const RUNS: usize>(
+        &self,
+        strip: &Strip,
+        line: *mut f32,
+        ahead: Ahead,
+    ) {
         let (pitch, weights) = (strip.windows.pixels, strip.weights);
-        let samples = |tap: usize, plane: usize| self.fetches.samples(&strip.windows, tap, plane);
-        let vectors = (0..pitch / V::LANES).map(|vector| vector * V::LANES);
-        let Some(yuv) = self.yuv else {
-            for plane in 0..self.fetches.planes {
-                let (left, right) = (samples(0, plane), samples(1, plane));
-                for at in vectors.clone() {
-                    ahead.fetch(plane, at);
-                    let taps = [left.load::<V>(at).int_to_float(), right.load::<V>(at).int_to_float()];
-                    mix(taps, V::load(weights.add(at))).store(line.add(plane * pitch + at));
-                }
+        for plane in 0..self.fetches.planes {
+            let left = self.fetches.samples(&strip.windows, 0, plane);
+            let right = self.fetches.samples(&strip.windows, 1, plane);
+            for at in (0..pitch / V::LANES).map(|vector| vector * V::LANES) {
+                ahead.fetch(plane, at);
+                let taps =
+                    [left.load::<V, RUNS>(at).int_to_float(), right.load::<V, RUNS>(at).int_to_float()];
+                mix(taps, V::load(weights.add(at))).store(line.add(plane * pitch + at));
             }
-            return;
-        };
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn across_frame<V: Integers, const RUNS: usize>(
+        &self,
+        yuv: Yuv,
+        strip: &Strip,
+        line: *mut f32,
+        ahead: Ahead,
+    ) {
+        let Strip { windows: Windows { pixels: pitch, .. }, shares_chroma, weights, .. } = *strip;
         let (matrix, blends) = (YuvMatrix::of(yuv.space as u32), self.blends);
+        let samples = |tap: usize, plane: usize| self.fetches.samples(&strip.windows, tap, plane);
         let left = [samples(0, 0), samples(0, 1), samples(0, 2)];
         let right = [samples(1, 0), samples(1, 1), samples(1, 2)];
-        for at in vectors {
-            let mut rgb = matrix.rgb::<V>(left[0].load(at), left[1].load(at), left[2].load(at));
+        for at in (0..pitch / V::LANES).map(|vector| vector * V::LANES) {
+            let mut chroma = matrix.chroma_lanes(left[1].load::<V, RUNS>(at), left[2].load::<V, RUNS>(at));
+            let mut rgb = matrix.rgb_with(left[0].load::<V, RUNS>(at), chroma);
             if blends {
-                let next = matrix.rgb::<V>(right[0].load(at), right[1].load(at), right[2].load(at));
+                if !shares_chroma {
+                    chroma = matrix.chroma_lanes(right[1].load::<V, RUNS>(at), right[2].load::<V, RUNS>(at));
+                }
+                let next = matrix.rgb_with(right[0].load::<V, RUNS>(at), chroma);
                 for colour in 0..3 {
                     rgb[colour] = mix([rgb[colour], next[colour]], V::load(weights.add(at)));
                 }
+            } else {
+                rgb = [rgb[0].truncated_i32(), rgb[1].truncated_i32(), rgb[2].truncated_i32()];
             }
             for colour in 0..3 {
                 ahead.fetch(colour, at);
@@ -226,6 +259,14 @@ impl Resize<'_> {
             }
         }
     }
+}
+
+/// Where runs of some `pixels` start in a room, given what a pixel takes of each.
+unsafe fn divide<const N: usize>(mut room: *mut u8, pixel_bytes: [usize; N], pixels: usize) -> [*mut u8; N] {
+    pixel_bytes.map(|size_bytes| {
+        let rest = room.add(size_bytes * pixels);
+        core::mem::replace(&mut room, rest)
+    })
 }
 
 /// Runs of memory that are asked for while a line is computed. A processor does not foresee such short ones.
@@ -247,12 +288,4 @@ impl Ahead {
 #[inline(always)]
 fn mix<V: Vector>([left, right]: [V; 2], weight: V) -> V {
     left * (V::splat(1.0) - weight) + right * weight
-}
-
-/// Copies whole vectors of whole floats as integers.
-#[inline(always)]
-unsafe fn as_integers<V: Integers>(from: *const f32, to: *mut f32, len: usize) {
-    for at in (0..len / V::LANES).map(|vector| vector * V::LANES) {
-        V::load(from.add(at)).truncated_i32().store(to.add(at));
-    }
 }

@@ -11,6 +11,7 @@ use crate::memory::IfHosted;
 use crate::ops::ColorSpace;
 use crate::resampling::Method;
 use crate::sampling::Places;
+use crate::storage::HOST;
 use crate::yuv::{Frame, Yuv};
 use crate::{DType, Layout, Result};
 use core::iter::successors;
@@ -169,7 +170,7 @@ impl Graph<'_, '_> {
             return None;
         }
         let (yuv, [y, u, v]) = frame.seen_as(&view?, self.colour_space(from)?)?;
-        let taps = read_planes(command, yuv)?;
+        let taps = read_planes(command, yuv, self.device(at) == HOST)?;
         command.operands[1] = planes[0].with(y);
         command.push(planes[1].with(u)).and_then(|_| command.push(planes[2].with(v))).ok()?;
         let mut writers = self.vertices[at].writers;
@@ -182,10 +183,12 @@ impl Graph<'_, '_> {
     }
 }
 
-/// Tells a command that samples that its image is a frame. Returns how many pixels each of its results reads.
-fn read_planes(command: &mut Command, yuv: Yuv) -> Option<usize> {
+/// Tells a command that samples that its image is a frame. Returns how many taps each of its results counts as.
+fn read_planes(command: &mut Command, yuv: Yuv, on_host: bool) -> Option<usize> {
     match &mut command.kind {
         OpKind::Resize(resampling) if resampling.method != Method::Filtered && !resampling.crops() => {
+            let [outputs, inputs] = [0, 1].map(|slot| command.operands[slot].layout.shape().last_chunk());
+            *resampling = resampling.as_nearest(*inputs?, *outputs?).unwrap_or(*resampling);
             resampling.yuv = IfHosted::new(Some(yuv));
             if resampling.method.blends() {
                 return Some(4);
@@ -201,7 +204,8 @@ fn read_planes(command: &mut Command, yuv: Yuv) -> Option<usize> {
         // How many samples a box takes is not known until it runs.
         OpKind::Sample(sampling) if !matches!(sampling.places, Places::Boxes(..)) => {
             sampling.yuv = IfHosted::new(Some(yuv));
-            Some(sampling.taps().pow(2))
+            // The host gathers whole squares of taps, at twice what they cost a resize.
+            Some(if on_host { 2 * sampling.taps().max(2).pow(2) } else { sampling.taps().pow(2) })
         }
         _ => None,
     }

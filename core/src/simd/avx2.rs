@@ -185,11 +185,12 @@ impl Integers for F32x8 {
 
     intrinsics! {
         unsafe fn load_u8(from: *const u8) -> Self = Self::of_bits(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
-        unsafe fn pick_bytes(runs: [*const u8; 2], indices: *const u8, first: usize) -> Self = {
-            let indices = Self::load_u8(indices.add(first)).bits();
+        unsafe fn pick_bytes(runs: &[*const u8], indices: *const u32, first: usize) -> Self = {
+            let indices = _mm256_loadu_si256(indices.add(first).cast());
             let even = _mm256_shuffle_epi8(_mm256_loadu_si256(runs[0].add(4 * first).cast()), indices);
-            let odd = _mm256_shuffle_epi8(_mm256_loadu_si256(runs[1].add(4 * first).cast()), indices);
-            Self::of_bits(_mm256_blend_epi32::<0xcc>(even, odd)).and(Self::splat_bits(0xff))
+            let [_, odd] = runs else { return Self::of_bits(even) };
+            let odd = _mm256_shuffle_epi8(_mm256_loadu_si256(odd.add(4 * first).cast()), indices);
+            Self::of_bits(_mm256_blend_epi32::<0xcc>(even, odd))
         };
         unsafe fn store_saturated_i8(self, to: *mut u8) = {
             let eight = _mm_packs_epi32(_mm256_castsi256_si128(self.bits()), _mm256_extracti128_si256::<1>(self.bits()));

@@ -150,13 +150,12 @@ impl Integers for F32x16 {
 
     intrinsics! {
         unsafe fn load_u8(from: *const u8) -> Self = Self::of_bits(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())));
-        unsafe fn pick_bytes(runs: [*const u8; 2], indices: *const u8, first: usize) -> Self = {
-            // The low bytes of the first two lanes in each four.
-            const EVEN: __mmask64 = 0x0011_0011_0011_0011;
-            let indices = Self::load_u8(indices.add(first)).bits();
-            let even = _mm512_maskz_shuffle_epi8(EVEN, _mm512_loadu_si512(runs[0].add(4 * first).cast()), indices);
-            let odd = _mm512_loadu_si512(runs[1].add(4 * first).cast());
-            Self::of_bits(_mm512_mask_shuffle_epi8(even, EVEN << 8, odd, indices))
+        unsafe fn pick_bytes(runs: &[*const u8], indices: *const u32, first: usize) -> Self = {
+            let indices = _mm512_loadu_si512(indices.add(first).cast());
+            let even = _mm512_shuffle_epi8(_mm512_loadu_si512(runs[0].add(4 * first).cast()), indices);
+            let [_, odd] = runs else { return Self::of_bits(even) };
+            let odd = _mm512_loadu_si512(odd.add(4 * first).cast());
+            Self::of_bits(_mm512_mask_shuffle_epi8(even, 0xff00_ff00_ff00_ff00, odd, indices))
         };
         unsafe fn store_saturated_i8(self, to: *mut u8) = _mm_storeu_si128(to.cast(), _mm512_cvtsepi32_epi8(self.bits()));
         unsafe fn load_first_i8(from: *const i8, count: usize) -> Self =

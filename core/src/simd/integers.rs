@@ -20,6 +20,12 @@ impl Rounding {
     }
 }
 
+/// An index for [`Integers::pick_bytes`]. A shuffle makes zeros of its other three bytes.
+#[inline(always)]
+pub(crate) fn byte_index(byte: u8) -> u32 {
+    0xffff_ff00 | u32::from(byte)
+}
+
 /// Each method has a body for any width, which an instruction set may replace. Sums and products wrap.
 pub(crate) trait Integers: Vector {
     /// Applies a scalar function to each pair of lanes.
@@ -140,13 +146,15 @@ pub(crate) trait Integers: Vector {
         Self::load_i8(from.cast()).and(Self::splat_bits(0xff))
     }
 
-    /// Zero-extends a byte for each lane, which its index picks from a window of 16 bytes. Two lanes share a window,
-    /// and windows alternate between two `runs`. The lanes are numbered from `first`, a multiple of their count.
+    /// Zero-extends a byte for each lane, which its [index](byte_index) picks from a window of 16 bytes. Each four
+    /// lanes have a window in each of one or two `runs`; with two, the last two lanes pick from the second. The lanes
+    /// are numbered from `first`, a multiple of their count.
     #[inline(always)]
-    unsafe fn pick_bytes(runs: [*const u8; 2], indices: *const u8, first: usize) -> Self {
+    unsafe fn pick_bytes(runs: &[*const u8], indices: *const u32, first: usize) -> Self {
         let mut lanes = [0u32; MAX_LANES];
         for at in first..first + Self::LANES {
-            lanes[at - first] = (*runs[at / 2 % 2].add(at / 4 * 16 + usize::from(*indices.add(at)))).into();
+            let window = runs[at / 2 % runs.len()].add(at / 4 * 16);
+            lanes[at - first] = (*window.add(usize::from(*indices.add(at) as u8))).into();
         }
         Self::load(lanes.as_ptr().cast())
     }

@@ -104,12 +104,12 @@ impl Integers for F32x4 {
             let bytes = vcreate_u8(from.cast::<u32>().read_unaligned().into());
             Self::of_bits(vmovl_u16(vget_low_u16(vmovl_u8(bytes))))
         };
-        unsafe fn pick_bytes(runs: [*const u8; 2], indices: *const u8, first: usize) -> Self = {
-            // An index past both windows gives 0.
-            let starts = vld1q_u32([!0xff, !0xff, !0xff | 16, !0xff | 16].as_ptr());
-            let indices = vreinterpretq_u8_u32(vorrq_u32(Self::load_u8(indices.add(first)).bits(), starts));
-            let windows = uint8x16x2_t(vld1q_u8(runs[0].add(4 * first)), vld1q_u8(runs[1].add(4 * first)));
-            Self::of_bits(vreinterpretq_u32_u8(vqtbl2q_u8(windows, indices)))
+        unsafe fn pick_bytes(runs: &[*const u8], indices: *const u32, first: usize) -> Self = {
+            let indices = vld1q_u8(indices.add(first).cast());
+            let even = vqtbl1q_u8(vld1q_u8(runs[0].add(4 * first)), indices);
+            let [_, odd] = runs else { return Self::of_bits(vreinterpretq_u32_u8(even)) };
+            let odd = vqtbl1_u8(vld1q_u8(odd.add(4 * first)), vget_high_u8(indices));
+            Self::of_bits(vreinterpretq_u32_u8(vcombine_u8(vget_low_u8(even), odd)))
         };
         unsafe fn store_bytes(self, to: *mut u8) = {
             let bytes = vqtbl1_u8(vreinterpretq_u8_f32(self.0), vcreate_u8(0x0c08_0400));
