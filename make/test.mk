@@ -18,7 +18,7 @@ SIDE_BY_SIDE = $(MAKE) -j$$(($(JOBS) + 2)) --no-print-directory --keep-going --o
 LONGEST := test-packaging test-python test-aarch64-rust test-chat test-harnesses test-rust-firmware-capacities test-rust
 # Runs the jobs $1, after a set-up that made $2.
 run_jobs = $(SIDE_BY_SIDE) $(addprefix --old-file=,$2) $(foreach job,$(LONGEST),$(filter $(job),$1)) $(filter-out $(LONGEST),$1)
-RUST_CRATES := --workspace --features libtensor/serde
+RUST_CRATES := --workspace --features libtensor/serde,libtensor/opencl3
 WHOLE_RUNS := test test-all lint check
 
 .PHONY: $(WHOLE_RUNS) test-setup test-all-setup rust-tests test-rust test-rust-firmware-capacities

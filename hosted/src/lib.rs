@@ -100,6 +100,9 @@
 //!
 //! This crate adds what needs an operating system (memory, a [`ThreadPool`], [`files`], [`model`]s and
 //! [`opencl`]) to [`libtensor_core`], whose API it re-exports. Firmware depends on that crate alone.
+//!
+//! The feature `serde` serializes tensors. The feature `opencl3` adds a module of that name, for programs that
+//! hold queues and buffers of the `opencl3` crate.
 
 mod clock;
 mod context;
@@ -109,6 +112,8 @@ mod instruction_set;
 mod memory;
 pub mod model;
 pub mod opencl;
+#[cfg(feature = "opencl3")]
+pub mod opencl3;
 mod replace;
 mod threads;
 

@@ -87,6 +87,16 @@ impl OpenCl {
         &self.0.state.properties
     }
 
+    /// The device's `cl_platform_id`.
+    pub fn platform(&self) -> *mut c_void {
+        self.0.state.timeline.driver.device.platform
+    }
+
+    /// The `cl_platform_id` of each device of the library that the options lead to.
+    pub fn platforms(options: &Options) -> Result<Vec<*mut c_void>> {
+        Ok(discover::list(options)?.iter().map(|(device, _)| device.platform).collect())
+    }
+
     /// The whole logs of the first builds that failed.
     pub fn failed_builds(&self) -> &[String] {
         &self.0.state.programs.failure_logs

@@ -51,7 +51,7 @@ pub(crate) fn library(options: &Options) -> Result<Api> {
     list(options).map(|found| found[0].0.api())
 }
 
-fn list(options: &Options) -> Result<Vec<Found>> {
+pub(crate) fn list(options: &Options) -> Result<Vec<Found>> {
     ensure!(
         !is_inherited(),
         NoDevice,

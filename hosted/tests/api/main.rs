@@ -4,6 +4,8 @@ mod copies;
 mod files;
 mod kernels;
 mod models;
+#[cfg(feature = "opencl3")]
+mod opencl3_objects;
 mod ops;
 mod safety;
 #[cfg(feature = "serde")]

@@ -77,7 +77,7 @@ fn list(get: &dyn Fn(cl_uint, *mut Raw, *mut cl_uint) -> Call, none: cl_int) -> 
 #[derive(Clone, Copy)]
 pub(crate) struct Device {
     pub(super) api: Api,
-    pub(super) platform: Raw,
+    pub platform: Raw,
     pub id: Raw,
 }
 
