@@ -448,7 +448,7 @@ def warp(name: str, form: Form, dtype: str) -> Works:
     centre, turn = (np.array(size[::-1]) - 1) / 2, 0.8 * np.array([[0.866, -0.5], [0.5, 0.866]])
     matrix = np.float32(np.column_stack([turn, centre - turn @ centre]))
     places = np.dstack([*np.indices(size)[::-1], np.ones(size)]) @ matrix.T
-    grid = np.float32((2 * places + 1) / size[::-1] - 1)[None]
+    grid = f32((2 * places + 1) / size[::-1] - 1)[None]
     for mode in ("linear", "nearest", "cubic"):
         peers = [onnx("GridSample", f32(x), grid, mode=mode)]
         if not is_float(dtype):
@@ -471,8 +471,8 @@ def roi_align(_: str, form: Form, dtype: str) -> Works:
     corners, sides = (form.random("f32", (64, 2), (0.02, 0.5), seed) * form.shape[:1:-1] for seed in (1, 2))
     boxes = np.float32(np.hstack([corners, corners + sides]))
     for variant, ratio in [("2 by 2 samples", 2), ("adaptive", 0)]:
-        bins = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio}
-        peer = onnx("RoiAlign", f32(x), boxes, indices.astype(np.int64), **bins)
+        bins: dict = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio}
+        peer = onnx("RoiAlign", f32(x), boxes, indices.astype(np.int64), opset=21, **bins)
         if not is_float(dtype):
             peer.view = np.rint
         yield Work((x, boxes, indices, 7, 7, {"sampling_ratio": ratio}), [peer], variant, tolerance=1e-2)

@@ -67,7 +67,7 @@ pub const REDUCTION_STATES: usize = choose(1024, 1);
 /// How many columns of a resize have their taps worked out at once.
 pub const RESIZE_COLUMNS: usize = choose(256, 2);
 /// How many pixels of a warp, a grid sample or an ROI align have their taps worked out at once.
-pub const SAMPLED_PIXELS: usize = choose(64, 2);
+pub const SAMPLED_PIXELS: usize = choose(128, 2);
 
 /// The scratch memory that firmware's quantized convolution and matmul take from the pool, whatever the shapes.
 pub const QUANTIZED_SCRATCH_BYTES: usize = 2048;

@@ -103,6 +103,10 @@ static tensor_t variable(tensor_dims shape) {
     X(letterbox, BOXED(SHRUNK(FRAME(LUMA))))                                                                 \
     X(interleaved_letterbox, tensor_permute(cx, BOXED(SHRUNK(FRAME(LUMA))), TENSOR_DIMS(1, 2, 0)))           \
     X(folded_photo, tensor_add(NEW, REAL(SHRUNK(FRAME(TYPED(TENSOR_U8, 198, 198)))), INPUT(90)))             \
+    X(warp, tensor_warp(NEW, PHOTO, F32(2, 3), 100, 100, NULL))                                              \
+    X(thin_warp, tensor_warp(NEW, HALVES(3, 40, 20), F32(3, 3), 200, 3, NULL))                               \
+    X(frame_warp, tensor_warp(NEW, FRAME(LUMA), F32(2, 3), 90, 90, NULL))                                    \
+    X(roi_align, tensor_roi_align(NEW, IMAGE(32), F32(9, 4), TENSOR_NONE, 7, 7, NULL))                       \
     X(camera, tensor_nv12_to_rgb(NEW, TYPED(TENSOR_U8, 200, 200), TYPED(TENSOR_U8, 100, 100, 2), TENSOR_BT601))
 
 #define DEFINE(name, call)                                                                                   \

@@ -120,6 +120,25 @@ impl Vector for F32x8 {
     }
 }
 
+/// [`Integers::gather_pairs`] by plain loads, since the gather instruction is slow on many processors.
+#[inline(always)]
+pub(super) unsafe fn gather_pairs(base: *const u8, offsets: *const i32) -> [__m256; 2] {
+    /// Those of two lanes.
+    #[inline(always)]
+    unsafe fn two(base: *const u8, offsets: *const i32) -> __m128i {
+        // Else the compiler may extract the offsets from a vector, which is slower.
+        let (a, b) = (offsets.read_volatile() as isize, offsets.add(1).read_volatile() as isize);
+        _mm_unpacklo_epi64(_mm_loadu_si64(base.wrapping_offset(a)), _mm_loadu_si64(base.wrapping_offset(b)))
+    }
+    /// Those of lanes 0, 1, 4 and 5.
+    #[inline(always)]
+    unsafe fn four(base: *const u8, offsets: *const i32) -> __m256 {
+        _mm256_castsi256_ps(_mm256_set_m128i(two(base, offsets.add(4)), two(base, offsets)))
+    }
+    let (a, b) = (four(base, offsets), four(base, offsets.add(2)));
+    [_mm256_shuffle_ps::<0x88>(a, b), _mm256_shuffle_ps::<0xdd>(a, b)]
+}
+
 impl Integers for F32x8 {
     #[inline(always)]
     fn scale_down<const NEGATIVES: bool>(self, multiplier: Self, bits: Self, rounding: Rounding) -> Self {
@@ -178,6 +197,13 @@ impl Integers for F32x8 {
             let sign = _mm256_or_si256(self.xor(other).bits(), _mm256_set1_epi32(1));
             Self::of_bits(_mm256_sign_epi32(_mm256_or_si256(even, _mm256_slli_epi64::<32>(odd)), sign))
         };
+        fn field_at(first: u32, count: u32) -> [Self; 2] = {
+            // An index with its top bit set gives 0.
+            let zeros = 0x8080_8080_u32.unbounded_shl(8 * count);
+            let lanes = _mm256_setr_epi32(0, 0x0404_0404, 0x0808_0808, 0x0c0c_0c0c, 0, 0x0404_0404, 0x0808_0808, 0x0c0c_0c0c);
+            [Self::splat_bits((0x0302_0100 + first * 0x0101_0101) | zeros).add_i32(Self::of_bits(lanes)); 2]
+        };
+        fn field(self, place: [Self; 2]) -> Self = Self::of_bits(_mm256_shuffle_epi8(self.bits(), place[0].bits()));
         fn are_negative(self, count: usize) -> bool = !_mm256_movemask_ps(self.0) & ((1 << count) - 1) == 0;
         fn nearest_i32(self) -> Self = Self::of_bits(_mm256_cvtps_epi32(self.0));
         fn truncated_i32(self) -> Self = Self::of_bits(_mm256_cvttps_epi32(self.0));
@@ -191,6 +217,10 @@ impl Integers for F32x8 {
             let [_, odd] = runs else { return Self::of_bits(even) };
             let odd = _mm256_shuffle_epi8(_mm256_loadu_si256(odd.add(4 * first).cast()), indices);
             Self::of_bits(_mm256_blend_epi32::<0xcc>(even, odd))
+        };
+        unsafe fn gather_pairs(base: *const u8, offsets: *const i32) -> [Self; 2] = {
+            let [low, high] = gather_pairs(base, offsets);
+            [Self(low), Self(high)]
         };
         unsafe fn store_saturated_i8(self, to: *mut u8) = {
             let eight = _mm_packs_epi32(_mm256_castsi256_si128(self.bits()), _mm256_extracti128_si256::<1>(self.bits()));

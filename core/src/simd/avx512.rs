@@ -157,6 +157,12 @@ impl Integers for F32x16 {
             let odd = _mm512_loadu_si512(odd.add(4 * first).cast());
             Self::of_bits(_mm512_mask_shuffle_epi8(even, 0xff00_ff00_ff00_ff00, odd, indices))
         };
+        unsafe fn gather_pairs(base: *const u8, offsets: *const i32) -> [Self; 2] = {
+            let [a, b] = super::avx2::gather_pairs(base, offsets);
+            let [c, d] = super::avx2::gather_pairs(base, offsets.add(8));
+            let [a, b] = [_mm512_castps256_ps512(a), _mm512_castps256_ps512(b)];
+            [Self(_mm512_insertf32x8::<1>(a, c)), Self(_mm512_insertf32x8::<1>(b, d))]
+        };
         unsafe fn store_saturated_i8(self, to: *mut u8) = _mm_storeu_si128(to.cast(), _mm512_cvtsepi32_epi8(self.bits()));
         unsafe fn load_first_i8(from: *const i8, count: usize) -> Self =
             Self::of_bits(_mm512_cvtepi8_epi32(_mm_maskz_loadu_epi8(first(count), from)));

@@ -159,6 +159,29 @@ pub(crate) trait Integers: Vector {
         Self::load(lanes.as_ptr().cast())
     }
 
+    /// What tells [`field`](Self::field) to take `count` bytes from the `first` on, which all lie in a lane.
+    #[inline(always)]
+    fn field_at(first: u32, count: u32) -> [Self; 2] {
+        [Self::splat_bits(8 * first % 32), Self::splat_bits(u32::MAX.wrapping_shr(32 - 8 * count))]
+    }
+
+    /// Zero-extends some bytes of each lane.
+    #[inline(always)]
+    fn field(self, [bits_below, mask]: [Self; 2]) -> Self {
+        self.shift_right(bits_below).and(mask)
+    }
+
+    /// The first and the second word of the eight bytes at each lane's offset.
+    #[inline(always)]
+    unsafe fn gather_pairs(base: *const u8, offsets: *const i32) -> [Self; 2] {
+        let mut words = [[0u32; MAX_LANES]; 2];
+        for i in 0..Self::LANES {
+            let pair = base.wrapping_offset(*offsets.add(i) as isize).cast::<[u32; 2]>();
+            [words[0][i], words[1][i]] = pair.read_unaligned();
+        }
+        [Self::load(words[0].as_ptr().cast()), Self::load(words[1].as_ptr().cast())]
+    }
+
     /// Sign-extends `count <= LANES` bytes.
     #[inline(always)]
     unsafe fn load_first_i8(from: *const i8, count: usize) -> Self {

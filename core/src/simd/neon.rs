@@ -111,6 +111,12 @@ impl Integers for F32x4 {
             let odd = vqtbl1_u8(vld1q_u8(odd.add(4 * first)), vget_high_u8(indices));
             Self::of_bits(vreinterpretq_u32_u8(vcombine_u8(vget_low_u8(even), odd)))
         };
+        unsafe fn gather_pairs(base: *const u8, offsets: *const i32) -> [Self; 2] = {
+            let pair = |lane| vld1_u8(base.wrapping_offset(*offsets.add(lane) as isize));
+            let a = vreinterpretq_f32_u8(vcombine_u8(pair(0), pair(1)));
+            let b = vreinterpretq_f32_u8(vcombine_u8(pair(2), pair(3)));
+            [Self(vuzp1q_f32(a, b)), Self(vuzp2q_f32(a, b))]
+        };
         unsafe fn store_bytes(self, to: *mut u8) = {
             let bytes = vqtbl1_u8(vreinterpretq_u8_f32(self.0), vcreate_u8(0x0c08_0400));
             to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(vreinterpret_u32_u8(bytes)));

@@ -34,6 +34,18 @@ def sampled(args, oracle, dtype, name="linear", value=0.0):
     return Case(args, narrow(values, dtype), slack)
 
 
+def mirrored(plane, matrix, size, border):
+    """A plane with as much of its border as a matrix reaches, and the matrix for that.
+
+    OpenCV's cubic follows mirror images only near the image.
+    """
+    corners = matrix @ [[0, size[1], 0, size[1]], [0, 0, size[0], size[0]], [1] * 4]
+    margin = int(np.abs(corners[:2] / (corners[2] if len(matrix) == 3 else 1)).max()) + 3
+    shifted = matrix.astype(np.float64)
+    shifted[:2] += margin * (matrix[2] if len(matrix) == 3 else np.array([0, 0, 1]))
+    return np.pad(plane, margin, border), shifted
+
+
 def warped(x, matrices, size, dtype, name="linear", border="constant", value=0.0):
     """OpenCV warps each plane."""
     function = cv2.warpAffine if matrices.shape[-2] == 2 else cv2.warpPerspective
@@ -44,6 +56,8 @@ def warped(x, matrices, size, dtype, name="linear", border="constant", value=0.0
         results = np.zeros((*np.broadcast_shapes((len(images),), (len(stack),)), images.shape[1], *size))
         for at, channel in np.ndindex(results.shape[:2]):
             plane, matrix = images[at % len(images), channel].astype(np.float32), stack[at % len(stack)]
+            if name == "cubic" and border in ("reflect", "symmetric"):
+                plane, matrix = mirrored(plane, matrix, size, border)
             results[at, channel] = function(plane, matrix, size[::-1], None, flags, BORDERS[border], outside)
         return results if x.ndim == 4 or matrices.ndim == 3 else results[0]
 

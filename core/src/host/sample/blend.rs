@@ -3,14 +3,16 @@
 //! | the image | vectors run along | its taps are |
 //! |---|---|---|
 //! | a vector of channels or more, side by side | channels | loaded where they lie |
-//! | other bytes, and a camera's frame | pixels | gathered as words (`bytes.rs`) |
+//! | a camera's frame | pixels | fetched in windows, and converted (`frame.rs`) |
+//! | f32, or integers of 8 or 16 bits | pixels | fetched in windows of eight bytes (`windows.rs`) |
 //! | any other | pixels | gathered one by one, a channel at a time |
 //!
 //! All do the same arithmetic, so neither a layout nor an absorbed cast changes a value.
 
 use super::Lanes;
-use super::bytes::{self, Words};
+use super::frame::Frame;
 use super::taps::Pair;
+use super::windows::Windows;
 use crate::capacities::{FAST_PATHS, SAMPLED_PIXELS};
 use crate::host::cast;
 use crate::host::element::{Element, F16, Word, read};
@@ -21,7 +23,7 @@ use crate::host::view::View2d;
 use crate::sampling::Sampling;
 use crate::simd::integers::Integers;
 use crate::simd::{Level, Vector, with_vector, with_widest_vector};
-use crate::{DType, Lane};
+use crate::{DType, Lane, Layout};
 
 /// Some channels of one image.
 pub(super) struct Image {
@@ -33,10 +35,11 @@ pub(super) struct Image {
 }
 
 impl Image {
+    /// The element that lies a `distance` past a channel's first pixel.
     #[inline(always)]
-    pub fn channel(&self, channel: usize) -> *const u8 {
-        let bytes = self.channel_stride.wrapping_mul((channel * self.dtype.size_bytes()) as isize);
-        self.first.wrapping_offset(bytes)
+    pub fn element(&self, channel: usize, distance: isize) -> *const u8 {
+        let elements = self.channel_stride.wrapping_mul(channel as isize).wrapping_add(distance);
+        self.first.wrapping_offset(elements.wrapping_mul(self.dtype.size_bytes() as isize))
     }
 }
 
@@ -61,26 +64,41 @@ impl Results {
         self.first.add(line * self.pitch)
     }
 
-    /// Gives all channels of `len` pixels each one's value.
+    /// Gives all of `len` pixels one value.
     #[inline(never)]
-    pub unsafe fn fill(self, level: Level, values: &Lanes, len: usize) {
-        with_widest_vector!(level, self.fill_with::<V>(values, len));
+    pub unsafe fn fill(self, level: Level, value: f32, len: usize) {
+        let len = self.pitch * if self.by_channels { len } else { self.channels };
+        with_vector!(@enter level, for at in 0..len {
+            *self.first.add(at) = value;
+        });
     }
 
-    #[inline(always)]
-    unsafe fn fill_with<V: Vector>(self, values: &Lanes, len: usize) {
+    /// Gives `len` pixels their share of a constant border's `value`, from the weights that lie inside on each axis.
+    #[inline(never)]
+    pub unsafe fn fill_shares(self, level: Level, value: f32, inside: [&Lanes; 2], len: usize) {
         if FAST_PATHS && self.by_channels {
-            for (pixel, &value) in values.iter().enumerate().take(len) {
-                (0..self.channels).for_each(|channel| *self.line(pixel).add(channel) = value);
+            for pixel in 0..len.min(SAMPLED_PIXELS) {
+                let share = border_share::<f32>(value, inside, pixel);
+                (0..self.channels).for_each(|channel| *self.line(pixel).add(channel) = share);
             }
             return;
         }
-        for at in (0..len).step_by(V::LANES) {
-            for channel in 0..self.channels {
-                V::load(values.as_ptr().add(at)).store(self.line(channel).add(at));
+        with_widest_vector!(
+            level,
+            for at in (0..len).step_by(V::LANES) {
+                let shares = border_share::<V>(value, inside, at);
+                for channel in 0..self.channels {
+                    shares.store(self.line(channel).add(at));
+                }
             }
-        }
+        );
     }
+}
+
+#[inline(always)]
+unsafe fn border_share<V: Vector>(value: f32, inside: [&Lanes; 2], at: usize) -> V {
+    let share = V::splat(1.0) - V::load(inside[0].as_ptr().add(at)) * V::load(inside[1].as_ptr().add(at));
+    share * unless_weightless(V::splat(value), share)
 }
 
 /// How taps join a result.
@@ -93,50 +111,35 @@ pub(super) enum Fold {
 }
 
 impl Fold {
-    /// The taps that it takes on each axis of a square.
+    /// How many of a square's taps it takes. They are numbered row by row.
     #[inline(always)]
-    pub fn side(self) -> usize {
-        if self == Self::Pick { 1 } else { 2 }
+    pub fn taps(self) -> usize {
+        if self == Self::Pick { 1 } else { 4 }
     }
 
-    /// Writes each result before any tap has joined it: its share of a constant border's `value`.
-    #[inline(never)]
-    pub unsafe fn write_start(
-        self,
-        level: Level,
-        value: f32,
-        inside: [&Lanes; 2],
-        start: &mut Lanes,
-        len: usize,
-    ) {
+    /// Some results, before a square joins them.
+    #[inline(always)]
+    pub unsafe fn load<V: Vector>(self, results: *const f32) -> V {
+        // A pick's are all alike. If it loaded them, it would compile to a masked store, which is slow on AMD's processors.
+        if self == Self::Pick { V::splat(*results) } else { V::load(results) }
+    }
+
+    /// A result with one more tap, which has a weight if it is infinite or NaN.
+    #[inline(always)]
+    pub fn join<V: Vector>(self, result: V, tap: V, weight: V) -> V {
         match self {
-            Self::Sum if value != 0.0 => with_widest_vector!(
-                level,
-                for at in (0..len).step_by(V::LANES) {
-                    let share = V::splat(1.0)
-                        - V::load(inside[0].as_ptr().add(at)) * V::load(inside[1].as_ptr().add(at));
-                    (share * unless_weightless(V::splat(value), share)).store(start.as_mut_ptr().add(at));
-                }
-            ),
-            Self::Maximum => start.fill(f32::NEG_INFINITY),
-            _ => start.fill(value),
+            Self::Pick => V::select(weight.is_equal(V::zero()), result, tap),
+            Self::Sum => tap.fma(weight, result),
+            Self::Maximum => result.max_or_nan(tap * weight),
         }
     }
 
-    /// A result with four more taps. Those that are infinite or NaN have a weight.
+    /// Likewise with a square's taps.
     #[inline(always)]
     pub fn apply<V: Vector>(self, mut result: V, taps: [V; 4], weights: [V; 4]) -> V {
-        match self {
-            Self::Pick => return V::select(weights[0].is_equal(V::zero()), result, taps[0]),
-            Self::Sum => {
-                for tap in 0..4 {
-                    result = taps[tap].fma(weights[tap], result);
-                }
-            }
-            Self::Maximum => {
-                for tap in 0..4 {
-                    result = result.max_or_nan(taps[tap] * weights[tap]);
-                }
+        for tap in 0..4 {
+            if tap < self.taps() {
+                result = self.join(result, taps[tap], weights[tap]);
             }
         }
         result
@@ -145,24 +148,18 @@ impl Fold {
 
 /// A tap, or 0 where its weight is 0. So a NaN or an infinity spoils only the results that it has a share in.
 #[inline(always)]
-fn unless_weightless<V: Vector>(tap: V, weight: V) -> V {
+pub(super) fn unless_weightless<V: Vector>(tap: V, weight: V) -> V {
     V::select(weight.is_equal(V::zero()), V::zero(), tap)
 }
 
-/// Room for a square's taps, which are numbered row by row.
-pub(super) struct Fetched {
-    /// As i32, in elements from a channel's first pixel.
-    offsets: [Lanes; 4],
-    values: [Lanes; 4],
-    /// For up to three planes.
-    words: IfFast<[Words; 3]>,
-}
-
-impl Default for Fetched {
-    #[inline(always)]
-    fn default() -> Self {
-        Self { offsets: [[0.0; _]; 4], values: [[0.0; _]; 4], words: IfFast::new([Words::EMPTY; 3]) }
-    }
+/// The elements from a tap to the one below it, and to the one on its right. An axis of one pixel repeats that.
+#[inline]
+pub(super) fn steps(image: &Layout) -> [isize; 2] {
+    let step = |back: usize| match image.size_and_stride(image.rank().saturating_sub(back)) {
+        (2.., stride) => stride,
+        _ => 0,
+    };
+    [step(2), step(1)]
 }
 
 /// Whether vectors can run along so many channels of the command's image.
@@ -173,57 +170,120 @@ pub(super) fn takes_channels(job: &Job<'_>, count: usize) -> bool {
         && matches!(x.dtype, DType::F32 | DType::F16 | DType::U8 | DType::I8)
 }
 
-/// Two rows by two columns of taps, for each of `len` pixels.
+/// An image, and how its taps are fetched.
+pub(super) struct Source {
+    pub image: Image,
+    /// What its elements are read as.
+    dtype: DType,
+    way: IfFast<Way>,
+}
+
+enum Way {
+    Frame(Frame),
+    Windows(Windows),
+    Elements,
+}
+
+impl Source {
+    #[inline]
+    pub fn new(job: &Job<'_>, sampling: &Sampling, image: Image, by_channels: bool) -> Self {
+        let dtype = if sampling.keeps_bits(image.dtype) { DType::F32 } else { image.dtype };
+        let way = IfFast::with(|| match sampling.yuv.get() {
+            Some(yuv) => Way::Frame(Frame::new(job, yuv, &image)),
+            None if by_channels => Way::Elements,
+            None => Windows::new(job.layout(1), &image, dtype).map_or(Way::Elements, Way::Windows),
+        });
+        Self { image, dtype, way }
+    }
+
+    /// Folds a square's taps of every channel into the results.
+    #[inline]
+    pub unsafe fn blend(&self, job: &Job<'_>, square: &Square<'_>, out: &Results) {
+        match self.way.get() {
+            Some(Way::Frame(frame)) => frame.blend(job.level, square, out),
+            Some(Way::Windows(windows)) => windows.blend(job.level, square, out),
+            _ => square.blend_elements(job, &self.image, self.dtype, *out),
+        }
+    }
+}
+
+/// Two rows by two columns of taps, for the pixels of a block from `start`, which is a whole vector, up to `end`.
 #[derive(Clone, Copy)]
 pub(super) struct Square<'a> {
     pub rows: &'a Pair,
     pub columns: &'a Pair,
-    pub len: usize,
+    pub start: usize,
+    pub end: usize,
     pub fold: Fold,
 }
 
 impl Square<'_> {
-    /// Folds the taps of every channel into the results.
-    #[inline(never)]
-    pub unsafe fn blend(
-        self,
-        job: &Job<'_>,
-        sampling: &Sampling,
-        image: &Image,
-        room: &mut Fetched,
-        out: Results,
-    ) {
-        if let (Some(words), DType::U8, false) = (room.words.get_mut(), image.dtype, out.by_channels) {
-            return bytes::blend(job, sampling, image, self, words, out);
+    /// The first pixel of each vector.
+    #[inline(always)]
+    pub fn vectors<V: Vector>(&self) -> impl Iterator<Item = usize> + use<V> {
+        (self.start / V::LANES..self.end.div_ceil(V::LANES)).map(|vector| vector * V::LANES)
+    }
+
+    /// The square without the vectors at both ends that lie wholly in a constant border.
+    #[inline(always)]
+    pub unsafe fn trimmed<V: Integers>(&self) -> Self {
+        let Self { mut start, mut end, .. } = *self;
+        while start < end && self.changes_nothing::<V>(start) {
+            start += V::LANES;
         }
-        let (level, offsets) = (job.level, &mut room.offsets);
-        let strides = [stride(job.layout(1), 2) as i32, stride(job.layout(1), 3) as i32];
-        with_widest_vector!(level, self.write_offsets::<V>(strides, offsets));
-        let (offsets, values) = (&room.offsets, &mut room.values);
+        while start < end && self.changes_nothing::<V>((end - 1) / V::LANES * V::LANES) {
+            end = (end - 1) / V::LANES * V::LANES;
+        }
+        Self { start, end, ..*self }
+    }
+
+    #[inline(always)]
+    unsafe fn changes_nothing<V: Integers>(&self, at: usize) -> bool {
+        let [a, b, c, d] = self.weights::<V>(at);
+        let sum = a.abs() + b.abs() + (c.abs() + d.abs());
+        self.fold != Fold::Maximum && sum.sub_i32(V::splat_i32(1)).are_negative(V::LANES)
+    }
+
+    /// [`Source::blend`] without windows.
+    #[inline(never)]
+    unsafe fn blend_elements(&self, job: &Job<'_>, image: &Image, dtype: DType, out: Results) {
+        let (level, [down, across], mut offsets) = (job.level, steps(job.layout(1)), [0.0; SAMPLED_PIXELS]);
+        let room = offsets.as_mut_ptr();
+        with_widest_vector!(level, self.write_offsets::<V>([down, across], room));
+        // A pick may lie in the last row or column.
+        let distances = if self.fold == Fold::Pick { [0; 4] } else { [0, across, down, down + across] };
+        let offsets = &offsets;
         if FAST_PATHS && out.by_channels {
+            let taps = distances.map(|distance| image.element(0, distance));
             return with_vector!(
                 level,
                 match image.dtype {
-                    DType::U8 => self.fold_channels::<V, u8, true>(image.first, offsets, out),
-                    DType::I8 => self.fold_channels::<V, i8, true>(image.first, offsets, out),
-                    DType::F16 => self.fold_channels::<V, F16, false>(image.first, offsets, out),
-                    _ => self.fold_channels::<V, Word, false>(image.first, offsets, out),
+                    DType::U8 => self.fold_channels::<V, u8, true>(taps, offsets, out),
+                    DType::I8 => self.fold_channels::<V, i8, true>(taps, offsets, out),
+                    DType::F16 => self.fold_channels::<V, F16, false>(taps, offsets, out),
+                    _ => self.fold_channels::<V, Word, false>(taps, offsets, out),
                 }
             );
         }
-        let dtype = if sampling.keeps_bits(image.dtype) { DType::F32 } else { image.dtype };
+        let mut values = [[0.0; _]; 4];
         for channel in 0..out.channels {
-            for tap in 0..if self.fold == Fold::Pick { 1 } else { 4 } {
-                gather(level, dtype, image.channel(channel), &offsets[tap], &mut values[tap], self.len);
+            for (distance, values) in distances.iter().zip(&mut values).take(self.fold.taps()) {
+                gather(level, dtype, image.element(channel, *distance), offsets, values, self.end);
             }
-            let values = &*values;
+            let values = &values;
             with_widest_vector!(level, self.fold_pixels::<V>(values, out.line(channel)));
         }
     }
 
+    /// The row and the column of the first tap, for some pixels from one on.
+    #[inline(always)]
+    pub unsafe fn corners<V: Vector>(&self, at: usize) -> [V; 2] {
+        [V::load(self.rows.first.as_ptr().add(at)), V::load(self.columns.first.as_ptr().add(at))]
+    }
+
     /// The weights of some pixels from one on.
     #[inline(always)]
-    pub unsafe fn weights<V: Vector>(self, at: usize) -> [V; 4] {
+    pub unsafe fn weights<V: Vector>(&self, at: usize) -> [V; 4] {
         let mut weights = [V::zero(); 4];
         for tap in 0..4 {
             let (down, across) = (&self.rows.weights[tap / 2], &self.columns.weights[tap % 2]);
@@ -232,47 +292,46 @@ impl Square<'_> {
         weights
     }
 
+    /// Writes where each pixel's first tap lies, as i32, in an image with these steps.
     #[inline(always)]
-    unsafe fn write_offsets<V: Integers>(self, [down, across]: [i32; 2], offsets: &mut [Lanes; 4]) {
-        for at in (0..self.len).step_by(V::LANES) {
-            for tap in 0..4 {
-                let row = V::load(self.rows.indices[tap / 2].as_ptr().add(at)).mul_i32(V::splat_i32(down));
-                let column =
-                    V::load(self.columns.indices[tap % 2].as_ptr().add(at)).mul_i32(V::splat_i32(across));
-                row.add_i32(column).store(offsets[tap].as_mut_ptr().add(at));
-            }
+    pub unsafe fn write_offsets<V: Integers>(self, [down, across]: [isize; 2], out: *mut f32) {
+        for at in self.vectors::<V>() {
+            let [rows, columns] = self.corners::<V>(at);
+            let line = rows.mul_i32(V::splat_i32(down as i32));
+            line.add_i32(columns.mul_i32(V::splat_i32(across as i32))).store(out.add(at));
         }
     }
 
     #[inline(always)]
     unsafe fn fold_pixels<V: Vector>(self, values: &[Lanes; 4], out: *mut f32) {
-        for at in (0..self.len).step_by(V::LANES) {
+        for at in self.vectors::<V>() {
             let (weights, mut taps) = (self.weights::<V>(at), [V::zero(); 4]);
             for tap in 0..4 {
                 taps[tap] = unless_weightless(V::load(values[tap].as_ptr().add(at)), weights[tap]);
             }
-            self.fold.apply(V::load(out.add(at)), taps, weights).store(out.add(at));
+            self.fold.apply(self.fold.load(out.add(at)), taps, weights).store(out.add(at));
         }
     }
 
     #[inline(always)]
     unsafe fn fold_channels<V: Vector, E: Element, const INTEGERS: bool>(
         self,
-        image: *const u8,
-        offsets: &[Lanes; 4],
+        firsts: [*const u8; 4],
+        offsets: &Lanes,
         out: Results,
     ) {
-        for pixel in 0..self.len.min(SAMPLED_PIXELS) {
+        for pixel in self.start..self.end.min(SAMPLED_PIXELS) {
             let (shares, line) = (self.weights::<f32>(pixel), out.line(pixel));
-            let mut taps = PixelTaps { image, offsets: [0; 4], weights: [V::zero(); 4], fold: self.fold };
+            let (offset, weights) = (offset(offsets[pixel]), [V::zero(); 4]);
+            let mut taps = PixelTaps { firsts, offset, weights, fold: self.fold };
             for tap in 0..4 {
-                (taps.offsets[tap], taps.weights[tap]) = (offset(offsets[tap][pixel]), V::splat(shares[tap]));
+                taps.weights[tap] = V::splat(shares[tap]);
             }
             // The last vector overlaps the one before it, so it is made first and stored last.
             let last = out.channels as isize - V::LANES as isize;
-            let tail = taps.fold::<E, INTEGERS>(V::load(line.offset(last)), last);
+            let tail = taps.fold::<E, INTEGERS>(self.fold.load(line.offset(last)), last);
             for at in (0..last).step_by(V::LANES) {
-                taps.fold::<E, INTEGERS>(V::load(line.offset(at)), at).store(line.offset(at));
+                taps.fold::<E, INTEGERS>(self.fold.load(line.offset(at)), at).store(line.offset(at));
             }
             tail.store(line.offset(last));
         }
@@ -281,8 +340,9 @@ impl Square<'_> {
 
 /// The square of one pixel.
 struct PixelTaps<V> {
-    image: *const u8,
-    offsets: [isize; 4],
+    /// Each tap lies `offset` elements past one of these.
+    firsts: [*const u8; 4],
+    offset: isize,
     weights: [V; 4],
     fold: Fold,
 }
@@ -293,7 +353,7 @@ impl<V: Vector> PixelTaps<V> {
     unsafe fn fold<E: Element, const INTEGERS: bool>(&self, results: V, channel: isize) -> V {
         let mut taps = [V::zero(); 4];
         for tap in 0..4 {
-            let lanes = E::load::<V>(self.image, self.offsets[tap] + channel);
+            let lanes = E::load::<V>(self.firsts[tap], self.offset + channel);
             taps[tap] =
                 if INTEGERS { lanes.int_to_float() } else { unless_weightless(lanes, self.weights[tap]) };
         }

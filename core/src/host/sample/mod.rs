@@ -8,21 +8,23 @@
 //! blend     each square of 2×2 taps is fetched, and added to the results
 //! ```
 //!
-//! A cubic has four squares, and a box has one for each sample of its bins. All of it lies on the stack.
+//! A cubic has four squares, and a box has one for each sample of its bins.
 
 mod blend;
-mod bytes;
+mod frame;
 mod places;
 mod taps;
+mod windows;
 
+use super::evaluator::Evaluator;
 use super::grid::{Grid, Tile, size, stride};
 use super::job::Job;
 use super::view::View2d;
-use crate::capacities::{FAST_PATHS, RESULT_TILE_LANES, SAMPLED_PIXELS};
+use crate::capacities::{EVALUATOR_LANES, FAST_PATHS, RESULT_TILE_LANES, SAMPLED_PIXELS};
 use crate::command::{Command, OpKind};
 use crate::sampling::{Places, SampleFilter, Sampling};
 use crate::simd::MAX_LANES;
-use blend::{Fold, Results, Square};
+use blend::{Fold, Results, Source, Square};
 use core::mem::MaybeUninit;
 use places::{Block, Map};
 use taps::Taps;
@@ -32,9 +34,6 @@ type Lanes = [f32; SAMPLED_PIXELS];
 
 /// A block's pixels are worked out in whole vectors, of up to this many lanes.
 const WHOLE: usize = if FAST_PATHS { MAX_LANES } else { 1 };
-
-/// The rows of a result count as one if they are shorter than this. An f32 then finds each pixel's row.
-const JOINED_WIDTH: usize = 1 << 12;
 
 /// Whether the kernel's offsets reach all of a sampling's inputs, which a recording may have replaced.
 #[inline]
@@ -47,8 +46,6 @@ pub(super) fn supports(command: &Command) -> bool {
 struct Sampler<'a> {
     job: &'a Job<'a>,
     sampling: &'a Sampling,
-    /// Whether a tile's pixels run on from one row into the next.
-    joins_rows: bool,
 }
 
 pub(super) unsafe fn run(job: &Job<'_>) {
@@ -58,8 +55,8 @@ pub(super) unsafe fn run(job: &Job<'_>) {
         return;
     };
     let by_channels = |count| FAST_PATHS && blend::takes_channels(job, count);
-    let sampler = Sampler { job, sampling, joins_rows: joins_rows(job, sampling) };
-    let shape = if sampler.joins_rows {
+    let sampler = Sampler { job, sampling };
+    let shape = if joins_rows(job, sampling) {
         [batch, channels, 1, height * width]
     } else {
         [batch, channels, height, width]
@@ -75,17 +72,37 @@ pub(super) unsafe fn run(job: &Job<'_>) {
         let by_channels = by_channels(tile.rows);
         let pitch = if by_channels { tile.rows } else { tile.cols.next_multiple_of(WHOLE) };
         let results = Results { first: lanes.as_mut_ptr().cast(), channels: tile.rows, pitch, by_channels };
-        sampler.fill(tile, results);
+        debug_assert!(pitch * if by_channels { tile.cols } else { tile.rows } <= RESULT_TILE_LANES);
+        sampler.fill(evaluator, tile, results);
+        let lines = if by_channels { tile.transposed() } else { *tile };
         let results = View2d::of_lanes(results.first, pitch);
-        evaluator.finish(tile, if by_channels { results.transposed() } else { results });
+        if FAST_PATHS && lies_across(job, &lines) {
+            return finish_transposed(job, evaluator, &lines.transposed(), results.transposed());
+        }
+        evaluator.finish(&lines, results);
     });
+}
+
+/// Whether the destination's memory runs along a tile's rows, rather than its columns.
+#[inline]
+fn lies_across(job: &Job<'_>, tile: &Tile) -> bool {
+    let [down, across] = job.view(0, tile).strides.map(isize::unsigned_abs);
+    tile.rows > 1 && tile.cols > 1 && down < across
+}
+
+/// Packs results in the destination's order first, since only then can their epilogue run as a chain.
+#[inline(never)]
+unsafe fn finish_transposed(job: &Job<'_>, evaluator: &mut Evaluator<'_>, tile: &Tile, results: View2d) {
+    let mut packed = MaybeUninit::<[u32; RESULT_TILE_LANES]>::uninit();
+    results.load(job.level, tile.rows, tile.cols, packed.as_mut_ptr().cast(), tile.cols);
+    evaluator.finish(tile, View2d::of_lanes(packed.as_ptr(), tile.cols));
 }
 
 /// The most pixels and channels of a tile. It has as many channels as leave it a block, or some pixels `by_channels`.
 fn tile_size(pixels: usize, channels: usize, by_channels: bool) -> (usize, usize) {
     let least = if by_channels { WHOLE } else { pixels.next_multiple_of(WHOLE).clamp(1, SAMPLED_PIXELS) };
     let channels = channels.min(RESULT_TILE_LANES / least).max(1);
-    (RESULT_TILE_LANES / channels / least * least, channels)
+    (pixels.min(RESULT_TILE_LANES / channels / least * least), channels)
 }
 
 /// Whether the rows of every operand that has the result's pixels follow one another.
@@ -97,12 +114,12 @@ fn joins_rows(job: &Job<'_>, sampling: &Sampling) -> bool {
     let joins = |operand| {
         stride(job.layout(operand), 2) == stride(job.layout(operand), 3).wrapping_mul(width as isize)
     };
-    FAST_PATHS && width < JOINED_WIDTH && (0..job.operands.len()).filter(has_pixels).all(joins)
+    FAST_PATHS && (0..job.operands.len()).filter(has_pixels).all(joins)
 }
 
 impl Sampler<'_> {
     #[inline(never)]
-    unsafe fn fill(&self, tile: &Tile, results: Results) {
+    unsafe fn fill(&self, evaluator: &mut Evaluator<'_>, tile: &Tile, results: Results) {
         let (job, sampling) = (self.job, self.sampling);
         let (map, image) = (Map::new(job, sampling, tile.index[0]), places::image(job, sampling, tile));
         let fold = match sampling.places {
@@ -110,32 +127,38 @@ impl Sampler<'_> {
             _ if sampling.filter == SampleFilter::Nearest => Fold::Pick,
             _ => Fold::Sum,
         };
-        let samples = if image.is_some() { map.samples() } else { 0 };
-        let (mut down, mut across, mut start) = (Taps::new(job, 2), Taps::new(job, 3), [0.0; _]);
-        let mut fetched = blend::Fetched::default();
-        for first in (0..tile.cols).step_by(SAMPLED_PIXELS) {
-            let (len, results) = (SAMPLED_PIXELS.min(tile.cols - first), results.from(first));
-            let block = Block { tile, first, len, joins_rows: self.joins_rows };
-            let (Some(image), 1..) = (&image, samples) else {
-                results.fill(job.level, &start, len);
-                continue;
-            };
+        let (Some(image), samples @ 1..) = (image, map.samples()) else {
+            return results.fill(job.level, 0.0, tile.cols);
+        };
+        // A result starts as the constant border, or as its share of that.
+        let value = f32::from_bits(sampling.value_bits(image.dtype));
+        let has_shares = fold == Fold::Sum && value != 0.0;
+        if !has_shares {
+            results.fill(job.level, if fold == Fold::Maximum { f32::NEG_INFINITY } else { value }, tile.cols);
+        }
+        let source = Source::new(job, sampling, image, results.by_channels);
+        // The taps would take too much stack, so each axis has half of the evaluator's slots.
+        const { assert!(size_of::<Taps>() <= EVALUATOR_LANES / 2 * size_of::<f32>()) };
+        let room = evaluator.borrow_slots().cast::<f32>();
+        let down = Taps::new_in(room.cast(), job, 2);
+        let across = Taps::new_in(room.add(EVALUATOR_LANES / 2).cast(), job, 3);
+        let (mut block, sample_weight) = (Block::first(job, tile), map.sample_weight(fold));
+        while block.len > 0 {
+            let (len, results) = (block.len, results.from(block.first));
             for sample in 0..samples {
                 map.write_positions(job, &block, sample, [&mut across.positions, &mut down.positions]);
-                down.find(job.level, sampling, map.sample_weight(fold), len);
+                down.find(job.level, sampling, sample_weight, len);
                 across.find(job.level, sampling, 1.0, len);
-                if sample == 0 {
-                    let value = f32::from_bits(sampling.value_bits(image.dtype));
-                    fold.write_start(job.level, value, [&down.inside, &across.inside], &mut start, len);
-                    results.fill(job.level, &start, len);
+                if has_shares {
+                    results.fill_shares(job.level, value, [&down.inside, &across.inside], len);
                 }
                 for rows in down.pairs(sampling) {
                     for columns in across.pairs(sampling) {
-                        let square = Square { rows, columns, len, fold };
-                        square.blend(job, sampling, image, &mut fetched, results);
+                        source.blend(job, &Square { rows, columns, start: 0, end: len, fold }, &results);
                     }
                 }
             }
+            block.advance();
         }
     }
 }

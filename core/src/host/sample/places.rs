@@ -1,7 +1,7 @@
 //! Where a result's pixels lie: in which image, and at which positions.
 
+use super::WHOLE;
 use super::blend::{Fold, Image};
-use super::{Lanes, WHOLE};
 use crate::capacities::SAMPLED_PIXELS;
 use crate::host::element::read;
 use crate::host::grid::{NO_AXIS, PerAxis, Tile, div_rem, size, stride};
@@ -33,12 +33,42 @@ pub(super) unsafe fn image(job: &Job<'_>, sampling: &Sampling, tile: &Tile) -> O
     Some(Image { dtype: x.dtype, first, first_channel: index[1], channel_stride: stride(x, 1) })
 }
 
-/// Up to [`SAMPLED_PIXELS`] of a tile's pixels.
+/// A position for each pixel of a block. Each row is written in whole vectors, so there is room for one more.
+pub(super) type Positions = [f32; SAMPLED_PIXELS + if WHOLE > 1 { WHOLE } else { 0 }];
+
+/// Up to [`SAMPLED_PIXELS`] of a tile's pixels, which may run on from one row of the result into the next.
 pub(super) struct Block<'a> {
-    pub tile: &'a Tile,
+    tile: &'a Tile,
     pub first: usize,
     pub len: usize,
-    pub joins_rows: bool,
+    /// Where the first lies in the result, and that one's width.
+    row: usize,
+    column: usize,
+    width: usize,
+}
+
+impl<'a> Block<'a> {
+    #[inline]
+    pub fn first(job: &Job<'_>, tile: &'a Tile) -> Self {
+        let width = size(job.layout(0).shape(), 3);
+        let (rows_on, column) = div_rem(tile.index[3], width);
+        Self {
+            tile,
+            first: 0,
+            len: SAMPLED_PIXELS.min(tile.cols),
+            row: tile.index[2] + rows_on,
+            column,
+            width,
+        }
+    }
+
+    /// Becomes the next, which is empty at the tile's end.
+    #[inline]
+    pub fn advance(&mut self) {
+        let (rows_on, column) = div_rem(self.column + self.len, self.width);
+        (self.first, self.row, self.column) = (self.first + self.len, self.row + rows_on, column);
+        self.len = SAMPLED_PIXELS.min(self.tile.cols - self.first);
+    }
 }
 
 /// What takes the pixels of one result to positions. Each pair is `[horizontal, vertical]`.
@@ -107,7 +137,7 @@ impl Map {
         job: &Job<'_>,
         block: &Block<'_>,
         sample: usize,
-        out: [&mut Lanes; 2],
+        out: [&mut Positions; 2],
     ) {
         if let Places::Grid(align_corners) = self.places {
             return read_grid(job, block, align_corners, out);
@@ -119,50 +149,45 @@ impl Map {
                 into_bin[axis] = (at as f32 + 0.5) * self.matrix[axis][axis] / self.samples[axis] as f32;
             }
         }
-        let width = size(job.layout(0).shape(), 3);
-        let (rows_on, column) = div_rem(block.tile.index[3] + block.first, width);
-        let first = [column as f32, (block.tile.index[2] + rows_on) as f32];
-        let joined_width = block.joins_rows.then_some(width as f32);
-        with_widest_vector!(job.level, self.apply::<V>(first, joined_width, into_bin, block.len, out));
+        with_widest_vector!(job.level, self.apply::<V>(block, into_bin, out));
     }
 
-    /// Applies the matrix to `len` pixels from the `first`, which go on in the next row after a `joined_width`.
+    /// Applies the matrix to a block's pixels, row by row.
     #[inline(always)]
     unsafe fn apply<V: Vector>(
         &self,
-        first: [f32; 2],
-        joined_width: Option<f32>,
+        block: &Block<'_>,
         into_bin: [f32; 2],
-        len: usize,
-        [across, down]: [&mut Lanes; 2],
+        [across, down]: [&mut Positions; 2],
     ) {
         #[inline(always)]
-        fn product<V: Vector>([a, b, c]: [f32; 3], column: V, row: V) -> V {
-            V::splat(a) * column + (V::splat(b) * row + V::splat(c))
+        fn product<V: Vector>([a, b, c]: [f32; 3], columns: V, row: f32) -> V {
+            V::splat(a) * columns + V::splat(b * row + c)
         }
         static COUNTING: [f32; 16] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
         const { assert!(MAX_LANES <= COUNTING.len() && SAMPLED_PIXELS.is_multiple_of(WHOLE)) };
-        let (matrix, divides) = (self.matrix, self.places == Places::Perspective);
-        let (width, per_width) = joined_width.map_or((0.0, 0.0), |width| (width, 1.0 / width));
-        for at in (0..len).step_by(V::LANES) {
-            let (mut column, mut row) =
-                (V::splat(first[0] + at as f32) + V::load(COUNTING.as_ptr()), V::splat(first[1]));
-            if joined_width.is_some() {
-                let rows_on = ((column + V::splat(0.5)) * V::splat(per_width)).round_down();
-                (column, row) = (column - rows_on * V::splat(width), row + rows_on);
+        let (matrix, divides) = (self.matrix, matches!(self.places, Places::Perspective));
+        let Block { len, mut row, mut column, width, .. } = *block;
+        let mut at = 0;
+        while at < len {
+            let (end, line) = (len.min(at + width - column), row as i32 as f32);
+            let mut columns = V::splat(column as i32 as f32) + V::load(COUNTING.as_ptr());
+            while at < end {
+                let (mut x, mut y) = (product(matrix[0], columns, line), product(matrix[1], columns, line));
+                if divides {
+                    let divisor = product(matrix[2], columns, line);
+                    (x, y) = (x / divisor, y / divisor);
+                }
+                (x + V::splat(into_bin[0])).store(across.as_mut_ptr().add(at));
+                (y + V::splat(into_bin[1])).store(down.as_mut_ptr().add(at));
+                (at, columns) = (at + V::LANES, columns + V::splat(V::LANES as f32));
             }
-            let (mut x, mut y) = (product(matrix[0], column, row), product(matrix[1], column, row));
-            if divides {
-                let divisor = product(matrix[2], column, row);
-                (x, y) = (x / divisor, y / divisor);
-            }
-            (x + V::splat(into_bin[0])).store(across.as_mut_ptr().add(at));
-            (y + V::splat(into_bin[1])).store(down.as_mut_ptr().add(at));
+            (at, row, column) = (end, row + 1, 0);
         }
     }
 }
 
-unsafe fn read_grid(job: &Job<'_>, block: &Block<'_>, align_corners: bool, out: [&mut Lanes; 2]) {
+unsafe fn read_grid(job: &Job<'_>, block: &Block<'_>, align_corners: bool, out: [&mut Positions; 2]) {
     let mut index = in_batch(job, PLACES, block.tile.index[0]);
     (index[2], index[3]) = (block.tile.index[2], block.tile.index[3] + block.first);
     let pairs = job.view_at(PLACES, &index, [1, 3]);

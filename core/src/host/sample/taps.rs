@@ -1,36 +1,41 @@
 //! From positions on one axis to the pixels that they read, and their weights. The border's rules are all here.
 
 use super::Lanes;
+use super::places::Positions;
+use crate::capacities::FAST_PATHS;
 use crate::host::grid::size;
 use crate::host::job::Job;
 use crate::sampling::{Places, SampleBorder, Sampling};
 use crate::simd::integers::Integers;
 use crate::simd::{Level, Vector, with_widest_vector};
 
-/// Two neighbouring taps of each pixel of a block.
+/// Two neighbouring taps of each pixel of a block. Both lie in the image, unless that has one pixel.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct Pair {
-    /// As i32. They always lie in the image, and at most 1 apart.
-    pub indices: [Lanes; 2],
-    /// That of a tap in a constant border is 0.
+    /// The first one's index, as i32. The nearest filter has no second.
+    pub first: Lanes,
     pub weights: [Lanes; 2],
 }
 
-/// One axis of a block.
+/// One axis of a block. Its arrays come first, so that they are as aligned as it is.
+#[repr(C)]
 pub(super) struct Taps {
-    /// The image's pixels on it.
-    size: f32,
-    pub positions: Lanes,
+    pub positions: Positions,
     pairs: [Pair; 2],
     /// The sum of the weights that are not in a constant border.
     pub inside: Lanes,
+    /// The image's pixels on it.
+    size: f32,
 }
 
 impl Taps {
+    /// Makes those of an axis of the image, in place.
     #[inline(always)]
-    pub fn new(job: &Job<'_>, axis: usize) -> Self {
-        let pairs = [Pair { indices: [[0.0; _]; 2], weights: [[0.0; _]; 2] }; 2];
-        Self { size: size(job.layout(1).shape(), axis) as f32, positions: [0.0; _], pairs, inside: [0.0; _] }
+    pub unsafe fn new_in<'a>(room: *mut Self, job: &Job<'_>, axis: usize) -> &'a mut Self {
+        room.write_bytes(0, 1);
+        (*room).size = size(job.layout(1).shape(), axis) as f32;
+        &mut *room
     }
 
     #[inline]
@@ -39,7 +44,7 @@ impl Taps {
     }
 
     /// Finds the taps of the first `len` positions. Those of a box's sample are multiplied by `sample_weight`.
-    #[inline(never)]
+    #[inline]
     pub unsafe fn find(&mut self, level: Level, sampling: &Sampling, sample_weight: f32, len: usize) {
         with_widest_vector!(
             level,
@@ -53,10 +58,20 @@ impl Taps {
     }
 
     #[inline(always)]
-    unsafe fn store<V: Integers>(&mut self, tap: usize, at: usize, index: V, weight: V) {
-        let pair = &mut self.pairs[tap / 2 % 2];
-        index.truncated_i32().store(pair.indices[tap % 2].as_mut_ptr().add(at));
-        weight.store(pair.weights[tap % 2].as_mut_ptr().add(at));
+    unsafe fn store<V: Integers>(&mut self, pair: usize, at: usize, first: V, weights: [V; 2]) {
+        let pair = &mut self.pairs[pair % 2];
+        first.truncated_i32().store(pair.first.as_mut_ptr().add(at));
+        weights[0].store(pair.weights[0].as_mut_ptr().add(at));
+        weights[1].store(pair.weights[1].as_mut_ptr().add(at));
+    }
+
+    /// Stores two taps that a border may have swapped, or put on one pixel.
+    #[inline(always)]
+    unsafe fn store_any<V: Integers>(&mut self, pair: usize, at: usize, [a, b]: [V; 2], weights: [V; 2]) {
+        let first = a.min(b).min(V::splat(Vector::max(self.size - 2.0, 0.0)));
+        let of_a = V::select(a.is_equal(first), weights[0], V::zero());
+        let of_b = V::select(b.is_equal(first), weights[1], V::zero());
+        self.store(pair, at, first, [of_a + of_b, (weights[0] - of_a) + (weights[1] - of_b)]);
     }
 
     #[inline(always)]
@@ -67,9 +82,8 @@ impl Taps {
             let counts = between(given, one.negated(), size).is_equal(given);
             let share = V::select(counts, V::splat(sample_weight), V::zero());
             let position = between(given, V::zero(), size - one);
-            let first = position.round_down();
-            self.store(0, at, first, (one - (position - first)) * share);
-            self.store(1, at, (first + one).min(size - one), (position - first) * share);
+            let first = position.round_down().min(V::splat(Vector::max(self.size - 2.0, 0.0)));
+            self.store(0, at, first, [(one - (position - first)) * share, (position - first) * share]);
         }
     }
 
@@ -78,22 +92,37 @@ impl Taps {
         let mirror = Mirror::of(border, self.size);
         // Further out, no tap of another border reaches the image.
         let (low, high) = if mirror.is_some() { (-REACH, REACH) } else { (-3.0, self.size + 2.0) };
-        let last = V::splat(self.size - 1.0);
+        let (last, beyond) = (V::splat(self.size - 1.0), V::splat(self.size - (TAPS - 1) as f32));
         for at in (0..len).step_by(V::LANES) {
             let position = between(V::load(self.positions.as_ptr().add(at)), V::splat(low), V::splat(high));
             let whole = if TAPS == 1 { position.round_even() } else { position.round_down() };
-            let (weights, mut outside) = (weights::<V, TAPS>(position - whole), V::zero());
+            let (mut weights, mut outside) = (weights::<V, TAPS>(position - whole), V::zero());
+            let first = whole - V::splat(((TAPS - 1) / 2) as f32);
+            let mut indices = [first, first + V::splat(1.0), first + V::splat(2.0), first + V::splat(3.0)];
+            let are_inside =
+                FAST_PATHS && (V::splat(-1.0) - first).and(first - beyond).are_negative(V::LANES);
+            if are_inside {
+                for pair in 0..TAPS.div_ceil(2) {
+                    self.store(pair, at, indices[2 * pair], [weights[2 * pair], weights[2 * pair + 1]]);
+                }
+                V::splat(1.0).store(self.inside.as_mut_ptr().add(at));
+                continue;
+            }
             for tap in 0..TAPS {
-                let mut index = whole + V::splat(tap as f32 - ((TAPS - 1) / 2) as f32);
-                if let Some(mirror) = mirror {
-                    index = mirror.reflect(index);
-                }
-                let (nearest, mut weight) = (between(index, V::zero(), last), weights[tap]);
+                let index =
+                    if let Some(mirror) = mirror { mirror.reflect(indices[tap]) } else { indices[tap] };
+                indices[tap] = between(index, V::zero(), last);
                 if border == SampleBorder::Constant {
-                    weight = V::select(nearest.is_equal(index), weight, V::zero());
-                    outside = outside + (weights[tap] - weight);
+                    let weight = V::select(indices[tap].is_equal(index), weights[tap], V::zero());
+                    (outside, weights[tap]) = (outside + (weights[tap] - weight), weight);
                 }
-                self.store(tap, at, nearest, weight);
+            }
+            if TAPS == 1 {
+                self.store(0, at, indices[0], [weights[0], V::zero()]);
+            }
+            for pair in 0..TAPS / 2 {
+                let [a, b] = [2 * pair, 2 * pair + 1];
+                self.store_any(pair, at, [indices[a], indices[b]], [weights[a], weights[b]]);
             }
             (V::splat(1.0) - outside).store(self.inside.as_mut_ptr().add(at));
         }
