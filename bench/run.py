@@ -54,6 +54,7 @@ def main() -> None:
     sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/python"))
     import camera_rows
     import compute_rows
+    import log_mel
     import memory_rows
     import overhead_rows
     from session import Session, others_cpu_seconds
@@ -63,6 +64,7 @@ def main() -> None:
         *memory_rows.SECTIONS,
         *compute_rows.SECTIONS,
         *camera_rows.SECTIONS,
+        *log_mel.SECTIONS,
         *overhead_rows.SECTIONS,
     ]:
         section(session)

@@ -1,5 +1,6 @@
 """The work of each op in the sweep, and its peers. An entry takes a form and a type, and yields each variant."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -517,6 +518,27 @@ def attention(_: str, form: Form, dtype: str) -> Works:
     """Each channel is a head, and each row a token."""
     q, k, v = (form.random(dtype, seed=seed)[:, :8] for seed in range(3))
     yield Work((q, k, v, None, None), [onnx("Attention", f32(q), f32(k), f32(v))])
+
+
+@op("rfft", "irfft", "power_spectrum")
+def fourier(name: str, form: Form, dtype: str) -> Works:
+    """Along the width, and as one long row."""
+
+    def spectrum(x: Array) -> Array:
+        bins = np.fft.rfft(x)
+        return bins.real**2 + bins.imag**2 if name == "power_spectrum" else bins[..., None].view(np.float32)
+
+    for variant, shape in [("", form.shape), ("one row", (math.prod(form.shape),))][
+        : 1 + (form.name == "packed")
+    ]:
+        length = shape[-1]
+        if name == "irfft":
+            x = form.random(dtype, (*shape[:-1], length // 2 + 1, 2))
+            peer = numpy(np.fft.irfft, np.ascontiguousarray(x, np.float32).view(np.complex64)[..., 0], length)
+        else:
+            x = form.random(dtype, shape, (-0.125, 0.125))
+            peer = numpy(spectrum, f32(x))
+        yield Work((x, length), [peer], variant)
 
 
 @op("conv2d", "conv_transpose2d")

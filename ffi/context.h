@@ -27,3 +27,6 @@
 
 /** On bare metal, the scratch memory that quantized convolutions and matrix products keep in the pool. */
 #define TENSOR_QUANTIZED_POOL_BYTES TENSOR_POOL_BLOCK_BYTES(2048)
+
+/** On bare metal, the scratch memory that a Fourier transform of this length keeps in the pool, for any number of rows. */
+#define TENSOR_FFT_POOL_BYTES(length) TENSOR_POOL_BLOCK_BYTES(4 * (((length) % 2 ? 5 : 3) * (length) + 26))

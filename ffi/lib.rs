@@ -23,6 +23,7 @@ pub mod errors;
 mod exchange;
 pub mod files;
 pub mod kernels;
+pub mod mel;
 mod model_calls;
 pub mod models;
 pub mod opencl;

@@ -165,6 +165,20 @@ pub extern "C" fn tensor_flip(cx: Option<&mut tensor_context>, x: tensor_t, axis
     call(cx, &"flip", |engine| engine.flip(x.get(), axis))
 }
 
+/// Frames of `size` elements that begin `step` apart along an axis, as PyTorch's `unfold`. The axis counts the whole
+/// frames, and a new last axis runs along each: `[n]` becomes `[(n-size)/step+1,size]`. Frames that overlap cannot be
+/// written.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensor_unfold(
+    cx: Option<&mut tensor_context>,
+    x: tensor_t,
+    axis: isize,
+    size: usize,
+    step: usize,
+) -> tensor_t {
+    call(cx, &"unfold", |engine| engine.view(x.get(), |layout| layout.unfold(axis, size, step)))
+}
+
 /// `x` stretched to a shape, by NumPy's rules. A view that repeats elements cannot be written.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensor_broadcast(

@@ -549,6 +549,9 @@ uint32_t tensor_version(void);
 /** On bare metal, the scratch memory that quantized convolutions and matrix products keep in the pool. */
 #define TENSOR_QUANTIZED_POOL_BYTES TENSOR_POOL_BLOCK_BYTES(2048)
 
+/** On bare metal, the scratch memory that a Fourier transform of this length keeps in the pool, for any number of rows. */
+#define TENSOR_FFT_POOL_BYTES(length) TENSOR_POOL_BLOCK_BYTES(4 * (((length) % 2 ? 5 : 3) * (length) + 26))
+
 /** @} */
 
 /**
@@ -974,6 +977,13 @@ tensor_t tensor_transpose(tensor_context *cx, tensor_t x, ptrdiff_t axis_a, ptrd
 
 /** One axis reversed. */
 tensor_t tensor_flip(tensor_context *cx, tensor_t x, ptrdiff_t axis);
+
+/**
+ * Frames of `size` elements that begin `step` apart along an axis, as PyTorch's `unfold`. The axis counts the
+ * whole frames, and a new last axis runs along each: `[n]` becomes `[(n-size)/step+1,size]`. Frames that
+ * overlap cannot be written.
+ */
+tensor_t tensor_unfold(tensor_context *cx, tensor_t x, ptrdiff_t axis, size_t size, size_t step);
 
 /** `x` stretched to a shape, by NumPy's rules. A view that repeats elements cannot be written. */
 tensor_t tensor_broadcast(tensor_context *cx, tensor_t x, tensor_dims shape);
@@ -2285,6 +2295,67 @@ typedef uint32_t tensor_box_format;
 tensor_t tensor_non_max_suppression(tensor_context *cx, tensor_t dst, tensor_t boxes, tensor_t scores,
                                     tensor_t classes, size_t max_results, float iou_threshold,
                                     float score_threshold, tensor_box_format format, tensor_t count);
+
+/** @} */
+
+/**
+ * @defgroup tensor_ops_sound Fourier transforms
+ *
+ * A short-time transform is one of these on the frames that tensor_unfold() gives. In a recording, a window that the
+ * frames are multiplied by fuses into it. They compute in f32. The root mean square of the error in a row's bins or
+ * samples is below 1e-6 of their own. On bare metal they take ::TENSOR_FFT_POOL_BYTES of the pool.
+ * @{
+ */
+
+/**
+ * The discrete Fourier transform along the last axis, as NumPy's `rfft`: `[...,n]` to `[...,length/2+1,2]`,
+ * with the real and the imaginary parts last.
+ *
+ * Each row is cut, or padded with zeros, to `length`. That is from 1 to 2^24, and is fastest if it has no
+ * prime factor above 7. Types: floats.
+ */
+tensor_t tensor_rfft(tensor_context *cx, tensor_t dst, tensor_t x, size_t length);
+
+/**
+ * The inverse of tensor_rfft(), as NumPy's `irfft`: `[...,n,2]` to `[...,length]`, divided by `length`.
+ *
+ * Each spectrum is cut, or padded with zeros, to `length/2+1` bins. The imaginary part of the first bin is
+ * ignored, and for an even length that of the last. Types: floats.
+ */
+tensor_t tensor_irfft(tensor_context *cx, tensor_t dst, tensor_t spectrum, size_t length);
+
+/** `re * re + im * im` of each bin of tensor_rfft(): `[...,n]` to `[...,length/2+1]`. Types: floats. */
+tensor_t tensor_power_spectrum(tensor_context *cx, tensor_t dst, tensor_t x, size_t length);
+
+/** @} */
+
+/**
+ * @defgroup tensor_mel Mel filters
+ * @{
+ */
+
+/** Whose triangular filters a bank has: ::TENSOR_MEL_SLANEY, ::TENSOR_MEL_HTK or ::TENSOR_MEL_TENSORFLOW. */
+typedef uint32_t tensor_mel_style;
+
+/** Slaney's scale, which is linear up to 1 kHz, and filters with an area of 1. Whisper and librosa use it. */
+#define TENSOR_MEL_SLANEY 0
+
+/** HTK's scale, `1127 ln(1 + f / 700)`, and filters with a peak of 1, as in torchaudio. */
+#define TENSOR_MEL_HTK 1
+
+/** HTK's scale and peaks, with slopes that are straight in mels and not in hertz, as in TensorFlow. */
+#define TENSOR_MEL_TENSORFLOW 2
+
+/**
+ * A new constant f32 matrix, `[length/2+1,bands]`. A tensor_power_spectrum() of that `length`, multiplied by
+ * it, gives the energy in each band.
+ *
+ * The filters span the frequencies from `low_hz` to `high_hz`, which is at most half the sample rate; 0 means
+ * that. A filter that lies between two bins is all zeros. Like tensor_from(), it acts at once on the host and
+ * is not recorded.
+ */
+tensor_t tensor_mel_filters(tensor_context *cx, tensor_mel_style style, size_t bands, size_t length,
+                            float sample_rate, float low_hz, float high_hz);
 
 /** @} */
 

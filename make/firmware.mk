@@ -122,7 +122,7 @@ $(BUILD)/conformance_vectors.c: $(wildcard tests/python/*.py tests/python/*.h te
 
 # With this clock, SysTick counts instructions.
 $(BUILD)/%/instructions.out: private QEMU_FLAGS = -icount shift=8,sleep=off,align=off
-$(BUILD)/%/board.out $(BUILD)/%/layers.out $(BUILD)/%/sweep.out: private QEMU_FLAGS = $(COUNT_INSTRUCTIONS)
+$(BUILD)/%/board.out $(BUILD)/%/layers.out $(BUILD)/%/sound.out $(BUILD)/%/sweep.out: private QEMU_FLAGS = $(COUNT_INSTRUCTIONS)
 
 # What a program prints. It fails the build if it exits with anything but 0.
 $(BUILD)/%.out: $(BUILD)/%.elf
@@ -131,7 +131,7 @@ $(BUILD)/%.out: $(BUILD)/%.elf
 	  { echo "$< failed:"; tail -n 40 $@ $@.err; exit 1; }
 
 DIGITS := $(FIRMWARE_TARGETS:%=$(BUILD)/%/digits.out)
-MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions commands quantized layers levels sweep)
+MEASURED := $(patsubst %,$(BUILD)/$(M4)/%.out,digits minimal calls backend conformance instructions commands quantized layers levels sound sweep)
 DEFMT_DECODE := $(LIBTENSOR_CACHE)/defmt-decode/debug/defmt-decode
 
 .PHONY: firmware size sweep-firmware test-firmware lint-firmware train-digits

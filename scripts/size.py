@@ -36,6 +36,7 @@ def measured(folder: Path, what: str) -> int:
         "quantized",
         "layers",
         "levels",
+        "sound",
     ]
     lines = "".join((folder / f"{program}.out").read_text() for program in programs)
     return max(int(figure) for figure in re.findall(rf"^measured {what}\b.* (\d+)$", lines, re.MULTILINE))
@@ -74,6 +75,7 @@ def main(folder: Path) -> int:
         ("tables: a recorded convolution, bias and ReLU", measured(folder, "command"), 250),
         ("instructions: a 32x32x32 f32 matmul", measured(folder, "matmul"), 125_000),
         ("instructions: a replayed add of 1024 floats", measured(folder, "add"), 6_000),
+        ("instructions: a 512-point power spectrum", measured(folder, "power-512"), 35_000),
         ("100 multiply-adds: f32 convolution", measured(folder, "convolution"), 500),
         ("100 multiply-adds: f32 depthwise", measured(folder, "depthwise"), 500),
         ("100 multiply-adds: f32 matrix-vector", measured(folder, "matrix-vector"), 500),

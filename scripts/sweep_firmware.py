@@ -34,6 +34,7 @@ GROUPS = {
     "reductions": "sum product mean variance min max argmin argmax",
     "softmax, norms, cumsum, top-k": "softmax log_softmax layer_norm rms_norm batch_norm cumsum top_k arg_top_k",
     "sort, suppression": "sort argsort non_max_suppression",
+    "Fourier transforms": "rfft irfft power_spectrum",
     "gather": "gather gather_along",
     "scatter": "scatter scatter_along scatter_reduce",
     "pad, concatenate": "pad concatenate",

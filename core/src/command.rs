@@ -1,6 +1,7 @@
 //! Commands: what an op asks a backend to compute, once it is checked and its shapes are known.
 
 use crate::expr::Expr;
+use crate::fourier::Fourier;
 use crate::host::HostKernel;
 use crate::memory::IfHosted;
 use crate::resampling::Resampling;
@@ -420,6 +421,9 @@ pub enum OpKind {
     /// [`RowOp::RmsNorm`] with this epsilon, and its value is multiplied in the row's place. Only a hosted recording
     /// makes it, for a device that accepts it; the host does not.
     NormedMatmul(f32),
+    /// Prologue and epilogue, of floats. The domain and the destination have the shapes that the
+    /// [`Transform`](crate::fourier::Transform) gives. `n` may be 0, and is at most the length or the bins; zeros follow.
+    Fourier(Fourier),
     /// A user's kernel. Every operand has its own access and may be empty; no expressions.
     Custom(Launch),
 }
@@ -455,6 +459,7 @@ impl OpKind {
     fn own_inputs(&self) -> usize {
         match self {
             Self::Map | Self::Reduce(_) | Self::Row(_) | Self::TopK(_) | Self::Custom(_) => 0,
+            Self::Fourier(_) => 0,
             Self::Convert | Self::Pool(..) | Self::Scatter(..) | Self::Pad(..) | Self::Resize(_) => 1,
             Self::Matmul(_)
             | Self::NormedMatmul(_)

@@ -69,6 +69,8 @@ pub mod float_mode;
 #[doc(hidden)]
 pub mod formats;
 #[doc(hidden)]
+pub mod fourier;
+#[doc(hidden)]
 pub mod host;
 #[doc(hidden)]
 pub mod layout;

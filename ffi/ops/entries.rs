@@ -88,6 +88,11 @@ entries! {
     "cast" tensor_cast(dst: tensor_t, x: tensor_t, dtype: tensor_dtype) = cast(dst.dst(), x.get(),
         to_dtype(dtype)?);
     "copy" tensor_copy(dst: tensor_t, x: tensor_t) = copy(dst.dst(), x.get());
+    "rfft" tensor_rfft(dst: tensor_t, x: tensor_t, length: usize) = rfft(dst.dst(), x.get(), length);
+    "irfft" tensor_irfft(dst: tensor_t, spectrum: tensor_t, length: usize) = irfft(dst.dst(), spectrum.get(),
+        length);
+    "power_spectrum" tensor_power_spectrum(dst: tensor_t, x: tensor_t,
+        length: usize) = power_spectrum(dst.dst(), x.get(), length);
     "gather" tensor_gather(dst: tensor_t, x: tensor_t, indices: tensor_t, axis: isize) = gather(dst.dst(),
         x.get(), indices.get(), axis);
     "gather_along" tensor_gather_along(dst: tensor_t, x: tensor_t, indices: tensor_t,

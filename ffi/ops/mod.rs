@@ -9,6 +9,7 @@ pub mod products;
 pub mod quantized;
 pub mod reduce;
 pub mod sampling;
+pub mod sound;
 
 use crate::call::call;
 use crate::pointers::{read_grown_struct, read_struct};

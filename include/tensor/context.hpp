@@ -84,6 +84,10 @@ public:
                   uint32_t offset = 0) const {
         return {cx_, tensor_normal(cx_, TENSOR_NEW, dtype, shape, mean, deviation, seed, offset)};
     }
+    Tensor mel_filters(tensor_mel_style style, size_t bands, size_t length, float sample_rate, float low_hz = 0,
+                       float high_hz = 0) const {
+        return {cx_, tensor_mel_filters(cx_, style, bands, length, sample_rate, low_hz, high_hz)};
+    }
     Tensor concatenate(const tensor_t *parts, size_t count, ptrdiff_t axis) const {
         return {cx_, tensor_concatenate(cx_, TENSOR_NEW, parts, count, axis)};
     }

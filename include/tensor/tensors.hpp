@@ -109,6 +109,9 @@ public:
     }
     Tensor permute(Dims order) const { return {cx_, tensor_permute(cx_, id_, order)}; }
     Tensor transpose(ptrdiff_t a, ptrdiff_t b) const { return {cx_, tensor_transpose(cx_, id_, a, b)}; }
+    Tensor unfold(ptrdiff_t axis, size_t size, size_t step) const {
+        return {cx_, tensor_unfold(cx_, id_, axis, size, step)};
+    }
     Tensor flip(ptrdiff_t axis) const { return {cx_, tensor_flip(cx_, id_, axis)}; }
     Tensor broadcast(Dims sizes) const { return {cx_, tensor_broadcast(cx_, id_, sizes)}; }
     Tensor squeeze(ptrdiff_t axis) const { return {cx_, tensor_squeeze(cx_, id_, axis)}; }

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::error::ensure;
+use libtensor_core::fourier::{MAX_LENGTH, MAX_RADIX, radices};
 
 /// The memory of a graph without its weights, with local functions written out.
 pub const MAX_GRAPH_BYTES: usize = 128 << 20;
@@ -109,6 +110,14 @@ pub fn check_products(factors: impl IntoIterator<Item = usize>) -> Result<()> {
     let (count, bits) = (product(factors), MAX_PRODUCTS.ilog2());
     ensure!(count <= MAX_PRODUCTS, Limit, "it takes {count:.1e} multiply-adds; the limit is 2^{bits}");
     Ok(())
+}
+
+/// Checks the size and the work of a batch of Fourier transforms.
+pub fn check_transform(batch: &[usize], length: usize) -> Result<()> {
+    let shape = [batch, &[length]].concat();
+    element_count(&shape)?;
+    let steps = radices(length.min(MAX_LENGTH)).map(|radix| radix.min(MAX_RADIX)).sum();
+    check_products(shape.into_iter().chain([steps]))
 }
 
 /// The parts of an op, which are the product of `factors`.

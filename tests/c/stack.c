@@ -72,6 +72,8 @@ static tensor_t variable(tensor_dims shape) {
     X(matvec_q4, tensor_matmul(NEW, INPUT(1, 512), TURNED(TYPED(TENSOR_Q4_0, 512, 512))))                    \
     X(folded_matvec, tensor_add(NEW, tensor_matmul(NEW, F32(2, 600), F32(600, 600)), INPUT(2, 600)))         \
     X(folded_norm, tensor_add(NEW, tensor_rms_norm(NEW, F32(8, 9000), F32(9000), 1), INPUT(8, 9000)))        \
+    X(frames, tensor_power_spectrum(NEW, INPUT(200, 400), 400))                                              \
+    X(long_row, tensor_irfft(NEW, INPUT(4097, 2), 8192))                                                     \
     X(matmul, tensor_matmul(NEW, INPUT(100, 100), F32(100, 100)))                                            \
     X(matmul_i8, tensor_matmul(NEW, TYPED(TENSOR_I8, 50, 50), tensor_cast(NEW, INPUT(50, 50), TENSOR_I8)))   \
     X(attention, tensor_attention(NEW, INPUT(4, 64, 32), F32(2, 64, 32), F32(2, 64, 32), F32(64), NULL))     \

@@ -46,6 +46,8 @@ static void options_need_no_size(tensor::ContextRef cx) {
     auto equal = cx.from({2, 1}, {0.f, 0.f}), values = cx.from({2, 1}, {2.f, 4.f});
     tensor_attention_options scoring{};
     scoring.causal = 1;
+    CHECK_VALUES(cx.from({3}, {1.f, 2.f, 4.f}).unfold(0, 2, 1).rfft(2), 3, 0, -1, 0, 6, 0, -2, 0);
+    CHECK_VALUES(cx.mel_filters(TENSOR_MEL_HTK, 1, 8, 4200), 0, 0.75, 0.75, 0.375, 0);
     CHECK_VALUES(equal.attention(equal, values), 3, 3);
     CHECK_VALUES(equal.attention(equal, values, {}, scoring), 2, 3);
     auto boxes = cx.from({2, 4}, {0.f, 0.f, 2.f, 2.f, 0.f, 0.f, 2.f, 3.f}), scores = cx.from({2}, {4.f, 2.f});

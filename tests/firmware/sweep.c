@@ -152,6 +152,15 @@ static void reducing(tensor_t x, ptrdiff_t n) {
     ROW(non_max_suppression, "", n, out, boxes, rows, TENSOR_NONE, 8, 0.5f, 0.75f, TENSOR_BOX_CORNERS, counts);
 }
 
+static void transforms(tensor_t x, ptrdiff_t n) {
+    size_t length = (size_t)(side * side);
+    tensor_t rows = tensor_reshape(cx, x, TENSOR_DIMS(side, side * side));
+    tensor_t bins = values(dtype, TENSOR_DIMS(side, side * side / 2 + 1, 2));
+    ROW(rfft, "", n, out, rows, length);
+    ROW(power_spectrum, "", n, out, rows, length);
+    ROW(irfft, "", n, out, bins, length);
+}
+
 static void moving(tensor_t x, ptrdiff_t n) {
     static const tensor_resample_options cubic = {.filter = TENSOR_FILTER_CUBIC};
     tensor_t y = image(dtype), places = image(TENSOR_I32), rows = values(TENSOR_I32, TENSOR_DIMS(side));
@@ -230,7 +239,7 @@ int main(void) {
         for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
             dtype = dtypes[i];
             group(unary), group(binary), group(quantizing), group(making);
-            group(reducing), group(moving), group(sampling), group(camera), group(layers);
+            group(reducing), group(transforms), group(moving), group(sampling), group(camera), group(layers);
         }
     return 0;
 }

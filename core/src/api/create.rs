@@ -1,7 +1,7 @@
 //! Making tensors.
 
 use super::{Context, Device, Element, ElementType, Input, Tensor};
-use crate::engine::{Engine, TensorId};
+use crate::engine::{Engine, MelStyle, TensorId};
 use crate::{DType, Result};
 use bytemuck::TransparentWrapper;
 use core::ops::Range;
@@ -79,6 +79,22 @@ impl Context {
         seed: impl Input<u32>,
     ) -> Result<Tensor<'_, T>> {
         self.make(&"normal", |engine| engine.normal(None, T::DTYPE, shape, mean, deviation, seed.into(), 0))
+    }
+
+    /// A constant matrix `[length/2+1,bands]`. A [`power_spectrum`](Tensor::power_spectrum) of that `length`, multiplied by it,
+    /// gives the energy in each band. The filters span `hertz`, which ends at most at half the sample rate. It acts at
+    /// once on the host, and is not recorded.
+    pub fn mel_filters(
+        &self,
+        style: MelStyle,
+        bands: usize,
+        length: usize,
+        sample_rate: f32,
+        hertz: Range<f32>,
+    ) -> Result<Tensor<'_, f32>> {
+        self.make(&"mel_filters", |engine| {
+            engine.mel_filters(style, bands, length, sample_rate, [hertz.start, hertz.end])
+        })
     }
 
     /// Joins tensors along `axis`, the only one on which their shapes may differ.

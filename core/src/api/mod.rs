@@ -61,7 +61,7 @@ pub use tensor::Tensor;
 pub use views::{ANY, INFER, KEEP, Pick, Picks};
 
 pub use crate::command::{Access, Interpolation};
-pub use crate::engine::{Counters, Event, Kind, Layer, Limits, Metadata, Value};
+pub use crate::engine::{Counters, Event, Kind, Layer, Limits, MelStyle, Metadata, Value};
 pub use crate::formats::{Directory, Entry, Format, Text};
 pub use crate::host::Workers;
 pub use crate::ops::{

@@ -111,6 +111,9 @@ impl<'c, T: ElementType> Tensor<'c, T> {
         select(axis: isize, index: isize);
         /// One axis reversed.
         flip(axis: isize);
+        /// Frames of `size` elements that begin `step` apart along an axis, as PyTorch's `unfold`. The axis counts the whole
+        /// frames, and a new last axis runs along each. Frames that overlap cannot be written.
+        unfold(axis: isize, size: usize, step: usize);
         /// The axes reordered: axis `k` of the view is axis `order[k]` of this tensor.
         permute(order: &[isize]);
         /// Two axes swapped.

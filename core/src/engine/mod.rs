@@ -15,6 +15,7 @@ mod held;
 mod host_access;
 mod layers;
 mod limits;
+mod mel;
 mod objects;
 pub(crate) mod print;
 mod registry;
@@ -33,6 +34,7 @@ pub use exports::Export;
 pub use handle::{DeviceId, HandleKind, KernelId, RecordingId, TensorId};
 pub use held::Held;
 pub use limits::{Limits, MAX_DEVICES};
+pub use mel::MelStyle;
 pub use submit::Arg;
 
 use crate::capacities::MAX_INTERVALS;

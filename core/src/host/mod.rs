@@ -27,6 +27,7 @@ mod element;
 mod evaluator;
 mod fetch;
 mod fold;
+mod fourier;
 mod fused;
 mod grid;
 mod if_fast;
@@ -162,6 +163,7 @@ kernels! {
     MAX_POOL = blocked::POOL.or_direct(direct::max_pool);
     AVERAGE_POOL = blocked::POOL.or_direct(direct::average_pool);
     ATTENTION = blocked::ATTENTION.or_direct(attention::direct);
+    FOURIER = fourier::FOURIER;
     GATHER = HostKernel::new(indexed::gather);
     SCATTER = HostKernel::new(indexed::scatter);
     SCATTER_REDUCE = HostKernel { plan: Some(indexed::plan_states), ..HostKernel::new(indexed::scatter_reduce) };

@@ -90,6 +90,25 @@ impl Layout {
         self.slice(axis, isize::MAX, isize::MIN, -1)
     }
 
+    /// Frames of `size` elements that begin `step` apart: the axis counts them, and a new last axis runs along each.
+    pub fn unfold(&self, axis: isize, size: usize, step: usize) -> Result<Self> {
+        let axis = self.axis(axis)?;
+        let (length, stride) = self.size_and_stride(axis);
+        check_rank(self.rank() + 1)?;
+        ensure!(size > 0 && step > 0, Argument, "the size and the step must not be 0");
+        ensure!(
+            size <= length,
+            Shape,
+            "a frame of {} is longer than axis {} of {}",
+            size,
+            axis,
+            self.shape()
+        );
+        let mut view = self.narrow(axis, 0, (length - size) / step.max(1) + 1, step as isize)?;
+        view.push(size, stride);
+        Ok(view)
+    }
+
     /// Reorders the axes: axis `k` of the view is axis `order[k]` of this layout.
     pub fn permute(&self, order: &[isize]) -> Result<Self> {
         let (mut view, mut unseen) = (*self, (1u32 << self.rank()) - 1);

@@ -13,6 +13,7 @@ mod boxes;
 mod camera;
 mod conv_transpose;
 mod convert;
+mod fourier;
 mod index;
 mod make;
 mod map;

@@ -72,6 +72,18 @@ fn suppression_takes_classes_of_any_type_and_fills_a_count() -> Result<()> {
 }
 
 #[test]
+fn frames_become_spectra_and_bands() -> Result<()> {
+    let cx = &libtensor::context()?;
+    let frames = cx.from_slice(&[3], &[1.0f32, 2.0, 4.0])?.unfold(0, 2, 1)?;
+    assert_eq!(frames.rfft(2)?.irfft(2)?.to_array()?, [1.0, 2.0, 2.0, 4.0]);
+    assert_eq!(frames.power_spectrum(2)?.to_array()?, [9.0, 1.0, 36.0, 4.0]);
+    // 700 Hz is halfway to 2,100 Hz in mels, and the bins are 525 Hz apart.
+    let filter = cx.mel_filters(libtensor::MelStyle::Htk, 1, 8, 4200.0, 0.0..2100.0)?;
+    assert_eq!(filter.to_array()?, [0.0, 0.75, 0.75, 0.375, 0.0]);
+    Ok(())
+}
+
+#[test]
 fn attention_takes_narrower_keys_and_a_mask_of_any_type() -> Result<()> {
     let (cx, mut options) = (&libtensor::context()?, AttentionOptions::default());
     // Equal scores make each result the mean of the values that its query sees.

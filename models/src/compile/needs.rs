@@ -3,6 +3,7 @@
 use super::program::{Program, Step};
 use crate::tensor::Setting;
 use libtensor_core::Layout;
+use libtensor_core::fourier::firmware_scratch_bytes;
 
 pub struct Needs {
     pub tensors: usize,
@@ -45,7 +46,7 @@ fn copied_bytes(program: &Program, step: &Step) -> Option<usize> {
 }
 
 /// These keep 8 bytes for each result that they work on at once, and one more. Suppression keeps 8 for each box,
-/// and 24 for each result.
+/// and 24 for each result. A Fourier transform keeps two rows and its twiddles.
 fn scratch_bytes(step: &Step) -> usize {
     let result = &step.destination.layout;
     let row_len = |layout: &Layout| layout.shape().last().copied().unwrap_or(0);
@@ -54,6 +55,9 @@ fn scratch_bytes(step: &Step) -> usize {
         ("non_max_suppression", _) => {
             let boxes = step.tensor("scores").map_or(0, |scores| row_len(&scores.layout));
             8 * (boxes + 1) + 24 * row_len(result)
+        }
+        ("rfft" | "irfft", _) if let Some(&Setting::Integer(length)) = step.setting("length") => {
+            firmware_scratch_bytes(length as usize)
         }
         ("scatter_reduce", _) => 8 * (result.len() + 1),
         _ => 0,

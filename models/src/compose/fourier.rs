@@ -1,36 +1,41 @@
-//! Fourier transforms, as products with a matrix of sines and cosines.
+//! Fourier transforms of complex signals, from those of their real and imaginary parts.
 
 use crate::Result;
 use crate::error::ensure;
 use crate::tensor::Tensor;
 use libtensor_core::DType;
-use std::f64::consts::TAU;
 
-/// The longest transform. Its matrix takes 128 MiB.
-const MAX_LENGTH: usize = 4096;
-
-/// The first `bins` values of the transform of `x`, which is cut or padded to `length`.
+/// The transform of `x`, which is cut or padded to `length`: all its bins, or the first `length / 2 + 1`.
 ///
 /// `x` is `[...,n,1]` if real and `[...,n,2]` if complex, and the result is `[...,bins,2]`.
-pub fn transform(x: &Tensor, length: usize, bins: usize, inverse: bool) -> Result<Tensor> {
-    ensure!(
-        (1..=MAX_LENGTH).contains(&length),
-        Limit,
-        "a transform has 1 to {MAX_LENGTH} points, not {length}"
-    );
-    let (axis, parts, builder) = (x.axis(-2)?, x.size(-1)?, x.builder());
+pub fn transform(x: &Tensor, length: usize, one_sided: bool, inverse: bool) -> Result<Tensor> {
+    let (axis, parts) = (x.axis(-2)?, x.size(-1)?);
     ensure!(matches!(parts, 1 | 2), Shape, "{:?} is neither real nor complex", x.shape());
-    let count = x.shape()[axis].min(length);
-    let (sign, scale) = if inverse { (1.0, 1.0 / length as f64) } else { (-1.0, 1.0) };
-    // For each angle, how a real and an imaginary input each add to the two parts of an output.
-    let rotations = (0..length).flat_map(|step| {
-        let (sine, cosine) = (sign * TAU * step as f64 / length as f64).sin_cos();
-        [cosine, sine, -sine, cosine].map(|factor| (factor * scale) as f32)
-    });
-    let rotations =
-        builder.floats(&rotations.collect::<Vec<_>>())?.reshape(&[length, 2, 2])?.narrow(1, 0, parts)?;
-    let angles = builder.positions(count, 0, 2)?.mul(builder.arange(bins)?)?.remainder(length)?;
-    let matrix = rotations.gather(&angles, 0)?.transpose(1, 2)?.matrix(2)?;
-    let signal = x.narrow(axis, 0, count)?.saturate(DType::F32)?.merge_axes(axis)?;
-    signal.matmul(&matrix)?.regroup(axis, 1, &[bins, 2])?.cast(x.dtype())
+    let (signal, builder) = (x.saturate(DType::F32)?, x.builder());
+    let real = signal.select(axis + 1, 0)?.rfft(length)?;
+    let imaginary = (parts == 2).then(|| signal.select(axis + 1, 1)?.rfft(length)).transpose()?;
+    // A part's later bins are the conjugates of its earlier ones, in reverse. The inverse conjugates them all.
+    let bins = |first: usize, count: usize, conjugate: bool| -> Result<Tensor> {
+        let (sign, own) = (if conjugate { -1.0 } else { 1.0 }, real.narrow(axis, first, count)?);
+        let own = if conjugate { own.mul(builder.floats(&[1.0, sign])?)? } else { own };
+        let Some(imaginary) = &imaginary else { return Ok(own) };
+        own.add(imaginary.narrow(axis, first, count)?.flip(axis + 1)?.mul(builder.floats(&[-sign, 1.0])?)?)
+    };
+    let (mut result, mirrored) = (bins(0, length / 2 + 1, inverse)?, (length - 1) / 2);
+    if !one_sided && mirrored > 0 {
+        result = Tensor::concatenate(&[result, bins(1, mirrored, !inverse)?.flip(axis)?], axis)?;
+    }
+    if inverse { result.div(length)? } else { result }.cast(x.dtype())
+}
+
+/// The real signal `[...,length,1]` whose first bins are `spectrum`, which may be real too.
+pub fn real_signal(spectrum: &Tensor, length: usize) -> Result<Tensor> {
+    let mut bins = spectrum.saturate(DType::F32)?;
+    if bins.size(-1)? == 1 {
+        bins = Tensor::concatenate(
+            &[bins.clone(), bins.builder().full(DType::F32, bins.shape(), 0.0)?],
+            bins.rank() - 1,
+        )?;
+    }
+    bins.irfft(length)?.unsqueeze(-1)?.cast(spectrum.dtype())
 }

@@ -4,7 +4,7 @@ use super::make::scalar_arg;
 use super::{Invocation, Tensor, invoke};
 use crate::Result;
 use crate::error::error;
-use crate::limits::{check_products, element_count};
+use crate::limits::{check_products, check_transform, element_count};
 use libtensor_core::DType;
 use libtensor_core::engine::{Arg, TensorId};
 use libtensor_core::ops::{
@@ -137,6 +137,18 @@ impl Tensor {
             )),
         );
         Ok(kept?.retyped(DType::I32))
+    }
+
+    /// `[...,n]` to `[...,length/2+1,2]`.
+    pub fn rfft(&self, length: usize) -> Result<Self> {
+        check_transform(&self.shape()[..self.axis(-1)?], length)?;
+        self.op(&[], invoke!(rfft(x = self.id(), length = length)))
+    }
+
+    /// `[...,n,2]` to `[...,length]`.
+    pub fn irfft(&self, length: usize) -> Result<Self> {
+        check_transform(&self.shape()[..self.axis(-2)?], length)?;
+        self.op(&[], invoke!(irfft(spectrum = self.id(), length = length)))
     }
 
     /// Narrow integers give i32 or u32.

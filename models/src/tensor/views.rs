@@ -182,17 +182,7 @@ impl Tensor {
 
     /// The windows of `size` elements that start `step` apart along the last axis, as one more axis.
     pub fn frames(&self, size: usize, step: usize) -> Result<Self> {
-        let length = self.size(-1)?;
-        ensure!(
-            size <= length && step > 0,
-            Shape,
-            "frames of {size} with a step of {step} do not fit in {length}"
-        );
-        let (mut shape, mut strides) = (self.shape().to_vec(), self.layout().strides().to_vec());
-        let (last, count) = (shape.len() - 1, (length - size) / step + 1);
-        shape.splice(last.., [count, size]);
-        strides.insert(last, if count > 1 { strides[last] * step as isize } else { 0 });
-        self.view(|layout| Layout::strided(layout.dtype, &shape, &strides, layout.offset_bytes))
+        self.view(|layout| layout.unfold(-1, size, step))
     }
 
     /// The same bits as another type of their width.

@@ -12,6 +12,7 @@ mod attention;
 mod axes;
 mod convert;
 mod expression;
+mod fourier;
 mod gemm;
 mod image;
 mod kernel;
@@ -226,6 +227,7 @@ pub(crate) fn lower(request: &Request<'_>, sink: Option<Sink<'_>>) -> Result<Nee
         OpKind::NormedMatmul(_) => matvec::lower(lowering),
         OpKind::QuantizedPair(pairing, terms) => quantized::pair(lowering, *pairing, terms),
         OpKind::Attention(options) => attention::lower(lowering, options),
+        OpKind::Fourier(transform) => fourier::lower(lowering, transform),
         OpKind::Custom(_) => Err(error!(Unsupported, "the command has no OpenCL kernel")),
     }?;
     let needs = lowering.needs;

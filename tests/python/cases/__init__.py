@@ -3,7 +3,7 @@
 The differential harness and the firmware's conformance vectors both come from this table.
 """
 
-from . import attention, boxes, elementwise, moves, products, quantized, reductions, sampling
+from . import attention, boxes, elementwise, fourier, moves, products, quantized, reductions, sampling
 from .table import OPS, Case, cases_of
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "boxes",
     "cases_of",
     "elementwise",
+    "fourier",
     "moves",
     "products",
     "quantized",

@@ -65,6 +65,15 @@ weights = floats(2, 8, 3), floats(2, 8, 2), None, np.int32([0, 2, 4]), floats(2,
 case("LSTM", floats(4, 3, 3), *weights, outputs="y h c", hidden_size=2, direction="bidirectional")
 case("GRU", floats(600, 1, 2), floats(1, 6, 2), floats(1, 6, 2) / 4, hidden_size=2, direction="reverse")
 
+# Fourier transforms. The first of each op is also compiled for firmware.
+case("DFT", floats(2, 3, 45, 2), np.int64(42), inverse=1)
+case("DFT", floats(1, 8192, 1), onesided=1)
+for length in (1, 2, 7):
+    case("DFT", floats(3, 5, 1), np.int64(length))
+    case("DFT", floats(3, 5, 2), np.int64(length))
+case("STFT", floats(2, 100, 1), np.int64(10), floats(32))
+case("STFT", floats(1, 20000, 1) / 64, np.int64(4000), floats(8192), onesided=0)
+
 # Arithmetic.
 case("Pow", np.int64([11, -3, 2, 9, 0, 2, 7]), np.float32([8, 3, -1, 0.5, 0, 30, 1.5]))
 case("Pow", np.int32([11, -13]), np.float32(8))

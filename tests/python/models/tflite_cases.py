@@ -391,6 +391,7 @@ def spectrum(lengths, g):
 
 case("RFFT2D-COMPLEX_ABS-REAL-IMAG", partial(spectrum, [1, 16]))
 case("RFFT2D", partial(spectrum, [4, 8]))
+case("RFFT2D", partial(spectrum, [1, 8192]))
 
 
 def sparse(g):

@@ -9,6 +9,7 @@ mod moves;
 mod products;
 mod quantized;
 mod reductions;
+mod sound;
 
 use super::case::{Call, Case, Mode};
 use super::compare::Tolerance;
@@ -64,7 +65,15 @@ const HALF_SUM: Tolerance = Tolerance::of_largest(3e-3);
 
 pub fn select(is_wanted: &dyn Fn(&str) -> bool, is_thorough: bool) -> Vec<Case> {
     let mut cases = Cases { is_wanted, is_thorough, chosen: Vec::new() };
-    for add in [moves::add, elementwise::add, reductions::add, products::add, images::add, quantized::add] {
+    for add in [
+        moves::add,
+        elementwise::add,
+        reductions::add,
+        products::add,
+        images::add,
+        quantized::add,
+        sound::add,
+    ] {
         add(&mut cases);
     }
     cases.chosen

@@ -171,6 +171,21 @@ ops! {
     /// Copies `x` on the current device. A new result is contiguous, and `x` broadcasts to a given `dst`.
     /// Types: any.
     "copy" copy<>(x: &Tensor<'_, T>) -> T = ();
+    /// The discrete Fourier transform along the last axis, as NumPy's `rfft`: `[...,n]` to
+    /// `[...,length/2+1,2]`, with the real and the imaginary parts last.
+    ///
+    /// Each row is cut, or padded with zeros, to `length`. That is from 1 to 2^24, and is fastest if it has
+    /// no prime factor above 7. Types: floats.
+    "rfft" rfft<>(x: &Tensor<'_, T>, length: usize) -> T = (length);
+    /// The inverse of [`rfft`](Self::rfft), as NumPy's `irfft`: `[...,n,2]` to `[...,length]`, divided by
+    /// `length`.
+    ///
+    /// Each spectrum is cut, or padded with zeros, to `length/2+1` bins. The imaginary part of the first bin
+    /// is ignored, and for an even length that of the last. Types: floats.
+    "irfft" irfft<>(spectrum: &Tensor<'_, T>, length: usize) -> T = (length);
+    /// `re * re + im * im` of each bin of [`rfft`](Self::rfft): `[...,n]` to `[...,length/2+1]`. Types:
+    /// floats.
+    "power_spectrum" power_spectrum<>(x: &Tensor<'_, T>, length: usize) -> T = (length);
     /// NumPy's `take`: the slices of `x` at `indices` along `axis`, which the shape of `indices` replaces.
     ///
     /// Indices are integers of up to 32 bits. A negative one counts from the end, and one out of range reads

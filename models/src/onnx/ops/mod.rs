@@ -220,11 +220,11 @@ pub static OPS: &[Op] = &[
 
     // Sound.
     one("BlackmanWindow", |node| signal::window(node, [0.42, 0.5, 0.08])),
-    one("DFT", signal::dft).noting("up to 4096 points"),
+    one("DFT", signal::dft),
     one("HammingWindow", signal::hamming_window),
     one("HannWindow", |node| signal::window(node, [0.5, 0.5, 0.0])),
     one("MelWeightMatrix", signal::mel_weight_matrix),
-    one("STFT", signal::stft).noting("up to 4096 points"),
+    one("STFT", signal::stft),
 
     // Control flow.
     many("If", control::branch).noting(NEEDS_VALUES),

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::call::Call;
-use crate::compose::fourier::transform;
+use crate::compose::fourier::{real_signal, transform};
 use crate::error::ensure;
 use crate::limits::{element_count, size};
 use crate::onnx::types::named_type;
@@ -34,17 +34,9 @@ pub fn dft(node: &Call) -> Result<Tensor> {
     let (signal, count) = (x.move_axis(axis, inner)?, x.shape()[axis]);
     let length = |default: usize| size(node.optional(1).map_or(Ok(default as i64), Tensor::integer)?);
     let result = if inverse && one_sided {
-        // Each bin but the first and the middle one stands for its mirror image too, and the result is real.
-        let length = length(2 * count.saturating_sub(1))?;
-        let bins = node.builder().positions(count, 0, 2)?.mul(2)?;
-        let copies = bins
-            .less_equal(length)?
-            .cast(x.dtype())?
-            .add(bins.less(length)?.bit_and(bins.greater(0)?)?.cast(x.dtype())?)?;
-        transform(&signal.mul(copies)?, length, length, true)?.narrow(inner + 1, 0, 1)?
+        real_signal(&signal, length(2 * count.saturating_sub(1))?)?
     } else {
-        let length = length(count)?;
-        transform(&signal, length, if one_sided { length / 2 + 1 } else { length }, inverse)?
+        transform(&signal, length(count)?, one_sided, inverse)?
     };
     result.move_axis(inner, axis)
 }
@@ -58,8 +50,7 @@ pub fn stft(node: &Call) -> Result<Tensor> {
     if let Some(window) = window {
         frames = frames.mul(window)?;
     }
-    let bins = if node.integer("onesided", 1)? != 0 { length / 2 + 1 } else { length };
-    transform(&frames.move_axis(1, 3)?, length, bins, false)
+    transform(&frames.move_axis(1, 3)?, length, node.integer("onesided", 1)? != 0, false)
 }
 
 pub fn mel_weight_matrix(node: &Call) -> Result<Tensor> {

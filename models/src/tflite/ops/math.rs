@@ -144,11 +144,9 @@ pub fn top_k(node: &Call) -> Result<Vec<Tensor>> {
 pub fn rfft2d(node: &Call) -> Result<Tensor> {
     let lengths = node.input(1)?.sizes()?;
     ensure!(lengths.len() == 2, Shape, "the lengths are {lengths:?}");
-    let rows = fourier::transform(&node.x()?.unsqueeze(-1)?, lengths[1], lengths[1] / 2 + 1, false)?;
+    let rows = node.x()?.saturate(DType::F32)?.rfft(lengths[1])?;
     if lengths[0] == 1 && rows.size(-3)? == 1 {
         return rows.into_complex();
     }
-    fourier::transform(&rows.transpose(-3, -2)?, lengths[0], lengths[0], false)?
-        .transpose(-3, -2)?
-        .into_complex()
+    fourier::transform(&rows.transpose(-3, -2)?, lengths[0], false, false)?.transpose(-3, -2)?.into_complex()
 }

@@ -213,7 +213,7 @@ pub static OPS: &[Entry] = &[
     entry(135, &[], one("COMPLEX_ABS", |node| node.x()?.complex_parts()?.square()?.sum(&[node.x()?.rank()], false)?.sqrt())),
     entry(133, &[], one("IMAG", |node| node.x()?.complex_parts()?.select(node.x()?.rank(), 1))),
     entry(134, &[], one("REAL", |node| node.x()?.complex_parts()?.select(node.x()?.rank(), 0))),
-    entry(131, &[], one("RFFT2D", math::rfft2d).noting("up to 4096 points")),
+    entry(131, &[], one("RFFT2D", math::rfft2d)),
 
     // Control flow and variables.
     entry(144, &[], many("ASSIGN_VARIABLE", control::assign).with_effects()),
