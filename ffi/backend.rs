@@ -9,19 +9,17 @@
 //! ::TENSOR_ERROR_LOST if the device is gone for good and touches no host memory any more; and any
 //! other value for a passing fault, after which the bytes that they were to write count as unwritten.
 
-use crate::backend_commands::{is_offered, opaque, tensor_command};
+use crate::backend_commands::{opaque, tensor_command};
 use crate::call::call;
 use crate::errors::{TENSOR_ERROR_LOST, TENSOR_ERROR_MEMORY, TENSOR_ERROR_TIMEOUT, TENSOR_OK, tensor_status};
 use crate::pointers::{read_struct, store};
 use crate::types::{tensor_context, tensor_device};
 use core::ffi::{c_char, c_void};
+use core::num::NonZeroUsize;
 use core::ptr::{NonNull, with_exposed_provenance_mut};
-use libtensor_core::backend::{
-    Backend, BackendCounters, Bindings, Buffer, FOREVER, FenceNumber, Plan, Traits,
-};
-use libtensor_core::command::Command;
-use libtensor_core::error::{Reason, Topic};
-use libtensor_core::{Error, Result, Status, ensure, error};
+use libtensor_core::api::backend::{Adapter, Backend, Buffer, Command, Fault};
+use libtensor_core::backend::FOREVER;
+use libtensor_core::{Result, ensure};
 
 /// The callbacks of a device. A *buffer* is any value but null that names device memory; the library never follows it.
 #[repr(C)]
@@ -95,53 +93,33 @@ pub struct tensor_backend {
     >,
 }
 
-/// A table behind the engine's trait.
+/// A table as a backend of the Rust API.
 ///
 /// Every `unsafe` block below calls a callback with the table's `user` and with what the table's
-/// documentation promises it, which the engine has checked.
+/// documentation promises it, which the trait promises too.
 #[repr(C)]
 struct Callbacks {
     table: tensor_backend,
     name: &'static str,
-    /// The transfers and runs that the device has accepted, and those known to be done.
-    queued: FenceNumber,
-    done: FenceNumber,
-    allocations: u64,
 }
 
 /// Stands for the status of a callback that is missing.
 const MISSING: tensor_status = -1;
 
 fn to_c(buffer: Buffer) -> *mut c_void {
-    with_exposed_provenance_mut(buffer.0)
+    with_exposed_provenance_mut(buffer.0.get())
 }
 
 fn from_c(buffer: *mut c_void) -> Option<Buffer> {
-    (!buffer.is_null()).then(|| Buffer(buffer.expose_provenance()))
+    NonZeroUsize::new(buffer.expose_provenance()).map(Buffer)
 }
 
-impl Callbacks {
-    fn check(callback: &str, status: tensor_status) -> Result<()> {
-        const FAILED: Reason = Reason::about(Topic::Callback, Status::Device, "the backend's {} returned {}");
-        match status {
-            TENSOR_OK => Ok(()),
-            TENSOR_ERROR_MEMORY => Err(error!(Memory, "the device is out of memory")),
-            TENSOR_ERROR_LOST => Err(error!(Lost, "the device is lost")),
-            status => Err(Error::new(&FAILED, &[callback.into(), status.into()]).after_writing()),
-        }
-    }
-
-    #[inline(never)]
-    fn finish(&mut self) -> Result<()> {
-        self.wait(self.queued, FOREVER).map(drop)
-    }
-
-    /// Counts a transfer or a run, if it was accepted.
-    #[inline(never)]
-    fn enqueue(&mut self, callback: &str, status: tensor_status) -> Result<FenceNumber> {
-        Self::check(callback, status)?;
-        self.queued += u64::from(self.table.wait.is_some());
-        Ok(self.queued)
+fn outcome(status: tensor_status) -> Result<(), Fault> {
+    match status {
+        TENSOR_OK => Ok(()),
+        TENSOR_ERROR_MEMORY => Err(Fault::OutOfMemory),
+        TENSOR_ERROR_LOST => Err(Fault::Lost),
+        status => Err(Fault::Failed(status)),
     }
 }
 
@@ -151,32 +129,64 @@ unsafe impl Backend for Callbacks {
         self.name
     }
 
-    fn traits(&self) -> Traits {
-        let mut traits = Traits::default();
-        traits.shares_memory = self.table.map.is_some();
-        traits
-    }
-
-    fn counters(&self) -> BackendCounters {
-        let mut counters = BackendCounters::default();
-        counters.allocations = self.allocations;
-        counters
-    }
-
-    fn allocate(&mut self, size_bytes: usize) -> Result<Buffer> {
+    fn allocate(&mut self, size_bytes: usize) -> Option<Buffer> {
         // SAFETY: see the struct.
-        let buffer =
-            self.table.allocate.and_then(|allocate| from_c(unsafe { allocate(self.table.user, size_bytes) }));
-        self.allocations += u64::from(buffer.is_some());
-        buffer.ok_or_else(|| error!(Memory, "the device has no room for {} bytes", size_bytes))
+        from_c(unsafe { self.table.allocate?(self.table.user, size_bytes) })
     }
 
-    fn free(&mut self, buffer: Buffer) {
-        // A device that cannot be waited for gets its buffer back all the same.
-        let _ = self.finish();
+    unsafe fn free(&mut self, buffer: Buffer) {
         if let Some(free) = self.table.free {
             // SAFETY: see the struct.
             unsafe { free(self.table.user, to_c(buffer)) }
+        }
+    }
+
+    unsafe fn upload(
+        &mut self,
+        buffer: Buffer,
+        offset_bytes: usize,
+        from: NonNull<[u8]>,
+    ) -> Result<(), Fault> {
+        // SAFETY: see the struct.
+        outcome(self.table.upload.map_or(MISSING, |upload| unsafe {
+            upload(self.table.user, to_c(buffer), offset_bytes, from.as_ptr().cast(), from.len())
+        }))
+    }
+
+    unsafe fn download(
+        &mut self,
+        buffer: Buffer,
+        offset_bytes: usize,
+        to: NonNull<[u8]>,
+    ) -> Result<(), Fault> {
+        // SAFETY: see the struct.
+        outcome(self.table.download.map_or(MISSING, |download| unsafe {
+            download(self.table.user, to_c(buffer), offset_bytes, to.as_ptr().cast(), to.len())
+        }))
+    }
+
+    fn wait(&mut self, count: u64, timeout_ns: Option<u64>) -> Result<bool, Fault> {
+        let Some(wait) = self.table.wait else { return Ok(true) };
+        // SAFETY: see the struct.
+        match unsafe { wait(self.table.user, count, timeout_ns.unwrap_or(FOREVER)) } {
+            TENSOR_ERROR_TIMEOUT => Ok(false),
+            status => outcome(status).map(|()| true),
+        }
+    }
+
+    fn shares_memory(&self) -> bool {
+        self.table.map.is_some()
+    }
+
+    unsafe fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Option<NonNull<u8>> {
+        // SAFETY: see the struct.
+        NonNull::new(unsafe { self.table.map?(self.table.user, to_c(buffer), size_bytes) }.cast())
+    }
+
+    unsafe fn unmap(&mut self, buffer: Buffer, size_bytes: usize) {
+        if let Some(unmap) = self.table.unmap {
+            // SAFETY: see the struct.
+            unsafe { unmap(self.table.user, to_c(buffer), size_bytes) }
         }
     }
 
@@ -185,78 +195,18 @@ unsafe impl Backend for Callbacks {
         from_c(unsafe { self.table.share?(self.table.user, memory.as_ptr().cast(), memory.len(), writable) })
     }
 
-    fn map(&mut self, buffer: Buffer, size_bytes: usize) -> Result<NonNull<u8>> {
-        self.finish()?;
-        // SAFETY: see the struct.
-        let address = self
-            .table
-            .map
-            .and_then(|map| NonNull::new(unsafe { map(self.table.user, to_c(buffer), size_bytes) }));
-        address.map(NonNull::cast).ok_or_else(|| error!(Device, "the backend's map returned null"))
-    }
-
-    fn unmap(&mut self, buffer: Buffer, size_bytes: usize) -> Result<()> {
-        if let Some(unmap) = self.table.unmap {
-            // SAFETY: see the struct.
-            unsafe { unmap(self.table.user, to_c(buffer), size_bytes) }
-        }
-        Ok(())
-    }
-
-    unsafe fn upload(&mut self, from: NonNull<[u8]>, to: Buffer, offset_bytes: usize) -> Result<FenceNumber> {
-        // SAFETY: see the struct.
-        let status = self.table.upload.map_or(MISSING, |upload| unsafe {
-            upload(self.table.user, to_c(to), offset_bytes, from.as_ptr().cast(), from.len())
-        });
-        self.enqueue("upload", status)
-    }
-
-    unsafe fn download(
-        &mut self,
-        from: Buffer,
-        offset_bytes: usize,
-        to: NonNull<[u8]>,
-    ) -> Result<FenceNumber> {
-        // SAFETY: see the struct.
-        let status = self.table.download.map_or(MISSING, |download| unsafe {
-            download(self.table.user, to_c(from), offset_bytes, to.as_ptr().cast(), to.len())
-        });
-        self.enqueue("download", status)
-    }
-
-    fn fence(&mut self) -> Result<FenceNumber> {
-        Ok(self.queued)
-    }
-
-    fn wait(&mut self, fence: FenceNumber, timeout_ns: u64) -> Result<bool> {
-        ensure!(fence <= self.queued, Argument, "the device gave no such fence");
-        if fence > self.done {
-            // SAFETY: see the struct.
-            match self.table.wait.map_or(MISSING, |wait| unsafe { wait(self.table.user, fence, timeout_ns) })
-            {
-                TENSOR_ERROR_TIMEOUT if timeout_ns != FOREVER => return Ok(false),
-                status => Self::check("wait", status)?,
-            }
-            self.done = fence;
-        }
-        Ok(true)
-    }
-
     fn supports(&self, command: &Command) -> bool {
         // SAFETY: see the struct.
-        is_offered(command)
-            && self
-                .table
-                .supports
-                .is_some_and(|supports| unsafe { supports(self.table.user, opaque(command)) })
+        self.table.supports.is_some_and(|supports| unsafe { supports(self.table.user, opaque(command)) })
     }
 
-    unsafe fn run(&mut self, command: &Command, _: &Plan, bindings: &Bindings<'_>) -> Result<()> {
-        let buffers = bindings.operands.as_ptr().cast();
-        // SAFETY: see the struct; a `Buffer` is laid out as a pointer is.
-        let status =
-            self.table.run.map_or(MISSING, |run| unsafe { run(self.table.user, opaque(command), buffers) });
-        self.enqueue("run", status).map(drop)
+    unsafe fn run(&mut self, command: &Command, buffers: &[Option<Buffer>]) -> Result<(), Fault> {
+        // SAFETY: see the struct; an optional `Buffer` is laid out as a pointer is.
+        outcome(
+            self.table.run.map_or(MISSING, |run| unsafe {
+                run(self.table.user, opaque(command), buffers.as_ptr().cast())
+            }),
+        )
     }
 }
 
@@ -303,7 +253,8 @@ pub unsafe extern "C" fn tensor_backend_open(
         let table = table.as_ref().map_err(|error| *error)?;
         // SAFETY: its name is null or a string that outlives the context.
         let name = unsafe { check_table(table) }?;
-        engine.attach(Callbacks { table: *table, name, queued: 0, done: 0, allocations: 0 })
+        // SAFETY: the adapter goes straight to the engine.
+        engine.attach(unsafe { Adapter::new(Callbacks { table: *table, name }, table.wait.is_some()) })
     })
 }
 

@@ -34,8 +34,7 @@ use crate::errors::{TENSOR_ERROR_ARGUMENT, TENSOR_OK, tensor_status};
 use crate::pointers::write_struct;
 use crate::types::{tensor_dims, tensor_dtype};
 use core::ffi::c_char;
-use libtensor_core::command::{Command, OpKind, Pooling};
-use libtensor_core::expr::Step;
+use libtensor_core::api::backend::{Command, InputLevels, StepKind};
 
 /// One checked unit of work.
 pub struct tensor_command {}
@@ -156,27 +155,6 @@ pub struct tensor_step {
     pub name: [c_char; 20],
 }
 
-#[inline(always)]
-fn kind_of(kind: &OpKind) -> Option<tensor_command_kind> {
-    match kind {
-        OpKind::Map => Some(TENSOR_COMMAND_MAP),
-        OpKind::Matmul(None) => Some(TENSOR_COMMAND_MATMUL),
-        OpKind::Conv2d(window, ..) if window.upsampling.repeats() => None,
-        OpKind::Conv2d(.., None) => Some(TENSOR_COMMAND_CONV2D),
-        OpKind::Matmul(_) => Some(TENSOR_COMMAND_QUANTIZED_MATMUL),
-        OpKind::Conv2d(..) => Some(TENSOR_COMMAND_QUANTIZED_CONV2D),
-        OpKind::QuantizedPair(pairing, _) => Some(TENSOR_COMMAND_QUANTIZED_ADD + *pairing as u32),
-        OpKind::Pool(_, Pooling::Max) => Some(TENSOR_COMMAND_MAX_POOL),
-        OpKind::Pool(_, Pooling::Average { .. }) => Some(TENSOR_COMMAND_AVERAGE_POOL),
-        _ => None,
-    }
-}
-
-#[inline(always)]
-pub(crate) fn is_offered(command: &Command) -> bool {
-    kind_of(&command.kind).is_some()
-}
-
 /// The command as a callback sees it.
 pub(crate) fn opaque(command: &Command) -> *const tensor_command {
     core::ptr::from_ref(command).cast()
@@ -205,24 +183,16 @@ pub unsafe extern "C" fn tensor_command_describe(
 ) -> tensor_status {
     let describe = |command: &Command| {
         let mut info = tensor_command_info {
-            kind: kind_of(&command.kind)?,
-            operands: command.operands.len() as u32,
-            steps: command.epilogue.len() as u32,
+            kind: command.kind() as tensor_command_kind,
+            operands: command.operands().len() as u32,
+            steps: command.steps().len() as u32,
             ..Default::default()
         };
-        let window = match &command.kind {
-            OpKind::Conv2d(window, groups, ..) => {
-                info.groups = *groups;
-                window
-            }
-            OpKind::Pool(window, pooling) => {
-                info.count_padding = *pooling == Pooling::Average { count_padding: true };
-                window
-            }
-            _ => return Some(info),
-        };
-        (info.window, info.stride) = (window.size, window.stride);
-        (info.dilation, info.padding) = (window.dilation, window.padding);
+        if let Some(window) = command.window() {
+            (info.window, info.stride) = (window.size, window.stride);
+            (info.dilation, info.padding) = (window.dilation, window.padding);
+            (info.groups, info.count_padding) = (window.groups, window.count_padding);
+        }
         Some(info)
     };
     // SAFETY: the caller passes its callback's command, and the struct.
@@ -236,20 +206,8 @@ pub unsafe extern "C" fn tensor_command_levels(
     levels: *mut tensor_input_levels,
 ) -> tensor_status {
     let describe = |command: &Command| {
-        Some(match command.kind {
-            OpKind::QuantizedPair(_, terms) => tensor_input_levels {
-                size: 0,
-                zero_points: terms.map(|term| term.zero_point.into()),
-                multipliers: terms.map(|term| term.multiplier),
-                shifts: terms.map(|term| term.shift.into()),
-            },
-            _ => tensor_input_levels {
-                size: 0,
-                zero_points: command.zero_points(),
-                multipliers: [0; 2],
-                shifts: [0; 2],
-            },
-        })
+        let InputLevels { zero_points, multipliers, shifts, .. } = command.levels();
+        Some(tensor_input_levels { size: 0, zero_points, multipliers, shifts })
     };
     // SAFETY: the caller passes its callback's command, and the struct.
     unsafe { answer(command, levels, describe) }
@@ -263,7 +221,7 @@ pub unsafe extern "C" fn tensor_command_operand(
     operand: *mut tensor_operand,
 ) -> tensor_status {
     let describe = |command: &Command| {
-        let layout = &command.operands.get(index as usize)?.layout;
+        let layout = command.operands().nth(index as usize)?;
         Some(tensor_operand {
             size: 0,
             dtype: layout.dtype as tensor_dtype,
@@ -285,22 +243,23 @@ pub unsafe extern "C" fn tensor_command_step(
     step: *mut tensor_step,
 ) -> tensor_status {
     let describe = |command: &Command| {
-        let node = command.epilogue.get(index as usize)?;
-        let (kind, args, bits, op) = match node.step {
-            Step::Result => (TENSOR_STEP_RESULT, [0; 3], 0, ""),
-            Step::Load(operand) => (TENSOR_STEP_LOAD, [operand; 3], 0, ""),
-            Step::Constant(bits) => (TENSOR_STEP_CONSTANT, [0; 3], bits, ""),
-            Step::Cast(from) => (TENSOR_STEP_CAST, [from; 3], 0, ""),
-            Step::Apply(op, args) => (TENSOR_STEP_APPLY, args, 0, op.name),
-            Step::Position(operand) => (TENSOR_STEP_POSITION, [operand; 3], 0, ""),
+        let found = command.steps().nth(index as usize)?;
+        let (kind, args, bits, op) = match found.kind {
+            StepKind::Result => (TENSOR_STEP_RESULT, [0; 3], 0, ""),
+            StepKind::Load(operand) => (TENSOR_STEP_LOAD, [operand; 3], 0, ""),
+            StepKind::Constant(bits) => (TENSOR_STEP_CONSTANT, [0; 3], bits, ""),
+            StepKind::Cast(from) => (TENSOR_STEP_CAST, [from; 3], 0, ""),
+            StepKind::Apply(name, args) => (TENSOR_STEP_APPLY, args, 0, name),
+            StepKind::Position(operand) => (TENSOR_STEP_POSITION, [operand; 3], 0, ""),
+            _ => return None,
         };
         let mut name = [0; 20];
         name.iter_mut().take(19).zip(op.bytes()).for_each(|(to, from)| *to = from as c_char);
         Some(tensor_step {
             size: 0,
             kind,
-            dtype: node.dtype as tensor_dtype,
-            args: args.map(u32::from),
+            dtype: found.dtype as tensor_dtype,
+            args: args.map(|arg| arg as u32),
             bits,
             name,
         })

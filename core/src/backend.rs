@@ -1,4 +1,5 @@
-//! The one trait behind which the host, OpenCL and a backend written in C stand.
+//! The one trait behind which the host, OpenCL and a user's backend stand. It is not stable: users
+//! implement [`api::backend::Backend`](crate::api::backend::Backend).
 //!
 //! The engine validates everything and decides what moves when; a backend owns buffers and one
 //! in-order queue, and reports only what the engine cannot foresee.

@@ -205,7 +205,7 @@ pub enum Algorithms {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ZeroPoints(pub [u8; 2]);
 
-/// How [`OpKind::QuantizedPair`] combines its terms, in the order of C's kinds of command.
+/// How [`OpKind::QuantizedPair`] combines its terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pairing {
     /// The sum of the scaled terms.

@@ -1,7 +1,7 @@
 //! Fixed-capacity tensors with coherent host and device copies, without `std` or a heap.
 //!
 //! [`api`] is the way in. With an operating system, depend on `libtensor` instead, which re-exports
-//! it and adds OpenCL, threads and files.
+//! it and adds OpenCL, threads and files. To make a device of your own hardware, see [`api::backend`].
 //!
 //! ```
 //! use core::mem::MaybeUninit;
@@ -33,7 +33,7 @@
 //! | `recording`, `profile` | fold constants, fuse commands and pack their temporaries; time what ran |
 //! | `engine` | handles, views, maps, custom kernels, and capturing commands |
 //! | `storage` | storages, and the transfers that keep their copies coherent by byte range |
-//! | `host`, `backend` | the CPU's kernels, and the trait behind which they, OpenCL and a backend in C stand |
+//! | `host`, `backend` | the CPU's kernels, and the trait behind which they, OpenCL and a user's backend stand |
 //! | `command`, `expr`, `elementwise` | one checked unit of work: a loop nest with expressions on it |
 //! | `layout`, `memory`, `simd` | where elements lie; tables and a pool in the caller's bytes; vector types |
 //! | `error` | a status, and a message that is made on demand |

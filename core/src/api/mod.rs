@@ -27,6 +27,7 @@
 //! impl libtensor_core::api::Input<f32> for Forged {}
 //! ```
 
+pub mod backend;
 mod context;
 mod copies;
 mod create;

@@ -7,6 +7,7 @@ mod fusion;
 mod handles;
 mod layers;
 mod layouts;
+mod own_backend;
 mod planner;
 mod precision;
 mod recordings;
