@@ -61,10 +61,11 @@ test-all-setup: rust
 	@$(call SET_UP,packages-test-all $(FOR_ALL_TESTS) $(LABELS) $(SMOLLM))
 
 rust-tests: | rust
-	$(CARGO) test $(RUST_CRATES) --exclude libtensor-ffi --no-run
+	$(CARGO) test $(RUST_CRATES) --no-run
 
-test-rust: | rust
-	$(CARGO) test $(RUST_CRATES) --exclude libtensor-ffi
+# The C examples link the archive that the other tests use, so that Cargo does not build another.
+test-rust: $(LIB) | rust packages-examples
+	LIBTENSOR_ARCHIVE=$(abspath $(LIB)) $(CARGO) test $(RUST_CRATES)
 
 test-rust-firmware-capacities: | rust
 	$(CARGO) test -p libtensor-core --features firmware-capacities
