@@ -14,6 +14,10 @@
  * tensor.h is the manual: `x.name(...)` here is `tensor_name(cx, TENSOR_NEW, x, ...)` there, and
  * `y.assign().name(x, ...)` is `tensor_name(cx, y, x, ...)`.
  *
+ * Options have setters with the names of C's fields: `x.conv2d(w, b, tensor::Conv2dOptions().stride(2))`.
+ * A list of tensors may be any range that can be walked twice, such as a `std::vector<Tensor>`. It takes
+ * 8 bytes of stack for each element.
+ *
  * Errors work as in C. A call that fails gives a null object, which tests false and fails the calls that
  * get it; or a status other than 0; or a struct or number of zeros. The context keeps the error, and must
  * outlive everything made from it. An object that was default-constructed has no context to keep one.
@@ -25,6 +29,7 @@
 #define TENSOR_HPP
 
 #include "tensor/values.hpp"  // dtype_of(), Dims, Layout, Text
+#include "tensor/options.hpp" // Config, Conv2dOptions and the other options, by name
 #include "tensor/devices.hpp" // Device, Fence, Command
 #include "tensor/tensors.hpp" // Tensor, Assign, and the ops
 #include "tensor/map.hpp"     // Map

@@ -124,18 +124,17 @@ private:
         Tensor first = centre - (across + down) * ((CROP_SIDE - 1) / 2.0) - 0.5;
         Tensor matrices = cx_.concatenate({across, down, first}, 1).transpose(1, 2);
 
-        tensor_sample_options options{};
-        options.border = TENSOR_BORDER_EDGE;
+        auto options = tensor::SampleOptions().border(TENSOR_BORDER_EDGE);
         Tensor crops = image.warp(matrices, CROP_SIDE, CROP_SIDE, options).cast(TENSOR_F32) / 255;
-        Tensor result = cx_.empty(TENSOR_F32, {room_, LANDMARKS, 2});
+        std::vector<Tensor> meshes;
         for (int face = 0; face < room_; face++) {
             auto of_face = [face](const Tensor &x) { return x.slice(0, face, face + 1); };
             auto [mesh, presence] = landmarker_.apply<2>(of_face(crops).permute({0, 2, 3, 1}));
             Tensor offsets = mesh.reshape({1, LANDMARKS, 3}) - CROP_SIDE / 2;
             Tensor turned = offsets.slice(2, 0, 1) * of_face(across) + offsets.slice(2, 1, 2) * of_face(down);
-            of_face(result).assign().add(turned, of_face(centre));
+            meshes.push_back(turned + of_face(centre));
         }
-        return result.reshape({room_, -1});
+        return cx_.concatenate(meshes, 0).reshape({room_, -1});
     }
 
     struct Step { tensor::Recording recording; Tensor results; };

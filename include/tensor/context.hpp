@@ -96,6 +96,10 @@ public:
         for (size_t k = 0; k < N; k++) ids[k] = parts[k];
         return concatenate(ids, N, axis);
     }
+    template <class Range> Tensor concatenate(const Range &parts, ptrdiff_t axis) const {
+        auto join = [&](tensor_t *ids, size_t count) { return concatenate(ids, count, axis); };
+        return detail::with_handles(join, parts);
+    }
     Tensor import(const Tensor &x) const { return {cx_, tensor_import(cx_, x.context().cx_, x.handle())}; }
     /** Sets the offsets in a range of ::tensor_lifetime, and returns the arena's size. */
     template <class Range> size_t plan_arena(Range &blocks, size_t align_bytes) const {
@@ -124,7 +128,7 @@ public:
 
     /**
      * Records the ops of `body()`. The tensors that it makes end with it, except `outputs`, which are
-     * looked at after it has run: `cx.record([&] { y = x.relu().sum(); }, y)`.
+     * looked at after it has run: `cx.record([&] { y = x.relu().sum(); }, y)`. Each is a tensor or a range.
      */
     template <class F, class... Outputs> Recording record(F &&body, const Outputs &...outputs) const {
         if (tensor_record_begin(cx_)) return {cx_, {}};
@@ -133,16 +137,20 @@ public:
         };
         detail::Unwinding open{cx_, abandon};
         body();
-        const tensor_t ids[] = {outputs.handle()..., {}};
-        return {cx_, tensor_record_end(std::exchange(open.cx, nullptr), ids, sizeof...(outputs))};
+        auto end = [&](tensor_t *ids, size_t count) {
+            return tensor_record_end(std::exchange(open.cx, nullptr), ids, count);
+        };
+        return {cx_, detail::with_handles(end, outputs...)};
     }
     /** Runs `body()` in a scope, which releases what C code in it left behind. `keep` is as in record(). */
     template <class F, class... Kept> tensor_status scope(F &&body, const Kept &...keep) const {
         if (tensor_status status = tensor_scope_begin(cx_)) return status;
         detail::Unwinding open{cx_, [](tensor_context *cx) { tensor_scope_end(cx, nullptr, 0); }};
         body();
-        const tensor_t ids[] = {keep.handle()..., {}};
-        return tensor_scope_end(std::exchange(open.cx, nullptr), ids, sizeof...(keep));
+        auto end = [&](tensor_t *ids, size_t count) {
+            return tensor_scope_end(std::exchange(open.cx, nullptr), ids, count);
+        };
+        return detail::with_handles(end, keep...);
     }
     Kernel build_kernel(const char *source, const char *entry, const char *options = nullptr,
                         Text log = {nullptr, 0}) const {

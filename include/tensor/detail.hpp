@@ -19,6 +19,12 @@ template <class Range> using Element = std::remove_reference_t<decltype(*std::da
 
 template <class Range> size_t size_bytes(Range &range) { return std::size(range) * sizeof(Element<Range>); }
 
+template <class T, class = void> constexpr bool is_range = false;
+template <class T> constexpr bool is_range<T, std::void_t<decltype(std::begin(std::declval<T &>()))>> = true;
+
+template <class T, class = void> constexpr bool has_handle = false;
+template <class T> constexpr bool has_handle<T, std::void_t<decltype(std::declval<T &>().handle())>> = true;
+
 /** Calls a function that stores a `T` through its last parameter, and returns that. */
 template <class T, class Function, class... Args> T get(Function function, Args... args) {
     T value{};
@@ -33,6 +39,16 @@ template <class T> const T *sized(const T &options, T &&copy = {}) {
     copy.size = sizeof copy;
     return &copy;
 }
+
+/** What the classes of options.hpp share. */
+template <class Struct> class Options {
+public:
+    Options() { fields_.size = sizeof fields_; }
+    operator const Struct &() const { return fields_; }
+
+protected:
+    Struct fields_{};
+};
 
 /** The status of an op that gave `result`. A context that is busy records no error. */
 inline tensor_status status_of(tensor_context *cx, tensor_t result) {

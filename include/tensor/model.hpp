@@ -21,20 +21,32 @@ public:
         return detail::get<tensor_model_port>(tensor_model_output, cx_, id_, index);
     }
 
-    /** For a model with `N` outputs: `auto [boxes, scores] = net.apply<2>(image)`. */
+    /** For a model with `N` outputs: `auto [boxes, scores] = net.apply<2>(image)`. Ranges count too. */
     template <size_t N, class... Inputs> std::array<Tensor, N> apply(const Inputs &...inputs) const {
-        const tensor_t ids[] = {Input(inputs)..., {}};
-        tensor_t made[N + 1]{};
-        apply(ids, sizeof...(inputs), made, N);
         std::array<Tensor, N> outputs;
-        for (size_t k = 0; k < N; k++) outputs[k] = Tensor(cx_, made[k]);
+        apply_into(outputs, inputs...);
         return outputs;
+    }
+    /** For any number: success replaces the tensors of the range `outputs`, which may be inputs too. */
+    template <class Range, class... Inputs>
+    tensor_status apply_into(Range &&outputs, const Inputs &...inputs) const {
+        auto with_outputs = [&](tensor_t *made, size_t made_count) {
+            for (size_t k = 0; k < made_count; k++) made[k] = {};
+            auto run = [&](tensor_t *ids, size_t count) { return apply(ids, count, made, made_count); };
+            tensor_status status = detail::with_handles(run, inputs...);
+            for (Tensor &output : outputs) {
+                if (!status || !output) output = Tensor(cx_, *made); // so that a null one has the context
+                made++;
+            }
+            return status;
+        };
+        return detail::with_handles(with_outputs, outputs);
     }
     /** For a model with one output: `auto logits = net(image)`. */
     template <class... Inputs> Tensor operator()(const Inputs &...inputs) const {
         return std::move(apply<1>(inputs...)[0]);
     }
-    /** For counts that are known only at run time. The caller owns the handles in `outputs`. */
+    /** As in C: the caller owns the handles in `outputs`. */
     tensor_status apply(const tensor_t *inputs, size_t input_count, tensor_t *outputs, size_t output_count) const {
         return tensor_model_apply(cx_, id_, inputs, input_count, outputs, output_count);
     }

@@ -49,6 +49,10 @@ public:
     tensor_status launch(Dims global, Dims group, std::initializer_list<tensor_arg> args) const {
         return launch(global, group, args.begin(), args.size());
     }
+    /** With an array or a container of arguments. */
+    template <class Range> tensor_status launch(Dims global, Dims group, const Range &args) const {
+        return launch(global, group, std::data(args), std::size(args));
+    }
 };
 
 /** An open file of any tensor_file_format. The tensors that were loaded from it outlive it. */
@@ -88,12 +92,17 @@ static_assert(sizeof(Named) == sizeof(tensor_named), "a list of them is passed a
 
 /**
  * What goes into a file, for the length of one call: `{{"weight", w}, {"bias", b}}`, or with metadata,
- * `{{{"weight", w}}, {{"epoch", "3"}}}`.
+ * `{{{"weight", w}}, {{"epoch", "3"}}}`. Or an array or a container of Named, alone or with metadata.
  */
 struct Contents : tensor_contents {
     Contents(const tensor_contents &contents) : tensor_contents(contents) {}
     Contents(std::initializer_list<Named> named, std::initializer_list<tensor_key_value> rows = {})
         : tensor_contents{sizeof *this, 0, named.begin(), named.size(), rows.begin(), rows.size()} {}
+    template <class Range, class Rows = std::initializer_list<tensor_key_value>,
+              std::enable_if_t<std::is_base_of_v<tensor_named, detail::Element<const Range>>, int> = 0>
+    Contents(const Range &named, const Rows &rows = {})
+        : tensor_contents{sizeof *this, 0, std::data(named), std::size(named),
+                          std::data(rows), std::size(rows)} {}
 };
 
 } // namespace tensor

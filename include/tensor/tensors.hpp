@@ -27,6 +27,35 @@ private:
     tensor_t id_;
 };
 
+namespace detail {
+
+/** Calls `each(handle)` for a tensor, or for every one of a range. */
+template <class List, class F> void for_each_handle(const List &list, F each) {
+    if constexpr (is_range<const List>) {
+        for (const auto &element : list) for_each_handle(element, each);
+    } else if constexpr (has_handle<const List>) {
+        each(list.handle());
+    } else {
+        each(Input(list));
+    }
+}
+
+/** Returns `call(handles, count)`, with those of all the tensors and ranges in one array on the stack. */
+template <class F, class... Lists> auto with_handles(F call, const Lists &...lists) {
+    tensor_t one_each[sizeof...(lists) + 1]{}, *handles = one_each;
+    size_t count = 0;
+    if constexpr ((is_range<const Lists> || ...)) {
+        (for_each_handle(lists, [&](tensor_t) { count++; }), ...);
+        if (count > sizeof...(lists))
+            handles = static_cast<tensor_t *>(__builtin_alloca(count * sizeof *handles));
+        count = 0;
+    }
+    (for_each_handle(lists, [&](tensor_t handle) { handles[count++] = handle; }), ...);
+    return call(handles, count);
+}
+
+} // namespace detail
+
 /** A tensor as the destination of an op: `y.assign().add(a, b)` is `y = a + b`, in place. */
 class Assign {
 public:
@@ -48,6 +77,10 @@ public:
         tensor_t ids[N];
         for (size_t k = 0; k < N; k++) ids[k] = parts[k];
         return concatenate(ids, N, axis);
+    }
+    template <class Range> tensor_status concatenate(const Range &parts, ptrdiff_t axis) const {
+        auto join = [&](tensor_t *ids, size_t count) { return concatenate(ids, count, axis); };
+        return detail::with_handles(join, parts);
     }
     tensor_status arange(Input start = 0, Input step = 1) const {
         tensor_descriptor own = describe();

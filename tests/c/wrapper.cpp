@@ -1,6 +1,9 @@
 // tensor.hpp: ownership, errors, and one use of each kind of wrapper.
 #include <array>
+#include <functional>
+#include <list>
 #include <numeric>
+#include <vector>
 
 #include <tensor.hpp>
 
@@ -52,6 +55,44 @@ static void options_need_no_size(tensor::ContextRef cx) {
     CHECK_VALUES(equal.attention(equal, values, {}, scoring), 2, 3);
     auto boxes = cx.from({2, 4}, {0.f, 0.f, 2.f, 2.f, 0.f, 0.f, 2.f, 3.f}), scores = cx.from({2}, {4.f, 2.f});
     CHECK_VALUES(boxes.non_max_suppression(scores.sort(), {}, 2, 0.5f, 0).cast(TENSOR_F32), 1, -1);
+}
+
+static void options_have_names(tensor::ContextRef cx) {
+    Tensor x = cx.arange(TENSOR_F32, 8).reshape({1, 1, 2, 4}), one = cx.full(TENSOR_F32, {1, 1, 1, 1}, 1);
+    CHECK_VALUES(x.conv2d(one, {}, tensor::Conv2dOptions().stride(1, 2)), 0, 2, 4, 6);
+    CHECK_VALUES(x.conv2d(one, {}, tensor::Conv2dOptions().stride(2).padding(1)), 0, 0, 0, 0, 5, 7);
+    CHECK_VALUES(x.max_pool2d(2, 3, tensor::Pool2dOptions().stride(2).ceil_mode()), 6, 7);
+    Tensor shift = cx.from({2, 3}, {1.f, 0.f, 3.f, 0.f, 1.f, 0.f}), levels = cx.from<int8_t>({2}, {3, 9});
+    CHECK_VALUES(x.warp(shift, 1, 2, tensor::SampleOptions().value(9)), 3, 9);
+    auto halved = tensor::Quantization().input(1, 1).output(2, -1).clamp(-128, 2);
+    CHECK_VALUES(levels.quantized_cast(halved, TENSOR_I8), 0, 2);
+
+    static uint8_t pool[1024];
+    tensor::Context small(tensor::Config().threads(1).pool(pool, sizeof pool).tensors(1));
+    Tensor only = small.empty(TENSOR_U8, {1});
+    CHECK(only && !only.alias() && small.error() == TENSOR_ERROR_LIMIT);
+}
+
+static void lists_may_be_any_range(tensor::ContextRef cx) {
+    Tensor x = cx.arange(TENSOR_F32, 3), joined = cx.empty(TENSOR_F32, {3}), total;
+    std::list<Tensor> parts;
+    auto split = [&] {
+        for (int k = 0; k < 3; k++) parts.push_front(x.slice(0, k, k + 1) * 2);
+        total = cx.concatenate(parts, 0).sum();
+    };
+    CHECK(!cx.record(split, parts, total).replay() && !joined.assign().concatenate(parts, 0));
+    CHECK_VALUES(joined, 4, 2, 0);
+    CHECK_VALUES(total, 6);
+    std::vector<std::reference_wrapper<const Tensor>> borrowed{x, parts.front()};
+    CHECK_VALUES(cx.concatenate(borrowed, 0), 0, 1, 2, 4);
+    CHECK_EQ(cx.concatenate(std::vector<tensor_t>(300, x.handle()), 0).count(), 900);
+    CHECK(!cx.concatenate(std::vector<Tensor>(), 0) && cx.error());
+    CHECK(!cx.scope([&] { parts.push_back(x.relu()); }, parts) && parts.back().count() == 3);
+
+    std::vector<tensor::Named> named{{"x", x}, {"y", joined}};
+    std::vector<tensor_key_value> rows{{"key", "value"}};
+    CHECK_EQ(cx.save_bytes(named, nullptr, 0), cx.save_bytes({{"x", x}, {"y", joined}}, nullptr, 0));
+    CHECK(cx.save_bytes({named, rows}, nullptr, 0) > cx.save_bytes(named, nullptr, 0));
 }
 
 static void errors_chain(tensor::ContextRef cx) {
@@ -152,14 +193,16 @@ static void models_apply(tensor::ContextRef cx) {
         return node->outputs[0].id ? tensor_status{TENSOR_OK} : tensor_error(given);
     };
     const message file = small_model();
-    const tensor_model_op op{"com.example.Power", negate, nullptr};
-    tensor_model_options options{};
-    options.ops = &op, options.op_count = 1;
-    tensor::Model net = cx.model_open_bytes(file.bytes, file.size, options);
+    const tensor_model_op ops[] = {{"com.example.Power", negate, nullptr}};
+    tensor::Model net = cx.model_open_bytes(file.bytes, file.size, tensor::ModelOptions().ops(ops));
     CHECK(net && net.describe().output_count == 2 && !strcmp(net.input(0).name, "x") && !net.reset());
     auto [y, z] = net.apply<2>(cx.from({1, 2}, {1.f, 2.f}));
     CHECK_VALUES(y, 2, 4);
     CHECK_VALUES(z, -2, -4);
+    std::vector<Tensor> outputs(2);
+    CHECK(!net.apply_into(outputs, std::array{z.alias()}) && !net.apply_into(outputs, outputs[1]));
+    CHECK(net.apply_into(outputs, outputs) == TENSOR_ERROR_ARGUMENT);
+    CHECK_VALUES(outputs[0], 8, 16);
     CHECK(!net(y) && cx.error() == TENSOR_ERROR_ARGUMENT && !cx.model_open("no such.onnx"));
 }
 
@@ -172,6 +215,9 @@ static void kernels_launch(tensor::ContextRef cx) {
     Tensor x = cx.from({2}, {1.f, 2.f}).flip(0), y = cx.empty(TENSOR_F32, {2});
     CHECK(!kernel.launch({2}, {}, {in(x), metadata(x), out(y), tensor::scalar(3.f)}));
     CHECK_VALUES(y, 6, 3);
+    const float by = 4;
+    CHECK(!kernel.launch({2}, {}, std::vector{in(x), metadata(x), out(y), tensor::scalar(by)}));
+    CHECK_VALUES(y, 8, 4);
     CHECK(cx.current_device() != cx.host() && cx.current_device().opencl_properties().compute_units > 0);
 }
 
@@ -179,8 +225,7 @@ static void kernels_launch(tensor::ContextRef cx) {
 static void dma_bufs_are_wrapped(tensor::ContextRef cx) {
     FILE *frames[] = {tmpfile(), tmpfile()};
     CHECK(fputs("\1\2", frames[0]) >= 0 && fputs("\3\4", frames[1]) >= 0 && !fflush(nullptr));
-    tensor_loan loan{};
-    loan.read_only = 1;
+    auto loan = tensor::Loan().read_only();
     Tensor x = cx.wrap_dma_buf(cx.current_device(), fileno(frames[0]), 2, {TENSOR_U8, {2}}, loan);
     CHECK_VALUES(x + x, 2, 4);
     CHECK(!x.rebind_dma_buf(fileno(frames[1])) && !fclose(frames[0]) && !fclose(frames[1]));
@@ -197,6 +242,8 @@ int main(int argc, char **argv) {
     }
     owners_release_and_move(cx);
     options_need_no_size(cx);
+    options_have_names(cx);
+    lists_may_be_any_range(cx);
     errors_chain(cx);
     maps_follow_strides_and_end_with_their_scope(cx);
     shapes_and_lists_may_be_known_at_run_time(cx);

@@ -22,6 +22,19 @@ def test_every_c_function_has_a_cxx_wrapper():
     assert sorted(callable_ones - set(re.findall(r"\btensor_\w+", wrappers))) == []
 
 
+def test_every_option_has_a_cxx_setter():
+    header, classes = ((ROOT / "include" / name).read_text() for name in ["tensor.h", "tensor/options.hpp"])
+    structs = re.findall(
+        r"(?s)typedef struct tensor_(\w+_options|config|loan|quantization) \{(.*?)\n\}", header
+    )
+    assert len(structs) >= 12
+    for name, body in structs:
+        [setters] = re.findall(rf"(?s)Options<tensor_{name}> \{{(.*?)\n\}}", classes)
+        fields = re.findall(r"(?m)^  \w[\w ]* \(?\*?(\w+)[;\[)]", body)
+        assert fields[0] == "size" and len(fields) == body.count("/**")
+        assert [field for field in fields[1:] if not re.search(rf"\b{field}\b", setters)] == []
+
+
 @pytest.mark.parametrize(("language", "compiler", "header"), [("c", "cc", "h"), ("cpp", "c++", "hpp")])
 def test_the_guide_prints_what_it_says(language, compiler, header, tmp_path):
     body = "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL))
