@@ -1,8 +1,27 @@
 /**
  * @file tensor.h
- * libtensor: tensors for firmware and for edge devices with OpenCL GPUs.
+ * libtensor runs models, and the work around them, on OpenCL GPUs, on CPUs and in firmware.
  *
- * This header is generated from the sources in ffi/, and is the manual of the C API.
+ * This header is the manual of the C API, and is generated from the sources in ffi/. Each section begins with
+ * a `defgroup` line, whose name you can search for.
+ *
+ * @section start Where to start
+ *
+ * **With an operating system,** read the tutorial and the conventions below. Then see @ref tensor_models to
+ * run an ONNX or TFLite file, and the sections of ops for the work around it.
+ *
+ * **In firmware** there is no heap, and you give tensor_init() two arrays. A model is C that `tensor compile`
+ * writes on your PC, with a small header of its own that has the arrays' sizes; docs/porting.md shows it.
+ * Skip the tutorial, which assumes an operating system, and read these:
+ *
+ * - the conventions below, @ref tensor_context for the arrays, and @ref tensor_port for the one function that
+ *   you must define;
+ * - @ref tensor_data for inputs and outputs, and @ref tensor_borrowed for memory in flash or from DMA;
+ * - any ops that you need, all of which run in firmware, such as @ref tensor_ops_quantized;
+ * - @ref tensor_backend, if you have an accelerator.
+ *
+ * Skip @ref tensor_opencl, @ref tensor_models, @ref tensor_kernels and every call that takes a path. In
+ * firmware they fail with ::TENSOR_ERROR_UNSUPPORTED.
  *
  * @section tutorial Tutorial
  *
@@ -78,7 +97,7 @@
  *   take no asynchronous signal. A hosted library computes in the default floating-point mode (to nearest,
  *   with subnormals) whatever the caller's is, and restores that.
  * - **Structs** that begin with `size` may grow. Zero in a field means its default, and null options
- *   mean all defaults. A `size` of 0 stands for the struct of version 0.1; set it to
+ *   mean all defaults. A `size` of 0 stands for the struct as it was first released; set it to
  *   `sizeof` the struct to use fields added later.
  * - **Text** is UTF-8. Functions that write it take `text`, `capacity` and `length`. The text always
  *   ends in a NUL, and `*length` gets its full length without that, as `snprintf` gives. If `length`
@@ -1956,19 +1975,19 @@ typedef uint32_t tensor_filter;
 #define TENSOR_FILTER_LINEAR 0
 
 /** Keys' cubic, over the four nearest on each axis. */
-#define TENSOR_FILTER_CUBIC 1
+#define TENSOR_FILTER_CUBIC 2
 
 /** The nearest pixel, and the lower one at a tie: ONNX's `round_prefer_floor`. */
-#define TENSOR_FILTER_NEAREST_HALF_DOWN 2
+#define TENSOR_FILTER_NEAREST_HALF_DOWN 3
 
 /** The nearest pixel, and the upper one at a tie: ONNX's `round_prefer_ceil`. */
-#define TENSOR_FILTER_NEAREST_HALF_UP 3
+#define TENSOR_FILTER_NEAREST_HALF_UP 4
 
 /** The pixel at or below the position. */
-#define TENSOR_FILTER_FLOOR 4
+#define TENSOR_FILTER_FLOOR 5
 
 /** The pixel at or above it. */
-#define TENSOR_FILTER_CEIL 5
+#define TENSOR_FILTER_CEIL 6
 
 /**
  * Where output `i` lies on an axis of `in` pixels that is resampled to `out`: one of the
@@ -2160,7 +2179,7 @@ typedef uint32_t tensor_sample_filter;
 #define TENSOR_SAMPLE_LINEAR 0
 
 /** The nearest pixel, and the even one at a tie. */
-#define TENSOR_SAMPLE_NEAREST 1
+#define TENSOR_SAMPLE_NEAREST 7
 
 /** Keys' cubic with a coefficient of -0.75, over the four nearest on each axis. */
 #define TENSOR_SAMPLE_CUBIC 2

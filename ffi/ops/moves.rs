@@ -70,16 +70,18 @@ pub type tensor_filter = u32;
 /// A blend of the two nearest on each axis.
 pub const TENSOR_FILTER_LINEAR: tensor_filter = 0;
 /// Keys' cubic, over the four nearest on each axis.
-pub const TENSOR_FILTER_CUBIC: tensor_filter = 1;
+pub const TENSOR_FILTER_CUBIC: tensor_filter = 2;
 /// The nearest pixel, and the lower one at a tie: ONNX's `round_prefer_floor`.
-pub const TENSOR_FILTER_NEAREST_HALF_DOWN: tensor_filter = 2;
+pub const TENSOR_FILTER_NEAREST_HALF_DOWN: tensor_filter = 3;
 /// The nearest pixel, and the upper one at a tie: ONNX's `round_prefer_ceil`.
-pub const TENSOR_FILTER_NEAREST_HALF_UP: tensor_filter = 3;
+pub const TENSOR_FILTER_NEAREST_HALF_UP: tensor_filter = 4;
 /// The pixel at or below the position.
-pub const TENSOR_FILTER_FLOOR: tensor_filter = 4;
+pub const TENSOR_FILTER_FLOOR: tensor_filter = 5;
 /// The pixel at or above it.
-pub const TENSOR_FILTER_CEIL: tensor_filter = 5;
+pub const TENSOR_FILTER_CEIL: tensor_filter = 6;
 
+// No filter is 1, and those of the sampling ops are either equal to these or apart. So TENSOR_BILINEAR, or
+// a filter of the other family, is refused or does what its name says.
 fn to_filter(code: tensor_filter) -> Result<Filter> {
     match code {
         TENSOR_FILTER_LINEAR => Ok(Filter::Linear),

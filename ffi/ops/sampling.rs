@@ -10,7 +10,7 @@ pub type tensor_sample_filter = u32;
 /// A blend of the two nearest on each axis.
 pub const TENSOR_SAMPLE_LINEAR: tensor_sample_filter = 0;
 /// The nearest pixel, and the even one at a tie.
-pub const TENSOR_SAMPLE_NEAREST: tensor_sample_filter = 1;
+pub const TENSOR_SAMPLE_NEAREST: tensor_sample_filter = 7;
 /// Keys' cubic with a coefficient of -0.75, over the four nearest on each axis.
 pub const TENSOR_SAMPLE_CUBIC: tensor_sample_filter = 2;
 
