@@ -54,7 +54,7 @@ def letterbox(s: Session) -> None:
             cv2.addWeighted(values, 1 / 255, values, 0, 0, plane, cv2.CV_32F)
         return planes
 
-    with s.row(title) as row:
+    with s.pipeline(title) as row:
         y, uv = cx.tensor(frame[:HEIGHT]), cx.tensor(frame[HEIGHT:].reshape(HEIGHT // 2, -1, 2))
 
         def build() -> Any:
@@ -78,7 +78,7 @@ def crop(s: Session) -> None:
     cx, rgb, result = s.cx, faces_oracle.scene(WIDTH, HEIGHT, HEADS), np.empty((192, 192, 3), np.uint8)
     matrix = np.array([[2.1, -0.7, 830], [0.7, 2.1, 320]], np.float32)
     run = partial(cv2.warpAffine, rgb, matrix, (192, 192), result, faces_oracle.INVERSE)
-    with s.row(title) as row:
+    with s.pipeline(title) as row:
         image, matrices, crop = (
             cx.permute(cx.tensor(rgb), [2, 0, 1]),
             cx.tensor(matrix),
@@ -113,7 +113,7 @@ def faces(s: Session) -> None:
     for count, words in [(1, "one face"), (3, "three faces")]:
         if not s.wants(title := f"face pipeline, 1080p NV12, {words}"):
             continue
-        with s.row(title, patience=3) as row:
+        with s.pipeline(title, patience=3) as row:
             frame = nv12(faces_oracle.scene(WIDTH, HEIGHT, HEADS[:count]))
             run, verify = (
                 our_faces(s, frame),

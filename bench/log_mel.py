@@ -53,7 +53,7 @@ def numpy_peer(s: Session, samples: np.ndarray) -> peers.Peer:
 def log_mel(s: Session) -> None:
     if not s.wants(title := "Whisper's log-mel of 30 s"):
         return
-    with s.row(title) as row:
+    with s.pipeline(title) as row:
         cx, samples = s.cx, s.random(RATE * SECONDS)
         verify = partial(check, expected=sound.whisper_log_mel(samples), tolerance=1e-5)
         window = cx.tensor(sound.hann(LENGTH).astype(np.float32))

@@ -1,4 +1,4 @@
-"""Tables and the chart. `python bench/report.py RESULT.json...` puts runs into docs/performance.md."""
+"""Tables and the chart. `python bench/report.py RESULT.json...` puts runs into the docs."""
 
 import json
 import math
@@ -87,6 +87,23 @@ def table(results: Json) -> str:
     return "\n".join([*facts, "", markdown(lines, left_columns=5)])
 
 
+def pipelines(runs: list[Json]) -> str:
+    """The work around a model on each device, in times."""
+    lines = [["work", "device", "peer", "libtensor", "peer's time", "time over the peer's", "goal"]]
+    for run in runs:
+        for row in run["rows"]:
+            peer = next((other for other in row["others"] if not other.endswith(" ms")), None)
+            beside = [shown(row, row["others"][peer]), figure(1 / ratio(row, peer))] if peer else ["", ""]
+            aims = [
+                (figure(1 / least) if other == peer else other) + ("" if reached >= least else ", **missed**")
+                for other, reached, least in goals(row)
+            ]
+            ours = cells(row)[1]
+            lines.append([row["name"], TITLES[run["kind"]], peer or "", ours, *beside, "; ".join(aims)])
+    devices = [f"- {TITLES[run['kind']]}: {run['device']}, on {run['date']}." for run in runs]
+    return "\n".join([markdown(lines, left_columns=3), "", *devices])
+
+
 def chart(runs: list[Json]) -> str:
     """One bar for each row and run: our speed over the row's hardest goal, on a logarithmic scale."""
     names = list(dict.fromkeys(row["name"] for run in runs for row in run["rows"] if goals(row)))
@@ -127,15 +144,24 @@ def chart(runs: list[Json]) -> str:
     return "\n".join([f"<svg {frame}>", *filter(None, parts), "</svg>\n"])
 
 
+def current_runs(new: list[Json], is_pipeline: bool, prefix: str, kinds: list[str]) -> list[Json]:
+    """Keeps these rows of each new run as the current ones of its kind of device, and gives all that are kept."""
+    paths = {kind: ROOT / f"bench/results/{prefix}{kind}.json" for kind in kinds}
+    for run in new:
+        if rows := [row for row in run["rows"] if row["is_pipeline"] == is_pipeline]:
+            paths[run["kind"]].write_text(json.dumps(run | {"rows": rows}, ensure_ascii=False) + "\n")
+    return [json.loads(path.read_text()) for path in paths.values() if path.exists()]
+
+
 def publish(paths: list[str]) -> None:
-    """Keeps each run as the current one of its kind of device, and rewrites the page's tables and its chart."""
-    kept = ROOT / "bench/results"
-    for text in [Path(path).read_text() for path in paths]:
-        (kept / f"{json.loads(text)['kind']}.json").write_text(text)
-    runs = [json.loads(path.read_text()) for kind in TITLES if (path := kept / f"{kind}.json").exists()]
+    """Rewrites the tables and the chart."""
+    new = [json.loads(Path(path).read_text()) for path in paths]
+    runs = current_runs(new, False, "", list(TITLES))
     tables = "\n".join(f"### {TITLES[run['kind']]}\n\n{table(run)}\n" for run in runs)
-    replace_section("performance.md", "tables", tables)
+    replace_section("op-performance.md", "tables", tables)
     (ROOT / "docs/performance.svg").write_text(chart(runs))
+    runs = current_runs(new, True, "pipelines-", list(reversed(TITLES)))
+    replace_section("performance.md", "pipelines", pipelines(runs))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures libtensor beside its peers and the device's ceilings. docs/performance.md gives the method."""
+"""Measures libtensor beside its peers and the device's ceilings. docs/op-performance.md gives the method."""
 
 import argparse
 import dataclasses

@@ -33,6 +33,8 @@ class Row:
     # The least ratio of our speed to another's that we aim for.
     goals: dict[str, float] = field(default_factory=dict)
     note: str = ""
+    # The work around a model, which the docs show apart from single ops.
+    is_pipeline: bool = False
 
 
 def check(actual: Any, expected: Any, tolerance: float = 1e-4) -> None:
@@ -91,6 +93,12 @@ class Session:
             self.raw.release_buffers()
         self.rows.append(row)
         self.options.progress(row)
+
+    @contextmanager
+    def pipeline(self, name: str, patience: float = 1) -> Iterator[Row]:
+        with self.row(name, patience=patience) as row:
+            row.is_pipeline = True
+            yield row
 
     def enter(self, times: dict[str, float], name: str, contender: Contender) -> None:
         """Has `times[name]` measured when the row ends. Of several under one name, the fastest counts."""

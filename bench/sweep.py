@@ -1,4 +1,4 @@
-"""Times every op in every type and form beside its peers. docs/performance.md gives the method."""
+"""Times every op in every type and form beside its peers. docs/op-performance.md gives the method."""
 
 import argparse
 import datetime

@@ -1,4 +1,4 @@
-"""The sweep's summary. `python bench/sweep_report.py RESULT.json...` puts runs into docs/performance.md."""
+"""The sweep's summary. `python bench/sweep_report.py RESULT.json...` puts runs into docs/op-performance.md."""
 
 import json
 import statistics
@@ -56,7 +56,7 @@ def summary(results: Json, count: int) -> str:
 
 def publish(paths: list[str]) -> None:
     """Rewrites the page's part for each run's kind of device."""
-    page = ROOT / "docs/performance.md"
+    page = ROOT / "docs/op-performance.md"
     for results in [json.loads(Path(path).read_text()) for path in paths]:
         start, end = f"<!-- sweep on {results['kind']} -->\n", "<!-- end of sweep -->"
         before, _, rest = page.read_text().partition(start)

@@ -30,7 +30,7 @@ bench-f16-errors: $(SHARED_LIB) public-models $(MODELS)/resnet18-int8.onnx ## gi
 bench: $(if $(BENCH),,bench-models) $(BENCH_INPUTS) python-bench packages-bench ## measure speed beside the peers and the device's limits
 	$(PYTHON) bench/run.py --json $(BUILD)/bench.json $(BENCH)
 
-bench-publish: python-test ## put the last `make bench` into docs/performance.md
+bench-publish: python-test ## put the last `make bench` into the docs
 	[ ! -e $(BUILD)/bench-models.json ] || $(PYTHON) bench/models.py --publish $(BUILD)/bench-models.json
 	[ ! -e $(BUILD)/bench.json ] || $(PYTHON) bench/report.py $(BUILD)/bench.json
 

@@ -20,5 +20,5 @@ $(BUILD)/faces-audited: c-examples/faces.cpp $(BUILD)/audit.o $(FACES_HEADERS) $
 	$(COMPILE_CXX) -O0 $< $(BUILD)/audit.o -o $@ $(AUDITED:%=-Wl,--wrap=%) $(LINK_LIB)
 
 test-faces: export TENSOR_CACHE_DIR = $(LIBTENSOR_BUILD)/tests/kernel-cache
-test-faces: $(BUILD)/faces $(BUILD)/faces-audited python-test $(MEDIAPIPE)
+test-faces: $(BUILD)/faces $(BUILD)/faces-audited $(SHARED_LIB) python-test $(MEDIAPIPE)
 	$(PYTEST) tests/faces

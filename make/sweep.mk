@@ -5,7 +5,7 @@
 bench-sweep: $(SHARED_LIB) python-test ## time every op, type and form beside NumPy, OpenCV and ONNX Runtime
 	$(PYTHON) bench/sweep.py --json $(BUILD)/sweep.json $(SWEEP)
 
-bench-sweep-publish: python-test ## put the last `make bench-sweep` into docs/performance.md
+bench-sweep-publish: python-test ## put the last `make bench-sweep` into docs/op-performance.md
 	$(PYTHON) bench/sweep_report.py $(BUILD)/sweep.json
 
 # Every op, small and in two types: each row checks its result, and no time is judged.

@@ -1,6 +1,6 @@
 """Prints what tests/firmware/sweep.c counted, and fails if it lacks an op of the header.
 
-`python scripts/sweep_firmware.py SWEEP.out [--publish]`; the option also puts a summary into docs/performance.md.
+`python scripts/sweep_firmware.py SWEEP.out [--publish]`; the option also puts a summary into docs/op-performance.md.
 """
 
 import re
@@ -99,7 +99,7 @@ def main(path: str, *options: str) -> None:
     print(table(lines, tuple(dict.fromkeys(row.dtype for row in rows))), end="")
     if "--publish" in options:
         page, start, end = (
-            ROOT / "docs/performance.md",
+            ROOT / "docs/op-performance.md",
             "<!-- sweep on firmware -->\n",
             "<!-- end of sweep -->",
         )

@@ -135,6 +135,26 @@ def test_a_phones_photo_is_turned_upright(orientation, tmp_path, out):
     assert pixels(out).shape == upright.shape
 
 
+def test_the_readmes_program_scores_the_face(tmp_path):
+    root = Path(__file__).parents[2]
+    [body] = re.findall(r"(?s)```cpp\n(.*?)```", (root / "README.md").read_text())
+    read = "static uint8_t pixels[512 * 512 * 3];\nif (!fread(pixels, sizeof pixels, 1, stdin)) return 1;"
+    source, program = tmp_path / "readme.cpp", tmp_path / "readme"
+    source.write_text(f"#include <stdio.h>\n#include <tensor.hpp>\nint main() {{\n{read}\n{body}}}")
+    flags = [
+        "-std=c++17",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-pedantic",
+        f"-I{root}/include",
+        f"-Wl,-rpath,{BUILD}",
+    ]
+    subprocess.run(["c++", *flags, source, BUILD / "libtensor.so", "-o", program], check=True)
+    printed = subprocess.check_output([program], input=pixels(ASTRONAUT).tobytes(), cwd=MEDIAPIPE)
+    assert printed.decode() == f"the best face scores {Pipeline()(pixels(ASTRONAUT))[0, 0]:.2f}\n"
+
+
 def test_a_photo_without_a_face_is_saved_as_it_is(tmp_path, out):
     Image.fromarray(scene(30, 50, [])).save(tmp_path / "wall.png")
     done = run(tmp_path / "wall.png", out)
