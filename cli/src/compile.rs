@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::inputs::{self, FreeAxes, GivenShape};
+use clap::ValueHint;
 use libtensor::model::{self, CompileOptions};
 use std::io::Write;
 use std::path::PathBuf;
@@ -9,18 +10,21 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 pub struct Options {
     /// An .onnx or .tflite file
+    #[arg(value_hint = ValueHint::FilePath)]
     model: PathBuf,
     /// What the two files and the names in them begin with [default: the file's name]
-    #[arg(long)]
+    #[arg(long, value_hint = ValueHint::Other)]
     name: Option<String>,
     /// Where to write NAME.h and NAME.c; it is made if need be
-    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    #[arg(long, value_name = "FOLDER", default_value = ".", value_hint = ValueHint::DirPath)]
     out: PathBuf,
-    /// An input's sizes, as in x=1,3,96,96, or a free axis', as in frames=49. A free first axis is 1 by default
-    #[arg(long, value_name = "NAME=SIZES")]
+    /// An input's sizes, as in x=1,3,96,96, or a free axis', as in frames=49. It may be repeated.
+    /// A free first axis is 1 by default
+    #[arg(long, value_name = "NAME=SIZES", value_hint = ValueHint::Other)]
     shape: Vec<GivenShape>,
-    /// Keep a streaming model's state: this input starts as zeros, and is then the last run's output
-    #[arg(long, value_name = "INPUT=OUTPUT", value_parser = parse_state)]
+    /// Keep a streaming model's state: this input starts as zeros, and is then the last run's output.
+    /// It may be repeated
+    #[arg(long, value_name = "INPUT=OUTPUT", value_parser = parse_state, value_hint = ValueHint::Other)]
     state: Vec<(String, String)>,
 }
 

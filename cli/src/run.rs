@@ -3,6 +3,7 @@
 use crate::devices::{self, Choice};
 use crate::inputs::{self, GivenShape};
 use crate::{Result, progress};
+use clap::ValueHint;
 use libtensor::model::{self, Model};
 use libtensor::{Config, Context, DType, Kind, Recording, Status, Tensor, files};
 use std::io::Write;
@@ -15,11 +16,11 @@ pub struct Options {
     /// Where to run it
     #[arg(long, value_enum, default_value = "auto")]
     device: Choice,
-    /// The host's threads [default: one for each core]
-    #[arg(long, value_name = "N")]
+    /// The host's threads [default: TENSOR_THREADS, or one for each core]
+    #[arg(long, value_name = "N", value_hint = ValueHint::Other)]
     threads: Option<NonZeroUsize>,
     /// Run it N more times, and give the median time from the inputs on the host to the outputs there
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_hint = ValueHint::Other)]
     repeat: Option<NonZeroUsize>,
     /// Show the time of each layer
     #[arg(long)]
@@ -30,20 +31,26 @@ pub struct Options {
     /// Save memory at some cost in speed: keep no packed weights that are larger than the originals
     #[arg(long)]
     compact_weights: bool,
-    /// For random inputs: an input's sizes, as in x=1,3,224,224, or a free axis', as in batch=4
-    #[arg(long, value_name = "NAME=SIZES", conflicts_with = "inputs")]
+    /// For random inputs: an input's sizes, as in x=1,3,224,224, or a free axis', as in batch=4.
+    /// It may be repeated, and other free axes get 1
+    #[arg(long, value_name = "NAME=SIZES", conflicts_with = "inputs", value_hint = ValueHint::Other)]
     shape: Vec<GivenShape>,
     /// An .onnx or .tflite file
+    #[arg(value_hint = ValueHint::FilePath)]
     model: PathBuf,
     /// A safetensors file with each input under its name, or an .npy file with the only one [default: random values]
+    #[arg(value_hint = ValueHint::FilePath)]
     inputs: Option<PathBuf>,
     /// Where to save the outputs, as .safetensors or .npy [default: they are printed]
+    #[arg(value_hint = ValueHint::FilePath)]
     outputs: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Precision {
+    /// As the file has them
     F32,
+    /// Half precision, which takes less memory and is less exact
     F16,
 }
 

@@ -11,6 +11,7 @@ mod worker;
 
 use crate::Result;
 use case::Case;
+use clap::ValueHint;
 use report::Report;
 use session::{Job, Outcome, Session, Verdict};
 use std::collections::BTreeSet;
@@ -22,19 +23,18 @@ use std::time::Duration;
 use worker::Supervisor;
 
 #[derive(clap::Args)]
-#[command(after_help = "It checks the best OpenCL device, or the one that TENSOR_DEVICE names.\n\
-    The exit status is 0 if all passed, 1 if something failed, and 2 if the check could not run.")]
 pub struct Options {
     /// The ops to check, and `speed` for the measurements [default: all]
+    #[arg(value_hint = ValueHint::Other)]
     names: Vec<String>,
     /// Run each op in every type, both eagerly and recorded, which builds about ten times as many kernels
     #[arg(long)]
     thorough: bool,
     /// Where to write the report
-    #[arg(long, value_name = "FILE", default_value = "tensor-check.txt")]
+    #[arg(long, value_name = "FILE", default_value = "tensor-check.txt", value_hint = ValueHint::FilePath)]
     report: PathBuf,
     /// How long one case may take before the driver counts as hung
-    #[arg(long, value_name = "SECONDS", default_value = "300")]
+    #[arg(long, value_name = "SECONDS", default_value = "300", value_hint = ValueHint::Other)]
     timeout: NonZeroU64,
     /// Call the driver from this process, as for a debugger: a crash or a hang then ends the check
     #[arg(long, conflicts_with = "timeout")]
