@@ -1,8 +1,12 @@
 """`make install`, the tarball and the .deb, with the classifier as their consumer."""
 
+import re
 import shlex
 
+import numpy as np
+import onnx
 import pytest
+from graphs import graph, model_of, node, port
 from outside import BUILD, ROOT, VERSION, assert_sees_a_cat, attempt, cmake, run
 
 
@@ -25,7 +29,14 @@ def test_install_and_uninstall_within_destdir(tmp_path, consumer):
     expected = ["bin/tensor"]
     expected += [f"include/{name}" for name in files_under(ROOT / "include")]
     expected += [f"{libdir}/{name}" for name in libraries]
-    expected += ["share/doc/libtensor/LICENSE-APACHE", "share/doc/libtensor/LICENSE-MIT"]
+    expected += [
+        "share/bash-completion/completions/tensor",
+        "share/doc/libtensor/LICENSE-APACHE",
+        "share/doc/libtensor/LICENSE-MIT",
+        "share/fish/vendor_completions.d/tensor.fish",
+        "share/man/man1/tensor.1",
+        "share/zsh/site-functions/_tensor",
+    ]
     assert files_under(stage) == [f"opt/tensor/{name}" for name in expected]
 
     assert run(stage / "opt/tensor/bin/tensor", "--version") == f"tensor {VERSION}\n"
@@ -52,6 +63,25 @@ def test_pkg_config_finds_the_moved_tarball(moved_tarball, consumer, static):
     assert_sees_a_cat(program, LD_LIBRARY_PATH=moved_tarball / "lib")
 
 
+def test_the_tarballs_command_needs_nothing_else(moved_tarball, tmp_path):
+    """It has no environment, so neither Rust nor the checkout is within its reach."""
+    nodes, values = [node("Relu", "x", "y")], np.float32([-1, 2, -3, 4])
+    onnx.save(model_of(graph(nodes, [port("x", shape=[4])], ["y"])), tmp_path / "relu.onnx")
+    np.save(tmp_path / "x.npy", values)
+    tensor = ["env", "--ignore-environment", moved_tarball / "bin/tensor"]
+    run(*tensor, "run", "--device", "host", "relu.onnx", "x.npy", "y.npy", cwd=tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), np.maximum(values, 0))
+    run(*tensor, "compile", "relu.onnx", cwd=tmp_path)
+    run("gcc", "-fsyntax-only", "-I", moved_tarball / "include", "relu.c", cwd=tmp_path)
+
+
+def test_a_release_has_every_target_that_the_docs_name():
+    targets = run("make", "package-targets").split()
+    text = "".join((ROOT / "docs" / page).read_text() for page in ["install.md", "porting.md"])
+    named = re.findall(r"^\| `((?:thumb|riscv|aarch64-|armv7-)\S+)` \|", text, re.MULTILINE)
+    assert len(named) > 12 and set(named) <= set(targets)
+
+
 def test_cmake_finds_the_moved_tarball(moved_tarball, consumer):
     output = cmake(
         consumer, "classify", "classify_shared", CMAKE_PREFIX_PATH=moved_tarball, WANTED_VERSION=VERSION
@@ -70,5 +100,6 @@ def test_the_deb_holds_what_the_tarball_does(moved_tarball, tmp_path):
     architecture = run("dpkg", "--print-architecture").strip()
     deb = BUILD / f"libtensor-dev_{VERSION}_{architecture}.deb"
     run("dpkg-deb", "--extract", deb, tmp_path)
+    (tmp_path / "usr/share/zsh/vendor-completions").rename(tmp_path / "usr/share/zsh/site-functions")
     run("diff", "--recursive", "--no-dereference", tmp_path / "usr", moved_tarball)
     assert "Inst libtensor-dev" in run("apt-get", "install", "--simulate", "--reinstall", deb)
