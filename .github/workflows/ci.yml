@@ -16,6 +16,11 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
+        with:
+          # `make test-releases` takes earlier releases from the history.
+          fetch-depth: 0
+      # In a container, the checkout belongs to another user.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/cache@v5
         with:
           path: ~/.cache/libtensor-dev
