@@ -66,6 +66,8 @@ static tensor_t variable(tensor_dims shape) {
     X(batch_norm, tensor_batch_norm(NEW, IMAGE(16), F32(16), F32(16), F32(16), F32(16), 1e-5f))              \
     X(top_k, tensor_top_k(NEW, INPUT(8, 9000), 100, 1, TENSOR_LARGEST))                                      \
     X(sort, tensor_sort(NEW, INPUT(2, 9000), 1, TENSOR_ASCENDING))                                           \
+    X(short_sort, tensor_sort(NEW, INPUT(900, 200), 1, TENSOR_ASCENDING))                                    \
+    X(shared_sort, tensor_argsort(NEW, INPUT(1 << 17), 0, TENSOR_ASCENDING))                                 \
     X(suppression, tensor_non_max_suppression(NEW, F32(900, 4), INPUT(40, 900), TENSOR_NONE, 9, 0, -1, 0,    \
                                               TENSOR_NONE))                                                  \
     X(matvec, tensor_matmul(NEW, INPUT(2, 600), F32(600, 600)))                                              \

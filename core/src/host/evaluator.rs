@@ -64,8 +64,14 @@ impl Ahead {
 pub(super) struct Memory {
     alignment: VectorAlignment,
     lanes: [u32; EVALUATOR_LANES],
-    /// What a node's slot was last filled from, and with how many rows and columns.
-    contents: [(View2d, usize, usize); REMEMBERED_NODES],
+    contents: [Contents; REMEMBERED_NODES],
+}
+
+/// What a node's slot was last filled from, and with how many rows and columns.
+struct Contents {
+    view: View2d,
+    rows: u32,
+    cols: u32,
 }
 
 /// Gives each node of the prologue and the epilogue a slot of [`capacity`](Self::capacity) lanes.
@@ -459,13 +465,13 @@ impl<'a> Evaluator<'a> {
 
     /// Whether a slot's contents are set, and where they are. From now on they count as set if `keep`.
     #[inline(always)]
-    unsafe fn contents(&mut self, slot: usize, keep: bool) -> Option<(bool, *mut (View2d, usize, usize))> {
+    unsafe fn contents(&mut self, slot: usize, keep: bool) -> Option<(bool, *mut Contents)> {
         if !(0..REMEMBERED_NODES).contains(&slot) {
             return None;
         }
         let known = self.remembered >> slot & 1 != 0;
         self.remembered = self.remembered & !(1 << slot) | u64::from(keep) << slot;
-        Some((known, (&raw mut (*self.memory).contents).cast::<(View2d, usize, usize)>().add(slot)))
+        Some((known, (&raw mut (*self.memory).contents).cast::<Contents>().add(slot)))
     }
 
     /// Whether a slot still holds a node's values for this tile. If not, the caller computes them.
@@ -497,9 +503,9 @@ impl<'a> Evaluator<'a> {
             _ => return false,
         };
         let Some((known, contents)) = self.contents(slot, true) else { return false };
-        let holds = has_same_inputs && known && (*contents).2 >= tile.len();
+        let holds = has_same_inputs && known && (*contents).cols as usize >= tile.len();
         if !holds {
-            (*contents).2 = tile.len();
+            (*contents).cols = tile.len() as u32;
         }
         holds
     }
@@ -510,13 +516,14 @@ impl<'a> Evaluator<'a> {
         // The destination is never broadcast, so what is broadcast cannot have changed.
         let broadcast = (view.strides[0] == 0 && tile.rows > 1) || (view.strides[1] == 0 && tile.cols > 1);
         let Some((known, contents)) = self.contents(slot, broadcast) else { return false };
+        let (rows, cols) = (tile.rows as u32, tile.cols as u32);
         let holds = known
             && broadcast
-            && (*contents).0 == *view
-            && (*contents).1 >= tile.rows
-            && ((*contents).2 == tile.cols || (tile.rows == 1 && (*contents).2 > tile.cols));
+            && (*contents).view == *view
+            && (*contents).rows >= rows
+            && ((*contents).cols == cols || (rows == 1 && (*contents).cols > cols));
         if broadcast && !holds {
-            contents.write((*view, tile.rows, tile.cols));
+            contents.write(Contents { view: *view, rows, cols });
         }
         holds
     }

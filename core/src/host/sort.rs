@@ -161,6 +161,12 @@ impl Sorting {
         if self.is_radix() {
             return grid.visit(&PerAxis::default(), tiles, &mut |row| self.radix_sort(job, row, entries));
         }
+        self.sort_by_comparing(job, grid, tiles, entries);
+    }
+
+    /// Apart, so that its evaluator is off the stack during a radix sort.
+    #[inline(never)]
+    unsafe fn sort_by_comparing(&self, job: &Job<'_>, grid: &Grid, tiles: Range<usize>, entries: *mut Entry) {
         job.with_evaluator(|evaluator| {
             grid.visit(&PerAxis::default(), tiles, &mut |tile| {
                 load(job, evaluator, tile, 0..self.len, entries);
@@ -172,6 +178,9 @@ impl Sorting {
     }
 
     /// Calls `task(part, its elements)` for each part of a row's first `len` elements.
+    ///
+    /// Inlined, it would bring each task's evaluator into the caller's frame.
+    #[inline(never)]
     unsafe fn each_part(&self, job: &Job<'_>, len: usize, task: &dyn Fn(usize, Range<usize>)) {
         if self.parts == 1 {
             return task(0, 0..len);
