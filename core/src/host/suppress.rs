@@ -4,7 +4,7 @@
 
 use super::evaluator::{Evaluator, capacity};
 use super::fold::order_key;
-use super::grid::{Grid, NO_AXIS, PerAxis, Tile};
+use super::grid::{Grid, NO_AXIS, PerAxis, Tile, div_rem};
 use super::job::{Job, Target};
 use super::sort::{Entry, entry, finish_indices, index_of, sort_best};
 use super::top_k::kept as results;
@@ -150,10 +150,11 @@ unsafe fn choose(
         if group < groups {
             continue;
         }
-        if count % LANES == 0 {
-            kept.add(groups).write_bytes(0, 1);
+        let (last, lane) = div_rem(count, LANES);
+        if lane == 0 {
+            kept.add(last).write_bytes(0, 1);
         }
-        (*kept.add(count / LANES)).set(count % LANES, &new);
+        (*kept.add(last)).set(lane, &new);
         *candidates.get_unchecked_mut(count) = candidate;
         count += 1;
         if count == most {
