@@ -72,6 +72,26 @@ def test_the_host_reads_no_byte_beside_an_image(dtype):
                 harness.compare(host.numpy(y), case.expected, case.slack)
 
 
+@pytest.mark.parametrize("name", list(sampling.FILTERS))
+def test_rows_that_enter_and_leave_a_small_image_on_the_host(name):
+    """A block of pixels has several runs in the image, and longer ones in the border."""
+    rng, matrices = np.random.default_rng(0), np.float32([[[1, 0.25, -21.125], [0.125, 1, -9.0625]]])
+    with Context("host") as host:
+        for dtype, channels, value in [("u8", 3, 0.0), ("i16", 1, 7.0), ("f16", 2, 7.0), ("f32", 17, 0.0)]:
+            x = random(rng, dtype, (1, channels, 6, 5))
+            case = sampling.warped(x, matrices, (19, 53), dtype, name, "constant", value)
+            for layout in ("packed", "channels_last"):
+                harness.run(host, "warp", case, [layout], False)
+
+
+@pytest.mark.parametrize("dtype", ["u8", "i8", "u16", "i16"])
+def test_the_host_rounds_halves_to_even(dtype):
+    x = random(np.random.default_rng(0), dtype, (3, 4, 38))
+    with Context("host") as host:
+        y = host.warp(NEW, host.tensor(x), host.tensor(np.float32([[1, 0, 0.5], [0, 1, 0]])), 4, 37, None)
+        np.testing.assert_array_equal(host.numpy(y), np.rint(x[..., :-1] / 2 + x[..., 1:] / 2))
+
+
 def any_sampling(rng):
     dtype, channels = (
         pick(rng, [*NUMBERS, "u8", "u8", "f32"]),

@@ -179,13 +179,24 @@ pub(super) unsafe fn load_as_floats(level: Level, dtype: DType, from: *const u8,
     );
 }
 
-/// Casts floats and stores them as a run of narrow integers, in one pass.
-pub(super) unsafe fn store_floats(level: Level, dtype: DType, from: *const u32, to: *mut u8, len: usize) {
+/// Casts floats and stores them as a run of narrow integers, in one pass. With `ROUNDS`, each first becomes the nearest
+/// whole number, or the even one of two.
+pub(super) unsafe fn store_floats<const ROUNDS: bool>(
+    level: Level,
+    dtype: DType,
+    from: *const u32,
+    to: *mut u8,
+    len: usize,
+) {
+    /// Its sum with any number in a narrow integer's range has no bits for a fraction.
+    const ROUNDER: f32 = (3 << 22) as f32;
     with_narrow_integer!(
         level,
         dtype,
         for i in 0..len {
-            let whole = truncate(f32::from_bits(*from.add(i)), T::MIN.into(), T::MAX.into());
+            let value = f32::from_bits(*from.add(i));
+            let value = if ROUNDS { value + ROUNDER - ROUNDER } else { value };
+            let whole = truncate(value, T::MIN.into(), T::MAX.into());
             // The second clamp changes nothing, but lets the compiler use the instructions that pack.
             *to.cast::<T>().add(i) = whole.clamp(T::MIN.into(), T::MAX.into()) as T;
         }

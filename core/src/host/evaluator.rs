@@ -275,7 +275,7 @@ impl<'a> Evaluator<'a> {
     unsafe fn store_floats(&mut self, tile: &Tile, values: *const u32, to: &View2d, slot: usize) {
         let (level, is_packed) = (self.job.level, to.is_packed(tile.rows, tile.cols));
         let run = if is_packed { *to } else { View2d::packed(to.dtype, self.slot(slot), tile.cols) };
-        cast::store_floats(level, to.dtype, values, run.address(), tile.len());
+        cast::store_floats::<false>(level, to.dtype, values, run.address(), tile.len());
         if !is_packed {
             rearrange::copy(level, run, *to, tile.rows, tile.cols);
         }

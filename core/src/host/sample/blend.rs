@@ -224,26 +224,6 @@ impl Square<'_> {
         (self.start / V::LANES..self.end.div_ceil(V::LANES)).map(|vector| vector * V::LANES)
     }
 
-    /// The square without the vectors at both ends that lie wholly in a constant border.
-    #[inline(always)]
-    pub unsafe fn trimmed<V: Integers>(&self) -> Self {
-        let Self { mut start, mut end, .. } = *self;
-        while start < end && self.changes_nothing::<V>(start) {
-            start += V::LANES;
-        }
-        while start < end && self.changes_nothing::<V>((end - 1) / V::LANES * V::LANES) {
-            end = (end - 1) / V::LANES * V::LANES;
-        }
-        Self { start, end, ..*self }
-    }
-
-    #[inline(always)]
-    unsafe fn changes_nothing<V: Integers>(&self, at: usize) -> bool {
-        let [a, b, c, d] = self.weights::<V>(at);
-        let sum = a.abs() + b.abs() + (c.abs() + d.abs());
-        self.fold != Fold::Maximum && sum.sub_i32(V::splat_i32(1)).are_negative(V::LANES)
-    }
-
     /// [`Source::blend`] without windows.
     #[inline(never)]
     unsafe fn blend_elements(&self, job: &Job<'_>, image: &Image, dtype: DType, out: Results) {

@@ -70,8 +70,8 @@ impl Frame {
         with_widest_vector!(
             level,
             match square.fold {
-                Fold::Sum => self.fold::<V>(square.trimmed::<V>(), Fold::Sum, lines),
-                fold => self.fold::<V>(square.trimmed::<V>(), fold, lines),
+                Fold::Sum => self.fold::<V>(*square, Fold::Sum, lines),
+                fold => self.fold::<V>(*square, fold, lines),
             }
         );
     }

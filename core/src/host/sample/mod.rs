@@ -13,6 +13,7 @@
 mod blend;
 mod frame;
 mod places;
+mod store;
 mod taps;
 mod windows;
 
@@ -75,27 +76,8 @@ pub(super) unsafe fn run(job: &Job<'_>) {
         debug_assert!(pitch * if by_channels { tile.cols } else { tile.rows } <= RESULT_TILE_LANES);
         sampler.fill(evaluator, tile, results);
         let lines = if by_channels { tile.transposed() } else { *tile };
-        let results = View2d::of_lanes(results.first, pitch);
-        if FAST_PATHS && lies_across(job, &lines) {
-            return finish_transposed(job, evaluator, &lines.transposed(), results.transposed());
-        }
-        evaluator.finish(&lines, results);
+        store::finish(job, evaluator, &lines, View2d::of_lanes(results.first, pitch));
     });
-}
-
-/// Whether the destination's memory runs along a tile's rows, rather than its columns.
-#[inline]
-fn lies_across(job: &Job<'_>, tile: &Tile) -> bool {
-    let [down, across] = job.view(0, tile).strides.map(isize::unsigned_abs);
-    tile.rows > 1 && tile.cols > 1 && down < across
-}
-
-/// Packs results in the destination's order first, since only then can their epilogue run as a chain.
-#[inline(never)]
-unsafe fn finish_transposed(job: &Job<'_>, evaluator: &mut Evaluator<'_>, tile: &Tile, results: View2d) {
-    let mut packed = MaybeUninit::<[u32; RESULT_TILE_LANES]>::uninit();
-    results.load(job.level, tile.rows, tile.cols, packed.as_mut_ptr().cast(), tile.cols);
-    evaluator.finish(tile, View2d::of_lanes(packed.as_ptr(), tile.cols));
 }
 
 /// The most pixels and channels of a tile. It has as many channels as leave it a block, or some pixels `by_channels`.
@@ -147,14 +129,16 @@ impl Sampler<'_> {
             let (len, results) = (block.len, results.from(block.first));
             for sample in 0..samples {
                 map.write_positions(job, &block, sample, [&mut across.positions, &mut down.positions]);
-                down.find(job.level, sampling, sample_weight, len);
-                across.find(job.level, sampling, 1.0, len);
+                let near_rows = down.find(job.level, sampling, sample_weight, len);
+                let near_columns = across.find(job.level, sampling, 1.0, len);
                 if has_shares {
                     results.fill_shares(job.level, value, [&down.inside, &across.inside], len);
                 }
-                for rows in down.pairs(sampling) {
-                    for columns in across.pairs(sampling) {
-                        source.blend(job, &Square { rows, columns, start: 0, end: len, fold }, &results);
+                for (start, end) in near_rows.runs_in_both(near_columns, len) {
+                    for rows in down.pairs(sampling) {
+                        for columns in across.pairs(sampling) {
+                            source.blend(job, &Square { rows, columns, start, end, fold }, &results);
+                        }
                     }
                 }
             }

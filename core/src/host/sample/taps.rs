@@ -1,8 +1,8 @@
 //! From positions on one axis to the pixels that they read, and their weights. The border's rules are all here.
 
-use super::Lanes;
 use super::places::Positions;
-use crate::capacities::FAST_PATHS;
+use super::{Lanes, WHOLE};
+use crate::capacities::{FAST_PATHS, SAMPLED_PIXELS};
 use crate::host::grid::size;
 use crate::host::job::Job;
 use crate::sampling::{Places, SampleBorder, Sampling};
@@ -16,6 +16,27 @@ pub(super) struct Pair {
     /// The first one's index, as i32. The nearest filter has no second.
     pub first: Lanes,
     pub weights: [Lanes; 2],
+}
+
+/// A bit for every [`WHOLE`] pixels of a block. It is clear only if they lie so far in a constant border that no tap counts.
+#[derive(Clone, Copy)]
+pub(super) struct NearImage(u32);
+
+impl NearImage {
+    const ALL: Self = Self(u32::MAX);
+
+    /// The start and the end of each run of `len` pixels that are near the image on two axes.
+    #[inline(always)]
+    pub fn runs_in_both(self, other: Self, len: usize) -> impl Iterator<Item = (usize, usize)> {
+        const { assert!(SAMPLED_PIXELS <= WHOLE * u32::BITS as usize) };
+        let mut left = if FAST_PATHS { self.0 & other.0 } else { Self::ALL.0 };
+        core::iter::from_fn(move || {
+            let first = (left != 0).then(|| left.trailing_zeros())?;
+            let end = first + (left >> first).trailing_ones();
+            left &= u32::MAX.unbounded_shl(end);
+            Some((first as usize * WHOLE, len.min(end as usize * WHOLE)))
+        })
+    }
 }
 
 /// One axis of a block. Its arrays come first, so that they are as aligned as it is.
@@ -45,7 +66,13 @@ impl Taps {
 
     /// Finds the taps of the first `len` positions. Those of a box's sample are multiplied by `sample_weight`.
     #[inline]
-    pub unsafe fn find(&mut self, level: Level, sampling: &Sampling, sample_weight: f32, len: usize) {
+    pub unsafe fn find(
+        &mut self,
+        level: Level,
+        sampling: &Sampling,
+        sample_weight: f32,
+        len: usize,
+    ) -> NearImage {
         with_widest_vector!(
             level,
             match (sampling.places, sampling.taps()) {
@@ -54,7 +81,7 @@ impl Taps {
                 (_, 2) => self.find_for_filter::<V, 2>(sampling.border, len),
                 _ => self.find_for_filter::<V, 4>(sampling.border, len),
             }
-        );
+        )
     }
 
     #[inline(always)]
@@ -75,7 +102,7 @@ impl Taps {
     }
 
     #[inline(always)]
-    unsafe fn find_for_box<V: Integers>(&mut self, sample_weight: f32, len: usize) {
+    unsafe fn find_for_box<V: Integers>(&mut self, sample_weight: f32, len: usize) -> NearImage {
         let (size, one) = (V::splat(self.size), V::splat(1.0));
         for at in (0..len).step_by(V::LANES) {
             let given = V::load(self.positions.as_ptr().add(at));
@@ -85,14 +112,20 @@ impl Taps {
             let first = position.round_down().min(V::splat(Vector::max(self.size - 2.0, 0.0)));
             self.store(0, at, first, [(one - (position - first)) * share, (position - first) * share]);
         }
+        NearImage::ALL
     }
 
     #[inline(always)]
-    unsafe fn find_for_filter<V: Integers, const TAPS: usize>(&mut self, border: SampleBorder, len: usize) {
+    unsafe fn find_for_filter<V: Integers, const TAPS: usize>(
+        &mut self,
+        border: SampleBorder,
+        len: usize,
+    ) -> NearImage {
         let mirror = Mirror::of(border, self.size);
         // Further out, no tap of another border reaches the image.
         let (low, high) = if mirror.is_some() { (-REACH, REACH) } else { (-3.0, self.size + 2.0) };
         let (last, beyond) = (V::splat(self.size - 1.0), V::splat(self.size - (TAPS - 1) as f32));
+        let mut near = 0;
         for at in (0..len).step_by(V::LANES) {
             let position = between(V::load(self.positions.as_ptr().add(at)), V::splat(low), V::splat(high));
             let whole = if TAPS == 1 { position.round_even() } else { position.round_down() };
@@ -106,8 +139,21 @@ impl Taps {
                     self.store(pair, at, indices[2 * pair], [weights[2 * pair], weights[2 * pair + 1]]);
                 }
                 V::splat(1.0).store(self.inside.as_mut_ptr().add(at));
+                near |= 1 << (at / WHOLE);
                 continue;
             }
+            let margin = (position - V::splat(low)).min(V::splat(high) - position);
+            if FAST_PATHS
+                && border == SampleBorder::Constant
+                && (margin - V::splat(f32::MIN_POSITIVE)).are_negative(V::LANES)
+            {
+                for pair in 0..TAPS.div_ceil(2) {
+                    self.store(pair, at, V::zero(), [V::zero(); 2]);
+                }
+                V::zero().store(self.inside.as_mut_ptr().add(at));
+                continue;
+            }
+            near |= 1 << (at / WHOLE);
             for tap in 0..TAPS {
                 let index =
                     if let Some(mirror) = mirror { mirror.reflect(indices[tap]) } else { indices[tap] };
@@ -126,6 +172,7 @@ impl Taps {
             }
             (V::splat(1.0) - outside).store(self.inside.as_mut_ptr().add(at));
         }
+        if FAST_PATHS { NearImage(near) } else { NearImage::ALL }
     }
 }
 

@@ -198,7 +198,7 @@ impl Windows {
     #[inline(always)]
     unsafe fn blend_with<V: Integers>(&self, square: &Square<'_>, out: &Results) {
         use {Encoding::*, Fetch::*, Fold::*};
-        let (square, mut offsets) = (square.trimmed::<V>(), MaybeUninit::<Lanes>::uninit());
+        let (square, mut offsets) = (*square, MaybeUninit::<Lanes>::uninit());
         let (offsets, mut first) = (offsets.as_mut_ptr().cast(), 0);
         square.write_offsets::<V>(self.plane.steps, offsets);
         while first < out.channels {
