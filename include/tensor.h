@@ -1972,7 +1972,7 @@ typedef uint32_t tensor_interpolation;
 typedef uint32_t tensor_filter;
 
 /** A blend of the two nearest on each axis. */
-#define TENSOR_FILTER_LINEAR 0
+#define TENSOR_FILTER_LINEAR 1
 
 /** Keys' cubic, over the four nearest on each axis. */
 #define TENSOR_FILTER_CUBIC 2
@@ -2035,7 +2035,9 @@ typedef uint32_t tensor_color_space;
 typedef struct tensor_resample_options {
   /** `sizeof(tensor_resample_options)`, or 0. */
   uint32_t size;
-  /** How a value is made. Default: linear. */
+  /**
+   * How a value is made. Default: linear. ::TENSOR_NEAREST is no filter: it is 0, and so gives the default.
+   */
   tensor_filter filter;
   /** Where each output lies. Default: half-pixel centres. */
   tensor_coordinates coordinates;
@@ -2176,7 +2178,7 @@ tensor_t tensor_uyvy_to_rgb(tensor_context *cx, tensor_t dst, tensor_t frame, te
 typedef uint32_t tensor_sample_filter;
 
 /** A blend of the two nearest on each axis. */
-#define TENSOR_SAMPLE_LINEAR 0
+#define TENSOR_SAMPLE_LINEAR 1
 
 /** The nearest pixel, and the even one at a tie. */
 #define TENSOR_SAMPLE_NEAREST 7
@@ -2206,7 +2208,9 @@ typedef uint32_t tensor_sample_border;
 typedef struct tensor_sample_options {
   /** `sizeof(tensor_sample_options)`, or 0. */
   uint32_t size;
-  /** How a value is made. Default: linear. */
+  /**
+   * How a value is made. Default: linear. ::TENSOR_NEAREST is no filter: it is 0, and so gives the default.
+   */
   tensor_sample_filter filter;
   /** What lies around the image. Default: a constant. */
   tensor_sample_border border;

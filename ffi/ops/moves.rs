@@ -68,7 +68,7 @@ pub(super) fn to_interpolation(code: tensor_interpolation) -> Result<Interpolati
 pub type tensor_filter = u32;
 
 /// A blend of the two nearest on each axis.
-pub const TENSOR_FILTER_LINEAR: tensor_filter = 0;
+pub const TENSOR_FILTER_LINEAR: tensor_filter = 1;
 /// Keys' cubic, over the four nearest on each axis.
 pub const TENSOR_FILTER_CUBIC: tensor_filter = 2;
 /// The nearest pixel, and the lower one at a tie: ONNX's `round_prefer_floor`.
@@ -80,11 +80,11 @@ pub const TENSOR_FILTER_FLOOR: tensor_filter = 5;
 /// The pixel at or above it.
 pub const TENSOR_FILTER_CEIL: tensor_filter = 6;
 
-// No filter is 1, and those of the sampling ops are either equal to these or apart. So TENSOR_BILINEAR, or
-// a filter of the other family, is refused or does what its name says.
+// These, the sampling ops' filters and TENSOR_BILINEAR are equal where they mean the same, and else apart. So one
+// that is given to another family's op is refused, or does what its name says. 0 is the options' default.
 fn to_filter(code: tensor_filter) -> Result<Filter> {
     match code {
-        TENSOR_FILTER_LINEAR => Ok(Filter::Linear),
+        0 | TENSOR_FILTER_LINEAR => Ok(Filter::Linear),
         TENSOR_FILTER_CUBIC => Ok(Filter::Cubic),
         TENSOR_FILTER_NEAREST_HALF_DOWN => Ok(Filter::NearestHalfDown),
         TENSOR_FILTER_NEAREST_HALF_UP => Ok(Filter::NearestHalfUp),
@@ -131,7 +131,7 @@ fn to_coordinates(code: tensor_coordinates) -> Result<Coordinates> {
 pub struct tensor_resample_options {
     /// `sizeof(tensor_resample_options)`, or 0.
     pub size: u32,
-    /// How a value is made. Default: linear.
+    /// How a value is made. Default: linear. ::TENSOR_NEAREST is no filter: it is 0, and so gives the default.
     pub filter: tensor_filter,
     /// Where each output lies. Default: half-pixel centres.
     pub coordinates: tensor_coordinates,

@@ -8,7 +8,7 @@ use libtensor_core::{Result, error};
 pub type tensor_sample_filter = u32;
 
 /// A blend of the two nearest on each axis.
-pub const TENSOR_SAMPLE_LINEAR: tensor_sample_filter = 0;
+pub const TENSOR_SAMPLE_LINEAR: tensor_sample_filter = 1;
 /// The nearest pixel, and the even one at a tie.
 pub const TENSOR_SAMPLE_NEAREST: tensor_sample_filter = 7;
 /// Keys' cubic with a coefficient of -0.75, over the four nearest on each axis.
@@ -16,7 +16,7 @@ pub const TENSOR_SAMPLE_CUBIC: tensor_sample_filter = 2;
 
 fn to_sample_filter(code: tensor_sample_filter) -> Result<SampleFilter> {
     match code {
-        TENSOR_SAMPLE_LINEAR => Ok(SampleFilter::Linear),
+        0 | TENSOR_SAMPLE_LINEAR => Ok(SampleFilter::Linear),
         TENSOR_SAMPLE_NEAREST => Ok(SampleFilter::Nearest),
         TENSOR_SAMPLE_CUBIC => Ok(SampleFilter::Cubic),
         _ => Err(error!(Argument, "{} is no filter", code)),
@@ -50,7 +50,7 @@ fn to_sample_border(code: tensor_sample_border) -> Result<SampleBorder> {
 pub struct tensor_sample_options {
     /// `sizeof(tensor_sample_options)`, or 0.
     pub size: u32,
-    /// How a value is made. Default: linear.
+    /// How a value is made. Default: linear. ::TENSOR_NEAREST is no filter: it is 0, and so gives the default.
     pub filter: tensor_sample_filter,
     /// What lies around the image. Default: a constant.
     pub border: tensor_sample_border,

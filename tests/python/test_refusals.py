@@ -150,7 +150,7 @@ REFUSALS = [
     ("concatenate", [["f32[2,3]", "f32[2,4]"], 2, 0], "shape", "[2,3] and [2,4] may differ only on axis 0"),
     ("resize2d", ["f32[0,3]", 2, 2, "nearest"], "shape", "not [...,H,W] with pixels in it"),
     ("resize2d", ["f32[3,3]", 2**24, 2, "bilinear"], "limit", "a side of 16777216 is above the limit"),
-    ("resample2d", ["f32[3,3]", 2, 2, {"filter": "bilinear"}], "argument", "1 is no filter"),
+    ("resample2d", ["f32[3,3]", 2, 2, {"filter": "sample_nearest"}], "argument", "7 is no filter"),
     ("resample2d", ["f32[3,3]", 2, 2, {"coordinates": 7}], "argument", "7 is no kind of coordinates"),
     ("resample2d", ["f32[3,3]", 2, 2, {"scale": (-1, 1)}], "argument", "a scale is 0, or from 2^-24 to 2^24"),
     ("resample2d", ["f32[3,3]", 2, 2, {"scale": (1, 0.1), "antialias": 1}], "argument", "half a pixel of 3"),

@@ -38,6 +38,14 @@ def test_a_tap_without_weight_is_left_out(cx, name):
     np.testing.assert_array_equal(cx.numpy(y), x)
 
 
+@pytest.mark.parametrize("linear", ["bilinear", "filter_linear", "sample_linear"])
+def test_each_name_of_the_linear_filter_serves_every_op(cx, linear):
+    x, half = cx.tensor(np.float32([[[0, 4]]])), cx.tensor(np.float32([[1, 0, 0.5], [0, 1, 0]]))
+    assert cx.numpy(cx.resize2d(NEW, x, 1, 1, linear)).item() == 2
+    assert cx.numpy(cx.resample2d(NEW, x, 1, 1, {"filter": linear})).item() == 2
+    assert cx.numpy(cx.warp(NEW, x, half, 1, 1, {"filter": linear})).item() == 2
+
+
 def test_any_position_stays_within_a_border_of_pixels(cx):
     far = np.float32([np.nan, np.inf, -np.inf, 3e38, -3e38, 2**24, -(2**31), 1e6 + 0.3, 0.1])
     grid = cx.tensor(np.stack(np.meshgrid(far, far), -1))
