@@ -173,7 +173,9 @@ public:
     }
     /** The same, to write every element; nothing is downloaded. */
     template <class T> Map<T> map_overwrite() const { return {cx_, alias(), TENSOR_WRITE}; }
-    double get(Dims index = {}) const { return detail::get<double>(tensor_get, cx_, id_, index); }
+    double get(Dims index) const { return detail::get<double>(tensor_get, cx_, id_, index); }
+    /** The only element, at any rank, as of a model's `[1,1]` output. */
+    double get() const { return count() == 1 ? get_flat(0) : get({}); }
     double get_flat(ptrdiff_t index) const { return detail::get<double>(tensor_get_flat, cx_, id_, index); }
     tensor_status set(Dims index, double value) const { return tensor_set(cx_, id_, index, value); }
     tensor_status set_flat(ptrdiff_t index, double value) const {

@@ -101,6 +101,8 @@ static void errors_chain(tensor::ContextRef cx) {
     CHECK_EQ((a + a.slice(0, 1)).relu().reshape({3}).read(floats), TENSOR_ERROR_SHAPE);
     CHECK_CONTAINS(cx.error_message().text, "add: ");
     CHECK_EQ(a.assign().add(a, a.slice(0, 1)), TENSOR_ERROR_SHAPE);
+    CHECK(a.slice(0, 1, 2).unsqueeze(0).get() == 2 && a.get() == 0);
+    CHECK_CONTAINS(cx.error_message().text, "get: ");
     CHECK(a.can_reshape({TENSOR_INFER}) && a.reshape_or_copy({TENSOR_INFER}).count() == a.count());
     CHECK_EQ(a.reshape({2}).assign().arange(), TENSOR_ERROR_SHAPE);
     CHECK_CONTAINS(cx.error_message().text, "reshape: ");
