@@ -101,3 +101,18 @@ if(defmt IN_LIST features)
   # seal.sh puts defmt.x beside the archive.
   set_property(TARGET libtensor::tensor APPEND PROPERTY INTERFACE_LINK_OPTIONS "-T${PROJECT_BINARY_DIR}/defmt.x")
 endif()
+
+# The command for this machine, which is built only if a model is compiled.
+if(target MATCHES "-none-")
+  set(profile release)
+  set(profile_dir release)
+endif()
+get_filename_component(command "${LIBTENSOR_CARGO_DIR}/${profile_dir}/tensor" ABSOLUTE)
+add_custom_target(libtensor_command
+  COMMAND ${CMAKE_COMMAND} -E env --unset=MAKEFLAGS "PATH=${rust_bin}:$ENV{PATH}"
+    "${LIBTENSOR_CARGO}" build --locked --profile ${profile} -p libtensor-cli --target-dir "${LIBTENSOR_CARGO_DIR}"
+  BYPRODUCTS "${command}"
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  USES_TERMINAL VERBATIM)
+set_target_properties(libtensor_command PROPERTIES LIBTENSOR_LOCATION "${command}")
+include(cmake/CompileModel.cmake)

@@ -49,6 +49,7 @@ install: $(if $(ALREADY_BUILT),,$(INSTALLED)) ## install under PREFIX (default /
 	@$(call install_template,libtensor.pc,pkgconfig)
 	@$(call install_template,libtensorConfig.cmake,cmake/libtensor)
 	@$(call install_template,libtensorConfigVersion.cmake,cmake/libtensor)
+	install -m 644 -t "$(install_lib)/cmake/libtensor" cmake/CompileModel.cmake
 ifeq ($(ARCHIVE_ONLY)$(MISSING_COMMANDS),)
 	install -D -t "$(install_root)/bin" $(BUILT)/tensor
 	@$(call install_output,manual,$(MANUAL_PAGE))

@@ -5,6 +5,9 @@ import subprocess
 import tomllib
 from pathlib import Path
 
+import onnx
+from graphs import graph, model_of, node, port
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["LIBTENSOR_BUILD"])
 CARGO_DIR = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
@@ -33,6 +36,13 @@ def assert_sees_a_cat(program, device="host", **variables):
     photo = ROOT / "c-examples/data/chelsea.png"
     lines = run(program, "--device", device, "--top", 3, WEIGHTS, photo, cwd="/", **variables).splitlines()
     assert [int(line.split("\t")[0]) in IMAGENET_CATS for line in lines] == [True] * 3, lines
+
+
+def save_scaling_model(consumer, factor):
+    """Writes the model that scale.c runs, and returns its name in the consumer."""
+    nodes = [node("Constant", "", "factor", value_float=float(factor)), node("Mul", "x factor", "y")]
+    onnx.save(model_of(graph(nodes, [port("x", shape=["length"])], ["y"])), consumer / "a model.onnx")
+    return "a model.onnx"
 
 
 def cmake(consumer, *targets, **settings):

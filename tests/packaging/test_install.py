@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import graph, model_of, node, port
-from outside import BUILD, ROOT, VERSION, assert_sees_a_cat, attempt, cmake, run
+from outside import BUILD, ROOT, VERSION, assert_sees_a_cat, attempt, cmake, run, save_scaling_model
 
 
 def files_under(folder):
@@ -18,8 +18,10 @@ def test_install_and_uninstall_within_destdir(tmp_path, consumer):
     stage, libdir = tmp_path / "a stage", "lib/x86_64-linux-gnu"
     settings = [f"DESTDIR={stage}", "PREFIX=/opt/tensor", f"LIBDIR={libdir}"]
     run("make", "install", *settings)
-    libraries = ["cmake/libtensor/libtensorConfig.cmake", "cmake/libtensor/libtensorConfigVersion.cmake"]
-    libraries += [
+    libraries = [
+        "cmake/libtensor/CompileModel.cmake",
+        "cmake/libtensor/libtensorConfig.cmake",
+        "cmake/libtensor/libtensorConfigVersion.cmake",
         "libtensor.a",
         "libtensor.so",
         "libtensor.so.0",
@@ -88,6 +90,11 @@ def test_cmake_finds_the_moved_tarball(moved_tarball, consumer):
     )
     assert_sees_a_cat(output / "classify")
     assert_sees_a_cat(output / "classify_shared")
+
+
+def test_cmake_compiles_a_model_with_the_tarballs_command(moved_tarball, consumer):
+    model = save_scaling_model(consumer, 2)
+    assert run(cmake(consumer, "scale", CMAKE_PREFIX_PATH=moved_tarball, MODEL=model) / "scale") == "246\n"
 
 
 def test_cmake_refuses_an_older_release(moved_tarball, consumer):

@@ -5,7 +5,17 @@ import subprocess
 import uuid
 
 import pytest
-from outside import CARGO_DIR, PROFILE, ROOT, VERSION, assert_sees_a_cat, cmake, run
+from outside import (
+    BUILD,
+    CARGO_DIR,
+    PROFILE,
+    ROOT,
+    VERSION,
+    assert_sees_a_cat,
+    cmake,
+    run,
+    save_scaling_model,
+)
 
 # Builds of the checkout itself reuse what make has built.
 CHECKOUT = {"SOURCE_DIR": ROOT, "LIBTENSOR_CARGO_DIR": CARGO_DIR}
@@ -25,6 +35,12 @@ def cargo_dir(monkeypatch):
 
 def test_add_subdirectory(consumer):
     assert_sees_a_cat(cmake(consumer, "classify", LIBTENSOR_PROFILE=PROFILE, **CHECKOUT) / "classify")
+
+
+def test_a_model_is_compiled_again_when_it_changes(consumer):
+    for factor, printed in [(2, "246\n"), (3, "369\n")]:
+        settings = {"MODEL": save_scaling_model(consumer, factor), "LIBTENSOR_PROFILE": PROFILE}
+        assert run(cmake(consumer, "scale", **settings, **CHECKOUT) / "scale") == printed
 
 
 def test_fetch_content(consumer, repository, cargo_dir):
@@ -47,6 +63,11 @@ def firmware_output(consumer, main, **settings):
 
 def test_toolchain_file_for_cortex_m(consumer):
     assert b"of 360 right" in firmware_output(consumer, "firmware/digits.c", **CHECKOUT)
+
+
+def test_a_model_is_compiled_into_firmware(consumer):
+    settings = {"MODEL": save_scaling_model(consumer, 2), "LIBTENSOR_COMMAND": BUILD / "tensor"}
+    assert firmware_output(consumer, "scale.c", **settings, **CHECKOUT) == b"246\n"
 
 
 def test_softfp_gets_an_archive_that_uses_the_fpu(consumer, monkeypatch):

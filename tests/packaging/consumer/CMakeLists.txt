@@ -21,7 +21,16 @@ if(CMAKE_SYSTEM_NAME STREQUAL Generic)
     LINKER:--defsym=ram_origin=0x20000000,--defsym=ram_bytes=256K,--defsym=stack_bytes=16K
     -T${PROJECT_SOURCE_DIR}/firmware/board/board.ld)
   target_link_libraries(program libtensor::tensor gcc)
+  if(MODEL)
+    libtensor_compile_model(program net ${MODEL} --shape length=3)
+  endif()
   return()
+endif()
+
+if(MODEL)
+  add_executable(scale scale.c)
+  target_link_libraries(scale libtensor::tensor)
+  libtensor_compile_model(scale net ${MODEL} --shape length=3)
 endif()
 
 add_executable(classify classify.c)
