@@ -131,3 +131,8 @@ pub use libtensor_core::{DType, Error, Layout, MAX_RANK, Result, Shape, Status};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/guide.md")]
 struct Guide;
+
+/// Builds the Rust of the page on models.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/models.md")]
+struct Models;

@@ -8,9 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from faces_oracle import ASTRONAUT, DETECTOR, LANDMARKS, MEDIAPIPE, Pipeline, scene
 from PIL import Image
 
+ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["LIBTENSOR_BUILD"])
 ONE, THREE = [(330, 170, 1.2, 25)], [(120, 170, 0.9, 20), (320, 200, 1.0, 0), (520, 150, 0.85, -25)]
 
@@ -135,24 +137,44 @@ def test_a_phones_photo_is_turned_upright(orientation, tmp_path, out):
     assert pixels(out).shape == upright.shape
 
 
+def built(source, text):
+    """The program that C or C++ makes, once it is saved as `source`."""
+    source.write_text(text)
+    compiler = ["cc", "-std=c99"] if source.suffix == ".c" else ["c++", "-std=c++17"]
+    flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{ROOT}/include", f"-Wl,-rpath,{BUILD}"]
+    program = source.with_suffix("")
+    subprocess.run([*compiler, *flags, source, BUILD / "libtensor.so", "-o", program], check=True)
+    return program
+
+
 def test_the_readmes_program_scores_the_face(tmp_path):
-    root = Path(__file__).parents[2]
-    [body] = re.findall(r"(?s)```cpp\n(.*?)```", (root / "README.md").read_text())
+    [body] = re.findall(r"(?s)```cpp\n(.*?)```", (ROOT / "README.md").read_text())
     read = "static uint8_t pixels[512 * 512 * 3];\nif (!fread(pixels, sizeof pixels, 1, stdin)) return 1;"
-    source, program = tmp_path / "readme.cpp", tmp_path / "readme"
-    source.write_text(f"#include <stdio.h>\n#include <tensor.hpp>\nint main() {{\n{read}\n{body}}}")
-    flags = [
-        "-std=c++17",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        "-pedantic",
-        f"-I{root}/include",
-        f"-Wl,-rpath,{BUILD}",
-    ]
-    subprocess.run(["c++", *flags, source, BUILD / "libtensor.so", "-o", program], check=True)
+    text = f"#include <stdio.h>\n#include <tensor.hpp>\nint main() {{\n{read}\n{body}}}"
+    program = built(tmp_path / "readme.cpp", text)
     printed = subprocess.check_output([program], input=pixels(ASTRONAUT).tobytes(), cwd=MEDIAPIPE)
     assert printed.decode() == f"the best face scores {Pipeline()(pixels(ASTRONAUT))[0, 0]:.2f}\n"
+
+
+@pytest.mark.parametrize("language", ["c", "cpp"])
+def test_the_page_on_models_scores_each_frame(language, tmp_path):
+    blocks = re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs/models.md").read_text())
+    program = built(tmp_path / f"score.{language}", blocks[0])
+    frames = np.stack([cv2.resize(pixels(ASTRONAUT), (640, 480)), scene(640, 480, [])])
+    peer, expected = Interpreter(str(DETECTOR)), []
+    peer.allocate_tensors()
+    for frame in frames:
+        small = cv2.resize(frame, (128, 128))[None].astype(np.float32)
+        peer.set_tensor(peer.get_input_details()[0]["index"], small / 127.5 - 1)
+        peer.invoke()
+        expected.append(1 / (1 + np.exp(-peer.get_tensor(peer.get_output_details()[1]["index"]).max())))
+    host = os.environ | {"OPENCL_DYLIB_PATH": str(tmp_path / "none")}
+    printed = subprocess.check_output([program, DETECTOR], input=frames.tobytes(), env=host)
+    np.testing.assert_allclose(np.float32(printed.decode().split()), expected, atol=0.01)
+    done = subprocess.run(
+        [program, "missing.tflite"], input="", capture_output=True, text=True, env=host, check=False
+    )
+    assert done.returncode == 1 and "missing.tflite: cannot open it" in done.stderr
 
 
 def test_a_photo_without_a_face_is_saved_as_it_is(tmp_path, out):
