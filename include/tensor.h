@@ -113,7 +113,7 @@
 #include <stdint.h>
 
 #define TENSOR_VERSION_MAJOR 0 /**< This header's major version. */
-#define TENSOR_VERSION_MINOR 1 /**< Its minor version. */
+#define TENSOR_VERSION_MINOR 2 /**< Its minor version. */
 #define TENSOR_VERSION_PATCH 0 /**< Its patch level. */
 /** This header's version as one rising number; tensor_version() gives the library's. */
 #define TENSOR_VERSION (TENSOR_VERSION_MAJOR * 10000UL + TENSOR_VERSION_MINOR * 100UL + TENSOR_VERSION_PATCH)
