@@ -1532,10 +1532,10 @@ typedef uint32_t tensor_extreme;
 typedef uint32_t tensor_sort_order;
 
 /** From the least value to the greatest, and then NaN. */
-#define TENSOR_ASCENDING 0
+#define TENSOR_ASCENDING 2
 
 /** NaN, and then from the greatest value to the least. */
-#define TENSOR_DESCENDING 1
+#define TENSOR_DESCENDING 3
 
 /** As a reduction's axes: all of them. */
 #define TENSOR_ALL_AXES TENSOR_NO_DIMS

@@ -38,10 +38,11 @@ pub(super) fn to_extreme(code: tensor_extreme) -> Result<Extreme> {
 pub type tensor_sort_order = u32;
 
 /// From the least value to the greatest, and then NaN.
-pub const TENSOR_ASCENDING: tensor_sort_order = 0;
+pub const TENSOR_ASCENDING: tensor_sort_order = 2;
 /// NaN, and then from the greatest value to the least.
-pub const TENSOR_DESCENDING: tensor_sort_order = 1;
+pub const TENSOR_DESCENDING: tensor_sort_order = 3;
 
+// The orders are apart from the extremes, so that TENSOR_LARGEST is refused here, and does not sort upward.
 pub(super) fn to_sort_order(code: tensor_sort_order) -> Result<SortOrder> {
     match code {
         TENSOR_ASCENDING => Ok(SortOrder::Ascending),

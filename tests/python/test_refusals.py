@@ -44,7 +44,7 @@ REFUSALS = [
     ("softmax", ["f32[]", -1], "argument", "[] has no axis -1"),
     ("top_k", ["f32[2,3]", 4, 1, "largest"], "argument", "k is 4 but axis 1 of [2,3] is shorter"),
     ("top_k", ["f32[2,3]", 1, 1, 2], "argument", "2 is no end of the order"),
-    ("sort", ["f32[2,3]", 1, 2], "argument", "2 is no order to sort in"),
+    ("sort", ["f32[2,3]", 1, "largest"], "argument", "0 is no order to sort in"),
     ("argsort", ["f32[2,3]", 2, "ascending"], "argument", "[2,3] has no axis 2"),
     *(
         ("non_max_suppression", [*tensors, 3, *settings, None], status, words)
