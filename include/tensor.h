@@ -3423,6 +3423,7 @@ tensor_status tensor_command_step(const tensor_command *command, uint32_t index,
  * status give 0 on success; ::TENSOR_ERROR_MEMORY if they ran out of memory and wrote nothing;
  * ::TENSOR_ERROR_LOST if the device is gone for good and touches no host memory any more; and any
  * other value for a passing fault, after which the bytes that they were to write count as unwritten.
+ * After `wait` fails three times in a row, the library may release the memory of the queued work, so stop that work first.
  * @{
  */
 

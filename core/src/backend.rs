@@ -31,6 +31,9 @@ pub type FenceNumber = u64;
 /// A time-out that never runs out.
 pub const FOREVER: u64 = u64::MAX;
 
+/// How many waits in a row may fail before memory that the work uses is released all the same. Users' backends rely on it.
+pub(crate) const WAIT_TRIES: usize = 3;
+
 /// What the engine needs to know about a device. It does not change while the device is open.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]

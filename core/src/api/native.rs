@@ -10,7 +10,8 @@ use core::ffi::c_void;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Native {
-    /// A `cl_mem` for OpenCL, an address on the host, and null for a view without elements.
+    /// A `cl_mem` for OpenCL, an address on the host, the number of a [`Buffer`](super::backend::Buffer) on your
+    /// own backend, and null for a view without elements.
     pub buffer: *mut c_void,
     /// Where the view's element `[0, 0, ...]` lies in it.
     pub offset_bytes: usize,

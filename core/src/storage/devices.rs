@@ -4,7 +4,7 @@
 
 use super::attached::{DEVICE_WORK, DeviceWork};
 use super::{Counters, HOST, Observer, Storages};
-use crate::backend::{Backend, Buffer, FOREVER, FenceNumber};
+use crate::backend::{Backend, Buffer, FOREVER, FenceNumber, WAIT_TRIES};
 use crate::capacities::HOSTED;
 use crate::command::Command;
 use crate::error::Topic;
@@ -205,7 +205,7 @@ impl<'m> Devices<'m> {
     /// [`finish`](Self::finish), where failure cannot be reported. A device that fails again and
     /// again is given up as lost.
     pub fn drain(&mut self, device: u8) {
-        for _ in 0..3 {
+        for _ in 0..WAIT_TRIES {
             if self.finish(device).is_ok() {
                 return;
             }

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 enum Flaw {
     IgnoresOffsets,
     WaitsForNothing,
+    WaitsAtTheThirdTry,
     IgnoresFusedSteps,
     Reports(Fault),
 }
@@ -38,6 +39,7 @@ struct Accelerator {
     buffers: HashMap<Buffer, Vec<u128>>,
     queue: VecDeque<Job>,
     done: u64,
+    waits: usize,
     log: Arc<Mutex<Log>>,
 }
 
@@ -110,6 +112,7 @@ unsafe impl Backend for Accelerator {
     }
 
     unsafe fn free(&mut self, buffer: Buffer) {
+        assert!(self.queue.is_empty() || self.flaw == Some(Flaw::WaitsForNothing), "work is still queued");
         self.buffers.remove(&buffer);
     }
 
@@ -136,6 +139,10 @@ unsafe impl Backend for Accelerator {
     fn wait(&mut self, count: u64, timeout_ns: Option<u64>) -> Result<bool, Fault> {
         if self.flaw == Some(Flaw::WaitsForNothing) {
             return Ok(true);
+        }
+        self.waits += 1;
+        if self.flaw == Some(Flaw::WaitsAtTheThirdTry) && !self.waits.is_multiple_of(3) {
+            return Err(Fault::Failed(-1));
         }
         while self.done < count && timeout_ns != Some(0) {
             match self.queue.pop_front().expect("the library counts jobs as the trait says") {
@@ -223,6 +230,19 @@ fn a_backend_passes_the_self_test_and_runs_a_recording_as_one_command() -> Resul
         assert_eq!(Arc::strong_count(&log), 1, "the context drops its backend");
     }
     Ok(())
+}
+
+#[test]
+fn a_buffer_outlives_its_work_though_a_wait_fails() -> Result<()> {
+    with_context(|cx| {
+        let faltering = Accelerator { flaw: Some(Flaw::WaitsAtTheThirdTry), ..Default::default() };
+        cx.use_device(backend::open(cx, faltering)?)?;
+        let x = cx.from_slice(&[2, 2], &[1.0f32, 2.0, 3.0, 4.0])?;
+        let square = x.matmul(&x)?;
+        drop(square.matmul(&x)?); // `free` checks that the queue is empty
+        assert_eq!(square.to_array::<4>().unwrap_err().status(), Status::Device);
+        Ok(())
+    })
 }
 
 #[test]

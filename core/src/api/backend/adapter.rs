@@ -1,7 +1,9 @@
 //! A user's backend, in Rust or in C, behind the engine's own trait.
 
 use super::{Backend, Buffer, Command, Fault};
-use crate::backend::{self as inner, BackendCounters, Bindings, FOREVER, FenceNumber, Plan, Traits};
+use crate::backend::{
+    self as inner, BackendCounters, Bindings, FOREVER, FenceNumber, Plan, Traits, WAIT_TRIES,
+};
 use crate::error::{Reason, Topic};
 use crate::{Error, Result, Status, command, ensure, error};
 use core::num::NonZeroUsize;
@@ -81,8 +83,12 @@ unsafe impl<B: Backend + 'static> inner::Backend for Adapter<B> {
     }
 
     fn free(&mut self, buffer: inner::Buffer) {
-        // A device that cannot be waited for gets its buffer back all the same.
-        let _ = self.finish();
+        // After a passing fault, queued work may still use the buffer.
+        for _ in 0..WAIT_TRIES {
+            if !self.finish().is_err_and(|error| error.status() != Status::Lost) {
+                break;
+            }
+        }
         // SAFETY: see the struct.
         unsafe { self.backend.free(outer(buffer)) }
     }

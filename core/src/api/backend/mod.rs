@@ -113,6 +113,8 @@ pub enum Fault {
 ///
 /// - A transfer or a command touches only the bytes that it is given, and none once it is done. Unless it
 ///   reports a fault, it writes all that it was to write. One that returns a fault is not queued.
+/// - Once [`wait`](Self::wait) has reported [`Fault::Lost`], or any other fault three times in a row, the queued jobs
+///   touch no memory any more. The library may then treat them as waited for, and release what they use.
 /// - A buffer overlaps no other, unless both come from [`share`](Self::share).
 /// - No method unwinds.
 ///
@@ -122,7 +124,8 @@ pub unsafe trait Backend {
     /// The device's name, for messages.
     fn name(&self) -> &str;
 
-    /// A buffer with any contents, or `None` if memory is short. If the device runs commands, align it to 16 bytes.
+    /// A buffer with any contents, or `None` if memory is short. `size_bytes` is never 0. If the device runs
+    /// commands, align the buffer to 16 bytes.
     fn allocate(&mut self, size_bytes: usize) -> Option<Buffer>;
 
     /// Takes back a buffer from [`allocate`](Self::allocate) or [`share`](Self::share).
@@ -220,7 +223,8 @@ pub unsafe trait Backend {
 
 /// Opens a device on a backend. Make it current with [`Context::use_device`].
 ///
-/// The backend moves into the context's pool, so its type is aligned to at most 16 bytes. When the context
+/// The backend moves through the stack into the context's pool, so keep it small, and aligned to at most 16 bytes.
+/// It cannot be reached there: what other code needs of it, such as counters, belongs in a `static`. When the context
 /// ends, it frees all the device's buffers, and then drops the backend.
 pub fn open(context: &Context, backend: impl Backend + Send + 'static) -> Result<Device<'_>> {
     // SAFETY: the adapter goes straight to the engine.
