@@ -42,8 +42,6 @@ pub struct Options {
     /// List the names that can be checked
     #[arg(long)]
     list: bool,
-    #[arg(long, hide = true)]
-    worker: bool,
 }
 
 const SPEED: &str = "speed";
@@ -72,7 +70,7 @@ fn run(options: &Options, out: &mut dyn Write) -> Result<bool> {
     let cases = cases::select(&is_wanted, options.thorough);
     let mut jobs: Vec<_> = [Job::Describe].into_iter().chain(cases.iter().map(Job::Check)).collect();
     jobs.extend(speed::MEASURES.iter().filter(|_| is_wanted(SPEED)).map(Job::Measure));
-    if options.worker {
+    if worker::is_this_process() {
         worker::serve(&jobs, out)?;
         Ok(true)
     } else if options.in_process {

@@ -10,11 +10,17 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
+/// Set for the worker. A hidden option would do, but shells would offer it as a completion.
+const WORKER_VARIABLE: &str = "TENSOR_CHECK_WORKER";
 const LAST_LINE: &str = "@outcome ";
 /// The most that is kept of one job's details, since a driver may print without end.
 const MAX_DETAILS_BYTES: usize = 1 << 16;
 /// How long a process may take to end. One that is stuck in the system's driver is left behind.
 const GRACE: Duration = Duration::from_secs(5);
+
+pub fn is_this_process() -> bool {
+    std::env::var_os(WORKER_VARIABLE).is_some()
+}
 
 pub fn serve(jobs: &[Job<'_>], out: &mut dyn Write) -> Result<()> {
     let mut session = Session::default();
@@ -36,8 +42,8 @@ impl Worker {
     fn start() -> io::Result<Self> {
         let ((output, to_output), (sender, lines)) = (io::pipe()?, channel());
         let process = Command::new(std::env::current_exe()?)
-            .args(["check", "--worker"])
-            .args(std::env::args_os().skip(2))
+            .args(std::env::args_os().skip(1))
+            .env(WORKER_VARIABLE, "1")
             .stdin(Stdio::piped())
             .stdout(to_output.try_clone()?)
             .stderr(to_output)

@@ -68,6 +68,11 @@ def test_completions_have_every_option(helps, shell):
     assert set(helps).union(*map(options_of, helps.values())) <= words
 
 
+def test_completions_offer_no_option_that_the_help_lacks(helps):
+    offered = set(re.findall(r" --([a-z-]+)", tensor("completions", "bash")))
+    assert offered == {"help", "version"}.union(*map(options_of, helps.values()))
+
+
 @pytest.mark.parametrize(
     ("line", "offered"),
     [
