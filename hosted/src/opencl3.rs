@@ -48,6 +48,8 @@ pub fn adopt_queue<'c>(context: &'c Context, queue: &CommandQueue, options: &Opt
 /// newer values back to the buffer, so work that you queue afterwards sees them.
 ///
 /// A `CL_MEM_READ_ONLY` buffer makes a tensor that cannot be written: that fails as `ReadOnly`.
+/// Under `CL_MEM_HOST_NO_ACCESS` and its like, the transfers that the flag forbids fail as `Device`, and values that
+/// the host wrote may never reach the buffer.
 ///
 /// It fails as `Shape` if the buffer is too small, and as `Argument` if it is `CL_MEM_WRITE_ONLY` or of
 /// another `cl_context` than the device's.
@@ -75,8 +77,11 @@ pub unsafe fn wrap_buffer<'c, T: Number>(
 
 /// A tensor's memory on an OpenCL device, for work that you queue on that device's queue.
 ///
-/// Queue the work before the next call that touches the tensor's storage, and borrow again after such a call.
+/// Queue the work before the next call that touches the tensor's storage, and borrow again after such a call. The end
+/// of a [loan](Tensor::lend) is one: the buffer may lie over the lent memory, so from then on it is good only for dropping.
 /// You may drop this as soon as the work is queued. Touch only the view's elements: the buffer may be larger.
+///
+/// A recording does not capture work that you queue. To record a kernel, build it as a [`Kernel`](crate::Kernel).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct BorrowedBuffer<'t, T> {
@@ -148,7 +153,7 @@ fn driver_error(error: ClError) -> crate::Error {
     error!(Device, "opencl3 reports {}", &*error.to_string())
 }
 
-/// Names the call in any error of `work`.
+/// Names the call in an error of `work` that names none yet.
 fn named<T>(call: &'static &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     work().map_err(|error| error.in_call(call))
 }
