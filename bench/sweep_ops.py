@@ -473,7 +473,7 @@ def roi_align(_: str, form: Form, dtype: str) -> Works:
     boxes = np.float32(np.hstack([corners, corners + sides]))
     for variant, ratio in [("2 by 2 samples", 2), ("adaptive", 0)]:
         bins: dict = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio}
-        peer = onnx("RoiAlign", f32(x), boxes, indices.astype(np.int64), opset=21, **bins)
+        peer = onnx("RoiAlign", f32(x), boxes, indices.astype(np.int64), model_opset=21, **bins)
         if not is_float(dtype):
             peer.view = np.rint
         yield Work((x, boxes, indices, 7, 7, {"sampling_ratio": ratio}), [peer], variant, tolerance=1e-2)

@@ -120,7 +120,7 @@ def onnx(
     *inputs: Array,
     constants: Sequence[Array] = (),
     view: Callable[[Array], Array] = lambda x: x,
-    opset: int = 23,
+    model_opset: int = 23,
     **attributes: Any,
 ) -> Peer:
     """One operator on packed copies of `inputs`, followed by `constants`, in which None is an absent input."""
@@ -144,7 +144,7 @@ def onnx(
         )
         model = helper.make_model(
             graph,
-            opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)],
+            opset_imports=[helper.make_opsetid("", model_opset), helper.make_opsetid("com.microsoft", 1)],
             ir_version=10,
         )
         options = onnxruntime.SessionOptions()
