@@ -137,15 +137,15 @@ static void record(void) {
 }
 
 static void step(void) {
-    size_t choice = below(256);
     run.careful = maybe() || run.threaded;
     current.succeeded = false;
-    if (choice < COUNT(CALLS)) {
+    if (below(8)) {
+        size_t high = below(256), choice = (high << 8 | below(256)) % COUNT(CALLS);
         CALLS[choice].make();
         successes[choice] += current.succeeded;
         return;
     }
-    switch (choice % 16) {
+    switch (below(16)) {
     case 0: world.side = other_side(); break;
     case 1: close_context(), open_context(), furnish(); break;
     case 2: world.opencl && maybe() ? upset_driver() : return_export(world.side); break;
@@ -193,7 +193,6 @@ static void report(void) {
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
-    _Static_assert(COUNT(CALLS) <= 256 - 16, "one byte chooses a step");
     struct itimerval ticks = {{0, 50000}, {0, 50000}};
     struct sigaction action = {.sa_handler = on_tick, .sa_flags = SA_RESTART};
     REQUIRE(argc && argv && mkdtemp(folder) && !atexit(report));
