@@ -14,6 +14,7 @@ mod recordings;
 mod refusals;
 #[cfg(not(feature = "firmware-capacities"))] // Firmware has none of them.
 mod rewrites;
+mod sampling;
 #[cfg(not(feature = "firmware-capacities"))] // Firmware packs nothing.
 mod sharing;
 mod simulation;

@@ -1,9 +1,8 @@
 //! A backend written on the public trait alone: a queue, memory that it may share, and f32 matmuls with fused steps.
 
-use core::mem::MaybeUninit;
+use crate::support::with_context;
 use core::ptr::{NonNull, with_exposed_provenance_mut};
 use libtensor_core::api::backend::{self, Backend, Buffer, Command, CommandKind, Fault, StepKind};
-use libtensor_core::api::{Context, Limits};
 use libtensor_core::{DType, Layout, Result, Status};
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -190,12 +189,6 @@ unsafe impl Backend for Accelerator {
         }
         self.enqueue(Job::Run(Work { operands: addresses.zip(command.operands().copied()).collect(), steps }))
     }
-}
-
-fn with_context<R>(test: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
-    const LIMITS: Limits = Limits::new(16, 16, 4);
-    let mut tables = vec![MaybeUninit::uninit(); LIMITS.table_bytes()];
-    Context::scoped(&mut tables, &mut vec![MaybeUninit::uninit(); 128 << 10], &LIMITS, test)
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What the tests share: an engine in a vector, typed reads and writes, and seeded numbers.
 
+use libtensor_core::api::Context;
 use libtensor_core::engine::{Engine, Limits, TensorId};
 use libtensor_core::{DType, Layout, Result, Status};
 use std::mem::MaybeUninit;
@@ -90,4 +91,11 @@ impl Random {
             if self.one_in(5) { view.flip(axis).unwrap() } else { view }
         })
     }
+}
+
+/// Runs a test of the safe API in a small context.
+pub fn with_context<R>(test: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
+    const LIMITS: Limits = Limits::new(16, 16, 4);
+    let mut tables = vec![MaybeUninit::uninit(); LIMITS.table_bytes()];
+    Context::scoped(&mut tables, &mut vec![MaybeUninit::uninit(); 128 << 10], &LIMITS, test)
 }

@@ -9,10 +9,10 @@
 //!
 //! All do the same arithmetic, so neither a layout nor an absorbed cast changes a value.
 
-use super::Lanes;
 use super::frame::Frame;
 use super::taps::Pair;
 use super::windows::Windows;
+use super::{Lanes, block_level};
 use crate::capacities::{FAST_PATHS, SAMPLED_PIXELS};
 use crate::host::cast;
 use crate::host::element::{Element, F16, Word, read};
@@ -200,8 +200,8 @@ impl Source {
     #[inline]
     pub unsafe fn blend(&self, job: &Job<'_>, square: &Square<'_>, out: &Results) {
         match self.way.get() {
-            Some(Way::Frame(frame)) => frame.blend(job.level, square, out),
-            Some(Way::Windows(windows)) => windows.blend(job.level, square, out),
+            Some(Way::Frame(frame)) => frame.blend(block_level(job), square, out),
+            Some(Way::Windows(windows)) => windows.blend(block_level(job), square, out),
             _ => square.blend_elements(job, &self.image, self.dtype, *out),
         }
     }
@@ -227,7 +227,8 @@ impl Square<'_> {
     /// [`Source::blend`] without windows.
     #[inline(never)]
     unsafe fn blend_elements(&self, job: &Job<'_>, image: &Image, dtype: DType, out: Results) {
-        let (level, [down, across], mut offsets) = (job.level, steps(job.layout(1)), [0.0; SAMPLED_PIXELS]);
+        let (level, [down, across], mut offsets) =
+            (block_level(job), steps(job.layout(1)), [0.0; SAMPLED_PIXELS]);
         let room = offsets.as_mut_ptr();
         with_widest_vector!(level, self.write_offsets::<V>([down, across], room));
         // A pick may lie in the last row or column.

@@ -24,7 +24,7 @@ use super::view::View2d;
 use crate::capacities::{EVALUATOR_LANES, FAST_PATHS, RESULT_TILE_LANES, SAMPLED_PIXELS};
 use crate::command::{Command, OpKind};
 use crate::sampling::{Places, SampleFilter, Sampling};
-use crate::simd::MAX_LANES;
+use crate::simd::{Level, MAX_LANES};
 use blend::{Fold, Results, Source, Square};
 use core::mem::MaybeUninit;
 use places::{Block, Map};
@@ -35,6 +35,12 @@ type Lanes = [f32; SAMPLED_PIXELS];
 
 /// A block's pixels are worked out in whole vectors, of up to this many lanes.
 const WHOLE: usize = if FAST_PATHS { MAX_LANES } else { 1 };
+
+/// The instruction set for a block's pixels. Firmware's block is shorter than a vector, even where there are some.
+#[inline(always)]
+fn block_level(job: &Job<'_>) -> Level {
+    if FAST_PATHS { job.level } else { Level::Portable }
+}
 
 /// Whether the kernel's offsets reach all of a sampling's inputs, which a recording may have replaced.
 #[inline]
@@ -110,13 +116,17 @@ impl Sampler<'_> {
             _ => Fold::Sum,
         };
         let (Some(image), samples @ 1..) = (image, map.samples()) else {
-            return results.fill(job.level, 0.0, tile.cols);
+            return results.fill(block_level(job), 0.0, tile.cols);
         };
         // A result starts as the constant border, or as its share of that.
         let value = f32::from_bits(sampling.value_bits(image.dtype));
         let has_shares = fold == Fold::Sum && value != 0.0;
         if !has_shares {
-            results.fill(job.level, if fold == Fold::Maximum { f32::NEG_INFINITY } else { value }, tile.cols);
+            results.fill(
+                block_level(job),
+                if fold == Fold::Maximum { f32::NEG_INFINITY } else { value },
+                tile.cols,
+            );
         }
         let source = Source::new(job, sampling, image, results.by_channels);
         // The taps would take too much stack, so each axis has half of the evaluator's slots.
@@ -129,10 +139,10 @@ impl Sampler<'_> {
             let (len, results) = (block.len, results.from(block.first));
             for sample in 0..samples {
                 map.write_positions(job, &block, sample, [&mut across.positions, &mut down.positions]);
-                let near_rows = down.find(job.level, sampling, sample_weight, len);
-                let near_columns = across.find(job.level, sampling, 1.0, len);
+                let near_rows = down.find(block_level(job), sampling, sample_weight, len);
+                let near_columns = across.find(block_level(job), sampling, 1.0, len);
                 if has_shares {
-                    results.fill_shares(job.level, value, [&down.inside, &across.inside], len);
+                    results.fill_shares(block_level(job), value, [&down.inside, &across.inside], len);
                 }
                 for (start, end) in near_rows.runs_in_both(near_columns, len) {
                     for rows in down.pairs(sampling) {

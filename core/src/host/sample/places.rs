@@ -1,7 +1,7 @@
 //! Where a result's pixels lie: in which image, and at which positions.
 
-use super::WHOLE;
 use super::blend::{Fold, Image};
+use super::{WHOLE, block_level};
 use crate::capacities::SAMPLED_PIXELS;
 use crate::host::element::read;
 use crate::host::grid::{NO_AXIS, PerAxis, Tile, div_rem, size, stride};
@@ -149,7 +149,7 @@ impl Map {
                 into_bin[axis] = (at as f32 + 0.5) * self.matrix[axis][axis] / self.samples[axis] as f32;
             }
         }
-        with_widest_vector!(job.level, self.apply::<V>(block, into_bin, out));
+        with_widest_vector!(block_level(job), self.apply::<V>(block, into_bin, out));
     }
 
     /// Applies the matrix to a block's pixels, row by row.
