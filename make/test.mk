@@ -1,5 +1,5 @@
 # The tiers of tests. Any file here may add its targets to these lists:
-#   TESTS       `make test`: the host and PoCL, in about 8 minutes on 2 cores
+#   TESTS       `make test`: the host and PoCL
 #   MORE_TESTS  what `make test-all` adds: other drivers, cross targets, packaging, fuzzing and the language model
 #   LINTS       `make lint`
 #
