@@ -11,6 +11,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 from faces_oracle import ASTRONAUT, DETECTOR, LANDMARKS, MEDIAPIPE, Pipeline, scene
 from PIL import Image
+from programs import built
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["LIBTENSOR_BUILD"])
@@ -135,16 +136,6 @@ def test_a_phones_photo_is_turned_upright(orientation, tmp_path, out):
     )
     assert_finds(run(tmp_path / "in.png", out).stdout, [upright], [1])
     assert pixels(out).shape == upright.shape
-
-
-def built(source, text):
-    """The program that C or C++ makes, once it is saved as `source`."""
-    source.write_text(text)
-    compiler = ["cc", "-std=c99"] if source.suffix == ".c" else ["c++", "-std=c++17"]
-    flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{ROOT}/include", f"-Wl,-rpath,{BUILD}"]
-    program = source.with_suffix("")
-    subprocess.run([*compiler, *flags, source, BUILD / "libtensor.so", "-o", program], check=True)
-    return program
 
 
 def test_the_readmes_program_scores_the_face(tmp_path):

@@ -6,9 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from programs import built
 
 ROOT = Path(__file__).parents[2]
-BUILD = Path(os.environ.get("LIBTENSOR_BUILD", ROOT / "build"))
 
 
 def test_every_c_function_has_a_cxx_wrapper():
@@ -35,15 +35,11 @@ def test_every_option_has_a_cxx_setter():
         assert [field for field in fields[1:] if not re.search(rf"\b{field}\b", setters)] == []
 
 
-@pytest.mark.parametrize(("language", "compiler", "header"), [("c", "cc", "h"), ("cpp", "c++", "hpp")])
-def test_the_guide_prints_what_it_says(language, compiler, header, tmp_path):
+@pytest.mark.parametrize(("language", "header"), [("c", "h"), ("cpp", "hpp")])
+def test_the_guide_prints_what_it_says(language, header, tmp_path):
     body = "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL))
     status = "tensor_error(cx)" if language == "c" else "cx.error()"
-    source, program = tmp_path / f"guide.{language}", tmp_path / "guide"
-    source.write_text(
-        f"#include <stdio.h>\n#include <tensor.{header}>\nint main() {{\n{body}return {status};}}"
-    )
-    flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", f"-Wl,-rpath,{BUILD}"]
-    subprocess.run([compiler, *flags, source, BUILD / "libtensor.so", "-o", program], check=True)
+    text = f"#include <stdio.h>\n#include <tensor.{header}>\nint main() {{\n{body}return {status};}}"
+    program = built(tmp_path / f"guide.{language}", text)
     printed = subprocess.run([program], check=True, capture_output=True, text=True).stdout
     assert printed and printed.splitlines() == re.findall(r"// prints: (.*)", body)
