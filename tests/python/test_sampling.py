@@ -58,6 +58,17 @@ def test_any_position_stays_within_a_border_of_pixels(cx):
         np.testing.assert_allclose(cx.numpy(y), 1, 1e-6)
 
 
+def sweeps(image, size):
+    """Upright maps over the whole width, and over all of the height, all but an end, or all but both ends."""
+    height, width = image
+    spans = [(0, height - 1), (0, height - 2), (1, height - 1), (1, height - 2)]
+    # The sides are 1 more than powers of two, so each position is exact, and none is half way between two pixels.
+    across = [(width - 1 - 3 / 64) / (size[1] - 1), 0, 1 / 64]
+    return np.float32(
+        [[across, [0, (end - start - 3 / 64) / (size[0] - 1), start + 1 / 64]] for start, end in spans]
+    )
+
+
 @pytest.mark.parametrize("dtype", ["u8", "i16", "f32"])
 def test_the_host_reads_no_byte_beside_an_image(dtype):
     """The image lies at each end of a page, between two that cannot be read."""
@@ -66,16 +77,18 @@ def test_the_host_reads_no_byte_beside_an_image(dtype):
     for guard in (pages[:page], pages[-page:]):
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page), 0) == 0
     with Context("host") as host:
-        for shape in [(1, 1, 1), (2, 3, 1), (5, 4, 3), (3, 6, 4)]:
+        for shape in [(1, 1, 1), (2, 3, 1), (5, 4, 3), (3, 6, 4), (4, 8, 1), (6, 2, 3)]:
             pixels = random(rng, dtype, shape)
-            matrices = sampling.turns(rng, (2,), shape[:2], (9, 20))
+            matrices = np.concatenate(
+                [sampling.turns(rng, (2,), shape[:2], (9, 17)), sweeps(shape[:2], (9, 17))]
+            )
             places = [pages[page : page + pixels.nbytes], pages[2 * page - pixels.nbytes : 2 * page]]
             for memory, name, axis in itertools.product(places, sampling.FILTERS, range(3)):
                 memory[:] = pixels.view(np.uint8).ravel()
                 wrapped = host.wrap(memory, memory.nbytes, {"dtype": dtype, "shape": shape}, None)
                 x = host.permute(host.flip(wrapped, axis), [2, 0, 1])
                 image = np.flip(pixels, axis).transpose(2, 0, 1)
-                case = sampling.warped(image, matrices, (9, 20), dtype, name, "edge")
+                case = sampling.warped(image, matrices, (9, 17), dtype, name, "edge")
                 y = host.warp(NEW, x, host.tensor(matrices), *case.args[2:])
                 harness.compare(host.numpy(y), case.expected, case.slack)
 
@@ -90,6 +103,34 @@ def test_rows_that_enter_and_leave_a_small_image_on_the_host(name):
             case = sampling.warped(x, matrices, (19, 53), dtype, name, "constant", value)
             for layout in ("packed", "channels_last"):
                 harness.run(host, "warp", case, [layout], False)
+
+
+@pytest.mark.parametrize("name", ["linear", "nearest"])
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_crops_inside_an_image_on_the_host(dtype, name):
+    rng, matrices = np.random.default_rng(0), np.float32([[[0.75, -0.25, 9.0625], [0.25, 0.75, 2.0625]]])
+    with Context("host") as host:
+        for channels, size in [(1, (23, 37)), (2, (1, 3)), (3, (23, 37)), (4, (19, 16)), (19, (9, 15))]:
+            x = random(rng, dtype, (1, channels, 33, 41))
+            case = sampling.warped(x, matrices, size, dtype, name, "constant", 7.0)
+            for layout in harness.LAYOUTS:
+                harness.run(host, "warp", case, [layout], False)
+
+
+@pytest.mark.parametrize("name", ["linear", "nearest"])
+@pytest.mark.parametrize("dtype", ["u8", "i16", "f32"])
+def test_a_pixel_on_the_host_is_the_same_beside_one_that_is_outside(dtype, name):
+    rng, options = np.random.default_rng(0), {"filter": f"sample_{name}", "value": 3.0}
+    inside = rng.uniform(-0.8, 0.8, (1, 300, 2)).astype(np.float32)
+    mixed = inside.copy()
+    mixed[0, 5::50] = [[np.nan, 0], [0, np.nan], [1.5, 0], [0, -1.5], [np.inf, 0], [0, 1e30]]
+    with Context("host") as host:
+        x = host.permute(host.tensor(random(rng, dtype, (30, 40, 3))), [2, 0, 1])
+        expected, actual = (
+            host.numpy(host.grid_sample(NEW, x, host.tensor(g), options)) for g in (inside, mixed)
+        )
+    expected[..., 5::50] = 3
+    np.testing.assert_array_equal(actual, expected)
 
 
 @pytest.mark.parametrize("dtype", ["u8", "i8", "u16", "i16"])

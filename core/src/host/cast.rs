@@ -2,7 +2,8 @@
 
 use crate::capacities::FAST_PATHS;
 use crate::elementwise::repeat;
-use crate::simd::{Level, MAX_LANES, Vector, with_vector};
+use crate::simd::integers::Integers;
+use crate::simd::{Level, MAX_LANES, Vector, with_vector, with_widest_vector};
 use crate::{DType, Lane};
 
 /// The nearest bf16, with ties to even.
@@ -177,6 +178,23 @@ pub(super) unsafe fn load_as_floats(level: Level, dtype: DType, from: *const u8,
             *out.add(i) = f32::from(*from.cast::<T>().add(i)).to_bits();
         }
     );
+}
+
+/// [`store_floats`] that rounds. Bytes go in whole vectors, since the compiler's own loop takes three times as long.
+pub(super) unsafe fn store_rounded(level: Level, dtype: DType, from: *const u32, to: *mut u8, len: usize) {
+    let (low, high) = if dtype == DType::U8 { (0.0, 255.0) } else { (-128.0, 127.0) };
+    let whole = if dtype.size_bytes() == 1 && level.lanes() > 1 { len / MAX_LANES * MAX_LANES } else { 0 };
+    with_widest_vector!(
+        level,
+        for at in (0..whole).step_by(V::LANES) {
+            let value = V::load(from.add(at).cast());
+            let number = V::select(value.is_equal(value), value, V::zero());
+            Vector::min(Vector::max(number, V::splat(low)), V::splat(high))
+                .nearest_i32()
+                .store_bytes(to.add(at));
+        }
+    );
+    store_floats::<true>(level, dtype, from.add(whole), to.add(whole), len - whole);
 }
 
 /// Casts floats and stores them as a run of narrow integers, in one pass. With `ROUNDS`, each first becomes the nearest

@@ -147,8 +147,9 @@ unsafe fn runs(addresses: impl Fn(usize) -> [*mut u8; 2], rows: usize, size_byte
     match size_bytes {
         0 => {}
         1 => each_row!(|from, to| *to = *from),
+        4 => each_row!(|from, to| piece::<4>(from, to, 0)),
         2..4 => each_row!(2),
-        4..8 => each_row!(4),
+        5..8 => each_row!(4),
         8..16 => each_row!(8),
         16..32 => each_row!(16),
         32..64 => each_row!(32),

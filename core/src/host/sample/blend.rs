@@ -152,6 +152,12 @@ pub(super) fn unless_weightless<V: Vector>(tap: V, weight: V) -> V {
     V::select(weight.is_equal(V::zero()), V::zero(), tap)
 }
 
+/// The weights of a square's taps, from those of its rows and its columns.
+#[inline(always)]
+pub(super) fn square_weights<V: Vector>([above, below]: [V; 2], [left, right]: [V; 2]) -> [V; 4] {
+    [above * left, above * right, below * left, below * right]
+}
+
 /// The elements from a tap to the one below it, and to the one on its right. An axis of one pixel repeats that.
 #[inline]
 pub(super) fn steps(image: &Layout) -> [isize; 2] {
@@ -194,6 +200,11 @@ impl Source {
             None => Windows::new(job.layout(1), &image, dtype).map_or(Way::Elements, Way::Windows),
         });
         Self { image, dtype, way }
+    }
+
+    #[inline]
+    pub fn windows(&self) -> Option<&Windows> {
+        if let Some(Way::Windows(windows)) = self.way.get() { Some(windows) } else { None }
     }
 
     /// Folds a square's taps of every channel into the results.
@@ -265,12 +276,11 @@ impl Square<'_> {
     /// The weights of some pixels from one on.
     #[inline(always)]
     pub unsafe fn weights<V: Vector>(&self, at: usize) -> [V; 4] {
-        let mut weights = [V::zero(); 4];
-        for tap in 0..4 {
-            let (down, across) = (&self.rows.weights[tap / 2], &self.columns.weights[tap % 2]);
-            weights[tap] = V::load(down.as_ptr().add(at)) * V::load(across.as_ptr().add(at));
-        }
-        weights
+        let ([above, below], [left, right]) = (&self.rows.weights, &self.columns.weights);
+        square_weights(
+            [V::load(above.as_ptr().add(at)), V::load(below.as_ptr().add(at))],
+            [V::load(left.as_ptr().add(at)), V::load(right.as_ptr().add(at))],
+        )
     }
 
     /// Writes where each pixel's first tap lies, as i32, in an image with these steps.

@@ -127,10 +127,10 @@ impl Frame {
                 results[colour] = fold.load(line.add(at));
             }, 0 1 2);
             unrolled!(row < 2 => if 2 * row < fold.taps() {
-                let [y, _] = luma.row::<V>(luma.fetch(fold), luma_offsets.add(at), row as isize * luma.steps[0]);
-                let [mut u, _] = chroma.row::<V>(chroma.fetch(fold), u_offsets[row].add(at), 0);
+                let [y, _] = luma.row::<V>(luma.fetch(fold), luma_offsets.add(at), row as isize * luma.steps[0], true);
+                let [mut u, _] = chroma.row::<V>(chroma.fetch(fold), u_offsets[row].add(at), 0, true);
                 let mut v = match &self.v {
-                    Some(plane) => plane.row::<V>(plane.fetch(fold), v_offsets[row].add(at), 0)[0],
+                    Some(plane) => plane.row::<V>(plane.fetch(fold), v_offsets[row].add(at), 0, true)[0],
                     None => u,
                 };
                 (u[1], v[1]) = (V::select(shares_chroma, u[0], u[1]), V::select(shares_chroma, v[0], v[1]));

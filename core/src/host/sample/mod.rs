@@ -8,10 +8,12 @@
 //! blend     each square of 2×2 taps is fetched, and added to the results
 //! ```
 //!
-//! A cubic has four squares, and a box has one for each sample of its bins.
+//! A cubic has four squares, and a box has one for each sample of its bins. A block in the image's interior takes a
+//! shorter way.
 
 mod blend;
 mod frame;
+mod interior;
 mod places;
 mod store;
 mod taps;
@@ -27,6 +29,7 @@ use crate::sampling::{Places, SampleFilter, Sampling};
 use crate::simd::{Level, MAX_LANES};
 use blend::{Fold, Results, Source, Square};
 use core::mem::MaybeUninit;
+use interior::Interior;
 use places::{Block, Map};
 use taps::Taps;
 
@@ -75,6 +78,9 @@ pub(super) unsafe fn run(job: &Job<'_>) {
     grid.limit_tiles(tile_pixels, tile_pixels * tile_channels);
     let samples = if matches!(sampling.places, Places::Boxes(..)) { 4 } else { 1 };
     job.for_tiles(&grid, samples * sampling.taps() * sampling.taps(), &|evaluator, tile| {
+        if FAST_PATHS && sampler.copy_nearest(tile) {
+            return;
+        }
         let mut lanes = MaybeUninit::<[f32; RESULT_TILE_LANES]>::uninit();
         let by_channels = by_channels(tile.rows);
         let pitch = if by_channels { tile.rows } else { tile.cols.next_multiple_of(WHOLE) };
@@ -106,6 +112,34 @@ fn joins_rows(job: &Job<'_>, sampling: &Sampling) -> bool {
 }
 
 impl Sampler<'_> {
+    /// Stores a tile and returns true, if it is only copies of pixels in the image's interior.
+    #[inline(never)]
+    unsafe fn copy_nearest(&self, tile: &Tile) -> bool {
+        let (job, sampling) = (self.job, self.sampling);
+        if sampling.filter != SampleFilter::Nearest || !store::keeps_elements(job) {
+            return false;
+        }
+        let (Some(image), Some(interior)) =
+            (places::image(job, sampling, tile), Interior::new(job, sampling))
+        else {
+            return false;
+        };
+        let from =
+            View2d { dtype: image.dtype, base: image.first, start: 0, strides: [image.channel_stride, 1] };
+        let (map, to) = (Map::new(job, sampling, tile.index[0]), job.view(0, tile));
+        let (mut block, steps) = (Block::first(job, tile), blend::steps(job.layout(1)));
+        let (mut across, mut down) = ([0.0; _], [0.0; _]);
+        while block.len > 0 {
+            map.write_positions(job, &block, 0, [&mut across, &mut down]);
+            let (size, views) = ([tile.rows, block.len], [from, to.at(0, block.first)]);
+            if !interior.copy_nearest(job.level, [&mut across, &mut down], size, steps, views) {
+                return false;
+            }
+            block.advance();
+        }
+        true
+    }
+
     #[inline(never)]
     unsafe fn fill(&self, evaluator: &mut Evaluator<'_>, tile: &Tile, results: Results) {
         let (job, sampling) = (self.job, self.sampling);
@@ -135,10 +169,22 @@ impl Sampler<'_> {
         let down = Taps::new_in(room.cast(), job, 2);
         let across = Taps::new_in(room.add(EVALUATOR_LANES / 2).cast(), job, 3);
         let (mut block, sample_weight) = (Block::first(job, tile), map.sample_weight(fold));
+        let interior = source.windows().zip(Interior::new(job, sampling));
         while block.len > 0 {
             let (len, results) = (block.len, results.from(block.first));
             for sample in 0..samples {
                 map.write_positions(job, &block, sample, [&mut across.positions, &mut down.positions]);
+                if let Some((windows, interior)) = &interior
+                    && interior.blend(
+                        job.level,
+                        [&mut across.positions, &mut down.positions],
+                        len,
+                        windows,
+                        &results,
+                    )
+                {
+                    continue;
+                }
                 let near_rows = down.find(block_level(job), sampling, sample_weight, len);
                 let near_columns = across.find(block_level(job), sampling, 1.0, len);
                 if has_shares {

@@ -24,6 +24,13 @@ pub(super) unsafe fn finish(job: &Job<'_>, evaluator: &mut Evaluator<'_>, tile: 
     }
 }
 
+/// Whether an element of the image would be stored as it is.
+#[inline]
+pub(super) fn keeps_elements(job: &Job<'_>) -> bool {
+    let (epilogue, dtype): (&[Node], _) = (&job.command.epilogue, job.layout(1).dtype);
+    job.layout(0).dtype == dtype && (epilogue.len() == 1 || only_rounds(epilogue) && !dtype.is_float())
+}
+
 /// Whether an epilogue is that of an image of narrow integers, with nothing fused into it.
 #[inline]
 fn only_rounds(epilogue: &[Node]) -> bool {
@@ -44,7 +51,7 @@ unsafe fn store_rounded(job: &Job<'_>, tile: &Tile, results: View2d) {
         if results.is_packed(tile.rows, tile.cols) { (1, tile.len()) } else { (tile.rows, tile.cols) };
     for run in 0..runs {
         let floats = results.at(run, 0).address().cast();
-        cast::store_floats::<true>(job.level, to.dtype, floats, narrow.at(run, 0).address(), len);
+        cast::store_rounded(job.level, to.dtype, floats, narrow.at(run, 0).address(), len);
     }
     rearrange::copy(job.level, narrow, to, tile.rows, tile.cols);
 }

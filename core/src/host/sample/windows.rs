@@ -6,13 +6,13 @@
 use super::Lanes;
 use super::blend::{Fold, Image, Results, Square, offset, steps, unless_weightless};
 use crate::simd::integers::Integers;
-use crate::simd::{Level, MAX_LANES, unrolled, with_widest_vector};
+use crate::simd::{Level, MAX_LANES, Vector, unrolled, with_widest_vector};
 use crate::{DType, Layout};
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
 pub(super) const WORD_BYTES: isize = 4;
-const WINDOW_BYTES: isize = 2 * WORD_BYTES;
+pub(super) const WINDOW_BYTES: isize = 2 * WORD_BYTES;
 
 /// The last two axes of a layout, with the channels that are fetched together. All distances are in bytes.
 #[derive(Clone, Copy)]
@@ -79,8 +79,14 @@ impl Plane {
     /// Fetches a row of some pixels' squares, which starts a `distance` past their offsets. It gives the first word of the
     /// left and the right tap, and then their second words unless the window is shared.
     #[inline(always)]
-    pub unsafe fn row<V: Integers>(&self, fetch: Fetch, offsets: *const f32, distance: isize) -> [[V; 2]; 2] {
-        let ([low, high], step) = (self.windows::<V>(offsets, distance), self.steps[1]);
+    pub unsafe fn row<V: Integers>(
+        &self,
+        fetch: Fetch,
+        offsets: *const f32,
+        distance: isize,
+        clips: bool,
+    ) -> [[V; 2]; 2] {
+        let ([low, high], step) = (self.windows::<V>(offsets, distance, clips), self.steps[1]);
         match fetch {
             Fetch::Left => [[low; 2], [high; 2]],
             Fetch::Shared if step == WORD_BYTES => [[low, high]; 2],
@@ -93,21 +99,22 @@ impl Plane {
                 [[low, right]; 2]
             }
             Fetch::Separate => {
-                let right = self.windows::<V>(offsets, distance + step);
+                let right = self.windows::<V>(offsets, distance + step, clips);
                 [[low, right[0]], [high, right[1]]]
             }
         }
     }
 
-    /// The two words of the windows that start a `distance` past some offsets. No byte outside the span is read.
+    /// The two words of the windows that start a `distance` past some offsets. If it `clips`, no byte outside the
+    /// span is read.
     #[inline(always)]
-    unsafe fn windows<V: Integers>(&self, offsets: *const f32, distance: isize) -> [V; 2] {
+    unsafe fn windows<V: Integers>(&self, offsets: *const f32, distance: isize, clips: bool) -> [V; 2] {
         let (first, start, end) =
             (self.first.wrapping_offset(distance), self.span[0] - distance, self.span[1] - distance);
         let (before, after) =
             (V::splat_i32((start - 1) as i32), V::splat_i32((end - WINDOW_BYTES + 1) as i32));
         let starts = V::load(offsets);
-        if before.sub_i32(starts).and(starts.sub_i32(after)).are_negative(V::LANES) {
+        if !clips || before.sub_i32(starts).and(starts.sub_i32(after)).are_negative(V::LANES) {
             return V::gather_pairs(first, offsets.cast());
         }
         let words = clipped_windows(first, start, end, core::slice::from_raw_parts(offsets, V::LANES));
@@ -192,15 +199,31 @@ impl Windows {
     /// Folds a square's taps of every channel into the results.
     #[inline(always)]
     pub unsafe fn blend(&self, level: Level, square: &Square<'_>, out: &Results) {
-        with_widest_vector!(level, self.blend_with::<V>(square, out));
+        with_widest_vector!(level, {
+            let mut room = MaybeUninit::<Lanes>::uninit();
+            let offsets = room.as_mut_ptr().cast();
+            square.write_offsets::<V>(self.plane.steps, offsets);
+            self.blend_with::<V>(*square, offsets, square.fold, out)
+        });
     }
 
+    /// The bytes from a tap to the one below it, and to the one on its right.
     #[inline(always)]
-    unsafe fn blend_with<V: Integers>(&self, square: &Square<'_>, out: &Results) {
+    pub fn steps(&self) -> [isize; 2] {
+        self.plane.steps
+    }
+
+    /// [`blend`](Self::blend) for any squares, whose first taps lie at these offsets.
+    #[inline(always)]
+    pub unsafe fn blend_with<V: Integers>(
+        &self,
+        squares: impl Squares,
+        offsets: *const f32,
+        fold: Fold,
+        out: &Results,
+    ) {
         use {Encoding::*, Fetch::*, Fold::*};
-        let (square, mut offsets) = (*square, MaybeUninit::<Lanes>::uninit());
-        let (offsets, mut first) = (offsets.as_mut_ptr().cast(), 0);
-        square.write_offsets::<V>(self.plane.steps, offsets);
+        let mut first = 0;
         while first < out.channels {
             let count = self.together.min(out.channels - first);
             let (address, reach) = (
@@ -213,9 +236,9 @@ impl Windows {
                 let byte = (channel as isize * self.apart - reach.min(0)) as usize;
                 lines[byte % lines.len()] = NonNull::new(out.line(first + channel));
             }
-            let group = Group { square, plane, offsets, lines: &lines };
+            let group = Group { squares, plane, offsets, lines: &lines };
             // The common cases have loops of their own, with fewer branches.
-            match (square.fold, plane.fetch(square.fold), self.encoding) {
+            match (fold, plane.fetch(fold), self.encoding) {
                 (Sum, Shared, Unsigned(1)) => group.fold::<V>(Sum, Shared, Unsigned(1)),
                 (Sum, Shared, Unsigned(_)) => group.fold::<V>(Sum, Shared, Unsigned(2)),
                 (Sum, Shared, Float) => group.fold::<V>(Sum, Shared, Float),
@@ -229,24 +252,62 @@ impl Windows {
     }
 }
 
-/// A square in the channels that are fetched together.
-struct Group<'a> {
-    square: Square<'a>,
+/// A square of taps for each of some pixels.
+pub(super) trait Squares: Copy {
+    /// Whether a window may stick out of the image.
+    const MAY_STICK_OUT: bool;
+
+    /// The first pixel, which starts a vector, and the end.
+    fn pixels(&self) -> (usize, usize);
+
+    /// The weights of some pixels from one on.
+    unsafe fn weights<V: Vector>(&self, fold: Fold, at: usize) -> [V; 4];
+
+    /// Some results, before the taps join them.
+    unsafe fn results<V: Vector>(&self, fold: Fold, results: *const f32) -> V;
+}
+
+impl Squares for Square<'_> {
+    const MAY_STICK_OUT: bool = true;
+
+    #[inline(always)]
+    fn pixels(&self) -> (usize, usize) {
+        (self.start, self.end)
+    }
+
+    #[inline(always)]
+    unsafe fn weights<V: Vector>(&self, _: Fold, at: usize) -> [V; 4] {
+        Square::weights(self, at)
+    }
+
+    #[inline(always)]
+    unsafe fn results<V: Vector>(&self, fold: Fold, results: *const f32) -> V {
+        fold.load(results)
+    }
+}
+
+/// Squares in the channels that are fetched together.
+struct Group<'a, S> {
+    squares: S,
     plane: Plane,
     offsets: *const f32,
     /// For each byte of a tap, the results of any channel that starts there.
     lines: &'a [Option<NonNull<f32>>; WINDOW_BYTES as usize],
 }
 
-impl Group<'_> {
+impl<S: Squares> Group<'_, S> {
     #[inline(always)]
     unsafe fn fold<V: Integers>(self, fold: Fold, fetch: Fetch, encoding: Encoding) {
-        let Self { square, plane, offsets, lines } = self;
-        for at in square.vectors::<V>() {
-            let upper = plane.row::<V>(fetch, offsets.add(at), 0);
-            let lower =
-                if fetch == Fetch::Left { upper } else { plane.row(fetch, offsets.add(at), plane.steps[0]) };
-            let weights = square.weights::<V>(at);
+        let Self { squares, plane, offsets, lines } = self;
+        let ((start, end), clips) = (squares.pixels(), S::MAY_STICK_OUT);
+        for at in (start / V::LANES..end.div_ceil(V::LANES)).map(|vector| vector * V::LANES) {
+            let upper = plane.row::<V>(fetch, offsets.add(at), 0, clips);
+            let lower = if fetch == Fetch::Left {
+                upper
+            } else {
+                plane.row(fetch, offsets.add(at), plane.steps[0], clips)
+            };
+            let weights = squares.weights::<V>(fold, at);
             let bytes = if fetch == Fetch::Shared { WORD_BYTES } else { WINDOW_BYTES } as usize;
             unrolled!(byte < 8 => if byte < bytes
                 && (byte.is_multiple_of(4) || encoding != Encoding::Float)
@@ -257,7 +318,7 @@ impl Group<'_> {
                 for tap in 0..4 {
                     taps[tap] = encoding.decode(taps[tap], byte as u32 % 4, weights[tap]);
                 }
-                fold.apply(fold.load(results), taps, weights).store(results);
+                fold.apply(squares.results(fold, results), taps, weights).store(results);
             }, 0 1 2 3 4 5 6 7);
         }
     }
