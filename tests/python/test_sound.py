@@ -43,6 +43,7 @@ def test_only_frames_that_lie_apart_can_be_written(cx):
         ("mel_filters", (0, 8, 64, np.nan, 0.0, 0.0), "the sample rate must be finite and positive"),
         ("mel_filters", (0, 8, 64, 8000.0, 0.0, 4001.0), "the frequencies must rise"),
         ("mel_filters", (0, 8, 64, 8000.0, 300.0, 300.0), "the frequencies must rise"),
+        ("mel_filters", (0, 8, 64, 1e-39, 0.0, 0.0), "the bands are too narrow"),
         ("mel_filters", (0, 2**62, 2**62, 8000.0, 0.0, 0.0), "too large"),
     ],
 )

@@ -91,6 +91,7 @@ impl Engine<'_> {
                 ];
                 for bin in 0..bins {
                     let weight = style.weight(bin as f64 * bin_hz, corners) as f32;
+                    ensure!(weight.is_finite(), Argument, "the bands are too narrow for f32");
                     // SAFETY: the map holds the whole matrix, aligned and for writing.
                     unsafe { weights.add(bin * bands + band).write(weight) };
                 }
