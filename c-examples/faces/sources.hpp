@@ -34,6 +34,8 @@ inline int exif_orientation(const char *path) {
     auto new_metadata = reinterpret_cast<void *(*)()>(find("new"));
     auto open_path = reinterpret_cast<int (*)(void *, const char *, void *)>(find("open_path"));
     auto get_orientation = reinterpret_cast<int (*)(void *)>(find("get_orientation"));
+    if (!new_metadata || !open_path || !get_orientation)
+        return std::fputs("the photo is taken to be upright (libgexiv2.so.2 lacks a function)\n", stderr), 1;
     static void *metadata = new_metadata(); // It lasts until the program ends.
     int orientation = open_path(metadata, path, nullptr) ? get_orientation(metadata) : 0;
     return orientation >= 1 && orientation <= 8 ? orientation : 1;
