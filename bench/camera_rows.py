@@ -72,27 +72,39 @@ def letterbox(s: Session) -> None:
             enter_opencv(s, row, "OpenCV", run, verify)
 
 
-def crop(s: Session) -> None:
-    if not s.wants(title := "192x192 affine crop of 1080p RGB"):
-        return
-    cx, rgb, result = s.cx, faces_oracle.scene(WIDTH, HEIGHT, HEADS), np.empty((192, 192, 3), np.uint8)
-    matrix = np.array([[2.1, -0.7, 830], [0.7, 2.1, 320]], np.float32)
-    run = partial(cv2.warpAffine, rgb, matrix, (192, 192), result, faces_oracle.INVERSE)
+def crop(s: Session, title: str, pixels: np.ndarray, left: float = 830, name: str = "linear") -> None:
+    cx, result = s.cx, np.zeros((192, 192, pixels.shape[2]), pixels.dtype)
+    # No position lies half way between two pixels, where the nearest is a matter of taste.
+    matrix = np.array([[2.1, -0.7, left + 0.03], [0.7, 2.1, 320.03]], np.float32)
+    flags = cv2.WARP_INVERSE_MAP | {"linear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST}[name]
+    run = partial(cv2.warpAffine, pixels, matrix, (192, 192), result, flags)
     with s.pipeline(title) as row:
-        image, matrices, crop = (
-            cx.permute(cx.tensor(rgb), [2, 0, 1]),
-            cx.tensor(matrix),
-            cx.tensor(0 * result),
-        )
+        image, matrices, crop = cx.permute(cx.tensor(pixels), [2, 0, 1]), cx.tensor(matrix), cx.tensor(result)
 
         def build() -> Any:
-            cx.warp(cx.permute(crop, [2, 0, 1]), image, matrices, 192, 192, None)
+            cx.warp(cx.permute(crop, [2, 0, 1]), image, matrices, 192, 192, {"filter": f"sample_{name}"})
             return crop
 
         verify = partial(check, expected=run().copy(), tolerance=TOLERANCE)
         s.time_ours(row, build, verify)
         enter_opencv(s, row, "OpenCV", run, verify)
         row.goals = s.by_kind({}, {}, {"OpenCV": 1 / 1.5})
+
+
+def crops(s: Session) -> None:
+    rgb = faces_oracle.scene(WIDTH, HEIGHT, HEADS)
+    kinds: dict[str, dict[str, Any]] = {"RGB": {"pixels": rgb}}
+    if s.kind == "host":
+        kinds |= {
+            "grey": {"pixels": rgb[..., :1].copy()},
+            "RGBA": {"pixels": cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA)},
+            "RGB in f32": {"pixels": rgb.astype(np.float32)},
+            "RGB, half outside": {"pixels": rgb, "left": -130},
+            "RGB, nearest pixel": {"pixels": rgb, "name": "nearest"},
+        }
+    for kind, arguments in kinds.items():
+        if s.wants(title := f"192x192 affine crop of 1080p {kind}"):
+            crop(s, title, **arguments)
 
 
 def our_faces(s: Session, frame: np.ndarray) -> Run:
@@ -129,4 +141,4 @@ def faces(s: Session) -> None:
             row.goals = s.by_kind({"1.5 ms": 1}, {}, {"OpenCV and LiteRT": 1 / 0.8})
 
 
-SECTIONS = [letterbox, crop, faces]
+SECTIONS = [letterbox, crops, faces]
