@@ -35,7 +35,8 @@ pub struct tensor_backend {
     /// Required: returns a buffer with any contents, or null if memory is short. If the device runs
     /// commands, align it to 16 bytes.
     pub allocate: Option<unsafe extern "C" fn(user: *mut c_void, size_bytes: usize) -> *mut c_void>,
-    /// Required: takes back a buffer from `allocate` or `share`. The library has waited for the queued work.
+    /// Required: takes back a buffer from `allocate` or `share`. The library has waited for the queued work,
+    /// unless `wait` has failed three times in a row.
     pub free: Option<unsafe extern "C" fn(user: *mut c_void, buffer: *mut c_void)>,
     /// Required: copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash.
     pub upload: Option<

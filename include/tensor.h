@@ -3443,7 +3443,10 @@ typedef struct tensor_backend {
    * align it to 16 bytes.
    */
   void *(*allocate)(void *user, size_t size_bytes);
-  /** Required: takes back a buffer from `allocate` or `share`. The library has waited for the queued work. */
+  /**
+   * Required: takes back a buffer from `allocate` or `share`. The library has waited for the queued work,
+   * unless `wait` has failed three times in a row.
+   */
   void (*free)(void *user, void *buffer);
   /**
    * Required: copies from the host into a buffer. Either side may have any alignment, and `from` may be in

@@ -131,7 +131,7 @@ pub unsafe trait Backend {
     /// Takes back a buffer from [`allocate`](Self::allocate) or [`share`](Self::share).
     ///
     /// # Safety
-    /// The caller has waited for the queued work, and does not use the buffer again.
+    /// The caller has waited for the queued work, or seen three waits in a row fail. It does not use the buffer again.
     unsafe fn free(&mut self, buffer: Buffer);
 
     /// Copies from the host into a buffer. Either side may have any alignment, and `from` may be in flash.
