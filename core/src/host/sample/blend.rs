@@ -232,7 +232,7 @@ impl Square<'_> {
     /// The first pixel of each vector.
     #[inline(always)]
     pub fn vectors<V: Vector>(&self) -> impl Iterator<Item = usize> + use<V> {
-        (self.start / V::LANES..self.end.div_ceil(V::LANES)).map(|vector| vector * V::LANES)
+        vectors::<V>(self.start, self.end)
     }
 
     /// [`Source::blend`] without windows.
@@ -350,6 +350,12 @@ impl<V: Vector> PixelTaps<V> {
         }
         self.fold.apply(results, taps, self.weights)
     }
+}
+
+/// The first pixel of each vector from `start`, which is one of them, up to `end`.
+#[inline(always)]
+pub(super) fn vectors<V: Vector>(start: usize, end: usize) -> impl Iterator<Item = usize> + use<V> {
+    (start / V::LANES..end.div_ceil(V::LANES)).map(|vector| vector * V::LANES)
 }
 
 /// The offset that a lane holds.

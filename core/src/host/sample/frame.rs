@@ -2,7 +2,7 @@
 
 use super::Lanes;
 use super::blend::{Fold, Image, Results, Square};
-use super::windows::{Plane, WORD_BYTES};
+use super::windows::{Plane, Squares, WORD_BYTES};
 use crate::elementwise::YuvMatrix;
 use crate::host::job::Job;
 use crate::simd::integers::Integers;
@@ -106,6 +106,7 @@ impl Frame {
     #[inline(always)]
     unsafe fn fold<V: Integers>(self, square: Square<'_>, fold: Fold, lines: [Option<*mut f32>; 3]) {
         let Self { luma, chroma, matrix, bytes, .. } = self;
+        let clips = Square::MAY_STICK_OUT;
         let fields = [V::field_at(0, 1), V::field_at(bytes[0], 1), V::field_at(bytes[1], 1)];
         let (mut luma_room, mut u_room, mut v_room) =
             (MaybeUninit::<Lanes>::uninit(), Offsets::uninit(), Offsets::uninit());
@@ -127,10 +128,10 @@ impl Frame {
                 results[colour] = fold.load(line.add(at));
             }, 0 1 2);
             unrolled!(row < 2 => if 2 * row < fold.taps() {
-                let [y, _] = luma.row::<V>(luma.fetch(fold), luma_offsets.add(at), row as isize * luma.steps[0], true);
-                let [mut u, _] = chroma.row::<V>(chroma.fetch(fold), u_offsets[row].add(at), 0, true);
+                let [y, _] = luma.row::<V>(luma.fetch(fold), luma_offsets.add(at), row as isize * luma.steps[0], clips);
+                let [mut u, _] = chroma.row::<V>(chroma.fetch(fold), u_offsets[row].add(at), 0, clips);
                 let mut v = match &self.v {
-                    Some(plane) => plane.row::<V>(plane.fetch(fold), v_offsets[row].add(at), 0, true)[0],
+                    Some(plane) => plane.row::<V>(plane.fetch(fold), v_offsets[row].add(at), 0, clips)[0],
                     None => u,
                 };
                 (u[1], v[1]) = (V::select(shares_chroma, u[0], u[1]), V::select(shares_chroma, v[0], v[1]));

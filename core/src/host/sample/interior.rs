@@ -19,16 +19,16 @@ use core::mem::MaybeUninit;
 
 /// The part of an image that such a block's positions lie in.
 ///
-/// Its methods take the positions of `len` pixels, across and down, and spoil those past them. They return false, and do
-/// nothing else, unless all lie in it.
+/// Its methods take the positions of `len` pixels, across and down, and may overwrite the vector after them. They make no
+/// result, and return false, unless all lie in it.
 #[derive(Clone, Copy)]
 pub(super) struct Interior {
-    /// The least and the greatest position, across and down. They keep every tap out of the first and the last row, so
-    /// that no window sticks out of the image.
+    /// The least and the greatest position, across and down. They keep every tap out of the first and the last row. So
+    /// another row lies after it in memory, whatever the stride's sign.
     bounds: [[f32; 2]; 2],
     fold: Fold,
-    /// What each sum starts from.
-    start: f32,
+    /// What each sum starts from. As in other blocks, it has the sign of a constant border that is 0.
+    zero: f32,
 }
 
 impl Interior {
@@ -44,11 +44,12 @@ impl Interior {
         let image = job.layout(1);
         let (height, width) = (size(image.shape(), 2) as f32, size(image.shape(), 3) as f32);
         let row_bytes = stride(image, 2).unsigned_abs().saturating_mul(image.dtype.size_bytes());
-        (width >= 2.0 && height >= 4.0 && row_bytes >= WINDOW_BYTES as usize).then(|| Self {
+        let holds_a_square = width >= 2.0 && height >= 4.0;
+        // With that other row a window away or more, no window sticks out of the image.
+        (holds_a_square && row_bytes >= WINDOW_BYTES as usize).then(|| Self {
             bounds: [[0.0, (width - 1.0).next_down()], [1.0, (height - 2.0).next_down()]],
             fold,
-            // A border of -0.0 is no share, but the results start from it.
-            start: if sampling.value == 0.0 { sampling.value } else { 0.0 },
+            zero: if sampling.value == 0.0 { sampling.value } else { 0.0 },
         })
     }
 
@@ -62,13 +63,13 @@ impl Interior {
         windows: &Windows,
         out: &Results,
     ) -> bool {
-        let (block, mut room) = (Block::new(positions, len, self.start), MaybeUninit::<Lanes>::uninit());
+        let (pixels, mut room) = (Pixels::new(positions, len, self.zero), MaybeUninit::<Lanes>::uninit());
         let offsets = room.as_mut_ptr().cast();
-        self.holds_ends(block)
+        self.holds_ends(pixels)
             && with_widest_vector!(level, {
-                let is_inside = self.write_offsets::<V>(block, windows.steps(), offsets);
+                let is_inside = self.write_offsets::<V>(pixels, windows.steps(), offsets);
                 if is_inside {
-                    windows.blend_with::<V>(block, offsets, self.fold, out);
+                    windows.blend_with::<V>(pixels, offsets, self.fold, out);
                 }
                 is_inside
             })
@@ -84,13 +85,13 @@ impl Interior {
         steps: [isize; 2],
         [from, to]: [View2d; 2],
     ) -> bool {
-        let (block, mut room) = (Block::new(positions, len, self.start), MaybeUninit::<Lanes>::uninit());
+        let (pixels, mut room) = (Pixels::new(positions, len, self.zero), MaybeUninit::<Lanes>::uninit());
         let lanes = room.as_mut_ptr().cast::<f32>();
         let mut wide = MaybeUninit::<[isize; SAMPLED_PIXELS]>::uninit();
         let offsets = wide.as_mut_ptr().cast::<isize>();
-        let is_inside = self.holds_ends(block)
+        let is_inside = self.holds_ends(pixels)
             && with_widest_vector!(level, {
-                let is_inside = self.write_offsets::<V>(block, steps, lanes);
+                let is_inside = self.write_offsets::<V>(pixels, steps, lanes);
                 for at in 0..len {
                     offsets.add(at).write(offset(*lanes.add(at)));
                 }
@@ -120,27 +121,28 @@ impl Interior {
 
     /// Whether a block's first and last pixels lie in it. That turns most other blocks away at little cost.
     #[inline(always)]
-    unsafe fn holds_ends(&self, block: Block) -> bool {
-        self.marks::<f32>(block.positions(0)) < 0.0 && self.marks::<f32>(block.positions(block.len - 1)) < 0.0
+    unsafe fn holds_ends(&self, pixels: Pixels) -> bool {
+        self.marks::<f32>(pixels.positions(0)) < 0.0
+            && self.marks::<f32>(pixels.positions(pixels.len - 1)) < 0.0
     }
 
     /// Writes where each pixel's first tap lies, as i32, and tells whether all lie in the interior.
     #[inline(always)]
     unsafe fn write_offsets<V: Integers>(
         self,
-        block: Block,
+        pixels: Pixels,
         [down, across]: [isize; 2],
         out: *mut f32,
     ) -> bool {
         // The lanes past the end repeat the first pixel.
-        if !block.len.is_multiple_of(V::LANES) {
-            for axis in block.positions {
-                V::splat(*axis).store(axis.add(block.len));
+        if !pixels.len.is_multiple_of(V::LANES) {
+            for axis in pixels.positions {
+                V::splat(*axis).store(axis.add(pixels.len));
             }
         }
         let mut marks = V::splat(-1.0);
-        for at in (0..block.len).step_by(V::LANES) {
-            let [x, y] = block.positions::<V>(at);
+        for at in (0..pixels.len).step_by(V::LANES) {
+            let [x, y] = pixels.positions::<V>(at);
             marks = marks.and(self.marks([x, y]));
             let [column, row] = match self.fold {
                 Fold::Pick => [x.nearest_i32(), y.nearest_i32()],
@@ -153,17 +155,18 @@ impl Interior {
     }
 }
 
+/// A block's pixels, by their positions.
 #[derive(Clone, Copy)]
-struct Block {
+struct Pixels {
     positions: [*mut f32; 2],
     len: usize,
-    start: f32,
+    zero: f32,
 }
 
-impl Block {
+impl Pixels {
     #[inline(always)]
-    fn new([across, down]: [&mut Positions; 2], len: usize, start: f32) -> Self {
-        Self { positions: [across.as_mut_ptr(), down.as_mut_ptr()], len, start }
+    fn new([across, down]: [&mut Positions; 2], len: usize, zero: f32) -> Self {
+        Self { positions: [across.as_mut_ptr(), down.as_mut_ptr()], len, zero }
     }
 
     /// Those of some pixels from one on.
@@ -173,11 +176,11 @@ impl Block {
     }
 }
 
-impl Squares for Block {
+impl Squares for Pixels {
     const MAY_STICK_OUT: bool = false;
 
     #[inline(always)]
-    fn pixels(&self) -> (usize, usize) {
+    fn range(&self) -> (usize, usize) {
         (0, self.len)
     }
 
@@ -190,6 +193,6 @@ impl Squares for Block {
 
     #[inline(always)]
     unsafe fn results<V: Vector>(&self, _: Fold, _: *const f32) -> V {
-        V::splat(self.start)
+        V::splat(self.zero)
     }
 }

@@ -112,7 +112,7 @@ fn joins_rows(job: &Job<'_>, sampling: &Sampling) -> bool {
 }
 
 impl Sampler<'_> {
-    /// Stores a tile and returns true, if it is only copies of pixels in the image's interior.
+    /// Stores a tile and returns true, if it is only copies of pixels in the image's interior. Else it may have stored a part.
     #[inline(never)]
     unsafe fn copy_nearest(&self, tile: &Tile) -> bool {
         let (job, sampling) = (self.job, self.sampling);

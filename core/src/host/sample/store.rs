@@ -16,7 +16,7 @@ use core::mem::MaybeUninit;
 pub(super) unsafe fn finish(job: &Job<'_>, evaluator: &mut Evaluator<'_>, tile: &Tile, results: View2d) {
     let epilogue: &[Node] = &job.command.epilogue;
     if FAST_PATHS && only_rounds(epilogue) {
-        store_rounded(job, tile, results);
+        narrow_and_store(job, tile, results);
     } else if FAST_PATHS && epilogue.len() > 1 && lies_across(job, tile) {
         finish_transposed(job, evaluator, &tile.transposed(), results.transposed());
     } else {
@@ -44,7 +44,7 @@ fn only_rounds(epilogue: &[Node]) -> bool {
 
 /// Narrows the results first, so that fewer bytes are rearranged.
 #[inline(never)]
-unsafe fn store_rounded(job: &Job<'_>, tile: &Tile, results: View2d) {
+unsafe fn narrow_and_store(job: &Job<'_>, tile: &Tile, results: View2d) {
     let (to, mut room) = (job.view(0, tile), MaybeUninit::<[u16; RESULT_TILE_LANES]>::uninit());
     let narrow = View2d::packed(to.dtype, room.as_mut_ptr(), tile.cols);
     let (runs, len) =

@@ -4,7 +4,7 @@
 //! two loads fetch a pixel's square of RGB or RGBA bytes, or of a plane of floats.
 
 use super::Lanes;
-use super::blend::{Fold, Image, Results, Square, offset, steps, unless_weightless};
+use super::blend::{Fold, Image, Results, Square, offset, steps, unless_weightless, vectors};
 use crate::simd::integers::Integers;
 use crate::simd::{Level, MAX_LANES, Vector, unrolled, with_widest_vector};
 use crate::{DType, Layout};
@@ -258,7 +258,7 @@ pub(super) trait Squares: Copy {
     const MAY_STICK_OUT: bool;
 
     /// The first pixel, which starts a vector, and the end.
-    fn pixels(&self) -> (usize, usize);
+    fn range(&self) -> (usize, usize);
 
     /// The weights of some pixels from one on.
     unsafe fn weights<V: Vector>(&self, fold: Fold, at: usize) -> [V; 4];
@@ -271,7 +271,7 @@ impl Squares for Square<'_> {
     const MAY_STICK_OUT: bool = true;
 
     #[inline(always)]
-    fn pixels(&self) -> (usize, usize) {
+    fn range(&self) -> (usize, usize) {
         (self.start, self.end)
     }
 
@@ -299,8 +299,8 @@ impl<S: Squares> Group<'_, S> {
     #[inline(always)]
     unsafe fn fold<V: Integers>(self, fold: Fold, fetch: Fetch, encoding: Encoding) {
         let Self { squares, plane, offsets, lines } = self;
-        let ((start, end), clips) = (squares.pixels(), S::MAY_STICK_OUT);
-        for at in (start / V::LANES..end.div_ceil(V::LANES)).map(|vector| vector * V::LANES) {
+        let ((start, end), clips) = (squares.range(), S::MAY_STICK_OUT);
+        for at in vectors::<V>(start, end) {
             let upper = plane.row::<V>(fetch, offsets.add(at), 0, clips);
             let lower = if fetch == Fetch::Left {
                 upper
