@@ -46,14 +46,18 @@ UNALIGNED(char) UNALIGNED(uchar) UNALIGNED(short) UNALIGNED(ushort) UNALIGNED(in
 #endif
 #undef LOAD_PART
 #undef STORE_PART
+#undef LANES_OF
 #if defined HAS_MASKS && WIDTH == 16
 #define LOAD_PART(raw) if (stride == 1) bits = load_first_##raw(p, count); else
 #define STORE_PART(raw) if (stride == 1) store_first_##raw(p, count, bits); else
+// Else Clang joins the lanes' loads into a gather instruction, which is several times slower on many processors.
+#define LANES_OF(p) ((volatile __typeof__(*p) *)p)
 #else
 #define LOAD_PART(raw)
 #define STORE_PART(raw)
+#define LANES_OF(p) p
 #endif
-#define GATHER_LANE(j) p[min(0x##j, count - 1) * stride]
+#define GATHER_LANE(j) LANES_OF(p)[min(0x##j, count - 1) * stride]
 #define SCATTER_LANE(j) (0x##j == 0 || 0x##j < count ? p[0x##j * stride] = LANE(bits, j) : 0)
 
 #define ACCESSORS(type, raw, lane)                                                                                 \
