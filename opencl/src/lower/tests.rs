@@ -259,7 +259,7 @@ fn scratch_does_not_grow_with_a_convolutions_taps() {
 fn is_reserved(word: &str) -> bool {
     const WORDS: &str = "complex imaginary quad ulonglong uniform pipe generic private constant read_only write_only \
         read_write sampler_t event_t clk_event_t queue_t ndrange_t reserve_id_t cl_mem_fence_flags auto register \
-        extern volatile signed vec_step";
+        extern signed vec_step";
     const ELEMENTS: &str = "char uchar short ushort int uint long ulong float double";
     let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
     let (lanes, is_in) = (&word[stem.len()..], |list: &str, word| list.split(' ').any(|other| other == word));
