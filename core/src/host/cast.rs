@@ -182,14 +182,14 @@ pub(super) unsafe fn load_as_floats(level: Level, dtype: DType, from: *const u8,
 
 /// [`store_floats`] that rounds. Bytes go in whole vectors, since the compiler's own loop takes three times as long.
 pub(super) unsafe fn store_rounded(level: Level, dtype: DType, from: *const u32, to: *mut u8, len: usize) {
-    let (low, high) = if dtype == DType::U8 { (0.0, 255.0) } else { (-128.0, 127.0) };
+    let (low, high) = bounds(dtype);
     let whole = if dtype.size_bytes() == 1 && level.lanes() > 1 { len / MAX_LANES * MAX_LANES } else { 0 };
     with_widest_vector!(
         level,
         for at in (0..whole).step_by(V::LANES) {
             let value = V::load(from.add(at).cast());
             let number = V::select(value.is_equal(value), value, V::zero());
-            Vector::min(Vector::max(number, V::splat(low)), V::splat(high))
+            Vector::min(Vector::max(number, V::splat(low as f32)), V::splat(high as f32))
                 .nearest_i32()
                 .store_bytes(to.add(at));
         }

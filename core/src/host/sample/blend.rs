@@ -285,11 +285,9 @@ impl Square<'_> {
 
     /// Writes where each pixel's first tap lies, as i32, in an image with these steps.
     #[inline(always)]
-    pub unsafe fn write_offsets<V: Integers>(self, [down, across]: [isize; 2], out: *mut f32) {
+    pub unsafe fn write_offsets<V: Integers>(self, steps: [isize; 2], out: *mut f32) {
         for at in self.vectors::<V>() {
-            let [rows, columns] = self.corners::<V>(at);
-            let line = rows.mul_i32(V::splat_i32(down as i32));
-            line.add_i32(columns.mul_i32(V::splat_i32(across as i32))).store(out.add(at));
+            offsets_of(self.corners::<V>(at), steps).store(out.add(at));
         }
     }
 
@@ -356,6 +354,12 @@ impl<V: Vector> PixelTaps<V> {
 #[inline(always)]
 pub(super) fn vectors<V: Vector>(start: usize, end: usize) -> impl Iterator<Item = usize> + use<V> {
     (start / V::LANES..end.div_ceil(V::LANES)).map(|vector| vector * V::LANES)
+}
+
+/// Where some pixels lie in an image with these steps. Their indices and the offsets are i32.
+#[inline(always)]
+pub(super) fn offsets_of<V: Integers>([rows, columns]: [V; 2], [down, across]: [isize; 2]) -> V {
+    rows.mul_i32(V::splat_i32(down as i32)).add_i32(columns.mul_i32(V::splat_i32(across as i32)))
 }
 
 /// The offset that a lane holds.

@@ -4,8 +4,9 @@
 //! so the values are the same.
 
 use super::Lanes;
-use super::blend::{Fold, Results, offset, square_weights};
+use super::blend::{Fold, Results, offset, offsets_of, square_weights};
 use super::places::Positions;
+use super::taps::between;
 use super::windows::{Squares, WINDOW_BYTES, Windows};
 use crate::capacities::SAMPLED_PIXELS;
 use crate::host::grid::{size, stride};
@@ -113,7 +114,7 @@ impl Interior {
         let mut marks = V::splat(-1.0);
         for axis in 0..2 {
             let [low, high] = self.bounds[axis];
-            let nearest = positions[axis].max(V::splat(low)).min(V::splat(high));
+            let nearest = between(positions[axis], V::splat(low), V::splat(high));
             marks = V::select(nearest.is_equal(positions[axis]), marks, V::zero());
         }
         marks
@@ -128,12 +129,7 @@ impl Interior {
 
     /// Writes where each pixel's first tap lies, as i32, and tells whether all lie in the interior.
     #[inline(always)]
-    unsafe fn write_offsets<V: Integers>(
-        self,
-        pixels: Pixels,
-        [down, across]: [isize; 2],
-        out: *mut f32,
-    ) -> bool {
+    unsafe fn write_offsets<V: Integers>(self, pixels: Pixels, steps: [isize; 2], out: *mut f32) -> bool {
         // The lanes past the end repeat the first pixel.
         if !pixels.len.is_multiple_of(V::LANES) {
             for axis in pixels.positions {
@@ -144,12 +140,11 @@ impl Interior {
         for at in (0..pixels.len).step_by(V::LANES) {
             let [x, y] = pixels.positions::<V>(at);
             marks = marks.and(self.marks([x, y]));
-            let [column, row] = match self.fold {
-                Fold::Pick => [x.nearest_i32(), y.nearest_i32()],
-                _ => [x.truncated_i32(), y.truncated_i32()],
+            let corners = match self.fold {
+                Fold::Pick => [y.nearest_i32(), x.nearest_i32()],
+                _ => [y.truncated_i32(), x.truncated_i32()],
             };
-            let line = row.mul_i32(V::splat_i32(down as i32));
-            line.add_i32(column.mul_i32(V::splat_i32(across as i32))).store(out.add(at));
+            offsets_of(corners, steps).store(out.add(at));
         }
         marks.are_negative(V::LANES)
     }

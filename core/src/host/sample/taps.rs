@@ -181,7 +181,7 @@ const REACH: f32 = (Sampling::REACH - 4) as f32;
 
 /// The nearest value between two bounds, and the lower for a NaN.
 #[inline(always)]
-fn between<V: Vector>(value: V, low: V, high: V) -> V {
+pub(super) fn between<V: Vector>(value: V, low: V, high: V) -> V {
     value.max(low).min(high)
 }
 
